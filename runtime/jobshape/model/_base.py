@@ -1,0 +1,137 @@
+"""The class that every generated model extends."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic.json_schema import DEFAULT_REF_TEMPLATE
+from pydantic_core import CoreSchema, ValidationError
+from pydantic_core import core_schema as core
+
+from jobshape.model import _json_schema
+from jobshape.model._defaults import read_default, write_defaults
+from jobshape.model._dump import serializer_for
+from jobshape.model._faults import Fault
+from jobshape.model._members import REDACTED, members_of
+from jobshape.model._refusal import refusal
+from jobshape.model._schema import Rules
+from jobshape.model._verdict import reader_for
+from jobshape.model._wire import properties_of
+
+
+class _Redacted:
+    def __repr__(self) -> str:
+        return REDACTED
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(Field,))
+class Model(BaseModel):
+    """Accepts exactly what its schema accepts, and dumps it unchanged."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
+
+    __schema__: ClassVar[Rules]
+
+    def __init__(self, /, **attributes: Any) -> None:
+        """Takes attribute names and Python values. `None` is absent where null is not allowed."""
+        members = members_of(type(self)).by_attribute
+        data = {}
+        for name, value in attributes.items():
+            wire = members[name].wire if name in members else name
+            if wire in data:
+                raise TypeError(f"{type(self).__name__}() got the property {wire!r} twice")
+            if not self._means_absent(name, value):
+                data[wire] = value
+        self.__setstate__(self.model_validate(data).__getstate__())
+
+    def with_defaults(self) -> Self:
+        """A copy with defaults written in, leaving out any that would make it invalid."""
+        return write_defaults(self.model_validate(properties_of(self)))
+
+    @classmethod
+    def model_validate_json(cls, json_data: str | bytes | bytearray, **options: Any) -> Self:
+        try:
+            return super().model_validate_json(json_data, **options)
+        except ValidationError as error:
+            first = error.errors(include_url=False)[0]
+            if first["input"] is not json_data and first["type"] != "json_invalid":
+                raise
+        # Pydantic's own error for unreadable text quotes all of it, secrets included.
+        raise refusal(cls, [Fault((), first["type"], first["msg"])], None)
+
+    @classmethod
+    def model_json_schema(
+        cls, by_alias: bool = True, ref_template: str = DEFAULT_REF_TEMPLATE, *_: Any, **__: Any
+    ) -> dict[str, Any]:
+        """The source schema, in draft 2020-12. It is the same in every mode."""
+        return {"title": cls.__name__} | _json_schema.standalone(cls.__schema__, ref_template)
+
+    @classmethod
+    def model_construct(cls, _fields_set: set[str] | None = None, **values: Any) -> Self:
+        model = super().model_construct(_fields_set, **values)
+        for name, member in members_of(cls).by_attribute.items():
+            if name not in values and member.wire not in values:
+                vars(model).pop(name, None)
+        return model
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        for name, value in (update or {}).items():
+            if self._means_absent(name, value):
+                del vars(copy)[name]
+                copy.model_fields_set.discard(name)
+        return copy
+
+    @classmethod
+    def _means_absent(cls, name: str, value: Any) -> bool:
+        member = members_of(cls).by_attribute.get(name)
+        return value is None and member is not None and not member.nullable
+
+    if not TYPE_CHECKING:  # Type checkers would stop reporting misspelled attributes.
+
+        def __getattr__(self, name):
+            member = members_of(type(self)).by_attribute.get(name)
+            return super().__getattr__(name) if member is None else read_default(member)
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        members = members_of(type(self))
+        for name, value in vars(self).items():
+            member = members.by_attribute.get(name)
+            yield name, _Redacted() if member and member.secret else value
+        for name, value in (self.model_extra or {}).items():
+            yield name, _Redacted() if members.secret_extras else value
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        added = cls.__pydantic_decorators__
+        if (
+            added.field_validators
+            or added.model_validators
+            or added.field_serializers
+            or added.model_serializers
+            or added.computed_fields
+            or ("__schema__" not in vars(cls) and cls.model_fields.keys() & cls.__annotations__)
+        ):
+            raise TypeError(
+                f"{cls.__name__} adds fields, validators or serializers, which would be ignored: "
+                "put the rule in the schema, or use the generated model as a field of your own"
+            )
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        if not hasattr(cls, "__schema__"):
+            return core.is_instance_schema(cls)
+        return core.no_info_plain_validator_function(
+            reader_for(cls),
+            ref=f"{cls.__module__}.{cls.__qualname__}:{id(cls)}",
+            serialization=serializer_for(cls),
+        )
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        embedded = _json_schema.embedded(cls.__schema__, cls.__module__, handler)
+        return {"title": cls.__name__} | embedded

@@ -1,0 +1,33 @@
+"""Dumps what is present, under wire names, wherever the model is embedded."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationUnexpectedValue
+from pydantic_core import core_schema as core
+
+from jobshape.model._members import members_of
+
+
+def serializer_for(model: type[BaseModel]) -> core.SerSchema:
+    # Pydantic's own model serializer warns inside a union when a field is absent.
+    def dump(
+        value: Any, dump_dict: core.SerializerFunctionWrapHandler, info: core.SerializationInfo[Any]
+    ) -> dict[str, Any]:
+        if not isinstance(value, model):
+            raise PydanticSerializationUnexpectedValue(f"Expected `{model.__name__}`")
+        members = members_of(model).by_attribute
+        dumped = {}
+        for name, item in dump_dict(vars(value)).items():  # Applies include and exclude.
+            member = members.get(name)
+            if not (info.exclude_defaults and member and item == member.default):
+                dumped[name if member is None or info.by_alias is False else member.wire] = item
+        if value.model_extra:
+            dumped |= dump_dict(value.model_extra)
+        if info.exclude_none:
+            return {key: item for key, item in dumped.items() if item is not None}
+        return dumped
+
+    return core.wrap_serializer_function_ser_schema(dump, schema=core.dict_schema(), info_arg=True)

@@ -1,0 +1,115 @@
+"""A job's bundled schema, and the validators that give its verdicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jsonschema_rs
+
+MAX_INPUT_BYTES = 1024 * 1024
+
+# The 2020-12 keywords that hold subschemas, by how they hold them.
+HOLD_ONE = frozenset({
+    "additionalProperties", "contains", "contentSchema", "else", "if", "items", "not",
+    "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties",
+})  # fmt: skip
+HOLD_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+HOLD_MAP = frozenset({"$defs", "dependentSchemas", "patternProperties", "properties"})
+
+OLDER_DRAFT = "x-older-draft"
+
+
+class _OlderDraft:
+    """Asserts what 2020-12 has no keyword for, such as draft 4's refusal of 1.0 as an integer."""
+
+    def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: list[str | int]):
+        self._validator = validator_for(value)
+
+    def validate(self, instance: Any) -> None:
+        for error in self._validator.iter_errors(instance):
+            raise ValueError(error.message)
+
+
+_OPTIONS: dict[str, Any] = {
+    "offline": True,
+    "validate_formats": True,
+    "mask": "Input",  # Messages never quote the value, which may be writeOnly.
+    "keywords": {OLDER_DRAFT: _OlderDraft},
+}
+
+
+def validator_for(schema: dict[str, Any]) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(schema, **_OPTIONS)
+
+
+def rewrite(schema: Any, change: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
+    """Pass a copy of each schema object through `change`, leaving data such as `const` alone."""
+    if not isinstance(schema, dict):
+        return schema
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in HOLD_ONE:
+            copy[keyword] = rewrite(value, change)
+        elif keyword in HOLD_LIST:
+            copy[keyword] = [rewrite(each, change) for each in value]
+        elif keyword in HOLD_MAP:
+            copy[keyword] = {name: rewrite(each, change) for name, each in value.items()}
+    return change(copy)
+
+
+def retarget(schema: Any, target: Callable[[str], str]) -> Any:
+    """Copy a schema with each `$ref` replaced by `target($ref)`."""
+    return rewrite(
+        schema, lambda each: {**each, "$ref": target(each["$ref"])} if "$ref" in each else each
+    )
+
+
+class Schema:
+    """A self-contained 2020-12 schema whose only references are `#` and `#/$defs/NAME`."""
+
+    def __init__(self, document: dict[str, Any], *, max_input_bytes: int = MAX_INPUT_BYTES):
+        self.document = document
+        self.max_input_bytes = max_input_bytes
+
+    def at(self, *pointers: str) -> Rules:
+        """The rules of a model that must satisfy the subschema at each of these pointers."""
+        return Rules(self, pointers)
+
+    def validator(self, pointer: str) -> jsonschema_rs.Validator:
+        return self._root if pointer == "#" else self._parts[pointer]
+
+    def lookup(self, pointer: str) -> Any:
+        found: Any = self.document
+        for step in pointer.split("/")[1:]:
+            key = step.replace("~1", "/").replace("~0", "~")
+            found = found[int(key) if isinstance(found, list) else key]
+        return found
+
+    @cached_property
+    def _root(self) -> jsonschema_rs.Validator:
+        return validator_for(self.document)
+
+    @cached_property
+    def _parts(self) -> jsonschema_rs.ValidatorMap:
+        return jsonschema_rs.validator_map_for(self.document, **_OPTIONS)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The subschemas that one model answers to."""
+
+    schema: Schema
+    pointers: tuple[str, ...]
+
+    @cached_property
+    def validators(self) -> list[jsonschema_rs.Validator]:
+        return [self.schema.validator(pointer) for pointer in self.pointers]
+
+    @cached_property
+    def accept(self) -> Callable[[Any], bool]:
+        if len(self.validators) == 1:
+            return self.validators[0].is_valid
+        return lambda data: all(each.is_valid(data) for each in self.validators)

@@ -1,0 +1,123 @@
+"""Python values that remember how the input spelled them.
+
+Only a value whose usual spelling differs gets one of these subclasses. Anything computed from
+it is a new object with no `spelling`, so a changed value never dumps as the old text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from typing import Any, SupportsIndex
+from uuid import UUID
+
+from pydantic_core import PydanticCustomError, SchemaSerializer, core_schema
+
+_DATE_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d):(\d\d)(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.ASCII | re.IGNORECASE)
+
+# Text that Python's own types give back unchanged, which Pydantic can read without us.
+USUAL_DATE_TIME = (
+    r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{5}[1-9])?"
+    r"(Z|[+-](0[1-9]|1[0-9]):[0-9]{2})$"
+)
+USUAL_DATE = r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}$"
+USUAL_UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+
+YEAR_LIMIT = "year_out_of_range"
+
+
+def spell(value: date | UUID | int) -> str | int | float:
+    """The wire form of a value: as it came in, or else the usual spelling."""
+    spelling: str | float | None = getattr(value, "spelling", None)
+    if spelling is not None:
+        return spelling
+    if isinstance(value, datetime) and value.utcoffset() == timedelta(0):
+        return value.replace(tzinfo=None).isoformat() + "Z"
+    if isinstance(value, date):
+        return value.isoformat()
+    return str(value) if isinstance(value, UUID) else int(value)
+
+
+class _Spelled:
+    spelling: str | float
+    __pydantic_serializer__ = SchemaSerializer(
+        core_schema.any_schema(
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                lambda value, info: spell(value) if info.mode_is_json() else value,
+                info_arg=True,
+            )
+        )
+    )
+
+
+class SpelledDateTime(_Spelled, datetime):
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return (*super().__reduce_ex__(protocol), vars(self))
+
+    def __repr__(self) -> str:
+        return repr(datetime.combine(self.date(), self.timetz()))
+
+
+class SpelledUUID(_Spelled, UUID):
+    def __reduce__(self) -> tuple[Callable[[str], UUID], tuple[str]]:
+        return read_uuid, (str(spell(self)),)
+
+    def __repr__(self) -> str:
+        return f"UUID('{self}')"
+
+
+class SpelledInt(_Spelled, int):
+    pass
+
+
+def read_date_time(text: str) -> datetime:
+    """A leap second reads as the last microsecond before it, and nanoseconds are cut off."""
+    match = _DATE_TIME.fullmatch(text.upper())
+    if match is None:
+        raise ValueError("not a date-time")
+    day, minute, second, fraction, offset = match.groups("")
+    _check_year(day)
+    seconds = "59.999999" if second == "60" else second + fraction[:7]
+    readable = f"{day}T{minute}:{seconds}{offset}"
+    value = datetime.fromisoformat(readable)
+    if spell(value) == text:
+        return value
+    spelled = SpelledDateTime.fromisoformat(readable)
+    spelled.spelling = text
+    return spelled
+
+
+def read_date(text: str) -> date:
+    if _DATE.fullmatch(text) is None:
+        raise ValueError("not a date")
+    _check_year(text)
+    return date.fromisoformat(text)
+
+
+def read_uuid(text: str) -> UUID:
+    if _UUID.fullmatch(text) is None:
+        raise ValueError("not a uuid")
+    if text == text.lower():
+        return UUID(text)
+    spelled = SpelledUUID(text)
+    vars(spelled)["spelling"] = text
+    return spelled
+
+
+def read_integer(number: float) -> int:
+    """JSON Schema counts 4.0 as an integer."""
+    if not number.is_integer():
+        raise ValueError("not an integer")
+    if abs(number) < 2**53:
+        return int(number)
+    spelled = SpelledInt(number)  # 1e23 would otherwise dump as 99999999999999991611392.
+    spelled.spelling = number
+    return spelled
+
+
+def _check_year(text: str) -> None:
+    if text.startswith("0000"):
+        raise PydanticCustomError(YEAR_LIMIT, "Dates are limited to the years 1 to 9999")

@@ -1,0 +1,105 @@
+"""Wire form: plain JSON values under the schema's own names, within the limits."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from jobshape.model._faults import Fault, Path
+from jobshape.model._members import members_of
+from jobshape.model._spelling import spell
+
+MAX_DEPTH = 64
+MAX_DIGITS = 4300  # Python's own limit: json.loads could not read a longer integer back.
+
+_TOO_LONG = 10**MAX_DIGITS
+_LONG_NUMBER = re.compile(rb"[:,\[]-?[0-9]{%d}" % (MAX_DIGITS + 1))
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class _TooDeep(Exception):
+    pass
+
+
+def to_wire(value: Any) -> tuple[Any, list[Fault]]:
+    """Copy Python values into wire form, with a fault for each that JSON cannot carry."""
+    faults: list[Fault] = []
+    try:
+        return _convert(value, (), faults), faults
+    except _TooDeep:
+        return None, [Fault((), "too_deep", f"Input is nested past the limit of {MAX_DEPTH} levels")]
+
+
+def _convert(value: Any, path: Path, faults: list[Fault]) -> Any:
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, Enum):
+        return _convert(value.value, path, faults)
+    if isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) == value:
+        return float(value)
+
+    if isinstance(value, str):
+        if value.isascii() or not _SURROGATE.search(value):
+            return str.__str__(value)
+        kind, message = "string_unicode", "Input has a lone surrogate, which is not Unicode text"
+    elif isinstance(value, float):
+        if math.isfinite(value):
+            return float(value)
+        kind, message = "finite_number", "Input is not a finite number"
+    elif isinstance(value, int) and abs(value) >= _TOO_LONG:
+        kind, message = "too_large", f"Input is past the limit of {MAX_DIGITS} digits"
+    elif isinstance(value, int | date | UUID):
+        return spell(value)
+    elif isinstance(value, list | tuple | Mapping | BaseModel):
+        if len(path) >= MAX_DEPTH:
+            raise _TooDeep
+        if isinstance(value, list | tuple):
+            return [_convert(item, (*path, index), faults) for index, item in enumerate(value)]
+        items = properties_of(value) if isinstance(value, BaseModel) else value
+        if all(isinstance(key, str) and not _SURROGATE.search(key) for key in items):
+            return {
+                str.__str__(key): _convert(item, (*path, key), faults)
+                for key, item in items.items()
+            }
+        kind, message = "invalid_key", "Input has a key that is not Unicode text"
+    else:
+        kind, message = "not_json", f"Input is a {type(value).__name__}, which JSON cannot hold"
+    faults.append(Fault(path, kind, message))
+    return None
+
+
+def properties_of(model: BaseModel) -> dict[str, Any]:
+    """A model's present properties, by wire name."""
+    if not hasattr(model, "__schema__"):
+        return model.model_dump(by_alias=True)
+    members = members_of(type(model)).by_attribute
+    declared = {
+        members[name].wire if name in members else name: value
+        for name, value in vars(model).items()
+    }
+    return declared | (model.__pydantic_extra__ or {})
+
+
+def within_limits(data: Any, text: bytes, max_bytes: float) -> bool:
+    """Whether `data`, whose compact JSON is `text`, surely is. It walks only what looks large."""
+    if len(text) > max_bytes or (len(text) > MAX_DIGITS and _LONG_NUMBER.search(text)):
+        return False
+    if text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
+        return True
+    level = [data]
+    for _ in range(MAX_DEPTH):
+        level = [
+            item
+            for each in level
+            for item in (each.values() if isinstance(each, dict) else each)
+            if isinstance(item, (dict, list))
+        ]
+    return not level

@@ -1,0 +1,16 @@
+"""A job's table, and the exact way into and out of its rows."""
+
+from jobshape.table._column import HANDLE, REST, Column, Kind
+from jobshape.table._definition import create_statements, define_table, fit_identifier
+from jobshape.table._storage import Storage
+
+__all__ = [
+    "HANDLE",
+    "REST",
+    "Column",
+    "Kind",
+    "Storage",
+    "create_statements",
+    "define_table",
+    "fit_identifier",
+]

@@ -1,0 +1,81 @@
+"""The plain description of a column, and the nearest value that it can hold."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import KW_ONLY, dataclass
+from datetime import UTC, date, datetime
+from typing import Any, Literal, TypeAlias
+from uuid import UUID
+
+from jobshape.model._spelling import read_date_time, spell
+
+HANDLE = "_handle"
+REST = "_rest"
+
+INT64 = range(-(2**63), 2**63)
+
+Kind: TypeAlias = Literal[
+    "text", "integer", "wide integer", "number", "boolean", "date-time", "date", "uuid", "json"
+]
+
+
+@dataclass(frozen=True)
+class Column:
+    """Where one top-level property is stored. No limit here is stricter than the schema."""
+
+    name: str
+    kind: Kind
+    _: KW_ONLY
+    wire: str | None = None  # The property's name, where it differs from the column's.
+    not_null: bool = False
+    default: Any = None  # In wire form; None for no DEFAULT.
+    enum: tuple[Any, ...] | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+    exclusive_minimum: float | None = None
+    exclusive_maximum: float | None = None
+    min_length: int | None = None  # In characters for text, and in items for a JSON array.
+    max_length: int | None = None
+    comment: str | None = None
+
+    @property
+    def property_name(self) -> str:
+        return self.name if self.wire is None else self.wire
+
+    def encode(self, value: Any) -> Any:
+        """The cell nearest to a wire value. Rounding keeps order, so bounds still hold."""
+        if value is None:
+            return None
+        match self.kind:
+            case "text":  # PostgreSQL refuses U+0000, and SQLite's length() stops at it.
+                return value.replace("\0", "\ufffd")
+            case "integer" | "wide integer":
+                return int(value)
+            case "number":
+                return float(max(-sys.float_info.max, min(value, sys.float_info.max))) + 0.0
+            case "date-time":
+                return in_utc(read_date_time(value))
+            case "date":
+                return date.fromisoformat(value)
+            case "uuid":
+                return UUID(value)
+            case "boolean" | "json":
+                return value
+
+    def decode(self, cell: Any) -> Any:
+        """A cell's wire value."""
+        if self.kind == "number" and isinstance(cell, float):
+            return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
+        if isinstance(cell, datetime):
+            return spell(in_utc(cell))
+        return spell(cell) if isinstance(cell, date | UUID) else cell
+
+
+def in_utc(moment: datetime) -> datetime:
+    """A plain datetime in UTC, kept within Python's years. A naive one is already UTC."""
+    plain = datetime.combine(moment.date(), moment.time(), moment.tzinfo or UTC)
+    try:
+        return plain.astimezone(UTC)
+    except OverflowError:
+        return (datetime.min if moment.year == 1 else datetime.max).replace(tzinfo=UTC)

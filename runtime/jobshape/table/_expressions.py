@@ -1,0 +1,123 @@
+"""A column's DEFAULT and CHECK expressions, as SQL text for each database."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from jobshape.table._column import Column
+from jobshape.table._types import json_text
+
+_CONTROL = re.compile("([\x00-\x1f\x7f\x85\u2028\u2029])")
+
+
+def literal(column: Column, value: Any, dialect: str) -> str:
+    """A wire value as its cell."""
+    cell = column.encode(value)
+    sqlite = dialect == "sqlite"
+    match column.kind:
+        case "boolean":
+            return str(int(cell)) if sqlite else str(cell).lower()
+        case "integer":
+            return str(cell)
+        case "wide integer":
+            return f"'{cell}'" if sqlite else str(cell)
+        case "number":
+            return _sqlite_double(cell) if sqlite else repr(cell)
+        case "json":
+            return text(json_text(cell), dialect)
+    if isinstance(cell, datetime):
+        return f"'{(cell.replace(tzinfo=None) if sqlite else cell).isoformat(' ', 'microseconds')}'"
+    return text(str(cell), dialect)
+
+
+def text(value: str, dialect: str) -> str:
+    """Control characters are spelled out, so that no editor or checkout changes their meaning."""
+    quoted = value.replace("'", "''")
+    if dialect == "sqlite":
+        spelled = _CONTROL.sub(lambda found: f"' || char({ord(found[0])}) || '", quoted)
+        if spelled.count(" || char(") > 400:  # SQLite limits an expression's depth.
+            return f"CAST(x'{value.encode().hex()}' AS TEXT)"
+        return f"'{spelled}'"
+    escaped = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted.replace("\\", "\\\\"))
+    return f"'{quoted}'" if escaped == quoted else f"E'{escaped}'"
+
+
+def _sqlite_double(number: float) -> str:
+    """SQLite can misread the last bit of a long decimal, but its arithmetic is exact."""
+    if abs(number) < 2**53 and Decimal(repr(number)) % Decimal("0.0001") == 0:
+        return repr(number)
+    numerator, denominator = Decimal(repr(number)).as_integer_ratio()
+    if max(abs(numerator), denominator) < 2**53:
+        return f"({numerator}.0 / {denominator})"
+    numerator, denominator = number.as_integer_ratio()
+    operator, power = "/", denominator.bit_length() - 1
+    if denominator == 1:
+        operator, power = "*", abs(numerator).bit_length() - 53
+        numerator >>= power
+    steps = "".join(f" {operator} (1 << {min(62, left)})" for left in range(power, 0, -62))
+    return f"({numerator}.0{steps})"
+
+
+def checks(column: Column, dialect: str) -> Iterator[tuple[str, str]]:
+    """Each CHECK's label and condition."""
+    name, sqlite = f'"{column.name}"', dialect == "sqlite"
+    if kind := _kind_check(column, name, sqlite):
+        yield "type", kind
+    if column.enum is not None:
+        cells = dict.fromkeys(literal(column, value, dialect) for value in column.enum)
+        subject = f"CAST({name} AS TEXT)" if column.kind == "json" and not sqlite else name
+        yield "enum", f"{subject} IN ({', '.join(cells)})"
+
+    limits = {
+        ">=": column.minimum,
+        ">": column.exclusive_minimum,
+        "<=": column.maximum,
+        "<": column.exclusive_maximum,
+    }
+    bounds = [
+        _compare_digits(name, operator, int(limit))
+        if sqlite and column.kind == "wide integer"
+        else f"{name} {operator} {literal(column, limit, dialect)}"
+        for operator, limit in limits.items()
+        if limit is not None
+    ]
+    if bounds:
+        yield "range", " AND ".join(bounds)
+
+    length = f"json_array_length({name})" if column.kind == "json" else f"length({name})"
+    lengths = [
+        f"{length} {operator} {limit}"
+        for operator, limit in ((">=", column.min_length), ("<=", column.max_length))
+        if limit is not None
+    ]
+    if lengths:
+        yield "length", " AND ".join(lengths)
+
+
+def _kind_check(column: Column, name: str, sqlite: bool) -> str | None:
+    """What the declared type leaves open. In SQLite, 'abc' >= 1 holds."""
+    if not sqlite:
+        return f"{name} = trunc({name})" if column.kind == "wide integer" else None
+    return {
+        "boolean": f"{name} IN (0, 1)",
+        "integer": f"typeof({name}) IN ('integer', 'null')",
+        "number": f"typeof({name}) IN ('real', 'integer', 'null')",
+        "wide integer": (
+            f"{name} = '0' OR (({name} GLOB '[1-9]*' OR {name} GLOB '-[1-9]*')"
+            f" AND {name} NOT GLOB '?*[^0-9]*')"
+        ),
+    }.get(column.kind)
+
+
+def _compare_digits(name: str, operator: str, limit: int) -> str:
+    """Compare an integer held as text: by sign, then by length, then digit by digit."""
+    negative = limit < 0
+    outward = operator.startswith("<") == negative  # The bound keeps values away from zero.
+    order = operator.translate(str.maketrans("<>", "><")) if negative else operator
+    digits = f"(length({name}), {name}) {order} ({len(str(limit))}, '{limit}')"
+    same_sign = f"{name} {'' if negative else 'NOT '}LIKE '-%'"
+    return f"({same_sign} AND {digits})" if outward else f"(NOT ({same_sign}) OR {digits})"

@@ -1,0 +1,97 @@
+"""The SQLAlchemy type of each kind of column, the same in Python on both databases."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import sqlalchemy as sa
+from sqlalchemy.types import TypeDecorator, TypeEngine
+
+from jobshape.table._column import Kind, in_utc
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+class JsonText(TypeDecorator[Any]):
+    """SQLite's JSON affinity would round big numbers."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else json_text(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class IntegerText(TypeDecorator[int]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: int | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else str(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> int | None:
+        return None if value is None else int(value)
+
+
+class IntegerNumeric(TypeDecorator[int]):
+    impl = sa.Numeric
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> int | None:
+        return None if value is None else int(value)
+
+
+class UuidText(TypeDecorator[UUID]):
+    """With hyphens, so that SQL can compare it with a uuid as people write one."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: UUID | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else str(value).lower()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> UUID | None:
+        return None if value is None else UUID(value)
+
+
+class Instant(TypeDecorator[datetime]):
+    """Aware in Python; SQLite holds it as text in UTC."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return None if value is None else in_utc(value)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return None if value is None else in_utc(value)
+
+
+class PostgresInstant(Instant):
+    cache_ok = True
+
+    def column_expression(self, column: sa.ColumnElement[datetime]) -> sa.ColumnElement[datetime]:
+        # In the session's time zone, the end of year 9999 may be one that Python cannot hold.
+        return sa.func.timezone(sa.literal_column("'UTC'"), column, type_=self)
+
+
+TYPES: dict[Kind, TypeEngine[Any]] = {
+    "text": sa.Text(),
+    "integer": sa.BigInteger(),
+    "wide integer": IntegerText().with_variant(IntegerNumeric(), "postgresql"),
+    "number": sa.Double(),
+    "boolean": sa.Boolean(),
+    "date-time": Instant().with_variant(PostgresInstant(), "postgresql"),
+    "date": sa.Date(),
+    "uuid": UuidText().with_variant(sa.Uuid(), "postgresql"),
+    # Not jsonb, which refuses U+0000.
+    "json": JsonText().with_variant(sa.JSON(none_as_null=True), "postgresql"),
+}
