@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic.json_schema import DEFAULT_REF_TEMPLATE
-from pydantic_core import CoreSchema, ValidationError
+from pydantic_core import CoreSchema
 from pydantic_core import core_schema as core
 
 from jobshape.model import _json_schema
 from jobshape.model._defaults import read_default, write_defaults
 from jobshape.model._dump import serializer_for
-from jobshape.model._faults import Fault
 from jobshape.model._members import REDACTED, members_of
-from jobshape.model._refusal import refusal
 from jobshape.model._schema import Rules
-from jobshape.model._verdict import reader_for
+from jobshape.model._verdict import Reader
 from jobshape.model._wire import properties_of
 
 
@@ -27,12 +25,13 @@ class _Redacted:
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(Field,))
-class Model(BaseModel):
+class Model(BaseModel, frozen=True):
     """Accepts exactly what its schema accepts, and dumps it unchanged."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
+    model_config = ConfigDict(extra="forbid", protected_namespaces=())
 
     __schema__: ClassVar[Rules]
+    __reader__: ClassVar[Reader[Any]]
 
     def __init__(self, /, **attributes: Any) -> None:
         """Takes attribute names and Python values. `None` is absent where null is not allowed."""
@@ -51,19 +50,21 @@ class Model(BaseModel):
         return write_defaults(self.model_validate(properties_of(self)))
 
     @classmethod
+    def model_validate(cls, obj: Any, **options: Any) -> Self:
+        """Takes wire names. Pydantic's options, such as `strict`, cannot change the verdict."""
+        return cls.__reader__.read(obj)  # type: ignore[no-any-return]
+
+    @classmethod
     def model_validate_json(cls, json_data: str | bytes | bytearray, **options: Any) -> Self:
-        try:
-            return super().model_validate_json(json_data, **options)
-        except ValidationError as error:
-            first = error.errors(include_url=False)[0]
-            if first["input"] is not json_data and first["type"] != "json_invalid":
-                raise
-        # Pydantic's own error for unreadable text quotes all of it, secrets included.
-        raise refusal(cls, [Fault((), first["type"], first["msg"])], None)
+        return cls.__reader__.read_json(json_data)  # type: ignore[no-any-return]
 
     @classmethod
     def model_json_schema(
-        cls, by_alias: bool = True, ref_template: str = DEFAULT_REF_TEMPLATE, *_: Any, **__: Any
+        cls,
+        by_alias: bool | None = None,
+        ref_template: str = DEFAULT_REF_TEMPLATE,
+        *more: Any,
+        **options: Any,
     ) -> dict[str, Any]:
         """The source schema, in draft 2020-12. It is the same in every mode."""
         return {"title": cls.__name__} | _json_schema.standalone(cls.__schema__, ref_template)
@@ -81,7 +82,6 @@ class Model(BaseModel):
         for name, value in (update or {}).items():
             if self._means_absent(name, value):
                 del vars(copy)[name]
-                copy.model_fields_set.discard(name)
         return copy
 
     @classmethod
@@ -90,6 +90,10 @@ class Model(BaseModel):
         return value is None and member is not None and not member.nullable
 
     if not TYPE_CHECKING:  # Type checkers would stop reporting misspelled attributes.
+        # Derived, so that nothing can disagree with `__dict__` about what is present.
+        __pydantic_fields_set__ = property(
+            lambda self: {*vars(self), *(self.__pydantic_extra__ or ())}, lambda self, value: None
+        )
 
         def __getattr__(self, name):
             member = members_of(type(self)).by_attribute.get(name)
@@ -118,13 +122,14 @@ class Model(BaseModel):
                 f"{cls.__name__} adds fields, validators or serializers, which would be ignored: "
                 "put the rule in the schema, or use the generated model as a field of your own"
             )
+        cls.__reader__ = Reader(cls)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         if not hasattr(cls, "__schema__"):
             return core.is_instance_schema(cls)
         return core.no_info_plain_validator_function(
-            reader_for(cls),
+            Reader(cls).read,
             ref=f"{cls.__module__}.{cls.__qualname__}:{id(cls)}",
             serialization=serializer_for(cls),
         )

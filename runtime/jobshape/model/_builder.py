@@ -88,7 +88,9 @@ class _Plan:
         definitions: list[CoreSchema] = [_JSON_DEFINITION]
         while self._waiting:
             named, unsure = key = self._waiting.pop()
-            body = self._object(named) if is_model(named) else self._schema(meaning_of(named), unsure)
+            body = (
+                self._object(named) if is_model(named) else self._schema(meaning_of(named), unsure)
+            )
             definitions.append(core.chain_schema([body], ref=self._refs[key]))
         return SchemaValidator(core.definitions_schema(root, definitions)).validate_python
 
@@ -119,7 +121,11 @@ class _Plan:
         choices += (self._container(each, unsure) for each in containers)
         if not choices:
             return core.none_schema()
-        return core.nullable_schema(_first_of(*choices)) if NoneType in variants else _first_of(*choices)
+        return (
+            core.nullable_schema(_first_of(*choices))
+            if NoneType in variants
+            else _first_of(*choices)
+        )
 
     def _container(self, annotation: Any, unsure: bool) -> CoreSchema:
         if isinstance(annotation, TypeAliasType):
@@ -158,7 +164,9 @@ def _variants(annotation: Any) -> list[Any]:
 
 
 def _origin(annotation: Any) -> Any:
-    return get_origin(meaning_of(annotation) if isinstance(annotation, TypeAliasType) else annotation)
+    return get_origin(
+        meaning_of(annotation) if isinstance(annotation, TypeAliasType) else annotation
+    )
 
 
 def _chooser(models: list[type[Model]]) -> Callable[[Any], type[Model] | None]:
@@ -175,9 +183,9 @@ def _chooser(models: list[type[Model]]) -> Callable[[Any], type[Model] | None]:
     return choose
 
 
-_set_attributes, _set_present, _set_extras, _set_private = (
+_set_attributes, _set_extras, _set_private = (
     vars(BaseModel)[slot].__set__
-    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+    for slot in ("__dict__", "__pydantic_extra__", "__pydantic_private__")
 )
 
 
@@ -197,7 +205,6 @@ def _maker(model: type[Model]) -> Callable[[dict[str, Any]], Model]:
             values = {attributes[key]: value for key, value in values.items()}
         instance = new(model)
         _set_attributes(instance, values)
-        _set_present(instance, {*values, *extras} if extras else set(values))
         _set_extras(instance, extras)
         _set_private(instance, None)
         return instance

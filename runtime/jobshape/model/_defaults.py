@@ -42,7 +42,9 @@ def write_defaults(model: M) -> M:
     wire = to_wire(model)[0]
 
     def is_valid() -> bool:
-        return within_limits(wire, to_json(wire), rules.schema.max_input_bytes) and rules.accept(wire)
+        return within_limits(wire, to_json(wire), rules.schema.max_input_bytes) and rules.accept(
+            wire
+        )
 
     # A default can bring gaps of its own, or make room for one that was refused.
     while True:
@@ -68,7 +70,8 @@ def _gaps(value: Any, wire: Any) -> Iterator[_Gap]:
 @cache
 def _is_endless(member: Member) -> bool:
     """Whether the default lacks this very property, as `{}` does for a recursive `child`."""
-    seen, waiting = set(), [member]
+    seen: set[Member] = set()
+    waiting = [member]
     while waiting:
         each = waiting.pop()
         found = {gap.member for gap in _gaps(read_default(each), each.default)} - seen

@@ -85,10 +85,16 @@ def _explain_choice(error: ValidationError, branches: list[list[ValidationError]
     wrong_kind = [_mismatches(branch, len(path)) for branch in branches]
     fitting = [branch for branch, wrong in zip(branches, wrong_kind, strict=True) if not wrong]
     if not fitting:
-        return [Fault(path, "type", _should_be(w for each in wrong_kind for w in _allowed(each[0])))]
+        return [
+            Fault(path, "type", _should_be(w for each in wrong_kind for w in _allowed(each[0])))
+        ]
 
     tags = [
-        {e.instance_path[-1]: e for e in _mismatches(branch, len(path) + 1) if e.kind.name != "type"}
+        {
+            e.instance_path[-1]: e
+            for e in _mismatches(branch, len(path) + 1)
+            if e.kind.name != "type"
+        }
         for branch in fitting
     ]
     if len(fitting) > 1 and (shared := [key for key in tags[0] if all(key in t for t in tags)]):

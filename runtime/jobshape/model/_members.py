@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined
@@ -108,6 +108,16 @@ def models_within(annotation: Any) -> Iterator[type[BaseModel]]:
             waiting.append(meaning_of(each))
         else:
             waiting += get_args(each)
+
+
+@cache
+def nests_within(annotation: Any, levels: int) -> bool:
+    """Whether the type alone keeps its values to this depth."""
+    if isinstance(annotation, TypeAliasType):
+        return nests_within(meaning_of(annotation), levels)
+    parts = members_of(annotation).annotations() if is_model(annotation) else get_args(annotation)
+    levels -= is_model(annotation) or get_origin(annotation) in (list, dict)
+    return annotation is not Any and levels >= 0 and all(nests_within(p, levels) for p in parts)
 
 
 def holds_secret(annotation: Any) -> bool:

@@ -45,6 +45,10 @@ def validator_for(schema: dict[str, Any]) -> jsonschema_rs.Validator:
     return jsonschema_rs.validator_for(schema, **_OPTIONS)
 
 
+def pointer_below(pointer: str, *steps: str | int) -> str:
+    return "/".join([pointer, *(str(step).replace("~", "~0").replace("/", "~1") for step in steps)])
+
+
 def rewrite(schema: Any, change: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
     """Pass a copy of each schema object through `change`, leaving data such as `const` alone."""
     if not isinstance(schema, dict):

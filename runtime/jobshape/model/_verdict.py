@@ -4,82 +4,120 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from pydantic_core import ValidationError, to_json
+from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json, to_json
 
 from jobshape.model._builder import builder_for
 from jobshape.model._faults import Fault, Path, find_faults
+from jobshape.model._members import nests_within
 from jobshape.model._refusal import refusal
 from jobshape.model._spelling import YEAR_LIMIT
-from jobshape.model._wire import to_wire, within_limits
+from jobshape.model._wire import (
+    MAX_DEPTH,
+    MAX_DIGITS,
+    TOO_DEEP,
+    has_few_brackets,
+    to_wire,
+    too_large,
+    within_limits,
+)
 
 if TYPE_CHECKING:
     from jobshape.model._base import Model
 
 M = TypeVar("M", bound="Model")
 
-
-def reader_for(model: type[M], *, stored: bool = False) -> Callable[[Any], M]:
-    """A `stored` input is exempt from the size limit, which may have been lowered since."""
-    rules = model.__schema__
-    max_bytes = math.inf if stored else rules.schema.max_input_bytes
-    build: Callable[[Any], M] | None = None
-
-    def read(data: Any) -> M:
-        nonlocal build
-        if build is None:  # Not before now: the model may name classes defined after it.
-            build = builder_for(model)
-        if type(data) is dict:
-            try:
-                text = to_json(data)
-                if within_limits(data, text, max_bytes) and rules.accept(data):
-                    return build(data)
-                if len(text) > 2 * max_bytes:
-                    data = _OVERSIZED
-            except ValueError:
-                pass  # Not plain JSON; the careful path says why, or converts it.
-        elif isinstance(data, model):
-            return data
-        return _read_carefully(model, data, max_bytes)
-
-    return read
+_ANY_JSON = SchemaValidator(core_schema.any_schema())
+_MOST_GROWTH = 8  # From JSON text to its compact form, in which 1e15 is 1000000000000000.0.
 
 
-# Stands in for data so far past the limit that converting it first would only waste time.
-_OVERSIZED = object()
+class Reader(Generic[M]):
+    """Plain, valid JSON takes a quick path. Anything else is converted, or refused with reasons."""
 
+    def __init__(self, model: type[M], *, stored: bool = False):
+        """A `stored` input is exempt from the size limit, which may have been lowered since."""
+        self._model = model
+        self._rules = model.__schema__
+        self._max_bytes = math.inf if stored else self._rules.schema.max_input_bytes
 
-def _read_carefully(model: type[M], data: Any, max_bytes: float) -> M:
-    wire, faults = (None, []) if data is _OVERSIZED else to_wire(data)
-    if data is _OVERSIZED or len(to_json(wire)) > max_bytes:
-        message = f"Input is past the limit of {max_bytes:,} bytes (the max_input_bytes setting)"
-        raise refusal(model, [Fault((), "too_large", message)], None)
-    if not isinstance(wire, dict):
-        raise refusal(model, faults or [Fault((), "type", "Input should be an object")], wire)
+    @cached_property
+    def _build(self) -> Callable[[Any], M]:
+        return builder_for(self._model)  # Late, since the model may name classes defined after it.
 
-    unconverted = {fault.path for fault in faults}
-    faults += (f for f in find_faults(model.__schema__.validators, wire) if f.path not in unconverted)
-    if not faults:
+    @cached_property
+    def _surely_small(self) -> float:
+        """Compact JSON of this length that fits the model's types cannot pass any limit."""
+        is_shallow = nests_within(self._model, 8)
+        return min(self._max_bytes, MAX_DIGITS if is_shallow else 2 * MAX_DEPTH)
+
+    def read(self, data: Any) -> M:
+        if type(data) is not dict:
+            return data if isinstance(data, self._model) else self._read_carefully(data)
+        text = b""
         try:
-            built: M = builder_for(model)(wire)
-            return built
-        except ValidationError as error:
-            faults = [
-                Fault(_without_labels(wire, each["loc"]), YEAR_LIMIT, each["msg"])
-                for each in error.errors()
-                if each["type"] == YEAR_LIMIT
-            ] or [Fault((), "model_type", "Input does not fit the model; run `jobshape generate`")]
-    raise refusal(model, dict.fromkeys(faults), wire)
+            text = to_json(data)
+            small = len(text) <= self._surely_small or within_limits(data, text, self._max_bytes)
+            if small and self._rules.accept(data):
+                return self._build(data)
+        except ValueError:
+            pass
+        if len(text) > 2 * self._max_bytes:  # Converting it first would only waste time.
+            raise self._too_large()
+        return self._read_carefully(data)
+
+    def read_json(self, text: str | bytes | bytearray) -> M:
+        try:
+            if len(text) * _MOST_GROWTH <= self._max_bytes:
+                data = from_json(text, cache_strings="keys")
+                small = len(text) <= self._surely_small or has_few_brackets(text)
+                if small and self._rules.accept(data):
+                    return self._build(data)
+        except (TypeError, ValueError):
+            pass
+        try:
+            data = _ANY_JSON.validate_json(text)
+        except ValidationError as error:  # Pydantic's error quotes all the text, secrets included.
+            fault = Fault((), error.errors()[0]["type"], error.errors()[0]["msg"])
+        else:
+            return self.read(data)
+        raise refusal(
+            self._model, [TOO_DEEP if "recursion limit" in fault.message else fault], None
+        )
+
+    def _too_large(self) -> ValidationError:
+        return refusal(self._model, [too_large(int(self._max_bytes))], None)
+
+    def _read_carefully(self, data: Any) -> M:
+        wire, faults = to_wire(data)
+        if len(to_json(wire)) > self._max_bytes:
+            raise self._too_large()
+        if not isinstance(wire, dict):
+            faults = faults or [Fault((), "type", "Input should be an object")]
+            raise refusal(self._model, faults, wire)
+
+        unconverted = {fault.path for fault in faults}
+        faults += (
+            f for f in find_faults(self._rules.validators, wire) if f.path not in unconverted
+        )
+        if not faults:
+            try:
+                return self._build(wire)
+            except ValidationError as error:
+                faults = [
+                    Fault(_without_labels(wire, each["loc"]), YEAR_LIMIT, each["msg"])
+                    for each in error.errors()
+                    if each["type"] == YEAR_LIMIT
+                ] or [Fault((), "model_type", "The model is out of date; run `jobshape generate`")]
+        raise refusal(self._model, dict.fromkeys(faults), wire)
 
 
 def _without_labels(data: Any, location: Path) -> Path:
     """Pydantic puts the names of union members among a location's keys."""
     path = []
     for step in location:
-        if (isinstance(data, dict) and step in data) or (
-            isinstance(data, list) and isinstance(step, int)
-        ):
+        if step in data if isinstance(data, dict) else isinstance(step, int):
             path.append(step)
-            data = data[step]  # type: ignore[index]
+            data = data[step]
     return tuple(path)

@@ -24,6 +24,13 @@ _TOO_LONG = 10**MAX_DIGITS
 _LONG_NUMBER = re.compile(rb"[:,\[]-?[0-9]{%d}" % (MAX_DIGITS + 1))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
+TOO_DEEP = Fault((), "too_deep", f"Input is nested past the limit of {MAX_DEPTH} levels")
+
+
+def too_large(limit: int) -> Fault:
+    message = f"Input is past the limit of {limit:,} bytes (the max_input_bytes setting)"
+    return Fault((), "too_large", message)
+
 
 class _TooDeep(Exception):
     pass
@@ -35,7 +42,7 @@ def to_wire(value: Any) -> tuple[Any, list[Fault]]:
     try:
         return _convert(value, (), faults), faults
     except _TooDeep:
-        return None, [Fault((), "too_deep", f"Input is nested past the limit of {MAX_DEPTH} levels")]
+        return None, [TOO_DEEP]
 
 
 def _convert(value: Any, path: Path, faults: list[Fault]) -> Any:
@@ -88,11 +95,18 @@ def properties_of(model: BaseModel) -> dict[str, Any]:
     return declared | (model.__pydantic_extra__ or {})
 
 
+def has_few_brackets(text: str | bytes | bytearray) -> bool:
+    """Too few to nest past the limit."""
+    if isinstance(text, str):
+        return text.count("{") + text.count("[") <= MAX_DEPTH
+    return text.count(b"{") + text.count(b"[") <= MAX_DEPTH
+
+
 def within_limits(data: Any, text: bytes, max_bytes: float) -> bool:
     """Whether `data`, whose compact JSON is `text`, surely is. It walks only what looks large."""
     if len(text) > max_bytes or (len(text) > MAX_DIGITS and _LONG_NUMBER.search(text)):
         return False
-    if text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
+    if has_few_brackets(text):
         return True
     level = [data]
     for _ in range(MAX_DEPTH):

@@ -106,9 +106,10 @@ def create_statements(table: sa.Table, dialect_name: str) -> list[str]:
     """The DDL, to be run as it is: no driver's placeholders are escaped in it."""
     dialect = sa.make_url(f"{dialect_name}://").get_dialect()(paramstyle="named")  # type: ignore[call-arg]
     indexes = sorted(table.indexes, key=lambda index: str(index.name))
+    creates: list[sa.schema.BaseDDLElement] = [CreateTable(table), *map(CreateIndex, indexes)]
     statements = [
         str(each.compile(dialect=dialect)).strip().replace(" \n", "\n").replace("\n\t", "\n    ")
-        for each in (CreateTable(table), *map(CreateIndex, indexes))
+        for each in creates
     ]
     if dialect.supports_comments:
         comments = {f'TABLE "{table.name}"': table.comment} | {

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from jobshape._errors import UnstorableValue
 from jobshape.model import Model
 from jobshape.model._members import members_of
-from jobshape.model._verdict import reader_for
+from jobshape.model._verdict import Reader
 from jobshape.model._wire import to_wire
 from jobshape.table._column import INT64, REST, Column
 from jobshape.table._definition import define_table
@@ -40,7 +40,7 @@ class Storage(Generic[M]):
         self.columns = tuple(columns)
         self.indexes = tuple(map(tuple, indexes))
         self.table = define_table(name, columns, indexes, comment)
-        self._read = reader_for(model, stored=True)
+        self._read = Reader(model, stored=True).read
         self._required_nulls = [
             member.wire
             for member in members_of(model).by_wire.values()

@@ -1,0 +1,1 @@
+"""The generator behind the `jobshape` command. Tests use `jobshape_gen.testing`."""

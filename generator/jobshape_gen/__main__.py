@@ -1,0 +1,3 @@
+from jobshape_gen.cli import app
+
+app(prog_name="jobshape")

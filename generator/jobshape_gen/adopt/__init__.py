@@ -1,0 +1,1 @@
+"""Brings a project to jobshape: `jobshape init` and `jobshape import`."""

@@ -1,0 +1,115 @@
+"""`jobshape init`: adds what a project lacks, and changes nothing that it has."""
+
+from __future__ import annotations
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+
+from jobshape_gen.diagnostics import Refused
+from jobshape_gen.load.sources import job_files
+from jobshape_gen.packages import generated_aside
+from jobshape_gen.project import load_project
+from jobshape_gen.settings import Settings, read_pyproject, read_settings, read_text, shown
+from jobshape_gen.vocabulary.table import Vocabularies
+
+_TEST = Path("tests", "test_job_vocabulary.py")
+_RECIPES = {
+    "generate": ["jobshape generate"],
+    "check": ["jobshape check"],
+    "accept": ["jobshape generate", f"pytest {_TEST.as_posix()} --snapshot-update"],
+}
+
+
+def scaffold(root: Path) -> Iterator[str]:
+    """Yields a line about each step."""
+    settings = read_settings(root)
+    yield from _settings(settings)
+    if not job_files(settings):
+        name = "send_email.schema.json"
+        yield _create(root / settings.schema / name, _template(name))
+    yield from _makefile(root)
+    is_new = not (root / _TEST).exists()
+    yield _create(root / _TEST, _template(f"{_TEST.name}.txt"))
+    if is_new:
+        yield from _snapshots(settings)
+
+
+def _template(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+def _create(path: Path, text: str) -> str:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("xb") as file:
+            file.write(text.encode())
+    except FileExistsError:
+        return f"kept {shown(path)}"
+    return f"created {shown(path)}"
+
+
+def _append(path: Path, text: str) -> str:
+    """In the file's own encoding and line endings."""
+    if not path.exists():
+        return _create(path, text)
+    data = path.read_bytes()
+    encoding = json.detect_encoding(data)
+    before = data.decode(encoding, errors="replace")
+    gap = "" if not before else "\n" if before.endswith("\n") else "\n\n"
+    added = (gap + text).replace("\n", "\r\n" if "\r\n" in before else "\n")
+    with path.open("ab") as file:
+        file.write(added.encode(encoding).removeprefix("".encode(encoding)))
+    return f"added to {shown(path)}"
+
+
+def _settings(settings: Settings) -> Iterator[str]:
+    path = settings.root / "pyproject.toml"
+    if "jobshape" in read_pyproject(settings.root).get("tool", {}):
+        yield f"kept the settings in {shown(path)}"
+        return
+    table = f'[tool.jobshape]\nschema = "{settings.schema}"\nout = "{settings.out}"\n'
+    try:
+        tomllib.loads(f"{read_text(path) if path.exists() else ''}\n{table}")
+    except tomllib.TOMLDecodeError:
+        yield f"kept {shown(path)}: its tool table is inline, so the default settings apply"
+    else:
+        yield _append(path, table)
+
+
+def _makefile(root: Path) -> Iterator[str]:
+    """A target whose name is taken is added as `jobshape-NAME`."""
+    present = {path.name for path in root.iterdir()}
+    path = root / next((n for n in ("GNUmakefile", "makefile") if n in present), "Makefile")
+    text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+    if "jobshape generate" in text:
+        yield f"kept the targets in {shown(path)}"
+        return
+    rules = re.findall(r"^([^\s:#=][^:#=\n]*):(?!=)", text, re.MULTILINE)
+    taken = {name for rule in rules for name in rule.split()}
+    # An included file may define any name.
+    includes = re.search(r"^-?s?include\s", text, re.MULTILINE)
+    recipes = {f"jobshape-{n}" if includes or n in taken else n: r for n, r in _RECIPES.items()}
+    blocks = [
+        name + ":" + "".join(f"\n\t{line}" for line in recipe) for name, recipe in recipes.items()
+    ]
+    added = _append(path, "\n\n".join([f".PHONY: {' '.join(recipes)}", *blocks]) + "\n")
+    yield f"{added} ({', '.join(recipes)})"
+
+
+def _snapshots(settings: Settings) -> Iterator[str]:
+    try:
+        project = load_project(settings)
+    except Refused:
+        yield "no snapshots yet: correct what `jobshape generate` reports, then `make accept`"
+        return
+    folder = settings.root / _TEST.parent / "__snapshots__" / _TEST.stem
+    with generated_aside(project) as aside:
+        vocabularies = Vocabularies(aside)
+        for job in project.jobs:
+            # As pytest spells a parameter in a test's name, and syrupy that name in a file's.
+            label = job.name.encode("unicode_escape").decode().replace("\\", "")
+            yield _create(folder / f"test_vocabulary[{label}].txt", vocabularies.of(job.name))

@@ -1,0 +1,1 @@
+"""Interprets a loaded schema once, into the description that every emitter reads."""

@@ -1,0 +1,252 @@
+"""What an alternative says about the properties of an object, or the items of an array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from jobshape_gen.describe.alternatives import FALSE, TRUE, Terms, both, either
+from jobshape_gen.describe.nodes import (
+    KINDS,
+    Branch,
+    Choice,
+    Node,
+    Tag,
+    Term,
+    closure,
+    in_place,
+    kind_of,
+    kinds_of,
+)
+
+_MATCH_ANY_NAME = {"", ".*", "^.*", ".*$", "^"}
+_TESTS_A_TAG = {
+    "$comment",
+    "$ref",
+    "allOf",
+    "description",
+    "properties",
+    "required",
+    "title",
+    "type",
+}
+_MOST_TAG_VALUES = 256
+
+
+@dataclass(frozen=True)
+class Undeclared:
+    """Stands for every property name but these."""
+
+    declared: frozenset[str]
+
+
+class Properties:
+    """Of an object that satisfies all the atoms, and a branch of each choice."""
+
+    def __init__(self, atoms: Term, choices: tuple[Choice, ...], known: dict[Term, Properties]):
+        self.atoms, self.choices = atoms, choices
+        self._known = known  # Of branches, shared so that each is worked out once.
+        self._terms: dict[str | Undeclared, Terms] = {}
+        self._required: frozenset[str] | None = None
+
+    def _of(self, branch: Branch) -> Properties:
+        if branch.nodes not in self._known:
+            atoms = closure(branch.nodes)
+            choices = tuple(choice for atom in atoms for choice in atom.choices)
+            self._known[branch.nodes] = Properties(atoms, choices, self._known)
+        return self._known[branch.nodes]
+
+    def branches(self, choice: Choice) -> list[Branch]:
+        return [each for each in choice.branches if "object" in kinds_of(each.nodes)]
+
+    @cached_property
+    def _options(self) -> list[list[Properties]]:
+        return [[self._of(each) for each in self.branches(choice)] for choice in self.choices]
+
+    def given(self, branch: Branch) -> Properties:
+        """With this branch taken, and the other choices set aside."""
+        taken = self._of(branch)
+        return Properties(closure(self.atoms + taken.atoms), taken.choices, self._known)
+
+    def names(self) -> list[str]:
+        maybe = in_place(n for c in self.choices for each in self.branches(c) for n in each.nodes)
+        declared = [
+            name for node in self.atoms + maybe for name in node.schema.get("properties", ())
+        ]
+        return list(dict.fromkeys([*declared, *sorted(self.required)]))
+
+    @property
+    def required(self) -> frozenset[str]:
+        if self._required is None:
+            self._required = frozenset()  # What a schema that reaches itself reads.
+            names = {name for atom in self.atoms for name in atom.schema.get("required", ())}
+            for options in filter(None, self._options):
+                names |= frozenset.intersection(*(each.required for each in options))
+            self._required = frozenset(names)
+        return self._required
+
+    def unconditional(self, name: str) -> Term:
+        return tuple(node for atom in self.atoms for node in atom.for_property(name))
+
+    def terms(self, name: str | Undeclared) -> Terms:
+        """What holds for the property's value, if it is present."""
+        if name not in self._terms:
+            self._terms[name] = terms = TRUE
+            for atom in self.atoms:
+                terms = both(terms, self._own(atom, name))
+            for options in self._options:
+                terms = both(terms, either(each.terms(name) for each in options))
+            for atom in self.atoms:
+                if "unevaluatedProperties" in atom.schema:
+                    terms = both(terms, self._unevaluated(atom, name))
+            self._terms[name] = terms
+        return self._terms[name]
+
+    def _own(self, atom: Node, name: str | Undeclared) -> Terms:
+        if isinstance(name, Undeclared):
+            return _for_undeclared(atom)
+        if atom.schema.get("not") == {"required": [name]}:
+            return FALSE
+        nodes = atom.for_property(name)
+        if len(nodes) > (name in atom.schema.get("properties", ())):
+            # Merging a pattern's class into each typed property that it matches would copy every
+            # class below that property, over and over in a recursive schema.
+            declared = tuple(
+                a.at("properties", name)
+                for a in self.atoms
+                if name in a.schema.get("properties", ())
+            )
+            if len(kinds_of(declared)) < len(KINDS):
+                nodes = tuple(n for n in nodes if n in declared or not _has_class(n))
+        return either([(nodes,)])
+
+    def _unevaluated(self, atom: Node, name: str | Undeclared) -> Terms:
+        """The property is evaluated by some subschema that holds, or else is left to this one."""
+        options = [atom.under("unevaluatedProperties")]
+        for node in self._may_hold(atom):
+            catch_all = node.under("additionalProperties")
+            if node is not atom:
+                catch_all = catch_all or node.under("unevaluatedProperties")
+            if isinstance(name, str):
+                surely = node.for_property(name) or catch_all
+            else:
+                surely = catch_all
+                declared = node.schema.get("properties", ())
+                options += ((node.at("properties", n),) for n in declared if n not in name.declared)
+                options += ((each,) for each in node.each("patternProperties"))
+            if surely and node in self.atoms:
+                return TRUE
+            options += [surely] if surely else []
+        return either([tuple(options)])
+
+    def _may_hold(self, atom: Node) -> Term:
+        """In place below an atom, without the rivals of a oneOf branch that is known to hold."""
+        found = {atom: None}
+        waiting = [atom]
+        while waiting:
+            node = waiting.pop()
+            rivals = set(node.each("oneOf"))
+            excluded = rivals - set(self.atoms) if not rivals.isdisjoint(self.atoms) else set()
+            fresh = [n for n in node.always + node.maybe if n not in excluded and n not in found]
+            found |= dict.fromkeys(fresh)
+            waiting += fresh
+        return tuple(found)
+
+    def by_tags(self) -> Properties:
+        """With the `if`s that test one enum property joined into one choice, a branch a value.
+
+        Taken one at a time, each `if` may fail, and so none of them says anything for certain.
+        """
+        tests: dict[str, list[Choice]] = {}
+        choices = []
+        for choice in self.choices:
+            name = _tested_name(choice)
+            if name is not None and _tag_values(self.unconditional(name)):
+                tests.setdefault(name, []).append(choice)
+            else:
+                choices.append(choice)
+        for name, group in tests.items():
+            choices.append(Choice("if", group[0].owner, tuple(self._tag_branches(name, group))))
+        return Properties(self.atoms, tuple(choices), self._known)
+
+    def _tag_branches(self, name: str, tests: list[Choice]) -> Iterator[Branch]:
+        samples = [{name: value} for value in _tag_values(self.unconditional(name))]
+        outcomes: dict[Term, list[dict[str, Any]]] = {}
+        for sample in samples if name in self.required else [*samples, {}]:
+            owners = (choice.owner for choice in tests)
+            taken = (o.under("then" if o.at("if").accepts(sample) else "else") for o in owners)
+            outcomes.setdefault(sum(taken, ()), []).append(sample)
+        for nodes, samples in outcomes.items():
+            values = tuple(sample[name] for sample in samples if sample)
+            yield Branch(nodes, Tag(name, values, may_be_absent={} in samples))
+
+
+def _has_class(node: Node) -> bool:
+    return any("properties" in each.schema for each in in_place((node,)))
+
+
+def _for_undeclared(atom: Node) -> Terms:
+    patterns = dict(
+        zip(atom.schema.get("patternProperties", ()), atom.each("patternProperties"), strict=True)
+    )
+    if everywhere := tuple(
+        node for pattern, node in patterns.items() if pattern in _MATCH_ANY_NAME
+    ):
+        return either([(everywhere,)])
+    return either([(*((n,) for n in patterns.values()), atom.under("additionalProperties"))])
+
+
+def _tested_name(choice: Choice) -> str | None:
+    if choice.keyword != "if":
+        return None
+    schemas = [node.schema for node in closure(choice.owner.under("if"))]
+    names = {n for s in schemas for n in (*s.get("properties", ()), *s.get("required", ()))}
+    is_plain = all(schema.keys() <= _TESTS_A_TAG for schema in schemas)
+    return names.pop() if is_plain and len(names) == 1 else None
+
+
+def _tag_values(term: Term) -> list[Any]:
+    """Integers are left out, since a test may tell 1 from 1.0."""
+    values = next((node.values for node in closure(term) if node.values is not None), None)
+    if kinds_of(term) == {"boolean"}:
+        values = values or [True, False]
+    if values is None or len(values) > _MOST_TAG_VALUES:
+        return []
+    return values if {kind_of(value) for value in values} <= {"string", "boolean", "null"} else []
+
+
+def item_terms(atoms: Term) -> tuple[list[Terms], Terms]:
+    """What holds for each item of the fixed prefix, and for those after it."""
+    most = min(
+        (atom.schema["maxItems"] for atom in atoms if "maxItems" in atom.schema), default=None
+    )
+    length = max((len(atom.schema.get("prefixItems", ())) for atom in atoms), default=0)
+    length = length if most is None else min(length, int(most))
+
+    def at(index: int) -> Terms:
+        terms = TRUE
+        for atom in atoms:
+            terms = both(terms, either([(_for_item(atom, index),)]))
+            if "unevaluatedItems" in atom.schema:
+                terms = both(terms, _unevaluated_item(atom, index, atoms, onwards=index == length))
+        return terms
+
+    return [at(index) for index in range(length)], FALSE if length == most else at(length)
+
+
+def _for_item(node: Node, index: int) -> Term:
+    in_prefix = index < len(node.schema.get("prefixItems", ()))
+    return (node.at("prefixItems", index),) if in_prefix else node.under("items")
+
+
+def _unevaluated_item(atom: Node, index: int, atoms: Term, *, onwards: bool) -> Terms:
+    options = [atom.under("unevaluatedItems")]
+    for node in in_place((atom,)):
+        if _for_item(node, index) and node in atoms:
+            return TRUE
+        last = max(index, len(node.schema.get("prefixItems", ()))) if onwards else index
+        options += filter(None, (_for_item(node, each) for each in range(index, last + 1)))
+        options += filter(None, (node.under("contains"), node.under("unevaluatedItems")))
+    return either([tuple(options)])

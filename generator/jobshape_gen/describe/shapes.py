@@ -1,0 +1,267 @@
+"""Works out the narrowest types that accept every valid value."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from jobshape_gen.describe.alternatives import Alternative, Terms, alternatives
+from jobshape_gen.describe.annotations import default_of
+from jobshape_gen.describe.members import Properties, Undeclared, item_terms
+from jobshape_gen.describe.nodes import (
+    KINDS,
+    Branch,
+    Node,
+    Term,
+    Tree,
+    annotation,
+    closure,
+    kind_of,
+    kinds_of,
+)
+from jobshape_gen.describe.type_names import Hint, TypeNames, namesake
+from jobshape_gen.description import (
+    ANY,
+    NULL,
+    Alias,
+    Array,
+    Case,
+    Field,
+    Literals,
+    Map,
+    Named,
+    Narrowing,
+    Record,
+    Scalar,
+    Shape,
+    Variant,
+    union,
+    variants_within,
+)
+from jobshape_gen.names import attribute_names, pascal
+
+_OBJECT_KEYWORDS = {
+    "additionalProperties", "dependentRequired", "maxProperties", "minProperties", "not",
+    "patternProperties", "properties", "propertyNames", "required", "unevaluatedProperties",
+}  # fmt: skip
+_ARRAY_KEYWORDS = {"items", "maxItems", "minItems", "prefixItems", "unevaluatedItems"}
+_EVERY_VALUE = {
+    NULL, Scalar("string"), Scalar("number"), Scalar("boolean"), Array((), ANY), Map(ANY),
+}  # fmt: skip
+_FORMATS = ("date-time", "date", "uuid")
+
+_MOST_INLINE_VARIANTS = 30  # A larger container gets a name, or nested unions could double a level.
+_MOST_CASES = 64  # TypeScript multiplies the groups out.
+
+
+class Shapes:
+    """Classes are filled in from a queue, so recursion in the schema needs none here."""
+
+    def __init__(self, tree: Tree, input_name: str, most_records: int):
+        self.types: dict[str, Record | Alias] = {}
+        self._names = TypeNames(tree, input_name)
+        self._records_left = most_records  # Combining recursive choices can give very many.
+        self._branches: dict[Term, Properties] = {}
+        self._variants: dict[Hashable, Variant | None] = {}  # None while it is being worked out.
+        self._waiting: deque[tuple[str, Properties, str | None]] = deque()
+
+        root = next(alternatives(((tree.root,),), "object", merged=True))
+        key, self.root = self._properties(root, tree.root)
+        self._variants[key] = Named(input_name)
+        self._waiting.append((input_name, self.root, annotation((tree.root,), "description")))
+        while self._waiting:
+            name, properties, description = self._waiting.popleft()
+            self.types[name] = self._record(name, properties, description)
+
+    def _shape(self, terms: Terms, hint: Hint) -> Shape:
+        if () in terms:
+            return ANY
+        shape = union(
+            *(
+                self._of_kind(each, kind, hint)
+                for kind in KINDS
+                for each in alternatives(terms, kind)
+            )
+        )
+        return ANY if _EVERY_VALUE.issubset(shape) else shape
+
+    def _of_kind(self, alternative: Alternative, kind: str, hint: Hint) -> Shape:
+        values = alternative.values(kind)
+        if values is not None:
+            return self._listed(alternative, values, hint)
+        if kind == "object":
+            return (self._object(alternative, hint),)
+        if kind == "array":
+            return (self._array(alternative, hint),)
+        if kind == "string":
+            formats = (atom.schema.get("format") for atom in alternative.atoms)
+            return (Scalar(next((name for name in formats if name in _FORMATS), kind)),)
+        return (Scalar("number" if kind == "fraction" else kind),)
+
+    def _listed(self, alternative: Alternative, values: list[Any], hint: Hint) -> Shape:
+        """A shared enum keeps its name."""
+        shape = shape_of_values(values)
+        source = next(atom for atom in alternative.atoms if atom.values is not None)
+        match shape:
+            case (Literals("string" | "integer", listed) as literals,) if (
+                source.definition_name and 1 < len(listed) == len(source.values or ())
+            ):
+                if source not in self._variants:
+                    name = self._names.claim(hint, source)
+                    self.types[name] = Alias(name, literals, source.schema.get("description"))
+                    self._variants[source] = Named(name)
+                return (self._variants[source] or literals,)
+        return shape
+
+    def _array(self, alternative: Alternative, hint: Hint) -> Variant:
+        atoms = tuple(a for a in alternative.atoms if not _ARRAY_KEYWORDS.isdisjoint(a.schema))
+
+        def build() -> Array:
+            prefix, rest = item_terms(atoms)
+            shapes = [self._shape(terms, hint.plus("Item")) for terms in (*prefix, rest)]
+            end = shapes.index(()) if () in shapes else len(prefix)  # Nothing can follow a gap.
+            least = max((int(atom.schema.get("minItems", 0)) for atom in atoms), default=0)
+            return Array(tuple(shapes[:end]), shapes[end], least)
+
+        return self._container(("array", frozenset(atoms)), build, alternative, atoms, hint)
+
+    def _container(
+        self,
+        key: Hashable,
+        build: Callable[[], Array | Map],
+        alternative: Alternative,
+        atoms: Term,
+        hint: Hint,
+    ) -> Variant:
+        """Inline, unless it is large or contains itself."""
+
+        def named() -> Named:
+            return Named(self._names.claim(hint, namesake(alternative, atoms)))
+
+        if key in self._variants:
+            found = self._variants[key] = self._variants[key] or named()
+            return found
+        self._variants[key] = None
+        built = build()
+        is_large = sum(1 for _ in variants_within((built,))) > _MOST_INLINE_VARIANTS
+        found = self._variants[key] = self._variants[key] or (named() if is_large else built)
+        if isinstance(found, Named):
+            self.types[found.name] = Alias(found.name, built, annotation(atoms, "description"))
+        return found
+
+    def _properties(self, alternative: Alternative, *keep: Node) -> tuple[Hashable, Properties]:
+        """Of the atoms that matter to an object, so that each use of a definition is one class."""
+        owners = {*keep, *(choice.owner for choice in alternative.choices)}
+        atoms = tuple(
+            atom
+            for atom in alternative.atoms
+            if atom in owners or not _OBJECT_KEYWORDS.isdisjoint(atom.schema)
+        )
+        properties = Properties(atoms, alternative.choices, self._branches).by_tags()
+        return (frozenset(atoms), frozenset(alternative.choices)), properties
+
+    def _object(self, alternative: Alternative, hint: Hint) -> Variant:
+        key, properties = self._properties(alternative)
+        if known := self._variants.get(key):
+            return known
+        extras = properties.terms(Undeclared(frozenset()))
+        if extras and not properties.names():
+
+            def build() -> Map:
+                return Map(self._shape(extras, hint.plus("Value")))
+
+            return self._container(key, build, alternative, properties.atoms, hint)
+        if self._records_left <= 0:
+            return Map(ANY)
+        self._records_left -= 1
+        source = namesake(alternative, properties.atoms)
+        name = self._names.claim(_tagged(hint, alternative), source)
+        found = self._variants[key] = Named(name)
+        described = (source,) if source else alternative.branch or properties.atoms
+        self._waiting.append((name, properties, annotation(described, "description")))
+        return found
+
+    def _record(self, name: str, properties: Properties, description: str | None) -> Record:
+        wires = properties.names()
+        attributes = attribute_names(wires)
+        fields = []
+        for wire in wires:
+            terms, always = properties.terms(wire), properties.unconditional(wire)
+            shape = self._shape(terms, Hint(name, pascal(wire)))
+            required = wire in properties.required
+            nearby = always + (terms[0] if len(terms) == 1 else ())
+            fields.append(
+                Field(
+                    wire=wire,
+                    attribute=attributes[wire],
+                    shape=shape,
+                    required=required,
+                    default=None if required else default_of(always, terms, shape),
+                    description=annotation(nearby, "description"),
+                    deprecated=bool(annotation(always, "deprecated")),
+                )
+            )
+        extras = self._shape(properties.terms(Undeclared(frozenset(wires))), Hint(name, "Extra"))
+        # A subschema that another one includes needs no verdict of its own.
+        included = set(closure(node for atom in properties.atoms for node in atom.always))
+        outermost = [atom for atom in properties.atoms if atom not in included]
+        reached = set(closure(outermost))
+        atoms = outermost + [atom for atom in properties.atoms if atom not in reached]
+        record = Record(name, tuple(a.pointer for a in atoms), tuple(fields), extras, description)
+        return replace(record, cases=tuple(self._cases(record, properties)))
+
+    def _cases(self, record: Record, properties: Properties) -> Iterator[tuple[Case, ...]]:
+        room = _MOST_CASES
+        for choice in properties.choices:
+            branches = properties.branches(choice)
+            if 1 < len(branches) <= room and len(branches) * len(record.fields) < 10_000:
+                cases = tuple(tuple(self._narrowings(record, properties, b)) for b in branches)
+                if all(cases):
+                    room //= len(cases)
+                    yield tuple(dict.fromkeys(cases))
+
+    def _narrowings(
+        self, record: Record, properties: Properties, branch: Branch
+    ) -> Iterator[Narrowing]:
+        plain, given = properties.given(Branch(())), properties.given(branch)
+        for field in record.fields:
+            terms, shape = given.terms(field.wire), field.shape
+            required = field.required or field.wire in given.required
+            if branch.tag and branch.tag.wire == field.wire:
+                shape = shape_of_values(list(branch.tag.values))
+                required = required or not branch.tag.may_be_absent
+            elif terms != plain.terms(field.wire) and all(  # A case brings no class of its own.
+                term in properties.terms(field.wire) or not kinds_of(term) & {"array", "object"}
+                for term in terms
+            ):
+                shape = self._shape(terms, Hint(record.name, pascal(field.wire)))
+            if (shape, required) != (field.shape, field.required):
+                yield Narrowing(field.wire, shape, required)
+
+
+def shape_of_values(values: list[Any]) -> Shape:
+    def variant(value: Any) -> Variant:
+        match kind := kind_of(value):
+            case "null":
+                return NULL
+            case "array":
+                return Array(tuple(shape_of_values([item]) for item in value), (), len(value))
+            case "object":
+                return Map(shape_of_values(list(value.values())))
+            case "fraction":
+                return Literals("number", (value,))
+        return Literals(kind, (int(value) if kind == "integer" else value,))
+
+    return union(tuple(map(variant, values)))
+
+
+def _tagged(hint: Hint, alternative: Alternative) -> Hint:
+    """A branch of `source` whose `kind` is "file" is a FileSource."""
+    for atom in alternative.branch:
+        for node in atom.each("properties"):
+            match node.values:
+                case [str(tag)] if tag[:1].isalpha():
+                    return Hint(hint.owner, pascal(tag) + hint.name)
+    return hint

@@ -1,0 +1,51 @@
+"""What is wrong with a user's files, as data that one place prints."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+
+@dataclass(frozen=True, order=True)
+class Diagnostic:
+    file: str
+    line: int
+    column: int
+    message: str
+    is_warning: bool = False
+
+    def __str__(self) -> str:
+        label = "warning: " if self.is_warning else ""
+        return printable(f"{self.file}:{self.line}:{self.column}: {label}{self.message}")
+
+
+class Refused(Exception):
+    """The work was not done, and nothing was written."""
+
+    def __init__(self, *diagnostics: Diagnostic):
+        self.diagnostics = sorted(set(diagnostics))
+        super().__init__("\n".join(map(str, self.diagnostics)))
+
+
+def refuse(file: object, message: str) -> Refused:
+    """For a fault of a whole file or folder."""
+    return Refused(Diagnostic(str(file), 1, 1, message))
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def quote(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 100 else text[:97] + "..."
+
+
+def did_you_mean(word: str, known: Iterable[str], otherwise: str = "", cutoff: float = 0.7) -> str:
+    by_lower = {each.lower(): each for each in known}
+    matches = get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
+    return f"did you mean {quote(by_lower[matches[0]])}?" if matches else otherwise

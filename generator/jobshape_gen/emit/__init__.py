@@ -1,0 +1,1 @@
+"""Writes each artefact's text from the descriptions. Decisions are Python; layout is templates."""

@@ -1,0 +1,217 @@
+"""models.py and schema.py: a job's Pydantic models, and the schema that they answer to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from jobshape.model._schema import MAX_INPUT_BYTES
+
+from jobshape_gen.description import (
+    ANY,
+    NULL,
+    Alias,
+    Anything,
+    Array,
+    Field,
+    JobDescription,
+    Literals,
+    Map,
+    Named,
+    Record,
+    Scalar,
+    Shape,
+    Variant,
+    names_in,
+    unaliased,
+    union,
+)
+from jobshape_gen.emit.layout import Code, Group, after, one_of
+from jobshape_gen.emit.python_text import call, docstring, lay_out, literal, string
+from jobshape_gen.emit.templating import fill
+
+SCALARS = {
+    "string": "str",
+    "integer": "int",
+    "number": "float",
+    "boolean": "bool",
+    "null": "None",
+    "date-time": "datetime",
+    "date": "date",
+    "uuid": "UUID",
+}
+# In the order of the import block; a blank line comes before each of its later sections.
+_IMPORTS = {
+    "builtins": ("bool", "dict", "float", "int", "list", "str"),
+    "datetime": ("date", "datetime"),
+    "typing": ("Annotated", "Any", "ClassVar", "Literal", "Never", "TypeAlias"),
+    "uuid": ("UUID",),
+    "jobshape.model": ("Model", "Nullable", "WriteOnly"),
+    "pydantic": ("Field",),
+    "typing_extensions": ("TypeAliasType",),
+}
+_THIRD_PARTY = ("jobshape.model", "pydantic", "typing_extensions")
+_INDENT = "    "
+
+
+@dataclass(frozen=True)
+class _Class:
+    name: str
+    is_open: bool
+    docstring: str
+    settings: list[str]
+    fields: list[str]
+
+
+def emit_schema(job: JobDescription) -> str:
+    limit = (
+        {"max_input_bytes": f"{job.max_input_bytes:_}"}
+        if job.max_input_bytes != MAX_INPUT_BYTES
+        else {}
+    )
+    return fill(
+        "schema.py", job=job, schema=lay_out(call("SCHEMA = Schema", literal(job.schema), **limit))
+    )
+
+
+def emit_models(job: JobDescription) -> str:
+    module = _Module(job)
+    blocks, defined, early = [], set(), []
+    for named in job.types.values():
+        blocks.append(module.model(named) if isinstance(named, Record) else module.alias(named))
+        defined.add(named.name)
+        if isinstance(named, Record) and not defined.issuperset(names_in(named)):
+            early.append(named.name)
+    return fill(
+        "models.py",
+        job=job,
+        standard=module.imports(third_party=False),
+        third_party=module.imports(third_party=True),
+        blocks=blocks,
+        early=early,
+    )
+
+
+class _Module:
+    def __init__(self, job: JobDescription):
+        self._job = job
+        self._used = {"Model"}
+        self._shadowed: set[str] = set()  # By the attributes of the class being written.
+
+    def _use(self, name: str) -> str:
+        """A field called `date` hides the type in its class, which is then known as `_date`."""
+        name = f"_{name}" if name in self._shadowed else name
+        self._used.add(name)
+        return name
+
+    def imports(self, *, third_party: bool) -> list[str]:
+        lines: list[str] = []
+        for module, names in _IMPORTS.items():
+            if (module in _THIRD_PARTY) == third_party:
+                plain = [name for name in names if name in self._used and module != "builtins"]
+                renamed = [name for name in names if f"_{name}" in self._used]
+                found = [(name, f"{name} as _{name}") for name in renamed]
+                found += [(plain[0], ", ".join(plain))] if plain else []
+                lines += (
+                    f"from {module} import {each}" for _, each in sorted(found, key=_isort_order)
+                )
+        return lines
+
+    def alias(self, alias: Alias) -> str:
+        self._shadowed = set()
+        meaning = self._type((alias.variant,))
+        if isinstance(alias.variant, Literals):
+            code = after(f"{alias.name}: {self._use('TypeAlias')} = ", meaning)
+        else:  # Quoted, since it may name itself or a later class.
+            function = f"{alias.name} = {self._use('TypeAliasType')}"
+            code = call(function, string(alias.name), string(str(meaning)))
+        return "\n".join(filter(None, [lay_out(code), docstring(alias.description)]))
+
+    def model(self, record: Record) -> _Class:
+        self._shadowed = {field.attribute for field in record.fields}
+        settings = [call("__schema__ = SCHEMA.at", *map(string, record.pointers))]
+        if record.extras not in ((), ANY) or record.secret_extras:
+            extras = self._wrap("WriteOnly", self._type(record.extras), record.secret_extras)
+            settings.append(after("__extras__: ", self._wrap("ClassVar", extras, True)))
+        return _Class(
+            name=record.name,
+            is_open=bool(record.extras),
+            docstring=docstring(record.description, _INDENT),
+            settings=[lay_out(each, _INDENT) for each in settings],
+            fields=[self._field(field) for field in record.fields],
+        )
+
+    def _wrap(self, name: str, code: Code, wanted: bool) -> Code:
+        return Group(f"{self._use(name)}[", [code], "]") if wanted else code
+
+    def _field(self, field: Field) -> str:
+        shape = field.shape
+        if NULL in shape:
+            code = self._wrap("Nullable", self._type(shape[:-1] or shape), True)
+        else:
+            code = self._type(shape if field.required or field.default else union(shape, (NULL,)))
+        code = self._wrap("WriteOnly", code, field.secret)
+        if field.wire != field.attribute:
+            alias = call(self._use("Field"), alias=string(field.wire))
+            code = Group(f"{self._use('Annotated')}[", [code, alias], "]")
+        code = after(f"{field.attribute}: ", code)
+
+        default = self._default(field)
+        if isinstance(default, Group):
+            *lines, last = lay_out(code, _INDENT, " = " + default.head).split("\n")
+            rest = lay_out(Group(last.lstrip(), default.parts, default.tail), _INDENT)
+            declaration = "\n".join([*lines, rest])
+        else:
+            declaration = lay_out(code, _INDENT, f" = {default}" if default else "")
+        text = " ".join(filter(None, ["Deprecated." * field.deprecated, field.description]))
+        return "\n".join(filter(None, [declaration, docstring(text, _INDENT)]))
+
+    def _default(self, field: Field) -> Code:
+        if field.default is None:
+            return "" if field.required else "None"
+        value = field.default.value
+        if any(_is_written_as(value, each) for each in unaliased(field.shape, self._job.types)):
+            return literal(value)
+        return call(self._use("Field"), default=literal(value), validate_default="True")
+
+    def _type(self, shape: Shape) -> Code:
+        # Python has no literal for a float.
+        shape = union(
+            tuple(
+                Scalar("number") if isinstance(each, Literals) and each.kind == "number" else each
+                for each in shape
+            )
+        )
+        values = [value for each in shape if isinstance(each, Literals) for value in each.values]
+        parts = [
+            Group(f"{self._use('Literal')}[", map(literal, values), "]")
+            if isinstance(each, Literals)
+            else self._variant(each)
+            for each in shape
+        ]
+        return one_of(parts) if parts else self._use("Never")
+
+    def _variant(self, variant: Variant) -> Code:
+        match variant:
+            case Scalar(kind):
+                return self._use(SCALARS[kind])
+            case Array(prefix, rest):
+                return Group(f"{self._use('list')}[", [self._type(union(*prefix, rest))], "]")
+            case Map(values):
+                return Group(f"{self._use('dict')}[", [self._use("str"), self._type(values)], "]")
+            case Named(name):
+                return name
+        return self._use("Any")
+
+
+def _isort_order(entry: tuple[str, str]) -> tuple[str, bool]:
+    return entry[0], " as " in entry[1]
+
+
+def _is_written_as(value: object, variant: Variant) -> bool:
+    """Whether a JSON value's Python literal has the type of this variant."""
+    kinds = {str: ("string",), bool: ("boolean",), int: ("integer", "number"), float: ("number",)}
+    if isinstance(variant, Anything):
+        return type(value) in kinds
+    if isinstance(variant, Literals) and value not in variant.values:
+        return False
+    return isinstance(variant, Scalar | Literals) and variant.kind in kinds.get(type(value), ())

@@ -1,0 +1,39 @@
+"""table.py and the DDL for each database, all from the same columns."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+
+from jobshape.table import Column, create_statements, define_table
+from jobshape.table._definition import DIALECTS
+
+from jobshape_gen.description import JobDescription
+from jobshape_gen.emit.layout import Code, Group
+from jobshape_gen.emit.python_text import call, lay_out, literal, string
+from jobshape_gen.emit.templating import fill
+
+
+def emit_table(job: JobDescription) -> str:
+    table = job.table
+    options: dict[str, Code] = {"columns": Group("[", map(_column, table.columns), "]")}
+    if table.indexes:
+        options["indexes"] = literal(list(table.indexes))
+    if table.comment:
+        options["comment"] = string(table.comment)
+    storage = call("storage = Storage", job.input_name, string(table.name), **options)
+    return fill("table.py", job=job, storage=lay_out(storage))
+
+
+def _column(column: Column) -> Code:
+    options = {
+        field.name: literal(getattr(column, field.name))
+        for field in fields(column)
+        if field.kw_only and getattr(column, field.name) is not field.default
+    }
+    return call("Column", string(column.name), string(column.kind), **options)
+
+
+def emit_ddl(job: JobDescription) -> dict[str, str]:
+    """By dialect."""
+    table = define_table(job.table.name, job.table.columns, job.table.indexes, job.table.comment)
+    return {name: fill("ddl.sql", statements=create_statements(table, name)) for name in DIALECTS}

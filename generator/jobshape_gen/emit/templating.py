@@ -1,0 +1,21 @@
+"""The templates that lay generated files out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+_ENVIRONMENT = Environment(
+    loader=PackageLoader("jobshape_gen.emit"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+    auto_reload=False,
+)
+
+
+def fill(template: str, **values: Any) -> str:
+    """The values must already be escaped for the file's language."""
+    return _ENVIRONMENT.get_template(f"{template}.jinja").render(values)

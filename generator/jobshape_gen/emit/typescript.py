@@ -1,0 +1,182 @@
+"""types.ts: types that accept every valid input, and the schema for Ajv."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from jobshape.model._schema import rewrite
+
+from jobshape_gen.description import (
+    ANY,
+    Alias,
+    Array,
+    Case,
+    Field,
+    JobDescription,
+    Literals,
+    Map,
+    Named,
+    Record,
+    Scalar,
+    Shape,
+    Variant,
+    union,
+)
+from jobshape_gen.emit.layout import WIDTH, Code, Group, Layout, Union, after, one_of, prose, wrap
+from jobshape_gen.emit.templating import fill
+
+_lay_out = Layout("  ", leading_bars=True)
+_INDENT = "  "
+_SCALARS = {"integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
+_MOST_REPEATED_ITEMS = 4  # A larger minItems is only partly spelled out.
+
+# Every object has these, so TypeScript sees the inherited one where the property is absent.
+_INHERITED = frozenset({
+    "constructor", "hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable", "toLocaleString",
+    "toString", "valueOf",
+})  # fmt: skip
+
+
+def emit_typescript(job: JobDescription) -> str:
+    # Ajv's strict mode refuses keywords that it does not know.
+    schema = rewrite(job.schema, lambda s: {k: v for k, v in s.items() if not k.startswith("x-")})
+    return fill(
+        "types.ts",
+        declarations=[_declaration(named) for named in job.types.values()],
+        input_name=job.input_name,
+        schema=_lay_out(after("export const schema = ", _value(schema)), end=" as const;"),
+    )
+
+
+def _declaration(named: Record | Alias) -> str:
+    lines = _comment(named.description)
+    if isinstance(named, Alias):
+        code = after(f"export type {named.name} = ", _type((named.variant,)))
+        return "\n".join([*lines, _lay_out(code, end=";")])
+
+    lines.append(
+        f"export type {named.name} = {{" if named.cases else f"export interface {named.name} {{"
+    )
+    for field in named.fields:
+        lines += _comment(field.description, _INDENT, _tags(field))
+        lines.append(_lay_out(_member(field.wire, field.shape, field.required), _INDENT, ";"))
+    if named.extras or not named.fields:
+        lines.append(_lay_out(after("[key: string]: ", _index_type(named)), _INDENT, ";"))
+    closing = "}"
+    for group in named.cases:
+        lines.append(f"{closing} & (")
+        lines += (_lay_out(after("| ", _case(case)), _INDENT) for case in group)
+        closing = ")"
+    return "\n".join([*lines, closing + ";" * bool(named.cases)])
+
+
+def _tags(field: Field) -> list[str]:
+    default = (
+        [f"@default {json.dumps(field.default.value, ensure_ascii=False)}"] if field.default else []
+    )
+    return default + ["@deprecated"] * field.deprecated
+
+
+def _member(wire: str, shape: Shape, required: bool) -> Code:
+    parts = _parts(shape)
+    if wire in _INHERITED and not required and shape != ANY:
+        parts = [*(parts if shape else []), f"Object[{_string(wire)}]"]
+    return after(f"{_key(wire)}{'' if required else '?'}: ", one_of(parts))
+
+
+def _index_type(record: Record) -> Code:
+    """An index signature has to admit the declared properties too."""
+    shape = union(record.extras, *(field.shape for field in record.fields))
+    optional = [field.wire for field in record.fields if not field.required]
+    if shape == ANY or not optional:
+        return _type(shape)
+    inherited = (f"Object[{_string(wire)}]" for wire in optional if wire in _INHERITED)
+    return one_of([*_parts(shape), *inherited, "undefined"])
+
+
+def _case(case: Case) -> Code:
+    members = (_member(each.wire, each.shape, each.required) for each in case)
+    return Group("{", members, "}", spaced=True, separator=";")
+
+
+def _type(shape: Shape) -> Code:
+    return one_of(_parts(shape))
+
+
+def _parts(shape: Shape) -> list[Code]:
+    return [part for variant in shape for part in _variant(variant)] or ["never"]
+
+
+def _variant(variant: Variant) -> list[Code]:
+    match variant:
+        case Scalar(kind):
+            return [_SCALARS.get(kind, "string")]
+        case Literals(_, listed):
+            return [_value(v) if isinstance(v, str) or abs(v) < 1e308 else "number" for v in listed]
+        case Array():
+            return [_array(variant)]
+        case Map(values):
+            return [
+                Group(
+                    "{", [after("[key: string]: ", _type(values))], "}", spaced=True, separator=";"
+                )
+            ]
+        case Named(name):
+            return [name]
+    return ["unknown"]
+
+
+def _array(array: Array) -> Code:
+    def element(shape: Shape) -> str:
+        code = _type(shape)
+        return f"({code})" if isinstance(code, Union) else str(code)
+
+    # Repeating a nested tuple would multiply the text at each level.
+    is_flat = not any(isinstance(each, Array | Map) for each in array.rest)
+    repeats = min(array.min_items - len(array.prefix), _MOST_REPEATED_ITEMS) if is_flat else 0
+    fixed = [*array.prefix, *([array.rest] * repeats if array.rest else [])]
+    if array.rest and not fixed:
+        return f"{element(array.rest)}[]"
+    parts = [_type(s) if i < array.min_items else f"{element(s)}?" for i, s in enumerate(fixed)]
+    return Group("[", [*parts, f"...{element(array.rest)}[]"] if array.rest else parts, "]")
+
+
+def _visible(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else f"\\u{{{ord(c):x}}}" for c in text)
+
+
+def _string(text: str) -> str:
+    return _visible(json.dumps(text, ensure_ascii=False))
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z_$][A-Za-z0-9_$]*", name) else _string(name)
+
+
+def _value(value: Any) -> Code:
+    if isinstance(value, Mapping):
+        # Written plainly, __proto__ would set the prototype instead of a property.
+        keys = ('["__proto__"]' if name == "__proto__" else _key(name) for name in value)
+        pairs = zip(keys, value.values(), strict=True)
+        return Group(
+            "{", (after(f"{key}: ", _value(each)) for key, each in pairs), "}", spaced=True
+        )
+    if isinstance(value, list):
+        return Group("[", map(_value, value), "]")
+    return _string(value) if isinstance(value, str) else json.dumps(value)
+
+
+def _comment(text: str | None, indent: str = "", tags: list[str] | None = None) -> list[str]:
+    body = wrap(prose(text), WIDTH - len(indent) - 3) if prose(text) else []
+    # Even in a comment, these would end it or be obeyed by the compiler.
+    body = [re.sub(r"@(?=ts-|internal|jsx)", r"\\@", line) for line in body + (tags or [])]
+    body = [_visible(line).replace("*/", "*\\/") for line in body]
+    if len(body) == 1 and len(indent + body[0]) + 7 <= WIDTH:
+        return [f"{indent}/** {body[0]} */"]
+    lines = (f"{indent} * {line}".rstrip() for line in body)
+    return [f"{indent}/**", *lines, f"{indent} */"] if body else []

@@ -1,0 +1,90 @@
+"""Checks files of inputs, JSON or JSON Lines, against a job's model."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any, TextIO
+
+from jobshape.model import Model
+from jobshape.model._wire import too_large
+from pydantic import ValidationError
+
+from jobshape_gen.diagnostics import Diagnostic, Refused, quote, refuse
+from jobshape_gen.load.json_syntax import parse_json
+
+# Indentation and escapes make a file longer than the compact JSON that the limit is about.
+_TEXT_PER_BYTE = 16
+
+
+def check_file(model: type[Model], name: str) -> Iterator[list[Diagnostic]]:
+    """What is wrong with each input, one at a time. The name `-` is standard input."""
+    label = "<stdin>" if name == "-" else name
+    limit = model.__schema__.schema.max_input_bytes
+    is_empty = True
+    try:
+        stream: Any = sys.stdin.buffer if name == "-" else io.FileIO(name)
+        with io.BufferedReader(stream) as file:
+            text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]))
+            by_line = name.lower().endswith((".jsonl", ".ndjson"))
+            for line, source in _split(text, limit * _TEXT_PER_BYTE, by_line=by_line):
+                is_empty = False
+                found = _check(model, source, label, limit)
+                yield [replace(each, line=each.line + line - 1) for each in found]
+    except OSError as error:
+        yield refuse(label, f"cannot be read: {error.strerror}").diagnostics
+    except UnicodeError:
+        yield refuse(label, "is not valid Unicode text; save the file as UTF-8").diagnostics
+    else:
+        if is_empty:
+            yield refuse(label, "holds no input; write one JSON object, or one a line").diagnostics
+
+
+def _split(text: TextIO, longest: int, *, by_line: bool) -> Iterator[tuple[int, str | None]]:
+    """Each input and its first line, or None for one too long to read.
+
+    A file whose first line is a whole JSON value is JSON Lines, whatever its name.
+    """
+    for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
+        if len(line) > longest:
+            for rest in chain([line], iter(lambda: text.readline(longest), "")):
+                if rest.endswith("\n"):
+                    break
+            yield number, None
+        elif line.strip():
+            by_line = by_line or _is_whole(line)
+            whole = line.rstrip("\n") if by_line else line + text.read(longest)
+            yield number, whole if len(whole) <= longest else None
+            if not by_line:
+                return
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _check(model: type[Model], source: str | None, label: str, limit: int) -> list[Diagnostic]:
+    if source is None:
+        return refuse(label, too_large(limit).message).diagnostics
+    try:
+        parsed = parse_json(source, label)
+    except Refused as refused:
+        return refused.diagnostics
+    found = [replace(each, is_warning=True) for each in parsed.faults]  # The last key wins.
+    try:
+        model.model_validate(parsed.value)
+    except ValidationError as error:
+        for each in error.errors():
+            steps = (s if re.fullmatch(r"\w+", str(s)) else quote(s) for s in each["loc"])
+            message = ": ".join(filter(None, [".".join(map(str, steps)), each["msg"]]))
+            found.append(Diagnostic(label, *parsed.locate(each["loc"]), message))
+    return sorted(found)

@@ -1,0 +1,164 @@
+"""Rewrites a job's schema, in any draft and any number of files, as one plain 2020-12 document.
+
+The result has no `$id`, anchor or dynamic reference, so it means the same wherever it is
+embedded: in a model, in OpenAPI or in TypeScript.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, TypeAlias
+from urllib.parse import unquote
+
+from jobshape.model._schema import HOLD_MAP, OLDER_DRAFT
+
+from jobshape_gen.diagnostics import Refused
+from jobshape_gen.load.documents import Place
+from jobshape_gen.load.drafts import CONTAINERS, Draft, subschemas
+from jobshape_gen.load.references import REFERENCES, Graph, Subschema
+from jobshape_gen.names import ascii_name, numbered
+
+_RESOLVED = {
+    "$anchor", "$dynamicAnchor", "$id", "$recursiveAnchor", "$schema", "$vocabulary", "id",
+    "x-job", *CONTAINERS,
+}  # fmt: skip
+_MOST_COPIES = 200  # Of one definition, each under other dynamic anchors.
+
+Scope: TypeAlias = tuple[tuple[str, Place], ...]
+"""The outermost dynamic anchor of each name on the way to a subschema."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    document: dict[str, Any]
+    origins: list[tuple[dict[str, Any], Place]]  # Each schema object in it, and its source.
+
+
+def bundle(graph: Graph, root: Place) -> Bundle:
+    return _Bundler(graph, root).run()
+
+
+class _Bundler:
+    def __init__(self, graph: Graph, root: Place):
+        self._graph, self._root = graph, root
+        self._names: dict[tuple[Place, Scope], str] = {}
+        self._taken: set[str] = set()
+        self._copies: dict[Place, int] = {}
+        self._waiting: list[tuple[Place, Scope]] = []
+        self._written: list[tuple[dict[str, Any], Place, Scope]] = []
+
+    def run(self) -> Bundle:
+        body = self._convert(self._root, ())
+        definitions = {}
+        for key in self._waiting:  # Grows as definitions are converted.
+            definitions[self._names[key]] = self._convert(*key)
+        # A subschema that is both used in place and referred to is kept once, so it is one type.
+        for written, place, scope in self._written:
+            name = self._names.get((place, scope))
+            if name is not None and written is not definitions[name] and written is not body:
+                written.clear()
+                written["$ref"] = f"#/$defs/{name}"
+        return Bundle(
+            body | ({"$defs": definitions} if definitions else {}),
+            [(written, place) for written, place, _ in self._written],
+        )
+
+    def _enter(self, place: Place, scope: Scope) -> Scope:
+        anchors = self._graph.subschemas[place].resource.dynamic_anchors
+        return tuple(sorted((anchors | dict(scope)).items())) if anchors else scope
+
+    def _convert(self, place: Place, scope: Scope) -> Any:
+        subschema = self._graph.subschemas[place]
+        if isinstance(subschema.keywords, bool):
+            return subschema.keywords
+        scope = self._enter(place, scope)
+        schema: dict[str, Any] = {}
+        targets = []
+        for keyword, value in subschema.keywords.items():
+            if keyword in REFERENCES:
+                if keyword in subschema.references:
+                    targets.append(self._refer(self._target(subschema, keyword, scope), scope))
+                    schema["$ref"] = targets[0]
+            elif keyword not in _RESOLVED:
+                schema[keyword] = value.copy() if isinstance(value, dict | list) else value
+                for steps, _ in subschemas(keyword, value):
+                    converted = self._convert(place.below((keyword, *steps)), scope)
+                    if steps:
+                        schema[keyword][steps[0]] = converted
+                    else:
+                        schema[keyword] = converted
+        for target in targets[1:]:
+            schema.setdefault("allOf", []).append({"$ref": target})
+        _modernise(schema, subschema.resource.draft)
+        self._written.append((schema, place, scope))
+        return schema
+
+    def _target(self, source: Subschema, keyword: str, scope: Scope) -> Place:
+        assert isinstance(source.keywords, dict)
+        target = source.references[keyword]
+        name = unquote(source.keywords[keyword].partition("#")[2])
+        is_dynamic = self._graph.subschemas[target].resource.dynamic_anchors.get(name) == target
+        return dict(scope).get(name, target) if keyword != "$ref" and is_dynamic else target
+
+    def _refer(self, place: Place, scope: Scope) -> str:
+        key = place, self._enter(place, scope)
+        # Only then is the job's root, which must be an object, the same schema as its source.
+        if key == (self._root, self._enter(self._root, ())) and place.value.get("type") == "object":
+            return "#"
+        if key not in self._names:
+            self._copies[place] = self._copies.get(place, 0) + 1
+            if self._copies[place] > _MOST_COPIES:
+                message = f"this has more than the limit of {_MOST_COPIES} dynamic scopes; use $ref"
+                raise Refused(place.fault(message))
+            self._names[key] = numbered(_name_of(place), self._taken.__contains__)
+            self._taken.add(self._names[key])
+            self._waiting.append(key)
+        return f"#/$defs/{self._names[key]}"
+
+
+def _name_of(place: Place) -> str:
+    steps = place.steps
+    named = [
+        str(steps[i]) for i in range(1, len(steps)) if steps[i - 1] in {*HOLD_MAP, *CONTAINERS}
+    ]
+    stem = unquote(PurePosixPath(place.document.uri).name).partition(".")[0]
+    return ascii_name(named[-1] if named else str(steps[-1]) if steps else stem)
+
+
+def _modernise(schema: dict[str, Any], draft: Draft) -> None:
+    for name, needs in schema.pop("dependencies", {}).items():
+        keyword = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
+        if name in schema.setdefault(keyword, {}):
+            schema.setdefault("allOf", []).append({keyword: {name: needs}})
+        else:
+            schema[keyword][name] = needs
+
+    rest = schema.pop("additionalItems", None)
+    if isinstance(schema.get("items"), list):
+        if prefix := schema.pop("items"):
+            schema["prefixItems"] = prefix
+        if rest is not None:
+            schema["items"] = rest
+
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+
+    if draft.number == 19 and "contains" in schema:
+        # Before 2020-12, the items that `contains` matched still count as unevaluated.
+        counted = {
+            k: schema.pop(k) for k in ("contains", "minContains", "maxContains") if k in schema
+        }
+        schema.setdefault("allOf", []).append({"not": {"not": counted}})
+
+    older = {}
+    types = schema.get("type", [])
+    if draft.number == 4 and "integer" in types and "number" not in types:
+        older["type"] = types
+    if draft.number == 7:
+        older = {
+            key: schema[key] for key in ("contentEncoding", "contentMediaType") if key in schema
+        }
+    if older:
+        schema[OLDER_DRAFT] = {"$schema": draft.uri, **older}

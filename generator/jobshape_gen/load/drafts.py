@@ -1,0 +1,97 @@
+"""The JSON Schema drafts, and which keywords each one has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jsonschema_rs
+from jobshape.model._faults import Path as Steps
+from jobshape.model._schema import HOLD_LIST, HOLD_MAP, HOLD_ONE
+
+# They assert nothing, so they are honoured in every draft, and beside a $ref too.
+ANNOTATIONS = frozenset({
+    "$comment", "default", "deprecated", "description", "examples", "readOnly", "title",
+    "writeOnly",
+})  # fmt: skip
+CONTAINERS = frozenset({"$defs", "definitions"})
+
+_IN_4 = frozenset({
+    "$ref", "$schema", "additionalItems", "additionalProperties", "allOf", "anyOf",
+    "dependencies", "enum", "exclusiveMaximum", "exclusiveMinimum", "format", "id", "items",
+    "maxItems", "maxLength", "maxProperties", "maximum", "minItems", "minLength", "minProperties",
+    "minimum", "multipleOf", "not", "oneOf", "pattern", "patternProperties", "properties",
+    "required", "type", "uniqueItems",
+}) | ANNOTATIONS | CONTAINERS  # fmt: skip
+_IN_6 = _IN_4 - {"id"} | {"$id", "const", "contains", "propertyNames"}
+_IN_7 = _IN_6 | {"contentEncoding", "contentMediaType", "else", "if", "then"}
+_IN_2019 = _IN_7 | {
+    "$anchor", "$recursiveAnchor", "$recursiveRef", "$vocabulary", "contentSchema",
+    "dependentRequired", "dependentSchemas", "maxContains", "minContains", "unevaluatedItems",
+    "unevaluatedProperties",
+}  # fmt: skip
+_IN_2020 = _IN_2019 - {"$recursiveAnchor", "$recursiveRef", "additionalItems"} | {
+    "$dynamicAnchor", "$dynamicRef", "prefixItems",
+}  # fmt: skip
+KEYWORDS = _IN_4 | _IN_2019 | _IN_2020
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    name: str
+    number: int  # As jsonschema-rs counts them.
+    uri: str
+    keywords: frozenset[str]
+
+    @property
+    def id_keyword(self) -> str:
+        return "id" if self.number == 4 else "$id"
+
+    @property
+    def ref_stands_alone(self) -> bool:
+        return self.number <= 7
+
+    @cached_property
+    def formats(self) -> frozenset[str]:
+        """Those asserted. `uuid` always is, since it becomes a UUID."""
+        return frozenset(jsonschema_rs.known_formats(self.number)) | {"uuid"}
+
+    @cached_property
+    def metaschema(self) -> jsonschema_rs.Validator:
+        schema = {"$schema": self.uri, "$ref": self.uri}
+        return jsonschema_rs.validator_for(
+            schema, offline=True, validate_formats=False, mask="Input"
+        )
+
+
+LATEST = Draft("2020-12", 20, "https://json-schema.org/draft/2020-12/schema", _IN_2020)
+DRAFTS = (
+    Draft("draft 4", 4, "http://json-schema.org/draft-04/schema#", _IN_4),
+    Draft("draft 6", 6, "http://json-schema.org/draft-06/schema#", _IN_6),
+    Draft("draft 7", 7, "http://json-schema.org/draft-07/schema#", _IN_7),
+    Draft("2019-09", 19, "https://json-schema.org/draft/2019-09/schema", _IN_2019),
+    LATEST,
+)
+
+
+def draft_named(uri: object) -> Draft | None:
+    def plain(text: object) -> str:
+        return re.sub(r"^https?://|#$", "", str(text))
+
+    return next((draft for draft in DRAFTS if plain(draft.uri) == plain(uri)), None)
+
+
+def subschemas(keyword: str, value: Any) -> Iterator[tuple[Steps, Any]]:
+    """What a keyword of any draft holds in the place of schemas, by the steps from its value."""
+    if keyword in HOLD_LIST or (keyword == "items" and isinstance(value, list)):
+        if isinstance(value, list):
+            yield from (((index,), each) for index, each in enumerate(value))
+    elif keyword in HOLD_ONE or keyword == "additionalItems":
+        yield (), value
+    elif isinstance(value, dict) and keyword in {*HOLD_MAP, "definitions", "dependencies"}:
+        for name, each in value.items():
+            if keyword != "dependencies" or not isinstance(each, list):
+                yield (name,), each

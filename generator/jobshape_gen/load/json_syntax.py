@@ -1,0 +1,114 @@
+"""JSON, parsed by the standard library. The text is scanned for positions only on need."""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import cache
+from typing import Any
+
+from jobshape.model._faults import Path as Steps
+from jobshape.model._wire import MAX_DEPTH, MAX_DIGITS, within_limits
+from pydantic_core import to_json
+
+from jobshape_gen.diagnostics import Diagnostic, Refused
+from jobshape_gen.load.parsed import (
+    TOO_DEEP,
+    Parsed,
+    Position,
+    duplicate_key,
+    nearest,
+    scalar_fault,
+)
+
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],\n]|[^\s"{}\[\],:]+')
+
+
+def parse_json(text: str, label: str) -> Parsed:
+    has_duplicates = False
+
+    def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        nonlocal has_duplicates
+        built = dict(pairs)
+        has_duplicates |= len(built) < len(pairs)
+        return built
+
+    scan = cache(lambda: _scan(text, label))
+    try:
+        value = json.loads(text, object_pairs_hook=build)
+        compact = to_json(value)
+    except json.JSONDecodeError as error:
+        raise Refused(Diagnostic(label, error.lineno, error.colno, syntax_fault(error))) from None
+    except (RecursionError, ValueError):
+        raise Refused(*scan()[1], *scan()[2]) from None
+    suspect = b"NaN" in compact or b"Infinity" in compact
+    if (suspect or not within_limits([value], compact, len(compact))) and scan()[2]:
+        raise Refused(*scan()[1], *scan()[2])
+    return Parsed(
+        value, lambda steps: nearest(scan()[0], steps), scan()[1] if has_duplicates else []
+    )
+
+
+def syntax_fault(error: json.JSONDecodeError) -> str:
+    """The same words on every Python version, for the mistakes that people make most."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if (before.endswith(",") and after[:1] in ("}", "]")) or re.match(r",\s*[}\]]", after):
+        return "JSON allows no trailing comma; remove it"
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments; remove this one"
+    if after.startswith(("'", "\u201c", "\u201d", "\u2018")):
+        return 'JSON text goes in straight double quotes (")'
+    if not after:
+        return "the JSON ends too early; close each open bracket"
+    if after[0].isspace() and not after[0].isascii():
+        return f"U+{ord(after[0]):04X} is not white space in JSON; replace it with a plain space"
+    return f"invalid JSON: {error.msg.removesuffix(' at').lower()}; correct the syntax here"
+
+
+def _scan(
+    text: str, label: str
+) -> tuple[dict[Steps, Position], list[Diagnostic], list[Diagnostic]]:
+    """Each member's position, the duplicate keys, and the faults that leave no usable value."""
+    positions: dict[Steps, Position] = {}
+    duplicates, faults = [], []
+    path: list[str | int] = []
+    keys: list[dict[str, Position] | None] = []  # For each open object; None for an array.
+    line, line_start, wants_key = 1, 0, False
+    for match in _TOKEN.finditer(text):
+        token, here = match[0], (line, match.start() - line_start + 1)
+        if token == "\n":
+            line, line_start = line + 1, match.end()
+        elif token in "}]":
+            del path[-1:], keys[-1:]
+        elif token == ",":
+            wants_key = keys[-1] is not None
+            if not wants_key:
+                path[-1] = int(path[-1]) + 1
+        elif wants_key and (seen := keys[-1]) is not None:
+            path[-1] = key = json.loads(token)
+            if key in seen:
+                duplicates.append(Diagnostic(label, *here, duplicate_key(key, seen[key])))
+            if message := scalar_fault(key):
+                faults.append(Diagnostic(label, *here, message))
+            seen.setdefault(key, here)
+            positions[tuple(path)], wants_key = here, False
+        else:
+            if not keys or keys[-1] is None:
+                positions[tuple(path)] = here
+            if token in "{[":
+                if len(path) == MAX_DEPTH:
+                    faults.append(Diagnostic(label, *here, TOO_DEEP))
+                    break
+                wants_key = token == "{"
+                path.append(0)
+                keys.append({} if wants_key else None)
+            elif message := _token_fault(token):
+                faults.append(Diagnostic(label, *here, message))
+    return positions, duplicates, faults
+
+
+def _token_fault(token: str) -> str | None:
+    try:
+        return scalar_fault(json.loads(token))
+    except ValueError:
+        return f"this number is past the limit of {MAX_DIGITS} digits; shorten it"

@@ -1,0 +1,114 @@
+"""YAML 1.2 as JSON values: `no` and dates stay text, and keys are always text."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from typing import Any
+
+from jobshape.model._faults import Path as Steps
+from jobshape.model._wire import MAX_DEPTH
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from jobshape_gen.diagnostics import Diagnostic, Refused, refuse
+from jobshape_gen.load.parsed import (
+    MAX_SCHEMA_BYTES,
+    TOO_DEEP,
+    Parsed,
+    Position,
+    duplicate_key,
+    nearest,
+    scalar_fault,
+)
+
+_TAG = "tag:yaml.org,2002:"
+_CONSTRUCTED = {_TAG + name for name in ("null", "bool", "int", "float")}
+_TEXT = {_TAG + name for name in ("str", "timestamp", "value", "merge")}
+
+
+def parse_yaml(text: str, label: str) -> Parsed:
+    # YAML forbids tabs as indentation, but where nothing else indents they have one meaning.
+    if not re.search(r"^ +[^\s#]", text, re.MULTILINE):
+        text = re.sub(r"^\t+", lambda tabs: "  " * len(tabs[0]), text, flags=re.MULTILINE)
+    yaml = YAML(typ="safe", pure=True)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Reusing an anchor's name is legal.
+            root = yaml.compose(text)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark
+        message = f"invalid YAML: {error.problem}; correct the syntax here"
+        if "'\\t'" in str(error.problem):
+            message = "YAML cannot mix tabs with spaces here; replace the tab with spaces"
+        raise Refused(Diagnostic(label, mark.line + 1, mark.column + 1, message)) from None
+    except (YAMLError, ValueError, AssertionError) as error:
+        raise refuse(label, f"invalid YAML: {str(error).splitlines()[0]}; correct it") from None
+    except RecursionError:
+        raise refuse(label, TOO_DEEP) from None
+    reader = _Reader(yaml, label)
+    value = None if root is None else reader.read(root, ())
+    return Parsed(value, lambda steps: nearest(reader.positions, steps), reader.faults)
+
+
+def _position(node: Node) -> Position:
+    return node.start_mark.line + 1, node.start_mark.column + 1
+
+
+class _Reader:
+    def __init__(self, yaml: YAML, label: str):
+        self._yaml, self._label = yaml, label
+        self._size = 0  # As JSON, which aliases can make far larger than the file.
+        self.positions: dict[Steps, Position] = {}
+        self.faults: list[Diagnostic] = []
+
+    def _refuse(self, node: Node, message: str) -> Refused:
+        return Refused(*self.faults, Diagnostic(self._label, *_position(node), message))
+
+    def read(self, node: Node, steps: Steps, merges: int = 0) -> Any:
+        self.positions.setdefault(steps, _position(node))
+        self._size += 3 + (len(node.value) if isinstance(node, ScalarNode) else 0)
+        if self._size > MAX_SCHEMA_BYTES:
+            raise self._refuse(node, "aliases expand the schema past the limit of 5 MB; use $ref")
+        if isinstance(node, ScalarNode):
+            return self._scalar(node, constructed=node.tag in _CONSTRUCTED)
+        if len(steps) + merges >= MAX_DEPTH:
+            raise self._refuse(node, TOO_DEEP)
+        if isinstance(node, SequenceNode):
+            return [self.read(item, (*steps, index)) for index, item in enumerate(node.value)]
+
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        seen: dict[str, Position] = {}
+        for key_node, value_node in node.value:
+            if not isinstance(key_node, ScalarNode):
+                raise self._refuse(key_node, "a key must be text; put it in quotes")
+            if key_node.tag == _TAG + "merge":
+                sources = value_node.value if isinstance(value_node, SequenceNode) else [value_node]
+                if not all(isinstance(source, MappingNode) for source in sources):
+                    raise self._refuse(key_node, "<< merges only mappings; give it an alias of one")
+                for source in sources:
+                    merged = self.read(source, steps, merges + 1) | merged
+                continue
+            key, here = self._scalar(key_node, constructed=False), _position(key_node)
+            if key in seen:
+                self.faults.append(Diagnostic(self._label, *here, duplicate_key(key, seen[key])))
+            seen.setdefault(key, here)
+            self.positions[(*steps, key)] = here
+            own[key] = self.read(value_node, (*steps, key))
+        return merged | own
+
+    def _scalar(self, node: ScalarNode, *, constructed: bool) -> Any:
+        if node.tag not in _CONSTRUCTED | _TEXT:
+            raise self._refuse(node, f"JSON has no {node.tag} values; remove the tag")
+        try:
+            if constructed:
+                value = self._yaml.constructor.construct_object(node)
+            else:  # Joins a surrogate pair written as two escapes, as JSON does.
+                pairs = node.value.encode("utf-16", "surrogatepass")
+                value = pairs.decode("utf-16", "surrogatepass")
+        except (ValueError, KeyError, IndexError):
+            raise self._refuse(node, "this value cannot be read; put it in quotes") from None
+        if message := scalar_fault(value):
+            raise self._refuse(node, message)
+        return value

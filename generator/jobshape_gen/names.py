@@ -1,0 +1,135 @@
+"""Names from users' text that are safe in Python, SQL, TypeScript and OpenAPI."""
+
+from __future__ import annotations
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+
+from jobshape.table import fit_identifier
+
+# Spelled out rather than read from Pydantic, so that output does not depend on its version.
+MODEL_ATTRIBUTES = frozenset({
+    "construct", "copy", "dict", "from_orm", "json", "model_computed_fields", "model_config",
+    "model_construct", "model_copy", "model_dump", "model_dump_json", "model_extra",
+    "model_fields", "model_fields_set", "model_json_schema", "model_parametrized_name",
+    "model_post_init", "model_rebuild", "model_validate", "model_validate_json",
+    "model_validate_strings", "mro", "parse_file", "parse_obj", "parse_raw", "register", "schema",
+    "schema_json", "update_forward_refs", "validate", "with_defaults",
+})  # fmt: skip
+_SYSTEM_COLUMNS = frozenset({"cmax", "cmin", "ctid", "oid", "rowid", "tableoid", "xmax", "xmin"})
+
+# What generated modules import, or their languages define.
+RESERVED_TYPES = frozenset({
+    "Annotated", "Any", "Array", "ClassVar", "False", "Field", "Literal", "Model", "Never", "None",
+    "Nullable", "Object", "SCHEMA", "True", "TypeAlias", "TypeAliasType", "UUID", "WriteOnly",
+})  # fmt: skip
+
+
+def _words(text: str) -> list[str]:
+    # Python folds identifiers by NFKC, so names that fold together must be seen to clash.
+    folded = unicodedata.normalize("NFKC", text)
+    return "".join(c if c != "_" and f"a{c}".isidentifier() else " " for c in folded).split()
+
+
+def snake(text: str) -> str:
+    """May be empty, or start with a digit."""
+    letters = []
+    for word in _words(text):
+        for index, letter in enumerate(word):
+            before, after = word[index - 1 : index], word[index + 1 :]
+            ends_acronym = before.isupper() and after[:1].islower() and not _is_plural(after)
+            if index == 0 or (letter.isupper() and (ends_acronym or not before.isupper())):
+                letters.append("_")
+            letters.append(letter)
+    return unicodedata.normalize("NFKC", "".join(letters[1:]).lower())
+
+
+def _is_plural(rest: str) -> bool:
+    """As in `userIDs`."""
+    return rest[0] == "s" and not rest[1:2].islower()
+
+
+def pascal(text: str) -> str:
+    """Starts with an ASCII capital, which no attribute does, so that none shadows a type."""
+    name = unicodedata.normalize("NFKC", "".join(w[0].upper() + w[1:] for w in _words(text)))
+    return name if re.match("[A-Z]", name) else f"Type{name}"
+
+
+def ascii_name(text: str) -> str:
+    """For `$defs` and OpenAPI components: needs no escaping in a pointer."""
+    plain = unicodedata.normalize("NFKD", pascal(text))
+    return "".join(
+        c if c.isascii() else f"U{ord(c):04X}" for c in plain if not unicodedata.combining(c)
+    )
+
+
+def numbered(name: str, taken: Callable[[str], bool], separator: str = "") -> str:
+    candidate, number = name, 1
+    while taken(candidate):
+        number += 1
+        candidate = f"{name.rstrip('_')}{separator}{number}"
+    return candidate
+
+
+def _identifier(text: str, prefix: str) -> str:
+    name = snake(text)
+    return name if name.isidentifier() else f"{prefix}_{name}"
+
+
+def attribute_names(wires: Iterable[str]) -> dict[str, str]:
+    def attribute(wire: str) -> str:
+        name = _identifier(wire, "field")
+        return f"{name}_" if keyword.iskeyword(name) or name in MODEL_ATTRIBUTES else name
+
+    return _distinct(wires, attribute, lambda name: name)
+
+
+def column_names(wires: Iterable[str]) -> dict[str, str]:
+    def column(wire: str) -> str:
+        name = _identifier(wire, "field")
+        return f"{name}_" if name in _SYSTEM_COLUMNS else name
+
+    return _distinct(wires, column, fit_identifier)
+
+
+def _distinct(
+    wires: Iterable[str], wish: Callable[[str], str], fit: Callable[[str], str]
+) -> dict[str, str]:
+    """A property already spelled as its name keeps it, and the order of properties is no matter.
+
+    No name is another property's wire name, so a constructor's keyword is never ambiguous.
+    """
+    wished = {wire: wish(wire) for wire in wires}
+    names: dict[str, str] = {}
+    taken: set[str] = set()
+    for wire in sorted(wished, key=lambda wire: (wished[wire] != wire, wire)):
+
+        def clashes(name: str, wire: str = wire) -> bool:
+            return fit(name).casefold() in taken or (name != wire and name in wished)
+
+        names[wire] = fit(numbered(wished[wire], clashes, "_"))
+        taken.add(names[wire].casefold())
+    return names
+
+
+def job_name(file_name: str) -> str:
+    return snake(file_name.partition(".")[0])
+
+
+def module_name(job: str) -> str:
+    """Also the job's variable in jobs.py, where `int` and `str` are needed as types."""
+    name = _identifier(job, "job")
+    return f"{name}_" if keyword.iskeyword(name) or name in ("jobs", "int", "str") else name
+
+
+def input_name(job: str) -> str:
+    name = pascal(job)
+    return f"{name if job[0].isascii() and job[0].isalpha() else pascal(f'job {job}')}Input"
+
+
+def table_name(job: str, version: int) -> str:
+    name = _identifier(job, "job")
+    reserved = f"{name}_".startswith("sqlite_")
+    return fit_identifier(f"job_{name}" if reserved else name, f"_v{version}")

@@ -1,0 +1,133 @@
+"""Compares rendered files with those on disk, and brings the disk up to date all at once."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from glob import escape
+from pathlib import Path, PurePosixPath
+from secrets import token_hex
+
+from jobshape_gen.diagnostics import Diagnostic, Refused, refuse
+from jobshape_gen.settings import Settings, shown
+from jobshape_gen.stamp import SUFFIXES, is_stamped
+
+
+@dataclass(frozen=True)
+class Change:
+    path: Path
+    old: str | None  # None if there is no file yet.
+    new: str | None  # None for an orphan.
+    obstacle: str | None = None  # Why jobshape may not make it.
+
+    def diff(self) -> str:
+        name = shown(self.path)
+        lines = difflib.unified_diff(
+            _lines(self.old),
+            _lines(self.new),
+            "/dev/null" if self.old is None else name,
+            "/dev/null" if self.new is None else f"{name} (from the schema)",
+        )
+        return "".join(
+            line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+            for line in lines
+        )
+
+
+def _lines(text: str | None) -> list[str]:
+    return (text or "").splitlines(keepends=True)
+
+
+def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list[Change]:
+    def locate(path: PurePosixPath) -> Path:
+        return Path(os.path.normpath(settings.root / path))
+
+    wanted = {locate(path): text for path, text in files.items()}
+    folders = {locate(settings.out), locate(settings.typescript_folder)}
+    ours = {path for folder in folders for path in _stamped_files(folder)}
+    changes = [Change(path, _read(path), None) for path in ours - wanted.keys()]
+    for path, text in wanted.items():
+        if path in ours:
+            if (old := _read(path)) != text:
+                changes.append(Change(path, old, text))
+        elif not os.path.lexists(path):
+            changes.append(Change(path, None, text))
+        elif not (path.name == "__init__.py" and path.parent in folders and path.is_file()):
+            # The user's own __init__.py makes the folder a package just as well as ours.
+            obstacle = (
+                "jobshape did not write this and will not replace it; move it, or change `out`"
+            )
+            changes.append(Change(path, _read(path) if path.is_file() else "", text, obstacle))
+    return sorted(changes, key=lambda change: change.path)
+
+
+def _stamped_files(folder: Path) -> Iterator[Path]:
+    for path in (*folder.glob("*"), *folder.glob("*/*")):
+        if path.suffix in SUFFIXES and is_stamped(
+            path, PurePosixPath(path.relative_to(folder).as_posix())
+        ):
+            yield path
+
+
+def _read(path: Path) -> str:
+    """Line endings do not count: git may have changed them on checkout."""
+    return path.read_text(encoding="utf-8", errors="replace")
+
+
+def apply_changes(changes: list[Change]) -> None:
+    """New files are staged and old ones set aside, so that any failure can be undone."""
+    obstacles = [Diagnostic(shown(c.path), 1, 1, c.obstacle) for c in changes if c.obstacle]
+    if obstacles:
+        raise Refused(*obstacles)
+    run = token_hex(4)
+
+    def beside(path: Path, purpose: str) -> Path:
+        return path.with_name(f".{path.name}.{run}.{purpose}")
+
+    with ExitStack() as undo:
+        try:
+            for change in changes:
+                if change.new is not None:
+                    _make_folders(change.path.parent, undo)
+                    undo.callback(_discard, beside(change.path, "new"))
+                    beside(change.path, "new").write_bytes(change.new.encode())
+            for change in changes:
+                if change.old is not None:
+                    change.path.replace(beside(change.path, "old"))
+                    undo.callback(beside(change.path, "old").replace, change.path)
+                if change.new is not None:
+                    beside(change.path, "new").replace(change.path)
+                    undo.callback(_discard, change.path)
+        except OSError as error:
+            message = f"cannot be written: {error.strerror}; nothing was changed"
+            raise refuse(shown(change.path), message) from None
+        undo.pop_all()
+    for change in changes:
+        _discard(beside(change.path, "old"))
+        _discard_bytecode(change.path)
+    for folder in {change.path.parent for change in changes if change.new is None}:
+        for empty in (folder / "__pycache__", folder):
+            with suppress(OSError):
+                empty.rmdir()
+
+
+def _make_folders(folder: Path, undo: ExitStack) -> None:
+    for each in (*reversed(folder.parents), folder):
+        if not each.is_dir():
+            each.mkdir()
+            undo.callback(each.rmdir)
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _discard_bytecode(path: Path) -> None:
+    """Python would trust it after a change of the same size within the same second."""
+    if path.suffix == ".py":
+        for compiled in path.parent.glob(f"__pycache__/{escape(path.stem)}.*.pyc"):
+            _discard(compiled)

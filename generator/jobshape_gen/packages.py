@@ -1,0 +1,38 @@
+"""Imports a generated package from a folder, whatever else is installed under its name."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+
+from jobshape_gen.output import apply_changes, find_changes
+from jobshape_gen.project import Project, render
+from jobshape_gen.settings import Settings
+
+_NUMBERS = count()
+
+
+def open_package(folder: Path) -> Callable[[str], ModuleType]:
+    """Returns a function that imports its modules by their relative names, such as "jobs"."""
+    spec = ModuleSpec(f"_jobshape_generated_{next(_NUMBERS)}", None, is_package=True)
+    spec.submodule_search_locations = [str(folder)]
+    sys.modules[spec.name] = module_from_spec(spec)
+    return lambda name: import_module(f"{spec.name}.{name}")
+
+
+@contextmanager
+def generated_aside(project: Project) -> Iterator[Settings]:
+    """The project's output in a temporary folder, with the settings that find it there."""
+    with TemporaryDirectory() as folder:
+        settings = Settings(Path(folder))
+        apply_changes(find_changes(settings, render(replace(project, settings=settings))))
+        yield settings

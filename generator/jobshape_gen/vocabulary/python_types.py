@@ -1,0 +1,45 @@
+"""A generated model's annotations, as text and as kinds of JSON value."""
+
+from __future__ import annotations
+
+import json
+from datetime import date, datetime
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Never, Union, get_args, get_origin
+from uuid import UUID
+
+from jobshape.model._members import meaning_of
+from typing_extensions import TypeAliasType
+
+_KINDS = {
+    str: "string", date: "string", datetime: "string", UUID: "string", int: "number",
+    float: "number", bool: "boolean", NoneType: "null", list: "array", Any: "any",
+}  # fmt: skip
+
+
+def show(annotation: Any) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return show(arguments[0])
+    if origin in (Union, UnionType):
+        # Python's cache of unions can hand back another order than was written.
+        return " | ".join(sorted(map(show, arguments), key=lambda text: (text == "None", text)))
+    if origin is Literal:
+        values = (
+            json.dumps(v, ensure_ascii=False) if isinstance(v, str) else repr(v) for v in arguments
+        )
+        return f"Literal[{', '.join(sorted(values))}]"
+    if origin is not None:
+        return f"{origin.__name__}[{', '.join(map(show, arguments))}]"
+    return "None" if annotation in (None, NoneType) else str(annotation.__name__)
+
+
+def kinds(annotation: Any) -> set[str]:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if isinstance(annotation, TypeAliasType):
+        return kinds(meaning_of(annotation))
+    if origin in (Union, UnionType):
+        return {kind for each in arguments for kind in kinds(each)}
+    if origin is Literal:
+        return {_KINDS[type(each)] for each in arguments}
+    return set() if annotation is Never else {_KINDS.get(origin or annotation, "object")}

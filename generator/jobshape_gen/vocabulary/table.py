@@ -1,0 +1,173 @@
+"""One line for each field, given only if all the artefacts agree on it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from jobshape import Job
+from jobshape.model._members import Member, members_of, models_within
+from jobshape.model._schema import retarget
+from jobshape.table import Column, create_statements
+from jobshape.table._definition import DIALECTS
+
+from jobshape_gen.describe.columns import MOST_COLUMNS
+from jobshape_gen.diagnostics import printable
+from jobshape_gen.names import ascii_name, module_name
+from jobshape_gen.packages import open_package
+from jobshape_gen.settings import Settings
+from jobshape_gen.vocabulary import python_types, typescript_types
+from jobshape_gen.vocabulary.typescript_types import Declarations
+
+_HEADINGS = ("field", "required", "default", "Python", "column", "TypeScript")
+# Fixed, so that a long entry moves no other line in a diff.
+_WIDTHS = (22, 8, 11, 36, 34, 0)
+_COLUMN_KINDS = {
+    "integer": "number",
+    "wide integer": "number",
+    "number": "number",
+    "boolean": "boolean",
+}
+
+
+class Vocabularies:
+    """Imports a project's generated package once, for all of its jobs."""
+
+    def __init__(self, settings: Settings):
+        self._out = settings.root / settings.out
+        self._typescript = settings.root / settings.typescript_folder
+        self._jobs = open_package(self._out)("jobs")
+        self._components = json.loads(_read(self._out / "openapi.json"))["components"]["schemas"]
+
+    def of(self, name: str) -> str:
+        """Raises AssertionError where the models, table, DDL, OpenAPI and TypeScript disagree."""
+        module = module_name(name)
+        job: Job[Any, Any] | None = getattr(self._jobs, module, None)
+        if job is None:
+            raise AssertionError(f"{name} is not in jobs.py. Run `jobshape generate`.")
+        typescript = Declarations(_read(self._typescript / module / "types.ts"))
+        columns = {column.property_name: column for column in job.storage.columns}
+        component = self._components.get(ascii_name(job.model.__name__))
+        disagreements = [
+            *_ddl_disagreements(job.storage.table, self._out / module),
+            *_root_disagreements(job, columns, component),
+            *_typescript_disagreements(job, typescript),
+        ]
+        if disagreements:
+            raise AssertionError(f"{name}: {'; '.join(disagreements)}. Run `jobshape generate`.")
+
+        facts = {
+            "job": f"{job.name}, version {job.version}",
+            "model": job.model.__name__,
+            "table": job.storage.table.name,
+            "targets": job.targets,
+            "coalesce": job.coalesce,
+        }
+        rows = [_HEADINGS, *_rows(job, columns, typescript)]
+        lines = [
+            *(f"{label}: {value}" for label, value in facts.items() if value),
+            *(f"index: {', '.join(index)}" for index in job.storage.indexes),
+            "",
+            *("  ".join(map(str.ljust, row, _WIDTHS)) for row in rows),
+            *(
+                f"type {k} = {typescript_types.show(v)}"
+                for k, v in sorted(typescript.aliases.items())
+            ),
+        ]
+        return "".join(printable(line) + "\n" for line in lines)
+
+
+def _rows(
+    job: Job[Any, Any], columns: dict[str, Column], typescript: Declarations
+) -> Iterator[tuple[str, ...]]:
+    for model in sorted(models_within(job.model), key=lambda m: (m is not job.model, m.__name__)):
+        members = members_of(model)
+        prefix = "" if model is job.model else f"{model.__name__}."
+        for wire, member in members.by_wire.items():
+            yield (
+                prefix + wire,
+                "yes" if member.required else "no",
+                json.dumps(member.default, ensure_ascii=False) if member.has_default else "-",
+                _python(member),
+                "-" if prefix else _column(columns.get(wire), job.storage.table),
+                typescript_types.show(typescript.objects[model.__name__][wire].type),
+            )
+        if members.extras is not None:
+            extras = python_types.show(members.extras)
+            yield f"{prefix}(any other)", "no", "-", extras, "-" if prefix else "_rest", "-"
+
+
+def _typescript_disagreements(job: Job[Any, Any], typescript: Declarations) -> Iterator[str]:
+    for model in models_within(job.model):
+        members, properties = members_of(model).by_wire, typescript.objects.get(model.__name__, {})
+        in_python = {wire: (each.required, _kinds(each)) for wire, each in members.items()}
+        in_typescript = {
+            wire: (each.required, typescript.kinds(each.type)) for wire, each in properties.items()
+        }
+        for wire in in_python | in_typescript:
+            if in_python.get(wire) != in_typescript.get(wire):
+                yield f"{model.__name__}.{wire} differs between models.py and types.ts"
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
+
+
+def _kinds(member: Member) -> set[str]:
+    return python_types.kinds(member.annotation) - (set() if member.nullable else {"null"})
+
+
+def _python(member: Member) -> str:
+    attribute = "" if member.attribute == member.wire else f"{member.attribute}: "
+    return attribute + python_types.show(member.annotation) + " (writeOnly)" * member.secret
+
+
+def _column(column: Column | None, table: sa.Table) -> str:
+    if column is None:
+        return "_rest"
+    dialect = sa.make_url("postgresql://").get_dialect()()
+    kind = table.c[column.name].type.compile(dialect).replace(" WITH TIME ZONE", "TZ")
+    return f"{column.name} {kind}{' NOT NULL' * column.not_null}"
+
+
+def _ddl_disagreements(table: sa.Table, folder: Path) -> Iterator[str]:
+    for dialect in DIALECTS:
+        ddl = _read(folder / f"{dialect}.sql")
+        if not all(statement in ddl for statement in create_statements(table, dialect)):
+            yield f"{dialect}.sql does not create the table of table.py"
+
+
+def _root_disagreements(
+    job: Job[Any, Any], columns: dict[str, Column], component: dict[str, Any] | None
+) -> Iterator[str]:
+    model: Any = job.model
+    members = members_of(model).by_wire
+    if columns.keys() - members.keys() or len(columns) != min(len(members), MOST_COLUMNS):
+        yield "models.py and table.py have different fields"
+    for wire in columns.keys() & members.keys():
+        column, kinds = columns[wire], _kinds(members[wire])
+        fits = column.kind == "json" or kinds - {"null"} == {
+            _COLUMN_KINDS.get(column.kind, "string")
+        }
+        if not fits or column.not_null != (members[wire].required and not members[wire].nullable):
+            yield f"{wire} differs between models.py and table.py"
+
+    if component is None:
+        yield f"openapi.json has no {job.model.__name__}"
+        return
+    declared, required = component.get("properties", {}), component.get("required", [])
+    if declared.keys() - members.keys() or any(
+        n not in members or not members[n].required for n in required
+    ):
+        yield "models.py and openapi.json have different fields"
+    source = job.model.__schema__.schema.document
+    if _without_references(source) != _without_references(component):
+        yield "schema.py and openapi.json have different schemas"
+
+
+def _without_references(schema: dict[str, Any]) -> Any:
+    own = {key: value for key, value in schema.items() if key not in ("$schema", "$defs")}
+    return retarget(own, lambda _: "")
