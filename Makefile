@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: help demo generate check accept test lint corpus bench pin
+
+help:  ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 10
+
+demo: generate  ## Generate, then validate inputs, store them in SQLite and read them back
+	$(BIN)/python -m examples.store_inputs
+
+generate: $(READY)  ## Rewrite generated/ from schema/
+	$(BIN)/jobshape generate
+
+check: $(READY)  ## Fail if generated/ is not what schema/ gives
+	$(BIN)/jobshape check
+
+accept: generate  ## Move the snapshots to the present output
+	$(BIN)/pytest -q --snapshot-update tests/test_job_vocabulary.py tests/test_cases.py
+
+test: $(READY)  ## Run the tests
+	$(BIN)/pytest
+
+lint: $(READY)  ## Run ruff, mypy and the import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+corpus: $(READY)  ## Check exactness on the JSON Lines files in CORPUS="a.jsonl b.jsonl"
+	$(BIN)/python tests/corpus.py $(CORPUS)
+
+bench: $(READY)  ## Measure speed and memory beside Pydantic and datamodel-codegen
+	$(BIN)/pip install --quiet -c requirements.txt -r benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks
+
+pin:  ## Rewrite requirements.txt from pyproject.toml; needs uv
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev pyproject.toml -o requirements.txt
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e .
+	touch $@

@@ -1,0 +1,66 @@
+"""A generated model beside the plain Pydantic model that one would write instead."""
+
+import json
+import timeit
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Literal
+from uuid import UUID
+
+from jobshape_gen.packages import generated_aside, open_package
+from jobshape_gen.project import load_project
+from jobshape_gen.settings import Settings
+from pydantic import AwareDatetime, BaseModel, Field
+
+from benchmarks.measure import Result, medians
+from benchmarks.schemas import ORDER, write_project
+
+CALLS = 2000
+INPUT = {
+    "id": "6f1c2a9e-3b7d-4c58-9a10-52e4d8b7c3f1",
+    "customer": "Example Stores",
+    "sku": "TEA-0042",
+    "quantity": 3,
+    "price": 4.75,
+    "currency": "EUR",
+    "express": True,
+    "placed_at": "2026-03-01T09:30:00Z",
+    "note": None,
+    "tags": ["gift", "fragile"],
+    "labels": {"channel": "web"},
+    "address": {"city": "Leeds", "postcode": "LS1 4AP"},
+}
+
+
+class Address(BaseModel, extra="forbid"):
+    city: str
+    postcode: str
+
+
+class Order(BaseModel, extra="forbid"):
+    id: UUID
+    customer: str = Field(min_length=1, max_length=64)
+    sku: str = Field(pattern="^[A-Z]{3}-[0-9]{4}$")
+    quantity: int = Field(ge=1, le=1000)
+    price: float = Field(gt=0)
+    currency: Literal["EUR", "GBP", "USD"]
+    express: bool = False
+    placed_at: AwareDatetime
+    note: str | None = None
+    tags: list[str] | None = Field(default=None, max_length=10)
+    labels: dict[str, str] | None = None
+    address: Address | None = None
+
+
+def run(folder: Path) -> Iterator[Result]:
+    project = load_project(Settings(write_project(folder / "order", {"order": ORDER})))
+    with generated_aside(project) as aside:
+        generated = open_package(aside.root / aside.out)("order.models").OrderInput
+    for method, data in (("model_validate", INPUT), ("model_validate_json", json.dumps(INPUT))):
+        timers = [
+            timeit.Timer(partial(getattr(model, method), data)) for model in (generated, Order)
+        ]
+        ours, plain = medians(*(partial(timer.timeit, CALLS) for timer in timers), rounds=51)
+        figures = f"{ours / CALLS * 1e6:.1f} us; plain Pydantic {plain / CALLS * 1e6:.1f} us"
+        yield Result(f"{method}, 12 fields", figures, ours / plain, 2.5)
