@@ -148,8 +148,6 @@ def _bound_integer(column: Column, terms: Terms, field: Field) -> Column:
         if limit is None:
             return None
         value = limit.value
-        if isinstance(value, float) and abs(value) >= 2**53:  # It may have been rounded inwards.
-            return sign * (int(value) + int(math.ulp(value)))
         return sign * (math.floor(value) if limit.inclusive else math.ceil(value) - 1)
 
     least, most = bound(-1), bound(1)

@@ -98,11 +98,11 @@ def _object_tree(source: Source, found: list[Diagnostic]) -> Tree:
     if not kinds:
         raise Refused(root.fault("the root accepts no input at all; remove the contradiction"))
     if kinds not in ({"object"}, set(KINDS)):
-        message = 'a job\'s input is an object; set "type": "object", and wrap other values in one'
-        fault = (root / "type").fault(f"the root is not only an object, but {message}")
+        problem = "allows more than objects" if "object" in kinds else "is not an object"
+        remedy = 'set "type": "object", and make any other value a property of it'
+        found.append((root / "type").fault(f"the root {problem}; {remedy}"))
         if "object" not in kinds:
-            raise Refused((root / "type").fault(f"the root is not an object, but {message}"))
-        found.append(fault)
+            raise Refused
     tree = Tree(document if document.get("type") == "object" else _typed(document))
     try:
         tree.schema.validator("#")

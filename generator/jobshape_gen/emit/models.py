@@ -174,13 +174,7 @@ class _Module:
         return call(self._use("Field"), default=literal(value), validate_default="True")
 
     def _type(self, shape: Shape) -> Code:
-        # Python has no literal for a float.
-        shape = union(
-            tuple(
-                Scalar("number") if isinstance(each, Literals) and each.kind == "number" else each
-                for each in shape
-            )
-        )
+        shape = union(tuple(map(_expressible, shape)))
         values = [value for each in shape if isinstance(each, Literals) for value in each.values]
         parts = [
             Group(f"{self._use('Literal')}[", map(literal, values), "]")
@@ -201,6 +195,16 @@ class _Module:
             case Named(name):
                 return name
         return self._use("Any")
+
+
+def _expressible(variant: Variant) -> Variant:
+    """Python has no literal type for a float, nor mypy for an integer beyond 64 bits."""
+    match variant:
+        case Literals("number"):
+            return Scalar("number")
+        case Literals("integer", values) if max(map(abs, values)) >= 2**63:
+            return Scalar("integer")
+    return variant
 
 
 def _isort_order(entry: tuple[str, str]) -> tuple[str, bool]:

@@ -38,7 +38,7 @@ def parse_json(text: str, label: str) -> Parsed:
         value = json.loads(text, object_pairs_hook=build)
         compact = to_json(value)
     except json.JSONDecodeError as error:
-        raise Refused(Diagnostic(label, error.lineno, error.colno, syntax_fault(error))) from None
+        raise Refused(_syntax_fault(error, label)) from None
     except (RecursionError, ValueError):
         raise Refused(*scan()[1], *scan()[2]) from None
     suspect = b"NaN" in compact or b"Infinity" in compact
@@ -49,11 +49,17 @@ def parse_json(text: str, label: str) -> Parsed:
     )
 
 
-def syntax_fault(error: json.JSONDecodeError) -> str:
-    """The same words on every Python version, for the mistakes that people make most."""
-    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
-    if (before.endswith(",") and after[:1] in ("}", "]")) or re.match(r",\s*[}\]]", after):
-        return "JSON allows no trailing comma; remove it"
+def _syntax_fault(error: json.JSONDecodeError, label: str) -> Diagnostic:
+    # Python versions differ on whether they point at a trailing comma, or past it.
+    start = len(error.doc[: error.pos].rstrip().removesuffix(","))
+    if comma := re.compile(r"\s*(,)\s*[}\]]").match(error.doc, start):
+        at = json.JSONDecodeError("", error.doc, comma.start(1))
+        return Diagnostic(label, at.lineno, at.colno, "JSON allows no trailing comma; remove it")
+    return Diagnostic(label, error.lineno, error.colno, _likely_cause(error))
+
+
+def _likely_cause(error: json.JSONDecodeError) -> str:
+    after = error.doc[error.pos :]
     if after.startswith(("//", "/*", "#")):
         return "JSON has no comments; remove this one"
     if after.startswith(("'", "\u201c", "\u201d", "\u2018")):

@@ -13,7 +13,9 @@ from pydantic_core import core_schema as core
 from jobshape.model import _json_schema
 from jobshape.model._defaults import read_default, write_defaults
 from jobshape.model._dump import serializer_for
+from jobshape.model._faults import Fault
 from jobshape.model._members import REDACTED, members_of
+from jobshape.model._refusal import refusal
 from jobshape.model._schema import Rules
 from jobshape.model._verdict import Reader
 from jobshape.model._wire import properties_of
@@ -89,7 +91,9 @@ class Model(BaseModel, frozen=True):
         member = members_of(cls).by_attribute.get(name)
         return value is None and member is not None and not member.nullable
 
-    if not TYPE_CHECKING:  # Type checkers would stop reporting misspelled attributes.
+    if (
+        not TYPE_CHECKING
+    ):  # Type checkers would stop reporting misspelled attributes and assignments.
         # Derived, so that nothing can disagree with `__dict__` about what is present.
         __pydantic_fields_set__ = property(
             lambda self: {*vars(self), *(self.__pydantic_extra__ or ())}, lambda self, value: None
@@ -98,6 +102,14 @@ class Model(BaseModel, frozen=True):
         def __getattr__(self, name):
             member = members_of(type(self)).by_attribute.get(name)
             return super().__getattr__(name) if member is None else read_default(member)
+
+        def __setattr__(self, name, value):
+            if name.startswith("_"):
+                return super().__setattr__(name, value)
+            # Pydantic's own error quotes the value, which may be a secret.
+            raise refusal(
+                type(self), [Fault((name,), "frozen_instance", "Instance is frozen")], None
+            )
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
         members = members_of(type(self))
@@ -130,7 +142,7 @@ class Model(BaseModel, frozen=True):
             return core.is_instance_schema(cls)
         return core.no_info_plain_validator_function(
             Reader(cls).read,
-            ref=f"{cls.__module__}.{cls.__qualname__}:{id(cls)}",
+            ref=_json_schema.core_ref_of(cls, cls.__schema__),
             serialization=serializer_for(cls),
         )
 

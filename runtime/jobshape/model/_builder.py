@@ -88,9 +88,11 @@ class _Plan:
         definitions: list[CoreSchema] = [_JSON_DEFINITION]
         while self._waiting:
             named, unsure = key = self._waiting.pop()
-            body = (
-                self._object(named) if is_model(named) else self._schema(meaning_of(named), unsure)
-            )
+            if is_model(named):
+                body = self._object(named)
+            else:  # Wrapped, since Pydantic's label for nested unions doubles at each alias.
+                meaning = self._schema(meaning_of(named), unsure)
+                body = core.no_info_wrap_validator_function(lambda value, go: go(value), meaning)
             definitions.append(core.chain_schema([body], ref=self._refs[key]))
         return SchemaValidator(core.definitions_schema(root, definitions)).validate_python
 

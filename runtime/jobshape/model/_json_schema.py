@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from pydantic import GetJsonSchemaHandler
 from pydantic_core import core_schema as core
 
-from jobshape.model._schema import Rules, retarget
+from jobshape.model._schema import Rules, retarget, rewrite
 
 
 def standalone(rules: Rules, ref_template: str) -> dict[str, Any]:
@@ -25,10 +27,20 @@ def standalone(rules: Rules, ref_template: str) -> dict[str, Any]:
     return body
 
 
+def core_ref_of(model: type, rules: Rules) -> str:
+    """A class that is exactly its definition shares its entry, so that neither is renamed."""
+    pointer = f"#/$defs/{model.__name__}"
+    if rules.pointers == (pointer,) and rules.schema.lookup(pointer).get("type") == "object":
+        return _definition_ref(rules, model.__module__, pointer)
+    return f"{model.__module__}.{model.__qualname__}:{id(model)}"
+
+
+def _definition_ref(rules: Rules, module: str, ref: str) -> str:
+    return f"{module}.defs.{ref.rpartition('/')[2] if ref != '#' else 'Root'}:{id(rules.schema)}"
+
+
 def embedded(rules: Rules, module: str, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-    def core_ref(ref: str) -> str:
-        name = ref.rpartition("/")[2] if ref != "#" else "Root"
-        return f"{module}.defs.{name}:{id(rules.schema)}"
+    core_ref = partial(_definition_ref, rules, module)
 
     def target(ref: str) -> str:
         return str(handler(core.definition_reference_schema(core_ref(ref)))["$ref"])
@@ -67,4 +79,15 @@ def _gather(rules: Rules, target: Callable[[str], str]) -> tuple[dict[str, Any],
 
 def _apart(schema: Any) -> dict[str, Any]:
     """Pydantic would merge a `$ref`'s neighbours into its target, and cannot hold a boolean."""
+    schema = rewrite(schema, without_quoted_refs)
     return {"allOf": [schema]} if isinstance(schema, bool) or "$ref" in schema else dict(schema)
+
+
+def without_quoted_refs(schema: dict[str, Any]) -> dict[str, Any]:
+    """Pydantic fails on data that has a "$ref" key, which it takes for a broken reference."""
+    return {
+        keyword: value
+        for keyword, value in schema.items()
+        if not (keyword in ("const", "default", "enum") or keyword.startswith("x-"))
+        or '"$ref":' not in json.dumps(value)
+    }

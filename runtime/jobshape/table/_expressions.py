@@ -40,8 +40,8 @@ def text(value: str, dialect: str) -> str:
     if dialect == "sqlite":
         spelled = _CONTROL.sub(lambda found: f"' || char({ord(found[0])}) || '", quoted)
         if spelled.count(" || char(") > 400:  # SQLite limits an expression's depth.
-            return f"CAST(x'{value.encode().hex()}' AS TEXT)"
-        return f"'{spelled}'"
+            return f"(CAST(x'{value.encode().hex()}' AS TEXT))"
+        return f"'{quoted}'" if spelled == quoted else f"('{spelled}')"
     escaped = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted.replace("\\", "\\\\"))
     return f"'{quoted}'" if escaped == quoted else f"E'{escaped}'"
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
-from sqlalchemy.types import TypeDecorator, TypeEngine
+from sqlalchemy.types import TypeDecorator, TypeEngine, UserDefinedType
 
 from jobshape.table._column import Kind, in_utc
 
@@ -41,12 +42,16 @@ class IntegerText(TypeDecorator[int]):
         return None if value is None else int(value)
 
 
-class IntegerNumeric(TypeDecorator[int]):
-    impl = sa.Numeric
+class IntegerNumeric(UserDefinedType[int]):
+    """SQLAlchemy's own Numeric can pass a value through a float."""
+
     cache_ok = True
 
-    def process_result_value(self, value: Any, dialect: sa.Dialect) -> int | None:
-        return None if value is None else int(value)
+    def get_col_spec(self, **_: Any) -> str:
+        return "NUMERIC"
+
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], int | None]:
+        return lambda value: None if value is None else int(value)
 
 
 class UuidText(TypeDecorator[UUID]):

@@ -1,0 +1,3 @@
+type: object
+properties:
+  a: {type: string

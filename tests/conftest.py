@@ -1,0 +1,34 @@
+import pytest
+from hypothesis import HealthCheck, settings
+from support.databases import empty_postgres, empty_sqlite, postgres_url
+from support.projects import Project
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "schema").mkdir()
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_url() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def engine(request):
+    is_sqlite = request.param == "sqlite"
+    with (
+        empty_sqlite() if is_sqlite else empty_postgres(request.getfixturevalue("postgres")) as made
+    ):
+        yield made

@@ -1,0 +1,1 @@
+"""Real databases, compilers and projects for the tests to run against."""

@@ -1,0 +1,61 @@
+"""tsc, Node, mypy and ruff, run on generated code."""
+
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from support.missing import unavailable
+
+NODE_TOOLS = Path(__file__).parent / "node"
+REPOSITORY = Path(__file__).parents[2]
+MYPY_CACHE = REPOSITORY / ".mypy_cache" / "generated"
+
+
+def run(*command, cwd):
+    """The output if it failed, else nothing."""
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    return (done.stdout + done.stderr or f"exit {done.returncode}") if done.returncode else ""
+
+
+@cache
+def node_modules():
+    installed = NODE_TOOLS / "node_modules" / ".package-lock.json"
+    if not shutil.which("npm"):
+        unavailable("npm is not installed, so there is no tsc")
+    pinned = (NODE_TOOLS / "package-lock.json").stat().st_mtime
+    if not installed.exists() or installed.stat().st_mtime < pinned:
+        failure = run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=NODE_TOOLS)
+        if failure:
+            unavailable(f"tsc could not be installed: {failure}")
+    return installed.parent
+
+
+def tsc(folder, *files, emit=False):
+    output = ("--outDir", "built", "--module", "commonjs") if emit else ("--noEmit",)
+    compiler = node_modules() / ".bin" / "tsc"
+    return run(
+        compiler, "--strict", "--target", "es2022", "--pretty", "false", *output, *files, cwd=folder
+    )
+
+
+def mypy(folder, *paths):
+    options = ("--strict", "--no-error-summary", "--cache-dir", MYPY_CACHE)
+    return run(sys.executable, "-m", "mypy", *options, *paths, cwd=folder)
+
+
+def ruff(folder, *paths):
+    options = ("-m", "ruff", "--isolated")
+    lint = run(
+        sys.executable,
+        *options,
+        "check",
+        "--no-cache",
+        "--output-format=concise",
+        *paths,
+        cwd=folder,
+    )
+    return lint + run(
+        sys.executable, *options, "format", "--no-cache", "--check", *paths, cwd=folder
+    )

@@ -1,0 +1,101 @@
+"""A throwaway PostgreSQL cluster, and empty databases of both kinds."""
+
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from support.missing import unavailable
+
+
+def _binaries():
+    debian = sorted(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda p: float(p.parts[-3])
+    )
+    initdb = shutil.which("initdb") or (debian[-1] if debian else None)
+    if initdb is None:
+        unavailable("PostgreSQL is not installed, and JOBSHAPE_TEST_POSTGRES is not set")
+    return Path(initdb).resolve().parent
+
+
+@contextmanager
+def postgres_url():
+    if given := os.environ.get("JOBSHAPE_TEST_POSTGRES"):
+        yield sa.make_url(given).set(drivername="postgresql+psycopg")
+        return
+    binaries = _binaries()
+    with tempfile.TemporaryDirectory(prefix="jobshape-postgres-") as folder:
+        owner = {}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+
+        def run(program, *arguments):
+            command = [binaries / program, "-D", f"{folder}/data", *arguments]
+            done = subprocess.run(
+                command, cwd=folder, capture_output=True, text=True, check=False, **owner
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        password = uuid.uuid4().hex
+        Path(folder, "password").write_text(password)
+        run(
+            "initdb",
+            "-U",
+            "test",
+            "-A",
+            "scram-sha-256",
+            "--pwfile=password",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "-N",
+        )
+        # A zone other than UTC, so that code which assumes UTC fails here.
+        options = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c timezone=Asia/Kathmandu"
+        run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", options)
+        try:
+            yield sa.make_url(f"postgresql+psycopg://test:{password}@127.0.0.1:{port}/postgres")
+        finally:
+            run("pg_ctl", "stop", "-m", "immediate")
+
+
+@contextmanager
+def empty_postgres(url):
+    """An engine confined to a schema of its own."""
+    schema = f"test_{uuid.uuid4().hex}"
+    engine = sa.create_engine(url, connect_args={"options": f"-c search_path={schema}"})
+    run_script(engine, f"CREATE SCHEMA {schema}")
+    try:
+        yield engine
+    finally:
+        run_script(engine, f"DROP SCHEMA {schema} CASCADE")
+        engine.dispose()
+
+
+@contextmanager
+def empty_sqlite():
+    engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool)
+    try:
+        yield engine
+    finally:
+        engine.dispose()
+
+
+def run_script(engine, sql):
+    """Through the driver alone, as psql or the sqlite3 shell would."""
+    with engine.connect() as connection:
+        driver = connection.connection.driver_connection
+        (driver.executescript if engine.name == "sqlite" else driver.execute)(sql)
+        driver.commit()

@@ -1,0 +1,113 @@
+"""`jobshape init`, and the pull-request workflow that it sets up."""
+
+import json
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from jobshape_gen.testing import Generated
+from support.projects import Project, closed
+
+SCHEMA = "schema/send_email.schema.json"
+
+
+def shell(project, *command):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": project.root, "env": {**os.environ, "PATH": path}, "text": True}
+    return subprocess.run(command, capture_output=True, check=False, **options)
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    project = Project(tmp_path)
+    assert project.run("init").exit_code == 0
+    assert "warning" not in project.generate().output
+    return project
+
+
+def test_a_changed_field_fails_the_tests_until_it_is_accepted(fresh):
+    assert shell(fresh, "make", "check").returncode == shell(fresh, "pytest").returncode == 0
+    fresh.write(SCHEMA, fresh.read(SCHEMA).replace("subject", "topic"))
+    assert "Run `jobshape generate`" in shell(fresh, "pytest").stdout
+    assert shell(fresh, "make", "generate").returncode == 0
+    failed = shell(fresh, "pytest")
+    assert (failed.returncode, "1 snapshot failed" in failed.stdout) == (1, True)
+
+    theirs = fresh.write("tests/__snapshots__/test_other/test_theirs.txt", "kept")
+    assert shell(fresh, "make", "accept").returncode == 0
+    assert theirs.read_text() == "kept"
+    theirs.unlink()
+    assert shell(fresh, "pytest").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "schema"),
+    [
+        ("cc", {"type": "string"}),
+        ("subject", {"type": "integer"}),
+        ("priority", {"enum": ["normal"], "default": "normal"}),
+    ],
+)
+def test_one_changed_field_is_one_changed_line(fresh, name, schema):
+    before = Generated(fresh.root).vocabulary("send_email").splitlines()
+    document = json.loads(fresh.read(SCHEMA))
+    document["properties"][name] = schema
+    fresh.write(SCHEMA, document)
+    fresh.generate()
+    after = Generated(fresh.root).vocabulary("send_email").splitlines()
+    assert [line.split()[0] for line in after if line not in before] == [name]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("send_email/types.ts", "subject: string", "subject: number"),
+        ("send_email/types.ts", "subject: string", "subject?: string"),
+        ("send_email/types.ts", "subject: string", "topic: string"),
+        ("send_email/models.py", "subject: str", "subject: int"),
+        ("send_email/table.py", '"subject"', '"topic"'),
+        ("send_email/sqlite.sql", '"subject" TEXT NOT NULL', '"subject" TEXT'),
+        ("send_email/postgresql.sql", "<= 200", "<= 20"),
+        ("openapi.json", '"default": "normal"', '"default": "high"'),
+    ],
+)
+def test_the_vocabulary_fails_where_artefacts_disagree(fresh, file, old, new):
+    fresh.write(f"generated/{file}", fresh.read(f"generated/{file}").replace(old, new))
+    with pytest.raises(AssertionError, match=Path(file).name):
+        Generated(fresh.root).vocabulary("send_email")
+
+
+def test_a_second_init_changes_nothing(fresh):
+    before = fresh.files()
+    assert fresh.run("init").exit_code == 0
+    assert fresh.files() == before
+
+
+def test_an_existing_project_keeps_all_that_it_has(project):
+    theirs = {
+        "pyproject.toml": b'[project]\r\nname = "acme"  # Ours.',
+        "Makefile": b"all:\n\t@echo theirs\nlint check: all\n",
+        "schema/Gr\u00f6\u00dfe.json": json.dumps(closed({})).encode(),
+    }
+    for name, content in theirs.items():
+        project.write(name, content)
+    assert "(generate, jobshape-check, accept)" in project.run("init").output
+    files = project.files()
+    assert all(files[name].startswith(content) for name, content in theirs.items())
+    assert SCHEMA not in files
+    assert tomllib.loads(project.read("pyproject.toml"))["tool"]["jobshape"]["out"] == "generated"
+    assert (
+        shell(project, "make", "-s").stdout
+        == shell(project, "make", "-s", "check").stdout
+        == "theirs\n"
+    )
+    assert shell(project, "make", "generate", "jobshape-check").returncode == 0
+    assert shell(project, "pytest").returncode == 0
+
+
+def test_init_stops_at_a_broken_pyproject(project):
+    project.write("pyproject.toml", "[project")
+    assert (project.run("init").exit_code, list(project.files())) == (1, ["pyproject.toml"])

@@ -1,0 +1,86 @@
+"""`jobshape validate JOB FILE...`"""
+
+import pytest
+from support.projects import closed
+
+GOOD, BAD = '{"to": ["a"]}', '{"to": ["a", 2], "cc": 1}'
+
+
+@pytest.fixture
+def validate(project):
+    to = {"type": "array", "items": {"type": "string"}}
+    project.write(
+        "schema/Send-Mail.json",
+        closed({"to": to, "key": {"maxLength": 1, "writeOnly": True}}, "to"),
+    )
+
+    def run(name, content):
+        project.write(name, content)
+        result = project.run("validate", "send_mail", name)
+        return result.exit_code, result.stdout.splitlines()
+
+    return run
+
+
+def test_each_fault_of_a_document_has_its_line_and_path(validate, project):
+    assert validate("in.json", '\n{\n  "to": [\n    2\n  ],\n  "key": "hunter2"\n}') == (
+        1,
+        [
+            "in.json:4:5: to.0: Input should be a string",
+            "in.json:6:3: key: Input is longer than 1 character",
+        ],
+    )
+    assert project.files("generated") == {}
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.json", "in.txt"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_lines_go_on_after_a_bad_line(validate, name, encoding):
+    text = f'{GOOD}\r\n\r\n{{\r\n{BAD}\r\n[]\r\n{{"to": ["\u2028"]}}\r\n{{}}'
+    assert validate(name, text.encode(encoding)) == (
+        1,
+        [
+            f"{name}:3:2: the JSON ends too early; close each open bracket",
+            f"{name}:4:14: to.1: Input should be a string",
+            f"{name}:4:18: cc: Extra inputs are not permitted",
+            f"{name}:5:1: Input should be an object",
+            f"{name}:7:1: to: Field required",
+        ],
+    )
+
+
+def test_valid_inputs_pass_from_files_and_standard_input(validate, project):
+    assert validate("in.json", GOOD) == (0, [])
+    result = project.run("validate", "Send-Mail", "in.json", "-", stdin=f"{GOOD}\n{GOOD}\n")
+    assert (result.exit_code, result.output) == (0, "3 inputs: valid.\n")
+
+
+def test_a_duplicate_key_warns(validate):
+    code, lines = validate("in.json", '{"to": 1, "to": []}')
+    assert (code, lines[0][:36]) == (0, 'in.json:1:11: warning: the key "to" ')
+
+
+def test_a_line_past_the_limit_is_refused_and_the_next_is_read(validate, project):
+    project.write("pyproject.toml", "[tool.jobshape]\nmax_input_bytes = 30")
+    _, lines = validate("in.jsonl", f'{{"to": ["{"x" * 5000}"]}}\n{{}}')
+    assert [line[:50] for line in lines] == [
+        "in.jsonl:1:1: Input is past the limit of 30 bytes ",
+        "in.jsonl:2:1: to: Field required",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("", "holds no input"), (b'{"to": ["\xe9"]}', "save the file as UTF-8")],
+)
+def test_a_file_with_nothing_readable_fails(validate, content, message):
+    code, [line] = validate("in.json", content)
+    assert (code, message in line) == (1, True)
+
+
+@pytest.mark.usefixtures("validate")
+def test_an_unknown_job_or_file_is_named(project):
+    job, file = project.run("validate", "sendmail", "x"), project.run("validate", "send_mail", "x")
+    assert (job.exit_code, file.exit_code) == (1, 1)
+    assert 'there is no job "sendmail"; did you mean "send_mail"?' in job.output
+    assert "x:1:1: cannot be read: No such file" in file.output
