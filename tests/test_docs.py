@@ -1,0 +1,48 @@
+"""The examples in the README and the docs run as they are written."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from support.compilers import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
+    )
+
+
+def run(code, cwd):
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=cwd, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_readme_works_in_an_empty_folder(project):
+    project.write("schema/send_report.yaml", blocks(PAGES[0], "yaml")[0])
+    assert f"$ jobshape generate\n{project.generate().output}" == blocks(PAGES[0], "console")[0]
+    run("\n".join(blocks(PAGES[0], "python")), project.root)
+
+
+@pytest.mark.parametrize("name", ["models", "tables"])
+def test_a_pages_examples_run(name):
+    examples = blocks(REPOSITORY / "docs" / f"{name}.md", "python")
+    assert examples
+    run("\n".join(examples), REPOSITORY)
+
+
+def test_the_workflow_page_shows_the_test_that_init_writes(project):
+    project.run("init")
+    [shown] = blocks(REPOSITORY / "docs" / "workflow.md", "python")
+    assert project.read("tests/test_job_vocabulary.py").endswith(shown)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([\w/.-]+)[#)]", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
