@@ -40,7 +40,8 @@ pin:  ## Rewrite requirements.txt from pyproject.toml; needs uv
 		--all-extras --group dev pyproject.toml -o requirements.txt
 
 $(READY): requirements.txt pyproject.toml
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jobshape needs Python 3.11 or newer; run make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet -r requirements.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e .
 	touch $@

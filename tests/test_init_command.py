@@ -47,6 +47,7 @@ def test_a_changed_field_fails_the_tests_until_it_is_accepted(fresh):
     ("name", "schema"),
     [
         ("cc", {"type": "string"}),
+        ("subject", {"type": "string", "format": "uri"}),
         ("subject", {"type": "integer"}),
         ("priority", {"enum": ["normal"], "default": "normal"}),
     ],
@@ -106,6 +107,36 @@ def test_an_existing_project_keeps_all_that_it_has(project):
     )
     assert shell(project, "make", "generate", "jobshape-check").returncode == 0
     assert shell(project, "pytest").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "makefile",
+    [
+        "NAME = check\n$(NAME):\n\t@echo theirs\n",
+        ".RECIPEPREFIX = >\ncheck:\n>@echo theirs\n",
+        "check:\n\t@echo theirs\nbuild:\n\tjobshape generate\n",
+    ],
+)
+def test_an_unusual_makefile_keeps_working(project, makefile):
+    project.write("Makefile", makefile)
+    project.write("tests/schema/fixture.json", "[]")
+    project.run("init")
+    project.generate()
+    assert shell(project, "make", "-s", "check").stdout == "theirs\n"
+    assert shell(project, "make", "jobshape-check").returncode == 0
+    assert Generated(project.root / "tests/test_job_vocabulary.py").job_names == ["send_email"]
+
+
+def test_retyping_a_field_in_one_branch_changes_the_vocabulary(project):
+    def vocabulary(first, second):
+        branches = [
+            closed({"tag": {"const": n}, "x": {"type": t}}, "tag")
+            for n, t in enumerate([first, second])
+        ]
+        project.generate(job={"type": "object", "oneOf": branches})
+        return Generated(project.root).vocabulary("job")
+
+    assert vocabulary("string", "integer") != vocabulary("integer", "string")
 
 
 def test_init_stops_at_a_broken_pyproject(project):

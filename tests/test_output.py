@@ -89,6 +89,23 @@ def test_a_failure_midway_is_undone(project, monkeypatch, failing):
     assert not (project.root / "generated/sms").exists()
 
 
+@pytest.mark.parametrize(
+    "theirs", ["generated/mail.py", "generated/jobs/__init__.py", "generated.py"]
+)
+def test_no_module_of_the_user_is_shadowed(project, theirs):
+    project.write("schema/mail.json", ONE)
+    project.write(theirs, "")
+    assert f"Python would confuse this with {theirs}" in project.run("generate").output
+    assert set(project.files()) == {"schema/mail.json", theirs}
+
+
+def test_a_link_to_the_output_folder_is_the_same_folder(project):
+    project.generate(mail=ONE)
+    (project.root / "web").symlink_to("generated")
+    project.write("pyproject.toml", '[tool.jobshape]\ntypescript_out = "web"')
+    assert project.generate().output == "1 job: already up to date.\n"
+
+
 def test_a_bad_or_missing_schema_leaves_the_output_alone(project):
     project.generate(mail=ONE)
     before = project.files("generated")
@@ -159,6 +176,7 @@ def test_settings_move_the_output_into_a_package_of_the_user(project):
             'typscript_out = "web"',
             '"typscript_out" is not a setting; did you mean "typescript_out"?',
         ),
+        ('out = "src\\new"', "out has a control character"),
         ("out = 1", "out should be a string"),
         ('out = "."', "out needs a folder of its own"),
         ("max_input_bytes = 0", "max_input_bytes should be a positive integer"),

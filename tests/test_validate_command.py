@@ -84,3 +84,23 @@ def test_an_unknown_job_or_file_is_named(project):
     assert (job.exit_code, file.exit_code) == (1, 1)
     assert 'there is no job "sendmail"; did you mean "send_mail"?' in job.output
     assert "x:1:1: cannot be read: No such file" in file.output
+
+
+def test_a_bad_byte_is_located_and_other_lines_are_still_checked(validate):
+    _, lines = validate("in.jsonl", b'{"to": []}\n{"to": ["\xe9"]}\n{}')
+    assert lines == [
+        "in.jsonl:2:10: this is not UTF-8; save the file as UTF-8",
+        "in.jsonl:3:1: to: Field required",
+    ]
+
+
+def test_a_pretty_printed_array_is_one_wrong_input(validate):
+    assert validate("in.jsonl", "[\n  {},\n  {}\n]") == (
+        1,
+        ["in.jsonl:1:1: Input should be an object"],
+    )
+
+
+def test_another_jobs_broken_schema_does_not_matter(validate, project):
+    project.write("schema/other.json", "{")
+    assert validate("in.json", GOOD) == (0, [])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,9 +12,8 @@ import typer
 
 from jobshape_gen.adopt.pydantic_schema import import_model
 from jobshape_gen.adopt.scaffold import scaffold
-from jobshape_gen.diagnostics import Refused, did_you_mean, printable, quote, refuse
+from jobshape_gen.diagnostics import Refused, printable, refuse
 from jobshape_gen.inputs import check_file
-from jobshape_gen.names import job_name
 from jobshape_gen.output import apply_changes, find_changes
 from jobshape_gen.packages import generated_aside, open_package
 from jobshape_gen.project import Project, load_project, render
@@ -94,14 +92,9 @@ def validate(
     """Report each fault in files of inputs, by the schema as it is now."""
     inputs = invalid = 0
     with _reporting():
-        project = load_project(find_settings())
-        jobs = {each.name: each for each in project.jobs}
-        chosen = jobs.get(job_name(Path(job).name))
-        if chosen is None:
-            remedy = did_you_mean(job, jobs, f"the jobs are {', '.join(jobs)}")
-            folder = shown(project.settings.root / project.settings.schema)
-            raise refuse(folder, f"there is no job {quote(job)}; {remedy}")
-        with generated_aside(replace(project, jobs=(chosen,))) as aside:
+        project = load_project(find_settings(), only=Path(job).name)
+        [chosen] = project.jobs
+        with generated_aside(project) as aside:
             models = open_package(aside.root / aside.out)(f"{chosen.module}.models")
         for file in files:
             for found in check_file(getattr(models, chosen.input_name), file):

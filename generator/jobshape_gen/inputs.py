@@ -29,8 +29,10 @@ def check_file(model: type[Model], name: str) -> Iterator[list[Diagnostic]]:
     is_empty = True
     try:
         stream: Any = sys.stdin.buffer if name == "-" else io.FileIO(name)
+        if stream.closed:
+            raise OSError(0, "it is named twice")
         with io.BufferedReader(stream) as file:
-            text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]))
+            text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "surrogateescape")
             by_line = name.lower().endswith((".jsonl", ".ndjson"))
             for line, source in _split(text, limit * _TEXT_PER_BYTE, by_line=by_line):
                 is_empty = False
@@ -50,6 +52,7 @@ def _split(text: TextIO, longest: int, *, by_line: bool) -> Iterator[tuple[int, 
 
     A file whose first line is a whole JSON value is JSON Lines, whatever its name.
     """
+    is_first = True
     for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
         if len(line) > longest:
             for rest in chain([line], iter(lambda: text.readline(longest), "")):
@@ -57,7 +60,9 @@ def _split(text: TextIO, longest: int, *, by_line: bool) -> Iterator[tuple[int, 
                     break
             yield number, None
         elif line.strip():
-            by_line = by_line or _is_whole(line)
+            if is_first:
+                by_line = _is_whole(line) or (by_line and line.strip() not in ("[", "{"))
+            is_first = False
             whole = line.rstrip("\n") if by_line else line + text.read(longest)
             yield number, whole if len(whole) <= longest else None
             if not by_line:
@@ -75,6 +80,9 @@ def _is_whole(line: str) -> bool:
 def _check(model: type[Model], source: str | None, label: str, limit: int) -> list[Diagnostic]:
     if source is None:
         return refuse(label, too_large(limit).message).diagnostics
+    if bad := re.search("[\udc80-\udcff]", source):
+        at = json.JSONDecodeError("", source, bad.start())
+        return [Diagnostic(label, at.lineno, at.colno, "this is not UTF-8; save the file as UTF-8")]
     try:
         parsed = parse_json(source, label)
     except Refused as refused:

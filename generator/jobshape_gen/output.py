@@ -42,19 +42,21 @@ def _lines(text: str | None) -> list[str]:
 
 
 def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list[Change]:
-    def locate(path: PurePosixPath) -> Path:
-        return Path(os.path.normpath(settings.root / path))
+    def locate(path: PurePosixPath) -> Path:  # Two settings may reach one folder, by a link.
+        return (settings.root / path).parent.resolve() / path.name
 
     wanted = {locate(path): text for path, text in files.items()}
-    folders = {locate(settings.out), locate(settings.typescript_folder)}
-    ours = {path for folder in folders for path in _stamped_files(folder)}
+    folders = {
+        (settings.root / each).resolve() for each in (settings.out, settings.typescript_folder)
+    }
+    ours = {path.resolve() for folder in folders for path in _stamped_files(folder)}
     changes = [Change(path, _read(path), None) for path in ours - wanted.keys()]
     for path, text in wanted.items():
         if path in ours:
             if (old := _read(path)) != text:
                 changes.append(Change(path, old, text))
         elif not os.path.lexists(path):
-            changes.append(Change(path, None, text))
+            changes.append(Change(path, None, text, _shadowed(path)))
         elif not (path.name == "__init__.py" and path.parent in folders and path.is_file()):
             # The user's own __init__.py makes the folder a package just as well as ours.
             obstacle = (
@@ -62,6 +64,17 @@ def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list
             )
             changes.append(Change(path, _read(path) if path.is_file() else "", text, obstacle))
     return sorted(changes, key=lambda change: change.path)
+
+
+def _shadowed(path: Path) -> str | None:
+    """A package hides a module of the same name."""
+    if path.name == "__init__.py":
+        rival = path.parent.with_name(f"{path.parent.name}.py")
+    else:
+        rival = path.with_suffix("") / "__init__.py"
+    if path.suffix == ".py" and rival.is_file():
+        return f"Python would confuse this with {shown(rival)}; rename that, the job or `out`"
+    return None
 
 
 def _stamped_files(folder: Path) -> Iterator[Path]:

@@ -25,11 +25,11 @@ class Project:
     warnings: tuple[Diagnostic, ...]
 
 
-def load_project(settings: Settings) -> Project:
+def load_project(settings: Settings, only: str | None = None) -> Project:
     """Raises Refused, with every fault and warning of every schema, if there is any fault."""
     found: list[Diagnostic] = []
     jobs = []
-    for source in load_sources(settings, found):
+    for source in load_sources(settings, found, only):
         try:
             jobs.append(describe(source, found))
         except Refused as refused:

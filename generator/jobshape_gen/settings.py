@@ -51,12 +51,13 @@ def read_text(path: Path) -> str:
 
 
 def find_settings(start: Path | None = None) -> Settings:
-    """The project is the nearest folder, from `start` upwards, with a pyproject.toml or schema/."""
+    """The project is `start` if it has a schema/, else the nearest folder with a pyproject.toml."""
     start = (start or Path.cwd()).resolve()
-    for folder in (start, *start.parents):
-        if (folder / "pyproject.toml").is_file() or (folder / "schema").is_dir():
-            return read_settings(folder)
-    return Settings(start)
+    upwards = (start, *start.parents)
+    with_schemas = [folder for folder in upwards if (folder / "schema").is_dir()]
+    with_settings = [folder for folder in upwards if (folder / "pyproject.toml").is_file()]
+    nearest = [start] if start in with_schemas else with_settings or with_schemas or [start]
+    return read_settings(nearest[0])
 
 
 def read_pyproject(root: Path) -> dict[str, Any]:
@@ -72,7 +73,8 @@ def read_pyproject(root: Path) -> dict[str, Any]:
 
 def read_settings(root: Path) -> Settings:
     path = root / "pyproject.toml"
-    table = read_pyproject(root).get("tool", {}).get("jobshape", {})
+    tools = read_pyproject(root).get("tool", {})
+    table = tools.get("jobshape", {}) if isinstance(tools, dict) else None
     if not isinstance(table, dict):
         raise refuse(shown(path), "tool.jobshape is not a table; write it as [tool.jobshape]")
 
@@ -93,6 +95,8 @@ def read_settings(root: Path) -> Settings:
         elif type(value) is not _KINDS[key] or not value or (type(value) is int and value < 0):
             wanted = "a positive integer" if _KINDS[key] is int else "a string that is not empty"
             faults.append(fault(key, f"{key} should be {wanted}"))
+        elif not str(value).isprintable():
+            faults.append(fault(key, f"{key} has a control character; write paths with /"))
         elif key in ("schema", "out", "typescript_out"):
             folder = os.path.relpath(root / str(value).replace("\\", "/"), root)
             values[key] = PurePosixPath(Path(folder).as_posix())

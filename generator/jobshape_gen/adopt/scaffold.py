@@ -85,16 +85,19 @@ def _makefile(root: Path) -> Iterator[str]:
     present = {path.name for path in root.iterdir()}
     path = root / next((n for n in ("GNUmakefile", "makefile") if n in present), "Makefile")
     text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
-    if "jobshape generate" in text:
+    if _RECIPES["accept"][-1] in text:
         yield f"kept the targets in {shown(path)}"
         return
     rules = re.findall(r"^([^\s:#=][^:#=\n]*):(?!=)", text, re.MULTILINE)
     taken = {name for rule in rules for name in rule.split()}
-    # An included file may define any name.
-    includes = re.search(r"^-?s?include\s", text, re.MULTILINE)
-    recipes = {f"jobshape-{n}" if includes or n in taken else n: r for n, r in _RECIPES.items()}
+    # An included file or a variable may define any name.
+    unsure = re.search(r"^-?s?include\s", text, re.MULTILINE) or "$" in "".join(taken)
+    prefixes = re.findall(r"^\.RECIPEPREFIX\s*:*=[ \t]*(\S?)", text, re.MULTILINE)
+    tab = (prefixes and prefixes[-1]) or "\t"
+    recipes = {f"jobshape-{n}" if unsure or n in taken else n: r for n, r in _RECIPES.items()}
     blocks = [
-        name + ":" + "".join(f"\n\t{line}" for line in recipe) for name, recipe in recipes.items()
+        name + ":" + "".join(f"\n{tab}{line}" for line in recipe)
+        for name, recipe in recipes.items()
     ]
     added = _append(path, "\n\n".join([f".PHONY: {' '.join(recipes)}", *blocks]) + "\n")
     yield f"{added} ({', '.join(recipes)})"

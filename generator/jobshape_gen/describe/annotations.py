@@ -1,4 +1,4 @@
-"""Defaults and examples, which a schema may get wrong and still be legal."""
+"""Defaults, examples and requirements, which a schema may get wrong and still be legal."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from jobshape.model._faults import find_faults
 from jobshape_gen.describe.alternatives import Terms
 from jobshape_gen.describe.nodes import Node, Term, Tree, closure
 from jobshape_gen.description import Default, Named, Scalar, Shape, variants_within
-from jobshape_gen.diagnostics import Diagnostic, quote
+from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
 from jobshape_gen.source import Source
 
 _YEAR_ZERO = re.compile(r'"0000-\d\d-\d\d["Tt]')
@@ -29,6 +29,18 @@ def drop_invalid_defaults(source: Source, tree: Tree) -> Iterator[Diagnostic]:
             if not node.accepts(example):
                 message = f"this example is not valid: {_why(node, example)}; correct or remove it"
                 yield (place / "examples" / index).warning(message)
+
+
+def impossible_requirements(source: Source, tree: Tree) -> Iterator[Diagnostic]:
+    for pointer, place in source.origins.items():
+        node = tree.node(pointer)
+        for index, name in enumerate(node.schema.get("required", ())):
+            if any(each.is_false for each in node.for_property(name)):
+                remedy = did_you_mean(
+                    name, node.schema.get("properties", {}).keys() - {name}, "declare it"
+                )
+                message = f"{quote(name)} is required but not allowed, so nothing is valid here"
+                yield (place / "required" / index).warning(f"{message}; {remedy}")
 
 
 def _why(node: Node, value: object) -> str:

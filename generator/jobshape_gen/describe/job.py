@@ -7,7 +7,11 @@ from collections.abc import Iterator, Mapping
 from jobshape.table import Column
 
 from jobshape_gen import names
-from jobshape_gen.describe.annotations import default_holder, drop_invalid_defaults
+from jobshape_gen.describe.annotations import (
+    default_holder,
+    drop_invalid_defaults,
+    impossible_requirements,
+)
 from jobshape_gen.describe.columns import describe_columns
 from jobshape_gen.describe.nodes import KINDS, Tree
 from jobshape_gen.describe.secrets import mark_secrets
@@ -45,6 +49,7 @@ def describe(source: Source, found: list[Diagnostic]) -> JobDescription:
 def _describe(source: Source, found: list[Diagnostic]) -> JobDescription:
     tree = _object_tree(source, found)
     found += drop_invalid_defaults(source, tree)
+    found += impossible_requirements(source, tree)
     input_name = names.input_name(source.name)
     shapes = Shapes(tree, input_name, most_records=1000 + 4 * len(source.origins))
     types = _in_dependency_order(shapes.types, input_name)

@@ -64,6 +64,8 @@ def _likely_cause(error: json.JSONDecodeError) -> str:
         return "JSON has no comments; remove this one"
     if after.startswith(("'", "\u201c", "\u201d", "\u2018")):
         return 'JSON text goes in straight double quotes (")'
+    if "escape" in error.msg:
+        return "a backslash starts an escape in JSON; write two for a real one"
     if not after:
         return "the JSON ends too early; close each open bracket"
     if after[0].isspace() and not after[0].isascii():

@@ -95,6 +95,8 @@ def _explain(fault: Fault, schema: dict[str, Any], draft: Draft) -> str:
         return f"{quote(value)} is not a type; {remedy}"
     if keyword == "type" and value is None:
         return 'null is not a type; write "null" in quotes'
+    if keyword == "$ref" and value is None:
+        return "$ref is empty, since # starts a comment in YAML; put the reference in quotes"
     if keyword == "required" and isinstance(value, bool) and len(fault.path) == 1:
         return 'required is a list of names; move this name into the enclosing object\'s "required"'
     if keyword == "items" and isinstance(value, list) and draft is LATEST:

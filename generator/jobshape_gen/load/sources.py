@@ -51,13 +51,23 @@ def job_files(settings: Settings) -> list[Path]:
     ]
 
 
-def load_sources(settings: Settings, found: list[Diagnostic]) -> Iterator[Source]:
+def load_sources(settings: Settings, found: list[Diagnostic], only: str | None) -> Iterator[Source]:
     """A faulty schema still yields its sound parts, so that one run finds every fault."""
     paths = job_files(settings)
     if not paths:
         message = "there is no .json or .yaml schema here; add one, or run `jobshape init`"
         raise refuse(shown(settings.root / settings.schema), message)
     library = Library(paths[0].parent)
+    if only is not None:
+        known = [names.job_name(path.name) for path in paths]
+        paths = [
+            path for path, name in zip(paths, known, strict=True) if name == names.job_name(only)
+        ]
+        if not paths:
+            remedy = did_you_mean(only, known, f"the jobs are {', '.join(known)}")
+            raise refuse(
+                shown(settings.root / settings.schema), f"there is no job {quote(only)}; {remedy}"
+            )
     claimed: dict[str, Path] = {}
     for path in paths:
         name = names.job_name(path.name)

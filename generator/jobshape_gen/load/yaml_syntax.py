@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import warnings
 from typing import Any
@@ -11,6 +12,7 @@ from jobshape.model._wire import MAX_DEPTH
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
 
 from jobshape_gen.diagnostics import Diagnostic, Refused, refuse
 from jobshape_gen.load.parsed import (
@@ -26,6 +28,11 @@ from jobshape_gen.load.parsed import (
 _TAG = "tag:yaml.org,2002:"
 _CONSTRUCTED = {_TAG + name for name in ("null", "bool", "int", "float")}
 _TEXT = {_TAG + name for name in ("str", "timestamp", "value", "merge")}
+_REMEDIES = {
+    "'\\t'": "YAML cannot mix tabs with spaces here; replace the tab with spaces",
+    "another document": "a second YAML document starts here; give each job a file of its own",
+    "unknown escape": "in double quotes a backslash starts an escape; use single quotes",
+}
 
 
 def parse_yaml(text: str, label: str) -> Parsed:
@@ -39,9 +46,14 @@ def parse_yaml(text: str, label: str) -> Parsed:
     except MarkedYAMLError as error:
         mark = error.problem_mark
         message = f"invalid YAML: {error.problem}; correct the syntax here"
-        if "'\\t'" in str(error.problem):
-            message = "YAML cannot mix tabs with spaces here; replace the tab with spaces"
+        for symptom, remedy in _REMEDIES.items():
+            if symptom in str(error.problem):
+                message = remedy
         raise Refused(Diagnostic(label, mark.line + 1, mark.column + 1, message)) from None
+    except ReaderError as error:
+        at = json.JSONDecodeError("", text, error.position)
+        message = "YAML does not allow this control character; remove it"
+        raise Refused(Diagnostic(label, at.lineno, at.colno, message)) from None
     except (YAMLError, ValueError, AssertionError) as error:
         raise refuse(label, f"invalid YAML: {str(error).splitlines()[0]}; correct it") from None
     except RecursionError:

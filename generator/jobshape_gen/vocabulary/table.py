@@ -15,6 +15,7 @@ from jobshape.table import Column, create_statements
 from jobshape.table._definition import DIALECTS
 
 from jobshape_gen.describe.columns import MOST_COLUMNS
+from jobshape_gen.describe.nodes import Tree, annotation, closure
 from jobshape_gen.diagnostics import printable
 from jobshape_gen.names import ascii_name, module_name
 from jobshape_gen.packages import open_package
@@ -76,6 +77,11 @@ class Vocabularies:
                 f"type {k} = {typescript_types.show(v)}"
                 for k, v in sorted(typescript.aliases.items())
             ),
+            *(
+                f"case of {name}: {typescript_types.show(case)}"
+                for name, cases in sorted(typescript.cases.items())
+                for case in cases
+            ),
         ]
         return "".join(printable(line) + "\n" for line in lines)
 
@@ -91,7 +97,7 @@ def _rows(
                 prefix + wire,
                 "yes" if member.required else "no",
                 json.dumps(member.default, ensure_ascii=False) if member.has_default else "-",
-                _python(member),
+                _python(member) + _format(model, wire),
                 "-" if prefix else _column(columns.get(wire), job.storage.table),
                 typescript_types.show(typescript.objects[model.__name__][wire].type),
             )
@@ -123,6 +129,15 @@ def _kinds(member: Member) -> set[str]:
 def _python(member: Member) -> str:
     attribute = "" if member.attribute == member.wire else f"{member.attribute}: "
     return attribute + python_types.show(member.annotation) + " (writeOnly)" * member.secret
+
+
+def _format(model: Any, wire: str) -> str:
+    """One that the Python type does not tell."""
+    rules = model.__schema__
+    tree = Tree(rules.schema.document)
+    atoms = closure(map(tree.node, rules.pointers))
+    name = annotation(tuple(node for atom in atoms for node in atom.for_property(wire)), "format")
+    return "" if name in (None, "date", "date-time", "uuid") else f" ({name})"
 
 
 def _column(column: Column | None, table: sa.Table) -> str:

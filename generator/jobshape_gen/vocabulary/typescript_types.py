@@ -21,6 +21,7 @@ class Declarations:
     def __init__(self, source: str):
         self.objects: dict[str, dict[str, Property]] = {}
         self.aliases: dict[str, list[str]] = {}
+        self.cases: dict[str, list[list[str]]] = {}  # What each branch adds to an object.
         source = source.partition("\nexport const schema")[0]
         for declaration in re.split(r"^export ", source, flags=re.MULTILINE)[1:]:
             _, name, *tokens = (t for t in _TOKEN.findall(declaration) if t[:2] not in ("/*", "//"))
@@ -28,6 +29,8 @@ class Declarations:
             if tokens[0] == "=" and "&" not in next(_split(body, ";")):
                 self.aliases[name] = body[:-1]
                 continue
+            groups = list(_split(next(_split(body, ";")), "&"))[1:]
+            self.cases[name] = [case for group in groups for case in _split(group[1:-1], "|")]
             members = (
                 each for each in _split(next(_split(body, "&"))[1:-1], ";") if each[0] != "["
             )

@@ -1,0 +1,4 @@
+type: object
+properties:
+  a:
+    $ref: #/$defs/a

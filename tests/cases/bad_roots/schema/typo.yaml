@@ -1,0 +1,4 @@
+type: object
+properties: {name: {}}
+required: [nmae]
+additionalProperties: false

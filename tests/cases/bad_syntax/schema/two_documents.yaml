@@ -1,0 +1,3 @@
+type: object
+---
+type: object
