@@ -129,3 +129,219 @@ def test_an_existing_job_is_never_replaced(project):
 def test_a_wrong_reference_is_explained(project, reference, message):
     result = project.run("import", reference)
     assert (result.exit_code, message in result.output, project.files("schema")) == (1, True, {})
+
+
+PRELUDE = """
+import dataclasses, re, warnings
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Sequence
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum, IntEnum
+from fractions import Fraction
+from ipaddress import IPv4Address, IPv4Network
+from typing import Annotated, Any, Literal, NamedTuple
+from uuid import UUID
+import pydantic.dataclasses
+from annotated_types import Not, Predicate
+from pydantic import *
+from pydantic.json_schema import SkipJsonSchema
+from typing_extensions import TypedDict
+
+def same(value): return value
+def is_odd(value): return value % 2 == 1
+def kind_of(value): return "box" if isinstance(value, dict) and value.get("n") else "crate"
+Same = AfterValidator(same)
+
+class Level(IntEnum):
+    LOW = 1
+
+class Tone(str, Enum):
+    WARM = "warm"
+
+class Lenient(Enum):
+    A = "a"
+    @classmethod
+    def _missing_(cls, value): return cls.A
+
+@dataclasses.dataclass
+class Box:
+    n: Annotated[int, Field(gt=0)] = 1
+
+@pydantic.dataclasses.dataclass
+class Crate:
+    n: Annotated[int, Same] = 1
+    def __post_init__(self): pass
+
+class Pair(NamedTuple):
+    n: PositiveInt
+
+class Bag(TypedDict):
+    n: PositiveInt
+
+class Login(BaseModel, use_enum_values=True):
+    key: SecretStr
+    tone: Tone = Tone.WARM
+
+class Cat(BaseModel):
+    kind: Literal["cat"] = "cat"
+    coat: Literal["long"] = "long"
+
+class Sphynx(BaseModel):
+    kind: Literal["cat"] = "cat"
+    coat: Literal["none"] = "none"
+
+class Dog(BaseModel):
+    kind: Literal["dog"] = "dog"
+
+with warnings.catch_warnings(action="ignore"):
+    class Old(BaseModel):
+        n: int
+        @validator("n")
+        def alone(cls, value): return value
+        @validator("n", pre=True)
+        def with_others(cls, value, values): return value
+        @root_validator(pre=True)
+        def first(cls, values): return values
+        @root_validator(skip_on_failure=True)
+        def last(cls, values): return values
+"""
+SAME = "Job.x: the validator same"
+NO_DEFAULT = "Job.x: {}; the field is optional instead".format
+VALUES = [
+    None, True, -1, 0, 1, 2, 11, -0.5, 1.5, "", "a", "ab", "b", "A", "-1", "1.5", "1e3", "warm",
+    "10.0.0.1", [], [0], [1], [1, 2], {}, {"n": 0}, {"n": 1}, {"1": 1}, {"-1": 1}, {"a": 1},
+    {"a": "b"}, {"b": 1}, {"warm": 1}, {"a": 1, "ab": 2}, {"coat": "long"},
+]  # fmt: skip
+
+
+def import_field(project, field):
+    """The model whose one field is `x: FIELD`, the model generated from it, and the losses."""
+    project.write("src/acme_models.py", f"{PRELUDE}\nclass Job(BaseModel):\n    x: {field}\n")
+    result = project.run("import", "acme_models:Job")
+    assert result.exit_code == 0, result.output
+    assert "warning" not in project.generate().output
+    losses = [line.strip() for line in result.output.splitlines() if line.startswith("  ")]
+    return sys.modules["acme_models"].Job, project.storage("job").model, sorted(losses)
+
+
+def accepts(model, value):
+    try:
+        model.model_validate_json(json.dumps({"x": value}))
+    except (ValidationError, TypeError):  # A bound raises TypeError on a value of another type.
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("field", "valid", "losses"),
+    [
+        ("Box", {"n": 1}, []),
+        ("Pair", [1], []),
+        ("Bag", {"n": 1}, []),
+        ("Annotated[int, Same, Field(gt=0, le=10)]", 10, [SAME]),
+        ("Annotated[int, Field(gt=1), Same, Field(gt=-5, multiple_of=2)]", 2, [SAME]),
+        ("Annotated[str, Same, Field(pattern='^a')]", "ab", [SAME]),
+        ("Annotated[str, Field(pattern='b$'), Same, Field(pattern='^a')]", "ab", [SAME]),
+        ("Annotated[str, Field(min_length=2), Same, Field(min_length=1)]", "ab", [SAME]),
+        ("Annotated[dict[str, int], Same, Field(max_length=1)]", {"a": 1}, [SAME]),
+        ("Annotated[set[int], Same, Field(min_length=1)]", [1], [SAME]),
+        ("int | float = Field(ge=0)", 0, []),
+        ("str | list[int] = Field(min_length=2)", [1, 2], []),
+        ("SecretStr = Field(min_length=2)", "ab", []),
+        ("Login", {"key": "k"}, []),
+        ("dict[int, int]", {"-1": 1}, []),
+        ("dict[Tone, int]", {"warm": 1}, []),
+        ("dict[UUID, int]", {}, []),
+        ("dict[constr(pattern='^a'), int]", {"a": 1}, []),
+        ("OrderedDict[constr(pattern='^a'), int]", {"a": 1}, []),
+        ("defaultdict[str, int]", {"a": 1}, []),
+        ("Sequence[PositiveInt] | deque[PositiveInt]", [1], []),
+        ("Decimal", "-1.5e3", []),
+        ("IPv4Address", "10.0.0.1", []),
+        ("SkipJsonSchema[PositiveInt]", 1, []),
+        ("int | SkipJsonSchema[None] = None", None, []),
+        (
+            (
+                "Annotated[Cat | Sphynx, Field(discriminator='coat')] | Dog"
+                " = Field(discriminator='kind')"
+            ),
+            {"kind": "cat", "coat": "long"},
+            [],
+        ),
+    ],
+)
+def test_a_rule_that_is_carried_over_refuses_what_pydantic_does(project, field, valid, losses):
+    original, generated, listed = import_field(project, field)
+    assert listed == losses
+    assert (accepts(original, valid), accepts(generated, valid)) == (True, True)
+    assert [v for v in VALUES if accepts(generated, v) and not accepts(original, v)] == []
+
+
+@pytest.mark.parametrize(
+    ("field", "losses"),
+    [
+        ("Crate", ["Crate.n: the validator same", "Crate: the __post_init__ method"]),
+        (
+            "Old",
+            [
+                "Old.n: the validator Old.alone",
+                "Old.n: the validator Old.with_others",
+                "Old: the validator Old.first",
+                "Old: the validator Old.last",
+            ],
+        ),
+        ("Annotated[int, Predicate(is_odd)]", ["Job.x: the predicate is_odd"]),
+        ("Annotated[int, Not(is_odd)]", ["Job.x: the predicate Not(is_odd)"]),
+        ("Annotated[date, Same, Field(gt=date.min)]", ["Job.x: the gt constraint", SAME]),
+        ("Decimal | int = Field(gt=0)", ["Job.x: the gt constraint"]),
+        ("str = Field(pattern=re.compile('^a', re.I))", ["Job.x: the pattern's flag IGNORECASE"]),
+        (
+            "str = Field(pattern=re.compile(r'\\N{PLUS SIGN}'))",
+            ["Job.x: a pattern that is not in ECMA-262 syntax"],
+        ),
+        ("dict[PositiveInt, int]", ["Job.x: the rules for keys that are not strings"]),
+        ("dict[Level, int]", ["Job.x: the rules for keys that are not strings"]),
+        ("Json[list[int]]", ["Job.x: the check that it is a valid json value"]),
+        ("Fraction", ["Job.x: the check that it is a valid fraction value"]),
+        ("Base64Bytes", ["Job.x: the validator EncodedBytes.decode"]),
+        ("IPv4Network", ["Job.x: the validator ip_v4_network_validator"]),
+        ("conbytes(max_length=1)", ["Job.x: the max_length constraint"]),
+        ("time", ["Job.x: times without an offset, which the time format refuses"]),
+        ("Lenient", ["Job.x: the Lenient._missing_ method"]),
+        (
+            "Annotated[PositiveInt, WithJsonSchema({'type': 'integer'})]",
+            ["Job.x: whatever its custom JSON Schema leaves out"],
+        ),
+        ("int = Field(examples=['a', 1])", ["Job.x: an example that the schema refuses"]),
+        ("int = Field(json_schema_extra={'examples': 5})", ['Job.x: the keyword "examples"']),
+        ("int = Field(json_schema_extra={'minimun': 1})", ['Job.x: the keyword "minimun"']),
+    ],
+)
+def test_a_rule_that_is_not_carried_over_is_listed(project, field, losses):
+    listed = import_field(project, field)[2]
+    assert listed == losses
+
+
+@pytest.mark.parametrize(
+    ("field", "why"),
+    [
+        ("SecretStr = SecretStr('dev')", "a secret default"),
+        ("list[SecretBytes] = [SecretBytes(b'dev')]", "a secret default"),
+        ("Login = Login(key='dev')", "a secret default"),
+        ("float = float('inf')", "a default with no JSON form"),
+        ("dict[str, Any] = {'a': [float('nan')]}", "a default with no JSON form"),
+        ("Any = object()", "a default with no JSON form"),
+        ("int = None", "a default that the schema refuses"),
+    ],
+)
+def test_a_default_that_cannot_be_written_is_left_out_and_listed(project, field, why):
+    assert import_field(project, field)[2] == [NO_DEFAULT(why)]
+    schema = json.loads(project.read("schema/job.schema.json"))
+    assert ("default" in schema["properties"]["x"], "required" in schema) == (False, False)
+
+
+def test_a_union_that_a_function_discriminates_accepts_what_fits_several_branches(project):
+    branches = "Annotated[Box, Tag('box')] | Annotated[Bag, Tag('crate')]"
+    _, generated, losses = import_field(project, f"Annotated[{branches}, Discriminator(kind_of)]")
+    assert (accepts(generated, {"n": 1}), losses) == (True, ["Job.x: the discriminator kind_of"])

@@ -1,103 +1,179 @@
-"""What a Pydantic model checks or does that a JSON Schema cannot."""
+"""What a Pydantic model checks or does that a JSON Schema cannot.
+
+The tables name what is carried over, so that what a later Pydantic adds is listed, not dropped.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from enum import Enum
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, WithJsonSchema
+
+from jobshape_gen.adopt import pydantic_functions as functions
+from jobshape_gen.adopt.pydantic_functions import BOUNDS, LENGTHS
 
 EMPTY_FACTORIES = (dict, frozenset, list, set, tuple)
 
-_TIMES = ("date", "datetime", "time", "timedelta")
-_TEXT_OPTIONS = ("strip_whitespace", "to_lower", "to_upper", "ascii_only")
-# By core schema type, the options that have no JSON Schema keyword.
-_LOST_OPTIONS = {
-    "str": _TEXT_OPTIONS,
-    "decimal": ("max_digits", "decimal_places", "ge", "gt", "le", "lt", "multiple_of"),
-    "url": ("allowed_schemes",),
-    **dict.fromkeys(_TIMES, ("ge", "gt", "le", "lt", "now_op")),
+# fmt: off
+# By core schema type, the options that become keywords or that have a loss of their own below.
+_HANDLED: dict[str, set[str]] = {
+    **{kind: set() for kind in (
+        "any", "bool", "chain", "custom-error", "dataclass-args", "date", "decimal",
+        "definition-ref", "definitions", "function-after", "function-before", "function-plain",
+        "function-wrap", "is-instance", "json-or-python", "lax-or-strict", "literal",
+        "missing-sentinel", "model-field", "model-fields", "named-tuple", "named-tuple-field",
+        "none", "nullable", "timedelta",
+    )},
+    **{kind: {*LENGTHS, "variadic_item_index"} for kind in (
+        "counter", "deque", "dict", "frozendict", "frozenset", "generator", "list", "ordered-dict",
+        "set", "tuple",
+    )},
+    "bytes": {"min_length"},
+    "dataclass": {"post_init", "slots"},
+    "dataclass-field": {"init", "init_only", "kw_only"},
+    "datetime": {"tz_constraint"},
+    "default": {"default", "default_factory", "default_factory_takes_data", "validate_default"},
+    "enum": {"members", "missing", "sub_type"},
+    "float": {*BOUNDS, "allow_inf_nan"},
+    "int": {*BOUNDS},
+    "model": {"custom_init", "post_init", "root_model"},
+    "str": {*LENGTHS, "coerce_numbers_to_str", "pattern", "regex_engine"},
+    "tagged-union": {"discriminator"},
+    "time": {"tz_constraint"},
+    "typed-dict": {"total"},
+    "typed-dict-field": {"required"},
+    "union": {"auto_collapse", "mode"},
+    "url": {"max_length"},
+    "uuid": {"version"},
 }
-# Pydantic's own validators mostly build a type that the schema describes, but these check more.
-_CHECKS_MORE = (
-    "PathType",
-    "Predicate",
-    "Not.",
-    "ImportString",
-    "PaymentCard",
-    "_apply_annotations",
-)
-_NOT_ABOUT_JSON_INPUT = {
-    "computed_fields", "default", "expected", "metadata", "python_schema", "serialization",
-}  # fmt: skip
+_CHILDREN = {
+    "choices", "definitions", "items_schema", "json_schema", "keys_schema", "lax_schema", "schema",
+    "steps", "values_schema",
+}
+_NOT_CONSTRAINTS = {
+    *_CHILDREN, "cls", "cls_name", "cls_repr", "collect_init_only", "computed_fields", "config",
+    "custom_error_context", "custom_error_message", "custom_error_type", "dataclass_name",
+    "expected", "extra_behavior", "extras_keys_schema", "extras_schema", "fail_fast", "fields",
+    "from_attributes", "frozen", "function", "generic_origin", "json_schema_input_schema",
+    "metadata", "microseconds_precision", "model_name", "name", "python_schema", "ref",
+    "revalidate_instances", "schema_ref", "serialization", "serialization_alias",
+    "serialization_exclude", "serialization_exclude_if", "strict", "strict_schema", "type",
+    "validation_alias",
+}
+# fmt: on
+_LOST_SETTINGS = ("str_strip_whitespace", "str_to_lower", "str_to_upper")
+_CLASSES = ("model", "dataclass", "typed-dict")
 
 
-def find_losses(model: type[BaseModel]) -> list[str]:
-    return list(dict.fromkeys(_walk(model.__pydantic_core_schema__, model.__name__)))
+def find_losses(model: type[BaseModel]) -> Iterator[str]:
+    return _walk(model.__pydantic_core_schema__, model.__name__)
 
 
 def _walk(schema: Any, place: str) -> Iterator[str]:
-    if isinstance(schema, list | tuple):
-        for each in schema:
-            yield from _walk(each, place)
-    if not isinstance(schema, dict):
-        return
-    if not isinstance(schema.get("type"), str):  # A tagged union's choices.
-        yield from _walk(list(schema.values()), place)
-        return
     place = _class_name(schema) or place
     yield from (f"{place}: {loss}" for loss in _losses(schema))
+    for name, field in _fields(schema).items():
+        yield from _walk(field, f"{place}.{name}")
+    for child in _children(schema):
+        yield from _walk(child, place)
+
+
+def _fields(schema: dict[str, Any]) -> dict[str, Any]:
+    # A dataclass has only the names; the fields are in its dataclass-args.
+    fields = {} if schema["type"] == "dataclass" else schema.get("fields", {})
+    return fields if isinstance(fields, dict) else {each["name"]: each for each in fields}
+
+
+def _children(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for key, value in schema.items():
-        if key == "fields":
-            fields = value.items() if isinstance(value, dict) else ((f["name"], f) for f in value)
-            for name, field in fields:
-                yield from _walk(field, f"{place}.{name}")
-        elif key not in _NOT_ABOUT_JSON_INPUT:
-            yield from _walk(value, place)
+        if key == "choices":  # By tag, or each perhaps paired with a label.
+            choices = value.values() if isinstance(value, dict) else value
+            yield from (each[0] if isinstance(each, tuple) else each for each in choices)
+        elif key in _CHILDREN:
+            yield from value if isinstance(value, list) else [value]
 
 
 def _class_name(schema: dict[str, Any]) -> str | None:
     """A model's own validators wrap its schema, and carry its reference."""
     while "ref" in schema and "cls" not in schema and isinstance(schema.get("schema"), dict):
         schema = {"ref": None, **schema["schema"]}
-    return schema["cls"].__name__ if schema["type"] in ("model", "dataclass") else None
+    return schema["cls"].__name__ if schema["type"] in _CLASSES and "cls" in schema else None
 
 
 def _losses(schema: dict[str, Any]) -> Iterator[str]:
     kind = schema["type"]
-    if kind.startswith("function-"):
-        function = schema["function"]["function"]
-        function = getattr(function, "func", function)
-        name = getattr(function, "__qualname__", type(function).__qualname__)
-        is_pydantics = str(getattr(function, "__module__", "")).startswith("pydantic.")
-        if not is_pydantics or any(part in name for part in _CHECKS_MORE):
-            yield f"the validator {name.rpartition('<locals>.')[2]}"
-    for option in _LOST_OPTIONS.get(kind, ()):
-        if schema.get(option) is not None and schema[option] is not False:
+    if kind not in _HANDLED:
+        yield f"the check that it is a valid {kind} value"
+    handled = _NOT_CONSTRAINTS | _HANDLED.get(kind, set())
+    for option, value in schema.items():
+        if option not in handled and value is not None and value is not False:
             yield f"the {option} constraint"
-    if kind == "datetime" and schema.get("tz_constraint") != "aware":
-        yield "times without an offset, which the date-time format refuses"
+    yield from _function_losses(schema)
+    if kind in _CLASSES:
+        yield from _class_losses(schema)
+    if kind in ("datetime", "time") and schema.get("tz_constraint") != "aware":
+        name = "time" if kind == "time" else "date-time"
+        yield f"times without an offset, which the {name} format refuses"
+    if isinstance(pattern := schema.get("pattern"), re.Pattern):
+        flags = re.RegexFlag(pattern.flags) & ~re.UNICODE
+        yield from (f"the pattern's flag {flag.name}" for flag in flags)
+    if kind == "enum" and schema["cls"]._missing_.__func__ is not vars(Enum)["_missing_"].__func__:
+        yield f"the {schema['cls'].__name__}._missing_ method"
     if kind == "is-instance":
-        yield f"the type {schema['cls'].__name__}, which has no JSON form"
+        name = getattr(schema["cls"], "__name__", schema["cls"])
+        yield f"the type {name}, which has no JSON form"
     if "default_factory" in schema and schema["default_factory"] not in EMPTY_FACTORIES:
         yield "a computed default; the field is optional instead"
     if isinstance(schema.get("validation_alias"), list):
         yield "other names or paths for the field"
-    if kind == "model":
-        config = schema.get("config", {})
-        yield from (f"the str_{o} setting" for o in _TEXT_OPTIONS if config.get(f"str_{o}"))
-        if config.get("extra_fields_behavior") == "allow":
-            yield 'extra="allow"; remove additionalProperties from the schema to keep it open'
-        if config.get("validate_by_name") and any(
-            f.alias for f in schema["cls"].model_fields.values()
-        ):
-            yield "fields given by their Python names; only the aliases are accepted"
-        if schema.get("custom_init"):
-            yield "the __init__ method"
-    post_init = getattr(
-        schema.get("cls"), "model_post_init" if kind == "model" else "__post_init__", None
-    )
-    if schema.get("post_init") and not str(getattr(post_init, "__module__", "")).startswith(
-        "pydantic."
+
+
+def _function_losses(schema: dict[str, Any]) -> Iterator[str]:
+    if constraints := functions.late_constraints(schema):
+        for name, value in constraints.items():
+            is_bound = name in BOUNDS and functions.is_number(value) and _is_numeric(schema)
+            if not is_bound and name not in LENGTHS:
+                yield f"the {name} constraint"
+    elif schema["type"].startswith("function-") and not functions.is_harmless(schema):
+        yield functions.describe(schema["function"]["function"])
+    if callable(schema.get("discriminator")):
+        yield functions.describe(schema["discriminator"], "discriminator")
+    if not all(map(functions.is_text_step, schema.get("steps", ())[1:])):
+        yield "the steps of its pipeline after the first"
+    metadata = schema.get("metadata", {})
+    for key in ("pydantic_js_functions", "pydantic_js_annotation_functions"):
+        for hook in metadata.get(key, ()):
+            owner = getattr(hook, "__self__", None)
+            if isinstance(owner, WithJsonSchema) or not functions.is_pydantics(hook):
+                yield "whatever its custom JSON Schema leaves out"
+
+
+def _is_numeric(schema: dict[str, Any]) -> bool:
+    """A bound has no effect on a string, which is one way to write a Decimal."""
+    if children := list(_children(schema)):
+        return all(map(_is_numeric, children))
+    return schema["type"] in ("int", "float", "none")
+
+
+def _class_losses(schema: dict[str, Any]) -> Iterator[str]:
+    config = schema.get("config", {})
+    yield from (f"the {name} setting" for name in _LOST_SETTINGS if config.get(name))
+    if config.get("val_json_bytes", "utf8") != "utf8":
+        yield "the val_json_bytes setting"
+    if "allow" in (config.get("extra_fields_behavior"), schema.get("extra_behavior")):
+        yield 'extra="allow"; remove additionalProperties from the schema to keep it open'
+    inner = schema
+    while not _fields(inner) and "schema" in inner:
+        inner = inner["schema"]
+    if config.get("validate_by_name") and any(
+        field.get("validation_alias", name) != name for name, field in _fields(inner).items()
     ):
-        yield f"the {getattr(post_init, '__name__', 'post-init')} method"
+        yield "fields given by their Python names; only the aliases are accepted"
+    if schema.get("custom_init"):
+        yield "the __init__ method"
+    method = "model_post_init" if schema["type"] == "model" else "__post_init__"
+    if schema.get("post_init") and not functions.is_pydantics(getattr(schema["cls"], method)):
+        yield f"the {method} method"

@@ -1,0 +1,98 @@
+"""Tells apart the functions in a Pydantic core schema: constraints, plumbing and validators."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from inspect import getclosurevars
+from operator import attrgetter
+from typing import Any
+
+import annotated_types
+
+BOUNDS = {
+    "ge": "minimum",
+    "gt": "exclusiveMinimum",
+    "le": "maximum",
+    "lt": "exclusiveMaximum",
+    "multiple_of": "multipleOf",
+}
+LENGTHS = {"min_length": "min", "max_length": "max"}
+
+_TEXT_STEP = "apply_known_metadata.<locals>._apply_constraint_with_incompatibility_info"
+# Pydantic's own functions that check nothing beyond the schema. Any other counts as a validator.
+_HARMLESS = {
+    "GenerateSchema._literal_schema.<locals>.<lambda>",
+    "GenerateSchema._path_schema.<locals>.path_validator",
+    "Secret.__get_pydantic_core_schema__.<locals>.<lambda>",
+    "SecretBytes",
+    "SecretStr",
+    "_BaseMultiHostUrl.__get_pydantic_core_schema__.<locals>.wrap_val",
+    "_BaseUrl.__get_pydantic_core_schema__.<locals>.wrap_val",
+    "defaultdict_validator",
+    "forbid_inf_nan_check",
+    "ip_v4_address_validator",
+    "ip_v6_address_validator",
+    _TEXT_STEP,
+}
+
+
+def late_constraints(schema: Any) -> dict[str, Any]:
+    """Those that Pydantic checks with a function, as it does after a validator or on a union."""
+    function = _function(schema)
+    if isinstance(function, partial) and _own_name(function).endswith("_validator"):
+        return {} if is_harmless(schema) else function.keywords
+    return {}
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+
+
+def is_text_step(schema: Any) -> bool:
+    """Whether this step of a chain applies a string's constraint, such as a pattern."""
+    return _own_name(_function(schema)) == _TEXT_STEP
+
+
+def is_harmless(schema: Any) -> bool:
+    function = _function(schema)
+    if isinstance(function, attrgetter):  # As use_enum_values adds.
+        return repr(function) == repr(attrgetter("value"))
+    return _own_name(function) in _HARMLESS
+
+
+def describe(function: Any, role: str = "validator") -> str:
+    """By the name that its author gave it, not that of Pydantic's wrapper."""
+    if _own_name(function).startswith(("make_generic_v1_", "make_v1_", "apply_known_metadata.")):
+        for wrapped in getclosurevars(function).nonlocals.values():
+            if isinstance(wrapped, annotated_types.Predicate):
+                return f"the predicate {_name(wrapped.func)}"
+            if isinstance(wrapped, annotated_types.Not):
+                return f"the predicate {_name(wrapped)}"
+            if callable(wrapped):
+                function = wrapped
+    return f"the {role} {_name(function)}"
+
+
+def is_pydantics(function: Any) -> bool:
+    return str(getattr(_unwrapped(function), "__module__", "")).startswith("pydantic.")
+
+
+def _function(schema: Any) -> Any:
+    return schema["function"]["function"] if schema["type"].startswith("function-") else None
+
+
+def _unwrapped(function: Any) -> Any:
+    return function.func if isinstance(function, partial) else function
+
+
+def _own_name(function: Any) -> str:
+    return getattr(_unwrapped(function), "__qualname__", "") if is_pydantics(function) else ""
+
+
+def _name(function: Any) -> str:
+    function = _unwrapped(function)
+    if isinstance(function, annotated_types.Not):
+        return f"Not({_name(function.func)})"
+    name: str = getattr(function, "__qualname__", type(function).__qualname__)
+    return name.rpartition("<locals>.")[2]

@@ -1,0 +1,245 @@
+"""A Pydantic model's JSON Schema, closed, and corrected where it differs from what is checked."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import is_dataclass
+from functools import partial
+from typing import Any
+
+from jobshape.model._schema import retarget, rewrite, validator_for
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, NoDefault
+from pydantic_core import MISSING, PydanticOmit, core_schema
+
+from jobshape_gen.adopt.pydantic_functions import (
+    BOUNDS,
+    LENGTHS,
+    is_number,
+    is_text_step,
+    late_constraints,
+)
+from jobshape_gen.adopt.pydantic_losses import EMPTY_FACTORIES
+from jobshape_gen.diagnostics import did_you_mean, quote
+from jobshape_gen.load.drafts import KEYWORDS, LATEST
+
+Json = dict[str, Any]
+
+_LOST = "x-job-lost"  # Holds a subschema's losses until the field that it belongs to is known.
+_NO_DEFAULT = "{}; the field is optional instead".format
+_COUNTED = {"string": "Length", "array": "Items", "object": "Properties"}
+# What Pydantic writes for a late constraint: no keyword, or one that may be for another type.
+_MISWRITTEN = {
+    *BOUNDS, "decimal_places", "max_digits", "maxItems", "maxLength", "minItems", "minLength",
+}  # fmt: skip
+
+
+def closed_schema(model: type[BaseModel]) -> tuple[Json, list[str]]:
+    """Also returns what had to be left out for the schema to generate without a warning."""
+    root = model.model_json_schema(schema_generator=_Closed)
+    definitions: dict[str, Json] = root.pop("$defs", {})
+    own = root.pop("$ref", f"#/$defs/{model.__name__}:root")  # Only a recursive model has one.
+    own_name = own.rpartition("/")[2]
+    definitions[own_name] = definitions.get(own_name, {}) | root
+    rewrite({"$defs": definitions}, partial(_require_tags, definitions))
+
+    losses: list[str] = []
+    for step in (_keep_sound_keywords, _keep_valid_samples):  # The second needs sound definitions.
+        change = partial(step, definitions)
+        definitions = {
+            name: _rewrite_listing(
+                each, model.__name__ if name == own_name else name, change, losses
+            )
+            for name, each in definitions.items()
+        }
+    schema = {"$schema": LATEST.uri, "x-job": {"version": 1}} | definitions.pop(own_name)
+    if definitions:
+        schema["$defs"] = definitions
+    return retarget(schema, lambda ref: "#" if ref == own else ref), losses
+
+
+def _rewrite_listing(schema: Json, owner: str, change: partial[Json], losses: list[str]) -> Json:
+    def at(place: str, each: Json) -> Json:
+        each = change(each)
+        losses.extend(f"{place}: {loss}" for loss in each.pop(_LOST, ()))
+        return each
+
+    fields = {
+        name: rewrite(each, partial(at, f"{owner}.{name}"))
+        for name, each in schema.get("properties", {}).items()
+    }
+    if not fields:
+        return dict(rewrite(schema, partial(at, owner)))
+    return {**rewrite(schema | {"properties": {}}, partial(at, owner)), "properties": fields}
+
+
+def _lose(schema: Json, keyword: str, loss: str) -> None:
+    schema.pop(keyword, None)
+    schema[_LOST] = [*schema.get(_LOST, ()), loss]
+
+
+def _branches(definitions: dict[str, Json], schema: Json, seen: tuple[str, ...] = ()) -> list[Json]:
+    """The alternatives, through references and nested unions."""
+    name = schema.get("$ref", "").rpartition("/")[2]
+    if name in definitions:
+        return [] if name in seen else _branches(definitions, definitions[name], (*seen, name))
+    if union := schema.get("oneOf") or schema.get("anyOf"):
+        return [leaf for each in union for leaf in _branches(definitions, each, seen)]
+    return [schema]
+
+
+def _require_tags(definitions: dict[str, Json], schema: Json) -> Json:
+    """Pydantic cannot pick a branch without its tag, even one that has a default."""
+    if isinstance(schema.get("discriminator"), dict):
+        tag = schema["discriminator"]["propertyName"]
+        for branch in _branches(definitions, schema):
+            if "properties" in branch and tag not in branch.get("required", ()):
+                branch["required"] = [tag, *branch.get("required", ())]
+    return schema
+
+
+def _keep_sound_keywords(definitions: dict[str, Json], schema: Json) -> Json:
+    schema.pop("discriminator", None)
+    for keyword, value in list(schema.items()):
+        if not _is_sound(keyword, value):
+            _lose(schema, keyword, f"the keyword {quote(keyword)}")
+    try:
+        validator_for({"pattern": schema.get("pattern", "")})
+    except ValueError:
+        _lose(schema, "pattern", "a pattern that is not in ECMA-262 syntax")
+
+    name = schema.get("format", "uuid")
+    if name in {f"uuid{version}" for version in range(1, 9)}:
+        schema = _both(schema | {"format": "uuid"}, {"pattern": f"^.{{14}}{name[-1]}"})
+    elif name not in LATEST.formats and did_you_mean(name, LATEST.formats, cutoff=0.8):
+        del schema["format"]  # It asserts nothing, and would be taken for a misspelling.
+
+    keys = schema.get("propertyNames")
+    if keys == {"type": "integer"}:
+        schema["propertyNames"] = {"pattern": "^-?[0-9]+$"}
+    elif keys and any(b.get("type", "string") != "string" for b in _branches(definitions, keys)):
+        _lose(schema, "propertyNames", "the rules for keys that are not strings")
+    return schema
+
+
+def _keep_valid_samples(definitions: dict[str, Json], schema: Json) -> Json:
+    """Pydantic checks neither defaults nor examples."""
+    if "default" not in schema and "examples" not in schema:
+        return schema
+    is_valid = validator_for({**schema, "$defs": definitions}).is_valid
+    if "default" in schema and not is_valid(schema["default"]):
+        _lose(schema, "default", _NO_DEFAULT("a default that the schema refuses"))
+    if not all(map(is_valid, examples := schema.get("examples", ()))):
+        _lose(schema, "examples", "an example that the schema refuses")
+        schema["examples"] = list(filter(is_valid, examples))
+    return schema
+
+
+def _is_sound(keyword: str, value: Any) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    is_known = keyword in KEYWORDS or keyword.startswith("x-")
+    return is_known and LATEST.metaschema.is_valid({keyword: value})
+
+
+def _both(schema: Json, more: Json) -> Json:
+    if schema.keys() & more.keys():
+        return schema | {"allOf": [*schema.get("allOf", ()), more]}
+    return schema | more
+
+
+def _leaves(value: Any) -> Iterator[object]:
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif is_dataclass(value):
+        value = [getattr(value, name, None) for name in value.__dataclass_fields__]
+    if isinstance(value, Mapping):
+        value = [*value, *value.values()]
+    if isinstance(value, Collection) and not isinstance(value, str | bytes):
+        for each in value:
+            yield from _leaves(each)
+    else:
+        yield value
+
+
+class _Closed(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
+        return value
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
+        return {}
+
+    def get_decimal_pattern(self, schema: core_schema.DecimalSchema) -> str:
+        return r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
+    def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:
+        factory: Any = schema.get("default_factory")
+        return factory() if factory in EMPTY_FACTORIES else super().get_default_value(schema)
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        generated = super().default_schema(schema)
+        default = self.get_default_value(schema)
+        if default is NoDefault or default is MISSING:
+            return generated
+        leaves = list(_leaves(default))  # Pydantic writes a secret as stars, and NaN as null.
+        if any(isinstance(each, Secret | SecretStr | SecretBytes) for each in leaves):
+            _lose(generated, "default", _NO_DEFAULT("a secret default"))
+        elif "default" not in generated or any(
+            isinstance(each, float) and not is_number(each) for each in leaves
+        ):
+            _lose(generated, "default", _NO_DEFAULT("a default with no JSON form"))
+        return generated
+
+    def function_after_schema(self, schema: Any) -> JsonSchemaValue:
+        generated = super().function_after_schema(schema)
+        for name, value in late_constraints(schema).items():
+            if name in BOUNDS and is_number(value):
+                generated = _both(generated, {BOUNDS[name]: value})
+            elif name in LENGTHS:
+                known = _COUNTED.get(str(generated.get("type")))
+                units = [known] if known else _COUNTED.values()
+                generated = _both(generated, {LENGTHS[name] + unit: value for unit in units})
+        return generated
+
+    def chain_schema(self, schema: core_schema.ChainSchema) -> JsonSchemaValue:
+        generated = super().chain_schema(schema)
+        for step in filter(is_text_step, schema["steps"][1:]):
+            if pattern := self.generate_inner(step).get("pattern"):
+                generated = _both(generated, {"pattern": pattern})
+        return generated
+
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
+        generated = super().tagged_union_schema(schema)
+        # Without a tag to keep them apart, a valid input may fit several branches.
+        return generated if "discriminator" in generated else {"anyOf": generated["oneOf"]}
+
+    def _common_dict_schema(self, schema: Any) -> JsonSchemaValue:
+        """Pydantic turns the keys' pattern into patternProperties, which allows any other key."""
+        rest: Any = {name: each for name, each in schema.items() if name != "keys_schema"}
+        generated = super()._common_dict_schema(rest)
+        keys = self.generate_inner(schema.get("keys_schema", core_schema.any_schema()))
+        return (
+            generated if keys in ({}, {"type": "string"}) else generated | {"propertyNames": keys}
+        )
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        metadata = dict(schema.get("metadata", {}))
+        if late_constraints(schema):
+            updates = metadata.get("pydantic_js_updates", {}).items()
+            metadata["pydantic_js_updates"] = {k: v for k, v in updates if k not in _MISWRITTEN}
+        try:
+            generated = super().generate_inner(schema | {"metadata": metadata})
+        except PydanticOmit:  # SkipJsonSchema hides what the model still accepts, or requires.
+            metadata |= {"pydantic_js_functions": (), "pydantic_js_annotation_functions": ()}
+            generated = super().generate_inner(schema | {"metadata": metadata})
+        if schema["type"] in ("model", "dataclass", "typed-dict") and not schema.get("root_model"):
+            self.resolve_ref_schema(generated)["additionalProperties"] = False
+        return generated
