@@ -233,6 +233,23 @@ def test_properties_of_branches_are_present_and_typed(project):
     assert model.model_validate({"kind": "at", "day": "2031-01-02"}).day == date(2031, 1, 2)
 
 
+@pytest.mark.parametrize("tags", [["a", "b"], [1, 2]])
+def test_ifs_that_cover_a_tag_type_what_they_declare(project, tags):
+    rules = [
+        {"if": {"properties": {"tag": {"const": tag}}}, "then": {"properties": {"x": kind}}}
+        for tag, kind in zip(tags, [TEXT, INTEGER], strict=True)
+    ]
+    model = project.model(
+        {
+            "type": "object",
+            "properties": {"tag": {"enum": tags}},
+            "required": ["tag"],
+            "allOf": rules,
+        }
+    )
+    assert show(model.model_fields["x"].annotation) == "int | str | None"
+
+
 def test_a_union_gives_the_class_whose_rules_hold(project):
     def size(title, **bounds):
         return closed({"n": {**INTEGER, **bounds}}, title=title)

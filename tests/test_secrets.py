@@ -29,6 +29,17 @@ PLACES = {
         {"a": {SECRET: 1}},
     ),
     "extra": ({"type": "object", "additionalProperties": HIDDEN}, {"a": SECRET}),
+    "key of an extra": (
+        {
+            "type": "object",
+            "additionalProperties": {
+                "writeOnly": True,
+                "additionalProperties": {"type": "integer"},
+            },
+        },
+        {"a": {SECRET: 1}},
+    ),
+    "const": (closed({"a": {"const": SECRET, "writeOnly": True}}), {"a": SECRET}),
     "pattern": ({"type": "object", "patternProperties": {"^a": HIDDEN}}, {"a": SECRET}),
     "untyped": (closed({"a": {"items": {"writeOnly": True}}}), {"a": [SECRET]}),
     "branch": (closed({"a": {"oneOf": [LOGIN, {"type": "null"}]}}), {"a": {"key": SECRET}}),
@@ -79,6 +90,11 @@ def test_errors_still_quote_what_is_no_secret(project):
 
 def test_a_misspelled_secret_is_not_quoted(project):
     assert SECRET not in everything_said(project.model(LOGIN).model_validate, {"kye": SECRET})
+
+
+def test_a_model_with_no_secret_quotes_no_unknown_key_or_whole_object(project):
+    model = project.model(closed({"name": {}}, "name"))
+    assert SECRET not in everything_said(model.model_validate, {"key": SECRET})
 
 
 def test_assigning_a_secret_does_not_quote_it(project):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,53 @@ def test_a_wrong_value_is_not_also_called_unevaluated(project):
     model = project.model({"type": "object", "allOf": [declared], "unevaluatedProperties": False})
     assert faults(model.model_validate, {"a": 1}) == {(("a",), "type")}
     assert faults(model.model_validate, {"a": "x", "b": 1}) == {(("b",), "extra_forbidden")}
+
+
+def test_a_fault_deep_in_a_recursive_union_is_found(project):
+    def operator(name):
+        return closed(
+            {"args": {"type": "array", "items": {"$ref": "#/$defs/e"}}, "op": {"const": name}}, "op"
+        )
+
+    expression = {"oneOf": [*map(operator, ["and", "or", "not"]), {"type": "string"}]}
+    model = project.model(closed({"e": {"$ref": "#/$defs/e"}}) | {"$defs": {"e": expression}})
+    text = '{"e":' + '{"op":"not","args":[' * 30 + "1" + "]}" * 30 + "}"
+    assert faults(model.model_validate_json, text) == {(("e", *("args", 0) * 30), "type")}
+
+
+def test_at_most_a_thousand_faults_are_reported(project):
+    texts = {"type": "array", "items": {"enum": [str(n) for n in range(600)]}}
+    model = project.model(closed({"a": texts, "b": {"anyOf": [texts, {**texts, "maxItems": 5}]}}))
+    for name in "ab":
+        assert faults(model.model_validate, {name: [1] * 400_000}) == {
+            ((name, n), "enum") for n in range(1000)
+        }
+
+
+def test_faults_of_different_keywords_come_together(project):
+    rules = {
+        "not": {"required": ["x"]},
+        "propertyNames": {"maxLength": 4},
+        "unevaluatedProperties": False,
+    }
+    properties = {"x": {}, "some": {"contains": {"const": 1}}, "one": {"oneOf": [{}, {}]}}
+    model = project.model({"type": "object", "properties": properties, **rules})
+    assert faults(model.model_validate, {"x": 1, "some": [2], "one": 1, "other": 1}) == {
+        ((), "not"),
+        (("some",), "contains"),
+        (("one",), "oneOf"),
+        (("other",), "propertyNames"),
+        (("other",), "extra_forbidden"),
+    }
+
+
+def test_a_model_changed_since_validation_is_judged_again():
+    job = TranslateInput.model_validate(TRANSLATE)
+    assert TranslateInput.model_validate(job) is job
+    assert faults(TranslateInput.model_validate, job.model_copy(update={"publish": 1})) == {
+        (("publish",), "type")
+    }
+    assert faults(job.model_copy, update={"publsh": True}) == {(("publsh",), "extra_forbidden")}
 
 
 def test_an_if_then_rule_holds():
@@ -206,10 +254,17 @@ def test_older_drafts_keep_their_meaning(project, draft, value, valid, invalid):
 
 def test_a_subclass_may_add_methods_but_no_rules_that_would_be_ignored():
     class Described(TranslateInput):
+        @cached_property
         def label(self):
             return self.collection
 
-    assert Described.model_validate(TRANSLATE).label() == "c"
+    job = Described.model_validate(TRANSLATE)
+    assert (job.label, job.model_dump(), job.with_defaults().label) == ("c", TRANSLATE, "c")
+    with pytest.raises(TypeError, match="put the rule in the schema"):
+
+        class Private(TranslateInput):
+            _count: int = 1
+
     with pytest.raises(TypeError, match="put the rule in the schema"):
 
         class Checked(TranslateInput):

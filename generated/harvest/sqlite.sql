@@ -11,6 +11,7 @@ CREATE TABLE "harvest_v1" (
     PRIMARY KEY ("_handle"),
     CONSTRAINT "source_length" CHECK (length("source") >= 1 AND length("source") <= 64),
     CONSTRAINT "mode_enum" CHECK ("mode" IN ('full', 'incremental')),
+    CONSTRAINT "since_type" CHECK ("since" GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*'),
     CONSTRAINT "limit_range" CHECK ("limit" >= 1 AND "limit" <= 1000000),
     CONSTRAINT "limit_type" CHECK (typeof("limit") IN ('integer', 'null'))
 );

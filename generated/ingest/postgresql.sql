@@ -10,6 +10,9 @@ CREATE TABLE "ingest_v1" (
     "token" TEXT,
     "_rest" JSON,
     PRIMARY KEY ("_handle"),
+    CONSTRAINT "source_type" CHECK (json_typeof("source") IN ('object')),
+    CONSTRAINT "chunking_type" CHECK (json_typeof("chunking") IN ('object')),
+    CONSTRAINT "metadata_type" CHECK (json_typeof("metadata") IN ('object')),
     CONSTRAINT "token_length" CHECK (length("token") >= 1)
 );
 

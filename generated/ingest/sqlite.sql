@@ -10,6 +10,10 @@ CREATE TABLE "ingest_v1" (
     "token" TEXT,
     "_rest" TEXT,
     PRIMARY KEY ("_handle"),
+    CONSTRAINT "knowledge_base_type" CHECK ("knowledge_base" GLOB '????????-????-????-????-????????????'),
+    CONSTRAINT "source_type" CHECK ("source" IS NULL OR (json_valid("source") AND json_type("source") IN ('object'))),
+    CONSTRAINT "chunking_type" CHECK ("chunking" IS NULL OR (json_valid("chunking") AND json_type("chunking") IN ('object'))),
+    CONSTRAINT "metadata_type" CHECK ("metadata" IS NULL OR (json_valid("metadata") AND json_type("metadata") IN ('object'))),
     CONSTRAINT "token_length" CHECK (length("token") >= 1)
 );
 

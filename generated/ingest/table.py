@@ -17,14 +17,26 @@ storage = Storage(
             not_null=True,
             comment="The knowledge base to add to.",
         ),
-        Column("source", "json", not_null=True, comment="Where the text comes from."),
+        Column(
+            "source",
+            "json",
+            not_null=True,
+            json_types=("object",),
+            comment="Where the text comes from.",
+        ),
         Column(
             "chunking",
             "json",
             default={},
+            json_types=("object",),
             comment="How to split a text into chunks.",
         ),
-        Column("metadata", "json", comment="Labels to copy onto every chunk."),
+        Column(
+            "metadata",
+            "json",
+            json_types=("object",),
+            comment="Labels to copy onto every chunk.",
+        ),
         Column(
             "token",
             "text",

@@ -15,8 +15,10 @@ CREATE TABLE "translate_v1" (
     CONSTRAINT "collection_length" CHECK (length("collection") >= 1 AND length("collection") <= 64),
     CONSTRAINT "document_id_length" CHECK (length("document_id") >= 1 AND length("document_id") <= 128),
     CONSTRAINT "source_locale_length" CHECK (length("source_locale") >= 2 AND length("source_locale") <= 35),
+    CONSTRAINT "target_locales_type" CHECK (json_typeof("target_locales") IN ('array')),
     CONSTRAINT "target_locales_length" CHECK (json_array_length("target_locales") >= 1),
-    CONSTRAINT "strategy_enum" CHECK ("strategy" IN ('overwrite', 'skip_existing'))
+    CONSTRAINT "strategy_enum" CHECK ("strategy" IN ('overwrite', 'skip_existing')),
+    CONSTRAINT "requester_type" CHECK (json_typeof("requester") IN ('string', 'number', 'null'))
 );
 
 CREATE INDEX "translate_v1_collection_document_id_a5101443" ON "translate_v1" ("collection", "document_id");

@@ -15,9 +15,11 @@ CREATE TABLE "translate_v1" (
     CONSTRAINT "collection_length" CHECK (length("collection") >= 1 AND length("collection") <= 64),
     CONSTRAINT "document_id_length" CHECK (length("document_id") >= 1 AND length("document_id") <= 128),
     CONSTRAINT "source_locale_length" CHECK (length("source_locale") >= 2 AND length("source_locale") <= 35),
+    CONSTRAINT "target_locales_type" CHECK ("target_locales" IS NULL OR (json_valid("target_locales") AND json_type("target_locales") IN ('array'))),
     CONSTRAINT "target_locales_length" CHECK (json_array_length("target_locales") >= 1),
     CONSTRAINT "strategy_enum" CHECK ("strategy" IN ('overwrite', 'skip_existing')),
-    CONSTRAINT "publish_type" CHECK ("publish" IN (0, 1))
+    CONSTRAINT "publish_type" CHECK ("publish" IN (0, 1)),
+    CONSTRAINT "requester_type" CHECK ("requester" IS NULL OR (json_valid("requester") AND json_type("requester") IN ('text', 'integer', 'real', 'null')))
 );
 
 CREATE INDEX "translate_v1_collection_document_id_a5101443" ON "translate_v1" ("collection", "document_id");

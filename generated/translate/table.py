@@ -39,6 +39,7 @@ storage = Storage(
             "target_locales",
             "json",
             not_null=True,
+            json_types=("array",),
             min_length=1,
             comment="The locales to translate into. Each gets its own outcome.",
         ),
@@ -58,6 +59,7 @@ storage = Storage(
         Column(
             "requester",
             "json",
+            json_types=("string", "number", "null"),
             comment="Who asked: a user's name or id, or null for the system.",
         ),
     ],

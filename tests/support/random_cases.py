@@ -12,7 +12,21 @@ NAMES = [
     "a", "b", "kind", "fooBar", "foo_bar", "from", "from_", "date", "str", "list", "copy", "xmin",
     "_rest", "", "0", "a b/~%", "\ufb01le", "file", "toString", "__proto__", "$ref", "self", "l",
 ]  # fmt: skip
-TEXTS = ["", "a", "b", "ab", "abc", "it's", "a\\b%:c", "x\0y", "\r\n", "\U0001f69a", "1", "*/"]
+TEXTS = [
+    "",
+    "a",
+    "b",
+    "ab",
+    "abc",
+    "it's",
+    "a\\b%:c",
+    "x\0y",
+    "\r\n",
+    "\U0001f69a",
+    "1",
+    "*/",
+    "\u00e9\x7f",
+]
 NUMBERS = [
     0,
     1,

@@ -69,7 +69,6 @@ class Alternative(NamedTuple):
         values = [int(v) if kind == "integer" else v for v in listed if kind_of(v) == kind]
         if kind in ("array", "object"):
             return values
-            return values
         # Draft 4 tells 1 from 1.0, and either spelling matches the enum.
         return [
             value

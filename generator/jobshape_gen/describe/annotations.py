@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from jobshape.model._faults import find_faults
+from jobshape.model._descent import faults_in
 
 from jobshape_gen.describe.alternatives import Terms
 from jobshape_gen.describe.nodes import Node, Term, Tree, closure
@@ -44,7 +44,7 @@ def impossible_requirements(source: Source, tree: Tree) -> Iterator[Diagnostic]:
 
 
 def _why(node: Node, value: object) -> str:
-    fault = find_faults([node.tree.schema.validator(node.pointer)], value)[0]
+    fault = faults_in(node.tree.schema, [node.pointer], value)[0]
     if not fault.path:
         return fault.message.replace("Input", "it", 1)
     return (

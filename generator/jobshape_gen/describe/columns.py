@@ -14,6 +14,7 @@ from jobshape_gen.describe.alternatives import Alternative, Terms, alternatives
 from jobshape_gen.describe.members import Properties
 from jobshape_gen.describe.nodes import Node, in_place
 from jobshape_gen.description import (
+    ANY,
     NULL,
     Alias,
     Anything,
@@ -23,6 +24,7 @@ from jobshape_gen.description import (
     Record,
     Scalar,
     Shape,
+    Variant,
     unaliased,
 )
 from jobshape_gen.names import column_names
@@ -79,6 +81,9 @@ def _column(name: str, field: Field, shape: Shape, terms: Terms) -> Column:
         not_null=field.required and NULL not in shape and Anything() not in shape,
         comment=field.description,
     )
+    if column.kind == "json" and shape != ANY:
+        types = dict.fromkeys(map(_json_type, shape or (NULL,)))
+        column = replace(column, json_types=tuple(types))
     listed = [each for each in variants if isinstance(each, Literals)]
     values = tuple(value for each in listed for value in each.values)
     # In JSON text a number has many spellings; only a small integer is always stored as one.
@@ -98,6 +103,14 @@ def _column(name: str, field: Field, shape: Shape, terms: Terms) -> Column:
     if variants and all(isinstance(each, Array) for each in variants):
         return _bound_length(column, terms, "array", "Items")
     return column
+
+
+def _json_type(variant: Variant) -> str:
+    if not isinstance(variant, Scalar | Literals):
+        return "array" if isinstance(variant, Array) else "object"
+    if variant.kind in ("integer", "number"):
+        return "number"
+    return variant.kind if variant.kind in ("boolean", "null") else "string"
 
 
 def _kind(variants: list[Any]) -> Kind:

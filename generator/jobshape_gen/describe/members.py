@@ -49,6 +49,8 @@ class Properties:
         self.atoms, self.choices = atoms, choices
         self._known = known  # Of branches, shared so that each is worked out once.
         self._terms: dict[str | Undeclared, Terms] = {}
+        self._held = set(atoms)
+        self._below: dict[Node, Term] = {}
         self._required: frozenset[str] | None = None
 
     def _of(self, branch: Branch) -> Properties:
@@ -125,7 +127,9 @@ class Properties:
     def _unevaluated(self, atom: Node, name: str | Undeclared) -> Terms:
         """The property is evaluated by some subschema that holds, or else is left to this one."""
         options = [atom.under("unevaluatedProperties")]
-        for node in self._may_hold(atom):
+        if atom not in self._below:
+            self._below[atom] = self._may_hold(atom)
+        for node in self._below[atom]:
             catch_all = node.under("additionalProperties")
             if node is not atom:
                 catch_all = catch_all or node.under("unevaluatedProperties")
@@ -136,7 +140,7 @@ class Properties:
                 declared = node.schema.get("properties", ())
                 options += ((node.at("properties", n),) for n in declared if n not in name.declared)
                 options += ((each,) for each in node.each("patternProperties"))
-            if surely and node in self.atoms:
+            if surely and node in self._held:
                 return TRUE
             options += [surely] if surely else []
         return either([tuple(options)])
@@ -148,7 +152,7 @@ class Properties:
         while waiting:
             node = waiting.pop()
             rivals = set(node.each("oneOf"))
-            excluded = rivals - set(self.atoms) if not rivals.isdisjoint(self.atoms) else set()
+            excluded = rivals - self._held if rivals & self._held else set()
             fresh = [n for n in node.always + node.maybe if n not in excluded and n not in found]
             found |= dict.fromkeys(fresh)
             waiting += fresh
@@ -208,13 +212,16 @@ def _tested_name(choice: Choice) -> str | None:
 
 
 def _tag_values(term: Term) -> list[Any]:
-    """Integers are left out, since a test may tell 1 from 1.0."""
     values = next((node.values for node in closure(term) if node.values is not None), None)
     if kinds_of(term) == {"boolean"}:
         values = values or [True, False]
     if values is None or len(values) > _MOST_TAG_VALUES:
         return []
-    return values if {kind_of(value) for value in values} <= {"string", "boolean", "null"} else []
+    return (
+        values
+        if {kind_of(value) for value in values} <= {"string", "integer", "boolean", "null"}
+        else []
+    )
 
 
 def item_terms(atoms: Term) -> tuple[list[Terms], Terms]:

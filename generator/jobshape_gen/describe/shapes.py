@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from jobshape_gen.describe.alternatives import Alternative, Terms, alternatives
@@ -54,6 +55,7 @@ _FORMATS = ("date-time", "date", "uuid")
 
 _MOST_INLINE_VARIANTS = 30  # A larger container gets a name, or nested unions could double a level.
 _MOST_CASES = 64  # TypeScript multiplies the groups out.
+_MOST_CASE_GROUPS = 6
 
 
 class Shapes:
@@ -213,19 +215,25 @@ class Shapes:
         return replace(record, cases=tuple(self._cases(record, properties)))
 
     def _cases(self, record: Record, properties: Properties) -> Iterator[tuple[Case, ...]]:
-        room = _MOST_CASES
-        for choice in properties.choices:
+        room, plain = _MOST_CASES, properties.given(Branch(()))
+        # A branch that says nothing allows all that the others do.
+        telling = (
+            c for c in properties.choices if all(each.nodes or each.tag for each in c.branches)
+        )
+        for choice in islice(telling, _MOST_CASE_GROUPS):
             branches = properties.branches(choice)
             if 1 < len(branches) <= room and len(branches) * len(record.fields) < 10_000:
-                cases = tuple(tuple(self._narrowings(record, properties, b)) for b in branches)
+                cases = tuple(
+                    tuple(self._narrowings(record, properties, plain, b)) for b in branches
+                )
                 if all(cases):
                     room //= len(cases)
                     yield tuple(dict.fromkeys(cases))
 
     def _narrowings(
-        self, record: Record, properties: Properties, branch: Branch
+        self, record: Record, properties: Properties, plain: Properties, branch: Branch
     ) -> Iterator[Narrowing]:
-        plain, given = properties.given(Branch(())), properties.given(branch)
+        given = properties.given(branch)
         for field in record.fields:
             terms, shape = given.terms(field.wire), field.shape
             required = field.required or field.wire in given.required

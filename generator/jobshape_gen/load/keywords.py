@@ -81,7 +81,7 @@ def _metaschema_faults(schema: dict[str, Any], draft: Draft) -> list[Fault]:
             shallow[keyword][steps[0]] = {}
     if draft.metaschema.is_valid(shallow):
         return []
-    return list({each.path: each for each in find_faults([draft.metaschema], shallow)}.values())
+    return list({each.path: each for each in find_faults(draft.metaschema, shallow)}.values())
 
 
 def _explain(fault: Fault, schema: dict[str, Any], draft: Draft) -> str:

@@ -119,7 +119,7 @@ def _load(
 
 def _options(root: Place, found: list[Diagnostic]) -> dict[str, Any]:
     given = root.value.get("x-job", {})
-    faults = find_faults([validator_for(_X_JOB)], given)
+    faults = find_faults(validator_for(_X_JOB), given)
     found += ((root / "x-job").below(each.path).fault(_explain(each)) for each in faults)
     faulty = {each.path[:1] for each in faults}
     return {} if () in faulty else {key: given[key] for key in given if (key,) not in faulty}

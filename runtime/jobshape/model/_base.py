@@ -13,17 +13,13 @@ from pydantic_core import core_schema as core
 from jobshape.model import _json_schema
 from jobshape.model._defaults import read_default, write_defaults
 from jobshape.model._dump import serializer_for
-from jobshape.model._faults import Fault
-from jobshape.model._members import REDACTED, members_of
+from jobshape.model._faults import EXTRA, Fault
+from jobshape.model._members import attributes_of, members_of
+from jobshape.model._redaction import Redacted
 from jobshape.model._refusal import refusal
 from jobshape.model._schema import Rules
 from jobshape.model._verdict import Reader
-from jobshape.model._wire import properties_of
-
-
-class _Redacted:
-    def __repr__(self) -> str:
-        return REDACTED
+from jobshape.model._wire import to_wire
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(Field,))
@@ -49,7 +45,8 @@ class Model(BaseModel, frozen=True):
 
     def with_defaults(self) -> Self:
         """A copy with defaults written in, leaving out any that would make it invalid."""
-        return write_defaults(self.model_validate(properties_of(self)))
+        wire, faults = to_wire(self)
+        return write_defaults(self.model_validate(self if faults else wire))
 
     @classmethod
     def model_validate(cls, obj: Any, **options: Any) -> Self:
@@ -80,8 +77,15 @@ class Model(BaseModel, frozen=True):
         return model
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        members = members_of(type(self))
+        update = {
+            members.by_wire[k].attribute if k in members.by_wire else k: v
+            for k, v in (update or {}).items()
+        }
+        if members.extras is None and (unknown := update.keys() - members.by_attribute.keys()):
+            raise refusal(type(self), [Fault((name,), *EXTRA) for name in sorted(unknown)], None)
         copy = super().model_copy(update=update, deep=deep)
-        for name, value in (update or {}).items():
+        for name, value in update.items():
             if self._means_absent(name, value):
                 del vars(copy)[name]
         return copy
@@ -96,7 +100,8 @@ class Model(BaseModel, frozen=True):
     ):  # Type checkers would stop reporting misspelled attributes and assignments.
         # Derived, so that nothing can disagree with `__dict__` about what is present.
         __pydantic_fields_set__ = property(
-            lambda self: {*vars(self), *(self.__pydantic_extra__ or ())}, lambda self, value: None
+            lambda self: {*attributes_of(self), *(self.__pydantic_extra__ or ())},
+            lambda self, value: None,
         )
 
         def __getattr__(self, name):
@@ -113,11 +118,10 @@ class Model(BaseModel, frozen=True):
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
         members = members_of(type(self))
-        for name, value in vars(self).items():
-            member = members.by_attribute.get(name)
-            yield name, _Redacted() if member and member.secret else value
+        for name, value in attributes_of(self).items():
+            yield name, Redacted() if members.by_attribute[name].secret else value
         for name, value in (self.model_extra or {}).items():
-            yield name, _Redacted() if members.secret_extras else value
+            yield name, Redacted() if members.secret_extras else value
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -128,10 +132,11 @@ class Model(BaseModel, frozen=True):
             or added.field_serializers
             or added.model_serializers
             or added.computed_fields
+            or cls.__pydantic_post_init__
             or ("__schema__" not in vars(cls) and cls.model_fields.keys() & cls.__annotations__)
         ):
             raise TypeError(
-                f"{cls.__name__} adds fields, validators or serializers, which would be ignored: "
+                f"{cls.__name__} adds fields, validators or hooks, which would be ignored: "
                 "put the rule in the schema, or use the generated model as a field of your own"
             )
         cls.__reader__ = Reader(cls)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import PydanticSerializationUnexpectedValue
 from pydantic_core import core_schema as core
 
-from jobshape.model._members import members_of
+from jobshape.model._members import attributes_of, members_of
 
 
 def serializer_for(model: type[BaseModel]) -> core.SerSchema:
@@ -20,10 +20,10 @@ def serializer_for(model: type[BaseModel]) -> core.SerSchema:
             raise PydanticSerializationUnexpectedValue(f"Expected `{model.__name__}`")
         members = members_of(model).by_attribute
         dumped = {}
-        for name, item in dump_dict(vars(value)).items():  # Applies include and exclude.
-            member = members.get(name)
-            if not (info.exclude_defaults and member and item == member.default):
-                dumped[name if member is None or info.by_alias is False else member.wire] = item
+        for name, item in dump_dict(attributes_of(value)).items():  # Applies include and exclude.
+            member = members[name]
+            if not (info.exclude_defaults and item == member.default):
+                dumped[name if info.by_alias is False else member.wire] = item
         if value.model_extra:
             dumped |= dump_dict(value.model_extra)
         if info.exclude_none:

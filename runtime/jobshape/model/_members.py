@@ -81,6 +81,16 @@ def members_of(model: type[BaseModel]) -> Members:
     )
 
 
+def attributes_of(model: BaseModel) -> dict[str, Any]:
+    """Those that are present, without what a subclass's cached_property has put beside them."""
+    members, stored = members_of(type(model)).by_attribute, vars(model)
+    return (
+        stored
+        if stored.keys() <= members.keys()
+        else {k: v for k, v in stored.items() if k in members}
+    )
+
+
 def is_model(annotation: Any) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, BaseModel)
 
@@ -120,6 +130,7 @@ def nests_within(annotation: Any, levels: int) -> bool:
     return annotation is not Any and levels >= 0 and all(nests_within(p, levels) for p in parts)
 
 
+@cache
 def holds_secret(annotation: Any) -> bool:
     return any(
         members.secret_extras or any(member.secret for member in members.by_wire.values())

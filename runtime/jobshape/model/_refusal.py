@@ -18,13 +18,20 @@ def refusal(model: type[BaseModel], faults: Iterable[Fault], wire: Any) -> Valid
     secrets = _secrets_of(model)
     details = []
     for fault in faults:
-        # A missing property's input is the object that lacks it.
-        quoted = fault.path[:-1] if fault.kind == "missing" else fault.path
+        value = follow(wire, fault.path)[1]
+        # An unknown key may be a secret's name, misspelled; a whole object may hold one.
+        is_quotable = fault.kind != "extra_forbidden" and not isinstance(value, dict | list)
+        path, is_secret = secrets.shorten(fault.path)
+        names_values = is_secret and fault.kind in ("const", "enum")
         details.append(
             InitErrorDetails(
-                type=PydanticCustomError(fault.kind, fault.message),
-                loc=secrets.shorten(fault.path),
-                input=follow(wire, quoted)[1] if secrets.are_clear_of(quoted) else REDACTED,
+                type=PydanticCustomError(
+                    fault.kind, "Input is not an allowed value" if names_values else fault.message
+                ),
+                loc=path,
+                input=(value if is_quotable else None)
+                if secrets.are_clear_of(fault.path)
+                else REDACTED,
             )
         )
     return ValidationError.from_exception_data(model.__name__, details)
@@ -39,21 +46,22 @@ class _Secrets:
             if self._any and not member.secret and not holds_secret(member.annotation)
         }
         members = [m for each in models_within(model) for m in members_of(each).by_wire.values()]
+        self._secret_extras = any(members_of(each).secret_extras for each in models_within(model))
         self._declared = {member.wire for member in members}
         self._secret = {member.wire for member in members if member.secret}
 
     def are_clear_of(self, path: Path) -> bool:
-        """An undeclared key is not clear: it may be a secret's name, misspelled."""
         return not self._any or (bool(path) and path[0] in self._clear)
 
-    def shorten(self, path: Path) -> Path:
-        """Stop before the keys of a writeOnly map, which are part of its value."""
+    def shorten(self, path: Path) -> tuple[Path, bool]:
+        """Stops before the keys of a writeOnly map. Also says if the path is within a secret."""
         inside = False
         for index, step in enumerate(path):
-            if inside and isinstance(step, str) and step not in self._declared:
-                return path[:index]
-            inside = inside or step in self._secret
-        return path
+            is_extra = isinstance(step, str) and step not in self._declared
+            if inside and is_extra:
+                return path[:index], True
+            inside = inside or step in self._secret or (is_extra and self._secret_extras)
+        return path, inside
 
 
 _secrets_of = cache(_Secrets)

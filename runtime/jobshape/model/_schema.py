@@ -77,13 +77,14 @@ class Schema:
     def __init__(self, document: dict[str, Any], *, max_input_bytes: int = MAX_INPUT_BYTES):
         self.document = document
         self.max_input_bytes = max_input_bytes
+        self.parts: dict[str, Any] = {}  # By pointer, for finding faults.
 
     def at(self, *pointers: str) -> Rules:
         """The rules of a model that must satisfy the subschema at each of these pointers."""
         return Rules(self, pointers)
 
     def validator(self, pointer: str) -> jsonschema_rs.Validator:
-        return self._root if pointer == "#" else self._parts[pointer]
+        return self._root if pointer == "#" else self._by_pointer[pointer]
 
     def lookup(self, pointer: str) -> Any:
         found: Any = self.document
@@ -97,7 +98,7 @@ class Schema:
         return validator_for(self.document)
 
     @cached_property
-    def _parts(self) -> jsonschema_rs.ValidatorMap:
+    def _by_pointer(self) -> jsonschema_rs.ValidatorMap:
         return jsonschema_rs.validator_map_for(self.document, **_OPTIONS)
 
 
@@ -109,11 +110,6 @@ class Rules:
     pointers: tuple[str, ...]
 
     @cached_property
-    def validators(self) -> list[jsonschema_rs.Validator]:
-        return [self.schema.validator(pointer) for pointer in self.pointers]
-
-    @cached_property
     def accept(self) -> Callable[[Any], bool]:
-        if len(self.validators) == 1:
-            return self.validators[0].is_valid
-        return lambda data: all(each.is_valid(data) for each in self.validators)
+        checks = [self.schema.validator(pointer).is_valid for pointer in self.pointers]
+        return checks[0] if len(checks) == 1 else lambda data: all(each(data) for each in checks)

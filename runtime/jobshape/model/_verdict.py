@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json, to_json
 
 from jobshape.model._builder import builder_for
-from jobshape.model._faults import Fault, Path, find_faults
+from jobshape.model._descent import MAX_FAULTS, faults_in
+from jobshape.model._faults import Fault, Path
 from jobshape.model._members import nests_within
 from jobshape.model._refusal import refusal
 from jobshape.model._spelling import YEAR_LIMIT
@@ -54,13 +55,16 @@ class Reader(Generic[M]):
 
     def read(self, data: Any) -> M:
         if type(data) is not dict:
-            return data if isinstance(data, self._model) else self._read_carefully(data)
+            built = self._read_carefully(data)  # Even a model, which may have been changed.
+            return data if isinstance(data, self._model) else built
         text = b""
         try:
             text = to_json(data)
             small = len(text) <= self._surely_small or within_limits(data, text, self._max_bytes)
-            if small and self._rules.accept(data):
-                return self._build(data)
+            if small:
+                built = self._build(data)  # First, since the validator is slow on other objects.
+                if self._rules.accept(data):
+                    return built
         except ValueError:
             pass
         if len(text) > 2 * self._max_bytes:  # Converting it first would only waste time.
@@ -99,7 +103,9 @@ class Reader(Generic[M]):
 
         unconverted = {fault.path for fault in faults}
         faults += (
-            f for f in find_faults(self._rules.validators, wire) if f.path not in unconverted
+            f
+            for f in faults_in(self._rules.schema, self._rules.pointers, wire)
+            if f.path not in unconverted
         )
         if not faults:
             try:
@@ -110,7 +116,7 @@ class Reader(Generic[M]):
                     for each in error.errors()
                     if each["type"] == YEAR_LIMIT
                 ] or [Fault((), "model_type", "The model is out of date; run `jobshape generate`")]
-        raise refusal(self._model, dict.fromkeys(faults), wire)
+        raise refusal(self._model, list(dict.fromkeys(faults))[:MAX_FAULTS], wire)
 
 
 def _without_labels(data: Any, location: Path) -> Path:

@@ -14,7 +14,7 @@ from uuid import UUID
 from pydantic import BaseModel
 
 from jobshape.model._faults import Fault, Path
-from jobshape.model._members import members_of
+from jobshape.model._members import attributes_of, members_of
 from jobshape.model._spelling import spell
 
 MAX_DEPTH = 64
@@ -88,10 +88,7 @@ def properties_of(model: BaseModel) -> dict[str, Any]:
     if not hasattr(model, "__schema__"):
         return model.model_dump(by_alias=True)
     members = members_of(type(model)).by_attribute
-    declared = {
-        members[name].wire if name in members else name: value
-        for name, value in vars(model).items()
-    }
+    declared = {members[name].wire: value for name, value in attributes_of(model).items()}
     return declared | (model.__pydantic_extra__ or {})
 
 

@@ -30,6 +30,7 @@ class Column:
     wire: str | None = None  # The property's name, where it differs from the column's.
     not_null: bool = False
     default: Any = None  # In wire form; None for no DEFAULT.
+    json_types: tuple[str, ...] | None = None  # Of a json column, by JSON Schema's names.
     enum: tuple[Any, ...] | None = None
     minimum: float | None = None
     maximum: float | None = None

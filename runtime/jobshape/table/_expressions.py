@@ -12,6 +12,12 @@ from jobshape.table._column import Column
 from jobshape.table._types import json_text
 
 _CONTROL = re.compile("([\x00-\x1f\x7f\x85\u2028\u2029])")
+_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+_SQLITE_JSON_TYPES = {
+    "string": "'text'",
+    "number": "'integer', 'real'",
+    "boolean": "'true', 'false'",
+}
 
 
 def literal(column: Column, value: Any, dialect: str) -> str:
@@ -100,17 +106,36 @@ def checks(column: Column, dialect: str) -> Iterator[tuple[str, str]]:
 
 def _kind_check(column: Column, name: str, sqlite: bool) -> str | None:
     """What the declared type leaves open. In SQLite, 'abc' >= 1 holds."""
+    if column.kind == "json":
+        return _json_check(column.json_types, name, sqlite)
     if not sqlite:
-        return f"{name} = trunc({name})" if column.kind == "wide integer" else None
+        return {
+            "number": f"abs({name}) < 'Infinity'",  # NaN is greater still.
+            "wide integer": f"{name} = trunc({name})",
+        }.get(column.kind)
     return {
+        "date": f"{name} GLOB '{_DAY}'",
+        "date-time": f"{name} GLOB '{_DAY}*'",
+        "uuid": f"{name} GLOB '????????-????-????-????-????????????'",
         "boolean": f"{name} IN (0, 1)",
         "integer": f"typeof({name}) IN ('integer', 'null')",
-        "number": f"typeof({name}) IN ('real', 'integer', 'null')",
+        "number": f"typeof({name}) IN ('real', 'null') AND abs({name}) < 9e999",
         "wide integer": (
             f"{name} = '0' OR (({name} GLOB '[1-9]*' OR {name} GLOB '-[1-9]*')"
             f" AND {name} NOT GLOB '?*[^0-9]*')"
         ),
     }.get(column.kind)
+
+
+def _json_check(types: tuple[str, ...] | None, name: str, sqlite: bool) -> str | None:
+    if types is None:
+        return f"{name} IS NULL OR json_valid({name})" if sqlite else None
+    names = ", ".join(
+        _SQLITE_JSON_TYPES.get(each, f"'{each}'") if sqlite else f"'{each}'" for each in types
+    )
+    if sqlite:  # json_type raises on text that is not JSON.
+        return f"{name} IS NULL OR (json_valid({name}) AND json_type({name}) IN ({names}))"
+    return f"json_typeof({name}) IN ({names})"
 
 
 def _compare_digits(name: str, operator: str, limit: int) -> str:

@@ -51,7 +51,11 @@ class Storage(Generic[M]):
         """Every column but `_handle`, with defaults written in. Validates the model again."""
         if not isinstance(model, self.model):
             raise TypeError(f"expected a {self.model.__name__}, not a {type(model).__name__}")
-        extra = to_wire(model.with_defaults())[0]
+        return self.row_of(model.with_defaults())
+
+    def row_of(self, filled: M) -> dict[str, Any]:
+        """`to_row` for a model that `with_defaults()` has just returned."""
+        extra = to_wire(filled)[0]
         row: dict[str, Any] = {}
         exact = {}
         for column in self.columns:

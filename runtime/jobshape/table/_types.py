@@ -31,6 +31,18 @@ class JsonText(TypeDecorator[Any]):
         return None if value is None else json.loads(value)
 
 
+class PostgresJson(UserDefinedType[Any]):
+    """Not jsonb, which refuses U+0000. It is spelled as on SQLite, so that SQL can compare it."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return "JSON"
+
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[Any], str | None]:
+        return lambda value: None if value is None else json_text(value)
+
+
 class IntegerText(TypeDecorator[int]):
     impl = sa.Text
     cache_ok = True
@@ -97,6 +109,5 @@ TYPES: dict[Kind, TypeEngine[Any]] = {
     "date-time": Instant().with_variant(PostgresInstant(), "postgresql"),
     "date": sa.Date(),
     "uuid": UuidText().with_variant(sa.Uuid(), "postgresql"),
-    # Not jsonb, which refuses U+0000.
-    "json": JsonText().with_variant(sa.JSON(none_as_null=True), "postgresql"),
+    "json": JsonText().with_variant(PostgresJson(), "postgresql"),
 }
