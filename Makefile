@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: help demo generate check accept test lint corpus bench pin
+.PHONY: help demo generate check accept test lint corpus chaos bench pin
 
 help:  ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 10
 
-demo: generate  ## Generate, then validate inputs, store them in SQLite and read them back
-	$(BIN)/python -m examples.store_inputs
+demo: generate  ## Generate, then enqueue and work the examples on SQLite
+	$(BIN)/python -m examples.demo
 
 generate: $(READY)  ## Rewrite generated/ from schema/
 	$(BIN)/jobshape generate
@@ -30,6 +30,9 @@ lint: $(READY)  ## Run ruff, mypy and the import rules
 
 corpus: $(READY)  ## Check exactness on the JSON Lines files in CORPUS="a.jsonl b.jsonl"
 	$(BIN)/python tests/corpus.py $(CORPUS)
+
+chaos: $(READY)  ## Kill and stop real workers, and restart PostgreSQL, under 10,000 targets
+	JOBSHAPE_CHAOS_TARGETS=10000 $(BIN)/pytest -s tests/runtime/test_chaos.py
 
 bench: $(READY)  ## Measure speed and memory beside Pydantic and datamodel-codegen
 	$(BIN)/pip install --quiet -c requirements.txt -r benchmarks/requirements.txt

@@ -21,9 +21,11 @@ from jobshape_gen.load.json_syntax import parse_json
 # Indentation and escapes make a file longer than the compact JSON that the limit is about.
 _TEXT_PER_BYTE = 16
 
+Checked = tuple[Model | None, list[Diagnostic]]
 
-def check_file(model: type[Model], name: str) -> Iterator[list[Diagnostic]]:
-    """What is wrong with each input, one at a time. The name `-` is standard input."""
+
+def check_file(model: type[Model], name: str) -> Iterator[Checked]:
+    """Each input and what is wrong with it, one at a time. The name `-` is standard input."""
     label = "<stdin>" if name == "-" else name
     limit = model.__schema__.schema.max_input_bytes
     is_empty = True
@@ -36,15 +38,18 @@ def check_file(model: type[Model], name: str) -> Iterator[list[Diagnostic]]:
             by_line = name.lower().endswith((".jsonl", ".ndjson"))
             for line, source in _split(text, limit * _TEXT_PER_BYTE, by_line=by_line):
                 is_empty = False
-                found = _check(model, source, label, limit)
-                yield [replace(each, line=each.line + line - 1) for each in found]
+                valid, found = check_text(model, source, label)
+                yield valid, [replace(each, line=each.line + line - 1) for each in found]
     except OSError as error:
-        yield refuse(label, f"cannot be read: {error.strerror}").diagnostics
+        yield None, refuse(label, f"cannot be read: {error.strerror}").diagnostics
     except UnicodeError:
-        yield refuse(label, "is not valid Unicode text; save the file as UTF-8").diagnostics
+        yield None, refuse(label, "is not valid Unicode text; save the file as UTF-8").diagnostics
     else:
         if is_empty:
-            yield refuse(label, "holds no input; write one JSON object, or one a line").diagnostics
+            yield (
+                None,
+                refuse(label, "holds no input; write one JSON object, or one a line").diagnostics,
+            )
 
 
 def _split(text: TextIO, longest: int, *, by_line: bool) -> Iterator[tuple[int, str | None]]:
@@ -77,22 +82,27 @@ def _is_whole(line: str) -> bool:
     return True
 
 
-def _check(model: type[Model], source: str | None, label: str, limit: int) -> list[Diagnostic]:
+def check_text(model: type[Model], source: str | None, label: str) -> Checked:
+    """A `source` of None was too long to read."""
     if source is None:
-        return refuse(label, too_large(limit).message).diagnostics
+        return None, refuse(
+            label, too_large(model.__schema__.schema.max_input_bytes).message
+        ).diagnostics
     if bad := re.search("[\udc80-\udcff]", source):
         at = json.JSONDecodeError("", source, bad.start())
-        return [Diagnostic(label, at.lineno, at.colno, "this is not UTF-8; save the file as UTF-8")]
+        return None, [
+            Diagnostic(label, at.lineno, at.colno, "this is not UTF-8; save the file as UTF-8")
+        ]
     try:
         parsed = parse_json(source, label)
     except Refused as refused:
-        return refused.diagnostics
+        return None, refused.diagnostics
     found = [replace(each, is_warning=True) for each in parsed.faults]  # The last key wins.
     try:
-        model.model_validate(parsed.value)
+        return model.model_validate(parsed.value), found
     except ValidationError as error:
         for each in error.errors():
             steps = (s if re.fullmatch(r"\w+", str(s)) else quote(s) for s in each["loc"])
             message = ": ".join(filter(None, [".".join(map(str, steps)), each["msg"]]))
             found.append(Diagnostic(label, *parsed.locate(each["loc"]), message))
-    return sorted(found)
+    return None, sorted(found)

@@ -1,9 +1,60 @@
-"""What generated code and services import at run time.
+"""Typed background jobs, each with exactly one recorded ending."""
 
-Every generated model imports this package, so nothing here may load SQLAlchemy eagerly.
-"""
+from typing import TYPE_CHECKING, Any
 
-from jobshape._errors import UnstorableValue
+from jobshape._context import Cancelled, Context, Degraded, GiveUp
+from jobshape._errors import IdempotencyConflict, TableMismatch, UnstorableValue
 from jobshape._job import Job
+from jobshape._records import (
+    ALL_SCOPES,
+    Assignment,
+    Attempt,
+    Callback,
+    Enqueued,
+    Entry,
+    Event,
+    Notice,
+    Page,
+    Progress,
+    Pruned,
+    Run,
+    Status,
+)
 
-__all__ = ["Job", "UnstorableValue"]
+if TYPE_CHECKING:
+    from jobshape._app import App
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Every generated model imports this package, and must not load SQLAlchemy."""
+        if name != "App":
+            raise AttributeError(f"module 'jobshape' has no attribute {name!r}")
+        from jobshape._app import App
+
+        return App
+
+
+__all__ = [
+    "ALL_SCOPES",
+    "App",
+    "Assignment",
+    "Attempt",
+    "Callback",
+    "Cancelled",
+    "Context",
+    "Degraded",
+    "Enqueued",
+    "Entry",
+    "Event",
+    "GiveUp",
+    "IdempotencyConflict",
+    "Job",
+    "Notice",
+    "Page",
+    "Progress",
+    "Pruned",
+    "Run",
+    "Status",
+    "TableMismatch",
+    "UnstorableValue",
+]

@@ -3,3 +3,11 @@
 
 class UnstorableValue(ValueError):
     """The input is valid, but one of its values does not fit its column or index."""
+
+
+class IdempotencyConflict(ValueError):
+    """The idempotency key was already used with a different input."""
+
+
+class TableMismatch(RuntimeError):
+    """A job's table exists, but lacks a column that its schema needs."""

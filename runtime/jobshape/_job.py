@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from jobshape.model import Model
 
@@ -24,3 +24,10 @@ class Job(Generic[InputT, TargetT]):
     storage: Storage[InputT] = field(repr=False)
     targets: str | None = None  # The wire name of the array that the job fans out over.
     coalesce: Literal["waiting", "live"] | None = None
+
+    def __post_init__(self) -> None:
+        IMPORTED[self.name, self.version] = self
+
+
+# So that a process can read the input of any job that it has imported, with or without a handler.
+IMPORTED: dict[tuple[str, int], Job[Any, Any]] = {}

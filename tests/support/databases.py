@@ -30,6 +30,13 @@ def postgres_url():
     if given := os.environ.get("JOBSHAPE_TEST_POSTGRES"):
         yield sa.make_url(given).set(drivername="postgresql+psycopg")
         return
+    with cluster() as (url, _):
+        yield url
+
+
+@contextmanager
+def cluster():
+    """Its URL, and a function that crashes it and starts it again."""
     binaries = _binaries()
     with tempfile.TemporaryDirectory(prefix="jobshape-postgres-") as folder:
         owner = {}
@@ -64,9 +71,11 @@ def postgres_url():
         )
         # A zone other than UTC, so that code which assumes UTC fails here.
         options = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c timezone=Asia/Kathmandu"
-        run("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", options)
+        start = ("-w", "-l", f"{folder}/log", "-o", options)
+        run("pg_ctl", "start", *start)
         try:
-            yield sa.make_url(f"postgresql+psycopg://test:{password}@127.0.0.1:{port}/postgres")
+            url = sa.make_url(f"postgresql+psycopg://test:{password}@127.0.0.1:{port}/postgres")
+            yield url, lambda: run("pg_ctl", "restart", "-m", "immediate", *start)
         finally:
             run("pg_ctl", "stop", "-m", "immediate")
 
@@ -75,7 +84,7 @@ def postgres_url():
 def empty_postgres(url):
     """An engine confined to a schema of its own."""
     schema = f"test_{uuid.uuid4().hex}"
-    engine = sa.create_engine(url, connect_args={"options": f"-c search_path={schema}"})
+    engine = sa.create_engine(url.update_query_dict({"options": f"-c search_path={schema}"}))
     run_script(engine, f"CREATE SCHEMA {schema}")
     try:
         yield engine

@@ -64,24 +64,27 @@ class Scrubber:
         self._inputs = inputs
 
     @cached_property
-    def _pattern(self) -> re.Pattern[str] | None:
+    def _secrets(self) -> list[str]:
+        """Longest first. Quoting can happen twice, as in the repr of some JSON."""
         found: list[Any] = []
         redact(list(self._inputs), found)
-        forms = {form for text in _leaves(found) for form in _forms(text) if form}
-        longest_first = sorted(forms, key=len, reverse=True)
-        return re.compile("|".join(map(re.escape, longest_first))) if forms else None
+        once = {form for text in _leaves(found) for form in _forms(text)}
+        return sorted(
+            {form for text in once for form in _forms(text) if form}, key=len, reverse=True
+        )
 
     def __call__(self, value: Any) -> Any:
         """Takes text, or any JSON value."""
-        if value is None or self._pattern is None:
+        if value is None or not self._secrets:
             return value
         if isinstance(value, list):
             return [self(item) for item in value]
         if isinstance(value, dict):
             return {self(key): self(item) for key, item in value.items()}
-        if isinstance(value, str):
-            return self._pattern.sub(REDACTED, value)
-        return REDACTED if self._pattern.fullmatch(str(value)) else value
+        if not isinstance(value, str):
+            return REDACTED if str(value) in self._secrets else value
+        present = [re.escape(secret) for secret in self._secrets if secret in value]
+        return re.sub("|".join(present), REDACTED, value) if present else value
 
 
 def _leaves(value: Any) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""Example handlers for the jobs in schema/, and the demo."""

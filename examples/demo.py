@@ -1,0 +1,82 @@
+"""Enqueues and works the examples in a temporary folder, and tells what happened."""
+
+import logging
+import os
+import shutil
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+from jobshape import Enqueued
+
+from generated.ingest.models import Chunking, FileSource, IngestInput
+from generated.jobs import ingest, translate
+from generated.translate.models import TranslateInput
+
+
+def tell(request: str, answers: list[Enqueued[Any]]) -> str:
+    print(request)
+    for each in answers:
+        print(f"  {each.target or '-':4}{each.disposition:10}run ...{each.handle[-6:]}")
+    return answers[0].handle
+
+
+def main() -> None:
+    from examples.app import CONTENT, app  # Here, so that its database is in the temporary folder.
+
+    def translation(*locales: str, publish: bool = False) -> list[Enqueued[str]]:
+        job = TranslateInput(
+            collection="articles",
+            document_id="refunds",
+            source_locale="en",
+            target_locales=list(locales),
+            publish=publish,
+        )
+        return app.enqueue(translate, job)
+
+    draft = tell("Translate into de and fr:", translation("de", "fr"))
+    tell("A second request, for fr, it and en, joins that run:", translation("fr", "it", "en"))
+    unwanted = tell(
+        "Publishing is another run, which is then cancelled:", translation("de", publish=True)
+    )
+    app.cancel([unwanted])
+    upload = IngestInput(
+        knowledge_base=uuid4(),
+        source=FileSource(kind="file", path="refunds.md"),
+        chunking=Chunking(size=120),
+        token="never-shown",
+    )
+    late = tell("Ingest a file that has not arrived yet:", app.enqueue(ingest, upload))
+
+    class DeliverTheFile(logging.Handler):
+        """Once the worker has logged that the first attempt missed it."""
+
+        def emit(self, record: logging.LogRecord) -> None:
+            shutil.copytree(CONTENT / "articles", "inbox", dirs_exist_ok=True)
+
+    logging.getLogger("jobshape").addHandler(DeliverTheFile(logging.WARNING))
+    app.work(until_idle=True)
+
+    for handle in (draft, unwanted, late):
+        run = app.get(handle)
+        assert run is not None
+        print(f"\n{run.job} ...{handle[-6:]} is {run.status}")
+        for each in run.assignments:
+            progress = (
+                each.progress and f"{each.progress.done:g} of {each.progress.total:g} paragraphs"
+            )
+            notes = filter(None, (progress, each.reason, each.result))
+            print(f"  {each.target or '-':4}{each.status:11}{'; '.join(map(str, notes))}")
+            for attempt in each.attempts:
+                if attempt.error:
+                    error = attempt.error.replace(str(Path.cwd()), ".")
+                    print(f"      attempt {attempt.number} had failed: {error}")
+    app.close()
+
+
+if __name__ == "__main__":
+    os.environ.pop("JOBSHAPE_DATABASE_URL", None)  # A demo must not touch a real queue.
+    with TemporaryDirectory() as folder, chdir(folder):
+        main()

@@ -1,0 +1,98 @@
+"""Finds the App and the jobs that a command is about, and reports its failures by their cause."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NoReturn
+
+import sqlalchemy as sa
+import typer
+from jobshape import App, Job, TableMismatch
+from jobshape._store.filters import Filter, filterable_columns
+
+from jobshape_gen.cli.terminal import reporting, say
+from jobshape_gen.diagnostics import did_you_mean, printable, quote
+from jobshape_gen.names import job_name
+from jobshape_gen.packages import open_package
+from jobshape_gen.settings import Settings, find_settings
+
+
+def fail(message: str) -> NoReturn:
+    say(f"jobshape: {printable(message)}", aside=True)
+    raise typer.Exit(1)
+
+
+class Session:
+    def __init__(self, reference: str | None, *, needs_app: bool):
+        settings = find_settings()
+        reference = reference or settings.app
+        if reference is None and needs_app:
+            fail("name the App with --app module:app, or set app in [tool.jobshape]")
+        self.jobs = _generated_jobs(settings)
+        self.app = App() if reference is None else _import_app(settings, reference)
+        self.jobs |= {name: each.job for name, each in self.app._registry.handlers.items()}
+
+    def job(self, name: str) -> Job[Any, Any]:
+        if job_name(name) not in self.jobs:
+            known = (
+                f"the jobs are {', '.join(self.jobs)}" if self.jobs else "run `jobshape generate`"
+            )
+            fail(f"there is no job {quote(name)}; {did_you_mean(name, self.jobs, known)}")
+        return self.jobs[job_name(name)]
+
+    def filter(
+        self, name: str | None, statuses: Sequence[Any] | None, where: Sequence[str] | None
+    ) -> Filter:
+        job = None if name is None else self.job(name)
+        values: dict[str, list[Any]] = {}
+        for each in where or ():
+            field, equals, text = each.partition("=")
+            if job is None or not equals:
+                fail("write --where FIELD=VALUE, together with --job")
+            column = filterable_columns(job).get(field)
+            is_text = column is None or column.kind in ("text", "date-time", "date", "uuid")
+            values.setdefault(field, []).append(text if is_text else _json_or_text(text))
+        return Filter(job=job, status=statuses or None, where=values or None)
+
+
+@contextmanager
+def session(reference: str | None, *, needs_app: bool = False) -> Iterator[Session]:
+    with reporting():
+        try:
+            yield Session(reference, needs_app=needs_app)
+        except (LookupError, TableMismatch, TypeError, ValueError, sa.exc.ArgumentError) as error:
+            fail(str(error))
+        except sa.exc.DBAPIError as error:
+            fail(f"the database refused: {str(error.orig).strip().splitlines()[0]}")
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _generated_jobs(settings: Settings) -> dict[str, Job[Any, Any]]:
+    if not (settings.root / settings.out / "jobs.py").is_file():
+        return {}
+    module = open_package(settings.root / settings.out)("jobs")
+    return {job.name: job for job in vars(module).values() if isinstance(job, Job)}
+
+
+def _import_app(settings: Settings, reference: str) -> App:
+    module, _, attribute = reference.partition(":")
+    sys.path[:0] = map(str, (Path.cwd(), settings.root, settings.root / "src"))
+    try:
+        found = attrgetter(attribute or "app")(import_module(module))
+    except Exception as error:  # noqa: BLE001 - Importing runs the user's code.
+        fail(f"{reference} cannot be imported: {type(error).__name__}: {error}")
+    if not isinstance(found, App):
+        fail(f"{reference} is a {type(found).__name__}, not a jobshape App")
+    return found

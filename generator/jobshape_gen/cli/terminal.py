@@ -1,0 +1,33 @@
+"""How the commands speak: results to standard output, and everything else aside."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from jobshape_gen.diagnostics import Refused, refuse
+
+
+def say(text: object, *, aside: bool = False) -> None:
+    stream = sys.stderr if aside else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(str(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refused:
+        say(refused, aside=True)
+        raise typer.Exit(1) from None
+    except OSError as error:
+        say(refuse(error.filename or "jobshape", error.strerror or str(error)), aside=True)
+        raise typer.Exit(1) from None

@@ -1,0 +1,142 @@
+"""Runs as tables for people, or as JSON for programs. Users' text never steers the terminal."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, is_dataclass
+from datetime import datetime
+from typing import Any
+
+import jobshape
+from pydantic_core import to_jsonable_python
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from jobshape_gen.cli.terminal import say
+from jobshape_gen.diagnostics import printable
+
+_STYLES = {
+    "delivered": "green",
+    "degraded": "yellow",
+    "failed": "red",
+    "running": "cyan",
+    "cancelled": "dim",
+}
+_INPUT_WIDTH = 60
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return to_jsonable_python(value)
+
+
+def print_json(value: Any) -> None:
+    say(json.dumps(_plain(value), indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        table.add_column(heading, min_width=32 if heading == "handle" else None, overflow="fold")
+    for row in rows:
+        cells = zip(headings, map(_cell, row), strict=True)
+        table.add_row(
+            *(Text(text, _STYLES.get(text, "") if name == "status" else "") for name, text in cells)
+        )
+    console = Console(width=None if sys.stdout.isatty() else 1000)
+    with console.capture() as captured:
+        console.print(table)
+    say("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, datetime):
+        return value.strftime("%Y-%m-%d %H:%M:%SZ")
+    if isinstance(value, jobshape.Progress):
+        total = "" if value.total is None else f"/{value.total:.10g}"
+        value = f"{value.done:.10g}{total} {value.message or ''}".strip()
+    return "-" if value is None else printable(str(value))
+
+
+def _compact(value: Any) -> str | None:
+    return None if value is None else json.dumps(_plain(value), ensure_ascii=False)
+
+
+def print_enqueued(answers: Sequence[jobshape.Enqueued[Any]]) -> None:
+    print_table(
+        ("handle", "target", "disposition"), ((a.handle, a.target, a.disposition) for a in answers)
+    )
+
+
+def print_entries(entries: Sequence[jobshape.Entry]) -> None:
+    def detail(entry: jobshape.Entry) -> Any:
+        if entry.status == "running" and entry.progress:
+            return entry.progress
+        text = entry.reason or " ".join(f"{k}={v}" for k, v in (_plain(entry.input) or {}).items())
+        return text if len(text) <= _INPUT_WIDTH else text[: _INPUT_WIDTH - 3] + "..."
+
+    print_table(
+        ("handle", "job", "target", "status", "created", "detail"),
+        ((e.handle, e.job, e.target, e.status, e.created_at, detail(e)) for e in entries),
+    )
+
+
+def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
+    facts = {
+        "run": run.handle,
+        "job": f"{run.job}, version {run.version}",
+        "status": run.status,
+        "scope": run.scope,
+        "priority": run.priority,
+        "due": run.run_at if run.status == "pending" else None,
+        "retry of": run.retry_of,
+        "retried as": run.retried_as,
+        "input": _compact(run.input),
+    }
+    say("".join(f"{label:11}{_cell(value)}\n" for label, value in facts.items() if value))
+    print_table(
+        ("target", "status", "attempts", "progress", "result", "reason"),
+        (
+            (a.target, a.status, len(a.attempts), a.progress, _compact(a.result), a.reason)
+            for a in run.assignments
+        ),
+    )
+    say("")
+    print_table(
+        ("at", "target", "event", "reason"), ((e.at, e.target, e.kind, e.reason) for e in events)
+    )
+
+
+def follow(app: jobshape.App, run: jobshape.Run) -> None:
+    """Shows a progress bar until the run ends."""
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    with Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task("")
+        latest: jobshape.Run | None = run
+        while latest is not None:
+            running = next((each for each in latest.assignments if each.status == "running"), None)
+            done: float = sum(
+                each.status not in ("pending", "running") for each in latest.assignments
+            )
+            label = str(latest.status)
+            if running and running.target is not None:
+                label += f" {_cell(running.target)}"
+            if running and running.progress:
+                label += f" {_cell(running.progress)}"
+                done += max(
+                    0, min(running.progress.done / (running.progress.total or float("inf")), 1)
+                )
+            bar.update(task, description=label, completed=done, total=len(latest.assignments))
+            if latest.ended_at:
+                return
+            try:
+                latest = app.wait(run.handle, 0.25, scope=run.scope)
+            except TimeoutError:
+                latest = app.get(run.handle, scope=run.scope)

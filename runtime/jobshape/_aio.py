@@ -1,0 +1,115 @@
+"""An App's methods for asyncio. They run in threads, so that they never block the loop."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import Future
+from datetime import timedelta
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack
+
+from jobshape._app import GRACE, App, EnqueueOptions, pauses_within
+from jobshape._job import InputT, Job, TargetT
+from jobshape._records import Enqueued, Run, Scope
+from jobshape._worker.worker import Options
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _in_thread(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    @wraps(method)
+    async def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+        return await asyncio.to_thread(method, *arguments, **keywords)
+
+    return call
+
+
+class AsyncApp:
+    def __init__(self, app: App):
+        self._app = app
+        self.get = _in_thread(app.get)
+        self.events = _in_thread(app.events)
+        self.list = _in_thread(app.list)
+        self.counts = _in_thread(app.counts)
+        self.feed = _in_thread(app.feed)
+        self.paused = _in_thread(app.paused)
+        self.callbacks = _in_thread(app.callbacks)
+        self.cancel = _in_thread(app.cancel)
+        self.retry = _in_thread(app.retry)
+        self.run_now = _in_thread(app.run_now)
+        self.pause = _in_thread(app.pause)
+        self.resume = _in_thread(app.resume)
+        self.prune = _in_thread(app.prune)
+        self.forget_callback = _in_thread(app.forget_callback)
+
+    async def enqueue(
+        self,
+        job: Job[InputT, TargetT],
+        input: InputT | Mapping[str, Any],
+        *,
+        connection: AsyncConnection | AsyncSession | None = None,
+        **options: Unpack[EnqueueOptions],
+    ) -> list[Enqueued[TargetT]]:
+        return (await self.enqueue_many(job, [input], connection=connection, **options))[0]
+
+    async def enqueue_many(
+        self,
+        job: Job[InputT, TargetT],
+        inputs: Iterable[InputT | Mapping[str, Any]],
+        *,
+        connection: AsyncConnection | AsyncSession | None = None,
+        **options: Unpack[EnqueueOptions],
+    ) -> list[list[Enqueued[TargetT]]]:
+        app = self._app
+        if connection is None or not hasattr(connection, "run_sync"):
+            given: Any = connection
+            return await asyncio.to_thread(
+                lambda: app.enqueue_many(job, inputs, connection=given, **options)
+            )
+        request = await asyncio.to_thread(app._request, job, inputs, options, joins=True)
+        return await connection.run_sync(app._enqueue_within, request)
+
+    async def wait(
+        self, handle: str, timeout: float | timedelta | None = None, *, scope: Scope = ""
+    ) -> Run | None:
+        for pause in pauses_within(timeout):
+            if await asyncio.to_thread(self._app._has_ended, handle, scope) is not False:
+                break
+            await asyncio.sleep(pause)
+        return await self.get(handle, scope=scope)
+
+    async def work(
+        self,
+        *,
+        until_idle: bool = False,
+        concurrency: int = 10,
+        jobs: Iterable[Job[Any, Any] | str] | None = None,
+        grace: timedelta = GRACE,
+    ) -> None:
+        """Async handlers run on the calling loop. Cancelling it drains, as SIGTERM would."""
+        options = Options(concurrency=concurrency, until_idle=until_idle, grace=grace)
+        worker = self._app._worker(jobs, options, asyncio.get_running_loop())
+        ended: Future[None] = Future()
+
+        def run() -> None:  # Not in the loop's executor, where it would keep a thread for good.
+            try:
+                self._app._run(worker)
+            except BaseException as error:  # noqa: BLE001 - Raised again by the caller.
+                ended.set_exception(error)
+            else:
+                ended.set_result(None)
+
+        threading.Thread(target=run, name="jobshape-worker", daemon=True).start()
+        waiting = asyncio.wrap_future(ended)
+        try:
+            await asyncio.shield(waiting)
+        except asyncio.CancelledError:
+            worker.stop()
+            await asyncio.shield(waiting)
+            raise

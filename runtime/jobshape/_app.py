@@ -1,0 +1,424 @@
+"""The App: handlers and callbacks, and the way to enqueue, read and control runs."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import threading
+import time
+from collections import ChainMap
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar, Unpack
+
+import sqlalchemy as sa
+
+from jobshape._context import Context, Degraded
+from jobshape._job import IMPORTED, InputT, Job, TargetT
+from jobshape._records import (
+    Announcement,
+    Callback,
+    Enqueued,
+    Entry,
+    Event,
+    Notice,
+    Page,
+    Pruned,
+    Run,
+    Scope,
+    Status,
+)
+from jobshape._registry import ANNOUNCEMENTS, Handler, Registry, check_policy
+from jobshape._rules.lifecycle import Policy
+from jobshape._store import control, cursors, feed, prune, reads
+from jobshape._store.database import Database, Transaction, chunks
+from jobshape._store.enqueue import Answer, Request, admit, make_request
+from jobshape._store.filters import Condition, Filter, in_scope, job_name, matching, well_formed
+from jobshape._store.setup import Setup
+from jobshape._store.tables import runs
+from jobshape._worker.worker import Options, Worker
+
+if TYPE_CHECKING:
+    from builtins import list as List  # App has a method of that name.
+
+    from sqlalchemy.orm import Session
+
+    from jobshape._aio import AsyncApp
+
+T = TypeVar("T")
+Returned = TypeVar("Returned", bound=Degraded | Awaitable[Degraded | None] | None)
+CallbackT = TypeVar("CallbackT", bound=Callable[[Notice[Any]], object])
+
+DEFAULT_URL = "sqlite:///jobshape.db"
+GRACE = timedelta(seconds=20)
+
+
+class EnqueueOptions(TypedDict, total=False):
+    scope: str
+    run_at: datetime | None  # Not before this moment.
+    debounce: timedelta | None  # Not before this long from now, even if it joins a waiting run.
+    priority: int  # Higher starts first.
+    idempotency_key: str | None  # A repeat gets the first answer, until those runs are pruned.
+
+
+class _HandlerDecorator(Protocol[InputT, TargetT]):
+    def __call__(
+        self, function: Callable[[InputT, Context[TargetT]], Returned], /
+    ) -> Callable[[InputT, Context[TargetT]], Returned]: ...
+
+
+class App:
+    def __init__(
+        self,
+        database: str | sa.URL | sa.Engine | None = None,
+        *,
+        lease: timedelta = timedelta(seconds=30),
+    ):
+        """Connects to nothing until first used.
+
+        `lease` is how long a silent worker keeps its runs. Too short, and a worker that stalls
+        has its jobs run twice; too long, and a crashed worker's jobs wait.
+        """
+        if not isinstance(lease, timedelta) or lease <= timedelta(0):
+            raise ValueError("lease should be a positive timedelta")
+        self._lease, self._registry = lease, Registry()
+        self._jobs: ChainMap[tuple[str, int], Job[Any, Any]] = ChainMap({}, IMPORTED)
+        self._workers: set[Worker] = set()
+        self._connect(Database(database or os.environ.get("JOBSHAPE_DATABASE_URL") or DEFAULT_URL))
+
+    def _connect(self, database: Database) -> None:
+        self._database, self._setup = database, Setup(database)
+
+    @property
+    def engine(self) -> sa.Engine:
+        return self._database.engine
+
+    @cached_property
+    def aio(self) -> AsyncApp:
+        """The same methods, for awaiting."""
+        from jobshape._aio import AsyncApp
+
+        return AsyncApp(self)
+
+    def close(self) -> None:
+        """Closes the App's own connections. An Engine that it was given stays open."""
+        self._database.close()
+
+    # Registering
+
+    def handler(
+        self,
+        job: Job[InputT, TargetT],
+        *,
+        max_attempts: int = 3,  # For each target.
+        max_run_failures: int | None = None,  # One failed attempt more fails all that is owed.
+        max_crashes: int = 3,
+        timeout: timedelta | None = None,  # Without one, a hung handler keeps its run for good.
+        backoff: timedelta = timedelta(seconds=1),  # The first wait, which then doubles.
+        max_backoff: timedelta = timedelta(minutes=10),
+    ) -> _HandlerDecorator[InputT, TargetT]:
+        """Registers a `def` or `async def` that takes the input and a Context."""
+        policy = Policy(
+            max_attempts=max_attempts,
+            max_run_failures=max_run_failures,
+            max_crashes=max_crashes,
+            timeout=timeout,
+            backoff=backoff,
+            max_backoff=max_backoff,
+        )
+        self._know(job)
+        check_policy(policy)
+
+        def register(function: T) -> T:
+            self._registry.add_handler(Handler(job, function, policy))  # type: ignore[arg-type]
+            return function
+
+        return register
+
+    def on(
+        self, kind: Announcement, *, job: Job[Any, Any] | None = None, name: str | None = None
+    ) -> Callable[[CallbackT], CallbackT]:
+        """Registers a callback. Its place in the log is kept under `name`, or its dotted path."""
+        if kind not in ANNOUNCEMENTS:
+            raise ValueError(f"there is no callback for {kind!r}; use {', '.join(ANNOUNCEMENTS)}")
+        only = None if job is None else self._know(job).name
+
+        def register(function: CallbackT) -> CallbackT:
+            self._registry.add_callback(kind, only, name, function)
+            return function
+
+        return register
+
+    # Enqueueing
+
+    def enqueue(
+        self,
+        job: Job[InputT, TargetT],
+        input: InputT | Mapping[str, Any],
+        *,
+        connection: sa.Connection | Session | None = None,
+        **options: Unpack[EnqueueOptions],
+    ) -> List[Enqueued[TargetT]]:
+        """One answer for each distinct target. With `connection`, the caller commits."""
+        return self.enqueue_many(job, [input], connection=connection, **options)[0]
+
+    def enqueue_many(
+        self,
+        job: Job[InputT, TargetT],
+        inputs: Iterable[InputT | Mapping[str, Any]],
+        *,
+        connection: sa.Connection | Session | None = None,
+        **options: Unpack[EnqueueOptions],
+    ) -> List[List[Enqueued[TargetT]]]:
+        """All of them in one transaction, or none. The options are for the batch as a whole."""
+        request = self._request(job, inputs, options, joins=connection is not None)
+        if connection is not None:
+            return self._enqueue_within(connection, request)
+        return self._change(lambda transaction: admit(transaction, request))
+
+    def _request(
+        self, job: Job[Any, Any], inputs: Iterable[Any], options: EnqueueOptions, *, joins: bool
+    ) -> Request:
+        request = make_request(self._know(job), inputs, **options)
+        if not (joins and self._database.is_sqlite):  # The caller may hold SQLite's one lock.
+            self._prepare(job)
+        return request
+
+    def _enqueue_within(self, given: Any, request: Request) -> List[Answer]:
+        if hasattr(given, "run_sync"):
+            raise TypeError("an async connection needs `await app.aio.enqueue(...)`")
+        transaction = self._database.join(
+            given if isinstance(given, sa.Connection) else given.connection()
+        )
+        self._setup.ensure([request.job], self._registry.wants(), transaction)
+        return admit(transaction, request)
+
+    # Reading
+
+    def get(self, handle: str, *, scope: Scope = "") -> Run | None:
+        return self._read(lambda t: reads.get_run(t, self._jobs, _among([handle], scope)))
+
+    def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[Event]:
+        """In order, and only those whose sequence number is past `after`."""
+        return self._read(lambda t: reads.get_events(t, _among([handle], scope), after))
+
+    def wait(
+        self, handle: str, timeout: float | timedelta | None = None, *, scope: Scope = ""
+    ) -> Run | None:
+        """The run once it has ended, or None if it is not found. Raises TimeoutError."""
+        for pause in pauses_within(timeout):
+            if self._has_ended(handle, scope) is not False:
+                break
+            time.sleep(pause)
+        return self.get(handle, scope=scope)
+
+    def _has_ended(self, handle: str, scope: Scope) -> bool | None:
+        return self._read(lambda t: reads.has_ended(t, _among([handle], scope)))
+
+    def list(
+        self,
+        *,
+        scope: Scope = "",
+        after: str | None = None,
+        limit: int = 100,
+        **only: Unpack[Filter],
+    ) -> Page[Entry]:
+        """One entry for each assignment, newest run first."""
+        which = self._matching(only, scope)
+        return self._read(lambda t: reads.list_entries(t, self._jobs, which, after, limit))
+
+    def counts(self, *, scope: Scope = "", **only: Unpack[Filter]) -> dict[Status, int]:
+        """Of assignments."""
+        which = self._matching(only, scope)
+        return self._read(lambda transaction: reads.count(transaction, which))
+
+    def feed(self, *, after: str | None = None, limit: int = 100, scope: Scope = "") -> Page[Event]:
+        """Events across runs. Its cursor always goes on, and never skips one."""
+        return feed.read_page(self._prepare(), in_scope(scope), after, limit)
+
+    def paused(self) -> List[str]:
+        return self._read(control.paused_jobs)
+
+    def callbacks(self) -> List[Callback]:
+        """All that the database knows, whichever process registered them."""
+        return self._read(cursors.describe)
+
+    # Controlling
+
+    def cancel(
+        self,
+        handles: str | Iterable[str] | None = None,
+        *,
+        scope: Scope = "",
+        dry_run: bool = False,
+        **only: Unpack[Filter],
+    ) -> List[str]:
+        """Returns the handles of the runs that it cancelled."""
+        work = partial(control.cancel, dry_run=dry_run)
+        return self._for_runs(work, handles, scope, only, control.CANCELLABLE)
+
+    def retry(
+        self,
+        handles: str | Iterable[str] | None = None,
+        *,
+        scope: Scope = "",
+        dry_run: bool = False,
+        **only: Unpack[Filter],
+    ) -> List[Enqueued[Any]]:
+        """A new run of each ended run's undelivered targets. A dry run gives the old handles."""
+        work = partial(control.retry, jobs=self._jobs, dry_run=dry_run)
+        return self._for_runs(
+            work, handles, scope, only, control.RETRYABLE & runs.c.retried_as.is_(None)
+        )
+
+    def run_now(self, handles: str | Iterable[str], *, scope: Scope = "") -> List[str]:
+        """Ends a delay or a backoff. Returns the handles of the runs that had one."""
+        return self._for_runs(control.run_now, handles, scope, {}, sa.true())
+
+    def pause(self, job: Job[Any, Any] | str) -> None:
+        """No worker starts the job, in any scope, until `resume`. Running attempts go on."""
+        self._prepare().write(lambda t: control.set_paused(t, job_name(job), paused=True))
+
+    def resume(self, job: Job[Any, Any] | str) -> None:
+        self._change(lambda t: control.set_paused(t, job_name(job), paused=False))
+
+    def prune(
+        self,
+        older_than: timedelta,
+        *,
+        job: Job[Any, Any] | str | None = None,
+        scope: Scope = "",
+        dry_run: bool = False,
+    ) -> Pruned:
+        """Deletes runs that ended that long ago, unless a callback has yet to see their events."""
+        which = self._matching({"job": job}, scope)
+        return prune.prune(self._prepare(), which, older_than, dry_run=dry_run)
+
+    def forget_callback(self, name: str) -> bool:
+        """Drops its place in the log, so that it holds back no pruning. False if it is unknown."""
+        return self._prepare().write(lambda transaction: cursors.forget(transaction, name))
+
+    def _for_runs(
+        self,
+        work: Callable[..., List[T]],
+        handles: str | Iterable[str] | None,
+        scope: Scope,
+        only: Filter,
+        eligible: Condition,
+    ) -> List[T]:
+        """A batch at a time, so that a large filter holds no lock for long."""
+        which = self._matching(only, scope)
+        is_filtered = any(
+            value is not None and not (isinstance(value, Mapping) and not value)
+            for value in only.values()
+        )
+        if (handles is None) != is_filtered:
+            raise TypeError("give either handles, or a filter by job, status or where")
+        if handles is None:
+            handles = self._read(lambda t: reads.handles_of(t, which & eligible))
+        done: List[T] = []
+        for chunk in chunks(well_formed(handles)):
+            done += self._change(partial(work, which=_among(chunk, scope)))
+        return done
+
+    # Working
+
+    def work(
+        self,
+        *,
+        until_idle: bool = False,
+        concurrency: int = 10,
+        jobs: Iterable[Job[Any, Any] | str] | None = None,
+        grace: timedelta = GRACE,  # Past your platform's own wait, a deploy is a crash.
+    ) -> None:
+        """Runs handlers and callbacks until SIGTERM, SIGINT or `stop()`.
+
+        With `until_idle`, it returns once nothing is due or backing off.
+        """
+        worker = self._worker(
+            jobs, Options(concurrency=concurrency, until_idle=until_idle, grace=grace)
+        )
+        with _stopped_by_signals(worker):
+            self._run(worker)
+
+    def stop(self) -> None:
+        """Does to this App's workers in this process what SIGTERM does."""
+        for worker in self._workers.copy():
+            worker.stop()
+
+    def _worker(
+        self, jobs: Any, options: Options, loop: asyncio.AbstractEventLoop | None = None
+    ) -> Worker:
+        if type(options.concurrency) is not int or options.concurrency < 1:
+            raise ValueError("concurrency should be an integer of at least 1")
+        jobs = [jobs] if isinstance(jobs, str | Job) else jobs
+        handlers = self._registry.handlers_for(None if jobs is None else map(job_name, jobs))
+        prepare = partial(self._prepare, *(each.job for each in handlers))
+        callbacks = {name: dict(each) for name, each in self._registry.callbacks.items()}
+        return Worker(
+            self._database, prepare, self._jobs, handlers, callbacks, self._lease, options, loop
+        )
+
+    def _run(self, worker: Worker) -> None:
+        self._workers.add(worker)
+        try:
+            worker.run()
+        finally:
+            self._workers.discard(worker)
+
+    # The way to the store
+
+    def _know(self, job: Job[Any, Any]) -> Job[Any, Any]:
+        if not isinstance(job, Job):
+            raise TypeError(f"expected a job from the generated jobs.py, not {job!r}")
+        self._jobs[job.name, job.version] = job
+        return job
+
+    def _matching(self, only: Filter, scope: Scope) -> Condition:
+        which = matching(only) & in_scope(scope)
+        if isinstance(job := only.get("job"), Job):
+            self._prepare(self._know(job))
+        return which
+
+    def _prepare(self, *jobs: Job[Any, Any]) -> Database:
+        self._setup.ensure(jobs, self._registry.wants())
+        return self._database
+
+    def _read(self, work: Callable[[Transaction], T]) -> T:
+        return self._prepare().read(work)
+
+    def _change(self, work: Callable[[Transaction], T]) -> T:
+        result = self._prepare().write(work)
+        for worker in self._workers.copy():
+            worker.wake()
+        return result
+
+
+def _among(handles: Iterable[object], scope: Scope) -> Condition:
+    return runs.c.handle.in_(well_formed(handles)) & in_scope(scope)
+
+
+def pauses_within(timeout: float | timedelta | None) -> Iterator[float]:
+    """How long to sleep between polls. It raises TimeoutError instead of ending."""
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    deadline, pause = time.monotonic() + (float("inf") if seconds is None else seconds), 0.005
+    while (left := deadline - time.monotonic()) > 0:
+        pause = min(pause * 1.5, 0.25)
+        yield min(pause, left)
+    yield 0
+    raise TimeoutError(f"the run did not end within {seconds:g} s")
+
+
+@contextmanager
+def _stopped_by_signals(worker: Worker) -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGINT) if is_main else ()
+    previous = {number: signal.signal(number, lambda *_: worker.stop()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

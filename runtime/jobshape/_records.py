@@ -1,0 +1,144 @@
+"""What the runtime tells its callers: plain, frozen values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum
+from typing import Any, Final, Generic, Literal, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+Target: TypeAlias = str | int | None
+Ending: TypeAlias = Literal["failed", "cancelled", "degraded", "delivered"]
+Status: TypeAlias = Literal["pending", "running", Ending]
+Announcement: TypeAlias = Literal["queued", Ending]
+EventKind: TypeAlias = Literal[Announcement, "started", "retrying", "crashed", "released"]
+Disposition: TypeAlias = Literal["queued", "appended", "covered"]
+
+
+class AllScopes(Enum):
+    ALL_SCOPES = "ALL_SCOPES"
+
+
+ALL_SCOPES: Final = AllScopes.ALL_SCOPES
+Scope: TypeAlias = str | AllScopes
+
+
+@dataclass(frozen=True)
+class Enqueued(Generic[T]):
+    """The assignment that answers one requested target."""
+
+    target: T
+    handle: str
+    disposition: Disposition
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: float
+    total: float | None = None
+    message: str | None = None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    number: int  # A try that crashed or was released leaves its number to the next.
+    started_at: datetime
+    ended_at: datetime | None = None
+    outcome: EventKind | None = None  # The event that closed it.
+    error: str | None = None
+    traceback: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    target: Target
+    status: Status
+    reason: str | None  # Why it degraded or was cancelled, or its latest error.
+    progress: Progress | None
+    result: Any
+    attempts: tuple[Attempt, ...]
+
+
+@dataclass(frozen=True)
+class Run:
+    handle: str
+    job: str
+    version: int
+    scope: str
+    status: Status
+    input: Any  # The job's model with secrets redacted; None if this process cannot read it.
+    priority: int
+    created_at: datetime
+    run_at: datetime
+    ended_at: datetime | None
+    retry_of: str | None
+    retried_as: str | None
+    assignments: tuple[Assignment, ...]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One assignment in a listing."""
+
+    handle: str
+    job: str
+    scope: str
+    target: Target
+    status: Status
+    input: Any  # As in Run.
+    reason: str | None
+    progress: Progress | None
+    attempts: int
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Event:
+    sequence: int
+    handle: str
+    job: str
+    scope: str
+    target: Target
+    kind: EventKind
+    at: datetime
+    attempt: int | None  # None unless it opens or closes one.
+    reason: str | None
+
+    @property
+    def error(self) -> str | None:
+        return self.reason if self.kind in ("failed", "retrying", "crashed") else None
+
+
+@dataclass(frozen=True)
+class Notice(Event, Generic[T]):
+    """An event as a callback gets it."""
+
+    input: T  # Not redacted. None if this process cannot read it.
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    cursor: str | None  # Pass it as `after` to go on. None at the end of a listing.
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+
+@dataclass(frozen=True)
+class Callback:
+    name: str
+    waiting: int  # Events that it has yet to see.
+    failures: tuple[tuple[Event, str], ...]  # The latest events that it gave up on, with errors.
+
+
+@dataclass(frozen=True)
+class Pruned:
+    runs: int
+    held_back: dict[str, int]  # Old runs that stay, by the callback that has yet to see them.

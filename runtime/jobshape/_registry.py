@@ -1,0 +1,96 @@
+"""The handlers and callbacks of one App."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, get_args
+
+from jobshape._job import Job
+from jobshape._records import Announcement
+from jobshape._rules.lifecycle import Policy
+
+Function = Callable[..., Any]
+ANNOUNCEMENTS: tuple[Announcement, ...] = get_args(Announcement)
+
+
+@dataclass(frozen=True)
+class Handler:
+    job: Job[Any, Any]
+    function: Function
+    policy: Policy
+
+
+def name_of(function: Function) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"
+
+
+def _check_arguments(function: Function, *names: str) -> None:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # Some built-in functions have none.
+        return
+    try:
+        signature.bind(*names)
+    except TypeError:
+        raise TypeError(f"{name_of(function)} should take ({', '.join(names)})") from None
+
+
+def check_policy(policy: Policy) -> Policy:
+    for name, least in (("max_attempts", 1), ("max_crashes", 1), ("max_run_failures", 0)):
+        value = getattr(policy, name)
+        if not (isinstance(value, int) and least <= value < 2**31) and (value is not None or least):
+            raise ValueError(f"{name} should be an integer of at least {least}")
+    for name in ("backoff", "max_backoff", "timeout"):
+        value = getattr(policy, name)
+        if not (isinstance(value, timedelta) and value >= timedelta(0)) and (value, name) != (
+            None,
+            "timeout",
+        ):
+            raise ValueError(f"{name} should be a timedelta that is not negative")
+    return policy
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.handlers: dict[str, Handler] = {}
+        # By name, then by the event's kind and the job's name, or None for any job.
+        self.callbacks: dict[str, dict[tuple[str, str | None], Function]] = {}
+
+    def add_handler(self, handler: Handler) -> None:
+        _check_arguments(handler.function, "input", "ctx")
+        first = self.handlers.setdefault(handler.job.name, handler)
+        if first.function != handler.function:
+            raise ValueError(f"{handler.job.name} already has a handler, {name_of(first.function)}")
+        if (first.policy, first.job.version) != (handler.policy, handler.job.version):
+            raise ValueError(
+                f"{handler.job.name}'s handler is already registered with other options"
+            )
+
+    def add_callback(
+        self, kind: str, job: str | None, name: str | None, function: Function
+    ) -> None:
+        _check_arguments(function, "event")
+        name = name or name_of(function)
+        if self.callbacks.setdefault(name, {}).setdefault((kind, job), function) != function:
+            raise ValueError(
+                f"another {kind} callback is called {name}; give one a name= of its own"
+            )
+
+    def wants(self) -> dict[str, frozenset[tuple[str, str | None]]]:
+        return {name: frozenset(functions) for name, functions in self.callbacks.items()}
+
+    def handlers_for(self, names: Iterable[str] | None) -> list[Handler]:
+        names = list(self.handlers if names is None else names)
+        if unknown := [name for name in names if name not in self.handlers]:
+            known = ", ".join(self.handlers) or "no job"
+            raise ValueError(f"{unknown[0]} has no handler; this App has one for {known}")
+        if not names and not self.callbacks:
+            raise ValueError("there is nothing to run; import the module that has the handlers")
+        return [self.handlers[name] for name in names]

@@ -1,0 +1,190 @@
+"""How a run moves from one state to the next, and the events that say so."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple, get_args
+
+from jobshape._records import Ending, EventKind, Status
+
+ENDINGS: tuple[Ending, ...] = get_args(Ending)  # The first that a run has is its status.
+
+
+class RunState(NamedTuple):
+    """Targets run in order, so those before `position` have ended and the rest are owed."""
+
+    handle: str
+    job: str
+    version: int
+    scope: str
+    created_at: datetime
+    run_at: datetime
+    priority: int = 0
+    size: int = 0
+    match_key: str | None = None  # Set for as long as a request can join it.
+    retry_of: str | None = None
+    retried_as: str | None = None
+    status: Status = "pending"
+    position: int = 0
+    worker: str | None = None
+    claims: int = 0  # Fences an outcome: only that of the latest claim counts.
+    failures: int = 0  # Of the present target.
+    run_failures: int = 0
+    crashes: int = 0  # Since a handler last returned.
+    max_crashes: int = 0  # Kept here, since the worker that reclaims may have no handler.
+    cancelled: bool = False  # If it is still running, only the present target is owed.
+    worst: Ending | None = None
+    ended_at: datetime | None = None
+
+
+class Step(NamedTuple):
+    """One event of one assignment."""
+
+    position: int
+    kind: EventKind
+    attempt: int | None = None
+    reason: str | None = None
+    traceback: str | None = None
+
+
+Move = tuple[RunState, list[Step]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    max_attempts: int
+    max_run_failures: int | None
+    max_crashes: int
+    timeout: timedelta | None
+    backoff: timedelta
+    max_backoff: timedelta
+
+    def delay(self, failures: int, jitter: float) -> timedelta:
+        """`jitter`, from 0 to 1, spreads it over the upper half of the exponential."""
+        seconds = self.backoff.total_seconds() * 2.0 ** min(failures - 1, 100)
+        return timedelta(seconds=min(seconds, self.max_backoff.total_seconds()) * (1 + jitter) / 2)
+
+
+class Outcome(NamedTuple):
+    """How a handler ended an attempt. `misused` is an error that another try would repeat."""
+
+    kind: Literal["delivered", "degraded", "error", "misused", "gave up", "stopped"]
+    reason: str | None = None
+    traceback: str | None = None
+
+
+def is_suspect(run: RunState, max_crashes: int) -> bool:
+    """One more crash would fail it, so it runs alone to show whether it is the cause."""
+    return run.crashes >= max(1, max_crashes - 1)
+
+
+def choose(
+    due: Sequence[RunState], held: Sequence[RunState], max_crashes: Callable[[RunState], int]
+) -> list[RunState]:
+    """Which of the due runs, in order, a worker that already holds others may start."""
+    if any(is_suspect(run, run.max_crashes) for run in held):
+        return []
+    for index, run in enumerate(due):
+        if is_suspect(run, max_crashes(run)):
+            return list(due[:index]) if index or held else [run]
+    return list(due)
+
+
+def start(run: RunState, worker: str, policy: Policy) -> Move:
+    started = run._replace(
+        status="running", worker=worker, claims=run.claims + 1, max_crashes=policy.max_crashes
+    )
+    return started, [_step(run, "started")]
+
+
+def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitter: float) -> Move:
+    kind, reason, traceback = outcome
+    if kind == "stopped":
+        return release(run, now)
+    run = run._replace(crashes=0)
+    if kind in ("delivered", "degraded"):
+        return _end_target(run, _step(run, kind, reason), now)
+
+    failed = _step(run, "failed", reason, traceback)
+    run = run._replace(failures=run.failures + 1, run_failures=run.run_failures + 1)
+    if kind == "gave up":
+        return _end_all(run, failed, reason, now)
+    if policy.max_run_failures is not None and run.run_failures > policy.max_run_failures:
+        why = f"the run passed its limit of {policy.max_run_failures} failures, with {reason}"
+        return _end_all(run, failed, why, now)
+    if kind == "misused" or run.failures >= policy.max_attempts:
+        return _end_target(run, failed, now)
+    run = run._replace(run_at=now + policy.delay(run.failures, jitter))
+    return _try_again(run, failed._replace(kind="retrying"), now)
+
+
+def release(run: RunState, now: datetime) -> Move:
+    """Hands a claim back, using no attempt."""
+    return _try_again(run, _step(run, "released"), now)
+
+
+def crash(run: RunState, now: datetime, *, alone: bool) -> Move:
+    """Its lease expired. Only a run that was `alone` on its worker can take the blame."""
+    was_spent = run.crashes >= run.max_crashes
+    crashes = run.crashes + 1 if alone else min(run.crashes + 1, max(1, run.max_crashes - 1))
+    run = run._replace(crashes=crashes)
+    if not alone or crashes < run.max_crashes:
+        return _try_again(run, _step(run, "crashed", "its worker's lease expired"), now)
+    reason = (
+        f"its worker was lost {crashes} times in a row" if crashes > 1 else "its worker was lost"
+    )
+    failed = _step(run, "failed", reason)
+    # The next target gets one try, in case only this one kills workers.
+    if was_spent and run.worst == "failed":
+        return _end_all(run, failed, reason, now)
+    return _end_target(run, failed, now)
+
+
+def cancel(run: RunState, now: datetime) -> Move:
+    if run.ended_at or run.cancelled:
+        return run, []
+    is_running = run.status == "running"
+    steps = [Step(each, "cancelled") for each in range(run.position + is_running, run.size)]
+    run = _note(run._replace(cancelled=True, match_key=None), steps)
+    return (run if is_running else _close(run, now)), steps
+
+
+def _step(
+    run: RunState, kind: EventKind, reason: str | None = None, traceback: str | None = None
+) -> Step:
+    return Step(run.position, kind, run.failures + 1, reason, traceback)
+
+
+def _try_again(run: RunState, step: Step, now: datetime) -> Move:
+    if run.cancelled:
+        return _end_target(run, step._replace(kind="cancelled"), now)
+    return run._replace(status="pending", worker=None), [step]
+
+
+def _end_target(run: RunState, step: Step, now: datetime) -> Move:
+    run = _note(run, [step])
+    if run.cancelled or run.position + 1 == run.size:
+        return _close(run, now), [step]
+    return run._replace(status="pending", worker=None, position=run.position + 1, failures=0), [
+        step
+    ]
+
+
+def _end_all(run: RunState, step: Step, reason: str | None, now: datetime) -> Move:
+    owed = () if run.cancelled else range(run.position + 1, run.size)
+    steps = [step, *(Step(each, "failed", None, reason) for each in owed)]
+    return _close(_note(run, steps), now), steps
+
+
+def _note(run: RunState, steps: list[Step]) -> RunState:
+    kinds = {run.worst, *(step.kind for step in steps)}
+    return run._replace(worst=next((ending for ending in ENDINGS if ending in kinds), None))
+
+
+def _close(run: RunState, now: datetime) -> RunState:
+    assert run.worst is not None
+    return run._replace(
+        status=run.worst, worker=None, position=run.size, match_key=None, ended_at=now
+    )

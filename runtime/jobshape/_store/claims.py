@@ -1,0 +1,168 @@
+"""A worker's side of the store: its lease, the runs that it holds, and their outcomes.
+
+One lease covers all of a worker's claims, so renewing it never waits for a run's lock. For the
+same reason a worker skips any run that is locked, and comes back to it.
+"""
+
+from __future__ import annotations
+
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from jobshape._records import Target
+from jobshape._rules import lifecycle
+from jobshape._rules.lifecycle import Outcome, Policy, RunState
+from jobshape._store import inputs
+from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._store.database import Transaction, chunks
+from jobshape._store.filters import Condition
+from jobshape._store.tables import IS_PENDING, pauses, runs, targets, workers
+
+Policies = Mapping[tuple[str, int], Policy]
+
+
+class Claim(NamedTuple):
+    run: RunState
+    target: Target
+    row: Mapping[Any, Any] | None  # None if someone deleted the input.
+
+
+class Report(NamedTuple):
+    """What a worker has to say of one claim. With no outcome, it is still running."""
+
+    claims: int
+    columns: Mapping[str, Any] = {}  # Progress and result.
+    outcome: Outcome | None = None
+
+
+def open_lease(transaction: Transaction, worker: str, lease: timedelta) -> None:
+    times = {"renewed_at": transaction.now, "expires_at": transaction.now + lease}
+    transaction.execute(workers.insert(), {"id": worker, **times})
+
+
+def renew_lease(transaction: Transaction, worker: str, lease: timedelta) -> bool:
+    """False if another worker has ended it. While this transaction lasts, none can."""
+    times = {"renewed_at": transaction.now, "expires_at": transaction.now + lease}
+    return bool(transaction.execute(workers.update().where(workers.c.id == worker), times).rowcount)
+
+
+def close_lease(transaction: Transaction, worker: str) -> None:
+    transaction.execute(workers.delete().where(workers.c.id == worker))
+    transaction.notify()
+
+
+def reclaim(transaction: Transaction) -> list[RunState]:
+    """Ends expired leases, and takes back the runs that have no lease any more."""
+    expired = sa.select(workers.c.id).where(workers.c.expires_at < transaction.now)
+    transaction.execute(
+        workers.delete().where(workers.c.id.in_(expired.with_for_update(skip_locked=True)))
+    )
+    orphaned = SELECT_RUNS.where(
+        runs.c.worker.is_not(None), runs.c.worker.not_in(sa.select(workers.c.id))
+    )
+    company = Counter(run.worker for run in load_runs(transaction, orphaned))
+    if not company:
+        return []
+    found = load_runs(
+        transaction, orphaned.where(runs.c.worker.in_(company)).with_for_update(skip_locked=True)
+    )
+    changes, reached = Changes(transaction), Counter(run.worker for run in found)
+    # All of a worker's runs or none, or the last of them would seem to have been alone.
+    found = [run for run in found if reached[run.worker] == company[run.worker]]
+    for run in found:
+        changes.move(*lifecycle.crash(run, transaction.now, alone=company[run.worker] == 1))
+    changes.save()
+    return found
+
+
+def settle(
+    transaction: Transaction, worker: str, policies: Policies, reports: Mapping[str, Report]
+) -> dict[str, RunState]:
+    """Records the reports that are not stale. Returns the runs that the worker still holds."""
+    mine, changes = SELECT_RUNS.where(runs.c.worker == worker), Changes(transaction)
+    for run in load_runs(transaction, mine.with_for_update(skip_locked=True)):
+        report = reports.get(run.handle)
+        if report is None or report.claims != run.claims:
+            # The worker never learned that the transaction which claimed it had committed.
+            changes.move(*lifecycle.release(run, transaction.now))
+            continue
+        if report.columns:
+            changes.set(run.handle, run.position, **report.columns)
+        if report.outcome:
+            policy = policies[run.job, run.version]
+            changes.move(
+                *lifecycle.finish(run, report.outcome, policy, transaction.now, random.random())
+            )
+    changes.save()
+    return {run.handle: run for run in load_runs(transaction, mine)}
+
+
+def _offered(policies: Policies) -> Condition:
+    handled = sa.or_(
+        sa.false(), *((runs.c.job == job) & (runs.c.version == v) for job, v in policies)
+    )
+    return handled & runs.c.job.not_in(sa.select(pauses.c.job))
+
+
+def claim(
+    transaction: Transaction,
+    worker: str,
+    jobs: inputs.Jobs,
+    policies: Policies,
+    *,
+    slots: int,
+    held: Sequence[RunState] = (),
+    ignore_delays: bool = False,
+) -> list[Claim]:
+    query = SELECT_RUNS.where(IS_PENDING, _offered(policies))
+    if not ignore_delays:
+        query = query.where(runs.c.run_at <= transaction.now)
+    query = query.order_by(runs.c.priority.desc(), runs.c.run_at, runs.c.id).limit(slots)
+    due = load_runs(transaction, query.with_for_update(skip_locked=True, of=runs))
+    chosen = lifecycle.choose(due, held, lambda run: policies[run.job, run.version].max_crashes)
+
+    changes = Changes(transaction)
+    started = [
+        changes.move(*lifecycle.start(run, worker, policies[run.job, run.version]))
+        for run in chosen
+    ]
+    changes.save()
+    present = (targets.c.handle == runs.c.handle) & (targets.c.position == runs.c.position)
+    named = sa.select(runs.c.handle, targets.c.target).join_from(runs, targets, present)
+    found = {
+        handle: target
+        for chunk in chunks(run.handle for run in started)
+        for handle, target in transaction.execute(named.where(runs.c.handle.in_(chunk)))
+    }
+    rows = inputs.load_rows(transaction, jobs, started)
+    return [Claim(run, found[run.handle], rows.get(run.handle)) for run in started]
+
+
+def _exists(transaction: Transaction, *which: Condition) -> bool:
+    return transaction.execute(sa.select(sa.literal(1)).where(*which).limit(1)).first() is not None
+
+
+def has_due(transaction: Transaction, policies: Policies) -> bool:
+    return _exists(transaction, IS_PENDING, _offered(policies), runs.c.run_at <= transaction.now)
+
+
+def cancelled_handles(transaction: Transaction, worker: str) -> set[str]:
+    query = sa.select(runs.c.handle).where(runs.c.worker == worker, runs.c.cancelled)
+    return set(transaction.execute(query).scalars())
+
+
+def is_idle(
+    transaction: Transaction, policies: Policies, since: datetime, *, ignore_delays: bool
+) -> bool:
+    """Nothing is due or backing off, and whoever holds other runs was alive after `since`."""
+    alive = sa.select(workers.c.id).where(workers.c.renewed_at > since)
+    offered, soon = _offered(policies), (runs.c.run_at <= transaction.now) | (runs.c.claims > 0)
+    return not (
+        _exists(transaction, IS_PENDING, offered, sa.true() if ignore_delays else soon)
+        or _exists(transaction, runs.c.worker.is_not(None), runs.c.worker.not_in(alive), offered)
+    )

@@ -1,0 +1,96 @@
+"""Cancel, retry, run now, pause and resume."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._records import Enqueued, Target
+from jobshape._rules import lifecycle
+from jobshape._rules.lifecycle import RunState
+from jobshape._store import inputs
+from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._store.database import Transaction
+from jobshape._store.enqueue import match_key, new_handle
+from jobshape._store.filters import Condition
+from jobshape._store.tables import IS_PENDING, pauses, runs, targets
+
+CANCELLABLE = runs.c.ended_at.is_(None) & ~runs.c.cancelled
+RETRYABLE = runs.c.ended_at.is_not(None) & (runs.c.status != "delivered")
+
+
+def _lock(transaction: Transaction, *which: Condition) -> list[RunState]:
+    query = SELECT_RUNS.where(*which).order_by(runs.c.id).with_for_update()
+    return load_runs(transaction, query)
+
+
+def cancel(transaction: Transaction, which: Condition, *, dry_run: bool) -> list[str]:
+    changes, found = Changes(transaction), _lock(transaction, which, CANCELLABLE)
+    if found and not dry_run:
+        for run in found:
+            changes.move(*lifecycle.cancel(run, transaction.now))
+        changes.save()
+        transaction.notify()
+    return [run.handle for run in found]
+
+
+def run_now(transaction: Transaction, which: Condition) -> list[str]:
+    changes, now = Changes(transaction), transaction.now
+    found = _lock(transaction, which, IS_PENDING, runs.c.run_at > now)
+    for run in found:
+        changes.move(run._replace(run_at=now))
+    changes.save()
+    transaction.notify()
+    return [run.handle for run in found]
+
+
+def retry(
+    transaction: Transaction, which: Condition, *, jobs: inputs.Jobs, dry_run: bool
+) -> list[Enqueued[Any]]:
+    """A run that was already retried gives the same answer again."""
+    found, now = _lock(transaction, which, RETRYABLE), transaction.now
+    undelivered = _undelivered(transaction, found)
+    models = inputs.load_models(transaction, jobs, [run for run in found if not run.retried_as])
+    changes, answer = Changes(transaction), list[Enqueued[Any]]()
+    for run in found:
+        handle, wanted = run.retried_as, undelivered[run.handle]
+        if handle is None and run.handle not in models:
+            raise LookupError(
+                f"the input of {run.handle} cannot be read as {run.job} version {run.version}; "
+                "import that job's generated code, and check its row"
+            )
+        if handle is None and not dry_run:
+            job, handle = jobs[run.job, run.version], new_handle(now)
+            model = inputs.narrowed(job, models[run.handle], wanted).with_defaults()
+            inputs.write_rows(transaction, job, {handle: job.storage.row_of(model)}, new=True)
+            new = RunState(handle, run.job, run.version, run.scope, now, now, run.priority)
+            key = match_key(job, run.scope, model)
+            changes.create(new._replace(match_key=key, retry_of=run.handle), wanted)
+            changes.move(run._replace(retried_as=handle))
+        answer += (Enqueued(target, handle or run.handle, "queued") for target in wanted)
+    changes.save()
+    transaction.notify()
+    return answer
+
+
+def _undelivered(transaction: Transaction, found: Sequence[RunState]) -> dict[str, list[Target]]:
+    wanted: dict[str, list[Target]] = {run.handle: [] for run in found}
+    query = sa.select(targets.c.handle, targets.c.target).order_by(targets.c.position)
+    query = query.where(targets.c.handle.in_(wanted), targets.c.status != "delivered")
+    for handle, target in transaction.execute(query):
+        wanted[handle].append(target)
+    return wanted
+
+
+def set_paused(transaction: Transaction, job: str, *, paused: bool) -> None:
+    if paused:
+        transaction.execute(transaction.insert(pauses).on_conflict_do_nothing(), {"job": job})
+    else:
+        transaction.execute(pauses.delete().where(pauses.c.job == job))
+        transaction.notify()
+
+
+def paused_jobs(transaction: Transaction) -> list[str]:
+    return sorted(transaction.execute(sa.select(pauses.c.job)).scalars())

@@ -1,0 +1,127 @@
+"""Each callback's place in the feed, the worker that feeds it, and what it gave up on."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from jobshape._records import Callback
+from jobshape._store import feed
+from jobshape._store.database import Transaction, storable
+from jobshape._store.filters import Condition
+from jobshape._store.reads import EVENTS, SELECT_EVENTS, as_event
+from jobshape._store.tables import callback_failures as failures
+from jobshape._store.tables import callbacks, events, runs, workers
+
+Want = tuple[str, str | None]
+"""An event's kind, and a job's name or None for any job."""
+
+_FAILURES_SHOWN = 100
+
+
+def wanted(wants: Iterable[Sequence[str | None]]) -> Condition:
+    return sa.or_(
+        sa.false(),
+        *(
+            (events.c.kind == kind) & (runs.c.job == job if job else sa.true())
+            for kind, job in wants
+        ),
+    )
+
+
+def register(transaction: Transaction, wants: Mapping[str, Collection[Want]]) -> None:
+    """A new name starts at the end of the feed, and a known one keeps its place."""
+    insert = transaction.insert(callbacks)
+    upsert = insert.on_conflict_do_update(
+        index_elements=["name"], set_={"wants": insert.excluded.wants}
+    )
+    seen = feed.end(transaction)
+    rows = [{"name": name, "wants": list(wants[name]), "seen": seen} for name in sorted(wants)]
+    transaction.each(upsert, rows)
+
+
+def _is_free(names: Collection[str]) -> Condition:
+    holder = sa.func.coalesce(callbacks.c.worker, "")
+    return callbacks.c.name.in_(names) & holder.not_in(sa.select(workers.c.id))
+
+
+def any_free(transaction: Transaction, names: Collection[str]) -> bool:
+    return (
+        transaction.execute(sa.select(callbacks.c.name).where(_is_free(names))).first() is not None
+    )
+
+
+def take(transaction: Transaction, worker: str, names: Collection[str]) -> None:
+    """Held for as long as the worker's lease, so that only one worker feeds each."""
+    transaction.lock(["callbacks"])
+    transaction.execute(callbacks.update().where(_is_free(names)).values(worker=worker))
+
+
+def places(transaction: Transaction, worker: str) -> dict[str, int]:
+    query = sa.select(callbacks.c.name, callbacks.c.seen).where(callbacks.c.worker == worker)
+    return {row.name: row.seen for row in transaction.execute(query)}
+
+
+def advance(
+    transaction: Transaction,
+    worker: str,
+    seen: Mapping[str, int],
+    failed: Iterable[tuple[str, int, str]],
+) -> None:
+    """`failed` has a callback's name, an event's sequence number and the last error."""
+    mine = callbacks.update().where(callbacks.c.worker == worker)
+    still_held = {
+        name
+        for name in sorted(seen)
+        if transaction.execute(
+            mine.where(callbacks.c.name == name).values(seen=seen[name])
+        ).rowcount
+    }
+    rows = [
+        {"name": name, "sequence": sequence, "error": storable(error, 4000)}
+        for name, sequence, error in failed
+        if name in still_held
+    ]
+    transaction.each(transaction.insert(failures).on_conflict_do_nothing(), rows)
+
+
+def unseen(transaction: Transaction, *which: Condition) -> dict[str, Condition]:
+    """For each callback, which events it has yet to see."""
+    rows = transaction.execute(callbacks.select().where(*which).order_by(callbacks.c.name))
+    return {row.name: wanted(row.wants) & feed.is_after(transaction, row.seen) for row in rows}
+
+
+def any_behind(
+    transaction: Transaction, worker: str, names: Collection[str], since: datetime
+) -> bool:
+    """Whether one of them has events to see, and no other worker alive after `since` feeds it."""
+    others = sa.select(workers.c.id).where(workers.c.renewed_at > since, workers.c.id != worker)
+    holder = sa.func.coalesce(callbacks.c.worker, "")
+    mine = unseen(transaction, callbacks.c.name.in_(names), holder.not_in(others))
+    logged = sa.select(events.c.sequence).select_from(EVENTS).limit(1)
+    return any(transaction.execute(logged.where(which)).first() for which in mine.values())
+
+
+def describe(transaction: Transaction) -> list[Callback]:
+    found = []
+    for name, which in unseen(transaction).items():
+        waiting = sa.select(sa.func.count()).select_from(EVENTS).where(which)
+        failed = (
+            SELECT_EVENTS.add_columns(failures.c.error)
+            .join(failures, failures.c.sequence == events.c.sequence)
+            .where(failures.c.name == name)
+            .order_by(events.c.sequence.desc())
+            .limit(_FAILURES_SHOWN)
+        )
+        latest = tuple((as_event(row), row.error) for row in transaction.execute(failed))
+        found.append(Callback(name, transaction.execute(waiting).scalar_one(), latest))
+    return found
+
+
+def forget(transaction: Transaction, name: str) -> bool:
+    transaction.execute(failures.delete().where(failures.c.name == storable(name)))
+    return bool(
+        transaction.execute(callbacks.delete().where(callbacks.c.name == storable(name))).rowcount
+    )

@@ -1,0 +1,251 @@
+"""Engines and transactions, and the few statements that differ between the databases."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sqlite3
+import threading
+import time
+import uuid
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from jobshape._store import tables
+
+T = TypeVar("T")
+
+log = logging.getLogger("jobshape")
+
+CHANNEL = "jobshape"
+_BUSY_SECONDS = 10
+_DEADLOCK, _TRIES = "40P01", 5
+
+
+def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    """Both databases limit how many parameters a statement has."""
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def storable(text: str | None, limit: int = 20_000) -> str | None:
+    """Text that neither database refuses. If it is too long, both its ends are kept."""
+    if text is None:
+        return None
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the same work may succeed once the database is back."""
+    lost = isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated
+    return lost or isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError)
+
+
+class Transaction:
+    def __init__(self, connection: sa.Connection, skew: timedelta, patience: timedelta | None):
+        self.connection, self.execute = connection, connection.execute
+        self.is_sqlite = connection.dialect.name == "sqlite"
+        self._skew, self._patience = skew, patience
+
+    @cached_property
+    def now(self) -> datetime:
+        """By the database's clock, which all workers share."""
+        if self.is_sqlite:
+            sql = "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now')"
+        else:
+            sql = "SELECT CAST(clock_timestamp() AT TIME ZONE 'UTC' AS timestamp)"
+            if self._patience:  # Or a process stopped midway would keep its locks for good.
+                milliseconds = min(int(self._patience.total_seconds() * 1000), 2**31 - 1)
+                sql += (
+                    f", set_config('idle_in_transaction_session_timeout', '{milliseconds}', true)"
+                )
+        found = self.connection.exec_driver_sql(sql).scalar_one()
+        moment: datetime = datetime.fromisoformat(found) if self.is_sqlite else found
+        return moment.replace(tzinfo=UTC) + self._skew
+
+    def each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
+        if rows:
+            self.execute(statement, rows)
+
+    def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+        """With `on_conflict_...`."""
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    def lock(self, keys: Iterable[str]) -> None:
+        """Until the transaction ends. A caller whose snapshot is too old fails here."""
+        statement = self.insert(tables.locks).on_conflict_do_update(
+            index_elements=["key"], set_={"used_at": self.now}
+        )
+        self.each(statement, [{"key": key, "used_at": self.now} for key in sorted(set(keys))])
+
+    def lock_setup(self) -> None:
+        if not self.is_sqlite:
+            self.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('jobshape setup'))"))
+
+    def notify(self) -> None:
+        """Wakes workers on commit. They would find the work anyway, by polling."""
+        if not self.is_sqlite:
+            self.connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
+
+
+class Database:
+    def __init__(self, given: str | sa.URL | sa.Engine):
+        self.skew = timedelta(0)  # Added to the clock, so that tests need not sleep.
+        self._pid = os.getpid()
+        self._one_writer = threading.Lock()
+        url = given.url if isinstance(given, sa.Engine) else sa.make_url(given)
+        backend = url.get_backend_name()
+        self.is_sqlite = backend in ("memory", "sqlite")
+        in_memory = self.is_sqlite and (
+            backend == "memory" or url.database in (None, "", ":memory:")
+        )
+        if isinstance(given, sa.Engine) and in_memory:
+            raise ValueError('an in-memory Engine cannot be shared by threads; use "memory://"')
+        if not self.is_sqlite and backend not in ("postgres", "postgresql"):
+            raise ValueError(f"jobshape runs on SQLite and PostgreSQL, not on {backend}")
+
+        keeper = None
+        if in_memory:
+            name = f"file:/jobshape-{uuid.uuid4().hex}"
+            url = sa.URL.create("sqlite", database=name, query={"vfs": "memdb", "uri": "true"})
+            keeper = sqlite3.connect(f"{name}?vfs=memdb", uri=True, check_same_thread=False)
+        if self.is_sqlite:  # Never the caller's Engine, whose way of beginning is unknown.
+            self.engine = _sqlite_engine(url)
+        else:
+            self.engine = given if isinstance(given, sa.Engine) else _postgres_engine(url)
+        self.close = weakref.finalize(
+            self, _close, None if self.engine is given else self.engine, keeper
+        )
+
+    def read(self, work: Callable[[Transaction], T]) -> T:
+        """On one snapshot."""
+        return self._run(work, None)
+
+    def write(
+        self, work: Callable[[Transaction], T], patience: timedelta = timedelta(minutes=2)
+    ) -> T:
+        """`work` may be run again, but only after a try that surely committed nothing."""
+        self._leave_parents_connections()
+        with self._one_writer if self.is_sqlite else nullcontext():
+            return self._run(work, patience)
+
+    def join(self, connection: sa.Connection) -> Transaction:
+        if connection.dialect.name != self.engine.dialect.name:
+            raise ValueError(
+                f"the connection is to {connection.dialect.name}, but the App's is not"
+            )
+        transaction = Transaction(connection, self.skew, None)
+        if not connection.in_transaction():
+            connection.begin()
+        driver: Any = connection.connection.dbapi_connection
+        is_autocommit = connection.dialect.detect_autocommit_setting(driver)
+        if self.is_sqlite:
+            is_open = getattr(connection.connection.driver_connection, "in_transaction", False)
+            if not is_open and not is_autocommit:  # The driver would only begin at the first write.
+                _wait_for_lock(lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+            is_autocommit = is_autocommit and not is_open
+        if is_autocommit:
+            raise ValueError(
+                "the connection autocommits, so a run could be half stored; leave it out"
+            )
+        return transaction
+
+    def _leave_parents_connections(self) -> None:
+        if self._pid != os.getpid():
+            self._pid, self._one_writer = os.getpid(), threading.Lock()
+            self.engine.dispose(close=False)
+
+    def _run(self, work: Callable[[Transaction], T], patience: timedelta | None) -> T:
+        self._leave_parents_connections()
+        if self.is_sqlite:
+            return _wait_for_lock(lambda: self._try_once(work, patience, []))
+        for _ in range(_TRIES - 1):
+            committing: list[bool] = []
+            try:
+                return self._try_once(work, patience, committing)
+            except sa.exc.DBAPIError as error:
+                was_stale = error.connection_invalidated and not committing
+                if not was_stale and getattr(error.orig, "sqlstate", None) != _DEADLOCK:
+                    raise
+        return self._try_once(work, patience, [])
+
+    def _try_once(
+        self, work: Callable[[Transaction], T], patience: timedelta | None, committing: list[bool]
+    ) -> T:
+        with self.engine.connect() as connection:
+            transaction = Transaction(connection, self.skew, patience)
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if patience else "BEGIN")
+            else:
+                level = "READ COMMITTED" if patience else "REPEATABLE READ"
+                connection.execution_options(isolation_level=level)
+            if patience:
+                _ = transaction.now  # Before any lock is taken.
+            result = work(transaction)
+            committing.append(True)
+            connection.commit()
+            return result
+
+
+def _wait_for_lock(work: Callable[[], T]) -> T:
+    """SQLite has one writer, and a job must not fail for having to wait its turn."""
+    warned_at = time.monotonic()
+    while True:
+        try:
+            return work()
+        except sa.exc.OperationalError as error:
+            if getattr(error.orig, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+        if time.monotonic() - warned_at >= _BUSY_SECONDS:
+            warned_at = time.monotonic()
+            log.warning(
+                "Still waiting for SQLite. If your own transaction holds it, pass connection=."
+            )
+        time.sleep(0.005)
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    if url.database and "uri" not in url.query:  # So that a later chdir changes nothing.
+        url = url.set(database=os.path.abspath(url.database))  # noqa: PTH100
+    engine = sa.create_engine(
+        url.set(drivername="sqlite"),
+        connect_args={"timeout": _BUSY_SECONDS, "check_same_thread": False},
+        poolclass=sa.QueuePool,
+        max_overflow=-1,
+        hide_parameters=True,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+
+    return engine
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    # A transaction pooler would hand a prepared statement's name to the wrong server connection.
+    options = {"prepare_threshold": None, "connect_timeout": url.query.get("connect_timeout", 10)}
+    try:
+        url = url.set(drivername="postgresql+psycopg")
+        return sa.create_engine(url, connect_args=options, hide_parameters=True)
+    except ImportError:
+        raise ValueError("PostgreSQL needs its driver: install jobshape[postgres]") from None
+
+
+def _close(engine: sa.Engine | None, keeper: sqlite3.Connection | None) -> None:
+    if engine is not None:
+        engine.dispose()
+    if keeper is not None:  # A database in memory lasts as long as some connection to it.
+        keeper.close()

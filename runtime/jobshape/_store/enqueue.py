@@ -1,0 +1,242 @@
+"""Turns requests into runs. Everything is decided before anything but a lock is written."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from jsonschema_rs import canonical
+
+from jobshape._errors import IdempotencyConflict
+from jobshape._job import Job
+from jobshape._records import Enqueued, Target
+from jobshape._rules import coalescing
+from jobshape._rules.lifecycle import RunState, Step
+from jobshape._store import inputs, tables
+from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._store.database import Transaction, chunks
+from jobshape._store.filters import checked_scope
+from jobshape.model import Model
+from jobshape.model._wire import to_wire
+
+Answer = list[Enqueued[Any]]
+
+
+def new_handle(now: datetime) -> str:
+    """Starts with the time only so that new rows stay together in the indexes."""
+    return f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
+
+
+def _digest(*parts: Any) -> str:
+    return sha256(canonical.json.to_string(list(parts)).encode()).hexdigest()
+
+
+def match_key(job: Job[Any, Any], scope: str, model: Model) -> str | None:
+    if job.coalesce is None:
+        return None
+    rest = {key: value for key, value in to_wire(model)[0].items() if key != job.targets}
+    return _digest(job.name, job.version, scope, rest)
+
+
+class _Item(NamedTuple):
+    model: Model  # With its defaults.
+    row: dict[str, Any]
+    targets: list[Target]  # Each once.
+    match_key: str | None
+
+
+@dataclass(frozen=True)
+class Request:
+    job: Job[Any, Any]
+    items: list[_Item]
+    scope: str
+    run_at: datetime | None
+    debounce: timedelta | None
+    priority: int
+    key: str | None
+
+
+def make_request(
+    job: Job[Any, Any],
+    given: Iterable[Model | Mapping[str, Any]],
+    *,
+    scope: str = "",
+    run_at: datetime | None = None,
+    debounce: timedelta | None = None,
+    priority: int = 0,
+    idempotency_key: str | None = None,
+) -> Request:
+    """Raises for a bad option, or an invalid or unstorable input. It needs no database."""
+    if not isinstance(scope, str):
+        raise TypeError("a run belongs to one scope, which is a string")
+    checked_scope(scope)
+    if run_at is not None and (not isinstance(run_at, datetime) or run_at.utcoffset() is None):
+        raise ValueError("run_at should be a datetime with a time zone")
+    if debounce is not None and (not isinstance(debounce, timedelta) or debounce < timedelta(0)):
+        raise ValueError("debounce should be a timedelta that is not negative")
+    if type(priority) is not int or abs(priority) >= 2**31:
+        raise ValueError("priority should be a 32-bit integer")
+    key = None
+    if idempotency_key is not None:
+        if not isinstance(idempotency_key, str) or not idempotency_key:
+            raise ValueError("idempotency_key should be a string that is not empty")
+        key = _digest("key", job.name, scope, ascii(idempotency_key))
+    if isinstance(given, Mapping | Model):
+        raise TypeError("enqueue_many takes a list of inputs; use enqueue for one")
+    items = [_item(job, scope, each) for each in given]
+    return Request(job, items, scope, run_at, debounce, priority, key)
+
+
+def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> _Item:
+    if isinstance(given, Model) and not isinstance(given, job.model):
+        raise TypeError(f"{job.name} takes a {job.model.__name__}, not a {type(given).__name__}")
+    model = (given if isinstance(given, Model) else job.model.model_validate(given)).with_defaults()
+    targets = list(dict.fromkeys(inputs.targets_of(job, model)))
+    if len(targets) > inputs.MAX_TARGETS:
+        raise ValueError(
+            f"{len(targets):,} targets is past the limit of {inputs.MAX_TARGETS:,} in a run"
+        )
+    return _Item(model, job.storage.row_of(model), targets, match_key(job, scope, model))
+
+
+def admit(transaction: Transaction, request: Request) -> list[Answer]:
+    keys = {item.match_key for item in request.items if item.match_key}
+    transaction.lock(keys | ({request.key} if request.key else set()))
+    if request.key and (first := _first_answers(transaction, request)):
+        return first
+    admission = _Admission(transaction, request, keys)
+    answers = [admission.admit(item) for item in request.items]
+    admission.save()
+    if request.key:
+        _keep_answers(transaction, request, answers)
+    transaction.notify()
+    return answers
+
+
+class _Admission:
+    """Keeps the matching runs up to date, so that each input of a batch sees the earlier ones."""
+
+    def __init__(self, transaction: Transaction, request: Request, keys: set[str]):
+        self._transaction, self._request, self._job = transaction, request, request.job
+        self._changes = Changes(transaction)
+        self._new_rows: dict[str, dict[str, Any]] = {}
+        self._grown: set[str] = set()
+        now = transaction.now
+        self._run_at = max(request.run_at or now, now + (request.debounce or timedelta(0)))
+
+        query = SELECT_RUNS.order_by(tables.runs.c.id).with_for_update()
+        found = [
+            run
+            for chunk in chunks(sorted(keys))
+            for run in load_runs(transaction, query.where(tables.runs.c.match_key.in_(chunk)))
+        ]
+        self._models = inputs.load_models(
+            transaction, {(self._job.name, self._job.version): self._job}, found
+        )
+        self._runs = {run.handle: run for run in found if run.handle in self._models}
+        self._positions: dict[str, dict[Target, int]] = {handle: {} for handle in self._runs}
+        self._by_key: dict[str | None, list[str]] = {}
+        for run in self._runs.values():
+            self._by_key.setdefault(run.match_key, []).append(run.handle)
+        held = tables.targets.c
+        for chunk in chunks(self._runs):
+            rows = sa.select(held.handle, held.target, held.position).where(held.handle.in_(chunk))
+            for handle, target, position in transaction.execute(rows):
+                self._positions[handle][target] = position
+
+    def admit(self, item: _Item) -> Answer:
+        handles = self._by_key.get(item.match_key, ())
+        matches = [coalescing.Match(self._runs[each], self._positions[each]) for each in handles]
+        plan = coalescing.plan(item.targets, matches, self._job.coalesce, self._has_room)
+        for handle in dict.fromkeys([*plan.covered.values(), *plan.appended.values()]):
+            self._join(
+                handle,
+                covered=[target for target, by in plan.covered.items() if by == handle],
+                appended=[target for target, to in plan.appended.items() if to == handle],
+            )
+        new = self._create(item, plan.queued) if plan.queued else ""
+        return [
+            Enqueued(target, plan.covered[target], "covered")
+            if target in plan.covered
+            else Enqueued(target, plan.appended[target], "appended")
+            if target in plan.appended
+            else Enqueued(target, new, "queued")
+            for target in item.targets
+        ]
+
+    def _extended(self, handle: str, more: Sequence[Target]) -> Model | None:
+        listed = inputs.targets_of(self._job, self._models[handle])
+        known = set(listed)
+        wanted = [*listed, *(each for each in more if each not in known)]
+        return inputs.with_targets(self._job, self._models[handle], wanted)
+
+    def _has_room(self, handle: str, more: Sequence[Target]) -> bool:
+        fits = self._runs[handle].size + len(more) <= inputs.MAX_TARGETS
+        return fits and self._extended(handle, more) is not None
+
+    def _join(self, handle: str, covered: list[Target], appended: list[Target]) -> None:
+        request, positions = self._request, self._positions[handle]
+        debounce = request.debounce is not None
+        run = coalescing.join(self._runs[handle], self._run_at, request.priority, debounce=debounce)
+        run = self._changes.move(run, [Step(positions[each], "queued") for each in covered])
+        if appended:
+            self._models[handle] = self._extended(handle, appended) or self._models[handle]
+            self._grown.add(handle)
+            positions |= {target: position for position, target in enumerate(appended, run.size)}
+            run = self._changes.append(run, appended)
+        self._runs[handle] = run
+
+    def _create(self, item: _Item, targets: list[Target]) -> str:
+        job, request, now = self._job, self._request, self._transaction.now
+        handle = new_handle(now)
+        run = RunState(
+            handle, job.name, job.version, request.scope, now, self._run_at, request.priority
+        )
+        run = self._changes.create(run._replace(match_key=item.match_key), targets)
+        model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
+        self._new_rows[handle] = item.row if model is item.model else job.storage.to_row(model)
+        if item.match_key:
+            self._runs[handle], self._models[handle] = run, model
+            self._positions[handle] = {target: position for position, target in enumerate(targets)}
+            self._by_key.setdefault(item.match_key, []).append(handle)
+        return handle
+
+    def save(self) -> None:
+        grown = {handle: self._job.storage.to_row(self._models[handle]) for handle in self._grown}
+        inputs.write_rows(self._transaction, self._job, self._new_rows, new=True)
+        inputs.write_rows(self._transaction, self._job, grown, new=False)
+        self._changes.save()
+
+
+def _input_digest(request: Request) -> str:
+    return _digest(*(to_wire(item.model)[0] for item in request.items))
+
+
+def _first_answers(transaction: Transaction, request: Request) -> list[Answer] | None:
+    kept = tables.answers
+    rows = transaction.execute(
+        kept.select().where(kept.c.key == request.key).order_by(kept.c.number)
+    ).all()
+    if not rows:
+        return None
+    if rows[0].digest != _input_digest(request):
+        raise IdempotencyConflict("this idempotency key was already used with a different input")
+    answers: list[Answer] = [[] for _ in request.items]
+    for row in rows:
+        answers[row.item].append(Enqueued(row.target, row.handle, row.disposition))
+    return answers
+
+
+def _keep_answers(transaction: Transaction, request: Request, answers: list[Answer]) -> None:
+    common = {"key": request.key, "digest": _input_digest(request)}
+    rows = [
+        {**common, "item": item, **vars(each)}
+        for item, answer in enumerate(answers)
+        for each in answer
+    ]
+    transaction.each(tables.answers.insert(), [row | {"number": n} for n, row in enumerate(rows)])

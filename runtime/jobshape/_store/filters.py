@@ -1,0 +1,140 @@
+"""Which runs a call is about: a scope, and handles or a filter."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, TypedDict, get_args
+
+import sqlalchemy as sa
+from sqlalchemy.sql import visitors
+
+from jobshape._job import Job
+from jobshape._records import AllScopes, Scope, Status
+from jobshape._store.database import storable
+from jobshape._store.tables import runs, targets
+from jobshape.model._members import holds_secret, members_of
+from jobshape.model._wire import to_wire
+from jobshape.table import HANDLE, Column
+from jobshape.table._column import INT64
+from jobshape.table._types import json_text
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+MAX_SCOPE_LENGTH = 255
+
+Condition = sa.ColumnElement[bool]
+
+_WIRE_TYPES = {
+    "integer": (int,),
+    "wide integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+}
+
+
+class Filter(TypedDict, total=False):
+    """Selects assignments. A list matches any of its values, so an empty one matches nothing."""
+
+    job: Job[Any, Any] | str | None
+    status: Status | Collection[Status] | None
+    where: Mapping[str, Any] | Condition | None  # On the job's own columns; needs its Job.
+
+
+def checked_scope(scope: Scope) -> Scope:
+    if not isinstance(scope, AllScopes):
+        if not isinstance(scope, str):
+            raise TypeError("scope should be a string, or ALL_SCOPES")
+        if len(scope) > MAX_SCOPE_LENGTH or storable(scope) != scope:
+            raise ValueError(
+                f"scope should be text of at most {MAX_SCOPE_LENGTH} characters, without U+0000"
+            )
+    return scope
+
+
+def in_scope(scope: Scope) -> Condition:
+    return sa.true() if isinstance(checked_scope(scope), AllScopes) else runs.c.scope == scope
+
+
+def well_formed(handles: str | Iterable[object]) -> list[str]:
+    """In the order in which runs are locked. The others are simply not found."""
+    given = [handles] if isinstance(handles, str) else handles
+    return sorted({h for h in given if isinstance(h, str) and re.fullmatch("[0-9a-f]{32}", h)})
+
+
+def job_name(job: Job[Any, Any] | str) -> str:
+    return job.name if isinstance(job, Job) else storable(job) or ""
+
+
+def matching(selection: Filter) -> Condition:
+    """For a query that joins runs and targets."""
+    if unknown := selection.keys() - Filter.__optional_keys__:
+        name = min(unknown)
+        raise TypeError(
+            f"{name} is not a filter; for a job's own field, write where={{{name!r}: ...}}"
+        )
+    job, status, where = selection.get("job"), selection.get("status"), selection.get("where")
+    conditions = [] if job is None else [runs.c.job == job_name(job)]
+    if status is not None:
+        statuses = [status] if isinstance(status, str) else list(status)
+        if wrong := [each for each in statuses if each not in STATUSES]:
+            raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
+        conditions.append(targets.c.status.in_(statuses))
+    if where is not None:
+        if not isinstance(job, Job):
+            raise TypeError("where needs job=, as the generated Job")
+        inputs = sa.select(job.storage.table.c[HANDLE]).where(*_on_columns(job, where))
+        conditions.append(runs.c.handle.in_(inputs))
+    return sa.and_(sa.true(), *conditions)
+
+
+def filterable_columns(job: Job[Any, Any]) -> dict[str, Column]:
+    """By wire name and by attribute. A filter on a secret would let a caller guess it."""
+    model: Any = job.model
+    members = members_of(model).by_wire
+    return {
+        name: column
+        for column in job.storage.columns
+        for member in [members[column.property_name]]
+        for name in (member.attribute, member.wire)
+        if not member.secret and not holds_secret(member.annotation)
+    }
+
+
+def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Iterator[Condition]:
+    columns, table = filterable_columns(job), job.storage.table
+
+    def refusal(name: str) -> ValueError:
+        return ValueError(f"{job.name} cannot be filtered by {name!r}; use {', '.join(columns)}")
+
+    if not isinstance(where, Mapping):
+        allowed = {table.c[column.name] for column in columns.values()}
+        for each in visitors.iterate(where):
+            if isinstance(each, sa.Column) and each not in allowed:
+                raise refusal(each.name)
+        yield where
+        return
+    for name, wanted in where.items():
+        if name not in columns:
+            raise refusal(name)
+        column, cell = columns[name], table.c[columns[name].name]
+        values = list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
+        cells = [_cell(column, value) for value in values if value is not None]
+        among = (sa.cast(cell, sa.Text) if column.kind == "json" else cell).in_(cells)
+        yield among | cell.is_(None) if None in values else among
+
+
+def _cell(column: Column, value: Any) -> Any:
+    wire, faults = to_wire(value)
+    wrong = ValueError(
+        f"{column.property_name} is a {column.kind} column; {value!r} cannot match it"
+    )
+    if column.kind == "json" and not faults and not isinstance(wire, dict | list):
+        return json_text(wire)
+    if faults or column.kind == "json" or type(wire) not in _WIRE_TYPES.get(column.kind, (str,)):
+        raise wrong
+    if column.kind == "integer" and wire not in INT64:
+        raise wrong
+    try:
+        return column.encode(wire)
+    except ValueError:
+        raise wrong from None

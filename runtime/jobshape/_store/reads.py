@@ -1,0 +1,135 @@
+"""Runs, events, listings and counts, as callers see them: with secrets redacted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._records import Assignment, Attempt, Entry, Event, Page, Progress, Run, Status
+from jobshape._store.database import Transaction
+from jobshape._store.filters import STATUSES, Condition
+from jobshape._store.inputs import Jobs, load_models
+from jobshape._store.tables import events, runs, targets
+from jobshape.model._redaction import redact
+
+MAX_PAGE = 1000
+
+ASSIGNMENTS = runs.join(targets, targets.c.handle == runs.c.handle)
+EVENTS = events.join(runs, runs.c.handle == events.c.handle).join(
+    targets, (targets.c.handle == events.c.handle) & (targets.c.position == events.c.position)
+)
+SELECT_EVENTS = sa.select(
+    events, runs.c.job, runs.c.version, runs.c.scope, targets.c.target
+).select_from(EVENTS)
+
+
+def checked_limit(limit: int) -> int:
+    if not 1 <= limit <= MAX_PAGE:
+        raise ValueError(f"limit should be from 1 to {MAX_PAGE:,}")
+    return limit
+
+
+def _copy(kind: type[Any], row: sa.Row[*tuple[Any, ...]], **rest: Any) -> Any:
+    """A record whose fields are the row's columns of the same names, unless they are given."""
+    return kind(
+        **{f.name: getattr(row, f.name) for f in fields(kind) if f.name not in rest}, **rest
+    )
+
+
+def as_event(row: sa.Row[*tuple[Any, ...]]) -> Event:
+    event: Event = _copy(Event, row)
+    return event
+
+
+def _progress(stored: dict[str, Any] | None) -> Progress | None:
+    return None if stored is None else Progress(**stored)
+
+
+def has_ended(transaction: Transaction, which: Condition) -> bool | None:
+    """None if there is no such run."""
+    return transaction.execute(sa.select(runs.c.ended_at.is_not(None)).where(which)).scalar()
+
+
+def get_run(transaction: Transaction, jobs: Jobs, which: Condition) -> Run | None:
+    run = transaction.execute(runs.select().where(which)).one_or_none()
+    if run is None:
+        return None
+    logged = events.select().where(events.c.handle == run.handle).order_by(events.c.sequence)
+    attempts = _attempts(transaction.execute(logged))
+    held = targets.select().where(targets.c.handle == run.handle).order_by(targets.c.position)
+    assignments = tuple(
+        _copy(
+            Assignment,
+            row,
+            progress=_progress(row.progress),
+            attempts=tuple(attempts.get(row.position, ())),
+        )
+        for row in transaction.execute(held)
+    )
+    model = redact(load_models(transaction, jobs, [run]).get(run.handle))
+    found: Run = _copy(Run, run, input=model, assignments=assignments)
+    return found
+
+
+def _attempts(logged: Iterable[Any]) -> dict[int, list[Attempt]]:
+    """By position. The log is their only record."""
+    found: dict[int, list[Attempt]] = {}
+    for event in logged:
+        if event.kind == "started":
+            found.setdefault(event.position, []).append(Attempt(event.attempt, event.at))
+        elif event.attempt is not None:
+            tries, error = found[event.position], None if event.kind == "degraded" else event.reason
+            tries[-1] = replace(
+                tries[-1],
+                ended_at=event.at,
+                outcome=event.kind,
+                error=error,
+                traceback=event.traceback,
+            )
+    return found
+
+
+def get_events(transaction: Transaction, which: Condition, after: int) -> list[Event]:
+    query = SELECT_EVENTS.where(which, events.c.sequence > after).order_by(events.c.sequence)
+    return list(map(as_event, transaction.execute(query)))
+
+
+def list_entries(
+    transaction: Transaction, jobs: Jobs, which: Condition, after: str | None, limit: int
+) -> Page[Entry]:
+    """Newest run first. The cursor is a place, so new runs shift no page."""
+    columns = (runs.c[name] for name in ("id", "job", "version", "scope", "created_at"))
+    query = sa.select(targets, *columns).select_from(ASSIGNMENTS).where(which)
+    if after is not None:
+        if not (place := re.fullmatch(r"([0-9]{1,18})\.([0-9]{1,9})", after)):
+            raise ValueError("after should be the cursor of an earlier page")
+        run_id, position = int(place[1]), int(place[2])
+        query = query.where(
+            runs.c.id <= run_id, (runs.c.id < run_id) | (targets.c.position > position)
+        )
+    query = query.order_by(runs.c.id.desc(), targets.c.position).limit(checked_limit(limit) + 1)
+    rows = transaction.execute(query).all()
+    rows, more = rows[:limit], rows[limit:]
+    models = {
+        handle: redact(model) for handle, model in load_models(transaction, jobs, rows).items()
+    }
+    entries = [
+        _copy(Entry, row, input=models.get(row.handle), progress=_progress(row.progress))
+        for row in rows
+    ]
+    return Page(entries, f"{rows[-1].id}.{rows[-1].position}" if more else None)
+
+
+def count(transaction: Transaction, which: Condition) -> dict[Status, int]:
+    query = sa.select(targets.c.status, sa.func.count()).select_from(ASSIGNMENTS).where(which)
+    found = transaction.execute(query.group_by(targets.c.status))
+    return dict.fromkeys(STATUSES, 0) | {row[0]: row[1] for row in found}
+
+
+def handles_of(transaction: Transaction, which: Condition) -> list[str]:
+    query = sa.select(runs.c.handle).select_from(ASSIGNMENTS).where(which).distinct()
+    return sorted(transaction.execute(query).scalars())

@@ -1,0 +1,144 @@
+"""The runtime's own tables. A job's input is in its generated table, under the run's handle."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape.table._types import TYPES
+
+metadata = sa.MetaData()
+
+_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_TIME, _JSON = TYPES["date-time"], TYPES["json"]
+
+
+def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name in names]
+
+
+def _partial_index(name: str, *columns: Any, where: sa.ColumnElement[bool]) -> sa.Index:
+    return sa.Index(f"jobshape_{name}", *columns, sqlite_where=where, postgresql_where=where)
+
+
+# The columns after `id` are the fields of RunState.
+runs = sa.Table(
+    "jobshape_runs",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("handle", sa.Text, nullable=False, unique=True),
+    *_required(sa.Text, "job", "scope", "status"),
+    *_required(sa.Integer, "version", "priority", "size", "position", "claims"),
+    *_required(sa.Integer, "failures", "run_failures", "crashes", "max_crashes"),
+    *_required(sa.Boolean, "cancelled"),
+    *_required(_TIME, "created_at", "run_at"),
+    *_optional(_TIME, "ended_at"),
+    *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst"),
+    sa.Index("jobshape_runs_by_scope", "scope", "id"),
+)
+# A literal, since a database cannot match a parameter to a partial index.
+IS_PENDING = runs.c.status == sa.literal_column("'pending'")
+_partial_index("runs_due", runs.c.priority.desc(), runs.c.run_at, runs.c.id, where=IS_PENDING)
+_partial_index("runs_held", runs.c.worker, where=runs.c.worker.is_not(None))
+_partial_index("runs_joinable", runs.c.match_key, where=runs.c.match_key.is_not(None))
+
+targets = sa.Table(
+    "jobshape_targets",
+    metadata,
+    sa.Column("handle", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    *_optional(_JSON, "target", "progress", "result"),
+    *_optional(sa.Text, "label", "reason"),  # `label` is the target as plain text, for the view.
+    *_required(sa.Text, "status"),
+    *_required(sa.Integer, "attempts"),
+    sqlite_with_rowid=False,
+)
+
+events = sa.Table(
+    "jobshape_events",
+    metadata,
+    sa.Column("sequence", _SERIAL, primary_key=True),
+    *_required(sa.Text, "handle", "kind"),
+    *_required(sa.Integer, "position"),
+    *_required(_TIME, "at"),
+    *_optional(sa.Integer, "attempt"),
+    *_optional(sa.Text, "reason", "traceback"),
+    *_optional(sa.BigInteger, "published"),  # Its place in the feed, on PostgreSQL.
+    sa.Index("jobshape_events_by_run", "handle"),
+    sqlite_autoincrement=True,  # Or pruning would let a number be used twice.
+)
+for _index in (
+    _partial_index("events_published", events.c.published, where=events.c.published.is_not(None)),
+    _partial_index("events_unpublished", events.c.sequence, where=events.c.published.is_(None)),
+):
+    _index.ddl_if(dialect="postgresql")
+
+# One row: the last place in the feed that was given out.
+feed = sa.Table("jobshape_feed", metadata, *_required(sa.BigInteger, "published"))
+
+workers = sa.Table(
+    "jobshape_workers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    *_required(_TIME, "renewed_at", "expires_at"),
+)
+
+callbacks = sa.Table(
+    "jobshape_callbacks",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    *_required(_JSON, "wants"),  # Pairs of an event kind and a job's name, or null for any job.
+    *_required(sa.BigInteger, "seen"),  # Its place in the feed.
+    *_optional(sa.Text, "worker"),
+)
+
+callback_failures = sa.Table(
+    "jobshape_callback_failures",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("sequence", sa.BigInteger, primary_key=True),
+    *_required(sa.Text, "error"),
+)
+
+# The first answer under each idempotency key, a row for each of its assignments.
+answers = sa.Table(
+    "jobshape_answers",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    *_required(sa.Text, "digest", "handle", "disposition"),
+    *_required(sa.Integer, "item"),
+    *_optional(_JSON, "target"),
+)
+
+# Rows, since PostgreSQL has room for only a few thousand advisory locks.
+locks = sa.Table(
+    "jobshape_locks",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    *_required(_TIME, "used_at"),
+)
+
+# Where each job's inputs are, so that pruning needs no generated code.
+input_tables = sa.Table(
+    "jobshape_input_tables",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("version", sa.Integer, primary_key=True),
+    *_required(sa.Text, "name"),
+)
+
+pauses = sa.Table("jobshape_pauses", metadata, sa.Column("job", sa.Text, primary_key=True))
+
+VIEW_NAME = "jobshape_assignments"
+VIEW = f"""\
+CREATE VIEW {VIEW_NAME} AS
+SELECT r.handle, r.job, r.version, r.scope, t.position, t.label AS target, t.status, t.attempts,
+       t.reason, t.progress, t.result, r.status AS run_status, r.priority, r.created_at, r.run_at,
+       r.ended_at, r.retry_of
+FROM jobshape_runs AS r JOIN jobshape_targets AS t ON t.handle = r.handle"""

@@ -1,0 +1,131 @@
+"""One claimed attempt: its context, its deadlines, and how its handler ended."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from jobshape._context import Cancelled, Context, Degraded, GiveUp
+from jobshape._records import Progress
+from jobshape._registry import Handler
+from jobshape._rules.lifecycle import Outcome
+from jobshape._store.claims import Claim, Report
+from jobshape._store.database import storable
+from jobshape._worker.calls import Call, Caller
+from jobshape.model._redaction import Scrubber
+
+# An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
+_SECONDS_TO_STOP = 1.0
+
+
+def describe(error: BaseException, scrub: Scrubber) -> tuple[str, str]:
+    """One line and the traceback, without the input's secrets."""
+    summary = "".join(traceback.format_exception_only(error)).strip()
+    return scrub(summary), scrub("".join(traceback.format_exception(error)))
+
+
+class Running:
+    """Only the worker's own thread changes it. The handler's reports through `returned`."""
+
+    def __init__(
+        self,
+        claim: Claim,
+        handler: Handler,
+        caller: Caller,
+        returned: Callable[[Running, Outcome, BaseException | None], None],
+    ):
+        run = self.run = claim.run
+        self.context = Context(
+            handle=run.handle, target=claim.target, attempt=run.failures + 1, scope=run.scope
+        )
+        self.outcome: Outcome | None = (
+            None  # The first one counts, so a late result changes nothing.
+        )
+        self._row, self._handler, self._caller = claim.row, handler, caller
+        self._scrub = Scrubber()
+        self._is_abandoned = False
+        self._stored_progress: Progress | None = None
+        timeout = handler.policy.timeout
+        self._times_out = (
+            math.inf if timeout is None else time.monotonic() + timeout.total_seconds()
+        )
+        self._interrupt_at = math.inf
+
+        def done(result: Any, error: BaseException | None) -> None:
+            returned(self, self._outcome_of(result, error), error)
+
+        self._call = caller.start(handler.function, Call(self._invoke, done))
+
+    def _invoke(self) -> Any:
+        if self._row is None:
+            raise LookupError(
+                f"the input's row is missing from {self._handler.job.storage.table.name}"
+            )
+        model = self._handler.job.storage.from_row(self._row)
+        self._scrub = Scrubber(model)
+        return self._handler.function(model, self.context)
+
+    def _outcome_of(self, result: Any, error: BaseException | None) -> Outcome:
+        if error is None and result is None:
+            return Outcome("delivered")
+        if isinstance(result, Degraded):
+            return Outcome("degraded", self._scrub(str(result.reason)))
+        if error is None:
+            wrong = f"the handler returned a {type(result).__name__}, not None or Degraded"
+            return Outcome("misused", f"{wrong}; store a value with ctx.set_result")
+        if self.context.cancelled and isinstance(error, Cancelled | asyncio.CancelledError):
+            return Outcome("stopped")
+        summary, trace = describe(error, self._scrub)
+        if isinstance(error, GiveUp):
+            return Outcome("gave up", self._scrub(str(error)) or "the handler gave up", trace)
+        return Outcome("error", summary, trace)
+
+    @property
+    def deadline(self) -> float:
+        return math.inf if self.outcome else min(self._times_out, self._interrupt_at)
+
+    def ask_to_stop(self) -> None:
+        if not self.context.cancelled:
+            self.context.cancelled = True
+            self._interrupt_at = time.monotonic() + _SECONDS_TO_STOP
+
+    def abandon(self, outcome: Outcome) -> None:
+        """Ends the attempt without waiting for the handler."""
+        if self.outcome is None:
+            self.outcome, self._is_abandoned = outcome, True
+        self.context.cancelled = True
+        self._caller.interrupt(self._call)
+
+    def check_deadline(self, now: float) -> None:
+        if self.outcome is None and now >= self._times_out:
+            assert self._handler.policy.timeout is not None
+            seconds = self._handler.policy.timeout.total_seconds()
+            self.abandon(
+                Outcome("error", f"TimeoutError: the attempt took more than {seconds:g} s")
+            )
+        elif now >= self._interrupt_at:
+            self._interrupt_at = math.inf
+            self._caller.interrupt(self._call)
+
+    @property
+    def has_new_progress(self) -> bool:
+        return self.context.last_progress != self._stored_progress
+
+    def report(self) -> tuple[Report, Callable[[], None]]:
+        """And what to call once it is stored."""
+        progress, columns = self.context.last_progress, dict[str, Any]()
+        if progress and progress != self._stored_progress:
+            columns["progress"] = vars(progress) | {
+                "message": storable(self._scrub(progress.message), 1000)
+            }
+        if self.outcome and not self._is_abandoned and self.context.result is not None:
+            columns["result"] = self._scrub(self.context.result)
+
+        def stored() -> None:
+            self._stored_progress = progress
+
+        return Report(self.run.claims, columns, self.outcome), stored

@@ -1,0 +1,112 @@
+"""Runs users' functions: plain ones in threads, async ones on one event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+Done = Callable[[Any, BaseException | None], None]
+"""Gets the result, or the exception."""
+
+
+class Call:
+    def __init__(self, function: Callable[[], Any], done: Done):
+        self.function, self.done = function, done
+        self.task: asyncio.Task[None] | None = None
+        self.is_interrupted = False
+
+
+class Caller:
+    """Its threads are daemons, so that a handler that never returns cannot block an exit."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None):
+        self._loop = loop
+        self._closed: asyncio.Future[None] | None = None
+        self._lock = threading.Lock()
+        self._waiting: SimpleQueue[Call | None] = SimpleQueue()
+        self._threads = self._idle = 0
+        self._tasks: set[asyncio.Task[None]] = set()  # A loop keeps only weak references.
+
+    def start(self, user_function: Callable[..., Any], call: Call) -> Call:
+        """`call.function` is what runs; `user_function`, which it calls, decides where."""
+        if inspect.iscoroutinefunction(user_function):
+            self._on_loop(call)
+            return call
+        with self._lock:
+            if self._idle:
+                self._idle -= 1
+            else:
+                self._threads += 1
+                threading.Thread(target=self._serve, name="jobshape-handler", daemon=True).start()
+        self._waiting.put(call)
+        return call
+
+    def interrupt(self, call: Call) -> None:
+        """Cancels an async call. A thread cannot be stopped."""
+        if not call.is_interrupted:
+            call.is_interrupted = True
+            if self._loop is not None:
+                with suppress(RuntimeError):  # The loop is closed, and its tasks with it.
+                    self._loop.call_soon_threadsafe(lambda: call.task and call.task.cancel())
+
+    def close(self) -> None:
+        for _ in range(self._threads):
+            self._waiting.put(None)
+        if self._loop is not None and self._closed is not None:
+            self._loop.call_soon_threadsafe(self._closed.set_result, None)
+
+    def _serve(self) -> None:
+        while call := self._waiting.get():
+            result, error = None, None
+            try:
+                result = contextvars.Context().run(call.function)  # Nothing leaks between jobs.
+            except BaseException as raised:  # noqa: BLE001 - Even SystemExit only fails the attempt.
+                error = raised
+            with self._lock:
+                self._idle += 1
+            if inspect.isawaitable(result):  # An async function behind a plain decorator.
+                call.function = partial(lambda awaitable: awaitable, result)
+                self._on_loop(call)
+            else:
+                call.done(result, error)
+
+    def _on_loop(self, call: Call) -> None:
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                self._closed = self._loop.create_future()
+                threading.Thread(target=self._run_loop, name="jobshape-async", daemon=True).start()
+        self._loop.call_soon_threadsafe(self._create_task, call)
+
+    def _run_loop(self) -> None:
+        async def until_closed() -> None:
+            assert self._closed is not None
+            await self._closed
+
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:  # type: ignore[arg-type,return-value]
+            runner.run(until_closed())
+
+    def _create_task(self, call: Call) -> None:
+        task = asyncio.get_running_loop().create_task(_await(call))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+async def _await(call: Call) -> None:
+    # Set here, since a task cancelled before its first step would never report.
+    call.task = asyncio.current_task()
+    try:
+        if call.is_interrupted:
+            raise asyncio.CancelledError
+        result = await call.function()
+    except BaseException as error:  # noqa: BLE001 - As in a thread.
+        call.done(None, error)
+    else:
+        call.done(result, None)

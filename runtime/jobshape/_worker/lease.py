@@ -1,0 +1,74 @@
+"""A worker's lease, as the worker sees it."""
+
+from __future__ import annotations
+
+import math
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TypeVar
+
+from jobshape._store import claims
+from jobshape._store.database import Database, Transaction, log
+
+T = TypeVar("T")
+
+_MOST_SECONDS_BETWEEN_RENEWALS = 1.0
+_LEAST_PATIENCE = timedelta(seconds=5)
+
+
+class LeaseLost(Exception):
+    """Another worker found it expired, and has taken its runs."""
+
+
+class Lease:
+    def __init__(self, database: Database, length: timedelta):
+        self._database, self._length = database, length
+        self._interval = min(length.total_seconds() / 3, _MOST_SECONDS_BETWEEN_RENEWALS)
+        self._renewed_at = self._reclaim_at = -math.inf
+        self.worker = ""  # The id, new with each lease; empty while there is none.
+
+    @property
+    def renew_at(self) -> float:
+        return self._renewed_at + self._interval
+
+    def open(self) -> None:
+        worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}"
+        self._database.write(
+            lambda transaction: claims.open_lease(transaction, worker, self._length)
+        )
+        self.worker = worker
+
+    def close(self) -> None:
+        worker, self.worker = self.worker, ""
+        if worker:
+            self._database.write(lambda transaction: claims.close_lease(transaction, worker))
+
+    def fenced(self, work: Callable[[Transaction], T]) -> T:
+        """Renews the lease and does the work in one transaction, or raises LeaseLost."""
+
+        def renewed(transaction: Transaction) -> T:
+            if not claims.renew_lease(transaction, self.worker, self._length):
+                self.worker = ""
+                raise LeaseLost
+            self._reclaim(transaction)
+            return work(transaction)
+
+        result = self._database.write(renewed, max(self._length, _LEAST_PATIENCE))
+        self._renewed_at = time.monotonic()
+        return result
+
+    def _reclaim(self, transaction: Transaction) -> None:
+        now, seconds = time.monotonic(), self._length.total_seconds()
+        if 0.6 * seconds < now - self._renewed_at < math.inf:
+            # Whatever kept this worker from the database may have kept the others too.
+            self._reclaim_at = now + seconds
+        if now >= self._reclaim_at:
+            self._reclaim_at = now + self._interval
+            for run in claims.reclaim(transaction):
+                log.warning(
+                    "Reclaimed %s %s from the lost worker %s", run.job, run.handle, run.worker
+                )

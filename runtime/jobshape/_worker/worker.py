@@ -1,0 +1,288 @@
+"""The loop that claims runs, starts their handlers and records their outcomes, in batches."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from queue import Empty, SimpleQueue
+
+from jobshape._registry import Handler
+from jobshape._rules.lifecycle import Outcome, RunState
+from jobshape._store import claims, cursors, inputs
+from jobshape._store.database import Database, Transaction, is_outage, log
+from jobshape._worker.attempts import Running
+from jobshape._worker.calls import Caller
+from jobshape._worker.feeder import Feeder, Functions
+from jobshape._worker.lease import Lease, LeaseLost
+from jobshape._worker.listener import listen
+
+_POLL_SECONDS = 0.2
+_IDLE_POLL_SECONDS = 0.02  # While `until_idle` waits for a backoff, a callback or another worker.
+_LAST_WORD_SECONDS = 5  # How long after its grace a stopping worker still tries the database.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    concurrency: int
+    until_idle: bool
+    grace: timedelta
+    ignore_delays: bool = False
+    raise_errors: bool = False
+
+
+class Worker:
+    def __init__(
+        self,
+        database: Database,
+        prepare: Callable[[], object],
+        jobs: inputs.Jobs,
+        handlers: Sequence[Handler],
+        callbacks: Mapping[str, Functions],
+        lease: timedelta,
+        options: Options,
+        loop: asyncio.AbstractEventLoop | None = None,
+    ):
+        self._database, self._jobs, self._options = database, jobs, options
+        self._prepare = prepare
+        self._handlers = {each.job.name: each for each in handlers}
+        self._policies = {(each.job.name, each.job.version): each.policy for each in handlers}
+        self._callback_names = list(callbacks)
+        self._lease, self._caller = Lease(database, lease), Caller(loop)
+        self._feeder = Feeder(
+            database,
+            jobs,
+            callbacks,
+            self._lease,
+            self._caller,
+            ignore_delays=options.ignore_delays,
+        )
+        self._errors: SimpleQueue[BaseException] = SimpleQueue()
+        self._feeder.errors = self._errors if options.raise_errors else None
+        # None is a wake-up. Unlike an Event, this queue is safe to use in a signal handler.
+        self._inbox: SimpleQueue[tuple[Running, Outcome] | None] = SimpleQueue()
+        self._held: dict[str, Running] = {}  # Claimed, with no outcome stored yet.
+        self._busy: set[Running] = set()  # Each takes a slot, even after its timeout.
+        self._hand_back_at = math.inf
+        self._idle_since: datetime | None = None
+
+    def wake(self) -> None:
+        self._inbox.put(None)
+
+    def stop(self) -> None:
+        """Drains for the grace period. A second call ends that at once."""
+        wait = 0 if self._is_stopping else self._options.grace.total_seconds()
+        self._hand_back_at = time.monotonic() + wait
+        self.wake()
+
+    @property
+    def _is_stopping(self) -> bool:
+        return self._hand_back_at < math.inf
+
+    def run(self) -> None:
+        if self._options.until_idle:  # Such a worker is meant to end, so it waits for no database.
+            self._prepare()
+        feeding = threading.Thread(target=self._feeder.run, args=[_POLL_SECONDS], daemon=True)
+        if self._callback_names:
+            feeding.start()
+        if not self._database.is_sqlite:
+            arguments = (self._database, self.wake, self._feeder.closed)
+            threading.Thread(target=listen, args=arguments, daemon=True).start()
+        log.info(
+            "Working on %s, %d at a time",
+            ", ".join(self._handlers) or "callbacks",
+            self._options.concurrency,
+        )
+        try:
+            self._loop()
+        finally:
+            self._abandon_all()
+            self._feeder.closed.set()
+            self._feeder.nudge.set()
+            if feeding.is_alive():
+                feeding.join(
+                    max(
+                        1.0,
+                        min(
+                            self._hand_back_at - time.monotonic(),
+                            self._options.grace.total_seconds(),
+                        ),
+                    )
+                )
+            self._caller.close()
+            self._close_lease()
+        if not self._errors.empty():
+            raise self._errors.get()
+
+    def _loop(self) -> None:
+        wait, is_away, is_draining = 0.0, False, False
+        self.wake()
+        while True:
+            is_woken = self._collect(wait)
+            now = time.monotonic()
+            if self._is_stopping and not is_draining:
+                is_draining = True
+                log.info("Stopping, with %d attempts running", len(self._held))
+            for running in self._held.values():
+                running.check_deadline(now)
+                if now >= self._hand_back_at:
+                    running.abandon(Outcome("stopped"))
+            if self._is_stopping and (
+                not self._held or now > self._hand_back_at + _LAST_WORD_SECONDS
+            ):
+                return
+            try:
+                wait = self._step(is_woken=is_woken)
+            except LeaseLost:
+                log.warning(
+                    "This worker's lease expired; others will run its %d claims", len(self._held)
+                )
+                self._abandon_all()
+                wait = 0
+            except Exception as error:
+                if not is_outage(error):
+                    raise
+                if not is_away:
+                    log.warning(
+                        "The database is away; trying until it is back: %s",
+                        getattr(error, "orig", error),
+                    )
+                wait, is_away = _POLL_SECONDS, True
+                time.sleep(_POLL_SECONDS)
+                continue
+            if is_away:
+                log.info("The database is back")
+            is_away = False
+            if wait < 0:
+                return
+
+    def _collect(self, wait: float) -> bool:
+        """Waits for news, and takes all that there is. Returns whether there was any."""
+        is_woken = False
+        try:
+            while True:
+                news, is_woken = self._inbox.get(timeout=0 if is_woken else wait), True
+                if news:
+                    running, outcome = news
+                    running.outcome = running.outcome or outcome
+                    self._busy.discard(running)
+        except Empty:
+            return is_woken
+
+    def _returned(self, running: Running, outcome: Outcome, error: BaseException | None) -> None:
+        if self._options.raise_errors and error is not None and outcome.kind == "error":
+            self._errors.put(error)
+        self._inbox.put((running, outcome))
+
+    def _step(self, *, is_woken: bool) -> float:
+        """Returns how long to wait before the next, or -1 to end."""
+        if not self._lease.worker:
+            self._prepare()
+            self._lease.open()
+        if not self._errors.empty() and not self._is_stopping:
+            self.stop()
+        slots = 0 if self._is_stopping else self._options.concurrency - len(self._busy)
+        has_news = any(each.outcome or each.has_new_progress for each in self._held.values())
+        is_due = has_news or (is_woken and slots) or time.monotonic() >= self._lease.renew_at
+        if is_due or self._database.read(lambda transaction: self._look(transaction, slots)):
+            self._exchange(slots)
+
+        if not self._held and self._is_stopping:
+            return -1
+        if not self._held and self._options.until_idle:
+            return self._until_idle()
+        self._idle_since = None
+        deadline = min([self._lease.renew_at, *(each.deadline for each in self._held.values())])
+        return max(0.0, min(deadline - time.monotonic(), _POLL_SECONDS))
+
+    def _look(self, transaction: Transaction, slots: int) -> bool:
+        """Whether there is work to claim. An idle worker thus writes only to renew its lease."""
+        for handle in (
+            claims.cancelled_handles(transaction, self._lease.worker) if self._held else ()
+        ):
+            if handle in self._held:
+                self._held[handle].ask_to_stop()
+        return bool(slots) and (
+            self._options.ignore_delays or claims.has_due(transaction, self._policies)
+        )
+
+    def _exchange(self, slots: int) -> None:
+        reports = {handle: running.report() for handle, running in self._held.items()}
+
+        def exchange(transaction: Transaction) -> tuple[dict[str, RunState], list[claims.Claim]]:
+            worker, said = self._lease.worker, {handle: each[0] for handle, each in reports.items()}
+            held = claims.settle(transaction, worker, self._policies, said)
+            if slots <= 0:
+                return held, []
+            return held, claims.claim(
+                transaction,
+                worker,
+                self._jobs,
+                self._policies,
+                slots=slots,
+                held=list(held.values()),
+                ignore_delays=self._options.ignore_delays,
+            )
+
+        held, claimed = self._lease.fenced(exchange)
+        for handle, (_, stored) in reports.items():
+            running, run = self._held[handle], held.get(handle)
+            if run is None or run.claims != running.run.claims:
+                self._settled(self._held.pop(handle))
+            elif running.outcome is None:
+                stored()
+                if run.cancelled:
+                    running.ask_to_stop()
+        for each in claimed:
+            running = Running(each, self._handlers[each.run.job], self._caller, self._returned)
+            self._held[each.run.handle] = running
+            self._busy.add(running)
+
+    def _settled(self, running: Running) -> None:
+        self._feeder.nudge.set()
+        if running.outcome is None:  # Someone changed the run by hand.
+            running.abandon(Outcome("stopped"))
+            return
+        (kind, reason, trace), context = running.outcome, running.context
+        level = {"delivered": logging.DEBUG, "degraded": logging.INFO, "stopped": logging.INFO}
+        target = "" if context.target is None else f" {context.target!r}"
+        said = f": {trace or reason}" if trace or reason else ""
+        log.log(
+            level.get(kind, logging.WARNING),
+            "%s %s%s, attempt %d: %s%s",
+            running.run.job,
+            context.handle,
+            target,
+            context.attempt,
+            kind,
+            said,
+        )
+
+    def _until_idle(self) -> float:
+        def is_idle(transaction: Transaction) -> bool:
+            since = self._idle_since = self._idle_since or transaction.now
+            worker, names = self._lease.worker, self._callback_names
+            return not cursors.any_behind(transaction, worker, names, since) and claims.is_idle(
+                transaction, self._policies, since, ignore_delays=self._options.ignore_delays
+            )
+
+        self._feeder.nudge.set()
+        return -1 if self._database.read(is_idle) else _IDLE_POLL_SECONDS
+
+    def _abandon_all(self) -> None:
+        for running in self._held.values():
+            running.abandon(Outcome("stopped"))
+        self._held.clear()
+
+    def _close_lease(self) -> None:
+        try:
+            self._lease.close()
+        except Exception as error:
+            if not is_outage(error):
+                raise
+            log.warning("The database is away, so this worker's lease is left to expire")

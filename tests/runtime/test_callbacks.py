@@ -1,0 +1,148 @@
+"""Callbacks are fed from the log: at least once, in order, and by one worker."""
+
+import threading
+
+import pytest
+from jobshape import App, testing
+from jobshape._registry import ANNOUNCEMENTS
+from jobshape._store import cursors
+from support.runs import HOUR, Hand, ask, eventually, reap, working
+
+from generated.jobs import harvest, translate
+
+
+def recorder(app, kind, name="recorder", **options):
+    seen = []
+    app.on(kind, name=name, **options)(seen.append)
+    return seen
+
+
+def test_callbacks_get_each_announcement_in_order_with_the_typed_input(app):
+    seen = []
+    for kind in ANNOUNCEMENTS:
+
+        @app.on(kind, name=kind)
+        async def callback(event):
+            seen.append(event)
+
+    handle = ask(app, "de", "fr", "it", "es")
+    Hand(app, max_attempts=2).attempt("error", "delivered", "degraded", "error", "error")
+    app.cancel([handle])
+    app.work(until_idle=True)
+    assert [(e.kind, e.target, e.reason, e.error) for e in seen] == [
+        *(("queued", target, None, None) for target in ("de", "fr", "it", "es")),
+        ("delivered", "de", None, None),
+        ("degraded", "fr", "degraded!", None),
+        ("failed", "it", "error!", "error!"),
+        ("cancelled", "es", None, None),
+    ]
+    assert {(e.handle, e.input.document_id) for e in seen} == {(handle, "1")}
+
+
+def test_a_callback_crosses_scopes_and_can_be_for_one_job(app):
+    seen = recorder(app, "queued", job=harvest)
+    ask(app, "de")
+    handle = reap(app, scope="acme")
+    testing.drain(app)
+    assert [(event.handle, event.scope) for event in seen] == [(handle, "acme")]
+
+
+def test_a_callback_starts_at_the_logs_end_and_then_keeps_its_place_by_name(open_app):
+    producer, first, second = open_app(), open_app(), open_app()
+    reap(producer)
+    seen = recorder(first, "queued")
+    testing.drain(first)
+    while_away = reap(producer)
+    later = recorder(second, "queued")
+    for _ in range(2):
+        testing.drain(second)
+    assert (seen, [event.handle for event in later]) == ([], [while_away])
+
+
+def test_several_workers_feed_a_callback_once(open_app):
+    apps, seen = [open_app() for _ in range(3)], []
+    for app in apps:
+        app.on("delivered")(seen.append)
+        app.handler(harvest)(lambda job, ctx: None)
+    with working(apps[0]), working(apps[1]), working(apps[2]):
+        answers = apps[0].enqueue_many(harvest, [{"source": "a"}] * 250)
+        eventually(
+            lambda: apps[0].counts()["delivered"] == 250 and not apps[0].callbacks()[0].waiting
+        )
+    assert sorted(event.handle for event in seen) == sorted(each.handle for [each] in answers)
+
+
+def test_no_event_is_lost_to_the_crash_of_the_worker_that_fed_it(app):
+    seen = recorder(app, "queued")
+    handle, dead = reap(app), Hand(app, "dead")
+    dead.write(lambda transaction: cursors.take(transaction, "dead", ["recorder"]))
+    testing.advance_clock(app, 48 * HOUR)
+    app.work(until_idle=True)
+    assert [event.handle for event in seen] == [handle]
+
+
+def test_no_event_is_lost_when_postgresql_commits_out_of_order(url_of):
+    app = App(url_of("postgresql"))
+    seen = recorder(app, "queued")
+    with app.engine.begin() as slow:
+        first = reap(app, connection=slow)
+        second = reap(app)
+        testing.drain(app)
+        page = app.feed()
+    testing.drain(app)
+    assert app.events(first)[0].sequence < app.events(second)[0].sequence
+    for events in (seen, [*page, *app.feed(after=page.cursor)]):
+        assert [event.handle for event in events] == [second, first]
+    app.close()
+
+
+def test_a_callback_that_raises_gets_three_tries_and_harms_nothing(app):
+    calls = []
+    app.handler(translate)(lambda job, ctx: None)
+
+    @app.on("delivered", name="fragile")
+    def fragile(event):
+        calls.append(event.target)
+        if event.target == "de":
+            raise RuntimeError("the webhook is down")
+
+    others = recorder(app, "delivered", "sound")
+    handle = ask(app, "de", "fr")
+    testing.drain(app, raise_errors=False)
+    assert (calls, [event.target for event in others]) == (["de", "de", "de", "fr"], ["de", "fr"])
+    failed, sound = app.callbacks()
+    assert [(event.target, error) for event, error in failed.failures] == [
+        ("de", "RuntimeError: the webhook is down")
+    ]
+    assert (app.get(handle).status, failed.waiting, sound.failures) == ("delivered", 0, ())
+
+
+def test_a_slow_callback_holds_up_no_job(app):
+    release = threading.Event()
+    app.on("queued")(lambda event: release.wait(30))
+    app.handler(harvest)(lambda job, ctx: None)
+    with working(app, concurrency=1):
+        assert [app.wait(reap(app), 10).status for _ in range(2)] == ["delivered"] * 2
+        release.set()
+
+
+def test_until_idle_runs_what_a_callback_enqueues(app):
+    for job in (harvest, translate):
+        app.handler(job)(lambda job, ctx: None)
+    app.on("delivered", job=harvest)(lambda event: ask(app, "de"))
+    reap(app)
+    app.work(until_idle=True)
+    assert app.counts()["delivered"] == 2
+
+
+def test_registering_the_same_callback_twice_does_nothing():
+    app = App("memory://")
+    seen = recorder(app, "queued")
+    app.on("queued", name="recorder")(seen.append)
+    reap(app)
+    testing.drain(app)
+    assert len(seen) == 1
+    with pytest.raises(ValueError, match="give one a name="):
+        recorder(app, "queued")
+    with pytest.raises(ValueError, match="no callback for 'done'"):
+        app.on("done")

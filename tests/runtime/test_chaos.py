@@ -1,0 +1,119 @@
+"""Real producers and workers under SIGKILL, SIGSTOP and a crash of PostgreSQL: `make chaos`."""
+
+import json
+import os
+import random
+import signal
+import time
+from collections import Counter, defaultdict
+from contextlib import nullcontext
+
+import pytest
+from jobshape import App
+from jobshape._rules.lifecycle import ENDINGS
+from support.chaos import LEASE_SECONDS
+from support.databases import cluster
+from support.processes import processes
+from support.runs import eventually
+
+TARGETS = int(os.environ.get("JOBSHAPE_CHAOS_TARGETS", "500"))
+MOST_ROUNDS = 200
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_every_acknowledged_assignment_has_exactly_one_ending(database, tmp_path):
+    local = nullcontext((f"sqlite:///{tmp_path}/jobs.db", None))
+    with local if database == "sqlite" else cluster() as (given, restart):
+        url = given if database == "sqlite" else given.render_as_string(hide_password=False)
+        app = App(url)
+        with processes(tmp_path, url) as group:
+            upsets = upset(group, app, restart)
+        check(app, group, upsets)
+        app.close()
+
+
+def acknowledged(group):
+    return {tuple(pair) for line in group.lines("producer-*.out") for pair in json.loads(line)}
+
+
+def upset(group, app, restart):
+    chance, upsets = random.Random(0), Counter()
+
+    def worker():
+        return group.worker("support.chaos:app", "--concurrency", "10")
+
+    def producer():
+        return group.start("producer", "support.chaos", str(len(group.started)))
+
+    def lost_leases():
+        return sum("lease expired;" in line for line in group.lines("worker-*.log"))
+
+    workers, producers = [worker() for _ in range(3)], [producer() for _ in range(3)]
+    eventually(lambda: len(group.lines("worker-*.log")) >= 3 and group.lines("worker-*.out"), 60)
+    for number in range(MOST_ROUNDS):
+        # The oldest worker is the one most likely to be busy.
+        workers[0].send_signal(signal.SIGSTOP)
+        time.sleep(2.5 * LEASE_SECONDS)
+        workers[0].send_signal(signal.SIGCONT)
+        time.sleep(chance.uniform(0.5, 1))
+        for running, start in ((workers, worker), (producers, producer)):
+            assert [each.poll() for each in running] == [None] * 3, group.lines("*.log")[-30:]
+            running.pop(0).kill()
+            running.append(start())
+        upsets.update(["workers stopped", "workers killed", "producers killed"])
+        if restart and number % 4 == 0:
+            restart()
+            upsets["database restarts"] += 1
+        time.sleep(chance.uniform(1, 2))
+        if len(acknowledged(group)) >= TARGETS and lost_leases():
+            break
+    for each in producers:
+        each.kill()
+        each.wait()
+
+    def is_done():
+        counts = app.counts()
+        return not (
+            counts["pending"] or counts["running"] or app.callbacks()[0].waiting or time.sleep(0.2)
+        )
+
+    eventually(is_done, 300)
+    started = len(group.started) // 2
+    eventually(
+        lambda: sum("Working on" in line for line in group.lines("worker-*.log")) >= started, 60
+    )
+    for each in workers:
+        each.terminate()
+    assert [each.wait(30) for each in workers] == [0] * 3
+    return upsets + Counter({"leases lost by a live worker": lost_leases()})
+
+
+def check(app, group, upsets):
+    logged, page = defaultdict(list), app.feed(limit=1000)
+    while page.items:
+        for event in page:
+            logged[event.handle, event.target].append(event.kind)
+        page = app.feed(after=page.cursor, limit=1000)
+
+    wanted = acknowledged(group)
+    assert len(wanted) >= TARGETS
+    assert wanted <= logged.keys()
+    for kinds in logged.values():
+        assert (kinds[0], [kind for kind in kinds if kind in ENDINGS]) == ("queued", kinds[-1:])
+    assert {tuple(line.split()) for line in group.lines("worker-*.out")} == logged.keys()
+
+    crashed = [key for key, kinds in logged.items() if "crashed" in kinds]
+    assert crashed
+    assert upsets["leases lost by a live worker"]
+    for handle, target in crashed:
+        [assignment] = (each for each in app.get(handle).assignments if each.target == target)
+        if assignment.result:  # It must come from the last attempt, not from one that was lost.
+            assert assignment.result["began"] >= assignment.attempts[-1].started_at.timestamp()
+    assert [line for line in group.lines("*.log") if "database is locked" in line] == []
+
+    endings = Counter(kinds[-1] for kinds in logged.values())
+    print(
+        f"\n{app.engine.name}: {len(wanted):,} acknowledged, {len(crashed)} reclaimed",
+        dict(endings),
+        dict(upsets),
+    )

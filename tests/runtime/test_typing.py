@@ -1,0 +1,62 @@
+"""mypy holds handlers and enqueues to their job's model and target."""
+
+from support import compilers
+
+USE = """
+from typing import Any, assert_type
+
+from generated.harvest.models import HarvestInput
+from generated.jobs import harvest, translate
+from generated.translate.models import TranslateInput
+from jobshape import App, Context, Degraded, Enqueued, Notice, Run
+from jobshape.testing import context
+
+app = App()
+
+
+@app.handler(translate)
+def right(job: TranslateInput, ctx: Context[str]) -> Degraded | None:
+    assert_type(ctx.target, str)
+    return None
+
+
+@app.handler(harvest)
+async def right_and_async(job: HarvestInput, ctx: Context[None]) -> None: ...
+
+
+@app.handler(translate)  # type: ignore[arg-type]
+def wrong_model(job: HarvestInput, ctx: Context[str]) -> None: ...
+
+
+@app.handler(translate)  # type: ignore[arg-type]
+def wrong_target(job: TranslateInput, ctx: Context[int]) -> None: ...
+
+
+@app.handler(harvest)  # type: ignore[type-var]
+def wrong_return(job: HarvestInput, ctx: Context[None]) -> int:
+    return 1
+
+
+@app.on("failed", job=translate)
+def callback(event: Notice[TranslateInput]) -> None:
+    assert_type(event.input, TranslateInput)
+
+
+async def use(job: TranslateInput, other: HarvestInput) -> None:
+    assert_type(right(job, context("de")), Degraded | None)
+    await right_and_async(other, context())
+    assert_type(app.enqueue(translate, job), list[Enqueued[str]])
+    assert_type(app.enqueue(harvest, {"source": "a"})[0].target, None)
+    assert_type(await app.aio.enqueue_many(translate, [job]), list[list[Enqueued[str]]])
+    assert_type(await app.aio.get("h"), Run | None)
+    app.enqueue(translate, other)  # type: ignore[misc]
+    await app.aio.enqueue(translate, other)  # type: ignore[misc]
+    app.enqueue(translate, job, priorty=1)  # type: ignore[call-arg]
+    app.list(status="done")  # type: ignore[arg-type]
+    app.on("done")  # type: ignore[arg-type]
+"""
+
+
+def test_the_wrong_jobs_model_fails_mypy(project):
+    """Under --strict, an ignore that is not needed is itself an error."""
+    assert compilers.mypy(compilers.REPOSITORY, project.write("use.py", USE)) == ""

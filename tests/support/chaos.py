@@ -1,0 +1,65 @@
+"""The App that chaos workers run and, as a script, a producer that prints each answer it gets."""
+
+import json
+import random
+import sys
+import time
+from datetime import timedelta
+
+from jobshape import App, Degraded
+from jobshape._store.database import is_outage
+
+from generated.jobs import translate
+
+LEASE_SECONDS = 1.5
+LOCALES = ["de", "fr", "it", "es", "pt", "nl"]
+
+app = App(lease=timedelta(seconds=LEASE_SECONDS))
+
+
+@app.handler(translate, backoff=timedelta(milliseconds=10))
+def handler(job, ctx):
+    ctx.set_result({"began": time.time()})
+    time.sleep(random.uniform(0, 0.1))
+    if random.random() < 0.05:
+        raise RuntimeError("bad luck")
+    return Degraded("nothing to do") if random.random() < 0.05 else None
+
+
+def heard(event):
+    sys.stdout.write(f"{event.handle} {event.target}\n")
+    sys.stdout.flush()
+
+
+for ending in ("delivered", "degraded", "failed", "cancelled"):
+    app.on(ending, name="endings")(heard)
+
+
+def persist(call, *arguments, **options):
+    for _ in range(600):
+        try:
+            return call(*arguments, **options)
+        except Exception as error:
+            if not is_outage(error) or app.engine.name == "sqlite":
+                raise
+            time.sleep(0.1)
+    raise TimeoutError("the database never came back")
+
+
+def produce(seed):
+    """Until it is killed, or has sent far more than any run needs. Documents overlap on purpose."""
+    chance = random.Random(seed)
+    for number in range(100_000):
+        document = str(number // 2 + chance.randrange(20))
+        request = {"collection": "c", "document_id": document, "source_locale": "en"}
+        request["target_locales"] = chance.sample(LOCALES, chance.randint(1, 4))
+        answers = persist(app.enqueue, translate, request, idempotency_key=f"{seed}/{number}")
+        sys.stdout.write(json.dumps([[each.handle, each.target] for each in answers]) + "\n")
+        sys.stdout.flush()
+        if chance.random() < 0.02:
+            persist(app.cancel, [answers[0].handle])
+        time.sleep(0.02)
+
+
+if __name__ == "__main__":
+    produce(sys.argv[1])

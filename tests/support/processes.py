@@ -1,0 +1,42 @@
+"""Real processes on one database, with their output in files."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from support.compilers import REPOSITORY
+
+
+class Processes:
+    def __init__(self, folder, url):
+        self.folder, self.started = folder, []
+        paths = os.pathsep.join(map(str, (REPOSITORY, REPOSITORY / "tests", folder)))
+        self._environment = {**os.environ, "JOBSHAPE_DATABASE_URL": url, "PYTHONPATH": paths}
+
+    def start(self, name, *arguments):
+        stem = self.folder / f"{name}-{len(self.started)}"
+        with stem.with_suffix(".out").open("w") as out, stem.with_suffix(".log").open("w") as log:
+            options = {"cwd": self.folder, "env": self._environment, "stdout": out, "stderr": log}
+            self.started.append(subprocess.Popen([sys.executable, "-m", *arguments], **options))
+        return self.started[-1]
+
+    def worker(self, app, *options):
+        return self.start("worker", "jobshape_gen", "worker", "--app", app, *options)
+
+    def lines(self, pattern):
+        """Whole ones, since a killed process may have written half of its last."""
+        return [
+            line for path in self.folder.glob(pattern) for line in path.read_text().split("\n")[:-1]
+        ]
+
+
+@contextmanager
+def processes(folder, url):
+    group = Processes(folder, url)
+    try:
+        yield group
+    finally:
+        for each in group.started:
+            each.kill()
+            each.wait()
