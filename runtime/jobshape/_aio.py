@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack
 from jobshape._app import GRACE, App, EnqueueOptions, pauses_within
 from jobshape._job import InputT, Job, TargetT
 from jobshape._records import Enqueued, Run, Scope
+from jobshape._store.database import log
 from jobshape._worker.worker import Options
 
 if TYPE_CHECKING:
@@ -94,22 +95,23 @@ class AsyncApp:
     ) -> None:
         """Async handlers run on the calling loop. Cancelling it drains, as SIGTERM would."""
         options = Options(concurrency=concurrency, until_idle=until_idle, grace=grace)
-        worker = self._app._worker(jobs, options, asyncio.get_running_loop())
         ended: Future[None] = Future()
 
         def run() -> None:  # Not in the loop's executor, where it would keep a thread for good.
             try:
-                self._app._run(worker)
-            except BaseException as error:  # noqa: BLE001 - Raised again by the caller.
+                worker.run()
+            except BaseException as error:  # noqa: BLE001 - It may not be awaited until exit.
+                log.exception("The worker has stopped")
                 ended.set_exception(error)
             else:
                 ended.set_result(None)
 
-        threading.Thread(target=run, name="jobshape-worker", daemon=True).start()
-        waiting = asyncio.wrap_future(ended)
-        try:
-            await asyncio.shield(waiting)
-        except asyncio.CancelledError:
-            worker.stop()
-            await asyncio.shield(waiting)
-            raise
+        with self._app._worker(jobs, options, asyncio.get_running_loop()) as worker:
+            threading.Thread(target=run, name="jobshape-worker", daemon=True).start()
+            waiting = asyncio.wrap_future(ended)
+            try:
+                await asyncio.shield(waiting)
+            except asyncio.CancelledError:
+                worker.stop()
+                await asyncio.shield(waiting)
+                raise

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import os
-import signal
-import threading
 import time
 from collections import ChainMap
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar, Unpack, overload
 
 import sqlalchemy as sa
 
@@ -31,7 +29,7 @@ from jobshape._records import (
     Scope,
     Status,
 )
-from jobshape._registry import ANNOUNCEMENTS, Handler, Registry, check_policy
+from jobshape._registry import ANNOUNCEMENTS, Function, Handler, Registry, check_policy
 from jobshape._rules.lifecycle import Policy
 from jobshape._store import control, cursors, feed, prune, reads
 from jobshape._store.database import Database, Transaction, chunks
@@ -39,6 +37,7 @@ from jobshape._store.enqueue import Answer, Request, admit, make_request
 from jobshape._store.filters import Condition, Filter, in_scope, job_name, matching, well_formed
 from jobshape._store.setup import Setup
 from jobshape._store.tables import runs
+from jobshape._worker.signals import calling_on_signal
 from jobshape._worker.worker import Options, Worker
 
 if TYPE_CHECKING:
@@ -50,7 +49,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Returned = TypeVar("Returned", bound=Degraded | Awaitable[Degraded | None] | None)
-CallbackT = TypeVar("CallbackT", bound=Callable[[Notice[Any]], object])
 
 DEFAULT_URL = "sqlite:///jobshape.db"
 GRACE = timedelta(seconds=20)
@@ -68,6 +66,12 @@ class _HandlerDecorator(Protocol[InputT, TargetT]):
     def __call__(
         self, function: Callable[[InputT, Context[TargetT]], Returned], /
     ) -> Callable[[InputT, Context[TargetT]], Returned]: ...
+
+
+class _CallbackDecorator(Protocol[InputT]):
+    def __call__(
+        self, function: Callable[[Notice[InputT]], T], /
+    ) -> Callable[[Notice[InputT]], T]: ...
 
 
 class App:
@@ -138,15 +142,21 @@ class App:
 
         return register
 
+    @overload
+    def on(
+        self, kind: Announcement, *, job: Job[InputT, Any], name: str | None = None
+    ) -> _CallbackDecorator[InputT]: ...
+    @overload
+    def on(self, kind: Announcement, *, name: str | None = None) -> _CallbackDecorator[Any]: ...
     def on(
         self, kind: Announcement, *, job: Job[Any, Any] | None = None, name: str | None = None
-    ) -> Callable[[CallbackT], CallbackT]:
+    ) -> Callable[..., Any]:
         """Registers a callback. Its place in the log is kept under `name`, or its dotted path."""
         if kind not in ANNOUNCEMENTS:
             raise ValueError(f"there is no callback for {kind!r}; use {', '.join(ANNOUNCEMENTS)}")
         only = None if job is None else self._know(job).name
 
-        def register(function: CallbackT) -> CallbackT:
+        def register(function: Function) -> Function:
             self._registry.add_callback(kind, only, name, function)
             return function
 
@@ -190,9 +200,9 @@ class App:
     def _enqueue_within(self, given: Any, request: Request) -> List[Answer]:
         if hasattr(given, "run_sync"):
             raise TypeError("an async connection needs `await app.aio.enqueue(...)`")
-        transaction = self._database.join(
-            given if isinstance(given, sa.Connection) else given.connection()
-        )
+        connection = given if isinstance(given, sa.Connection) else given.connection()
+        self._setup.require_same(connection)
+        transaction = self._database.join(connection)
         self._setup.ensure([request.job], self._registry.wants(), transaction)
         return admit(transaction, request)
 
@@ -291,11 +301,15 @@ class App:
         *,
         job: Job[Any, Any] | str | None = None,
         scope: Scope = "",
+        forget_callbacks: Sequence[str] = (),
         dry_run: bool = False,
     ) -> Pruned:
         """Deletes runs that ended that long ago, unless a callback has yet to see their events."""
         which = self._matching({"job": job}, scope)
-        return prune.prune(self._prepare(), which, older_than, dry_run=dry_run)
+        pruned = prune.prune(self._prepare(), which, older_than, forget_callbacks, dry_run=dry_run)
+        for name in () if dry_run else forget_callbacks:
+            self.forget_callback(name)
+        return pruned
 
     def forget_callback(self, name: str) -> bool:
         """Drops its place in the log, so that it holds back no pruning. False if it is unknown."""
@@ -338,36 +352,34 @@ class App:
 
         With `until_idle`, it returns once nothing is due or backing off.
         """
-        worker = self._worker(
-            jobs, Options(concurrency=concurrency, until_idle=until_idle, grace=grace)
-        )
-        with _stopped_by_signals(worker):
-            self._run(worker)
+        options = Options(concurrency=concurrency, until_idle=until_idle, grace=grace)
+        with self._worker(jobs, options) as worker, calling_on_signal(worker.stop):
+            worker.run()
 
     def stop(self) -> None:
         """Does to this App's workers in this process what SIGTERM does."""
         for worker in self._workers.copy():
             worker.stop()
 
+    @contextmanager
     def _worker(
         self, jobs: Any, options: Options, loop: asyncio.AbstractEventLoop | None = None
-    ) -> Worker:
+    ) -> Iterator[Worker]:
         if type(options.concurrency) is not int or options.concurrency < 1:
             raise ValueError("concurrency should be an integer of at least 1")
         jobs = [jobs] if isinstance(jobs, str | Job) else jobs
         handlers = self._registry.handlers_for(None if jobs is None else map(job_name, jobs))
         prepare = partial(self._prepare, *(each.job for each in handlers))
         callbacks = {name: dict(each) for name, each in self._registry.callbacks.items()}
-        return Worker(
-            self._database, prepare, self._jobs, handlers, callbacks, self._lease, options, loop
-        )
-
-    def _run(self, worker: Worker) -> None:
-        self._workers.add(worker)
-        try:
-            worker.run()
-        finally:
-            self._workers.discard(worker)
+        with self._database.apart() as database:
+            worker = Worker(
+                database, prepare, self._jobs, handlers, callbacks, self._lease, options, loop
+            )
+            self._workers.add(worker)
+            try:
+                yield worker
+            finally:
+                self._workers.discard(worker)
 
     # The way to the store
 
@@ -378,8 +390,8 @@ class App:
         return job
 
     def _matching(self, only: Filter, scope: Scope) -> Condition:
-        which = matching(only) & in_scope(scope)
-        if isinstance(job := only.get("job"), Job):
+        which = matching(only) & in_scope(scope, by_index=True)
+        if isinstance(job := only.get("job"), Job) and only.get("where") is not None:
             self._prepare(self._know(job))
         return which
 
@@ -410,15 +422,3 @@ def pauses_within(timeout: float | timedelta | None) -> Iterator[float]:
         yield min(pause, left)
     yield 0
     raise TimeoutError(f"the run did not end within {seconds:g} s")
-
-
-@contextmanager
-def _stopped_by_signals(worker: Worker) -> Iterator[None]:
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGTERM, signal.SIGINT) if is_main else ()
-    previous = {number: signal.signal(number, lambda *_: worker.stop()) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -37,10 +37,22 @@ class Context(Generic[TargetT_co]):
     def __init__(self, *, handle: str, target: TargetT_co, attempt: int, scope: str):
         self.handle, self.attempt, self.scope = handle, attempt, scope
         self._target = target
-        self.cancelled = False
+        self._cancelled = False
+        self._progress: Progress | None = None
+        self._result: Any = None
+
+    @property
+    def cancelled(self) -> bool:
         """True after a cancel, a timeout, a lost lease or the end of a shutdown's grace."""
-        self.last_progress: Progress | None = None
-        self.result: Any = None
+        return self._cancelled
+
+    @property
+    def last_progress(self) -> Progress | None:
+        return self._progress
+
+    @property
+    def result(self) -> Any:
+        return self._result
 
     @property
     def target(self) -> TargetT_co:
@@ -56,7 +68,7 @@ class Context(Generic[TargetT_co]):
         for number in (done, 0 if total is None else total):
             if not isinstance(number, int | float) or not math.isfinite(number):
                 raise ValueError(f"progress takes finite numbers, not {number!r}")
-        self.last_progress = Progress(done, total, None if message is None else str(message))
+        self._progress = Progress(done, total, None if message is None else str(message))
 
     def set_result(self, result: object) -> None:
         """Stored as JSON when the attempt ends."""
@@ -65,4 +77,4 @@ class Context(Generic[TargetT_co]):
             raise ValueError(faults[0].message.replace("Input", "The result", 1))
         if len(to_json(wire)) > MAX_RESULT_BYTES:
             raise ValueError(f"The result is past the limit of {MAX_RESULT_BYTES:,} bytes")
-        self.result = wire
+        self._result = wire

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, get_args
 
 from jobshape._job import Job
@@ -28,10 +30,18 @@ def name_of(function: Function) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     named = function if hasattr(function, "__qualname__") else type(function)
-    return f"{getattr(named, '__module__', None) or 'builtins'}.{named.__qualname__}"
+    module = getattr(named, "__module__", None) or "builtins"
+    if module == "__main__":  # The name must not depend on how the module was started.
+        main = sys.modules[module]
+        module = (
+            main.__spec__.name if main.__spec__ else Path(getattr(main, "__file__", module)).stem
+        )
+    return f"{module}.{named.__qualname__}"
 
 
 def _check_arguments(function: Function, *names: str) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{name_of(function)} is a generator, so calling it would run nothing")
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except ValueError:  # Some built-in functions have none.

@@ -30,7 +30,7 @@ def context(
 ) -> Context[Any]:
     """To call a handler directly. Afterwards, look at its `last_progress` and `result`."""
     made = Context(handle="0" * 32, target=target, attempt=attempt, scope=scope)
-    made.cancelled = cancelled
+    made._cancelled = cancelled
     return made
 
 
@@ -55,9 +55,10 @@ def drain(app: App, *, raise_errors: bool = True) -> None:
     options = Options(
         concurrency=1, until_idle=True, grace=GRACE, ignore_delays=True, raise_errors=raise_errors
     )
-    app._run(app._worker(None, options))
+    with app._worker(None, options) as worker:
+        worker.run()
 
 
 def advance_clock(app: App, by: timedelta) -> None:
     """Moves the database's clock forward, as this App reads it."""
-    app._database.skew += by
+    app._database.skews.append(by)

@@ -6,6 +6,7 @@ import pytest
 from jobshape import App, testing
 from jobshape._registry import ANNOUNCEMENTS
 from jobshape._store import cursors
+from support.processes import processes
 from support.runs import HOUR, Hand, ask, eventually, reap, working
 
 from generated.jobs import harvest, translate
@@ -146,3 +147,62 @@ def test_registering_the_same_callback_twice_does_nothing():
         recorder(app, "queued")
     with pytest.raises(ValueError, match="no callback for 'done'"):
         app.on("done")
+
+
+def test_a_slow_callback_holds_up_no_other_and_is_seen_through_on_stopping(app):
+    release, slow = threading.Event(), []
+    app.on("queued", name="a")(lambda event: (release.wait(30), slow.append(event.target)))
+    quick = recorder(app, "queued", "b")
+    ask(app, "de", "fr")
+    with working(app, grace=HOUR) as thread:
+        eventually(lambda: len(quick) == 2, 10)
+        app.stop()
+        release.set()
+        thread.join(30)
+    testing.drain(app)
+    assert slow == ["de", "fr"]
+
+
+def test_older_code_does_not_narrow_what_a_callback_waits_for(open_app):
+    new, old = open_app(), open_app()
+    for app, kind in ((new, "failed"), (new, "queued"), (old, "failed")):
+        recorder(app, kind)
+    reap(new)
+    assert old.callbacks()[0].waiting == 1
+
+
+DEADLY = """
+import os, time
+from datetime import timedelta
+from generated.jobs import harvest
+from jobshape import App
+
+app = App(lease=timedelta(seconds=0.5))
+
+@app.handler(harvest)
+def handler(job, ctx):
+    time.sleep(0.5)
+
+@app.on("queued")
+def callback(event):
+    if event.input.source == "poison":
+        time.sleep(0.1)
+        os._exit(9)
+
+if __name__ == "__main__":
+    app.enqueue(harvest, {"source": "poison"})
+"""
+
+
+def test_a_callback_that_kills_its_worker_gets_three_tries_and_fails_no_run(open_app, url, project):
+    project.write("deadly.py", DEADLY)
+    with processes(project.root, url) as group:
+        assert group.start("producer", "deadly").wait(60) == 0
+        exits = [group.worker("deadly:app", "--until-idle").wait(60) for _ in range(4)]
+    app = open_app()
+    [callback] = app.callbacks()
+    assert (exits, callback.name, callback.waiting) == ([9, 9, 9, 0], "deadly.callback", 0)
+    assert [error for _, error in callback.failures] == [
+        "RuntimeError: its worker was lost during each try"
+    ]
+    assert app.counts()["delivered"] == 1

@@ -128,6 +128,7 @@ def test_prune_names_a_callback_and_can_forget_it(run, app):
     app.cancel([reap(app)])
     prune = ("prune", "--older-than", "0s")
     assert "Kept 1 run that old.audit has yet to see" in run(*prune).output
+    assert "Would prune 1 run" in run(*prune, "--forget-callback", "old.audit", "--dry-run").output
     assert run(*prune, "--forget-callback", "old.audit").output == "Pruned 1 run.\n"
 
 
@@ -142,6 +143,7 @@ def test_pause_and_resume(run, app):
         (["pause", "harvst"], 'did you mean "harvest"?'),
         (["show", "nope"], 'there is no run "nope"'),
         (["cancel", "nope"], 'there is no run "nope"'),
+        (["runs", "--job", "harvest", "--job", "ingest"], "give --job once"),
         (["cancel"], "give either handles"),
         (["runs", "--where", "a=1"], "together with --job"),
         (["runs", "--job", "ingest", "--where", "token=a"], "cannot be filtered by 'token'"),
@@ -154,6 +156,19 @@ def test_pause_and_resume(run, app):
 def test_a_mistake_is_explained(run, arguments, message):
     result = run(*arguments)
     assert (bool(result.exit_code), message in result.output) == (True, True)
+
+
+def test_no_command_uses_a_database_that_nobody_named_in_silence(run, project, monkeypatch):
+    monkeypatch.delenv("JOBSHAPE_DATABASE_URL")
+    assert "there is no database ./jobshape.db" in run("runs").output
+    assert not (project.root / "jobshape.db").exists()
+    assert "Using ./jobshape.db" in run("enqueue", "harvest", '{"source": "a"}').stderr
+    for url, message in (
+        ("memory://", "no worker shares it"),
+        ("sqlite:///no/where.db", "where.db: unable to open"),
+    ):
+        monkeypatch.setenv("JOBSHAPE_DATABASE_URL", url)
+        assert message in run("enqueue", "harvest", '{"source": "a"}').output
 
 
 def test_sigterm_drains_and_then_hands_back_the_rest(app, url, project):

@@ -72,6 +72,7 @@ def test_a_listing_filters_by_job_status_and_typed_columns(app):
             {"job": ingest, "where": ingest.storage.table.c.token.like("a%")},
             "cannot be filtered by 'token'",
         ),
+        ({"job": ingest, "where": sa.column("token") == "a"}, "cannot be filtered by 'token'"),
         ({"where": {"limit": 1}}, "where needs job="),
         ({"limit": 0}, "limit should be"),
         ({"after": "x"}, "cursor"),
@@ -90,6 +91,8 @@ def test_reads_redact_secrets_and_what_they_give_cannot_be_enqueued(app):
         assert SECRET[:7] not in f"{listed!r} {listed.token} {listed.model_dump_json()}"
         with pytest.raises(ValidationError):
             app.enqueue(ingest, listed)
+        with pytest.raises(ValueError, match="a writeOnly value is <redacted>"):
+            app.enqueue(ingest, listed.model_dump(mode="json"))
 
 
 def test_wait_returns_the_ended_run_or_times_out(app):

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 from support.compilers import REPOSITORY
+from support.databases import empty_postgres
 from support.projects import closed
 from support.runs import HOUR, SECRET, UPLOAD, Hand, ask, dispositions, reap, request
 
@@ -230,6 +231,8 @@ def test_a_table_that_lacks_a_column_is_named_and_left_alone(open_app, job_of):
     open_app().enqueue(job_of(closed({"a": {}})), {})
     with pytest.raises(TableMismatch, match="job_v1 has no column b"):
         open_app().enqueue(job_of(closed({"a": {}, "b": {}})), {})
+    with pytest.raises(TableMismatch, match=r"raise x-job\.version"):
+        open_app().list()
 
 
 def test_a_database_error_does_not_quote_a_secret(url):
@@ -243,3 +246,57 @@ def test_a_database_error_does_not_quote_a_secret(url):
         App(engine).enqueue(ingest, UPLOAD, connection=connection)
     assert SECRET[:7] not in "".join(traceback.format_exception(raised.value))
     engine.dispose()
+
+
+def test_a_connection_to_another_database_is_refused(app, tmp_path, postgres):
+    with empty_postgres(postgres) as elsewhere:
+        for engine in (sa.create_engine(f"sqlite:///{tmp_path}/other.db"), elsewhere):
+            with engine.begin() as connection:
+                with pytest.raises(ValueError, match="but the App's database is"):
+                    reap(app, connection=connection)
+                assert sa.inspect(connection).get_table_names() == []
+            engine.dispose()
+
+
+def test_a_rollback_after_a_savepoint_leaves_no_job(app):
+    with Session(app.engine) as session:
+        with session.begin_nested():
+            reap(app, connection=session)
+        session.rollback()
+    assert total(app) == 0
+
+
+def test_reading_does_not_wait_for_an_open_transaction(open_app):
+    app = open_app()
+    reap(app)
+    with app.engine.begin() as connection:
+        reap(app, connection=connection)
+        assert total(open_app()) == 1
+
+
+FORKING = """
+import os
+from generated.jobs import harvest
+from jobshape import App
+
+app = App()
+app.enqueue(harvest, {"source": "parent"})
+(child_wrote, tell_parent), (parent_closed, tell_child) = os.pipe(), os.pipe()
+if os.fork() == 0:
+    app.enqueue(harvest, {"source": "child"})
+    os.write(tell_parent, b".")
+    os.read(parent_closed, 1)
+    app.enqueue(harvest, {"source": "child"})
+    os._exit(0)
+os.read(child_wrote, 1)
+app.enqueue(harvest, {"source": "parent"})
+app.close()
+os.write(tell_child, b".")
+os.wait()
+"""
+
+
+def test_a_forked_child_loses_nothing_when_its_parent_closes(open_app, url):
+    options = {"cwd": REPOSITORY, "env": {"JOBSHAPE_DATABASE_URL": url}, "timeout": 60}
+    subprocess.run([sys.executable, "-c", FORKING], check=True, **options)
+    assert total(open_app()) == 4

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
+from jobshape import App
 from jobshape._rules.lifecycle import Policy
 from jobshape.testing import advance_clock
 from support.runs import HOUR, LEASE, Hand, announced, ask, kinds, reap, statuses
@@ -269,3 +270,25 @@ def test_an_outcome_sent_again_does_not_end_the_next_target(app):
     hand.held = first
     hand.finish()
     assert statuses(app, handle) == {"de": "delivered", "fr": "pending"}
+
+
+def test_a_worker_drains_for_a_suspect_unless_that_would_take_long(app):
+    long, busy = reap(app), Hand(app, "busy", max_crashes=2)
+    busy.claim()
+    suspect, behind, dead = reap(app), reap(app), Hand(app, "dead", max_crashes=2)
+    dead.claim()
+    lose(app, dead, busy)
+    assert busy.claim(slots=9) == {}
+    busy.claim(slots=9, can_drain=False)
+    assert list(busy.held) == [long, suspect, behind]
+
+
+def test_a_run_that_a_caller_has_locked_does_not_delay_reclaiming_the_others(url_of):
+    app = App(url_of("postgresql"))
+    joined, other, hand, rescuer = ask(app, "de"), reap(app), Hand(app), Hand(app, "rescuer")
+    hand.claim(slots=2)
+    with app.engine.begin() as connection:
+        ask(app, "fr", connection=connection)
+        assert lose(app, hand, rescuer) == [other]
+    assert rescuer.reclaim() == [joined]
+    app.close()

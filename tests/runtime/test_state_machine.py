@@ -31,7 +31,7 @@ class Queue(RuleBasedStateMachine):
         self.app, self.names = app, count()
         with app._prepare(translate).engine.begin() as connection:
             for table in (*metadata.tables.values(), translate.storage.table):
-                if table.name not in ("jobshape_feed", "jobshape_input_tables"):
+                if table.name not in ("jobshape_store", "jobshape_input_tables"):
                     connection.execute(sa.delete(table))
         self.hands, self.stale = [self.hire(), self.hire()], []
         self.expected = {}  # By handle, each target's status.

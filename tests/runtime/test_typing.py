@@ -53,7 +53,8 @@ async def use(job: TranslateInput, other: HarvestInput) -> None:
     await app.aio.enqueue(translate, other)  # type: ignore[misc]
     app.enqueue(translate, job, priorty=1)  # type: ignore[call-arg]
     app.list(status="done")  # type: ignore[arg-type]
-    app.on("done")  # type: ignore[arg-type]
+    app.on("done")  # type: ignore[call-overload]
+    app.on("failed", job=harvest)(callback)  # type: ignore[arg-type]
 """
 
 

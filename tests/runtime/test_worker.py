@@ -112,9 +112,14 @@ def test_claims_and_outcomes_go_in_batches(app):
     app.handler(harvest)(as_async(lambda job, ctx: None))
     app.enqueue_many(harvest, [{"source": "a"}] * 300)
     commits = []
-    sa.event.listen(app.engine, "commit", commits.append)
+
+    def count(connection):
+        commits.append(1)
+
+    sa.event.listen(sa.Engine, "commit", count)
     app.work(until_idle=True, concurrency=100)
-    assert (app.counts()["delivered"], len(commits) < 100) == (300, True)
+    sa.event.remove(sa.Engine, "commit", count)
+    assert (app.counts()["delivered"], 3 <= len(commits) < 100) == (300, True)
 
 
 def test_a_timed_out_thread_sees_cancelled_keeps_its_slot_and_changes_nothing(app):

@@ -18,7 +18,11 @@ class Processes:
         stem = self.folder / f"{name}-{len(self.started)}"
         with stem.with_suffix(".out").open("w") as out, stem.with_suffix(".log").open("w") as log:
             options = {"cwd": self.folder, "env": self._environment, "stdout": out, "stderr": log}
-            self.started.append(subprocess.Popen([sys.executable, "-m", *arguments], **options))
+            self.started.append(
+                subprocess.Popen(
+                    [sys.executable, "-m", *arguments], start_new_session=True, **options
+                )
+            )
         return self.started[-1]
 
     def worker(self, app, *options):

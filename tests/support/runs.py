@@ -83,11 +83,11 @@ class Hand:
         self.write = app._prepare(*jobs).write
         self.write(lambda transaction: claims.open_lease(transaction, name, LEASE))
 
-    def claim(self, slots=1):
+    def claim(self, slots=1, **options):
         """The targets that it started, by handle."""
         runs = [claim.run for claim in self.held.values()]
         arguments = (self.name, self.app._jobs, self.policies)
-        found = self.write(lambda t: claims.claim(t, *arguments, slots=slots, held=runs))
+        found = self.write(lambda t: claims.claim(t, *arguments, slots=slots, held=runs, **options))
         self.held |= {claim.run.handle: claim for claim in found}
         return {claim.run.handle: claim.target for claim in found}
 

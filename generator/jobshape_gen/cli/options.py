@@ -37,7 +37,7 @@ AppName = Annotated[
     ),
 ]
 Handles = Annotated[list[str] | None, typer.Argument(help="Or give a filter instead.")]
-JobName = Annotated[str | None, typer.Option("--job", help="Only this job.")]
+JobName = Annotated[list[str] | None, typer.Option("--job", help="Only this job.")]
 Statuses = Annotated[
     list[str] | None, typer.Option("--status", help="Only this status; repeatable.")
 ]

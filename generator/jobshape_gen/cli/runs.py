@@ -47,7 +47,7 @@ def worker(
     ] = False,
 ) -> None:
     """Run the App's handlers and callbacks."""
-    with session(app, needs_app=True) as found:
+    with session(app, "work") as found:
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         names = [found.job(name) for each in jobs for name in each.split(",")] if jobs else None
         found.app.work(until_idle=until_idle, concurrency=concurrency, jobs=names, grace=grace)
@@ -73,14 +73,14 @@ def enqueue(
     as_json: AsJson = False,
 ) -> None:
     """Enqueue all of the inputs or, if any is invalid, none."""
-    with session(app) as found:
+    with session(app, "enqueue") as found:
         chosen = found.job(job)
         checked = [
             each
             for given in inputs
             for each in (
                 [check_text(chosen.model, given, "<argument>")]
-                if given.lstrip().startswith("{")
+                if given.lstrip().startswith(("{", "["))
                 else check_file(chosen.model, given)
             )
         ]
@@ -149,9 +149,10 @@ def show(
             run = found.app.get(handle, scope=within)
         if run is None:
             fail(_not_found(handle))
-        if as_json:
-            return views.print_json(run)
-        views.print_run(run, found.app.events(handle, scope=within))
+        events = found.app.events(handle, scope=within)
+    if as_json:
+        return views.print_json({**vars(run), "events": events})
+    views.print_run(run, events)
 
 
 def _not_found(handle: str) -> str:
@@ -211,7 +212,7 @@ def retry(
     if answers:
         views.print_table(("handle", "target"), ((each.handle, each.target) for each in answers))
     number = len({each.handle for each in answers})
-    say(f"{'Would retry' if dry_run else 'Retried'} {count(number, 'run')}.", aside=True)
+    say(f"{'Would retry' if dry_run else 'Retried as'} {count(number, 'run')}.", aside=True)
 
 
 @commands.command()
@@ -254,15 +255,19 @@ def prune(
 ) -> None:
     """Delete runs that ended long ago, with their inputs and events."""
     with session(app) as found:
-        chosen, known = job and found.job(job), [each.name for each in found.app.callbacks()]
+        chosen, known = found.only_job(job), [each.name for each in found.app.callbacks()]
         if unknown := [name for name in forget_callback or () if name not in known]:
             fail(
                 f"there is no callback {quote(unknown[0])}; there are: {', '.join(known) or 'none'}"
             )
-        for name in () if dry_run else forget_callback or ():
-            found.app.forget_callback(name)
         within = ALL_SCOPES if all_scopes else scope
-        pruned = found.app.prune(older_than, job=chosen, scope=within, dry_run=dry_run)
+        pruned = found.app.prune(
+            older_than,
+            job=chosen,
+            scope=within,
+            forget_callbacks=forget_callback or (),
+            dry_run=dry_run,
+        )
     if as_json:
         return views.print_json(pruned)
     say(f"{'Would prune' if dry_run else 'Pruned'} {count(pruned.runs, 'run')}.")

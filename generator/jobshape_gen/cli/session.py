@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import sqlalchemy as sa
 import typer
@@ -22,6 +23,8 @@ from jobshape_gen.names import job_name
 from jobshape_gen.packages import open_package
 from jobshape_gen.settings import Settings, find_settings
 
+Purpose = Literal["work", "enqueue", "look"]
+
 
 def fail(message: str) -> NoReturn:
     say(f"jobshape: {printable(message)}", aside=True)
@@ -29,14 +32,21 @@ def fail(message: str) -> NoReturn:
 
 
 class Session:
-    def __init__(self, reference: str | None, *, needs_app: bool):
+    def __init__(self, reference: str | None, purpose: Purpose):
         settings = find_settings()
         reference = reference or settings.app
-        if reference is None and needs_app:
+        if reference is None and purpose == "work":
             fail("name the App with --app module:app, or set app in [tool.jobshape]")
         self.jobs = _generated_jobs(settings)
-        self.app = App() if reference is None else _import_app(settings, reference)
+        self.app = _default_app(purpose) if reference is None else _import_app(settings, reference)
         self.jobs |= {name: each.job for name, each in self.app._registry.handlers.items()}
+        if purpose != "work" and self.app._database.is_in_memory:
+            fail("the database is in memory, so no worker shares it; name a file or a server")
+
+    def only_job(self, names: Sequence[str] | None) -> Job[Any, Any] | None:
+        if names and len(names) > 1:
+            fail("give --job once")
+        return self.job(names[0]) if names else None
 
     def job(self, name: str) -> Job[Any, Any]:
         if job_name(name) not in self.jobs:
@@ -47,9 +57,12 @@ class Session:
         return self.jobs[job_name(name)]
 
     def filter(
-        self, name: str | None, statuses: Sequence[Any] | None, where: Sequence[str] | None
+        self,
+        names: Sequence[str] | None,
+        statuses: Sequence[Any] | None,
+        where: Sequence[str] | None,
     ) -> Filter:
-        job = None if name is None else self.job(name)
+        job = self.only_job(names)
         values: dict[str, list[Any]] = {}
         for each in where or ():
             field, equals, text = each.partition("=")
@@ -62,14 +75,27 @@ class Session:
 
 
 @contextmanager
-def session(reference: str | None, *, needs_app: bool = False) -> Iterator[Session]:
+def session(reference: str | None, purpose: Purpose = "look") -> Iterator[Session]:
     with reporting():
+        found = None
         try:
-            yield Session(reference, needs_app=needs_app)
+            found = Session(reference, purpose)
+            yield found
         except (LookupError, TableMismatch, TypeError, ValueError, sa.exc.ArgumentError) as error:
             fail(str(error))
         except sa.exc.DBAPIError as error:
-            fail(f"the database refused: {str(error.orig).strip().splitlines()[0]}")
+            place = found.app.engine.url if found else "the database"
+            fail(f"{place}: {str(error.orig).strip().splitlines()[0]}")
+
+
+def _default_app(purpose: Purpose) -> App:
+    app = App()
+    if not os.environ.get("JOBSHAPE_DATABASE_URL"):
+        remedy = "for another, give --app, set app in [tool.jobshape], or set JOBSHAPE_DATABASE_URL"
+        if purpose == "look" and not Path(str(app.engine.url.database)).exists():
+            fail(f"there is no database ./jobshape.db; {remedy}")
+        say(f"Using ./jobshape.db; {remedy}.", aside=True)
+    return app
 
 
 def _json_or_text(text: str) -> Any:

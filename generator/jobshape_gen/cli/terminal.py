@@ -28,6 +28,8 @@ def reporting() -> Iterator[None]:
     except Refused as refused:
         say(refused, aside=True)
         raise typer.Exit(1) from None
+    except BrokenPipeError:
+        raise  # Typer ends quietly, as befits `| head`.
     except OSError as error:
         say(refuse(error.filename or "jobshape", error.strerror or str(error)), aside=True)
         raise typer.Exit(1) from None

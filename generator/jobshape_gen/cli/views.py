@@ -27,11 +27,14 @@ _STYLES = {
     "cancelled": "dim",
 }
 _INPUT_WIDTH = 60
+_WIDE = 130
 
 
 def _plain(value: Any) -> Any:
     if is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     return to_jsonable_python(value)
@@ -82,6 +85,11 @@ def print_entries(entries: Sequence[jobshape.Entry]) -> None:
         text = entry.reason or " ".join(f"{k}={v}" for k, v in (_plain(entry.input) or {}).items())
         return text if len(text) <= _INPUT_WIDTH else text[: _INPUT_WIDTH - 3] + "..."
 
+    if sys.stdout.isatty() and Console().width < _WIDE:  # Too narrow for a column of details.
+        for e in entries:
+            head = Text.assemble(f"{e.handle}  ", (f"{e.status:9}", _STYLES.get(e.status, "")))
+            Console().print(head, Text(f" {e.job} {_cell(e.target)}\n  {_cell(detail(e))}"))
+        return
     print_table(
         ("handle", "job", "target", "status", "created", "detail"),
         ((e.handle, e.job, e.target, e.status, e.created_at, detail(e)) for e in entries),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, get_args
@@ -81,13 +81,20 @@ def is_suspect(run: RunState, max_crashes: int) -> bool:
 
 
 def choose(
-    due: Sequence[RunState], held: Sequence[RunState], max_crashes: Callable[[RunState], int]
+    due: Sequence[RunState],
+    held: Sequence[RunState],
+    policies: Mapping[tuple[str, int], Policy],
+    *,
+    can_drain: bool,
 ) -> list[RunState]:
-    """Which of the due runs, in order, a worker that already holds others may start."""
-    if any(is_suspect(run, run.max_crashes) for run in held):
+    """Which of the due runs, in order, a worker that already holds others may start.
+
+    One that cannot drain soon takes a suspect along with the rest, rather than stand idle.
+    """
+    if len(held) == 1 and is_suspect(held[0], held[0].max_crashes):
         return []
-    for index, run in enumerate(due):
-        if is_suspect(run, max_crashes(run)):
+    for index, run in enumerate(due if can_drain else ()):
+        if is_suspect(run, policies[run.job, run.version].max_crashes):
             return list(due[:index]) if index or held else [run]
     return list(due)
 

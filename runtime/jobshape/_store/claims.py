@@ -21,7 +21,7 @@ from jobshape._store import inputs
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Transaction, chunks
 from jobshape._store.filters import Condition
-from jobshape._store.tables import IS_PENDING, pauses, runs, targets, workers
+from jobshape._store.tables import IS_PENDING, callbacks, pauses, runs, targets, workers
 
 Policies = Mapping[tuple[str, int], Policy]
 
@@ -29,7 +29,7 @@ Policies = Mapping[tuple[str, int], Policy]
 class Claim(NamedTuple):
     run: RunState
     target: Target
-    row: Mapping[Any, Any] | None  # None if someone deleted the input.
+    row: Mapping[Any, Any] | None  # None if someone deleted the input, or spoiled a cell.
 
 
 class Report(NamedTuple):
@@ -71,9 +71,10 @@ def reclaim(transaction: Transaction) -> list[RunState]:
     found = load_runs(
         transaction, orphaned.where(runs.c.worker.in_(company)).with_for_update(skip_locked=True)
     )
-    changes, reached = Changes(transaction), Counter(run.worker for run in found)
-    # All of a worker's runs or none, or the last of them would seem to have been alone.
-    found = [run for run in found if reached[run.worker] == company[run.worker]]
+    company.update(
+        transaction.execute(sa.select(callbacks.c.worker).where(callbacks.c.is_calling)).scalars()
+    )
+    changes = Changes(transaction)
     for run in found:
         changes.move(*lifecycle.crash(run, transaction.now, alone=company[run.worker] == 1))
     changes.save()
@@ -117,6 +118,7 @@ def claim(
     *,
     slots: int,
     held: Sequence[RunState] = (),
+    can_drain: bool = True,
     ignore_delays: bool = False,
 ) -> list[Claim]:
     query = SELECT_RUNS.where(IS_PENDING, _offered(policies))
@@ -124,7 +126,7 @@ def claim(
         query = query.where(runs.c.run_at <= transaction.now)
     query = query.order_by(runs.c.priority.desc(), runs.c.run_at, runs.c.id).limit(slots)
     due = load_runs(transaction, query.with_for_update(skip_locked=True, of=runs))
-    chosen = lifecycle.choose(due, held, lambda run: policies[run.job, run.version].max_crashes)
+    chosen = lifecycle.choose(due, held, policies, can_drain=can_drain)
 
     changes = Changes(transaction)
     started = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -18,7 +19,15 @@ from jobshape._store.tables import callbacks, events, runs, workers
 Want = tuple[str, str | None]
 """An event's kind, and a job's name or None for any job."""
 
+Wants = Mapping[str, frozenset[Want]]
+
 _FAILURES_SHOWN = 100
+
+
+class Cursor(NamedTuple):
+    seen: int
+    tries: int = 0
+    is_calling: bool = False  # If its worker dies now, the callback may be the cause.
 
 
 def wanted(wants: Iterable[Sequence[str | None]]) -> Condition:
@@ -31,15 +40,29 @@ def wanted(wants: Iterable[Sequence[str | None]]) -> Condition:
     )
 
 
-def register(transaction: Transaction, wants: Mapping[str, Collection[Want]]) -> None:
-    """A new name starts at the end of the feed, and a known one keeps its place."""
+def unregistered(transaction: Transaction, wants: Wants) -> dict[str, set[Want]]:
+    """All that each name would want, where that is more than is stored."""
+    rows = transaction.execute(sa.select(callbacks.c.name, callbacks.c.wants))
+    stored = {row.name: {(kind, job) for kind, job in row.wants} for row in rows}
+    return {
+        name: stored.get(name, set()) | each
+        for name, each in sorted(wants.items())
+        if not each <= stored.get(name, set())
+    }
+
+
+def register(transaction: Transaction, wants: Wants) -> None:
+    """A new name starts at the end of the feed. Wants only grow, so older code cannot drop one."""
+    transaction.lock_setup()
     insert = transaction.insert(callbacks)
     upsert = insert.on_conflict_do_update(
         index_elements=["name"], set_={"wants": insert.excluded.wants}
     )
-    seen = feed.end(transaction)
-    rows = [{"name": name, "wants": list(wants[name]), "seen": seen} for name in sorted(wants)]
-    transaction.each(upsert, rows)
+    start = Cursor(feed.end(transaction))._asdict()
+    new = unregistered(transaction, wants)
+    transaction.each(
+        upsert, [{"name": name, "wants": list(each), **start} for name, each in new.items()]
+    )
 
 
 def _is_free(names: Collection[str]) -> Condition:
@@ -56,35 +79,32 @@ def any_free(transaction: Transaction, names: Collection[str]) -> bool:
 def take(transaction: Transaction, worker: str, names: Collection[str]) -> None:
     """Held for as long as the worker's lease, so that only one worker feeds each."""
     transaction.lock(["callbacks"])
-    transaction.execute(callbacks.update().where(_is_free(names)).values(worker=worker))
+    transaction.execute(
+        callbacks.update().where(_is_free(names)).values(worker=worker, is_calling=False)
+    )
 
 
-def places(transaction: Transaction, worker: str) -> dict[str, int]:
-    query = sa.select(callbacks.c.name, callbacks.c.seen).where(callbacks.c.worker == worker)
-    return {row.name: row.seen for row in transaction.execute(query)}
+def held_by(transaction: Transaction, worker: str) -> dict[str, Cursor]:
+    query = callbacks.select().where(callbacks.c.worker == worker).order_by(callbacks.c.name)
+    return {
+        row.name: Cursor(row.seen, row.tries, row.is_calling) for row in transaction.execute(query)
+    }
 
 
 def advance(
     transaction: Transaction,
     worker: str,
-    seen: Mapping[str, int],
-    failed: Iterable[tuple[str, int, str]],
+    name: str,
+    cursor: Cursor,
+    failed: Iterable[tuple[int, str]],
 ) -> None:
-    """`failed` has a callback's name, an event's sequence number and the last error."""
-    mine = callbacks.update().where(callbacks.c.worker == worker)
-    still_held = {
-        name
-        for name in sorted(seen)
-        if transaction.execute(
-            mine.where(callbacks.c.name == name).values(seen=seen[name])
-        ).rowcount
-    }
-    rows = [
-        {"name": name, "sequence": sequence, "error": storable(error, 4000)}
-        for name, sequence, error in failed
-        if name in still_held
-    ]
-    transaction.each(transaction.insert(failures).on_conflict_do_nothing(), rows)
+    """`failed` has the sequence number and last error of each event that it gave up on."""
+    mine = callbacks.update().where(callbacks.c.worker == worker, callbacks.c.name == name)
+    if transaction.execute(mine, cursor._asdict()).rowcount:
+        rows = [
+            {"name": name, "sequence": n, "error": storable(error, 4000)} for n, error in failed
+        ]
+        transaction.each(transaction.insert(failures).on_conflict_do_nothing(), rows)
 
 
 def unseen(transaction: Transaction, *which: Condition) -> dict[str, Condition]:

@@ -1,16 +1,15 @@
-"""Engines and transactions, and the few statements that differ between the databases."""
+"""Transactions, and the few statements that differ between the databases."""
 
 from __future__ import annotations
 
+import copy
 import logging
 import os
 import sqlite3
-import threading
 import time
-import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import islice
@@ -19,14 +18,13 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from jobshape._store import tables
+from jobshape._store import engines, tables
 
 T = TypeVar("T")
 
 log = logging.getLogger("jobshape")
 
 CHANNEL = "jobshape"
-_BUSY_SECONDS = 10
 _DEADLOCK, _TRIES = "40P01", 5
 
 
@@ -48,15 +46,23 @@ def storable(text: str | None, limit: int = 20_000) -> str | None:
 
 def is_outage(error: Exception) -> bool:
     """Whether the same work may succeed once the database is back."""
-    lost = isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated
-    return lost or isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError)
+    if not isinstance(error, sa.exc.DBAPIError):
+        return isinstance(error, sa.exc.TimeoutError)
+    if isinstance(error.orig, sqlite3.Error):  # SQLite calls even a missing table operational.
+        return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in (
+            sqlite3.SQLITE_FULL,
+            sqlite3.SQLITE_IOERR,
+        )
+    return error.connection_invalidated or isinstance(error, sa.exc.OperationalError)
 
 
 class Transaction:
-    def __init__(self, connection: sa.Connection, skew: timedelta, patience: timedelta | None):
+    def __init__(
+        self, connection: sa.Connection, skews: Sequence[timedelta], patience: timedelta | None
+    ):
         self.connection, self.execute = connection, connection.execute
         self.is_sqlite = connection.dialect.name == "sqlite"
-        self._skew, self._patience = skew, patience
+        self._skew, self._patience = sum(skews, timedelta(0)), patience
 
     @cached_property
     def now(self) -> datetime:
@@ -101,32 +107,43 @@ class Transaction:
 
 class Database:
     def __init__(self, given: str | sa.URL | sa.Engine):
-        self.skew = timedelta(0)  # Added to the clock, so that tests need not sleep.
+        self.skews: list[timedelta] = []  # Added to the clock, so that tests need not sleep.
         self._pid = os.getpid()
-        self._one_writer = threading.Lock()
-        url = given.url if isinstance(given, sa.Engine) else sa.make_url(given)
+        url = engines.parse(given)
         backend = url.get_backend_name()
-        self.is_sqlite = backend in ("memory", "sqlite")
-        in_memory = self.is_sqlite and (
-            backend == "memory" or url.database in (None, "", ":memory:")
+        self.is_sqlite, self.is_in_memory = (
+            backend in ("memory", "sqlite"),
+            engines.is_in_memory(url),
         )
-        if isinstance(given, sa.Engine) and in_memory:
+        if isinstance(given, sa.Engine) and self.is_in_memory:
             raise ValueError('an in-memory Engine cannot be shared by threads; use "memory://"')
         if not self.is_sqlite and backend not in ("postgres", "postgresql"):
             raise ValueError(f"jobshape runs on SQLite and PostgreSQL, not on {backend}")
 
-        keeper = None
-        if in_memory:
-            name = f"file:/jobshape-{uuid.uuid4().hex}"
-            url = sa.URL.create("sqlite", database=name, query={"vfs": "memdb", "uri": "true"})
-            keeper = sqlite3.connect(f"{name}?vfs=memdb", uri=True, check_same_thread=False)
-        if self.is_sqlite:  # Never the caller's Engine, whose way of beginning is unknown.
-            self.engine = _sqlite_engine(url)
+        # For SQLite never the caller's Engine, whose way of beginning is unknown.
+        self._sqlite = engines.Sqlite(url) if self.is_sqlite else None
+        self.close: Callable[[], object] = lambda: None
+        if self._sqlite:
+            self.engine, self.close = (
+                self._sqlite.engine,
+                weakref.finalize(self, self._sqlite.close),
+            )
+        elif isinstance(given, sa.Engine):
+            self.engine = given
         else:
-            self.engine = given if isinstance(given, sa.Engine) else _postgres_engine(url)
-        self.close = weakref.finalize(
-            self, _close, None if self.engine is given else self.engine, keeper
-        )
+            self.engine = engines.postgres_engine(url)
+            self.close = weakref.finalize(self, _dispose, self.engine, self._pid)
+
+    @contextmanager
+    def apart(self) -> Iterator[Database]:
+        """With a pool that users' code cannot empty. SQLite's has no limit."""
+        twin = copy.copy(self)
+        twin.engine = self.engine if self.is_sqlite else engines.with_own_pool(self.engine)
+        try:
+            yield twin
+        finally:
+            if twin.engine is not self.engine:
+                twin.engine.dispose()
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """On one snapshot."""
@@ -136,16 +153,11 @@ class Database:
         self, work: Callable[[Transaction], T], patience: timedelta = timedelta(minutes=2)
     ) -> T:
         """`work` may be run again, but only after a try that surely committed nothing."""
-        self._leave_parents_connections()
-        with self._one_writer if self.is_sqlite else nullcontext():
+        with self._sqlite.one_writer if self._sqlite else nullcontext():
             return self._run(work, patience)
 
     def join(self, connection: sa.Connection) -> Transaction:
-        if connection.dialect.name != self.engine.dialect.name:
-            raise ValueError(
-                f"the connection is to {connection.dialect.name}, but the App's is not"
-            )
-        transaction = Transaction(connection, self.skew, None)
+        transaction = Transaction(connection, self.skews, None)
         if not connection.in_transaction():
             connection.begin()
         driver: Any = connection.connection.dbapi_connection
@@ -161,15 +173,12 @@ class Database:
             )
         return transaction
 
-    def _leave_parents_connections(self) -> None:
-        if self._pid != os.getpid():
-            self._pid, self._one_writer = os.getpid(), threading.Lock()
-            self.engine.dispose(close=False)
-
     def _run(self, work: Callable[[Transaction], T], patience: timedelta | None) -> T:
-        self._leave_parents_connections()
         if self.is_sqlite:
             return _wait_for_lock(lambda: self._try_once(work, patience, []))
+        if self._pid != os.getpid():  # The parent goes on using the pooled connections.
+            self._pid = os.getpid()
+            self.engine.dispose(close=False)
         for _ in range(_TRIES - 1):
             committing: list[bool] = []
             try:
@@ -184,7 +193,7 @@ class Database:
         self, work: Callable[[Transaction], T], patience: timedelta | None, committing: list[bool]
     ) -> T:
         with self.engine.connect() as connection:
-            transaction = Transaction(connection, self.skew, patience)
+            transaction = Transaction(connection, self.skews, patience)
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if patience else "BEGIN")
             else:
@@ -207,7 +216,7 @@ def _wait_for_lock(work: Callable[[], T]) -> T:
         except sa.exc.OperationalError as error:
             if getattr(error.orig, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
                 raise
-        if time.monotonic() - warned_at >= _BUSY_SECONDS:
+        if time.monotonic() - warned_at >= engines.BUSY_SECONDS:
             warned_at = time.monotonic()
             log.warning(
                 "Still waiting for SQLite. If your own transaction holds it, pass connection=."
@@ -215,37 +224,5 @@ def _wait_for_lock(work: Callable[[], T]) -> T:
         time.sleep(0.005)
 
 
-def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    if url.database and "uri" not in url.query:  # So that a later chdir changes nothing.
-        url = url.set(database=os.path.abspath(url.database))  # noqa: PTH100
-    engine = sa.create_engine(
-        url.set(drivername="sqlite"),
-        connect_args={"timeout": _BUSY_SECONDS, "check_same_thread": False},
-        poolclass=sa.QueuePool,
-        max_overflow=-1,
-        hide_parameters=True,
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = FULL")
-
-    return engine
-
-
-def _postgres_engine(url: sa.URL) -> sa.Engine:
-    # A transaction pooler would hand a prepared statement's name to the wrong server connection.
-    options = {"prepare_threshold": None, "connect_timeout": url.query.get("connect_timeout", 10)}
-    try:
-        url = url.set(drivername="postgresql+psycopg")
-        return sa.create_engine(url, connect_args=options, hide_parameters=True)
-    except ImportError:
-        raise ValueError("PostgreSQL needs its driver: install jobshape[postgres]") from None
-
-
-def _close(engine: sa.Engine | None, keeper: sqlite3.Connection | None) -> None:
-    if engine is not None:
-        engine.dispose()
-    if keeper is not None:  # A database in memory lasts as long as some connection to it.
-        keeper.close()
+def _dispose(engine: sa.Engine, owner: int) -> None:
+    engine.dispose(close=os.getpid() == owner)

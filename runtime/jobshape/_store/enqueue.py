@@ -22,6 +22,8 @@ from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Transaction, chunks
 from jobshape._store.filters import checked_scope
 from jobshape.model import Model
+from jobshape.model._members import REDACTED
+from jobshape.model._redaction import secrets_of
 from jobshape.model._wire import to_wire
 
 Answer = list[Enqueued[Any]]
@@ -96,6 +98,8 @@ def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> _
     if isinstance(given, Model) and not isinstance(given, job.model):
         raise TypeError(f"{job.name} takes a {job.model.__name__}, not a {type(given).__name__}")
     model = (given if isinstance(given, Model) else job.model.model_validate(given)).with_defaults()
+    if REDACTED in secrets_of(model):
+        raise ValueError(f"a writeOnly value is {REDACTED}; give the real one, or retry the run")
     targets = list(dict.fromkeys(inputs.targets_of(job, model)))
     if len(targets) > inputs.MAX_TARGETS:
         raise ValueError(

@@ -16,7 +16,7 @@ from jobshape._records import Event, Page
 from jobshape._store.database import Database, Transaction
 from jobshape._store.filters import Condition
 from jobshape._store.reads import SELECT_EVENTS, as_event, checked_limit
-from jobshape._store.tables import events, feed
+from jobshape._store.tables import events, store
 
 _BATCH = 10_000
 _UNPUBLISHED = sa.select(events.c.sequence).where(events.c.published.is_(None))
@@ -35,7 +35,7 @@ def end(transaction: Transaction) -> int:
     if transaction.is_sqlite:
         query = sa.text("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = :table")
         return int(transaction.execute(query, {"table": events.name}).scalar_one())
-    return int(transaction.execute(sa.select(feed.c.published)).scalar_one())
+    return int(transaction.execute(sa.select(store.c.published)).scalar_one())
 
 
 def publish(database: Database) -> None:
@@ -46,14 +46,14 @@ def publish(database: Database) -> None:
 
 
 def _publish_some(transaction: Transaction) -> int:
-    last = transaction.execute(sa.select(feed.c.published).with_for_update()).scalar_one()
+    last = transaction.execute(sa.select(store.c.published).with_for_update()).scalar_one()
     batch = _UNPUBLISHED.order_by(events.c.sequence).limit(_BATCH).subquery()
     number = sa.func.row_number().over(order_by=batch.c.sequence).label("number")
     numbered = sa.select(batch.c.sequence, number).subquery()
     update = events.update().where(events.c.sequence == numbered.c.sequence)
     places = update.values(published=last + numbered.c.number).returning(events.c.published)
     given = transaction.execute(places).scalars().all()
-    transaction.execute(feed.update().values(published=max(given, default=last)))
+    transaction.execute(store.update().values(published=max(given, default=last)))
     return len(given)
 
 

@@ -51,8 +51,10 @@ def checked_scope(scope: Scope) -> Scope:
     return scope
 
 
-def in_scope(scope: Scope) -> Condition:
-    return sa.true() if isinstance(checked_scope(scope), AllScopes) else runs.c.scope == scope
+def in_scope(scope: Scope, *, by_index: bool = False) -> Condition:
+    """SQLite would scan a whole scope by its index, even where a handle narrows far more."""
+    column = runs.c.scope if by_index else runs.c.scope.concat(sa.literal_column("''"))
+    return sa.true() if isinstance(checked_scope(scope), AllScopes) else column == scope
 
 
 def well_formed(handles: str | Iterable[object]) -> list[str]:
@@ -109,8 +111,8 @@ def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Ite
     if not isinstance(where, Mapping):
         allowed = {table.c[column.name] for column in columns.values()}
         for each in visitors.iterate(where):
-            if isinstance(each, sa.Column) and each not in allowed:
-                raise refusal(each.name)
+            if isinstance(each, sa.ColumnClause | sa.TextClause) and each not in allowed:
+                raise refusal(getattr(each, "name", "text()"))
         yield where
         return
     for name, wanted in where.items():

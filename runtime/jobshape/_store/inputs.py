@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from jobshape._errors import UnstorableValue
+from jobshape._errors import TableMismatch, UnstorableValue
 from jobshape._job import Job
 from jobshape._records import Target
 from jobshape._store.database import Transaction, chunks
@@ -61,9 +62,27 @@ def load_rows(
     for key in handles.keys() & jobs.keys():
         table = jobs[key].storage.table
         for chunk in chunks(handles[key]):
-            found = transaction.execute(table.select().where(table.c[HANDLE].in_(chunk)))
-            rows |= {row[HANDLE]: row for row in found.mappings()}
+            rows |= _select(transaction, table, chunk)
     return rows
+
+
+def _select(
+    transaction: Transaction, table: sa.Table, handles: list[str]
+) -> dict[str, sa.RowMapping]:
+    """A cell that Python cannot hold, such as an infinite time, loses only its own row."""
+    try:
+        with transaction.execute(table.select().where(table.c[HANDLE].in_(handles))) as found:
+            return {row[HANDLE]: row for row in found.mappings()}
+    except (sa.exc.DataError, TypeError, ValueError):
+        singles = [[handle] for handle in handles if len(handles) > 1]
+        return {h: row for each in singles for h, row in _select(transaction, table, each).items()}
+    except (sa.exc.OperationalError, sa.exc.ProgrammingError) as error:
+        if not re.search("no such (column|table)|does not exist", str(error.orig)):
+            raise
+        cause = str(error.orig).splitlines()[0]
+        raise TableMismatch(
+            f"{cause}; raise x-job.version to get a new table, or add the column"
+        ) from None
 
 
 def load_models(transaction: Transaction, jobs: Jobs, wanted: Sequence[Any]) -> dict[str, Model]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -19,7 +20,14 @@ from jobshape.table import HANDLE
 _BATCH = 500
 
 
-def prune(database: Database, which: Condition, older_than: timedelta, *, dry_run: bool) -> Pruned:
+def prune(
+    database: Database,
+    which: Condition,
+    older_than: timedelta,
+    ignored: Collection[str],
+    *,
+    dry_run: bool,
+) -> Pruned:
     if not isinstance(older_than, timedelta) or older_than < timedelta(0):
         raise ValueError("older_than should be a timedelta that is not negative")
     cutoff = database.read(lambda transaction: transaction.now) - min(
@@ -28,7 +36,7 @@ def prune(database: Database, which: Condition, older_than: timedelta, *, dry_ru
     old, after = which & (runs.c.ended_at <= cutoff), 0
     pruned, held_back = 0, Counter[str]()
     while found := database.write(
-        partial(_prune_some, which=old & (runs.c.id > after), dry_run=dry_run)
+        partial(_prune_some, which=old & (runs.c.id > after), ignored=ignored, dry_run=dry_run)
     ):
         after, number, held = found
         pruned += number
@@ -39,7 +47,7 @@ def prune(database: Database, which: Condition, older_than: timedelta, *, dry_ru
 
 
 def _prune_some(
-    transaction: Transaction, which: Condition, *, dry_run: bool
+    transaction: Transaction, which: Condition, ignored: Collection[str], *, dry_run: bool
 ) -> tuple[int, int, Counter[str]] | None:
     known = tables.input_tables
     query = sa.select(runs.c.id, runs.c.handle, known.c.name).join_from(
@@ -58,7 +66,9 @@ def _prune_some(
         .distinct()
     )
     held_back = Counter[str]()
-    for name, unseen in cursors.unseen(transaction).items():
+    for name, unseen in cursors.unseen(
+        transaction, tables.callbacks.c.name.not_in(ignored)
+    ).items():
         for handle in transaction.execute(logged.where(unseen)).scalars():
             held_back[name] += 1
             doomed.pop(handle, None)
@@ -74,9 +84,9 @@ def _prune_some(
 
 def _sweep(transaction: Transaction, cutoff: datetime) -> None:
     """An idempotency key lasts as long as any of the runs that answered it."""
-    other = answers.alias()
-    live = sa.exists().where(other.c.key == answers.c.key, other.c.handle == runs.c.handle)
-    transaction.execute(answers.delete().where(~live))
+    keys = sa.select(answers.c.key).correlate(None)
+    dead = keys.except_(keys.join(runs, runs.c.handle == answers.c.handle))
+    transaction.execute(answers.delete().where(answers.c.key.in_(dead)))
     failures, locks = tables.callback_failures, tables.locks
     transaction.execute(
         failures.delete().where(~sa.exists().where(events.c.sequence == failures.c.sequence))

@@ -78,8 +78,10 @@ for _index in (
 ):
     _index.ddl_if(dialect="postgresql")
 
-# One row: the last place in the feed that was given out.
-feed = sa.Table("jobshape_feed", metadata, *_required(sa.BigInteger, "published"))
+# One row: what tells this database from another, and the last place given out in the feed.
+store = sa.Table(
+    "jobshape_store", metadata, *_required(sa.Text, "id"), *_required(sa.BigInteger, "published")
+)
 
 workers = sa.Table(
     "jobshape_workers",
@@ -94,6 +96,8 @@ callbacks = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     *_required(_JSON, "wants"),  # Pairs of an event kind and a job's name, or null for any job.
     *_required(sa.BigInteger, "seen"),  # Its place in the feed.
+    *_required(sa.Integer, "tries"),  # At its next event.
+    *_required(sa.Boolean, "is_calling"),
     *_optional(sa.Text, "worker"),
 )
 

@@ -24,8 +24,8 @@ _SECONDS_TO_STOP = 1.0
 
 def describe(error: BaseException, scrub: Scrubber) -> tuple[str, str]:
     """One line and the traceback, without the input's secrets."""
-    summary = "".join(traceback.format_exception_only(error)).strip()
-    return scrub(summary), scrub("".join(traceback.format_exception(error)))
+    summary = "".join(traceback.format_exception_only(error))
+    return scrub(summary).strip(), scrub("".join(traceback.format_exception(error)))
 
 
 class Running:
@@ -49,27 +49,32 @@ class Running:
         self._scrub = Scrubber()
         self._is_abandoned = False
         self._stored_progress: Progress | None = None
-        timeout = handler.policy.timeout
-        self._times_out = (
-            math.inf if timeout is None else time.monotonic() + timeout.total_seconds()
-        )
+        self.began, timeout = time.monotonic(), handler.policy.timeout
+        self._times_out = math.inf if timeout is None else self.began + timeout.total_seconds()
         self._interrupt_at = math.inf
 
         def done(result: Any, error: BaseException | None) -> None:
-            returned(self, self._outcome_of(result, error), error)
+            try:
+                outcome = self._outcome_of(result, error)
+            except Exception as unprintable:  # noqa: BLE001 - Its str() is the user's code too.
+                outcome = Outcome("error", *describe(unprintable, self._scrub))
+            returned(self, outcome, error)
 
         self._call = caller.start(handler.function, Call(self._invoke, done))
 
     def _invoke(self) -> Any:
         if self._row is None:
             raise LookupError(
-                f"the input's row is missing from {self._handler.job.storage.table.name}"
+                f"the input's row is missing or spoiled in {self._handler.job.storage.table.name}"
             )
         model = self._handler.job.storage.from_row(self._row)
         self._scrub = Scrubber(model)
         return self._handler.function(model, self.context)
 
     def _outcome_of(self, result: Any, error: BaseException | None) -> Outcome:
+        if time.monotonic() >= self._times_out:  # The worker's thread may have been kept waiting.
+            self._is_abandoned = True
+            return self._timeout()
         if error is None and result is None:
             return Outcome("delivered")
         if isinstance(result, Degraded):
@@ -90,23 +95,23 @@ class Running:
 
     def ask_to_stop(self) -> None:
         if not self.context.cancelled:
-            self.context.cancelled = True
+            self.context._cancelled = True
             self._interrupt_at = time.monotonic() + _SECONDS_TO_STOP
 
     def abandon(self, outcome: Outcome) -> None:
         """Ends the attempt without waiting for the handler."""
         if self.outcome is None:
             self.outcome, self._is_abandoned = outcome, True
-        self.context.cancelled = True
+        self.context._cancelled = True
         self._caller.interrupt(self._call)
+
+    def _timeout(self) -> Outcome:
+        seconds = self._times_out - self.began
+        return Outcome("error", f"TimeoutError: the attempt took more than {seconds:g} s")
 
     def check_deadline(self, now: float) -> None:
         if self.outcome is None and now >= self._times_out:
-            assert self._handler.policy.timeout is not None
-            seconds = self._handler.policy.timeout.total_seconds()
-            self.abandon(
-                Outcome("error", f"TimeoutError: the attempt took more than {seconds:g} s")
-            )
+            self.abandon(self._timeout())
         elif now >= self._interrupt_at:
             self._interrupt_at = math.inf
             self._caller.interrupt(self._call)
@@ -118,12 +123,12 @@ class Running:
     def report(self) -> tuple[Report, Callable[[], None]]:
         """And what to call once it is stored."""
         progress, columns = self.context.last_progress, dict[str, Any]()
-        if progress and progress != self._stored_progress:
+        if progress and (self.outcome or progress != self._stored_progress):
             columns["progress"] = vars(progress) | {
-                "message": storable(self._scrub(progress.message), 1000)
+                "message": storable(progress.message and self._scrub(progress.message), 1000)
             }
         if self.outcome and not self._is_abandoned and self.context.result is not None:
-            columns["result"] = self._scrub(self.context.result)
+            columns["result"] = self._scrub.data(self.context.result)
 
         def stored() -> None:
             self._stored_progress = progress

@@ -86,12 +86,11 @@ class Caller:
         self._loop.call_soon_threadsafe(self._create_task, call)
 
     def _run_loop(self) -> None:
-        async def until_closed() -> None:
-            assert self._closed is not None
-            await self._closed
-
+        assert self._closed is not None
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:  # type: ignore[arg-type,return-value]
-            runner.run(until_closed())
+            while not self._closed.done():
+                with suppress(SystemExit, KeyboardInterrupt):  # A handler's own task raised it.
+                    runner.get_loop().run_until_complete(self._closed)
 
     def _create_task(self, call: Call) -> None:
         task = asyncio.get_running_loop().create_task(_await(call))

@@ -1,12 +1,16 @@
-"""Feeds callbacks from the log, in its order, and keeps each one's place."""
+"""Feeds callbacks from the log, in its order, and keeps each one's place.
+
+A callback that is slow or has failed sits out, and the others go on without it.
+"""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
 from functools import partial
-from queue import Empty, SimpleQueue
 from typing import Any
 
 from jobshape._records import Notice
@@ -21,14 +25,41 @@ from jobshape.model._redaction import Scrubber
 
 _BATCH = 100  # A crash repeats at most this many events for each callback.
 _WAITS = (0.2, 1.0)  # In seconds, after a first and a second failed try.
+_TRIES = len(_WAITS) + 1
 _TIMEOUT_SECONDS = 60
+_PATIENCE_SECONDS = 0.25  # How long one callback may hold up the others in a batch.
 
 Functions = Mapping[tuple[str, str | None], Function]
 
 
-class Feeder:
-    """A callback that fails sits out until its next try, and the others go on without it."""
+@dataclass
+class _Flight:
+    call: Call
+    ended: Future[BaseException | None]
+    times_out: float
 
+
+@dataclass
+class _Held:
+    """A callback that this worker feeds."""
+
+    name: str
+    cursor: cursors.Cursor
+    stored: cursors.Cursor
+    # The last holder may have died of one of its next events, so each try is stored before it is
+    # made, until this many have passed.
+    careful_for: int = _BATCH
+    not_before: float = 0
+    flight: _Flight | None = None
+    failed: list[tuple[int, str]] = field(default_factory=list)
+
+    def is_ready(self, now: float) -> bool:
+        if self.flight:
+            return self.flight.ended.done() or now >= self.flight.times_out
+        return now >= self.not_before
+
+
+class Feeder:
     def __init__(
         self,
         database: Database,
@@ -38,46 +69,55 @@ class Feeder:
         caller: Caller,
         *,
         ignore_delays: bool,
+        on_error: Callable[[BaseException], None],
     ):
         self._database, self._jobs, self._callbacks = database, jobs, callbacks
-        self._lease, self._caller, self._ignore_delays = lease, caller, ignore_delays
-        self._tries: dict[str, tuple[int, float]] = {}  # Failed so far, and when to try again.
-        self.errors: SimpleQueue[BaseException] | None = None
+        self._lease, self._caller = lease, caller
+        self._ignore_delays, self._on_error = ignore_delays, on_error
+        self._worker = ""
+        self._held: dict[str, _Held] = {}
         self.nudge, self.closed = threading.Event(), threading.Event()
 
     def run(self, poll: float) -> None:
-        while not self.closed.is_set():
+        """Once closed, it only sees through the calls that it has begun."""
+        while not self.closed.is_set() or (
+            self._lease.worker and any(h.flight for h in self._held.values())
+        ):
             is_busy = False
             self.nudge.clear()
             try:
-                is_busy = bool(self._lease.worker) and self._pass(self._lease.worker)
+                is_busy = self._pass()
             except Exception as error:  # noqa: BLE001 - Callbacks must not stop the jobs.
                 if not is_outage(error):
                     log.exception("Callbacks could not be fed")
             if not is_busy:
                 self.nudge.wait(poll)
 
-    def _pass(self, worker: str) -> bool:
+    def _pass(self) -> bool:
         """Whether there may be more to do at once."""
-        database, names = self._database, list(self._callbacks)
+        database, worker, names = self._database, self._lease.worker, list(self._callbacks)
+        if worker != self._worker:
+            self._worker, self._held = worker, {}
+        if not worker:
+            return False
         if database.read(lambda t: cursors.any_free(t, names)):
             database.write(lambda t: cursors.take(t, worker, names))
-        stored = database.read(lambda t: cursors.places(t, worker))
-        self._tries = {name: tries for name, tries in self._tries.items() if name in stored}
-        now = time.monotonic()
-        seen = {name: at for name, at in stored.items() if self._tries.get(name, (0, 0))[1] <= now}
-        if not seen:
-            return False
-        feed.publish(database)
-        # From each distinct place, so that one callback's backlog does not hold up the others.
-        is_busy = False
-        for start in sorted(set(seen.values())):
-            is_busy |= self._feed(worker, [name for name in seen if seen[name] == start], start)
-        return is_busy
+        stored = database.read(lambda t: cursors.held_by(t, worker))
+        self._held = {
+            name: self._held.get(name) or _Held(name, at, at) for name, at in stored.items()
+        }
 
-    def _feed(self, worker: str, names: list[str], start: int) -> bool:
+        by_place: dict[int, list[_Held]] = {}
+        for held in self._held.values():
+            if held.is_ready(time.monotonic()) and (held.flight or not self.closed.is_set()):
+                by_place.setdefault(held.cursor.seen, []).append(held)
+        if by_place:
+            feed.publish(database)
+        return sum(self._feed(group, start) for start, group in sorted(by_place.items())) > 0
+
+    def _feed(self, group: list[_Held], start: int) -> int:
         def load(transaction: Transaction) -> tuple[list[tuple[int, Notice[Any]]], int]:
-            which = cursors.wanted({want for name in names for want in self._callbacks[name]})
+            which = cursors.wanted({want for held in group for want in self._callbacks[held.name]})
             rows, reached = feed.read_rows(transaction, which, start, _BATCH)
             models = inputs.load_models(transaction, self._jobs, rows)
             return [
@@ -85,54 +125,86 @@ class Feeder:
             ], reached
 
         notices, reached = self._database.read(load)
-        seen, failed = dict.fromkeys(names, reached), list[tuple[str, int, str]]()
+        patience = {held.name: _PATIENCE_SECONDS for held in group}
+        active = list(group)
         for place, notice in notices:
-            for name in names:
-                if seen[name] < place:
-                    continue
-                is_stopping = self.closed.is_set() or self._lease.worker != worker
-                if is_stopping or not self._offer(name, notice, failed):
-                    seen[name] = place - 1
-        if any(place != start for place in seen.values()) or failed:
-            self._database.write(lambda t: cursors.advance(t, worker, seen, failed))
-        return bool(notices)
+            for held in active.copy():
+                began = time.monotonic()
+                if self._offer(held, notice, place, patience[held.name]):
+                    patience[held.name] -= time.monotonic() - began
+                else:
+                    active.remove(held)
+        for held in active:
+            if reached > held.cursor.seen:
+                held.cursor = held.cursor._replace(seen=reached)
+        self._save(group)
+        return len(notices)
 
-    def _offer(self, name: str, notice: Notice[Any], failed: list[tuple[str, int, str]]) -> bool:
+    def _save(self, group: list[_Held]) -> None:
+        def save(transaction: Transaction) -> None:
+            for held in changed:
+                cursors.advance(transaction, self._worker, held.name, held.cursor, held.failed)
+
+        if changed := [held for held in group if held.cursor != held.stored]:
+            self._database.write(save)
+        for held in changed:
+            held.stored, held.failed = held.cursor, []
+
+    def _offer(self, held: _Held, notice: Notice[Any], place: int, patience: float) -> bool:
         """Whether the callback is done with this event, for better or worse."""
-        functions = self._callbacks[name]
+        functions = self._callbacks[held.name]
         function = functions.get((notice.kind, notice.job)) or functions.get((notice.kind, None))
         if function is None:
             return True
-        error = self._call(function, notice)
-        tries = self._tries.pop(name, (0, 0))[0] + 1
-        if error is None:
-            return True
-        if self.errors is not None:
-            self.errors.put(error)
+        error: BaseException | None = RuntimeError("its worker was lost during each try")
+        if held.flight is None and held.cursor.tries < _TRIES:
+            if self.closed.is_set() or self._lease.worker != self._worker:
+                return False
+            held.flight = self._begin(held, function, notice)
+        if flight := held.flight:
+            if wait([flight.ended], max(patience, 0)).done:
+                error = flight.ended.result()
+            elif time.monotonic() < flight.times_out:
+                return False
+            else:
+                self._caller.interrupt(flight.call)
+                error = TimeoutError(f"the callback took more than {_TIMEOUT_SECONDS} s")
+            held.flight = None
+        if error is not None and not self._gives_up(held, notice, error):
+            return False
+        held.cursor, held.careful_for = cursors.Cursor(place), held.careful_for - 1
+        return True
+
+    def _begin(self, held: _Held, function: Function, notice: Notice[Any]) -> _Flight:
+        trying = cursors.Cursor(held.cursor.seen, held.cursor.tries + 1, is_calling=True)
+        if held.careful_for > 0:
+            self._database.write(
+                lambda t: cursors.advance(t, self._worker, held.name, trying, held.failed)
+            )
+            held.stored = trying
+        held.cursor = trying
+        ended: Future[BaseException | None] = Future()
+        ended.add_done_callback(lambda _: self.nudge.set())
+        call = Call(partial(function, notice), lambda _, error: ended.set_result(error))
+        return _Flight(
+            self._caller.start(function, call), ended, time.monotonic() + _TIMEOUT_SECONDS
+        )
+
+    def _gives_up(self, held: _Held, notice: Notice[Any], error: BaseException) -> bool:
+        self._on_error(error)
+        held.cursor, name = held.cursor._replace(is_calling=False), held.name
         summary, trace = describe(error, Scrubber(notice.input))
-        if tries <= len(_WAITS):
+        if held.cursor.tries < _TRIES:
             log.warning(
                 "The callback %s failed on %s, and will be tried again: %s",
                 name,
                 notice.handle,
                 summary,
             )
-            self._tries[name] = (
-                tries,
-                0 if self._ignore_delays else time.monotonic() + _WAITS[tries - 1],
+            held.not_before = (
+                0 if self._ignore_delays else time.monotonic() + _WAITS[held.cursor.tries - 1]
             )
             return False
         log.error("The callback %s failed on %s for the last time:\n%s", name, notice.handle, trace)
-        failed.append((name, notice.sequence, summary))
+        held.failed.append((notice.sequence, summary))
         return True
-
-    def _call(self, function: Function, notice: Notice[Any]) -> BaseException | None:
-        ended: SimpleQueue[BaseException | None] = SimpleQueue()
-        call = self._caller.start(
-            function, Call(partial(function, notice), lambda _, error: ended.put(error))
-        )
-        try:
-            return ended.get(timeout=_TIMEOUT_SECONDS)
-        except Empty:
-            self._caller.interrupt(call)
-            return TimeoutError(f"the callback took more than {_TIMEOUT_SECONDS} s")

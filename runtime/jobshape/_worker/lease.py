@@ -41,6 +41,8 @@ class Lease:
             lambda transaction: claims.open_lease(transaction, worker, self._length)
         )
         self.worker = worker
+        # If the database has just come back, live workers need a moment to renew.
+        self._reclaim_at = max(self._reclaim_at, time.monotonic() + self._interval)
 
     def close(self) -> None:
         worker, self.worker = self.worker, ""

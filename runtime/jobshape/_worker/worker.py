@@ -24,6 +24,8 @@ from jobshape._worker.listener import listen
 
 _POLL_SECONDS = 0.2
 _IDLE_POLL_SECONDS = 0.02  # While `until_idle` waits for a backoff, a callback or another worker.
+_WARN_EVERY_SECONDS = 30
+_DRAIN_SECONDS = 30  # An attempt older than this is not waited for, to run a suspect alone.
 _LAST_WORD_SECONDS = 5  # How long after its grace a stopping worker still tries the database.
 
 
@@ -54,6 +56,7 @@ class Worker:
         self._policies = {(each.job.name, each.job.version): each.policy for each in handlers}
         self._callback_names = list(callbacks)
         self._lease, self._caller = Lease(database, lease), Caller(loop)
+        self._errors: SimpleQueue[BaseException] = SimpleQueue()
         self._feeder = Feeder(
             database,
             jobs,
@@ -61,9 +64,10 @@ class Worker:
             self._lease,
             self._caller,
             ignore_delays=options.ignore_delays,
+            on_error=self._errors.put if options.raise_errors else lambda _: None,
         )
-        self._errors: SimpleQueue[BaseException] = SimpleQueue()
-        self._feeder.errors = self._errors if options.raise_errors else None
+        arguments = (database, self.wake, self._feeder.closed)
+        self._listening = threading.Thread(target=listen, args=arguments, daemon=True)
         # None is a wake-up. Unlike an Event, this queue is safe to use in a signal handler.
         self._inbox: SimpleQueue[tuple[Running, Outcome] | None] = SimpleQueue()
         self._held: dict[str, Running] = {}  # Claimed, with no outcome stored yet.
@@ -90,9 +94,6 @@ class Worker:
         feeding = threading.Thread(target=self._feeder.run, args=[_POLL_SECONDS], daemon=True)
         if self._callback_names:
             feeding.start()
-        if not self._database.is_sqlite:
-            arguments = (self._database, self.wake, self._feeder.closed)
-            threading.Thread(target=listen, args=arguments, daemon=True).start()
         log.info(
             "Working on %s, %d at a time",
             ", ".join(self._handlers) or "callbacks",
@@ -120,14 +121,14 @@ class Worker:
             raise self._errors.get()
 
     def _loop(self) -> None:
-        wait, is_away, is_draining = 0.0, False, False
+        wait, is_draining, warn_at = 0.0, False, 0.0
         self.wake()
         while True:
             is_woken = self._collect(wait)
             now = time.monotonic()
             if self._is_stopping and not is_draining:
                 is_draining = True
-                log.info("Stopping, with %d attempts running", len(self._held))
+                log.info("Stopping; attempts still running: %d", len(self._held))
             for running in self._held.values():
                 running.check_deadline(now)
                 if now >= self._hand_back_at:
@@ -147,17 +148,18 @@ class Worker:
             except Exception as error:
                 if not is_outage(error):
                     raise
-                if not is_away:
+                if now >= warn_at:
+                    warn_at = now + _WARN_EVERY_SECONDS
                     log.warning(
                         "The database is away; trying until it is back: %s",
                         getattr(error, "orig", error),
                     )
-                wait, is_away = _POLL_SECONDS, True
+                wait = _POLL_SECONDS
                 time.sleep(_POLL_SECONDS)
                 continue
-            if is_away:
+            if warn_at:
                 log.info("The database is back")
-            is_away = False
+            warn_at = 0
             if wait < 0:
                 return
 
@@ -184,6 +186,9 @@ class Worker:
         if not self._lease.worker:
             self._prepare()
             self._lease.open()
+            # Not sooner: two pools must not both make the Engine's first connection.
+            if self._listening.ident is None and not self._database.is_sqlite:
+                self._listening.start()
         if not self._errors.empty() and not self._is_stopping:
             self.stop()
         slots = 0 if self._is_stopping else self._options.concurrency - len(self._busy)
@@ -212,6 +217,7 @@ class Worker:
         )
 
     def _exchange(self, slots: int) -> None:
+        recently = time.monotonic() - _DRAIN_SECONDS
         reports = {handle: running.report() for handle, running in self._held.items()}
 
         def exchange(transaction: Transaction) -> tuple[dict[str, RunState], list[claims.Claim]]:
@@ -226,6 +232,9 @@ class Worker:
                 self._policies,
                 slots=slots,
                 held=list(held.values()),
+                can_drain=all(
+                    self._held[each].began > recently for each in held if each in self._held
+                ),
                 ignore_delays=self._options.ignore_delays,
             )
 

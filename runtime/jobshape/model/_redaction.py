@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,9 @@ from pydantic_core import SchemaSerializer, core_schema
 
 from jobshape.model._members import REDACTED, attributes_of, holds_secret, members_of
 from jobshape.model._wire import to_wire
+
+_UNMISTAKABLE = 6  # Characters. A shorter secret may be part of any word.
+_PART = 12
 
 
 class Redacted:
@@ -57,43 +59,74 @@ def redact(value: Any, found: list[Any] | None = None) -> Any:
     return copy
 
 
-class Scrubber:
-    """Hides inputs' secrets in text: as they are, or as repr, JSON, SQL or a URL quotes them."""
+def secrets_of(model: BaseModel | None) -> list[str]:
+    """Each writeOnly string or number, as text."""
+    found: list[Any] = []
+    redact(model, found)
+    return list(_leaves(found))
 
-    def __init__(self, *inputs: BaseModel | None):
-        self._inputs = inputs
+
+class Scrubber:
+    """Hides an input's secrets in text: as they are, or as repr, JSON, SQL or a URL quotes them."""
+
+    def __init__(self, model: BaseModel | None = None):
+        self._model = model
 
     @cached_property
-    def _secrets(self) -> list[str]:
-        """Longest first. Quoting can happen twice, as in the repr of some JSON."""
-        found: list[Any] = []
-        redact(list(self._inputs), found)
-        once = {form for text in _leaves(found) for form in _forms(text)}
-        return sorted(
-            {form for text in once for form in _forms(text) if form}, key=len, reverse=True
+    def _secrets(self) -> set[str]:
+        """Quoting can happen twice, as in the repr of some JSON."""
+        plain = {form for text in secrets_of(self._model) for form in (text, text.strip())}
+        return {form for text in plain for once in _forms(text) for form in _forms(once) if form}
+
+    def __call__(self, text: str) -> str:
+        """Also hides any long part of a secret, since libraries cut and indent what they quote."""
+        spans = [span for secret in self._secrets for span in _occurrences(secret, text)]
+        parts = {s[i : i + _PART] for s in self._secrets for i in range(len(s) - _PART + 1)}
+        starts = range(len(text) - _PART + 1) if parts else ()
+        return _without(
+            text, spans + [(i, i + _PART) for i in starts if text[i : i + _PART] in parts]
         )
 
-    def __call__(self, value: Any) -> Any:
-        """Takes text, or any JSON value."""
-        if value is None or not self._secrets:
+    def data(self, value: Any) -> Any:
+        """A JSON value that a program will read, so only an unmistakable secret is replaced."""
+        if not self._secrets:
             return value
         if isinstance(value, list):
-            return [self(item) for item in value]
+            return list(map(self.data, value))
         if isinstance(value, dict):
-            return {self(key): self(item) for key, item in value.items()}
+            return {self.data(key): self.data(item) for key, item in value.items()}
         if not isinstance(value, str):
-            return REDACTED if str(value) in self._secrets else value
-        present = [re.escape(secret) for secret in self._secrets if secret in value]
-        return re.sub("|".join(present), REDACTED, value) if present else value
+            return value
+        long = (secret for secret in self._secrets if len(secret) >= _UNMISTAKABLE)
+        return _without(value, [span for secret in long for span in _occurrences(secret, value)])
+
+
+def _occurrences(secret: str, text: str) -> Iterator[tuple[int, int]]:
+    """A short secret counts only as a word of its own."""
+    start = text.find(secret)
+    while start >= 0:
+        end = start + len(secret)
+        if len(secret) >= _UNMISTAKABLE or not (
+            text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
+        ):
+            yield start, end
+        start = text.find(secret, end)
+
+
+def _without(text: str, spans: list[tuple[int, int]]) -> str:
+    pieces, reached = [], -1
+    for start, end in sorted(spans):
+        if start > reached:
+            pieces += [text[max(reached, 0) : start], REDACTED]
+        reached = max(reached, end)
+    return "".join(pieces) + text[max(reached, 0) :]
 
 
 def _leaves(value: Any) -> Iterator[str]:
     if isinstance(value, BaseModel):
         value = [*attributes_of(value).values(), value.model_extra]
-    if isinstance(value, dict):
-        value = [*value, *value.values()]
-    if isinstance(value, list):
-        for item in value:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
             yield from _leaves(item)
     elif value is not None and not isinstance(value, bool):
         yield from (str(value), str(to_wire(value)[0]))
