@@ -214,6 +214,7 @@ def test_copying_and_constructing_keep_absence():
             {"type": "array", "prefixItems": [TEXT, INTEGER], "unevaluatedItems": False},
             "list[int | str]",
         ),
+        ({"type": "array", "contains": TEXT, "unevaluatedItems": INTEGER}, "list[int | str]"),
         ({"description": "Anything goes."}, "Any"),
     ],
 )

@@ -35,6 +35,11 @@ def refuse(file: object, message: str) -> Refused:
     return Refused(Diagnostic(str(file), 1, 1, message))
 
 
+def fault_at(file: str, text: str, offset: int, message: str) -> Diagnostic:
+    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+    return Diagnostic(file, line, column, message)
+
+
 def printable(text: str) -> str:
     """One line that cannot steer a terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -15,7 +15,7 @@ from jobshape.model import Model
 from jobshape.model._wire import too_large
 from pydantic import ValidationError
 
-from jobshape_gen.diagnostics import Diagnostic, Refused, quote, refuse
+from jobshape_gen.diagnostics import Diagnostic, Refused, fault_at, quote, refuse
 from jobshape_gen.load.json_syntax import parse_json
 
 # Indentation and escapes make a file longer than the compact JSON that the limit is about.
@@ -89,9 +89,8 @@ def check_text(model: type[Model], source: str | None, label: str) -> Checked:
             label, too_large(model.__schema__.schema.max_input_bytes).message
         ).diagnostics
     if bad := re.search("[\udc80-\udcff]", source):
-        at = json.JSONDecodeError("", source, bad.start())
         return None, [
-            Diagnostic(label, at.lineno, at.colno, "this is not UTF-8; save the file as UTF-8")
+            fault_at(label, source, bad.start(), "this is not UTF-8; save the file as UTF-8")
         ]
     try:
         parsed = parse_json(source, label)

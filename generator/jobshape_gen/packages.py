@@ -1,4 +1,4 @@
-"""Imports a generated package from a folder, whatever else is installed under its name."""
+"""Imports a project's own code, and generated packages wherever they lie."""
 
 from __future__ import annotations
 
@@ -10,15 +10,26 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 
+from jobshape_gen.diagnostics import refuse
 from jobshape_gen.output import apply_changes, find_changes
 from jobshape_gen.project import Project, render
 from jobshape_gen.settings import Settings
 
 _NUMBERS = count()
+
+
+def import_object(settings: Settings, module: str, attribute: str) -> object:
+    sys.path[:0] = map(str, (Path.cwd(), settings.root, settings.root / "src"))
+    try:
+        return attrgetter(attribute)(import_module(module))
+    except Exception as error:  # noqa: BLE001 - Importing runs the user's code.
+        message = f"cannot be imported: {type(error).__name__}: {error}"
+        raise refuse(f"{module}:{attribute}", message) from None
 
 
 def open_package(folder: Path) -> Callable[[str], ModuleType]:

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import json
-import sys
-from importlib import import_module
-from operator import attrgetter
 from pathlib import Path
 
 from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, RootModel
@@ -15,6 +12,7 @@ from jobshape_gen.adopt.pydantic_keywords import closed_schema
 from jobshape_gen.adopt.pydantic_losses import find_losses
 from jobshape_gen.diagnostics import quote, refuse
 from jobshape_gen.load.sources import job_files
+from jobshape_gen.packages import import_object
 from jobshape_gen.settings import Settings, shown
 
 
@@ -45,11 +43,7 @@ def _find_model(settings: Settings, reference: str) -> type[BaseModel]:
     module, _, attribute = reference.partition(":")
     if not module or not attribute:
         raise refuse(reference, "is not a model's address; write it like acme.jobs:SendMail")
-    sys.path[:0] = map(str, (Path.cwd(), settings.root, settings.root / "src"))
-    try:
-        found = attrgetter(attribute)(import_module(module))
-    except Exception as error:  # noqa: BLE001 - Importing runs the user's code.
-        raise refuse(reference, f"cannot be imported: {type(error).__name__}: {error}") from None
+    found = import_object(settings, module, attribute)
     if not (isinstance(found, type) and issubclass(found, BaseModel)) or issubclass(
         found, RootModel
     ):

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
@@ -20,7 +17,7 @@ from jobshape._store.filters import Filter, filterable_columns
 from jobshape_gen.cli.terminal import reporting, say
 from jobshape_gen.diagnostics import did_you_mean, printable, quote
 from jobshape_gen.names import job_name
-from jobshape_gen.packages import open_package
+from jobshape_gen.packages import import_object, open_package
 from jobshape_gen.settings import Settings, find_settings
 
 Purpose = Literal["work", "enqueue", "look"]
@@ -114,11 +111,7 @@ def _generated_jobs(settings: Settings) -> dict[str, Job[Any, Any]]:
 
 def _import_app(settings: Settings, reference: str) -> App:
     module, _, attribute = reference.partition(":")
-    sys.path[:0] = map(str, (Path.cwd(), settings.root, settings.root / "src"))
-    try:
-        found = attrgetter(attribute or "app")(import_module(module))
-    except Exception as error:  # noqa: BLE001 - Importing runs the user's code.
-        fail(f"{reference} cannot be imported: {type(error).__name__}: {error}")
+    found = import_object(settings, module, attribute or "app")
     if not isinstance(found, App):
         fail(f"{reference} is a {type(found).__name__}, not a jobshape App")
     return found

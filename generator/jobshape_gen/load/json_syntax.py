@@ -11,7 +11,7 @@ from jobshape.model._faults import Path as Steps
 from jobshape.model._wire import MAX_DEPTH, MAX_DIGITS, within_limits
 from pydantic_core import to_json
 
-from jobshape_gen.diagnostics import Diagnostic, Refused
+from jobshape_gen.diagnostics import Diagnostic, Refused, fault_at
 from jobshape_gen.load.parsed import (
     TOO_DEEP,
     Parsed,
@@ -53,8 +53,9 @@ def _syntax_fault(error: json.JSONDecodeError, label: str) -> Diagnostic:
     # Python versions differ on whether they point at a trailing comma, or past it.
     start = len(error.doc[: error.pos].rstrip().removesuffix(","))
     if comma := re.compile(r"\s*(,)\s*[}\]]").match(error.doc, start):
-        at = json.JSONDecodeError("", error.doc, comma.start(1))
-        return Diagnostic(label, at.lineno, at.colno, "JSON allows no trailing comma; remove it")
+        return fault_at(
+            label, error.doc, comma.start(1), "JSON allows no trailing comma; remove it"
+        )
     return Diagnostic(label, error.lineno, error.colno, _likely_cause(error))
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
 import warnings
+from itertools import chain
 from typing import Any
 
 from jobshape.model._faults import Path as Steps
@@ -14,7 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from jobshape_gen.diagnostics import Diagnostic, Refused, refuse
+from jobshape_gen.diagnostics import Diagnostic, Refused, fault_at, refuse
 from jobshape_gen.load.parsed import (
     MAX_SCHEMA_BYTES,
     TOO_DEEP,
@@ -43,6 +43,8 @@ def parse_yaml(text: str, label: str) -> Parsed:
     try:
         with warnings.catch_warnings(action="ignore"):  # Reusing an anchor's name is legal.
             root = yaml.compose(text)
+        if root is not None and _expanded_size(root, {}) > MAX_SCHEMA_BYTES:
+            raise refuse(label, "aliases expand the schema past the limit of 5 MB; use $ref")
     except MarkedYAMLError as error:
         mark = error.problem_mark
         message = f"invalid YAML: {error.problem}; correct the syntax here"
@@ -51,16 +53,25 @@ def parse_yaml(text: str, label: str) -> Parsed:
                 message = remedy
         raise Refused(Diagnostic(label, mark.line + 1, mark.column + 1, message)) from None
     except ReaderError as error:
-        at = json.JSONDecodeError("", text, error.position)
         message = "YAML does not allow this control character; remove it"
-        raise Refused(Diagnostic(label, at.lineno, at.colno, message)) from None
+        raise Refused(fault_at(label, text, error.position, message)) from None
     except (YAMLError, ValueError, AssertionError) as error:
         raise refuse(label, f"invalid YAML: {str(error).splitlines()[0]}; correct it") from None
-    except RecursionError:
+    except RecursionError:  # Also for an alias that contains itself.
         raise refuse(label, TOO_DEEP) from None
     reader = _Reader(yaml, label)
     value = None if root is None else reader.read(root, ())
     return Parsed(value, lambda steps: nearest(reader.positions, steps), reader.faults)
+
+
+def _expanded_size(node: Node, known: dict[int, int]) -> int:
+    """Roughly as JSON, which aliases can make far larger than the file."""
+    if isinstance(node, ScalarNode):
+        return len(node.value) + 1
+    if id(node) not in known:
+        parts = node.value if isinstance(node, SequenceNode) else chain.from_iterable(node.value)
+        known[id(node)] = 2 + sum(_expanded_size(part, known) for part in parts)
+    return known[id(node)]
 
 
 def _position(node: Node) -> Position:
@@ -70,7 +81,6 @@ def _position(node: Node) -> Position:
 class _Reader:
     def __init__(self, yaml: YAML, label: str):
         self._yaml, self._label = yaml, label
-        self._size = 0  # As JSON, which aliases can make far larger than the file.
         self.positions: dict[Steps, Position] = {}
         self.faults: list[Diagnostic] = []
 
@@ -79,9 +89,6 @@ class _Reader:
 
     def read(self, node: Node, steps: Steps, merges: int = 0) -> Any:
         self.positions.setdefault(steps, _position(node))
-        self._size += 3 + (len(node.value) if isinstance(node, ScalarNode) else 0)
-        if self._size > MAX_SCHEMA_BYTES:
-            raise self._refuse(node, "aliases expand the schema past the limit of 5 MB; use $ref")
         if isinstance(node, ScalarNode):
             return self._scalar(node, constructed=node.tag in _CONSTRUCTED)
         if len(steps) + merges >= MAX_DEPTH:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import math
 import time
 import traceback
@@ -14,12 +15,13 @@ from jobshape._records import Progress
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome
 from jobshape._store.claims import Claim, Report
-from jobshape._store.database import storable
+from jobshape._store.database import log, storable
 from jobshape._worker.calls import Call, Caller
 from jobshape.model._redaction import Scrubber
 
 # An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
 _SECONDS_TO_STOP = 1.0
+_LEVELS = {"delivered": logging.DEBUG, "degraded": logging.INFO, "stopped": logging.INFO}
 
 
 def describe(error: BaseException, scrub: Scrubber) -> tuple[str, str]:
@@ -134,3 +136,14 @@ class Running:
             self._stored_progress = progress
 
         return Report(self.run.claims, columns, self.outcome), stored
+
+    def close(self) -> None:
+        """The store no longer has it as this worker's claim."""
+        if self.outcome is None:  # Someone changed the run by hand.
+            self.abandon(Outcome("stopped"))
+            return
+        (kind, reason, trace), context = self.outcome, self.context
+        target = "" if context.target is None else f" {context.target!r}"
+        which = f"{self.run.job} {context.handle}{target}, attempt {context.attempt}"
+        detail = f": {trace or reason}" if trace or reason else ""
+        log.log(_LEVELS.get(kind, logging.WARNING), "%s: %s%s", which, kind, detail)

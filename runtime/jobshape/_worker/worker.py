@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import math
 import threading
 import time
@@ -106,24 +105,20 @@ class Worker:
             self._feeder.closed.set()
             self._feeder.nudge.set()
             if feeding.is_alive():
-                feeding.join(
-                    max(
-                        1.0,
-                        min(
-                            self._hand_back_at - time.monotonic(),
-                            self._options.grace.total_seconds(),
-                        ),
-                    )
+                left = min(
+                    self._hand_back_at - time.monotonic(), self._options.grace.total_seconds()
                 )
+                feeding.join(max(left, 1))  # At least long enough to store the callbacks' places.
             self._caller.close()
             self._close_lease()
         if not self._errors.empty():
             raise self._errors.get()
 
     def _loop(self) -> None:
-        wait, is_draining, warn_at = 0.0, False, 0.0
+        wait: float | None = 0
+        is_draining, warn_at = False, 0.0
         self.wake()
-        while True:
+        while wait is not None:
             is_woken = self._collect(wait)
             now = time.monotonic()
             if self._is_stopping and not is_draining:
@@ -160,8 +155,6 @@ class Worker:
             if warn_at:
                 log.info("The database is back")
             warn_at = 0
-            if wait < 0:
-                return
 
     def _collect(self, wait: float) -> bool:
         """Waits for news, and takes all that there is. Returns whether there was any."""
@@ -181,8 +174,8 @@ class Worker:
             self._errors.put(error)
         self._inbox.put((running, outcome))
 
-    def _step(self, *, is_woken: bool) -> float:
-        """Returns how long to wait before the next, or -1 to end."""
+    def _step(self, *, is_woken: bool) -> float | None:
+        """Returns how long to wait before the next, or None to end."""
         if not self._lease.worker:
             self._prepare()
             self._lease.open()
@@ -198,7 +191,7 @@ class Worker:
             self._exchange(slots)
 
         if not self._held and self._is_stopping:
-            return -1
+            return None
         if not self._held and self._options.until_idle:
             return self._until_idle()
         self._idle_since = None
@@ -207,10 +200,10 @@ class Worker:
 
     def _look(self, transaction: Transaction, slots: int) -> bool:
         """Whether there is work to claim. An idle worker thus writes only to renew its lease."""
-        for handle in (
-            claims.cancelled_handles(transaction, self._lease.worker) if self._held else ()
-        ):
-            if handle in self._held:
+        if self._held:
+            for handle in (
+                claims.cancelled_handles(transaction, self._lease.worker) & self._held.keys()
+            ):
                 self._held[handle].ask_to_stop()
         return bool(slots) and (
             self._options.ignore_delays or claims.has_due(transaction, self._policies)
@@ -242,7 +235,8 @@ class Worker:
         for handle, (_, stored) in reports.items():
             running, run = self._held[handle], held.get(handle)
             if run is None or run.claims != running.run.claims:
-                self._settled(self._held.pop(handle))
+                self._held.pop(handle).close()
+                self._feeder.nudge.set()
             elif running.outcome is None:
                 stored()
                 if run.cancelled:
@@ -252,27 +246,7 @@ class Worker:
             self._held[each.run.handle] = running
             self._busy.add(running)
 
-    def _settled(self, running: Running) -> None:
-        self._feeder.nudge.set()
-        if running.outcome is None:  # Someone changed the run by hand.
-            running.abandon(Outcome("stopped"))
-            return
-        (kind, reason, trace), context = running.outcome, running.context
-        level = {"delivered": logging.DEBUG, "degraded": logging.INFO, "stopped": logging.INFO}
-        target = "" if context.target is None else f" {context.target!r}"
-        said = f": {trace or reason}" if trace or reason else ""
-        log.log(
-            level.get(kind, logging.WARNING),
-            "%s %s%s, attempt %d: %s%s",
-            running.run.job,
-            context.handle,
-            target,
-            context.attempt,
-            kind,
-            said,
-        )
-
-    def _until_idle(self) -> float:
+    def _until_idle(self) -> float | None:
         def is_idle(transaction: Transaction) -> bool:
             since = self._idle_since = self._idle_since or transaction.now
             worker, names = self._lease.worker, self._callback_names
@@ -281,7 +255,7 @@ class Worker:
             )
 
         self._feeder.nudge.set()
-        return -1 if self._database.read(is_idle) else _IDLE_POLL_SECONDS
+        return None if self._database.read(is_idle) else _IDLE_POLL_SECONDS
 
     def _abandon_all(self) -> None:
         for running in self._held.values():
