@@ -300,3 +300,16 @@ def test_a_forked_child_loses_nothing_when_its_parent_closes(open_app, url):
     options = {"cwd": REPOSITORY, "env": {"JOBSHAPE_DATABASE_URL": url}, "timeout": 60}
     subprocess.run([sys.executable, "-c", FORKING], check=True, **options)
     assert total(open_app()) == 4
+
+
+def test_a_read_sees_nothing_that_is_newer_than_its_clock(open_app):
+    """Or a run enqueued in between would seem delayed, and `until_idle` would end without it."""
+    app = open_app()
+    reap(app)
+
+    def count_after_another_enqueue(transaction):
+        assert transaction.now
+        reap(app)
+        return transaction.execute(sa.text("SELECT count(*) FROM harvest_v1")).scalar()
+
+    assert app._database.read(count_after_another_enqueue) == 1

@@ -67,8 +67,8 @@ class Transaction:
     @cached_property
     def now(self) -> datetime:
         """By the database's clock, which all workers share."""
-        if self.is_sqlite:
-            sql = "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now')"
+        if self.is_sqlite:  # Reading a table fixes the snapshot, which must not be newer.
+            sql = "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now'), (SELECT 1 FROM sqlite_master)"
         else:
             sql = "SELECT CAST(clock_timestamp() AT TIME ZONE 'UTC' AS timestamp)"
             if self._patience:  # Or a process stopped midway would keep its locks for good.
