@@ -53,6 +53,7 @@ Shape: TypeAlias = tuple[Variant, ...]
 
 ANY: Shape = (Anything(),)
 NULL = Scalar("null")
+TYPED_FORMATS = ("date-time", "date", "uuid")  # Each is a kind of scalar, and of column.
 
 
 @dataclass(frozen=True)

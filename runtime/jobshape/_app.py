@@ -102,7 +102,7 @@ class App:
 
     @cached_property
     def aio(self) -> AsyncApp:
-        """The same methods, for awaiting."""
+        """The methods that use the database, for awaiting."""
         from jobshape._aio import AsyncApp
 
         return AsyncApp(self)

@@ -8,7 +8,7 @@ from dataclasses import is_dataclass
 from functools import partial
 from typing import Any
 
-from jobshape.model._schema import retarget, rewrite, validator_for
+from jobshape.model._schema import matcher, retarget, rewrite, validator_for
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, NoDefault
 from pydantic_core import MISSING, PydanticOmit, core_schema
@@ -105,7 +105,7 @@ def _keep_sound_keywords(definitions: dict[str, Json], schema: Json) -> Json:
         if not _is_sound(keyword, value):
             _lose(schema, keyword, f"the keyword {quote(keyword)}")
     try:
-        validator_for({"pattern": schema.get("pattern", "")})
+        matcher(schema.get("pattern", ""))
     except ValueError:
         _lose(schema, "pattern", "a pattern that is not in ECMA-262 syntax")
 

@@ -15,6 +15,7 @@ from jobshape import App, Job, TableMismatch
 from jobshape._store.filters import Filter, filterable_columns
 
 from jobshape_gen.cli.terminal import reporting, say
+from jobshape_gen.description import TYPED_FORMATS
 from jobshape_gen.diagnostics import did_you_mean, printable, quote
 from jobshape_gen.names import job_name
 from jobshape_gen.packages import import_object, open_package
@@ -66,7 +67,7 @@ class Session:
             if job is None or not equals:
                 fail("write --where FIELD=VALUE, together with --job")
             column = filterable_columns(job).get(field)
-            is_text = column is None or column.kind in ("text", "date-time", "date", "uuid")
+            is_text = column is None or column.kind in ("text", *TYPED_FORMATS)
             values.setdefault(field, []).append(text if is_text else _json_or_text(text))
         return Filter(job=job, status=statuses or None, where=values or None)
 

@@ -16,6 +16,7 @@ from jobshape_gen.describe.nodes import Node, in_place
 from jobshape_gen.description import (
     ANY,
     NULL,
+    TYPED_FORMATS,
     Alias,
     Anything,
     Array,
@@ -121,7 +122,7 @@ def _kind(variants: list[Any]) -> Kind:
         return kinds.pop()
     if kinds == {"integer", "number"}:
         return "number"
-    return "text" if kinds and kinds <= {"text", "date-time", "date", "uuid"} else "json"
+    return "text" if kinds and kinds <= {"text", *TYPED_FORMATS} else "json"
 
 
 class _Limit(NamedTuple):

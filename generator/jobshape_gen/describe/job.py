@@ -19,6 +19,7 @@ from jobshape_gen.describe.shapes import Shapes
 from jobshape_gen.description import (
     ANY,
     NULL,
+    TYPED_FORMATS,
     Alias,
     Array,
     Field,
@@ -163,7 +164,7 @@ def _target_shape(
     arrays = [each for each in shape if isinstance(each, Array)]
     items = unaliased(union(*(s for each in arrays for s in (*each.prefix, each.rest))), types)
     kinds = {each.kind if isinstance(each, Scalar | Literals) else "other" for each in items}
-    kinds = {"string" if kind in ("date-time", "date", "uuid") else kind for kind in kinds}
+    kinds = {"string" if kind in TYPED_FORMATS else kind for kind in kinds}
 
     problems = []
     is_follow_up = not source.is_whole and ANY in (shape, items)

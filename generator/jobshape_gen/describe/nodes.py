@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-import jsonschema_rs
-from jobshape.model._schema import Schema, pointer_below
+from jobshape.model._schema import Schema, matcher, pointer_below
 
 # Every JSON value has exactly one of these. A fraction is a number that is no integer.
 KINDS = ("string", "integer", "fraction", "boolean", "array", "object", "null")
@@ -141,7 +140,7 @@ class Node:
         if name in self.schema.get("properties", ()):
             found += (self.at("properties", name),)
         for pattern in self.schema.get("patternProperties", ()):
-            if _regex(pattern).is_valid(name):
+            if matcher(pattern).is_valid(name):
                 found += (self.at("patternProperties", pattern),)
         return found or self.under("additionalProperties")
 
@@ -184,8 +183,3 @@ def annotation(term: Term, keyword: str) -> Any:
 def _named_kinds(types: str | Iterable[str]) -> frozenset[str]:
     named = frozenset([types] if isinstance(types, str) else types)
     return named - {"number"} | {"integer", "fraction"} if "number" in named else named
-
-
-@lru_cache(maxsize=4096)
-def _regex(pattern: str) -> jsonschema_rs.Validator:
-    return jsonschema_rs.validator_for({"pattern": pattern}, offline=True)

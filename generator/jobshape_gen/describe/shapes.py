@@ -26,6 +26,7 @@ from jobshape_gen.describe.type_names import Hint, TypeNames, namesake
 from jobshape_gen.description import (
     ANY,
     NULL,
+    TYPED_FORMATS,
     Alias,
     Array,
     Case,
@@ -51,7 +52,6 @@ _ARRAY_KEYWORDS = {"items", "maxItems", "minItems", "prefixItems", "unevaluatedI
 _EVERY_VALUE = {
     NULL, Scalar("string"), Scalar("number"), Scalar("boolean"), Array((), ANY), Map(ANY),
 }  # fmt: skip
-_FORMATS = ("date-time", "date", "uuid")
 
 _MOST_INLINE_VARIANTS = 30  # A larger container gets a name, or nested unions could double a level.
 _MOST_CASES = 64  # TypeScript multiplies the groups out.
@@ -99,7 +99,7 @@ class Shapes:
             return (self._array(alternative, hint),)
         if kind == "string":
             formats = (atom.schema.get("format") for atom in alternative.atoms)
-            return (Scalar(next((name for name in formats if name in _FORMATS), kind)),)
+            return (Scalar(next((name for name in formats if name in TYPED_FORMATS), kind)),)
         return (Scalar("number" if kind == "fraction" else kind),)
 
     def _listed(self, alternative: Alternative, values: list[Any], hint: Hint) -> Shape:

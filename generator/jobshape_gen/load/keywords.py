@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any
 
-import jsonschema_rs
 from jobshape.model._faults import Fault, find_faults, follow
-from jobshape.model._schema import OLDER_DRAFT
+from jobshape.model._schema import OLDER_DRAFT, matcher
 
 from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
 from jobshape_gen.load.documents import Place
@@ -128,10 +126,9 @@ def _patterns(schema: dict[str, Any]) -> list[tuple[tuple[str, ...], str]]:
     return patterns
 
 
-@lru_cache(maxsize=4096)
 def _is_regex(pattern: str) -> bool:
     try:
-        jsonschema_rs.validator_for({"pattern": pattern}, offline=True)
+        matcher(pattern)
     except ValueError:
         return False
     return True

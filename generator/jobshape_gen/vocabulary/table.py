@@ -16,6 +16,7 @@ from jobshape.table._definition import DIALECTS
 
 from jobshape_gen.describe.columns import MOST_COLUMNS
 from jobshape_gen.describe.nodes import Tree, annotation, closure
+from jobshape_gen.description import TYPED_FORMATS
 from jobshape_gen.diagnostics import printable
 from jobshape_gen.names import ascii_name, module_name
 from jobshape_gen.packages import open_package
@@ -137,7 +138,7 @@ def _format(model: Any, wire: str) -> str:
     tree = Tree(rules.schema.document)
     atoms = closure(map(tree.node, rules.pointers))
     name = annotation(tuple(node for atom in atoms for node in atom.for_property(wire)), "format")
-    return "" if name in (None, "date", "date-time", "uuid") else f" ({name})"
+    return "" if name in (None, *TYPED_FORMATS) else f" ({name})"
 
 
 def _column(column: Column | None, table: sa.Table) -> str:

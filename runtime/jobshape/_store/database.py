@@ -8,7 +8,7 @@ import os
 import sqlite3
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -88,8 +88,10 @@ class Transaction:
         """With `on_conflict_...`."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
-    def lock(self, keys: Iterable[str]) -> None:
+    def lock(self, keys: Collection[str]) -> None:
         """Until the transaction ends. A caller whose snapshot is too old fails here."""
+        if not keys:
+            return
         statement = self.insert(tables.locks).on_conflict_do_update(
             index_elements=["key"], set_={"used_at": self.now}
         )

@@ -101,14 +101,16 @@ def load_models(transaction: Transaction, jobs: Jobs, wanted: Sequence[Any]) -> 
 def write_rows(
     transaction: Transaction, job: Job[Any, Any], rows: Mapping[str, dict[str, Any]], *, new: bool
 ) -> None:
+    if not rows:
+        return
     table, model = job.storage.table, cast(Any, job.model)
     # No column's name starts with an underscore, bar the two of jobshape's own.
-    update = table.update().where(table.c[HANDLE] == sa.bindparam("_of"))
     key = HANDLE if new else "_of"
+    statement = (
+        table.insert() if new else table.update().where(table.c[HANDLE] == sa.bindparam(key))
+    )
     try:
-        transaction.each(
-            table.insert() if new else update, [{key: h, **row} for h, row in rows.items()]
-        )
+        transaction.execute(statement, [{key: handle, **row} for handle, row in rows.items()])
     except sa.exc.DBAPIError as error:
         if not holds_secret(model):
             raise

@@ -31,7 +31,7 @@ def describe(error: BaseException, scrub: Scrubber) -> tuple[str, str]:
 
 
 class Running:
-    """Only the worker's own thread changes it. The handler's reports through `returned`."""
+    """Only the worker's thread sets `outcome`. The handler's hands its own to `returned`."""
 
     def __init__(
         self,
@@ -44,9 +44,8 @@ class Running:
         self.context = Context(
             handle=run.handle, target=claim.target, attempt=run.failures + 1, scope=run.scope
         )
-        self.outcome: Outcome | None = (
-            None  # The first one counts, so a late result changes nothing.
-        )
+        # The first one counts, so a late result changes nothing.
+        self.outcome: Outcome | None = None
         self._row, self._handler, self._caller = claim.row, handler, caller
         self._scrub = Scrubber()
         self._is_abandoned = False

@@ -46,7 +46,7 @@ class Model(BaseModel, frozen=True):
     def with_defaults(self) -> Self:
         """A copy with defaults written in, leaving out any that would make it invalid."""
         wire, faults = to_wire(self)
-        return write_defaults(self.model_validate(self if faults else wire))
+        return write_defaults(self.model_validate(self if faults else wire), wire)
 
     @classmethod
     def model_validate(cls, obj: Any, **options: Any) -> Self:
@@ -95,9 +95,8 @@ class Model(BaseModel, frozen=True):
         member = members_of(cls).by_attribute.get(name)
         return value is None and member is not None and not member.nullable
 
-    if (
-        not TYPE_CHECKING
-    ):  # Type checkers would stop reporting misspelled attributes and assignments.
+    # Type checkers would stop reporting misspelled attributes and assignments.
+    if not TYPE_CHECKING:
         # Derived, so that nothing can disagree with `__dict__` about what is present.
         __pydantic_fields_set__ = property(
             lambda self: {*attributes_of(self), *(self.__pydantic_extra__ or ())},

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from jobshape.model._builder import builder_for, default_builder_for
 from jobshape.model._members import Member, members_of
-from jobshape.model._wire import properties_of, to_wire, within_limits
+from jobshape.model._wire import properties_of, within_limits
 
 if TYPE_CHECKING:
     from jobshape.model._base import Model
@@ -36,10 +36,9 @@ def read_default(member: Member) -> Any:
     return default_builder_for(member)(member.default) if member.has_default else None
 
 
-def write_defaults(model: M) -> M:
-    """`model` must be valid as it stands."""
+def write_defaults(model: M, wire: dict[str, Any]) -> M:
+    """`model` was just validated from `wire`, which this fills in."""
     rules = model.__schema__
-    wire = to_wire(model)[0]
 
     def is_valid() -> bool:
         return within_limits(wire, to_json(wire), rules.schema.max_input_bytes) and rules.accept(

@@ -19,6 +19,7 @@ from jobshape.model._schema import (
     HOLD_MAP,
     HOLD_ONE,
     Schema,
+    matcher,
     pointer_below,
     validator_for,
 )
@@ -39,11 +40,6 @@ def _each_once(faults: Iterable[Fault]) -> Iterator[Fault]:
         if fault not in seen:
             seen.add(fault)
             yield fault
-
-
-@cache
-def _matcher(pattern: str) -> Validator:
-    return validator_for({"pattern": pattern})
 
 
 def _part(schema: Schema, pointer: str) -> _Part:
@@ -122,7 +118,7 @@ class _Part:
     def for_property(self, name: str) -> list[_Part]:
         found = [self.at("properties", name)] if name in self.keywords.get("properties", ()) else []
         patterns = self.keywords.get("patternProperties", ())
-        found += (self.at("patternProperties", p) for p in patterns if _matcher(p).is_valid(name))
+        found += (self.at("patternProperties", p) for p in patterns if matcher(p).is_valid(name))
         return found or self.under("additionalProperties")
 
     def faults(self, data: Any, path: Path, entered: tuple[_Part, ...]) -> Iterator[Fault]:

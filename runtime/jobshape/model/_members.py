@@ -33,7 +33,7 @@ class Member:
     required: bool
     nullable: bool
     secret: bool
-    default: Any  # In wire form. None if there is none, and PydanticUndefined if required.
+    default: Any  # In wire form; PydanticUndefined if there is none.
 
     @property
     def has_default(self) -> bool:

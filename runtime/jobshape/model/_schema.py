@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import jsonschema_rs
@@ -43,6 +43,12 @@ _OPTIONS: dict[str, Any] = {
 
 def validator_for(schema: dict[str, Any]) -> jsonschema_rs.Validator:
     return jsonschema_rs.validator_for(schema, **_OPTIONS)
+
+
+@lru_cache(maxsize=4096)
+def matcher(pattern: str) -> jsonschema_rs.Validator:
+    """For text, in the validator's own dialect. Raises ValueError if it is no pattern."""
+    return validator_for({"pattern": pattern})
 
 
 def pointer_below(pointer: str, *steps: str | int) -> str:
