@@ -9,8 +9,10 @@ from collections import Counter, defaultdict
 from contextlib import nullcontext
 
 import pytest
+import sqlalchemy as sa
 from jobshape import App
 from jobshape._rules.lifecycle import ENDINGS
+from jobshape._store.tables import events
 from support.chaos import LEASE_SECONDS
 from support.databases import cluster
 from support.processes import processes
@@ -48,6 +50,10 @@ def upset(group, app, restart):
     def lost_leases():
         return sum("lease expired;" in line for line in group.lines("worker-*.log"))
 
+    def has_reclaimed():
+        crashed = sa.select(events.c.handle).where(events.c.kind == "crashed").limit(1)
+        return app._read(lambda transaction: transaction.execute(crashed).first())
+
     workers, producers = [worker() for _ in range(3)], [producer() for _ in range(3)]
     eventually(lambda: len(group.lines("worker-*.log")) >= 3 and group.lines("worker-*.out"), 60)
     for number in range(MOST_ROUNDS):
@@ -65,7 +71,8 @@ def upset(group, app, restart):
             restart()
             upsets["database restarts"] += 1
         time.sleep(chance.uniform(1, 2))
-        if len(acknowledged(group)) >= TARGETS and lost_leases():
+        # A worker may have been idle when it was stopped or killed.
+        if len(acknowledged(group)) >= TARGETS and lost_leases() and has_reclaimed():
             break
     for each in producers:
         each.kill()
