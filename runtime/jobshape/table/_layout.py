@@ -1,0 +1,29 @@
+"""A table as plain values, and what keeps one from becoming another in place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from jobshape.table._column import Column
+
+
+def obstacles(old: Sequence[Column], new: Sequence[Column]) -> Iterator[tuple[str, str]]:
+    """Each property whose column would be dropped, retyped or repurposed, with the reason.
+
+    No CHECK is an obstacle: it is never stricter than its schema, which accepts every old input.
+    """
+    before = {column.property_name: column for column in old}
+    after = {column.property_name: column for column in new}
+    for name, column in before.items():
+        if name not in after:
+            yield name, f"the column {column.name} would be dropped"
+        elif after[name].name != column.name:
+            yield name, f"the column {column.name} would become {after[name].name}"
+        elif after[name].kind != column.kind:
+            yield (
+                name,
+                f"the column {column.name} would go from {column.kind} to {after[name].kind}",
+            )
+    for name, column in after.items():
+        if name not in before and column.not_null:
+            yield name, f"the column {column.name} would be added as NOT NULL"
