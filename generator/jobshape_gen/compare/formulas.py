@@ -1,0 +1,261 @@
+"""Statements about a JSON value, in the few forms that every keyword reduces to.
+
+A formula is a number, and its negation is the negative. Equal statements get one number, so what
+two schemas share cancels out without being understood.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from jobshape.model._schema import validator_for
+
+from jobshape_gen.describe.nodes import Node, kind_of
+
+Formula: TypeAlias = int
+
+TRUE: Formula = 1
+FALSE: Formula = -1
+
+# Plainest first. A whole is an integer written like 1.0, which draft 4 tells from 1.
+KINDS = ("string", "integer", "fraction", "boolean", "null", "array", "object", "whole")
+NUMBERS = ("integer", "fraction", "whole")
+ENDLESS = 2**64  # Past the end of any array.
+
+
+class Circular(Exception):
+    """A subschema applies itself to the same value, which has no defined meaning."""
+
+
+@dataclass(frozen=True)
+class All:
+    parts: tuple[Formula, ...]
+
+
+@dataclass(frozen=True)
+class Satisfies:
+    node: Node
+
+
+@dataclass(frozen=True)
+class OfKind:
+    allowed: frozenset[str]
+
+
+# Each form below holds for every value that is not of its `kinds`.
+
+
+@dataclass(frozen=True)
+class Among:
+    texts: frozenset[str]
+    kinds = ("string",)
+
+
+@dataclass(frozen=True)
+class Check:
+    """One keyword about a scalar, which the validator itself decides."""
+
+    keyword: str
+    text: str  # Of its value, since Python takes True for 1.
+    kinds: tuple[str, ...]
+
+    @cached_property
+    def value(self) -> Any:
+        return json.loads(self.text)
+
+    @cached_property
+    def accepts(self) -> Callable[[Any], bool]:
+        return validator_for({self.keyword: self.value}).is_valid
+
+
+@dataclass(frozen=True)
+class Members:
+    """Each property whose name satisfies `names` has a value that satisfies `value`."""
+
+    names: Formula
+    value: Formula
+    kinds = ("object",)
+
+
+@dataclass(frozen=True)
+class MemberCount:
+    least: int
+    kinds = ("object",)
+
+
+@dataclass(frozen=True)
+class Items:
+    """Each item from `start` until `stop` satisfies `value`."""
+
+    start: int
+    stop: int
+    value: Formula
+    kinds = ("array",)
+
+
+@dataclass(frozen=True)
+class ItemCount:
+    """At least so many items satisfy `value`."""
+
+    least: int
+    value: Formula
+    kinds = ("array",)
+
+
+@dataclass(frozen=True)
+class Distinct:
+    kinds = ("array",)
+
+
+Form: TypeAlias = (
+    All | Satisfies | OfKind | Among | Check | Members | MemberCount | Items | ItemCount | Distinct
+)
+
+_is_distinct = validator_for({"uniqueItems": True}).is_valid
+
+
+def exact_kind(value: Any) -> str:
+    kind = kind_of(value)
+    return "whole" if kind == "integer" and isinstance(value, float) else kind
+
+
+class Formulas:
+    def __init__(self, meaning: Callable[[Node], Formula]):
+        self._meaning = meaning
+        self._forms: list[Form] = [All(()), All(())]
+        self._numbers: dict[Form, Formula] = {All(()): TRUE}
+        self._narrowed: dict[tuple[Formula, str], Formula | None] = {}
+        self.steps = 0  # The work done so far, which bounds a search as a clock could not.
+
+    def __getitem__(self, formula: Formula) -> Form:
+        return self._forms[abs(formula)]
+
+    def add(self, form: Form) -> Formula:
+        match form:
+            case Members() | Items() if form.value == TRUE:
+                return TRUE
+            case Among() if not form.texts:
+                return -self.of_kind("string")
+            case MemberCount() | ItemCount() if form.least <= 0:
+                return TRUE
+        if form not in self._numbers:
+            self._numbers[form] = len(self._forms)
+            self._forms.append(form)
+        return self._numbers[form]
+
+    def all(self, parts: Iterable[Formula]) -> Formula:
+        unique = dict.fromkeys(part for part in parts if part != TRUE)
+        if FALSE in unique or any(-part in unique for part in unique):
+            return FALSE
+        return next(iter(unique)) if len(unique) == 1 else self.add(All(tuple(unique)))
+
+    def any(self, options: Iterable[Formula]) -> Formula:
+        return -self.all(-option for option in options)
+
+    def of_kind(self, *kinds: str) -> Formula:
+        return self.add(OfKind(frozenset(kinds)))
+
+    def among(self, texts: Iterable[str]) -> Formula:
+        return self.add(Among(frozenset(texts)))
+
+    def check(self, keyword: str, value: Any, *kinds: str) -> Formula:
+        return self.add(Check(keyword, json.dumps(value, sort_keys=True), kinds))
+
+    def member(self, name: str, value: Formula) -> Formula:
+        return self.add(Members(self.among([name]), value))
+
+    def only_name(self, members: Members) -> str | None:
+        names = self[members.names]
+        if members.names > 0 and isinstance(names, Among) and len(names.texts) == 1:
+            return min(names.texts)
+        return None
+
+    def equal_to(self, values: Iterable[Any]) -> Formula:
+        """To any of them, as `enum` compares."""
+        by_kind: dict[str, list[Any]] = {}
+        for value in values:
+            kind = exact_kind(value)
+            by_kind.setdefault("integer" if kind in NUMBERS else kind, []).append(value)
+        options = []
+        for kind, listed in by_kind.items():
+            kinds = NUMBERS if kind == "integer" else (kind,)
+            if kind == "string":
+                equal = self.among(listed)
+            elif kind in ("array", "object"):
+                equal = self.any(map(self._shaped_like, listed))
+            else:
+                equal = self.check("enum", listed, *kinds)
+            options.append(self.all([self.of_kind(*kinds), equal]))
+        return self.any(options)
+
+    def _shaped_like(self, value: list[Any] | dict[str, Any]) -> Formula:
+        if isinstance(value, dict):
+            parts = [-self.member(name, -self.equal_to([each])) for name, each in value.items()]
+            return self.all([*parts, self.add(Members(-self.among(value), FALSE))])
+        parts = [-self.add(Items(i, i + 1, -self.equal_to([v]))) for i, v in enumerate(value)]
+        return self.all([*parts, self.add(Items(len(value), ENDLESS, FALSE))])
+
+    def narrow(self, formula: Formula, kind: str) -> Formula:
+        """What it says of a value of this kind, with no Satisfies or OfKind left at its level."""
+        if formula < 0:
+            return -self.narrow(-formula, kind)
+        key = formula, kind
+        if key not in self._narrowed:
+            self._narrowed[key] = None
+            match form := self[formula]:
+                case All(parts):
+                    self._narrowed[key] = self.all(self.narrow(part, kind) for part in parts)
+                case Satisfies(node):
+                    self._narrowed[key] = self.narrow(self._meaning(node), kind)
+                case OfKind(allowed):
+                    self._narrowed[key] = TRUE if kind in allowed else FALSE
+                case _:
+                    self._narrowed[key] = formula if kind in form.kinds else TRUE
+        narrowed = self._narrowed[key]
+        if narrowed is None:
+            raise Circular
+        return narrowed
+
+    def holds(self, formula: Formula, value: Any, known: dict[Formula, bool] | None = None) -> bool:
+        """`known` keeps the answers for this one value."""
+        known = {} if known is None else known
+        if abs(formula) not in known:
+            self.steps += 1
+            known[abs(formula)] = self._holds(self[formula], value, known)
+        return known[abs(formula)] == (formula > 0)
+
+    def _holds(self, form: Form, value: Any, known: dict[Formula, bool]) -> bool:
+        match form:
+            case All(parts):
+                return all(self.holds(part, value, known) for part in parts)
+            case Satisfies(node):
+                return node.accepts(value)
+            case OfKind(allowed):
+                return exact_kind(value) in allowed
+            case _ if exact_kind(value) not in form.kinds:
+                return True
+            case Among(texts):
+                return value in texts
+            case Check():
+                return form.accepts(value)
+            case Members(names, inner):
+                if (only := self.only_name(form)) is not None:
+                    return only not in value or self.holds(inner, value[only])
+                return all(self.holds(inner, value[n]) for n in value if self.holds(names, n))
+            case MemberCount(least):
+                return len(value) >= least
+            case Items(start, stop, inner):
+                return all(self.holds(inner, each) for each in _unrepeated(value[start:stop]))
+            case ItemCount(least, inner):
+                return sum(self.holds(inner, each) for each in value) >= least
+            case _:
+                return _is_distinct(value)
+
+
+def _unrepeated(items: list[Any]) -> Iterable[Any]:
+    """A long array is mostly one filler, which is then judged once."""
+    return {id(each): each for each in items}.values()

@@ -1,0 +1,241 @@
+"""Translates subschemas into formulas that hold for exactly the values that they accept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+from jobshape.model._schema import OLDER_DRAFT
+
+from jobshape_gen.compare.formulas import (
+    ENDLESS,
+    FALSE,
+    KINDS,
+    NUMBERS,
+    TRUE,
+    Circular,
+    Distinct,
+    Formula,
+    Formulas,
+    ItemCount,
+    Items,
+    MemberCount,
+    Members,
+    Satisfies,
+)
+from jobshape_gen.compare.twins import assertions, twins
+from jobshape_gen.describe.nodes import Node
+from jobshape_gen.load.drafts import LATEST
+
+_TYPES = {"integer": ("integer", "whole"), "number": NUMBERS}
+_MOST_CONDITIONS = 8  # Under one unevaluated keyword. Each doubles its formula.
+_MOST_EVALUATORS = 5000
+
+
+class TooInvolved(Exception):
+    """An unevaluated keyword depends on more branches than can be written out."""
+
+
+class Meanings:
+    def __init__(self, *roots: Node):
+        self.formulas = Formulas(self._meaning)
+        self._twins = twins(roots)
+        self._known: dict[Node, Formula] = {}
+
+    def of(self, node: Node) -> Formula:
+        """Looked into only when needed, so that it can be recursive."""
+        node = self._twins.get(node, node)
+        if not assertions(node):
+            return FALSE if node.is_false else TRUE
+        return self.formulas.add(Satisfies(node))
+
+    def _meaning(self, node: Node) -> Formula:
+        if node not in self._known:
+            parts = (part for keyword in assertions(node) for part in self._parts(node, keyword))
+            self._known[node] = self.formulas.all(parts)
+        return self._known[node]
+
+    def of_keyword(self, node: Node, keyword: str) -> Formula:
+        return self.formulas.all(self._parts(node, keyword))
+
+    def _parts(self, node: Node, keyword: str) -> list[Formula]:
+        f, value = self.formulas, node.schema[keyword]
+        match keyword:
+            case "type":
+                names = [value] if isinstance(value, str) else value
+                return [f.of_kind(*(kind for name in names for kind in _TYPES.get(name, (name,))))]
+            case "const" | "enum":
+                return [f.equal_to([value] if keyword == "const" else value)]
+            case "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf":
+                return [f.check(keyword, value, *NUMBERS)]
+            case "minLength" | "maxLength" | "pattern":
+                return [f.check(keyword, value, "string")]
+            case "format":
+                return [f.check(keyword, value, "string")] if value in LATEST.formats else []
+            case _ if keyword == OLDER_DRAFT:
+                if "type" in value:  # Beside the same `type`, so only its refusal of 1.0 is new.
+                    return [f.of_kind(*(kind for kind in KINDS if kind != "whole"))]
+                return [f.check(keyword, value, "string")]
+            case "$ref":
+                return [self.of(node.tree.node(value))]
+            case "allOf":
+                return [*map(self.of, node.each(keyword))]
+            case "anyOf":
+                return [f.any(map(self.of, node.each(keyword)))]
+            case "oneOf":
+                options = sorted(map(self.of, node.each(keyword)))
+                two = (f.all([each, f.any(options[:i])]) for i, each in enumerate(options))
+                return [f.any(options), -f.any(two)]
+            case "not":
+                return [-self.of(node.at(keyword))]
+            case "if":
+                test = self.of(node.at(keyword))
+                then, otherwise = self._under(node, "then"), self._under(node, "else")
+                return [f.any([-test, then]), f.any([test, otherwise])]
+        return self._of_object(node, keyword, value) or self._of_array(node, keyword, value)
+
+    def _under(self, node: Node, keyword: str) -> Formula:
+        return self.formulas.all(map(self.of, node.under(keyword)))
+
+    def _has(self, name: str) -> Formula:
+        """An object that has the property."""
+        return -self.formulas.member(name, FALSE)
+
+    def _if_object(self, formula: Formula) -> Formula:
+        return self.formulas.any([-self.formulas.of_kind("object"), formula])
+
+    def _if_array(self, formula: Formula) -> Formula:
+        return self.formulas.any([-self.formulas.of_kind("array"), formula])
+
+    def _declared(self, node: Node) -> Formula:
+        f = self.formulas
+        patterns = (
+            f.check("pattern", p, "string") for p in node.schema.get("patternProperties", ())
+        )
+        return f.any([f.among(node.schema.get("properties", ())), *patterns])
+
+    def _of_object(self, node: Node, keyword: str, value: Any) -> list[Formula]:
+        f = self.formulas
+        match keyword:
+            case "properties":
+                return [f.member(name, self.of(node.at(keyword, name))) for name in value]
+            case "patternProperties":
+                return [
+                    f.add(Members(f.check("pattern", p, "string"), self.of(node.at(keyword, p))))
+                    for p in value
+                ]
+            case "additionalProperties":
+                return [f.add(Members(-self._declared(node), self._under(node, keyword)))]
+            case "propertyNames":
+                return [f.add(Members(-self._under(node, keyword), FALSE))]
+            case "required":
+                return [self._if_object(self._has(name)) for name in value]
+            case "dependentRequired":
+                return [f.any([-self._has(n), f.all(map(self._has, value[n]))]) for n in value]
+            case "dependentSchemas":
+                return [f.any([-self._has(n), self.of(node.at(keyword, n))]) for n in value]
+            case "minProperties":
+                return [f.add(MemberCount(int(value)))]
+            case "maxProperties":
+                return [self._if_object(-f.add(MemberCount(int(value) + 1)))]
+            case "unevaluatedProperties":
+                return list(self._unevaluated_properties(node))
+        return []
+
+    def _of_array(self, node: Node, keyword: str, value: Any) -> list[Formula]:
+        f = self.formulas
+        match keyword:
+            case "prefixItems":
+                prefix = enumerate(node.each(keyword))
+                return [f.add(Items(i, i + 1, self.of(each))) for i, each in prefix]
+            case "items":
+                start = len(node.schema.get("prefixItems", ()))
+                return [f.add(Items(start, ENDLESS, self._under(node, keyword)))]
+            case "minItems" if value:
+                return [self._if_array(-f.add(Items(min(int(value), ENDLESS) - 1, ENDLESS, FALSE)))]
+            case "maxItems" if value < ENDLESS:
+                return [f.add(Items(int(value), ENDLESS, FALSE))]
+            case "uniqueItems" if value:
+                return [f.add(Distinct())]
+            case "contains":
+                counted, most = self._under(node, keyword), node.schema.get("maxContains")
+                too_many = FALSE if most is None else self._at_least(int(most) + 1, counted)
+                enough = self._at_least(int(node.schema.get("minContains", 1)), counted)
+                return [self._if_array(enough), self._if_array(-too_many)]
+            case "unevaluatedItems":
+                return [self._unevaluated_items(node)]
+        return []
+
+    def _at_least(self, count: int, value: Formula) -> Formula:
+        add = self.formulas.add
+        return -add(Items(0, ENDLESS, -value)) if count == 1 else add(ItemCount(count, value))
+
+    def _evaluators(self, top: Node) -> list[tuple[Node, Formula]]:
+        """Each subschema whose annotations reach the top, and when they do if the top holds."""
+        f = self.formulas
+        found: list[tuple[Node, Formula, tuple[Node, ...]]] = [(top, TRUE, ())]
+        for node, condition, above in found:
+            if node in above:
+                raise Circular
+            if len(found) > _MOST_EVALUATORS:
+                raise TooInvolved
+            below = [(each, TRUE) for each in node.always]
+            below += ((each, self.of(each)) for each in node.each("anyOf") + node.each("oneOf"))
+            for test in node.under("if"):
+                below += ((each, self.of(test)) for each in (test, *node.under("then")))
+                below += ((each, -self.of(test)) for each in node.under("else"))
+            for name in node.schema.get("dependentSchemas", ()):
+                below.append((node.at("dependentSchemas", name), self._has(name)))
+            found += ((each, f.all([condition, when]), (*above, node)) for each, when in below)
+        return [(node, condition) for node, condition, _ in found]
+
+    def _cases(self, when: dict[Any, list[Formula]]) -> Iterator[tuple[Formula, list[Any]]]:
+        """Each set of the keys that can be in force together, with its condition."""
+        conditions = {key: self.formulas.any(options) for key, options in when.items()}
+        always = [key for key in when if conditions[key] == TRUE]
+        sometimes = [key for key in when if conditions[key] != TRUE]
+        if len(sometimes) > _MOST_CONDITIONS:
+            raise TooInvolved
+        for count in range(len(sometimes) + 1):
+            for keys in combinations(sometimes, count):
+                yield self.formulas.all(conditions[key] for key in keys), [*always, *keys]
+
+    def _unevaluated_properties(self, top: Node) -> Iterator[Formula]:
+        f, rest = self.formulas, self._under(top, "unevaluatedProperties")
+        named: dict[str, list[Formula]] = {}
+        matched: dict[Formula, list[Formula]] = {}
+        for node, condition in self._evaluators(top):
+            for name in node.schema.get("properties", ()):
+                named.setdefault(name, []).append(condition)
+            for pattern in node.schema.get("patternProperties", ()):
+                matched.setdefault(f.check("pattern", pattern, "string"), []).append(condition)
+            if "additionalProperties" in node.schema or (
+                node is not top and "unevaluatedProperties" in node.schema
+            ):
+                matched.setdefault(TRUE, []).append(condition)
+        for name, conditions in named.items():
+            by_pattern = (c for names in matched if f.holds(names, name) for c in matched[names])
+            yield f.any([*conditions, *by_pattern, f.member(name, rest)])
+        yield f.any(
+            f.all([condition, f.add(Members(-f.any([f.among(named), *names]), rest))])
+            for condition, names in self._cases(matched)
+        )
+
+    def _unevaluated_items(self, top: Node) -> Formula:
+        f, rest = self.formulas, self._under(top, "unevaluatedItems")
+        starts: dict[int, list[Formula]] = {}
+        contained: dict[Formula, list[Formula]] = {}
+        for node, condition in self._evaluators(top):
+            takes_all = "items" in node.schema or (
+                node is not top and "unevaluatedItems" in node.schema
+            )
+            start = ENDLESS if takes_all else len(node.schema.get("prefixItems", ()))
+            starts.setdefault(start, []).append(condition)
+            for each in node.under("contains"):
+                contained.setdefault(self.of(each), []).append(condition)
+        return f.any(
+            f.all([f.any(reached), condition, f.add(Items(start, ENDLESS, f.any([rest, *values])))])
+            for condition, values in self._cases(contained)
+            for start, reached in starts.items()
+        )

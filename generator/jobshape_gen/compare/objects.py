@@ -1,0 +1,117 @@
+"""Builds the least object that meets some facts, or proves that none does."""
+
+from __future__ import annotations
+
+import math
+
+from jobshape_gen.compare.formulas import FALSE, Formula, Formulas, MemberCount, Members
+from jobshape_gen.compare.outcomes import (
+    IMPOSSIBLE,
+    LARGEST,
+    TOO_LARGE,
+    Find,
+    Found,
+    Outcome,
+    Undecided,
+)
+from jobshape_gen.compare.paths import Each
+
+_CROWDED = Undecided("no object was found with all the properties that the rules call for")
+
+
+def find_object(formulas: Formulas, facts: list[Formula], find: Find) -> Outcome:
+    return _Object(formulas, facts, find).build()
+
+
+class _Object:
+    def __init__(self, formulas: Formulas, facts: list[Formula], find: Find):
+        self._formulas, self._find = formulas, find
+        self._least, self._most = 0, math.inf
+        self._named: dict[str, list[Formula]] = {}  # What holds for each, if it is present.
+        self._general: list[Members] = []
+        self._required: dict[str, None] = {}
+        self._wanted: list[Members] = []  # Some property is like each.
+        for fact in facts:
+            form = formulas[fact]
+            if isinstance(form, MemberCount) and fact > 0:
+                self._least = max(self._least, form.least)
+            elif isinstance(form, MemberCount):
+                self._most = min(self._most, form.least - 1)
+            elif isinstance(form, Members):
+                value = form.value if fact > 0 else -form.value
+                name = formulas.only_name(form)
+                if name is None:
+                    (self._general if fact > 0 else self._wanted).append(Members(form.names, value))
+                else:
+                    self._named.setdefault(name, []).append(value)
+                    if fact < 0:
+                        self._required[name] = None
+
+    def build(self) -> Outcome:
+        if max(self._least, len(self._required)) > self._most:
+            return IMPOSSIBLE
+        if len(self._required) == self._most:
+            self._general.append(Members(-self._formulas.among(self._required), FALSE))
+
+        members: dict[str, Outcome] = dict.fromkeys(self._required, _CROWDED)
+        for name in reversed(self._required):  # The latest fact is the likeliest to contradict.
+            members[name] = self._value(name, [])[0]
+            if members[name] is IMPOSSIBLE:
+                return IMPOSSIBLE
+        if any(self._member(each.names, each.value)[1] is IMPOSSIBLE for each in self._wanted):
+            return IMPOSSIBLE
+
+        # From here on each pick narrows the next, so a failure proves nothing.
+        for each in self._wanted:
+            name, outcome = self._member(each.names, each.value)
+            if not isinstance(outcome, Found):
+                return outcome if isinstance(outcome, Undecided) else _CROWDED
+            members[name] = outcome
+            self._named.setdefault(name, []).append(each.value)
+        if self._least > LARGEST // 6:
+            return TOO_LARGE
+        while len(members) < self._least:
+            self._formulas.steps += len(members)
+            name, outcome = self._member(-self._formulas.among(members))
+            if not isinstance(outcome, Found):
+                return outcome  # If impossible, these are all the names that there can be.
+            members[name] = outcome
+
+        value, size = {}, 2
+        for name, outcome in members.items():
+            if not isinstance(outcome, Found):
+                return outcome.under(name) if isinstance(outcome, Undecided) else outcome
+            value[name] = outcome.value
+            size += len(name) + 4 + outcome.size
+        return Found(value, size) if len(value) <= self._most else _CROWDED
+
+    def _value(self, name: str, also: list[Formula]) -> tuple[Outcome, Formula]:
+        """A value for the property, and the names that answer to at least the same rules."""
+        formulas = self._formulas
+        rules = [each for each in self._general if formulas.holds(each.names, name)]
+        wanted = [*(each.value for each in rules), *self._named.get(name, ()), *also]
+        alike = [formulas.among([name])] if name in self._named else [r.names for r in rules]
+        return self._find(wanted), formulas.all(alike)
+
+    def _member(self, names: Formula, *value: Formula) -> tuple[str, Outcome]:
+        """Any one property like this. Each name that fails rules out those like it."""
+        formulas = self._formulas
+        left = [formulas.of_kind("string"), names]
+        failure: Outcome = IMPOSSIBLE
+        named = [name for name in self._named if formulas.holds(names, name)]
+        if self._named:
+            left.append(-formulas.among(self._named))
+        while True:
+            key = Found(named.pop(0), 0) if named else self._find(left)
+            if not isinstance(key, Found):
+                if failure is IMPOSSIBLE and isinstance(key, Undecided):
+                    failure = key.under(Each.PROPERTY)
+                return "", failure
+            outcome, alike = self._value(key.value, list(value))
+            if isinstance(outcome, Found):
+                return key.value, outcome
+            is_named = key.value in self._named
+            if failure is IMPOSSIBLE and isinstance(outcome, Undecided):
+                failure = outcome.under(key.value if is_named else Each.PROPERTY)
+            if not is_named:
+                left.append(-alike)

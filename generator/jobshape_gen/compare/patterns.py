@@ -1,0 +1,216 @@
+"""Spells strings that match some regular expressions and not others.
+
+It reads only their structure, and asks the validator which characters each class takes. It skips
+word boundaries, lookbehinds and backreferences, so its strings are candidates and prove nothing.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+from collections import deque
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice, product
+from typing import NamedTuple, TypeAlias
+
+from jobshape.model._schema import matcher
+
+from jobshape_gen.compare.formulas import Formulas
+
+_TOKEN = re.compile(
+    r"""
+      \[(?:\\.|[^\]\\])*\]                            # A class.
+    | \(\?(?:<?[=!]|P?<\w+>|[a-z-]*:|[a-z-]+\))       # The opening of a special group, or flags.
+    | (?:[*+?]|\{\d+(?:,\d*)?\})\??                   # A quantifier.
+    | \\(?:[pPu]\{[^}]*\}|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|c[A-Za-z]|k<\w+>|.)
+    | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_SKIPPED = re.compile(r"\\[bB1-9]|\\k<.*|\(\?[a-z-]+\)")
+_ALPHABET = (
+    f"{string.ascii_lowercase}{string.digits}{string.ascii_uppercase}-_. {string.punctuation}"
+    "\u00e9\u00c9\u03b1\u0436\u4e2d\u0663\U0001f600\n\t\r\u00a0\u2028\x01"
+)
+_ANY = r"[\s\S]"
+_MOST_STEPS = 150_000
+_MOST_PER_STATE = 2000
+
+
+class _Either(NamedTuple):
+    options: tuple[Sequence, ...]
+
+
+class _Repeat(NamedTuple):
+    part: Part
+    least: int
+    most: int  # Negative for no limit.
+
+
+class _Ahead(NamedTuple):
+    part: Part
+    matches: bool
+
+
+Part: TypeAlias = str | _Either | _Repeat | _Ahead  # Text is "^" or one character's class.
+Sequence: TypeAlias = tuple[Part, ...]
+
+
+class _Thread(NamedTuple):
+    """One way to go on: what is left to match, and the lookaheads that are still open."""
+
+    left: Sequence
+    aheads: frozenset[tuple[State, bool]] = frozenset()
+
+
+State: TypeAlias = frozenset[_Thread]
+
+_REST = _Repeat(_ANY, 0, -1)
+
+
+def matching(
+    formulas: Formulas, wanted: list[str], unwanted: list[str], least: int, most: int
+) -> Iterator[str]:
+    """Shortest first, as far as a bounded search goes."""
+    parsed = [_parse(each) for each in wanted + unwanted]
+    classes = sorted({text for _, texts in parsed for text in texts})
+    groups: dict[frozenset[str], list[str]] = {}
+    for character in dict.fromkeys(_ALPHABET + "".join(map(_hinted, classes))):
+        taking = frozenset(text for text in classes if _takes(text, character))
+        groups.setdefault(taking | {_ANY}, []).append(character)
+    formulas.steps += 20 * len(classes)
+
+    machine = _Machine(formulas)
+    limit = formulas.steps + _MOST_STEPS
+    expected = [True] * len(wanted) + [False] * len(unwanted)
+    start = tuple(machine.start((_REST, part, _REST), at_start=True) for part, _ in parsed)
+    waiting: deque[tuple[tuple[State, ...], tuple[list[str], ...]]] = deque([(start, ())])
+    seen = {(start, 0)}
+    while waiting and formulas.steps < limit:
+        states, spelling = waiting.popleft()
+        if len(spelling) >= least and list(map(_accepts, states)) == expected:
+            yield from map("".join, islice(product(*spelling), _MOST_PER_STATE))
+        for taking, characters in groups.items() if len(spelling) < most else ():
+            formulas.steps += 2 + len(spelling) // 200
+            after = tuple(machine.step(state, taking) for state in states)
+            key = after, min(len(spelling) + 1, least + 4)
+            if key not in seen and all(after[: len(wanted)]):
+                seen.add(key)
+                waiting.append((after, (*spelling, characters)))
+
+
+class _Machine:
+    def __init__(self, formulas: Formulas):
+        self._formulas = formulas
+        self._steps: dict[tuple[State, frozenset[str]], State] = {}
+
+    def start(self, sequence: Sequence, *, at_start: bool) -> State:
+        return self._settle([_Thread(sequence)], at_start)
+
+    def step(self, state: State, taking: frozenset[str]) -> State:
+        """After a character that these classes take."""
+        if (state, taking) not in self._steps:
+            moved = []
+            for left, aheads in state:
+                if left and left[0] in taking:
+                    after = {(self.step(each, taking), matches) for each, matches in aheads}
+                    if all(_may_be(each, matches) for each, matches in after):
+                        still_open = (each for each in after if _may_be(each[0], not each[1]))
+                        moved.append(_Thread(left[1:], frozenset(still_open)))
+            self._steps[state, taking] = self._settle(moved, at_start=False)
+        return self._steps[state, taking]
+
+    def _settle(self, waiting: list[_Thread], at_start: bool) -> State:
+        """Takes every move that needs no character."""
+        seen, settled = set(), set()
+        while waiting:
+            left, aheads = thread = waiting.pop()
+            if thread in seen:
+                continue
+            seen.add(thread)
+            self._formulas.steps += 3
+            match left[0] if left else None:
+                case "^":
+                    waiting += [_Thread(left[1:], aheads)] if at_start else []
+                case _Either(options):
+                    waiting += (_Thread(option + left[1:], aheads) for option in options)
+                case _Repeat(part, least, most):
+                    waiting += [] if least else [_Thread(left[1:], aheads)]
+                    if most:
+                        again = _Repeat(part, max(least - 1, 0), max(most - 1, -1))
+                        waiting.append(_Thread((part, again, *left[1:]), aheads))
+                case _Ahead(part, matches):
+                    ahead = self.start((part, _REST), at_start=at_start), matches
+                    waiting.append(_Thread(left[1:], aheads | {ahead}))
+                case _:
+                    settled.add(thread)
+        return frozenset(settled)
+
+
+def _accepts(state: State) -> bool:
+    return any(
+        not left and all(_accepts(each) == matches for each, matches in aheads)
+        for left, aheads in state
+    )
+
+
+def _may_be(state: State, matched: bool) -> bool:
+    return bool(state) if matched else _Thread((_ANY, _REST)) not in state or not _accepts(state)
+
+
+def _parse(pattern: str) -> tuple[Part, set[str]]:
+    """Its structure, and the character classes in it."""
+    tokens = iter(_TOKEN.findall(pattern))
+    classes = set()
+
+    def group() -> Part:
+        options: list[list[Part]] = [[]]
+        for token in tokens:
+            parts = options[-1]
+            if token == ")":
+                break
+            if token == "|":
+                options.append([])
+            elif _SKIPPED.fullmatch(token):
+                parts.append(_Either(((),)))
+            elif token in ("(?=", "(?!"):
+                parts.append(_Ahead(group(), token == "(?="))
+            elif token[0] == "(":
+                inner = group()
+                parts.append(_Either(((),)) if token in ("(?<=", "(?<!") else inner)
+            elif parts and (token[0] in "*+?" or (token[0] == "{" and len(token) > 1)):
+                parts.append(_Repeat(parts.pop(), *_counts(token)))
+            elif token in ("^", "$"):
+                parts.append("^" if token == "^" else _Ahead(_ANY, False))
+            else:
+                classes.add(token)
+                parts.append(token)
+        return _Either(tuple(map(tuple, options)))
+
+    return group(), classes
+
+
+def _counts(token: str) -> tuple[int, int]:
+    if token[0] != "{":
+        return {"*": (0, -1), "+": (1, -1), "?": (0, 1)}[token[0]]
+    least, comma, most = token.strip("{}?").partition(",")
+    return int(least), int(most or -1) if comma else int(least)
+
+
+def _hinted(text: str) -> str:
+    """The characters that a class names, and their neighbours."""
+    escaped = re.findall(r"\\(?:u\{(\w+)\}|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2}))", text)
+    points = [*map(ord, text), *(int("".join(each), 16) for each in escaped)]
+    near = (point + offset for point in points for offset in (0, -1, 1))
+    return "".join(chr(each) for each in near if 0 < each < 0xD800 or 0xDFFF < each < 0x110000)
+
+
+@lru_cache(maxsize=65536)
+def _takes(text: str, character: str) -> bool:
+    if len(text) == 1 and text != ".":
+        return text == character
+    try:
+        return matcher(f"^{text}$").is_valid(character)
+    except ValueError:
+        return False

@@ -1,0 +1,135 @@
+"""Finds a scalar that meets some facts by trying likely ones, or proves that none does."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from typing import Any
+
+import jsonschema_rs
+from jobshape.model._schema import OLDER_DRAFT
+from jsonschema_rs.canonical import Containment
+
+from jobshape_gen.compare.formulas import Among, Check, Formula, Formulas, exact_kind
+from jobshape_gen.compare.outcomes import IMPOSSIBLE, LARGEST, TOO_LARGE, Found, Outcome, Undecided
+from jobshape_gen.compare.strings import length_range, likely_strings
+from jobshape_gen.diagnostics import quote
+
+_TYPES: dict[str, dict[str, Any]] = {
+    "string": {"type": "string"},
+    "integer": {"type": "integer"},
+    "whole": {"type": "integer"},
+    "fraction": {"type": "number", "not": {"type": "integer"}},
+}
+
+
+def find_scalar(
+    formulas: Formulas, facts: list[Formula], kind: str, examples: Sequence[str]
+) -> Outcome:
+    met: list[Check] = []
+    failed: list[Check] = []
+    excluded: set[str] = set()
+    listed: Iterable[Any] | None = {"null": [None], "boolean": [True, False]}.get(kind)
+    for fact in facts:
+        form = formulas[fact]
+        if isinstance(form, Among) and fact > 0:
+            listed = sorted(form.texts)
+        elif isinstance(form, Among):
+            excluded |= form.texts
+        elif isinstance(form, Check) and fact > 0 and form.keyword == "enum":
+            listed = listed or [each for value in form.value for each in _spellings(value)]
+        elif isinstance(form, Check):
+            (met if fact > 0 else failed).append(form)
+
+    if listed is not None:
+        candidates = listed
+    elif kind == "string":
+        candidates = likely_strings(formulas, met, failed, excluded, examples)
+    else:
+        candidates = _likely_numbers(kind, met, failed)
+    for value in candidates:
+        if isinstance(value, str) and value in excluded:
+            continue
+        if exact_kind(value) == kind and all(formulas.holds(each, value) for each in facts):
+            return Found(value, len(json.dumps(value)))
+
+    formulas.steps += 100
+    if listed is not None or _is_covered(kind, met, failed, excluded):
+        return IMPOSSIBLE
+    if length_range(met, failed)[0] > LARGEST:
+        return TOO_LARGE
+    noun = "string" if kind == "string" else "number"
+    wishes = [f"{verb} {_rules(of)}" for verb, of in (("meets", met), ("fails", failed)) if of]
+    return Undecided(f"no {noun} that {' and '.join(wishes)} was found, or shown not to exist")
+
+
+def _rules(checks: list[Check]) -> str:
+    pairs = (
+        pair
+        for each in checks
+        for pair in (
+            each.value if each.keyword == OLDER_DRAFT else {each.keyword: each.value}
+        ).items()
+    )
+    return ", ".join(f"{key} {quote(value)}" for key, value in pairs if key != "$schema")
+
+
+def _is_covered(kind: str, met: list[Check], failed: list[Check], excluded: set[str]) -> bool:
+    """Whether all that meets the one passes some of the other. A check left out loses proofs."""
+
+    def schemas(checks: list[Check]) -> list[Any]:
+        return [{each.keyword: each.value} for each in checks if each.keyword != OLDER_DRAFT]
+
+    def canonical(schema: dict[str, Any]) -> jsonschema_rs.CanonicalSchema:
+        return jsonschema_rs.canonicalize(schema, validate_formats=True, offline=True)
+
+    options = schemas(failed) + ([{"enum": sorted(excluded)}] if excluded else [])
+    try:
+        inner = canonical({"allOf": [_TYPES[kind], *schemas(met)]})
+        return any(
+            canonical({"anyOf": [False, *some]}).covers(inner) == Containment.YES
+            for some in (options, *([each] for each in options[:20] if len(options) > 1))
+        )
+    except ValueError:
+        return False
+
+
+def _spellings(value: Any) -> list[Any]:
+    """Every Python number that the validator might take for this one."""
+    if exact_kind(value) not in ("integer", "whole"):
+        return [value]
+    floats = [float(value)] if abs(value) < 1e308 else []
+    return [value, int(Fraction(repr(value))), int(value), *floats]
+
+
+def _likely_numbers(kind: str, met: list[Check], failed: list[Check]) -> Iterator[int | float]:
+    """Multiples of what is asked for, outwards from zero and from each bound."""
+
+    def values(checks: list[Check], suffix: str) -> list[Fraction]:
+        return [Fraction(each.text) for each in checks if each.keyword.endswith(suffix)]
+
+    bounds = sorted({Fraction(0), *values(met + failed, "imum")}, key=abs)
+    units = values(met, "multipleOf") + ([] if kind == "fraction" else [Fraction(1)])
+    if units:
+        least = math.lcm(*(each.numerator for each in units))
+        steps = [Fraction(least, math.gcd(*(each.denominator for each in units)))]
+    else:
+        gaps = {abs(one - other) / 2 for one in bounds for other in bounds if one != other}
+        finer = (each / 2 for each in values(failed, "multipleOf"))
+        steps = [Fraction(1, 2), *(Fraction(1, 10**n) for n in (1, 2, 3, 6)), *sorted(gaps), *finer]
+    taken = sum(len(each.value) for each in failed if each.keyword == "enum")
+    distances = [0, 1, taken, *range(2, taken + 8)]
+    for step in steps:
+        for distance in distances:
+            for bound in bounds:
+                for sign in (1, -1):
+                    number = (round(bound / step) + sign * distance) * step
+                    if kind == "integer":
+                        yield int(number)
+                    elif abs(number) < 1e308:
+                        yield float(number)
+    for bound in bounds if kind != "integer" else ():
+        if abs(bound) < 1e308:
+            yield from (math.nextafter(bound, to) for to in (bound, math.inf, -math.inf))

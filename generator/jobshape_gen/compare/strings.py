@@ -1,0 +1,100 @@
+"""Strings that are likely to meet some checks and fail others, the most readable first."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from jobshape.model._schema import OLDER_DRAFT
+
+from jobshape_gen.compare.formulas import Check, Formulas
+from jobshape_gen.compare.outcomes import LARGEST
+from jobshape_gen.compare.patterns import matching
+
+_DATE = r"[1-9]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])"
+_TIME = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-]0\d:00)"
+_HOST = r"[a-zA-Z\d]{1,63}(\.[a-zA-Z\d]{1,63})*"
+_PATH = r"[\w./~?=&:-]*"
+_URI = rf"[a-z]+:{_PATH}"
+
+# For each format, a pattern that much of it matches, and samples of its varieties.
+_FORMATS = {
+    "date": (_DATE, "2030-01-31"),
+    "date-time": (f"{_DATE}T{_TIME}", "2030-01-31T12:00:00Z", "2030-01-31T12:00:00.5+01:00"),
+    "duration": (r"P\d+[DWMY]|PT\d+[HMS]", "P1D", "PT1H"),
+    "email": (rf"[\w+-]{{1,64}}@{_HOST}", "a@example.com", '"a b"@[127.0.0.1]'),
+    "hostname": (_HOST, "example.com"),
+    "idn-email": (rf"[\w+-]{{1,64}}@{_HOST}", "a@example.com", "\u00e9@example.com"),
+    "idn-hostname": (_HOST, "example.com", "\u00e9.example.com"),
+    "ipv4": (r"(1\d\d|[1-9]?\d)(\.(1\d\d|[1-9]?\d)){3}", "192.0.2.1"),
+    "ipv6": (r"[\da-f]{1,4}(:[\da-f]{1,4}){7}", "2001:db8::1", "::"),
+    "iri": (_URI, "https://example.com/a", "https://example.com/\u00e9"),
+    "iri-reference": (_PATH, "/a", "/\u00e9"),
+    "json-pointer": (r"(/\w*)*", "/a", "/ "),
+    "regex": (r"[\w .]*", "^a$"),
+    "relative-json-pointer": (r"\d(/\w*)*", "0/a"),
+    "time": (_TIME, "12:00:00Z", "12:00:00.5+01:00"),
+    "uri": (_URI, "https://example.com/a", "urn:a"),
+    "uri-reference": (_PATH, "/a", "https://example.com/a"),
+    "uri-template": (_PATH, "/{a}"),
+    "uuid": (
+        r"[\da-fA-F]{8}(-[\da-fA-F]{4}){3}-[\da-fA-F]{12}",
+        "123e4567-e89b-42d3-a456-426614174000",
+    ),
+}
+_PLAIN = ("a", "b", "", "0", "A", " ", "a b", "\\", "(", "{", "\u00e9", "\n")
+_CONTENTS = ("YQ==", "MQ==", "e30=", "1", "{}", '"a"')  # Base 64, of JSON, and JSON.
+_LONGEST_SPELLED = 1100  # A longer string comes from stretching a short one.
+_SPARE = 30
+
+
+def length_range(met: list[Check], failed: list[Check]) -> tuple[int, int]:
+    least = [*_values(met, "minLength"), *(n + 1 for n in _values(failed, "maxLength"))]
+    most = [*_values(met, "maxLength"), *(n - 1 for n in _values(failed, "minLength"))]
+    return int(max([0, *least])), int(min([LARGEST, *most]))
+
+
+def likely_strings(
+    formulas: Formulas,
+    met: list[Check],
+    failed: list[Check],
+    excluded: Collection[str],
+    examples: Sequence[str],
+) -> Iterator[str]:
+    least, most = length_range(met, failed)
+    if least > most:
+        return
+
+    def fitted(texts: Sequence[str]) -> Iterator[str]:
+        """Each as it is, or with one of its characters repeated."""
+        yield from (text for text in texts if least <= len(text) <= most)
+        for text in texts:
+            for index in range(len(text))[::-1][:_SPARE] if len(text) < least else ():
+                formulas.steps += least // 100
+                yield text[:index] + text[index] * (least - len(text)) + text[index:]
+
+    formats = [_FORMATS[name] for name in _values(met, "format") if name in _FORMATS]
+    wanted, unwanted = _values(met, "pattern"), _values(failed, "pattern")
+    samples = [sample for _, *samples in formats for sample in samples]
+    yield from fitted(samples or _PLAIN[:3])
+    if _values(met, OLDER_DRAFT):
+        yield from fitted(_CONTENTS)
+        yield "YWFh" * -(-least // 4)
+    if wanted:
+        yield from (text for text in examples if least <= len(text) <= most)
+
+    wanted += (f"^({pattern})$" for pattern, *_ in formats)
+    tries = len(excluded) + _SPARE
+    if least <= _LONGEST_SPELLED:
+        yield from islice(matching(formulas, wanted, unwanted, least, most), tries)
+    if least:
+        yield from fitted(list(islice(matching(formulas, wanted, unwanted, 1, most), 5)))
+    yield from fitted(_PLAIN[3:])
+    if _values(failed, "format") or _values(failed, OLDER_DRAFT):
+        for text in islice(matching(formulas, wanted, unwanted, 0, most), 2):
+            yield from fitted([text + each for each in _PLAIN])
+
+
+def _values(checks: list[Check], keyword: str) -> list[Any]:
+    return [each.value for each in checks if each.keyword == keyword]

@@ -1,0 +1,53 @@
+"""Says how a job's table has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from jobshape.table import Column
+from jobshape.table._layout import obstacles
+from jsonschema_rs.canonical.json import to_string
+
+from jobshape_gen.compare.notes import Note
+from jobshape_gen.description import Table
+
+
+def table_notes(old: Table, new: Table) -> Iterator[Note]:
+    blocked = dict(obstacles(old.columns, new.columns))
+    before = {column.property_name: column for column in old.columns}
+    for name, reason in blocked.items():
+        yield Note((name,), reason, ("table",), needs_version=True)
+    for column in new.columns:
+        name = column.property_name
+        if name in blocked:
+            continue
+        path, start = (name,), f"the column {column.name}"
+        if name not in before:
+            yield Note(path, f"{start} is added", ("table",), topic="presence")
+            continue
+        if column.not_null != before[name].not_null:
+            message = f"{start} is {'now' if column.not_null else 'no longer'} NOT NULL"
+            yield Note(path, message, ("table",), topic="required")
+        if to_string(column.default) != to_string(before[name].default):
+            yield Note(path, f"{start} has another DEFAULT", ("table",), topic="default")
+        if _checks(column) != _checks(before[name]):
+            yield Note(path, f"{start} has other CHECKs", ("table",), topic="values")
+
+    for verb, these, others in (("adds", new, old), ("drops", old, new)):
+        for index in these.indexes:
+            if index not in others.indexes:
+                yield Note(
+                    ("x-job", "index"), f"{verb} the index on {', '.join(index)}", ("table",)
+                )
+
+
+def _checks(column: Column) -> Column:
+    return replace(
+        column,
+        not_null=False,
+        default=None,
+        comment=None,
+        enum=column.enum and tuple(sorted(map(to_string, column.enum))),
+        json_types=column.json_types and tuple(sorted(column.json_types)),
+    )
