@@ -13,10 +13,12 @@ demo: generate  ## Generate, then enqueue and work the examples on SQLite
 generate: $(READY)  ## Rewrite generated/ from schema/
 	$(BIN)/jobshape generate
 
-check: $(READY)  ## Fail if generated/ is not what schema/ gives
+check: $(READY)  ## Fail if generated/ or a baseline is not what schema/ gives
 	$(BIN)/jobshape check
 
-accept: generate  ## Move the snapshots to the present output
+accept: $(READY)  ## Move the baselines and the snapshots to the present schemas
+	$(BIN)/jobshape accept
+	$(BIN)/jobshape generate
 	$(BIN)/pytest -q --snapshot-update tests/test_job_vocabulary.py tests/test_cases.py
 
 test: $(READY)  ## Run the tests

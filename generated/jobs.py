@@ -19,6 +19,7 @@ harvest: Job[HarvestInput, None] = Job(
     version=1,
     model=HarvestInput,
     storage=_harvest_storage,
+    digests=("ff20eae0f370b624",),
 )
 """Collects the records of an outside source."""
 
@@ -27,6 +28,7 @@ ingest: Job[IngestInput, None] = Job(
     version=1,
     model=IngestInput,
     storage=_ingest_storage,
+    digests=("3f3a31669c0c4291",),
 )
 """Splits a text into chunks and adds them to a knowledge base."""
 
@@ -35,6 +37,7 @@ translate: Job[TranslateInput, str] = Job(
     version=1,
     model=TranslateInput,
     storage=_translate_storage,
+    digests=("9250b6733852a67c",),
     targets="target_locales",
     coalesce="live",
 )

@@ -1,5 +1,8 @@
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
+from jobshape._job import IMPORTED
 from support.databases import empty_postgres, empty_sqlite, postgres_url
 from support.projects import Project
 
@@ -11,6 +14,19 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def forget_imports():
+    """A test's jobs and Apps must not be there for the next."""
+    jobs, modules, path = dict(IMPORTED), set(sys.modules), list(sys.path)
+    yield
+    IMPORTED.clear()
+    IMPORTED.update(jobs)
+    sys.path[:] = path
+    for name in sys.modules.keys() - modules:
+        if name.partition(".")[0] in ("acme", "tasks"):
+            del sys.modules[name]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jobshape import UnstorableValue
-from jobshape.table import Column, define_table
+from jobshape.table import Column, Layout, define_table
 from support.databases import empty_postgres
 from support.projects import closed, store_and_read
 
@@ -239,7 +239,7 @@ def test_postgresql_gets_descriptions_as_comments(project, postgres):
 @settings(max_examples=150)
 @given(bound=st.floats(min_value=-1e308, max_value=1e308))
 def test_a_bound_on_a_number_is_exact_to_the_last_bit(engine, bound):
-    table = define_table("bounded", [Column("n", "number", minimum=bound, maximum=bound)])
+    table = define_table(Layout("bounded", (Column("n", "number", minimum=bound, maximum=bound),)))
     table.create(engine)
     near = [math.nextafter(bound, -math.inf), bound, math.nextafter(bound, math.inf)]
     verdicts = [accepts(engine, table.insert(), {"_handle": "h", "n": n}) for n in near]

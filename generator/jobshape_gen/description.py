@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from jobshape.table import Column
+from jobshape.table import Layout
 
 
 @dataclass(frozen=True)
@@ -104,14 +104,6 @@ class Alias:
 
 
 @dataclass(frozen=True)
-class Table:
-    name: str
-    columns: tuple[Column, ...]
-    indexes: tuple[tuple[str, ...], ...]
-    comment: str | None
-
-
-@dataclass(frozen=True)
 class JobDescription:
     name: str
     module: str  # The name, unless Python or the output folder reserves it.
@@ -123,7 +115,13 @@ class JobDescription:
     max_input_bytes: int
     input_name: str
     types: Mapping[str, Record | Alias]  # Each after those that it names, cycles aside.
-    table: Table
+    table: Layout
+    digests: tuple[str, ...]  # Of each revision of this version; its own is the last.
+    older: tuple[JobDescription, ...] = ()  # The earlier versions that have a baseline.
+
+    @property
+    def versions(self) -> tuple[JobDescription, ...]:
+        return (*self.older, self)
 
 
 def variants_within(shape: Shape) -> Iterator[Variant]:

@@ -78,7 +78,7 @@ def _shadowed(path: Path) -> str | None:
 
 
 def _stamped_files(folder: Path) -> Iterator[Path]:
-    for path in (*folder.glob("*"), *folder.glob("*/*")):
+    for path in (*folder.glob("*"), *folder.glob("*/*"), *folder.glob("*/v[0-9]*/*")):
         if path.suffix in SUFFIXES and is_stamped(
             path, PurePosixPath(path.relative_to(folder).as_posix())
         ):
@@ -121,7 +121,8 @@ def apply_changes(changes: list[Change]) -> None:
     for change in changes:
         _discard(beside(change.path, "old"))
         _discard_bytecode(change.path)
-    for folder in {change.path.parent for change in changes if change.new is None}:
+    emptied = {change.path.parent for change in changes if change.new is None}
+    for folder in sorted(emptied, reverse=True):
         for empty in (folder / "__pycache__", folder):
             with suppress(OSError):
                 empty.rmdir()

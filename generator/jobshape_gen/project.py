@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
+from jobshape_gen.baselines.files import load_baselines
+from jobshape_gen.baselines.git import checked_out
+from jobshape_gen.compare.jobs import compare
 from jobshape_gen.describe.job import describe
 from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import Diagnostic, Refused
@@ -13,7 +16,7 @@ from jobshape_gen.emit.models import emit_models, emit_schema
 from jobshape_gen.emit.openapi import emit_openapi
 from jobshape_gen.emit.tables import emit_ddl, emit_table
 from jobshape_gen.emit.typescript import emit_typescript
-from jobshape_gen.load.sources import load_sources
+from jobshape_gen.load.sources import job_files, load_sources
 from jobshape_gen.settings import Settings
 from jobshape_gen.stamp import stamp, stamped
 
@@ -22,7 +25,13 @@ from jobshape_gen.stamp import stamp, stamped
 class Project:
     settings: Settings
     jobs: tuple[JobDescription, ...]
+    baselines: tuple[JobDescription, ...]  # By job, oldest version first.
     warnings: tuple[Diagnostic, ...]
+
+    def baseline_of(self, job: JobDescription) -> JobDescription | None:
+        """That of its own version, or else the latest."""
+        own = [each for each in self.baselines if each.name == job.name]
+        return max(own, key=lambda each: (each.version == job.version, each.version), default=None)
 
 
 def load_project(settings: Settings, only: str | None = None) -> Project:
@@ -34,9 +43,29 @@ def load_project(settings: Settings, only: str | None = None) -> Project:
             jobs.append(describe(source, found))
         except Refused as refused:
             found += refused.diagnostics
+    baselines = tuple(load_baselines(settings, found))
     if not all(each.is_warning for each in found):
         raise Refused(*found)
-    return Project(settings, tuple(jobs), tuple(sorted(set(found))))
+    placed = tuple(_with_history(job, baselines) for job in jobs)
+    return Project(settings, placed, baselines, tuple(sorted(set(found))))
+
+
+def jobs_at(settings: Settings, reference: str) -> tuple[JobDescription, ...]:
+    """As they are at a git reference."""
+    with checked_out(settings, reference) as there:
+        return load_project(there).jobs if job_files(there) else ()
+
+
+def _with_history(job: JobDescription, baselines: tuple[JobDescription, ...]) -> JobDescription:
+    """As `accept` will leave it. It knows earlier revisions only if it is proved to read them."""
+    own = [each for each in baselines if each.name == job.name]
+    job = replace(job, older=tuple(each for each in own if each.version < job.version))
+    for accepted in (each for each in own if each.version == job.version):
+        if accepted.digests[-1:] == job.digests:
+            return replace(job, digests=accepted.digests)
+        if not compare(accepted, job).needs_version:
+            return replace(job, digests=accepted.digests + job.digests)
+    return job
 
 
 def render(project: Project) -> dict[PurePosixPath, str]:
@@ -47,14 +76,11 @@ def render(project: Project) -> dict[PurePosixPath, str]:
         "jobs.py": emit_jobs(project.jobs),
     }
     for job in project.jobs:
-        texts |= {
-            f"{job.module}/__init__.py": f'"""The {job.name} job."""\n',
-            f"{job.module}/models.py": emit_models(job),
-            f"{job.module}/schema.py": emit_schema(job),
-            f"{job.module}/table.py": emit_table(job),
-            f"{job.module}/types.ts": emit_typescript(job),
-        }
-        texts |= {f"{job.module}/{name}.sql": text for name, text in emit_ddl(job).items()}
+        texts |= {f"{job.module}/{name}": text for name, text in _package(job, "").items()}
+        texts[f"{job.module}/types.ts"] = emit_typescript(job)
+        for older in job.older:
+            package = _package(older, f", as it was in version {older.version}")
+            texts |= {f"{job.module}/v{older.version}/{k}": text for k, text in package.items()}
 
     files = {}
     for name, text in texts.items():
@@ -63,3 +89,13 @@ def render(project: Project) -> dict[PurePosixPath, str]:
         files[folder / path] = stamped(path, text)
     openapi = PurePosixPath("openapi.json")
     return files | {settings.out / openapi: emit_openapi(project.jobs, stamp(openapi))}
+
+
+def _package(job: JobDescription, when: str) -> dict[str, str]:
+    return {
+        "__init__.py": f'"""The {job.name} job{when}."""\n',
+        "models.py": emit_models(job),
+        "schema.py": emit_schema(job),
+        "table.py": emit_table(job),
+        **{f"{dialect}.sql": text for dialect, text in emit_ddl(job).items()},
+    }

@@ -27,6 +27,10 @@ class Settings:
     max_input_bytes: int = MAX_INPUT_BYTES
 
     @property
+    def baseline_folder(self) -> Path:
+        return self.root / self.schema / "baseline"
+
+    @property
     def typescript_folder(self) -> PurePosixPath:
         return self.typescript_out or self.out
 

@@ -39,6 +39,7 @@ class AsyncApp:
         self.list = _in_thread(app.list)
         self.counts = _in_thread(app.counts)
         self.feed = _in_thread(app.feed)
+        self.summary = _in_thread(app.summary)
         self.paused = _in_thread(app.paused)
         self.callbacks = _in_thread(app.callbacks)
         self.cancel = _in_thread(app.cancel)
@@ -48,6 +49,8 @@ class AsyncApp:
         self.resume = _in_thread(app.resume)
         self.prune = _in_thread(app.prune)
         self.forget_callback = _in_thread(app.forget_callback)
+        self.migrate = _in_thread(app.migrate)
+        self.upgrade_stored = _in_thread(app.upgrade_stored)
 
     async def enqueue(
         self,

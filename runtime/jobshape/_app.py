@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -14,24 +13,29 @@ from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar, Unpack, ove
 
 import sqlalchemy as sa
 
+from jobshape._catalog import Catalog
 from jobshape._context import Context, Degraded
-from jobshape._job import IMPORTED, InputT, Job, TargetT
+from jobshape._job import InputT, Job, TargetT
 from jobshape._records import (
     Announcement,
     Callback,
     Enqueued,
     Entry,
     Event,
+    Migrated,
     Notice,
     Page,
     Pruned,
     Run,
     Scope,
     Status,
+    Summary,
+    Upgraded,
 )
-from jobshape._registry import ANNOUNCEMENTS, Function, Handler, Registry, check_policy
+from jobshape._registry import ANNOUNCEMENTS, Function, Handler, Registry, check_policy, check_step
 from jobshape._rules.lifecycle import Policy
-from jobshape._store import control, cursors, feed, prune, reads
+from jobshape._rules.upgrading import Step
+from jobshape._store import control, cursors, feed, prune, reads, summary, upgrades
 from jobshape._store.database import Database, Transaction, chunks
 from jobshape._store.enqueue import Answer, Request, admit, make_request
 from jobshape._store.filters import Condition, Filter, in_scope, job_name, matching, well_formed
@@ -49,6 +53,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Returned = TypeVar("Returned", bound=Degraded | Awaitable[Degraded | None] | None)
+
+StepT = TypeVar("StepT", bound=Step)
 
 DEFAULT_URL = "sqlite:///jobshape.db"
 GRACE = timedelta(seconds=20)
@@ -80,6 +86,7 @@ class App:
         database: str | sa.URL | sa.Engine | None = None,
         *,
         lease: timedelta = timedelta(seconds=30),
+        create_tables: bool = True,  # False leaves that to `migrate`, or to its SQL.
     ):
         """Connects to nothing until first used.
 
@@ -89,12 +96,13 @@ class App:
         if not isinstance(lease, timedelta) or lease <= timedelta(0):
             raise ValueError("lease should be a positive timedelta")
         self._lease, self._registry = lease, Registry()
-        self._jobs: ChainMap[tuple[str, int], Job[Any, Any]] = ChainMap({}, IMPORTED)
+        self._catalog, self._create_tables = Catalog(), create_tables
         self._workers: set[Worker] = set()
         self._connect(Database(database or os.environ.get("JOBSHAPE_DATABASE_URL") or DEFAULT_URL))
 
     def _connect(self, database: Database) -> None:
-        self._database, self._setup = database, Setup(database)
+        self._database = database
+        self._setup = Setup(database, self._catalog, create_tables=self._create_tables)
 
     @property
     def engine(self) -> sa.Engine:
@@ -162,6 +170,21 @@ class App:
 
         return register
 
+    def upgrade(self, job: Job[Any, Any], *, from_version: int) -> Callable[[StepT], StepT]:
+        """Registers a step that takes an input of that version, and returns one of the next."""
+        self._know(job)
+        if type(from_version) is not int or not 0 < from_version < job.version:
+            raise ValueError(
+                f"{job.name} is at version {job.version}, so no step leads from {from_version!r}"
+            )
+
+        def register(step: StepT) -> StepT:
+            check_step(step)
+            self._catalog.add_step(job, from_version, step)
+            return step
+
+        return register
+
     # Enqueueing
 
     def enqueue(
@@ -187,7 +210,7 @@ class App:
         request = self._request(job, inputs, options, joins=connection is not None)
         if connection is not None:
             return self._enqueue_within(connection, request)
-        return self._change(lambda transaction: admit(transaction, request))
+        return self._change(lambda transaction: admit(transaction, self._catalog, request))
 
     def _request(
         self, job: Job[Any, Any], inputs: Iterable[Any], options: EnqueueOptions, *, joins: bool
@@ -204,12 +227,12 @@ class App:
         self._setup.require_same(connection)
         transaction = self._database.join(connection)
         self._setup.ensure([request.job], self._registry.wants(), transaction)
-        return admit(transaction, request)
+        return admit(transaction, self._catalog, request)
 
     # Reading
 
     def get(self, handle: str, *, scope: Scope = "") -> Run | None:
-        return self._read(lambda t: reads.get_run(t, self._jobs, _among([handle], scope)))
+        return self._read(lambda t: reads.get_run(t, self._catalog, _among([handle], scope)))
 
     def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[Event]:
         """In order, and only those whose sequence number is past `after`."""
@@ -238,7 +261,7 @@ class App:
     ) -> Page[Entry]:
         """One entry for each assignment, newest run first."""
         which = self._matching(only, scope)
-        return self._read(lambda t: reads.list_entries(t, self._jobs, which, after, limit))
+        return self._read(lambda t: reads.list_entries(t, self._catalog, which, after, limit))
 
     def counts(self, *, scope: Scope = "", **only: Unpack[Filter]) -> dict[Status, int]:
         """Of assignments."""
@@ -248,6 +271,11 @@ class App:
     def feed(self, *, after: str | None = None, limit: int = 100, scope: Scope = "") -> Page[Event]:
         """Events across runs. Its cursor always goes on, and never skips one."""
         return feed.read_page(self._prepare(), in_scope(scope), after, limit)
+
+    def summary(self, *, scope: Scope = "") -> Summary:
+        """Counts runs by job, version and status, and stranded ones by reason."""
+        which = in_scope(scope, by_index=True)
+        return self._read(lambda t: summary.summarise(t, self._catalog, which))
 
     def paused(self) -> List[str]:
         return self._read(control.paused_jobs)
@@ -279,7 +307,7 @@ class App:
         **only: Unpack[Filter],
     ) -> List[Enqueued[Any]]:
         """A new run of each ended run's undelivered targets. A dry run gives the old handles."""
-        work = partial(control.retry, jobs=self._jobs, dry_run=dry_run)
+        work = partial(control.retry, catalog=self._catalog, dry_run=dry_run)
         return self._for_runs(
             work, handles, scope, only, control.RETRYABLE & runs.c.retried_as.is_(None)
         )
@@ -330,13 +358,36 @@ class App:
             for value in only.values()
         )
         if (handles is None) != is_filtered:
-            raise TypeError("give either handles, or a filter by job, status or where")
+            raise TypeError("give either handles, or a filter such as job, status or where")
         if handles is None:
             handles = self._read(lambda t: reads.handles_of(t, which & eligible))
         done: List[T] = []
         for chunk in chunks(well_formed(handles)):
             done += self._change(partial(work, which=_among(chunk, scope)))
         return done
+
+    # Changing schemas
+
+    def migrate(self, *jobs: Job[Any, Any], dry_run: bool = False) -> Migrated:
+        """Creates, adds to and relaxes the tables of these jobs, or of all that are imported."""
+        return self._setup.migrate(self._named_or_all(jobs), dry_run=dry_run)
+
+    def upgrade_stored(
+        self,
+        *jobs: Job[Any, Any],
+        dry_run: bool = False,
+        progress: Callable[[int, int], object] = lambda done, total: None,
+    ) -> Upgraded:
+        """Moves every scope's stored inputs, finished ones too, to their jobs' present versions."""
+        chosen = self._named_or_all(jobs)
+        which = runs.c.job.in_([job.name for job in jobs]) if jobs else sa.true()
+        database = self._prepare(*(job for job in chosen if job.older))
+        return upgrades.upgrade_all(
+            database, self._catalog, chosen, which, progress, dry_run=dry_run
+        )
+
+    def _named_or_all(self, jobs: Sequence[Job[Any, Any]]) -> List[Job[Any, Any]]:
+        return list(map(self._know, jobs) if jobs else self._catalog.jobs.values())
 
     # Working
 
@@ -373,7 +424,7 @@ class App:
         callbacks = {name: dict(each) for name, each in self._registry.callbacks.items()}
         with self._database.apart() as database:
             worker = Worker(
-                database, prepare, self._jobs, handlers, callbacks, self._lease, options, loop
+                database, prepare, self._catalog, handlers, callbacks, self._lease, options, loop
             )
             self._workers.add(worker)
             try:
@@ -384,10 +435,7 @@ class App:
     # The way to the store
 
     def _know(self, job: Job[Any, Any]) -> Job[Any, Any]:
-        if not isinstance(job, Job):
-            raise TypeError(f"expected a job from the generated jobs.py, not {job!r}")
-        self._jobs[job.name, job.version] = job
-        return job
+        return self._catalog.know(job)
 
     def _matching(self, only: Filter, scope: Scope) -> Condition:
         which = matching(only) & in_scope(scope, by_index=True)

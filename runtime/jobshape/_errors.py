@@ -10,4 +10,4 @@ class IdempotencyConflict(ValueError):
 
 
 class TableMismatch(RuntimeError):
-    """A job's table exists, but lacks a column that its schema needs."""
+    """The database's tables are not those that this process needs. The message says what to do."""

@@ -22,12 +22,23 @@ class Job(Generic[InputT, TargetT]):
     version: int
     model: type[InputT]
     storage: Storage[InputT] = field(repr=False)
+    digests: tuple[str, ...]  # Of each revision of this version; its own is the last.
     targets: str | None = None  # The wire name of the array that the job fans out over.
     coalesce: Literal["waiting", "live"] | None = None
+    older: tuple[Job[Any, Any], ...] = field(default=(), repr=False)  # Those with a baseline.
 
     def __post_init__(self) -> None:
-        IMPORTED[self.name, self.version] = self
+        IMPORTED[self.name] = self
+
+    @property
+    def digest(self) -> str:
+        return self.digests[-1]
+
+    @property
+    def versions(self) -> tuple[Job[Any, Any], ...]:
+        """Oldest first, and this one last."""
+        return (*self.older, self)
 
 
 # So that a process can read the input of any job that it has imported, with or without a handler.
-IMPORTED: dict[tuple[str, int], Job[Any, Any]] = {}
+IMPORTED: dict[str, Job[Any, Any]] = {}

@@ -69,13 +69,14 @@ class Run:
     version: int
     scope: str
     status: Status
-    input: Any  # The job's model with secrets redacted; None if this process cannot read it.
+    input: Any  # That version's model with secrets redacted; None if this process cannot read it.
     priority: int
     created_at: datetime
     run_at: datetime
     ended_at: datetime | None
     retry_of: str | None
     retried_as: str | None
+    stranded: str | None  # Why its input cannot be upgraded.
     assignments: tuple[Assignment, ...]
 
 
@@ -85,6 +86,7 @@ class Entry:
 
     handle: str
     job: str
+    version: int
     scope: str
     target: Target
     status: Status
@@ -93,6 +95,7 @@ class Entry:
     progress: Progress | None
     attempts: int
     created_at: datetime
+    stranded: str | None
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,7 @@ class Event:
 class Notice(Event, Generic[T]):
     """An event as a callback gets it."""
 
-    input: T  # Not redacted. None if this process cannot read it.
+    input: T  # In the present version, and not redacted. None if this process cannot read it.
 
 
 @dataclass(frozen=True)
@@ -142,3 +145,46 @@ class Callback:
 class Pruned:
     runs: int
     held_back: dict[str, int]  # Old runs that stay, by the callback that has yet to see them.
+
+
+@dataclass(frozen=True)
+class Migrated:
+    created: tuple[str, ...]  # Jobs' tables.
+    altered: tuple[str, ...]
+    moved: int  # Rows in which a key left `_rest` for its new column.
+    statements: tuple[str, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Stranded:
+    """The runs of one version that are stranded for one reason."""
+
+    job: str
+    version: int
+    reason: str
+    runs: int
+    unfinished: int  # Of those runs.
+    handle: str  # Of one of them.
+
+
+@dataclass(frozen=True)
+class Upgraded:
+    moved: int
+    left_for_later: int  # Held by a live worker, or changed meanwhile.
+    stranded: tuple[Stranded, ...]
+
+
+@dataclass(frozen=True)
+class Tally:
+    job: str
+    version: int
+    status: Status
+    runs: int
+    due_since: datetime | None  # Of the pending run that has been due for longest.
+
+
+@dataclass(frozen=True)
+class Summary:
+    at: datetime
+    tallies: tuple[Tally, ...]
+    stranded: tuple[Stranded, ...]

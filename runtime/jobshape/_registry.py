@@ -52,6 +52,12 @@ def _check_arguments(function: Function, *names: str) -> None:
         raise TypeError(f"{name_of(function)} should take ({', '.join(names)})") from None
 
 
+def check_step(step: Function) -> None:
+    _check_arguments(step, "input")
+    if inspect.iscoroutinefunction(step):
+        raise TypeError(f"{name_of(step)} is async; a step is a plain function of a dict")
+
+
 def check_policy(policy: Policy) -> Policy:
     for name, least in (("max_attempts", 1), ("max_crashes", 1), ("max_run_failures", 0)):
         value = getattr(policy, name)

@@ -1,6 +1,7 @@
 """Projects in temporary folders, generated and imported as a user's would be."""
 
 import json
+import subprocess
 from contextlib import chdir
 
 from jobshape_gen.cli import app
@@ -57,6 +58,24 @@ class Project:
         assert result.exit_code == 0, result.output
         self._load = open_package(self.root / "generated")
         return result
+
+    def release(self, schema, **options):
+        """Accepts and generates a revision of the job called `job`, and imports it."""
+        self.write("schema/job.json", {**schema, "x-job": options})
+        accepted = self.run("accept")
+        assert accepted.exit_code == 0, accepted.output
+        self.generate()
+        return self.module("jobs").job
+
+    def git(self, *arguments):
+        who = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        subprocess.run(["git", *who, *arguments], cwd=self.root, check=True, capture_output=True)
+
+    def commit(self, tag):
+        self.git("init")
+        self.git("add", "-A")
+        self.git("commit", "--allow-empty", "-m", tag)
+        self.git("tag", tag)
 
     def module(self, name):
         return self._load(name)

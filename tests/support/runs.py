@@ -79,15 +79,18 @@ class Hand:
         defaults = {"max_attempts": 3, "max_run_failures": None, "max_crashes": 3, "timeout": None}
         defaults |= {"backoff": timedelta(0), "max_backoff": HOUR}
         self.app, self.name, self.held = app, name, {}
-        self.policies = {(job.name, job.version): Policy(**defaults | policy) for job in jobs}
+        policies = {job.name: Policy(**defaults | policy) for job in jobs}
+        self.offer = claims.Offer(policies, app._catalog.digests(*jobs), frozenset())
         self.write = app._prepare(*jobs).write
         self.write(lambda transaction: claims.open_lease(transaction, name, LEASE))
 
     def claim(self, slots=1, **options):
         """The targets that it started, by handle."""
         runs = [claim.run for claim in self.held.values()]
-        arguments = (self.name, self.app._jobs, self.policies)
-        found = self.write(lambda t: claims.claim(t, *arguments, slots=slots, held=runs, **options))
+        arguments = (self.name, self.app._catalog, self.offer)
+        found, _ = self.write(
+            lambda t: claims.claim(t, *arguments, slots=slots, held=runs, **options)
+        )
         self.held |= {claim.run.handle: claim for claim in found}
         return {claim.run.handle: claim.target for claim in found}
 
@@ -95,7 +98,7 @@ class Hand:
         handle = handle or next(iter(self.held))
         reports = {each: claims.Report(claim.run.claims) for each, claim in self.held.items()}
         reports[handle] = reports[handle]._replace(outcome=Outcome(kind, reason))
-        still = self.write(lambda t: claims.settle(t, self.name, self.policies, reports))
+        still = self.write(lambda t: claims.settle(t, self.name, self.offer, reports))
         self.held = {each: claim for each, claim in self.held.items() if each in still}
 
     def attempt(self, *outcomes):

@@ -20,7 +20,11 @@ _TEST = Path("tests", "test_job_vocabulary.py")
 _RECIPES = {
     "generate": ["jobshape generate"],
     "check": ["jobshape check"],
-    "accept": ["jobshape generate", f"pytest {_TEST.as_posix()} --snapshot-update"],
+    "accept": [
+        "jobshape accept",
+        "jobshape generate",
+        f"pytest {_TEST.as_posix()} --snapshot-update",
+    ],
 }
 
 

@@ -49,3 +49,8 @@ ScopeName = Annotated[str, typer.Option("--scope", help="The tenant or workspace
 AllScopes = Annotated[bool, typer.Option("--all-scopes", help="Look across every scope.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen; change nothing.")]
+Version = Annotated[int | None, typer.Option("--version", help="Only this version of the job.")]
+OnlyStranded = Annotated[bool, typer.Option("--stranded", help="Only stranded runs.")]
+Against = Annotated[
+    str | None, typer.Option("--against", metavar="GIT_REF", help="A branch, tag or commit.")
+]

@@ -17,8 +17,10 @@ from jobshape_gen.cli.options import (
     DryRun,
     Handles,
     JobName,
+    OnlyStranded,
     ScopeName,
     Statuses,
+    Version,
     Where,
     duration,
     moment,
@@ -73,7 +75,7 @@ def enqueue(
     as_json: AsJson = False,
 ) -> None:
     """Enqueue all of the inputs or, if any is invalid, none."""
-    with session(app, "enqueue") as found:
+    with session(app, "write") as found:
         chosen = found.job(job)
         checked = [
             each
@@ -109,6 +111,8 @@ def runs(
     job: JobName = None,
     status: Statuses = None,
     where: Where = None,
+    version: Version = None,
+    stranded: OnlyStranded = False,
     scope: ScopeName = "",
     all_scopes: AllScopes = False,
     limit: Annotated[int, typer.Option(help="The length of a page.")] = 50,
@@ -117,7 +121,10 @@ def runs(
 ) -> None:
     """List assignments, newest run first."""
     with session(app) as found:
-        only, within = found.filter(job, status, where), ALL_SCOPES if all_scopes else scope
+        only, within = (
+            found.filter(job, status, where, version, stranded),
+            ALL_SCOPES if all_scopes else scope,
+        )
         page = found.app.list(scope=within, after=after, limit=limit, **only)
         if as_json:
             return views.print_json(page)
@@ -173,6 +180,8 @@ def cancel(
     job: JobName = None,
     status: Statuses = None,
     where: Where = None,
+    version: Version = None,
+    stranded: OnlyStranded = False,
     scope: ScopeName = "",
     all_scopes: AllScopes = False,
     dry_run: DryRun = False,
@@ -180,7 +189,10 @@ def cancel(
 ) -> None:
     """Cancel runs: waiting targets end at once, and a running one is told to stop."""
     with session(app) as found:
-        only, within = found.filter(job, status, where), ALL_SCOPES if all_scopes else scope
+        only, within = (
+            found.filter(job, status, where, version, stranded),
+            ALL_SCOPES if all_scopes else scope,
+        )
         _require_all(found, handles, within)
         cancelled = found.app.cancel(handles or None, scope=within, dry_run=dry_run, **only)
     if as_json:
@@ -197,6 +209,8 @@ def retry(
     job: JobName = None,
     status: Statuses = None,
     where: Where = None,
+    version: Version = None,
+    stranded: OnlyStranded = False,
     scope: ScopeName = "",
     all_scopes: AllScopes = False,
     dry_run: DryRun = False,
@@ -204,7 +218,10 @@ def retry(
 ) -> None:
     """Make a new run of each ended run's undelivered targets."""
     with session(app) as found:
-        only, within = found.filter(job, status, where), ALL_SCOPES if all_scopes else scope
+        only, within = (
+            found.filter(job, status, where, version, stranded),
+            ALL_SCOPES if all_scopes else scope,
+        )
         _require_all(found, handles, within)
         answers = found.app.retry(handles or None, scope=within, dry_run=dry_run, **only)
     if as_json:

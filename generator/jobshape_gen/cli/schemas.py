@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from jobshape_gen.adopt.pydantic_schema import import_model
 from jobshape_gen.adopt.scaffold import scaffold
+from jobshape_gen.baselines.review import review
 from jobshape_gen.cli.terminal import count, reporting, say
 from jobshape_gen.diagnostics import printable
 from jobshape_gen.inputs import check_file
@@ -20,7 +22,7 @@ from jobshape_gen.settings import find_settings, shown
 commands = typer.Typer()
 
 
-def _load() -> Project:
+def load() -> Project:
     project = load_project(find_settings())
     for warning in project.warnings:
         say(warning, aside=True)
@@ -31,28 +33,17 @@ def _load() -> Project:
 def generate() -> None:
     """Write the models, tables and API types: all of them, or nothing."""
     with reporting():
-        project = _load()
+        project = load()
         changes = find_changes(project.settings, render(project))
         apply_changes(changes)
+        unsafe = [each for each in review(project) if each.needs_rewrite]
+    for each in unsafe:
+        say(replace(each.diagnostic, is_warning=True), aside=True)
     removed = sum(change.new is None for change in changes)
     outcome = f"{count(len(changes) - removed, 'file')} written" + f", {removed:,} removed" * bool(
         removed
     )
     say(f"{count(len(project.jobs), 'job')}: {outcome if changes else 'already up to date'}.")
-
-
-@commands.command()
-def check() -> None:
-    """Exit 1 with a diff if the output is stale, edited by hand or orphaned. Writes nothing."""
-    with reporting():
-        project = _load()
-        changes = find_changes(project.settings, render(project))
-    for change in changes:
-        say("\n".join(map(printable, change.diff().expandtabs().splitlines())))
-    if changes:
-        say(f"{count(len(changes), 'file')} out of date; run `jobshape generate`.", aside=True)
-        raise typer.Exit(1)
-    say(f"{count(len(project.jobs), 'job')}: up to date.")
 
 
 @commands.command()

@@ -21,7 +21,7 @@ from jobshape_gen.names import job_name
 from jobshape_gen.packages import import_object, open_package
 from jobshape_gen.settings import Settings, find_settings
 
-Purpose = Literal["work", "enqueue", "look"]
+Purpose = Literal["work", "write", "look", "offline"]
 
 
 def fail(message: str) -> NoReturn:
@@ -35,10 +35,10 @@ class Session:
         reference = reference or settings.app
         if reference is None and purpose == "work":
             fail("name the App with --app module:app, or set app in [tool.jobshape]")
-        self.jobs = _generated_jobs(settings)
-        self.app = _default_app(purpose) if reference is None else _import_app(settings, reference)
+        self.jobs = generated_jobs(settings)
+        self.app = _default_app(purpose) if reference is None else import_app(settings, reference)
         self.jobs |= {name: each.job for name, each in self.app._registry.handlers.items()}
-        if purpose != "work" and self.app._database.is_in_memory:
+        if purpose in ("write", "look") and self.app._database.is_in_memory:
             fail("the database is in memory, so no worker shares it; name a file or a server")
 
     def only_job(self, names: Sequence[str] | None) -> Job[Any, Any] | None:
@@ -59,6 +59,8 @@ class Session:
         names: Sequence[str] | None,
         statuses: Sequence[Any] | None,
         where: Sequence[str] | None,
+        version: int | None = None,
+        stranded: bool = False,
     ) -> Filter:
         job = self.only_job(names)
         values: dict[str, list[Any]] = {}
@@ -69,7 +71,13 @@ class Session:
             column = filterable_columns(job).get(field)
             is_text = column is None or column.kind in ("text", *TYPED_FORMATS)
             values.setdefault(field, []).append(text if is_text else _json_or_text(text))
-        return Filter(job=job, status=statuses or None, where=values or None)
+        return Filter(
+            job=job,
+            status=statuses or None,
+            where=values or None,
+            version=version,
+            stranded=stranded or None,
+        )
 
 
 @contextmanager
@@ -88,7 +96,7 @@ def session(reference: str | None, purpose: Purpose = "look") -> Iterator[Sessio
 
 def _default_app(purpose: Purpose) -> App:
     app = App()
-    if not os.environ.get("JOBSHAPE_DATABASE_URL"):
+    if not os.environ.get("JOBSHAPE_DATABASE_URL") and purpose != "offline":
         remedy = "for another, give --app, set app in [tool.jobshape], or set JOBSHAPE_DATABASE_URL"
         if purpose == "look" and not Path(str(app.engine.url.database)).exists():
             fail(f"there is no database ./jobshape.db; {remedy}")
@@ -103,14 +111,14 @@ def _json_or_text(text: str) -> Any:
         return text
 
 
-def _generated_jobs(settings: Settings) -> dict[str, Job[Any, Any]]:
+def generated_jobs(settings: Settings) -> dict[str, Job[Any, Any]]:
     if not (settings.root / settings.out / "jobs.py").is_file():
         return {}
     module = open_package(settings.root / settings.out)("jobs")
     return {job.name: job for job in vars(module).values() if isinstance(job, Job)}
 
 
-def _import_app(settings: Settings, reference: str) -> App:
+def import_app(settings: Settings, reference: str) -> App:
     module, _, attribute = reference.partition(":")
     found = import_object(settings, module, attribute or "app")
     if not isinstance(found, App):

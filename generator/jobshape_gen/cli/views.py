@@ -82,7 +82,12 @@ def print_entries(entries: Sequence[jobshape.Entry]) -> None:
     def detail(entry: jobshape.Entry) -> Any:
         if entry.status == "running" and entry.progress:
             return entry.progress
-        text = entry.reason or " ".join(f"{k}={v}" for k, v in (_plain(entry.input) or {}).items())
+        text = entry.stranded and f"stranded: {entry.stranded}"
+        text = (
+            text
+            or entry.reason
+            or " ".join(f"{k}={v}" for k, v in (_plain(entry.input) or {}).items())
+        )
         return text if len(text) <= _INPUT_WIDTH else text[: _INPUT_WIDTH - 3] + "..."
 
     if sys.stdout.isatty() and Console().width < _WIDE:  # Too narrow for a column of details.
@@ -101,6 +106,7 @@ def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
         "run": run.handle,
         "job": f"{run.job}, version {run.version}",
         "status": run.status,
+        "stranded": run.stranded,
         "scope": run.scope,
         "priority": run.priority,
         "due": run.run_at if run.status == "pending" else None,
@@ -122,10 +128,24 @@ def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
     )
 
 
+def print_stranded(groups: Sequence[jobshape.Stranded]) -> None:
+    print_table(
+        ("job", "version", "stranded", "unfinished", "handle", "reason"),
+        (
+            (g.job, g.version, f"{g.runs:,}", f"{g.unfinished:,}", g.handle, g.reason)
+            for g in groups
+        ),
+    )
+
+
+def progress_bar() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    return Progress(*columns, console=Console(stderr=True))
+
+
 def follow(app: jobshape.App, run: jobshape.Run) -> None:
     """Shows a progress bar until the run ends."""
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    with Progress(*columns, console=Console(stderr=True)) as bar:
+    with progress_bar() as bar:
         task = bar.add_task("")
         latest: jobshape.Run | None = run
         while latest is not None:

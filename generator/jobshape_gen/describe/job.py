@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from jobshape.table import Column
+from jobshape.table import Column, Layout
 
 from jobshape_gen import names
 from jobshape_gen.describe.annotations import (
@@ -28,7 +29,6 @@ from jobshape_gen.description import (
     Record,
     Scalar,
     Shape,
-    Table,
     names_in,
     unaliased,
     union,
@@ -88,7 +88,8 @@ def _describe(source: Source, found: list[Diagnostic]) -> JobDescription:
         max_input_bytes=source.max_input_bytes,
         input_name=input_name,
         types=types,
-        table=Table(
+        digests=(*source.earlier, replace(source, document=tree.schema.document).digest()),
+        table=Layout(
             name=names.table_name(source.name, version),
             columns=tuple(columns.values()),
             indexes=tuple(tuple(columns[n].name for n in each if n in columns) for each in indexes),

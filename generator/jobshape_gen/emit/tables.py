@@ -35,5 +35,5 @@ def _column(column: Column) -> Code:
 
 def emit_ddl(job: JobDescription) -> dict[str, str]:
     """By dialect."""
-    table = define_table(job.table.name, job.table.columns, job.table.indexes, job.table.comment)
+    table = define_table(job.table)
     return {name: fill("ddl.sql", statements=create_statements(table, name)) for name in DIALECTS}

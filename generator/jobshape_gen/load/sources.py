@@ -91,6 +91,12 @@ def load_sources(settings: Settings, found: list[Diagnostic], only: str | None) 
             found += refuse(shown(path), f"cannot be read: {error.strerror}").diagnostics
 
 
+def load_file(name: str, path: Path, settings: Settings, found: list[Diagnostic]) -> Source:
+    """One that need not be in the project."""
+    path = Path(os.path.normpath(path.absolute()))
+    return _load(name, path, Library(path.parent), settings, found)
+
+
 def _load(
     name: str, path: Path, library: Library, settings: Settings, found: list[Diagnostic]
 ) -> Source:
@@ -100,7 +106,7 @@ def _load(
     mine: list[Diagnostic] = []
     try:
         graph = Graph(root.document, library, mine)
-        options = _options(root, mine)
+        options = read_options(root, mine)
         bundled = bundle(graph, root)
     finally:
         found += mine
@@ -111,13 +117,13 @@ def _load(
         name=name,
         options=options,
         document={"$schema": LATEST.uri, **bundled.document},
-        origins=_origins(bundled, root),
+        origins=origins_in(bundled, root),
         is_whole=all(each.is_warning for each in mine),
         max_input_bytes=settings.max_input_bytes,
     )
 
 
-def _options(root: Place, found: list[Diagnostic]) -> dict[str, Any]:
+def read_options(root: Place, found: list[Diagnostic]) -> dict[str, Any]:
     given = root.value.get("x-job", {})
     faults = find_faults(validator_for(_X_JOB), given)
     found += ((root / "x-job").below(each.path).fault(_explain(each)) for each in faults)
@@ -136,7 +142,7 @@ def _explain(fault: Fault) -> str:
     return f"x-job.{key} is not valid: {rule}; write it like {quote(_X_JOB_EXAMPLE[key])}"
 
 
-def _origins(bundled: Bundle, root: Place) -> dict[str, Place]:
+def origins_in(bundled: Bundle, root: Place) -> dict[str, Place]:
     """Where each subschema of the bundle was written, by its pointer."""
     places = {id(schema): place for schema, place in bundled.origins}
     origins = {}

@@ -71,7 +71,7 @@ class Vocabularies:
         rows = [_HEADINGS, *_rows(job, columns, typescript)]
         lines = [
             *(f"{label}: {value}" for label, value in facts.items() if value),
-            *(f"index: {', '.join(index)}" for index in job.storage.indexes),
+            *(f"index: {', '.join(index)}" for index in job.storage.layout.indexes),
             "",
             *("  ".join(map(str.ljust, row, _WIDTHS)) for row in rows),
             *(

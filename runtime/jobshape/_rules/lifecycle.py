@@ -18,6 +18,7 @@ class RunState(NamedTuple):
     handle: str
     job: str
     version: int
+    digest: str  # Of the revision that wrote its input. Only a worker that knows it may claim.
     scope: str
     created_at: datetime
     run_at: datetime
@@ -37,6 +38,7 @@ class RunState(NamedTuple):
     cancelled: bool = False  # If it is still running, only the present target is owed.
     worst: Ending | None = None
     ended_at: datetime | None = None
+    stranded: str | None = None  # Why its input cannot be upgraded.
 
 
 class Step(NamedTuple):
@@ -83,7 +85,7 @@ def is_suspect(run: RunState, max_crashes: int) -> bool:
 def choose(
     due: Sequence[RunState],
     held: Sequence[RunState],
-    policies: Mapping[tuple[str, int], Policy],
+    policies: Mapping[str, Policy],
     *,
     can_drain: bool,
 ) -> list[RunState]:
@@ -94,7 +96,7 @@ def choose(
     if len(held) == 1 and is_suspect(held[0], held[0].max_crashes):
         return []
     for index, run in enumerate(due if can_drain else ()):
-        if is_suspect(run, policies[run.job, run.version].max_crashes):
+        if is_suspect(run, policies[run.job].max_crashes):
             return list(due[:index]) if index or held else [run]
     return list(due)
 
@@ -154,8 +156,17 @@ def cancel(run: RunState, now: datetime) -> Move:
         return run, []
     is_running = run.status == "running"
     steps = [Step(each, "cancelled") for each in range(run.position + is_running, run.size)]
-    run = _note(run._replace(cancelled=True, match_key=None), steps)
+    run = _note(run._replace(cancelled=True, match_key=None, stranded=None), steps)
     return (run if is_running else _close(run, now)), steps
+
+
+def strand(run: RunState, reason: str) -> RunState:
+    return run._replace(stranded=reason, match_key=None)
+
+
+def upgrade(run: RunState, version: int, digest: str, match_key: str | None) -> RunState:
+    joinable = None if run.ended_at or run.cancelled else match_key
+    return run._replace(version=version, digest=digest, stranded=None, match_key=joinable)
 
 
 def _step(

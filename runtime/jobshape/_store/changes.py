@@ -14,7 +14,7 @@ from jobshape._store.tables import events, runs, targets
 
 SELECT_RUNS = sa.select(*(runs.c[name] for name in RunState._fields))
 
-_FIXED = {"handle", "job", "version", "scope", "created_at", "retry_of"}
+_FIXED = {"handle", "job", "scope", "created_at", "retry_of"}
 _STATUS_AFTER = {
     "started": "running",
     "retrying": "pending",

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from jobshape._catalog import Catalog
 from jobshape._records import Target
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import Outcome, Policy, RunState
@@ -21,9 +23,20 @@ from jobshape._store import inputs
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Transaction, chunks
 from jobshape._store.filters import Condition
-from jobshape._store.tables import IS_PENDING, callbacks, pauses, runs, targets, workers
+from jobshape._store.tables import IS_CLAIMABLE, callbacks, pauses, runs, targets, workers
 
-Policies = Mapping[tuple[str, int], Policy]
+
+class Offer(NamedTuple):
+    """What a worker can run."""
+
+    policies: Mapping[str, Policy]  # By job.
+    present: frozenset[str]  # Digests.
+    older: frozenset[str]  # Of runs that it must upgrade first.
+
+    @property
+    def condition(self) -> Condition:
+        is_known = runs.c.digest.in_(self.present | self.older)
+        return is_known & runs.c.job.not_in(sa.select(pauses.c.job))
 
 
 class Claim(NamedTuple):
@@ -40,9 +53,16 @@ class Report(NamedTuple):
     outcome: Outcome | None = None
 
 
-def open_lease(transaction: Transaction, worker: str, lease: timedelta) -> None:
+def open_lease(
+    transaction: Transaction,
+    worker: str,
+    lease: timedelta,
+    callbacks: Collection[str] = (),
+    digests: Collection[str] = (),
+) -> None:
     times = {"renewed_at": transaction.now, "expires_at": transaction.now + lease}
-    transaction.execute(workers.insert(), {"id": worker, **times})
+    abilities = {"callbacks": sorted(callbacks), "digests": sorted(digests)}
+    transaction.execute(workers.insert(), {"id": worker, **times, **abilities})
 
 
 def renew_lease(transaction: Transaction, worker: str, lease: timedelta) -> bool:
@@ -82,7 +102,7 @@ def reclaim(transaction: Transaction) -> list[RunState]:
 
 
 def settle(
-    transaction: Transaction, worker: str, policies: Policies, reports: Mapping[str, Report]
+    transaction: Transaction, worker: str, offer: Offer, reports: Mapping[str, Report]
 ) -> dict[str, RunState]:
     """Records the reports that are not stale. Returns the runs that the worker still holds."""
     mine, changes = SELECT_RUNS.where(runs.c.worker == worker), Changes(transaction)
@@ -95,7 +115,7 @@ def settle(
         if report.columns:
             changes.set(run.handle, run.position, **report.columns)
         if report.outcome:
-            policy = policies[run.job, run.version]
+            policy = offer.policies[run.job]
             changes.move(
                 *lifecycle.finish(run, report.outcome, policy, transaction.now, random.random())
             )
@@ -103,35 +123,30 @@ def settle(
     return {run.handle: run for run in load_runs(transaction, mine)}
 
 
-def _offered(policies: Policies) -> Condition:
-    handled = sa.or_(
-        sa.false(), *((runs.c.job == job) & (runs.c.version == v) for job, v in policies)
-    )
-    return handled & runs.c.job.not_in(sa.select(pauses.c.job))
-
-
 def claim(
     transaction: Transaction,
     worker: str,
-    jobs: inputs.Jobs,
-    policies: Policies,
+    catalog: Catalog,
+    offer: Offer,
     *,
     slots: int,
     held: Sequence[RunState] = (),
     can_drain: bool = True,
     ignore_delays: bool = False,
-) -> list[Claim]:
-    query = SELECT_RUNS.where(IS_PENDING, _offered(policies))
+) -> tuple[list[Claim], list[str]]:
+    """Also returns the handles of the runs whose turn it is, but which must be upgraded first."""
+    query = SELECT_RUNS.where(IS_CLAIMABLE, offer.condition)
     if not ignore_delays:
         query = query.where(runs.c.run_at <= transaction.now)
     query = query.order_by(runs.c.priority.desc(), runs.c.run_at, runs.c.id).limit(slots)
     due = load_runs(transaction, query.with_for_update(skip_locked=True, of=runs))
-    chosen = lifecycle.choose(due, held, policies, can_drain=can_drain)
+    outdated = [run.handle for run in due if run.digest in offer.older]
+    ahead = list(takewhile(lambda run: run.digest in offer.present, due))
+    chosen = lifecycle.choose(ahead, held, offer.policies, can_drain=can_drain)
 
     changes = Changes(transaction)
     started = [
-        changes.move(*lifecycle.start(run, worker, policies[run.job, run.version]))
-        for run in chosen
+        changes.move(*lifecycle.start(run, worker, offer.policies[run.job])) for run in chosen
     ]
     changes.save()
     present = (targets.c.handle == runs.c.handle) & (targets.c.position == runs.c.position)
@@ -141,16 +156,16 @@ def claim(
         for chunk in chunks(run.handle for run in started)
         for handle, target in transaction.execute(named.where(runs.c.handle.in_(chunk)))
     }
-    rows = inputs.load_rows(transaction, jobs, started)
-    return [Claim(run, found[run.handle], rows.get(run.handle)) for run in started]
+    rows = inputs.load_rows(transaction, catalog, started)
+    return [Claim(run, found[run.handle], rows.get(run.handle)) for run in started], outdated
 
 
 def _exists(transaction: Transaction, *which: Condition) -> bool:
     return transaction.execute(sa.select(sa.literal(1)).where(*which).limit(1)).first() is not None
 
 
-def has_due(transaction: Transaction, policies: Policies) -> bool:
-    return _exists(transaction, IS_PENDING, _offered(policies), runs.c.run_at <= transaction.now)
+def has_due(transaction: Transaction, offer: Offer) -> bool:
+    return _exists(transaction, IS_CLAIMABLE, offer.condition, runs.c.run_at <= transaction.now)
 
 
 def cancelled_handles(transaction: Transaction, worker: str) -> set[str]:
@@ -159,12 +174,12 @@ def cancelled_handles(transaction: Transaction, worker: str) -> set[str]:
 
 
 def is_idle(
-    transaction: Transaction, policies: Policies, since: datetime, *, ignore_delays: bool
+    transaction: Transaction, offer: Offer, since: datetime, *, ignore_delays: bool
 ) -> bool:
     """Nothing is due or backing off, and whoever holds other runs was alive after `since`."""
     alive = sa.select(workers.c.id).where(workers.c.renewed_at > since)
-    offered, soon = _offered(policies), (runs.c.run_at <= transaction.now) | (runs.c.claims > 0)
+    offered, soon = offer.condition, (runs.c.run_at <= transaction.now) | (runs.c.claims > 0)
     return not (
-        _exists(transaction, IS_PENDING, offered, sa.true() if ignore_delays else soon)
+        _exists(transaction, IS_CLAIMABLE, offered, sa.true() if ignore_delays else soon)
         or _exists(transaction, runs.c.worker.is_not(None), runs.c.worker.not_in(alive), offered)
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from jobshape._catalog import Catalog
 from jobshape._records import Enqueued, Target
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
@@ -47,25 +48,28 @@ def run_now(transaction: Transaction, which: Condition) -> list[str]:
 
 
 def retry(
-    transaction: Transaction, which: Condition, *, jobs: inputs.Jobs, dry_run: bool
+    transaction: Transaction, which: Condition, *, catalog: Catalog, dry_run: bool
 ) -> list[Enqueued[Any]]:
     """A run that was already retried gives the same answer again."""
     found, now = _lock(transaction, which, RETRYABLE), transaction.now
     undelivered = _undelivered(transaction, found)
-    models = inputs.load_models(transaction, jobs, [run for run in found if not run.retried_as])
+    models = inputs.load_models(transaction, catalog, [run for run in found if not run.retried_as])
     changes, answer = Changes(transaction), list[Enqueued[Any]]()
     for run in found:
         handle, wanted = run.retried_as, undelivered[run.handle]
+        job = catalog.reader(run.job, run.digest)
         if handle is None and run.handle not in models:
             raise LookupError(
                 f"the input of {run.handle} cannot be read as {run.job} version {run.version}; "
-                "import that job's generated code, and check its row"
+                "import the generated code of that revision or a later one, and check its row"
             )
-        if handle is None and not dry_run:
-            job, handle = jobs[run.job, run.version], new_handle(now)
+        if handle is None and job and not dry_run:
+            handle = new_handle(now)
             model = inputs.narrowed(job, models[run.handle], wanted).with_defaults()
             inputs.write_rows(transaction, job, {handle: job.storage.row_of(model)}, new=True)
-            new = RunState(handle, run.job, run.version, run.scope, now, now, run.priority)
+            new = RunState(
+                handle, job.name, job.version, job.digest, run.scope, now, now, run.priority
+            )
             key = match_key(job, run.scope, model)
             changes.create(new._replace(match_key=key, retry_of=run.handle), wanted)
             changes.move(run._replace(retried_as=handle))

@@ -84,6 +84,17 @@ def take(transaction: Transaction, worker: str, names: Collection[str]) -> None:
     )
 
 
+def hand_over(transaction: Transaction, worker: str, name: str, digest: str) -> bool:
+    """To a live worker that has this callback and can read that revision, if there is one."""
+    others = workers.select().where(workers.c.id != worker, workers.c.expires_at > transaction.now)
+    for other in transaction.execute(others.order_by(workers.c.renewed_at.desc())).all():
+        if name in other.callbacks and digest in other.digests:
+            mine = callbacks.update().where(callbacks.c.worker == worker, callbacks.c.name == name)
+            transaction.execute(mine.values(worker=other.id))
+            return True
+    return False
+
+
 def held_by(transaction: Transaction, worker: str) -> dict[str, Cursor]:
     query = callbacks.select().where(callbacks.c.worker == worker).order_by(callbacks.c.name)
     return {

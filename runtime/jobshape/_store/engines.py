@@ -98,6 +98,7 @@ class Sqlite:
         try:
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA foreign_keys = OFF")  # Or a table's rebuild would cascade.
         except BaseException:
             connection.close()
             self._open.discard(id(connection))

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from jsonschema_rs import canonical
 
+from jobshape._catalog import Catalog
 from jobshape._errors import IdempotencyConflict
 from jobshape._job import Job
 from jobshape._records import Enqueued, Target
 from jobshape._rules import coalescing
 from jobshape._rules.lifecycle import RunState, Step
+from jobshape._rules.upgrading import targets_of
 from jobshape._store import inputs, tables
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Transaction, chunks
@@ -46,6 +48,7 @@ def match_key(job: Job[Any, Any], scope: str, model: Model) -> str | None:
 
 
 class _Item(NamedTuple):
+    given: Model
     model: Model  # With its defaults.
     row: dict[str, Any]
     targets: list[Target]  # Each once.
@@ -97,23 +100,24 @@ def make_request(
 def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> _Item:
     if isinstance(given, Model) and not isinstance(given, job.model):
         raise TypeError(f"{job.name} takes a {job.model.__name__}, not a {type(given).__name__}")
-    model = (given if isinstance(given, Model) else job.model.model_validate(given)).with_defaults()
+    valid = given if isinstance(given, Model) else job.model.model_validate(given)
+    model = valid.with_defaults()
     if REDACTED in secrets_of(model):
         raise ValueError(f"a writeOnly value is {REDACTED}; give the real one, or retry the run")
-    targets = list(dict.fromkeys(inputs.targets_of(job, model)))
+    targets = list(dict.fromkeys(targets_of(job, model)))
     if len(targets) > inputs.MAX_TARGETS:
         raise ValueError(
             f"{len(targets):,} targets is past the limit of {inputs.MAX_TARGETS:,} in a run"
         )
-    return _Item(model, job.storage.row_of(model), targets, match_key(job, scope, model))
+    return _Item(valid, model, job.storage.row_of(model), targets, match_key(job, scope, model))
 
 
-def admit(transaction: Transaction, request: Request) -> list[Answer]:
+def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[Answer]:
     keys = {item.match_key for item in request.items if item.match_key}
     transaction.lock(keys | ({request.key} if request.key else set()))
     if request.key and (first := _first_answers(transaction, request)):
         return first
-    admission = _Admission(transaction, request, keys)
+    admission = _Admission(transaction, catalog, request, keys)
     answers = [admission.admit(item) for item in request.items]
     admission.save()
     if request.key:
@@ -125,7 +129,9 @@ def admit(transaction: Transaction, request: Request) -> list[Answer]:
 class _Admission:
     """Keeps the matching runs up to date, so that each input of a batch sees the earlier ones."""
 
-    def __init__(self, transaction: Transaction, request: Request, keys: set[str]):
+    def __init__(
+        self, transaction: Transaction, catalog: Catalog, request: Request, keys: set[str]
+    ):
         self._transaction, self._request, self._job = transaction, request, request.job
         self._changes = Changes(transaction)
         self._new_rows: dict[str, dict[str, Any]] = {}
@@ -139,9 +145,7 @@ class _Admission:
             for chunk in chunks(sorted(keys))
             for run in load_runs(transaction, query.where(tables.runs.c.match_key.in_(chunk)))
         ]
-        self._models = inputs.load_models(
-            transaction, {(self._job.name, self._job.version): self._job}, found
-        )
+        self._models = inputs.load_models(transaction, catalog, found)
         self._runs = {run.handle: run for run in found if run.handle in self._models}
         self._positions: dict[str, dict[Target, int]] = {handle: {} for handle in self._runs}
         self._by_key: dict[str | None, list[str]] = {}
@@ -174,7 +178,7 @@ class _Admission:
         ]
 
     def _extended(self, handle: str, more: Sequence[Target]) -> Model | None:
-        listed = inputs.targets_of(self._job, self._models[handle])
+        listed = targets_of(self._job, self._models[handle])
         known = set(listed)
         wanted = [*listed, *(each for each in more if each not in known)]
         return inputs.with_targets(self._job, self._models[handle], wanted)
@@ -192,14 +196,21 @@ class _Admission:
             self._models[handle] = self._extended(handle, appended) or self._models[handle]
             self._grown.add(handle)
             positions |= {target: position for position, target in enumerate(appended, run.size)}
-            run = self._changes.append(run, appended)
+            run = self._changes.append(run._replace(digest=self._job.digest), appended)
         self._runs[handle] = run
 
     def _create(self, item: _Item, targets: list[Target]) -> str:
         job, request, now = self._job, self._request, self._transaction.now
         handle = new_handle(now)
         run = RunState(
-            handle, job.name, job.version, request.scope, now, self._run_at, request.priority
+            handle,
+            job.name,
+            job.version,
+            job.digest,
+            request.scope,
+            now,
+            self._run_at,
+            request.priority,
         )
         run = self._changes.create(run._replace(match_key=item.match_key), targets)
         model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
@@ -217,8 +228,10 @@ class _Admission:
         self._changes.save()
 
 
-def _input_digest(request: Request) -> str:
-    return _digest(*(to_wire(item.model)[0] for item in request.items))
+def _input_digests(request: Request) -> list[str]:
+    """As given and with defaults, so that a resend is known after a default has changed."""
+    forms = [item.given for item in request.items], [item.model for item in request.items]
+    return [_digest(*(to_wire(model)[0] for model in models)) for models in forms]
 
 
 def _first_answers(transaction: Transaction, request: Request) -> list[Answer] | None:
@@ -228,7 +241,7 @@ def _first_answers(transaction: Transaction, request: Request) -> list[Answer] |
     ).all()
     if not rows:
         return None
-    if rows[0].digest != _input_digest(request):
+    if set(rows[0].digests.split()).isdisjoint(_input_digests(request)):
         raise IdempotencyConflict("this idempotency key was already used with a different input")
     answers: list[Answer] = [[] for _ in request.items]
     for row in rows:
@@ -237,7 +250,7 @@ def _first_answers(transaction: Transaction, request: Request) -> list[Answer] |
 
 
 def _keep_answers(transaction: Transaction, request: Request, answers: list[Answer]) -> None:
-    common = {"key": request.key, "digest": _input_digest(request)}
+    common = {"key": request.key, "digests": " ".join(_input_digests(request))}
     rows = [
         {**common, "item": item, **vars(each)}
         for item, answer in enumerate(answers)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, TypedDict, get_args
 
 import sqlalchemy as sa
@@ -37,6 +38,8 @@ class Filter(TypedDict, total=False):
 
     job: Job[Any, Any] | str | None
     status: Status | Collection[Status] | None
+    version: int | None
+    stranded: bool | None
     where: Mapping[str, Any] | Condition | None  # On the job's own columns; needs its Job.
 
 
@@ -81,12 +84,25 @@ def matching(selection: Filter) -> Condition:
         if wrong := [each for each in statuses if each not in STATUSES]:
             raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
         conditions.append(targets.c.status.in_(statuses))
+    if (version := selection.get("version")) is not None:
+        if type(version) is not int or not 0 < version < 2**31:
+            raise ValueError("version should be a positive 32-bit integer")
+        conditions.append(runs.c.version == version)
+    if (stranded := selection.get("stranded")) is not None:
+        conditions.append(runs.c.stranded.is_not(None) if stranded else runs.c.stranded.is_(None))
     if where is not None:
         if not isinstance(job, Job):
             raise TypeError("where needs job=, as the generated Job")
-        inputs = sa.select(job.storage.table.c[HANDLE]).where(*_on_columns(job, where))
-        conditions.append(runs.c.handle.in_(inputs))
+        inputs = [_inputs(job, where)]
+        for older in job.older:
+            with suppress(ValueError):  # That version has no such columns.
+                inputs.append(_inputs(older, where))
+        conditions.append(runs.c.handle.in_(sa.union_all(*inputs)))
     return sa.and_(sa.true(), *conditions)
+
+
+def _inputs(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> sa.Select[str]:
+    return sa.select(job.storage.table.c[HANDLE]).where(*_on_columns(job, where))
 
 
 def filterable_columns(job: Job[Any, Any]) -> dict[str, Column]:

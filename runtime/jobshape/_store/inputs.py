@@ -4,31 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from jobshape._catalog import Catalog
 from jobshape._errors import TableMismatch, UnstorableValue
 from jobshape._job import Job
 from jobshape._records import Target
+from jobshape._rules.upgrading import targets_of
 from jobshape._store.database import Transaction, chunks
+from jobshape._store.tables import runs
 from jobshape.model import Model
-from jobshape.model._members import holds_secret, members_of
-from jobshape.model._wire import properties_of, to_wire
-from jobshape.table import HANDLE
+from jobshape.model._members import holds_secret
+from jobshape.model._wire import properties_of
+from jobshape.table import HANDLE, REST
 
 MAX_TARGETS = 10_000
-
-Jobs = Mapping[tuple[str, int], Job[Any, Any]]
-
-
-def targets_of(job: Job[Any, Any], model: Model) -> list[Target]:
-    """In wire form and in order, with any repeats."""
-    if job.targets is None:
-        return [None]
-    items = getattr(model, members_of(type(model)).by_wire[job.targets].attribute)
-    return [each if isinstance(each, str) else int(each) for each in to_wire(items)[0]]
 
 
 def with_targets(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model | None:
@@ -52,17 +46,17 @@ def narrowed(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Mod
 
 
 def load_rows(
-    transaction: Transaction, jobs: Jobs, wanted: Iterable[Any]
+    transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]
 ) -> dict[str, sa.RowMapping]:
-    """By handle, for each of `wanted` (with a handle, job and version) whose job is known."""
-    handles: dict[tuple[str, int], set[str]] = {}
+    """By handle, for each of `wanted` (with a handle, job and digest) whose revision is known."""
+    handles: dict[tuple[str, str], set[str]] = {}
     for each in wanted:
-        handles.setdefault((each.job, each.version), set()).add(each.handle)
+        handles.setdefault((each.job, each.digest), set()).add(each.handle)
     rows: dict[str, sa.RowMapping] = {}
-    for key in handles.keys() & jobs.keys():
-        table = jobs[key].storage.table
-        for chunk in chunks(handles[key]):
-            rows |= _select(transaction, table, chunk)
+    for key, group in handles.items():
+        if version := catalog.reader(*key):
+            for chunk in chunks(group):
+                rows |= _select(transaction, version.storage.table, chunk)
     return rows
 
 
@@ -80,21 +74,20 @@ def _select(
         if not re.search("no such (column|table)|does not exist", str(error.orig)):
             raise
         cause = str(error.orig).splitlines()[0]
-        raise TableMismatch(
-            f"{cause}; raise x-job.version to get a new table, or add the column"
-        ) from None
+        raise TableMismatch(f"{cause}; run `jobshape migrate`") from None
 
 
-def load_models(transaction: Transaction, jobs: Jobs, wanted: Sequence[Any]) -> dict[str, Model]:
+def load_models(
+    transaction: Transaction, catalog: Catalog, wanted: Sequence[Any]
+) -> dict[str, Model]:
     """Without those that cannot be read, as after a bad edit by hand."""
-    rows = load_rows(transaction, jobs, wanted)
+    rows = load_rows(transaction, catalog, wanted)
     models = {}
     for each in wanted:
-        if (row := rows.pop(each.handle, None)) is not None:
-            try:
-                models[each.handle] = jobs[each.job, each.version].storage.from_row(row)
-            except ValidationError:
-                continue
+        row = rows.pop(each.handle, None)
+        if row is not None and (version := catalog.reader(each.job, each.digest)):
+            with suppress(ValidationError):
+                models[each.handle] = version.storage.from_row(row)
     return models
 
 
@@ -117,3 +110,28 @@ def write_rows(
         # The parameters, and PostgreSQL's "Failing row contains", would show the secret.
         error.params, error.args = None, (str(error.args[0]).partition("\n")[0],)
         raise error from None
+
+
+def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
+    """Moves each key that has gained a column out of `_rest`. Returns how many rows had one."""
+    storage, table = job.storage, job.storage.table
+    declared = {column.property_name for column in storage.columns}
+    query = sa.select(table.c[HANDLE], table.c[REST]).order_by(table.c[HANDLE]).limit(100)
+    query = query.where(sa.cast(table.c[REST], sa.Text).contains('"extra"'))
+    moved, after = 0, ""
+    while page := transaction.execute(query.where(table.c[HANDLE] > after)).all():
+        after = page[-1][0]
+        handles = [handle for handle, rest in page if declared & rest.get("extra", {}).keys()]
+        if not handles:
+            continue
+        locked = sa.select(runs.c.id).where(runs.c.handle.in_(handles)).order_by(runs.c.id)
+        transaction.execute(locked.with_for_update()).all()
+        rows = {}
+        for handle, row in _select(transaction, table, handles).items():
+            with suppress(ValidationError, UnstorableValue):  # It is still read from `_rest`.
+                rows[handle] = storage.row_of(storage.from_row(row))
+        write_rows(transaction, job, rows, new=False)
+        # A worker of an earlier revision would no longer find the key.
+        transaction.execute(runs.update().where(runs.c.handle.in_(rows)).values(digest=job.digest))
+        moved += len(rows)
+    return moved

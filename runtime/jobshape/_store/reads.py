@@ -9,10 +9,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from jobshape._catalog import Catalog
 from jobshape._records import Assignment, Attempt, Entry, Event, Page, Progress, Run, Status
 from jobshape._store.database import Transaction
 from jobshape._store.filters import STATUSES, Condition
-from jobshape._store.inputs import Jobs, load_models
+from jobshape._store.inputs import load_models
 from jobshape._store.tables import events, runs, targets
 from jobshape.model._redaction import redact
 
@@ -23,7 +24,7 @@ EVENTS = events.join(runs, runs.c.handle == events.c.handle).join(
     targets, (targets.c.handle == events.c.handle) & (targets.c.position == events.c.position)
 )
 SELECT_EVENTS = sa.select(
-    events, runs.c.job, runs.c.version, runs.c.scope, targets.c.target
+    events, runs.c.job, runs.c.digest, runs.c.scope, targets.c.target
 ).select_from(EVENTS)
 
 
@@ -54,7 +55,7 @@ def has_ended(transaction: Transaction, which: Condition) -> bool | None:
     return transaction.execute(sa.select(runs.c.ended_at.is_not(None)).where(which)).scalar()
 
 
-def get_run(transaction: Transaction, jobs: Jobs, which: Condition) -> Run | None:
+def get_run(transaction: Transaction, catalog: Catalog, which: Condition) -> Run | None:
     run = transaction.execute(runs.select().where(which)).one_or_none()
     if run is None:
         return None
@@ -70,7 +71,7 @@ def get_run(transaction: Transaction, jobs: Jobs, which: Condition) -> Run | Non
         )
         for row in transaction.execute(held)
     )
-    model = redact(load_models(transaction, jobs, [run]).get(run.handle))
+    model = redact(load_models(transaction, catalog, [run]).get(run.handle))
     found: Run = _copy(Run, run, input=model, assignments=assignments)
     return found
 
@@ -99,10 +100,10 @@ def get_events(transaction: Transaction, which: Condition, after: int) -> list[E
 
 
 def list_entries(
-    transaction: Transaction, jobs: Jobs, which: Condition, after: str | None, limit: int
+    transaction: Transaction, catalog: Catalog, which: Condition, after: str | None, limit: int
 ) -> Page[Entry]:
     """Newest run first. The cursor is a place, so new runs shift no page."""
-    columns = (runs.c[name] for name in ("id", "job", "version", "scope", "created_at"))
+    columns = runs.c["id", "job", "version", "digest", "scope", "created_at", "stranded"]
     query = sa.select(targets, *columns).select_from(ASSIGNMENTS).where(which)
     if after is not None:
         if not (place := re.fullmatch(r"([0-9]{1,18})\.([0-9]{1,9})", after)):
@@ -115,7 +116,7 @@ def list_entries(
     rows = transaction.execute(query).all()
     rows, more = rows[:limit], rows[limit:]
     models = {
-        handle: redact(model) for handle, model in load_models(transaction, jobs, rows).items()
+        handle: redact(model) for handle, model in load_models(transaction, catalog, rows).items()
     }
     entries = [
         _copy(Entry, row, input=models.get(row.handle), progress=_progress(row.progress))

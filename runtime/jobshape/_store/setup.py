@@ -1,61 +1,35 @@
-"""Creates missing tables and registers callbacks on first use. It never changes a table."""
+"""Makes a database ready on first use, and migrates it on request."""
 
 from __future__ import annotations
 
-import uuid
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from jobshape._catalog import Catalog
 from jobshape._errors import TableMismatch
 from jobshape._job import Job
-from jobshape._store import cursors, feed, tables
+from jobshape._records import Migrated
+from jobshape._rules.revisions import Revision
+from jobshape._store import cursors, feed, inputs, migration, tables
 from jobshape._store.database import Database, Transaction
 
 T = TypeVar("T")
 
 
-def _is_complete(
-    transaction: Transaction, jobs: Iterable[Job[Any, Any]], wants: cursors.Wants
-) -> bool:
-    inspector = sa.inspect(transaction.connection)
-    if not inspector.has_table(tables.VIEW_NAME):
-        return False
-    known = set(transaction.execute(sa.select(tables.input_tables.c.name)).scalars())
-    has_tables = all(_has_table(inspector, job) and job.storage.table.name in known for job in jobs)
-    return has_tables and not cursors.unregistered(transaction, wants)
+def _plans(transaction: Transaction, jobs: Sequence[Job[Any, Any]]) -> list[migration.Plan]:
+    revisions, dialect = list(map(Revision.of, jobs)), transaction.connection.dialect.name
+    pairs = zip(revisions, migration.find(transaction, revisions), strict=True)
+    return [migration.plan(mine, found, dialect) for mine, found in pairs]
 
 
-def _has_table(inspector: sa.Inspector, job: Job[Any, Any]) -> bool:
-    table = job.storage.table
-    if not inspector.has_table(table.name):
-        return False
-    if missing := set(table.c.keys()) - {
-        each["name"] for each in inspector.get_columns(table.name)
-    }:
-        raise TableMismatch(
-            f"the table {table.name} has no column {', '.join(sorted(missing))}; "
-            "raise x-job.version to get a new table, or add the column"
-        )
-    return True
-
-
-def _create_missing(transaction: Transaction, jobs: Iterable[Job[Any, Any]]) -> None:
-    transaction.lock_setup()
-    connection = transaction.connection
-    inspector = sa.inspect(connection)
-    if not inspector.has_table(tables.VIEW_NAME):  # Made last, in the same transaction.
-        tables.metadata.create_all(connection)
-        transaction.execute(tables.store.insert().values(id=uuid.uuid4().hex, published=0))
-        connection.exec_driver_sql(tables.VIEW)
-    for job in jobs:
-        if not _has_table(inspector, job):
-            job.storage.table.create(connection)
-        row = {"job": job.name, "version": job.version, "name": job.storage.table.name}
-        transaction.execute(transaction.insert(tables.input_tables).on_conflict_do_nothing(), row)
+def _runtime(transaction: Transaction) -> list[str]:
+    if migration.has_runtime(transaction):
+        return []
+    return migration.runtime_statements(transaction.connection.dialect.name)
 
 
 def _identity(connection: sa.Connection) -> object:
@@ -73,8 +47,8 @@ def _identity(connection: sa.Connection) -> object:
 class Setup:
     """Remembers what one database already has, so that only a first use pays for the check."""
 
-    def __init__(self, database: Database):
-        self._database = database
+    def __init__(self, database: Database, catalog: Catalog, *, create_tables: bool):
+        self._database, self._catalog, self._may_create = database, catalog, create_tables
         self._done: set[Hashable] = set()
         self._same = weakref.WeakSet([database.engine])
 
@@ -85,18 +59,63 @@ class Setup:
         needed = {None, *(job.storage for job in jobs), *wants.items()}
         if needed <= self._done:
             return
+        database, versions = self._database, [each for job in jobs for each in job.versions]
 
         def run(work: Callable[[Transaction], T], otherwise: Callable[[Any], T]) -> T:
             return otherwise(work) if joined is None else work(joined)
 
-        database = self._database
-        if not run(lambda transaction: _is_complete(transaction, jobs, wants), database.read):
-            run(lambda transaction: _create_missing(transaction, jobs), database.write)
-            if wants:
-                feed.publish(database)
-                run(lambda transaction: cursors.register(transaction, wants), database.write)
+        def complete(transaction: Transaction) -> None:
+            transaction.lock_setup()
+            migration.execute(transaction, self._missing(transaction, versions))
+
+        # On PostgreSQL a snapshot can be older than the tables that it sees, so a fault is only
+        # believed under the lock.
+        try:
+            is_complete = not run(lambda t: self._missing(t, versions), database.read)
+        except TableMismatch:
+            is_complete = False
+        if not is_complete:
+            run(complete, database.write)
+        if wants and run(lambda t: cursors.unregistered(t, wants), database.read):
+            feed.publish(database)
+            run(lambda transaction: cursors.register(transaction, wants), database.write)
         if joined is None:
             self._done |= needed
+
+    def _missing(self, transaction: Transaction, versions: Sequence[Job[Any, Any]]) -> list[str]:
+        remedy = "run `jobshape migrate`" + ("" if self._may_create else ", or apply its --sql")
+        statements = _runtime(transaction)
+        if statements and not self._may_create:
+            raise TableMismatch(f"jobshape's own tables are missing; {remedy}")
+        for version, plan in zip(versions, _plans(transaction, versions), strict=True):
+            if plan.alter or (plan.create and not self._may_create):
+                state = "behind its schema" if plan.alter else "missing"
+                raise TableMismatch(f"the table {plan.revision.layout.name} is {state}; {remedy}")
+            statements += plan.statements
+            self._catalog.inherit(version, plan.revision.up_to(version.digest))
+        return statements
+
+    def migrate(self, jobs: Sequence[Job[Any, Any]], *, dry_run: bool) -> Migrated:
+        versions = [each for job in jobs for each in job.versions]
+
+        def migrate(transaction: Transaction) -> Migrated:
+            transaction.lock_setup()
+            runtime, plans = _runtime(transaction), _plans(transaction, versions)
+            statements = [*runtime, *(each for plan in plans for each in plan.statements)]
+            moved = 0
+            if not dry_run:
+                migration.execute(transaction, statements)
+                for version, plan in zip(versions, plans, strict=True):
+                    if plan.revision.digests[1:] and plan.revision.digests[-1] == version.digest:
+                        moved += inputs.move_extras(transaction, version)
+            return Migrated(
+                created=tuple(plan.revision.layout.name for plan in plans if plan.create),
+                altered=tuple(plan.revision.layout.name for plan in plans if plan.alter),
+                moved=moved,
+                statements=tuple(statements),
+            )
+
+        return (self._database.read if dry_run else self._database.write)(migrate)
 
     def _identity(self) -> object:
         url = self._database.engine.url

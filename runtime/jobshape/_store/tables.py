@@ -8,6 +8,8 @@ import sqlalchemy as sa
 
 from jobshape.table._types import TYPES
 
+FORMAT = 1  # Raise it, and teach `migration` the way there, with any change to these tables.
+
 metadata = sa.MetaData()
 
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -32,18 +34,20 @@ runs = sa.Table(
     metadata,
     sa.Column("id", _SERIAL, primary_key=True),
     sa.Column("handle", sa.Text, nullable=False, unique=True),
-    *_required(sa.Text, "job", "scope", "status"),
+    *_required(sa.Text, "job", "digest", "scope", "status"),
     *_required(sa.Integer, "version", "priority", "size", "position", "claims"),
     *_required(sa.Integer, "failures", "run_failures", "crashes", "max_crashes"),
     *_required(sa.Boolean, "cancelled"),
     *_required(_TIME, "created_at", "run_at"),
     *_optional(_TIME, "ended_at"),
-    *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst"),
+    *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst", "stranded"),
     sa.Index("jobshape_runs_by_scope", "scope", "id"),
 )
 # A literal, since a database cannot match a parameter to a partial index.
 IS_PENDING = runs.c.status == sa.literal_column("'pending'")
-_partial_index("runs_due", runs.c.priority.desc(), runs.c.run_at, runs.c.id, where=IS_PENDING)
+IS_CLAIMABLE = IS_PENDING & runs.c.stranded.is_(None)
+_partial_index("runs_due", runs.c.priority.desc(), runs.c.run_at, runs.c.id, where=IS_CLAIMABLE)
+_partial_index("runs_stranded", runs.c.id, where=runs.c.stranded.is_not(None))
 _partial_index("runs_held", runs.c.worker, where=runs.c.worker.is_not(None))
 _partial_index("runs_joinable", runs.c.match_key, where=runs.c.match_key.is_not(None))
 
@@ -72,15 +76,18 @@ events = sa.Table(
     sa.Index("jobshape_events_by_run", "handle"),
     sqlite_autoincrement=True,  # Or pruning would let a number be used twice.
 )
-for _index in (
+POSTGRESQL_ONLY = (
     _partial_index("events_published", events.c.published, where=events.c.published.is_not(None)),
     _partial_index("events_unpublished", events.c.sequence, where=events.c.published.is_(None)),
-):
-    _index.ddl_if(dialect="postgresql")
+)
 
 # One row: what tells this database from another, and the last place given out in the feed.
 store = sa.Table(
-    "jobshape_store", metadata, *_required(sa.Text, "id"), *_required(sa.BigInteger, "published")
+    "jobshape_store",
+    metadata,
+    *_required(sa.Integer, "format"),
+    *_required(sa.Text, "id"),
+    *_required(sa.BigInteger, "published"),
 )
 
 workers = sa.Table(
@@ -88,6 +95,7 @@ workers = sa.Table(
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     *_required(_TIME, "renewed_at", "expires_at"),
+    *_required(_JSON, "callbacks", "digests"),  # Those that it has, and those that it can read.
 )
 
 callbacks = sa.Table(
@@ -115,7 +123,7 @@ answers = sa.Table(
     metadata,
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("number", sa.Integer, primary_key=True),
-    *_required(sa.Text, "digest", "handle", "disposition"),
+    *_required(sa.Text, "digests", "handle", "disposition"),
     *_required(sa.Integer, "item"),
     *_optional(_JSON, "target"),
 )
@@ -128,21 +136,21 @@ locks = sa.Table(
     *_required(_TIME, "used_at"),
 )
 
-# Where each job's inputs are, so that pruning needs no generated code.
+# The latest Revision of each version. Pruning finds the inputs by it, without generated code.
 input_tables = sa.Table(
     "jobshape_input_tables",
     metadata,
     sa.Column("job", sa.Text, primary_key=True),
     sa.Column("version", sa.Integer, primary_key=True),
     *_required(sa.Text, "name"),
+    *_required(_JSON, "revision"),
 )
 
 pauses = sa.Table("jobshape_pauses", metadata, sa.Column("job", sa.Text, primary_key=True))
 
 VIEW_NAME = "jobshape_assignments"
-VIEW = f"""\
-CREATE VIEW {VIEW_NAME} AS
+VIEW = """\
 SELECT r.handle, r.job, r.version, r.scope, t.position, t.label AS target, t.status, t.attempts,
        t.reason, t.progress, t.result, r.status AS run_status, r.priority, r.created_at, r.run_at,
-       r.ended_at, r.retry_of
+       r.ended_at, r.retry_of, r.stranded
 FROM jobshape_runs AS r JOIN jobshape_targets AS t ON t.handle = r.handle"""

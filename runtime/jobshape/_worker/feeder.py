@@ -7,20 +7,24 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from jobshape._catalog import Catalog
 from jobshape._records import Notice
 from jobshape._registry import Function
+from jobshape._rules.upgrading import Unmovable
 from jobshape._store import cursors, feed, inputs
 from jobshape._store.database import Database, Transaction, is_outage, log
 from jobshape._store.reads import as_event
 from jobshape._worker.attempts import describe
 from jobshape._worker.calls import Call, Caller
 from jobshape._worker.lease import Lease
+from jobshape.model import Model
 from jobshape.model._redaction import Scrubber
 
 _BATCH = 100  # A crash repeats at most this many events for each callback.
@@ -63,7 +67,7 @@ class Feeder:
     def __init__(
         self,
         database: Database,
-        jobs: inputs.Jobs,
+        catalog: Catalog,
         callbacks: Mapping[str, Functions],
         lease: Lease,
         caller: Caller,
@@ -71,7 +75,7 @@ class Feeder:
         ignore_delays: bool,
         on_error: Callable[[BaseException], None],
     ):
-        self._database, self._jobs, self._callbacks = database, jobs, callbacks
+        self._database, self._catalog, self._callbacks = database, catalog, callbacks
         self._lease, self._caller = lease, caller
         self._ignore_delays, self._on_error = ignore_delays, on_error
         self._worker = ""
@@ -116,21 +120,25 @@ class Feeder:
         return sum(self._feed(group, start) for start, group in sorted(by_place.items())) > 0
 
     def _feed(self, group: list[_Held], start: int) -> int:
-        def load(transaction: Transaction) -> tuple[list[tuple[int, Notice[Any]]], int]:
+        def load(transaction: Transaction) -> tuple[Sequence[Any], dict[str, Model], int]:
             which = cursors.wanted({want for held in group for want in self._callbacks[held.name]})
             rows, reached = feed.read_rows(transaction, which, start, _BATCH)
-            models = inputs.load_models(transaction, self._jobs, rows)
-            return [
-                (r.place, Notice(**vars(as_event(r)), input=models.get(r.handle))) for r in rows
-            ], reached
+            return rows, inputs.load_models(transaction, self._catalog, rows), reached
 
-        notices, reached = self._database.read(load)
+        rows, models, reached = self._database.read(load)
         patience = {held.name: _PATIENCE_SECONDS for held in group}
         active = list(group)
-        for place, notice in notices:
+        for row in rows:
+            version, model = self._catalog.reader(row.job, row.digest), models.get(row.handle)
+            if version is None:
+                active = [held for held in active if not self._hands_over(held, row)]
+            notice: Notice[Any] = Notice(**vars(as_event(row)), input=None)
+            if version and model is not None:
+                with suppress(Unmovable):
+                    notice = replace(notice, input=self._catalog.upgraded(version, model))
             for held in active.copy():
                 began = time.monotonic()
-                if self._offer(held, notice, place, patience[held.name]):
+                if self._offer(held, notice, row.place, patience[held.name]):
                     patience[held.name] -= time.monotonic() - began
                 else:
                     active.remove(held)
@@ -138,7 +146,22 @@ class Feeder:
             if reached > held.cursor.seen:
                 held.cursor = held.cursor._replace(seen=reached)
         self._save(group)
-        return len(notices)
+        return len(rows)
+
+    def _hands_over(self, held: _Held, row: Any) -> bool:
+        """During a deploy, an old worker must not feed a callback an input that it cannot read."""
+        if (
+            held.flight
+            or not {(row.kind, row.job), (row.kind, None)} & self._callbacks[held.name].keys()
+        ):
+            return False
+        self._save([held])
+        if not self._database.write(
+            lambda t: cursors.hand_over(t, self._worker, held.name, row.digest)
+        ):
+            return False
+        del self._held[held.name]
+        return True
 
     def _save(self, group: list[_Held]) -> None:
         def save(transaction: Transaction) -> None:

@@ -7,7 +7,7 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import timedelta
 from typing import TypeVar
 
@@ -35,10 +35,10 @@ class Lease:
     def renew_at(self) -> float:
         return self._renewed_at + self._interval
 
-    def open(self) -> None:
+    def open(self, callbacks: Collection[str], digests: Collection[str]) -> None:
         worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}"
         self._database.write(
-            lambda transaction: claims.open_lease(transaction, worker, self._length)
+            lambda t: claims.open_lease(t, worker, self._length, callbacks, digests)
         )
         self.worker = worker
         # If the database has just come back, live workers need a moment to renew.

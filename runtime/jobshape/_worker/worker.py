@@ -11,15 +11,17 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from queue import Empty, SimpleQueue
 
+from jobshape._catalog import Catalog
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome, RunState
-from jobshape._store import claims, cursors, inputs
+from jobshape._store import claims, cursors
 from jobshape._store.database import Database, Transaction, is_outage, log
 from jobshape._worker.attempts import Running
 from jobshape._worker.calls import Caller
 from jobshape._worker.feeder import Feeder, Functions
 from jobshape._worker.lease import Lease, LeaseLost
 from jobshape._worker.listener import listen
+from jobshape._worker.upgrader import Upgrader
 
 _POLL_SECONDS = 0.2
 _IDLE_POLL_SECONDS = 0.02  # While `until_idle` waits for a backoff, a callback or another worker.
@@ -42,23 +44,24 @@ class Worker:
         self,
         database: Database,
         prepare: Callable[[], object],
-        jobs: inputs.Jobs,
+        catalog: Catalog,
         handlers: Sequence[Handler],
         callbacks: Mapping[str, Functions],
         lease: timedelta,
         options: Options,
         loop: asyncio.AbstractEventLoop | None = None,
     ):
-        self._database, self._jobs, self._options = database, jobs, options
+        self._database, self._catalog, self._options = database, catalog, options
         self._prepare = prepare
         self._handlers = {each.job.name: each for each in handlers}
-        self._policies = {(each.job.name, each.job.version): each.policy for each in handlers}
+        self._offer = claims.Offer({}, frozenset(), frozenset())  # Until the database is ready.
+        self._upgrader = Upgrader(database, catalog)
         self._callback_names = list(callbacks)
         self._lease, self._caller = Lease(database, lease), Caller(loop)
         self._errors: SimpleQueue[BaseException] = SimpleQueue()
         self._feeder = Feeder(
             database,
-            jobs,
+            catalog,
             callbacks,
             self._lease,
             self._caller,
@@ -178,18 +181,27 @@ class Worker:
         """Returns how long to wait before the next, or None to end."""
         if not self._lease.worker:
             self._prepare()
-            self._lease.open()
+            jobs, digests = [each.job for each in self._handlers.values()], self._catalog.digests
+            self._offer = claims.Offer(
+                {name: each.policy for name, each in self._handlers.items()},
+                present=digests(*jobs),
+                older=digests(*(each for job in jobs for each in job.older)),
+            )
+            self._lease.open(self._callback_names, self._catalog.all_digests())
             # Not sooner: two pools must not both make the Engine's first connection.
             if self._listening.ident is None and not self._database.is_sqlite:
                 self._listening.start()
         if not self._errors.empty() and not self._is_stopping:
             self.stop()
+        is_sweeping = not self._is_stopping and self._upgrader.sweep(self._offer)
         slots = 0 if self._is_stopping else self._options.concurrency - len(self._busy)
         has_news = any(each.outcome or each.has_new_progress for each in self._held.values())
         is_due = has_news or (is_woken and slots) or time.monotonic() >= self._lease.renew_at
         if is_due or self._database.read(lambda transaction: self._look(transaction, slots)):
             self._exchange(slots)
 
+        if is_sweeping:
+            return 0
         if not self._held and self._is_stopping:
             return None
         if not self._held and self._options.until_idle:
@@ -206,23 +218,25 @@ class Worker:
             ):
                 self._held[handle].ask_to_stop()
         return bool(slots) and (
-            self._options.ignore_delays or claims.has_due(transaction, self._policies)
+            self._options.ignore_delays or claims.has_due(transaction, self._offer)
         )
 
     def _exchange(self, slots: int) -> None:
         recently = time.monotonic() - _DRAIN_SECONDS
         reports = {handle: running.report() for handle, running in self._held.items()}
 
-        def exchange(transaction: Transaction) -> tuple[dict[str, RunState], list[claims.Claim]]:
+        def exchange(
+            transaction: Transaction,
+        ) -> tuple[dict[str, RunState], tuple[list[claims.Claim], list[str]]]:
             worker, said = self._lease.worker, {handle: each[0] for handle, each in reports.items()}
-            held = claims.settle(transaction, worker, self._policies, said)
+            held = claims.settle(transaction, worker, self._offer, said)
             if slots <= 0:
-                return held, []
+                return held, ([], [])
             return held, claims.claim(
                 transaction,
                 worker,
-                self._jobs,
-                self._policies,
+                self._catalog,
+                self._offer,
                 slots=slots,
                 held=list(held.values()),
                 can_drain=all(
@@ -231,7 +245,7 @@ class Worker:
                 ignore_delays=self._options.ignore_delays,
             )
 
-        held, claimed = self._lease.fenced(exchange)
+        held, (claimed, outdated) = self._lease.fenced(exchange)
         for handle, (_, stored) in reports.items():
             running, run = self._held[handle], held.get(handle)
             if run is None or run.claims != running.run.claims:
@@ -245,13 +259,16 @@ class Worker:
             running = Running(each, self._handlers[each.run.job], self._caller, self._returned)
             self._held[each.run.handle] = running
             self._busy.add(running)
+        if outdated:
+            self._upgrader.upgrade(outdated, self._offer)
+            self.wake()
 
     def _until_idle(self) -> float | None:
         def is_idle(transaction: Transaction) -> bool:
             since = self._idle_since = self._idle_since or transaction.now
             worker, names = self._lease.worker, self._callback_names
             return not cursors.any_behind(transaction, worker, names, since) and claims.is_idle(
-                transaction, self._policies, since, ignore_delays=self._options.ignore_delays
+                transaction, self._offer, since, ignore_delays=self._options.ignore_delays
             )
 
         self._feeder.nudge.set()

@@ -20,6 +20,7 @@ HOLD_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 HOLD_MAP = frozenset({"$defs", "dependentSchemas", "patternProperties", "properties"})
 
 OLDER_DRAFT = "x-older-draft"
+_PROSE = frozenset({"$comment", "deprecated", "description", "examples", "readOnly", "title"})
 
 
 class _OlderDraft:
@@ -75,6 +76,15 @@ def retarget(schema: Any, target: Callable[[str], str]) -> Any:
     return rewrite(
         schema, lambda each: {**each, "$ref": target(each["$ref"])} if "$ref" in each else each
     )
+
+
+def without_prose(schema: Any) -> Any:
+    """Only what decides a verdict, a default or a secret. Stored digests depend on this."""
+
+    def is_prose(keyword: str) -> bool:
+        return keyword in _PROSE or (keyword.startswith("x-") and keyword != OLDER_DRAFT)
+
+    return rewrite(schema, lambda each: {k: v for k, v in each.items() if not is_prose(k)})
 
 
 class Schema:

@@ -2,6 +2,7 @@
 
 from jobshape.table._column import HANDLE, REST, Column, Kind
 from jobshape.table._definition import create_statements, define_table, fit_identifier
+from jobshape.table._layout import Layout
 from jobshape.table._storage import Storage
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "REST",
     "Column",
     "Kind",
+    "Layout",
     "Storage",
     "create_statements",
     "define_table",

@@ -13,6 +13,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from jobshape.table._column import HANDLE, REST, Column
 from jobshape.table._expressions import checks, literal, text
+from jobshape.table._layout import Layout
 from jobshape.table._types import TYPES
 
 DIALECTS = ("postgresql", "sqlite")
@@ -46,12 +47,8 @@ def _compile(element: _Sql, compiler: SQLCompiler, **_: Any) -> str:
     return str(compiler.post_process_text(sql))  # type: ignore[no-untyped-call]
 
 
-def define_table(
-    name: str,
-    columns: Sequence[Column],
-    indexes: Sequence[Sequence[str]] = (),
-    comment: str | None = None,
-) -> sa.Table:
+def define_table(layout: Layout) -> sa.Table:
+    name, columns = layout.name, layout.columns
     # Names are always quoted: each database reserves words that SQLAlchemy does not list.
     return sa.Table(
         name,
@@ -60,8 +57,8 @@ def define_table(
         *map(_define_column, columns),
         sa.Column(REST, TYPES["json"], quote=True),
         *(check for column in columns for check in _define_checks(column)),
-        *(sa.Index(_index_name(name, index), *index, quote=True) for index in indexes),
-        comment=_storable(comment),
+        *(sa.Index(_index_name(name, index), *index, quote=True) for index in layout.indexes),
+        comment=_storable(layout.comment),
         quote=True,
     )
 
@@ -80,16 +77,21 @@ def _define_column(column: Column) -> sa.Column[Any]:
     )
 
 
+def named_checks(column: Column, dialect: str) -> dict[str, str]:
+    found = checks(column, dialect)
+    return {fit_identifier(column.name, f"_{label}"): condition for label, condition in found}
+
+
 def _define_checks(column: Column) -> list[sa.CheckConstraint]:
     conditions: dict[str, dict[str, str]] = {}
     for dialect in DIALECTS:
-        for label, condition in checks(column, dialect):
-            conditions.setdefault(label, {})[dialect] = condition
+        for name, condition in named_checks(column, dialect).items():
+            conditions.setdefault(name, {})[dialect] = condition
     return [
-        sa.CheckConstraint(
-            _Sql(by_dialect), name=sa.quoted_name(fit_identifier(column.name, f"_{label}"), True)
-        ).ddl_if(dialect=tuple(by_dialect))  # type: ignore[arg-type]
-        for label, by_dialect in conditions.items()
+        sa.CheckConstraint(_Sql(by_dialect), name=sa.quoted_name(name, True)).ddl_if(
+            dialect=tuple(by_dialect)
+        )  # type: ignore[arg-type]
+        for name, by_dialect in conditions.items()
     ]
 
 
@@ -102,22 +104,31 @@ def _storable(comment: str | None) -> str | None:
     return comment and comment.replace("\0", "\ufffd")
 
 
-def create_statements(table: sa.Table, dialect_name: str) -> list[str]:
-    """The DDL, to be run as it is: no driver's placeholders are escaped in it."""
+def compiled(element: sa.schema.BaseDDLElement, dialect_name: str) -> str:
+    """To be run as it is: no driver's placeholders are escaped in it."""
     dialect = sa.make_url(f"{dialect_name}://").get_dialect()(paramstyle="named")  # type: ignore[call-arg]
-    indexes = sorted(table.indexes, key=lambda index: str(index.name))
-    creates: list[sa.schema.BaseDDLElement] = [CreateTable(table), *map(CreateIndex, indexes)]
-    statements = [
-        str(each.compile(dialect=dialect)).strip().replace(" \n", "\n").replace("\n\t", "\n    ")
-        for each in creates
+    sql = str(element.compile(dialect=dialect))
+    return sql.strip().replace(" \n", "\n").replace("\n\t", "\n    ")
+
+
+def index_statements(table: sa.Table, dialect: str) -> dict[str, str]:
+    """By the index's name."""
+    found = {str(index.name): compiled(CreateIndex(index), dialect) for index in table.indexes}
+    return dict(sorted(found.items()))
+
+
+def comments_of(table: sa.Table, dialect: str) -> dict[str, str]:
+    """Each comment as a literal, by what `COMMENT ON` calls its subject."""
+    comments = {f'TABLE "{table.name}"': table.comment} | {
+        f'COLUMN "{table.name}"."{column.name}"': column.comment for column in table.columns
+    }
+    wanted = comments.items() if dialect == "postgresql" else ()
+    return {subject: text(comment, dialect) for subject, comment in wanted if comment}
+
+
+def create_statements(table: sa.Table, dialect: str) -> list[str]:
+    return [
+        compiled(CreateTable(table), dialect),
+        *index_statements(table, dialect).values(),
+        *(f"COMMENT ON {each} IS {said}" for each, said in comments_of(table, dialect).items()),
     ]
-    if dialect.supports_comments:
-        comments = {f'TABLE "{table.name}"': table.comment} | {
-            f'COLUMN "{table.name}"."{column.name}"': column.comment for column in table.columns
-        }
-        statements += (
-            f"COMMENT ON {subject} IS {text(comment, dialect_name)}"
-            for subject, comment in comments.items()
-            if comment
-        )
-    return statements

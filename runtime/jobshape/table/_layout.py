@@ -3,8 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from jobshape.table._column import Column
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    columns: tuple[Column, ...]
+    indexes: tuple[tuple[str, ...], ...] = ()
+    comment: str | None = None
 
 
 def obstacles(old: Sequence[Column], new: Sequence[Column]) -> Iterator[tuple[str, str]]:

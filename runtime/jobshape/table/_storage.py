@@ -12,6 +12,7 @@ from jobshape.model._verdict import Reader
 from jobshape.model._wire import to_wire
 from jobshape.table._column import INT64, REST, Column
 from jobshape.table._definition import define_table
+from jobshape.table._layout import Layout
 
 M = TypeVar("M", bound=Model)
 
@@ -38,8 +39,8 @@ class Storage(Generic[M]):
     ):
         self.model = model
         self.columns = tuple(columns)
-        self.indexes = tuple(map(tuple, indexes))
-        self.table = define_table(name, columns, indexes, comment)
+        self.layout = Layout(name, self.columns, tuple(map(tuple, indexes)), comment)
+        self.table = define_table(self.layout)
         self._read = Reader(model, stored=True).read
         self._required_nulls = [
             member.wire
@@ -69,7 +70,7 @@ class Storage(Generic[M]):
                 )
             if present and (value is None or not _same(column.decode(cell), value)):
                 exact[name] = value
-        for index in self.indexes:
+        for index in self.layout.indexes:
             if sum(_index_bytes(row[name]) for name in index) > MAX_INDEX_BYTES:
                 raise UnstorableValue(
                     f"the index on {', '.join(index)} is limited to {MAX_INDEX_BYTES:,} bytes a row"
@@ -84,6 +85,8 @@ class Storage(Generic[M]):
         exact = rest.get("exact", {})
         for column in self.columns:
             name, value = column.property_name, column.decode(row[column.name])
+            if name in data:  # Its writer did not know the column, so the cell is a mere DEFAULT.
+                continue
             # A cell that no longer matches its leftover was edited by hand, and wins.
             if name in exact and _same(column.decode(column.encode(exact[name])), value):
                 data[name] = exact[name]

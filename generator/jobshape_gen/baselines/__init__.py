@@ -1,0 +1,1 @@
+"""The accepted revisions in `schema/baseline/`, and what they allow a schema to become."""

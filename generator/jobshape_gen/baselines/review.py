@@ -1,0 +1,121 @@
+"""What stands between each schema and its baseline, and what accepting it would write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jobshape_gen.baselines.files import content_of, path_of, text_of
+from jobshape_gen.compare.jobs import compare
+from jobshape_gen.description import JobDescription
+from jobshape_gen.diagnostics import Diagnostic, Refused, quote
+from jobshape_gen.output import Change
+from jobshape_gen.project import Project
+from jobshape_gen.settings import Settings, shown
+
+
+@dataclass(frozen=True)
+class Finding:
+    path: Path
+    message: str
+    job: JobDescription | None = None  # What `accept` writes to the path; None removes it.
+    is_hint: bool = False
+    needs_rewrite: bool = False
+
+    @property
+    def diagnostic(self) -> Diagnostic:
+        return Diagnostic(shown(self.path), 1, 1, self.message, self.is_hint)
+
+
+def review(project: Project) -> Iterator[Finding]:
+    settings, jobs = project.settings, {job.name: job for job in project.jobs}
+    for each in project.baselines:
+        path, job = path_of(settings, each), jobs.get(each.name)
+        if job is None:
+            remedy = "restore its schema or, once `jobshape status` shows no runs, delete this file"
+            yield Finding(path, f"the job {each.name} was removed; {remedy}", needs_rewrite=True)
+        elif each.version > job.version:
+            message = f"the version of {job.name} went down from {each.version} to {job.version}"
+            remedy = f"to undo a change, make it version {each.version + 1}; {_IF_UNDEPLOYED}"
+            yield Finding(path, f"{message}; {remedy}", needs_rewrite=True)
+    for job in project.jobs:
+        path, accepted = path_of(settings, job), project.baseline_of(job)
+        if accepted is None or accepted.version != job.version:
+            what = f"version {job.version} of {job.name}" if accepted else job.name
+            message = f"{what} has no baseline yet; run `jobshape accept`"
+            yield Finding(path, message, job, is_hint=accepted is None)
+        elif accepted.digests[-1] not in job.digests:
+            remedy = f"set x-job.version to {job.version + 1} and add an upgrade step"
+            message = f"{job.name} needs a new version, since {_why(accepted, job)}"
+            yield Finding(path, f"{message}; {remedy}; {_IF_UNDEPLOYED}", job, needs_rewrite=True)
+        elif content_of(accepted) != content_of(job):
+            message = f"{job.name} differs from its baseline, safely; run `jobshape accept`"
+            yield Finding(path, message, job)
+
+
+_IF_UNDEPLOYED = "if that version was never deployed, run `jobshape accept --rewrite`"
+
+
+def _why(old: JobDescription, new: JobDescription) -> str:
+    comparison = compare(old, new)
+    verdict = comparison.verdict
+    if verdict.kind == "breaking":
+        return f"it would refuse the stored input {quote(verdict.witness)}"
+    if verdict.kind == "unknown":
+        return f"the change cannot be proved safe ({verdict.reason})"
+    change = next(each for each in comparison.changes if each.needs_version)
+    return f"of {change.path}: {change.message}"
+
+
+def acceptance(project: Project, *, rewrite: bool) -> list[Change]:
+    """Raises Refused if any job's change cannot be accepted."""
+    findings = list(review(project))
+    # Not even `--rewrite` removes a job, since it may have been given for another.
+    names = {job.name for job in project.jobs}
+    refused = [
+        each.diagnostic
+        for each in findings
+        if each.needs_rewrite and not (rewrite and each.path.name.partition(".")[0] in names)
+    ]
+    if refused:
+        raise Refused(*refused)
+    return [
+        Change(each.path, "" if each.path.exists() else None, each.job and text_of(each.job))
+        for each in findings
+    ]
+
+
+def against(
+    project: Project, theirs: Sequence[JobDescription], reference: str
+) -> Iterator[Diagnostic]:
+    """What another branch has accepted may be deployed, so this one must build on it."""
+    jobs = {job.name: job for job in project.jobs}
+    ours = {(each.name, each.version): each for each in project.baselines}
+    latest = {each.name: each.version for each in theirs}
+    for other in theirs:
+        mine, job = ours.get((other.name, other.version)), jobs.get(other.name)
+        what = f"version {other.version} of {other.name}"
+        if job is None:
+            message = (
+                f"{reference} has {what}; make sure that `jobshape status` shows no runs of it"
+            )
+            yield _at(project.settings, other, message, is_hint=True)
+        elif mine is None and other.version == latest[other.name]:
+            message = f"{reference} is at {what}, whose baseline is missing here"
+            yield _at(project.settings, other, f"{message}; merge {reference}, or restore the file")
+        elif (
+            mine
+            and mine.digests != other.digests
+            and (
+                mine.digests[: len(other.digests)] != other.digests
+                or compare(other, mine).needs_version
+            )
+        ):
+            message = f"{reference} has accepted another {what}, which this does not build on"
+            remedy = f"merge {reference}, keep its baseline, and run `jobshape accept` again"
+            yield _at(project.settings, other, f"{message}; {remedy}")
+
+
+def _at(settings: Settings, job: JobDescription, message: str, is_hint: bool = False) -> Diagnostic:
+    return Finding(path_of(settings, job), message, is_hint=is_hint).diagnostic

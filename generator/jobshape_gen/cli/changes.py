@@ -1,0 +1,152 @@
+"""The commands that hold a schema to its baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer.core import TyperCommand
+
+from jobshape_gen.baselines.files import KEYWORD, load_baselines, read_baseline
+from jobshape_gen.baselines.git import checked_out
+from jobshape_gen.baselines.review import acceptance, against, review
+from jobshape_gen.baselines.steps import check_steps
+from jobshape_gen.cli import diffs
+from jobshape_gen.cli.options import Against
+from jobshape_gen.cli.schemas import load
+from jobshape_gen.cli.session import fail, generated_jobs, import_app
+from jobshape_gen.cli.terminal import count, reporting, say
+from jobshape_gen.describe.job import describe
+from jobshape_gen.description import JobDescription
+from jobshape_gen.diagnostics import Diagnostic, Refused, printable
+from jobshape_gen.load.documents import read_document
+from jobshape_gen.load.sources import load_file
+from jobshape_gen.names import job_name
+from jobshape_gen.output import apply_changes, find_changes
+from jobshape_gen.project import Project, jobs_at, render
+from jobshape_gen.settings import Settings, shown
+
+commands = typer.Typer()
+
+
+@commands.command()
+def diff(
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[OLD NEW]", help="Two schema files instead.")
+    ] = None,
+    reference: Against = None,
+    style: Annotated[Literal["text", "markdown", "json"], typer.Option("--format")] = "text",
+) -> None:
+    """Say what a change does to stored inputs. Exit 1 if it lacks the new version that it needs."""
+    if files and (len(files) != 2 or reference):
+        raise typer.BadParameter("give two files, or --against, or neither")
+    with reporting():
+        if files:
+            name = job_name(files[1].name) or "job"
+            found = [diffs.Diff.of(*(_describe_file(name, path) for path in files))]
+        else:
+            project = load()
+            if reference is None:
+                nearest = filter(None, map(project.baseline_of, project.jobs))
+                before: Sequence[JobDescription] = [*project.baselines, *nearest]
+            else:
+                before = jobs_at(project.settings, reference)
+            old, new = ({job.name: job for job in each} for each in (before, project.jobs))
+            found = [diffs.Diff.of(old.get(name), new.get(name)) for name in sorted(old | new)]
+    if style == "json":
+        say(diffs.as_json(found, is_single=bool(files)))
+    else:
+        say((diffs.as_text if style == "text" else diffs.as_markdown)(found))
+    if any(each.lacks_version for each in found):
+        raise typer.Exit(1)
+
+
+def _describe_file(name: str, path: Path) -> JobDescription:
+    settings, found = Settings(Path.cwd()), list[Diagnostic]()
+    content = read_document(path.absolute()).value
+    if isinstance(content, dict) and KEYWORD in content:
+        return describe(replace(read_baseline(path, settings), name=name), [])
+    try:
+        job = describe(load_file(name, path, settings, found), found)
+    except Refused as refused:
+        raise Refused(*found, *refused.diagnostics) from None
+    if not all(each.is_warning for each in found):
+        raise Refused(*found)
+    return job
+
+
+@commands.command()
+def accept(
+    rewrite: Annotated[
+        bool,
+        typer.Option(
+            "--rewrite", help="Replace the baseline of a version that was never deployed."
+        ),
+    ] = False,
+) -> None:
+    """Move the baselines to the schemas: all of them or, if any needs a new version, none."""
+    with reporting():
+        changes = acceptance(load(), rewrite=rewrite)
+        apply_changes(changes)
+    for change in changes:
+        verb = "removed" if change.new is None else "created" if change.old is None else "updated"
+        say(f"{verb} {printable(shown(change.path))}")
+    if not changes:
+        say("The baselines are already up to date.")
+
+
+class _WithBareApp(TyperCommand):
+    """`--app` with no value means the App of the settings."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        pairs = zip(args, [*args[1:], "-"], strict=False)
+        given = ["--app=" if a == "--app" and b.startswith("-") else a for a, b in pairs]
+        return super().parse_args(ctx, given)
+
+
+@commands.command(cls=_WithBareApp)
+def check(
+    reference: Against = None,
+    app: Annotated[
+        str | None,
+        typer.Option("--app", metavar="[MODULE:APP]", help="Also try this App's upgrade steps."),
+    ] = None,
+) -> None:
+    """Exit 1 if the output is stale, or a schema differs from its baseline. Writes nothing."""
+    with reporting():
+        project = load()
+        changes = find_changes(project.settings, render(project))
+        found = [each.diagnostic for each in review(project)]
+        if reference is not None:
+            found += against(project, _baselines_at(project.settings, reference), reference)
+        if app is not None and not changes:  # The App imports the generated files.
+            found += _step_faults(project, app)
+    for change in changes:
+        say("\n".join(map(printable, change.diff().expandtabs().splitlines())))
+    for each in found:
+        say(each, aside=True)
+    if changes:
+        say(f"{count(len(changes), 'file')} out of date; run `jobshape generate`.", aside=True)
+    if changes or not all(each.is_warning for each in found):
+        raise typer.Exit(1)
+    say(f"{count(len(project.jobs), 'job')}: up to date.")
+
+
+def _baselines_at(settings: Settings, reference: str) -> list[JobDescription]:
+    with checked_out(settings, reference) as there:
+        baselines = load_baselines(there, found := [])
+        if found:
+            raise Refused(*found)
+    return baselines
+
+
+def _step_faults(project: Project, given: str) -> Iterator[Diagnostic]:
+    settings = project.settings
+    if not (reference := given or settings.app):
+        fail("name the App with --app module:app, or set app in [tool.jobshape]")
+    steps, jobs = import_app(settings, reference)._catalog.steps, generated_jobs(settings)
+    for job in project.jobs:
+        yield from check_steps(settings, job, jobs[job.name], steps.get(job.name, {}))

@@ -1,0 +1,154 @@
+"""What `jobshape diff` prints: text, a pull-request comment, or JSON."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from jobshape_gen.compare.jobs import Change, Comparison, compare
+from jobshape_gen.description import JobDescription
+from jobshape_gen.diagnostics import printable
+
+_AFFECTS = {
+    "inputs": "stored inputs",
+    "table": "the table",
+    "names": "generated names",
+    "behaviour": "behaviour",
+}
+_MOST_ROWS = 50  # Of one job in a comment, which hosts limit in length.
+_LONGEST_WITNESS = 4000
+
+
+@dataclass(frozen=True)
+class Diff:
+    job: str
+    old_version: int | None  # None if there is nothing to compare with.
+    new_version: int | None  # None if the job was removed.
+    comparison: Comparison | None
+
+    @classmethod
+    def of(cls, old: JobDescription | None, new: JobDescription | None) -> Diff:
+        either = new or old
+        assert either is not None
+        before, after = (each.version if each else None for each in (old, new))
+        return cls(either.name, before, after, compare(old, new) if old and new else None)
+
+    @property
+    def lacks_version(self) -> bool:
+        if not (self.comparison and self.old_version and self.new_version):
+            return False
+        return self.new_version < self.old_version + self.comparison.needs_version
+
+    @property
+    def changes(self) -> Sequence[Change]:
+        return self.comparison.changes if self.comparison else ()
+
+    @property
+    def heading(self) -> str:
+        old, new = self.old_version, self.new_version
+        if self.comparison is None:
+            return "removed" if old else f"new, at version {new}"
+        versions = f"version {new}" if old == new else f"version {old} to {new}"
+        quiet = "" if self.changes else ", no changes"
+        return f"{self.comparison.verdict.kind}{quiet} ({versions})"
+
+    @property
+    def witness(self) -> str | None:
+        if self.comparison is None or self.comparison.verdict.kind != "breaking":
+            return None
+        return printable(json.dumps(self.comparison.verdict.witness, ensure_ascii=False))
+
+    @property
+    def reason(self) -> str | None:
+        return self.comparison.verdict.reason if self.comparison else None
+
+    @property
+    def advice(self) -> str | None:
+        if self.old_version is None:
+            return None
+        if self.comparison is None:
+            return "No worker will run what is stored of it; see `jobshape status`."
+        if self.lacks_version:
+            return f"This needs a new version: set x-job.version to {self.old_version + 1}."
+        if self.new_version != self.old_version:
+            return "Run `jobshape check --app` to see whether stored inputs can be upgraded."
+        if any("table" in each.affects for each in self.changes):
+            return "Run `jobshape migrate` before the new code starts."
+        return None
+
+
+def _affects(change: Change) -> str:
+    affected = ", ".join(_AFFECTS[each] for each in change.affects)
+    return "; ".join(filter(None, [affected, "needs a new version" * change.needs_version]))
+
+
+def as_text(diffs: Sequence[Diff]) -> str:
+    lines = []
+    for diff in diffs:
+        lines.append(f"{diff.job}: {diff.heading}")
+        for change in diff.changes:
+            affects = _affects(change)
+            lines.append(f"  {change.path}: {change.message}" + (affects and f" [{affects}]"))
+        if diff.witness:
+            lines += ["  This input was valid, and would be refused:", f"    {diff.witness}"]
+        if diff.reason:
+            lines.append(f"    {diff.reason}" if diff.witness else f"  Undecided: {diff.reason}")
+        if diff.advice:
+            lines.append(f"  {diff.advice}")
+    return "\n".join(map(printable, lines))
+
+
+def as_markdown(diffs: Sequence[Diff]) -> str:
+    blocks = []
+    for diff in diffs:
+        blocks.append(f"### {_code(diff.job)}: {diff.heading}")
+        if diff.changes:
+            urgent_first = sorted(diff.changes, key=lambda change: not change.needs_version)
+            cells = [(_code(c.path), _words(c.message), _affects(c)) for c in urgent_first]
+            if more := len(cells[_MOST_ROWS:]):
+                cells[_MOST_ROWS:] = [("", f"and {more:,} more", "")]
+            rows = [("Path", "Change", "Affects"), ("---",) * 3, *cells]
+            escaped = ([cell.replace("|", "\\|") for cell in row] for row in rows)
+            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in escaped))
+        if diff.witness:  # One line that starts with a brace cannot close the fence.
+            shown = diff.witness[:_LONGEST_WITNESS] + "..." * bool(diff.witness[_LONGEST_WITNESS:])
+            blocks += ["This input was valid, and would be refused:", f"```json\n{shown}\n```"]
+        if diff.reason:
+            blocks.append(f"Why: {_words(diff.reason)}")
+        if diff.advice:
+            blocks.append(f"**{diff.advice}**" if diff.lacks_version else diff.advice)
+    return "\n\n".join(blocks)
+
+
+def _code(text: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    gap = " " * ("`" in text)
+    return f"{fence}{gap}{printable(text)}{gap}{fence}" if text else ""
+
+
+def _words(text: str) -> str:
+    """Any word that could be markup, a link or a mention is set as code."""
+    plain = r"\(?(?!www\.)[A-Za-z0-9][A-Za-z0-9_'.-]*[),;:]*"
+    found = re.findall(r'"(?:[^"\\]|\\.)*"(?!\S)|\S+', printable(text))
+    return " ".join(word if re.fullmatch(plain, word) else _code(word) for word in found)
+
+
+def as_json(diffs: Sequence[Diff], *, is_single: bool) -> str:
+    def entry(diff: Diff) -> dict[str, Any]:
+        comparison = diff.comparison
+        return {
+            "job": diff.job,
+            "old_version": diff.old_version,
+            "new_version": diff.new_version,
+            "verdict": comparison and comparison.verdict.kind,
+            "witness": comparison and comparison.verdict.witness,
+            "reason": diff.reason,
+            "changes": list(map(asdict, diff.changes)),
+            "needs_version": bool(comparison and comparison.needs_version),
+            "lacks_version": diff.lacks_version,
+        }
+
+    return json.dumps(entry(diffs[0]) if is_single else {"jobs": list(map(entry, diffs))}, indent=2)

@@ -1,0 +1,52 @@
+"""The jobs that an App knows: each by its name, and each revision by its digest."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from jobshape._job import IMPORTED, Job
+from jobshape._rules import upgrading
+from jobshape.model import Model
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self.jobs: ChainMap[str, Job[Any, Any]] = ChainMap({}, IMPORTED)
+        self.steps: dict[str, dict[int, upgrading.Step]] = {}  # By job, then the version it leaves.
+        self._inherited: dict[str, set[str]] = {}
+
+    def know(self, job: Job[Any, Any]) -> Job[Any, Any]:
+        if not isinstance(job, Job):
+            raise TypeError(f"expected a job from the generated jobs.py, not {job!r}")
+        known = self.jobs.get(job.name)
+        if known is None or not any(each is job for each in known.older):
+            self.jobs[job.name] = job
+        return job
+
+    def add_step(self, job: Job[Any, Any], from_version: int, step: Callable[..., Any]) -> None:
+        if self.steps.setdefault(job.name, {}).setdefault(from_version, step) != step:
+            raise ValueError(f"{job.name} already has a step from version {from_version}")
+
+    def inherit(self, version: Job[Any, Any], digests: Iterable[str]) -> None:
+        """Revisions that no baseline lists, but that a database has proved to be earlier ones."""
+        self._inherited[version.digest] = {*self._inherited.get(version.digest, ()), *digests}
+
+    def digests(self, *versions: Job[Any, Any]) -> frozenset[str]:
+        """Of the runs whose inputs these read whole."""
+        inherited = (self._inherited.get(each.digest, ()) for each in versions)
+        return frozenset().union(*inherited, *(each.digests for each in versions))
+
+    def all_digests(self) -> frozenset[str]:
+        return self.digests(*(each for job in self.jobs.values() for each in job.versions))
+
+    def reader(self, name: str, digest: str) -> Job[Any, Any] | None:
+        """The version that reads a run's input. None if it might drop part of it."""
+        versions = self.jobs[name].versions if name in self.jobs else ()
+        return next((each for each in versions if digest in self.digests(each)), None)
+
+    def upgraded(self, version: Job[Any, Any], model: Model) -> Model:
+        """As the job's present version. Raises Unmovable."""
+        job = self.jobs[version.name]
+        return upgrading.upgrade(job, self.steps.get(job.name, {}), version, model)

@@ -1,0 +1,101 @@
+"""How an input of an older version becomes one of the present version, or why it cannot."""
+
+from __future__ import annotations
+
+import copy
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from jobshape._job import Job
+from jobshape._records import Target
+from jobshape.model import Model
+from jobshape.model._members import attributes_of, members_of
+from jobshape.model._redaction import Scrubber
+from jobshape.model._wire import to_wire
+
+Step = Callable[[dict[str, Any]], dict[str, Any]]
+
+
+class Unmovable(Exception):
+    """Its text is the reason that the run is stranded, and holds no secret."""
+
+
+def targets_of(job: Job[Any, Any], model: Model) -> list[Target]:
+    """In wire form and in order, with any repeats."""
+    if job.targets is None:
+        return [None]
+    items = getattr(model, members_of(type(model)).by_wire[job.targets].attribute)
+    return [each if isinstance(each, str) else int(each) for each in to_wire(items)[0]]
+
+
+def upgrade(
+    job: Job[Any, Any], steps: Mapping[int, Step], source: Job[Any, Any], stored: Model
+) -> Model:
+    """Through each kept version after `source`, so that a step gets only what it was written for."""
+    model, version, scrub = stored, source.version, Scrubber(stored)
+    for later in (each for each in job.versions if each.version > source.version):
+        leaving = sorted(number for number in steps if version <= number < later.version)
+        data = copy.deepcopy(to_wire(model)[0])
+        for number in leaving:
+            data = _take(steps[number], number, data, scrub)
+        how = f"after the step from version {leaving[-1]}" if leaving else ""
+        how = how or f"there is no step from version {version}, and"
+        try:
+            moved: Model = later.model.model_validate(data).with_defaults()
+        except ValidationError as error:
+            raise Unmovable(
+                scrub(f"{how} the input is not valid in version {later.version}: {faults(error)}")
+            ) from None
+        if version not in steps and (lost := next(_undeclared(model, moved, ""), None)):
+            raise Unmovable(
+                f"there is no step from version {version}, "
+                f"and version {later.version} does not declare {scrub(lost)}"
+            )
+        model, version = moved, later.version
+    if set(targets_of(job, model)) != set(targets_of(source, stored)):
+        raise Unmovable(f"its targets would not be the same in version {job.version}")
+    return model
+
+
+def faults(error: ValidationError) -> str:
+    said = [f"{'.'.join(map(str, e['loc'])) or '(root)'}: {e['msg']}" for e in error.errors()]
+    return "; ".join(said[:3]) + (f"; and {len(said) - 3} more" if said[3:] else "")
+
+
+def _take(step: Step, version: int, data: dict[str, Any], scrub: Scrubber) -> dict[str, Any]:
+    try:
+        result: object = step(data)
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - It strands this run alone.
+        summary = "".join(traceback.format_exception_only(error)).strip()
+        raise Unmovable(scrub(f"the step from version {version} raised {summary}")) from None
+    if not isinstance(result, dict):
+        returned = "nothing" if result is None else f"a {type(result).__name__}"
+        raise Unmovable(f"the step from version {version} returned {returned}, not a dict")
+    return result
+
+
+def _undeclared(old: Any, new: Any, path: str) -> Iterator[str]:
+    """The paths of the values that were attributes, and would no longer be read as any."""
+    if isinstance(old, list) and isinstance(new, list):
+        for pair in zip(old, new, strict=False):
+            yield from _undeclared(*pair, f"{path}[]")
+    elif isinstance(old, Model | dict):
+        (declared, before), (still, after) = _properties(old), _properties(new)
+        for name, value in before.items():
+            below = f"{path}.{name}" if path else name
+            if name in declared and name not in still:
+                yield below
+            else:
+                yield from _undeclared(value, after.get(name), below)
+
+
+def _properties(value: Any) -> tuple[Mapping[str, Any], dict[str, Any]]:
+    """The names that it declares, and what it holds by name."""
+    if not isinstance(value, Model):
+        return {}, value if isinstance(value, dict) else {}
+    members = members_of(type(value))
+    held = {members.by_attribute[name].wire: each for name, each in attributes_of(value).items()}
+    return members.by_wire, held | (value.model_extra or {})

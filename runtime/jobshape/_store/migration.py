@@ -1,0 +1,180 @@
+"""The SQL that brings a database up to a process's schemas. It only adds and relaxes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.schema import CreateIndex, CreateTable
+
+from jobshape._errors import TableMismatch
+from jobshape._rules.revisions import Revision, standing
+from jobshape._store import tables
+from jobshape._store.database import Transaction
+from jobshape.table import HANDLE, REST, Column, Layout, create_statements, define_table
+from jobshape.table._alteration import SqliteTable, alter_statements
+from jobshape.table._definition import compiled
+from jobshape.table._expressions import text
+
+
+class Found(NamedTuple):
+    """An input table that exists."""
+
+    recorded: Revision | None  # None if it was made from its .sql file.
+    columns: frozenset[str] | None = None  # None to take the record's word.
+    sqlite: SqliteTable | None = None
+
+
+class Plan(NamedTuple):
+    revision: Revision  # What the database will have recorded.
+    create: list[str]
+    alter: list[str]
+    record: list[str]
+
+    @property
+    def statements(self) -> list[str]:
+        return [*self.create, *self.alter, *self.record]
+
+
+def runtime_statements(dialect: str) -> list[str]:
+    """They do nothing where the runtime's tables exist."""
+    statements = []
+    for table in tables.metadata.tables.values():
+        statements.append(compiled(CreateTable(table, if_not_exists=True), dialect))
+        statements += sorted(
+            compiled(CreateIndex(index, if_not_exists=True), dialect)
+            for index in table.indexes
+            if dialect == "postgresql" or index not in tables.POSTGRESQL_ONLY
+        )
+    view, random = {
+        "sqlite": ("VIEW IF NOT EXISTS", "hex(randomblob(16))"),
+        "postgresql": ("OR REPLACE VIEW", "CAST(gen_random_uuid() AS text)"),
+    }[dialect]
+    store = tables.store.name
+    return [
+        *statements,
+        f"CREATE {view} {tables.VIEW_NAME} AS\n{tables.VIEW}",
+        (f"INSERT INTO {store} (format, id, published)\n"
+        f"SELECT {tables.FORMAT}, {random}, 0 WHERE NOT EXISTS (SELECT 1 FROM {store})"),
+    ]
+
+
+def has_runtime(transaction: Transaction) -> bool:
+    if not sa.inspect(transaction.connection).has_table(tables.store.name):
+        return False
+    found = transaction.execute(sa.select(tables.store.c.format)).scalar()
+    if found is not None and found > tables.FORMAT:
+        raise TableMismatch(
+            f"jobshape's own tables are in format {found}, and this jobshape knows formats up to "
+            f"{tables.FORMAT}; upgrade jobshape"
+        )
+    return found is not None
+
+
+def plan(mine: Revision, found: Found | None, dialect: str) -> Plan:
+    """Raises TableMismatch if the table is another schema's."""
+    if found is None:
+        create = create_statements(define_table(mine.layout), dialect)
+        return Plan(mine, create, [], [_record(mine, dialect)])
+    recorded = found.recorded or _presumed(mine, found)
+    place = standing(mine, recorded)
+    if place == "at odds":
+        raise TableMismatch(
+            f"version {mine.version} of {mine.job} is at odds with the schema that the database "
+            f"recorded for {mine.layout.name}, and could break the inputs stored there; "
+            "restore that schema, or raise x-job.version (`jobshape diff` shows what changed)"
+        )
+    if place == "older":
+        return Plan(recorded, [], [], [])
+
+    # Without the columns that someone dropped, so that they are added again.
+    present = found.columns or {column.name for column in recorded.layout.columns}
+    columns = tuple(column for column in recorded.layout.columns if column.name in present)
+    old = replace(recorded.layout, columns=columns)
+    added = {each.name for each in mine.layout.columns} - {each.name for each in columns}
+    if taken := added & present:
+        raise TableMismatch(
+            f"the table {old.name} already has a column {min(taken)}, which jobshape did not add; "
+            "rename it, then run `jobshape migrate`"
+        )
+    alter = alter_statements(old, mine.layout, dialect, found.sqlite)
+    lineage = mine.after(recorded) if place == "newer" else replace(mine, digests=recorded.digests)
+    revision = replace(lineage, layout=mine.layout if alter else old)
+    is_recorded = found.recorded is not None and place == "same" and not alter
+    return Plan(revision, [], alter, [] if is_recorded else [_record(revision, dialect)])
+
+
+def _presumed(mine: Revision, found: Found) -> Revision:
+    """If it lacks a column it is an earlier revision's, whose constraints are unknown."""
+    wanted, present = {HANDLE, REST, *(c.name for c in mine.layout.columns)}, found.columns or ()
+    if wanted.issubset(present):
+        return mine
+    if not wanted.issuperset(present) or HANDLE not in present:
+        raise TableMismatch(
+            f"the table {mine.layout.name} is not that of the job {mine.job}; "
+            "rename it, or raise x-job.version"
+        )
+    bare = tuple(Column(c.name, c.kind, wire=c.wire, not_null=True) for c in mine.layout.columns)
+    return replace(mine, layout=Layout(mine.layout.name, bare))
+
+
+def find(transaction: Transaction, revisions: Iterable[Revision]) -> Iterator[Found | None]:
+    inspector, known = sa.inspect(transaction.connection), tables.input_tables
+    has_records = inspector.has_table(known.name)
+    for each in revisions:
+        if not inspector.has_table(each.layout.name):
+            yield None
+            continue
+        query = sa.select(known.c.revision).filter_by(job=each.job, version=each.version)
+        stored = transaction.execute(query).scalar() if has_records else None
+        empty = sa.select(sa.text("*")).select_from(
+            sa.table(sa.quoted_name(each.layout.name, True))
+        )
+        with transaction.execute(empty.limit(0)) as result:
+            columns = frozenset(result.keys())
+        sqlite = _sqlite_table(transaction, each.layout.name) if transaction.is_sqlite else None
+        yield Found(stored and _revision(stored), columns, sqlite)
+
+
+def _sqlite_table(transaction: Transaction, name: str) -> SqliteTable:
+    run = transaction.connection.exec_driver_sql
+    query = "SELECT name, sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND sql NOT NULL"
+    objects = {row.name: row.sql for row in run(f"{query} ORDER BY rowid", (name,))}
+    columns = run("SELECT name FROM pragma_table_info(?)", (name,)).scalars().all()
+    return SqliteTable(objects.pop(name, ""), columns, objects)
+
+
+def execute(transaction: Transaction, statements: Iterable[str]) -> None:
+    for statement in statements:
+        transaction.connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+
+
+def _record(revision: Revision, dialect: str) -> str:
+    stored = asdict(revision)
+    stored["layout"]["columns"] = [
+        {key: value for key, value in each.items() if value is not None}
+        for each in stored["layout"]["columns"]
+    ]
+    job, name = text(revision.job, dialect), text(revision.layout.name, dialect)
+    return (
+        f"INSERT INTO {tables.input_tables.name} (job, version, name, revision)\n"
+        f"VALUES ({job}, {revision.version}, {name}, {text(json.dumps(stored), dialect)})\n"
+        "ON CONFLICT (job, version) DO UPDATE SET revision = excluded.revision"
+    )
+
+
+def _revision(stored: Mapping[str, Any]) -> Revision:
+    layout = stored["layout"]
+    columns = tuple(Column(**each) for each in layout["columns"])
+    indexes = tuple(map(tuple, layout["indexes"]))
+    return Revision(
+        stored["job"],
+        stored["version"],
+        tuple(stored["digests"]),
+        stored["schema"],
+        stored["targets"],
+        Layout(layout["name"], columns, indexes, layout["comment"]),
+    )

@@ -1,0 +1,169 @@
+"""The statements that take a table from one layout to the next, keeping every row."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy.schema import CreateColumn, CreateTable
+
+from jobshape.table._column import HANDLE, REST
+from jobshape.table._definition import (
+    comments_of,
+    compiled,
+    define_table,
+    index_statements,
+    named_checks,
+)
+from jobshape.table._expressions import literal, text
+from jobshape.table._layout import Layout
+
+_TOKEN = re.compile(
+    r"""--[^\n]*|/\*.*?\*/|(?:'[^']*')+|(?:"[^"]*")+|(?:`[^`]*`)+|\[[^\]]*\]|\w+|\s+|.""", re.DOTALL
+)
+
+
+class SqliteTable(NamedTuple):
+    """As the database has it, with whatever its owner has added."""
+
+    sql: str
+    columns: Sequence[str]  # Without generated ones.
+    dependents: Mapping[str, str]  # The SQL of each index and trigger, by name.
+
+
+def alter_statements(
+    old: Layout, new: Layout, dialect: str, found: SqliteTable | None = None
+) -> list[str]:
+    """There must be no obstacle. Comments alone are no reason to alter a table."""
+    tables = define_table(old), define_table(new)
+    before, after = (index_statements(table, dialect) for table in tables)
+    statements = [f'DROP INDEX IF EXISTS "{name}"' for name in before if name not in after]
+    if actions := list(_actions(old, new, dialect)):
+        if dialect == "sqlite":
+            statements += _rebuild(old, new, found, dropped=before.keys() - after.keys())
+        else:
+            statements.append(f'ALTER TABLE "{new.name}"\n    ' + ",\n    ".join(actions))
+    statements += (
+        sql.replace("CREATE INDEX", "CREATE INDEX IF NOT EXISTS", 1)
+        for name, sql in after.items()
+        if name not in before
+    )
+    if statements:
+        said, to_say = (comments_of(table, dialect) for table in tables)
+        statements += (
+            f"COMMENT ON {subject} IS {to_say.get(subject, 'NULL')}"
+            for subject in said | to_say
+            if said.get(subject) != to_say.get(subject)
+        )
+    return statements
+
+
+def _actions(old: Layout, new: Layout, dialect: str) -> Iterator[str]:
+    """As PostgreSQL's ALTER TABLE spells them."""
+    existing, table = {column.name: column for column in old.columns}, define_table(new)
+    for column in new.columns:
+        was, checks = existing.get(column.name), named_checks(column, dialect)
+        had = named_checks(was, dialect) if was else {}
+        if was is None:
+            yield f"ADD COLUMN {compiled(CreateColumn(table.c[column.name]), dialect)}"
+        else:
+            alter = f'ALTER COLUMN "{column.name}"'
+            if was.not_null != column.not_null:
+                yield f"{alter} {'SET' if column.not_null else 'DROP'} NOT NULL"
+            previous, default = (
+                None if each.default is None else literal(each, each.default, dialect)
+                for each in (was, column)
+            )
+            if previous != default:
+                yield f"{alter} SET DEFAULT {default}" if default else f"{alter} DROP DEFAULT"
+        for name in had | checks:
+            if had.get(name) != checks.get(name):
+                if was:
+                    yield f'DROP CONSTRAINT IF EXISTS "{name}"'
+                if name in checks:
+                    yield f'ADD CONSTRAINT "{name}" CHECK ({checks[name]})'
+
+
+def _rebuild(old: Layout, new: Layout, found: SqliteTable | None, dropped: set[str]) -> list[str]:
+    """SQLite cannot alter a constraint.
+
+    Nothing is renamed, since that would rewrite or break the views and keys that name the table.
+    """
+    table = define_table(old)
+    kept = {k: v for k, v in index_statements(table, "sqlite").items() if k not in dropped}
+    checked = [] if found else _refuse_additions(old, list(kept))
+    found = found or SqliteTable(compiled(CreateTable(table), "sqlite"), table.c.keys(), kept)
+
+    ours = _parts(compiled(CreateTable(define_table(new)), "sqlite"))
+    stale = _parts(compiled(CreateTable(table), "sqlite")).keys() - ours.keys()
+    present = {key: part for key, part in _parts(found.sql).items() if key not in stale}
+    parts = ours | present
+    for key in ours.keys() - {("column", HANDLE), ("column", REST), ("primary key", "")}:
+        parts[key] = ours[key] + _references(present.get(key, ""))
+    ordered = [parts[key] for key in sorted(parts, key=lambda key: key[0] != "column")]
+
+    name, copy = f'"{new.name}"', "jobshape_rebuilding"
+    columns = ", ".join('"' + each.replace('"', '""') + '"' for each in found.columns)
+    return [
+        *checked,
+        f"CREATE TABLE {copy} AS SELECT {columns} FROM {name} ORDER BY rowid",
+        f"DROP TABLE {name}",
+        f"CREATE TABLE {name} (\n    " + ",\n    ".join(ordered) + "\n)",
+        f"INSERT INTO {name} ({columns}) SELECT * FROM {copy}",
+        f"DROP TABLE {copy}",
+        *(sql for each, sql in found.dependents.items() if each not in dropped),
+    ]
+
+
+def _refuse_additions(old: Layout, indexes: Sequence[str]) -> list[str]:
+    """Written without seeing the database, a rebuild would lose them, or cascade its DROP."""
+    name, known = text(old.name, "sqlite"), ", ".join(text(each, "sqlite") for each in indexes)
+    why = f"{old.name} has columns, indexes, triggers or keys of your own: run jobshape migrate"
+    counts = [
+        (f"SELECT count(*) FROM sqlite_master WHERE tbl_name = {name} AND type <> 'table'"
+        f" AND sql IS NOT NULL AND name NOT IN ({known})"),
+        f"SELECT count(*) <> {len(old.columns) + 2} FROM pragma_table_xinfo({name})",
+        f"SELECT count(*) FROM pragma_foreign_key_list({name})",
+        ("SELECT count(*) FROM pragma_foreign_keys AS p, sqlite_master AS m,"
+        f' pragma_foreign_key_list(m.name) AS k WHERE p.foreign_keys AND k."table" = {name}'),
+    ]
+    return [
+        f'CREATE TEMP TABLE jobshape_additions (n CONSTRAINT "{why}" CHECK (n = 0))',
+        "INSERT INTO jobshape_additions\n    " + "\n    UNION ALL ".join(counts),
+        "DROP TABLE jobshape_additions",
+    ]
+
+
+def _tokens(sql: str) -> list[str]:
+    return [" " if each.startswith(("--", "/*")) else each for each in _TOKEN.findall(sql)]
+
+
+def _parts(create_table: str) -> dict[tuple[str, str], str]:
+    """The text of each column and constraint, by its kind and name."""
+    depth, parts = 0, list[list[str]]()
+    for token in _tokens(create_table):
+        depth += (token == "(") - (token == ")")
+        if depth == 1 and token in "(,":
+            parts.append([])
+        elif depth:
+            parts[-1].append(token)
+
+    def key(tokens: list[str]) -> tuple[str, str]:
+        words = [each.lower() for each in tokens if not each.isspace()]
+        if words[0] == "primary" or words[:3:2] == ["constraint", "primary"]:
+            return "primary key", ""
+        if words[0] == "constraint":
+            return "constraint", words[1].strip("\"'`[]")
+        if words[0] in ("check", "foreign", "unique"):
+            return "unnamed", "".join(tokens)
+        return "column", words[0].strip("\"'`[]")
+
+    return {key(tokens): "".join(tokens).strip() for tokens in parts}
+
+
+def _references(column: str) -> str:
+    """A foreign key that was written into the definition of one of jobshape's columns."""
+    tokens = _tokens(column)
+    start = next((i for i, each in enumerate(tokens) if each.lower() == "references"), None)
+    return "" if start is None else " " + "".join(tokens[start:])
