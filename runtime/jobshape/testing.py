@@ -9,7 +9,8 @@ from typing import Any, TypeVar, overload
 
 import sqlalchemy as sa
 
-from jobshape._app import GRACE, App
+from jobshape._app import App
+from jobshape._app.working import GRACE
 from jobshape._context import Context
 from jobshape._store.database import Database
 from jobshape._worker.worker import Options

@@ -194,7 +194,8 @@ CREATE TABLE audit (name text);
 CREATE VIEW names AS SELECT name FROM job_v1;
 """
 TRIGGER = {
-    "sqlite": "CREATE TRIGGER t AFTER INSERT ON job_v1 BEGIN INSERT INTO audit VALUES (new.name); END",
+    "sqlite": """CREATE TRIGGER t AFTER INSERT ON job_v1
+        BEGIN INSERT INTO audit VALUES (new.name); END""",
     "postgresql": """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN INSERT INTO audit VALUES (new.name); RETURN new; END';
         CREATE TRIGGER t AFTER INSERT ON job_v1 FOR EACH ROW EXECUTE FUNCTION f()""",

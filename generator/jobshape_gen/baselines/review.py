@@ -81,7 +81,9 @@ def acceptance(project: Project, *, rewrite: bool) -> list[Change]:
     if refused:
         raise Refused(*refused)
     return [
-        Change(each.path, "" if each.path.exists() else None, each.job and text_of(each.job))
+        Change(
+            each.path, "" if each.path.exists() else None, text_of(each.job) if each.job else None
+        )
         for each in findings
     ]
 

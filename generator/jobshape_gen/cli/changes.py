@@ -137,7 +137,8 @@ def check(
 
 def _baselines_at(settings: Settings, reference: str) -> list[JobDescription]:
     with checked_out(settings, reference) as there:
-        baselines = load_baselines(there, found := [])
+        found: list[Diagnostic] = []
+        baselines = load_baselines(there, found)
         if found:
             raise Refused(*found)
     return baselines

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 from jobshape import ALL_SCOPES
-from jobshape._app import GRACE
+from jobshape._app.working import GRACE
 from jobshape._records import Scope
 
 from jobshape_gen.cli import views

@@ -34,7 +34,7 @@ def targets_of(job: Job[Any, Any], model: Model) -> list[Target]:
 def upgrade(
     job: Job[Any, Any], steps: Mapping[int, Step], source: Job[Any, Any], stored: Model
 ) -> Model:
-    """Through each kept version after `source`, so that a step gets only what it was written for."""
+    """Through each kept version in turn, so that a step gets only what it was written for."""
     model, version, scrub = stored, source.version, Scrubber(stored)
     for later in (each for each in job.versions if each.version > source.version):
         leaving = sorted(number for number in steps if version <= number < later.version)

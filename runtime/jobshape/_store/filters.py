@@ -66,6 +66,10 @@ def well_formed(handles: str | Iterable[object]) -> list[str]:
     return sorted({h for h in given if isinstance(h, str) and re.fullmatch("[0-9a-f]{32}", h)})
 
 
+def among(handles: Iterable[object], scope: Scope) -> Condition:
+    return runs.c.handle.in_(well_formed(handles)) & in_scope(scope)
+
+
 def job_name(job: Job[Any, Any] | str) -> str:
     return job.name if isinstance(job, Job) else storable(job) or ""
 

@@ -57,8 +57,10 @@ def runtime_statements(dialect: str) -> list[str]:
     return [
         *statements,
         f"CREATE {view} {tables.VIEW_NAME} AS\n{tables.VIEW}",
-        (f"INSERT INTO {store} (format, id, published)\n"
-        f"SELECT {tables.FORMAT}, {random}, 0 WHERE NOT EXISTS (SELECT 1 FROM {store})"),
+        (
+            f"INSERT INTO {store} (format, id, published)\n"
+            f"SELECT {tables.FORMAT}, {random}, 0 WHERE NOT EXISTS (SELECT 1 FROM {store})"
+        ),
     ]
 
 

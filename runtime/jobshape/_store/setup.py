@@ -76,7 +76,8 @@ class Setup:
             is_complete = False
         if not is_complete:
             run(complete, database.write)
-        if wants and run(lambda t: cursors.unregistered(t, wants), database.read):
+        unregistered = run(lambda t: cursors.unregistered(t, wants), database.read) if wants else {}
+        if unregistered:
             feed.publish(database)
             run(lambda transaction: cursors.register(transaction, wants), database.write)
         if joined is None:

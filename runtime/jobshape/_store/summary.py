@@ -45,7 +45,7 @@ def unknown(transaction: Transaction, catalog: Catalog, which: Condition) -> lis
     """The runs that this process cannot read."""
     query = sa.select(runs.c.job, runs.c.version, *_COUNTS).group_by(runs.c.job, runs.c.version)
     rows = transaction.execute(query.where(which, runs.c.digest.not_in(catalog.all_digests())))
-    return [Stranded(job, v, _why_unknown(catalog, job, v), *counts) for job, v, *counts in rows]
+    return [Stranded(r[0], r[1], _why_unknown(catalog, r[0], r[1]), *r[2:]) for r in rows]
 
 
 def _why_unknown(catalog: Catalog, name: str, version: int) -> str:

@@ -121,12 +121,16 @@ def _refuse_additions(old: Layout, indexes: Sequence[str]) -> list[str]:
     name, known = text(old.name, "sqlite"), ", ".join(text(each, "sqlite") for each in indexes)
     why = f"{old.name} has columns, indexes, triggers or keys of your own: run jobshape migrate"
     counts = [
-        (f"SELECT count(*) FROM sqlite_master WHERE tbl_name = {name} AND type <> 'table'"
-        f" AND sql IS NOT NULL AND name NOT IN ({known})"),
+        (
+            f"SELECT count(*) FROM sqlite_master WHERE tbl_name = {name} AND type <> 'table'"
+            f" AND sql IS NOT NULL AND name NOT IN ({known})"
+        ),
         f"SELECT count(*) <> {len(old.columns) + 2} FROM pragma_table_xinfo({name})",
         f"SELECT count(*) FROM pragma_foreign_key_list({name})",
-        ("SELECT count(*) FROM pragma_foreign_keys AS p, sqlite_master AS m,"
-        f' pragma_foreign_key_list(m.name) AS k WHERE p.foreign_keys AND k."table" = {name}'),
+        (
+            "SELECT count(*) FROM pragma_foreign_keys AS p, sqlite_master AS m,"
+            f' pragma_foreign_key_list(m.name) AS k WHERE p.foreign_keys AND k."table" = {name}'
+        ),
     ]
     return [
         f'CREATE TEMP TABLE jobshape_additions (n CONSTRAINT "{why}" CHECK (n = 0))',

@@ -89,8 +89,8 @@ def _define_checks(column: Column) -> list[sa.CheckConstraint]:
             conditions.setdefault(name, {})[dialect] = condition
     return [
         sa.CheckConstraint(_Sql(by_dialect), name=sa.quoted_name(name, True)).ddl_if(
-            dialect=tuple(by_dialect)
-        )  # type: ignore[arg-type]
+            dialect=tuple(by_dialect)  # type: ignore[arg-type]
+        )
         for name, by_dialect in conditions.items()
     ]
 

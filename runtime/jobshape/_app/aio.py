@@ -10,7 +10,10 @@ from datetime import timedelta
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack
 
-from jobshape._app import GRACE, App, EnqueueOptions, pauses_within
+from jobshape._app import App
+from jobshape._app.enqueueing import EnqueueOptions
+from jobshape._app.reading import pauses_within
+from jobshape._app.working import GRACE
 from jobshape._job import InputT, Job, TargetT
 from jobshape._records import Enqueued, Run, Scope
 from jobshape._store.database import log

@@ -1,0 +1,71 @@
+"""Asking for work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import sqlalchemy as sa
+
+from jobshape._app.base import Base
+from jobshape._job import InputT, Job, TargetT
+from jobshape._records import (
+    Enqueued,
+)
+from jobshape._store.enqueue import Answer, Request, admit, make_request
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+
+class EnqueueOptions(TypedDict, total=False):
+    scope: str
+    run_at: datetime | None  # Not before this moment.
+    debounce: timedelta | None  # Not before this long from now, even if it joins a waiting run.
+    priority: int  # Higher starts first.
+    idempotency_key: str | None  # A repeat gets the first answer, until those runs are pruned.
+
+
+class Enqueueing(Base):
+    def enqueue(
+        self,
+        job: Job[InputT, TargetT],
+        input: InputT | Mapping[str, Any],
+        *,
+        connection: sa.Connection | Session | None = None,
+        **options: Unpack[EnqueueOptions],
+    ) -> list[Enqueued[TargetT]]:
+        """One answer for each distinct target. With `connection`, the caller commits."""
+        return self.enqueue_many(job, [input], connection=connection, **options)[0]
+
+    def enqueue_many(
+        self,
+        job: Job[InputT, TargetT],
+        inputs: Iterable[InputT | Mapping[str, Any]],
+        *,
+        connection: sa.Connection | Session | None = None,
+        **options: Unpack[EnqueueOptions],
+    ) -> list[list[Enqueued[TargetT]]]:
+        """All of them in one transaction, or none. The options are for the batch as a whole."""
+        request = self._request(job, inputs, options, joins=connection is not None)
+        if connection is not None:
+            return self._enqueue_within(connection, request)
+        return self._change(lambda transaction: admit(transaction, self._catalog, request))
+
+    def _request(
+        self, job: Job[Any, Any], inputs: Iterable[Any], options: EnqueueOptions, *, joins: bool
+    ) -> Request:
+        request = make_request(self._catalog.know(job), inputs, **options)
+        if not (joins and self._database.is_sqlite):  # The caller may hold SQLite's one lock.
+            self._prepare(job)
+        return request
+
+    def _enqueue_within(self, given: Any, request: Request) -> list[Answer]:
+        if hasattr(given, "run_sync"):
+            raise TypeError("an async connection needs `await app.aio.enqueue(...)`")
+        connection = given if isinstance(given, sa.Connection) else given.connection()
+        self._setup.require_same(connection)
+        transaction = self._database.join(connection)
+        self._setup.ensure([request.job], self._registry.wants(), transaction)
+        return admit(transaction, self._catalog, request)

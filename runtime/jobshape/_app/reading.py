@@ -1,0 +1,95 @@
+"""Runs, events, listings and counts."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import TYPE_CHECKING, Unpack
+
+from jobshape._app.base import Base
+from jobshape._records import (
+    Callback,
+    Entry,
+    Event,
+    Page,
+    Run,
+    Scope,
+    Status,
+    Summary,
+)
+from jobshape._store import control, cursors, feed, reads, summary
+from jobshape._store.filters import (
+    Filter,
+    among,
+    in_scope,
+)
+
+if TYPE_CHECKING:
+    from builtins import list as List  # App has a method of that name.
+
+
+class Reading(Base):
+    def get(self, handle: str, *, scope: Scope = "") -> Run | None:
+        return self._read(lambda t: reads.get_run(t, self._catalog, among([handle], scope)))
+
+    def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[Event]:
+        """In order, and only those whose sequence number is past `after`."""
+        return self._read(lambda t: reads.get_events(t, among([handle], scope), after))
+
+    def wait(
+        self, handle: str, timeout: float | timedelta | None = None, *, scope: Scope = ""
+    ) -> Run | None:
+        """The run once it has ended, or None if it is not found. Raises TimeoutError."""
+        for pause in pauses_within(timeout):
+            if self._has_ended(handle, scope) is not False:
+                break
+            time.sleep(pause)
+        return self.get(handle, scope=scope)
+
+    def _has_ended(self, handle: str, scope: Scope) -> bool | None:
+        return self._read(lambda t: reads.has_ended(t, among([handle], scope)))
+
+    def list(
+        self,
+        *,
+        scope: Scope = "",
+        after: str | None = None,
+        limit: int = 100,
+        **only: Unpack[Filter],
+    ) -> Page[Entry]:
+        """One entry for each assignment, newest run first."""
+        which = self._matching(only, scope)
+        return self._read(lambda t: reads.list_entries(t, self._catalog, which, after, limit))
+
+    def counts(self, *, scope: Scope = "", **only: Unpack[Filter]) -> dict[Status, int]:
+        """Of assignments."""
+        which = self._matching(only, scope)
+        return self._read(lambda transaction: reads.count(transaction, which))
+
+    def feed(self, *, after: str | None = None, limit: int = 100, scope: Scope = "") -> Page[Event]:
+        """Events across runs. Its cursor always goes on, and never skips one."""
+        return feed.read_page(self._prepare(), in_scope(scope), after, limit)
+
+    def summary(self, *, scope: Scope = "") -> Summary:
+        """Counts runs by job, version and status, and stranded ones by reason."""
+        which = in_scope(scope, by_index=True)
+        return self._read(lambda t: summary.summarise(t, self._catalog, which))
+
+    def paused(self) -> List[str]:
+        return self._read(control.paused_jobs)
+
+    def callbacks(self) -> List[Callback]:
+        """All that the database knows, whichever process registered them."""
+        return self._read(cursors.describe)
+
+
+def pauses_within(timeout: float | timedelta | None) -> Iterator[float]:
+    """How long to sleep between polls. It raises TimeoutError instead of ending."""
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    deadline, pause = time.monotonic() + (float("inf") if seconds is None else seconds), 0.005
+    while (left := deadline - time.monotonic()) > 0:
+        pause = min(pause * 1.5, 0.25)
+        yield min(pause, left)
+    yield 0
+    raise TimeoutError(f"the run did not end within {seconds:g} s")
