@@ -1,4 +1,4 @@
-"""Two handlers that do local work: `jobshape worker` runs them."""
+"""Handlers that do local work, and two schedules: `jobshape worker` runs them."""
 
 import asyncio
 import json
@@ -6,15 +6,26 @@ from pathlib import Path
 
 from jobshape import App, Context, Degraded, GiveUp
 
+from examples.harvest import harvest_source
 from examples.text import chunk, pseudo_localise
 from generated.ingest.models import IngestInput
-from generated.jobs import ingest, translate
+from generated.jobs import harvest, ingest, translate
 from generated.translate.models import TranslateInput
 
 CONTENT = Path(__file__).parent / "content"
 OUTPUT = Path("output")  # Under the working directory.
 
 app = App()
+
+app.handler(harvest)(harvest_source)
+app.schedule("city", harvest, {"source": "city-permits"}, cron="30 2 * * *", timezone="Europe/Oslo")
+app.schedule(
+    "county",
+    harvest,
+    {"source": "county-permits"},
+    cron="0 4 * * MON",
+    retired="the county archived its register",
+)
 
 
 def within(folder: Path, name: str) -> Path:

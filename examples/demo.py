@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
-from jobshape import Enqueued
+from jobshape import App, Enqueued, GateRefused
 
 from generated.ingest.models import Chunking, FileSource, IngestInput
 from generated.jobs import ingest, translate
@@ -73,7 +73,22 @@ def main() -> None:
                 if attempt.error:
                     error = attempt.error.replace(str(Path.cwd()), ".")
                     print(f"      attempt {attempt.number} had failed: {error}")
+    backfill_twice(app)
     app.close()
+
+
+def backfill_twice(app: App) -> None:
+    print("\nRunning a retired schedule is refused:")
+    try:
+        app.trigger("county")
+    except GateRefused as refusal:
+        print(f"  {refusal}")
+    for which in ("A backfill", "A second one"):
+        [assignment] = app.trigger("county", backfill=True)
+        app.work(until_idle=True)
+        run = app.get(assignment.handle)
+        assert run is not None
+        print(f"{which} is {run.status}, and published {run.published} records")
 
 
 if __name__ == "__main__":

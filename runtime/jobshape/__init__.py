@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from jobshape._context import Cancelled, Context, Degraded, GiveUp
-from jobshape._errors import IdempotencyConflict, TableMismatch, UnstorableValue
+from jobshape._errors import GateRefused, IdempotencyConflict, TableMismatch, UnstorableValue
 from jobshape._job import Job
 from jobshape._records import (
     ALL_SCOPES,
@@ -19,10 +19,12 @@ from jobshape._records import (
     Progress,
     Pruned,
     Run,
+    Schedule,
     Status,
     Stranded,
     Summary,
     Tally,
+    Tick,
     Upgraded,
 )
 
@@ -51,6 +53,7 @@ __all__ = [
     "Enqueued",
     "Entry",
     "Event",
+    "GateRefused",
     "GiveUp",
     "IdempotencyConflict",
     "Job",
@@ -60,11 +63,13 @@ __all__ = [
     "Progress",
     "Pruned",
     "Run",
+    "Schedule",
     "Status",
     "Stranded",
     "Summary",
     "TableMismatch",
     "Tally",
+    "Tick",
     "UnstorableValue",
     "Upgraded",
 ]

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import asyncio
+import inspect
 import math
+import time
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from uuid import UUID
 
 from pydantic_core import to_json
 
 from jobshape._records import Progress
 from jobshape.model._wire import to_wire
 
+if TYPE_CHECKING:
+    from jobshape._worker.publisher import Publisher
+
+K = TypeVar("K", bound=str | int | UUID)
+R = TypeVar("R")
 TargetT_co = TypeVar("TargetT_co", covariant=True)
 
 MAX_RESULT_BYTES = 1024 * 1024
+WAIT_SECONDS = 0.05  # Between tries at a key that another attempt is sending.
 
 
 @dataclass(frozen=True)
@@ -34,8 +45,11 @@ class Cancelled(BaseException):
 class Context(Generic[TargetT_co]):
     """One attempt at one target."""
 
-    def __init__(self, *, handle: str, target: TargetT_co, attempt: int, scope: str):
-        self.handle, self.attempt, self.scope = handle, attempt, scope
+    def __init__(
+        self, *, handle: str, target: TargetT_co, attempt: int, scope: str, dry_run: bool = False
+    ):
+        self.handle, self.attempt, self.scope, self.dry_run = handle, attempt, scope, dry_run
+        self._publisher: Callable[[], Publisher] | None = None  # None in a test without a database.
         self._target = target
         self._cancelled = False
         self._progress: Progress | None = None
@@ -78,3 +92,81 @@ class Context(Generic[TargetT_co]):
         if len(to_json(wire)) > MAX_RESULT_BYTES:
             raise ValueError(f"The result is past the limit of {MAX_RESULT_BYTES:,} bytes")
         self._result = wire
+
+    @overload
+    def publish(  # type: ignore[overload-overlap]
+        self,
+        key: K,
+        record: R,
+        send: Callable[[K, R], Awaitable[object]],
+        volatile: Collection[str] = (),
+    ) -> Coroutine[Any, Any, bool]: ...
+    @overload
+    def publish(
+        self, key: K, record: R, send: Callable[[K, R], object], volatile: Collection[str] = ()
+    ) -> bool: ...
+    def publish(
+        self, key: K, record: R, send: Callable[[K, R], Any], volatile: Collection[str] = ()
+    ) -> bool | Coroutine[Any, Any, bool]:
+        """Calls `send(key, record)` unless the ledger has it unchanged, and says whether it did.
+
+        `send` must be idempotent by key. If it is an `async def`, await this call.
+        """
+        if inspect.iscoroutinefunction(send):
+            return self._publish_async(key, record, send, volatile)
+        if self._publisher is None:
+            return not self.dry_run and _finished(send(key, record))
+        publisher, is_sent = self._publisher(), False
+        intent = publisher.prepare(key, record, volatile)
+        if intent is None:
+            return False
+        while (verdict := publisher.try_to_begin(intent)) == "wait":
+            time.sleep(WAIT_SECONDS)
+        if verdict == "skip":
+            return False
+        try:
+            is_sent = _finished(send(key, record))
+        finally:
+            publisher.end(intent, is_sent=is_sent)
+        return True
+
+    async def _publish_async(
+        self,
+        key: K,
+        record: R,
+        send: Callable[[K, R], Awaitable[object]],
+        volatile: Collection[str],
+    ) -> bool:
+        if self._publisher is None:
+            return not self.dry_run and _finished(await send(key, record))
+        publisher, is_sent = self._publisher(), False
+        intent = publisher.prepare(key, record, volatile)
+        if intent is None:
+            return False
+        beginning = None
+        try:
+            while True:  # Waiting for a key must take no thread, since its holder needs one.
+                beginning = asyncio.ensure_future(asyncio.to_thread(publisher.try_to_begin, intent))
+                if await asyncio.shield(beginning) != "wait":
+                    break
+                await asyncio.sleep(WAIT_SECONDS)
+            if beginning.result() == "send":
+                is_sent = _finished(await send(key, record))
+        finally:  # Even if it is cancelled, or the key would stay taken.
+            if beginning and await beginning == "send":
+                await asyncio.to_thread(publisher.end, intent, is_sent=is_sent)
+        return is_sent
+
+    def source_unchanged(self, token: object) -> bool:
+        """Whether the last delivery of this input, target and version was given the same token."""
+        return self._publisher is not None and self._publisher().source_unchanged(token)
+
+
+def _finished(result: object) -> bool:
+    """The ledger must not confirm a send that has only been set up."""
+    if inspect.isawaitable(result) or inspect.isgenerator(result):
+        getattr(result, "close", lambda: None)()
+        raise TypeError(
+            "send returned before doing its work; pass an `async def`, and await publish"
+        )
+    return True

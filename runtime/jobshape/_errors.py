@@ -11,3 +11,7 @@ class IdempotencyConflict(ValueError):
 
 class TableMismatch(RuntimeError):
     """The database's tables are not those that this process needs. The message says what to do."""
+
+
+class GateRefused(ValueError):
+    """A retired schedule was run without `backfill`, or a live one with it."""

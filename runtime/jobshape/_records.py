@@ -15,6 +15,7 @@ Ending: TypeAlias = Literal["failed", "cancelled", "degraded", "delivered"]
 Status: TypeAlias = Literal["pending", "running", Ending]
 Announcement: TypeAlias = Literal["queued", Ending]
 EventKind: TypeAlias = Literal[Announcement, "started", "retrying", "crashed", "released"]
+Trigger: TypeAlias = Literal["api", "schedule", "manual", "backfill", "retry"]
 Disposition: TypeAlias = Literal["queued", "appended", "covered"]
 
 
@@ -60,6 +61,9 @@ class Assignment:
     progress: Progress | None
     result: Any
     attempts: tuple[Attempt, ...]
+    published: int  # Records that `ctx.publish` sent, over all attempts.
+    unchanged: int
+    withheld: int  # Those that a dry run would have sent.
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,24 @@ class Run:
     retry_of: str | None
     retried_as: str | None
     stranded: str | None  # Why its input cannot be upgraded.
+    trigger: Trigger
+    schedule: str | None
+    overrode: str | None  # For a backfill, the reason for which its schedule was retired.
+    dry_run: bool
+    force_full: bool
     assignments: tuple[Assignment, ...]
+
+    @property
+    def published(self) -> int:
+        return sum(each.published for each in self.assignments)
+
+    @property
+    def unchanged(self) -> int:
+        return sum(each.unchanged for each in self.assignments)
+
+    @property
+    def withheld(self) -> int:
+        return sum(each.withheld for each in self.assignments)
 
 
 @dataclass(frozen=True)
@@ -188,3 +209,30 @@ class Summary:
     at: datetime
     tallies: tuple[Tally, ...]
     stranded: tuple[Stranded, ...]
+
+
+@dataclass(frozen=True)
+class Tick:
+    """One time that a schedule was due or was run by hand, for each run that answered."""
+
+    due: datetime
+    trigger: Trigger
+    outcome: Literal["fired", "skipped", "error"]
+    handle: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    name: str
+    job: str
+    scope: str
+    cadence: str
+    retired: str | None
+    paused: bool
+    next_fire: datetime | None
+    last_fire: datetime | None
+    runs: dict[Status, int]  # Dry ones aside.
+    skipped: int  # Ticks.
+    errors: int  # Ticks whose input could not be made or stored.
+    last_tick: Tick | None

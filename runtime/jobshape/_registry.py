@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, get_args
@@ -14,6 +14,7 @@ from typing import Any, get_args
 from jobshape._job import Job
 from jobshape._records import Announcement
 from jobshape._rules.lifecycle import Policy
+from jobshape._rules.scheduling import Definition
 
 Function = Callable[..., Any]
 ANNOUNCEMENTS: tuple[Announcement, ...] = get_args(Announcement)
@@ -52,10 +53,10 @@ def _check_arguments(function: Function, *names: str) -> None:
         raise TypeError(f"{name_of(function)} should take ({', '.join(names)})") from None
 
 
-def check_step(step: Function) -> None:
-    _check_arguments(step, "input")
-    if inspect.iscoroutinefunction(step):
-        raise TypeError(f"{name_of(step)} is async; a step is a plain function of a dict")
+def check_plain(function: Function, argument: str) -> None:
+    _check_arguments(function, argument)
+    if inspect.iscoroutinefunction(function):
+        raise TypeError(f"{name_of(function)} is async; write a plain function of the {argument}")
 
 
 def check_policy(policy: Policy) -> Policy:
@@ -73,9 +74,17 @@ def check_policy(policy: Policy) -> Policy:
     return policy
 
 
+def _essence(given: object) -> object:
+    """A function that is defined again, as each call of a set-up function does, is the same."""
+    if not inspect.isfunction(given):
+        return given
+    return given.__code__, given.__closure__, given.__defaults__, given.__kwdefaults__
+
+
 class Registry:
     def __init__(self) -> None:
         self.handlers: dict[str, Handler] = {}
+        self.schedules: dict[str, Definition] = {}
         # By name, then by the event's kind and the job's name, or None for any job.
         self.callbacks: dict[str, dict[tuple[str, str | None], Function]] = {}
 
@@ -99,6 +108,19 @@ class Registry:
                 f"another {kind} callback is called {name}; give one a name= of its own"
             )
 
+    def add_schedule(self, definition: Definition) -> None:
+        first = self.schedules.setdefault(definition.name, definition)
+        if replace(first, input=definition.input) != definition or _essence(
+            first.input
+        ) != _essence(definition.input):
+            raise ValueError(f"another schedule is called {definition.name}")
+
+    def schedule(self, name: str) -> Definition:
+        if name not in self.schedules:
+            known = ", ".join(self.schedules) or "none"
+            raise LookupError(f"there is no schedule {name!r}; this App has: {known}")
+        return self.schedules[name]
+
     def wants(self) -> dict[str, frozenset[tuple[str, str | None]]]:
         return {name: frozenset(functions) for name, functions in self.callbacks.items()}
 
@@ -107,6 +129,6 @@ class Registry:
         if unknown := [name for name in names if name not in self.handlers]:
             known = ", ".join(self.handlers) or "no job"
             raise ValueError(f"{unknown[0]} has no handler; this App has one for {known}")
-        if not names and not self.callbacks:
+        if not (names or self.callbacks or self.schedules):
             raise ValueError("there is nothing to run; import the module that has the handlers")
         return [self.handlers[name] for name in names]

@@ -21,16 +21,23 @@ T = TypeVar("T")
 
 
 @overload
-def context(*, attempt: int = ..., scope: str = ..., cancelled: bool = ...) -> Context[None]: ...
+def context(
+    *, attempt: int = ..., scope: str = ..., cancelled: bool = ..., dry_run: bool = ...
+) -> Context[None]: ...
 @overload
 def context(
-    target: T, *, attempt: int = ..., scope: str = ..., cancelled: bool = ...
+    target: T, *, attempt: int = ..., scope: str = ..., cancelled: bool = ..., dry_run: bool = ...
 ) -> Context[T]: ...
 def context(
-    target: Any = None, *, attempt: int = 1, scope: str = "", cancelled: bool = False
+    target: Any = None,
+    *,
+    attempt: int = 1,
+    scope: str = "",
+    cancelled: bool = False,
+    dry_run: bool = False,
 ) -> Context[Any]:
-    """To call a handler directly. Afterwards, look at its `last_progress` and `result`."""
-    made = Context(handle="0" * 32, target=target, attempt=attempt, scope=scope)
+    """To call a handler directly, with no ledger. Then look at `last_progress` and `result`."""
+    made = Context(handle="0" * 32, target=target, attempt=attempt, scope=scope, dry_run=dry_run)
     made._cancelled = cancelled
     return made
 

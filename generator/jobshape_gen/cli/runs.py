@@ -158,7 +158,8 @@ def show(
             fail(_not_found(handle))
         events = found.app.events(handle, scope=within)
     if as_json:
-        return views.print_json({**vars(run), "events": events})
+        counts = {name: getattr(run, name) for name in ("published", "unchanged", "withheld")}
+        return views.print_json({**vars(run), **counts, "events": events})
     views.print_run(run, events)
 
 

@@ -21,7 +21,7 @@ from jobshape_gen.names import job_name
 from jobshape_gen.packages import import_object, open_package
 from jobshape_gen.settings import Settings, find_settings
 
-Purpose = Literal["work", "write", "look", "offline"]
+Purpose = Literal["work", "write", "look", "offline", "schedule"]
 
 
 def fail(message: str) -> NoReturn:
@@ -33,12 +33,12 @@ class Session:
     def __init__(self, reference: str | None, purpose: Purpose):
         settings = find_settings()
         reference = reference or settings.app
-        if reference is None and purpose == "work":
+        if reference is None and purpose in ("work", "schedule"):
             fail("name the App with --app module:app, or set app in [tool.jobshape]")
         self.jobs = generated_jobs(settings)
         self.app = _default_app(purpose) if reference is None else import_app(settings, reference)
         self.jobs |= {name: each.job for name, each in self.app._registry.handlers.items()}
-        if purpose in ("write", "look") and self.app._database.is_in_memory:
+        if purpose not in ("work", "offline") and self.app._database.is_in_memory:
             fail("the database is in memory, so no worker shares it; name a file or a server")
 
     def only_job(self, names: Sequence[str] | None) -> Job[Any, Any] | None:

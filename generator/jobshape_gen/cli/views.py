@@ -101,12 +101,24 @@ def print_entries(entries: Sequence[jobshape.Entry]) -> None:
     )
 
 
+def _records(run: jobshape.Run) -> str | None:
+    sent = f"{run.withheld:,} would be" if run.dry_run else f"{run.published:,}"
+    has_any = run.published or run.unchanged or run.withheld
+    return f"{sent} published, {run.unchanged:,} unchanged" if has_any else None
+
+
 def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
     facts = {
         "run": run.handle,
         "job": f"{run.job}, version {run.version}",
         "status": run.status,
         "stranded": run.stranded,
+        "trigger": ", ".join(
+            filter(None, [run.trigger, "force-full" * run.force_full, "dry run" * run.dry_run])
+        ),
+        "schedule": run.schedule,
+        "overrode": run.overrode,
+        "records": _records(run),
         "scope": run.scope,
         "priority": run.priority,
         "due": run.run_at if run.status == "pending" else None,

@@ -54,6 +54,12 @@ class AsyncApp:
         self.forget_callback = _in_thread(app.forget_callback)
         self.migrate = _in_thread(app.migrate)
         self.upgrade_stored = _in_thread(app.upgrade_stored)
+        self.trigger = _in_thread(app.trigger)
+        self.schedules = _in_thread(app.schedules)
+        self.ticks = _in_thread(app.ticks)
+        self.pause_schedule = _in_thread(app.pause_schedule)
+        self.resume_schedule = _in_thread(app.resume_schedule)
+        self.adopt = _in_thread(app.adopt)
 
     async def enqueue(
         self,

@@ -13,7 +13,7 @@ from jobshape._records import (
     Announcement,
     Notice,
 )
-from jobshape._registry import ANNOUNCEMENTS, Function, Handler, check_policy, check_step
+from jobshape._registry import ANNOUNCEMENTS, Function, Handler, check_plain, check_policy
 from jobshape._rules.lifecycle import Policy
 from jobshape._rules.upgrading import Step
 
@@ -94,7 +94,7 @@ class Registering(Base):
             )
 
         def register(step: StepT) -> StepT:
-            check_step(step)
+            check_plain(step, "input")
             self._catalog.add_step(job, from_version, step)
             return step
 

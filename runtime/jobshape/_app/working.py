@@ -50,11 +50,21 @@ class Working(Base):
             raise ValueError("concurrency should be an integer of at least 1")
         jobs = [jobs] if isinstance(jobs, str | Job) else jobs
         handlers = self._registry.handlers_for(None if jobs is None else map(job_name, jobs))
-        prepare = partial(self._prepare, *(each.job for each in handlers))
+        definitions = list(self._registry.schedules.values())
+        prepare = partial(self._prepare, *(h.job for h in handlers), *(d.job for d in definitions))
         callbacks = {name: dict(each) for name, each in self._registry.callbacks.items()}
         with self._database.apart() as database:
             worker = Worker(
-                database, prepare, self._catalog, handlers, callbacks, self._lease, options, loop
+                database,
+                self._database,
+                prepare,
+                self._catalog,
+                handlers,
+                callbacks,
+                definitions,
+                self._lease,
+                options,
+                loop,
             )
             self._workers.add(worker)
             try:

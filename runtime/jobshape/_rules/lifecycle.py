@@ -7,9 +7,23 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, get_args
 
-from jobshape._records import Ending, EventKind, Status
+from jobshape._records import Ending, EventKind, Status, Trigger
 
 ENDINGS: tuple[Ending, ...] = get_args(Ending)  # The first that a run has is its status.
+
+
+class Origin(NamedTuple):
+    """Who asked for a run, and how. These are also fields of RunState."""
+
+    trigger: Trigger = "api"
+    schedule: str | None = None
+    overrode: str | None = None  # The reason for which its schedule was retired.
+    dry_run: bool = False
+    force_full: bool = False
+
+    @property
+    def may_coalesce(self) -> bool:
+        return not (self.dry_run or self.force_full or self.overrode is not None)
 
 
 class RunState(NamedTuple):
@@ -39,6 +53,15 @@ class RunState(NamedTuple):
     worst: Ending | None = None
     ended_at: datetime | None = None
     stranded: str | None = None  # Why its input cannot be upgraded.
+    trigger: Trigger = "api"
+    schedule: str | None = None
+    overrode: str | None = None
+    dry_run: bool = False
+    force_full: bool = False
+
+    @property
+    def origin(self) -> Origin:
+        return Origin._make(self[-len(Origin._fields) :])
 
 
 class Step(NamedTuple):
@@ -165,7 +188,7 @@ def strand(run: RunState, reason: str) -> RunState:
 
 
 def upgrade(run: RunState, version: int, digest: str, match_key: str | None) -> RunState:
-    joinable = None if run.ended_at or run.cancelled else match_key
+    joinable = None if run.ended_at or run.cancelled or not run.origin.may_coalesce else match_key
     return run._replace(version=version, digest=digest, stranded=None, match_key=joinable)
 
 

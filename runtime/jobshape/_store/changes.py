@@ -8,13 +8,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._records import Target
-from jobshape._rules.lifecycle import RunState, Step
+from jobshape._rules.lifecycle import Origin, RunState, Step
 from jobshape._store.database import Transaction, storable
 from jobshape._store.tables import events, runs, targets
 
 SELECT_RUNS = sa.select(*(runs.c[name] for name in RunState._fields))
 
-_FIXED = {"handle", "job", "scope", "created_at", "retry_of"}
+_FIXED = {"handle", "job", "scope", "created_at", "retry_of", *Origin._fields}
 _STATUS_AFTER = {
     "started": "running",
     "retrying": "pending",

@@ -19,7 +19,7 @@ from jobshape._catalog import Catalog
 from jobshape._records import Target
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import Outcome, Policy, RunState
-from jobshape._store import inputs
+from jobshape._store import inputs, ledger
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Transaction, chunks
 from jobshape._store.filters import Condition
@@ -49,8 +49,9 @@ class Report(NamedTuple):
     """What a worker has to say of one claim. With no outcome, it is still running."""
 
     claims: int
-    columns: Mapping[str, Any] = {}  # Progress and result.
+    columns: Mapping[str, Any] = {}  # Progress, counts and result.
     outcome: Outcome | None = None
+    source: ledger.Source | None = None  # To keep, if it is delivered.
 
 
 def open_lease(
@@ -115,6 +116,8 @@ def settle(
         if report.columns:
             changes.set(run.handle, run.position, **report.columns)
         if report.outcome:
+            if report.source and report.outcome.kind == "delivered":
+                ledger.keep_source(transaction, report.source)
             policy = offer.policies[run.job]
             changes.move(
                 *lifecycle.finish(run, report.outcome, policy, transaction.now, random.random())

@@ -11,7 +11,7 @@ from jobshape._catalog import Catalog
 from jobshape._records import Enqueued, Target
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
-from jobshape._store import inputs
+from jobshape._store import inputs, schedules
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Transaction
 from jobshape._store.enqueue import match_key, new_handle
@@ -70,8 +70,13 @@ def retry(
             new = RunState(
                 handle, job.name, job.version, job.digest, run.scope, now, now, run.priority
             )
-            key = match_key(job, run.scope, model)
-            changes.create(new._replace(match_key=key, retry_of=run.handle), wanted)
+            origin = run.origin._replace(trigger="retry")  # A dry run's retry is dry too.
+            key = match_key(job, run.scope, model) if origin.may_coalesce else None
+            changes.create(
+                new._replace(match_key=key, retry_of=run.handle, **origin._asdict()), wanted
+            )
+            if origin.schedule is not None:
+                schedules.record(transaction, origin, now, [handle])
             changes.move(run._replace(retried_as=handle))
         answer += (Enqueued(target, handle or run.handle, "queued") for target in wanted)
     changes.save()

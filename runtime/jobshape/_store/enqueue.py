@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from jobshape._errors import IdempotencyConflict
 from jobshape._job import Job
 from jobshape._records import Enqueued, Target
 from jobshape._rules import coalescing
-from jobshape._rules.lifecycle import RunState, Step
+from jobshape._rules.lifecycle import Origin, RunState, Step
 from jobshape._rules.upgrading import targets_of
 from jobshape._store import inputs, tables
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
@@ -30,21 +30,26 @@ from jobshape.model._wire import to_wire
 
 Answer = list[Enqueued[Any]]
 
+_API = Origin()
+
 
 def new_handle(now: datetime) -> str:
     """Starts with the time only so that new rows stay together in the indexes."""
     return f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
 
 
-def _digest(*parts: Any) -> str:
+def digest_of(*parts: Any) -> str:
     return sha256(canonical.json.to_string(list(parts)).encode()).hexdigest()
 
 
 def match_key(job: Job[Any, Any], scope: str, model: Model) -> str | None:
-    if job.coalesce is None:
-        return None
+    return None if job.coalesce is None else input_key(job, scope, model)
+
+
+def input_key(job: Job[Any, Any], scope: str, model: Model) -> str:
+    """The same for inputs that differ only in their targets."""
     rest = {key: value for key, value in to_wire(model)[0].items() if key != job.targets}
-    return _digest(job.name, job.version, scope, rest)
+    return digest_of(job.name, job.version, scope, rest)
 
 
 class _Item(NamedTuple):
@@ -64,6 +69,13 @@ class Request:
     debounce: timedelta | None
     priority: int
     key: str | None
+    origin: Origin = _API
+
+    def coming_from(self, origin: Origin) -> Request:
+        items = [
+            each if origin.may_coalesce else each._replace(match_key=None) for each in self.items
+        ]
+        return replace(self, items=items, origin=origin)
 
 
 def make_request(
@@ -90,7 +102,7 @@ def make_request(
     if idempotency_key is not None:
         if not isinstance(idempotency_key, str) or not idempotency_key:
             raise ValueError("idempotency_key should be a string that is not empty")
-        key = _digest("key", job.name, scope, ascii(idempotency_key))
+        key = digest_of("key", job.name, scope, ascii(idempotency_key))
     if isinstance(given, Mapping | Model):
         raise TypeError("enqueue_many takes a list of inputs; use enqueue for one")
     items = [_item(job, scope, each) for each in given]
@@ -212,7 +224,9 @@ class _Admission:
             self._run_at,
             request.priority,
         )
-        run = self._changes.create(run._replace(match_key=item.match_key), targets)
+        run = self._changes.create(
+            run._replace(match_key=item.match_key, **request.origin._asdict()), targets
+        )
         model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
         self._new_rows[handle] = item.row if model is item.model else job.storage.to_row(model)
         if item.match_key:
@@ -231,7 +245,7 @@ class _Admission:
 def _input_digests(request: Request) -> list[str]:
     """As given and with defaults, so that a resend is known after a default has changed."""
     forms = [item.given for item in request.items], [item.model for item in request.items]
-    return [_digest(*(to_wire(model)[0] for model in models)) for models in forms]
+    return [digest_of(*(to_wire(model)[0] for model in models)) for models in forms]
 
 
 def _first_answers(transaction: Transaction, request: Request) -> list[Answer] | None:

@@ -87,6 +87,9 @@ def _sweep(transaction: Transaction, cutoff: datetime) -> None:
     keys = sa.select(answers.c.key).correlate(None)
     dead = keys.except_(keys.join(runs, runs.c.handle == answers.c.handle))
     transaction.execute(answers.delete().where(answers.c.key.in_(dead)))
+    ticks = tables.ticks
+    is_gone = ~sa.exists().where(runs.c.handle == ticks.c.handle)
+    transaction.execute(ticks.delete().where(ticks.c.due <= cutoff, is_gone))
     failures, locks = tables.callback_failures, tables.locks
     transaction.execute(
         failures.delete().where(~sa.exists().where(events.c.sequence == failures.c.sequence))

@@ -20,6 +20,10 @@ from jobshape._store.database import Database, Transaction
 T = TypeVar("T")
 
 
+def _versions(jobs: Sequence[Job[Any, Any]]) -> list[Job[Any, Any]]:
+    return list({(v.name, v.version): v for job in jobs for v in job.versions}.values())
+
+
 def _plans(transaction: Transaction, jobs: Sequence[Job[Any, Any]]) -> list[migration.Plan]:
     revisions, dialect = list(map(Revision.of, jobs)), transaction.connection.dialect.name
     pairs = zip(revisions, migration.find(transaction, revisions), strict=True)
@@ -59,7 +63,7 @@ class Setup:
         needed = {None, *(job.storage for job in jobs), *wants.items()}
         if needed <= self._done:
             return
-        database, versions = self._database, [each for job in jobs for each in job.versions]
+        database, versions = self._database, _versions(jobs)
 
         def run(work: Callable[[Transaction], T], otherwise: Callable[[Any], T]) -> T:
             return otherwise(work) if joined is None else work(joined)
@@ -97,7 +101,7 @@ class Setup:
         return statements
 
     def migrate(self, jobs: Sequence[Job[Any, Any]], *, dry_run: bool) -> Migrated:
-        versions = [each for job in jobs for each in job.versions]
+        versions = _versions(jobs)
 
         def migrate(transaction: Transaction) -> Migrated:
             transaction.lock_setup()

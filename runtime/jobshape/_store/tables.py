@@ -34,13 +34,14 @@ runs = sa.Table(
     metadata,
     sa.Column("id", _SERIAL, primary_key=True),
     sa.Column("handle", sa.Text, nullable=False, unique=True),
-    *_required(sa.Text, "job", "digest", "scope", "status"),
+    *_required(sa.Text, "job", "digest", "scope", "status", "trigger"),
     *_required(sa.Integer, "version", "priority", "size", "position", "claims"),
     *_required(sa.Integer, "failures", "run_failures", "crashes", "max_crashes"),
-    *_required(sa.Boolean, "cancelled"),
+    *_required(sa.Boolean, "cancelled", "dry_run", "force_full"),
     *_required(_TIME, "created_at", "run_at"),
     *_optional(_TIME, "ended_at"),
     *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst", "stranded"),
+    *_optional(sa.Text, "schedule", "overrode"),
     sa.Index("jobshape_runs_by_scope", "scope", "id"),
 )
 # A literal, since a database cannot match a parameter to a partial index.
@@ -60,6 +61,10 @@ targets = sa.Table(
     *_optional(sa.Text, "label", "reason"),  # `label` is the target as plain text, for the view.
     *_required(sa.Text, "status"),
     *_required(sa.Integer, "attempts"),
+    *(
+        sa.Column(name, sa.BigInteger, nullable=False, server_default=sa.text("0"))
+        for name in ("published", "unchanged", "withheld")
+    ),
     sqlite_with_rowid=False,
 )
 
@@ -148,9 +153,63 @@ input_tables = sa.Table(
 
 pauses = sa.Table("jobshape_pauses", metadata, sa.Column("job", sa.Text, primary_key=True))
 
+# The columns after `name` are the fields of Place.
+schedules = sa.Table(
+    "jobshape_schedules",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    *_required(sa.Text, "cadence"),
+    *_required(_TIME, "since"),
+    *_optional(_TIME, "last_due", "last_fire"),
+    *_required(sa.Boolean, "paused"),
+)
+
+# Apart from runs, since a tick may have none, or join runs that others asked for.
+ticks = sa.Table(
+    "jobshape_ticks",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    *_required(sa.Text, "schedule", "trigger", "outcome"),
+    *_required(_TIME, "due"),
+    *_optional(sa.Text, "handle", "reason"),
+    *_optional(sa.Text, "awaited"),  # The handle again, until a later tick has seen that run end.
+    sa.Index("jobshape_ticks_by_schedule", "schedule", "id"),
+)
+_partial_index("ticks_awaited", ticks.c.schedule, where=ticks.c.awaited.is_not(None))
+
+# One for each job, scope and target. Its row is locked, and counts, at each write of an entry.
+ledgers = sa.Table(
+    "jobshape_ledgers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    *_required(sa.BigInteger, "writes"),
+)
+
+# Keys and records are kept as digests, so that any length fits and nothing of them shows.
+entries = sa.Table(
+    "jobshape_ledger_entries",
+    metadata,
+    sa.Column("ledger", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    *_required(sa.Text, "fingerprint", "state"),  # sending, sent, or unsure
+    *_required(sa.Text, "handle"),  # With `claims`, the attempt that wrote it.
+    *_required(sa.Integer, "claims"),
+    sqlite_with_rowid=False,
+)
+
+# What `ctx.source_unchanged` was given, by the digest of the version and input.
+sources = sa.Table(
+    "jobshape_sources",
+    metadata,
+    sa.Column("ledger", sa.Text, primary_key=True),
+    sa.Column("input", sa.Text, primary_key=True),
+    *_required(sa.Text, "token"),
+)
+
 VIEW_NAME = "jobshape_assignments"
 VIEW = """\
 SELECT r.handle, r.job, r.version, r.scope, t.position, t.label AS target, t.status, t.attempts,
        t.reason, t.progress, t.result, r.status AS run_status, r.priority, r.created_at, r.run_at,
-       r.ended_at, r.retry_of, r.stranded
+       r.ended_at, r.retry_of, r.stranded, r.trigger, r.schedule, r.dry_run, t.published,
+       t.unchanged
 FROM jobshape_runs AS r JOIN jobshape_targets AS t ON t.handle = r.handle"""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import math
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -15,12 +16,15 @@ from jobshape._records import Progress
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome
 from jobshape._store.claims import Claim, Report
-from jobshape._store.database import log, storable
+from jobshape._store.database import Database, log, storable
+from jobshape._store.enqueue import input_key
 from jobshape._worker.calls import Call, Caller
+from jobshape._worker.publisher import Publisher
 from jobshape.model._redaction import Scrubber
 
 # An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
 _SECONDS_TO_STOP = 1.0
+_OPENING = threading.Lock()  # A handler may publish from several threads.
 _LEVELS = {"delivered": logging.DEBUG, "degraded": logging.INFO, "stopped": logging.INFO}
 
 
@@ -38,18 +42,27 @@ class Running:
         claim: Claim,
         handler: Handler,
         caller: Caller,
+        database: Database,
         returned: Callable[[Running, Outcome, BaseException | None], None],
     ):
         run = self.run = claim.run
         self.context = Context(
-            handle=run.handle, target=claim.target, attempt=run.failures + 1, scope=run.scope
+            handle=run.handle,
+            target=claim.target,
+            attempt=run.failures + 1,
+            scope=run.scope,
+            dry_run=run.dry_run,
         )
+        self.context._publisher = self._open_publisher
+        self._database = database
+        self._publisher: Publisher | None = None
         # The first one counts, so a late result changes nothing.
         self.outcome: Outcome | None = None
         self._row, self._handler, self._caller = claim.row, handler, caller
         self._scrub = Scrubber()
         self._is_abandoned = False
         self._stored_progress: Progress | None = None
+        self._stored_counts: dict[str, int] = {}
         self.began, timeout = time.monotonic(), handler.policy.timeout
         self._times_out = math.inf if timeout is None else self.began + timeout.total_seconds()
         self._interrupt_at = math.inf
@@ -71,6 +84,14 @@ class Running:
         model = self._handler.job.storage.from_row(self._row)
         self._scrub = Scrubber(model)
         return self._handler.function(model, self.context)
+
+    def _open_publisher(self) -> Publisher:
+        with _OPENING:
+            if self._publisher is None:
+                job, row = self._handler.job, self._row or {}
+                key = input_key(job, self.run.scope, job.storage.from_row(row))
+                self._publisher = Publisher(self._database, self.run, self.context, key)
+            return self._publisher
 
     def _outcome_of(self, result: Any, error: BaseException | None) -> Outcome:
         if time.monotonic() >= self._times_out:  # The worker's thread may have been kept waiting.
@@ -119,7 +140,8 @@ class Running:
 
     @property
     def has_new_progress(self) -> bool:
-        return self.context.last_progress != self._stored_progress
+        counts = self._publisher.counts if self._publisher else {}
+        return self.context.last_progress != self._stored_progress or counts != self._stored_counts
 
     def report(self) -> tuple[Report, Callable[[], None]]:
         """And what to call once it is stored."""
@@ -131,10 +153,13 @@ class Running:
         if self.outcome and not self._is_abandoned and self.context.result is not None:
             columns["result"] = self._scrub.data(self.context.result)
 
-        def stored() -> None:
-            self._stored_progress = progress
+        counts = dict(self._publisher.counts) if self._publisher else {}
+        source = self._publisher.source if self._publisher else None
 
-        return Report(self.run.claims, columns, self.outcome), stored
+        def stored() -> None:
+            self._stored_progress, self._stored_counts = progress, counts
+
+        return Report(self.run.claims, columns | counts, self.outcome, source), stored
 
     def close(self) -> None:
         """The store no longer has it as this worker's claim."""

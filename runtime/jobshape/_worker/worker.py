@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from jobshape._catalog import Catalog
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome, RunState
+from jobshape._rules.scheduling import Definition
 from jobshape._store import claims, cursors
 from jobshape._store.database import Database, Transaction, is_outage, log
 from jobshape._worker.attempts import Running
@@ -21,6 +22,7 @@ from jobshape._worker.calls import Caller
 from jobshape._worker.feeder import Feeder, Functions
 from jobshape._worker.lease import Lease, LeaseLost
 from jobshape._worker.listener import listen
+from jobshape._worker.ticker import Ticker
 from jobshape._worker.upgrader import Upgrader
 
 _POLL_SECONDS = 0.2
@@ -43,16 +45,19 @@ class Worker:
     def __init__(
         self,
         database: Database,
+        shared: Database,  # For what handlers do, which must not keep the worker from its lease.
         prepare: Callable[[], object],
         catalog: Catalog,
         handlers: Sequence[Handler],
         callbacks: Mapping[str, Functions],
+        definitions: Sequence[Definition],
         lease: timedelta,
         options: Options,
         loop: asyncio.AbstractEventLoop | None = None,
     ):
         self._database, self._catalog, self._options = database, catalog, options
-        self._prepare = prepare
+        self._shared, self._prepare = shared, prepare
+        self._ticker = Ticker(database, catalog, definitions)
         self._handlers = {each.job.name: each for each in handlers}
         self._offer = claims.Offer({}, frozenset(), frozenset())  # Until the database is ready.
         self._upgrader = Upgrader(database, catalog)
@@ -98,7 +103,7 @@ class Worker:
             feeding.start()
         log.info(
             "Working on %s, %d at a time",
-            ", ".join(self._handlers) or "callbacks",
+            ", ".join(self._handlers) or "no job",
             self._options.concurrency,
         )
         try:
@@ -194,6 +199,7 @@ class Worker:
         if not self._errors.empty() and not self._is_stopping:
             self.stop()
         is_sweeping = not self._is_stopping and self._upgrader.sweep(self._offer)
+        is_woken |= not self._is_stopping and self._ticker.tick()
         slots = 0 if self._is_stopping else self._options.concurrency - len(self._busy)
         has_news = any(each.outcome or each.has_new_progress for each in self._held.values())
         is_due = has_news or (is_woken and slots) or time.monotonic() >= self._lease.renew_at
@@ -207,7 +213,10 @@ class Worker:
         if not self._held and self._options.until_idle:
             return self._until_idle()
         self._idle_since = None
-        deadline = min([self._lease.renew_at, *(each.deadline for each in self._held.values())])
+        tick_at = math.inf if self._is_stopping else self._ticker.look_at
+        deadline = min(
+            [self._lease.renew_at, tick_at, *(each.deadline for each in self._held.values())]
+        )
         return max(0.0, min(deadline - time.monotonic(), _POLL_SECONDS))
 
     def _look(self, transaction: Transaction, slots: int) -> bool:
@@ -256,7 +265,9 @@ class Worker:
                 if run.cancelled:
                     running.ask_to_stop()
         for each in claimed:
-            running = Running(each, self._handlers[each.run.job], self._caller, self._returned)
+            running = Running(
+                each, self._handlers[each.run.job], self._caller, self._shared, self._returned
+            )
             self._held[each.run.handle] = running
             self._busy.add(running)
         if outdated:

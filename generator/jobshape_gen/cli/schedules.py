@@ -1,0 +1,131 @@
+"""`jobshape schedule ...`"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+from jobshape import ALL_SCOPES, App, Schedule
+
+from jobshape_gen.cli import views
+from jobshape_gen.cli.options import AppName, AsJson
+from jobshape_gen.cli.session import session
+from jobshape_gen.cli.terminal import say
+from jobshape_gen.diagnostics import printable
+
+commands = typer.Typer(no_args_is_help=True, help="List, plan, run, pause and resume schedules.")
+
+_TIMES_SHOWN = 24
+
+
+@contextmanager
+def _app(reference: str | None) -> Iterator[App]:
+    with session(reference, "schedule") as found:
+        yield found.app
+
+
+def _state(schedule: Schedule) -> str:
+    if schedule.retired is not None:
+        return f"retired: {schedule.retired}"
+    return "paused" if schedule.paused else "live"
+
+
+@commands.command("list")
+def list_(app: AppName = None, as_json: AsJson = False) -> None:
+    """Show each schedule's next and last fire, and its runs by status."""
+    with _app(app) as found:
+        schedules = found.schedules(scope=ALL_SCOPES)
+    if as_json:
+        return views.print_json(schedules)
+    if not schedules:
+        return say("This App has no schedules.")
+
+    def counts(each: Schedule) -> str | None:
+        numbers = [*each.runs.items(), ("skipped", each.skipped), ("in error", each.errors)]
+        return ", ".join(f"{n:,} {name}" for name, n in numbers if n) or None
+
+    views.print_table(
+        ("schedule", "job", "cadence", "next", "last", "runs", "state"),
+        (
+            (s.name, s.job, s.cadence, s.next_fire, s.last_fire, counts(s), _state(s))
+            for s in schedules
+        ),
+    )
+    for each in schedules:
+        if each.last_tick and each.last_tick.reason:
+            say(printable(f"{each.name} made no run at its last tick: {each.last_tick.reason}"))
+
+
+@commands.command()
+def plan(
+    date: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], help="In each schedule's time zone; else today in UTC."),
+    ] = None,
+    app: AppName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what is due on a day."""
+    day = (date or datetime.now(UTC)).date()
+    with _app(app) as found:
+        times = found.plan(day, scope=ALL_SCOPES)
+        paused = {each.name for each in found.schedules(scope=ALL_SCOPES) if each.paused}
+    due = {name: moments for name, moments in times.items() if moments and name not in paused}
+    if as_json:
+        return views.print_json(due)
+    if due:
+        rows = ((name, f"{len(moments):,}", _times(moments)) for name, moments in due.items())
+        views.print_table(("schedule", "ticks", f"on {day}"), rows)
+    else:
+        say(f"Nothing is due on {day}.")
+    if paused:
+        say(printable(f"Paused: {', '.join(sorted(paused))}."), aside=True)
+
+
+def _times(moments: Sequence[datetime]) -> str:
+    def clock(moment: datetime) -> str:
+        return moment.strftime("%H:%M:%S %Z" if moment.second else "%H:%M %Z")
+
+    if len(moments) > _TIMES_SHOWN:
+        return f"{', '.join(map(clock, moments[:3]))}, ..., {clock(moments[-1])}"
+    return ", ".join(map(clock, moments))
+
+
+@commands.command()
+def run(
+    name: str,
+    app: AppName = None,
+    backfill: Annotated[bool, typer.Option("--backfill", help="Run a retired schedule.")] = False,
+    force_full: Annotated[
+        bool, typer.Option("--force-full", help="Ignore the ledger and the freshness check.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="The handler runs, but ctx.publish sends nothing.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Enqueue a schedule's input now. A worker runs it."""
+    with _app(app) as found:
+        answers = found.trigger(name, backfill=backfill, force_full=force_full, dry_run=dry_run)
+    (views.print_json if as_json else views.print_enqueued)(answers)
+
+
+@commands.command()
+def pause(name: str, app: AppName = None) -> None:
+    """Fire a schedule no more, on any worker, until it is resumed."""
+    with _app(app) as found:
+        found.pause_schedule(name)
+    say(f"Paused {name}.")
+
+
+@commands.command()
+def resume(name: str, app: AppName = None) -> None:
+    """Go on from a schedule's next tick."""
+    with _app(app) as found:
+        found.resume_schedule(name)
+        [schedule] = (each for each in found.schedules(scope=ALL_SCOPES) if each.name == name)
+    still = "" if schedule.retired is None else f" It is still {printable(_state(schedule))}"
+    say(f"Resumed {name}.{still}")

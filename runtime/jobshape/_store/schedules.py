@@ -1,0 +1,154 @@
+"""Each schedule's place in time, and the record of its ticks. Its row is locked to fire it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._catalog import Catalog
+from jobshape._records import Schedule, Tick
+from jobshape._rules.lifecycle import Origin
+from jobshape._rules.scheduling import Definition, Place
+from jobshape._store.database import Transaction, storable
+from jobshape._store.enqueue import Answer, Request, admit
+from jobshape._store.filters import STATUSES
+from jobshape._store.tables import runs, schedules, ticks, workers
+
+
+def places(transaction: Transaction) -> dict[str, Place]:
+    return {name: Place(*rest) for name, *rest in transaction.execute(schedules.select())}
+
+
+def _lock(transaction: Transaction, definition: Definition) -> Place:
+    first = {"name": definition.name, **definition.placed(None)._asdict()}
+    transaction.execute(transaction.insert(schedules).on_conflict_do_nothing(), first)
+    query = schedules.select().where(schedules.c.name == definition.name).with_for_update()
+    return Place(*transaction.execute(query).one()[1:])
+
+
+def _save(transaction: Transaction, definition: Definition, place: Place) -> None:
+    transaction.execute(schedules.update().filter_by(name=definition.name), place._asdict())
+
+
+def register(transaction: Transaction, definitions: Iterable[Definition]) -> None:
+    """From now on, a tick that no worker is there for is made up for."""
+    for each in sorted(definitions, key=lambda each: each.name):
+        _save(transaction, each, each.placed(_lock(transaction, each)))
+
+
+def set_paused(transaction: Transaction, definition: Definition, *, paused: bool) -> None:
+    place = _lock(transaction, definition)
+    if place.paused != paused:
+        _save(transaction, definition, place._replace(paused=paused, since=transaction.now))
+
+
+def fire(
+    transaction: Transaction,
+    catalog: Catalog,
+    definition: Definition,
+    due: datetime,
+    request: Request | str,
+) -> str | None:
+    """`request` is an error's text if there is none. Returns why this tick made no run."""
+    place, origin = _lock(transaction, definition), Origin("schedule", definition.name)
+    floor = definition.floor(place)
+    if floor is None or due <= floor:  # Another worker was first.
+        return None
+    place, reason = place._replace(last_due=due), None
+    if unfinished := _unfinished(transaction, catalog, definition.name):
+        reason = f"the run {unfinished} is unfinished"
+        _insert(transaction, origin, due, [{"outcome": "skipped", "reason": reason}])
+    elif isinstance(request, str):
+        reason = storable(request, 4000)
+        _insert(transaction, origin, due, [{"outcome": "error", "reason": reason}])
+    else:
+        _enqueue(transaction, catalog, request.coming_from(origin), due)
+        place = place._replace(last_fire=due)
+    _save(transaction, definition, place)
+    return reason
+
+
+def trigger(
+    transaction: Transaction, catalog: Catalog, definition: Definition, request: Request
+) -> Answer:
+    place = _lock(transaction, definition)
+    if not request.origin.dry_run:
+        _save(transaction, definition, place._replace(last_fire=transaction.now))
+    return _enqueue(transaction, catalog, request, transaction.now)
+
+
+def _enqueue(transaction: Transaction, catalog: Catalog, request: Request, due: datetime) -> Answer:
+    [answer] = admit(transaction, catalog, request)
+    record(transaction, request.origin, due, list(dict.fromkeys(each.handle for each in answer)))
+    return answer
+
+
+def record(transaction: Transaction, origin: Origin, due: datetime, handles: Sequence[str]) -> None:
+    """A dry run neither counts nor holds back a tick."""
+    if not origin.dry_run:
+        rows = [{"outcome": "fired", "handle": each, "awaited": each} for each in handles]
+        _insert(transaction, origin, due, rows or [{"outcome": "fired", "reason": "no targets"}])
+
+
+def _insert(
+    transaction: Transaction, origin: Origin, due: datetime, rows: Sequence[dict[str, Any]]
+) -> None:
+    common = {"schedule": origin.schedule, "trigger": origin.trigger, "due": due}
+    transaction.each(ticks.insert(), [common | row for row in rows])
+
+
+def _unfinished(transaction: Transaction, catalog: Catalog, name: str) -> str | None:
+    """One that is stranded, or that no worker can read, holds nothing back."""
+    awaited = (ticks.c.schedule == name) & ticks.c.awaited.is_not(None)
+    is_open = (runs.c.handle == ticks.c.awaited) & runs.c.ended_at.is_(None)
+    transaction.execute(
+        ticks.update().where(awaited, ~sa.exists().where(is_open)).values(awaited=None)
+    )
+    query = sa.select(runs.c.handle, runs.c.digest).where(
+        awaited, is_open, runs.c.stranded.is_(None)
+    )
+    alive = sa.select(workers.c.digests).where(workers.c.expires_at > transaction.now)
+    readable = catalog.all_digests().union(*transaction.execute(alive).scalars())
+    found = transaction.execute(query).all()
+    return next((handle for handle, digest in found if digest in readable), None)
+
+
+def latest_ticks(transaction: Transaction, name: str, limit: int) -> list[Tick]:
+    query = sa.select(*ticks.c["due", "trigger", "outcome", "handle", "reason"])
+    query = query.where(ticks.c.schedule == name).order_by(ticks.c.id.desc()).limit(limit)
+    return [Tick(*row) for row in transaction.execute(query)]
+
+
+def describe(transaction: Transaction, definitions: Iterable[Definition]) -> list[Schedule]:
+    stored, found = places(transaction), []
+    for each in definitions:
+        place, own = each.placed(stored.get(each.name)), ticks.c.schedule == each.name
+        by_outcome = (
+            sa.select(ticks.c.outcome, sa.func.count()).where(own).group_by(ticks.c.outcome)
+        )
+        fired = runs.c.handle.in_(sa.select(ticks.c.handle).where(own))
+        by_status = sa.select(runs.c.status, sa.func.count()).where(fired).group_by(runs.c.status)
+        outcomes, statuses = (
+            {row[0]: row[1] for row in transaction.execute(query)}
+            for query in (by_outcome, by_status)
+        )
+        found.append(
+            Schedule(
+                name=each.name,
+                job=each.job.name,
+                scope=each.scope,
+                cadence=place.cadence,
+                retired=each.retired,
+                paused=place.paused,
+                next_fire=each.next_fire(place, transaction.now),
+                last_fire=place.last_fire,
+                runs=dict.fromkeys(STATUSES, 0) | statuses,
+                skipped=outcomes.get("skipped", 0),
+                errors=outcomes.get("error", 0),
+                last_tick=next(iter(latest_ticks(transaction, each.name, 1)), None),
+            )
+        )
+    return found

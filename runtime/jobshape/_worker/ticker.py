@@ -1,0 +1,70 @@
+"""A worker's part in schedules. Every worker tries each tick, and the database lets one fire it."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from pydantic import ValidationError
+
+from jobshape._catalog import Catalog
+from jobshape._rules.scheduling import Definition
+from jobshape._rules.upgrading import faults
+from jobshape._store import schedules
+from jobshape._store.database import Database, is_outage, log
+from jobshape._store.enqueue import Request, make_request
+
+_MOST_SECONDS_BETWEEN_LOOKS = 0.5  # Someone may have resumed a schedule.
+
+
+def request_at(definition: Definition, due: datetime) -> Request:
+    given = [definition.input_at(due)]
+    return make_request(definition.job, given, scope=definition.scope, priority=definition.priority)
+
+
+class Ticker:
+    def __init__(self, database: Database, catalog: Catalog, definitions: Sequence[Definition]):
+        self._database, self._catalog = database, catalog
+        self._definitions = [each for each in definitions if each.retired is None]
+        self._is_registered = False
+        self.look_at = 0.0 if self._definitions else math.inf
+
+    def tick(self) -> bool:
+        """Whether any schedule was due."""
+        if time.monotonic() < self.look_at:
+            return False
+        if not self._is_registered:
+            self._database.write(partial(schedules.register, definitions=self._definitions))
+            self._is_registered = True
+        now, places = self._database.read(lambda t: (t.now, schedules.places(t)))
+        began, wait = time.monotonic(), _MOST_SECONDS_BETWEEN_LOOKS
+        for each in self._definitions:
+            if due := each.next_fire(places.get(each.name), now):
+                wait = min(wait, (due - now).total_seconds())
+                if due <= now:
+                    self._fire(each, due)
+        self.look_at = began + wait
+        return wait <= 0
+
+    def _fire(self, definition: Definition, due: datetime) -> None:
+        def fire(request: Request | str) -> str | None:
+            arguments = (self._catalog, definition, due, request)
+            return self._database.write(lambda t: schedules.fire(t, *arguments))
+
+        try:
+            request: Request | str = request_at(definition, due)
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - It costs this tick alone.
+            why = faults(error) if isinstance(error, ValidationError) else error
+            request = f"its input could not be made: {type(error).__name__}: {why}"
+        try:
+            reason = fire(request)
+        except Exception as error:
+            if is_outage(error):
+                raise
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            reason = fire(f"its run could not be stored: {cause}")
+        if reason:
+            log.warning("The schedule %s made no run for %s: %s", definition.name, due, reason)
