@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jobshape.table import Column
+from jobshape.table import Column, Layout
 from jobshape.table._layout import obstacles
 from jsonschema_rs.canonical.json import to_string
 
 from jobshape_gen.compare.notes import Note
-from jobshape_gen.description import Table
 
 
-def table_notes(old: Table, new: Table) -> Iterator[Note]:
+def table_notes(old: Layout, new: Layout) -> Iterator[Note]:
     blocked = dict(obstacles(old.columns, new.columns))
     before = {column.property_name: column for column in old.columns}
     for name, reason in blocked.items():
