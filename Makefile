@@ -36,9 +36,9 @@ corpus: $(READY)  ## Check exactness on the JSON Lines files in CORPUS="a.jsonl 
 chaos: $(READY)  ## Kill and stop real workers, and restart PostgreSQL, under 10,000 targets
 	JOBSHAPE_CHAOS_TARGETS=10000 $(BIN)/pytest -s tests/runtime/test_chaos.py
 
-bench: $(READY)  ## Measure speed and memory beside Pydantic and datamodel-codegen
+bench: $(READY)  ## Measure speed and memory beside the peers; ONLY=queues runs one module
 	$(BIN)/pip install --quiet -c requirements.txt -r benchmarks/requirements.txt
-	$(BIN)/python -m benchmarks
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
 
 pin:  ## Rewrite requirements.txt from pyproject.toml; needs uv
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

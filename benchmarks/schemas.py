@@ -4,6 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from jobshape_gen.output import apply_changes, find_changes
+from jobshape_gen.project import load_project, render
+from jobshape_gen.settings import Settings
+
 ORDER: dict[str, Any] = {
     "type": "object",
     "properties": {
@@ -42,3 +46,29 @@ def write_project(root: Path, schemas: dict[str, dict[str, Any]]) -> Path:
     for name, schema in schemas.items():
         (root / "schema" / f"{name}.json").write_text(json.dumps(schema, indent=2))
     return root
+
+
+# Ten fields, for the queues.
+SHORT_ORDER = {**ORDER, "properties": dict(list(ORDER["properties"].items())[:10])}
+
+
+def order(number: int) -> dict[str, Any]:
+    return {
+        "id": f"6f1c2a9e-3b7d-4c58-9a10-{number:012x}",
+        "customer": f"customer {number}",
+        "sku": "ABC-1234",
+        "quantity": 1 + number % 1000,
+        "price": 19.95,
+        "currency": "EUR",
+        "express": True,
+        "placed_at": "2027-03-01T09:30:00Z",
+        "note": "Leave it at the door.",
+        "tags": ["gift", "fragile"],
+    }
+
+
+def generate(root: Path, **schemas: dict[str, Any]) -> Path:
+    """Returns the folder of the generated package."""
+    settings = Settings(write_project(root, schemas))
+    apply_changes(find_changes(settings, render(load_project(settings))))
+    return root / settings.out

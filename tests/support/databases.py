@@ -35,7 +35,7 @@ def postgres_url():
 
 
 @contextmanager
-def cluster():
+def cluster(*, durable=False):
     """Its URL, and a function that crashes it and starts it again."""
     binaries = _binaries()
     with tempfile.TemporaryDirectory(prefix="jobshape-postgres-") as folder:
@@ -70,7 +70,8 @@ def cluster():
             "-N",
         )
         # A zone other than UTC, so that code which assumes UTC fails here.
-        options = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c timezone=Asia/Kathmandu"
+        options = f"-h 127.0.0.1 -p {port} -k '' -c timezone=Asia/Kathmandu"
+        options += "" if durable else " -c fsync=off"
         start = ("-w", "-l", f"{folder}/log", "-o", options)
         run("pg_ctl", "start", *start)
         try:

@@ -1,0 +1,61 @@
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jobshape import App, Job
+from jobshape_gen.packages import open_package
+
+from benchmarks.contenders import BATCH, CONCURRENCY, idle_latency, rate
+from benchmarks.measure import peak_megabytes
+from benchmarks.schemas import order
+
+
+def _open(url: str, package: Path, note: Callable[[], object] = tuple) -> tuple[App, Job[Any, Any]]:
+    app, job = App(url), open_package(package)("jobs").order
+
+    @app.handler(job)
+    async def nothing(given: Any, ctx: Any) -> None:
+        note()
+
+    app.migrate(job)
+    return app, job
+
+
+def enqueue_each(url: str, number: int, package: Path) -> float:
+    (app, job), orders = _open(url, package), list(map(order, range(number)))
+    return rate(number, lambda: [app.enqueue(job, each) for each in orders])
+
+
+def enqueue_batches(url: str, number: int, package: Path) -> float:
+    (app, job), orders = _open(url, package), list(map(order, range(BATCH)))
+    return rate(number, lambda: [len(app.enqueue_many(job, orders)) for _ in range(number // BATCH)])
+
+
+def drain(url: str, number: int, package: Path) -> float:
+    enqueue_batches(url, number, package)
+    app, _ = _open(url, package)
+    measured = rate(number, lambda: app.work(until_idle=True, concurrency=CONCURRENCY))
+    assert app.counts()["delivered"] == number
+    return measured
+
+
+def latency(url: str, number: int, package: Path) -> float:
+    started = threading.Event()
+    (producer, job), (app, _) = _open(url, package), _open(url, package, started.set)
+    threading.Thread(target=app.work, kwargs={"concurrency": CONCURRENCY}, daemon=True).start()
+    return idle_latency(number, lambda: producer.enqueue(job, order(0)), started)
+
+
+def memory(url: str, number: int, package: Path) -> tuple[float, float]:
+    """The worker's peak after a tenth of a queue that is already filled, and after all of it."""
+    left, early = iter(range(number)), list[float]()
+
+    def note() -> None:
+        if next(left) == number // 10:
+            early.append(peak_megabytes())
+
+    app, _ = _open(url, package, note)
+    app.work(until_idle=True, concurrency=CONCURRENCY)
+    assert next(left, None) is None
+    return early[0], peak_megabytes()
