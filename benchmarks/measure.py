@@ -21,7 +21,9 @@ class Result(NamedTuple):
 
     @property
     def is_met(self) -> bool:
-        return self.limit is None or (self.value >= self.limit if self.is_floor else self.value <= self.limit)
+        return self.limit is None or (
+            self.value >= self.limit if self.is_floor else self.value <= self.limit
+        )
 
 
 def medians(*contenders: Callable[[], object], rounds: int) -> list[float]:

@@ -12,7 +12,9 @@ from benchmarks.schemas import SHORT_ORDER, generate
 ROUNDS, JOBS = 5, 20_000
 
 
-def _turn(empty: databases.Empty, function: Callable[..., float], *more: Any) -> Callable[[], float]:
+def _turn(
+    empty: databases.Empty, function: Callable[..., float], *more: Any
+) -> Callable[[], float]:
     return lambda: in_own_process(function, empty(), *more)
 
 
@@ -62,4 +64,6 @@ def run(folder: Path) -> Iterator[Result]:
     url, many = empty(), 200_000
     in_own_process(with_jobshape.enqueue_batches, url, many, package)
     early, peak = in_own_process(with_jobshape.memory, url, many, package)
-    yield Result("worker memory over 200,000 jobs", f"{early:.0f} MB after 20,000", peak, 150, " MB")
+    yield Result(
+        "worker memory over 200,000 jobs", f"{early:.0f} MB after 20,000", peak, 150, " MB"
+    )

@@ -50,7 +50,9 @@ def test_the_walk_through_of_a_change_prints_what_the_page_shows(project):
         printed = ""
         for command in re.findall(r"^\$ jobshape (.*)", shown, re.MULTILINE):
             arguments = [sys.executable, "-m", "jobshape_gen", *command.split()]
-            done = subprocess.run(arguments, cwd=project.root, capture_output=True, text=True, check=False)
+            done = subprocess.run(
+                arguments, cwd=project.root, capture_output=True, text=True, check=False
+            )
             printed += f"$ jobshape {command}\n{done.stdout}"
         assert printed == shown
 

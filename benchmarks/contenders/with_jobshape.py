@@ -29,7 +29,9 @@ def enqueue_each(url: str, number: int, package: Path) -> float:
 
 def enqueue_batches(url: str, number: int, package: Path) -> float:
     (app, job), orders = _open(url, package), list(map(order, range(BATCH)))
-    return rate(number, lambda: [len(app.enqueue_many(job, orders)) for _ in range(number // BATCH)])
+    return rate(
+        number, lambda: [len(app.enqueue_many(job, orders)) for _ in range(number // BATCH)]
+    )
 
 
 def drain(url: str, number: int, package: Path) -> float:

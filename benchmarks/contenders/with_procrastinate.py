@@ -11,7 +11,9 @@ from benchmarks.schemas import order
 logging.getLogger("procrastinate").setLevel(logging.ERROR)
 
 
-def _open(url: str, note: Callable[[], object] = tuple, *, to_work: bool = False) -> tuple[Any, Any]:
+def _open(
+    url: str, note: Callable[[], object] = tuple, *, to_work: bool = False
+) -> tuple[Any, Any]:
     kind = procrastinate.PsycopgConnector if to_work else procrastinate.SyncPsycopgConnector
     app = procrastinate.App(connector=kind(conninfo=url))
 

@@ -26,6 +26,10 @@ class Handler:
     function: Function
     policy: Policy
 
+    @functools.cached_property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.function)
+
 
 def name_of(function: Function) -> str:
     while isinstance(function, functools.partial):

@@ -227,11 +227,13 @@ def test_an_app_takes_an_engine_and_defaults_to_a_local_file(url, tmp_path, monk
     assert (tmp_path / "jobshape.db").exists()
 
 
-def test_a_table_that_lacks_a_column_is_named_and_left_alone(open_app, job_of):
+def test_a_table_that_lacks_a_column_is_named_and_left_alone(project, open_app, job_of):
     open_app().enqueue(job_of(closed({"a": {}})), {})
     with pytest.raises(TableMismatch, match="job_v1 is behind its schema"):
         open_app().enqueue(job_of(closed({"a": {}, "b": {}})), {})
-    with pytest.raises(TableMismatch, match=r"raise x-job\.version"):
+    project.release(closed({"a": {}}))
+    project.release(closed({"a": {}, "b": {}}))
+    with pytest.raises(TableMismatch, match="run `jobshape migrate`"):
         open_app().list()
 
 

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from jobshape._rules.lifecycle import ENDINGS, Outcome, Policy
-from jobshape._store import claims
+from jobshape._store import claims, leases
+from jobshape._store.due import Offer
 
 from generated.jobs import harvest, ingest, translate
 
@@ -80,9 +81,9 @@ class Hand:
         defaults |= {"backoff": timedelta(0), "max_backoff": HOUR}
         self.app, self.name, self.held = app, name, {}
         policies = {job.name: Policy(**defaults | policy) for job in jobs}
-        self.offer = claims.Offer(policies, app._catalog.digests(*jobs), frozenset())
+        self.offer = Offer(policies, app._catalog.digests(*jobs))
         self.write = app._prepare(*jobs).write
-        self.write(lambda transaction: claims.open_lease(transaction, name, LEASE))
+        self.write(lambda transaction: leases.open_lease(transaction, name, LEASE))
 
     def claim(self, slots=1, **options):
         """The targets that it started, by handle."""
@@ -107,8 +108,8 @@ class Hand:
             self.finish(kind, None if kind == "delivered" else f"{kind}!")
 
     def renew(self):
-        return self.write(lambda transaction: claims.renew_lease(transaction, self.name, LEASE))
+        return self.write(lambda transaction: leases.renew_lease(transaction, self.name, LEASE))
 
     def reclaim(self):
         assert self.renew()
-        return [run.handle for run in self.write(claims.reclaim)]
+        return [run.handle for run in self.write(leases.reclaim)]

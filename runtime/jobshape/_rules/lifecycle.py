@@ -53,6 +53,7 @@ class RunState(NamedTuple):
     worst: Ending | None = None
     ended_at: datetime | None = None
     stranded: str | None = None  # Why its input cannot be upgraded.
+    is_due: bool = True  # False until a worker has seen `run_at` pass.
     trigger: Trigger = "api"
     schedule: str | None = None
     overrode: str | None = None

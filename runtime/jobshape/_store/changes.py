@@ -2,105 +2,104 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
+from operator import is_not
 from typing import Any
 
 import sqlalchemy as sa
 
 from jobshape._records import Target
-from jobshape._rules.lifecycle import Origin, RunState, Step
+from jobshape._rules.lifecycle import RunState, Step
+from jobshape._store import bulk
+from jobshape._store.bulk import Shape, Write
 from jobshape._store.database import Transaction, storable
 from jobshape._store.tables import events, runs, targets
 
-SELECT_RUNS = sa.select(*(runs.c[name] for name in RunState._fields))
+SELECT_RUNS = sa.select(*runs.c[RunState._fields])
 
-_FIXED = {"handle", "job", "scope", "created_at", "retry_of", *Origin._fields}
-_STATUS_AFTER = {
-    "started": "running",
-    "retrying": "pending",
-    "crashed": "pending",
-    "released": "pending",
-}
-
-_UPDATE_RUN = runs.update().where(runs.c.handle == sa.bindparam("of"))
-_UPDATE_TARGET = targets.update().where(
-    targets.c.handle == sa.bindparam("of"), targets.c.position == sa.bindparam("at")
-)
+_STATUS_AFTER = {"retrying": "pending", "crashed": "pending", "released": "pending"}
+_CLEARED = {"progress": None, "result": None, "unchanged": 0, "withheld": 0}
+_NEW_RUN = Shape(runs, RunState._fields)
+_NEW_TARGET = Shape(targets, ("handle", "position", "target", "label", "status", "attempts"))
+_NEW_EVENT = Shape(events, ("handle", "at", *Step._fields))
 
 
-def load_runs(transaction: Transaction, query: sa.Select[*tuple[Any, ...]]) -> list[RunState]:
-    return [RunState._make(row) for row in transaction.execute(query)]
+def load_runs(
+    transaction: Transaction,
+    query: sa.Select[*tuple[Any, ...]],
+    parameters: Mapping[str, Any] | None = None,
+) -> list[RunState]:
+    found = list(map(RunState._make, transaction.execute(query, parameters).all()))
+    transaction.runs.update((run.handle, run) for run in found)
+    return found
 
 
 class Changes:
-    """Collects what one transaction does, to write it in a few statements."""
+    """Collects what one transaction does, to write it at once. Runs come from `load_runs`."""
 
     def __init__(self, transaction: Transaction):
-        self._transaction = transaction
-        self._new: set[str] = set()
+        self._transaction, self._now = transaction, transaction.now
         self._runs: dict[str, RunState] = {}
-        self._new_targets: list[dict[str, Any]] = []
+        self._new_targets: list[tuple[Any, ...]] = []
         self._targets: dict[tuple[str, int], dict[str, Any]] = {}
-        self._events: list[dict[str, Any]] = []
-
-    def create(self, run: RunState, wanted: Sequence[Target]) -> RunState:
-        self._new.add(run.handle)
-        return self.append(run, wanted)
+        self._events: list[tuple[Any, ...]] = []
 
     def append(self, run: RunState, wanted: Sequence[Target]) -> RunState:
-        added = dict(enumerate(wanted, run.size))
-        self._new_targets += (
-            {
-                "handle": run.handle,
-                "position": position,
-                "target": target,
-                "label": None if target is None else storable(str(target)),
-                "status": "pending",
-                "attempts": 0,
-            }
-            for position, target in added.items()
-        )
-        return self.move(
-            run._replace(size=run.size + len(added)), (Step(p, "queued") for p in added)
-        )
+        """The run may be a new one."""
+        steps = []
+        for position, target in enumerate(wanted, run.size):
+            label = None if target is None else storable(str(target))
+            self._new_targets.append((run.handle, position, target, label, "pending", 0))
+            steps.append(Step(position, "queued"))
+        return self.move(run._replace(size=run.size + len(steps)), steps)
 
     def move(self, run: RunState, steps: Iterable[Step] = ()) -> RunState:
-        self._runs[run.handle] = run
-        for step in steps:
-            reason = storable(step.reason, 4000)
-            text = {"reason": reason, "traceback": storable(step.traceback)}
-            self._events.append(
-                step._asdict() | text | {"handle": run.handle, "at": self._transaction.now}
-            )
-            if step.kind == "started":
+        if run.status == "pending" and run.is_due != (run.run_at <= self._now):
+            run = run._replace(is_due=not run.is_due)
+        handle = run.handle
+        self._runs[handle] = run
+        for position, kind, attempt, reason, traceback in steps:
+            if reason or traceback:
+                reason, traceback = storable(reason, 4000), storable(traceback)
+            self._events.append((handle, self._now, position, kind, attempt, reason, traceback))
+            if kind == "started":
+                fresh = {"status": "running", "attempts": attempt}
+                self.set(handle, position, fresh | _CLEARED if run.claims > 1 else fresh)
+            elif kind != "queued":
                 self.set(
-                    run.handle, step.position, attempts=step.attempt, progress=None, result=None
+                    handle, position, {"status": _STATUS_AFTER.get(kind, kind), "reason": reason}
                 )
-            elif step.kind != "queued":
-                self.set(run.handle, step.position, reason=reason)
-            if step.kind != "queued":
-                self.set(run.handle, step.position, status=_STATUS_AFTER.get(step.kind, step.kind))
         return run
 
-    def set(self, handle: str, position: int, **columns: Any) -> None:
+    def set(self, handle: str, position: int, columns: Mapping[str, Any]) -> None:
         self._targets.setdefault((handle, position), {}).update(columns)
 
-    def save(self) -> None:
-        each, states = self._transaction.each, self._runs.values()
-        each(runs.insert(), [run._asdict() for run in states if run.handle in self._new])
-        each(_UPDATE_RUN, [_changeable(run) for run in states if run.handle not in self._new])
-        each(targets.insert(), self._new_targets)
-        by_columns: dict[frozenset[str], list[dict[str, Any]]] = {}
-        for (handle, position), columns in self._targets.items():
-            by_columns.setdefault(frozenset(columns), []).append(
-                {"of": handle, "at": position, **columns}
-            )
-        for rows in by_columns.values():
-            each(_UPDATE_TARGET, rows)
-        each(events.insert(), self._events)
-
-
-def _changeable(run: RunState) -> dict[str, Any]:
-    return {"of": run.handle} | {
-        k: v for k, v in zip(run._fields, run, strict=True) if k not in _FIXED
-    }
+    def save(self, *inputs: Write, notify: bool = False) -> None:
+        """Of each run only what changed, so that the indexes on the rest are left alone."""
+        stored, new_runs = self._transaction.runs, []
+        by_mask: dict[tuple[bool, ...], list[tuple[Any, ...]]] = {}
+        for handle, run in self._runs.items():
+            if handle not in stored:
+                new_runs.append(run)
+            elif any(mask := tuple(map(is_not, stored[handle], run))):
+                by_mask.setdefault(mask, []).append((*compress(run, mask), handle))
+        stored |= self._runs
+        by_columns: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
+        for key, columns in self._targets.items():
+            by_columns.setdefault(tuple(columns), []).append((*columns.values(), *key))
+        writes = [
+            *inputs,
+            Write(_NEW_RUN, new_runs),
+            *(
+                Write(Shape(runs, (*compress(RunState._fields, mask), "handle"), 1), rows)
+                for mask, rows in by_mask.items()
+            ),
+            Write(_NEW_TARGET, self._new_targets),
+            *(
+                Write(Shape(targets, (*names, "handle", "position"), 2), rows)
+                for names, rows in by_columns.items()
+            ),
+            Write(_NEW_EVENT, self._events),
+        ]
+        bulk.write(self._transaction, writes, notify=notify)

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
+from jobshape._job import Job
 from jobshape._records import Enqueued, Target
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
@@ -32,8 +33,7 @@ def cancel(transaction: Transaction, which: Condition, *, dry_run: bool) -> list
     if found and not dry_run:
         for run in found:
             changes.move(*lifecycle.cancel(run, transaction.now))
-        changes.save()
-        transaction.notify()
+        changes.save(notify=True)
     return [run.handle for run in found]
 
 
@@ -42,8 +42,7 @@ def run_now(transaction: Transaction, which: Condition) -> list[str]:
     found = _lock(transaction, which, IS_PENDING, runs.c.run_at > now)
     for run in found:
         changes.move(run._replace(run_at=now))
-    changes.save()
-    transaction.notify()
+    changes.save(notify=True)
     return [run.handle for run in found]
 
 
@@ -55,6 +54,7 @@ def retry(
     undelivered = _undelivered(transaction, found)
     models = inputs.load_models(transaction, catalog, [run for run in found if not run.retried_as])
     changes, answer = Changes(transaction), list[Enqueued[Any]]()
+    rows: dict[str, tuple[Job[Any, Any], dict[str, inputs.Row]]] = {}
     for run in found:
         handle, wanted = run.retried_as, undelivered[run.handle]
         job = catalog.reader(run.job, run.digest)
@@ -66,21 +66,20 @@ def retry(
         if handle is None and job and not dry_run:
             handle = new_handle(now)
             model = inputs.narrowed(job, models[run.handle], wanted).with_defaults()
-            inputs.write_rows(transaction, job, {handle: job.storage.row_of(model)}, new=True)
+            rows.setdefault(job.digest, (job, {}))[1][handle] = job.storage.row_of(model)
             new = RunState(
                 handle, job.name, job.version, job.digest, run.scope, now, now, run.priority
             )
             origin = run.origin._replace(trigger="retry")  # A dry run's retry is dry too.
             key = match_key(job, run.scope, model) if origin.may_coalesce else None
-            changes.create(
+            changes.append(
                 new._replace(match_key=key, retry_of=run.handle, **origin._asdict()), wanted
             )
             if origin.schedule is not None:
                 schedules.record(transaction, origin, now, [handle])
             changes.move(run._replace(retried_as=handle))
         answer += (Enqueued(target, handle or run.handle, "queued") for target in wanted)
-    changes.save()
-    transaction.notify()
+    changes.save(*(inputs.to_write(*each, new=True) for each in rows.values()), notify=True)
     return answer
 
 

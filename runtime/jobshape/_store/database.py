@@ -26,6 +26,17 @@ log = logging.getLogger("jobshape")
 
 CHANNEL = "jobshape"
 _DEADLOCK, _TRIES = "40P01", 5
+_PREFER_INDEXES = "; ".join(
+    f"SET LOCAL {name} = off"
+    for name in (
+        "enable_seqscan",
+        "enable_bitmapscan",
+        "enable_sort",
+        "enable_hashjoin",
+        "enable_mergejoin",
+        "jit",
+    )
+)
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
@@ -62,6 +73,7 @@ class Transaction:
     ):
         self.connection, self.execute = connection, connection.execute
         self.is_sqlite = connection.dialect.name == "sqlite"
+        self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
         self._skew, self._patience = sum(skews, timedelta(0)), patience
 
     @cached_property
@@ -79,6 +91,11 @@ class Transaction:
         found = self.connection.exec_driver_sql(sql).scalar_one()
         moment: datetime = datetime.fromisoformat(found) if self.is_sqlite else found
         return moment.replace(tzinfo=UTC) + self._skew
+
+    def prefer_indexes(self) -> None:
+        """A queue outgrows its statistics in seconds; PostgreSQL would then scan and sort it."""
+        if not self.is_sqlite:
+            self.connection.exec_driver_sql(_PREFER_INDEXES)
 
     def each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
         if rows:

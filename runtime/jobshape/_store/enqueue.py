@@ -31,6 +31,14 @@ from jobshape.model._wire import to_wire
 Answer = list[Enqueued[Any]]
 
 _API = Origin()
+_MATCHING = (
+    SELECT_RUNS.where(tables.runs.c.match_key.in_(sa.bindparam("keys")))
+    .order_by(tables.runs.c.id)
+    .with_for_update()
+)
+_HELD = sa.select(*tables.targets.c["handle", "target", "position"]).where(
+    tables.targets.c.handle.in_(sa.bindparam("handles"))
+)
 
 
 def new_handle(now: datetime) -> str:
@@ -134,7 +142,6 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
     admission.save()
     if request.key:
         _keep_answers(transaction, request, answers)
-    transaction.notify()
     return answers
 
 
@@ -151,11 +158,10 @@ class _Admission:
         now = transaction.now
         self._run_at = max(request.run_at or now, now + (request.debounce or timedelta(0)))
 
-        query = SELECT_RUNS.order_by(tables.runs.c.id).with_for_update()
         found = [
             run
             for chunk in chunks(sorted(keys))
-            for run in load_runs(transaction, query.where(tables.runs.c.match_key.in_(chunk)))
+            for run in load_runs(transaction, _MATCHING, {"keys": chunk})
         ]
         self._models = inputs.load_models(transaction, catalog, found)
         self._runs = {run.handle: run for run in found if run.handle in self._models}
@@ -163,10 +169,8 @@ class _Admission:
         self._by_key: dict[str | None, list[str]] = {}
         for run in self._runs.values():
             self._by_key.setdefault(run.match_key, []).append(run.handle)
-        held = tables.targets.c
         for chunk in chunks(self._runs):
-            rows = sa.select(held.handle, held.target, held.position).where(held.handle.in_(chunk))
-            for handle, target, position in transaction.execute(rows):
+            for handle, target, position in transaction.execute(_HELD, {"handles": chunk}):
                 self._positions[handle][target] = position
 
     def admit(self, item: _Item) -> Answer:
@@ -224,7 +228,7 @@ class _Admission:
             self._run_at,
             request.priority,
         )
-        run = self._changes.create(
+        run = self._changes.append(
             run._replace(match_key=item.match_key, **request.origin._asdict()), targets
         )
         model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
@@ -237,9 +241,12 @@ class _Admission:
 
     def save(self) -> None:
         grown = {handle: self._job.storage.to_row(self._models[handle]) for handle in self._grown}
-        inputs.write_rows(self._transaction, self._job, self._new_rows, new=True)
-        inputs.write_rows(self._transaction, self._job, grown, new=False)
-        self._changes.save()
+        new = {handle: grown.pop(handle, row) for handle, row in self._new_rows.items()}
+        self._changes.save(
+            inputs.to_write(self._job, new, new=True),
+            inputs.to_write(self._job, grown, new=False),
+            notify=True,
+        )
 
 
 def _input_digests(request: Request) -> list[str]:

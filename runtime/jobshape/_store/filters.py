@@ -13,7 +13,7 @@ from sqlalchemy.sql import visitors
 from jobshape._job import Job
 from jobshape._records import AllScopes, Scope, Status
 from jobshape._store.database import storable
-from jobshape._store.tables import runs, targets
+from jobshape._store.tables import HAS_MISHAP, IS_UNFINISHED, runs, targets
 from jobshape.model._members import holds_secret, members_of
 from jobshape.model._wire import to_wire
 from jobshape.table import HANDLE, Column
@@ -88,6 +88,13 @@ def matching(selection: Filter) -> Condition:
         if wrong := [each for each in statuses if each not in STATUSES]:
             raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
         conditions.append(targets.c.status.in_(statuses))
+        # What that implies of the run, which has an index for each.
+        if {"pending", "running"}.issuperset(statuses):
+            conditions.append(
+                IS_UNFINISHED if "pending" in statuses else runs.c.worker.is_not(None)
+            )
+        elif {"failed", "cancelled", "degraded"}.issuperset(statuses):
+            conditions.append(HAS_MISHAP)
     if (version := selection.get("version")) is not None:
         if type(version) is not int or not 0 < version < 2**31:
             raise ValueError("version should be a positive 32-bit integer")

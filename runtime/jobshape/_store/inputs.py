@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, cast
 
 import sqlalchemy as sa
@@ -15,6 +16,7 @@ from jobshape._errors import TableMismatch, UnstorableValue
 from jobshape._job import Job
 from jobshape._records import Target
 from jobshape._rules.upgrading import targets_of
+from jobshape._store import bulk
 from jobshape._store.database import Transaction, chunks
 from jobshape._store.tables import runs
 from jobshape.model import Model
@@ -23,6 +25,8 @@ from jobshape.model._wire import properties_of
 from jobshape.table import HANDLE, REST
 
 MAX_TARGETS = 10_000
+
+Row = dict[str, Any]
 
 
 def with_targets(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model | None:
@@ -45,14 +49,12 @@ def narrowed(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Mod
     return with_targets(job, model, targets) or model
 
 
-def load_rows(
-    transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]
-) -> dict[str, sa.RowMapping]:
+def load_rows(transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]) -> dict[str, Row]:
     """By handle, for each of `wanted` (with a handle, job and digest) whose revision is known."""
     handles: dict[tuple[str, str], set[str]] = {}
     for each in wanted:
         handles.setdefault((each.job, each.digest), set()).add(each.handle)
-    rows: dict[str, sa.RowMapping] = {}
+    rows: dict[str, Row] = {}
     for key, group in handles.items():
         if version := catalog.reader(*key):
             for chunk in chunks(group):
@@ -60,13 +62,19 @@ def load_rows(
     return rows
 
 
-def _select(
-    transaction: Transaction, table: sa.Table, handles: list[str]
-) -> dict[str, sa.RowMapping]:
+@lru_cache(maxsize=1024)
+def _by_handles(table: sa.Table, is_sqlite: bool) -> sa.Select[*tuple[Any, ...]]:
+    return table.select().where(bulk.is_among(table.c[HANDLE], is_sqlite=is_sqlite))
+
+
+def _select(transaction: Transaction, table: sa.Table, handles: list[str]) -> dict[str, Row]:
     """A cell that Python cannot hold, such as an infinite time, loses only its own row."""
     try:
-        with transaction.execute(table.select().where(table.c[HANDLE].in_(handles))) as found:
-            return {row[HANDLE]: row for row in found.mappings()}
+        with transaction.execute(
+            _by_handles(table, transaction.is_sqlite), bulk.listed(handles)
+        ) as found:
+            names = list(found.keys())
+            return {row[0]: dict(zip(names, row, strict=True)) for row in found.all()}
     except (sa.exc.DataError, TypeError, ValueError):
         singles = [[handle] for handle in handles if len(handles) > 1]
         return {h: row for each in singles for h, row in _select(transaction, table, each).items()}
@@ -91,25 +99,12 @@ def load_models(
     return models
 
 
-def write_rows(
-    transaction: Transaction, job: Job[Any, Any], rows: Mapping[str, dict[str, Any]], *, new: bool
-) -> None:
-    if not rows:
-        return
-    table, model = job.storage.table, cast(Any, job.model)
-    # No column's name starts with an underscore, bar the two of jobshape's own.
-    key = HANDLE if new else "_of"
-    statement = (
-        table.insert() if new else table.update().where(table.c[HANDLE] == sa.bindparam(key))
-    )
-    try:
-        transaction.execute(statement, [{key: handle, **row} for handle, row in rows.items()])
-    except sa.exc.DBAPIError as error:
-        if not holds_secret(model):
-            raise
-        # The parameters, and PostgreSQL's "Failing row contains", would show the secret.
-        error.params, error.args = None, (str(error.args[0]).partition("\n")[0],)
-        raise error from None
+def to_write(job: Job[Any, Any], rows: Mapping[str, dict[str, Any]], *, new: bool) -> bulk.Write:
+    """`rows` are from `to_row`, by handle."""
+    columns = (*(column.name for column in job.storage.columns), REST, HANDLE)
+    cells = [(*row.values(), handle) for handle, row in rows.items()]
+    shape = bulk.Shape(job.storage.table, columns, keys=0 if new else 1)
+    return bulk.Write(shape, cells, holds_secret(cast(Any, job.model)))
 
 
 def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
@@ -130,7 +125,7 @@ def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
         for handle, row in _select(transaction, table, handles).items():
             with suppress(ValidationError, UnstorableValue):  # It is still read from `_rest`.
                 rows[handle] = storage.row_of(storage.from_row(row))
-        write_rows(transaction, job, rows, new=False)
+        bulk.write(transaction, [to_write(job, rows, new=False)])
         # A worker of an earlier revision would no longer find the key.
         transaction.execute(runs.update().where(runs.c.handle.in_(rows)).values(digest=job.digest))
         moved += len(rows)

@@ -2,18 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.types import UserDefinedType
 
-from jobshape.table._types import TYPES
+from jobshape.table._column import in_utc
+from jobshape.table._types import TYPES, PostgresInstant
 
 FORMAT = 1  # Raise it, and teach `migration` the way there, with any change to these tables.
 
 metadata = sa.MetaData()
 
+
+class _TextTime(UserDefinedType[datetime]):
+    """For SQLite. Only jobshape writes these cells, so reading one takes no guessing."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return "TEXT"
+
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[datetime | None], str | None]:
+        return lambda value: None if value is None else in_utc(value).isoformat(" ", "microseconds")
+
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], Any]:
+        return lambda value: value and datetime.fromisoformat(value)
+
+
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-_TIME, _JSON = TYPES["date-time"], TYPES["json"]
+_TIME, _JSON = _TextTime().with_variant(PostgresInstant(), "postgresql"), TYPES["json"]
 
 
 def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
@@ -37,17 +57,27 @@ runs = sa.Table(
     *_required(sa.Text, "job", "digest", "scope", "status", "trigger"),
     *_required(sa.Integer, "version", "priority", "size", "position", "claims"),
     *_required(sa.Integer, "failures", "run_failures", "crashes", "max_crashes"),
-    *_required(sa.Boolean, "cancelled", "dry_run", "force_full"),
+    *_required(sa.Boolean, "cancelled", "is_due", "dry_run", "force_full"),
     *_required(_TIME, "created_at", "run_at"),
     *_optional(_TIME, "ended_at"),
     *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst", "stranded"),
     *_optional(sa.Text, "schedule", "overrode"),
     sa.Index("jobshape_runs_by_scope", "scope", "id"),
+    postgresql_with={"autovacuum_vacuum_scale_factor": 0.02},  # Claims step over dead entries.
 )
 # A literal, since a database cannot match a parameter to a partial index.
 IS_PENDING = runs.c.status == sa.literal_column("'pending'")
 IS_CLAIMABLE = IS_PENDING & runs.c.stranded.is_(None)
-_partial_index("runs_due", runs.c.priority.desc(), runs.c.run_at, runs.c.id, where=IS_CLAIMABLE)
+# Apart, so that a claim reads past neither delayed runs nor another job's.
+IS_DUE, IS_DELAYED = IS_CLAIMABLE & runs.c.is_due, IS_CLAIMABLE & ~runs.c.is_due
+TURN = runs.c.priority.desc(), runs.c.run_at, runs.c.id
+_partial_index("runs_due", runs.c.job, *TURN, where=IS_DUE)
+_partial_index("runs_delayed", runs.c.run_at, where=IS_DELAYED)
+# For listing by status, among many delivered runs.
+IS_UNFINISHED = runs.c.ended_at.is_(None)
+HAS_MISHAP = runs.c.worst != sa.literal_column("'delivered'")
+_partial_index("runs_unfinished", runs.c.scope, runs.c.id, where=IS_UNFINISHED)
+_partial_index("runs_with_mishaps", runs.c.scope, runs.c.id, where=HAS_MISHAP)
 _partial_index("runs_stranded", runs.c.id, where=runs.c.stranded.is_not(None))
 _partial_index("runs_held", runs.c.worker, where=runs.c.worker.is_not(None))
 _partial_index("runs_joinable", runs.c.match_key, where=runs.c.match_key.is_not(None))

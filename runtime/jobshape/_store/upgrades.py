@@ -113,7 +113,7 @@ _IS_HELD = (
 
 def _read(
     catalog: Catalog, query: sa.Select[*tuple[Any, ...]], transaction: Transaction
-) -> tuple[Sequence[Any], dict[str, sa.RowMapping]]:
+) -> tuple[Sequence[Any], dict[str, inputs.Row]]:
     found = transaction.execute(query, {"now": transaction.now}).all()
     return found, inputs.load_rows(transaction, catalog, found)
 
@@ -165,7 +165,7 @@ def _save(catalog: Catalog, results: list[Result], transaction: Transaction) -> 
         if locked.get(each.run.handle) == each.run and rows.get(each.run.handle) == each.stored:
             by_source.setdefault(each.source.digest, []).append(each)
 
-    changes, saved = Changes(transaction), list[Result]()
+    changes, saved, moves = Changes(transaction), list[Result](), []
     for group in by_source.values():
         source = group[0].source
         job, table = catalog.jobs[source.name], source.storage.table
@@ -177,7 +177,7 @@ def _save(catalog: Catalog, results: list[Result], transaction: Transaction) -> 
             for each in group
         ]
         moving = {each.run.handle: each.row for each in group if each.row}
-        inputs.write_rows(transaction, job, moving, new=True)
+        moves.append(inputs.to_write(job, moving, new=True))
         transaction.execute(table.delete().where(table.c[HANDLE].in_(moving)))
         for run, _, _, row, key, reason in group:
             if row is not None:
@@ -186,9 +186,7 @@ def _save(catalog: Catalog, results: list[Result], transaction: Transaction) -> 
             elif reason != run.stranded:
                 changes.move(lifecycle.strand(run, reason))
         saved += group
-    changes.save()
-    if any(each.row is not None and not each.run.ended_at for each in saved):
-        transaction.notify()
+    changes.save(*moves, notify=True)
     return saved
 
 

@@ -24,6 +24,7 @@ from jobshape.model._redaction import Scrubber
 
 # An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
 _SECONDS_TO_STOP = 1.0
+_NO_SECRETS, _DELIVERED = Scrubber(), Outcome("delivered")
 _OPENING = threading.Lock()  # A handler may publish from several threads.
 _LEVELS = {"delivered": logging.DEBUG, "degraded": logging.INFO, "stopped": logging.INFO}
 
@@ -59,22 +60,22 @@ class Running:
         # The first one counts, so a late result changes nothing.
         self.outcome: Outcome | None = None
         self._row, self._handler, self._caller = claim.row, handler, caller
-        self._scrub = Scrubber()
+        self._scrub = _NO_SECRETS
         self._is_abandoned = False
-        self._stored_progress: Progress | None = None
-        self._stored_counts: dict[str, int] = {}
+        self._stored: tuple[Progress | None, dict[str, int] | None] = None, None
+        self._reported: tuple[Progress | None, dict[str, int] | None] = None, None
         self.began, timeout = time.monotonic(), handler.policy.timeout
         self._times_out = math.inf if timeout is None else self.began + timeout.total_seconds()
         self._interrupt_at = math.inf
+        self._returned = returned
+        self.call = Call(self._invoke, self._done, is_async=handler.is_async)
 
-        def done(result: Any, error: BaseException | None) -> None:
-            try:
-                outcome = self._outcome_of(result, error)
-            except Exception as unprintable:  # noqa: BLE001 - Its str() is the user's code too.
-                outcome = Outcome("error", *describe(unprintable, self._scrub))
-            returned(self, outcome, error)
-
-        self._call = caller.start(handler.function, Call(self._invoke, done))
+    def _done(self, result: Any, error: BaseException | None) -> None:
+        try:
+            outcome = self._outcome_of(result, error)
+        except Exception as unprintable:  # noqa: BLE001 - Its str() is the user's code too.
+            outcome = Outcome("error", *describe(unprintable, self._scrub))
+        self._returned(self, outcome, error)
 
     def _invoke(self) -> Any:
         if self._row is None:
@@ -98,7 +99,7 @@ class Running:
             self._is_abandoned = True
             return self._timeout()
         if error is None and result is None:
-            return Outcome("delivered")
+            return _DELIVERED
         if isinstance(result, Degraded):
             return Outcome("degraded", self._scrub(str(result.reason)))
         if error is None:
@@ -125,7 +126,7 @@ class Running:
         if self.outcome is None:
             self.outcome, self._is_abandoned = outcome, True
         self.context._cancelled = True
-        self._caller.interrupt(self._call)
+        self._caller.interrupt(self.call)
 
     def _timeout(self) -> Outcome:
         seconds = self._times_out - self.began
@@ -136,30 +137,31 @@ class Running:
             self.abandon(self._timeout())
         elif now >= self._interrupt_at:
             self._interrupt_at = math.inf
-            self._caller.interrupt(self._call)
+            self._caller.interrupt(self.call)
 
     @property
     def has_new_progress(self) -> bool:
-        counts = self._publisher.counts if self._publisher else {}
-        return self.context.last_progress != self._stored_progress or counts != self._stored_counts
+        counts = self._publisher.counts if self._publisher else None
+        return (self.context.last_progress, counts) != self._stored
 
-    def report(self) -> tuple[Report, Callable[[], None]]:
-        """And what to call once it is stored."""
+    def report(self) -> Report:
         progress, columns = self.context.last_progress, dict[str, Any]()
-        if progress and (self.outcome or progress != self._stored_progress):
+        if progress and (self.outcome or progress != self._stored[0]):
             columns["progress"] = vars(progress) | {
                 "message": storable(progress.message and self._scrub(progress.message), 1000)
             }
         if self.outcome and not self._is_abandoned and self.context.result is not None:
             columns["result"] = self._scrub.data(self.context.result)
+        counts, source = None, None
+        if self._publisher:
+            counts, source = dict(self._publisher.counts), self._publisher.source
+            columns |= counts
+        self._reported = progress, counts
+        return Report(self.run.claims, columns, self.outcome, source)
 
-        counts = dict(self._publisher.counts) if self._publisher else {}
-        source = self._publisher.source if self._publisher else None
-
-        def stored() -> None:
-            self._stored_progress, self._stored_counts = progress, counts
-
-        return Report(self.run.claims, columns | counts, self.outcome, source), stored
+    def note_stored(self) -> None:
+        """Its latest report is."""
+        self._stored = self._reported
 
     def close(self) -> None:
         """The store no longer has it as this worker's claim."""
@@ -167,7 +169,9 @@ class Running:
             self.abandon(Outcome("stopped"))
             return
         (kind, reason, trace), context = self.outcome, self.context
+        if not log.isEnabledFor(level := _LEVELS.get(kind, logging.WARNING)):
+            return
         target = "" if context.target is None else f" {context.target!r}"
         which = f"{self.run.job} {context.handle}{target}, attempt {context.attempt}"
         detail = f": {trace or reason}" if trace or reason else ""
-        log.log(_LEVELS.get(kind, logging.WARNING), "%s: %s%s", which, kind, detail)
+        log.log(level, "%s: %s%s", which, kind, detail)

@@ -6,7 +6,7 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
@@ -17,8 +17,8 @@ Done = Callable[[Any, BaseException | None], None]
 
 
 class Call:
-    def __init__(self, function: Callable[[], Any], done: Done):
-        self.function, self.done = function, done
+    def __init__(self, function: Callable[[], Any], done: Done, *, is_async: bool):
+        self.function, self.done, self.is_async = function, done, is_async
         self.task: asyncio.Task[None] | None = None
         self.is_interrupted = False
 
@@ -32,21 +32,32 @@ class Caller:
         self._lock = threading.Lock()
         self._waiting: SimpleQueue[Call | None] = SimpleQueue()
         self._threads = self._idle = 0
-        self._tasks: set[asyncio.Task[None]] = set()  # A loop keeps only weak references.
+        self._later: set[Callable[[], None]] = set()
+        self._tasks: dict[Call, asyncio.Task[None]] = {}  # A loop keeps only weak references.
 
-    def start(self, user_function: Callable[..., Any], call: Call) -> Call:
-        """`call.function` is what runs; `user_function`, which it calls, decides where."""
-        if inspect.iscoroutinefunction(user_function):
-            self._on_loop(call)
-            return call
-        with self._lock:
-            if self._idle:
-                self._idle -= 1
-            else:
-                self._threads += 1
-                threading.Thread(target=self._serve, name="jobshape-handler", daemon=True).start()
-        self._waiting.put(call)
-        return call
+    def start(self, calls: Sequence[Call]) -> None:
+        """Together, since waking the loop costs more than a task does."""
+        if on_loop := [call for call in calls if call.is_async]:
+            self._on_loop(on_loop)
+        for call in (each for each in calls if not each.is_async):
+            with self._lock:
+                if self._idle:
+                    self._idle -= 1
+                else:
+                    self._threads += 1
+                    threading.Thread(
+                        target=self._serve, name="jobshape-handler", daemon=True
+                    ).start()
+            self._waiting.put(call)
+
+    def after_others(self, call: Call, wake: Callable[[], None]) -> None:
+        """For `call.done`. It lets the tasks that are ready finish first, to be one batch."""
+        if call.task is None:
+            wake()
+        elif wake not in self._later:
+            self._later.add(wake)
+            call.task.get_loop().call_soon(self._later.discard, wake)
+            call.task.get_loop().call_soon(wake)
 
     def interrupt(self, call: Call) -> None:
         """Cancels an async call. A thread cannot be stopped."""
@@ -73,17 +84,17 @@ class Caller:
                 self._idle += 1
             if inspect.isawaitable(result):  # An async function behind a plain decorator.
                 call.function = partial(lambda awaitable: awaitable, result)
-                self._on_loop(call)
+                self._on_loop([call])
             else:
                 call.done(result, error)
 
-    def _on_loop(self, call: Call) -> None:
+    def _on_loop(self, calls: Sequence[Call]) -> None:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 self._closed = self._loop.create_future()
                 threading.Thread(target=self._run_loop, name="jobshape-async", daemon=True).start()
-        self._loop.call_soon_threadsafe(self._create_task, call)
+        self._loop.call_soon_threadsafe(self._create_tasks, calls)
 
     def _run_loop(self) -> None:
         assert self._closed is not None
@@ -92,20 +103,21 @@ class Caller:
                 with suppress(SystemExit, KeyboardInterrupt):  # A handler's own task raised it.
                     runner.get_loop().run_until_complete(self._closed)
 
-    def _create_task(self, call: Call) -> None:
-        task = asyncio.get_running_loop().create_task(_await(call))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+    def _create_tasks(self, calls: Sequence[Call]) -> None:
+        create_task = asyncio.get_running_loop().create_task
+        for call in calls:
+            self._tasks[call] = create_task(self._await(call))
 
-
-async def _await(call: Call) -> None:
-    # Set here, since a task cancelled before its first step would never report.
-    call.task = asyncio.current_task()
-    try:
-        if call.is_interrupted:
-            raise asyncio.CancelledError
-        result = await call.function()
-    except BaseException as error:  # noqa: BLE001 - As in a thread.
-        call.done(None, error)
-    else:
-        call.done(result, None)
+    async def _await(self, call: Call) -> None:
+        # Set here, since a task cancelled before its first step would never report.
+        call.task = asyncio.current_task()
+        try:
+            if call.is_interrupted:
+                raise asyncio.CancelledError
+            result = await call.function()
+        except BaseException as error:  # noqa: BLE001 - As in a thread.
+            call.done(None, error)
+        else:
+            call.done(result, None)
+        finally:
+            self._tasks.pop(call, None)

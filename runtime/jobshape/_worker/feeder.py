@@ -5,6 +5,7 @@ A callback that is slow or has failed sits out, and the others go on without it.
 
 from __future__ import annotations
 
+import inspect
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -208,10 +209,13 @@ class Feeder:
         held.cursor = trying
         ended: Future[BaseException | None] = Future()
         ended.add_done_callback(lambda _: self.nudge.set())
-        call = Call(partial(function, notice), lambda _, error: ended.set_result(error))
-        return _Flight(
-            self._caller.start(function, call), ended, time.monotonic() + _TIMEOUT_SECONDS
+        call = Call(
+            partial(function, notice),
+            lambda _, error: ended.set_result(error),
+            is_async=inspect.iscoroutinefunction(function),
         )
+        self._caller.start([call])
+        return _Flight(call, ended, time.monotonic() + _TIMEOUT_SECONDS)
 
     def _gives_up(self, held: _Held, notice: Notice[Any], error: BaseException) -> bool:
         self._on_error(error)

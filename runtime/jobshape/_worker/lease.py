@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from datetime import timedelta
 from typing import TypeVar
 
-from jobshape._store import claims
+from jobshape._store import leases
 from jobshape._store.database import Database, Transaction, log
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Lease:
     def open(self, callbacks: Collection[str], digests: Collection[str]) -> None:
         worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}"
         self._database.write(
-            lambda t: claims.open_lease(t, worker, self._length, callbacks, digests)
+            lambda t: leases.open_lease(t, worker, self._length, callbacks, digests)
         )
         self.worker = worker
         # If the database has just come back, live workers need a moment to renew.
@@ -47,16 +47,17 @@ class Lease:
     def close(self) -> None:
         worker, self.worker = self.worker, ""
         if worker:
-            self._database.write(lambda transaction: claims.close_lease(transaction, worker))
+            self._database.write(lambda transaction: leases.close_lease(transaction, worker))
 
     def fenced(self, work: Callable[[Transaction], T]) -> T:
         """Renews the lease and does the work in one transaction, or raises LeaseLost."""
 
         def renewed(transaction: Transaction) -> T:
-            if not claims.renew_lease(transaction, self.worker, self._length):
+            if not leases.renew_lease(transaction, self.worker, self._length):
                 self.worker = ""
                 raise LeaseLost
             self._reclaim(transaction)
+            transaction.prefer_indexes()
             return work(transaction)
 
         result = self._database.write(renewed, max(self._length, _LEAST_PATIENCE))
@@ -70,7 +71,7 @@ class Lease:
             self._reclaim_at = now + seconds
         if now >= self._reclaim_at:
             self._reclaim_at = now + self._interval
-            for run in claims.reclaim(transaction):
+            for run in leases.reclaim(transaction):
                 log.warning(
                     "Reclaimed %s %s from the lost worker %s", run.job, run.handle, run.worker
                 )

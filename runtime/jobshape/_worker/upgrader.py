@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from jobshape._catalog import Catalog
 from jobshape._store import summary, upgrades
-from jobshape._store.claims import Offer
 from jobshape._store.database import Database, log
-from jobshape._store.tables import IS_CLAIMABLE, runs
+from jobshape._store.due import Offer
+from jobshape._store.tables import IS_DUE, runs
 
 _SECONDS_BETWEEN_SWEEPS = 30  # At least; a long sweep rests twenty times as long as it took.
 
@@ -48,7 +48,7 @@ class Upgrader:
         return False
 
     def _report_unknown(self, offer: Offer) -> None:
-        waiting = IS_CLAIMABLE & runs.c.job.in_(offer.policies)
+        waiting = IS_DUE & runs.c.job.in_(offer.policies)
         for each in self._database.read(lambda t: summary.unknown(t, self._catalog, waiting)):
             if (message := f"{each.job} that wait: {each.reason}") not in self._said:
                 self._said.add(message)

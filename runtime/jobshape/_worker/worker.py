@@ -6,7 +6,9 @@ import asyncio
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from queue import Empty, SimpleQueue
@@ -17,6 +19,7 @@ from jobshape._rules.lifecycle import Outcome, RunState
 from jobshape._rules.scheduling import Definition
 from jobshape._store import claims, cursors
 from jobshape._store.database import Database, Transaction, is_outage, log
+from jobshape._store.due import Offer
 from jobshape._worker.attempts import Running
 from jobshape._worker.calls import Caller
 from jobshape._worker.feeder import Feeder, Functions
@@ -59,7 +62,7 @@ class Worker:
         self._shared, self._prepare = shared, prepare
         self._ticker = Ticker(database, catalog, definitions)
         self._handlers = {each.job.name: each for each in handlers}
-        self._offer = claims.Offer({}, frozenset(), frozenset())  # Until the database is ready.
+        self._offer = Offer({}, frozenset())  # Until the database is ready.
         self._upgrader = Upgrader(database, catalog)
         self._callback_names = list(callbacks)
         self._lease, self._caller = Lease(database, lease), Caller(loop)
@@ -75,15 +78,16 @@ class Worker:
         )
         arguments = (database, self.wake, self._feeder.closed)
         self._listening = threading.Thread(target=listen, args=arguments, daemon=True)
-        # None is a wake-up. Unlike an Event, this queue is safe to use in a signal handler.
-        self._inbox: SimpleQueue[tuple[Running, Outcome] | None] = SimpleQueue()
+        # Unlike an Event, this queue is safe to use in a signal handler.
+        self._wake_ups: SimpleQueue[None] = SimpleQueue()
+        self._outcomes: deque[tuple[Running, Outcome]] = deque()
         self._held: dict[str, Running] = {}  # Claimed, with no outcome stored yet.
         self._busy: set[Running] = set()  # Each takes a slot, even after its timeout.
         self._hand_back_at = math.inf
         self._idle_since: datetime | None = None
 
     def wake(self) -> None:
-        self._inbox.put(None)
+        self._wake_ups.put(None)
 
     def stop(self) -> None:
         """Drains for the grace period. A second call ends that at once."""
@@ -167,30 +171,32 @@ class Worker:
     def _collect(self, wait: float) -> bool:
         """Waits for news, and takes all that there is. Returns whether there was any."""
         is_woken = False
-        try:
+        with suppress(Empty):
             while True:
-                news, is_woken = self._inbox.get(timeout=0 if is_woken else wait), True
-                if news:
-                    running, outcome = news
-                    running.outcome = running.outcome or outcome
-                    self._busy.discard(running)
-        except Empty:
-            return is_woken
+                self._wake_ups.get(timeout=0 if is_woken else wait)
+                is_woken = True
+        while self._outcomes:
+            running, outcome = self._outcomes.popleft()
+            running.outcome, is_woken = running.outcome or outcome, True
+            self._busy.discard(running)
+        return is_woken
 
     def _returned(self, running: Running, outcome: Outcome, error: BaseException | None) -> None:
         if self._options.raise_errors and error is not None and outcome.kind == "error":
             self._errors.put(error)
-        self._inbox.put((running, outcome))
+        self._outcomes.append((running, outcome))
+        self._caller.after_others(running.call, self.wake)
 
     def _step(self, *, is_woken: bool) -> float | None:
         """Returns how long to wait before the next, or None to end."""
         if not self._lease.worker:
             self._prepare()
             jobs, digests = [each.job for each in self._handlers.values()], self._catalog.digests
-            self._offer = claims.Offer(
+            self._offer = Offer(
                 {name: each.policy for name, each in self._handlers.items()},
                 present=digests(*jobs),
                 older=digests(*(each for job in jobs for each in job.older)),
+                ignore_delays=self._options.ignore_delays,
             )
             self._lease.open(self._callback_names, self._catalog.all_digests())
             # Not sooner: two pools must not both make the Engine's first connection.
@@ -226,9 +232,7 @@ class Worker:
                 claims.cancelled_handles(transaction, self._lease.worker) & self._held.keys()
             ):
                 self._held[handle].ask_to_stop()
-        return bool(slots) and (
-            self._options.ignore_delays or claims.has_due(transaction, self._offer)
-        )
+        return bool(slots) and self._offer.has_due(transaction)
 
     def _exchange(self, slots: int) -> None:
         recently = time.monotonic() - _DRAIN_SECONDS
@@ -237,8 +241,8 @@ class Worker:
         def exchange(
             transaction: Transaction,
         ) -> tuple[dict[str, RunState], tuple[list[claims.Claim], list[str]]]:
-            worker, said = self._lease.worker, {handle: each[0] for handle, each in reports.items()}
-            held = claims.settle(transaction, worker, self._offer, said)
+            worker = self._lease.worker
+            held = claims.settle(transaction, worker, self._offer, reports)
             if slots <= 0:
                 return held, ([], [])
             return held, claims.claim(
@@ -251,17 +255,16 @@ class Worker:
                 can_drain=all(
                     self._held[each].began > recently for each in held if each in self._held
                 ),
-                ignore_delays=self._options.ignore_delays,
             )
 
         held, (claimed, outdated) = self._lease.fenced(exchange)
-        for handle, (_, stored) in reports.items():
+        for handle in reports:
             running, run = self._held[handle], held.get(handle)
             if run is None or run.claims != running.run.claims:
                 self._held.pop(handle).close()
                 self._feeder.nudge.set()
             elif running.outcome is None:
-                stored()
+                running.note_stored()
                 if run.cancelled:
                     running.ask_to_stop()
         for each in claimed:
@@ -270,6 +273,7 @@ class Worker:
             )
             self._held[each.run.handle] = running
             self._busy.add(running)
+        self._caller.start([self._held[each.run.handle].call for each in claimed])
         if outdated:
             self._upgrader.upgrade(outdated, self._offer)
             self.wake()
@@ -278,9 +282,9 @@ class Worker:
         def is_idle(transaction: Transaction) -> bool:
             since = self._idle_since = self._idle_since or transaction.now
             worker, names = self._lease.worker, self._callback_names
-            return not cursors.any_behind(transaction, worker, names, since) and claims.is_idle(
-                transaction, self._offer, since, ignore_delays=self._options.ignore_delays
-            )
+            return not cursors.any_behind(
+                transaction, worker, names, since
+            ) and self._offer.is_idle(transaction, since)
 
         self._feeder.nudge.set()
         return None if self._database.read(is_idle) else _IDLE_POLL_SECONDS

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from typing import Any, SupportsIndex
 from uuid import UUID
 
@@ -34,10 +34,9 @@ def spell(value: date | UUID | int) -> str | int | float:
     spelling: str | float | None = getattr(value, "spelling", None)
     if spelling is not None:
         return spelling
-    if isinstance(value, datetime) and value.utcoffset() == timedelta(0):
-        return value.replace(tzinfo=None).isoformat() + "Z"
     if isinstance(value, date):
-        return value.isoformat()
+        text = value.isoformat()
+        return text[:-6] + "Z" if text.endswith("+00:00") else text
     return str(value) if isinstance(value, UUID) else int(value)
 
 

@@ -46,7 +46,10 @@ def to_wire(value: Any) -> tuple[Any, list[Fault]]:
 
 
 def _convert(value: Any, path: Path, faults: list[Fault]) -> Any:
-    if value is None or isinstance(value, bool):
+    exact = type(value)
+    if value is None or exact is bool or (exact is str and value.isascii()):
+        return value
+    if exact is int and -_TOO_LONG < value < _TOO_LONG:
         return value
     if isinstance(value, Enum):
         return _convert(value.value, path, faults)

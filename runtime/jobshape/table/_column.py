@@ -75,7 +75,9 @@ class Column:
 
 def in_utc(moment: datetime) -> datetime:
     """A plain datetime in UTC, kept within Python's years. A naive one is already UTC."""
-    plain = datetime.combine(moment.date(), moment.time(), moment.tzinfo or UTC)
+    if moment.tzinfo is UTC and type(moment) is datetime:
+        return moment
+    plain = datetime.combine(moment, moment.time(), moment.tzinfo or UTC)
     try:
         return plain.astimezone(UTC)
     except OverflowError:

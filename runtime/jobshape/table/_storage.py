@@ -19,6 +19,7 @@ M = TypeVar("M", bound=Model)
 # A PostgreSQL index entry holds 2,704 bytes. SQLite gets the same limit, so that an input
 # accepted in development is accepted in production.
 MAX_INDEX_BYTES = 2600
+_CONVERTED = ("number", "date-time", "date", "uuid")  # Other cells are wire values as they are.
 
 
 class Storage(Generic[M]):
@@ -41,6 +42,9 @@ class Storage(Generic[M]):
         self.columns = tuple(columns)
         self.layout = Layout(name, self.columns, tuple(map(tuple, indexes)), comment)
         self.table = define_table(self.layout)
+        self._cells = [
+            (c.name, c.property_name, c.decode if c.kind in _CONVERTED else None) for c in columns
+        ]
         self._read = Reader(model, stored=True).read
         self._required_nulls = [
             member.wire
@@ -80,21 +84,31 @@ class Storage(Generic[M]):
 
     def from_row(self, row: Mapping[Any, Any]) -> M:
         """`row` is a mapping that SQLAlchemy read through `table`, or that `to_row` gave."""
-        rest = row[REST] or {}
-        data = dict(rest.get("extra", {}))
-        exact = rest.get("exact", {})
-        for column in self.columns:
-            name, value = column.property_name, column.decode(row[column.name])
-            if name in data:  # Its writer did not know the column, so the cell is a mere DEFAULT.
-                continue
-            # A cell that no longer matches its leftover was edited by hand, and wins.
-            if name in exact and _same(column.decode(column.encode(exact[name])), value):
-                data[name] = exact[name]
-            elif value is not None:
-                data[name] = value
+        data = {
+            name: cell if decode is None else decode(cell)
+            for key, name, decode in self._cells
+            if (cell := row[key]) is not None
+        }
+        if rest := row[REST]:
+            data = self._with_leftovers(data, rest.get("extra", {}), rest.get("exact", {}))
         for name in self._required_nulls:
             data.setdefault(name, None)
         return self._read(data)
+
+    def _with_leftovers(
+        self, cells: dict[str, Any], extra: dict[str, Any], exact: dict[str, Any]
+    ) -> dict[str, Any]:
+        data = dict(extra)
+        for column in self.columns:
+            name = column.property_name
+            if name in extra:  # Its writer did not know the column, so the cell is a mere DEFAULT.
+                continue
+            # A cell that no longer matches its leftover was edited by hand, and wins.
+            if name in exact and _same(column.decode(column.encode(exact[name])), cells.get(name)):
+                data[name] = exact[name]
+            elif name in cells:
+                data[name] = cells[name]
+        return data
 
 
 def _same(one: Any, other: Any) -> bool:

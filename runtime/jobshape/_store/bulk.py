@@ -1,0 +1,146 @@
+"""Writes many rows of several tables at little more than the database's own cost.
+
+PostgreSQL gets them as JSON in one statement, since each statement costs a round trip and a plan.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from pydantic_core import to_json
+from sqlalchemy.dialects import postgresql, sqlite
+
+from jobshape._store.database import CHANNEL, Transaction
+from jobshape.table._types import json_text
+
+_ROWS_AT_ONCE = 500  # Of each table. With inputs of 1 MiB, more could pass PostgreSQL's limit.
+
+
+class Shape(NamedTuple):
+    table: sa.Table
+    columns: tuple[str, ...]
+    keys: int = 0  # How many of the last columns find the row to update. With none, it inserts.
+
+
+class Write(NamedTuple):
+    shape: Shape
+    rows: Sequence[Sequence[Any]]
+    has_secrets: bool = False
+
+
+def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = False) -> None:
+    """No two of them may be about the same row."""
+    longest = max((len(each.rows) for each in writes), default=0)
+    try:
+        for start in range(0, longest, _ROWS_AT_ONCE):
+            some = [(w.shape, w.rows[start : start + _ROWS_AT_ONCE]) for w in writes]
+            some = [each for each in some if each[1]]
+            if transaction.is_sqlite:
+                _to_sqlite(transaction, some)
+            else:
+                _to_postgresql(transaction, some, notify)
+    except sa.exc.DBAPIError as error:
+        if not any(each.has_secrets for each in writes):
+            raise
+        # The parameters, and PostgreSQL's "Failing row contains", would show the secret.
+        error.params, error.args = None, (str(error.args[0]).partition("\n")[0],)
+        raise error from None
+
+
+Converters = list[tuple[int, Callable[[Any], Any]]]
+Batch = Sequence[tuple[Shape, Sequence[Sequence[Any]]]]
+
+
+def _converted(rows: Sequence[Sequence[Any]], converters: Converters) -> list[tuple[Any, ...]]:
+    columns: list[Any] = list(zip(*rows, strict=True))
+    for index, convert in converters:
+        column, first = columns[index], columns[index][0]
+        is_constant = all(each is first for each in column)
+        columns[index] = [convert(first)] * len(column) if is_constant else map(convert, column)
+    return list(zip(*columns, strict=True))
+
+
+def _to_sqlite(transaction: Transaction, batch: Batch) -> None:
+    for shape, rows in batch:
+        sql, converters = _for_sqlite(shape)
+        transaction.connection.exec_driver_sql(sql, _converted(rows, converters))
+
+
+@lru_cache(maxsize=1024)
+def _for_sqlite(shape: Shape) -> tuple[str, Converters]:
+    table, columns, keys = shape
+    dialect, names = sqlite.dialect(), [f'"{name}"' for name in columns]
+    sql = f'INSERT INTO "{table.name}" ({", ".join(names)}) VALUES ({", ".join("?" * len(names))})'
+    if keys:
+        pairs = [f"{name} = ?" for name in names]
+        changed, found_by = ", ".join(pairs[:-keys]), " AND ".join(pairs[-keys:])
+        sql = f'UPDATE "{table.name}" SET {changed} WHERE {found_by}'
+    types = (table.c[name].type.dialect_impl(dialect) for name in columns)
+    found = (None if isinstance(t, sa.Boolean) else t.bind_processor(dialect) for t in types)
+    return sql, [(index, each) for index, each in enumerate(found) if each]
+
+
+def _to_postgresql(transaction: Transaction, batch: Batch, notify: bool) -> None:
+    parameters: dict[str, Any] = {}
+    for number, (shape, rows) in enumerate(batch):
+        _, names, converters = _for_postgresql(shape, number)
+        plain = _converted(rows, converters) if converters else rows
+        parameters[f"rows{number}"] = to_json(
+            [dict(zip(names, r, strict=True)) for r in plain]
+        ).decode()
+        if shape.keys:
+            parameters[f"count{number}"] = len(rows)
+    transaction.execute(_statement(tuple(shape for shape, _ in batch), notify), parameters)
+
+
+@lru_cache(maxsize=1024)
+def _statement(shapes: tuple[Shape, ...], notify: bool) -> sa.TextClause:
+    parts = (f"w{n} AS ({_for_postgresql(shape, n)[0]})" for n, shape in enumerate(shapes))
+    last = f"pg_notify('{CHANNEL}', '')" if notify else "1"
+    return sa.text(f"WITH {', '.join(parts)} SELECT {last}")
+
+
+@lru_cache(maxsize=1024)
+def _for_postgresql(shape: Shape, number: int) -> tuple[str, list[str], Converters]:
+    """JSON cells travel as text, in which an escaped U+0000 is not refused."""
+    table, columns, keys = shape
+    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+    types = {f"c{n}": table.c[name].type.compile(dialect) for n, name in enumerate(columns)}
+    values = [
+        f"CAST(v.{name} AS JSON)" if t == "JSON" else f"v.{name}" for name, t in types.items()
+    ]
+    fields = ", ".join(f"{name} {'TEXT' if t == 'JSON' else t}" for name, t in types.items())
+    source = f"json_to_recordset(CAST(CAST(:rows{number} AS TEXT) AS JSON)) AS v({fields})"
+    names = [f'"{name}"' for name in columns]
+    sql = (
+        f'INSERT INTO "{table.name}" ({", ".join(names)}) SELECT {", ".join(values)} FROM {source}'
+    )
+    if keys:  # The LIMIT tells the planner how few rows there are.
+        pairs = [f"{name} = {value}" for name, value in zip(names, values, strict=True)]
+        sql = (
+            f'UPDATE "{table.name}" AS t SET {", ".join(pairs[:-keys])}'
+            f" FROM (SELECT * FROM {source} LIMIT :count{number}) AS v"
+            f" WHERE {' AND '.join(f't.{each}' for each in pairs[-keys:])}"
+        )
+    as_text = [(n, _json_cell) for n, each in enumerate(types.values()) if each == "JSON"]
+    return sql, list(types), list(as_text)
+
+
+def _json_cell(value: Any) -> str | None:
+    return None if value is None else json_text(value)
+
+
+def is_among(column: sa.ColumnElement[Any], *, is_sqlite: bool) -> sa.ColumnElement[bool]:
+    """For `listed(...)` as the parameter `among`. Unlike IN, its SQL is the same for any number."""
+    given = sa.bindparam("among", type_=sa.Text)
+    if is_sqlite:
+        return column.in_(sa.select(sa.func.json_each(given).table_valued("value")))
+    items = sa.select(sa.func.json_array_elements_text(sa.cast(sa.cast(given, sa.Text), sa.JSON)))
+    return column == sa.any_(sa.func.array(items.scalar_subquery()))
+
+
+def listed(texts: Sequence[str]) -> dict[str, str]:
+    return {"among": to_json(texts).decode()}

@@ -1,0 +1,65 @@
+"""One lease covers all of a worker's claims, so renewing it never waits for a run's lock."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from jobshape._rules import lifecycle
+from jobshape._rules.lifecycle import RunState
+from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._store.database import Transaction
+from jobshape._store.tables import callbacks, runs, workers
+
+_RENEW = workers.update().where(workers.c.id == sa.bindparam("worker"))
+
+
+def open_lease(
+    transaction: Transaction,
+    worker: str,
+    lease: timedelta,
+    callbacks: Collection[str] = (),
+    digests: Collection[str] = (),
+) -> None:
+    times = {"renewed_at": transaction.now, "expires_at": transaction.now + lease}
+    abilities = {"callbacks": sorted(callbacks), "digests": sorted(digests)}
+    transaction.execute(workers.insert(), {"id": worker, **times, **abilities})
+
+
+def renew_lease(transaction: Transaction, worker: str, lease: timedelta) -> bool:
+    """False if another worker has ended it. While this transaction lasts, none can."""
+    times = {"renewed_at": transaction.now, "expires_at": transaction.now + lease}
+    return bool(transaction.execute(_RENEW, {"worker": worker, **times}).rowcount)
+
+
+def close_lease(transaction: Transaction, worker: str) -> None:
+    transaction.execute(workers.delete().where(workers.c.id == worker))
+    transaction.notify()
+
+
+def reclaim(transaction: Transaction) -> list[RunState]:
+    """Ends expired leases, and takes back the runs that have no lease any more."""
+    expired = sa.select(workers.c.id).where(workers.c.expires_at < transaction.now)
+    transaction.execute(
+        workers.delete().where(workers.c.id.in_(expired.with_for_update(skip_locked=True)))
+    )
+    orphaned = SELECT_RUNS.where(
+        runs.c.worker.is_not(None), runs.c.worker.not_in(sa.select(workers.c.id))
+    )
+    company = Counter(run.worker for run in load_runs(transaction, orphaned))
+    if not company:
+        return []
+    found = load_runs(
+        transaction, orphaned.where(runs.c.worker.in_(company)).with_for_update(skip_locked=True)
+    )
+    company.update(
+        transaction.execute(sa.select(callbacks.c.worker).where(callbacks.c.is_calling)).scalars()
+    )
+    changes = Changes(transaction)
+    for run in found:
+        changes.move(*lifecycle.crash(run, transaction.now, alone=company[run.worker] == 1))
+    changes.save()
+    return found
