@@ -9,7 +9,6 @@ from jsonschema_rs.canonical.json import to_string
 
 from jobshape_gen.compare.constraints import Constraints
 from jobshape_gen.compare.notes import Note, inputs_if
-from jobshape_gen.compare.outcomes import IMPOSSIBLE
 from jobshape_gen.compare.paths import Each, Path, written
 from jobshape_gen.compare.places import Match, Place, Side, declared
 from jobshape_gen.description import Field, Record
@@ -18,30 +17,38 @@ from jobshape_gen.diagnostics import quote
 _MOST_HEIRS = 20
 
 
-def field_notes(place: Place, match: Match, constraints: Constraints) -> Iterator[Note]:
-    if not match.new:
-        if place.new.maps:
+def field_notes(place: Place, constraints: Constraints) -> Iterator[Note]:
+    for match in place.matches:
+        if match.new:
+            yield from _of_class(place, match, constraints)
+        elif place.new.maps:
             for field in match.lost:
-                refuses = constraints.lost(
-                    place.old.revision.member(match.old, field), place.new.values()
-                )
-                yield _removed(place.path, field, [], refuses is not IMPOSSIBLE)
+                was = place.old.revision.member(match.old, field)
+                yield _removed(place.path, field, [], constraints.narrows(was, place.new.values()))
         elif place.new.records:
-            message = f"no longer allows {_form(place.old, match.old)}"
-            yield Note(place.path, message, ("inputs",))
-        return
+            yield Note(place.path, f"no longer allows {_form(place.old, match.old)}", ("inputs",))
 
+    heirs = {each.name for match in place.matches for each in match.new[:1]}
+    for record in () if place.is_repeat else place.new.records:
+        if place.matches and record.name not in heirs:
+            yield Note(place.path, f"now also allows {_form(place.new, record)}")
+        elif place.old.maps and not place.matches and not place.new.maps:
+            for field in declared(record).values():
+                now = place.new.revision.member(record, field)
+                yield _added(place.path, field, constraints.narrows(place.old.values(), now))
+
+
+def _of_class(place: Place, match: Match, constraints: Constraints) -> Iterator[Note]:
     old, new = match.old, match.new[0]
+
+    def narrows(field: Field) -> bool:
+        was, now = place.old.revision.member(old, field), place.new.revision.member(new, field)
+        return constraints.narrows(was, now)
+
     before, after = declared(old), declared(new)
     added = [field for wire, field in after.items() if wire not in before]
-    for field in match.lost:
-        side = place.old.revision.member(old, field)
-        refuses = constraints.lost(side, place.new.revision.member(new, field))
-        yield _removed(place.path, field, added, refuses is not IMPOSSIBLE)
-    for field in added:
-        side = place.old.revision.member(old, field)
-        refuses = constraints.lost(side, place.new.revision.member(new, field))
-        yield _added(place.path, field, refuses is not IMPOSSIBLE)
+    yield from (_removed(place.path, field, added, narrows(field)) for field in match.lost)
+    yield from (_added(place.path, field, narrows(field)) for field in added)
     for wire, field in before.items():
         if wire in after:
             yield from _changed((*place.path, wire), field, after[wire])
@@ -57,15 +64,6 @@ def field_notes(place: Place, match: Match, constraints: Constraints) -> Iterato
         yield Note(place.path, f"{start} undeclared properties", inputs_if(not new.extras))
     elif old.secret_extras != new.secret_extras:
         yield _secrecy((*place.path, Each.PROPERTY), new.secret_extras)
-
-
-def form_notes(place: Place) -> Iterator[Note]:
-    """Of the classes of a union that no old one has become."""
-    if place.matches and not place.is_repeat:
-        heirs = {each.name for match in place.matches for each in match.new[:1]}
-        for record in place.new.records:
-            if record.name not in heirs:
-                yield Note(place.path, f"now also allows {_form(place.new, record)}")
 
 
 def _form(side: Side, record: Record) -> str:
@@ -121,4 +119,4 @@ def _changed(path: Path, old: Field, new: Field) -> Iterator[Note]:
 
 def _secrecy(path: Path, is_secret: bool) -> Note:
     message = "is now writeOnly" if is_secret else "is no longer writeOnly, so its value is shown"
-    return Note(path, message, ("behaviour",))
+    return Note(path, message, ("behaviour",), topic="secrecy")

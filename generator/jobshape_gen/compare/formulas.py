@@ -69,6 +69,8 @@ class Check:
 
     @cached_property
     def accepts(self) -> Callable[[Any], bool]:
+        if self.keyword == "enum":  # Of one kind, where Python agrees and does not scan the list.
+            return frozenset(self.value).__contains__
         return validator_for({self.keyword: self.value}).is_valid
 
 
@@ -78,6 +80,7 @@ class Members:
 
     names: Formula
     value: Formula
+    only: str | None = None  # The name, if `names` stands for just one.
     kinds = ("object",)
 
 
@@ -166,13 +169,7 @@ class Formulas:
         return self.add(Check(keyword, json.dumps(value, sort_keys=True), kinds))
 
     def member(self, name: str, value: Formula) -> Formula:
-        return self.add(Members(self.among([name]), value))
-
-    def only_name(self, members: Members) -> str | None:
-        names = self[members.names]
-        if members.names > 0 and isinstance(names, Among) and len(names.texts) == 1:
-            return min(names.texts)
-        return None
+        return self.add(Members(self.among([name]), value, name))
 
     def equal_to(self, values: Iterable[Any]) -> Formula:
         """To any of them, as `enum` compares."""
@@ -242,8 +239,8 @@ class Formulas:
                 return value in texts
             case Check():
                 return form.accepts(value)
-            case Members(names, inner):
-                if (only := self.only_name(form)) is not None:
+            case Members(names, inner, only):
+                if only is not None:
                     return only not in value or self.holds(inner, value[only])
                 return all(self.holds(inner, value[n]) for n in value if self.holds(names, n))
             case MemberCount(least):

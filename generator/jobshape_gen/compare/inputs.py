@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from jobshape.model._faults import find_faults
+from jobshape.model._wire import to_wire
 
 from jobshape_gen.compare.meanings import Meanings
 from jobshape_gen.compare.outcomes import Found, Impossible, Undecided
@@ -18,7 +19,7 @@ from jobshape_gen.describe.nodes import Node, Tree
 
 _MOST_EXAMPLES = 200
 _MOST_SHRINKING = 2_000_000  # In bytes validated.
-_UNCONFIRMED = Undecided("an input that should break was built, but the validator disagrees")
+_UNCONFIRMED = Undecided("the input that was built to break it is too deep, or was not confirmed")
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Revisions:
             return Verdict("compatible")
         built = [outcome.value] if isinstance(outcome, Found) else []
         for value in (*built, *self.old.schema.get("examples", ())):
-            if self._breaks(value):
+            if not to_wire(value)[1] and self._breaks(value):
                 witness = _shrunk(json.loads(json.dumps(value)), self._breaks)
                 return Verdict("breaking", witness, _refusal(self.new, witness))
         doubt = outcome if isinstance(outcome, Undecided) else _UNCONFIRMED

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from jobshape.model._schema import rewrite
 
 from jobshape_gen.compare.constraints import Constraints
-from jobshape_gen.compare.fields import field_notes, form_notes
+from jobshape_gen.compare.fields import field_notes
 from jobshape_gen.compare.inputs import Revisions, Verdict
 from jobshape_gen.compare.notes import Affected, Note
 from jobshape_gen.compare.paths import Path, written
@@ -87,36 +87,30 @@ def _option_notes(old: JobDescription, new: JobDescription) -> Iterator[Note]:
 
 
 def _value_notes(paired: list[Place], constraints: Constraints, verdict: Verdict) -> list[Note]:
-    notes: list[Note] = []
-    changed: set[Path] = set()  # Each path with a note at or below it.
-    narrowed: set[Path] = set()
+    paired = [place for place in paired if place.new.shape]  # Else the place above says it all.
+    notes = [
+        n for each in paired for n in (*constraints.notes(each), *field_notes(each, constraints))
+    ]
+    secret = {note.path for note in notes if note.topic == "secrecy"}
+    notes = [n for n in notes if n.topic != "secrecy" or secret.isdisjoint(_down_to(n.path)[:-1])]
 
-    def keep(found: list[Note]) -> None:
-        for note in found:
-            notes.append(note)
-            above = [note.path[:length] for length in range(len(note.path) + 1)]
-            changed.update(above)
-            narrowed.update(above if "inputs" in note.affects else ())
-
-    # Where nothing is allowed any more, the place above says so.
-    paired = [place for place in paired if place.new.shape]
-    for place in paired:
-        keep([*constraints.notes(place), *form_notes(place)])
-        for match in place.matches:
-            keep(list(field_notes(place, match, constraints)))
-    for place in reversed(paired):
-        if place.is_repeat:  # What its class has is told at another path, which explains this too.
-            if constraints.last_resort(place, narrowing=True) and narrowed:
-                narrowed.update(place.path[:length] for length in range(len(place.path) + 1))
-            changed.update(place.path[:length] for length in range(len(place.path) + 1))
-            continue
-        if verdict.kind != "compatible" and place.path not in narrowed:
-            keep([note] if (note := constraints.last_resort(place, narrowing=True)) else [])
-        if place.path not in changed:
-            keep([note] if (note := constraints.last_resort(place, narrowing=False)) else [])
+    # Innermost first, each place with a difference that no note at or below it explains.
+    for narrowing in (False,) if verdict.kind == "compatible" else (True, False):
+        told = (note for note in notes if "inputs" in note.affects or not narrowing)
+        explained = {path for note in told for path in _down_to(note.path)}
+        for place in reversed(paired):
+            if place.path in explained:
+                continue
+            if note := constraints.last_resort(place, narrowing=narrowing):
+                notes += [] if place.is_repeat else [note]  # A repeat is told at its first path.
+                explained.update(_down_to(place.path))
     if verdict.kind != "compatible" and not any("inputs" in note.affects for note in notes):
         notes.append(Note((), f"may refuse stored inputs ({verdict.reason})", ("inputs",)))
     return notes
+
+
+def _down_to(path: Path) -> list[Path]:
+    return [path[:length] for length in range(len(path) + 1)]
 
 
 def _name_notes(paired: list[Place], before: Revision, new: JobDescription) -> Iterator[Note]:
@@ -124,13 +118,8 @@ def _name_notes(paired: list[Place], before: Revision, new: JobDescription) -> I
     old = before.job
     heirs: dict[str, tuple[Path, str]] = {}
     for place in reversed(paired):
-        aliases = [
-            [v.name for v in side.shape if isinstance(v, Named) and v.name not in records]
-            for side in (place.old, place.new)
-            for records in [{each.name for each in side.records}]
-        ]
         pairs = [(m.old.name, m.new[0].name) for m in place.matches if m.new]
-        for was, now in (*zip(*aliases, strict=False), *pairs):
+        for was, now in (*zip(place.old.aliases, place.new.aliases, strict=False), *pairs):
             if was not in heirs or heirs[was][1] != was:
                 heirs[was] = place.path, now
     homes: dict[str, Path] = {}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
-from jobshape.model._schema import OLDER_DRAFT
+from jobshape.model._schema import OLDER_DRAFT, matcher
 
 from jobshape_gen.compare.formulas import (
     ENDLESS,
@@ -25,10 +26,11 @@ from jobshape_gen.compare.formulas import (
     Satisfies,
 )
 from jobshape_gen.compare.twins import assertions, twins
-from jobshape_gen.describe.nodes import Node
+from jobshape_gen.describe.nodes import Node, closure
 from jobshape_gen.load.drafts import LATEST
 
 _TYPES = {"integer": ("integer", "whole"), "number": NUMBERS}
+_LOOKS_ON = re.compile(r"\$|\(\?(?!:)|\(\*|\\[^dDsSwW.]|[*+?}]\+")
 _MOST_CONDITIONS = 8  # Under one unevaluated keyword. Each doubles its formula.
 _MOST_EVALUATORS = 5000
 
@@ -69,8 +71,10 @@ class Meanings:
                 return [f.equal_to([value] if keyword == "const" else value)]
             case "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf":
                 return [f.check(keyword, value, *NUMBERS)]
-            case "minLength" | "maxLength" | "pattern":
+            case "minLength" | "maxLength":
                 return [f.check(keyword, value, "string")]
+            case "pattern":
+                return [self._matches(value)]
             case "format":
                 return [f.check(keyword, value, "string")] if value in LATEST.formats else []
             case _ if keyword == OLDER_DRAFT:
@@ -85,8 +89,9 @@ class Meanings:
                 return [f.any(map(self.of, node.each(keyword)))]
             case "oneOf":
                 options = sorted(map(self.of, node.each(keyword)))
-                two = (f.all([each, f.any(options[:i])]) for i, each in enumerate(options))
-                return [f.any(options), -f.any(two)]
+                two = f.any(f.all([each, f.any(options[:i])]) for i, each in enumerate(options))
+                may_overlap = -f.of_kind("object") if _is_tagged(node) else TRUE
+                return [f.any(options), -f.all([may_overlap, two])]
             case "not":
                 return [-self.of(node.at(keyword))]
             case "if":
@@ -97,6 +102,12 @@ class Meanings:
 
     def _under(self, node: Node, keyword: str) -> Formula:
         return self.formulas.all(map(self.of, node.under(keyword)))
+
+    def _matches(self, pattern: str) -> Formula:
+        # With nothing that looks further on, what matches "" matches the start of every string.
+        if not _LOOKS_ON.search(pattern) and matcher(pattern).is_valid(""):
+            return TRUE
+        return self.formulas.check("pattern", pattern, "string")
 
     def _has(self, name: str) -> Formula:
         """An object that has the property."""
@@ -110,9 +121,7 @@ class Meanings:
 
     def _declared(self, node: Node) -> Formula:
         f = self.formulas
-        patterns = (
-            f.check("pattern", p, "string") for p in node.schema.get("patternProperties", ())
-        )
+        patterns = (self._matches(p) for p in node.schema.get("patternProperties", ()))
         return f.any([f.among(node.schema.get("properties", ())), *patterns])
 
     def _of_object(self, node: Node, keyword: str, value: Any) -> list[Formula]:
@@ -122,8 +131,7 @@ class Meanings:
                 return [f.member(name, self.of(node.at(keyword, name))) for name in value]
             case "patternProperties":
                 return [
-                    f.add(Members(f.check("pattern", p, "string"), self.of(node.at(keyword, p))))
-                    for p in value
+                    f.add(Members(self._matches(p), self.of(node.at(keyword, p)))) for p in value
                 ]
             case "additionalProperties":
                 return [f.add(Members(-self._declared(node), self._under(node, keyword)))]
@@ -209,7 +217,7 @@ class Meanings:
             for name in node.schema.get("properties", ()):
                 named.setdefault(name, []).append(condition)
             for pattern in node.schema.get("patternProperties", ()):
-                matched.setdefault(f.check("pattern", pattern, "string"), []).append(condition)
+                matched.setdefault(self._matches(pattern), []).append(condition)
             if "additionalProperties" in node.schema or (
                 node is not top and "unevaluatedProperties" in node.schema
             ):
@@ -239,3 +247,20 @@ class Meanings:
             for condition, values in self._cases(contained)
             for start, reached in starts.items()
         )
+
+
+def _is_tagged(node: Node) -> bool:
+    """Whether a required property keeps an object to one oneOf branch, so no pair needs trying."""
+    branches = [(node, *closure((each,))) for each in node.each("oneOf")]
+
+    def tags(atoms: tuple[Node, ...], name: str) -> list[Any] | None:
+        if not any(name in atom.schema.get("required", ()) for atom in atoms):
+            return None
+        held = closure(each for atom in reversed(atoms) for each in atom.for_property(name))
+        return min((each.values for each in held if each.values), key=len, default=None)
+
+    for name in {name for atom in branches[0] for name in atom.schema.get("required", ())}:
+        values = [value for atoms in branches for value in tags(atoms, name) or [None]]
+        if all(isinstance(value, str | int) for value in values) and len({*values}) == len(values):
+            return True
+    return False

@@ -20,7 +20,7 @@ class Note:
     affects: tuple[Affected, ...] = ()
     needs_version: bool = False  # Whatever the verdict on inputs.
     # A note on the table joins the others of its path and topic, if there are any.
-    topic: Literal["presence", "required", "default", "values"] | None = None
+    topic: Literal["presence", "required", "default", "values", "secrecy"] | None = None
 
 
 def inputs_if(may_refuse: bool) -> tuple[Affected, ...]:

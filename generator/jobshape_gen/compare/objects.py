@@ -39,7 +39,7 @@ class _Object:
                 self._most = min(self._most, form.least - 1)
             elif isinstance(form, Members):
                 value = form.value if fact > 0 else -form.value
-                name = formulas.only_name(form)
+                name = form.only
                 if name is None:
                     (self._general if fact > 0 else self._wanted).append(Members(form.names, value))
                 else:
@@ -54,7 +54,8 @@ class _Object:
             self._general.append(Members(-self._formulas.among(self._required), FALSE))
 
         members: dict[str, Outcome] = dict.fromkeys(self._required, _CROWDED)
-        for name in reversed(self._required):  # The latest fact is the likeliest to contradict.
+        # A property with more facts about it is likelier to hold a contradiction.
+        for name in sorted(self._required, key=lambda name: -len(self._named[name])):
             members[name] = self._value(name, [])[0]
             if members[name] is IMPOSSIBLE:
                 return IMPOSSIBLE

@@ -11,6 +11,7 @@ from jobshape_gen.describe.alternatives import Terms, alternatives, either
 from jobshape_gen.describe.members import Properties, Undeclared, item_terms
 from jobshape_gen.describe.nodes import Node, Term, closure
 from jobshape_gen.description import (
+    Alias,
     Array,
     Field,
     JobDescription,
@@ -77,6 +78,11 @@ class Side:
     def records(self) -> list[Record]:
         named = (self.revision.job.types[v.name] for v in self._variants if isinstance(v, Named))
         return [each for each in named if isinstance(each, Record)]
+
+    @property
+    def aliases(self) -> list[str]:
+        named = (self.revision.job.types[v.name] for v in self.shape if isinstance(v, Named))
+        return [each.name for each in named if isinstance(each, Alias)]
 
     @cached_property
     def arrays(self) -> list[Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
@@ -21,8 +22,14 @@ _TYPES: dict[str, dict[str, Any]] = {
     "string": {"type": "string"},
     "integer": {"type": "integer"},
     "whole": {"type": "integer"},
-    "fraction": {"type": "number", "not": {"type": "integer"}},
+    "fraction": {
+        "type": "number",
+        "not": {"type": "integer"},
+        "minimum": -(2**52),
+        "maximum": 2**52,
+    },
 }
+_FEW: dict[str, list[Any]] = {"null": [None], "boolean": [True, False]}
 
 
 def find_scalar(
@@ -31,7 +38,7 @@ def find_scalar(
     met: list[Check] = []
     failed: list[Check] = []
     excluded: set[str] = set()
-    listed: Iterable[Any] | None = {"null": [None], "boolean": [True, False]}.get(kind)
+    listed: Iterable[Any] | None = _FEW.get(kind)
     for fact in facts:
         form = formulas[fact]
         if isinstance(form, Among) and fact > 0:
@@ -80,7 +87,7 @@ def _is_covered(kind: str, met: list[Check], failed: list[Check], excluded: set[
     """Whether all that meets the one passes some of the other. A check left out loses proofs."""
 
     def schemas(checks: list[Check]) -> list[Any]:
-        return [{each.keyword: each.value} for each in checks if each.keyword != OLDER_DRAFT]
+        return [{each.keyword: _exact(each)} for each in checks if each.keyword != OLDER_DRAFT]
 
     def canonical(schema: dict[str, Any]) -> jsonschema_rs.CanonicalSchema:
         return jsonschema_rs.canonicalize(schema, validate_formats=True, offline=True)
@@ -96,19 +103,24 @@ def _is_covered(kind: str, met: list[Check], failed: list[Check], excluded: set[
         return False
 
 
+def _exact(check: Check) -> Any:
+    """The validator compares with 1e23 as the float that it is, and `covers` as with 10**23."""
+    if check.keyword == "enum":
+        return [_spellings(each)[0] for each in check.value]
+    return _spellings(check.value)[0] if check.keyword.endswith("imum") else check.value
+
+
 def _spellings(value: Any) -> list[Any]:
-    """Every Python number that the validator might take for this one."""
     if exact_kind(value) not in ("integer", "whole"):
         return [value]
-    floats = [float(value)] if abs(value) < 1e308 else []
-    return [value, int(Fraction(repr(value))), int(value), *floats]
+    return [int(value), float(value)] if abs(value) <= sys.float_info.max else [value]
 
 
 def _likely_numbers(kind: str, met: list[Check], failed: list[Check]) -> Iterator[int | float]:
     """Multiples of what is asked for, outwards from zero and from each bound."""
 
     def values(checks: list[Check], suffix: str) -> list[Fraction]:
-        return [Fraction(each.text) for each in checks if each.keyword.endswith(suffix)]
+        return [Fraction(repr(_exact(each))) for each in checks if each.keyword.endswith(suffix)]
 
     bounds = sorted({Fraction(0), *values(met + failed, "imum")}, key=abs)
     units = values(met, "multipleOf") + ([] if kind == "fraction" else [Fraction(1)])

@@ -13,30 +13,30 @@ from jobshape_gen.compare.outcomes import LARGEST
 from jobshape_gen.compare.patterns import matching
 
 _DATE = r"[1-9]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])"
-_TIME = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?(Z|[+-]0\d:00)"
-_HOST = r"[a-zA-Z\d]{1,63}(\.[a-zA-Z\d]{1,63})*"
-_PATH = r"[\w./~?=&:-]*"
+_TIME = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?([Zz]|[+-]0\d:00)"
+_HOST = r"[a-zA-Z\d]{1,63}([.-][a-zA-Z\d]{1,63})*"
+_PATH = r"[\w./~?=&:@+,;#-]*"
 _URI = rf"[a-z]+:{_PATH}"
 
 # For each format, a pattern that much of it matches, and samples of its varieties.
 _FORMATS = {
     "date": (_DATE, "2030-01-31"),
-    "date-time": (f"{_DATE}T{_TIME}", "2030-01-31T12:00:00Z", "2030-01-31T12:00:00.5+01:00"),
+    "date-time": (f"{_DATE}[Tt]{_TIME}", "2030-01-31T12:00:00Z", "2030-01-31T12:00:00.5+01:00"),
     "duration": (r"P\d+[DWMY]|PT\d+[HMS]", "P1D", "PT1H"),
     "email": (rf"[\w+-]{{1,64}}@{_HOST}", "a@example.com", '"a b"@[127.0.0.1]'),
     "hostname": (_HOST, "example.com"),
-    "idn-email": (rf"[\w+-]{{1,64}}@{_HOST}", "a@example.com", "\u00e9@example.com"),
+    "idn-email": (rf"[\w+-]{{1,64}}@{_HOST}", "a@example.com", '"\u00e9 a"@example.com'),
     "idn-hostname": (_HOST, "example.com", "\u00e9.example.com"),
     "ipv4": (r"(1\d\d|[1-9]?\d)(\.(1\d\d|[1-9]?\d)){3}", "192.0.2.1"),
     "ipv6": (r"[\da-f]{1,4}(:[\da-f]{1,4}){7}", "2001:db8::1", "::"),
     "iri": (_URI, "https://example.com/a", "https://example.com/\u00e9"),
     "iri-reference": (_PATH, "/a", "/\u00e9"),
-    "json-pointer": (r"(/\w*)*", "/a", "/ "),
+    "json-pointer": (r"(/\w*)*", "/a", "/ ", "/\n"),
     "regex": (r"[\w .]*", "^a$"),
     "relative-json-pointer": (r"\d(/\w*)*", "0/a"),
     "time": (_TIME, "12:00:00Z", "12:00:00.5+01:00"),
     "uri": (_URI, "https://example.com/a", "urn:a"),
-    "uri-reference": (_PATH, "/a", "https://example.com/a"),
+    "uri-reference": (_PATH, "/a", "/a:b", "https://example.com/a"),
     "uri-template": (_PATH, "/{a}"),
     "uuid": (
         r"[\da-fA-F]{8}(-[\da-fA-F]{4}){3}-[\da-fA-F]{12}",
@@ -93,7 +93,7 @@ def likely_strings(
     yield from fitted(_PLAIN[3:])
     if _values(failed, "format") or _values(failed, OLDER_DRAFT):
         for text in islice(matching(formulas, wanted, unwanted, 0, most), 2):
-            yield from fitted([text + each for each in _PLAIN])
+            yield from fitted([text + each for each in (*_PLAIN, text[-1:] * min(most, 300))])
 
 
 def _values(checks: list[Check], keyword: str) -> list[Any]:
