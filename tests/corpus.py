@@ -1,20 +1,58 @@
 """Measures exactness on corpus files: `make corpus CORPUS="a.jsonl b.jsonl"`.
 
 Each line has a `name`, a `schema`, and lists of `valid` and `invalid` inputs as JSON text.
+Or each has a `name`, an `old` and a `new` schema, and `breaking` if the answer is known: then
+the verdicts on those changes are measured.
 """
 
 import json
 import sys
 import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
+from jobshape.model._schema import validator_for
+from jobshape_gen.compare.jobs import compare
 from support.databases import empty_postgres, empty_sqlite, postgres_url
 from support.exactness import Case, check_cases, check_python, check_storage, check_typescript
 from support.projects import Project
+from support.revisions import described
 
 
-def measure(path, url):
-    cases = [Case(**json.loads(line)) for line in path.read_bytes().splitlines()]
+def measure_changes(path, pairs):
+    kinds, confirmed, wrong, failures, times = Counter(), 0, 0, [], []
+    for pair in pairs:
+        start = time.perf_counter()
+        old, new = described(pair["old"]), described(pair["new"])
+        verdict = compare(old, new).verdict
+        times.append((time.perf_counter() - start, pair["name"]))
+        kinds[verdict.kind] += 1
+        is_breaking = verdict.kind == "breaking"
+        accepted = [validator_for(job.schema).is_valid(verdict.witness) for job in (old, new)]
+        is_confirmed = is_breaking and accepted == [True, False]
+        confirmed += is_confirmed
+        if verdict.kind == "unknown":
+            failures.append(f"{pair['name']}: unknown: {verdict.reason}")
+        elif is_breaking != is_confirmed or is_breaking != pair.get("breaking", is_breaking):
+            wrong += 1
+            failures.append(f"{pair['name']}: wrongly {verdict.kind}")
+
+    print(f"{path.name}: {len(pairs)} pairs compared")
+    for kind in ("compatible", "breaking", "unknown"):
+        print(f"  {kind}: {kinds[kind]}")
+    labelled = sum("breaking" in pair for pair in pairs)
+    print(f"  wrong verdicts: {wrong} ({labelled} pairs are labelled)")
+    print(f"  confirmed witnesses: {confirmed} of {kinds['breaking']}")
+    print("  slowest, loading included: {:.2f} s ({})".format(*max(times)))
+    for failure in failures:
+        print(f"  FAILED {failure}")
+    return not failures
+
+
+def measure_schemas(path, lines, url):
+    cases = [Case(**line) for line in lines]
     with (
         tempfile.TemporaryDirectory() as folder,
         empty_sqlite() as sqlite,
@@ -44,6 +82,13 @@ def measure(path, url):
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    with postgres_url() as url:
-        results = [measure(Path(name), url) for name in sys.argv[1:]]
+    results, url = [], None
+    with ExitStack() as stack:
+        for path in map(Path, sys.argv[1:]):
+            lines = [json.loads(line) for line in path.read_bytes().splitlines()]
+            if lines and {"old", "new"} <= lines[0].keys():
+                results.append(measure_changes(path, lines))
+            else:
+                url = url or stack.enter_context(postgres_url())
+                results.append(measure_schemas(path, lines, url))
     sys.exit(not all(results))
