@@ -13,6 +13,7 @@ from jobshape_gen.compare.jobs import compare, undeclared
 from jobshape_gen.diagnostics import Refused
 from support.projects import DRAFT_4, DRAFT_7, closed
 from support.revisions import described, random_revisions
+from support.small_schemas import small_revisions
 
 SEEDS = range(*map(int, os.environ.get("JOBSHAPE_TEST_SEEDS", "0:300").split(":")))
 
@@ -66,6 +67,15 @@ def changes(old, new):
 WIDENINGS = {
     "a bound": (integer(maximum=9), integer(exclusiveMaximum=11)),
     "a bound past a double's precision": (integer(maximum=1e23), integer(maximum=10**23)),
+    "a bound that a double rounds": (integer(minimum=10**23), integer(minimum=1e23)),
+    "a pattern beside one that it excludes": (
+        closed({}, patternProperties={"^a": integer(), "^b": text()}),
+        closed({}, patternProperties={"^a": integer(), "^b": text(), "^c": {"type": "null"}}),
+    ),
+    "a pattern beside one that it overlaps": (
+        closed({}, patternProperties={"^ab?": {"type": "number"}, "^ac": integer()}),
+        closed({}, patternProperties={"^ab?": {"type": "number"}}),
+    ),
     "a range of listed numbers": (integer(minimum=1, maximum=2), {"enum": [1, 2, 3]}),
     "a step": ({"type": "number", "multipleOf": 0.5}, {"type": "number", "multipleOf": 0.25}),
     "a pattern": (text(pattern=r"^[a-z]{2}-\d{3}$"), text(pattern=r"^[a-z]{2,3}-\d{3}$")),
@@ -398,3 +408,18 @@ def test_no_generated_input_refutes_a_compatible_verdict():
     assert counts["proved and wider"] > 0.1 * len(SEEDS)
     assert counts["refuted by an input"] > 0.15 * len(SEEDS)
     assert counts["unknown"] <= 0.01 * len(SEEDS)
+
+
+def test_no_small_array_or_object_refutes_a_compatible_verdict():
+    counts = Counter()
+    for seed in range(3 * SEEDS.start, 3 * SEEDS.stop):
+        *schemas, inputs = small_revisions(seed)
+        for old, new in (schemas, schemas[::-1]):
+            kind = judge(old, new).kind
+            was, now = validator_for(old).is_valid, validator_for(new).is_valid
+            if kind == "compatible":
+                assert all(map(now, filter(was, inputs))), f"seed {seed}"
+                counts["proved and wider"] += not all(map(was, filter(now, inputs)))
+            counts[kind] += 1
+    assert min(counts["proved and wider"], counts["breaking"]) > len(SEEDS)
+    assert counts["unknown"] <= 0.05 * len(SEEDS)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any
 
 import jsonschema_rs
@@ -29,6 +31,7 @@ _TYPES: dict[str, dict[str, Any]] = {
         "maximum": 2**52,
     },
 }
+_LITERAL_START = re.compile(r"\^([\w/:@-]+)(?![*?{+(])")
 _FEW: dict[str, list[Any]] = {"null": [None], "boolean": [True, False]}
 
 
@@ -63,7 +66,7 @@ def find_scalar(
             return Found(value, len(json.dumps(value)))
 
     formulas.steps += 100
-    if listed is not None or _is_covered(kind, met, failed, excluded):
+    if listed is not None or _start_differently(met) or _is_covered(kind, met, failed, excluded):
         return IMPOSSIBLE
     if length_range(met, failed)[0] > LARGEST:
         return TOO_LARGE
@@ -81,6 +84,13 @@ def _rules(checks: list[Check]) -> str:
         ).items()
     )
     return ", ".join(f"{key} {quote(value)}" for key, value in pairs if key != "$schema")
+
+
+def _start_differently(met: list[Check]) -> bool:
+    """`covers` cannot tell that no string matches both ^a and ^b."""
+    patterns = (each.value for each in met if each.keyword == "pattern" and "|" not in each.value)
+    starts = sorted(found[1] for found in map(_LITERAL_START.match, patterns) if found)
+    return not all(later.startswith(earlier) for earlier, later in pairwise(starts))
 
 
 def _is_covered(kind: str, met: list[Check], failed: list[Check], excluded: set[str]) -> bool:
