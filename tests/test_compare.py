@@ -67,7 +67,7 @@ def changes(old, new):
 WIDENINGS = {
     "a bound": (integer(maximum=9), integer(exclusiveMaximum=11)),
     "a bound past a double's precision": (integer(maximum=1e23), integer(maximum=10**23)),
-    "a bound that a double rounds": (integer(minimum=10**23), integer(minimum=1e23)),
+    "a bound that a double rounds": (integer(minimum=10**23), integer(exclusiveMinimum=1e23)),
     "a pattern beside one that it excludes": (
         closed({}, patternProperties={"^a": integer(), "^b": text()}),
         closed({}, patternProperties={"^a": integer(), "^b": text(), "^c": {"type": "null"}}),
@@ -75,6 +75,10 @@ WIDENINGS = {
     "a pattern beside one that it overlaps": (
         closed({}, patternProperties={"^ab?": {"type": "number"}, "^ac": integer()}),
         closed({}, patternProperties={"^ab?": {"type": "number"}}),
+    ),
+    "a pattern that lists its strings": (
+        text(pattern="^(low|high)$"),
+        {"enum": ["low", "high", 0]},
     ),
     "a range of listed numbers": (integer(minimum=1, maximum=2), {"enum": [1, 2, 3]}),
     "a step": ({"type": "number", "multipleOf": 0.5}, {"type": "number", "multipleOf": 0.25}),

@@ -30,6 +30,7 @@ from jobshape_gen.describe.nodes import Node, closure
 from jobshape_gen.load.drafts import LATEST
 
 _TYPES = {"integer": ("integer", "whole"), "number": NUMBERS}
+_SPELLED_OUT = re.compile(r"\^(?:([\w-]+)|\((?:\?:)?([\w|-]+)\))\$", re.ASCII)
 _LOOKS_ON = re.compile(r"\$|\(\?(?!:)|\(\*|\\[^dDsSwW.]|[*+?}]\+")
 _MOST_CONDITIONS = 8  # Under one unevaluated keyword. Each doubles its formula.
 _MOST_EVALUATORS = 5000
@@ -104,6 +105,8 @@ class Meanings:
         return self.formulas.all(map(self.of, node.under(keyword)))
 
     def _matches(self, pattern: str) -> Formula:
+        if spelled := _SPELLED_OUT.fullmatch(pattern):
+            return self.formulas.among((spelled[1] or spelled[2]).split("|"))
         # With nothing that looks further on, what matches "" matches the start of every string.
         if not _LOOKS_ON.search(pattern) and matcher(pattern).is_valid(""):
             return TRUE
