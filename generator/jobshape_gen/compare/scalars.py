@@ -97,7 +97,7 @@ def _is_covered(kind: str, met: list[Check], failed: list[Check], excluded: set[
     """Whether all that meets the one passes some of the other. A check left out loses proofs."""
 
     def schemas(checks: list[Check]) -> list[Any]:
-        return [{each.keyword: _exact(each)} for each in checks if each.keyword != OLDER_DRAFT]
+        return [{each.keyword: each.value} for each in checks if each.keyword != OLDER_DRAFT]
 
     def canonical(schema: dict[str, Any]) -> jsonschema_rs.CanonicalSchema:
         return jsonschema_rs.canonicalize(schema, validate_formats=True, offline=True)
@@ -113,13 +113,6 @@ def _is_covered(kind: str, met: list[Check], failed: list[Check], excluded: set[
         return False
 
 
-def _exact(check: Check) -> Any:
-    """The validator compares with 1e23 as the float that it is, and `covers` as with 10**23."""
-    if check.keyword == "enum":
-        return [_spellings(each)[0] for each in check.value]
-    return _spellings(check.value)[0] if check.keyword.endswith("imum") else check.value
-
-
 def _spellings(value: Any) -> list[Any]:
     if exact_kind(value) not in ("integer", "whole"):
         return [value]
@@ -129,17 +122,19 @@ def _spellings(value: Any) -> list[Any]:
 def _likely_numbers(kind: str, met: list[Check], failed: list[Check]) -> Iterator[int | float]:
     """Multiples of what is asked for, outwards from zero and from each bound."""
 
-    def values(checks: list[Check], suffix: str) -> list[Fraction]:
-        return [Fraction(repr(_exact(each))) for each in checks if each.keyword.endswith(suffix)]
+    def units_of(checks: list[Check]) -> list[Fraction]:
+        return [Fraction(each.text) for each in checks if each.keyword == "multipleOf"]
 
-    bounds = sorted({Fraction(0), *values(met + failed, "imum")}, key=abs)
-    units = values(met, "multipleOf") + ([] if kind == "fraction" else [Fraction(1)])
+    # As a bound, 1e23 is the float that it rounds to. As a unit, 0.1 is a tenth.
+    limits = (_spellings(each.value)[0] for each in met + failed if each.keyword.endswith("imum"))
+    bounds = sorted({Fraction(0), *(Fraction(repr(each)) for each in limits)}, key=abs)
+    units = units_of(met) + ([] if kind == "fraction" else [Fraction(1)])
     if units:
         least = math.lcm(*(each.numerator for each in units))
         steps = [Fraction(least, math.gcd(*(each.denominator for each in units)))]
     else:
         gaps = {abs(one - other) / 2 for one in bounds for other in bounds if one != other}
-        finer = (each / 2 for each in values(failed, "multipleOf"))
+        finer = (each / 2 for each in units_of(failed))
         steps = [Fraction(1, 2), *(Fraction(1, 10**n) for n in (1, 2, 3, 6)), *sorted(gaps), *finer]
     taken = sum(len(each.value) for each in failed if each.keyword == "enum")
     distances = [0, 1, taken, *range(2, taken + 8)]
