@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import json
 import math
+import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any
 
 import jsonschema_rs
@@ -21,8 +24,15 @@ _TYPES: dict[str, dict[str, Any]] = {
     "string": {"type": "string"},
     "integer": {"type": "integer"},
     "whole": {"type": "integer"},
-    "fraction": {"type": "number", "not": {"type": "integer"}},
+    "fraction": {
+        "type": "number",
+        "not": {"type": "integer"},
+        "minimum": -(2**52),
+        "maximum": 2**52,
+    },
 }
+_LITERAL_START = re.compile(r"\^([\w/:@-]+)(?![*?{+(])")
+_FEW: dict[str, list[Any]] = {"null": [None], "boolean": [True, False]}
 
 
 def find_scalar(
@@ -31,7 +41,7 @@ def find_scalar(
     met: list[Check] = []
     failed: list[Check] = []
     excluded: set[str] = set()
-    listed: Iterable[Any] | None = {"null": [None], "boolean": [True, False]}.get(kind)
+    listed: Iterable[Any] | None = _FEW.get(kind)
     for fact in facts:
         form = formulas[fact]
         if isinstance(form, Among) and fact > 0:
@@ -56,7 +66,7 @@ def find_scalar(
             return Found(value, len(json.dumps(value)))
 
     formulas.steps += 100
-    if listed is not None or _is_covered(kind, met, failed, excluded):
+    if listed is not None or _start_differently(met) or _is_covered(kind, met, failed, excluded):
         return IMPOSSIBLE
     if length_range(met, failed)[0] > LARGEST:
         return TOO_LARGE
@@ -74,6 +84,13 @@ def _rules(checks: list[Check]) -> str:
         ).items()
     )
     return ", ".join(f"{key} {quote(value)}" for key, value in pairs if key != "$schema")
+
+
+def _start_differently(met: list[Check]) -> bool:
+    """`covers` cannot tell that no string matches both ^a and ^b."""
+    patterns = (each.value for each in met if each.keyword == "pattern" and "|" not in each.value)
+    starts = sorted(found[1] for found in map(_LITERAL_START.match, patterns) if found)
+    return not all(later.startswith(earlier) for earlier, later in pairwise(starts))
 
 
 def _is_covered(kind: str, met: list[Check], failed: list[Check], excluded: set[str]) -> bool:
@@ -97,27 +114,27 @@ def _is_covered(kind: str, met: list[Check], failed: list[Check], excluded: set[
 
 
 def _spellings(value: Any) -> list[Any]:
-    """Every Python number that the validator might take for this one."""
     if exact_kind(value) not in ("integer", "whole"):
         return [value]
-    floats = [float(value)] if abs(value) < 1e308 else []
-    return [value, int(Fraction(repr(value))), int(value), *floats]
+    return [int(value), float(value)] if abs(value) <= sys.float_info.max else [value]
 
 
 def _likely_numbers(kind: str, met: list[Check], failed: list[Check]) -> Iterator[int | float]:
     """Multiples of what is asked for, outwards from zero and from each bound."""
 
-    def values(checks: list[Check], suffix: str) -> list[Fraction]:
-        return [Fraction(each.text) for each in checks if each.keyword.endswith(suffix)]
+    def units_of(checks: list[Check]) -> list[Fraction]:
+        return [Fraction(each.text) for each in checks if each.keyword == "multipleOf"]
 
-    bounds = sorted({Fraction(0), *values(met + failed, "imum")}, key=abs)
-    units = values(met, "multipleOf") + ([] if kind == "fraction" else [Fraction(1)])
+    # As a bound, 1e23 is the float that it rounds to. As a unit, 0.1 is a tenth.
+    limits = (_spellings(each.value)[0] for each in met + failed if each.keyword.endswith("imum"))
+    bounds = sorted({Fraction(0), *(Fraction(repr(each)) for each in limits)}, key=abs)
+    units = units_of(met) + ([] if kind == "fraction" else [Fraction(1)])
     if units:
         least = math.lcm(*(each.numerator for each in units))
         steps = [Fraction(least, math.gcd(*(each.denominator for each in units)))]
     else:
         gaps = {abs(one - other) / 2 for one in bounds for other in bounds if one != other}
-        finer = (each / 2 for each in values(failed, "multipleOf"))
+        finer = (each / 2 for each in units_of(failed))
         steps = [Fraction(1, 2), *(Fraction(1, 10**n) for n in (1, 2, 3, 6)), *sorted(gaps), *finer]
     taken = sum(len(each.value) for each in failed if each.keyword == "enum")
     distances = [0, 1, taken, *range(2, taken + 8)]
