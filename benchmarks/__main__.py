@@ -20,5 +20,5 @@ for name in sys.argv[1:] or NAMES:
             bound = f"{'at least' if each.is_floor else 'at most'} {each.limit or 0:g}{each.unit}"
             goal = "" if each.limit is None else bound if each.is_met else f"MISSED {bound}"
             value = f"{each.value:,.2f}{each.unit}"
-            print(f"{each.name:44}{value:>12}  {goal:23}{each.figures}", flush=True)
+            print(f"{each.name:50}{value:>12}  {goal:23}{each.figures}", flush=True)
 sys.exit(missed)

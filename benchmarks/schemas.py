@@ -42,7 +42,7 @@ def with_fields(count: int) -> dict[str, Any]:
 
 
 def write_project(root: Path, schemas: dict[str, dict[str, Any]]) -> Path:
-    (root / "schema").mkdir(parents=True)
+    (root / "schema").mkdir(parents=True, exist_ok=True)
     for name, schema in schemas.items():
         (root / "schema" / f"{name}.json").write_text(json.dumps(schema, indent=2))
     return root

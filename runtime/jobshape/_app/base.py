@@ -76,7 +76,9 @@ class Base:
         return self._prepare().read(work)
 
     def _change(self, work: Callable[[Transaction], T]) -> T:
-        result = self._prepare().write(work)
+        return self._waking(self._prepare().write(work))
+
+    def _waking(self, result: T) -> T:
         for worker in self._workers.copy():
             worker.wake()
         return result

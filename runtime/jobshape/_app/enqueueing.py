@@ -13,7 +13,8 @@ from jobshape._job import InputT, Job, TargetT
 from jobshape._records import (
     Enqueued,
 )
-from jobshape._store.enqueue import Answer, Request, admit, make_request
+from jobshape._store.enqueue import Answer, admit, store
+from jobshape._store.requests import Request, make_request
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -51,7 +52,7 @@ class Enqueueing(Base):
         request = self._request(job, inputs, options, joins=connection is not None)
         if connection is not None:
             return self._enqueue_within(connection, request)
-        return self._change(lambda transaction: admit(transaction, self._catalog, request))
+        return self._waking(store(self._database, self._catalog, request))
 
     def _request(
         self, job: Job[Any, Any], inputs: Iterable[Any], options: EnqueueOptions, *, joins: bool

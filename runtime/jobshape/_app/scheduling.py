@@ -18,9 +18,9 @@ from jobshape._rules.scheduling import Definition
 from jobshape._rules.upgrading import faults
 from jobshape._store import ledger, schedules
 from jobshape._store.database import chunks, storable
-from jobshape._store.enqueue import make_request
 from jobshape._store.filters import checked_scope
 from jobshape._store.reads import checked_limit
+from jobshape._store.requests import make_request
 from jobshape._worker.ticker import request_at
 
 

@@ -16,7 +16,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from jobshape._store.database import CHANNEL, Transaction
 from jobshape.table._types import json_text
 
-_ROWS_AT_ONCE = 500  # Of each table. With inputs of 1 MiB, more could pass PostgreSQL's limit.
+ROWS_AT_ONCE = 500  # Of each table. With inputs of 1 MiB, more could pass PostgreSQL's limit.
 
 
 class Shape(NamedTuple):
@@ -35,8 +35,8 @@ def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = F
     """No two of them may be about the same row."""
     longest = max((len(each.rows) for each in writes), default=0)
     try:
-        for start in range(0, longest, _ROWS_AT_ONCE):
-            some = [(w.shape, w.rows[start : start + _ROWS_AT_ONCE]) for w in writes]
+        for start in range(0, longest, ROWS_AT_ONCE):
+            some = [(w.shape, w.rows[start : start + ROWS_AT_ONCE]) for w in writes]
             some = [each for each in some if each[1]]
             if transaction.is_sqlite:
                 _to_sqlite(transaction, some)
@@ -98,9 +98,12 @@ def _to_postgresql(transaction: Transaction, batch: Batch, notify: bool) -> None
 
 @lru_cache(maxsize=1024)
 def _statement(shapes: tuple[Shape, ...], notify: bool) -> sa.TextClause:
-    parts = (f"w{n} AS ({_for_postgresql(shape, n)[0]})" for n, shape in enumerate(shapes))
-    last = f"pg_notify('{CHANNEL}', '')" if notify else "1"
-    return sa.text(f"WITH {', '.join(parts)} SELECT {last}")
+    """The last is the statement proper, since one that returns no row costs less to run."""
+    *others, last = (_for_postgresql(shape, n)[0] for n, shape in enumerate(shapes))
+    first = ", ".join(f"w{n} AS ({sql})" for n, sql in enumerate(others))
+    if notify:
+        last = last.replace(" FROM ", f" FROM pg_notify('{CHANNEL}', ''), ", 1)
+    return sa.text(f"WITH {first} {last}" if others else last)
 
 
 @lru_cache(maxsize=1024)

@@ -76,6 +76,9 @@ class Changes:
         self._targets.setdefault((handle, position), {}).update(columns)
 
     def save(self, *inputs: Write, notify: bool = False) -> None:
+        bulk.write(self._transaction, [*inputs, *self.writes()], notify=notify)
+
+    def writes(self) -> list[Write]:
         """Of each run only what changed, so that the indexes on the rest are left alone."""
         stored, new_runs = self._transaction.runs, []
         by_mask: dict[tuple[bool, ...], list[tuple[Any, ...]]] = {}
@@ -88,8 +91,7 @@ class Changes:
         by_columns: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
         for key, columns in self._targets.items():
             by_columns.setdefault(tuple(columns), []).append((*columns.values(), *key))
-        writes = [
-            *inputs,
+        return [
             Write(_NEW_RUN, new_runs),
             *(
                 Write(Shape(runs, (*compress(RunState._fields, mask), "handle"), 1), rows)
@@ -102,4 +104,3 @@ class Changes:
             ),
             Write(_NEW_EVENT, self._events),
         ]
-        bulk.write(self._transaction, writes, notify=notify)

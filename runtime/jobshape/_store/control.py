@@ -15,8 +15,9 @@ from jobshape._rules.lifecycle import RunState
 from jobshape._store import inputs, schedules
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Transaction
-from jobshape._store.enqueue import match_key, new_handle
+from jobshape._store.enqueue import new_handle
 from jobshape._store.filters import Condition
+from jobshape._store.requests import match_key
 from jobshape._store.tables import IS_PENDING, pauses, runs, targets
 
 CANCELLABLE = runs.c.ended_at.is_(None) & ~runs.c.cancelled

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
+import math
 import os
 import sqlite3
 import time
@@ -25,6 +26,7 @@ T = TypeVar("T")
 log = logging.getLogger("jobshape")
 
 CHANNEL = "jobshape"
+_CLOCK_GOOD_FOR_SECONDS = 1.0
 _DEADLOCK, _TRIES = "40P01", 5
 _PREFER_INDEXES = "; ".join(
     f"SET LOCAL {name} = off"
@@ -74,7 +76,7 @@ class Transaction:
         self.connection, self.execute = connection, connection.execute
         self.is_sqlite = connection.dialect.name == "sqlite"
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
-        self._skew, self._patience = sum(skews, timedelta(0)), patience
+        self.skew, self._patience = sum(skews, timedelta(0)), patience
 
     @cached_property
     def now(self) -> datetime:
@@ -90,7 +92,7 @@ class Transaction:
                 )
         found = self.connection.exec_driver_sql(sql).scalar_one()
         moment: datetime = datetime.fromisoformat(found) if self.is_sqlite else found
-        return moment.replace(tzinfo=UTC) + self._skew
+        return moment.replace(tzinfo=UTC) + self.skew
 
     def prefer_indexes(self) -> None:
         """A queue outgrows its statistics in seconds; PostgreSQL would then scan and sort it."""
@@ -128,6 +130,7 @@ class Database:
     def __init__(self, given: str | sa.URL | sa.Engine):
         self.skews: list[timedelta] = []  # Added to the clock, so that tests need not sleep.
         self._pid = os.getpid()
+        self._clock = datetime.min, -math.inf  # The database's time, and when that was read.
         url = engines.parse(given)
         backend = url.get_backend_name()
         self.is_sqlite, self.is_in_memory = (
@@ -175,6 +178,23 @@ class Database:
         with self._sqlite.one_writer if self._sqlite else nullcontext():
             return self._run(work, patience)
 
+    @property
+    def can_write_at_once(self) -> bool:
+        is_fresh = time.monotonic() - self._clock[1] < _CLOCK_GOOD_FOR_SECONDS
+        return is_fresh and not self.is_sqlite and self._pid == os.getpid()
+
+    def write_at_once(self, work: Callable[[Transaction], T]) -> T:
+        """For a `work` of one statement, which then takes one round trip instead of four.
+
+        Its time is reckoned from the last transaction's, and so is never ahead of the database.
+        """
+        then, when = self._clock
+        with self.engine.connect() as connection:
+            transaction = Transaction(connection, self.skews, None)
+            transaction.now = then + timedelta(seconds=time.monotonic() - when) + transaction.skew
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            return work(transaction)
+
     def join(self, connection: sa.Connection) -> Transaction:
         transaction = Transaction(connection, self.skews, None)
         if not connection.in_transaction():
@@ -218,8 +238,8 @@ class Database:
             else:
                 level = "READ COMMITTED" if patience else "REPEATABLE READ"
                 connection.execution_options(isolation_level=level)
-            if patience:
-                _ = transaction.now  # Before any lock is taken.
+            if patience:  # Before any lock is taken.
+                self._clock = transaction.now - transaction.skew, time.monotonic()
             result = work(transaction)
             committing.append(True)
             connection.commit()

@@ -98,6 +98,7 @@ class Sqlite:
         try:
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA cache_size = -8000")  # KiB; a batch's pages must fit.
             connection.execute("PRAGMA foreign_keys = OFF")  # Or a table's rebuild would cascade.
         except BaseException:
             connection.close()

@@ -3,34 +3,27 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
-from jsonschema_rs import canonical
 
 from jobshape._catalog import Catalog
 from jobshape._errors import IdempotencyConflict
-from jobshape._job import Job
 from jobshape._records import Enqueued, Target
 from jobshape._rules import coalescing
-from jobshape._rules.lifecycle import Origin, RunState, Step
+from jobshape._rules.lifecycle import RunState, Step
 from jobshape._rules.upgrading import targets_of
-from jobshape._store import inputs, tables
+from jobshape._store import bulk, inputs, tables
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
-from jobshape._store.database import Transaction, chunks
-from jobshape._store.filters import checked_scope
+from jobshape._store.database import Database, Transaction, chunks
+from jobshape._store.requests import MAX_TARGETS, Item, Request, digest_of
 from jobshape.model import Model
-from jobshape.model._members import REDACTED
-from jobshape.model._redaction import secrets_of
 from jobshape.model._wire import to_wire
 
 Answer = list[Enqueued[Any]]
 
-_API = Origin()
 _MATCHING = (
     SELECT_RUNS.where(tables.runs.c.match_key.in_(sa.bindparam("keys")))
     .order_by(tables.runs.c.id)
@@ -46,90 +39,34 @@ def new_handle(now: datetime) -> str:
     return f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
 
 
-def digest_of(*parts: Any) -> str:
-    return sha256(canonical.json.to_string(list(parts)).encode()).hexdigest()
+def store(database: Database, catalog: Catalog, request: Request) -> list[Answer]:
+    """`admit` in a transaction of its own, or in one statement if there is nothing to look up."""
+    looks_up = request.key or any(item.match_key for item in request.items)
+    rows = sum(len(item.targets) for item in request.items)
+    if looks_up or not 0 < rows <= bulk.ROWS_AT_ONCE or not database.can_write_at_once:
+        return database.write(lambda transaction: admit(transaction, catalog, request))
+    answers, writes = list[Answer](), list[bulk.Write]()
 
+    def work(transaction: Transaction) -> list[Answer]:
+        if not writes:
+            admission = _Admission(transaction, catalog, request, set())
+            answers.extend(map(admission.admit, request.items))
+            writes.extend(admission.writes())
+        bulk.write(transaction, writes, notify=True)
+        return answers
 
-def match_key(job: Job[Any, Any], scope: str, model: Model) -> str | None:
-    return None if job.coalesce is None else input_key(job, scope, model)
-
-
-def input_key(job: Job[Any, Any], scope: str, model: Model) -> str:
-    """The same for inputs that differ only in their targets."""
-    rest = {key: value for key, value in to_wire(model)[0].items() if key != job.targets}
-    return digest_of(job.name, job.version, scope, rest)
-
-
-class _Item(NamedTuple):
-    given: Model
-    model: Model  # With its defaults.
-    row: dict[str, Any]
-    targets: list[Target]  # Each once.
-    match_key: str | None
-
-
-@dataclass(frozen=True)
-class Request:
-    job: Job[Any, Any]
-    items: list[_Item]
-    scope: str
-    run_at: datetime | None
-    debounce: timedelta | None
-    priority: int
-    key: str | None
-    origin: Origin = _API
-
-    def coming_from(self, origin: Origin) -> Request:
-        items = [
-            each if origin.may_coalesce else each._replace(match_key=None) for each in self.items
-        ]
-        return replace(self, items=items, origin=origin)
-
-
-def make_request(
-    job: Job[Any, Any],
-    given: Iterable[Model | Mapping[str, Any]],
-    *,
-    scope: str = "",
-    run_at: datetime | None = None,
-    debounce: timedelta | None = None,
-    priority: int = 0,
-    idempotency_key: str | None = None,
-) -> Request:
-    """Raises for a bad option, or an invalid or unstorable input. It needs no database."""
-    if not isinstance(scope, str):
-        raise TypeError("a run belongs to one scope, which is a string")
-    checked_scope(scope)
-    if run_at is not None and (not isinstance(run_at, datetime) or run_at.utcoffset() is None):
-        raise ValueError("run_at should be a datetime with a time zone")
-    if debounce is not None and (not isinstance(debounce, timedelta) or debounce < timedelta(0)):
-        raise ValueError("debounce should be a timedelta that is not negative")
-    if type(priority) is not int or abs(priority) >= 2**31:
-        raise ValueError("priority should be a 32-bit integer")
-    key = None
-    if idempotency_key is not None:
-        if not isinstance(idempotency_key, str) or not idempotency_key:
-            raise ValueError("idempotency_key should be a string that is not empty")
-        key = digest_of("key", job.name, scope, ascii(idempotency_key))
-    if isinstance(given, Mapping | Model):
-        raise TypeError("enqueue_many takes a list of inputs; use enqueue for one")
-    items = [_item(job, scope, each) for each in given]
-    return Request(job, items, scope, run_at, debounce, priority, key)
-
-
-def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> _Item:
-    if isinstance(given, Model) and not isinstance(given, job.model):
-        raise TypeError(f"{job.name} takes a {job.model.__name__}, not a {type(given).__name__}")
-    valid = given if isinstance(given, Model) else job.model.model_validate(given)
-    model = valid.with_defaults()
-    if REDACTED in secrets_of(model):
-        raise ValueError(f"a writeOnly value is {REDACTED}; give the real one, or retry the run")
-    targets = list(dict.fromkeys(targets_of(job, model)))
-    if len(targets) > inputs.MAX_TARGETS:
-        raise ValueError(
-            f"{len(targets):,} targets is past the limit of {inputs.MAX_TARGETS:,} in a run"
-        )
-    return _Item(valid, model, job.storage.row_of(model), targets, match_key(job, scope, model))
+    try:
+        return database.write_at_once(work)
+    except sa.exc.DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+    try:  # It may have committed. If so, the same handles cannot be stored again.
+        return database.write(work)
+    except sa.exc.IntegrityError:
+        handle = next(each.handle for answer in answers for each in answer)
+        if not database.read(lambda t: t.execute(_HELD, {"handles": [handle]}).first()):
+            raise
+        return answers
 
 
 def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[Answer]:
@@ -139,7 +76,7 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
         return first
     admission = _Admission(transaction, catalog, request, keys)
     answers = [admission.admit(item) for item in request.items]
-    admission.save()
+    bulk.write(transaction, admission.writes(), notify=True)
     if request.key:
         _keep_answers(transaction, request, answers)
     return answers
@@ -173,7 +110,7 @@ class _Admission:
             for handle, target, position in transaction.execute(_HELD, {"handles": chunk}):
                 self._positions[handle][target] = position
 
-    def admit(self, item: _Item) -> Answer:
+    def admit(self, item: Item) -> Answer:
         handles = self._by_key.get(item.match_key, ())
         matches = [coalescing.Match(self._runs[each], self._positions[each]) for each in handles]
         plan = coalescing.plan(item.targets, matches, self._job.coalesce, self._has_room)
@@ -200,7 +137,7 @@ class _Admission:
         return inputs.with_targets(self._job, self._models[handle], wanted)
 
     def _has_room(self, handle: str, more: Sequence[Target]) -> bool:
-        fits = self._runs[handle].size + len(more) <= inputs.MAX_TARGETS
+        fits = self._runs[handle].size + len(more) <= MAX_TARGETS
         return fits and self._extended(handle, more) is not None
 
     def _join(self, handle: str, covered: list[Target], appended: list[Target]) -> None:
@@ -215,7 +152,7 @@ class _Admission:
             run = self._changes.append(run._replace(digest=self._job.digest), appended)
         self._runs[handle] = run
 
-    def _create(self, item: _Item, targets: list[Target]) -> str:
+    def _create(self, item: Item, targets: list[Target]) -> str:
         job, request, now = self._job, self._request, self._transaction.now
         handle = new_handle(now)
         run = RunState(
@@ -239,14 +176,14 @@ class _Admission:
             self._by_key.setdefault(item.match_key, []).append(handle)
         return handle
 
-    def save(self) -> None:
+    def writes(self) -> list[bulk.Write]:
         grown = {handle: self._job.storage.to_row(self._models[handle]) for handle in self._grown}
         new = {handle: grown.pop(handle, row) for handle, row in self._new_rows.items()}
-        self._changes.save(
+        return [
             inputs.to_write(self._job, new, new=True),
             inputs.to_write(self._job, grown, new=False),
-            notify=True,
-        )
+            *self._changes.writes(),
+        ]
 
 
 def _input_digests(request: Request) -> list[str]:

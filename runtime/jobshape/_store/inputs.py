@@ -24,8 +24,6 @@ from jobshape.model._members import holds_secret
 from jobshape.model._wire import properties_of
 from jobshape.table import HANDLE, REST
 
-MAX_TARGETS = 10_000
-
 Row = dict[str, Any]
 
 

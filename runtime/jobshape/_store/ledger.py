@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from jobshape._records import Target
 from jobshape._rules.lifecycle import RunState
 from jobshape._store.database import Transaction
-from jobshape._store.enqueue import digest_of
+from jobshape._store.requests import digest_of
 from jobshape._store.tables import entries, ledgers, runs, sources, targets, workers
 from jobshape.model._wire import to_wire
 

@@ -13,8 +13,9 @@ from jobshape._records import Schedule, Tick
 from jobshape._rules.lifecycle import Origin
 from jobshape._rules.scheduling import Definition, Place
 from jobshape._store.database import Transaction, storable
-from jobshape._store.enqueue import Answer, Request, admit
+from jobshape._store.enqueue import Answer, admit
 from jobshape._store.filters import STATUSES
+from jobshape._store.requests import Request
 from jobshape._store.tables import runs, schedules, ticks, workers
 
 

@@ -22,8 +22,8 @@ from jobshape._rules.upgrading import Unmovable, faults
 from jobshape._store import inputs, summary
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Database, Transaction, storable
-from jobshape._store.enqueue import match_key
 from jobshape._store.filters import Condition
+from jobshape._store.requests import match_key
 from jobshape._store.tables import runs, workers
 from jobshape.table import HANDLE
 

@@ -17,7 +17,7 @@ from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome
 from jobshape._store.claims import Claim, Report
 from jobshape._store.database import Database, log, storable
-from jobshape._store.enqueue import input_key
+from jobshape._store.requests import input_key
 from jobshape._worker.calls import Call, Caller
 from jobshape._worker.publisher import Publisher
 from jobshape.model._redaction import Scrubber
@@ -33,6 +33,10 @@ def describe(error: BaseException, scrub: Scrubber) -> tuple[str, str]:
     """One line and the traceback, without the input's secrets."""
     summary = "".join(traceback.format_exception_only(error))
     return scrub(summary).strip(), scrub("".join(traceback.format_exception(error)))
+
+
+def _too_late() -> Publisher:
+    raise RuntimeError("the handler has returned, so its attempt can no longer use the ledger")
 
 
 class Running:
@@ -71,6 +75,7 @@ class Running:
         self.call = Call(self._invoke, self._done, is_async=handler.is_async)
 
     def _done(self, result: Any, error: BaseException | None) -> None:
+        self.context._publisher = _too_late
         try:
             outcome = self._outcome_of(result, error)
         except Exception as unprintable:  # noqa: BLE001 - Its str() is the user's code too.

@@ -22,6 +22,10 @@ class Call:
         self.task: asyncio.Task[None] | None = None
         self.is_interrupted = False
 
+    def end(self, result: Any, error: BaseException | None) -> None:
+        self.done(result, error)
+        del self.function, self.done  # They lead back here, and cycles keep the collector busy.
+
 
 class Caller:
     """Its threads are daemons, so that a handler that never returns cannot block an exit."""
@@ -86,7 +90,7 @@ class Caller:
                 call.function = partial(lambda awaitable: awaitable, result)
                 self._on_loop([call])
             else:
-                call.done(result, error)
+                call.end(result, error)
 
     def _on_loop(self, calls: Sequence[Call]) -> None:
         with self._lock:
@@ -116,8 +120,8 @@ class Caller:
                 raise asyncio.CancelledError
             result = await call.function()
         except BaseException as error:  # noqa: BLE001 - As in a thread.
-            call.done(None, error)
+            call.end(None, error)
         else:
-            call.done(result, None)
+            call.end(result, None)
         finally:
             self._tasks.pop(call, None)

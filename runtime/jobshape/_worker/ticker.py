@@ -15,7 +15,7 @@ from jobshape._rules.scheduling import Definition
 from jobshape._rules.upgrading import faults
 from jobshape._store import schedules
 from jobshape._store.database import Database, is_outage, log
-from jobshape._store.enqueue import Request, make_request
+from jobshape._store.requests import Request, make_request
 
 _MOST_SECONDS_BETWEEN_LOOKS = 0.5  # Someone may have resumed a schedule.
 

@@ -60,7 +60,10 @@ class Storage(Generic[M]):
 
     def row_of(self, filled: M) -> dict[str, Any]:
         """`to_row` for a model that `with_defaults()` has just returned."""
-        extra = to_wire(filled)[0]
+        return self.row_of_wire(to_wire(filled)[0])
+
+    def row_of_wire(self, wire: Mapping[str, Any]) -> dict[str, Any]:
+        extra = dict(wire)
         row: dict[str, Any] = {}
         exact = {}
         for column in self.columns:
