@@ -50,7 +50,7 @@ def _measures(app: App, jobs: Any, *, is_full: bool) -> dict[str, Callable[[], o
         _multiply(app, job, ask(job, priority=9, debounce=timedelta(days=1)), WAITING // 3)
         _multiply(app, jobs.other, ask(jobs.other, priority=9), WAITING // 3)
         _multiply(app, job, ask(job, priority=-1), WAITING // 3)
-    for _ in range(ROUNDS + 1):
+    for _ in range(ROUNDS + 101):  # So that a full page is still pending after the claims.
         ask(job)
     if app.engine.name == "postgresql":  # As autovacuum would have, over the months.
         with app.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:

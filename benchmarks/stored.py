@@ -1,5 +1,6 @@
 """Upgrading 100,000 stored inputs across a SIGKILL, and passing over 100,000 unchanged records."""
 
+import io
 import multiprocessing
 import random
 import time
@@ -100,7 +101,7 @@ def _pass(url: str, package: Path) -> tuple[float, float, float]:
 
 def run(folder: Path) -> Iterator[Result]:
     generate(folder, order=SHORT_ORDER)
-    with chdir(folder), redirect_stdout(None):
+    with chdir(folder), redirect_stdout(io.StringIO()):
         accept()
     renamed = {"buyer" if k == "customer" else k: v for k, v in SHORT_ORDER["properties"].items()}
     second = {**SHORT_ORDER, "properties": renamed, "required": [], "x-job": {"version": 2}}
