@@ -1,26 +1,68 @@
 """One contract, held on each kind of database."""
 
+from contextlib import ExitStack
+
 import pytest
 from jobshape import App
 from support.databases import empty_postgres
+from support.servers import redis_url, through_pgbouncer
+from support.through_celery import CeleryApp, Fleet
+
+# The modules whose `app` tests are also held through Celery and through PgBouncer.
+CONTRACT = {
+    "test_lifecycle",
+    "test_coalescing",
+    "test_control",
+    "test_worker",
+    "test_callbacks",
+    "test_ledger",
+    "test_tracing",
+}
+
+
+def pytest_generate_tests(metafunc):
+    if "app" in metafunc.fixturenames:
+        kinds = ["memory", "sqlite", "postgresql"]
+        if metafunc.module.__name__ in CONTRACT:
+            is_own = metafunc.definition.get_closest_marker("built_in_worker")
+            kinds += ["pgbouncer"] if is_own else ["pgbouncer", "celery"]
+        metafunc.parametrize("kind", kinds)
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with redis_url() as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def fleet(redis):
+    with Fleet(redis).running() as running:
+        yield running
 
 
 @pytest.fixture
 def url_of(request, tmp_path):
     def url(kind):
-        if kind != "postgresql":
+        if kind in ("memory", "sqlite"):
             return "memory://" if kind == "memory" else f"sqlite:///{tmp_path}/jobs.db"
-        schema = empty_postgres(request.getfixturevalue("postgres"))
-        engine = schema.__enter__()
-        request.addfinalizer(lambda: schema.__exit__(None, None, None))
-        return engine.url.render_as_string(hide_password=False)
+        found = stack.enter_context(empty_postgres(request.getfixturevalue("postgres"))).url
+        if kind == "pgbouncer":
+            found = stack.enter_context(through_pgbouncer(found))
+        return found.render_as_string(hide_password=False)
 
-    return url
+    with ExitStack() as stack:
+        yield url
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgresql"])
-def app(request, url_of):
-    made = App(url_of(request.param))
+@pytest.fixture
+def app(request, kind, url_of):
+    is_celery = kind == "celery"
+    made = (
+        CeleryApp(url_of(kind), request.getfixturevalue("fleet"))
+        if is_celery
+        else App(url_of(kind))
+    )
     yield made
     made.close()
 

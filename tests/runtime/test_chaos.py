@@ -1,4 +1,4 @@
-"""Real producers and workers under SIGKILL, SIGSTOP and a crash of PostgreSQL: `make chaos`."""
+"""Real producers and workers under SIGKILL, SIGSTOP and failing servers: `make chaos`."""
 
 import json
 import os
@@ -6,42 +6,62 @@ import random
 import signal
 import time
 from collections import Counter, defaultdict
-from contextlib import nullcontext
+from contextlib import ExitStack
 
 import pytest
 import sqlalchemy as sa
+from celery import Celery
 from jobshape import App
 from jobshape._rules.lifecycle import ENDINGS
 from jobshape._store.tables import events
+from redis import Redis
 from support.chaos import LEASE_SECONDS
 from support.databases import cluster
-from support.processes import processes
+from support.processes import processes, signal_all
 from support.runs import eventually
+from support.servers import redis_url
 
 TARGETS = int(os.environ.get("JOBSHAPE_CHAOS_TARGETS", "500"))
 MOST_ROUNDS = 200
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_every_acknowledged_assignment_has_exactly_one_ending(database, tmp_path):
-    local = nullcontext((f"sqlite:///{tmp_path}/jobs.db", None))
-    with local if database == "sqlite" else cluster() as (given, restart):
-        url = given if database == "sqlite" else given.render_as_string(hide_password=False)
+@pytest.mark.parametrize("setting", ["sqlite", "postgresql", "celery"])
+def test_every_acknowledged_assignment_has_exactly_one_ending(setting, tmp_path):
+    with ExitStack() as stack:
+        url, restart = f"sqlite:///{tmp_path}/jobs.db", None
+        if setting != "sqlite":
+            given, restart = stack.enter_context(cluster())
+            url = given.render_as_string(hide_password=False)
+        broker = stack.enter_context(redis_url()) if setting == "celery" else ""
         app = App(url)
-        with processes(tmp_path, url) as group:
-            upsets = upset(group, app, restart)
-        check(app, group, upsets)
-        app.close()
+        stack.callback(app.close)
+        with processes(tmp_path, url, CHAOS_BROKER=broker) as group:
+            upsets = upset(group, app, restart, broker)
+        check(app, group, upsets, setting)
+
+
+def upset_broker(broker, group, chance):
+    """Loses every message, and repeats some of runs in every state."""
+    with Celery(broker=broker, set_as_current=False) as celery, Redis.from_url(broker) as redis:
+        done = Counter({"broker flushes": redis.flushall()})
+        handles = sorted({handle for handle, _ in acknowledged(group)})[-300:]
+        for handle in chance.choices(handles, k=50) if handles else ():
+            celery.send_task("jobshape.run", [handle])
+            done["messages repeated"] += 1
+    return done
 
 
 def acknowledged(group):
     return {tuple(pair) for line in group.lines("producer-*.out") for pair in json.loads(line)}
 
 
-def upset(group, app, restart):
+def upset(group, app, restart, broker):
     chance, upsets = random.Random(0), Counter()
 
     def worker():
+        if broker:  # Half of them fork.
+            pool = ("prefork", "3") if len(group.started) % 4 < 2 else ("threads", "10")
+            return group.celery("support.chaos:celery", "--pool", pool[0], "--concurrency", pool[1])
         return group.worker("support.chaos:app", "--concurrency", "10")
 
     def producer():
@@ -58,15 +78,17 @@ def upset(group, app, restart):
     eventually(lambda: len(group.lines("worker-*.log")) >= 3 and group.lines("worker-*.out"), 60)
     for number in range(MOST_ROUNDS):
         # The oldest worker is the one most likely to be busy.
-        workers[0].send_signal(signal.SIGSTOP)
+        signal_all(workers[0], signal.SIGSTOP)
         time.sleep(2.5 * LEASE_SECONDS)
-        workers[0].send_signal(signal.SIGCONT)
+        signal_all(workers[0], signal.SIGCONT)
         time.sleep(chance.uniform(0.5, 1))
         for running, start in ((workers, worker), (producers, producer)):
             assert [each.poll() for each in running] == [None] * 3, group.lines("*.log")[-30:]
-            running.pop(0).kill()
+            signal_all(running.pop(0), signal.SIGKILL)
             running.append(start())
         upsets.update(["workers stopped", "workers killed", "producers killed"])
+        if broker:
+            upsets += upset_broker(broker, group, chance)
         if restart and number % 4 == 0:
             restart()
             upsets["database restarts"] += 1
@@ -85,17 +107,15 @@ def upset(group, app, restart):
         )
 
     eventually(is_done, 300)
-    started = len(group.started) // 2
-    eventually(
-        lambda: sum("Working on" in line for line in group.lines("worker-*.log")) >= started, 60
-    )
+    logs = [f"worker-{group.started.index(each)}.log" for each in workers]
+    eventually(lambda: all("Working on" in "".join(group.lines(each)) for each in logs), 60)
     for each in workers:
         each.terminate()
     assert [each.wait(30) for each in workers] == [0] * 3
     return upsets + Counter({"leases lost by a live worker": lost_leases()})
 
 
-def check(app, group, upsets):
+def check(app, group, upsets, name):
     logged, page = defaultdict(list), app.feed(limit=1000)
     while page.items:
         for event in page:
@@ -120,7 +140,7 @@ def check(app, group, upsets):
 
     endings = Counter(kinds[-1] for kinds in logged.values())
     print(
-        f"\n{app.engine.name}: {len(wanted):,} acknowledged, {len(crashed)} reclaimed",
+        f"\n{name}: {len(wanted):,} acknowledged, {len(crashed)} reclaimed",
         dict(endings),
         dict(upsets),
     )

@@ -315,3 +315,22 @@ def test_a_read_sees_nothing_that_is_newer_than_its_clock(open_app):
         return transaction.execute(sa.text("SELECT count(*) FROM harvest_v1")).scalar()
 
     assert app._database.read(count_after_another_enqueue) == 1
+
+
+@pytest.mark.parametrize("moment", ["before_cursor_execute", "after_cursor_execute"])
+def test_a_plain_enqueue_is_stored_once_wherever_its_connection_breaks(url_of, monkeypatch, moment):
+    monkeypatch.setattr("jobshape._store.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    app, statements = App(url_of("postgresql")), []
+    first = reap(app)
+
+    @sa.event.listens_for(app.engine, moment)
+    def break_once(connection, cursor, statement, *_):
+        statements.append(statement)
+        if len(statements) == 1:
+            lost = OSError("the network is down")
+            raise sa.exc.DBAPIError(statement, None, lost, connection_invalidated=True)
+
+    second = reap(app)
+    assert "jobshape_runs" in statements[0]
+    assert [each.handle for each in app.list()] == [second, first]
+    app.close()

@@ -82,7 +82,7 @@ def test_a_state_change_and_its_event_commit_together(app):
     hand.claim()
 
     def refuse_events(connection, cursor, statement, *_):
-        if statement.startswith("INSERT INTO jobshape_events"):
+        if 'INSERT INTO "jobshape_events"' in statement:
             raise RuntimeError("the disk is full")
 
     sa.event.listen(app.engine, "before_cursor_execute", refuse_events)

@@ -82,6 +82,7 @@ def test_until_idle_waits_for_a_backoff_but_not_for_a_delayed_or_unhandled_run(a
     ]
 
 
+@pytest.mark.built_in_worker
 def test_a_worker_takes_only_the_jobs_that_it_is_told_to(app):
     for job in (harvest, translate):
         app.handler(job)(lambda job, ctx: None)
@@ -92,6 +93,7 @@ def test_a_worker_takes_only_the_jobs_that_it_is_told_to(app):
         app.work(jobs=["ingest"])
 
 
+@pytest.mark.built_in_worker
 def test_a_worker_claims_no_more_than_its_free_slots_and_shows_progress(app):
     release = threading.Event()
 
@@ -108,6 +110,7 @@ def test_a_worker_claims_no_more_than_its_free_slots_and_shows_progress(app):
         assert {app.wait(handle, 30).status for handle in handles} == {"delivered"}
 
 
+@pytest.mark.built_in_worker
 def test_claims_and_outcomes_go_in_batches(app):
     app.handler(harvest)(as_async(lambda job, ctx: None))
     app.enqueue_many(harvest, [{"source": "a"}] * 300)
@@ -122,6 +125,7 @@ def test_claims_and_outcomes_go_in_batches(app):
     assert (app.counts()["delivered"], 3 <= len(commits) < 100) == (300, True)
 
 
+@pytest.mark.built_in_worker
 def test_a_timed_out_thread_sees_cancelled_keeps_its_slot_and_changes_nothing(app):
     saw_it, release = threading.Event(), threading.Event()
 
@@ -204,6 +208,7 @@ def test_a_worker_that_lost_its_lease_stops_its_handlers_and_goes_on_with_a_new_
     assert kinds(app, handle) == ["queued", "started", "crashed", "started", "delivered"]
 
 
+@pytest.mark.built_in_worker
 def test_stopping_drains_and_then_hands_back_without_using_an_attempt(app):
     release = threading.Event()
 
@@ -258,6 +263,7 @@ def test_an_input_that_cannot_be_read_fails_alone(app):
     assert "since" in app.get(edited).assignments[0].reason
 
 
+@pytest.mark.built_in_worker
 def test_a_secret_reaches_the_handler_but_no_log_or_stored_text(app, caplog):
     @app.handler(ingest, **AT_ONCE)
     def handler(job, ctx):
@@ -282,6 +288,7 @@ def test_a_secret_reaches_the_handler_but_no_log_or_stored_text(app, caplog):
         assert ("KeyError" in text, "<redacted>" in text, SECRET[:7] in text) == (True, True, False)
 
 
+@pytest.mark.built_in_worker
 def test_an_async_worker_runs_handlers_on_the_callers_loop_until_it_is_cancelled(app):
     loops = []
     app.handler(harvest)(as_async(lambda job, ctx: loops.append(asyncio.get_running_loop())))
@@ -335,3 +342,27 @@ def test_drain_uses_a_test_database_waits_for_nothing_and_raises_the_handlers_er
         testing.drain(app)
         assert app.get(handle).status == "delivered"
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_worker_leaves_no_listener_on_a_poolers_connections(url_of):
+    app = App(url_of("pgbouncer"))
+    app.handler(harvest)(lambda job, ctx: None)
+    with working(app):
+        assert app.wait(reap(app), 30).status == "delivered"
+        [worker] = app._workers
+        worker._listening.join(5)
+        for _ in range(20):  # The pooler hands its connections round.
+            with app.engine.connect() as connection:
+                assert connection.exec_driver_sql("SELECT pg_listening_channels()").all() == []
+    app.close()
+
+
+def test_claims_take_the_turns_of_several_jobs_and_pass_over_locked_runs(url_of):
+    app = App(url_of("postgresql"))
+    first, second, third = ask(app, "de", priority=2), reap(app, priority=1), reap(app)
+    hand = Hand(app)
+    with app.engine.begin() as connection:
+        ask(app, "fr", connection=connection)
+        assert list(hand.claim()) == [second]
+    assert list(hand.claim(slots=5)) == [first, third]
+    app.close()

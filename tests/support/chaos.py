@@ -1,13 +1,16 @@
 """The App that chaos workers run and, as a script, a producer that prints each answer it gets."""
 
 import json
+import os
 import random
 import sys
 import time
 from datetime import timedelta
 
+from celery import Celery
 from jobshape import App, Degraded
 from jobshape._store.database import is_outage
+from jobshape.celery import attach
 
 from generated.jobs import translate
 
@@ -15,6 +18,10 @@ LEASE_SECONDS = 1.5
 LOCALES = ["de", "fr", "it", "es", "pt", "nl"]
 
 app = App(lease=timedelta(seconds=LEASE_SECONDS))
+if broker := os.environ.get("CHAOS_BROKER"):
+    celery = Celery(broker=broker)
+    celery.conf.worker_redirect_stdouts = False
+    attach(celery, app, resend_after=timedelta(seconds=2))
 
 
 @app.handler(translate, backoff=timedelta(milliseconds=10))

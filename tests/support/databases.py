@@ -15,6 +15,12 @@ import sqlalchemy as sa
 from support.missing import unavailable
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 def _binaries():
     debian = sorted(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda p: float(p.parts[-3])
@@ -52,9 +58,7 @@ def cluster(*, durable=False):
             )
             assert done.returncode == 0, done.stdout + done.stderr
 
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_port()
         password = uuid.uuid4().hex
         Path(folder, "password").write_text(password)
         run(

@@ -1,18 +1,30 @@
 """Real processes on one database, with their output in files."""
 
 import os
+import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from support.compilers import REPOSITORY
 
 
+def signal_all(process, number):
+    """It and its children."""
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, number)
+
+
 class Processes:
-    def __init__(self, folder, url):
+    def __init__(self, folder, url, **variables):
         self.folder, self.started = folder, []
         paths = os.pathsep.join(map(str, (REPOSITORY, REPOSITORY / "tests", folder)))
-        self._environment = {**os.environ, "JOBSHAPE_DATABASE_URL": url, "PYTHONPATH": paths}
+        self._environment = {
+            **os.environ,
+            "JOBSHAPE_DATABASE_URL": url,
+            "PYTHONPATH": paths,
+            **variables,
+        }
 
     def start(self, name, *arguments):
         stem = self.folder / f"{name}-{len(self.started)}"
@@ -28,6 +40,13 @@ class Processes:
     def worker(self, app, *options):
         return self.start("worker", "jobshape_gen", "worker", "--app", app, *options)
 
+    def celery(self, app, *options):
+        quiet = ("--without-mingle", "--without-gossip", "--loglevel", "INFO")
+        name = f"node{len(self.started)}@test"
+        return self.start(
+            "worker", "celery", "-q", "-A", app, "worker", "-n", name, *quiet, *options
+        )
+
     def lines(self, pattern):
         """Whole ones, since a killed process may have written half of its last."""
         return [
@@ -36,11 +55,11 @@ class Processes:
 
 
 @contextmanager
-def processes(folder, url):
-    group = Processes(folder, url)
+def processes(folder, url, **variables):
+    group = Processes(folder, url, **variables)
     try:
         yield group
     finally:
         for each in group.started:
-            each.kill()
+            signal_all(each, signal.SIGKILL)
             each.wait()

@@ -8,6 +8,7 @@ from datetime import timedelta
 from jobshape._rules.lifecycle import ENDINGS, Outcome, Policy
 from jobshape._store import claims, leases
 from jobshape._store.due import Offer
+from jobshape._store.messages import Invitations
 
 from generated.jobs import harvest, ingest, translate
 
@@ -81,7 +82,9 @@ class Hand:
         defaults |= {"backoff": timedelta(0), "max_backoff": HOUR}
         self.app, self.name, self.held = app, name, {}
         policies = {job.name: Policy(**defaults | policy) for job in jobs}
-        self.offer = Offer(policies, app._catalog.digests(*jobs))
+        self.has_broker = hasattr(app, "inbox")
+        kind = Invitations if self.has_broker else Offer
+        self.offer = kind(policies, app._catalog.digests(*jobs), frozenset())
         self.write = app._prepare(*jobs).write
         self.write(lambda transaction: leases.open_lease(transaction, name, LEASE))
 
@@ -89,9 +92,14 @@ class Hand:
         """The targets that it started, by handle."""
         runs = [claim.run for claim in self.held.values()]
         arguments = (self.name, self.app._catalog, self.offer)
+        if self.has_broker:
+            self.offer.handles = self.app.receive()
         found, _ = self.write(
             lambda t: claims.claim(t, *arguments, slots=slots, held=runs, **options)
         )
+        if self.has_broker:  # Those messages are spent.
+            spent = self.offer.unclaimable | {claim.run.handle for claim in found}
+            self.app.inbox = [each for each in self.app.inbox if each not in spent]
         self.held |= {claim.run.handle: claim for claim in found}
         return {claim.run.handle: claim.target for claim in found}
 

@@ -48,6 +48,7 @@ class Base:
         self._lease, self._registry = lease, Registry()
         self._catalog, self._create_tables = Catalog(), create_tables
         self._workers: set[Worker] = set()
+        self._announce: Callable[[list[str]], None] | None = None  # Tells a broker of new runs.
         self._connect(Database(database or os.environ.get("JOBSHAPE_DATABASE_URL") or DEFAULT_URL))
 
     def _connect(self, database: Database) -> None:

@@ -52,7 +52,10 @@ class Enqueueing(Base):
         request = self._request(job, inputs, options, joins=connection is not None)
         if connection is not None:
             return self._enqueue_within(connection, request)
-        return self._waking(store(self._database, self._catalog, request))
+        answers = self._waking(store(self._database, self._catalog, request))
+        if self._announce:
+            self._announce([each.handle for answer in answers for each in answer])
+        return answers
 
     def _request(
         self, job: Job[Any, Any], inputs: Iterable[Any], options: EnqueueOptions, *, joins: bool

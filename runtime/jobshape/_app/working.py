@@ -15,7 +15,7 @@ from jobshape._store.filters import (
     job_name,
 )
 from jobshape._worker.signals import calling_on_signal
-from jobshape._worker.worker import Options, Worker
+from jobshape._worker.worker import Duties, Options, Worker
 
 GRACE = timedelta(seconds=20)
 
@@ -48,26 +48,25 @@ class Working(Base):
     ) -> Iterator[Worker]:
         if type(options.concurrency) is not int or options.concurrency < 1:
             raise ValueError("concurrency should be an integer of at least 1")
-        jobs = [jobs] if isinstance(jobs, str | Job) else jobs
-        handlers = self._registry.handlers_for(None if jobs is None else map(job_name, jobs))
-        definitions = list(self._registry.schedules.values())
-        prepare = partial(self._prepare, *(h.job for h in handlers), *(d.job for d in definitions))
-        callbacks = {name: dict(each) for name, each in self._registry.callbacks.items()}
+        duties = self._duties(jobs)
         with self._database.apart() as database:
-            worker = Worker(
-                database,
-                self._database,
-                prepare,
-                self._catalog,
-                handlers,
-                callbacks,
-                definitions,
-                self._lease,
-                options,
-                loop,
-            )
+            worker = Worker(database, duties, options, loop)
             self._workers.add(worker)
             try:
                 yield worker
             finally:
                 self._workers.discard(worker)
+
+    def _duties(self, jobs: Any = None) -> Duties:
+        jobs = [jobs] if isinstance(jobs, str | Job) else jobs
+        handlers = self._registry.handlers_for(None if jobs is None else map(job_name, jobs))
+        schedules = list(self._registry.schedules.values())
+        return Duties(
+            catalog=self._catalog,
+            handlers=handlers,
+            callbacks={name: dict(each) for name, each in self._registry.callbacks.items()},
+            schedules=schedules,
+            lease=self._lease,
+            prepare=partial(self._prepare, *(h.job for h in handlers), *(s.job for s in schedules)),
+            shared=self._database,
+        )

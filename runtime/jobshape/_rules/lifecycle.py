@@ -54,6 +54,8 @@ class RunState(NamedTuple):
     ended_at: datetime | None = None
     stranded: str | None = None  # Why its input cannot be upgraded.
     is_due: bool = True  # False until a worker has seen `run_at` pass.
+    sent_at: datetime | None = None  # When a broker was told of its next attempt.
+    trace: str | None = None  # The context of the request that made it.
     trigger: Trigger = "api"
     schedule: str | None = None
     overrode: str | None = None
@@ -127,7 +129,11 @@ def choose(
 
 def start(run: RunState, worker: str, policy: Policy) -> Move:
     started = run._replace(
-        status="running", worker=worker, claims=run.claims + 1, max_crashes=policy.max_crashes
+        status="running",
+        worker=worker,
+        claims=run.claims + 1,
+        sent_at=None,
+        max_crashes=policy.max_crashes,
     )
     return started, [_step(run, "started")]
 

@@ -56,7 +56,7 @@ class Changes:
 
     def move(self, run: RunState, steps: Iterable[Step] = ()) -> RunState:
         if run.status == "pending" and run.is_due != (run.run_at <= self._now):
-            run = run._replace(is_due=not run.is_due)
+            run = run._replace(is_due=not run.is_due, sent_at=None)
         handle = run.handle
         self._runs[handle] = run
         for position, kind, attempt, reason, traceback in steps:

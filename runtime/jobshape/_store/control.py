@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from jobshape import _tracing
 from jobshape._catalog import Catalog
 from jobshape._job import Job
 from jobshape._records import Enqueued, Target
@@ -74,7 +75,10 @@ def retry(
             origin = run.origin._replace(trigger="retry")  # A dry run's retry is dry too.
             key = match_key(job, run.scope, model) if origin.may_coalesce else None
             changes.append(
-                new._replace(match_key=key, retry_of=run.handle, **origin._asdict()), wanted
+                new._replace(
+                    match_key=key, retry_of=run.handle, trace=_tracing.current(), **origin._asdict()
+                ),
+                wanted,
             )
             if origin.schedule is not None:
                 schedules.record(transaction, origin, now, [handle])

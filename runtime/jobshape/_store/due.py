@@ -17,14 +17,14 @@ from jobshape._store.database import Transaction
 from jobshape._store.filters import Condition
 from jobshape._store.tables import IS_DELAYED, IS_DUE, TURN, pauses, runs, workers
 
-_UNTIL, _SLOTS = (
+UNTIL, SLOTS = (
     sa.bindparam("until", type_=runs.c.run_at.type),
     sa.bindparam("slots", type_=sa.Integer),
 )
 _NEVER = datetime.max.replace(tzinfo=UTC)
-_HAS_COME = IS_DELAYED & (runs.c.run_at <= _UNTIL)
+HAS_COME = IS_DELAYED & (runs.c.run_at <= UNTIL)
 _COME = (
-    sa.select(runs.c.id).where(_HAS_COME).order_by(runs.c.run_at).limit(sa.literal_column("5000"))
+    sa.select(runs.c.id).where(HAS_COME).order_by(runs.c.run_at).limit(sa.literal_column("5000"))
 )
 _MARK_DUE = (
     runs.update()
@@ -35,6 +35,10 @@ _MARK_DUE = (
 
 def _exists(*which: Condition) -> Condition:
     return sa.exists(sa.select(runs.c.id).where(*which))
+
+
+def mark_due(transaction: Transaction, until: datetime) -> None:
+    transaction.execute(_MARK_DUE, {"until": until})
 
 
 class Offer:
@@ -52,13 +56,13 @@ class Offer:
         self._ignore_delays = ignore_delays
         is_known = runs.c.digest.in_(_constants(present | older))
         self._is_mine = is_known & runs.c.job.not_in(sa.select(pauses.c.job))
-        self._is_next = IS_DUE & self._is_mine & (runs.c.run_at <= _UNTIL)
+        self._is_next = IS_DUE & self._is_mine & (runs.c.run_at <= UNTIL)
         self._is_handled = runs.c.job.in_(_constants(policies))
         of_one_job = SELECT_RUNS.where(self._is_next, runs.c.job == sa.bindparam("job"))
         self._lock = (
-            of_one_job.order_by(*TURN).limit(_SLOTS).with_for_update(skip_locked=True, of=runs)
+            of_one_job.order_by(*TURN).limit(SLOTS).with_for_update(skip_locked=True, of=runs)
         )
-        self._any = sa.select(_exists(self._is_next, self._is_handled) | _exists(_HAS_COME))
+        self._any = sa.select(_exists(self._is_next, self._is_handled) | _exists(HAS_COME))
 
     def _until(self, transaction: Transaction) -> dict[str, Any]:
         return {"until": _NEVER if self._ignore_delays else transaction.now}
@@ -70,7 +74,7 @@ class Offer:
     def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
         """In turn. It locks no more than it returns, so that other workers find the rest."""
         until, jobs, found = self._until(transaction), set(self.policies), list[RunState]()
-        transaction.execute(_MARK_DUE, until)
+        mark_due(transaction, until["until"])
         while jobs:
             shares = self._shares(transaction, sorted(jobs), slots - len(found))
             locked = {
@@ -92,7 +96,7 @@ class Offer:
 
     def _heads(self, jobs: Any) -> sa.Select[*tuple[Any, ...]]:
         query = sa.select(*runs.c["id", "job", "priority", "run_at"]).correlate(jobs)
-        return query.where(self._is_next, runs.c.job == jobs.c.value).order_by(*TURN).limit(_SLOTS)
+        return query.where(self._is_next, runs.c.job == jobs.c.value).order_by(*TURN).limit(SLOTS)
 
     @cached_property
     def _leading_in_sqlite(self) -> sa.Select[str]:
@@ -114,7 +118,7 @@ class Offer:
         alive = sa.select(workers.c.id).where(workers.c.renewed_at > since)
         busy = (
             _exists(self._is_next, self._is_handled)
-            | _exists(IS_DELAYED, self._is_mine, (runs.c.run_at <= _UNTIL) | (runs.c.claims > 0))
+            | _exists(IS_DELAYED, self._is_mine, (runs.c.run_at <= UNTIL) | (runs.c.claims > 0))
             | _exists(runs.c.worker.is_not(None), runs.c.worker.not_in(alive), self._is_mine)
         )
         return not transaction.execute(sa.select(busy), self._until(transaction)).scalar()
@@ -122,7 +126,7 @@ class Offer:
 
 def _leading(heads: Any, source: sa.FromClause) -> sa.Select[str]:
     turn = heads.c.priority.desc(), heads.c.run_at, heads.c.id
-    return sa.select(heads.c.job).select_from(source).order_by(*turn).limit(_SLOTS)
+    return sa.select(heads.c.job).select_from(source).order_by(*turn).limit(SLOTS)
 
 
 def _constants(texts: Iterable[str]) -> list[sa.ColumnElement[str]]:

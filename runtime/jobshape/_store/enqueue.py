@@ -166,7 +166,8 @@ class _Admission:
             request.priority,
         )
         run = self._changes.append(
-            run._replace(match_key=item.match_key, **request.origin._asdict()), targets
+            run._replace(match_key=item.match_key, trace=request.trace, **request.origin._asdict()),
+            targets,
         )
         model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
         self._new_rows[handle] = item.row if model is item.model else job.storage.to_row(model)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from jsonschema_rs import canonical
 
+from jobshape import _tracing
 from jobshape._job import Job
 from jobshape._records import Target
 from jobshape._rules.lifecycle import Origin
@@ -56,6 +57,7 @@ class Request:
     debounce: timedelta | None
     priority: int
     key: str | None
+    trace: str | None
     origin: Origin = _API
 
     def coming_from(self, origin: Origin) -> Request:
@@ -93,7 +95,7 @@ def make_request(
     if isinstance(given, Mapping | Model):
         raise TypeError("enqueue_many takes a list of inputs; use enqueue for one")
     items = [_item(job, scope, each) for each in given]
-    return Request(job, items, scope, run_at, debounce, priority, key)
+    return Request(job, items, scope, run_at, debounce, priority, key, _tracing.current())
 
 
 def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> Item:

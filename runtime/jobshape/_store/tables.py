@@ -59,9 +59,9 @@ runs = sa.Table(
     *_required(sa.Integer, "failures", "run_failures", "crashes", "max_crashes"),
     *_required(sa.Boolean, "cancelled", "is_due", "dry_run", "force_full"),
     *_required(_TIME, "created_at", "run_at"),
-    *_optional(_TIME, "ended_at"),
+    *_optional(_TIME, "ended_at", "sent_at"),
     *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst", "stranded"),
-    *_optional(sa.Text, "schedule", "overrode"),
+    *_optional(sa.Text, "schedule", "overrode", "trace"),
     sa.Index("jobshape_runs_by_scope", "scope", "id"),
     postgresql_with={"autovacuum_vacuum_scale_factor": 0.02},  # Claims step over dead entries.
 )
@@ -111,7 +111,9 @@ events = sa.Table(
     sa.Index("jobshape_events_by_run", "handle"),
     sqlite_autoincrement=True,  # Or pruning would let a number be used twice.
 )
+IS_UNSENT = IS_DUE & runs.c.sent_at.is_(None)
 POSTGRESQL_ONLY = (
+    _partial_index("runs_unsent", *TURN, where=IS_UNSENT),
     _partial_index("events_published", events.c.published, where=events.c.published.is_not(None)),
     _partial_index("events_unpublished", events.c.sequence, where=events.c.published.is_(None)),
 )

@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from jobshape import _tracing
 from jobshape._context import Cancelled, Context, Degraded, GiveUp
 from jobshape._records import Progress
 from jobshape._registry import Handler
@@ -72,6 +73,7 @@ class Running:
         self._times_out = math.inf if timeout is None else self.began + timeout.total_seconds()
         self._interrupt_at = math.inf
         self._returned = returned
+        self._end_span: Callable[[Outcome], None] | None = None
         self.call = Call(self._invoke, self._done, is_async=handler.is_async)
 
     def _done(self, result: Any, error: BaseException | None) -> None:
@@ -80,9 +82,13 @@ class Running:
             outcome = self._outcome_of(result, error)
         except Exception as unprintable:  # noqa: BLE001 - Its str() is the user's code too.
             outcome = Outcome("error", *describe(unprintable, self._scrub))
+        if self._end_span:
+            self._end_span(self.outcome or outcome)
         self._returned(self, outcome, error)
 
     def _invoke(self) -> Any:
+        if _tracing.is_wanted(self.run):
+            self._end_span = _tracing.begin(self.run, self.context.target)
         if self._row is None:
             raise LookupError(
                 f"the input's row is missing or spoiled in {self._handler.job.storage.table.name}"

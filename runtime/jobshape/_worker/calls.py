@@ -79,16 +79,20 @@ class Caller:
 
     def _serve(self) -> None:
         while call := self._waiting.get():
-            result, error = None, None
+            result, error, context = (
+                None,
+                None,
+                contextvars.Context(),
+            )  # Nothing leaks between jobs.
             try:
-                result = contextvars.Context().run(call.function)  # Nothing leaks between jobs.
+                result = context.run(call.function)
             except BaseException as raised:  # noqa: BLE001 - Even SystemExit only fails the attempt.
                 error = raised
             with self._lock:
                 self._idle += 1
             if inspect.isawaitable(result):  # An async function behind a plain decorator.
                 call.function = partial(lambda awaitable: awaitable, result)
-                self._on_loop([call])
+                context.run(self._on_loop, [call])
             else:
                 call.end(result, error)
 

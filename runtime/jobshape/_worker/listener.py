@@ -19,6 +19,9 @@ def listen(database: Database, wake: Callable[[], None], closed: threading.Event
             pooled.detach()  # Or it would keep one of the pool's places for good.
             with connection:
                 connection.autocommit = True
+                [server] = connection.execute("SELECT pg_backend_pid()").fetchone()
+                if server != connection.info.backend_pid:
+                    return  # A pooler would hand the notifications to its other clients.
                 connection.execute(f"LISTEN {CHANNEL}")
                 while not closed.is_set():
                     if list(connection.notifies(timeout=0.5, stop_after=1)):

@@ -15,7 +15,7 @@ from queue import Empty, SimpleQueue
 
 from jobshape._catalog import Catalog
 from jobshape._registry import Handler
-from jobshape._rules.lifecycle import Outcome, RunState
+from jobshape._rules.lifecycle import Outcome, Policy, RunState
 from jobshape._rules.scheduling import Definition
 from jobshape._store import claims, cursors
 from jobshape._store.database import Database, Transaction, is_outage, log
@@ -44,28 +44,36 @@ class Options:
     raise_errors: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Duties:
+    """What an App gives a worker."""
+
+    catalog: Catalog
+    handlers: Sequence[Handler]
+    callbacks: Mapping[str, Functions]
+    schedules: Sequence[Definition]
+    lease: timedelta
+    prepare: Callable[[], object]
+    shared: Database  # For what handlers do, which must not keep the worker from its lease.
+
+
 class Worker:
     def __init__(
         self,
         database: Database,
-        shared: Database,  # For what handlers do, which must not keep the worker from its lease.
-        prepare: Callable[[], object],
-        catalog: Catalog,
-        handlers: Sequence[Handler],
-        callbacks: Mapping[str, Functions],
-        definitions: Sequence[Definition],
-        lease: timedelta,
+        duties: Duties,
         options: Options,
         loop: asyncio.AbstractEventLoop | None = None,
     ):
+        catalog, callbacks = duties.catalog, duties.callbacks
         self._database, self._catalog, self._options = database, catalog, options
-        self._shared, self._prepare = shared, prepare
-        self._ticker = Ticker(database, catalog, definitions)
-        self._handlers = {each.job.name: each for each in handlers}
+        self._shared, self._prepare = duties.shared, duties.prepare
+        self._ticker = Ticker(database, catalog, duties.schedules)
+        self._handlers = {each.job.name: each for each in duties.handlers}
         self._offer = Offer({}, frozenset())  # Until the database is ready.
         self._upgrader = Upgrader(database, catalog)
         self._callback_names = list(callbacks)
-        self._lease, self._caller = Lease(database, lease), Caller(loop)
+        self._lease, self._caller = Lease(database, duties.lease), Caller(loop)
         self._errors: SimpleQueue[BaseException] = SimpleQueue()
         self._feeder = Feeder(
             database,
@@ -94,6 +102,10 @@ class Worker:
         wait = 0 if self._is_stopping else self._options.grace.total_seconds()
         self._hand_back_at = time.monotonic() + wait
         self.wake()
+
+    @property
+    def is_leased(self) -> bool:
+        return bool(self._lease.worker)
 
     @property
     def _is_stopping(self) -> bool:
@@ -187,29 +199,46 @@ class Worker:
         self._outcomes.append((running, outcome))
         self._caller.after_others(running.call, self.wake)
 
+    def _open(self) -> None:
+        self._prepare()
+        jobs, digests = [each.job for each in self._handlers.values()], self._catalog.digests
+        self._offer = self._make_offer(
+            {name: each.policy for name, each in self._handlers.items()},
+            digests(*jobs),
+            digests(*(each for job in jobs for each in job.older)),
+        )
+        self._lease.open(self._callback_names, self._catalog.all_digests())
+        self._listen()  # Not sooner: two pools must not both make the Engine's first connection.
+
+    def _make_offer(
+        self, policies: Mapping[str, Policy], present: frozenset[str], older: frozenset[str]
+    ) -> Offer:
+        return Offer(policies, present, older, ignore_delays=self._options.ignore_delays)
+
+    def _listen(self) -> None:
+        if self._listening.ident is None and not self._database.is_sqlite:
+            self._listening.start()
+
+    def _free_slots(self) -> int:
+        return self._options.concurrency - len(self._busy)
+
+    def _sweep(self) -> bool:
+        return self._upgrader.sweep(self._offer)
+
     def _step(self, *, is_woken: bool) -> float | None:
         """Returns how long to wait before the next, or None to end."""
         if not self._lease.worker:
-            self._prepare()
-            jobs, digests = [each.job for each in self._handlers.values()], self._catalog.digests
-            self._offer = Offer(
-                {name: each.policy for name, each in self._handlers.items()},
-                present=digests(*jobs),
-                older=digests(*(each for job in jobs for each in job.older)),
-                ignore_delays=self._options.ignore_delays,
-            )
-            self._lease.open(self._callback_names, self._catalog.all_digests())
-            # Not sooner: two pools must not both make the Engine's first connection.
-            if self._listening.ident is None and not self._database.is_sqlite:
-                self._listening.start()
+            self._open()
         if not self._errors.empty() and not self._is_stopping:
             self.stop()
-        is_sweeping = not self._is_stopping and self._upgrader.sweep(self._offer)
+        is_sweeping = not self._is_stopping and self._sweep()
         is_woken |= not self._is_stopping and self._ticker.tick()
-        slots = 0 if self._is_stopping else self._options.concurrency - len(self._busy)
+        slots = 0 if self._is_stopping else self._free_slots()
         has_news = any(each.outcome or each.has_new_progress for each in self._held.values())
         is_due = has_news or (is_woken and slots) or time.monotonic() >= self._lease.renew_at
-        if is_due or self._database.read(lambda transaction: self._look(transaction, slots)):
+        if is_due or (
+            (slots or self._held) and self._database.read(lambda t: self._look(t, slots))
+        ):
             self._exchange(slots)
 
         if is_sweeping:

@@ -1,0 +1,118 @@
+"""Which due runs a broker has been told of. Its messages are only hints: the claim decides."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._rules.lifecycle import Policy, RunState
+from jobshape._store.changes import SELECT_RUNS, load_runs
+from jobshape._store.database import Transaction
+from jobshape._store.due import HAS_COME, SLOTS, Offer, mark_due
+from jobshape._store.filters import Condition
+from jobshape._store.tables import IS_DUE, IS_UNSENT, TURN, pauses, runs
+
+BATCH = 1000
+
+_IS_PAUSED = runs.c.job.in_(sa.select(pauses.c.job))
+_AMONG = runs.c.handle.in_(sa.bindparam("handles"))
+_IS_KNOWN = runs.c.digest.in_(sa.bindparam("digests")) & ~_IS_PAUSED
+_NOW = sa.bindparam("now", type_=runs.c.sent_at.type)
+
+Message = tuple[str, str]
+"""A handle, and the job whose queue it goes to."""
+
+
+def _stamping(*which: Condition, order: Sequence[Any] = TURN) -> sa.Executable:
+    chosen = sa.select(runs.c.id).where(_IS_KNOWN, *which).order_by(*order).limit(SLOTS)
+    # Materialised, since the planner might otherwise run it again for each row.
+    locked = chosen.with_for_update(skip_locked=True, of=runs).cte().prefix_with("MATERIALIZED")
+    update = runs.update().where(runs.c.id.in_(sa.select(locked.c.id))).values(sent_at=_NOW)
+    return update.returning(*runs.c["priority", "run_at", "id", "handle", "job"])
+
+
+_IS_OVERDUE = IS_DUE & (runs.c.sent_at <= sa.bindparam("before", type_=runs.c.sent_at.type))
+_STAMP_ANY, _STAMP_THESE = _stamping(IS_UNSENT), _stamping(IS_UNSENT, _AMONG, order=())
+_STAMP_AGAIN = _stamping(_IS_OVERDUE, runs.c.job.in_(sa.bindparam("jobs")), order=[runs.c.sent_at])
+_HAS_NEWS = sa.select(
+    sa.exists(sa.select(runs.c.id).where(IS_UNSENT, _IS_KNOWN))
+    | sa.exists(sa.select(runs.c.id).where(HAS_COME))
+)
+
+
+def _stamp(transaction: Transaction, statement: sa.Executable, **given: Any) -> list[Message]:
+    rows = transaction.execute(statement, {"now": transaction.now, "slots": BATCH, **given})
+    return [(r.handle, r.job) for r in sorted(rows, key=lambda r: (-r.priority, r.run_at, r.id))]
+
+
+def has_unsent(transaction: Transaction, digests: Collection[str]) -> bool:
+    transaction.prefer_indexes()
+    given = {"digests": list(digests), "until": transaction.now}
+    return bool(transaction.execute(_HAS_NEWS, given).scalar())
+
+
+def take_unsent(
+    transaction: Transaction, digests: Collection[str], handles: Sequence[str] | None = None
+) -> list[Message]:
+    """A batch of these runs or of any, now counted as sent."""
+    if handles is not None:
+        return _stamp(transaction, _STAMP_THESE, digests=list(digests), handles=handles)
+    transaction.prefer_indexes()
+    mark_due(transaction, transaction.now)
+    return _stamp(transaction, _STAMP_ANY, digests=list(digests))
+
+
+def outstanding(transaction: Transaction, digests: Collection[str]) -> dict[str, int]:
+    """By job, how many messages should be on their way."""
+    query = sa.select(runs.c.job, sa.func.count(runs.c.sent_at)).where(IS_DUE, _IS_KNOWN)
+    rows = transaction.execute(query.group_by(runs.c.job), {"digests": list(digests)})
+    return {job: number for job, number in rows if number}
+
+
+def take_overdue(
+    transaction: Transaction, digests: Collection[str], jobs: list[str], age: timedelta, most: int
+) -> list[Message]:
+    """Those that were sent longest ago."""
+    given = {"digests": list(digests), "jobs": jobs, "before": transaction.now - age}
+    return _stamp(transaction, _STAMP_AGAIN, **given, slots=min(most, BATCH))
+
+
+def unsend(transaction: Transaction, handles: Sequence[str], *which: Condition) -> None:
+    free = sa.select(runs.c.id).where(runs.c.handle.in_(handles), *which)
+    free = free.with_for_update(skip_locked=True, of=runs)
+    transaction.execute(runs.update().where(runs.c.id.in_(free)).values(sent_at=None))
+
+
+class Invitations(Offer):
+    """An offer to run only what messages have named."""
+
+    def __init__(
+        self, policies: Mapping[str, Policy], present: frozenset[str], older: frozenset[str]
+    ):
+        super().__init__(policies, present, older)
+        self.handles: list[str] = []
+        self.unclaimable: set[str] = set()  # Of those, as the last claim found them.
+
+    @cached_property
+    def _named(self) -> sa.Select[*tuple[Any, ...]]:
+        return SELECT_RUNS.where(self._is_next, _AMONG)
+
+    @cached_property
+    def _lock_named(self) -> sa.Select[*tuple[Any, ...]]:
+        return self._named.with_for_update(skip_locked=True, of=runs)
+
+    def has_due(self, transaction: Transaction) -> bool:
+        return bool(self.handles)
+
+    def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
+        given = {**self._until(transaction), "handles": self.handles}
+        found = load_runs(transaction, self._lock_named, given)
+        self.unclaimable = set(self.handles) - {run.handle for run in found}
+        if self.unclaimable:  # One that is only locked is waited for.
+            self.unclaimable -= {row.handle for row in transaction.execute(self._named, given)}
+            unsend(transaction, list(self.unclaimable), _IS_PAUSED)  # So that resuming sends it.
+        return sorted(found, key=lambda run: (-run.priority, run.run_at))[:slots]

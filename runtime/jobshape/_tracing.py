@@ -1,0 +1,63 @@
+"""OpenTelemetry, if its API is installed: each attempt is a span under its request's context."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jobshape._records import Target
+    from jobshape._rules.lifecycle import Outcome, RunState
+
+_IS_INSTALLED = bool(find_spec("opentelemetry") and find_spec("opentelemetry.trace"))
+if _IS_INSTALLED:
+    from opentelemetry import context, propagate, trace
+
+    _TRACER = trace.get_tracer("jobshape")
+
+
+def current() -> str | None:
+    """The caller's context, to store with a run."""
+    if not _IS_INSTALLED or not trace.get_current_span().get_span_context().is_valid:
+        return None
+    propagate.inject(carrier := dict[str, str]())
+    return json.dumps(carrier)
+
+
+def is_wanted(run: RunState) -> bool:
+    """With neither a context to pass on nor a provider, a span would only cost time."""
+    return _IS_INSTALLED and (
+        run.trace is not None
+        or not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    )
+
+
+def begin(run: RunState, target: Target) -> Callable[[Outcome], None]:
+    """Makes the span current for good, so call it in a context of the attempt's own.
+
+    Returns what ends it. That takes the outcome, whose text has no secrets, and not the exception.
+    """
+    parent = propagate.extract(json.loads(run.trace or "{}"), context.Context())
+    attributes: dict[str, str | int] = {
+        "messaging.system": "jobshape",
+        "messaging.operation.type": "process",
+        "messaging.destination.name": run.job,
+        "messaging.message.id": run.handle,
+        "jobshape.version": run.version,
+        "jobshape.attempt": run.failures + 1,
+        **({} if target is None else {"jobshape.target": str(target)}),
+    }
+    span = _TRACER.start_span(f"process {run.job}", parent, trace.SpanKind.CONSUMER, attributes)
+    context.attach(trace.set_span_in_context(span, parent))
+
+    def end(outcome: Outcome) -> None:
+        span.set_attribute("jobshape.outcome", outcome.kind)
+        if outcome.kind in ("error", "misused", "gave up"):
+            span.set_status(trace.StatusCode.ERROR, outcome.reason)
+            said = {"exception.message": outcome.reason, "exception.stacktrace": outcome.traceback}
+            span.add_event("exception", {key: text for key, text in said.items() if text})
+        span.end()
+
+    return end

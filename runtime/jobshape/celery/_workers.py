@@ -1,0 +1,114 @@
+"""The built-in worker in two parts: one claims what messages name, and one does all the rest."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import timedelta
+from queue import SimpleQueue
+
+from jobshape._rules.lifecycle import Policy
+from jobshape._store.database import Database
+from jobshape._store.due import Offer
+from jobshape._store.messages import Invitations
+from jobshape._worker.worker import Duties, Options, Worker
+from jobshape.celery._broker import Broker
+
+# Celery's own pool limits the attempts, and waits for them when it stops.
+_OPTIONS = Options(concurrency=1_000_000, until_idle=False, grace=timedelta(0))
+_POLL_SECONDS = 0.2
+
+Requests = SimpleQueue[tuple[str, threading.Event]]
+"""Each is a handle, and what to set when its attempt has ended or there is none to make."""
+
+
+class Invited(Worker):
+    """One for each process, so that the attempts that die together share a lease."""
+
+    def __init__(self, database: Database, duties: Duties, requests: Requests):
+        super().__init__(database, replace(duties, callbacks={}, schedules=()), _OPTIONS)
+        self._requests = requests
+        self._waiting: dict[str, threading.Event] = {}
+        self._claimed: list[tuple[str, threading.Event]] = []
+
+    def run(self) -> None:
+        try:
+            super().run()
+        finally:
+            for _, ended in (*self._waiting.items(), *self._claimed):
+                ended.set()
+
+    def _make_offer(
+        self, policies: Mapping[str, Policy], present: frozenset[str], older: frozenset[str]
+    ) -> Offer:
+        self._invitations = Invitations(policies, present, older)
+        return self._invitations
+
+    def _listen(self) -> None:
+        """Messages wake it."""
+
+    def _sweep(self) -> bool:
+        return False
+
+    def _free_slots(self) -> int:
+        while not self._requests.empty():
+            handle, ended = self._requests.get()
+            if self._waiting.setdefault(handle, ended) is not ended:
+                ended.set()
+        self._waiting = {k: ended for k, ended in self._waiting.items() if not ended.is_set()}
+        self._invitations.handles, self._invitations.unclaimable = list(self._waiting), set()
+        return len(self._waiting)
+
+    def _step(self, *, is_woken: bool) -> float | None:
+        before = dict(self._held)
+        wait = super()._step(is_woken=is_woken)
+        for handle in list(self._waiting):
+            if self._held.get(handle) not in (None, before.get(handle)):
+                self._claimed.append((handle, self._waiting.pop(handle)))
+            elif handle in self._invitations.unclaimable:
+                self._waiting.pop(handle).set()
+        # A thread that has timed out keeps its task, and so its slot, until it returns.
+        running = self._held.keys() | {each.run.handle for each in self._busy}
+        for handle, ended in self._claimed:
+            if handle not in running:
+                ended.set()
+        self._claimed = [each for each in self._claimed if each[0] in running]
+        return wait
+
+
+class Sweeper(Worker):
+    """It reclaims, fires schedules, feeds callbacks and sends messages. It claims nothing."""
+
+    def __init__(self, database: Database, duties: Duties, broker: Broker):
+        self._broker, self._news = broker, threading.Event()
+        super().__init__(database, duties, replace(_OPTIONS, concurrency=0))
+
+    def wake(self) -> None:
+        self._news.set()
+        if self._is_stopping:
+            super().wake()
+
+    def run(self) -> None:
+        sending = threading.Thread(target=self._send, name="jobshape-sender", daemon=True)
+        sending.start()
+        try:
+            super().run()
+        finally:
+            self._news.set()
+            sending.join(1)
+
+    def _send(self) -> None:
+        """In a thread of its own, since a broker that is slow must not cost the lease."""
+        resend_at = 0.0
+        while not self._feeder.closed.is_set():
+            self._news.wait(_POLL_SECONDS)
+            self._news.clear()
+            if self._lease.worker:
+                self._broker.send_due(self._database)
+                if time.monotonic() >= resend_at:
+                    self._broker.resend_lost(
+                        self._database, self._offer.present | self._offer.older
+                    )
+                    resend_at = time.monotonic() + self._broker.resend_after.total_seconds() / 2
