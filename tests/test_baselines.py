@@ -11,7 +11,7 @@ import pytest
 from jsonschema_rs import is_valid
 from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
-from support.compilers import REPOSITORY
+from support.compilers import REPOSITORY, mypy, ruff
 from support.projects import DRAFT_4, closed
 
 TEXT = {"type": "string"}
@@ -71,6 +71,13 @@ def test_a_digest_never_changes(project):
         {"to": {"type": "array", "items": TEXT}, "n": {"type": "number", "default": 0.5}}, "to"
     )
     assert project.release(schema, targets="to", index=[["n"]]).digests == ("13b4d4f153291103",)
+
+
+def test_the_code_of_older_versions_is_clean_and_typed(project):
+    for version in (2, 10):
+        project.release(FIRST, version=version)
+    assert [each.version for each in project.release(RENAMED, version=11).older] == [2, 10]
+    assert ruff(project.root, "generated") + mypy(project.root, "generated") == ""
 
 
 def test_a_baseline_is_self_contained(project):

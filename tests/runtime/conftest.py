@@ -21,12 +21,12 @@ CONTRACT = {
 
 
 def pytest_generate_tests(metafunc):
-    if "app" in metafunc.fixturenames:
+    if "backend" in metafunc.fixturenames:
         kinds = ["memory", "sqlite", "postgresql"]
         if metafunc.module.__name__ in CONTRACT:
             is_own = metafunc.definition.get_closest_marker("built_in_worker")
             kinds += ["pgbouncer"] if is_own else ["pgbouncer", "celery"]
-        metafunc.parametrize("kind", kinds)
+        metafunc.parametrize("backend", kinds)
 
 
 @pytest.fixture(scope="session")
@@ -56,12 +56,12 @@ def url_of(request, tmp_path):
 
 
 @pytest.fixture
-def app(request, kind, url_of):
-    is_celery = kind == "celery"
+def app(request, backend, url_of):
+    is_celery = backend == "celery"
     made = (
-        CeleryApp(url_of(kind), request.getfixturevalue("fleet"))
+        CeleryApp(url_of(backend), request.getfixturevalue("fleet"))
         if is_celery
-        else App(url_of(kind))
+        else App(url_of(backend))
     )
     yield made
     made.close()

@@ -19,7 +19,7 @@ _AFFECTS = {
     "behaviour": "behaviour",
 }
 _MOST_ROWS = 50  # Of one job in a comment, which hosts limit in length.
-_LONGEST_WITNESS = 4000
+_LONGEST_WITNESS = 2000
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,9 @@ class Diff:
     def witness(self) -> str | None:
         if self.comparison is None or self.comparison.verdict.kind != "breaking":
             return None
-        return printable(json.dumps(self.comparison.verdict.witness, ensure_ascii=False))
+        text = printable(json.dumps(self.comparison.verdict.witness, ensure_ascii=False))
+        cut = "... (--format json has all of it)" * (len(text) > _LONGEST_WITNESS)
+        return text[:_LONGEST_WITNESS] + cut
 
     @property
     def reason(self) -> str | None:
@@ -80,9 +82,13 @@ class Diff:
         return None
 
 
-def _affects(change: Change) -> str:
+def _affects(change: Change, diff: Diff) -> str:
     affected = ", ".join(_AFFECTS[each] for each in change.affects)
-    return "; ".join(filter(None, [affected, "needs a new version" * change.needs_version]))
+    return "; ".join(
+        filter(
+            None, [affected, "needs a new version" * (change.needs_version and diff.lacks_version)]
+        )
+    )
 
 
 def as_text(diffs: Sequence[Diff]) -> str:
@@ -90,7 +96,7 @@ def as_text(diffs: Sequence[Diff]) -> str:
     for diff in diffs:
         lines.append(f"{diff.job}: {diff.heading}")
         for change in diff.changes:
-            affects = _affects(change)
+            affects = _affects(change, diff)
             lines.append(f"  {change.path}: {change.message}" + (affects and f" [{affects}]"))
         if diff.witness:
             lines += ["  This input was valid, and would be refused:", f"    {diff.witness}"]
@@ -107,15 +113,17 @@ def as_markdown(diffs: Sequence[Diff]) -> str:
         blocks.append(f"### {_code(diff.job)}: {diff.heading}")
         if diff.changes:
             urgent_first = sorted(diff.changes, key=lambda change: not change.needs_version)
-            cells = [(_code(c.path), _words(c.message), _affects(c)) for c in urgent_first]
+            cells = [(_code(c.path), _words(c.message), _affects(c, diff)) for c in urgent_first]
             if more := len(cells[_MOST_ROWS:]):
                 cells[_MOST_ROWS:] = [("", f"and {more:,} more", "")]
             rows = [("Path", "Change", "Affects"), ("---",) * 3, *cells]
             escaped = ([cell.replace("|", "\\|") for cell in row] for row in rows)
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in escaped))
         if diff.witness:  # One line that starts with a brace cannot close the fence.
-            shown = diff.witness[:_LONGEST_WITNESS] + "..." * bool(diff.witness[_LONGEST_WITNESS:])
-            blocks += ["This input was valid, and would be refused:", f"```json\n{shown}\n```"]
+            blocks += [
+                "This input was valid, and would be refused:",
+                f"```json\n{diff.witness}\n```",
+            ]
         if diff.reason:
             blocks.append(f"Why: {_words(diff.reason)}")
         if diff.advice:
