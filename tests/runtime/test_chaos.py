@@ -127,7 +127,8 @@ def check(app, group, upsets, name):
     assert wanted <= logged.keys()
     for kinds in logged.values():
         assert (kinds[0], [kind for kind in kinds if kind in ENDINGS]) == ("queued", kinds[-1:])
-    assert {tuple(line.split()) for line in group.lines("worker-*.out")} == logged.keys()
+    printed = map(str.split, group.lines("worker-*.out"))
+    assert {tuple(words[1:]) for words in printed if words[:1] == ["heard"]} == logged.keys()
 
     crashed = [key for key, kinds in logged.items() if "crashed" in kinds]
     assert crashed

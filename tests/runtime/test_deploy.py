@@ -79,7 +79,8 @@ def test_a_rolling_deploy_a_rollback_and_a_roll_forward_lose_and_repeat_nothing(
         def deploy(name):
             migrate = group.start("migrate", "jobshape_gen", "migrate", "--app", f"{name}.tasks")
             assert migrate.wait(60) == 0, group.lines("migrate-*.log")
-            worker = group.worker(f"{name}.tasks", "--concurrency", "2")
+            slots = "1" if name == "first" else "5"  # The first falls behind its producer.
+            worker = group.worker(f"{name}.tasks", "--concurrency", slots)
             started = group.start("producer", f"{name}.tasks"), worker
             wait_for(name, name)
             return started

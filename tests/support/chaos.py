@@ -34,7 +34,7 @@ def handler(job, ctx):
 
 
 def heard(event):
-    sys.stdout.write(f"{event.handle} {event.target}\n")
+    sys.stdout.write(f"heard {event.handle} {event.target}\n")
     sys.stdout.flush()
 
 

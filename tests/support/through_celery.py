@@ -5,7 +5,7 @@ import uuid
 from contextlib import contextmanager
 from datetime import timedelta
 
-from celery import Celery
+from celery import Celery, signals
 from celery.contrib.testing.worker import start_worker
 from jobshape import App
 from jobshape._store import cursors
@@ -15,13 +15,17 @@ from jobshape.celery._broker import TASK, Broker
 from jobshape.celery._engine import Engine
 
 
+def _leave_logging_alone(**_):
+    pass
+
+
 class Fleet:
     """One Celery worker in this process, for whichever App is working. Starting one is slow."""
 
     def __init__(self, redis):
         self.celery, self.engine = Celery(broker=redis, set_as_current=False), None
         self.celery.conf.broker_transport_options = {"polling_interval": 0.05}
-        self.celery.conf.worker_hijack_root_logger = False
+        signals.setup_logging.connect(_leave_logging_alone)
 
         @self.celery.task(name=TASK, shared=False)
         def run(handle):
