@@ -269,3 +269,11 @@ def test_the_pre_commit_hook_fails_on_an_unaccepted_change(project):
     assert subprocess.run(command, cwd=project.root, check=False).returncode == 0
     change(project, WIDER)
     assert subprocess.run(command, cwd=project.root, check=False).returncode == 1
+
+
+def test_a_secrets_default_is_not_printed(project):
+    secret = {**TEXT, "writeOnly": True}
+    project.release(closed({"a": {**secret, "default": "hunter1"}}))
+    change(project, closed({name: {**secret, "default": "hunter2"} for name in "ab"}))
+    printed = project.run("diff").stdout
+    assert ("default" in printed, "hunter" in printed) == (True, False)

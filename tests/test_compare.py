@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 from jobshape.model._schema import validator_for
-from jobshape_gen.compare.inputs import judge
+from jobshape_gen.compare.inputs import Revisions
 from jobshape_gen.compare.jobs import compare, undeclared
 from jobshape_gen.diagnostics import Refused
 from support.projects import DRAFT_4, DRAFT_7, closed
@@ -50,7 +50,7 @@ def tree(name, label):
 def verdict_on(old, new):
     """Of two schemas as they are written. A witness is checked here, for every test."""
     old, new = described(old).schema, described(new).schema
-    verdict = judge(old, new)
+    verdict = Revisions(old, new).verdict()
     if verdict.kind == "breaking":
         witness = json.loads(json.dumps(verdict.witness, allow_nan=False))
         assert validator_for(old).is_valid(witness)
@@ -236,7 +236,8 @@ def test_a_schema_that_applies_itself_in_place_is_not_proved():
 def test_the_verdict_is_the_same_in_every_process():
     old = holding(array(text(pattern="^(?=.*[0-9])[a-f0-9_]{3,}$"), uniqueItems=True))
     new = holding({"maxItems": 5})
-    script = f"from jobshape_gen.compare.inputs import judge; print(judge({old}, {new}))"
+    script = "from jobshape_gen.compare.inputs import *\n"
+    script += f"print(Revisions({old}, {new}).verdict())"
     printed = {
         subprocess.check_output(
             [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed}
@@ -419,7 +420,7 @@ def test_no_small_array_or_object_refutes_a_compatible_verdict():
     for seed in range(3 * SEEDS.start, 3 * SEEDS.stop):
         *schemas, inputs = small_revisions(seed)
         for old, new in (schemas, schemas[::-1]):
-            kind = judge(old, new).kind
+            kind = Revisions(old, new).verdict().kind
             was, now = validator_for(old).is_valid, validator_for(new).is_valid
             if kind == "compatible":
                 assert all(map(now, filter(was, inputs))), f"seed {seed}"

@@ -18,7 +18,7 @@ CREATE TABLE "translate_v1" (
     CONSTRAINT "target_locales_type" CHECK (json_typeof("target_locales") IN ('array')),
     CONSTRAINT "target_locales_length" CHECK (json_array_length("target_locales") >= 1),
     CONSTRAINT "strategy_enum" CHECK ("strategy" IN ('overwrite', 'skip_existing')),
-    CONSTRAINT "requester_type" CHECK (json_typeof("requester") IN ('string', 'number', 'null'))
+    CONSTRAINT "requester_type" CHECK (json_typeof("requester") IN ('null', 'number', 'string'))
 );
 
 CREATE INDEX "translate_v1_collection_document_id_a5101443" ON "translate_v1" ("collection", "document_id");

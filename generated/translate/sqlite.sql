@@ -19,7 +19,7 @@ CREATE TABLE "translate_v1" (
     CONSTRAINT "target_locales_length" CHECK (json_array_length("target_locales") >= 1),
     CONSTRAINT "strategy_enum" CHECK ("strategy" IN ('overwrite', 'skip_existing')),
     CONSTRAINT "publish_type" CHECK ("publish" IN (0, 1)),
-    CONSTRAINT "requester_type" CHECK ("requester" IS NULL OR (json_valid("requester") AND json_type("requester") IN ('text', 'integer', 'real', 'null')))
+    CONSTRAINT "requester_type" CHECK ("requester" IS NULL OR (json_valid("requester") AND json_type("requester") IN ('null', 'integer', 'real', 'text')))
 );
 
 CREATE INDEX "translate_v1_collection_document_id_a5101443" ON "translate_v1" ("collection", "document_id");

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import math
+import threading
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ TargetT_co = TypeVar("TargetT_co", covariant=True)
 
 MAX_RESULT_BYTES = 1024 * 1024
 WAIT_SECONDS = 0.05  # Between tries at a key that another attempt is sending.
+_AWAITED_SENDS: list[tuple[int, str]] = []  # Each by the thread of its loop, and its key.
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Context(Generic[TargetT_co]):
         self.handle, self.attempt, self.scope, self.dry_run = handle, attempt, scope, dry_run
         self._publisher: Callable[[], Publisher] | None = None  # None in a test without a database.
         self._target = target
-        self._cancelled = False
+        self._cancelled, self._unawaited = False, 0
         self._progress: Progress | None = None
         self._result: Any = None
 
@@ -113,6 +115,7 @@ class Context(Generic[TargetT_co]):
         `send` must be idempotent by key. If it is an `async def`, await this call.
         """
         if inspect.iscoroutinefunction(send):
+            self._unawaited += 1
             return self._publish_async(key, record, send, volatile)
         if self._publisher is None:
             return not self.dry_run and _finished(send(key, record))
@@ -121,6 +124,8 @@ class Context(Generic[TargetT_co]):
         if intent is None:
             return False
         while (verdict := publisher.try_to_begin(intent)) == "wait":
+            if (threading.get_ident(), intent.key) in _AWAITED_SENDS:
+                raise TypeError("a plain send would block the async send of this key; use one kind")
             time.sleep(WAIT_SECONDS)
         if verdict == "skip":
             return False
@@ -137,13 +142,15 @@ class Context(Generic[TargetT_co]):
         send: Callable[[K, R], Awaitable[object]],
         volatile: Collection[str],
     ) -> bool:
+        self._unawaited -= 1
         if self._publisher is None:
             return not self.dry_run and _finished(await send(key, record))
         publisher, is_sent = self._publisher(), False
         intent = publisher.prepare(key, record, volatile)
         if intent is None:
             return False
-        beginning = None
+        beginning, here = None, (threading.get_ident(), intent.key)
+        _AWAITED_SENDS.append(here)
         try:
             while True:  # Waiting for a key must take no thread, since its holder needs one.
                 beginning = asyncio.ensure_future(asyncio.to_thread(publisher.try_to_begin, intent))
@@ -153,8 +160,11 @@ class Context(Generic[TargetT_co]):
             if beginning.result() == "send":
                 is_sent = _finished(await send(key, record))
         finally:  # Even if it is cancelled, or the key would stay taken.
-            if beginning and await beginning == "send":
-                await asyncio.to_thread(publisher.end, intent, is_sent=is_sent)
+            try:
+                if beginning and await beginning == "send":
+                    await asyncio.to_thread(publisher.end, intent, is_sent=is_sent)
+            finally:
+                _AWAITED_SENDS.remove(here)
         return is_sent
 
     def source_unchanged(self, token: object) -> bool:

@@ -186,6 +186,7 @@ class Stranded:
     runs: int
     unfinished: int  # Of those runs.
     handle: str  # Of one of them.
+    is_unknown: bool = False  # Only to this process, so the `stranded` filter does not find them.
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from celery import Celery
@@ -79,11 +80,10 @@ def test_nothing_is_sent_before_a_commit_or_before_it_is_due_nor_twice(producer,
 def test_lost_messages_are_sent_again_but_a_backlog_is_not(producer, broker, celery):
     sweep, digests = Broker(celery, producer._catalog, {}, HOUR), harvest.digests
     handles = [each.handle for [each] in producer.enqueue_many(harvest, [{"source": "a"}] * 1200)]
-    sweep.resend_lost(producer._database, digests)
-    assert broker.llen("celery") == 1200
-    advance_clock(producer, HOUR)
-    sweep.resend_lost(producer._database, digests)
-    assert broker.llen("celery") == 1210
+    for hours, length in ((0, 1200), (1, 1200), (5, 1210)):
+        advance_clock(producer, hours * HOUR)
+        sweep.resend_lost(producer._database, digests)
+        assert broker.llen("celery") == length
 
     broker.flushall()
     advance_clock(producer, HOUR)
@@ -100,6 +100,39 @@ def test_an_enqueue_succeeds_while_the_broker_is_away(open_app, caplog):
         with redis_url(port) as back, Redis.from_url(back) as broker:
             Broker(celery, app._catalog, {}, HOUR).send_due(app._database)
             assert sent(broker) == handles
+
+
+def test_an_enqueue_succeeds_while_the_broker_is_silent(open_app, caplog):
+    app = open_app()
+    with (
+        redis_url() as url,
+        Redis.from_url(url) as broker,
+        Celery(broker=url, set_as_current=False) as celery,
+    ):
+        attach(celery, app)
+        reap(app)
+        os.kill(broker.info()["process_id"], signal.SIGSTOP)
+        assert app.get(reap(app)).status == "pending"
+    assert "could not be sent to the broker" in caplog.text
+
+
+def test_a_queue_that_celery_refuses_holds_up_no_other(producer, celery, broker, caplog):
+    celery.conf.task_create_missing_queues = False
+    producer.enqueue(ingest, UPLOAD)
+    assert [reap(producer)] == sent(broker)
+    assert "Runs of ingest could not be sent" in caplog.text
+
+
+def test_a_run_that_a_caller_has_locked_gives_up_its_task(open_app, celery):
+    app = open_app()
+    app.handler(translate)(lambda job, ctx: None)
+    engine = Engine(celery, app, Broker(celery, app._catalog, {}, HOUR))
+    handle = ask(app, "de")
+    with app.engine.begin() as connection:
+        ask(app, "fr", connection=connection)
+        engine.run(handle)
+    assert app.get(handle).status == "pending"
+    engine.stop()
 
 
 def test_a_thread_that_has_timed_out_keeps_its_task_until_it_returns(open_app, celery):
@@ -200,16 +233,18 @@ def test_real_workers_run_jobs_schedules_callbacks_and_the_hosts_tasks(
     assert [key for key in broker.keys("celery-task-meta-*") if theirs.id.encode() not in key] == []
 
 
-def test_a_job_that_kills_its_child_fails_and_another_child_takes_over_the_sweep(
+def test_a_job_that_kills_its_child_fails_and_a_killed_sweep_starts_again(
     producer, redis, url, tmp_path
 ):
     (tmp_path / "tasks.py").write_text(TASKS)
     with processes(tmp_path, url, BROKER=redis) as group:
-        group.celery("tasks:celery", "--concurrency", "2")
+        node = group.celery("tasks:celery", "--concurrency", "2")
         [sweeper] = {line.split()[1] for line in eventually(lambda: group.lines("*.out"), 60)}
         os.kill(int(sweeper), signal.SIGKILL)
         poison = reap(producer, "poison")
         assert producer.wait(poison, 90).status == "failed"
         after = reap(producer, debounce=timedelta(seconds=0.1))
-        eventually(lambda: after in "".join(group.lines("*.out")))
+        [heard] = eventually(lambda: [each for each in group.lines("*.out") if after in each])
+        node.kill()  # The sweep must not outlive it.
+        eventually(lambda: not Path("/proc", heard.split()[1]).exists())
     assert kinds(producer, poison) == ["queued", "started", "crashed", "started", "failed"]

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 import sqlalchemy as sa
@@ -334,3 +334,24 @@ def test_a_plain_enqueue_is_stored_once_wherever_its_connection_breaks(url_of, m
     assert "jobshape_runs" in statements[0]
     assert [each.handle for each in app.list()] == [second, first]
     app.close()
+
+
+@pytest.mark.parametrize("offset", [timedelta(hours=20), timedelta(hours=1, seconds=29)])
+def test_a_start_is_kept_whatever_its_offset(app, offset):
+    moment = datetime(2031, 1, 1, tzinfo=timezone(offset))
+    assert app.get(reap(app, run_at=moment)).run_at == moment
+    assert (
+        app.get(reap(app, run_at=datetime.max.replace(tzinfo=timezone(-offset)))).run_at.year
+        == 9999
+    )
+
+
+def test_a_callers_engine_gets_a_transaction_for_its_hooks(url_of):
+    url = sa.make_url(url_of("postgresql"))
+    engine, schema = sa.create_engine(url.set(query={})), url.query["options"].rpartition("=")[2]
+    sa.event.listen(
+        engine, "begin", lambda c: c.connection.execute(f"SET LOCAL search_path = {schema}")
+    )
+    app = App(engine)
+    assert len({reap(app) for _ in range(3)}) == app.counts()["pending"]
+    engine.dispose()

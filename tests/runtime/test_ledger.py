@@ -5,13 +5,15 @@ import threading
 from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 import sqlalchemy as sa
 from jobshape import Degraded
-from jobshape._store import ledger
+from jobshape._store import fingerprints, ledger
 from jobshape._store.tables import workers
 from jobshape.testing import context
+from pydantic import BaseModel, HttpUrl, SecretStr
 from support.processes import processes
 from support.projects import closed
 from support.runs import HOUR, reap, request, working
@@ -308,11 +310,11 @@ def test_after_a_kill_only_what_was_in_flight_is_sent_again(url, open_app, tmp_p
 
 def test_keys_and_fingerprints_never_change():
     record = {"b": [1.0, {"at": 1, "c": "é"}], "a": None}
-    assert ledger.identify(7, record, ["b.at"]) == (
+    assert fingerprints.identify(7, record, ["b.at"]) == (
         "2aaa0d08e3a122ebeb3a8ad58d25d4f9",
         "7a743655e237a75a46ff1520f956747f",
     )
-    assert ledger.ledger_of("harvest", "", None) == "70c7edbb0e88190eb90f62c5f9c68475"
+    assert fingerprints.ledger_of("harvest", "", None) == "70c7edbb0e88190eb90f62c5f9c68475"
 
 
 @pytest.mark.parametrize(
@@ -320,12 +322,12 @@ def test_keys_and_fingerprints_never_change():
     [
         (None, {}, "The key should be"),
         ("", {}, "The key should be"),
-        ("k", {"a": [{1}]}, r"The record\['a'\]\[0\] is a set"),
+        ("k", {"a": [iter("x")]}, r"The record\['a'\]\[0\] is a str"),
     ],
 )
 def test_a_key_or_record_that_has_no_stable_form_is_refused(key, record, message):
     with pytest.raises(ValueError, match=message):
-        ledger.identify(key, record, ())
+        fingerprints.identify(key, record, ())
 
 
 def test_a_context_without_a_database_sends_everything_unless_it_is_dry():
@@ -335,3 +337,69 @@ def test_a_context_without_a_database_sends_everything_unless_it_is_dry():
         False,
     ]
     assert (sent, context().source_unchanged("t")) == ({"k": False}, False)
+
+
+def test_a_record_may_be_any_pydantic_model():
+    class Record(BaseModel):
+        link: HttpUrl = HttpUrl("https://example.com")
+        tags: set[int] = {0, 8}
+        price: Decimal = Decimal("0.1000000000000000000001")
+        token: SecretStr = SecretStr("a")
+
+    same = [Record(), Record(tags=[8, 0])]
+    others = [Record(token="b"), Record(price="0.1"), Record(tags=[0])]
+    assert len({fingerprints.identify("k", each, ()) for each in same}) == 1
+    assert len({fingerprints.identify("k", each, ()) for each in same + others}) == 4
+
+
+def test_a_send_without_a_token_ends_the_last_ones_freshness(source):
+    for token, value in (("v1", 1), (None, 2), ("v1", 1)):
+        source.token, source.records = token, {"a": value}
+        assert source.run() == "a"
+
+
+def test_a_token_is_not_kept_if_another_run_sent_meanwhile(app):
+    store, versions = {}, iter(["new", "old", "new"])
+
+    @app.handler(harvest)
+    def handler(job, ctx):
+        version, is_first = next(versions), not store
+        if not ctx.source_unchanged(version):
+            ctx.publish("k", version, store.__setitem__)
+        if is_first:
+            app.wait(reap(app))
+
+    for _ in range(2):
+        reap(app)
+        app.work(until_idle=True)
+    assert store == {"k": "new"}
+
+
+def test_an_async_send_that_is_misused_fails_its_run(app):
+    async def send(key, record):
+        sending.set()
+        await asyncio.sleep(0.2)
+
+    @app.handler(harvest, max_attempts=1)
+    async def handler(job, ctx):
+        if job.source == "forgot":
+            return ctx.publish("other", {}, send).close()
+        awaited = asyncio.create_task(ctx.publish("k", 1, send))
+        await sending.wait()
+        try:
+            ctx.publish("k", 2, print)
+        finally:
+            await awaited
+
+    sending, handles = asyncio.Event(), [reap(app, "forgot"), reap(app, "mixed")]
+    app.work(until_idle=True)
+    forgot, mixed = (app.get(each).assignments[0].reason for each in handles)
+    assert ("was not awaited" in forgot, "use one kind" in mixed) == (True, True)
+
+
+def test_callbacks_hear_nothing_of_a_dry_run(source, app):
+    heard = []
+    app.on("delivered", name="heard")(lambda event: heard.append(event.handle))
+    source.run(dry_run=True)
+    source.run()
+    assert heard == [source.last.handle]

@@ -346,3 +346,40 @@ def test_sql_written_blind_stops_before_losing_what_was_added_on_sqlite(project,
     with pytest.raises(sqlite3.IntegrityError, match=re.escape("of your own: run jobshape")):
         run_script(app.engine, f"PRAGMA foreign_keys = ON; {sql}")
     app.close()
+
+
+def test_sql_printed_from_the_database_does_not_cascade_on_sqlite(project):
+    app = App(f"sqlite:///{project.root}/jobs.db")
+    app.enqueue(project.release(FIRST), LOW)
+    add_own(app.engine)
+    sql = ";".join(app.migrate(project.release(SECOND), dry_run=True).statements)
+    with pytest.raises(sqlite3.IntegrityError, match="of your own"):
+        run_script(app.engine, f"PRAGMA foreign_keys = ON; {sql}")
+    assert len(query(app.engine, "SELECT * FROM notes")) == 1
+    app.close()
+
+
+def test_reordering_values_or_types_needs_no_migration(project, open_app):
+    for order in (list, reversed):
+        schema = closed(
+            {
+                "a": {"enum": [*order("xy")]},
+                "b": {"anyOf": [*order([closed({"c": TEXT}), {"type": "array"}])]},
+            }
+        )
+        assert open_app().enqueue(project.release(schema), {})
+
+
+def test_an_index_that_a_stored_row_would_not_fit_is_refused_by_that_rows_handle(project, open_app):
+    [large] = open_app().enqueue(project.release(FIRST), {**LOW, "name": "é" * 1500})
+    with pytest.raises(
+        TableMismatch, match=f"too large for the index on name, such as {large.handle}"
+    ):
+        open_app().migrate(project.release(FIRST, index=[["name"]]))
+
+
+def test_migrating_from_stale_generated_files_says_so(project):
+    project.release(FIRST)
+    assert "out of date" not in project.run("migrate").stderr
+    project.write("schema/job.json", SECOND)
+    assert "run `jobshape generate`" in project.run("migrate").stderr

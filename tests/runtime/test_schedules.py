@@ -1,9 +1,11 @@
 """Each due instant fires once, and a retired schedule runs only through the gate."""
 
+import asyncio
 import json
 import sys
+import threading
 from datetime import UTC, date, datetime, timedelta
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import pytest
 from jobshape import ALL_SCOPES, App, GateRefused
@@ -13,7 +15,7 @@ from support.compilers import REPOSITORY
 from support.databases import run_script
 from support.processes import processes
 from support.projects import closed
-from support.runs import HOUR, Hand, dispositions, eventually, request
+from support.runs import HOUR, Hand, dispositions, eventually, reap, request, working
 
 from generated.jobs import harvest, translate
 
@@ -242,6 +244,7 @@ def test_registering_the_same_schedule_twice_does_nothing():
         ({"every": 60}, "every should be a timedelta"),
         ({"at": utc("01-01").replace(tzinfo=None)}, "with a time zone"),
         ({}, "give one of"),
+        ({"at": datetime.max, "timezone": "America/Lima"}, "out of range"),
         ({"every": HOUR, "retired": True}, "retired should be the reason"),
         ({"every": HOUR, "input": {"source": "a", "limit": 0}}, "its input is not valid: limit"),
         ({"every": HOUR, "input": lambda: SOURCE}, "should take (due time)"),
@@ -318,3 +321,60 @@ def test_the_commands_run_the_harvest_example(project, url, monkeypatch):
     city, county = schedule("list").stdout.splitlines()[1:]
     assert (city.split()[-1], "2 delivered" in county) == ("live", True)
     sys.modules.pop("examples.app").app.close()
+
+
+@pytest.mark.parametrize("zone", ["Australia/Lord_Howe", "Pacific/Chatham", "Antarctica/Troll"])
+@pytest.mark.parametrize(
+    ("cron", "hours", "minutes"), [("0 */2 * * *", 2, 60), ("*/15 * * * *", 1, 15)]
+)
+def test_an_expression_with_a_star_is_due_whenever_the_clock_shows_a_match(
+    zone, cron, hours, minutes
+):
+    cadence = make_cadence(cron, None, None, zone)
+    for day in ("03-29", "04-05", "09-27", "10-04", "10-25"):
+        steps = [utc(day) + 15 * n * MINUTE for n in range(150)]
+        shown = ((each, each.astimezone(cadence.zone)) for each in steps)
+        due = [each for each, at in shown if at.hour % hours == at.minute % minutes == 0]
+        for start in steps[:-20]:
+            assert list(islice(cadence.after(start), 2)) == [e for e in due if e > start][:2]
+
+
+def test_retiring_holds_for_older_processes_and_for_retries(open_app):
+    def deploy(moment, **options):
+        app = open_app()
+        set_clock(app, utc(moment))
+        app.schedule("s", harvest, SOURCE, every=HOUR, **options)
+        app.work(until_idle=True)
+        return app
+
+    old = deploy("01-01 00:30")
+    [cancelled] = old.cancel(old.trigger("s")[0].handle)
+    with working(old):
+        eventually(lambda: all(each._ticker._is_registered for each in old._workers))
+        deploy("01-01 00:40", retired="archived")
+        assert old.schedules()[0].next_fire is None
+    for call in (lambda: old.trigger("s"), lambda: old.retry(cancelled)):
+        with pytest.raises(GateRefused, match=r"archived.*--backfill"):
+            call()
+    assert old.retry(job=harvest) == []
+
+    live = deploy("01-05 00:30")
+    assert (len(live.ticks("s")), len(live.retry(cancelled))) == (1, 1)
+
+
+def test_a_slow_input_function_keeps_no_job_or_lease_waiting(app, seen):
+    entered, release = threading.Event(), threading.Event()
+
+    def slow(due):
+        entered.set()
+        release.wait(30)
+        raise asyncio.CancelledError
+
+    app.schedule("s", harvest, slow, at=utc("01-01 00:00"))
+    with working(app):
+        assert entered.wait(30)
+        assert app.wait(reap(app), 20).status == "delivered"
+        release.set()
+        assert eventually(lambda: app.ticks("s"))[0].outcome == "error"
+    with pytest.raises(ValueError, match="the schedule s: its input could not be made"):
+        app.trigger("s")

@@ -1,11 +1,13 @@
 """A stored run reaches the present version whole, or is stranded whole."""
 
 import json
+import threading
 from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
-from jobshape import ALL_SCOPES, IdempotencyConflict
+from jobshape import ALL_SCOPES, App, IdempotencyConflict
+from jobshape._store.tables import workers
 from jobshape.testing import advance_clock
 from support.databases import run_script
 from support.projects import closed
@@ -216,6 +218,7 @@ def test_the_users_own_keys_and_constraints_strand_only_their_rows(versions, dep
         CREATE TABLE "My notes" (handle text REFERENCES job_v1 ON DELETE CASCADE);
         INSERT INTO "My notes" VALUES ('{handles[0]}')""",
     )
+    assert app.upgrade_stored(new, dry_run=True).moved == 3  # Only trying shows a clash.
     assert app.upgrade_stored(new).moved == 2
     stranded = [app.get(each, scope=ALL_SCOPES).stranded for each in handles]
     assert [each and each[:16] for each in stranded] == [
@@ -265,7 +268,9 @@ def test_runs_that_the_checkout_does_not_know_are_reported(
     (project.root / "schema/baseline/job.v1.json").unlink()
     project.generate()
     assert not (project.root / "generated/job/v1").exists()
-    upgraded, status = project.run("upgrade"), project.run("status")
+    assert "name the App" in project.run("upgrade").stderr  # It would skip the steps.
+    project.write("tasks.py", "from jobshape import App\napp = App()")
+    upgraded, status = project.run("upgrade", "--app", "tasks"), project.run("status")
     assert (upgraded.exit_code, status.exit_code) == (1, 0)
     for output in (upgraded.stdout, status.stdout):
         assert "does not know version 1; restore its baseline" in output
@@ -325,3 +330,86 @@ def test_a_step_that_could_never_run_is_refused(versions, deploy):
 
     with pytest.raises(TypeError, match="is async"):
         app.upgrade(versions[1], from_version=1)(step)
+
+
+def test_nothing_that_the_user_added_to_a_row_is_lost(versions, deploy):
+    old, new = versions
+    app = deploy(new, rename)
+    handles = [send(deploy(old), old, user) for user in "123"]
+    app.migrate(new)
+    run_script(
+        app.engine,
+        """ALTER TABLE job_v1 ADD COLUMN both_have text DEFAULT 'kept';
+        ALTER TABLE job_v2 ADD COLUMN both_have text;
+        ALTER TABLE job_v1 ADD COLUMN mine text;
+        UPDATE job_v1 SET mine = 'x' WHERE "user" = '2';
+        CREATE UNIQUE INDEX pair ON job_v1 ("user", both_have);
+        CREATE TABLE notes (a text, b text,
+            FOREIGN KEY (a, b) REFERENCES job_v1 ("user", both_have) ON DELETE CASCADE);
+        INSERT INTO notes VALUES ('1', 'kept')""",
+    )
+    assert app.upgrade_stored(new).moved == 1
+    referred, filled, _ = (app.get(each).stranded for each in handles)
+    assert ("foreign key of notes" in referred, "own column mine" in filled) == (True, True)
+    with app.engine.connect() as connection:
+        assert connection.exec_driver_sql("SELECT user_id, both_have FROM job_v2").all() == [
+            ("3", "kept")
+        ]
+
+
+def test_a_triggers_error_shows_no_secret(project, url_of):
+    schema, app = closed({"key": {**TEXT, "writeOnly": True}}), App(url_of("postgresql"))
+    app.enqueue(project.release(schema), {"key": "hunter2"})
+    app.migrate(new := project.release(schema, version=2))
+    run_script(
+        app.engine,
+        """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
+        AS $$BEGIN RAISE 'bad %', new; END$$;
+        CREATE TRIGGER t BEFORE INSERT ON job_v2 FOR EACH ROW EXECUTE FUNCTION f()""",
+    )
+    assert ",<redacted>," in app.upgrade_stored(new).stranded[0].reason
+    app.close()
+
+
+def test_a_rename_in_a_retired_version_is_not_forgotten(project, deploy):
+    old = project.release({"type": "object", "properties": {"a": TEXT, "limit": TEXT}})
+    new = project.release({"type": "object", "properties": {"b": TEXT, "most": TEXT}}, version=3)
+    deploy(old).enqueue_many(old, [{"a": "1", "limit": "5"}, {"a": "2"}])
+    app = deploy(new, lambda data: {"b": data.pop("a"), **data})
+    app.work(until_idle=True)
+    assert app.seen == [{"b": "2"}]
+    assert reasons(app) == [
+        (1, "there is no step from version 2, and version 3 does not declare limit")
+    ]
+
+
+def test_a_later_revisions_default_does_not_fail_an_earlier_ones_run(project, deploy):
+    first = project.release(closed({}))
+    second = project.release(closed({"mode": {"enum": ["slow"], "default": "slow"}}))
+    third = project.release(closed({"mode": {"enum": ["slow", "fast"], "default": "fast"}}))
+    deploy(third).migrate(third)
+    deploy(first).enqueue(first, {})
+    app = deploy(second)
+    app.work(until_idle=True)
+    assert app.seen == [{}]
+
+
+def test_a_slow_step_keeps_no_lease_from_being_renewed(versions, open_app):
+    old, new = versions
+    entered, release = threading.Event(), threading.Event()
+    app = open_app(lease=timedelta(seconds=0.3))
+    app.handler(new)(lambda given, ctx: None)
+    app.upgrade(new, from_version=1)(
+        lambda data: entered.set() or (release.wait(30) and rename(data))
+    )
+    handle = send(open_app(), old, "1")
+
+    def renewed_at():
+        return app._read(lambda t: t.execute(sa.select(workers.c.renewed_at)).scalar())
+
+    with working(app):
+        assert entered.wait(30)
+        before = renewed_at()
+        eventually(lambda: renewed_at() > before, 20)
+        release.set()
+        assert app.wait(handle, 30).status == "delivered"

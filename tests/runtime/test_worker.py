@@ -231,7 +231,7 @@ def test_polling_alone_suffices_and_so_does_notify(url_of, monkeypatch):
     url = url_of("postgresql")
     for changes in (
         {"worker.listen": lambda *_: None},
-        {"worker._POLL_SECONDS": 3600, "lease._MOST_SECONDS_BETWEEN_RENEWALS": 3600},
+        {"worker.POLL_SECONDS": 3600, "lease._MOST_SECONDS_BETWEEN_RENEWALS": 3600},
     ):
         with monkeypatch.context() as patch:
             for name, value in changes.items():

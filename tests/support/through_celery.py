@@ -81,15 +81,19 @@ class CeleryApp(App):
         for handle in self.receive():
             self._fleet.celery.send_task(TASK, [handle])
         self.inbox.clear()
-        self._engine.sweep()
-        self._workers.add(self)
-        try:
-            while not (self._stopped.wait(0.02) or (until_idle and self._read(is_idle))):
-                pass
-        finally:
-            self._workers.discard(self)
-            self._fleet.engine, self._queues.name = None, self._queue
-            self._engine.stop()
+        with self._engine.sweeper() as sweeper:
+            sweeping = threading.Thread(target=sweeper.run)
+            sweeping.start()
+            self._workers.add(self)
+            try:
+                while not (self._stopped.wait(0.02) or (until_idle and self._read(is_idle))):
+                    pass
+            finally:
+                self._workers.discard(self)
+                self._fleet.engine, self._queues.name = None, self._queue
+                sweeper.stop()
+                sweeping.join()
+                self._engine.stop()
 
     def wake(self):
         pass

@@ -23,7 +23,7 @@ _TIMES_SHOWN = 24
 
 @contextmanager
 def _app(reference: str | None) -> Iterator[App]:
-    with session(reference, "schedule") as found:
+    with session(reference, "act") as found:
         yield found.app
 
 

@@ -21,7 +21,8 @@ from jobshape_gen.names import job_name
 from jobshape_gen.packages import import_object, open_package
 from jobshape_gen.settings import Settings, find_settings
 
-Purpose = Literal["work", "write", "look", "offline", "schedule"]
+# To "act" takes what only the user's App has: its steps or its schedules.
+Purpose = Literal["work", "write", "look", "offline", "act"]
 
 
 def fail(message: str) -> NoReturn:
@@ -33,7 +34,7 @@ class Session:
     def __init__(self, reference: str | None, purpose: Purpose):
         settings = find_settings()
         reference = reference or settings.app
-        if reference is None and purpose in ("work", "schedule"):
+        if reference is None and purpose in ("work", "act"):
             fail("name the App with --app module:app, or set app in [tool.jobshape]")
         self.jobs = generated_jobs(settings)
         self.app = _default_app(purpose) if reference is None else import_app(settings, reference)

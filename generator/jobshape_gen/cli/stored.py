@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Annotated, Literal
 
 import typer
@@ -15,7 +16,9 @@ from jobshape_gen.cli import views
 from jobshape_gen.cli.options import Against, AppName, AsJson, DryRun, JobName
 from jobshape_gen.cli.session import Session, fail, session
 from jobshape_gen.cli.terminal import count, say
-from jobshape_gen.project import jobs_at
+from jobshape_gen.diagnostics import Refused
+from jobshape_gen.output import find_changes
+from jobshape_gen.project import jobs_at, load_project, render
 from jobshape_gen.settings import find_settings
 
 commands = typer.Typer()
@@ -37,6 +40,11 @@ def migrate(
     with session(app, "write" if reference is None else "offline") as found:
         if not found.jobs:
             fail("there are no jobs; run `jobshape generate`")
+        if _is_stale():
+            say(
+                "The generated files are out of date; run `jobshape generate`, and migrate again.",
+                aside=True,
+            )
         name = dialect or found.app.engine.name
         if reference is not None:
             return _print_sql(list(_since(found, reference, name)), name)
@@ -50,6 +58,15 @@ def migrate(
         say(f"moved newly declared keys to their columns in {count(done.moved, 'row')}")
     if not (done.created or done.altered or done.moved):
         say("Nothing to migrate: the tables are up to date.")
+
+
+def _is_stale() -> bool:
+    """A deployed image may well have no schemas."""
+    with suppress(Refused):
+        project = load_project(find_settings())
+        files = {path: text for path, text in render(project).items() if path.suffix == ".py"}
+        return any(change.new for change in find_changes(project.settings, files))
+    return False
 
 
 def _since(found: Session, reference: str, dialect: str) -> Iterator[str]:
@@ -79,7 +96,7 @@ def upgrade(
     app: AppName = None, job: JobName = None, dry_run: DryRun = False, as_json: AsJson = False
 ) -> None:
     """Move stored inputs of every scope to their present version. Exit 1 if any is stranded."""
-    with session(app) as found, views.progress_bar() as bar:
+    with session(app, "act") as found, views.progress_bar() as bar:
         task = bar.add_task("Trying" if dry_run else "Upgrading", total=None, visible=False)
         done = found.app.upgrade_stored(
             *map(found.job, job or ()),
@@ -95,8 +112,7 @@ def upgrade(
         said = [f"{'Would upgrade' if dry_run else 'Upgraded'} {count(done.moved, 'run')}"]
         said += [f"{done.left_for_later:,} in use, left for later"] * bool(done.left_for_later)
         say("; ".join(said + [f"{stranded:,} stranded"] * bool(stranded)) + ".")
-        if done.stranded:
-            views.print_stranded(done.stranded)
+        views.print_stranded(done.stranded)
     if done.stranded:
         raise typer.Exit(1)
 
@@ -118,6 +134,4 @@ def status(
         ("job", "version", "status", "runs"),
         ((each.job, each.version, each.status, f"{each.runs:,}") for each in summary.tallies),
     )
-    if summary.stranded:
-        say("")
-        views.print_stranded(summary.stranded)
+    views.print_stranded(summary.stranded)

@@ -141,13 +141,16 @@ def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
 
 
 def print_stranded(groups: Sequence[jobshape.Stranded]) -> None:
-    print_table(
-        ("job", "version", "stranded", "unfinished", "handle", "reason"),
-        (
-            (g.job, g.version, f"{g.runs:,}", f"{g.unfinished:,}", g.handle, g.reason)
-            for g in groups
-        ),
-    )
+    for heading, is_unknown in (("stranded", False), ("unknown here", True)):
+        if chosen := [each for each in groups if each.is_unknown == is_unknown]:
+            say("")
+            print_table(
+                ("job", "version", heading, "unfinished", "handle", "reason"),
+                (
+                    (g.job, g.version, f"{g.runs:,}", f"{g.unfinished:,}", g.handle, g.reason)
+                    for g in chosen
+                ),
+            )
 
 
 def progress_bar() -> Progress:

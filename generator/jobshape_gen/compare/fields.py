@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
+from jobshape.model._members import REDACTED
 from jsonschema_rs.canonical.json import to_string
 
 from jobshape_gen.compare.constraints import Constraints
@@ -92,7 +93,7 @@ def _added(path: Path, field: Field, may_clash: bool) -> Note:
     elif may_clash:
         message += ", but stored inputs were free to hold other values under that name"
     elif field.default:
-        message += f", with the default {quote(field.default.value)}"
+        message += f", with the default {REDACTED if field.secret else quote(field.default.value)}"
     affects = inputs_if(field.required or may_clash)
     return Note((*path, field.wire), message, affects, topic="presence")
 
@@ -103,7 +104,9 @@ def _changed(path: Path, old: Field, new: Field) -> Iterator[Note]:
         yield Note(path, message, inputs_if(new.required), topic="required")
     was, now = (each.default and to_string(each.default.value) for each in (old, new))
     if was != now:
-        if old.default and new.default:
+        if old.secret or new.secret:
+            message = "its default has changed"
+        elif old.default and new.default:
             message = (
                 f"its default went from {quote(old.default.value)} to {quote(new.default.value)}"
             )

@@ -29,11 +29,6 @@ class Verdict:
     reason: str | None = None  # Why the new schema refuses it, or why nothing was decided.
 
 
-def judge(old: Mapping[str, Any], new: Mapping[str, Any]) -> Verdict:
-    """Takes two bundled documents."""
-    return Revisions(old, new).verdict()
-
-
 class Revisions:
     """Two bundled documents, in formulas that share what the two have in common."""
 

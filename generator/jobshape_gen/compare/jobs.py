@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import get_args
 
-from jobshape.model._schema import rewrite
+from jobshape.model._schema import without_prose
 
 from jobshape_gen.compare.constraints import Constraints
 from jobshape_gen.compare.fields import field_notes
@@ -18,8 +18,6 @@ from jobshape_gen.compare.tables import table_notes
 from jobshape_gen.describe.nodes import Tree
 from jobshape_gen.description import JobDescription, Named, Record
 from jobshape_gen.diagnostics import quote
-
-_PROSE = {"$comment", "description", "examples", "title"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,8 @@ class Comparison:
 def compare(old: JobDescription, new: JobDescription) -> Comparison:
     notes = [*table_notes(old.table, new.table), *_option_notes(old, new)]
     verdict = Verdict("compatible")
-    if _without_prose(old) != _without_prose(new):
+    # As text, since Python takes True for 1.
+    if repr(without_prose(old.schema)) != repr(without_prose(new.schema)):
         revisions = Revisions(old.schema, new.schema)
         verdict = revisions.verdict()
         before = Revision(old, revisions.old)
@@ -66,13 +65,6 @@ def undeclared(old: JobDescription, new: JobDescription) -> list[str]:
         for field in match.lost
     )
     return list(dict.fromkeys(paths))
-
-
-def _without_prose(job: JobDescription) -> str:
-    def plain(schema: dict[str, Any]) -> dict[str, Any]:
-        return {keyword: value for keyword, value in schema.items() if keyword not in _PROSE}
-
-    return repr(rewrite(dict(job.schema), plain))  # As text, since Python takes True for 1.
 
 
 def _option_notes(old: JobDescription, new: JobDescription) -> Iterator[Note]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from jobshape.table import Column, Layout
+from jobshape.table._definition import DIALECTS, named_checks
 from jobshape.table._layout import obstacles
 from jsonschema_rs.canonical.json import to_string
 
@@ -41,12 +41,5 @@ def table_notes(old: Layout, new: Layout) -> Iterator[Note]:
                 )
 
 
-def _checks(column: Column) -> Column:
-    return replace(
-        column,
-        not_null=False,
-        default=None,
-        comment=None,
-        enum=column.enum and tuple(sorted(map(to_string, column.enum))),
-        json_types=column.json_types and tuple(sorted(column.json_types)),
-    )
+def _checks(column: Column) -> list[dict[str, str]]:
+    return [named_checks(column, dialect) for dialect in DIALECTS]

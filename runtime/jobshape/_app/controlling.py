@@ -16,7 +16,7 @@ from jobshape._records import (
     Pruned,
     Scope,
 )
-from jobshape._store import control, cursors, prune, reads
+from jobshape._store import control, cursors, prune, reads, schedules
 from jobshape._store.database import chunks
 from jobshape._store.filters import (
     Condition,
@@ -52,10 +52,13 @@ class Controlling(Base):
         **only: Unpack[Filter],
     ) -> list[Enqueued[Any]]:
         """A new run of each ended run's undelivered targets. A dry run gives the old handles."""
-        work = partial(control.retry, catalog=self._catalog, dry_run=dry_run)
-        return self._for_runs(
-            work, handles, scope, only, control.RETRYABLE & runs.c.retried_as.is_(None)
-        )
+        stored = self._read(schedules.places)
+        retired = {name: each.retired for name, each in stored.items() if each.retired}
+        retired |= {d.name: d.retired for d in self._registry.schedules.values() if d.retired}
+        work = partial(control.retry, catalog=self._catalog, retired=retired, dry_run=dry_run)
+        is_gated = sa.func.coalesce(runs.c.schedule, "").in_(retired) & runs.c.overrode.is_(None)
+        eligible = control.RETRYABLE & runs.c.retried_as.is_(None) & ~is_gated
+        return self._for_runs(work, handles, scope, only, eligible)
 
     def run_now(self, handles: str | Iterable[str], *, scope: Scope = "") -> list[str]:
         """Ends a delay or a backoff. Returns the handles of the runs that had one."""

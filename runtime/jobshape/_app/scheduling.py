@@ -16,7 +16,7 @@ from jobshape._registry import check_plain
 from jobshape._rules.cadence import make_cadence
 from jobshape._rules.scheduling import Definition
 from jobshape._rules.upgrading import faults
-from jobshape._store import ledger, schedules
+from jobshape._store import fingerprints, ledger, schedules
 from jobshape._store.database import chunks, storable
 from jobshape._store.filters import checked_scope
 from jobshape._store.reads import checked_limit
@@ -56,8 +56,9 @@ class Scheduling(Base):
             raise ValueError(
                 f"the schedule {name}: its input is not valid: {faults(error)}"
             ) from None
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"the schedule {name}: {error}") from None
+        except (OverflowError, TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"the schedule {name}: {error}") from None
         given = input if callable(input) else request.items[0].model
         now = datetime.now(UTC) + sum(self._database.skews, timedelta(0))
         self._registry.add_schedule(
@@ -69,9 +70,14 @@ class Scheduling(Base):
     ) -> list[Enqueued[Any]]:
         """Enqueues a schedule's input now. Raises GateRefused."""
         definition = self._registry.schedule(name)
-        origin = definition.by_hand(backfill=backfill, force_full=force_full, dry_run=dry_run)
-        now = self._prepare(definition.job).read(lambda transaction: transaction.now)
-        request = request_at(definition, now).coming_from(origin)
+        now, places = self._prepare(definition.job).read(lambda t: (t.now, schedules.places(t)))
+        origin = definition.by_hand(
+            places.get(name), backfill=backfill, force_full=force_full, dry_run=dry_run
+        )
+        made = request_at(definition, now)
+        if isinstance(made, str):
+            raise ValueError(f"the schedule {name}: {made}")  # noqa: TRY004
+        request = made.coming_from(origin)
         return self._change(lambda t: schedules.trigger(t, self._catalog, definition, request))
 
     def schedules(self, *, scope: Scope = "") -> list[Schedule]:
@@ -85,6 +91,8 @@ class Scheduling(Base):
 
     def plan(self, day: date, *, scope: Scope = "") -> dict[str, list[datetime]]:
         """When each schedule that is not retired is due on that day, in its own time zone."""
+        if not 1 < day.year < 9999:
+            raise ValueError("the day should be in the years 2 to 9998")
         return {
             each.name: [due.astimezone(each.cadence.zone) for due in each.cadence.on(day)]
             for each in self._definitions(scope)
@@ -116,9 +124,9 @@ class Scheduling(Base):
             raise ValueError(f"{job.name} has {need}")
         if isinstance(checked_scope(scope), AllScopes):
             raise TypeError("a ledger belongs to one scope, which is a string")
-        name = ledger.ledger_of(job.name, scope, target)
+        name = fingerprints.ledger_of(job.name, scope, target)
         pairs = records.items() if isinstance(records, Mapping) else records
-        identities = (ledger.identify(key, record, volatile) for key, record in pairs)
+        identities = (fingerprints.identify(key, record, volatile) for key, record in pairs)
         write = self._prepare().write
         return sum(
             write(partial(ledger.adopt, ledger=name, identities=chunk))

@@ -37,7 +37,11 @@ class Cadence:
             return (EPOCH + n * rule for n in count((moment - EPOCH) // rule + 1))
         if isinstance(rule, datetime):
             return iter([rule] if rule > moment else [])
-        return _rising(CronSim(rule, moment.astimezone(self.zone)), moment)
+        local = moment.astimezone(self.zone)
+        follows_clock = any(field.startswith("*") for field in rule.split()[:2])
+        return _rising(
+            _by_the_clock(rule, local) if follows_clock else CronSim(rule, local), moment
+        )
 
     def latest(self, floor: datetime, now: datetime) -> datetime | None:
         """The last one after `floor` that has come. It does not walk a long downtime."""
@@ -56,6 +60,19 @@ class Cadence:
             for n in (0, 1)
         )
         return list(takewhile(end.__gt__, self.after(start - _INSTANT)))
+
+
+def _by_the_clock(rule: str, start: datetime) -> Iterator[datetime]:
+    """Each time that a clock shows a match. cronsim's own stepping misses half-hour changes."""
+    zone, waiting = start.tzinfo, list[datetime]()
+    repeated = start.replace(fold=1).astimezone(UTC) - start.replace(fold=0).astimezone(UTC)
+    for shown in CronSim(rule, start.replace(tzinfo=None) - repeated):
+        first, second = (shown.replace(tzinfo=zone, fold=n).astimezone(UTC) for n in (0, 1))
+        if first <= second:  # Or else the clock skips it.
+            while waiting and waiting[0] < first:
+                yield waiting.pop(0)
+            yield first
+            waiting += [second] * (second > first)
 
 
 def _rising(moments: Iterator[datetime], last: datetime) -> Iterator[datetime]:

@@ -23,6 +23,7 @@ class Place(NamedTuple):
     last_due: datetime | None = None
     last_fire: datetime | None = None
     paused: bool = False
+    retired: str | None = None  # As the latest worker to start had it, so that older ones stop.
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,16 @@ class Definition:
             return stored or first
         return stored._replace(cadence=first.cadence, since=max(first.since, stored.since))
 
+    def registered(self, stored: Place) -> Place:
+        """One that comes out of retirement makes up for nothing."""
+        place = self.placed(stored)
+        since = max(place.since, self.registered_at) if place.retired else place.since
+        return place._replace(since=since, retired=self.retired)
+
     def floor(self, stored: Place | None) -> datetime | None:
         """Only later ticks fire; None while none does. A single moment fires however late."""
         place = self.placed(stored)
-        if self.retired is not None or place.paused:
+        if self.retired or place.retired or place.paused:
             return None
         return max(place.last_due or EPOCH, EPOCH if self.cadence.is_once else place.since)
 
@@ -61,17 +68,24 @@ class Definition:
         first = next(self.cadence.after(floor), None)
         return first if first is None or first > now else self.cadence.latest(floor, now)
 
-    def by_hand(self, *, backfill: bool, force_full: bool, dry_run: bool) -> Origin:
+    def by_hand(
+        self, stored: Place | None, *, backfill: bool, force_full: bool, dry_run: bool
+    ) -> Origin:
         """The gate."""
-        if self.retired is not None and not backfill:
-            raise GateRefused(
-                f"the schedule {self.name} is retired: {self.retired}; "
-                "to run it all the same, give --backfill (backfill=True)"
-            )
-        if self.retired is None and backfill:
+        retired = self.retired or (stored.retired if stored else None)
+        if retired and not backfill:
+            raise refusal(self.name, retired)
+        if backfill and not retired:
             raise GateRefused(
                 f"the schedule {self.name} is live, so there is nothing to backfill; "
                 "to publish everything again, give --force-full (force_full=True)"
             )
         trigger: Trigger = "backfill" if backfill else "manual"
-        return Origin(trigger, self.name, self.retired, bool(dry_run), bool(force_full))
+        return Origin(trigger, self.name, retired, bool(dry_run), bool(force_full))
+
+
+def refusal(name: str, reason: str) -> GateRefused:
+    return GateRefused(
+        f"the schedule {name} is retired: {reason}; "
+        "to run it all the same, give `schedule run` --backfill (backfill=True)"
+    )

@@ -49,9 +49,11 @@ def upgrade(
             raise Unmovable(
                 scrub(f"{how} the input is not valid in version {later.version}: {faults(error)}")
             ) from None
-        if version not in steps and (lost := next(_undeclared(model, moved, ""), None)):
+        # A version between the two may have been retired without a step of its own.
+        missing = next((n for n in range(version, later.version) if n not in steps), None)
+        if missing and (lost := next(_undeclared(model, moved, ""), None)):
             raise Unmovable(
-                f"there is no step from version {version}, "
+                f"there is no step from version {missing}, "
                 f"and version {later.version} does not declare {scrub(lost)}"
             )
         model, version = moved, later.version
@@ -68,7 +70,9 @@ def faults(error: ValidationError) -> str:
 def _take(step: Step, version: int, data: dict[str, Any], scrub: Scrubber) -> dict[str, Any]:
     try:
         result: object = step(data)
-    except (Exception, SystemExit) as error:  # noqa: BLE001 - It strands this run alone.
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # noqa: BLE001 - It strands this run alone.
         summary = "".join(traceback.format_exception_only(error)).strip()
         raise Unmovable(scrub(f"the step from version {version} raised {summary}")) from None
     if not isinstance(result, dict):
@@ -78,7 +82,7 @@ def _take(step: Step, version: int, data: dict[str, Any], scrub: Scrubber) -> di
 
 
 def _undeclared(old: Any, new: Any, path: str) -> Iterator[str]:
-    """The paths of the values that were attributes, and would no longer be read as any."""
+    """The paths of the values that were attributes, and are now only undeclared keys."""
     if isinstance(old, list) and isinstance(new, list):
         for pair in zip(old, new, strict=False):
             yield from _undeclared(*pair, f"{path}[]")
@@ -86,7 +90,7 @@ def _undeclared(old: Any, new: Any, path: str) -> Iterator[str]:
         (declared, before), (still, after) = _properties(old), _properties(new)
         for name, value in before.items():
             below = f"{path}.{name}" if path else name
-            if name in declared and name not in still:
+            if name in declared and name not in still and name in after:
                 yield below
             else:
                 yield from _undeclared(value, after.get(name), below)

@@ -14,9 +14,14 @@ from pydantic_core import to_json
 from sqlalchemy.dialects import postgresql, sqlite
 
 from jobshape._store.database import CHANNEL, Transaction
+from jobshape.table._column import in_utc
 from jobshape.table._types import json_text
 
 ROWS_AT_ONCE = 500  # Of each table. With inputs of 1 MiB, more could pass PostgreSQL's limit.
+_CELLS: dict[str, Callable[[Any], Any]] = {
+    "JSON": lambda value: None if value is None else json_text(value),
+    "TIMESTAMP WITH TIME ZONE": lambda value: value and in_utc(value),
+}
 
 
 class Shape(NamedTuple):
@@ -128,21 +133,27 @@ def _for_postgresql(shape: Shape, number: int) -> tuple[str, list[str], Converte
             f" FROM (SELECT * FROM {source} LIMIT :count{number}) AS v"
             f" WHERE {' AND '.join(f't.{each}' for each in pairs[-keys:])}"
         )
-    as_text = [(n, _json_cell) for n, each in enumerate(types.values()) if each == "JSON"]
-    return sql, list(types), list(as_text)
-
-
-def _json_cell(value: Any) -> str | None:
-    return None if value is None else json_text(value)
+    return sql, list(types), [(n, _CELLS[t]) for n, t in enumerate(types.values()) if t in _CELLS]
 
 
 def is_among(column: sa.ColumnElement[Any], *, is_sqlite: bool) -> sa.ColumnElement[bool]:
     """For `listed(...)` as the parameter `among`. Unlike IN, its SQL is the same for any number."""
+    items = sa.select(as_table(is_sqlite=is_sqlite).c.value)
+    return (
+        column.in_(items)
+        if is_sqlite
+        else column == sa.any_(sa.func.array(items.scalar_subquery()))
+    )
+
+
+def as_table(*, is_sqlite: bool) -> sa.TableValuedAlias:
+    """The same parameter, as rows with a `value`."""
     given = sa.bindparam("among", type_=sa.Text)
     if is_sqlite:
-        return column.in_(sa.select(sa.func.json_each(given).table_valued("value")))
-    items = sa.select(sa.func.json_array_elements_text(sa.cast(sa.cast(given, sa.Text), sa.JSON)))
-    return column == sa.any_(sa.func.array(items.scalar_subquery()))
+        return sa.func.json_each(given).table_valued("value")
+    return sa.func.json_array_elements_text(sa.cast(sa.cast(given, sa.Text), sa.JSON)).table_valued(
+        "value"
+    )
 
 
 def listed(texts: Sequence[str]) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +11,7 @@ from jobshape import _tracing
 from jobshape._catalog import Catalog
 from jobshape._job import Job
 from jobshape._records import Enqueued, Target
-from jobshape._rules import lifecycle
+from jobshape._rules import lifecycle, scheduling
 from jobshape._rules.lifecycle import RunState
 from jobshape._store import inputs, schedules
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
@@ -49,7 +49,12 @@ def run_now(transaction: Transaction, which: Condition) -> list[str]:
 
 
 def retry(
-    transaction: Transaction, which: Condition, *, catalog: Catalog, dry_run: bool
+    transaction: Transaction,
+    which: Condition,
+    *,
+    catalog: Catalog,
+    retired: Mapping[str, str],
+    dry_run: bool,
 ) -> list[Enqueued[Any]]:
     """A run that was already retried gives the same answer again."""
     found, now = _lock(transaction, which, RETRYABLE), transaction.now
@@ -59,6 +64,8 @@ def retry(
     rows: dict[str, tuple[Job[Any, Any], dict[str, inputs.Row]]] = {}
     for run in found:
         handle, wanted = run.retried_as, undelivered[run.handle]
+        if handle is None and run.schedule and run.schedule in retired and not run.overrode:
+            raise scheduling.refusal(run.schedule, retired[run.schedule])
         job = catalog.reader(run.job, run.digest)
         if handle is None and run.handle not in models:
             raise LookupError(

@@ -31,7 +31,8 @@ class Cursor(NamedTuple):
 
 
 def wanted(wants: Iterable[Sequence[str | None]]) -> Condition:
-    return sa.or_(
+    """Never a dry run's events, since a callback would act on them as on real ones."""
+    return ~runs.c.dry_run & sa.or_(
         sa.false(),
         *(
             (events.c.kind == kind) & (runs.c.job == job if job else sa.true())

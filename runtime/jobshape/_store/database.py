@@ -142,6 +142,8 @@ class Database:
         if not self.is_sqlite and backend not in ("postgres", "postgresql"):
             raise ValueError(f"jobshape runs on SQLite and PostgreSQL, not on {backend}")
 
+        # A caller's Engine may have hooks that set up each transaction.
+        self._is_own_postgresql = not (self.is_sqlite or isinstance(given, sa.Engine))
         # For SQLite never the caller's Engine, whose way of beginning is unknown.
         self._sqlite = engines.Sqlite(url) if self.is_sqlite else None
         self.close: Callable[[], object] = lambda: None
@@ -181,7 +183,7 @@ class Database:
     @property
     def can_write_at_once(self) -> bool:
         is_fresh = time.monotonic() - self._clock[1] < _CLOCK_GOOD_FOR_SECONDS
-        return is_fresh and not self.is_sqlite and self._pid == os.getpid()
+        return is_fresh and self._is_own_postgresql and self._pid == os.getpid()
 
     def write_at_once(self, work: Callable[[Transaction], T]) -> T:
         """For a `work` of one statement, which then takes one round trip instead of four.

@@ -21,6 +21,7 @@ UNTIL, SLOTS = (
     sa.bindparam("until", type_=runs.c.run_at.type),
     sa.bindparam("slots", type_=sa.Integer),
 )
+IS_PAUSED = runs.c.job.in_(sa.select(pauses.c.job))
 _NEVER = datetime.max.replace(tzinfo=UTC)
 HAS_COME = IS_DELAYED & (runs.c.run_at <= UNTIL)
 _COME = (
@@ -33,7 +34,7 @@ _MARK_DUE = (
 )
 
 
-def _exists(*which: Condition) -> Condition:
+def any_run(*which: Condition) -> Condition:
     return sa.exists(sa.select(runs.c.id).where(*which))
 
 
@@ -55,14 +56,14 @@ class Offer:
         self.policies, self.present, self.older = policies, present, older
         self._ignore_delays = ignore_delays
         is_known = runs.c.digest.in_(_constants(present | older))
-        self._is_mine = is_known & runs.c.job.not_in(sa.select(pauses.c.job))
+        self._is_mine = is_known & ~IS_PAUSED
         self._is_next = IS_DUE & self._is_mine & (runs.c.run_at <= UNTIL)
         self._is_handled = runs.c.job.in_(_constants(policies))
         of_one_job = SELECT_RUNS.where(self._is_next, runs.c.job == sa.bindparam("job"))
         self._lock = (
             of_one_job.order_by(*TURN).limit(SLOTS).with_for_update(skip_locked=True, of=runs)
         )
-        self._any = sa.select(_exists(self._is_next, self._is_handled) | _exists(HAS_COME))
+        self._any = sa.select(any_run(self._is_next, self._is_handled) | any_run(HAS_COME))
 
     def _until(self, transaction: Transaction) -> dict[str, Any]:
         return {"until": _NEVER if self._ignore_delays else transaction.now}
@@ -100,16 +101,13 @@ class Offer:
 
     @cached_property
     def _leading_in_sqlite(self) -> sa.Select[str]:
-        jobs, own = sa.func.json_each(sa.bindparam("among")).table_valued("value"), runs.alias()
+        jobs, own = bulk.as_table(is_sqlite=True), runs.alias()
         heads = own.c.id.in_(self._heads(jobs).with_only_columns(runs.c.id))
         return _leading(own, jobs.join(own, heads))
 
     @cached_property
     def _leading_in_postgresql(self) -> sa.Select[str]:
-        names = sa.func.json_array_elements_text(
-            sa.cast(sa.bindparam("among", type_=sa.Text), sa.JSON)
-        )
-        jobs = names.table_valued("value")
+        jobs = bulk.as_table(is_sqlite=False)
         heads = self._heads(jobs).lateral()
         return _leading(heads, jobs.join(heads, sa.true()))
 
@@ -117,9 +115,9 @@ class Offer:
         """Nothing is due or backing off, and whoever holds other runs was alive after `since`."""
         alive = sa.select(workers.c.id).where(workers.c.renewed_at > since)
         busy = (
-            _exists(self._is_next, self._is_handled)
-            | _exists(IS_DELAYED, self._is_mine, (runs.c.run_at <= UNTIL) | (runs.c.claims > 0))
-            | _exists(runs.c.worker.is_not(None), runs.c.worker.not_in(alive), self._is_mine)
+            any_run(self._is_next, self._is_handled)
+            | any_run(IS_DELAYED, self._is_mine, (runs.c.run_at <= UNTIL) | (runs.c.claims > 0))
+            | any_run(runs.c.worker.is_not(None), runs.c.worker.not_in(alive), self._is_mine)
         )
         return not transaction.execute(sa.select(busy), self._until(transaction)).scalar()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, cast
@@ -23,6 +23,7 @@ from jobshape.model import Model
 from jobshape.model._members import holds_secret
 from jobshape.model._wire import properties_of
 from jobshape.table import HANDLE, REST
+from jobshape.table._storage import MAX_INDEX_BYTES
 
 Row = dict[str, Any]
 
@@ -128,3 +129,21 @@ def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
         transaction.execute(runs.update().where(runs.c.handle.in_(rows)).values(digest=job.digest))
         moved += len(rows)
     return moved
+
+
+def require_indexable(transaction: Transaction, job: Job[Any, Any], found: Collection[str]) -> None:
+    """Before an index is added, among the columns that were `found`."""
+    table, texts = job.storage.table, {c.name for c in job.storage.columns if c.kind == "text"}
+    for index in job.storage.layout.indexes:
+        cells = [table.c[name] for name in index if name in texts and name in found]
+        if transaction.is_sqlite:
+            sizes: list[Any] = [sa.func.length(sa.cast(each, sa.LargeBinary)) for each in cells]
+        else:
+            sizes = [sa.func.octet_length(each) for each in cells]
+        total = sum((sa.func.coalesce(size, 0) + 8 for size in sizes), sa.literal(0))
+        large = sa.select(table.c[HANDLE]).where(total > MAX_INDEX_BYTES).limit(3)
+        if cells and (handles := transaction.execute(large).scalars().all()):
+            raise TableMismatch(
+                f"{table.name} has rows too large for the index on {', '.join(index)}, such as "
+                f"{', '.join(handles)}; prune them, or leave the index out"
+            )

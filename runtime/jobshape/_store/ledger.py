@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from jobshape._records import Target
 from jobshape._rules.lifecycle import RunState
 from jobshape._store.database import Transaction
-from jobshape._store.requests import digest_of
 from jobshape._store.tables import entries, ledgers, runs, sources, targets, workers
-from jobshape.model._wire import to_wire
 
 
 class Entry(NamedTuple):
@@ -27,45 +24,7 @@ class Source(NamedTuple):
     ledger: str
     input: str
     token: str
-
-
-def short_digest(*parts: Any) -> str:
-    return digest_of(*parts)[:32]
-
-
-def ledger_of(job: str, scope: str, target: Target) -> str:
-    return short_digest(job, scope, target)
-
-
-def wire_form(value: object, what: str) -> Any:
-    wire, faults = to_wire(value)
-    if faults:
-        where = "".join(f"[{step!r}]" for step in faults[0].path)
-        raise ValueError(faults[0].message.replace("Input", f"{what}{where}", 1))
-    return wire
-
-
-def identify(key: object, record: object, volatile: str | Collection[str]) -> tuple[str, str]:
-    """The key's digest and the record's fingerprint. Stored ledgers depend on both."""
-    name, content = wire_form(key, "The key"), wire_form(record, "The record")
-    if type(name) not in (str, int) or name == "":
-        raise ValueError(f"The key should be an integer, or text that is not empty, not {key!r}")
-    for path in [volatile] if isinstance(volatile, str) else volatile:
-        _remove(content, path)
-    return short_digest(str(name)), short_digest(content)
-
-
-def _remove(value: Any, path: str) -> None:
-    """A dot leads into an object, and into each item of a list."""
-    if isinstance(value, list):
-        for item in value:
-            _remove(item, path)
-    elif isinstance(value, dict):
-        name, _, rest = path.partition(".")
-        if path in value:
-            del value[path]
-        elif rest:
-            _remove(value.get(name), rest)
+    sends: int = 0
 
 
 def _select(ledger: str) -> sa.Select[*tuple[Any, ...]]:
@@ -120,7 +79,7 @@ def conclude(
         transaction.execute(assignment.values(published=targets.c.published + int(is_sent)))
     elif found and found.fingerprint != intent.fingerprint:
         put(transaction, ledger, found._replace(state="unsure"))
-        transaction.execute(sources.delete().filter_by(ledger=ledger))
+        note_send(transaction, ledger)
 
 
 def adopt(transaction: Transaction, ledger: str, identities: Iterable[tuple[str, str]]) -> int:
@@ -134,16 +93,25 @@ def adopt(transaction: Transaction, ledger: str, identities: Iterable[tuple[str,
     return len(transaction.execute(insert, rows).all())
 
 
-def is_fresh(transaction: Transaction, source: Source) -> bool:
-    return transaction.execute(sources.select().filter_by(**source._asdict())).first() is not None
+def find_source(transaction: Transaction, ledger: str, input: str) -> Source | None:
+    row = transaction.execute(sources.select().filter_by(ledger=ledger, input=input)).first()
+    return None if row is None else Source(*row)
 
 
-def forget_source(transaction: Transaction, source: Source) -> None:
-    transaction.execute(sources.delete().filter_by(ledger=source.ledger, input=source.input))
+def watch_source(transaction: Transaction, ledger: str, input: str) -> Source | None:
+    """From now on its sends are counted."""
+    insert = transaction.insert(sources).on_conflict_do_nothing()
+    transaction.execute(insert, Source(ledger, input, "")._asdict())
+    return find_source(transaction, ledger, input)
+
+
+def note_send(transaction: Transaction, ledger: str, **input: str) -> None:
+    """What is published may no longer be what any token stood for."""
+    stale = sources.update().filter_by(ledger=ledger, **input)
+    transaction.execute(stale.values(token="", sends=sources.c.sends + 1))
 
 
 def keep_source(transaction: Transaction, source: Source) -> None:
-    upsert = transaction.insert(sources).on_conflict_do_update(
-        index_elements=["ledger", "input"], set_={"token": source.token}
-    )
-    transaction.execute(upsert, source._asdict())
+    """Unless another run of that input has sent something meanwhile."""
+    own = sources.update().filter_by(ledger=source.ledger, input=source.input, sends=source.sends)
+    transaction.execute(own.values(token=source.token))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
@@ -12,15 +13,15 @@ import sqlalchemy as sa
 from jobshape._rules.lifecycle import Policy, RunState
 from jobshape._store.changes import SELECT_RUNS, load_runs
 from jobshape._store.database import Transaction
-from jobshape._store.due import HAS_COME, SLOTS, Offer, mark_due
+from jobshape._store.due import HAS_COME, IS_PAUSED, SLOTS, Offer, any_run, mark_due
 from jobshape._store.filters import Condition
-from jobshape._store.tables import IS_DUE, IS_UNSENT, TURN, pauses, runs
+from jobshape._store.tables import IS_DUE, IS_UNSENT, TURN, runs
 
 BATCH = 1000
+_LOCK_SECONDS = 1  # A run that is locked for longer gives up its slot, and is sent again.
 
-_IS_PAUSED = runs.c.job.in_(sa.select(pauses.c.job))
 _AMONG = runs.c.handle.in_(sa.bindparam("handles"))
-_IS_KNOWN = runs.c.digest.in_(sa.bindparam("digests")) & ~_IS_PAUSED
+_IS_KNOWN = runs.c.digest.in_(sa.bindparam("digests")) & ~IS_PAUSED
 _NOW = sa.bindparam("now", type_=runs.c.sent_at.type)
 
 Message = tuple[str, str]
@@ -38,10 +39,7 @@ def _stamping(*which: Condition, order: Sequence[Any] = TURN) -> sa.Executable:
 _IS_OVERDUE = IS_DUE & (runs.c.sent_at <= sa.bindparam("before", type_=runs.c.sent_at.type))
 _STAMP_ANY, _STAMP_THESE = _stamping(IS_UNSENT), _stamping(IS_UNSENT, _AMONG, order=())
 _STAMP_AGAIN = _stamping(_IS_OVERDUE, runs.c.job.in_(sa.bindparam("jobs")), order=[runs.c.sent_at])
-_HAS_NEWS = sa.select(
-    sa.exists(sa.select(runs.c.id).where(IS_UNSENT, _IS_KNOWN))
-    | sa.exists(sa.select(runs.c.id).where(HAS_COME))
-)
+_HAS_NEWS = sa.select(any_run(IS_UNSENT, _IS_KNOWN) | any_run(HAS_COME))
 
 
 def _stamp(transaction: Transaction, statement: sa.Executable, **given: Any) -> list[Message]:
@@ -96,6 +94,7 @@ class Invitations(Offer):
         super().__init__(policies, present, older)
         self.handles: list[str] = []
         self.unclaimable: set[str] = set()  # Of those, as the last claim found them.
+        self._locked_since: dict[str, float] = {}
 
     @cached_property
     def _named(self) -> sa.Select[*tuple[Any, ...]]:
@@ -111,8 +110,11 @@ class Invitations(Offer):
     def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
         given = {**self._until(transaction), "handles": self.handles}
         found = load_runs(transaction, self._lock_named, given)
-        self.unclaimable = set(self.handles) - {run.handle for run in found}
-        if self.unclaimable:  # One that is only locked is waited for.
-            self.unclaimable -= {row.handle for row in transaction.execute(self._named, given)}
-            unsend(transaction, list(self.unclaimable), _IS_PAUSED)  # So that resuming sends it.
+        missed, now = set(self.handles) - {run.handle for run in found}, time.monotonic()
+        locked = missed and missed & {row.handle for row in transaction.execute(self._named, given)}
+        self._locked_since = {each: self._locked_since.get(each, now) for each in locked}
+        waited_for = (k for k, since in self._locked_since.items() if now - since < _LOCK_SECONDS)
+        self.unclaimable = missed.difference(waited_for)
+        if self.unclaimable:
+            unsend(transaction, list(self.unclaimable), IS_PAUSED)  # So that resuming sends it.
         return sorted(found, key=lambda run: (-run.priority, run.run_at))[:slots]

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from jobshape._errors import TableMismatch
+from jobshape._job import Job
 from jobshape._rules.revisions import Revision, standing
 from jobshape._store import tables
 from jobshape._store.database import Transaction
@@ -33,6 +34,7 @@ class Plan(NamedTuple):
     create: list[str]
     alter: list[str]
     record: list[str]
+    to_index: frozenset[str] = frozenset()  # The columns that exist, if an index is added.
 
     @property
     def statements(self) -> list[str]:
@@ -105,8 +107,9 @@ def plan(mine: Revision, found: Found | None, dialect: str) -> Plan:
     alter = alter_statements(old, mine.layout, dialect, found.sqlite)
     lineage = mine.after(recorded) if place == "newer" else replace(mine, digests=recorded.digests)
     revision = replace(lineage, layout=mine.layout if alter else old)
+    to_index = frozenset(present if set(mine.layout.indexes) - set(old.indexes) else ())
     is_recorded = found.recorded is not None and place == "same" and not alter
-    return Plan(revision, [], alter, [] if is_recorded else [_record(revision, dialect)])
+    return Plan(revision, [], alter, [] if is_recorded else [_record(revision, dialect)], to_index)
 
 
 def _presumed(mine: Revision, found: Found) -> Revision:
@@ -139,6 +142,16 @@ def find(transaction: Transaction, revisions: Iterable[Revision]) -> Iterator[Fo
             columns = frozenset(result.keys())
         sqlite = _sqlite_table(transaction, each.layout.name) if transaction.is_sqlite else None
         yield Found(stored and _revision(stored), columns, sqlite)
+
+
+def recorded_defaults(transaction: Transaction, job: Job[Any, Any]) -> dict[str, Any]:
+    """The cell of each DEFAULT that the table has, but that the job's own revision has not."""
+    [found] = find(transaction, [Revision.of(job)])
+    columns = found.recorded.layout.columns if found and found.recorded else ()
+    own = {column.name: column.default for column in job.storage.columns}
+    return {
+        c.name: c.encode(c.default) for c in columns if c.default not in (None, own.get(c.name))
+    }
 
 
 def _sqlite_table(transaction: Transaction, name: str) -> SqliteTable:

@@ -37,7 +37,7 @@ def _save(transaction: Transaction, definition: Definition, place: Place) -> Non
 def register(transaction: Transaction, definitions: Iterable[Definition]) -> None:
     """From now on, a tick that no worker is there for is made up for."""
     for each in sorted(definitions, key=lambda each: each.name):
-        _save(transaction, each, each.placed(_lock(transaction, each)))
+        _save(transaction, each, each.registered(_lock(transaction, each)))
 
 
 def set_paused(transaction: Transaction, definition: Definition, *, paused: bool) -> None:
@@ -142,7 +142,7 @@ def describe(transaction: Transaction, definitions: Iterable[Definition]) -> lis
                 job=each.job.name,
                 scope=each.scope,
                 cadence=place.cadence,
-                retired=each.retired,
+                retired=each.retired or place.retired,
                 paused=place.paused,
                 next_fire=each.next_fire(place, transaction.now),
                 last_fire=place.last_fire,

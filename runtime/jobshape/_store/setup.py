@@ -107,6 +107,8 @@ class Setup:
             transaction.lock_setup()
             runtime, plans = _runtime(transaction), _plans(transaction, versions)
             statements = [*runtime, *(each for plan in plans for each in plan.statements)]
+            for version, plan in zip(versions, plans, strict=True):
+                inputs.require_indexable(transaction, version, plan.to_index)
             moved = 0
             if not dry_run:
                 migration.execute(transaction, statements)

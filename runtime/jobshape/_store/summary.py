@@ -13,6 +13,7 @@ from jobshape._store.filters import Condition
 from jobshape._store.tables import IS_CLAIMABLE, runs
 
 _MOST_REASONS = 50  # A step's errors may each quote a value, and so all differ.
+_OTHERS = "other reasons"
 _COUNTS = (
     sa.func.count(),
     sa.func.count() - sa.func.count(runs.c.ended_at),
@@ -26,16 +27,15 @@ class Reasons:
     def __init__(self) -> None:
         self._groups: dict[tuple[str, int, str], Stranded] = {}
 
-    def add(
-        self, job: str, version: int, reason: str, number: int, unfinished: int, handle: str
-    ) -> None:
-        key = job, version, reason
-        if key not in self._groups and len(self._groups) >= _MOST_REASONS:
-            key = job, version, "other reasons"
-        group = self._groups.get(key) or Stranded(*key, 0, 0, handle)
-        self._groups[key] = replace(
-            group, runs=group.runs + number, unfinished=group.unfinished + unfinished
-        )
+    def add(self, more: Stranded) -> None:
+        key = more.job, more.version, more.reason
+        if key not in self._groups and len(self._groups) >= _MOST_REASONS and not more.is_unknown:
+            key, more = (more.job, more.version, _OTHERS), replace(more, reason=_OTHERS)
+        if group := self._groups.get(key):
+            more = replace(
+                group, runs=group.runs + more.runs, unfinished=group.unfinished + more.unfinished
+            )
+        self._groups[key] = more
 
     def records(self) -> tuple[Stranded, ...]:
         return tuple(sorted(self._groups.values(), key=lambda g: (g.job, g.version, -g.runs)))
@@ -45,7 +45,12 @@ def unknown(transaction: Transaction, catalog: Catalog, which: Condition) -> lis
     """The runs that this process cannot read."""
     query = sa.select(runs.c.job, runs.c.version, *_COUNTS).group_by(runs.c.job, runs.c.version)
     rows = transaction.execute(query.where(which, runs.c.digest.not_in(catalog.all_digests())))
-    return [Stranded(r[0], r[1], _why_unknown(catalog, r[0], r[1]), *r[2:]) for r in rows]
+    return [
+        Stranded(
+            job, version, _why_unknown(catalog, job, version), number, unfinished, handle, True
+        )
+        for job, version, number, unfinished, handle in rows
+    ]
 
 
 def _why_unknown(catalog: Catalog, name: str, version: int) -> str:
@@ -67,10 +72,10 @@ def summarise(transaction: Transaction, catalog: Catalog, which: Condition) -> S
 
     reasons = Reasons()
     for each in unknown(transaction, catalog, which):
-        reasons.add(*vars(each).values())
+        reasons.add(each)
     keys = runs.c.job, runs.c.version, runs.c.stranded
     marked = sa.select(*keys, *_COUNTS).group_by(*keys).order_by(sa.func.count().desc())
     known = runs.c.digest.in_(catalog.all_digests())
     for row in transaction.execute(marked.where(which, known, runs.c.stranded.is_not(None))):
-        reasons.add(*row)
+        reasons.add(Stranded(*row))
     return Summary(transaction.now, tallies, reasons.records())

@@ -194,6 +194,7 @@ schedules = sa.Table(
     *_required(_TIME, "since"),
     *_optional(_TIME, "last_due", "last_fire"),
     *_required(sa.Boolean, "paused"),
+    *_optional(sa.Text, "retired"),
 )
 
 # Apart from runs, since a tick may have none, or join runs that others asked for.
@@ -235,7 +236,8 @@ sources = sa.Table(
     metadata,
     sa.Column("ledger", sa.Text, primary_key=True),
     sa.Column("input", sa.Text, primary_key=True),
-    *_required(sa.Text, "token"),
+    *_required(sa.Text, "token"),  # Empty if none stands.
+    *_required(sa.BigInteger, "sends"),  # By any run of that input.
 )
 
 VIEW_NAME = "jobshape_assignments"

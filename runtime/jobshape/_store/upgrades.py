@@ -5,7 +5,7 @@ Users' steps run between a read and a write, so that they hold no lock.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,41 +15,42 @@ from pydantic import ValidationError
 from jobshape._catalog import Catalog
 from jobshape._errors import UnstorableValue
 from jobshape._job import Job
-from jobshape._records import Upgraded
+from jobshape._records import Stranded, Upgraded
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.upgrading import Unmovable, faults
-from jobshape._store import inputs, summary
+from jobshape._store import additions, bulk, inputs, summary
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Database, Transaction, storable
 from jobshape._store.filters import Condition
 from jobshape._store.requests import match_key
 from jobshape._store.tables import runs, workers
+from jobshape.model import Model
+from jobshape.model._redaction import Scrubber
 from jobshape.table import HANDLE
 
 _FIRST_BATCH, _MOST_RUNS, _MOST_BYTES = 10, 500, 4_000_000
 
-_REFERRERS = {
-    "sqlite": """
-        SELECT m.name, k."from" FROM sqlite_master AS m, pragma_foreign_key_list(m.name) AS k
-        WHERE k."table" = :table COLLATE NOCASE AND coalesce(k."to", '_handle') = '_handle'""",
-    "postgresql": """
-        SELECT CAST(CAST(k.conrelid AS regclass) AS text), a.attname
-        FROM pg_constraint AS k
-        JOIN pg_attribute AS a ON a.attrelid = k.conrelid AND a.attnum = k.conkey[1]
-        WHERE k.confrelid = CAST(quote_ident(:table) AS regclass) AND k.confkey = '{1}'""",
-}
+# Leases are compared in SQL, by the time that each statement is given as `now`.
+_IS_HELD = (
+    sa.exists()
+    .where(workers.c.id == runs.c.worker, workers.c.expires_at >= sa.bindparam("now"))
+    .label("is_held")
+)
 
 
 class Result(NamedTuple):
     run: RunState  # As it was read.
     source: Job[Any, Any]
-    stored: Mapping[Any, Any] | None
-    row: dict[str, Any] | None = None  # None if it is stranded.
+    stored: inputs.Row | None
+    reason: str = ""  # Why it is stranded.
+    row: inputs.Row | None = None  # For the present table, unless it is there already.
     match_key: str | None = None
-    reason: str = ""
+    models: tuple[Model, ...] = ()  # For their secrets.
 
     def refused(self, reason: str) -> Result:
+        for model in self.models:
+            reason = Scrubber(model)(reason)
         return self._replace(row=None, reason=storable(reason, 1000) or "")
 
 
@@ -72,15 +73,16 @@ def upgrade_all(
     total = database.read(lambda transaction: transaction.execute(counting).scalar_one())
     moved, left, done, reasons = 0, 0, 0, summary.Reasons()
     for batch in batches(database, catalog, which & outdated, dry_run=dry_run):
-        for run, *_, reason in batch.results:
-            if reason:
-                reasons.add(run.job, run.version, reason, 1, run.ended_at is None, run.handle)
-            moved += not reason
+        for each in batch.results:
+            if each.reason:
+                run, unfinished = each.run, int(each.run.ended_at is None)
+                reasons.add(Stranded(run.job, run.version, each.reason, 1, unfinished, run.handle))
+            moved += not each.reason
         left += batch.left
         done += len(batch.results) + batch.left
         progress(done, max(done, total))
     for unknown in database.read(lambda t: summary.unknown(t, catalog, which)):
-        reasons.add(*vars(unknown).values())
+        reasons.add(unknown)
     return Upgraded(moved, left, reasons.records())
 
 
@@ -96,19 +98,13 @@ def batches(
             return
         free = [RunState._make(each[:-2]) for each in found if not each.is_held]
         results = [_upgraded(catalog, run, rows.get(run.handle)) for run in free]
-        if not dry_run:
+        if dry_run:
+            results = database.read(partial(_minding_additions, catalog, results))
+        else:
             results = _save_each(database, catalog, results)
         yield Batch(results, len(found) - len(results))
         largest = max(map(len, map(repr, rows.values())), default=1)
         after, size = found[-1].id, max(1, min(_MOST_BYTES // largest, 4 * size, _MOST_RUNS))
-
-
-# Leases are compared in SQL, by the time that each statement is given as `now`.
-_IS_HELD = (
-    sa.exists()
-    .where(workers.c.id == runs.c.worker, workers.c.expires_at >= sa.bindparam("now"))
-    .label("is_held")
-)
 
 
 def _read(
@@ -118,22 +114,24 @@ def _read(
     return found, inputs.load_rows(transaction, catalog, found)
 
 
-def _upgraded(catalog: Catalog, run: RunState, stored: Mapping[Any, Any] | None) -> Result:
+def _upgraded(catalog: Catalog, run: RunState, stored: inputs.Row | None) -> Result:
     job, source = catalog.jobs[run.job], catalog.reader(run.job, run.digest)
     assert source is not None
     result = Result(run, source, stored)
     if source is job:  # A later version stranded it, and has been rolled back.
-        return result._replace(row={})
+        return result
     if stored is None:
         return result.refused(f"its row is missing or spoiled in {source.storage.table.name}")
     try:
-        model = catalog.upgraded(source, source.storage.from_row(stored))
+        before = source.storage.from_row(stored)
+        model = catalog.upgraded(source, before)
         row = job.storage.row_of(model)
     except ValidationError as error:
         return result.refused(f"its row is not valid in version {run.version}: {faults(error)}")
     except (Unmovable, UnstorableValue) as error:
         return result.refused(str(error))
-    return result._replace(row=row, match_key=match_key(job, run.scope, model))
+    key = match_key(job, run.scope, model)
+    return result._replace(row=row, match_key=key, models=(before, model))
 
 
 def _save_each(database: Database, catalog: Catalog, results: list[Result]) -> list[Result]:
@@ -160,42 +158,44 @@ def _save(catalog: Catalog, results: list[Result], transaction: Transaction) -> 
     query = query.params(now=transaction.now).with_for_update(skip_locked=True, of=runs)
     locked = {run.handle: run for run in load_runs(transaction, query)}
     rows = inputs.load_rows(transaction, catalog, locked.values())
-    by_source: dict[str, list[Result]] = {}
+    fresh = [
+        r
+        for r in results
+        if (locked.get(r.run.handle), rows.get(r.run.handle)) == (r.run, r.stored)
+    ]
+    results, changes = _minding_additions(catalog, fresh, transaction), Changes(transaction)
+    for job, old, moving in _moves(catalog, results):
+        bulk.write(transaction, [inputs.to_write(job, moving, new=True)])
+        additions.carry_over(transaction, old, job.storage.table, list(moving))
+        transaction.execute(old.delete().where(old.c[HANDLE].in_(moving)))
     for each in results:
-        if locked.get(each.run.handle) == each.run and rows.get(each.run.handle) == each.stored:
-            by_source.setdefault(each.source.digest, []).append(each)
-
-    changes, saved, moves = Changes(transaction), list[Result](), []
-    for group in by_source.values():
-        source = group[0].source
-        job, table = catalog.jobs[source.name], source.storage.table
-        held = _referred_to(
-            transaction, table.name, [each.run.handle for each in group if each.row]
-        )
-        group = [
-            each.refused(held[each.run.handle]) if each.run.handle in held else each
-            for each in group
-        ]
-        moving = {each.run.handle: each.row for each in group if each.row}
-        moves.append(inputs.to_write(job, moving, new=True))
-        transaction.execute(table.delete().where(table.c[HANDLE].in_(moving)))
-        for run, _, _, row, key, reason in group:
-            if row is not None:
-                digest = job.digest if row else run.digest
-                changes.move(lifecycle.upgrade(run, job.version, digest, key))
-            elif reason != run.stranded:
-                changes.move(lifecycle.strand(run, reason))
-        saved += group
-    changes.save(*moves, notify=True)
-    return saved
+        run, job = each.run, catalog.jobs[each.run.job]
+        if not each.reason:
+            digest = run.digest if each.row is None else job.digest
+            changes.move(lifecycle.upgrade(run, job.version, digest, each.match_key))
+        elif each.reason != run.stranded:
+            changes.move(lifecycle.strand(run, each.reason))
+    changes.save(notify=True)
+    return results
 
 
-def _referred_to(transaction: Transaction, table: str, handles: list[str]) -> dict[str, str]:
-    """With the reason. Taking such a row away would delete or orphan the user's own."""
-    found, dialect = {}, transaction.connection.dialect.name
-    for name, key in transaction.execute(sa.text(_REFERRERS[dialect]), {"table": table}).all():
-        column = sa.column(sa.quoted_name(key, True), sa.Text)
-        referrer = sa.table(sa.quoted_name(name, transaction.is_sqlite), column)
-        for handle in transaction.execute(referrer.select().where(column.in_(handles))).scalars():
-            found[handle] = f"a foreign key of {name} refers to its row in {table}"
-    return found
+def _moves(
+    catalog: Catalog, results: list[Result]
+) -> list[tuple[Job[Any, Any], sa.Table, dict[str, inputs.Row]]]:
+    """For each table that rows leave: their job, that table, and the new rows by handle."""
+    found: dict[tuple[str, sa.Table], dict[str, inputs.Row]] = {}
+    for each in results:
+        if each.row is not None:
+            found.setdefault((each.run.job, each.source.storage.table), {})[each.run.handle] = (
+                each.row
+            )
+    return [(catalog.jobs[name], table, rows) for (name, table), rows in found.items()]
+
+
+def _minding_additions(
+    catalog: Catalog, results: list[Result], transaction: Transaction
+) -> list[Result]:
+    held: dict[str, str] = {}
+    for job, old, moving in _moves(catalog, results):
+        held |= additions.held_back(transaction, old, job.storage.table, list(moving))
+    return [r.refused(held[r.run.handle]) if r.run.handle in held else r for r in results]

@@ -9,13 +9,17 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+from pydantic import ValidationError
 
 from jobshape import _tracing
 from jobshape._context import Cancelled, Context, Degraded, GiveUp
 from jobshape._records import Progress
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome
+from jobshape._store import migration
 from jobshape._store.claims import Claim, Report
 from jobshape._store.database import Database, log, storable
 from jobshape._store.requests import input_key
@@ -93,7 +97,16 @@ class Running:
             raise LookupError(
                 f"the input's row is missing or spoiled in {self._handler.job.storage.table.name}"
             )
-        model = self._handler.job.storage.from_row(self._row)
+        job = self._handler.job
+        try:
+            model = job.storage.from_row(self._row)
+        except ValidationError:
+            if self.run.digest == job.digest:
+                raise
+            # An earlier revision wrote it, and a later one's DEFAULT filled what that left out.
+            defaults = self._database.read(partial(migration.recorded_defaults, job=job))
+            self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
+            model = job.storage.from_row(self._row)
         self._scrub = Scrubber(model)
         return self._handler.function(model, self.context)
 
@@ -109,6 +122,8 @@ class Running:
         if time.monotonic() >= self._times_out:  # The worker's thread may have been kept waiting.
             self._is_abandoned = True
             return self._timeout()
+        if error is None and self.context._unawaited:
+            return Outcome("misused", "ctx.publish was given an async send, but was not awaited")
         if error is None and result is None:
             return _DELIVERED
         if isinstance(result, Degraded):

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from jobshape._context import WAIT_SECONDS, Cancelled, Context
 from jobshape._rules.lifecycle import RunState
-from jobshape._store import ledger
+from jobshape._store import fingerprints, ledger
 from jobshape._store.database import Database, Transaction, is_outage
 from jobshape._store.ledger import Entry, Source
 from jobshape._worker.mirror import Mirror
@@ -22,7 +22,7 @@ class Publisher:
     def __init__(self, database: Database, run: RunState, context: Context[Any], input_key: str):
         self._database, self._run, self._context = database, run, context
         self._input_key = input_key
-        self._ledger = ledger.ledger_of(run.job, run.scope, context.target)
+        self._ledger = fingerprints.ledger_of(run.job, run.scope, context.target)
         self._mirror = Mirror(database, self._ledger)
         self._lock = threading.Lock()
         self._sending: set[str] = set()
@@ -37,16 +37,20 @@ class Publisher:
         return self._source if is_whole and not self._run.dry_run else None
 
     def source_unchanged(self, token: object) -> bool:
-        digest = ledger.short_digest(ledger.wire_form(token, "The token"))
-        source = Source(self._ledger, self._input_key, digest)
-        self._source = None if token is None else source
-        fresh = partial(self._database.read, partial(ledger.is_fresh, source=source))
-        return not self._run.force_full and self._persist(fresh)
+        digest = fingerprints.short_digest(fingerprints.wire_form(token, "The token"))
+        which: dict[str, Any] = {"ledger": self._ledger, "input": self._input_key}
+        found = self._persist(partial(self._database.read, partial(ledger.find_source, **which)))
+        if found is None and not self._run.dry_run:
+            found = self._persist(
+                partial(self._database.write, partial(ledger.watch_source, **which))
+            )
+        self._source = found._replace(token=digest) if found and token is not None else None
+        return not self._run.force_full and found is not None and found.token == digest
 
     def prepare(self, key: object, record: object, volatile: Collection[str]) -> Entry | None:
         """The intent to send it, or None if it is known to be unchanged. It never blocks."""
         self._context.raise_if_cancelled()
-        name, fingerprint = ledger.identify(key, record, volatile)
+        name, fingerprint = fingerprints.identify(key, record, volatile)
         intent = Entry(name, fingerprint, "sending", self._run.handle, self._run.claims)
         if not self._lock.acquire(blocking=False):
             return intent
@@ -85,8 +89,7 @@ class Publisher:
             if self._is_sent(found, intent) or self._is_taken(transaction, found):
                 return number, found, False
             ledger.put(transaction, self._ledger, intent)
-            if self._source:  # What is published no longer matches the token of the last delivery.
-                ledger.forget_source(transaction, self._source)
+            ledger.note_send(transaction, self._ledger, input=self._input_key)
             return number, found, True
 
         with self._lock:
@@ -102,6 +105,8 @@ class Publisher:
             self._mirror.wrote(intent.key, number)
             if is_mine:
                 self._sending.add(intent.key)
+                if self._source:
+                    self._source = self._source._replace(sends=self._source.sends + 1)
                 return "send"
             return "skip" if self._counts_as_sent(found, intent) else "wait"
 

@@ -20,22 +20,29 @@ from jobshape._store.requests import Request, make_request
 _MOST_SECONDS_BETWEEN_LOOKS = 0.5  # Someone may have resumed a schedule.
 
 
-def request_at(definition: Definition, due: datetime) -> Request:
-    given = [definition.input_at(due)]
-    return make_request(definition.job, given, scope=definition.scope, priority=definition.priority)
+def request_at(definition: Definition, due: datetime) -> Request | str:
+    """Or why there is none."""
+    try:
+        given = [definition.input_at(due)]
+        return make_request(
+            definition.job, given, scope=definition.scope, priority=definition.priority
+        )
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # noqa: BLE001 - It costs this tick alone.
+        why = faults(error) if isinstance(error, ValidationError) else error
+        return f"its input could not be made: {type(error).__name__}: {why}"
 
 
 class Ticker:
     def __init__(self, database: Database, catalog: Catalog, definitions: Sequence[Definition]):
         self._database, self._catalog = database, catalog
-        self._definitions = [each for each in definitions if each.retired is None]
+        self._definitions = definitions
         self._is_registered = False
         self.look_at = 0.0 if self._definitions else math.inf
 
     def tick(self) -> bool:
         """Whether any schedule was due."""
-        if time.monotonic() < self.look_at:
-            return False
         if not self._is_registered:
             self._database.write(partial(schedules.register, definitions=self._definitions))
             self._is_registered = True
@@ -55,12 +62,7 @@ class Ticker:
             return self._database.write(lambda t: schedules.fire(t, *arguments))
 
         try:
-            request: Request | str = request_at(definition, due)
-        except (Exception, SystemExit) as error:  # noqa: BLE001 - It costs this tick alone.
-            why = faults(error) if isinstance(error, ValidationError) else error
-            request = f"its input could not be made: {type(error).__name__}: {why}"
-        try:
-            reason = fire(request)
+            reason = fire(request_at(definition, due))
         except Exception as error:
             if is_outage(error):
                 raise

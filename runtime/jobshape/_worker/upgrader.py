@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from jobshape._catalog import Catalog
 from jobshape._store import summary, upgrades
@@ -16,36 +17,32 @@ _SECONDS_BETWEEN_SWEEPS = 30  # At least; a long sweep rests twenty times as lon
 
 
 class Upgrader:
-    def __init__(self, database: Database, catalog: Catalog):
+    def __init__(self, database: Database, catalog: Catalog, closed: threading.Event):
         self._database, self._catalog = database, catalog
-        self._sweep: Iterator[upgrades.Batch] | None = None
-        self._began = self._next = 0.0
+        self._closed, self.sweep_at = closed, 0.0
         self._said: set[str] = set()
 
-    def upgrade(self, handles: Sequence[str], offer: Offer) -> None:
+    def upgrade(self, handles: Sequence[str], offer: Offer) -> bool:
         which = runs.c.handle.in_(handles) & runs.c.digest.in_(offer.older)
         for batch in upgrades.batches(self._database, self._catalog, which):
             refused = (each for each in batch.results if each.reason)
             for (job, why), number in Counter((e.run.job, e.reason) for e in refused).items():
                 log.warning("Stranded %d of %s: %s", number, job, why)
+        return True
 
     def sweep(self, offer: Offer) -> bool:
-        """Tries one batch of stranded runs, since this code may be newer. False when it rests."""
-        if self._sweep is None:
-            if time.monotonic() < self._next:
-                return False
-            self._report_unknown(offer)
-            stranded = runs.c.stranded.is_not(None) & runs.c.ended_at.is_(None)
-            which = stranded & runs.c.digest.in_(offer.present | offer.older)
-            self._sweep = upgrades.batches(self._database, self._catalog, which)
-            self._began = time.monotonic()
-        sweep, self._sweep = self._sweep, None  # After an outage, it starts again.
-        if next(sweep, None) is not None:
-            self._sweep = sweep
-            return True
+        """Tries the stranded runs again, since this code may be newer. Whether any has moved."""
+        began, has_moved = time.monotonic(), False
+        self._report_unknown(offer)
+        stranded = runs.c.stranded.is_not(None) & runs.c.ended_at.is_(None)
+        which = stranded & runs.c.digest.in_(offer.present | offer.older)
+        for batch in upgrades.batches(self._database, self._catalog, which):
+            has_moved |= not all(each.reason for each in batch.results)
+            if self._closed.is_set():
+                break
         now = time.monotonic()
-        self._next = now + max(_SECONDS_BETWEEN_SWEEPS, 20 * (now - self._began))
-        return False
+        self.sweep_at = now + max(_SECONDS_BETWEEN_SWEEPS, 20 * (now - began))
+        return has_moved
 
     def _report_unknown(self, offer: Offer) -> None:
         waiting = IS_DUE & runs.c.job.in_(offer.policies)

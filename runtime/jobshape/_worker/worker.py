@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from queue import Empty, SimpleQueue
 
 from jobshape._catalog import Catalog
@@ -22,13 +23,14 @@ from jobshape._store.database import Database, Transaction, is_outage, log
 from jobshape._store.due import Offer
 from jobshape._worker.attempts import Running
 from jobshape._worker.calls import Caller
+from jobshape._worker.chores import Chore
 from jobshape._worker.feeder import Feeder, Functions
 from jobshape._worker.lease import Lease, LeaseLost
 from jobshape._worker.listener import listen
 from jobshape._worker.ticker import Ticker
 from jobshape._worker.upgrader import Upgrader
 
-_POLL_SECONDS = 0.2
+POLL_SECONDS = 0.2
 _IDLE_POLL_SECONDS = 0.02  # While `until_idle` waits for a backoff, a callback or another worker.
 _WARN_EVERY_SECONDS = 30
 _DRAIN_SECONDS = 30  # An attempt older than this is not waited for, to run a suspect alone.
@@ -71,7 +73,6 @@ class Worker:
         self._ticker = Ticker(database, catalog, duties.schedules)
         self._handlers = {each.job.name: each for each in duties.handlers}
         self._offer = Offer({}, frozenset())  # Until the database is ready.
-        self._upgrader = Upgrader(database, catalog)
         self._callback_names = list(callbacks)
         self._lease, self._caller = Lease(database, duties.lease), Caller(loop)
         self._errors: SimpleQueue[BaseException] = SimpleQueue()
@@ -84,6 +85,8 @@ class Worker:
             ignore_delays=options.ignore_delays,
             on_error=self._errors.put if options.raise_errors else lambda _: None,
         )
+        self._upgrader = Upgrader(database, catalog, self._feeder.closed)
+        self._ticking, self._upgrading, self._sweeping = (Chore(self.wake) for _ in range(3))
         arguments = (database, self.wake, self._feeder.closed)
         self._listening = threading.Thread(target=listen, args=arguments, daemon=True)
         # Unlike an Event, this queue is safe to use in a signal handler.
@@ -114,14 +117,10 @@ class Worker:
     def run(self) -> None:
         if self._options.until_idle:  # Such a worker is meant to end, so it waits for no database.
             self._prepare()
-        feeding = threading.Thread(target=self._feeder.run, args=[_POLL_SECONDS], daemon=True)
+        feeding = threading.Thread(target=self._feeder.run, args=[POLL_SECONDS], daemon=True)
         if self._callback_names:
             feeding.start()
-        log.info(
-            "Working on %s, %d at a time",
-            ", ".join(self._handlers) or "no job",
-            self._options.concurrency,
-        )
+        log.info("Working on %s", self._work())
         try:
             self._loop()
         finally:
@@ -133,10 +132,15 @@ class Worker:
                     self._hand_back_at - time.monotonic(), self._options.grace.total_seconds()
                 )
                 feeding.join(max(left, 1))  # At least long enough to store the callbacks' places.
+            for chore in (self._ticking, self._upgrading, self._sweeping):
+                chore.finish()
             self._caller.close()
             self._close_lease()
         if not self._errors.empty():
             raise self._errors.get()
+
+    def _work(self) -> str:
+        return f"{', '.join(self._handlers) or 'no job'}, {self._options.concurrency} at a time"
 
     def _loop(self) -> None:
         wait: float | None = 0
@@ -173,8 +177,8 @@ class Worker:
                         "The database is away; trying until it is back: %s",
                         getattr(error, "orig", error),
                     )
-                wait = _POLL_SECONDS
-                time.sleep(_POLL_SECONDS)
+                wait = POLL_SECONDS
+                time.sleep(POLL_SECONDS)
                 continue
             if warn_at:
                 log.info("The database is back")
@@ -222,8 +226,11 @@ class Worker:
     def _free_slots(self) -> int:
         return self._options.concurrency - len(self._busy)
 
-    def _sweep(self) -> bool:
-        return self._upgrader.sweep(self._offer)
+    def _start_chores(self) -> None:
+        if time.monotonic() >= self._ticker.look_at:
+            self._ticking.start(self._ticker.tick)
+        if time.monotonic() >= self._upgrader.sweep_at:
+            self._sweeping.start(partial(self._upgrader.sweep, self._offer))
 
     def _step(self, *, is_woken: bool) -> float | None:
         """Returns how long to wait before the next, or None to end."""
@@ -231,8 +238,8 @@ class Worker:
             self._open()
         if not self._errors.empty() and not self._is_stopping:
             self.stop()
-        is_sweeping = not self._is_stopping and self._sweep()
-        is_woken |= not self._is_stopping and self._ticker.tick()
+        if not self._is_stopping:
+            self._start_chores()
         slots = 0 if self._is_stopping else self._free_slots()
         has_news = any(each.outcome or each.has_new_progress for each in self._held.values())
         is_due = has_news or (is_woken and slots) or time.monotonic() >= self._lease.renew_at
@@ -241,18 +248,16 @@ class Worker:
         ):
             self._exchange(slots)
 
-        if is_sweeping:
-            return 0
         if not self._held and self._is_stopping:
             return None
         if not self._held and self._options.until_idle:
             return self._until_idle()
         self._idle_since = None
-        tick_at = math.inf if self._is_stopping else self._ticker.look_at
+        tick_at = math.inf if self._is_stopping or self._ticking.is_busy() else self._ticker.look_at
         deadline = min(
             [self._lease.renew_at, tick_at, *(each.deadline for each in self._held.values())]
         )
-        return max(0.0, min(deadline - time.monotonic(), _POLL_SECONDS))
+        return max(0.0, min(deadline - time.monotonic(), POLL_SECONDS))
 
     def _look(self, transaction: Transaction, slots: int) -> bool:
         """Whether there is work to claim. An idle worker thus writes only to renew its lease."""
@@ -304,8 +309,7 @@ class Worker:
             self._busy.add(running)
         self._caller.start([self._held[each.run.handle].call for each in claimed])
         if outdated:
-            self._upgrader.upgrade(outdated, self._offer)
-            self.wake()
+            self._upgrading.start(partial(self._upgrader.upgrade, outdated, self._offer))
 
     def _until_idle(self) -> float | None:
         def is_idle(transaction: Transaction) -> bool:
@@ -316,7 +320,10 @@ class Worker:
             ) and self._offer.is_idle(transaction, since)
 
         self._feeder.nudge.set()
-        return None if self._database.read(is_idle) else _IDLE_POLL_SECONDS
+        has_chores = any(
+            each.is_busy() for each in (self._ticking, self._upgrading, self._sweeping)
+        )
+        return None if not has_chores and self._database.read(is_idle) else _IDLE_POLL_SECONDS
 
     def _abandon_all(self) -> None:
         for running in self._held.values():

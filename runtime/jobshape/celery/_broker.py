@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 from celery import Celery
+from kombu import pools
+from kombu.exceptions import OperationalError
 
 from jobshape._catalog import Catalog
 from jobshape._store import messages
@@ -17,7 +20,11 @@ from jobshape._store.messages import Message
 TASK = "jobshape.run"
 
 _REST_SECONDS = 5  # After a failure, so that a broker that is away does not slow every enqueue.
-_ALWAYS_RESENT = 10  # In a queue that is shared, others' messages can hide a lost one.
+_TIMEOUT_SECONDS = 2
+_TIMEOUTS = ("socket_connect_timeout", "socket_timeout", "read_timeout", "write_timeout")
+# In a queue that is shared, others' messages can hide a lost one. So now and then, after this many
+# times `resend_after`, the few oldest are sent again regardless.
+_SELDOM, _FEW = 6, 10
 
 
 class Broker:
@@ -27,6 +34,7 @@ class Broker:
         self._celery, self._catalog = celery, catalog
         self._queues, self.resend_after = queues, resend_after
         self._rests_until = 0.0
+        self._swept_at: datetime | None = None
 
     def announce(self, database: Database, handles: Sequence[str]) -> None:
         """The runs are committed, so nothing here may fail its caller: a sweep makes up for it."""
@@ -48,10 +56,12 @@ class Broker:
         """As many as the queue is short of, so that a long backlog is not sent over and over."""
 
         def resend() -> None:
-            waiting = database.read(partial(messages.outstanding, digests=digests))
+            now, waiting = database.read(lambda t: (t.now, messages.outstanding(t, digests)))
+            is_time = now - (self._swept_at or now) >= _SELDOM * self.resend_after
+            self._swept_at = now if is_time else self._swept_at or now
             for queue in set(map(self.queue_of, waiting)):
                 jobs = [job for job in waiting if self.queue_of(job) == queue]
-                short = max(sum(waiting[job] for job in jobs) - self._length(queue), _ALWAYS_RESENT)
+                short = max(sum(waiting[job] for job in jobs) - self._length(queue), _FEW * is_time)
                 take = partial(
                     messages.take_overdue, digests=digests, jobs=jobs, age=self.resend_after
                 )
@@ -65,8 +75,16 @@ class Broker:
     def queue_of(self, job: str) -> str:
         return self._queues.get(job) or str(self._celery.amqp.router.route({}, TASK)["queue"].name)
 
+    def _connection(self) -> Any:
+        """With timeouts, or a broker that has gone silent would hold its callers for good."""
+        options = dict.fromkeys(_TIMEOUTS, _TIMEOUT_SECONDS) | {"max_retries": 0}
+        options |= self._celery.conf.broker_transport_options or {}
+        return self._celery.connection_for_write(
+            connect_timeout=_TIMEOUT_SECONDS, transport_options=options
+        )
+
     def _length(self, queue: str) -> int:
-        with self._celery.connection_for_write() as connection:
+        with self._connection() as connection:
             try:
                 declared = connection.channel().queue_declare(queue, passive=True)
             except connection.channel_errors:  # To Redis, an empty queue does not exist.
@@ -75,21 +93,33 @@ class Broker:
 
     def _send(self, database: Database, take: Callable[[Transaction], list[Message]]) -> int:
         """The mark is committed first, since a worker would skip a run that is still locked."""
-        taken, sent = database.write(take), 0
+        if not (taken := database.write(take)):
+            return 0
+        sent, refused = 0, dict[str, Exception]()
         try:
-            with self._celery.producer_or_acquire() as producer:
-                if taken:
-                    producer.connection.ensure_connection(max_retries=0)
+            producers = pools.producers[self._connection()]
+            with producers.acquire(block=True, timeout=_TIMEOUT_SECONDS) as producer:
+                producer.connection.ensure_connection(max_retries=0)
                 for handle, job in taken:
-                    options = {"queue": self.queue_of(job), "ignore_result": True, "retry": False}
-                    self._celery.send_task(
-                        TASK, [handle], producer=producer, add_to_parent=False, **options
-                    )
+                    try:
+                        self._publish(producer, handle, job)
+                    except OperationalError:
+                        raise
+                    except Exception as error:  # noqa: BLE001 - It must not hold up other queues.
+                        refused[job] = error
                     sent += 1
         finally:
             if unsent := [handle for handle, _ in taken[sent:]]:
                 database.write(partial(messages.unsend, handles=unsent))
+        for job, why in refused.items():
+            log.warning(
+                "Runs of %s could not be sent to their queue, and count as lost: %r", job, why
+            )
         return sent
+
+    def _publish(self, producer: Any, handle: str, job: str) -> None:
+        options = {"queue": self.queue_of(job), "ignore_result": True, "retry": False}
+        self._celery.send_task(TASK, [handle], producer=producer, add_to_parent=False, **options)
 
     def _attempt(self, work: Callable[[], object]) -> None:
         if time.monotonic() < self._rests_until:

@@ -1,26 +1,25 @@
-"""Attaches an App to a Celery app: one task, and the threads behind it in each worker process."""
+"""Attaches an App to a Celery app: one task, and a sweep beside each worker."""
 
 from __future__ import annotations
 
-import os
-import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
-from typing import IO, Any
+from typing import Any
 
-from celery import Celery, current_app, signals
-from celery.concurrency.prefork import TaskPool
+from celery import Celery, signals
 
 from jobshape._app import App
 from jobshape._job import Job
-from jobshape._store.database import Database, log
+from jobshape._store.database import log
 from jobshape._store.filters import job_name, well_formed
-from jobshape._worker.worker import Worker
+from jobshape._worker.signals import calling_on_signal
 from jobshape.celery._broker import TASK, Broker
-from jobshape.celery._workers import Invited, Requests, Sweeper
+from jobshape.celery._supervisor import supervise
+from jobshape.celery._workers import Invited, Sweeper
 
-_SECONDS_TO_RESTART, _SECONDS_TO_STOP = 5, 3
+_PATIENCE_SECONDS = 5
 
 
 def attach(
@@ -59,51 +58,13 @@ def attach(
     engine.follow_signals()
 
 
-class _Kept:
-    """Keeps a worker running in a thread."""
-
-    def __init__(
-        self,
-        database: Database,
-        make: Callable[[Database], Worker],
-        first: Callable[[], object] = tuple,
-    ):
-        self.worker: Worker | None = None
-        self.stopped = threading.Event()
-        self._thread = threading.Thread(
-            target=self._keep, args=(database, make, first), name="jobshape-worker", daemon=True
-        )
-        self._thread.start()
-
-    def _keep(
-        self, shared: Database, make: Callable[[Database], Worker], first: Callable[[], object]
-    ) -> None:
-        first()
-        while not self.stopped.is_set():
-            try:
-                with shared.apart() as database:
-                    self.worker = make(database)
-                    if not self.stopped.is_set():
-                        self.worker.run()
-            except Exception:  # noqa: BLE001 - As for a table that is behind, someone may mend it.
-                log.exception("jobshape has stopped in this process, and will start again")
-                self.stopped.wait(_SECONDS_TO_RESTART)
-
-    def stop(self) -> None:
-        self.stopped.set()
-        if self.worker:
-            self.worker.stop()
-            self._thread.join(_SECONDS_TO_STOP)
-
-
 class Engine:
     def __init__(self, celery: Celery, app: App, broker: Broker):
         self._celery, self._app, self.broker = celery, app, broker
         self._database = app._database
-        self._lock, self._requests = threading.Lock(), Requests()
-        self._invited: _Kept | None = None
-        self._sweeper: _Kept | None = None
-        self._election: IO[bytes] | None = None
+        self._lock = threading.Lock()
+        self._invited: tuple[Invited, threading.Thread] | None = None
+        self._stop_sweeping: Callable[[], None] | None = None
         app._announce = self._announce
 
     def _announce(self, handles: list[str]) -> None:
@@ -115,58 +76,61 @@ class Engine:
         """One attempt, if the run is due. A message that is late or repeated does nothing."""
         if not isinstance(handle, str) or not well_formed(handle):
             return
-        ended = threading.Event()
-        self._requests.put((handle, ended))
-        with self._lock:
-            kept = self._invited = self._invited or _Kept(
-                self._database, lambda own: Invited(own, self._app._duties(), self._requests)
-            )
-        if kept.worker:
-            kept.worker.wake()
+        worker, thread = self._started()
+        ended = worker.invite(handle)
         # While there is no lease nothing is claimed, and the slot is better left to other tasks.
-        while not ended.wait(_SECONDS_TO_RESTART):
-            if not (kept.worker and kept.worker.is_leased):
+        while not ended.wait(_PATIENCE_SECONDS):
+            if not (thread.is_alive() and worker.is_leased):
                 ended.set()
         self._announce([handle])  # Its next target need not wait for a sweep.
 
-    def sweep(self, first: Callable[[], object] = tuple) -> None:
+    def _started(self) -> tuple[Invited, threading.Thread]:
+        def work() -> None:
+            with stack:
+                try:
+                    worker.run()
+                except Exception:  # noqa: BLE001 - The next message starts another.
+                    log.exception("This process could not work on jobshape's runs")
+
         with self._lock:
-            self._sweeper = self._sweeper or _Kept(
-                self._database, lambda own: Sweeper(own, self._app._duties(), self.broker), first
-            )
+            if self._invited is None or not self._invited[1].is_alive():
+                duties, stack = self._app._duties(), ExitStack()
+                worker = Invited(stack.enter_context(self._database.apart()), duties)
+                thread = threading.Thread(target=work, name="jobshape-worker", daemon=True)
+                thread.start()
+                self._invited = worker, thread
+            return self._invited
 
     def stop(self, **_: Any) -> None:
         with self._lock:
-            kept, self._invited, self._sweeper = (self._invited, self._sweeper), None, None
-        for each in filter(None, kept):
-            each.stop()
+            invited, self._invited = self._invited, None
+        if invited:
+            invited[0].stop()
+            invited[1].join(_PATIENCE_SECONDS)
+
+    @contextmanager
+    def sweeper(self) -> Iterator[Sweeper]:
+        with self._database.apart() as database:
+            yield Sweeper(database, self._app._duties(), self.broker)
+
+    def _sweep(self) -> None:
+        signals.worker_process_init.send(sender=None)  # Callbacks run here, and may need that.
+        with self.sweeper() as sweeper, calling_on_signal(sweeper.stop):
+            sweeper.run()
 
     def follow_signals(self) -> None:
         """Celery's signals are for all of its apps."""
-        connect: dict[Any, Callable[..., None]] = {
-            signals.worker_init: self._before_forking,
-            signals.worker_process_init: self._in_child,
-            signals.worker_ready: self._when_ready,
-            signals.worker_process_shutdown: self.stop,
-            signals.worker_shutdown: self.stop,
-        }
-        for signal, receiver in connect.items():
-            signal.connect(receiver, weak=False, dispatch_uid=f"jobshape {id(self)}")
 
-    def _before_forking(self, sender: Any, **_: Any) -> None:
-        if sender.app is self._celery:
-            self._election = tempfile.TemporaryFile()  # noqa: SIM115 - It lasts as the node does.
+        def starting(instance: Any, **_: Any) -> None:
+            if instance.app is self._celery:
+                self._stop_sweeping = supervise(self._sweep)
 
-    def _in_child(self, **_: Any) -> None:
-        """One child of a node sweeps. Its lock passes to another however it dies."""
-        if current_app._get_current_object() is self._celery:
-            self.sweep(self._be_elected)
+        def stopping(sender: Any, **_: Any) -> None:
+            self.stop()
+            if sender.app is self._celery and self._stop_sweeping:
+                self._stop_sweeping()
 
-    def _be_elected(self) -> None:
-        if self._election and hasattr(os, "lockf"):
-            os.lockf(self._election.fileno(), os.F_LOCK, 0)
-
-    def _when_ready(self, sender: Any, **_: Any) -> None:
-        """A parent that forks must have no threads."""
-        if sender.app is self._celery and not isinstance(sender.pool, TaskPool):
-            self.sweep()
+        options = {"weak": False, "dispatch_uid": f"jobshape {id(self)}"}
+        signals.celeryd_after_setup.connect(starting, **options)
+        signals.worker_shutdown.connect(stopping, **options)
+        signals.worker_process_shutdown.connect(self.stop, **options)

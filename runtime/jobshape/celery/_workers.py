@@ -9,36 +9,32 @@ from dataclasses import replace
 from datetime import timedelta
 from queue import SimpleQueue
 
+from jobshape._app.working import GRACE
 from jobshape._rules.lifecycle import Policy
 from jobshape._store.database import Database
 from jobshape._store.due import Offer
 from jobshape._store.messages import Invitations
-from jobshape._worker.worker import Duties, Options, Worker
+from jobshape._worker.worker import POLL_SECONDS, Duties, Options, Worker
 from jobshape.celery._broker import Broker
 
 # Celery's own pool limits the attempts, and waits for them when it stops.
 _OPTIONS = Options(concurrency=1_000_000, until_idle=False, grace=timedelta(0))
-_POLL_SECONDS = 0.2
-
-Requests = SimpleQueue[tuple[str, threading.Event]]
-"""Each is a handle, and what to set when its attempt has ended or there is none to make."""
 
 
 class Invited(Worker):
     """One for each process, so that the attempts that die together share a lease."""
 
-    def __init__(self, database: Database, duties: Duties, requests: Requests):
+    def __init__(self, database: Database, duties: Duties):
         super().__init__(database, replace(duties, callbacks={}, schedules=()), _OPTIONS)
-        self._requests = requests
+        self._requests: SimpleQueue[tuple[str, threading.Event]] = SimpleQueue()
         self._waiting: dict[str, threading.Event] = {}
         self._claimed: list[tuple[str, threading.Event]] = []
 
-    def run(self) -> None:
-        try:
-            super().run()
-        finally:
-            for _, ended in (*self._waiting.items(), *self._claimed):
-                ended.set()
+    def invite(self, handle: str) -> threading.Event:
+        """It is set when the attempt has ended or there is none to make. Setting it withdraws."""
+        self._requests.put((handle, ended := threading.Event()))
+        self.wake()
+        return ended
 
     def _make_offer(
         self, policies: Mapping[str, Policy], present: frozenset[str], older: frozenset[str]
@@ -46,11 +42,14 @@ class Invited(Worker):
         self._invitations = Invitations(policies, present, older)
         return self._invitations
 
+    def _work(self) -> str:
+        return f"{', '.join(self._handlers) or 'no job'}, as Celery's messages ask"
+
     def _listen(self) -> None:
         """Messages wake it."""
 
-    def _sweep(self) -> bool:
-        return False
+    def _start_chores(self) -> None:
+        """They are the sweeper's."""
 
     def _free_slots(self) -> int:
         while not self._requests.empty():
@@ -83,7 +82,7 @@ class Sweeper(Worker):
 
     def __init__(self, database: Database, duties: Duties, broker: Broker):
         self._broker, self._news = broker, threading.Event()
-        super().__init__(database, duties, replace(_OPTIONS, concurrency=0))
+        super().__init__(database, duties, replace(_OPTIONS, concurrency=0, grace=GRACE))
 
     def wake(self) -> None:
         self._news.set()
@@ -99,11 +98,14 @@ class Sweeper(Worker):
             self._news.set()
             sending.join(1)
 
+    def _work(self) -> str:
+        return "the sweep for Celery"
+
     def _send(self) -> None:
         """In a thread of its own, since a broker that is slow must not cost the lease."""
         resend_at = 0.0
         while not self._feeder.closed.is_set():
-            self._news.wait(_POLL_SECONDS)
+            self._news.wait(POLL_SECONDS)
             self._news.clear()
             if self._lease.worker:
                 self._broker.send_due(self._database)

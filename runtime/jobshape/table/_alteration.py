@@ -92,7 +92,7 @@ def _rebuild(old: Layout, new: Layout, found: SqliteTable | None, dropped: set[s
     """
     table = define_table(old)
     kept = {k: v for k, v in index_statements(table, "sqlite").items() if k not in dropped}
-    checked = [] if found else _refuse_additions(old, list(kept))
+    checked = _guard(old, None if found else list(kept))
     found = found or SqliteTable(compiled(CreateTable(table), "sqlite"), table.c.keys(), kept)
 
     ours = _parts(compiled(CreateTable(define_table(new)), "sqlite"))
@@ -116,22 +116,21 @@ def _rebuild(old: Layout, new: Layout, found: SqliteTable | None, dropped: set[s
     ]
 
 
-def _refuse_additions(old: Layout, indexes: Sequence[str]) -> list[str]:
-    """Written without seeing the database, a rebuild would lose them, or cascade its DROP."""
-    name, known = text(old.name, "sqlite"), ", ".join(text(each, "sqlite") for each in indexes)
+def _guard(old: Layout, indexes: Sequence[str] | None) -> list[str]:
+    """Printed SQL may run where its DROP would cascade. Given `indexes`, it was written blind."""
+    name = text(old.name, "sqlite")
+    same = f"{name} COLLATE NOCASE"
     why = f"{old.name} has columns, indexes, triggers or keys of your own: run jobshape migrate"
-    counts = [
-        (
-            f"SELECT count(*) FROM sqlite_master WHERE tbl_name = {name} AND type <> 'table'"
-            f" AND sql IS NOT NULL AND name NOT IN ({known})"
-        ),
-        f"SELECT count(*) <> {len(old.columns) + 2} FROM pragma_table_xinfo({name})",
-        f"SELECT count(*) FROM pragma_foreign_key_list({name})",
-        (
-            "SELECT count(*) FROM pragma_foreign_keys AS p, sqlite_master AS m,"
-            f' pragma_foreign_key_list(m.name) AS k WHERE p.foreign_keys AND k."table" = {name}'
-        ),
-    ]
+    referring = "pragma_foreign_keys AS p, sqlite_master AS m, pragma_foreign_key_list(m.name) AS k"
+    counts = [f'SELECT count(*) FROM {referring} WHERE p.foreign_keys AND k."table" = {same}']
+    if indexes is not None:
+        known = ", ".join(text(each, "sqlite") for each in indexes)
+        others = f"type <> 'table' AND sql IS NOT NULL AND name NOT IN ({known})"
+        counts += [
+            f"SELECT count(*) FROM sqlite_master WHERE tbl_name = {same} AND {others}",
+            f"SELECT count(*) <> {len(old.columns) + 2} FROM pragma_table_xinfo({name})",
+            f"SELECT count(*) FROM pragma_foreign_key_list({name})",
+        ]
     return [
         f'CREATE TEMP TABLE jobshape_additions (n CONSTRAINT "{why}" CHECK (n = 0))',
         "INSERT INTO jobshape_additions\n    " + "\n    UNION ALL ".join(counts),

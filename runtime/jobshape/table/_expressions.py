@@ -74,7 +74,9 @@ def checks(column: Column, dialect: str) -> Iterator[tuple[str, str]]:
     if kind := _kind_check(column, name, sqlite):
         yield "type", kind
     if column.enum is not None:
-        cells = dict.fromkeys(literal(column, value, dialect) for value in column.enum)
+        cells = sorted(
+            {literal(column, value, dialect) for value in column.enum}
+        )  # Order is no change.
         subject = f"CAST({name} AS TEXT)" if column.kind == "json" and not sqlite else name
         yield "enum", f"{subject} IN ({', '.join(cells)})"
 
@@ -131,7 +133,8 @@ def _json_check(types: tuple[str, ...] | None, name: str, sqlite: bool) -> str |
     if types is None:
         return f"{name} IS NULL OR json_valid({name})" if sqlite else None
     names = ", ".join(
-        _SQLITE_JSON_TYPES.get(each, f"'{each}'") if sqlite else f"'{each}'" for each in types
+        _SQLITE_JSON_TYPES.get(each, f"'{each}'") if sqlite else f"'{each}'"
+        for each in sorted(types)
     )
     if sqlite:  # json_type raises on text that is not JSON.
         return f"{name} IS NULL OR (json_valid({name}) AND json_type({name}) IN ({names}))"
