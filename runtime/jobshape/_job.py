@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
@@ -33,6 +34,15 @@ class Job(Generic[InputT, TargetT]):
     @property
     def digest(self) -> str:
         return self.digests[-1]
+
+    @property
+    def schema(self) -> Mapping[str, Any]:
+        """Self-contained, and in draft 2020-12."""
+        return self.model.__schema__.schema.document
+
+    @property
+    def max_input_bytes(self) -> int:
+        return self.model.__schema__.schema.max_input_bytes
 
     @property
     def versions(self) -> tuple[Job[Any, Any], ...]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum
-from typing import Any, Final, Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Final, Generic, Literal, TypeAlias, TypeGuard, TypeVar
 
 T = TypeVar("T")
 
@@ -25,6 +26,14 @@ class AllScopes(Enum):
 
 ALL_SCOPES: Final = AllScopes.ALL_SCOPES
 Scope: TypeAlias = str | AllScopes
+MAX_SCOPE_LENGTH = 255
+
+
+def is_scope(value: object) -> TypeGuard[Scope]:
+    """Whether it is ALL_SCOPES, or text that both databases can hold as a scope."""
+    if not isinstance(value, str):
+        return value is ALL_SCOPES
+    return len(value) <= MAX_SCOPE_LENGTH and not re.search("[\0\ud800-\udfff]", value)
 
 
 @dataclass(frozen=True)
@@ -120,6 +129,33 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Standing:
+    """How one assignment stands, without its history."""
+
+    target: Target
+    status: Status
+    reason: str | None
+    progress: Progress | None
+    attempts: int
+
+
+@dataclass(frozen=True)
+class Outline:
+    """One run in a listing."""
+
+    handle: str
+    job: str
+    version: int
+    scope: str
+    status: Status
+    input: Any  # As in Run.
+    created_at: datetime
+    ended_at: datetime | None
+    stranded: str | None
+    targets: tuple[Standing, ...]
+
+
+@dataclass(frozen=True)
 class Event:
     sequence: int
     handle: str
@@ -141,6 +177,16 @@ class Notice(Event, Generic[T]):
     """An event as a callback gets it."""
 
     input: T  # In the present version, and not redacted. None if this process cannot read it.
+
+
+@dataclass(frozen=True)
+class News:
+    """What someone who follows a run has yet to see."""
+
+    events: tuple[Event, ...]
+    more: bool  # Further events are stored already.
+    running: Standing | None
+    ended: bool
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from jobshape._app.base import Base
+from jobshape._job import Job
 from jobshape._records import (
     Callback,
     Entry,
     Event,
+    News,
+    Outline,
     Page,
     Run,
     Scope,
     Status,
     Summary,
 )
-from jobshape._store import control, cursors, feed, reads, summary
+from jobshape._store import control, cursors, feed, news, reads, summary
 from jobshape._store.filters import (
+    Condition,
     Filter,
     among,
     in_scope,
@@ -30,12 +34,24 @@ if TYPE_CHECKING:
 
 
 class Reading(Base):
+    @property
+    def jobs(self) -> dict[str, Job[Any, Any]]:
+        """Each job that this process has imported, by name."""
+        return dict(sorted(self._catalog.jobs.items()))
+
     def get(self, handle: str, *, scope: Scope = "") -> Run | None:
         return self._read(lambda t: reads.get_run(t, self._catalog, among([handle], scope)))
 
     def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[Event]:
         """In order, and only those whose sequence number is past `after`."""
         return self._read(lambda t: reads.get_events(t, among([handle], scope), after))
+
+    def news(self, seen: Mapping[str, int], *, scope: Scope = "") -> dict[str, News]:
+        """For many runs at once, by handle, what follows the sequence number that was last seen.
+
+        A run that is not found is left out.
+        """
+        return self._read(lambda t: news.read(t, seen, in_scope(scope)))
 
     def wait(
         self, handle: str, timeout: float | timedelta | None = None, *, scope: Scope = ""
@@ -66,6 +82,27 @@ class Reading(Base):
         """Of assignments."""
         which = self._matching(only, scope)
         return self._read(lambda transaction: reads.count(transaction, which))
+
+    def runs(
+        self,
+        *,
+        scope: Scope = "",
+        after: str | None = None,
+        limit: int = 100,
+        **only: Unpack[Filter],
+    ) -> Page[Outline]:
+        """Each run that has a matching assignment, newest first."""
+        which = self._matching_runs(only, scope)
+        return self._read(lambda t: reads.list_runs(t, self._catalog, which, after, limit))
+
+    def run_counts(self, *, scope: Scope = "", **only: Unpack[Filter]) -> dict[Status, int]:
+        """Of the runs that `runs` would list, by their own status."""
+        which = self._matching_runs(only, scope)
+        return self._read(lambda transaction: reads.count_runs(transaction, which))
+
+    def _matching_runs(self, only: Filter, scope: Scope) -> Condition:
+        which = self._matching(only, scope)
+        return which if only.get("status") is None else reads.of_some_assignment(which)
 
     def feed(self, *, after: str | None = None, limit: int = 100, scope: Scope = "") -> Page[Event]:
         """Events across runs. Its cursor always goes on, and never skips one."""

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.sql import visitors
 
 from jobshape._job import Job
-from jobshape._records import AllScopes, Scope, Status
+from jobshape._records import MAX_SCOPE_LENGTH, AllScopes, Scope, Status, is_scope
 from jobshape._store.database import storable
 from jobshape._store.tables import HAS_MISHAP, IS_UNFINISHED, runs, targets
 from jobshape.model._members import holds_secret, members_of
@@ -21,7 +21,6 @@ from jobshape.table._column import INT64
 from jobshape.table._types import json_text
 
 STATUSES: tuple[Status, ...] = get_args(Status)
-MAX_SCOPE_LENGTH = 255
 
 Condition = sa.ColumnElement[bool]
 
@@ -38,6 +37,7 @@ class Filter(TypedDict, total=False):
 
     job: Job[Any, Any] | str | None
     status: Status | Collection[Status] | None
+    run_status: Status | Collection[Status] | None  # Of the assignment's whole run.
     version: int | None
     stranded: bool | None
     where: Mapping[str, Any] | Condition | None  # On the job's own columns; needs its Job.
@@ -47,7 +47,7 @@ def checked_scope(scope: Scope) -> Scope:
     if not isinstance(scope, AllScopes):
         if not isinstance(scope, str):
             raise TypeError("scope should be a string, or ALL_SCOPES")
-        if len(scope) > MAX_SCOPE_LENGTH or storable(scope) != scope:
+        if not is_scope(scope):
             raise ValueError(
                 f"scope should be text of at most {MAX_SCOPE_LENGTH} characters, without U+0000"
             )
@@ -81,20 +81,12 @@ def matching(selection: Filter) -> Condition:
         raise TypeError(
             f"{name} is not a filter; for a job's own field, write where={{{name!r}: ...}}"
         )
-    job, status, where = selection.get("job"), selection.get("status"), selection.get("where")
+    job, where = selection.get("job"), selection.get("where")
     conditions = [] if job is None else [runs.c.job == job_name(job)]
-    if status is not None:
-        statuses = [status] if isinstance(status, str) else list(status)
-        if wrong := [each for each in statuses if each not in STATUSES]:
-            raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
-        conditions.append(targets.c.status.in_(statuses))
-        # What that implies of the run, which has an index for each.
-        if {"pending", "running"}.issuperset(statuses):
-            conditions.append(
-                IS_UNFINISHED if "pending" in statuses else runs.c.worker.is_not(None)
-            )
-        elif {"failed", "cancelled", "degraded"}.issuperset(statuses):
-            conditions.append(HAS_MISHAP)
+    if (status := selection.get("status")) is not None:
+        conditions += _with_status(targets.c.status, status)
+    if (status := selection.get("run_status")) is not None:
+        conditions += _with_status(runs.c.status, status)
     if (version := selection.get("version")) is not None:
         if type(version) is not int or not 0 < version < 2**31:
             raise ValueError("version should be a positive 32-bit integer")
@@ -110,6 +102,18 @@ def matching(selection: Filter) -> Condition:
                 inputs.append(_inputs(older, where))
         conditions.append(runs.c.handle.in_(sa.union_all(*inputs)))
     return sa.and_(sa.true(), *conditions)
+
+
+def _with_status(column: sa.Column[str], given: Status | Collection[Status]) -> Iterator[Condition]:
+    statuses = [given] if isinstance(given, str) else list(given)
+    if wrong := [each for each in statuses if each not in STATUSES]:
+        raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
+    yield column.in_(statuses)
+    # What that implies of the run, which has an index for each.
+    if {"pending", "running"}.issuperset(statuses):
+        yield IS_UNFINISHED if "pending" in statuses else runs.c.worker.is_not(None)
+    elif {"failed", "cancelled", "degraded"}.issuperset(statuses):
+        yield HAS_MISHAP
 
 
 def _inputs(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> sa.Select[str]:

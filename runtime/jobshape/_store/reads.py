@@ -5,24 +5,39 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import fields, replace
+from itertools import accumulate
 from typing import Any
 
 import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
-from jobshape._records import Assignment, Attempt, Entry, Event, Page, Progress, Run, Status
+from jobshape._records import (
+    Assignment,
+    Attempt,
+    Entry,
+    Event,
+    Outline,
+    Page,
+    Progress,
+    Run,
+    Standing,
+    Status,
+)
 from jobshape._store.database import Transaction
 from jobshape._store.filters import STATUSES, Condition
 from jobshape._store.inputs import load_models
+from jobshape._store.requests import MAX_TARGETS
 from jobshape._store.tables import events, runs, targets
 from jobshape.model._redaction import redact
 
 MAX_PAGE = 1000
+RUN_CURSOR = "[0-9]{1,18}"
 
 ASSIGNMENTS = runs.join(targets, targets.c.handle == runs.c.handle)
 EVENTS = events.join(runs, runs.c.handle == events.c.handle).join(
     targets, (targets.c.handle == events.c.handle) & (targets.c.position == events.c.position)
 )
+STANDING = targets.c["target", "status", "reason", "progress", "attempts"]
 SELECT_EVENTS = sa.select(
     events, runs.c.job, runs.c.digest, runs.c.scope, targets.c.target
 ).select_from(EVENTS)
@@ -48,6 +63,10 @@ def as_event(row: sa.Row[*tuple[Any, ...]]) -> Event:
 
 def _progress(stored: dict[str, Any] | None) -> Progress | None:
     return None if stored is None else Progress(**stored)
+
+
+def as_standing(row: sa.Row[*tuple[Any, ...]]) -> Standing:
+    return Standing(row.target, row.status, row.reason, _progress(row.progress), row.attempts)
 
 
 def has_ended(transaction: Transaction, which: Condition) -> bool | None:
@@ -125,9 +144,49 @@ def list_entries(
     return Page(entries, f"{rows[-1].id}.{rows[-1].position}" if more else None)
 
 
+def of_some_assignment(which: Condition) -> Condition:
+    """For a query of runs alone."""
+    return sa.exists().where(targets.c.handle == runs.c.handle, which).correlate(runs)
+
+
+def list_runs(
+    transaction: Transaction, catalog: Catalog, which: Condition, after: str | None, limit: int
+) -> Page[Outline]:
+    """Newest first. A page ends early rather than hold more targets than one run may."""
+    query = runs.select().where(which).order_by(runs.c.id.desc()).limit(checked_limit(limit) + 1)
+    if after is not None:
+        if not re.fullmatch(RUN_CURSOR, after):
+            raise ValueError("after should be the cursor of an earlier page")
+        query = query.where(runs.c.id < int(after))
+    found = transaction.execute(query).all()
+    fitting = sum(size <= MAX_TARGETS for size in accumulate(row.size for row in found))
+    rows = found[: min(limit, max(fitting, 1))]
+
+    standings: dict[str, list[Standing]] = {row.handle: [] for row in rows}
+    held = sa.select(targets.c.handle, *STANDING).where(targets.c.handle.in_(standings))
+    for each in transaction.execute(held.order_by(targets.c.position)):
+        standings[each.handle].append(as_standing(each))
+    models = load_models(transaction, catalog, rows)
+    outlines = [
+        _copy(
+            Outline, row, input=redact(models.get(row.handle)), targets=tuple(standings[row.handle])
+        )
+        for row in rows
+    ]
+    return Page(outlines, str(rows[-1].id) if len(found) > len(rows) else None)
+
+
 def count(transaction: Transaction, which: Condition) -> dict[Status, int]:
     query = sa.select(targets.c.status, sa.func.count()).select_from(ASSIGNMENTS).where(which)
-    found = transaction.execute(query.group_by(targets.c.status))
+    return _by_status(transaction.execute(query.group_by(targets.c.status)))
+
+
+def count_runs(transaction: Transaction, which: Condition) -> dict[Status, int]:
+    query = sa.select(runs.c.status, sa.func.count()).where(which)
+    return _by_status(transaction.execute(query.group_by(runs.c.status)))
+
+
+def _by_status(found: Iterable[Any]) -> dict[Status, int]:
     return dict.fromkeys(STATUSES, 0) | {row[0]: row[1] for row in found}
 
 
