@@ -166,7 +166,10 @@ def test_settings_move_the_output_into_a_package_of_the_user(project):
         subprocess.check_output([sys.executable, "-c", code], cwd=project.root / "src")
         == b"a='x'\n"
     )
-    assert [name for name in project.files() if name.endswith(".ts")] == ["web/mail/types.ts"]
+    assert [name for name in project.files() if name.endswith(".ts")] == [
+        "web/client.ts",
+        "web/mail/types.ts",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
+from jobshape.openapi import component_name
 from jobshape.table import fit_identifier
 
 # Spelled out rather than read from Pydantic, so that output does not depend on its version.
@@ -59,10 +60,7 @@ def pascal(text: str) -> str:
 
 def ascii_name(text: str) -> str:
     """For `$defs` and OpenAPI components: needs no escaping in a pointer."""
-    plain = unicodedata.normalize("NFKD", pascal(text))
-    return "".join(
-        c if c.isascii() else f"U{ord(c):04X}" for c in plain if not unicodedata.combining(c)
-    )
+    return component_name(pascal(text))
 
 
 def numbered(name: str, taken: Callable[[str], bool], separator: str = "") -> str:

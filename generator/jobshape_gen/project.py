@@ -11,6 +11,7 @@ from jobshape_gen.compare.jobs import compare
 from jobshape_gen.describe.job import describe
 from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import Diagnostic, Refused
+from jobshape_gen.emit.client import emit_client
 from jobshape_gen.emit.jobs import emit_jobs
 from jobshape_gen.emit.models import emit_models, emit_schema
 from jobshape_gen.emit.openapi import emit_openapi
@@ -18,7 +19,7 @@ from jobshape_gen.emit.tables import emit_ddl, emit_table
 from jobshape_gen.emit.typescript import emit_typescript
 from jobshape_gen.load.sources import job_files, load_sources
 from jobshape_gen.settings import Settings
-from jobshape_gen.stamp import stamp, stamped
+from jobshape_gen.stamp import stamped
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ def render(project: Project) -> dict[PurePosixPath, str]:
     texts = {
         "__init__.py": '"""Models, tables and jobs, generated from the JSON Schemas."""\n',
         "jobs.py": emit_jobs(project.jobs),
+        "client.ts": emit_client(project.jobs),
     }
     for job in project.jobs:
         texts |= {f"{job.module}/{name}": text for name, text in _package(job, "").items()}
@@ -87,8 +89,7 @@ def render(project: Project) -> dict[PurePosixPath, str]:
         path = PurePosixPath(name)
         folder = settings.typescript_folder if path.suffix == ".ts" else settings.out
         files[folder / path] = stamped(path, text)
-    openapi = PurePosixPath("openapi.json")
-    return files | {settings.out / openapi: emit_openapi(project.jobs, stamp(openapi))}
+    return files | {settings.out / "openapi.json": emit_openapi(project.jobs)}
 
 
 def _package(job: JobDescription, when: str) -> dict[str, str]:

@@ -1,36 +1,23 @@
-"""openapi.json: each job's source schema as OpenAPI 3.1 components."""
+"""openapi.json: the document that the server serves for these jobs."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
-from jobshape.model._schema import retarget
+from jobshape.openapi import Interface, document
 
-from jobshape_gen.description import JobDescription
-from jobshape_gen.names import ascii_name
+from jobshape_gen.description import JobDescription, Record
 
 
-def emit_openapi(jobs: Sequence[JobDescription], stamp: str) -> str:
-    document = {
-        "x-generated": stamp,
-        "openapi": "3.1.0",
-        "info": {"title": "Jobs", "version": "1"},
-        "paths": {},
-        "components": {"schemas": {k: v for job in jobs for k, v in _components(job).items()}},
-    }
-    return json.dumps(document, ensure_ascii=False, indent=2) + "\n"
+def emit_openapi(jobs: Sequence[JobDescription]) -> str:
+    return json.dumps(document(map(interface_of, jobs)), ensure_ascii=False, indent=2) + "\n"
 
 
-def _components(job: JobDescription) -> dict[str, Any]:
-    """Definitions carry their job's name, so that a change to one job renames none of another's."""
-    name = ascii_name(job.input_name)
-
-    def component(ref: str) -> str:
-        return "#/components/schemas/" + ref.replace("#/$defs/", f"{name}.").replace("#", name)
-
-    schema = retarget(job.schema, component)
-    del schema["$schema"]
-    definitions = schema.pop("$defs", {})
-    return {name: schema} | {f"{name}.{key}": each for key, each in definitions.items()}
+def interface_of(job: JobDescription) -> Interface:
+    root = job.types[job.input_name]
+    assert isinstance(root, Record)
+    secret = {field.wire for field in root.fields if field.secret}
+    columns = tuple(each for each in job.table.columns if each.property_name not in secret)
+    schemas = {each.version: each.schema for each in job.versions}
+    return Interface(job.name, job.input_name, schemas, columns)

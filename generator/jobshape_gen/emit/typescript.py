@@ -28,7 +28,7 @@ from jobshape_gen.description import (
 from jobshape_gen.emit.layout import WIDTH, Code, Group, Layout, Union, after, one_of, prose, wrap
 from jobshape_gen.emit.templating import fill
 
-_lay_out = Layout("  ", leading_bars=True)
+lay_out = Layout("  ", leading_bars=True)
 _INDENT = "  "
 _SCALARS = {"integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
 _MOST_REPEATED_ITEMS = 4  # A larger minItems is only partly spelled out.
@@ -47,28 +47,28 @@ def emit_typescript(job: JobDescription) -> str:
         "types.ts",
         declarations=[_declaration(named) for named in job.types.values()],
         input_name=job.input_name,
-        schema=_lay_out(after("export const schema = ", _value(schema)), end=" as const;"),
+        schema=lay_out(after("export const schema = ", _value(schema)), end=" as const;"),
     )
 
 
 def _declaration(named: Record | Alias) -> str:
-    lines = _comment(named.description)
+    lines = comment(named.description)
     if isinstance(named, Alias):
         code = after(f"export type {named.name} = ", _type((named.variant,)))
-        return "\n".join([*lines, _lay_out(code, end=";")])
+        return "\n".join([*lines, lay_out(code, end=";")])
 
     lines.append(
         f"export type {named.name} = {{" if named.cases else f"export interface {named.name} {{"
     )
     for field in named.fields:
-        lines += _comment(field.description, _INDENT, _tags(field))
-        lines.append(_lay_out(_member(field.wire, field.shape, field.required), _INDENT, ";"))
+        lines += comment(field.description, _INDENT, _tags(field))
+        lines.append(lay_out(_member(field.wire, field.shape, field.required), _INDENT, ";"))
     if named.extras or not named.fields:
-        lines.append(_lay_out(after("[key: string]: ", _index_type(named)), _INDENT, ";"))
+        lines.append(lay_out(after("[key: string]: ", _index_type(named)), _INDENT, ";"))
     closing = "}"
     for group in named.cases:
         lines.append(f"{closing} & (")
-        lines += (_lay_out(after("| ", _case(case)), _INDENT) for case in group)
+        lines += (lay_out(after("| ", _case(case)), _INDENT) for case in group)
         closing = ")"
     return "\n".join([*lines, closing + ";" * bool(named.cases)])
 
@@ -83,8 +83,8 @@ def _tags(field: Field) -> list[str]:
 def _member(wire: str, shape: Shape, required: bool) -> Code:
     parts = _parts(shape)
     if wire in _INHERITED and not required and shape != ANY:
-        parts = [*(parts if shape else []), f"Object[{_string(wire)}]"]
-    return after(f"{_key(wire)}{'' if required else '?'}: ", one_of(parts))
+        parts = [*(parts if shape else []), f"Object[{string(wire)}]"]
+    return after(f"{key_of(wire)}{'' if required else '?'}: ", one_of(parts))
 
 
 def _index_type(record: Record) -> Code:
@@ -93,7 +93,7 @@ def _index_type(record: Record) -> Code:
     optional = [field.wire for field in record.fields if not field.required]
     if shape == ANY or not optional:
         return _type(shape)
-    inherited = (f"Object[{_string(wire)}]" for wire in optional if wire in _INHERITED)
+    inherited = (f"Object[{string(wire)}]" for wire in optional if wire in _INHERITED)
     return one_of([*_parts(shape), *inherited, "undefined"])
 
 
@@ -150,28 +150,28 @@ def _visible(text: str) -> str:
     return "".join(c if c.isprintable() else f"\\u{{{ord(c):x}}}" for c in text)
 
 
-def _string(text: str) -> str:
+def string(text: str) -> str:
     return _visible(json.dumps(text, ensure_ascii=False))
 
 
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z_$][A-Za-z0-9_$]*", name) else _string(name)
+def key_of(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z_$][A-Za-z0-9_$]*", name) else string(name)
 
 
 def _value(value: Any) -> Code:
     if isinstance(value, Mapping):
         # Written plainly, __proto__ would set the prototype instead of a property.
-        keys = ('["__proto__"]' if name == "__proto__" else _key(name) for name in value)
+        keys = ('["__proto__"]' if name == "__proto__" else key_of(name) for name in value)
         pairs = zip(keys, value.values(), strict=True)
         return Group(
             "{", (after(f"{key}: ", _value(each)) for key, each in pairs), "}", spaced=True
         )
     if isinstance(value, list):
         return Group("[", map(_value, value), "]")
-    return _string(value) if isinstance(value, str) else json.dumps(value)
+    return string(value) if isinstance(value, str) else json.dumps(value)
 
 
-def _comment(text: str | None, indent: str = "", tags: list[str] | None = None) -> list[str]:
+def comment(text: str | None, indent: str = "", tags: list[str] | None = None) -> list[str]:
     body = wrap(prose(text), WIDTH - len(indent) - 3) if prose(text) else []
     # Even in a comment, these would end it or be obeyed by the compiler.
     body = [re.sub(r"@(?=ts-|internal|jsx)", r"\\@", line) for line in body + (tags or [])]

@@ -1,0 +1,180 @@
+"""The operations: their paths, parameters and answers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+from jobshape._store.reads import RUN_CURSOR
+from jobshape.openapi._answers import ANSWERS, Schema, array, ref
+from jobshape.openapi._interface import Interface
+
+REFUSALS = {
+    401: "The token is missing or wrong.",
+    403: "The caller may not do this, or the request came from another site.",
+    404: "There is no such run in the caller's scope.",
+    409: "The request conflicts with what is stored.",
+    413: "The body is past the job's max_input_bytes.",
+    415: "The body is not declared as JSON.",
+    422: "The request is not valid. Each fault is in `errors`, with its path.",
+    503: "The database is away, or its tables need a migration.",
+}
+
+_MOST_VALUES = 100  # Of one filter. The databases limit how many parameters a statement has.
+_FRAMES = {"snapshot": "Run", "event": "Event", "progress": "Standing", "done": "Run"}
+
+
+def _parameter(name: str, description: str | None, schema: Schema, where: str = "query") -> Schema:
+    described = {"description": description} if description else {}
+    return {"name": name, "in": where, **described, "schema": schema}
+
+
+def _any_of(value: Schema) -> Schema:
+    return array(value) | {"maxItems": _MOST_VALUES}
+
+
+def filters(jobs: Sequence[Interface]) -> dict[str, Schema]:
+    """By component name. A field's filter names its job, so none depends on another parameter."""
+    statuses = {"type": "string", "enum": ANSWERS["Status"]["enum"]}
+    common = (
+        _parameter("job", "Only this job.", {"type": "string"}),
+        _parameter("status", "The run's own status; any of these.", _any_of(statuses)),
+        _parameter(
+            "version", "Only this version.", {"type": "integer", "minimum": 1, "maximum": 2**31 - 1}
+        ),
+        _parameter("stranded", "Only stranded runs, or only the others.", {"type": "boolean"}),
+    )
+    found = {each["name"]: each for each in common}
+    for job in jobs:
+        for column, value in job.filters.items():
+            field = "".join(c if c.isascii() else f"U{ord(c):04X}" for c in column.name)
+            found[f"{job.component(job.version)}.{field}"] = _parameter(
+                f"{job.name}.{column.property_name}", column.comment, _any_of(value)
+            )
+    return found
+
+
+def _operation(
+    name: str,
+    summary: str,
+    parameters: Sequence[Schema],
+    answer: Schema,
+    *refusals: int,
+    status: int = 200,
+    media: str = "application/json",
+) -> Schema:
+    success = {"description": HTTPStatus(status).phrase, "content": {media: {"schema": answer}}}
+    return {
+        "operationId": name,
+        "summary": summary,
+        "parameters": list(parameters),
+        "responses": {
+            str(status): success,
+            **{
+                str(each): {"$ref": f"#/components/responses/{each}"}
+                for each in sorted({401, 403, 422, 503, *refusals})
+            },
+        },
+    }
+
+
+def _enqueue(job: Interface) -> Schema:
+    versions = sorted(job.schemas, reverse=True)
+    version = _parameter(
+        "version",
+        "The version of the schema that judges the body.",
+        {"type": "integer", "enum": versions, "default": job.version},
+    )
+    key = _parameter(
+        "Idempotency-Key",
+        "A repeat gets the first answer; with another input, 409.",
+        {"type": "string", "maxLength": 255, "pattern": "[^ \\t]"},
+        "header",
+    )
+    bodies = [ref(job.component(each)) for each in versions]
+    body = {"anyOf": bodies} if len(bodies) > 1 else bodies[0]
+    summary = f"Enqueue {job.name}"
+    return _operation(
+        f"enqueue_{job.name}", summary, [version, key], ref("Accepted"), 409, 413, 415, status=202
+    ) | {"requestBody": {"required": True, "content": {"application/json": {"schema": body}}}}
+
+
+def _follow(handle: Schema) -> Schema:
+    seen = _parameter(
+        "Last-Event-ID",
+        "Leaves out the events up to this one.",
+        {"type": "string", "pattern": "^[0-9]{0,18}$"},
+        "header",
+    )
+    frames = [
+        {
+            "type": "object",
+            "properties": {
+                "event": {"const": name},
+                "data": {"contentMediaType": "application/json", "contentSchema": ref(record)},
+            },
+            "required": ["event", "data"],
+        }
+        for name, record in _FRAMES.items()
+    ]
+    summary = "Follow a run: a snapshot, each of its events with progress between, then done"
+    each = {"description": "One server-sent event.", "oneOf": frames}
+    return _operation("follow_run", summary, [handle, seen], each, 404, media="text/event-stream")
+
+
+def paths(jobs: Sequence[Interface]) -> dict[str, dict[str, Any]]:
+    """A fixed path comes before any template that would match it."""
+    only = [{"$ref": f"#/components/parameters/{name}"} for name in filters(jobs)]
+    paging = (
+        _parameter(
+            "limit",
+            "The most runs in a page.",
+            {"type": "integer", "minimum": 1, "maximum": 200, "default": 50},
+        ),
+        _parameter(
+            "after",
+            "The cursor of the page before.",
+            {"type": "string", "pattern": f"^{RUN_CURSOR}$"},
+        ),
+    )
+    dry_run = _parameter("dry_run", "Change nothing.", {"type": "boolean", "default": False})
+    handle = _parameter("handle", None, {"type": "string"}, "path") | {"required": True}
+    text, changed = {"type": "string"}, ref("Changed")
+    health = _operation("health", "Say whether the database answers", [], text, media="text/plain")
+    return {
+        **{f"/jobs/{job.name}": {"post": _enqueue(job)} for job in jobs},
+        "/runs": {"get": _operation("list_runs", "List runs", [*only, *paging], ref("Page"))},
+        "/runs/cancel": {
+            "post": _operation(
+                "cancel_runs", "Cancel runs by a filter; with none, 403", [*only, dry_run], changed
+            )
+        },
+        "/runs/{handle}": {"get": _operation("get_run", "Read a run", [handle], ref("Run"), 404)},
+        "/runs/{handle}/cancel": {
+            "post": _operation(
+                "cancel_run", "Cancel a run, unless it has ended", [handle], changed, 404
+            )
+        },
+        "/runs/{handle}/retry": {
+            "post": _operation(
+                "retry_run",
+                "Make a new run of an ended run's undelivered targets",
+                [handle],
+                ref("Accepted"),
+                404,
+                409,
+                status=202,
+            )
+        },
+        "/runs/{handle}/run-now": {
+            "post": _operation("run_now", "End a run's delay or backoff", [handle], changed, 404)
+        },
+        "/runs/{handle}/events": {"get": _follow(handle)},
+        "/healthz": {"get": health | {"security": []}},
+        "/metrics": {
+            "get": _operation(
+                "metrics", "Measure the queue, for Prometheus", [], text, media="text/plain"
+            )
+        },
+    }
