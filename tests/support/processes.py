@@ -26,10 +26,15 @@ class Processes:
             **variables,
         }
 
-    def start(self, name, *arguments):
+    def start(self, name, *arguments, **variables):
         stem = self.folder / f"{name}-{len(self.started)}"
         with stem.with_suffix(".out").open("w") as out, stem.with_suffix(".log").open("w") as log:
-            options = {"cwd": self.folder, "env": self._environment, "stdout": out, "stderr": log}
+            options = {
+                "cwd": self.folder,
+                "env": self._environment | variables,
+                "stdout": out,
+                "stderr": log,
+            }
             self.started.append(
                 subprocess.Popen(
                     [sys.executable, "-m", *arguments], start_new_session=True, **options

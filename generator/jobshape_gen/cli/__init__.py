@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from jobshape_gen.cli import changes, runs, schedules, schemas, stored
+from jobshape_gen.cli import changes, runs, schedules, schemas, serve, stored
 from jobshape_gen.cli.terminal import say
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.add_typer(schemas.commands)
 app.add_typer(changes.commands)
 app.add_typer(stored.commands)
 app.add_typer(runs.commands)
+app.add_typer(serve.commands)
 app.add_typer(schedules.commands, name="schedule")
 
 

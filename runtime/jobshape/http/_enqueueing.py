@@ -1,0 +1,55 @@
+"""POST /jobs/JOB. The model judges the body's own bytes, so no other parser has a say."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+
+from jobshape import IdempotencyConflict, Job
+from jobshape.http._answers import answer
+from jobshape.http._endpoint import Call
+from jobshape.http._problems import Fault, Problem, blaming, invalid
+
+_JSON = re.compile(r"application/([^;]+\+)?json\s*(;|$)", re.IGNORECASE)
+
+
+async def enqueue(job: Job[Any, Any], call: Call) -> Response:
+    if not isinstance(call.scope, str):
+        raise Problem(403, "A run belongs to one scope, and this caller has all of them.")
+    if not _JSON.match(call.request.headers.get("content-type", "")):
+        raise Problem(415, "Send the input with Content-Type: application/json.")
+    [version] = (each for each in job.versions if each.version == call.values["version"])
+    body = await _body(call.request, version.max_input_bytes)
+    return await run_in_threadpool(_store, call, version, body, call.scope)
+
+
+async def _body(request: Request, limit: int) -> bytearray:
+    too_large = Problem(413, f"The body is past the limit of {limit:,} bytes.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and float(declared) > limit:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise too_large
+    return body
+
+
+def _store(call: Call, job: Job[Any, Any], body: bytearray, scope: str) -> Response:
+    key = call.values.get("Idempotency-Key")
+    with blaming("body"):
+        try:
+            model = job.model.model_validate_json(body)
+            assignments = call.app.enqueue(job, model, scope=scope, idempotency_key=key)
+        except ValidationError as error:  # Without each fault's `input`, which may be a secret.
+            faults = (Fault("body", e["loc"], e["type"], e["msg"]) for e in error.errors())
+            raise invalid(*faults) from None
+        except IdempotencyConflict:
+            raise Problem(409, "This Idempotency-Key was used with a different input.") from None
+    return answer({"assignments": assignments}, 202)

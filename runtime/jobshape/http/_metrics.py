@@ -1,0 +1,79 @@
+"""GET /metrics and /healthz. The figures are the database's, so every server gives the same."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from starlette.responses import PlainTextResponse, Response
+
+from jobshape import Summary
+from jobshape.http._endpoint import Call
+from jobshape.openapi import ANSWERS
+
+_UNFINISHED = ("pending", "running")
+_ENDINGS = [each for each in ANSWERS["Status"]["enum"] if each not in _UNFINISHED]
+
+
+def health(call: Call) -> Response:
+    call.app.paused()  # The least that needs the database.
+    return PlainTextResponse("ok\n")
+
+
+def metrics(call: Call) -> Response:
+    collector = _Collector(call.app.summary(scope=call.scope), call.site.jobs)
+    return Response(generate_latest(collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@dataclass(frozen=True)
+class _Collector:
+    summary: Summary
+    known: Iterable[str]  # These get zeros, since an alert cannot compare a series that is absent.
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        summary, runs, stranded = self.summary, Counter[tuple[str, str]](), Counter[str]()
+        waited = dict.fromkeys(sorted({*self.known, *(t.job for t in summary.tallies)}), 0.0)
+        for tally in summary.tallies:
+            runs[tally.job, tally.status] += tally.runs
+            seconds = (summary.at - (tally.due_since or summary.at)).total_seconds()
+            waited[tally.job] = max(waited[tally.job], seconds)
+        for group in summary.stranded:
+            stranded[group.job] += group.unfinished
+
+        yield _gauge(
+            "unfinished_runs",
+            "The depth of the queue.",
+            ["job_name", "status"],
+            {(job, status): runs[job, status] for job in waited for status in _UNFINISHED},
+        )
+        yield _gauge(
+            "oldest_waiting_seconds",
+            "How long the longest-due pending run has been due.",
+            ["job_name"],
+            {(job,): seconds for job, seconds in waited.items()},
+        )
+        yield _gauge(
+            "ended_runs",
+            "Stored runs by their ending. Pruning lowers it.",
+            ["job_name", "ending"],
+            {(job, ending): runs[job, ending] for job in waited for ending in _ENDINGS},
+        )
+        yield _gauge(
+            "stranded_runs",
+            "Unfinished runs whose input cannot be read or upgraded.",
+            ["job_name"],
+            {(job,): stranded[job] for job in waited},
+        )
+
+
+def _gauge(
+    name: str, description: str, labels: list[str], values: dict[tuple[str, ...], float]
+) -> GaugeMetricFamily:
+    """No label is called `job`, which Prometheus keeps for the scrape's own."""
+    family = GaugeMetricFamily(f"jobshape_{name}", description, labels=labels)
+    for key, value in values.items():
+        family.add_metric(key, value)
+    return family

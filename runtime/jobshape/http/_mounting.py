@@ -1,0 +1,86 @@
+"""Adds a route for each operation of the document, and the view's, to a host application."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from starlette.applications import Starlette
+from starlette.responses import Response
+
+from jobshape import App
+from jobshape.http import _runs, _view
+from jobshape.http._access import Authorize, checked_origins
+from jobshape.http._answers import answer
+from jobshape.http._endpoint import Call, Endpoint, Respond, Site, blocking
+from jobshape.http._enqueueing import enqueue
+from jobshape.http._metrics import health, metrics
+from jobshape.http._parameters import Parameters
+from jobshape.http._streams import follow_run
+from jobshape.openapi import Interface, document
+
+_OPERATIONS: dict[str, Respond] = {
+    "list_runs": blocking(_runs.list_runs),
+    "cancel_runs": blocking(_runs.cancel_runs),
+    "get_run": blocking(_runs.get_run),
+    "cancel_run": blocking(_runs.cancel_run),
+    "retry_run": blocking(_runs.retry_run),
+    "run_now": blocking(_runs.run_now),
+    "follow_run": follow_run,
+    "health": blocking(health),
+    "metrics": blocking(metrics),
+}
+
+
+def mount(
+    api: Starlette,
+    app: App,
+    *,
+    authorize: Authorize,
+    prefix: str = "",
+    origins: Iterable[str] = (),  # Pages of these origins can enqueue and cancel as their visitor.
+) -> None:
+    """Serves the jobs that have been imported. A route that the host already has is kept.
+
+    `authorize` takes the request, and returns the caller's scope or ALL_SCOPES. Anything else
+    refuses the request. It may be a `def` or an `async def`.
+    """
+    if not callable(authorize):
+        raise TypeError("authorize should be a function from the request to the caller's scope")
+    if not re.fullmatch(r"(/[^/{}?#]+)*/?", prefix):
+        raise ValueError(f"write the prefix like /api, without parameters; not {prefix!r}")
+    site = Site(app, app.jobs, prefix.rstrip("/"), authorize, checked_origins(origins))
+    if not site.jobs:
+        raise ValueError("there are no jobs to serve; import the generated jobs.py first")
+    for route in api.routes:
+        endpoint = getattr(route, "endpoint", None)
+        if isinstance(endpoint, Endpoint) and endpoint.site.prefix == site.prefix:
+            if endpoint.site.app is not app:
+                raise ValueError("another App is mounted there; give this one its own prefix")
+            return
+    for method, path, each in _routes(site):
+        add: Any = api.add_route  # It takes an ASGI application too, though its type says not.
+        add(site.prefix + path, each, methods=[method], name="jobshape", include_in_schema=False)
+
+
+def _routes(site: Site) -> Iterator[tuple[str, str, Endpoint]]:
+    served = document(map(Interface.of, site.jobs.values()))
+    responders = _OPERATIONS | {
+        f"enqueue_{name}": partial(enqueue, job) for name, job in site.jobs.items()
+    }
+    for path, operations in served["paths"].items():
+        for method, operation in operations.items():
+            respond = responders[operation["operationId"]]
+            is_public = operation.get("security") == []
+            parameters = Parameters(operation, served)
+            yield method, path, Endpoint(site, respond, parameters, is_public=is_public)
+    yield "get", "/openapi.json", Endpoint(site, blocking(partial(_document, served)))
+    yield from _view.routes(site, Parameters(served["paths"]["/runs"]["get"], served))
+
+
+def _document(served: Mapping[str, Any], call: Call) -> Response:
+    base = quote(call.site.base(call.request))
+    return answer({**served, "servers": [{"url": base}]} if base else served)

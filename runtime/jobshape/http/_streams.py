@@ -1,0 +1,64 @@
+"""GET /runs/HANDLE/events, as server-sent events. The run's stored log is their only source."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.responses import Response
+
+from jobshape.http._answers import encode
+from jobshape.http._endpoint import Call
+from jobshape.http._poll import Place, news_after
+from jobshape.http._problems import UNAVAILABLE, Problem
+
+KEEP_ALIVE_SECONDS = 15.0  # Proxies close a connection that is silent for much longer.
+PATIENCE_SECONDS = 30.0  # A reader that takes nothing for this long is dropped, and may resume.
+
+_RECONNECT_MILLISECONDS = 1000
+_DAY_MILLISECONDS = 86_400_000  # An EventSource reconnects even after `done`, unless it is closed.
+
+
+async def follow_run(call: Call) -> Response:
+    # In asyncio's threads, so that a wave of reconnections takes none from other requests.
+    snapshot = await asyncio.to_thread(_whole_run, call, "snapshot", _RECONNECT_MILLISECONDS)
+    return EventSourceResponse(
+        _frames(call, [snapshot]), ping=KEEP_ALIVE_SECONDS, send_timeout=PATIENCE_SECONDS, sep="\n"
+    )
+
+
+async def _frames(call: Call, first: list[bytes]) -> AsyncIterator[bytes]:
+    """If it ends without `done`, the reader resumes and learns why."""
+    yield first.pop()  # A large run's snapshot is not kept for as long as its stream.
+    place = Place(call.handle, int(call.values.get("Last-Event-ID") or 0))
+    with suppress(Problem, *UNAVAILABLE):
+        news = await news_after(call.app, place)
+        while news is not None:
+            frames = [_frame("event", each, id=str(each.sequence)) for each in news.events]
+            running = place.running if news.more else news.running
+            if running and running.progress and running != place.running:
+                frames.append(_frame("progress", running))
+            yield b"".join(frames)
+
+            sequence = news.events[-1].sequence if news.events else place.sequence
+            place = Place(call.handle, sequence, running)
+            if news.more:  # It catches up alone, or it would hold back the run's other readers.
+                found = await call.app.aio.news({call.handle: sequence}, scope=call.scope)
+                news = found.get(call.handle)
+            elif news.ended:
+                yield await asyncio.to_thread(_whole_run, call, "done", _DAY_MILLISECONDS)
+                return
+            else:
+                news = await news_after(call.app, place)
+
+
+def _whole_run(call: Call, name: str, retry: int) -> bytes:
+    return _frame(name, call.run(), retry=retry)
+
+
+def _frame(name: str, record: object, id: str | None = None, retry: int | None = None) -> bytes:
+    return ServerSentEvent(
+        encode(record).decode(), event=name, id=id, retry=retry, sep="\n"
+    ).encode()

@@ -1,0 +1,25 @@
+"""The queue view: pages that the server renders, which need no script but to stay live."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from jobshape.http._endpoint import Endpoint, Site, blocking
+from jobshape.http._parameters import Parameters
+from jobshape.http._view import listing, run
+from jobshape.http._view.rendering import refusal
+
+
+def routes(site: Site, filters: Parameters) -> Iterator[tuple[str, str, Endpoint]]:
+    pages = (
+        ("get", "", partial(listing.runs, filters)),
+        ("get", "/schedules", listing.schedules),
+        ("get", "/stranded", listing.stranded),
+        ("get", "/runs/{handle}", run.show),
+        ("post", "/runs/{handle}/cancel", run.cancel),
+        ("post", "/runs/{handle}/retry", run.retry),
+        ("post", "/runs/{handle}/run-now", run.run_now),
+    )
+    for method, path, page in pages:
+        yield method, f"/queue{path}", Endpoint(site, blocking(page), refuse=partial(refusal, site))

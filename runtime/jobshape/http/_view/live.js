@@ -1,0 +1,83 @@
+// Keeps a run's page up to date. The server renders all markup; this only moves it into place.
+const page = document.getElementById("run");
+const note = document.getElementById("connection");
+let source = null;
+let latest = null;
+let isStale = false;
+let isRefreshing = false;
+
+function connect() {
+  source?.close();
+  // A browser allows a server only six connections, so a hidden tab gives its own up.
+  if (document.hidden || !page.dataset.stream) return;
+  source = new EventSource(page.dataset.stream);
+  const on = (name, act) => source.addEventListener(name, (e) => act(JSON.parse(e.data)));
+  on("snapshot", () => (note.textContent = "Live"));
+  on("event", (event) => event.sequence > Number(page.dataset.sequence) && refresh());
+  on("progress", (standing) => {
+    latest = standing;
+    if (!showProgress()) refresh();
+  });
+  on("done", () => {
+    delete page.dataset.stream;
+    source.close();
+    note.textContent = "";
+    refresh();
+  });
+  source.onerror = () => {
+    note.textContent = "Reconnecting…";
+    if (source.readyState === EventSource.CLOSED) setTimeout(connect, 5000); // It has given up.
+  };
+}
+
+// False if the page does not show that attempt with a bar yet.
+function showProgress() {
+  const meter = page.querySelector("[data-attempt]");
+  if (meter?.dataset.attempt !== `${latest.attempts} ${latest.target ?? ""}`) return false;
+  const { done, total, message } = latest.progress;
+  const bar = meter.querySelector("progress");
+  const round = (number) => Math.round(number * 100) / 100;
+  if (total > 0) Object.assign(bar, { max: total, value: done });
+  else bar.removeAttribute("value");
+  const figure = total === null ? round(done) : `${round(done)} / ${round(total)}`;
+  meter.querySelector(".figure").textContent = figure;
+  meter.querySelector(".message").textContent = message ?? "";
+  return true;
+}
+
+async function refresh() {
+  isStale = true;
+  if (isRefreshing) return;
+  isRefreshing = true;
+  while (isStale) {
+    isStale = false;
+    const start = performance.now();
+    let rest = 250;
+    try {
+      // A credential in the page's own address would make fetch throw.
+      const response = await fetch(location.origin + location.pathname + location.search);
+      if (response.status >= 500) throw new Error(response.statusText);
+      if (response.ok) adopt(new DOMParser().parseFromString(await response.text(), "text/html"));
+    } catch {
+      [isStale, rest] = [true, 3000];
+    }
+    await new Promise((wake) => setTimeout(wake, rest + 2 * (performance.now() - start)));
+  }
+  isRefreshing = false;
+}
+
+// Only the parts that changed, so that focus and selection stay where they are.
+function adopt(fresh) {
+  const focused = document.activeElement?.id;
+  for (const part of page.querySelectorAll("[data-live]")) {
+    const next = fresh.getElementById(part.id);
+    if (next.innerHTML !== part.innerHTML) part.replaceChildren(...next.childNodes);
+  }
+  page.dataset.sequence = fresh.getElementById("run").dataset.sequence;
+  document.title = fresh.title;
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (latest) showProgress();
+}
+
+document.addEventListener("visibilitychange", connect);
+connect();

@@ -1,0 +1,67 @@
+"""A run's page, and its buttons."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from starlette.responses import RedirectResponse, Response
+
+from jobshape.http import _runs
+from jobshape.http._endpoint import Call
+from jobshape.http._view.rendering import page
+
+_MOST_TARGETS = 50  # To a page.
+_MOST_EVENTS = 200
+
+
+def show(call: Call) -> Response:
+    # The events first: the script goes by the last of them to know that the page is up to date.
+    events = call.app.events(call.handle, scope=call.scope)
+    run = call.run()
+    assignments, asked = run.assignments, call.request.query_params.get("from", "")
+    if re.fullmatch("[0-9]{1,9}", asked):
+        position = min(int(asked), len(assignments) - 1)
+    else:
+        owed = (i for i, each in enumerate(assignments) if each.status in ("pending", "running"))
+        position = next(owed, 0)
+    start = position - position % _MOST_TARGETS
+    shown = assignments[start : start + _MOST_TARGETS]
+    targets = {each.target for each in shown}
+    timeline = [each for each in events if each.target in targets]
+    job = call.site.jobs.get(run.job)
+    versions = [each for each in job.versions if each.version == run.version] if job else []
+    return page(
+        call,
+        "run",
+        run=run,
+        is_delayed=run.status == "pending" and run.run_at > datetime.now(UTC),
+        counts=Counter(each.status for each in assignments),
+        assignments=shown,
+        start=start,
+        step=_MOST_TARGETS,
+        events=timeline[-_MOST_EVENTS:],
+        earlier=max(len(timeline) - _MOST_EVENTS, 0),
+        sequence=events[-1].sequence if events else 0,
+        comments={c.property_name: c.comment for each in versions for c in each.storage.columns},
+    )
+
+
+def cancel(call: Call) -> Response:
+    _runs.cancel_run(call)
+    return _to_run(call, call.handle)
+
+
+def run_now(call: Call) -> Response:
+    _runs.run_now(call)
+    return _to_run(call, call.handle)
+
+
+def retry(call: Call) -> Response:
+    return _to_run(call, _runs.retried(call)[0].handle)
+
+
+def _to_run(call: Call, handle: str) -> Response:
+    return RedirectResponse(quote(f"{call.site.base(call.request)}/queue/runs/{handle}"), 303)

@@ -1,0 +1,179 @@
+"""`jobshape serve` as a real process: its safeguards, its shutdown, and outside clients."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from jobshape import App
+from support import compilers
+from support.processes import processes
+from support.runs import ask, request
+from support.serving import TOKEN, connect, frames, problem, schemathesis, serve
+
+from generated.jobs import translate
+
+
+@pytest.fixture
+def app(url_of):
+    made = App(url_of("sqlite"))
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def group(app, tmp_path):
+    with processes(tmp_path, str(app.engine.url)) as started:
+        yield started
+
+
+@pytest.mark.parametrize(
+    ("options", "token", "message"),
+    [
+        (["--host", "0.0.0.0"], None, "set JOBSHAPE_TOKEN, or give --authorize"),
+        (["--origin", "https://example.com"], None, "set JOBSHAPE_TOKEN, or give --authorize"),
+        (["--host", "0.0.0.0"], "", "at least 16"),
+        (["--authorize", "support.served:by_header"], TOKEN, "decides alone"),
+        (["--authorize", "support.served:missing"], None, "cannot be imported"),
+    ],
+)
+def test_it_refuses_to_start_unguarded(project, monkeypatch, options, token, message):
+    monkeypatch.delenv("JOBSHAPE_TOKEN", raising=False)
+    monkeypatch.setattr("socket.create_server", lambda *a, **k: pytest.fail("it would listen"))
+    if token is not None:
+        monkeypatch.setenv("JOBSHAPE_TOKEN", token)
+    result = project.run("serve", *options)
+    assert (result.exit_code, message in result.output) == (1, True), result.output
+
+
+def test_without_the_extra_the_rest_works_and_serve_says_what_to_install(project):
+    project.write("schema/job.json", {"type": "object"})
+    blocked = ("fastapi", "prometheus_client", "sse_starlette", "starlette", "uvicorn")
+    code = f"import sys; sys.modules |= dict.fromkeys({blocked}); import jobshape_gen.__main__"
+    generated, served = (
+        subprocess.run(
+            [sys.executable, "-c", code, command],
+            cwd=project.root,
+            capture_output=True,
+            check=False,
+        )
+        for command in ("generate", "serve")
+    )
+    assert (generated.returncode, served.returncode) == (0, 1)
+    assert served.stderr == b"jobshape: serve needs the http extra: pip install 'jobshape[http]'\n"
+
+
+def test_it_uses_a_hook_checks_the_host_and_ends_its_streams_on_sigterm(app, group):
+    handle = ask(app, "de", scope="a")
+    process, url = serve(group, "--authorize", "support.served:by_header")
+    assert url.startswith("http://127.0.0.1:")
+    with connect(url, headers={"x-team": "a"}) as client:
+        problem(client.get("/runs", headers={"Host": "example.com"}), 403)
+        with client.stream("GET", f"/runs/{handle}/events") as response:
+            stream = frames(response)
+            assert [next(stream)["event"] for _ in range(2)] == ["snapshot", "event"]
+            process.terminate()
+            assert list(stream) == []  # A stream that was cut off instead would raise.
+    assert process.wait(30) == 0
+    assert not [line for line in group.lines("*.log") if "ERROR" in line]
+
+
+_USE = """
+import { Client, Refusal } from "./generated/client.js";
+
+declare const process: { argv: string[] };
+const client = new Client({ baseUrl: process.argv[2], token: process.argv[3] });
+const input = { collection: "slow", document_id: "1", source_locale: "en" };
+
+async function main() {
+  const [first] = await client.enqueue(
+    "translate", { ...input, target_locales: ["de", "fr"] }, { idempotencyKey: "once" },
+  );
+  const target: string = first.target;
+  for await (const { type, data } of client.events(first.handle)) {
+    if (type === "event") console.log("event", data.sequence);
+    if (type === "progress") console.log("progress", data.target, data.progress?.done);
+    if (type === "done" && data.job === "translate") {
+      console.log(data.status, data.input?.collection);
+    }
+  }
+  const page = await client.list({ job: "translate", where: { collection: ["slow", "other"] } });
+  const [again] = await client.retry(first.handle);
+  console.log(target, page.items[0].input?.document_id, (await client.wait(again.handle)).retry_of);
+  console.log(await client.cancel(first.handle), await client.cancelAll({ status: [] }));
+  await client.enqueue("harvest", { source: "" }).catch((error: unknown) => {
+    if (error instanceof Refusal) console.log(error.status, error.problem?.errors[0].path.join());
+  });
+  await client.wait("unknown").catch((error: Refusal) => console.log(error.status));
+}
+main();
+"""
+
+
+def test_the_generated_client_follows_a_run_across_a_restart(app, group, project):
+    shutil.copytree(compilers.REPOSITORY / "generated", project.root / "web" / "generated")
+    folder = project.write("web/use.ts", _USE).parent
+    assert compilers.tsc(folder, "use.ts", emit=True) == ""
+    group.worker("support.served:app")
+    server, url = serve(group, JOBSHAPE_TOKEN=TOKEN)
+    command = ["timeout", "60", "node", "built/use.js", url, TOKEN]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as node:
+        lines = list(iter(node.stdout.readline, "progress de 1\n"))
+        server.kill()
+        server.wait()
+        (project.root / "go-1").touch(), (project.root / "go-2").touch()
+        serve(group, port=url.rpartition(":")[2], JOBSHAPE_TOKEN=TOKEN)
+        lines += node.stdout
+    handle = app.runs().items[-1].handle
+    assert [line.strip() for line in lines if not line.startswith("progress")] == [
+        *(f"event {each.sequence}" for each in app.events(handle)),
+        "degraded slow",
+        f"de 1 {handle}",
+        "false []",
+        "422 source",
+        "404",
+    ]
+
+
+def test_a_wrong_use_of_the_client_does_not_compile(project):
+    shutil.copytree(compilers.REPOSITORY / "generated", project.root / "generated")
+    wrong = [
+        'client.enqueue("harvest", { sauce: "a" });',
+        'client.enqueue("harvest", { source: 1 });',
+        'client.enqueue("harvest", { source: "a", extra: 1 });',
+        'client.enqueue("translate", { source: "a" });',
+        'client.enqueue("unknown", {});',
+        'client.list({ job: "harvest", where: { collection: "a" } });',
+        'client.list({ job: "harvest", where: { limit: "1" } });',
+        'client.list({ job: "ingest", where: { token: "a" } });',
+        'client.list({ where: { source: "a" } });',
+        'client.list({ status: "done" });',
+        'client.get("a").then((run) => run.input?.collection);',
+    ]
+    opening = 'import { Client } from "./generated/client.js"; declare const client: Client;'
+    project.write("use.ts", "\n".join([opening, *wrong]))
+    strictest = (
+        "--noUncheckedIndexedAccess",
+        "--exactOptionalPropertyTypes",
+        "--erasableSyntaxOnly",
+    )
+    output = compilers.tsc(project.root, *strictest, "--noUnusedLocals", "use.ts")
+    assert set(re.findall(r"^(\S+)\((\d+),", output, re.MULTILINE)) == {
+        ("use.ts", str(number)) for number in range(2, len(wrong) + 2)
+    }, output
+
+
+def test_schemathesis_finds_no_failure(app, group, tmp_path):
+    app.cancel([ask(app, "de", "fr")])
+    app.enqueue(translate, request("it"))
+    _, url = serve(group, "--worker", JOBSHAPE_TOKEN=TOKEN)
+    settings = compilers.REPOSITORY / "tests" / "support" / "schemathesis" / "schemathesis.toml"
+    done = schemathesis(
+        *("--config-file", settings, "run", f"{url}/openapi.json"),
+        *("--header", f"Authorization: Bearer {TOKEN}"),
+        cwd=tmp_path,
+    )
+    print(done.stdout)
+    assert done.returncode == 0, done.stderr
+    assert "Tested: 12" in done.stdout
