@@ -29,7 +29,9 @@ def test_the_readme_works_in_an_empty_folder(project):
     run("\n".join(blocks(PAGES[0], "python")), project.root)
 
 
-@pytest.mark.parametrize("name", ["celery", "models", "running", "schedules", "tables", "testing"])
+@pytest.mark.parametrize(
+    "name", ["celery", "http", "models", "running", "schedules", "tables", "testing"]
+)
 def test_a_pages_examples_run(name):
     examples = blocks(REPOSITORY / "docs" / f"{name}.md", "python")
     assert examples
