@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jobshape.openapi import ANSWERS
+from jobshape.table import Column
 
 from jobshape_gen.description import JobDescription
 from jobshape_gen.emit.layout import Code, after, one_of
 from jobshape_gen.emit.openapi import interface_of
 from jobshape_gen.emit.templating import fill
-from jobshape_gen.emit.typescript import comment, key_of, lay_out, string
+from jobshape_gen.emit.typescript import INHERITED, comment, key_of, lay_out, string
 
 _RENAMED = {"Event": "RunEvent"}  # The DOM has an Event.
 
@@ -24,8 +25,7 @@ def emit_client(jobs: Sequence[JobDescription]) -> str:
             "module": string(f"./{job.module}/types.js"),
             "target": "null" if job.targets is None else _target(job),
             "filters": [
-                f"{key_of(column.property_name)}?: Any<{_filter(column.kind, value)}>;"
-                for column, value in interface_of(job).filters.items()
+                _filter(column, value) for column, value in interface_of(job).filters.items()
             ],
         }
         for job in sorted(jobs, key=lambda job: job.name)
@@ -39,8 +39,11 @@ def _target(job: JobDescription) -> str:
     return " | ".join(dict.fromkeys("number" if k == "integer" else "string" for k in kinds))
 
 
-def _filter(kind: str, value: Mapping[str, Any]) -> str:
-    return "string | number | boolean" if kind == "json" else str(one_of(_parts(value)))
+def _filter(column: Column, value: Mapping[str, Any]) -> str:
+    name = column.property_name
+    one = "string | number | boolean" if column.kind == "json" else one_of(_parts(value))
+    inherited = f" | Object[{string(name)}]" if name in INHERITED else ""
+    return f"{key_of(name)}?: Any<{one}>{inherited};"
 
 
 def _declaration(name: str, schema: Mapping[str, Any]) -> str:

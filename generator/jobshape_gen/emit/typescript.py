@@ -34,7 +34,7 @@ _SCALARS = {"integer": "number", "number": "number", "boolean": "boolean", "null
 _MOST_REPEATED_ITEMS = 4  # A larger minItems is only partly spelled out.
 
 # Every object has these, so TypeScript sees the inherited one where the property is absent.
-_INHERITED = frozenset({
+INHERITED = frozenset({
     "constructor", "hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable", "toLocaleString",
     "toString", "valueOf",
 })  # fmt: skip
@@ -82,7 +82,7 @@ def _tags(field: Field) -> list[str]:
 
 def _member(wire: str, shape: Shape, required: bool) -> Code:
     parts = _parts(shape)
-    if wire in _INHERITED and not required and shape != ANY:
+    if wire in INHERITED and not required and shape != ANY:
         parts = [*(parts if shape else []), f"Object[{string(wire)}]"]
     return after(f"{key_of(wire)}{'' if required else '?'}: ", one_of(parts))
 
@@ -93,7 +93,7 @@ def _index_type(record: Record) -> Code:
     optional = [field.wire for field in record.fields if not field.required]
     if shape == ANY or not optional:
         return _type(shape)
-    inherited = (f"Object[{string(wire)}]" for wire in optional if wire in _INHERITED)
+    inherited = (f"Object[{string(wire)}]" for wire in optional if wire in INHERITED)
     return one_of([*_parts(shape), *inherited, "undefined"])
 
 

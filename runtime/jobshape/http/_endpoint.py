@@ -70,9 +70,11 @@ def blocking(respond: Callable[[Call], Response]) -> Respond:
     return lambda call: run_in_threadpool(respond, call)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Endpoint:
     """It installs no exception handler, and leaves what it does not expect to the host's."""
+
+    __name__ = "jobshape"  # A host's middleware may take every route's endpoint for a function.
 
     site: Site
     respond: Respond

@@ -63,7 +63,7 @@ def mount(
             return
     for method, path, each in _routes(site):
         add: Any = api.add_route  # It takes an ASGI application too, though its type says not.
-        add(site.prefix + path, each, methods=[method], name="jobshape", include_in_schema=False)
+        add(site.prefix + path, each, methods=[method], include_in_schema=False)
 
 
 def _routes(site: Site) -> Iterator[tuple[str, str, Endpoint]]:

@@ -40,7 +40,8 @@ async def _frames(call: Call, first: list[bytes]) -> AsyncIterator[bytes]:
             running = place.running if news.more else news.running
             if running and running.progress and running != place.running:
                 frames.append(_frame("progress", running))
-            yield b"".join(frames)
+            if frames:
+                yield b"".join(frames)
 
             sequence = news.events[-1].sequence if news.events else place.sequence
             place = Place(call.handle, sequence, running)
