@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from fastapi.testclient import TestClient
 from jobshape import ALL_SCOPES, App
-from jobshape.http import mount, require_token
+from jobshape.http import mount, require_token, standalone
 from support.compilers import REPOSITORY
 from support.runs import HOUR, reap
 from support.serving import TOKEN, by_team, client_of, problem
@@ -57,6 +57,13 @@ class Hook:
 def test_a_hook_may_be_sync_or_async(app, hook):
     client_of(app, hook).post("/jobs/harvest", json=INPUT)
     assert len(app.runs(scope="a")) == 1
+
+
+def test_a_hook_that_fails_lets_nobody_in_and_tells_nothing(app):
+    api = standalone(app, authorize=lambda request: {}["inner detail"], loopback=False)
+    response = TestClient(api, raise_server_exceptions=False).post("/jobs/harvest", json=INPUT)
+    problem(response, 500)
+    assert ("inner detail" in response.text, len(app.runs())) == (False, 0)
 
 
 def test_a_scope_partitions_everything(app):

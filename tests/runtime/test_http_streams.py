@@ -88,6 +88,19 @@ def test_streams_share_one_poll_that_ends_with_the_last_of_them(app, monkeypatch
         eventually(lambda: not _poll._POLLS)
 
 
+def test_readers_of_one_run_at_different_places_get_nothing_twice(app):
+    handle = ask(app, "de", "fr")
+    path = f"/runs/{handle}/events"
+    with listening(app) as client, client.stream("GET", path) as early:
+        stream = frames(early)
+        received = list(islice(stream, 3))
+        with client.stream("GET", path) as late:
+            behind = frames(late)
+            caught_up = list(islice(behind, 3))
+            app.cancel([handle])
+            assert ids([*received, *stream]) == ids([*caught_up, *behind]) == sequences(app, handle)
+
+
 def test_streams_outlast_an_outage(app, monkeypatch):
     handle, failures = reap(app), []
 
