@@ -33,7 +33,7 @@ lint: $(READY)  ## Run ruff, mypy and the import rules
 corpus: $(READY)  ## Check exactness on the JSON Lines files in CORPUS="a.jsonl b.jsonl"
 	$(BIN)/python tests/corpus.py $(CORPUS)
 
-chaos: $(READY)  ## Kill and stop real workers, and restart PostgreSQL, under 10,000 targets
+chaos: $(READY)  ## Kill and stop workers, crash PostgreSQL and flush Redis, under 10,000 targets
 	JOBSHAPE_CHAOS_TARGETS=10000 $(BIN)/pytest -s tests/runtime/test_chaos.py
 
 bench: $(READY)  ## Measure speed and memory beside the peers; ONLY=queues runs one module

@@ -7,6 +7,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta, timezone
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 from jobshape import ALL_SCOPES, App, IdempotencyConflict, TableMismatch, UnstorableValue
@@ -317,22 +318,42 @@ def test_a_read_sees_nothing_that_is_newer_than_its_clock(open_app):
     assert app._database.read(count_after_another_enqueue) == 1
 
 
-@pytest.mark.parametrize("moment", ["before_cursor_execute", "after_cursor_execute"])
-def test_a_plain_enqueue_is_stored_once_wherever_its_connection_breaks(url_of, monkeypatch, moment):
+@pytest.mark.parametrize("has_committed", [False, True])
+def test_a_plain_enqueue_is_stored_once_wherever_its_connection_breaks(
+    url_of, monkeypatch, has_committed
+):
     monkeypatch.setattr("jobshape._store.database._CLOCK_GOOD_FOR_SECONDS", 3600)
-    app, statements = App(url_of("postgresql")), []
+    app, execute, broken = App(url_of("postgresql")), psycopg.Connection.execute, []
     first = reap(app)
 
-    @sa.event.listens_for(app.engine, moment)
-    def break_once(connection, cursor, statement, *_):
-        statements.append(statement)
-        if len(statements) == 1:
-            lost = OSError("the network is down")
-            raise sa.exc.DBAPIError(statement, None, lost, connection_invalidated=True)
+    def breaking(connection, statement, *parameters):
+        if "jobshape_runs" not in statement:
+            return execute(connection, statement, *parameters)
+        broken.append(has_committed and execute(connection, statement, *parameters))
+        raise psycopg.OperationalError("the network is down")
 
+    monkeypatch.setattr(psycopg.Connection, "execute", breaking)
     second = reap(app)
-    assert "jobshape_runs" in statements[0]
-    assert [each.handle for each in app.list()] == [second, first]
+    assert (len(broken), [each.handle for each in app.list()]) == (1, [second, first])
+    app.close()
+
+
+@pytest.mark.parametrize(("server", "is_prepared"), [("postgresql", True), ("pgbouncer", False)])
+def test_a_plain_enqueue_is_prepared_only_without_a_pooler(
+    url_of, monkeypatch, server, is_prepared
+):
+    monkeypatch.setattr("jobshape._store.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    app, prepared = App(url_of(server)), set()
+    for _ in range(10):
+        reap(app)
+    with app.engine.connect() as connection:
+        for _ in range(10):
+            prepared.update(
+                connection.exec_driver_sql("SELECT name FROM pg_prepared_statements").scalars()
+            )
+            connection.commit()
+        assert not connection.connection.driver_connection.autocommit
+    assert bool(prepared) == is_prepared
     app.close()
 
 

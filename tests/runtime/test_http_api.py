@@ -17,7 +17,7 @@ from support.projects import Project, closed
 from support.runs import HOUR, SECRET, UPLOAD, Hand, ask, reap, request
 from support.serving import client_of, frames, listening, problem
 
-from generated.jobs import ingest, translate
+from generated.jobs import harvest, ingest, translate
 
 JSON = {"content-type": "application/json"}
 
@@ -197,6 +197,15 @@ def test_cancel_retry_and_run_now(app):
     assert [(each["target"], each["handle"]) for each in retried.json()["assignments"]] == [
         (target, app.get(handle).retried_as) for target in ("de", "fr")
     ]
+
+
+def test_a_retry_does_not_get_round_a_retired_schedules_gate(memory):
+    memory.schedule("s", harvest, {"source": "a"}, every=HOUR)
+    [handle] = memory.cancel(memory.trigger("s")[0].handle)
+    newer = App("memory://")
+    newer._connect(memory._database)
+    newer.schedule("s", harvest, {"source": "a"}, every=HOUR, retired="archived")
+    problem(client_of(newer).post(f"/runs/{handle}/retry"), 409)
 
 
 def test_cancel_by_filter_cancels_what_the_listing_shows_and_never_everything(memory):

@@ -48,7 +48,7 @@ def worker(
         bool, typer.Option("--until-idle", help="End when nothing is due.")
     ] = False,
 ) -> None:
-    """Run the App's handlers and callbacks."""
+    """Run the App's handlers, callbacks and schedules."""
     with session(app, "work") as found:
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         names = [found.job(name) for each in jobs for name in each.split(",")] if jobs else None

@@ -46,7 +46,7 @@ def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = F
             if transaction.is_sqlite:
                 _to_sqlite(transaction, some)
             else:
-                _to_postgresql(transaction, some, notify)
+                transaction.execute(*_in_postgresql(some, notify))
     except sa.exc.DBAPIError as error:
         if not any(each.has_secrets for each in writes):
             raise
@@ -60,6 +60,11 @@ Batch = Sequence[tuple[Shape, Sequence[Sequence[Any]]]]
 
 
 def _converted(rows: Sequence[Sequence[Any]], converters: Converters) -> list[tuple[Any, ...]]:
+    if len(rows) == 1:
+        row = list(rows[0])
+        for index, convert in converters:
+            row[index] = convert(row[index])
+        return [tuple(row)]
     columns: list[Any] = list(zip(*rows, strict=True))
     for index, convert in converters:
         column, first = columns[index], columns[index][0]
@@ -88,7 +93,18 @@ def _for_sqlite(shape: Shape) -> tuple[str, Converters]:
     return sql, [(index, each) for index, each in enumerate(found) if each]
 
 
-def _to_postgresql(transaction: Transaction, batch: Batch, notify: bool) -> None:
+def as_one_statement(writes: Sequence[Write]) -> tuple[str, dict[str, Any]]:
+    """For psycopg itself, and for no more than ROWS_AT_ONCE rows of each."""
+    statement, parameters = _in_postgresql([(w.shape, w.rows) for w in writes if w.rows], True)
+    return _for_psycopg(statement), parameters
+
+
+@lru_cache(maxsize=1024)
+def _for_psycopg(statement: sa.TextClause) -> str:
+    return str(statement.compile(dialect=postgresql.dialect(paramstyle="pyformat")))  # type: ignore[no-untyped-call]
+
+
+def _in_postgresql(batch: Batch, notify: bool) -> tuple[sa.TextClause, dict[str, Any]]:
     parameters: dict[str, Any] = {}
     for number, (shape, rows) in enumerate(batch):
         _, names, converters = _for_postgresql(shape, number)
@@ -98,7 +114,7 @@ def _to_postgresql(transaction: Transaction, batch: Batch, notify: bool) -> None
         ).decode()
         if shape.keys:
             parameters[f"count{number}"] = len(rows)
-    transaction.execute(_statement(tuple(shape for shape, _ in batch), notify), parameters)
+    return _statement(tuple(shape for shape, _ in batch), notify), parameters
 
 
 @lru_cache(maxsize=1024)

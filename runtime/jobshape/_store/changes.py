@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from itertools import compress
 from operator import is_not
 from typing import Any
@@ -35,11 +36,11 @@ def load_runs(
     return found
 
 
-class Changes:
-    """Collects what one transaction does, to write it at once. Runs come from `load_runs`."""
+class Draft:
+    """Collects moves, to write them at once."""
 
-    def __init__(self, transaction: Transaction):
-        self._transaction, self._now = transaction, transaction.now
+    def __init__(self, now: datetime, stored: dict[str, RunState]):
+        self.now, self._stored = now, stored
         self._runs: dict[str, RunState] = {}
         self._new_targets: list[tuple[Any, ...]] = []
         self._targets: dict[tuple[str, int], dict[str, Any]] = {}
@@ -55,14 +56,14 @@ class Changes:
         return self.move(run._replace(size=run.size + len(steps)), steps)
 
     def move(self, run: RunState, steps: Iterable[Step] = ()) -> RunState:
-        if run.status == "pending" and run.is_due != (run.run_at <= self._now):
+        if run.status == "pending" and run.is_due != (run.run_at <= self.now):
             run = run._replace(is_due=not run.is_due, sent_at=None)
         handle = run.handle
         self._runs[handle] = run
         for position, kind, attempt, reason, traceback in steps:
             if reason or traceback:
                 reason, traceback = storable(reason, 4000), storable(traceback)
-            self._events.append((handle, self._now, position, kind, attempt, reason, traceback))
+            self._events.append((handle, self.now, position, kind, attempt, reason, traceback))
             if kind == "started":
                 fresh = {"status": "running", "attempts": attempt}
                 self.set(handle, position, fresh | _CLEARED if run.claims > 1 else fresh)
@@ -75,12 +76,9 @@ class Changes:
     def set(self, handle: str, position: int, columns: Mapping[str, Any]) -> None:
         self._targets.setdefault((handle, position), {}).update(columns)
 
-    def save(self, *inputs: Write, notify: bool = False) -> None:
-        bulk.write(self._transaction, [*inputs, *self.writes()], notify=notify)
-
     def writes(self) -> list[Write]:
         """Of each run only what changed, so that the indexes on the rest are left alone."""
-        stored, new_runs = self._transaction.runs, []
+        stored, new_runs = self._stored, []
         by_mask: dict[tuple[bool, ...], list[tuple[Any, ...]]] = {}
         for handle, run in self._runs.items():
             if handle not in stored:
@@ -104,3 +102,14 @@ class Changes:
             ),
             Write(_NEW_EVENT, self._events),
         ]
+
+
+class Changes(Draft):
+    """What one transaction does. Its runs are new, or come from `load_runs`."""
+
+    def __init__(self, transaction: Transaction):
+        super().__init__(transaction.now, transaction.runs)
+        self._transaction = transaction
+
+    def save(self, *inputs: Write, notify: bool = False) -> None:
+        bulk.write(self._transaction, [*inputs, *self.writes()], notify=notify)

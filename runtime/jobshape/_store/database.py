@@ -9,7 +9,7 @@ import os
 import sqlite3
 import time
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -76,7 +76,7 @@ class Transaction:
         self.connection, self.execute = connection, connection.execute
         self.is_sqlite = connection.dialect.name == "sqlite"
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
-        self.skew, self._patience = sum(skews, timedelta(0)), patience
+        self._skew, self._patience = sum(skews, timedelta(0)), patience
 
     @cached_property
     def now(self) -> datetime:
@@ -92,7 +92,7 @@ class Transaction:
                 )
         found = self.connection.exec_driver_sql(sql).scalar_one()
         moment: datetime = datetime.fromisoformat(found) if self.is_sqlite else found
-        return moment.replace(tzinfo=UTC) + self.skew
+        return moment.replace(tzinfo=UTC) + self._skew
 
     def prefer_indexes(self) -> None:
         """A queue outgrows its statistics in seconds; PostgreSQL would then scan and sort it."""
@@ -180,22 +180,42 @@ class Database:
         with self._sqlite.one_writer if self._sqlite else nullcontext():
             return self._run(work, patience)
 
-    @property
-    def can_write_at_once(self) -> bool:
-        is_fresh = time.monotonic() - self._clock[1] < _CLOCK_GOOD_FOR_SECONDS
-        return is_fresh and self._is_own_postgresql and self._pid == os.getpid()
+    def recent_time(self) -> datetime | None:
+        """Reckoned from the last transaction's, and so never ahead of the database's clock.
 
-    def write_at_once(self, work: Callable[[Transaction], T]) -> T:
-        """For a `work` of one statement, which then takes one round trip instead of four.
-
-        Its time is reckoned from the last transaction's, and so is never ahead of the database.
+        None if that was long ago, or if `try_at_once` cannot be used.
         """
         then, when = self._clock
-        with self.engine.connect() as connection:
-            transaction = Transaction(connection, self.skews, None)
-            transaction.now = then + timedelta(seconds=time.monotonic() - when) + transaction.skew
-            connection.execution_options(isolation_level="AUTOCOMMIT")
-            return work(transaction)
+        passed = time.monotonic() - when
+        if (
+            passed < _CLOCK_GOOD_FOR_SECONDS
+            and self._is_own_postgresql
+            and self._pid == os.getpid()
+        ):
+            return then + sum(self.skews, timedelta(seconds=passed))
+        return None
+
+    def try_at_once(self, sql: str, parameters: Mapping[str, Any]) -> bool:
+        """One INSERT in one round trip, where a transaction takes four and plans it anew.
+
+        It goes straight to the driver. If it fails, a transaction will say why.
+        """
+        pooled = self.engine.raw_connection()
+        connection: Any = pooled.driver_connection
+        try:
+            connection.autocommit = True
+            if "is_direct" not in pooled.info:
+                pooled.info["is_direct"] = engines.is_direct(connection)
+            connection.prepare_threshold = 0 if pooled.info["is_direct"] else None
+            connection.execute(sql, parameters)
+            connection.autocommit, connection.prepare_threshold = False, None
+        except BaseException as error:
+            pooled.invalidate()
+            if not isinstance(error, self.engine.dialect.loaded_dbapi.Error):
+                raise
+            return False
+        pooled.close()
+        return True
 
     def join(self, connection: sa.Connection) -> Transaction:
         transaction = Transaction(connection, self.skews, None)
@@ -241,7 +261,7 @@ class Database:
                 level = "READ COMMITTED" if patience else "REPEATABLE READ"
                 connection.execution_options(isolation_level=level)
             if patience:  # Before any lock is taken.
-                self._clock = transaction.now - transaction.skew, time.monotonic()
+                self._clock = transaction.now - sum(self.skews, timedelta(0)), time.monotonic()
             result = work(transaction)
             committing.append(True)
             connection.commit()

@@ -40,6 +40,12 @@ def postgres_engine(url: sa.URL) -> sa.Engine:
         raise ValueError("PostgreSQL needs its driver: install jobshape[postgres]") from None
 
 
+def is_direct(connection: Any) -> bool:
+    """Whether no pooler stands between: one would give psycopg a process id of its own making."""
+    [server] = connection.execute("SELECT pg_backend_pid()").fetchone()
+    return bool(server == connection.info.backend_pid)
+
+
 def with_own_pool(engine: sa.Engine) -> sa.Engine:
     options = engine.get_execution_options()
     return sa.Engine(

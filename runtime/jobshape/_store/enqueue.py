@@ -16,7 +16,7 @@ from jobshape._rules import coalescing
 from jobshape._rules.lifecycle import RunState, Step
 from jobshape._rules.upgrading import targets_of
 from jobshape._store import bulk, inputs, tables
-from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._store.changes import SELECT_RUNS, Changes, Draft, load_runs
 from jobshape._store.database import Database, Transaction, chunks
 from jobshape._store.requests import MAX_TARGETS, Item, Request, digest_of
 from jobshape.model import Model
@@ -43,30 +43,19 @@ def store(database: Database, catalog: Catalog, request: Request) -> list[Answer
     """`admit` in a transaction of its own, or in one statement if there is nothing to look up."""
     looks_up = request.key or any(item.match_key for item in request.items)
     rows = sum(len(item.targets) for item in request.items)
-    if looks_up or not 0 < rows <= bulk.ROWS_AT_ONCE or not database.can_write_at_once:
+    now = database.recent_time()
+    if looks_up or not 0 < rows <= bulk.ROWS_AT_ONCE or now is None:
         return database.write(lambda transaction: admit(transaction, catalog, request))
-    answers, writes = list[Answer](), list[bulk.Write]()
-
-    def work(transaction: Transaction) -> list[Answer]:
-        if not writes:
-            admission = _Admission(transaction, catalog, request, set())
-            answers.extend(map(admission.admit, request.items))
-            writes.extend(admission.writes())
-        bulk.write(transaction, writes, notify=True)
-        return answers
-
-    try:
-        return database.write_at_once(work)
-    except sa.exc.DBAPIError as error:
-        if not error.connection_invalidated:
-            raise
-    try:  # It may have committed. If so, the same handles cannot be stored again.
-        return database.write(work)
-    except sa.exc.IntegrityError:
-        handle = next(each.handle for answer in answers for each in answer)
-        if not database.read(lambda t: t.execute(_HELD, {"handles": [handle]}).first()):
-            raise
-        return answers
+    admission = _Admission(request, Draft(now, {}))
+    answers, writes = list(map(admission.admit, request.items)), admission.writes()
+    if not database.try_at_once(*bulk.as_one_statement(writes)):
+        try:  # It may yet have committed. If so, the same handles cannot be stored again.
+            database.write(lambda transaction: bulk.write(transaction, writes, notify=True))
+        except sa.exc.IntegrityError:
+            handle = next(each.handle for answer in answers for each in answer)
+            if not database.read(lambda t: t.execute(_HELD, {"handles": [handle]}).first()):
+                raise
+    return answers
 
 
 def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[Answer]:
@@ -74,7 +63,8 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
     transaction.lock(keys | ({request.key} if request.key else set()))
     if request.key and (first := _first_answers(transaction, request)):
         return first
-    admission = _Admission(transaction, catalog, request, keys)
+    admission = _Admission(request, Changes(transaction))
+    admission.load_matches(transaction, catalog, keys)
     answers = [admission.admit(item) for item in request.items]
     bulk.write(transaction, admission.writes(), notify=True)
     if request.key:
@@ -85,16 +75,18 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
 class _Admission:
     """Keeps the matching runs up to date, so that each input of a batch sees the earlier ones."""
 
-    def __init__(
-        self, transaction: Transaction, catalog: Catalog, request: Request, keys: set[str]
-    ):
-        self._transaction, self._request, self._job = transaction, request, request.job
-        self._changes = Changes(transaction)
+    def __init__(self, request: Request, changes: Draft):
+        self._request, self._job, self._changes = request, request.job, changes
         self._new_rows: dict[str, dict[str, Any]] = {}
         self._grown: set[str] = set()
-        now = transaction.now
+        self._models: dict[str, Model] = {}
+        self._runs: dict[str, RunState] = {}
+        self._positions: dict[str, dict[Target, int]] = {}
+        self._by_key: dict[str | None, list[str]] = {}
+        now = changes.now
         self._run_at = max(request.run_at or now, now + (request.debounce or timedelta(0)))
 
+    def load_matches(self, transaction: Transaction, catalog: Catalog, keys: set[str]) -> None:
         found = [
             run
             for chunk in chunks(sorted(keys))
@@ -102,8 +94,7 @@ class _Admission:
         ]
         self._models = inputs.load_models(transaction, catalog, found)
         self._runs = {run.handle: run for run in found if run.handle in self._models}
-        self._positions: dict[str, dict[Target, int]] = {handle: {} for handle in self._runs}
-        self._by_key: dict[str | None, list[str]] = {}
+        self._positions = {handle: {} for handle in self._runs}
         for run in self._runs.values():
             self._by_key.setdefault(run.match_key, []).append(run.handle)
         for chunk in chunks(self._runs):
@@ -112,6 +103,9 @@ class _Admission:
 
     def admit(self, item: Item) -> Answer:
         handles = self._by_key.get(item.match_key, ())
+        if item.targets and not handles:
+            new = self._create(item, item.targets)
+            return [Enqueued(target, new, "queued") for target in item.targets]
         matches = [coalescing.Match(self._runs[each], self._positions[each]) for each in handles]
         plan = coalescing.plan(item.targets, matches, self._job.coalesce, self._has_room)
         for handle in dict.fromkeys([*plan.covered.values(), *plan.appended.values()]):
@@ -153,7 +147,7 @@ class _Admission:
         self._runs[handle] = run
 
     def _create(self, item: Item, targets: list[Target]) -> str:
-        job, request, now = self._job, self._request, self._transaction.now
+        job, request, now = self._job, self._request, self._changes.now
         handle = new_handle(now)
         run = RunState(
             handle,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jobshape._store.database import CHANNEL, Database, log
+from jobshape._store.engines import is_direct
 
 _SECONDS_TO_RECONNECT = 1.0
 
@@ -19,8 +20,7 @@ def listen(database: Database, wake: Callable[[], None], closed: threading.Event
             pooled.detach()  # Or it would keep one of the pool's places for good.
             with connection:
                 connection.autocommit = True
-                [server] = connection.execute("SELECT pg_backend_pid()").fetchone()
-                if server != connection.info.backend_pid:
+                if not is_direct(connection):
                     return  # A pooler would hand the notifications to its other clients.
                 connection.execute(f"LISTEN {CHANNEL}")
                 while not closed.is_set():

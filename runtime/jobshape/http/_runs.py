@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from jobshape import Enqueued, Outline, Page
+from jobshape import Enqueued, GateRefused, Outline, Page
 from jobshape.http._answers import answer
 from jobshape.http._endpoint import Call
 from jobshape.http._parameters import as_filter
@@ -60,6 +60,8 @@ def retry_run(call: Call) -> Response:
 def retried(call: Call) -> list[Enqueued[Any]]:
     try:
         assignments = call.app.retry([call.handle], scope=call.scope)
+    except GateRefused as refusal:
+        raise Problem(409, str(refusal)) from None
     except LookupError:
         raise Problem(409, "This server cannot read the run's input.") from None
     if not assignments:
