@@ -199,6 +199,16 @@ def test_cancel_retry_and_run_now(app):
     ]
 
 
+def test_a_change_is_refused_rather_than_made_without_an_option_that_it_was_given(memory):
+    waiting, ended = ask(memory, "de", run_at=datetime.now(UTC) + HOUR), reap(memory)
+    memory.cancel([ended])
+    client, before = client_of(memory), [memory.get(waiting), memory.get(ended)]
+    for path in (f"{waiting}/cancel", f"{waiting}/run-now", f"{ended}/retry"):
+        assert problem(client.post(f"/runs/{path}?dry_run=true"), 422) == [["dry_run"]]
+    assert [memory.get(waiting), memory.get(ended)] == before
+    assert client.get(f"/runs/{ended}/events?for_the_hook=1").status_code == 200
+
+
 def test_a_retry_does_not_get_round_a_retired_schedules_gate(memory):
     memory.schedule("s", harvest, {"source": "a"}, every=HOUR)
     [handle] = memory.cancel(memory.trigger("s")[0].handle)

@@ -35,7 +35,9 @@ class Parameters:
     def of(self, request: Request) -> dict[str, Any]:
         names, headers = self._declared["header"], request.headers
         sent = [(name, value) for name in names for value in headers.getlist(name)]
-        query = request.query_params.multi_items() if self._declared["query"] else []
+        # A plain read leaves its query to the hook, since an EventSource can send no header.
+        is_judged = self._declared["query"] or request.method == "POST"
+        query = request.query_params.multi_items() if is_judged else []
         return self.read("query", query) | self.read("header", sent)
 
     def read(self, source: Source, pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
