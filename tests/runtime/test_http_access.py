@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 import pytest
-from fastapi import FastAPI, HTTPException
+from fastapi import APIRouter, FastAPI, HTTPException
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from fastapi.testclient import TestClient
@@ -195,6 +195,18 @@ def test_a_host_keeps_its_lifespan_routes_handlers_and_document(app):
         assert problem(client.post("/jobs/harvest", json={}), 422) == [["source"]]
     assert TestClient(api).get("/queue").text == "host's"
     assert lived == ["start", "stop"]
+
+
+def test_a_host_keeps_what_it_answered_through_a_trailing_slash(app):
+    api, router = FastAPI(), APIRouter(prefix="/runs")
+    api.mount("/metrics", PlainTextResponse('"theirs"'))  # As Prometheus's own client advises.
+    router.get("/")(lambda: "theirs")
+    router.get("/{name}/")(lambda name: "theirs")
+    api.include_router(router)
+    mount(api, app, authorize=by_team)
+    client = TestClient(api)
+    assert [client.get(each).text for each in ("/metrics", "/runs", "/runs/a")] == ['"theirs"'] * 3
+    assert client.post("/runs/cancel?job=harvest").json() == {"handles": []}
 
 
 def test_mounting_needs_a_hook_and_a_prefix_of_its_own(app):

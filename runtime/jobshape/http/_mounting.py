@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from starlette.applications import Starlette
 from starlette.responses import Response
+from starlette.routing import Match
 
 from jobshape import App
 from jobshape.http import _runs, _view
@@ -61,9 +62,19 @@ def mount(
             if endpoint.site.app is not app:
                 raise ValueError("another App is mounted there; give this one its own prefix")
             return
+    add: Any = api.add_route  # It takes an ASGI application too, though its type says not.
     for method, path, each in _routes(site):
-        add: Any = api.add_route  # It takes an ASGI application too, though its type says not.
-        add(site.prefix + path, each, methods=[method], include_in_schema=False)
+        if not _is_redirected(api, method, site.prefix + path):
+            add(site.prefix + path, each, methods=[method], include_in_schema=False)
+
+
+def _is_redirected(api: Starlette, method: str, path: str) -> bool:
+    """Whether the host answers it by adding a slash, which it does only while no route matches."""
+    slashed = path.format(handle="0" * 32) + "/"
+    scope = {"type": "http", "method": method.upper(), "path": slashed, "headers": []}
+    return api.router.redirect_slashes and any(
+        route.matches(dict(scope))[0] is Match.FULL for route in api.routes
+    )
 
 
 def _routes(site: Site) -> Iterator[tuple[str, str, Endpoint]]:
