@@ -146,8 +146,10 @@ def test_its_own_and_trusted_origins_may_change_things(app):
         {"Origin": "https://front.example.com", "Sec-Fetch-Site": "same-site"},
     ):
         assert client.post("/jobs/harvest", json=INPUT, headers=headers).status_code == 202
-    with pytest.raises(ValueError, match="write an origin like"):
-        host_of(app, origins=["*"])
+    for unsent in ("*", "https://a.example:443", "http://a.example:80", "http://a.example:080"):
+        with pytest.raises(ValueError, match="write an origin like"):
+            host_of(app, origins=[unsent])
+    host_of(app, origins=["http://a.example:443", "http://a.example:8080"])
 
 
 def test_on_loopback_only_its_own_names_are_answered(app):

@@ -19,6 +19,8 @@ Authorize: TypeAlias = Callable[[Request], Scope | Awaitable[Scope | None] | Non
 """Returns the caller's scope. Anything else refuses the request."""
 
 _SHORTEST_TOKEN = 16
+_ORIGIN = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:[1-9][0-9]*)?")
+_USUAL_PORT = re.compile(r"http:.*:80|https:.*:443")  # Browsers leave it out.
 
 
 async def scope_of(request: Request, authorize: Authorize) -> Scope:
@@ -68,7 +70,7 @@ def checked_origins(origins: Iterable[str]) -> frozenset[str]:
     """As browsers write them, since any other spelling would silently match nothing."""
     given = [origins] if isinstance(origins, str) else list(origins)
     for each in given:
-        if not re.fullmatch(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:[0-9]+)?", each):
+        if not _ORIGIN.fullmatch(each) or _USUAL_PORT.fullmatch(each):
             raise ValueError(f"write an origin like https://example.com, not {each!r}")
     return frozenset(given)
 
