@@ -290,8 +290,9 @@ export class Client {
     filter: Filter<J> & { dry_run?: boolean },
     options: Abortable = {},
   ): Promise<string[]> {
-    if (Object.values(filter.where ?? {}).some((value) => value === undefined)) {
-      throw new TypeError("A field of the filter is undefined, so it would cancel more than meant.");
+    const parts = Object.values({ ...filter, dry_run: false });
+    if ([...parts, ...Object.values(filter.where ?? {})].some((part) => part === undefined)) {
+      throw new TypeError("A part of the filter is undefined, so it would cancel more than meant.");
     }
     const query = queryOf(filter);
     return query === null ? [] : (await this.json("POST", `/runs/cancel?${query}`, options)).handles;

@@ -136,6 +136,32 @@ def test_the_generated_client_follows_a_run_across_a_restart(app, group, project
     ]
 
 
+_CARELESS = """
+import { Client } from "./generated/client.js";
+
+const client = new Client({ baseUrl: "", fetch: async () => Response.json({ handles: ["sent"] }) });
+const filters: Parameters<Client["cancelAll"]>[0][] = [
+  { job: "harvest", where: { source: undefined } },
+  { job: "harvest", where: undefined },
+  { job: "harvest", status: undefined },
+  { job: undefined, status: "pending" },
+  { job: "harvest", dry_run: undefined },
+];
+async function main() {
+  for (const each of filters) console.log(await client.cancelAll(each).then(String, (e) => e.name));
+}
+main();
+"""
+
+
+def test_the_client_does_not_cancel_by_a_filter_with_an_undefined_part(project):
+    shutil.copytree(compilers.REPOSITORY / "generated", project.root / "generated")
+    project.write("use.ts", _CARELESS)
+    assert compilers.tsc(project.root, "use.ts", emit=True) == ""
+    printed = subprocess.check_output(["node", "built/use.js"], cwd=project.root, text=True)
+    assert printed.split() == [*["TypeError"] * 4, "sent"]
+
+
 def test_a_wrong_use_of_the_client_does_not_compile(project):
     shutil.copytree(compilers.REPOSITORY / "generated", project.root / "generated")
     wrong = [
