@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import socket
 import subprocess
 import sys
 
@@ -35,6 +36,7 @@ def group(app, tmp_path):
         (["--origin", "https://example.com"], None, "set JOBSHAPE_TOKEN, or give --authorize"),
         (["--host", "0.0.0.0"], "", "at least 16"),
         (["--authorize", "support.served:by_header"], TOKEN, "decides alone"),
+        (["--scope", "a", "--all-scopes"], None, "not both"),
         (["--authorize", "support.served:missing"], None, "cannot be imported"),
     ],
 )
@@ -45,6 +47,15 @@ def test_it_refuses_to_start_unguarded(project, monkeypatch, options, token, mes
         monkeypatch.setenv("JOBSHAPE_TOKEN", token)
     result = project.run("serve", *options)
     assert (result.exit_code, message in result.output) == (1, True), result.output
+
+
+def test_a_port_in_use_is_named_with_its_remedy(project):
+    project.generate(job={"type": "object"})
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        result = project.run("serve", "--port", str(port))
+    expected = f"cannot listen on 127.0.0.1, port {port}: Address already in use; give another"
+    assert (result.exit_code, expected in result.output) == (1, True), result.output
 
 
 def test_without_the_extra_the_rest_works_and_serve_says_what_to_install(project):

@@ -51,6 +51,8 @@ def serve(
         from jobshape.http import standalone
     except ModuleNotFoundError:
         fail("serve needs the http extra: pip install 'jobshape[http]'")
+    if scope and all_scopes:
+        fail("give --scope or --all-scopes, not both")
     with session(app, "work" if worker else "write") as found:
         token, within = os.environ.get(_TOKEN), ALL_SCOPES if all_scopes else scope
         family, address = _resolved(host, port)
@@ -64,7 +66,7 @@ def serve(
 
         stopped = threading.Event()
         with (
-            socket.create_server(address, family=family, backlog=2048) as listener,
+            _listener(family, address) as listener,
             calling_on_signal(stopped.set),
             _serving(api, listener),
         ):
@@ -86,6 +88,15 @@ def _resolved(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
         fail(f"--host {host}: {error.strerror}")
     family, _, _, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
     return family, address
+
+
+def _listener(family: socket.AddressFamily, address: Any) -> socket.socket:
+    try:
+        return socket.create_server(address, family=family, backlog=2048)
+    except OSError as error:
+        why = os.strerror(error.errno) if error.errno else error
+        host, port = address[:2]
+        fail(f"cannot listen on {host}, port {port}: {why}; give another --host or --port")
 
 
 def _hook(reference: str | None, token: str | None, scope: Scope) -> Any:
