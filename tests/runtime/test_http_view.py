@@ -12,7 +12,7 @@ from support.missing import unavailable
 from support.processes import processes
 from support.projects import closed
 from support.runs import HOUR, reap, request
-from support.serving import TOKEN, client_of, serve
+from support.serving import TOKEN, client_of, listening, serve
 
 from generated.jobs import translate
 
@@ -109,6 +109,20 @@ def browser():
         opened = playwright.chromium.launch(executable_path=program, args=quiet)
         yield opened
         opened.close()
+
+
+def test_a_narrow_window_cuts_off_no_schedule_or_stranded_reason(app, project, browser):
+    app.enqueue(project.release(closed({"name": {"type": "string"}})), {"name": "a"})
+    job = project.release(closed({"title": {"type": "string"}}), version=2)
+    app.handler(job)(lambda job, ctx: None)
+    app.work(until_idle=True)
+    app.schedule("nightly-" * 10, job, {}, every=HOUR, retired="The source was archived.")
+    page = browser.new_page(viewport={"width": 360, "height": 640})
+    with listening(app) as client:
+        for name in ("schedules", "stranded"):
+            page.goto(str(client.base_url.join(f"/queue/{name}")))
+            hidden = page.locator(".scroll").evaluate("e => e.scrollWidth - e.clientWidth")
+            assert hidden == 0, name
 
 
 def test_in_a_browser_filter_open_watch_and_cancel(app, browser, tmp_path):
