@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from jobshape import App, Context, Job
-from jobshape_gen.cli.changes import accept
+from jobshape_gen.cli.baselines import accept
 from jobshape_gen.packages import open_package
 
 from benchmarks import databases

@@ -174,3 +174,9 @@ def test_a_schema_past_a_limit_is_refused_by_its_name(project, name, text, messa
 def test_a_schema_at_the_depth_limit_works(project):
     lists = json.loads('{"type":"array","items":' * 61 + '{"type":"null"}' + "}" * 61)
     assert project.model(closed({"a": lists}))(a=[[[]]]).a == [[[]]]
+
+
+def test_two_jobs_cannot_share_a_component_of_the_api(project):
+    for name in ("cafe", "café"):
+        project.write(f"schema/{name}.json", {"type": "object"})
+    assert "two jobs with one name" in project.run("generate").output

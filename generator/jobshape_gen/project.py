@@ -9,6 +9,7 @@ from jobshape_gen.baselines.files import load_baselines
 from jobshape_gen.baselines.git import checked_out
 from jobshape_gen.compare.jobs import compare
 from jobshape_gen.describe.job import describe
+from jobshape_gen.describe.secrets import with_secrets_of
 from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import Diagnostic, Refused
 from jobshape_gen.emit.client import emit_client
@@ -60,7 +61,11 @@ def jobs_at(settings: Settings, reference: str) -> tuple[JobDescription, ...]:
 def _with_history(job: JobDescription, baselines: tuple[JobDescription, ...]) -> JobDescription:
     """As `accept` will leave it. It knows earlier revisions only if it is proved to read them."""
     own = [each for each in baselines if each.name == job.name]
-    job = replace(job, older=tuple(each for each in own if each.version < job.version))
+    older = [each for each in own if each.version < job.version]
+    job = replace(
+        job,
+        older=tuple(with_secrets_of([*older[n:], job], each) for n, each in enumerate(older, 1)),
+    )
     for accepted in (each for each in own if each.version == job.version):
         if accepted.digests[-1:] == job.digests:
             return replace(job, digests=accepted.digests)

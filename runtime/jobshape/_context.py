@@ -82,7 +82,11 @@ class Context(Generic[TargetT_co]):
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Cheap to call often, since the worker stores only the latest."""
         for number in (done, 0 if total is None else total):
-            if not isinstance(number, int | float) or not math.isfinite(number):
+            if (
+                isinstance(number, bool)
+                or not isinstance(number, int | float)
+                or not math.isfinite(number)
+            ):
                 raise ValueError(f"progress takes finite numbers, not {number!r}")
         self._progress = Progress(done, total, None if message is None else str(message))
 

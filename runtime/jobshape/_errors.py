@@ -2,7 +2,11 @@
 
 
 class UnstorableValue(ValueError):
-    """The input is valid, but one of its values does not fit its column or index."""
+    """The input is valid, but one of its values does not fit its column, its index or a run."""
+
+    def __init__(self, message: str, path: tuple[str, ...] = ()):
+        super().__init__(message)
+        self.path = path  # The property at fault.
 
 
 class IdempotencyConflict(ValueError):

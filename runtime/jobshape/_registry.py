@@ -1,4 +1,4 @@
-"""The handlers and callbacks of one App."""
+"""The handlers, callbacks and schedules of one App."""
 
 from __future__ import annotations
 
@@ -63,19 +63,16 @@ def check_plain(function: Function, argument: str) -> None:
         raise TypeError(f"{name_of(function)} is async; write a plain function of the {argument}")
 
 
-def check_policy(policy: Policy) -> Policy:
+def check_policy(policy: Policy) -> None:
     for name, least in (("max_attempts", 1), ("max_crashes", 1), ("max_run_failures", 0)):
         value = getattr(policy, name)
         if not (isinstance(value, int) and least <= value < 2**31) and (value is not None or least):
             raise ValueError(f"{name} should be an integer of at least {least}")
     for name in ("backoff", "max_backoff", "timeout"):
         value = getattr(policy, name)
-        if not (isinstance(value, timedelta) and value >= timedelta(0)) and (value, name) != (
-            None,
-            "timeout",
-        ):
+        is_unset = name == "timeout" and value is None
+        if not (is_unset or (isinstance(value, timedelta) and value >= timedelta(0))):
             raise ValueError(f"{name} should be a timedelta that is not negative")
-    return policy
 
 
 def _essence(given: object) -> object:
@@ -114,9 +111,8 @@ class Registry:
 
     def add_schedule(self, definition: Definition) -> None:
         first = self.schedules.setdefault(definition.name, definition)
-        if replace(first, input=definition.input) != definition or _essence(
-            first.input
-        ) != _essence(definition.input):
+        has_same_input = _essence(first.input) == _essence(definition.input)
+        if not has_same_input or replace(first, input=definition.input) != definition:
             raise ValueError(f"another schedule is called {definition.name}")
 
     def schedule(self, name: str) -> Definition:

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta, timezone
@@ -376,3 +377,41 @@ def test_a_callers_engine_gets_a_transaction_for_its_hooks(url_of):
     app = App(engine)
     assert len({reap(app) for _ in range(3)}) == app.counts()["pending"]
     engine.dispose()
+
+
+def test_a_plain_enqueue_in_an_outage_raises_as_any_other(url_of, monkeypatch):
+    monkeypatch.setattr("jobshape._store.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    app = App(url_of("postgresql"))
+    reap(app)
+    app.engine.dispose()
+
+    @sa.event.listens_for(app.engine, "do_connect")
+    def refuse(*_):
+        raise psycopg.OperationalError("connection refused")
+
+    with pytest.raises(sa.exc.OperationalError):
+        reap(app)
+
+
+def test_a_thread_that_waits_for_the_databases_clock_holds_up_no_other():
+    stuck, other, asked, release = (
+        App("memory://"),
+        App("memory://"),
+        threading.Event(),
+        threading.Event(),
+    )
+    reap(stuck)
+
+    @sa.event.listens_for(stuck.engine, "before_cursor_execute")
+    def hang(connection, cursor, statement, *_):
+        if "'now'" in statement:
+            asked.set()
+            release.wait(30)
+
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(reap, stuck)
+        assert asked.wait(30)
+        try:
+            assert pool.submit(reap, other).result(20)
+        finally:
+            release.set()

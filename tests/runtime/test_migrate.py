@@ -163,6 +163,7 @@ def test_a_job_without_baselines_can_still_gain_a_field(open_app, job_of):
     open_app().enqueue(job_of(FIRST), LOW)
     job, seen = job_of(SECOND), []
     open_app().migrate(job)
+    assert open_app().summary().stranded == open_app().upgrade_stored(job).stranded == ()
     app = open_app()
     app.handler(job)(lambda given, ctx: seen.append(given.name))
     app.work(until_idle=True)

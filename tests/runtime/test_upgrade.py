@@ -413,3 +413,14 @@ def test_a_slow_step_keeps_no_lease_from_being_renewed(versions, open_app):
         eventually(lambda: renewed_at() > before, 20)
         release.set()
         assert app.wait(handle, 30).status == "delivered"
+
+
+def test_a_property_that_has_become_secret_is_hidden_in_older_runs(project, deploy):
+    old = project.release(closed({"login": closed({"key": TEXT})}))
+    [stored] = deploy(old).enqueue(old, {"login": {"key": "hunter2"}})
+    new = project.release(
+        closed({"login": closed({"key": {**TEXT, "writeOnly": True}})}), version=2
+    )
+    assert (
+        deploy(new).get(stored.handle).input.model_dump_json() == '{"login":{"key":"<redacted>"}}'
+    )

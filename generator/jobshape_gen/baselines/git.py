@@ -37,10 +37,10 @@ def checked_out(settings: Settings, reference: str) -> Iterator[Settings]:
             return done.stdout.removesuffix(b"\n")
 
         top = Path(os.fsdecode(git(settings.root, "rev-parse", "--show-toplevel")))
-        commit = git(
+        found_tree = git(
             top, "rev-parse", "--verify", "-q", "--end-of-options", f"{reference}^{{tree}}"
         )
-        git(top, "read-tree", "--no-sparse-checkout", commit.decode())
+        git(top, "read-tree", "--no-sparse-checkout", found_tree.decode())
         # A `$ref` may name a file anywhere in the repository, and through a link.
         wanted = (*SUFFIXES, "pyproject.toml")
         paths = [

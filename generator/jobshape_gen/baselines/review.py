@@ -20,12 +20,12 @@ class Finding:
     path: Path
     message: str
     job: JobDescription | None = None  # What `accept` writes to the path; None removes it.
-    is_hint: bool = False
+    is_warning: bool = False
     needs_rewrite: bool = False
 
     @property
     def diagnostic(self) -> Diagnostic:
-        return Diagnostic(shown(self.path), 1, 1, self.message, self.is_hint)
+        return Diagnostic(shown(self.path), 1, 1, self.message, self.is_warning)
 
 
 def review(project: Project) -> Iterator[Finding]:
@@ -44,7 +44,7 @@ def review(project: Project) -> Iterator[Finding]:
         if accepted is None or accepted.version != job.version:
             what = f"version {job.version} of {job.name}" if accepted else job.name
             message = f"{what} has no baseline yet; run `jobshape accept`"
-            yield Finding(path, message, job, is_hint=accepted is None)
+            yield Finding(path, message, job, is_warning=accepted is None)
         elif accepted.digests[-1] not in job.digests:
             remedy = f"set x-job.version to {job.version + 1} and add an upgrade step"
             message = f"{job.name} needs a new version, since {_why(accepted, job)}"
@@ -102,7 +102,7 @@ def against(
             message = (
                 f"{reference} has {what}; make sure that `jobshape status` shows no runs of it"
             )
-            yield _at(project.settings, other, message, is_hint=True)
+            yield _at(project.settings, other, message, is_warning=True)
         elif mine is None and other.version == latest[other.name]:
             message = f"{reference} is at {what}, whose baseline is missing here"
             yield _at(project.settings, other, f"{message}; merge {reference}, or restore the file")
@@ -119,5 +119,7 @@ def against(
             yield _at(project.settings, other, f"{message}; {remedy}")
 
 
-def _at(settings: Settings, job: JobDescription, message: str, is_hint: bool = False) -> Diagnostic:
-    return Finding(path_of(settings, job), message, is_hint=is_hint).diagnostic
+def _at(
+    settings: Settings, job: JobDescription, message: str, is_warning: bool = False
+) -> Diagnostic:
+    return Finding(path_of(settings, job), message, is_warning=is_warning).diagnostic

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from jobshape_gen.cli import changes, runs, schedules, schemas, serve, stored
+from jobshape_gen.cli import baselines, migrations, runs, schedules, schemas, serve
 from jobshape_gen.cli.terminal import say
 
 app = typer.Typer(
@@ -16,8 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks can show local variables, and so inputs.
 )
 app.add_typer(schemas.commands)
-app.add_typer(changes.commands)
-app.add_typer(stored.commands)
+app.add_typer(baselines.commands)
+app.add_typer(migrations.commands)
 app.add_typer(runs.commands)
 app.add_typer(serve.commands)
 app.add_typer(schedules.commands, name="schedule")

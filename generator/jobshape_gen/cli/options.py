@@ -7,6 +7,9 @@ from datetime import datetime, timedelta
 from typing import Annotated
 
 import typer
+from jobshape import ALL_SCOPES, Scope
+
+from jobshape_gen.cli.terminal import fail
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -28,6 +31,16 @@ def moment(text: str) -> datetime:
     raise typer.BadParameter("write a time with its offset, such as 2027-03-01T09:30:00Z")
 
 
+def scope_of(scope: str, all_scopes: bool) -> Scope:
+    if scope and all_scopes:
+        fail("give --scope or --all-scopes, not both")
+    return ALL_SCOPES if all_scopes else scope
+
+
+OwnApp = Annotated[
+    str | None, typer.Option("--app", metavar="MODULE:APP", help="Else the app setting.")
+]
+Job = Annotated[str, typer.Argument(help="The job's name.")]
 AppName = Annotated[
     str | None,
     typer.Option(

@@ -1,11 +1,9 @@
 """The commands that enqueue, run, read and control jobs."""
 
-import logging
 from datetime import datetime, timedelta
 from typing import Annotated
 
 import typer
-from jobshape import ALL_SCOPES
 from jobshape._app.working import GRACE
 from jobshape._records import Scope
 
@@ -16,17 +14,20 @@ from jobshape_gen.cli.options import (
     AsJson,
     DryRun,
     Handles,
+    Job,
     JobName,
     OnlyStranded,
+    OwnApp,
     ScopeName,
     Statuses,
     Version,
     Where,
     duration,
     moment,
+    scope_of,
 )
-from jobshape_gen.cli.session import Session, fail, session
-from jobshape_gen.cli.terminal import count, say
+from jobshape_gen.cli.session import Session, session
+from jobshape_gen.cli.terminal import count, fail, log_aside, say
 from jobshape_gen.diagnostics import Refused, printable, quote
 from jobshape_gen.inputs import check_file, check_text
 
@@ -35,7 +36,7 @@ commands = typer.Typer()
 
 @commands.command()
 def worker(
-    app: AppName = None,
+    app: OwnApp = None,
     concurrency: Annotated[int, typer.Option(min=1, help="The most attempts at once.")] = 10,
     jobs: Annotated[list[str] | None, typer.Option(help="Only these; a,b or repeated.")] = None,
     grace: Annotated[
@@ -45,19 +46,19 @@ def worker(
         ),
     ] = GRACE,
     until_idle: Annotated[
-        bool, typer.Option("--until-idle", help="End when nothing is due.")
+        bool, typer.Option("--until-idle", help="End when nothing is due or backing off.")
     ] = False,
 ) -> None:
     """Run the App's handlers, callbacks and schedules."""
     with session(app, "work") as found:
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        log_aside()
         names = [found.job(name) for each in jobs for name in each.split(",")] if jobs else None
         found.app.work(until_idle=until_idle, concurrency=concurrency, jobs=names, grace=grace)
 
 
 @commands.command()
 def enqueue(
-    job: str,
+    job: Job,
     inputs: Annotated[
         list[str], typer.Argument(help="JSON objects, or JSON (Lines) files; - is stdin.")
     ],
@@ -121,10 +122,8 @@ def runs(
 ) -> None:
     """List assignments, newest run first."""
     with session(app) as found:
-        only, within = (
-            found.filter(job, status, where, version, stranded),
-            ALL_SCOPES if all_scopes else scope,
-        )
+        only = found.filter(job, status, where, version, stranded)
+        within = scope_of(scope, all_scopes)
         page = found.app.list(scope=within, after=after, limit=limit, **only)
         if as_json:
             return views.print_json(page)
@@ -140,7 +139,7 @@ def runs(
 
 @commands.command()
 def show(
-    handle: str,
+    handle: Annotated[str, typer.Argument(help="As enqueue or runs printed it.")],
     app: AppName = None,
     scope: ScopeName = "",
     all_scopes: AllScopes = False,
@@ -149,7 +148,7 @@ def show(
 ) -> None:
     """Show a run: its input, targets and events."""
     with session(app) as found:
-        within = ALL_SCOPES if all_scopes else scope
+        within = scope_of(scope, all_scopes)
         run = found.app.get(handle, scope=within)
         if run and follow:
             views.follow(found.app, run)
@@ -190,10 +189,8 @@ def cancel(
 ) -> None:
     """Cancel runs: waiting targets end at once, and a running one is told to stop."""
     with session(app) as found:
-        only, within = (
-            found.filter(job, status, where, version, stranded),
-            ALL_SCOPES if all_scopes else scope,
-        )
+        only = found.filter(job, status, where, version, stranded)
+        within = scope_of(scope, all_scopes)
         _require_all(found, handles, within)
         cancelled = found.app.cancel(handles or None, scope=within, dry_run=dry_run, **only)
     if as_json:
@@ -219,10 +216,8 @@ def retry(
 ) -> None:
     """Make a new run of each ended run's undelivered targets."""
     with session(app) as found:
-        only, within = (
-            found.filter(job, status, where, version, stranded),
-            ALL_SCOPES if all_scopes else scope,
-        )
+        only = found.filter(job, status, where, version, stranded)
+        within = scope_of(scope, all_scopes)
         _require_all(found, handles, within)
         answers = found.app.retry(handles or None, scope=within, dry_run=dry_run, **only)
     if as_json:
@@ -234,7 +229,7 @@ def retry(
 
 
 @commands.command()
-def pause(job: str, app: AppName = None, as_json: AsJson = False) -> None:
+def pause(job: Job, app: AppName = None, as_json: AsJson = False) -> None:
     """Start no more attempts of a job, on any worker, until it is resumed."""
     with session(app) as found:
         found.app.pause(found.job(job))
@@ -242,7 +237,7 @@ def pause(job: str, app: AppName = None, as_json: AsJson = False) -> None:
 
 
 @commands.command()
-def resume(job: str, app: AppName = None, as_json: AsJson = False) -> None:
+def resume(job: Job, app: AppName = None, as_json: AsJson = False) -> None:
     """Let a paused job run again."""
     with session(app) as found:
         found.app.resume(job if job in found.app.paused() else found.job(job))
@@ -278,7 +273,7 @@ def prune(
             fail(
                 f"there is no callback {quote(unknown[0])}; there are: {', '.join(known) or 'none'}"
             )
-        within = ALL_SCOPES if all_scopes else scope
+        within = scope_of(scope, all_scopes)
         pruned = found.app.prune(
             older_than,
             job=chosen,

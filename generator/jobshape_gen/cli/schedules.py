@@ -11,7 +11,7 @@ import typer
 from jobshape import ALL_SCOPES, App, Schedule
 
 from jobshape_gen.cli import views
-from jobshape_gen.cli.options import AppName, AsJson
+from jobshape_gen.cli.options import AsJson, OwnApp
 from jobshape_gen.cli.session import session
 from jobshape_gen.cli.terminal import say
 from jobshape_gen.diagnostics import printable
@@ -19,6 +19,7 @@ from jobshape_gen.diagnostics import printable
 commands = typer.Typer(no_args_is_help=True, help="List, plan, run, pause and resume schedules.")
 
 _TIMES_SHOWN = 24
+Name = Annotated[str, typer.Argument(help="The schedule's name.")]
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def _state(schedule: Schedule) -> str:
 
 
 @commands.command("list")
-def list_(app: AppName = None, as_json: AsJson = False) -> None:
+def list_(app: OwnApp = None, as_json: AsJson = False) -> None:
     """Show each schedule's next and last fire, and its runs by status."""
     with _app(app) as found:
         schedules = found.schedules(scope=ALL_SCOPES)
@@ -65,7 +66,7 @@ def plan(
         datetime | None,
         typer.Option(formats=["%Y-%m-%d"], help="In each schedule's time zone; else today in UTC."),
     ] = None,
-    app: AppName = None,
+    app: OwnApp = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what is due on a day."""
@@ -96,11 +97,11 @@ def _times(moments: Sequence[datetime]) -> str:
 
 @commands.command()
 def run(
-    name: str,
-    app: AppName = None,
+    name: Name,
+    app: OwnApp = None,
     backfill: Annotated[bool, typer.Option("--backfill", help="Run a retired schedule.")] = False,
     force_full: Annotated[
-        bool, typer.Option("--force-full", help="Ignore the ledger and the freshness check.")
+        bool, typer.Option("--force-full", help="Ignore the ledger and source_unchanged.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="The handler runs, but ctx.publish sends nothing.")
@@ -114,7 +115,7 @@ def run(
 
 
 @commands.command()
-def pause(name: str, app: AppName = None) -> None:
+def pause(name: Name, app: OwnApp = None) -> None:
     """Fire a schedule no more, on any worker, until it is resumed."""
     with _app(app) as found:
         found.pause_schedule(name)
@@ -122,7 +123,7 @@ def pause(name: str, app: AppName = None) -> None:
 
 
 @commands.command()
-def resume(name: str, app: AppName = None) -> None:
+def resume(name: Name, app: OwnApp = None) -> None:
     """Go on from a schedule's next tick."""
     with _app(app) as found:
         found.resume_schedule(name)

@@ -40,9 +40,8 @@ def generate() -> None:
     for each in unsafe:
         say(replace(each.diagnostic, is_warning=True), aside=True)
     removed = sum(change.new is None for change in changes)
-    outcome = f"{count(len(changes) - removed, 'file')} written" + f", {removed:,} removed" * bool(
-        removed
-    )
+    outcome = f"{count(len(changes) - removed, 'file')} written"
+    outcome += f", {removed:,} removed" if removed else ""
     say(f"{count(len(project.jobs), 'job')}: {outcome if changes else 'already up to date'}.")
 
 
@@ -75,12 +74,14 @@ def init() -> None:
     with reporting():
         for step in scaffold(Path.cwd()):
             say(step)
-    say("Next: `jobshape generate`. The test needs pytest and syrupy.")
+    say("Next: `jobshape generate`, then `jobshape accept`. The test needs pytest and syrupy.")
 
 
 @commands.command("import")
 def import_(
-    model: Annotated[str, typer.Argument(metavar="MODULE:MODEL")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODULE:MODEL", help="Such as acme.mail:SendMail.")
+    ],
     name: Annotated[str | None, typer.Option(help="The job's name; else the model's.")] = None,
 ) -> None:
     """Write a closed schema from a Pydantic model, and list what it could not carry over."""

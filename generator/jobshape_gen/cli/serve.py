@@ -1,6 +1,5 @@
 """The command that serves the HTTP API and the queue view."""
 
-import logging
 import os
 import signal
 import socket
@@ -8,15 +7,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ipaddress import ip_address
+from queue import SimpleQueue
 from typing import Annotated, Any
 
 import typer
-from jobshape import ALL_SCOPES, Scope, is_scope
+from jobshape import Scope, is_scope
 from jobshape._worker.signals import calling_on_signal
 
-from jobshape_gen.cli.options import AllScopes, AppName, ScopeName
-from jobshape_gen.cli.session import fail, session
-from jobshape_gen.cli.terminal import say
+from jobshape_gen.cli.options import AllScopes, AppName, ScopeName, scope_of
+from jobshape_gen.cli.session import session
+from jobshape_gen.cli.terminal import fail, log_aside, say
 from jobshape_gen.packages import import_object
 from jobshape_gen.settings import find_settings
 
@@ -51,10 +51,9 @@ def serve(
         from jobshape.http import standalone
     except ModuleNotFoundError:
         fail("serve needs the http extra: pip install 'jobshape[http]'")
-    if scope and all_scopes:
-        fail("give --scope or --all-scopes, not both")
+    within = scope_of(scope, all_scopes)
     with session(app, "work" if worker else "write") as found:
-        token, within = os.environ.get(_TOKEN), ALL_SCOPES if all_scopes else scope
+        token = os.environ.get(_TOKEN)
         family, address = _resolved(host, port)
         is_loopback = ip_address(address[0]).is_loopback
         if token is None and authorize is None and (origin or not is_loopback):
@@ -62,22 +61,22 @@ def serve(
             fail(f"anyone who reaches {reached} could run jobs; set {_TOKEN}, or give --authorize")
         hook = _hook(authorize, token, within)
         api = standalone(found.app, authorize=hook, origins=origin or (), loopback=is_loopback)
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        log_aside()
 
-        stopped = threading.Event()
+        stopped: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
         with (
             _listener(family, address) as listener,
-            calling_on_signal(stopped.set),
+            calling_on_signal(lambda: stopped.put(None)),
             _serving(api, listener),
         ):
             name = f"[{address[0]}]" if family == socket.AF_INET6 else address[0]
             say(f"Serving http://{name}:{listener.getsockname()[1]}/queue", aside=True)
             if token is not None:
                 say("In a browser, give the token as the password of any user.", aside=True)
-            if worker and not stopped.is_set():
+            if worker and stopped.empty():
                 found.app.work()  # It drains first, so open streams still see its last endings.
             else:
-                stopped.wait()
+                stopped.get()
 
 
 def _resolved(host: str, port: int) -> tuple[socket.AddressFamily, Any]:

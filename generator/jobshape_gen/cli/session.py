@@ -7,27 +7,21 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
 import sqlalchemy as sa
-import typer
 from jobshape import App, Job, TableMismatch
 from jobshape._store.filters import Filter, filterable_columns
 
-from jobshape_gen.cli.terminal import reporting, say
+from jobshape_gen.cli.terminal import fail, reporting, say
 from jobshape_gen.description import TYPED_FORMATS
-from jobshape_gen.diagnostics import did_you_mean, printable, quote
+from jobshape_gen.diagnostics import did_you_mean, quote
 from jobshape_gen.names import job_name
 from jobshape_gen.packages import import_object, open_package
 from jobshape_gen.settings import Settings, find_settings
 
 # To "act" takes what only the user's App has: its steps or its schedules.
 Purpose = Literal["work", "write", "look", "offline", "act"]
-
-
-def fail(message: str) -> NoReturn:
-    say(f"jobshape: {printable(message)}", aside=True)
-    raise typer.Exit(1)
 
 
 class Session:

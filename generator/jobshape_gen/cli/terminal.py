@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 import typer
 
-from jobshape_gen.diagnostics import Refused, refuse
+from jobshape_gen.diagnostics import Refused, printable, refuse
 
 
 def say(text: object, *, aside: bool = False) -> None:
     stream = sys.stderr if aside else sys.stdout
     encoding = stream.encoding or "utf-8"
     print(str(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def fail(message: str) -> NoReturn:
+    say(f"jobshape: {printable(message)}", aside=True)
+    raise typer.Exit(1)
+
+
+def log_aside() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
 
 def count(number: int, noun: str) -> str:

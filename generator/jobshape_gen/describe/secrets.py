@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from jobshape_gen.describe.nodes import Node, closure, in_place
-from jobshape_gen.description import Alias, Anything, Array, Map, Named, Record, Shape
+from jobshape_gen.description import (
+    Alias,
+    Anything,
+    Array,
+    JobDescription,
+    Map,
+    Named,
+    Record,
+    Shape,
+)
 
 # A record's name, and a field's wire name or None for its extras.
 Slot = tuple[str, str | None]
@@ -102,3 +111,16 @@ def _values(nodes: tuple[Node, ...] | None, declared: Container[str] = ()) -> li
         found += node.each("patternProperties")
         found += node.under("additionalProperties") + node.under("unevaluatedProperties")
     return found
+
+
+def with_secrets_of(later: Sequence[JobDescription], job: JobDescription) -> JobDescription:
+    """A name that has since become writeOnly is hidden in the runs stored before, at any depth."""
+    records = (each for v in later for each in v.types.values() if isinstance(each, Record))
+    names = {field.wire for each in records for field in each.fields if field.secret}
+
+    def marked(record: Record) -> Record:
+        fields = (replace(f, secret=True) if f.wire in names else f for f in record.fields)
+        return replace(record, fields=tuple(fields))
+
+    types = {k: marked(each) if isinstance(each, Record) else each for k, each in job.types.items()}
+    return replace(job, types=types)

@@ -76,7 +76,7 @@ def load_sources(settings: Settings, found: list[Diagnostic], only: str | None) 
                 raise refuse(shown(path), "a job's name needs a letter or digit; rename the file")
             for taken in (
                 names.module_name(name),
-                names.input_name(name),
+                names.ascii_name(names.input_name(name)),
                 names.table_name(name, 0),
             ):
                 other = claimed.setdefault(taken, path)

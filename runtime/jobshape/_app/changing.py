@@ -32,6 +32,7 @@ class Changing(Base):
         chosen = self._named_or_all(jobs)
         which = runs.c.job.in_([job.name for job in jobs]) if jobs else sa.true()
         database = self._prepare(*(job for job in chosen if job.older))
+        database.read(self._setup.learn_revisions)
         return upgrades.upgrade_all(
             database, self._catalog, chosen, which, progress, dry_run=dry_run
         )

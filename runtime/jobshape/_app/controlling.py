@@ -88,7 +88,7 @@ class Controlling(Base):
         return pruned
 
     def forget_callback(self, name: str) -> bool:
-        """Drops its place in the log, so that it holds back no pruning. False if it is unknown."""
+        """Drops its place in the feed, so that it holds back no pruning. False if it is unknown."""
         return self._prepare().write(lambda transaction: cursors.forget(transaction, name))
 
     def _for_runs(

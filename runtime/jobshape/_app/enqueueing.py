@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class EnqueueOptions(TypedDict, total=False):
     scope: str
     run_at: datetime | None  # Not before this moment.
-    debounce: timedelta | None  # Not before this long from now, even if it joins a waiting run.
+    debounce: timedelta | None  # Not before this long from now, even in a run that has not begun.
     priority: int  # Higher starts first.
     idempotency_key: str | None  # A repeat gets the first answer, until those runs are pruned.
 

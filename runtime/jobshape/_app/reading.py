@@ -22,6 +22,7 @@ from jobshape._records import (
     Summary,
 )
 from jobshape._store import control, cursors, feed, news, reads, summary
+from jobshape._store.database import Transaction
 from jobshape._store.filters import (
     Condition,
     Filter,
@@ -111,7 +112,15 @@ class Reading(Base):
     def summary(self, *, scope: Scope = "") -> Summary:
         """Counts runs by job, version and status, and stranded ones by reason."""
         which = in_scope(scope, by_index=True)
-        return self._read(lambda t: summary.summarise(t, self._catalog, which))
+
+        def summarise(transaction: Transaction) -> Summary:
+            return summary.summarise(transaction, self._catalog, which)
+
+        found = self._read(summarise)
+        if any(each.is_unknown for each in found.stranded):
+            self._read(self._setup.learn_revisions)
+            return self._read(summarise)
+        return found
 
     def paused(self) -> List[str]:
         return self._read(control.paused_jobs)

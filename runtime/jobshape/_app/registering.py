@@ -74,7 +74,7 @@ class Registering(Base):
     def on(
         self, kind: Announcement, *, job: Job[Any, Any] | None = None, name: str | None = None
     ) -> Callable[..., Any]:
-        """Registers a callback. Its place in the log is kept under `name`, or its dotted path."""
+        """Registers a callback. Its place in the feed is kept under `name`, or its dotted path."""
         if kind not in ANNOUNCEMENTS:
             raise ValueError(f"there is no callback for {kind!r}; use {', '.join(ANNOUNCEMENTS)}")
         only = None if job is None else self._catalog.know(job).name

@@ -29,7 +29,7 @@ class Working(Base):
         jobs: Iterable[Job[Any, Any] | str] | None = None,
         grace: timedelta = GRACE,  # Past your platform's own wait, a deploy is a crash.
     ) -> None:
-        """Runs handlers and callbacks until SIGTERM, SIGINT or `stop()`.
+        """Runs handlers, callbacks and schedules until SIGTERM, SIGINT or `stop()`.
 
         With `until_idle`, it returns once nothing is due or backing off.
         """

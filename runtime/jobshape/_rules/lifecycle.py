@@ -67,7 +67,7 @@ class RunState(NamedTuple):
         return Origin._make(self[-len(Origin._fields) :])
 
 
-class Step(NamedTuple):
+class Happening(NamedTuple):
     """One event of one assignment."""
 
     position: int
@@ -77,7 +77,7 @@ class Step(NamedTuple):
     traceback: str | None = None
 
 
-Move = tuple[RunState, list[Step]]
+Move = tuple[RunState, list[Happening]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +135,7 @@ def start(run: RunState, worker: str, policy: Policy) -> Move:
         sent_at=None,
         max_crashes=policy.max_crashes,
     )
-    return started, [_step(run, "started")]
+    return started, [_event(run, "started")]
 
 
 def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitter: float) -> Move:
@@ -144,9 +144,9 @@ def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitte
         return release(run, now)
     run = run._replace(crashes=0)
     if kind in ("delivered", "degraded"):
-        return _end_target(run, _step(run, kind, reason), now)
+        return _end_target(run, _event(run, kind, reason), now)
 
-    failed = _step(run, "failed", reason, traceback)
+    failed = _event(run, "failed", reason, traceback)
     run = run._replace(failures=run.failures + 1, run_failures=run.run_failures + 1)
     if kind == "gave up":
         return _end_all(run, failed, reason, now)
@@ -161,7 +161,7 @@ def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitte
 
 def release(run: RunState, now: datetime) -> Move:
     """Hands a claim back, using no attempt."""
-    return _try_again(run, _step(run, "released"), now)
+    return _try_again(run, _event(run, "released"), now)
 
 
 def crash(run: RunState, now: datetime, *, alone: bool) -> Move:
@@ -170,11 +170,11 @@ def crash(run: RunState, now: datetime, *, alone: bool) -> Move:
     crashes = run.crashes + 1 if alone else min(run.crashes + 1, max(1, run.max_crashes - 1))
     run = run._replace(crashes=crashes)
     if not alone or crashes < run.max_crashes:
-        return _try_again(run, _step(run, "crashed", "its worker's lease expired"), now)
+        return _try_again(run, _event(run, "crashed", "its worker's lease expired"), now)
     reason = (
         f"its worker was lost {crashes} times in a row" if crashes > 1 else "its worker was lost"
     )
-    failed = _step(run, "failed", reason)
+    failed = _event(run, "failed", reason)
     # The next target gets one try, in case only this one kills workers.
     if was_spent and run.worst == "failed":
         return _end_all(run, failed, reason, now)
@@ -185,13 +185,13 @@ def cancel(run: RunState, now: datetime) -> Move:
     if run.ended_at or run.cancelled:
         return run, []
     is_running = run.status == "running"
-    steps = [Step(each, "cancelled") for each in range(run.position + is_running, run.size)]
-    run = _note(run._replace(cancelled=True, match_key=None, stranded=None), steps)
-    return (run if is_running else _close(run, now)), steps
+    events = [Happening(each, "cancelled") for each in range(run.position + is_running, run.size)]
+    run = _note(run._replace(cancelled=True, match_key=None, stranded=None), events)
+    return (run if is_running else _close(run, now)), events
 
 
 def strand(run: RunState, reason: str) -> RunState:
-    return run._replace(stranded=reason, match_key=None)
+    return run._replace(stranded=reason, match_key=None, sent_at=None)
 
 
 def upgrade(run: RunState, version: int, digest: str, match_key: str | None) -> RunState:
@@ -199,35 +199,34 @@ def upgrade(run: RunState, version: int, digest: str, match_key: str | None) -> 
     return run._replace(version=version, digest=digest, stranded=None, match_key=joinable)
 
 
-def _step(
+def _event(
     run: RunState, kind: EventKind, reason: str | None = None, traceback: str | None = None
-) -> Step:
-    return Step(run.position, kind, run.failures + 1, reason, traceback)
+) -> Happening:
+    return Happening(run.position, kind, run.failures + 1, reason, traceback)
 
 
-def _try_again(run: RunState, step: Step, now: datetime) -> Move:
+def _try_again(run: RunState, event: Happening, now: datetime) -> Move:
     if run.cancelled:
-        return _end_target(run, step._replace(kind="cancelled"), now)
-    return run._replace(status="pending", worker=None), [step]
+        return _end_target(run, event._replace(kind="cancelled"), now)
+    return run._replace(status="pending", worker=None), [event]
 
 
-def _end_target(run: RunState, step: Step, now: datetime) -> Move:
-    run = _note(run, [step])
+def _end_target(run: RunState, event: Happening, now: datetime) -> Move:
+    run = _note(run, [event])
     if run.cancelled or run.position + 1 == run.size:
-        return _close(run, now), [step]
-    return run._replace(status="pending", worker=None, position=run.position + 1, failures=0), [
-        step
-    ]
+        return _close(run, now), [event]
+    moved_on = run._replace(status="pending", worker=None, position=run.position + 1, failures=0)
+    return moved_on, [event]
 
 
-def _end_all(run: RunState, step: Step, reason: str | None, now: datetime) -> Move:
+def _end_all(run: RunState, event: Happening, reason: str | None, now: datetime) -> Move:
     owed = () if run.cancelled else range(run.position + 1, run.size)
-    steps = [step, *(Step(each, "failed", None, reason) for each in owed)]
-    return _close(_note(run, steps), now), steps
+    events = [event, *(Happening(each, "failed", None, reason) for each in owed)]
+    return _close(_note(run, events), now), events
 
 
-def _note(run: RunState, steps: list[Step]) -> RunState:
-    kinds = {run.worst, *(step.kind for step in steps)}
+def _note(run: RunState, events: list[Happening]) -> RunState:
+    kinds = {run.worst, *(event.kind for event in events)}
     return run._replace(worst=next((ending for ending in ENDINGS if ending in kinds), None))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._records import Target
-from jobshape._rules.lifecycle import RunState, Step
+from jobshape._rules.lifecycle import Happening, RunState
 from jobshape._store import bulk
 from jobshape._store.bulk import Shape, Write
 from jobshape._store.database import Transaction, storable
@@ -23,7 +23,7 @@ _STATUS_AFTER = {"retrying": "pending", "crashed": "pending", "released": "pendi
 _CLEARED = {"progress": None, "result": None, "unchanged": 0, "withheld": 0}
 _NEW_RUN = Shape(runs, RunState._fields)
 _NEW_TARGET = Shape(targets, ("handle", "position", "target", "label", "status", "attempts"))
-_NEW_EVENT = Shape(events, ("handle", "at", *Step._fields))
+_NEW_EVENT = Shape(events, ("handle", "at", *Happening._fields))
 
 
 def load_runs(
@@ -48,19 +48,19 @@ class Draft:
 
     def append(self, run: RunState, wanted: Sequence[Target]) -> RunState:
         """The run may be a new one."""
-        steps = []
+        happenings = []
         for position, target in enumerate(wanted, run.size):
             label = None if target is None else storable(str(target))
             self._new_targets.append((run.handle, position, target, label, "pending", 0))
-            steps.append(Step(position, "queued"))
-        return self.move(run._replace(size=run.size + len(steps)), steps)
+            happenings.append(Happening(position, "queued"))
+        return self.move(run._replace(size=run.size + len(happenings)), happenings)
 
-    def move(self, run: RunState, steps: Iterable[Step] = ()) -> RunState:
+    def move(self, run: RunState, happenings: Iterable[Happening] = ()) -> RunState:
         if run.status == "pending" and run.is_due != (run.run_at <= self.now):
             run = run._replace(is_due=not run.is_due, sent_at=None)
         handle = run.handle
         self._runs[handle] = run
-        for position, kind, attempt, reason, traceback in steps:
+        for position, kind, attempt, reason, traceback in happenings:
             if reason or traceback:
                 reason, traceback = storable(reason, 4000), storable(traceback)
             self._events.append((handle, self.now, position, kind, attempt, reason, traceback))

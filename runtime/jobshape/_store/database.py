@@ -12,7 +12,6 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -75,12 +74,18 @@ class Transaction:
     ):
         self.connection, self.execute = connection, connection.execute
         self.is_sqlite = connection.dialect.name == "sqlite"
+        self._now: datetime | None = None
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
         self._skew, self._patience = sum(skews, timedelta(0)), patience
 
-    @cached_property
+    @property
     def now(self) -> datetime:
         """By the database's clock, which all workers share."""
+        if self._now is None:  # In Python 3.11, cached_property would lock out every other thread.
+            self._now = self._read_clock()
+        return self._now
+
+    def _read_clock(self) -> datetime:
         if self.is_sqlite:  # Reading a table fixes the snapshot, which must not be newer.
             sql = "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now'), (SELECT 1 FROM sqlite_master)"
         else:
@@ -200,7 +205,11 @@ class Database:
 
         It goes straight to the driver. If it fails, a transaction will say why.
         """
-        pooled = self.engine.raw_connection()
+        failure = self.engine.dialect.loaded_dbapi.Error
+        try:
+            pooled = self.engine.raw_connection()
+        except failure:
+            return False
         connection: Any = pooled.driver_connection
         try:
             connection.autocommit = True
@@ -211,7 +220,7 @@ class Database:
             connection.autocommit, connection.prepare_threshold = False, None
         except BaseException as error:
             pooled.invalidate()
-            if not isinstance(error, self.engine.dialect.loaded_dbapi.Error):
+            if not isinstance(error, failure):
                 raise
             return False
         pooled.close()

@@ -13,7 +13,7 @@ from jobshape._catalog import Catalog
 from jobshape._errors import IdempotencyConflict
 from jobshape._records import Enqueued, Target
 from jobshape._rules import coalescing
-from jobshape._rules.lifecycle import RunState, Step
+from jobshape._rules.lifecycle import Happening, RunState
 from jobshape._rules.upgrading import targets_of
 from jobshape._store import bulk, inputs, tables
 from jobshape._store.changes import SELECT_RUNS, Changes, Draft, load_runs
@@ -138,7 +138,7 @@ class _Admission:
         request, positions = self._request, self._positions[handle]
         debounce = request.debounce is not None
         run = coalescing.join(self._runs[handle], self._run_at, request.priority, debounce=debounce)
-        run = self._changes.move(run, [Step(positions[each], "queued") for each in covered])
+        run = self._changes.move(run, [Happening(positions[each], "queued") for each in covered])
         if appended:
             self._models[handle] = self._extended(handle, appended) or self._models[handle]
             self._grown.add(handle)

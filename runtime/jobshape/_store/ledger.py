@@ -12,7 +12,7 @@ from jobshape._store.database import Transaction
 from jobshape._store.tables import entries, ledgers, runs, sources, targets, workers
 
 
-class Entry(NamedTuple):
+class Publication(NamedTuple):
     key: str
     fingerprint: str
     state: Literal["sending", "sent", "unsure"]
@@ -28,12 +28,12 @@ class Source(NamedTuple):
 
 
 def _select(ledger: str) -> sa.Select[*tuple[Any, ...]]:
-    return sa.select(*entries.c[Entry._fields]).where(entries.c.ledger == ledger)
+    return sa.select(*entries.c[Publication._fields]).where(entries.c.ledger == ledger)
 
 
-def find(transaction: Transaction, ledger: str, key: str) -> Entry | None:
+def find(transaction: Transaction, ledger: str, key: str) -> Publication | None:
     row = transaction.execute(_select(ledger).where(entries.c.key == key)).first()
-    return None if row is None else Entry(*row)
+    return None if row is None else Publication(*row)
 
 
 def page(transaction: Transaction, ledger: str, after: str, limit: int) -> Sequence[Any]:
@@ -54,22 +54,22 @@ def lock(transaction: Transaction, ledger: str) -> int:
     return int(transaction.execute(upsert.returning(ledgers.c.writes), row).scalar_one())
 
 
-def is_running(transaction: Transaction, attempt: Entry | RunState) -> bool:
+def is_running(transaction: Transaction, attempt: Publication | RunState) -> bool:
     """Whether that claim still stands, under a lease that no one has ended."""
     query = sa.select(runs.c.id).join(workers, workers.c.id == runs.c.worker)
     which = query.where(runs.c.handle == attempt.handle, runs.c.claims == attempt.claims)
     return transaction.execute(which).first() is not None
 
 
-def put(transaction: Transaction, ledger: str, entry: Entry) -> None:
+def put(transaction: Transaction, ledger: str, entry: Publication) -> None:
     insert = transaction.insert(entries)
-    changed = {name: insert.excluded[name] for name in Entry._fields[1:]}
+    changed = {name: insert.excluded[name] for name in Publication._fields[1:]}
     upsert = insert.on_conflict_do_update(index_elements=["ledger", "key"], set_=changed)
     transaction.execute(upsert, {"ledger": ledger, **entry._asdict()})
 
 
 def conclude(
-    transaction: Transaction, ledger: str, run: RunState, intent: Entry, *, is_sent: bool
+    transaction: Transaction, ledger: str, run: RunState, intent: Publication, *, is_sent: bool
 ) -> None:
     """Even for a lost claim, whose send may have landed after that of its successor."""
     found = find(transaction, ledger, intent.key)
@@ -86,23 +86,22 @@ def adopt(transaction: Transaction, ledger: str, identities: Iterable[tuple[str,
     """Returns how many were new. What the ledger already says of a key is more recent."""
     lock(transaction, ledger)
     rows = [
-        {"ledger": ledger, **Entry(key, fingerprint, "sent", "", 0)._asdict()}
+        {"ledger": ledger, **Publication(key, fingerprint, "sent", "", 0)._asdict()}
         for key, fingerprint in dict(identities).items()
     ]
     insert = transaction.insert(entries).on_conflict_do_nothing().returning(entries.c.key)
     return len(transaction.execute(insert, rows).all())
 
 
-def find_source(transaction: Transaction, ledger: str, input: str) -> Source | None:
+def find_source(transaction: Transaction, ledger: str, input: str) -> Source:
     row = transaction.execute(sources.select().filter_by(ledger=ledger, input=input)).first()
-    return None if row is None else Source(*row)
+    return Source(ledger, input, "") if row is None else Source(*row)
 
 
-def watch_source(transaction: Transaction, ledger: str, input: str) -> Source | None:
+def watch_source(transaction: Transaction, ledger: str, input: str) -> None:
     """From now on its sends are counted."""
     insert = transaction.insert(sources).on_conflict_do_nothing()
     transaction.execute(insert, Source(ledger, input, "")._asdict())
-    return find_source(transaction, ledger, input)
 
 
 def note_send(transaction: Transaction, ledger: str, **input: str) -> None:
@@ -113,5 +112,6 @@ def note_send(transaction: Transaction, ledger: str, **input: str) -> None:
 
 def keep_source(transaction: Transaction, source: Source) -> None:
     """Unless another run of that input has sent something meanwhile."""
+    watch_source(transaction, source.ledger, source.input)
     own = sources.update().filter_by(ledger=source.ledger, input=source.input, sends=source.sends)
     transaction.execute(own.values(token=source.token))

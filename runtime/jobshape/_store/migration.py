@@ -60,7 +60,7 @@ def runtime_statements(dialect: str) -> list[str]:
         *statements,
         f"CREATE {view} {tables.VIEW_NAME} AS\n{tables.VIEW}",
         (
-            f"INSERT INTO {store} (format, id, published)\n"
+            f"INSERT INTO {store} (format, id, last_place)\n"
             f"SELECT {tables.FORMAT}, {random}, 0 WHERE NOT EXISTS (SELECT 1 FROM {store})"
         ),
     ]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from jsonschema_rs import canonical
 
 from jobshape import _tracing
+from jobshape._errors import UnstorableValue
 from jobshape._job import Job
 from jobshape._records import Target
 from jobshape._rules.lifecycle import Origin
@@ -112,5 +113,6 @@ def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> I
         raise ValueError(f"a writeOnly value is {REDACTED}; give the real one, or retry the run")
     targets = list(dict.fromkeys(targets_of(job, model)))
     if len(targets) > MAX_TARGETS:
-        raise ValueError(f"{len(targets):,} targets is past the limit of {MAX_TARGETS:,} in a run")
+        message = f"{len(targets):,} targets is past the limit of {MAX_TARGETS:,} in a run"
+        raise UnstorableValue(message, (str(job.targets),))
     return Item(valid, model, job.storage.row_of_wire(wire), targets, match_key(job, scope, model))

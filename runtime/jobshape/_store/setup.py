@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -82,7 +83,7 @@ class Setup:
             run(complete, database.write)
         unregistered = run(lambda t: cursors.unregistered(t, wants), database.read) if wants else {}
         if unregistered:
-            feed.publish(database)
+            feed.assign_places(database)
             run(lambda transaction: cursors.register(transaction, wants), database.write)
         if joined is None:
             self._done |= needed
@@ -99,6 +100,13 @@ class Setup:
             statements += plan.statements
             self._catalog.inherit(version, plan.revision.up_to(version.digest))
         return statements
+
+    def learn_revisions(self, transaction: Transaction) -> None:
+        """What `ensure` would learn of every known job, without needing its table."""
+        for version in _versions(list(self._catalog.jobs.values())):
+            with suppress(TableMismatch):
+                [plan] = _plans(transaction, [version])
+                self._catalog.inherit(version, plan.revision.up_to(version.digest))
 
     def migrate(self, jobs: Sequence[Job[Any, Any]], *, dry_run: bool) -> Migrated:
         versions = _versions(jobs)

@@ -107,15 +107,15 @@ events = sa.Table(
     *_required(_TIME, "at"),
     *_optional(sa.Integer, "attempt"),
     *_optional(sa.Text, "reason", "traceback"),
-    *_optional(sa.BigInteger, "published"),  # Its place in the feed, on PostgreSQL.
+    *_optional(sa.BigInteger, "place"),  # In the feed, on PostgreSQL.
     sa.Index("jobshape_events_by_run", "handle"),
     sqlite_autoincrement=True,  # Or pruning would let a number be used twice.
 )
 IS_UNSENT = IS_DUE & runs.c.sent_at.is_(None)
 POSTGRESQL_ONLY = (
     _partial_index("runs_unsent", *TURN, where=IS_UNSENT),
-    _partial_index("events_published", events.c.published, where=events.c.published.is_not(None)),
-    _partial_index("events_unpublished", events.c.sequence, where=events.c.published.is_(None)),
+    _partial_index("events_placed", events.c.place, where=events.c.place.is_not(None)),
+    _partial_index("events_unplaced", events.c.sequence, where=events.c.place.is_(None)),
 )
 
 # One row: what tells this database from another, and the last place given out in the feed.
@@ -124,7 +124,7 @@ store = sa.Table(
     metadata,
     *_required(sa.Integer, "format"),
     *_required(sa.Text, "id"),
-    *_required(sa.BigInteger, "published"),
+    *_required(sa.BigInteger, "last_place"),
 )
 
 workers = sa.Table(

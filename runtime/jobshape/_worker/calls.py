@@ -79,11 +79,8 @@ class Caller:
 
     def _serve(self) -> None:
         while call := self._waiting.get():
-            result, error, context = (
-                None,
-                None,
-                contextvars.Context(),
-            )  # Nothing leaks between jobs.
+            result, error = None, None
+            context = contextvars.Context()  # Nothing leaks between jobs.
             try:
                 result = context.run(call.function)
             except BaseException as raised:  # noqa: BLE001 - Even SystemExit only fails the attempt.

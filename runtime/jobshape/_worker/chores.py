@@ -24,7 +24,7 @@ class Chore:
         return is_busy
 
     def start(self, work: Callable[[], bool]) -> None:
-        """Unless it is busy. `work` returns whether the worker should look again."""
+        """Does nothing if it is busy. `work` returns whether the worker should look again."""
 
         def run() -> None:
             has_news = False

@@ -1,4 +1,4 @@
-"""Feeds callbacks from the log, in its order, and keeps each one's place.
+"""Feeds callbacks the events of the feed, in its order, and keeps each one's place.
 
 A callback that is slow or has failed sits out, and the others go on without it.
 """
@@ -117,7 +117,7 @@ class Feeder:
             if held.is_ready(time.monotonic()) and (held.flight or not self.closed.is_set()):
                 by_place.setdefault(held.cursor.seen, []).append(held)
         if by_place:
-            feed.publish(database)
+            feed.assign_places(database)
         return sum(self._feed(group, start) for start, group in sorted(by_place.items())) > 0
 
     def _feed(self, group: list[_Held], start: int) -> int:
@@ -139,7 +139,7 @@ class Feeder:
                     notice = replace(notice, input=self._catalog.upgraded(version, model))
             for held in active.copy():
                 began = time.monotonic()
-                if self._offer(held, notice, row.place, patience[held.name]):
+                if self._offer(held, notice, row.in_feed, patience[held.name]):
                     patience[held.name] -= time.monotonic() - began
                 else:
                     active.remove(held)

@@ -8,7 +8,7 @@ import weakref
 
 from jobshape._store import ledger
 from jobshape._store.database import Database, Transaction
-from jobshape._store.ledger import Entry
+from jobshape._store.ledger import Publication
 
 _DIRECT = 20  # Lookups before it starts to copy, so that a small run copies nothing.
 _PAGE = 1000  # Entries that each further lookup in the database brings along.
@@ -23,21 +23,21 @@ class Mirror:
         self._copy = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._copy.close)
         self._copy.execute(
-            f"CREATE TABLE copy ({', '.join(Entry._fields)}, PRIMARY KEY (key)) WITHOUT ROWID"
+            f"CREATE TABLE copy ({', '.join(Publication._fields)}, PRIMARY KEY (key)) WITHOUT ROWID"
         )
         self._writes = self._misses = 0
         self._copied_to: str | None = ""  # None once it has all.
         self._trusted_until = 0.0
 
-    def peek(self, key: str) -> Entry | None:
+    def peek(self, key: str) -> Publication | None:
         """Without the database, so None says nothing."""
         if time.monotonic() >= self._trusted_until:
             return None
         row = self._copy.execute("SELECT * FROM copy WHERE key = ?", (key,)).fetchone()
-        return row and Entry(*row)
+        return row and Publication(*row)
 
-    def find(self, key: str) -> Entry | None:
-        def read(transaction: Transaction) -> Entry | None:
+    def find(self, key: str) -> Publication | None:
+        def read(transaction: Transaction) -> Publication | None:
             self._expect(ledger.writes(transaction, self._ledger), own=0)
             self._misses += 1
             if self._misses > _DIRECT and self._copied_to is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -12,7 +13,7 @@ from jobshape._context import WAIT_SECONDS, Cancelled, Context
 from jobshape._rules.lifecycle import RunState
 from jobshape._store import fingerprints, ledger
 from jobshape._store.database import Database, Transaction, is_outage
-from jobshape._store.ledger import Entry, Source
+from jobshape._store.ledger import Publication, Source
 from jobshape._worker.mirror import Mirror
 
 T = TypeVar("T")
@@ -38,20 +39,16 @@ class Publisher:
 
     def source_unchanged(self, token: object) -> bool:
         digest = fingerprints.short_digest(fingerprints.wire_form(token, "The token"))
-        which: dict[str, Any] = {"ledger": self._ledger, "input": self._input_key}
-        found = self._persist(partial(self._database.read, partial(ledger.find_source, **which)))
-        if found is None and not self._run.dry_run:
-            found = self._persist(
-                partial(self._database.write, partial(ledger.watch_source, **which))
-            )
-        self._source = found._replace(token=digest) if found and token is not None else None
-        return not self._run.force_full and found is not None and found.token == digest
+        find = partial(ledger.find_source, ledger=self._ledger, input=self._input_key)
+        found = self._persist(partial(self._database.read, find))
+        self._source = found._replace(token="" if token is None else digest)
+        return not self._run.force_full and found.token == digest
 
-    def prepare(self, key: object, record: object, volatile: Collection[str]) -> Entry | None:
+    def prepare(self, key: object, record: object, volatile: Collection[str]) -> Publication | None:
         """The intent to send it, or None if it is known to be unchanged. It never blocks."""
         self._context.raise_if_cancelled()
         name, fingerprint = fingerprints.identify(key, record, volatile)
-        intent = Entry(name, fingerprint, "sending", self._run.handle, self._run.claims)
+        intent = Publication(name, fingerprint, "sending", self._run.handle, self._run.claims)
         if not self._lock.acquire(blocking=False):
             return intent
         try:
@@ -59,11 +56,11 @@ class Publisher:
         finally:
             self._lock.release()
 
-    def try_to_begin(self, intent: Entry) -> Literal["send", "skip", "wait"]:
+    def try_to_begin(self, intent: Publication) -> Literal["send", "skip", "wait"]:
         """It says to wait while a live attempt is sending the same key."""
         return self._persist(partial(self._try, intent))
 
-    def end(self, intent: Entry, *, is_sent: bool) -> None:
+    def end(self, intent: Publication, *, is_sent: bool) -> None:
         def write(transaction: Transaction) -> int:
             number = ledger.lock(transaction, self._ledger)
             ledger.conclude(transaction, self._ledger, self._run, intent, is_sent=is_sent)
@@ -79,8 +76,8 @@ class Publisher:
         finally:
             self._sending.discard(intent.key)
 
-    def _try(self, intent: Entry) -> Literal["send", "skip", "wait"]:
-        def write(transaction: Transaction) -> tuple[int, Entry | None, bool]:
+    def _try(self, intent: Publication) -> Literal["send", "skip", "wait"]:
+        def write(transaction: Transaction) -> tuple[int, Publication | None, bool]:
             number = ledger.lock(transaction, self._ledger)
             if not ledger.is_running(transaction, intent):
                 self._context._cancelled = True
@@ -89,6 +86,8 @@ class Publisher:
             if self._is_sent(found, intent) or self._is_taken(transaction, found):
                 return number, found, False
             ledger.put(transaction, self._ledger, intent)
+            if self._source:
+                ledger.watch_source(transaction, self._ledger, self._input_key)
             ledger.note_send(transaction, self._ledger, input=self._input_key)
             return number, found, True
 
@@ -110,18 +109,18 @@ class Publisher:
                 return "send"
             return "skip" if self._counts_as_sent(found, intent) else "wait"
 
-    def _is_taken(self, transaction: Transaction, found: Entry | None) -> bool:
+    def _is_taken(self, transaction: Transaction, found: Publication | None) -> bool:
         if found is None or found.state != "sending" or found.handle == self._run.handle:
             return False
         return ledger.is_running(transaction, found)
 
-    def _is_sent(self, found: Entry | None, intent: Entry) -> bool:
+    def _is_sent(self, found: Publication | None, intent: Publication) -> bool:
         """A forced run trusts only itself, so that it too goes on where a crash left it."""
         if found is None or (self._run.force_full and found.handle != intent.handle):
             return False
         return found.state == "sent" and found.fingerprint == intent.fingerprint
 
-    def _counts_as_sent(self, found: Entry | None, intent: Entry) -> bool:
+    def _counts_as_sent(self, found: Publication | None, intent: Publication) -> bool:
         if found is None or not self._is_sent(found, intent):
             return False
         # What an earlier attempt of this run sent is already counted as published.
@@ -129,12 +128,12 @@ class Publisher:
         return True
 
     def _persist(self, work: Callable[[], T]) -> T:
-        """Through an outage, as the worker does, so that one uses no attempt."""
+        """Through an outage, so that one uses no attempt; but never by holding up an event loop."""
         while True:
             try:
                 return work()
             except Exception as error:
-                if not is_outage(error):
+                if not is_outage(error) or asyncio._get_running_loop():
                     raise
             time.sleep(WAIT_SECONDS)
             self._context.raise_if_cancelled()

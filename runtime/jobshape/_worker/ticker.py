@@ -42,7 +42,7 @@ class Ticker:
         self.look_at = 0.0 if self._definitions else math.inf
 
     def tick(self) -> bool:
-        """Whether any schedule was due."""
+        """Whether a tick has come, or will before the worker would look again by itself."""
         if not self._is_registered:
             self._database.write(partial(schedules.register, definitions=self._definitions))
             self._is_registered = True
@@ -54,7 +54,7 @@ class Ticker:
                 if due <= now:
                     self._fire(each, due)
         self.look_at = began + wait
-        return wait <= 0
+        return wait < _MOST_SECONDS_BETWEEN_LOOKS
 
     def _fire(self, definition: Definition, due: datetime) -> None:
         def fire(request: Request | str) -> str | None:

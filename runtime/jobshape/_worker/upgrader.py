@@ -13,13 +13,13 @@ from jobshape._store.database import Database, log
 from jobshape._store.due import Offer
 from jobshape._store.tables import IS_DUE, runs
 
-_SECONDS_BETWEEN_SWEEPS = 30  # At least; a long sweep rests twenty times as long as it took.
+_SECONDS_BETWEEN_TRIES = 30  # At least; a long try rests twenty times as long as it took.
 
 
 class Upgrader:
     def __init__(self, database: Database, catalog: Catalog, closed: threading.Event):
         self._database, self._catalog = database, catalog
-        self._closed, self.sweep_at = closed, 0.0
+        self._closed, self.retry_at = closed, 0.0
         self._said: set[str] = set()
 
     def upgrade(self, handles: Sequence[str], offer: Offer) -> bool:
@@ -30,7 +30,7 @@ class Upgrader:
                 log.warning("Stranded %d of %s: %s", number, job, why)
         return True
 
-    def sweep(self, offer: Offer) -> bool:
+    def retry_stranded(self, offer: Offer) -> bool:
         """Tries the stranded runs again, since this code may be newer. Whether any has moved."""
         began, has_moved = time.monotonic(), False
         self._report_unknown(offer)
@@ -41,7 +41,7 @@ class Upgrader:
             if self._closed.is_set():
                 break
         now = time.monotonic()
-        self.sweep_at = now + max(_SECONDS_BETWEEN_SWEEPS, 20 * (now - began))
+        self.retry_at = now + max(_SECONDS_BETWEEN_TRIES, 20 * (now - began))
         return has_moved
 
     def _report_unknown(self, offer: Offer) -> None:

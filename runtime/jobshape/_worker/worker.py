@@ -86,7 +86,7 @@ class Worker:
             on_error=self._errors.put if options.raise_errors else lambda _: None,
         )
         self._upgrader = Upgrader(database, catalog, self._feeder.closed)
-        self._ticking, self._upgrading, self._sweeping = (Chore(self.wake) for _ in range(3))
+        self._ticking, self._upgrading, self._retrying = (Chore(self._wake_loop) for _ in range(3))
         arguments = (database, self.wake, self._feeder.closed)
         self._listening = threading.Thread(target=listen, args=arguments, daemon=True)
         # Unlike an Event, this queue is safe to use in a signal handler.
@@ -98,13 +98,17 @@ class Worker:
         self._idle_since: datetime | None = None
 
     def wake(self) -> None:
+        """There may be new work."""
+        self._wake_loop()
+
+    def _wake_loop(self) -> None:
         self._wake_ups.put(None)
 
     def stop(self) -> None:
         """Drains for the grace period. A second call ends that at once."""
         wait = 0 if self._is_stopping else self._options.grace.total_seconds()
         self._hand_back_at = time.monotonic() + wait
-        self.wake()
+        self._wake_loop()
 
     @property
     def is_leased(self) -> bool:
@@ -127,12 +131,12 @@ class Worker:
             self._abandon_all()
             self._feeder.closed.set()
             self._feeder.nudge.set()
-            if feeding.is_alive():
-                left = min(
-                    self._hand_back_at - time.monotonic(), self._options.grace.total_seconds()
-                )
-                feeding.join(max(left, 1))  # At least long enough to store the callbacks' places.
-            for chore in (self._ticking, self._upgrading, self._sweeping):
+            began = time.monotonic()  # It gets at least a second, to store the callbacks' places.
+            while feeding.is_alive() and time.monotonic() < max(
+                began + 1, min(self._hand_back_at, began + self._options.grace.total_seconds())
+            ):
+                feeding.join(0.1)
+            for chore in (self._ticking, self._upgrading, self._retrying):
                 chore.finish()
             self._caller.close()
             self._close_lease()
@@ -229,8 +233,8 @@ class Worker:
     def _start_chores(self) -> None:
         if time.monotonic() >= self._ticker.look_at:
             self._ticking.start(self._ticker.tick)
-        if time.monotonic() >= self._upgrader.sweep_at:
-            self._sweeping.start(partial(self._upgrader.sweep, self._offer))
+        if time.monotonic() >= self._upgrader.retry_at:
+            self._retrying.start(partial(self._upgrader.retry_stranded, self._offer))
 
     def _step(self, *, is_woken: bool) -> float | None:
         """Returns how long to wait before the next, or None to end."""
@@ -321,7 +325,7 @@ class Worker:
 
         self._feeder.nudge.set()
         has_chores = any(
-            each.is_busy() for each in (self._ticking, self._upgrading, self._sweeping)
+            each.is_busy() for each in (self._ticking, self._upgrading, self._retrying)
         )
         return None if not has_chores and self._database.read(is_idle) else _IDLE_POLL_SECONDS
 

@@ -86,8 +86,6 @@ class Sweeper(Worker):
 
     def wake(self) -> None:
         self._news.set()
-        if self._is_stopping:
-            super().wake()
 
     def run(self) -> None:
         sending = threading.Thread(target=self._send, name="jobshape-sender", daemon=True)
@@ -97,6 +95,11 @@ class Sweeper(Worker):
         finally:
             self._news.set()
             sending.join(1)
+
+    def stop(self) -> None:
+        """A signal to the whole group comes again from the supervisor, and must not hurry it."""
+        if not self._is_stopping:
+            super().stop()
 
     def _work(self) -> str:
         return "the sweep for Celery"

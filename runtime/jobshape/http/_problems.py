@@ -12,7 +12,7 @@ import sqlalchemy.exc
 from starlette.requests import Request
 from starlette.responses import Response
 
-from jobshape import TableMismatch
+from jobshape import TableMismatch, UnstorableValue
 from jobshape.http._answers import answer
 
 Source: TypeAlias = Literal["body", "query", "header"]
@@ -68,7 +68,8 @@ def blaming(source: Source) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise invalid(Fault(source, (), "value_error", str(error))) from None
+        path = error.path if isinstance(error, UnstorableValue) else ()
+        raise invalid(Fault(source, path, "value_error", str(error))) from None
 
 
 def as_json(request: Request, problem: Problem) -> Response:

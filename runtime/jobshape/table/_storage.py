@@ -73,15 +73,19 @@ class Storage(Generic[M]):
             if column.kind == "integer" and cell is not None and cell not in INT64:
                 raise UnstorableValue(
                     f"{name} does not fit a 64-bit column; "
-                    "give it a minimum or maximum beyond 64 bits to get a wider one"
+                    "give it a minimum or maximum beyond 64 bits to get a wider one",
+                    (name,),
                 )
             if present and (value is None or not _same(column.decode(cell), value)):
                 exact[name] = value
         for index in self.layout.indexes:
             if sum(_index_bytes(row[name]) for name in index) > MAX_INDEX_BYTES:
-                raise UnstorableValue(
-                    f"the index on {', '.join(index)} is limited to {MAX_INDEX_BYTES:,} bytes a row"
+                largest = max(
+                    self.columns, key=lambda c: (c.name in index, _index_bytes(row[c.name]))
                 )
+                limit = f"is limited to {MAX_INDEX_BYTES:,} bytes a row"
+                message = f"the index on {', '.join(index)} {limit}"
+                raise UnstorableValue(message, (largest.property_name,))
         rest = {part: values for part, values in (("extra", extra), ("exact", exact)) if values}
         return row | {REST: rest or None}
 

@@ -14,11 +14,11 @@ from jobshape_gen.baselines.files import KEYWORD, load_baselines, read_baseline
 from jobshape_gen.baselines.git import checked_out
 from jobshape_gen.baselines.review import acceptance, against, review
 from jobshape_gen.baselines.steps import check_steps
-from jobshape_gen.cli import diffs
+from jobshape_gen.cli import diff_views
 from jobshape_gen.cli.options import Against
 from jobshape_gen.cli.schemas import load
-from jobshape_gen.cli.session import fail, generated_jobs, import_app
-from jobshape_gen.cli.terminal import count, reporting, say
+from jobshape_gen.cli.session import generated_jobs, import_app
+from jobshape_gen.cli.terminal import count, fail, reporting, say
 from jobshape_gen.describe.job import describe
 from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import Diagnostic, Refused, printable
@@ -38,7 +38,10 @@ def diff(
         list[Path] | None, typer.Argument(metavar="[OLD NEW]", help="Two schema files instead.")
     ] = None,
     reference: Against = None,
-    style: Annotated[Literal["text", "markdown", "json"], typer.Option("--format")] = "text",
+    style: Annotated[
+        Literal["text", "markdown", "json"],
+        typer.Option("--format", help="markdown is for a pull request."),
+    ] = "text",
 ) -> None:
     """Say what a change does to stored inputs. Exit 1 if it lacks the new version that it needs."""
     if files and (len(files) != 2 or reference):
@@ -46,7 +49,7 @@ def diff(
     with reporting():
         if files:
             name = job_name(files[1].name) or "job"
-            found = [diffs.Diff.of(*(_describe_file(name, path) for path in files))]
+            found = [diff_views.Diff.of(*(_describe_file(name, path) for path in files))]
         else:
             project = load()
             if reference is None:
@@ -55,11 +58,11 @@ def diff(
             else:
                 before = jobs_at(project.settings, reference)
             old, new = ({job.name: job for job in each} for each in (before, project.jobs))
-            found = [diffs.Diff.of(old.get(name), new.get(name)) for name in sorted(old | new)]
+            found = [diff_views.Diff.of(old.get(name), new.get(name)) for name in sorted(old | new)]
     if style == "json":
-        say(diffs.as_json(found, is_single=bool(files)))
+        say(diff_views.as_json(found, is_single=bool(files)))
     else:
-        say((diffs.as_text if style == "text" else diffs.as_markdown)(found))
+        say((diff_views.as_text if style == "text" else diff_views.as_markdown)(found))
     if any(each.lacks_version for each in found):
         raise typer.Exit(1)
 

@@ -13,9 +13,9 @@ from jobshape._store import migration
 from jobshape.model._schema import without_prose
 
 from jobshape_gen.cli import views
-from jobshape_gen.cli.options import Against, AppName, AsJson, DryRun, JobName
-from jobshape_gen.cli.session import Session, fail, session
-from jobshape_gen.cli.terminal import count, say
+from jobshape_gen.cli.options import Against, AppName, AsJson, DryRun, JobName, OwnApp
+from jobshape_gen.cli.session import Session, session
+from jobshape_gen.cli.terminal import count, fail, say
 from jobshape_gen.diagnostics import Refused
 from jobshape_gen.output import find_changes
 from jobshape_gen.project import jobs_at, load_project, render
@@ -93,7 +93,7 @@ def _print_sql(statements: Sequence[str], dialect: str) -> None:
 
 @commands.command()
 def upgrade(
-    app: AppName = None, job: JobName = None, dry_run: DryRun = False, as_json: AsJson = False
+    app: OwnApp = None, job: JobName = None, dry_run: DryRun = False, as_json: AsJson = False
 ) -> None:
     """Move stored inputs of every scope to their present version. Exit 1 if any is stranded."""
     with session(app, "act") as found, views.progress_bar() as bar:
