@@ -17,6 +17,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
+def no_real_queue(monkeypatch):
+    for name in ("JOBSHAPE_DATABASE_URL", "JOBSHAPE_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
 def forget_imports():
     """A test's jobs and Apps must not be there for the next."""
     jobs, modules, path = dict(IMPORTED), set(sys.modules), list(sys.path)
