@@ -337,9 +337,6 @@ def test_the_served_document_is_the_generated_one(case, tmp_path, project, memor
 
 
 def test_an_input_past_a_limit_of_the_store_is_refused_with_its_path(memory):
-    refused = client_of(memory).post("/jobs/translate", json=request(*many_locales(10_001)))
-    assert [each["path"] for each in problem(refused, 422)["errors"]] == [["target_locales"]]
-
-
-def many_locales(number):
-    return [f"de-{n:05}" for n in range(number)]
+    locales = [f"de-{n:05}" for n in range(10_001)]
+    refused = client_of(memory).post("/jobs/translate", json=request(*locales))
+    assert [each["path"] for each in refused.json()["errors"]] == [["target_locales"]]

@@ -167,12 +167,9 @@ class Database:
     def apart(self) -> Iterator[Database]:
         """With a pool that users' code cannot empty. SQLite's has no limit."""
         twin = copy.copy(self)
-        twin.engine = self.engine if self.is_sqlite else engines.with_own_pool(self.engine)
-        try:
+        own = nullcontext(self.engine) if self.is_sqlite else engines.with_own_pool(self.engine)
+        with own as twin.engine:
             yield twin
-        finally:
-            if twin.engine is not self.engine:
-                twin.engine.dispose()
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """On one snapshot."""

@@ -8,6 +8,8 @@ import threading
 import time
 import uuid
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
@@ -46,15 +48,19 @@ def is_direct(connection: Any) -> bool:
     return bool(server == connection.info.backend_pid)
 
 
-def with_own_pool(engine: sa.Engine) -> sa.Engine:
+@contextmanager
+def with_own_pool(engine: sa.Engine) -> Iterator[sa.Engine]:
+    """A thread that outlasts it can still connect, but leaves no connection open."""
+    pool, is_over = engine.pool.recreate(), False
+    sa.event.listen(pool, "checkin", lambda _, record: record.close() if is_over else None)
     options = engine.get_execution_options()
-    return sa.Engine(
-        engine.pool.recreate(),
-        engine.dialect,
-        engine.url,
-        execution_options=options,
-        hide_parameters=True,
-    )
+    try:
+        yield sa.Engine(
+            pool, engine.dialect, engine.url, execution_options=options, hide_parameters=True
+        )
+    finally:
+        is_over = True
+        pool.dispose()
 
 
 def is_in_memory(url: sa.URL) -> bool:
