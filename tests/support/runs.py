@@ -105,7 +105,7 @@ class Hand:
 
     def finish(self, kind="delivered", reason=None, handle=None):
         handle = handle or next(iter(self.held))
-        reports = {each: claims.Report(claim.run.claims) for each, claim in self.held.items()}
+        reports = {each: claims.Report(claim.run) for each, claim in self.held.items()}
         reports[handle] = reports[handle]._replace(outcome=Outcome(kind, reason))
         still = self.write(lambda t: claims.settle(t, self.name, self.offer, reports))
         self.held = {each: claim for each, claim in self.held.items() if each in still}

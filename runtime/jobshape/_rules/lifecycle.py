@@ -142,7 +142,7 @@ def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitte
     kind, reason, traceback = outcome
     if kind == "stopped":
         return release(run, now)
-    run = run._replace(crashes=0)
+    run = run._replace(crashes=0) if run.crashes else run
     if kind in ("delivered", "degraded"):
         return _end_target(run, _event(run, kind, reason), now)
 
@@ -186,8 +186,9 @@ def cancel(run: RunState, now: datetime) -> Move:
         return run, []
     is_running = run.status == "running"
     events = [Happening(each, "cancelled") for each in range(run.position + is_running, run.size)]
-    run = _note(run._replace(cancelled=True, match_key=None, stranded=None), events)
-    return (run if is_running else _close(run, now)), events
+    worst = _worst(run, events)
+    run = run._replace(cancelled=True, match_key=None, stranded=None, worst=worst)
+    return (run if is_running else _close(run, worst, now)), events
 
 
 def strand(run: RunState, reason: str) -> RunState:
@@ -212,26 +213,28 @@ def _try_again(run: RunState, event: Happening, now: datetime) -> Move:
 
 
 def _end_target(run: RunState, event: Happening, now: datetime) -> Move:
-    run = _note(run, [event])
+    worst = _worst(run, [event])
     if run.cancelled or run.position + 1 == run.size:
-        return _close(run, now), [event]
-    moved_on = run._replace(status="pending", worker=None, position=run.position + 1, failures=0)
+        return _close(run, worst, now), [event]
+    moved_on = run._replace(
+        status="pending", worker=None, position=run.position + 1, failures=0, worst=worst
+    )
     return moved_on, [event]
 
 
 def _end_all(run: RunState, event: Happening, reason: str | None, now: datetime) -> Move:
     owed = () if run.cancelled else range(run.position + 1, run.size)
     events = [event, *(Happening(each, "failed", None, reason) for each in owed)]
-    return _close(_note(run, events), now), events
+    return _close(run, _worst(run, events), now), events
 
 
-def _note(run: RunState, events: list[Happening]) -> RunState:
+def _worst(run: RunState, events: list[Happening]) -> Ending | None:
     kinds = {run.worst, *(event.kind for event in events)}
-    return run._replace(worst=next((ending for ending in ENDINGS if ending in kinds), None))
+    return next(filter(kinds.__contains__, ENDINGS), None)
 
 
-def _close(run: RunState, now: datetime) -> RunState:
-    assert run.worst is not None
+def _close(run: RunState, worst: Ending | None, now: datetime) -> RunState:
+    assert worst is not None
     return run._replace(
-        status=run.worst, worker=None, position=run.size, match_key=None, ended_at=now
+        status=worst, worst=worst, worker=None, position=run.size, match_key=None, ended_at=now
     )

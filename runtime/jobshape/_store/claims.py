@@ -6,6 +6,7 @@ import random
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import takewhile
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -23,6 +24,10 @@ from jobshape._store.tables import runs, targets
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
 _LOCK_MINE = _MINE.with_for_update(skip_locked=True)
+# While a run is held, whatever else changes and matters to its outcome changes one of these.
+_TELLTALES = ("handle", "claims", "size", "cancelled", "digest")
+_telltales = attrgetter(*_TELLTALES)
+_LOCK_TELLTALES = _LOCK_MINE.with_only_columns(*runs.c[_TELLTALES])
 _CANCELLED = sa.select(runs.c.handle).where(_IS_MINE, runs.c.cancelled)
 
 
@@ -35,7 +40,7 @@ class Claim(NamedTuple):
 class Report(NamedTuple):
     """What a worker has to say of one claim. With no outcome, it is still running."""
 
-    claims: int
+    run: RunState  # As it was claimed.
     columns: Mapping[str, Any] = {}  # Progress, counts and result.
     outcome: Outcome | None = None
     source: ledger.Source | None = None  # To keep, if it is delivered.
@@ -46,10 +51,10 @@ def settle(
 ) -> dict[str, RunState]:
     """Records the reports that are not stale. Returns the runs that the worker still holds."""
     changes, held, unseen = Changes(transaction), {}, set(reports)
-    for run in load_runs(transaction, _LOCK_MINE, {"worker": worker}):
+    for run in _lock_mine(transaction, worker, reports):
         report = reports.get(run.handle)
         unseen.discard(run.handle)
-        if report is None or report.claims != run.claims:
+        if report is None or report.run.claims != run.claims:
             # The worker never learned that the transaction which claimed it had committed.
             changes.move(*lifecycle.release(run, transaction.now))
             continue
@@ -68,6 +73,19 @@ def settle(
     if unseen:  # Someone else has them locked, or they are no longer its own.
         return {run.handle: run for run in load_runs(transaction, _MINE, {"worker": worker})}
     return held
+
+
+def _lock_mine(
+    transaction: Transaction, worker: str, reports: Mapping[str, Report]
+) -> list[RunState]:
+    """It reads them whole only if one is no longer as it was claimed."""
+    claimed = {_telltales(each.run): each.run for each in reports.values()}
+    locked = list(map(tuple, transaction.execute(_LOCK_TELLTALES, {"worker": worker}).all()))
+    if not all(each in claimed for each in locked):
+        return load_runs(transaction, _LOCK_MINE, {"worker": worker})
+    found = [claimed[each] for each in locked]
+    transaction.runs.update((run.handle, run) for run in found)
+    return found
 
 
 def claim(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ UNTIL, SLOTS = (
     sa.bindparam("slots", type_=sa.Integer),
 )
 IS_PAUSED = runs.c.job.in_(sa.select(pauses.c.job))
+_LATE_WHILE_BUSY = timedelta(milliseconds=100)  # How late a delayed run may get its turn.
 _NEVER = datetime.max.replace(tzinfo=UTC)
 HAS_COME = IS_DELAYED & (runs.c.run_at <= UNTIL)
 _COME = (
@@ -55,6 +56,7 @@ class Offer:
     ):
         self.policies, self.present, self.older = policies, present, older
         self._ignore_delays = ignore_delays
+        self._full_at: datetime | None = None  # When it marked, if it has filled its slots since.
         is_known = runs.c.digest.in_(_constants(present | older))
         self._is_mine = is_known & ~IS_PAUSED
         self._is_next = IS_DUE & self._is_mine & (runs.c.run_at <= UNTIL)
@@ -75,7 +77,10 @@ class Offer:
     def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
         """In turn. It locks no more than it returns, so that other workers find the rest."""
         until, jobs, found = self._until(transaction), set(self.policies), list[RunState]()
-        mark_due(transaction, until["until"])
+        is_busy = self._full_at and transaction.now - self._full_at < _LATE_WHILE_BUSY
+        if self._ignore_delays or not is_busy:
+            mark_due(transaction, until["until"])
+            self._full_at = transaction.now
         while jobs:
             shares = self._shares(transaction, sorted(jobs), slots - len(found))
             locked = {
@@ -86,6 +91,8 @@ class Offer:
             spent = {job for job, share in shares.items() if len(locked[job]) < share}
             found += (run for job in spent or shares for run in locked[job])
             jobs = jobs - spent if spent else set()
+        if len(found) < slots:
+            self._full_at = None
         return sorted(found, key=lambda run: (-run.priority, run.run_at))
 
     def _shares(self, transaction: Transaction, jobs: list[str], slots: int) -> Mapping[str, int]:

@@ -96,6 +96,7 @@ targets = sa.Table(
         for name in ("published", "unchanged", "withheld")
     ),
     sqlite_with_rowid=False,
+    postgresql_with={"fillfactor": 50},  # So that an update stays on its page, and off the index.
 )
 
 events = sa.Table(

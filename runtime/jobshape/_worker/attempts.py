@@ -183,7 +183,7 @@ class Running:
             counts, source = dict(self._publisher.counts), self._publisher.source
             columns |= counts
         self._reported = progress, counts
-        return Report(self.run.claims, columns, self.outcome, source)
+        return Report(self.run, columns, self.outcome, source)
 
     def note_stored(self) -> None:
         """Its latest report is."""

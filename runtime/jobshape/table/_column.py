@@ -77,7 +77,9 @@ def in_utc(moment: datetime) -> datetime:
     """A plain datetime in UTC, kept within Python's years. A naive one is already UTC."""
     if moment.tzinfo is UTC and type(moment) is datetime:
         return moment
-    plain = datetime.combine(moment, moment.time(), moment.tzinfo or UTC)
+    if moment.tzinfo is None:
+        return datetime.combine(moment, moment.time(), UTC)
+    plain = datetime.combine(moment, moment.time(), moment.tzinfo)
     try:
         return plain.astimezone(UTC)
     except OverflowError:
