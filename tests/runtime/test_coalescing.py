@@ -138,3 +138,11 @@ def test_concurrent_requests_get_the_answers_of_some_serial_order(app):
         assert sorted(each.disposition for each in same) == ["appended"] * 3 + ["covered"] * 4 + [
             "queued"
         ]
+
+
+def test_a_target_appended_during_the_last_attempt_is_still_run(app):
+    handle, hand = ask(app, "de"), Hand(app)
+    hand.claim()
+    assert ask(app, "fr") == handle
+    hand.finish()
+    assert hand.claim() == {handle: "fr"}
