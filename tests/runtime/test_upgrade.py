@@ -2,11 +2,13 @@
 
 import json
 import threading
+import time
 from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
 from jobshape import ALL_SCOPES, App, IdempotencyConflict
+from jobshape._store import additions
 from jobshape._store.tables import workers
 from jobshape.testing import advance_clock
 from support.databases import run_script
@@ -70,6 +72,18 @@ def test_an_old_run_is_upgraded_when_its_turn_comes(versions, deploy):
     assert (app.get(first).version, kinds(app, first)) == (2, ["queued", "started", "delivered"])
     assert (app.get(later).version, app.get(later).input.user) == (1, "4")
     assert where_stored(app) == [1, 3]
+
+
+def test_a_run_keeps_its_turn_while_its_upgrade_is_being_stored(versions, deploy, monkeypatch):
+    old, new = versions
+    app, carry_over = deploy(new, rename), additions.carry_over
+    send(deploy(old), old, "1")
+    app.enqueue(new, {"user_id": "2", "to": ["a"]})
+    monkeypatch.setattr(
+        additions, "carry_over", lambda *given: time.sleep(0.5) or carry_over(*given)
+    )
+    app.work(until_idle=True, concurrency=1)
+    assert [each["user_id"] for each in app.seen] == ["1", "2"]
 
 
 def test_steps_chain_even_past_a_retired_version(project, versions, deploy):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable
 
 
@@ -13,7 +14,7 @@ class Chore:
         self._wake = wake
         self._thread: threading.Thread | None = None
         self._error: BaseException | None = None
-        self._is_busy = False
+        self._is_busy, self.began = False, 0.0
 
     def is_busy(self) -> bool:
         """Raises what the last call raised."""
@@ -37,7 +38,7 @@ class Chore:
                 self._wake()
 
         if not self.is_busy():
-            self._is_busy = True
+            self._is_busy, self.began = True, time.monotonic()
             self._thread = threading.Thread(target=run, name="jobshape-chore", daemon=True)
             self._thread.start()
 

@@ -34,6 +34,7 @@ POLL_SECONDS = 0.2
 _IDLE_POLL_SECONDS = 0.02  # While `until_idle` waits for a backoff, a callback or another worker.
 _WARN_EVERY_SECONDS = 30
 _DRAIN_SECONDS = 30  # An attempt older than this is not waited for, to run a suspect alone.
+_UPGRADE_SECONDS = 5  # How long an upgrade may keep a worker from claiming anything else.
 _LAST_WORD_SECONDS = 5  # How long after its grace a stopping worker still tries the database.
 
 
@@ -245,6 +246,13 @@ class Worker:
         if not self._is_stopping:
             self._start_chores()
         slots = 0 if self._is_stopping else self._free_slots()
+        if (
+            self._upgrading.is_busy()
+            and time.monotonic() - self._upgrading.began < _UPGRADE_SECONDS
+        ):
+            slots = (
+                0  # A claim would skip the runs that the upgrade has locked, and take their turn.
+            )
         has_news = any(each.outcome or each.has_new_progress for each in self._held.values())
         is_due = has_news or (is_woken and slots) or time.monotonic() >= self._lease.renew_at
         if is_due or (
