@@ -38,6 +38,10 @@ class Catalog:
         inherited = (self._inherited.get(each.digest, ()) for each in versions)
         return frozenset().union(*inherited, *(each.digests for each in versions))
 
+    def older_digests(self, jobs: Iterable[Job[Any, Any]]) -> frozenset[str]:
+        """Of the runs that must be upgraded to reach these."""
+        return self.digests(*(each for job in jobs for each in job.older))
+
     def all_digests(self) -> frozenset[str]:
         return self.digests(*(each for job in self.jobs.values() for each in job.versions))
 

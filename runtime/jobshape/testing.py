@@ -69,4 +69,4 @@ def drain(app: App, *, raise_errors: bool = True) -> None:
 
 def advance_clock(app: App, by: timedelta) -> None:
     """Moves the database's clock forward, as this App reads it."""
-    app._database.skews.append(by)
+    app._database.advance_clock(by)

@@ -67,6 +67,13 @@ def app(request, backend, url_of):
     made.close()
 
 
+@pytest.fixture
+def memory():
+    app = App("memory://")
+    yield app
+    app.close()
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def url(request, url_of):
     """Of a database that several Apps or processes can share."""

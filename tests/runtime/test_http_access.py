@@ -21,10 +21,8 @@ INPUT = {"source": "a"}
 
 
 @pytest.fixture
-def app():
-    made = App("memory://")
-    yield made
-    made.close()
+def app(memory):
+    return memory
 
 
 def requests_of(client, handle):

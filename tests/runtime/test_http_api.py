@@ -22,13 +22,6 @@ from generated.jobs import harvest, ingest, translate
 JSON = {"content-type": "application/json"}
 
 
-@pytest.fixture
-def memory():
-    app = App("memory://")
-    yield app
-    app.close()
-
-
 def listed(client, query):
     response = client.get(f"/runs?{query}")
     assert response.status_code == 200, response.text
@@ -292,7 +285,7 @@ def test_metrics_give_depth_age_endings_and_stranded_runs(project, open_app):
     app.enqueue(project.release(closed({"a": {"type": "string"}})), {})
     del IMPORTED["job"]
     later = open_app()
-    later._database.skews.append(HOUR)
+    later._database.advance_clock(HOUR)
     found = samples(client_of(later).get("/metrics"))
     assert found["jobshape_unfinished_runs", "harvest", "pending"] == 2
     assert found["jobshape_unfinished_runs", "ingest", "pending"] == 0

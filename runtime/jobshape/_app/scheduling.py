@@ -60,7 +60,7 @@ class Scheduling(Base):
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"the schedule {name}: {error}") from None
         given = input if callable(input) else request.items[0].model
-        now = datetime.now(UTC) + sum(self._database.skews, timedelta(0))
+        now = datetime.now(UTC) + self._database.skew
         self._registry.add_schedule(
             Definition(name, job, given, cadence, storable(retired), scope, priority, now)
         )

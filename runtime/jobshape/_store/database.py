@@ -69,14 +69,12 @@ def is_outage(error: Exception) -> bool:
 
 
 class Transaction:
-    def __init__(
-        self, connection: sa.Connection, skews: Sequence[timedelta], patience: timedelta | None
-    ):
+    def __init__(self, connection: sa.Connection, skew: timedelta, patience: timedelta | None):
         self.connection, self.execute = connection, connection.execute
         self.is_sqlite = connection.dialect.name == "sqlite"
         self._now: datetime | None = None
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
-        self._skew, self._patience = sum(skews, timedelta(0)), patience
+        self._skew, self._patience = skew, patience
 
     @property
     def now(self) -> datetime:
@@ -133,7 +131,7 @@ class Transaction:
 
 class Database:
     def __init__(self, given: str | sa.URL | sa.Engine):
-        self.skews: list[timedelta] = []  # Added to the clock, so that tests need not sleep.
+        self._skews: list[timedelta] = []  # Added to the clock, so that tests need not sleep.
         self._pid = os.getpid()
         self._clock = datetime.min, -math.inf  # The database's time, and when that was read.
         url = engines.parse(given)
@@ -162,6 +160,13 @@ class Database:
         else:
             self.engine = engines.postgres_engine(url)
             self.close = weakref.finalize(self, _dispose, self.engine, self._pid)
+
+    @property
+    def skew(self) -> timedelta:
+        return sum(self._skews, timedelta(0))
+
+    def advance_clock(self, by: timedelta) -> None:
+        self._skews.append(by)  # A list, so that the twins from `apart` follow.
 
     @contextmanager
     def apart(self) -> Iterator[Database]:
@@ -194,7 +199,7 @@ class Database:
             and self._is_own_postgresql
             and self._pid == os.getpid()
         ):
-            return then + sum(self.skews, timedelta(seconds=passed))
+            return then + timedelta(seconds=passed) + self.skew
         return None
 
     def try_at_once(self, sql: str, parameters: Mapping[str, Any]) -> bool:
@@ -224,7 +229,7 @@ class Database:
         return True
 
     def join(self, connection: sa.Connection) -> Transaction:
-        transaction = Transaction(connection, self.skews, None)
+        transaction = Transaction(connection, self.skew, None)
         if not connection.in_transaction():
             connection.begin()
         driver: Any = connection.connection.dbapi_connection
@@ -260,14 +265,14 @@ class Database:
         self, work: Callable[[Transaction], T], patience: timedelta | None, committing: list[bool]
     ) -> T:
         with self.engine.connect() as connection:
-            transaction = Transaction(connection, self.skews, patience)
+            transaction = Transaction(connection, self.skew, patience)
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if patience else "BEGIN")
             else:
                 level = "READ COMMITTED" if patience else "REPEATABLE READ"
                 connection.execution_options(isolation_level=level)
             if patience:  # Before any lock is taken.
-                self._clock = transaction.now - sum(self.skews, timedelta(0)), time.monotonic()
+                self._clock = transaction.now - self.skew, time.monotonic()
             result = work(transaction)
             committing.append(True)
             connection.commit()

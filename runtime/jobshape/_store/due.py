@@ -39,6 +39,11 @@ def any_run(*which: Condition) -> Condition:
     return sa.exists(sa.select(runs.c.id).where(*which))
 
 
+def in_turn(found: Iterable[RunState]) -> list[RunState]:
+    """As TURN orders them. Runs that tie stay as they came."""
+    return sorted(found, key=lambda run: (-run.priority, run.run_at))
+
+
 def mark_due(transaction: Transaction, until: datetime) -> None:
     transaction.execute(_MARK_DUE, {"until": until})
 
@@ -93,7 +98,7 @@ class Offer:
             jobs = jobs - spent if spent else set()
         if len(found) < slots:
             self._full_at = None
-        return sorted(found, key=lambda run: (-run.priority, run.run_at))
+        return in_turn(found)
 
     def _shares(self, transaction: Transaction, jobs: list[str], slots: int) -> Mapping[str, int]:
         if len(jobs) == 1:

@@ -54,7 +54,7 @@ def lock(transaction: Transaction, ledger: str) -> int:
     return int(transaction.execute(upsert.returning(ledgers.c.writes), row).scalar_one())
 
 
-def is_running(transaction: Transaction, attempt: Publication | RunState) -> bool:
+def is_running(transaction: Transaction, attempt: Publication) -> bool:
     """Whether that claim still stands, under a lease that no one has ended."""
     query = sa.select(runs.c.id).join(workers, workers.c.id == runs.c.worker)
     which = query.where(runs.c.handle == attempt.handle, runs.c.claims == attempt.claims)

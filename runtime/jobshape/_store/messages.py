@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from jobshape._rules.lifecycle import Policy, RunState
 from jobshape._store.changes import SELECT_RUNS, load_runs
 from jobshape._store.database import Transaction
-from jobshape._store.due import HAS_COME, IS_PAUSED, SLOTS, Offer, any_run, mark_due
+from jobshape._store.due import HAS_COME, IS_PAUSED, SLOTS, Offer, any_run, in_turn, mark_due
 from jobshape._store.filters import Condition
 from jobshape._store.tables import IS_DUE, IS_UNSENT, TURN, runs
 
@@ -117,4 +117,4 @@ class Invitations(Offer):
         self.unclaimable = missed.difference(waited_for)
         if self.unclaimable:
             unsend(transaction, list(self.unclaimable), IS_PAUSED)  # So that resuming sends it.
-        return sorted(found, key=lambda run: (-run.priority, run.run_at))[:slots]
+        return in_turn(found)[:slots]

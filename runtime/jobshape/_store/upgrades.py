@@ -68,7 +68,7 @@ def upgrade_all(
     *,
     dry_run: bool,
 ) -> Upgraded:
-    outdated = runs.c.digest.in_(catalog.digests(*(each for job in jobs for each in job.older)))
+    outdated = runs.c.digest.in_(catalog.older_digests(jobs))
     counting = sa.select(sa.func.count()).where(which, outdated)
     total = database.read(lambda transaction: transaction.execute(counting).scalar_one())
     moved, left, done, reasons = 0, 0, 0, summary.Reasons()

@@ -210,11 +210,11 @@ class Worker:
 
     def _open(self) -> None:
         self._prepare()
-        jobs, digests = [each.job for each in self._handlers.values()], self._catalog.digests
+        jobs = [each.job for each in self._handlers.values()]
         self._offer = self._make_offer(
             {name: each.policy for name, each in self._handlers.items()},
-            digests(*jobs),
-            digests(*(each for job in jobs for each in job.older)),
+            self._catalog.digests(*jobs),
+            self._catalog.older_digests(jobs),
         )
         self._lease.open(self._callback_names, self._catalog.all_digests())
         self._listen()  # Not sooner: two pools must not both make the Engine's first connection.
