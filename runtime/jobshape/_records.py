@@ -220,6 +220,7 @@ class Migrated:
     altered: tuple[str, ...]
     moved: int  # Rows in which a key left `_rest` for its new column.
     statements: tuple[str, ...] = field(repr=False)
+    runtime: bool = False  # Whether jobshape's own tables were created or changed format.
 
 
 @dataclass(frozen=True)

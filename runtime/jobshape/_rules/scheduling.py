@@ -19,11 +19,15 @@ class Place(NamedTuple):
     """What the database knows of a schedule."""
 
     cadence: str
-    since: datetime  # When it got that cadence, or was resumed. No earlier tick is made up for.
+    active_since: (
+        datetime  # When it got that cadence, or was resumed. No earlier tick is made up for.
+    )
     last_due: datetime | None = None
     last_fire: datetime | None = None
     paused: bool = False
     retired: str | None = None  # As the latest worker to start had it, so that older ones stop.
+    job: str | None = None
+    scope: str | None = None
 
 
 @dataclass(frozen=True)
@@ -46,20 +50,22 @@ class Definition:
         first = Place(str(self.cadence), self.registered_at)
         if stored is None or stored.cadence == first.cadence:
             return stored or first
-        return stored._replace(cadence=first.cadence, since=max(first.since, stored.since))
+        return stored._replace(
+            cadence=first.cadence, active_since=max(first.active_since, stored.active_since)
+        )
 
     def registered(self, stored: Place) -> Place:
         """One that comes out of retirement makes up for nothing."""
         place = self.placed(stored)
-        since = max(place.since, self.registered_at) if place.retired else place.since
-        return place._replace(since=since, retired=self.retired)
+        since = max(place.active_since, self.registered_at) if place.retired else place.active_since
+        return place._replace(active_since=since, retired=self.retired)
 
     def floor(self, stored: Place | None) -> datetime | None:
         """Only later ticks fire; None while none does. A single moment fires however late."""
         place = self.placed(stored)
         if self.retired or place.retired or place.paused:
             return None
-        return max(place.last_due or EPOCH, EPOCH if self.cadence.is_once else place.since)
+        return max(place.last_due or EPOCH, EPOCH if self.cadence.is_once else place.active_since)
 
     def next_fire(self, stored: Place | None, now: datetime) -> datetime | None:
         """After downtime, that is the latest of the ticks that were missed."""

@@ -90,10 +90,7 @@ def _sweep(transaction: Transaction, cutoff: datetime) -> None:
     ticks = tables.ticks
     is_gone = ~sa.exists().where(runs.c.handle == ticks.c.handle)
     transaction.execute(ticks.delete().where(ticks.c.due <= cutoff, is_gone))
-    failures, locks = tables.callback_failures, tables.locks
-    transaction.execute(
-        failures.delete().where(~sa.exists().where(events.c.sequence == failures.c.sequence))
-    )
+    locks = tables.locks
     unused = sa.select(locks.c.key).where(
         locks.c.used_at < min(cutoff, transaction.now - timedelta(days=1))
     )

@@ -43,7 +43,7 @@ def register(transaction: Transaction, definitions: Iterable[Definition]) -> Non
 def set_paused(transaction: Transaction, definition: Definition, *, paused: bool) -> None:
     place = _lock(transaction, definition)
     if place.paused != paused:
-        _save(transaction, definition, place._replace(paused=paused, since=transaction.now))
+        _save(transaction, definition, place._replace(paused=paused, active_since=transaction.now))
 
 
 def fire(

@@ -15,7 +15,7 @@ from jobshape._errors import TableMismatch
 from jobshape._job import Job
 from jobshape._records import Migrated
 from jobshape._rules.revisions import Revision
-from jobshape._store import cursors, feed, inputs, migration, tables
+from jobshape._store import cursors, feed, formats, inputs, migration, tables
 from jobshape._store.database import Database, Transaction
 
 T = TypeVar("T")
@@ -29,12 +29,6 @@ def _plans(transaction: Transaction, jobs: Sequence[Job[Any, Any]]) -> list[migr
     revisions, dialect = list(map(Revision.of, jobs)), transaction.connection.dialect.name
     pairs = zip(revisions, migration.find(transaction, revisions), strict=True)
     return [migration.plan(mine, found, dialect) for mine, found in pairs]
-
-
-def _runtime(transaction: Transaction) -> list[str]:
-    if migration.has_runtime(transaction):
-        return []
-    return migration.runtime_statements(transaction.connection.dialect.name)
 
 
 def _identity(connection: sa.Connection) -> object:
@@ -90,7 +84,7 @@ class Setup:
 
     def _missing(self, transaction: Transaction, versions: Sequence[Job[Any, Any]]) -> list[str]:
         remedy = "run `jobshape migrate`" + ("" if self._may_create else ", or apply its --sql")
-        statements = _runtime(transaction)
+        statements = formats.missing(transaction, remedy)
         if statements and not self._may_create:
             raise TableMismatch(f"jobshape's own tables are missing; {remedy}")
         for version, plan in zip(versions, _plans(transaction, versions), strict=True):
@@ -113,7 +107,8 @@ class Setup:
 
         def migrate(transaction: Transaction) -> Migrated:
             transaction.lock_setup()
-            runtime, plans = _runtime(transaction), _plans(transaction, versions)
+            runtime = formats.pending(transaction, dry_run=dry_run)
+            plans = _plans(transaction, versions)
             statements = [*runtime, *(each for plan in plans for each in plan.statements)]
             for version, plan in zip(versions, plans, strict=True):
                 inputs.require_indexable(transaction, version, plan.to_index)
@@ -127,6 +122,7 @@ class Setup:
                 created=tuple(plan.revision.layout.name for plan in plans if plan.create),
                 altered=tuple(plan.revision.layout.name for plan in plans if plan.alter),
                 moved=moved,
+                runtime=bool(runtime),
                 statements=tuple(statements),
             )
 

@@ -95,6 +95,7 @@ targets = sa.Table(
         sa.Column(name, sa.BigInteger, nullable=False, server_default=sa.text("0"))
         for name in ("published", "unchanged", "withheld")
     ),
+    *_optional(_JSON, "exact_result"),  # Set only if `result` had a secret removed from it.
     sqlite_with_rowid=False,
     postgresql_with={"fillfactor": 50},  # So that an update stays on its page, and off the index.
 )
@@ -192,10 +193,11 @@ schedules = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     *_required(sa.Text, "cadence"),
-    *_required(_TIME, "since"),
+    *_required(_TIME, "active_since"),
     *_optional(_TIME, "last_due", "last_fire"),
     *_required(sa.Boolean, "paused"),
     *_optional(sa.Text, "retired"),
+    *_optional(sa.Text, "job", "scope"),  # Unknown for a migrated schedule, until it is next saved.
 )
 
 # Apart from runs, since a tick may have none, or join runs that others asked for.
