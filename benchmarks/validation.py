@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 from uuid import UUID
 
-from jobshape_gen.packages import generated_aside, open_package
+from jobshape_gen.packages import generated_temporarily, open_package
 from jobshape_gen.project import load_project
 from jobshape_gen.settings import Settings
 from pydantic import AwareDatetime, BaseModel, Field
@@ -55,7 +55,7 @@ class Order(BaseModel, extra="forbid"):
 
 def run(folder: Path) -> Iterator[Result]:
     project = load_project(Settings(write_project(folder / "order", {"order": ORDER})))
-    with generated_aside(project) as aside:
+    with generated_temporarily(project) as aside:
         generated = open_package(aside.root / aside.out)("order.models").OrderInput
     for method, data in (("model_validate", INPUT), ("model_validate_json", json.dumps(INPUT))):
         timers = [

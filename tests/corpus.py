@@ -30,7 +30,9 @@ def measure_changes(path, pairs):
         times.append((time.perf_counter() - start, pair["name"]))
         kinds[verdict.kind] += 1
         is_breaking = verdict.kind == "breaking"
-        accepted = [validator_for(job.schema).is_valid(verdict.witness) for job in (old, new)]
+        accepted = [
+            validator_for(job.input.document).is_valid(verdict.witness) for job in (old, new)
+        ]
         is_confirmed = is_breaking and accepted == [True, False]
         confirmed += is_confirmed
         if verdict.kind == "unknown":

@@ -8,9 +8,10 @@ from collections import Counter
 
 import pytest
 from jobshape.model._schema import validator_for
-from jobshape_gen.compare.inputs import Revisions
-from jobshape_gen.compare.jobs import compare, undeclared
-from jobshape_gen.diagnostics import Refused
+from jobshape_gen.compare.compatibility import SchemaPair
+from jobshape_gen.compare.jobs import compare
+from jobshape_gen.compare.schemas import removed_properties
+from jobshape_gen.diagnostics import DiagnosticError
 from support.projects import DRAFT_4, DRAFT_7, closed
 from support.revisions import described, random_revisions
 from support.small_schemas import small_revisions
@@ -49,8 +50,8 @@ def tree(name, label):
 
 def verdict_on(old, new):
     """Of two schemas as they are written. A witness is checked here, for every test."""
-    old, new = described(old).schema, described(new).schema
-    verdict = Revisions(old, new).verdict()
+    old, new = described(old).input.document, described(new).input.document
+    verdict = SchemaPair(old, new).verdict()
     if verdict.kind == "breaking":
         witness = json.loads(json.dumps(verdict.witness, allow_nan=False))
         assert validator_for(old).is_valid(witness)
@@ -236,8 +237,8 @@ def test_a_schema_that_applies_itself_in_place_is_not_proved():
 def test_the_verdict_is_the_same_in_every_process():
     old = holding(array(text(pattern="^(?=.*[0-9])[a-f0-9_]{3,}$"), uniqueItems=True))
     new = holding({"maxItems": 5})
-    script = "from jobshape_gen.compare.inputs import *\n"
-    script += f"print(Revisions({old}, {new}).verdict())"
+    script = "from jobshape_gen.compare.compatibility import *\n"
+    script += f"print(SchemaPair({old}, {new}).verdict())"
     printed = {
         subprocess.check_output(
             [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed}
@@ -379,11 +380,11 @@ def test_undeclared_properties_are_found_at_any_depth():
     def schema(**more):
         sink = {"oneOf": [variant("file", **more), variant("table", zone=text())]}
         by_name = {"type": "object", "additionalProperties": closed({"n": {}, **more})}
-        return described(closed({"sinks": array(sink), "by_name": by_name, **more}))
+        return described(closed({"sinks": array(sink), "by_name": by_name, **more})).input
 
     old, new = schema(zone=text()), schema()
-    assert undeclared(old, new) == ["zone", "sinks[].zone", "by_name.*.zone"]
-    assert undeclared(new, old) == []
+    assert removed_properties(old, new) == ["zone", "sinks[].zone", "by_name.*.zone"]
+    assert removed_properties(new, old) == []
 
 
 def test_no_generated_input_refutes_a_compatible_verdict():
@@ -392,12 +393,15 @@ def test_no_generated_input_refutes_a_compatible_verdict():
         *schemas, inputs = random_revisions(seed)
         try:
             jobs = [described(each) for each in schemas]
-        except Refused:
+        except DiagnosticError:
             continue
         for old, new in (jobs, jobs[::-1]):
             comparison = compare(old, new)
             verdict = comparison.verdict
-            was, now = validator_for(old.schema).is_valid, validator_for(new.schema).is_valid
+            was, now = (
+                validator_for(old.input.document).is_valid,
+                validator_for(new.input.document).is_valid,
+            )
             refuting = [each for each in inputs if was(each) and not now(each)]
             if verdict.kind == "compatible":
                 assert not refuting, f"seed {seed}"
@@ -420,7 +424,7 @@ def test_no_small_array_or_object_refutes_a_compatible_verdict():
     for seed in range(3 * SEEDS.start, 3 * SEEDS.stop):
         *schemas, inputs = small_revisions(seed)
         for old, new in (schemas, schemas[::-1]):
-            kind = Revisions(old, new).verdict().kind
+            kind = SchemaPair(old, new).verdict().kind
             was, now = validator_for(old).is_valid, validator_for(new).is_valid
             if kind == "compatible":
                 assert all(map(now, filter(was, inputs))), f"seed {seed}"

@@ -1,4 +1,4 @@
-"""The frozen description of a job: everything that the emitters know about it."""
+"""The frozen descriptions of schemas and jobs, which are all that the emitters read."""
 
 from __future__ import annotations
 
@@ -16,17 +16,23 @@ class Anything:
 
 @dataclass(frozen=True)
 class Scalar:
-    kind: str  # string, integer, number, boolean, null, date-time, date or uuid
+    """A string, number, boolean or null with no fixed list of values."""
+
+    kind: str  # One of string, integer, number, boolean, null, date-time, date and uuid.
 
 
 @dataclass(frozen=True)
 class Literals:
-    kind: str  # string, integer, number or boolean. It keeps True apart from 1.
+    """A fixed list of scalar values of one kind, from `enum` or `const`."""
+
+    kind: str  # One of string, integer, number and boolean. The kind tells True from 1.
     values: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Array:
+    """An array, with one shape for each leading item and one for all the items after them."""
+
     prefix: tuple[Shape, ...]
     rest: Shape
     min_items: int = 0
@@ -34,14 +40,14 @@ class Array:
 
 @dataclass(frozen=True)
 class Map:
-    """An object that declares no property."""
+    """An object that declares no properties, and whose values all have one shape."""
 
     values: Shape
 
 
 @dataclass(frozen=True)
 class Named:
-    """A Record or Alias in the job's `types`."""
+    """A reference to a Record or Alias in the schema's `types`."""
 
     name: str
 
@@ -49,22 +55,27 @@ class Named:
 Variant: TypeAlias = Anything | Scalar | Literals | Array | Map | Named
 
 Shape: TypeAlias = tuple[Variant, ...]
-"""A union that accepts at least what the schema does. Empty means that no value is allowed."""
+"""A union type that accepts at least what its schema accepts. An empty shape accepts nothing."""
 
 ANY: Shape = (Anything(),)
 NULL = Scalar("null")
-TYPED_FORMATS = ("date-time", "date", "uuid")  # Each is a kind of scalar, and of column.
+# These formats have their own Python and column types.
+TYPED_FORMATS = ("date-time", "date", "uuid")
 
 
 @dataclass(frozen=True)
 class Default:
+    """A field's default value, wrapped so that a null default differs from having none."""
+
     value: Any
 
 
 @dataclass(frozen=True)
 class Field:
-    wire: str
-    attribute: str
+    """One declared property of a Record."""
+
+    wire: str  # The property's name in JSON.
+    attribute: str  # The property's name in Python.
     shape: Shape
     required: bool
     default: Default | None = None
@@ -75,7 +86,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Narrowing:
-    """What one case of an if/then or oneOf adds to a field."""
+    """The narrower type that a field has in one case of an if/then or oneOf."""
 
     wire: str
     shape: Shape
@@ -87,45 +98,82 @@ Case: TypeAlias = tuple[Narrowing, ...]
 
 @dataclass(frozen=True)
 class Record:
+    """An object with declared properties. It becomes a Python class and a TypeScript interface."""
+
     name: str
-    pointers: tuple[str, ...]  # The subschemas that a value must satisfy.
+    pointers: tuple[str, ...]  # JSON pointers to the subschemas that a value must satisfy.
     fields: tuple[Field, ...]
-    extras: Shape  # Of the properties that it does not declare.
+    extras: Shape  # The type of undeclared properties. An empty shape forbids them.
     description: str | None = None
     secret_extras: bool = False
-    cases: tuple[tuple[Case, ...], ...] = ()  # One case of each group holds.
+    cases: tuple[tuple[Case, ...], ...] = ()  # A value matches at least one case in each group.
 
 
 @dataclass(frozen=True)
 class Alias:
+    """A name for an enum, array or map type."""
+
     name: str
     variant: Literals | Array | Map
     description: str | None = None
 
 
 @dataclass(frozen=True)
-class JobDescription:
+class SchemaDescription:
+    """The types that one JSON Schema gives rise to, independent of any job or table.
+
+    Attributes:
+        name: The name of the root type in generated code, such as `TranslateInput`.
+        shape: The type of a whole value.
+        types: The classes and aliases by name. Each comes after those it uses, except in cycles.
+        document: The schema as one self-contained 2020-12 document. Emitters copy it into their
+            output, but do not interpret its keywords.
+        max_bytes: The largest value that is allowed, measured as compact JSON.
+    """
+
     name: str
-    module: str  # The name, unless Python or the output folder reserves it.
+    shape: Shape
+    types: Mapping[str, Record | Alias]
+    document: Mapping[str, Any]
+    max_bytes: int
+
+
+@dataclass(frozen=True)
+class JobDescription:
+    """One version of a job: its input schema, its `x-job` options and its table.
+
+    Attributes:
+        module: The name of the job's generated package. It differs from `name` only where
+            Python or the output folder reserves that name.
+        targets: The input property that lists the targets, if the job has any.
+        target_shape: The type of one target.
+        digests: The digest of each revision of this version, ending with this revision's.
+        older: The earlier versions that have a baseline, oldest first.
+    """
+
+    name: str
+    module: str
     version: int
+    input: SchemaDescription
     targets: str | None
     target_shape: Shape
     coalesce: Literal["waiting", "live"] | None
-    schema: Mapping[str, Any]  # Self-contained and in draft 2020-12, to be copied but not read.
-    max_input_bytes: int
-    input_name: str
-    types: Mapping[str, Record | Alias]  # Each after those that it names, cycles aside.
     table: Layout
-    digests: tuple[str, ...]  # Of each revision of this version; its own is the last.
-    older: tuple[JobDescription, ...] = ()  # The earlier versions that have a baseline.
+    digests: tuple[str, ...]
+    older: tuple[JobDescription, ...] = ()
+
+    @property
+    def input_name(self) -> str:
+        return self.input.name
 
     @property
     def versions(self) -> tuple[JobDescription, ...]:
+        """Every known version of the job, oldest first and ending with this one."""
         return (*self.older, self)
 
 
 def variants_within(shape: Shape) -> Iterator[Variant]:
-    """Each variant, and those of its items and values. Names are not followed."""
+    """Yield a shape's variants and those nested in its arrays and maps, without following names."""
     for variant in shape:
         yield variant
         if isinstance(variant, Array):
@@ -136,6 +184,7 @@ def variants_within(shape: Shape) -> Iterator[Variant]:
 
 
 def shapes_of(named: Record | Alias) -> list[Shape]:
+    """List the shapes that appear directly in the definition of a class or alias."""
     if isinstance(named, Alias):
         return [(named.variant,)]
     narrowed = (each.shape for group in named.cases for case in group for each in case)
@@ -143,12 +192,13 @@ def shapes_of(named: Record | Alias) -> list[Shape]:
 
 
 def names_in(named: Record | Alias) -> list[str]:
+    """List the names of the types that a class or alias refers to."""
     found = (each for shape in shapes_of(named) for each in variants_within(shape))
     return list(dict.fromkeys(each.name for each in found if isinstance(each, Named)))
 
 
 def unaliased(shape: Shape, types: Mapping[str, Record | Alias]) -> Shape:
-    """The shape with no alias at its top, so that each remaining name is a record."""
+    """Replace each top-level alias in a shape with its definition, so only records stay named."""
     found = (types[each.name] if isinstance(each, Named) else None for each in shape)
     return tuple(
         named.variant if isinstance(named, Alias) else each
@@ -157,7 +207,7 @@ def unaliased(shape: Shape, types: Mapping[str, Record | Alias]) -> Shape:
 
 
 def union(*shapes: Shape) -> Shape:
-    """Without the variants that another already covers, scalars first and null last."""
+    """Merge shapes into one without redundant variants, with scalars first and null last."""
     variants = list(dict.fromkeys(each for shape in shapes for each in shape))
     if Anything() in variants:
         return ANY
@@ -181,7 +231,7 @@ def union(*shapes: Shape) -> Shape:
     return (*result, NULL) if "null" in kinds else tuple(result)
 
 
-# Each kind, and the kind that makes it redundant.
+# The scalar kinds in output order, each mapped to the wider kind that makes it redundant.
 _SCALAR_ORDER = {
     "date-time": "string",
     "date": "string",

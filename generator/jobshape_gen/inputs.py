@@ -1,4 +1,4 @@
-"""Checks files of inputs, JSON or JSON Lines, against a job's model."""
+"""Validates JSON and JSON Lines files of inputs against a job's model."""
 
 from __future__ import annotations
 
@@ -15,17 +15,19 @@ from jobshape.model import Model
 from jobshape.model._wire import too_large
 from pydantic import ValidationError
 
-from jobshape_gen.diagnostics import Diagnostic, Refused, fault_at, quote, refuse
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, error_at, file_error, quote
 from jobshape_gen.load.json_syntax import parse_json
 
-# Indentation and escapes make a file longer than the compact JSON that the limit is about.
+# The size limit applies to compact JSON. Indentation and escapes make a file longer than that, so
+# this many characters are read for each byte of the limit.
 _TEXT_PER_BYTE = 16
 
 Checked = tuple[Model | None, list[Diagnostic]]
+"""An input's model, or None if the input is invalid, and its errors and warnings."""
 
 
 def check_file(model: type[Model], name: str) -> Iterator[Checked]:
-    """Each input and what is wrong with it, one at a time. The name `-` is standard input."""
+    """Validate each input in a file, one at a time. The name `-` means standard input."""
     label = "<stdin>" if name == "-" else name
     limit = model.__schema__.schema.max_input_bytes
     is_empty = True
@@ -38,24 +40,29 @@ def check_file(model: type[Model], name: str) -> Iterator[Checked]:
             by_line = name.lower().endswith((".jsonl", ".ndjson"))
             for line, source in _split(text, limit * _TEXT_PER_BYTE, by_line=by_line):
                 is_empty = False
-                valid, found = check_text(model, source, label)
-                yield valid, [replace(each, line=each.line + line - 1) for each in found]
+                valid, diagnostics = check_text(model, source, label)
+                yield valid, [replace(each, line=each.line + line - 1) for each in diagnostics]
     except OSError as error:
-        yield None, refuse(label, f"cannot be read: {error.strerror}").diagnostics
+        yield None, file_error(label, f"cannot be read: {error.strerror}").diagnostics
     except UnicodeError:
-        yield None, refuse(label, "is not valid Unicode text; save the file as UTF-8").diagnostics
+        yield (
+            None,
+            file_error(label, "is not valid Unicode text; save the file as UTF-8").diagnostics,
+        )
     else:
         if is_empty:
             yield (
                 None,
-                refuse(label, "holds no input; write one JSON object, or one a line").diagnostics,
+                file_error(
+                    label, "holds no input; write one JSON object, or one a line"
+                ).diagnostics,
             )
 
 
 def _split(text: TextIO, longest: int, *, by_line: bool) -> Iterator[tuple[int, str | None]]:
-    """Each input and its first line, or None for one too long to read.
+    """Yield the first line number and the text of each input, or None as the text if too long.
 
-    A file whose first line is a whole JSON value is JSON Lines, whatever its name.
+    A file whose first line is a complete JSON value is read as JSON Lines, whatever its name.
     """
     is_first = True
     for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
@@ -66,7 +73,7 @@ def _split(text: TextIO, longest: int, *, by_line: bool) -> Iterator[tuple[int, 
             yield number, None
         elif line.strip():
             if is_first:
-                by_line = _is_whole(line) or (by_line and line.strip() not in ("[", "{"))
+                by_line = _is_json_value(line) or (by_line and line.strip() not in ("[", "{"))
             is_first = False
             whole = line.rstrip("\n") if by_line else line + text.read(longest)
             yield number, whole if len(whole) <= longest else None
@@ -74,7 +81,7 @@ def _split(text: TextIO, longest: int, *, by_line: bool) -> Iterator[tuple[int, 
                 return
 
 
-def _is_whole(line: str) -> bool:
+def _is_json_value(line: str) -> bool:
     try:
         json.loads(line)
     except (ValueError, RecursionError):
@@ -83,25 +90,29 @@ def _is_whole(line: str) -> bool:
 
 
 def check_text(model: type[Model], source: str | None, label: str) -> Checked:
-    """A `source` of None was too long to read."""
+    """Validate the JSON text of one input, and report errors under the file name `label`.
+
+    A `source` of None stands for an input that was too long to read.
+    """
     if source is None:
-        return None, refuse(
+        return None, file_error(
             label, too_large(model.__schema__.schema.max_input_bytes).message
         ).diagnostics
     if bad := re.search("[\udc80-\udcff]", source):
         return None, [
-            fault_at(label, source, bad.start(), "this is not UTF-8; save the file as UTF-8")
+            error_at(label, source, bad.start(), "this is not UTF-8; save the file as UTF-8")
         ]
     try:
         parsed = parse_json(source, label)
-    except Refused as refused:
-        return None, refused.diagnostics
-    found = [replace(each, is_warning=True) for each in parsed.faults]  # The last key wins.
+    except DiagnosticError as error:
+        return None, error.diagnostics
+    # Duplicate keys are only warnings in an input, where the last value is used.
+    diagnostics = [replace(each, is_warning=True) for each in parsed.errors]
     try:
-        return model.model_validate(parsed.value), found
+        return model.model_validate(parsed.value), diagnostics
     except ValidationError as error:
         for each in error.errors():
             steps = (s if re.fullmatch(r"\w+", str(s)) else quote(s) for s in each["loc"])
             message = ": ".join(filter(None, [".".join(map(str, steps)), each["msg"]]))
-            found.append(Diagnostic(label, *parsed.locate(each["loc"]), message))
-    return None, sorted(found)
+            diagnostics.append(Diagnostic(label, *parsed.locate(each["loc"]), message))
+    return None, sorted(diagnostics)

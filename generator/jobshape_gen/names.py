@@ -1,4 +1,4 @@
-"""Names from users' text that are safe in Python, SQL, TypeScript and OpenAPI."""
+"""Turns users' text into names that are safe in Python, SQL, TypeScript and OpenAPI."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable
 from jobshape.openapi import component_name
 from jobshape.table import fit_identifier
 
-# Spelled out rather than read from Pydantic, so that output does not depend on its version.
+# A field must not hide these attributes of a model. They are listed here rather than read from
+# Pydantic, so that the output does not depend on Pydantic's version.
 MODEL_ATTRIBUTES = frozenset({
     "construct", "copy", "dict", "from_orm", "json", "model_computed_fields", "model_config",
     "model_construct", "model_copy", "model_dump", "model_dump_json", "model_extra",
@@ -21,7 +22,7 @@ MODEL_ATTRIBUTES = frozenset({
 })  # fmt: skip
 _SYSTEM_COLUMNS = frozenset({"cmax", "cmin", "ctid", "oid", "rowid", "tableoid", "xmax", "xmin"})
 
-# What generated modules import, or their languages define.
+# A generated type must not take these names, which the output imports or its language defines.
 RESERVED_TYPES = frozenset({
     "Annotated", "Any", "Array", "ClassVar", "False", "Field", "Literal", "Model", "Never", "None",
     "Nullable", "Object", "SCHEMA", "True", "TypeAlias", "TypeAliasType", "UUID", "WriteOnly",
@@ -29,13 +30,13 @@ RESERVED_TYPES = frozenset({
 
 
 def _words(text: str) -> list[str]:
-    # Python folds identifiers by NFKC, so names that fold together must be seen to clash.
+    # Python normalizes identifiers with NFKC, so names that normalize alike must count as one.
     folded = unicodedata.normalize("NFKC", text)
     return "".join(c if c != "_" and f"a{c}".isidentifier() else " " for c in folded).split()
 
 
 def snake(text: str) -> str:
-    """May be empty, or start with a digit."""
+    """Convert text to snake_case. The result may be empty, or start with a digit."""
     letters = []
     for word in _words(text):
         for index, letter in enumerate(word):
@@ -48,22 +49,26 @@ def snake(text: str) -> str:
 
 
 def _is_plural(rest: str) -> bool:
-    """As in `userIDs`."""
+    """Return whether the text after an acronym is only a plural "s", as in `userIDs`."""
     return rest[0] == "s" and not rest[1:2].islower()
 
 
 def pascal(text: str) -> str:
-    """Starts with an ASCII capital, which no attribute does, so that none shadows a type."""
+    """Convert text to a PascalCase name that starts with an ASCII capital.
+
+    No attribute starts with a capital, so an attribute never shadows a type.
+    """
     name = unicodedata.normalize("NFKC", "".join(w[0].upper() + w[1:] for w in _words(text)))
     return name if re.match("[A-Z]", name) else f"Type{name}"
 
 
 def ascii_name(text: str) -> str:
-    """For `$defs` and OpenAPI components: needs no escaping in a pointer."""
+    """Return a name for `$defs` or an OpenAPI component that needs no escaping in a pointer."""
     return component_name(pascal(text))
 
 
 def numbered(name: str, taken: Callable[[str], bool], separator: str = "") -> str:
+    """Return `name` if it is free, or else `name` with the lowest free number from 2 appended."""
     candidate, number = name, 1
     while taken(candidate):
         number += 1
@@ -77,57 +82,69 @@ def _identifier(text: str, prefix: str) -> str:
 
 
 def attribute_names(wires: Iterable[str]) -> dict[str, str]:
+    """Map each JSON property name to a unique Python attribute name."""
+
     def attribute(wire: str) -> str:
         name = _identifier(wire, "field")
         return f"{name}_" if keyword.iskeyword(name) or name in MODEL_ATTRIBUTES else name
 
-    return _distinct(wires, attribute, lambda name: name)
+    return _unique_names(wires, attribute, lambda name: name)
 
 
 def column_names(wires: Iterable[str]) -> dict[str, str]:
+    """Map each JSON property name to a unique SQL column name."""
+
     def column(wire: str) -> str:
         name = _identifier(wire, "field")
         return f"{name}_" if name in _SYSTEM_COLUMNS else name
 
-    return _distinct(wires, column, fit_identifier)
+    return _unique_names(wires, column, fit_identifier)
 
 
-def _distinct(
-    wires: Iterable[str], wish: Callable[[str], str], fit: Callable[[str], str]
+def _unique_names(
+    wires: Iterable[str], preferred: Callable[[str], str], fit: Callable[[str], str]
 ) -> dict[str, str]:
-    """A property already spelled as its name keeps it, and the order of properties is no matter.
+    """Give each property its preferred name, shortened by `fit` and numbered if it is taken.
 
-    No name is another property's wire name, so a constructor's keyword is never ambiguous.
+    A property that is already spelled like its preferred name keeps it, and the order of the
+    properties does not affect the result. No property gets another's JSON name, so a keyword
+    argument of a model's constructor is never ambiguous.
     """
-    wished = {wire: wish(wire) for wire in wires}
+    preferences = {wire: preferred(wire) for wire in wires}
     names: dict[str, str] = {}
     taken: set[str] = set()
-    for wire in sorted(wished, key=lambda wire: (wished[wire] != wire, wire)):
+    for wire in sorted(preferences, key=lambda wire: (preferences[wire] != wire, wire)):
 
         def clashes(name: str, wire: str = wire) -> bool:
-            return fit(name).casefold() in taken or (name != wire and name in wished)
+            return fit(name).casefold() in taken or (name != wire and name in preferences)
 
-        names[wire] = fit(numbered(wished[wire], clashes, "_"))
+        names[wire] = fit(numbered(preferences[wire], clashes, "_"))
         taken.add(names[wire].casefold())
     return names
 
 
 def job_name(file_name: str) -> str:
+    """Return the name of the job that a schema file with this name defines."""
     return snake(file_name.partition(".")[0])
 
 
 def module_name(job: str) -> str:
-    """Also the job's variable in jobs.py, where `int` and `str` are needed as types."""
+    """Return the name of a job's generated package, which is also its variable in jobs.py.
+
+    `int` and `str` are avoided because jobs.py uses them as types.
+    """
     name = _identifier(job, "job")
     return f"{name}_" if keyword.iskeyword(name) or name in ("jobs", "int", "str") else name
 
 
 def input_name(job: str) -> str:
+    """Return the name of a job's input class, such as `SendEmailInput`."""
     name = pascal(job)
     return f"{name if job[0].isascii() and job[0].isalpha() else pascal(f'job {job}')}Input"
 
 
 def table_name(job: str, version: int) -> str:
+    """Return the name of the table for one version of a job, such as `send_email_v1`."""
     name = _identifier(job, "job")
     reserved = f"{name}_".startswith("sqlite_")
     return fit_identifier(f"job_{name}" if reserved else name, f"_v{version}")

@@ -1,4 +1,4 @@
-"""Compares rendered files with those on disk, and brings the disk up to date all at once."""
+"""Compares rendered files with those on disk, and updates either all of them or none."""
 
 from __future__ import annotations
 
@@ -11,20 +11,23 @@ from glob import escape
 from pathlib import Path, PurePosixPath
 from secrets import token_hex
 
-from jobshape_gen.diagnostics import Diagnostic, Refused, refuse
-from jobshape_gen.settings import Settings, shown
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, file_error
+from jobshape_gen.settings import Settings, display_path
 from jobshape_gen.stamp import SUFFIXES, is_stamped
 
 
 @dataclass(frozen=True)
 class Change:
+    """One file to create, replace or delete."""
+
     path: Path
-    old: str | None  # None if there is no file yet.
-    new: str | None  # None for an orphan.
-    obstacle: str | None = None  # Why jobshape may not make it.
+    old: str | None  # The text on disk, or None if the file does not exist yet.
+    new: str | None  # The text to write, or None to delete the file.
+    obstacle: str | None = None  # The reason why jobshape must not make this change, if any.
 
     def diff(self) -> str:
-        name = shown(self.path)
+        """Return the change as a unified diff."""
+        name = display_path(self.path)
         lines = difflib.unified_diff(
             _lines(self.old),
             _lines(self.new),
@@ -42,7 +45,10 @@ def _lines(text: str | None) -> list[str]:
 
 
 def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list[Change]:
-    def locate(path: PurePosixPath) -> Path:  # Two settings may reach one folder, by a link.
+    """List the changes that make the output folders match `files`, including deletions."""
+
+    # Links are resolved because two settings may lead to the same folder.
+    def locate(path: PurePosixPath) -> Path:
         return (settings.root / path).parent.resolve() / path.name
 
     wanted = {locate(path): text for path, text in files.items()}
@@ -56,7 +62,7 @@ def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list
             if (old := _read(path)) != text:
                 changes.append(Change(path, old, text))
         elif not os.path.lexists(path):
-            changes.append(Change(path, None, text, _shadowed(path)))
+            changes.append(Change(path, None, text, _import_clash(path)))
         elif not (path.name == "__init__.py" and path.parent in folders and path.is_file()):
             # The user's own __init__.py makes the folder a package just as well as ours.
             obstacle = (
@@ -66,14 +72,16 @@ def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list
     return sorted(changes, key=lambda change: change.path)
 
 
-def _shadowed(path: Path) -> str | None:
-    """A package hides a module of the same name."""
+def _import_clash(path: Path) -> str | None:
+    """Return an error message if a Python module and a package would have the same name."""
     if path.name == "__init__.py":
-        rival = path.parent.with_name(f"{path.parent.name}.py")
+        other = path.parent.with_name(f"{path.parent.name}.py")
     else:
-        rival = path.with_suffix("") / "__init__.py"
-    if path.suffix == ".py" and rival.is_file():
-        return f"Python would confuse this with {shown(rival)}; rename that, the job or `out`"
+        other = path.with_suffix("") / "__init__.py"
+    if path.suffix == ".py" and other.is_file():
+        return (
+            f"Python would confuse this with {display_path(other)}; rename that, the job or `out`"
+        )
     return None
 
 
@@ -86,18 +94,22 @@ def _stamped_files(folder: Path) -> Iterator[Path]:
 
 
 def _read(path: Path) -> str:
-    """Line endings do not count: git may have changed them on checkout."""
+    """Read a file with normalized line endings, since git may convert them on checkout."""
     return path.read_text(encoding="utf-8", errors="replace")
 
 
 def apply_changes(changes: list[Change]) -> None:
-    """New files are staged and old ones set aside, so that any failure can be undone."""
-    obstacles = [Diagnostic(shown(c.path), 1, 1, c.obstacle) for c in changes if c.obstacle]
+    """Make all the changes, or raise DiagnosticError and make none.
+
+    New files are written under temporary names and old files are moved aside first, so that a
+    failure at any point can be undone.
+    """
+    obstacles = [Diagnostic(display_path(c.path), 1, 1, c.obstacle) for c in changes if c.obstacle]
     if obstacles:
-        raise Refused(*obstacles)
+        raise DiagnosticError(*obstacles)
     run = token_hex(4)
 
-    def beside(path: Path, purpose: str) -> Path:
+    def temporary(path: Path, purpose: str) -> Path:
         return path.with_name(f".{path.name}.{run}.{purpose}")
 
     with ExitStack() as undo:
@@ -105,21 +117,21 @@ def apply_changes(changes: list[Change]) -> None:
             for change in changes:
                 if change.new is not None:
                     _make_folders(change.path.parent, undo)
-                    undo.callback(_discard, beside(change.path, "new"))
-                    beside(change.path, "new").write_bytes(change.new.encode())
+                    undo.callback(_discard, temporary(change.path, "new"))
+                    temporary(change.path, "new").write_bytes(change.new.encode())
             for change in changes:
                 if change.old is not None:
-                    change.path.replace(beside(change.path, "old"))
-                    undo.callback(beside(change.path, "old").replace, change.path)
+                    change.path.replace(temporary(change.path, "old"))
+                    undo.callback(temporary(change.path, "old").replace, change.path)
                 if change.new is not None:
-                    beside(change.path, "new").replace(change.path)
+                    temporary(change.path, "new").replace(change.path)
                     undo.callback(_discard, change.path)
         except OSError as error:
             message = f"cannot be written: {error.strerror}; nothing was changed"
-            raise refuse(shown(change.path), message) from None
+            raise file_error(display_path(change.path), message) from None
         undo.pop_all()
     for change in changes:
-        _discard(beside(change.path, "old"))
+        _discard(temporary(change.path, "old"))
         _discard_bytecode(change.path)
     emptied = {change.path.parent for change in changes if change.new is None}
     for folder in sorted(emptied, reverse=True):
@@ -141,7 +153,10 @@ def _discard(path: Path) -> None:
 
 
 def _discard_bytecode(path: Path) -> None:
-    """Python would trust it after a change of the same size within the same second."""
+    """Delete a module's cached bytecode.
+
+    Python would otherwise reuse it after a rewrite of the same size within the same second.
+    """
     if path.suffix == ".py":
         for compiled in path.parent.glob(f"__pycache__/{escape(path.stem)}.*.pyc"):
             _discard(compiled)

@@ -11,7 +11,7 @@ from jobshape_gen.compare.jobs import compare
 from jobshape_gen.describe.job import describe
 from jobshape_gen.describe.secrets import with_secrets_of
 from jobshape_gen.description import JobDescription
-from jobshape_gen.diagnostics import Diagnostic, Refused
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
 from jobshape_gen.emit.client import emit_client
 from jobshape_gen.emit.jobs import emit_jobs
 from jobshape_gen.emit.models import emit_models, emit_schema
@@ -25,47 +25,61 @@ from jobshape_gen.stamp import stamped
 
 @dataclass(frozen=True)
 class Project:
+    """A project's settings, with the descriptions of its jobs and baselines."""
+
     settings: Settings
     jobs: tuple[JobDescription, ...]
-    baselines: tuple[JobDescription, ...]  # By job, oldest version first.
+    baselines: tuple[JobDescription, ...]  # Sorted by job name, then by version.
     warnings: tuple[Diagnostic, ...]
 
     def baseline_of(self, job: JobDescription) -> JobDescription | None:
-        """That of its own version, or else the latest."""
+        """Return the baseline of the job's own version, or else its latest baseline, or None."""
         own = [each for each in self.baselines if each.name == job.name]
         return max(own, key=lambda each: (each.version == job.version, each.version), default=None)
 
 
 def load_project(settings: Settings, only: str | None = None) -> Project:
-    """Raises Refused, with every fault and warning of every schema, if there is any fault."""
-    found: list[Diagnostic] = []
+    """Load and describe the project's jobs and baselines.
+
+    Args:
+        settings: The project's settings.
+        only: The name of the one job to load, or None for all of them.
+
+    Raises:
+        DiagnosticError: A file has an error. The exception lists every error and warning.
+    """
+    diagnostics: list[Diagnostic] = []
     jobs = []
-    for source in load_sources(settings, found, only):
+    for source in load_sources(settings, diagnostics, only):
         try:
-            jobs.append(describe(source, found))
-        except Refused as refused:
-            found += refused.diagnostics
-    baselines = tuple(load_baselines(settings, found))
-    if not all(each.is_warning for each in found):
-        raise Refused(*found)
-    placed = tuple(_with_history(job, baselines) for job in jobs)
-    return Project(settings, placed, baselines, tuple(sorted(set(found))))
+            jobs.append(describe(source, diagnostics))
+        except DiagnosticError as error:
+            diagnostics += error.diagnostics
+    baselines = tuple(load_baselines(settings, diagnostics))
+    if not all(each.is_warning for each in diagnostics):
+        raise DiagnosticError(*diagnostics)
+    described = tuple(_with_baselines(job, baselines) for job in jobs)
+    return Project(settings, described, baselines, tuple(sorted(set(diagnostics))))
 
 
 def jobs_at(settings: Settings, reference: str) -> tuple[JobDescription, ...]:
-    """As they are at a git reference."""
+    """Load the project's jobs as they are at a git reference."""
     with checked_out(settings, reference) as there:
         return load_project(there).jobs if job_files(there) else ()
 
 
-def _with_history(job: JobDescription, baselines: tuple[JobDescription, ...]) -> JobDescription:
-    """As `accept` will leave it. It knows earlier revisions only if it is proved to read them."""
+def _with_baselines(job: JobDescription, baselines: tuple[JobDescription, ...]) -> JobDescription:
+    """Add a job's older versions and the digests of its earlier revisions, from its baselines.
+
+    The result is the same before and after `jobshape accept`. Earlier digests are added only if the
+    job is proved to accept the inputs of those revisions.
+    """
     own = [each for each in baselines if each.name == job.name]
     older = [each for each in own if each.version < job.version]
-    job = replace(
-        job,
-        older=tuple(with_secrets_of([*older[n:], job], each) for n, each in enumerate(older, 1)),
-    )
+    for index, each in enumerate(older):
+        later = [version.input for version in (*older[index + 1 :], job)]
+        older[index] = replace(each, input=with_secrets_of(later, each.input))
+    job = replace(job, older=tuple(older))
     for accepted in (each for each in own if each.version == job.version):
         if accepted.digests[-1:] == job.digests:
             return replace(job, digests=accepted.digests)
@@ -75,7 +89,7 @@ def _with_history(job: JobDescription, baselines: tuple[JobDescription, ...]) ->
 
 
 def render(project: Project) -> dict[PurePosixPath, str]:
-    """Every generated file, by its path from the project's root."""
+    """Return the text of every generated file, by its path from the project's root."""
     settings = project.settings
     texts = {
         "__init__.py": '"""Models, tables and jobs, generated from the JSON Schemas."""\n',
@@ -83,10 +97,10 @@ def render(project: Project) -> dict[PurePosixPath, str]:
         "client.ts": emit_client(project.jobs),
     }
     for job in project.jobs:
-        texts |= {f"{job.module}/{name}": text for name, text in _package(job, "").items()}
-        texts[f"{job.module}/types.ts"] = emit_typescript(job)
+        texts |= {f"{job.module}/{name}": text for name, text in _package_files(job, "").items()}
+        texts[f"{job.module}/types.ts"] = emit_typescript(job.input)
         for older in job.older:
-            package = _package(older, f", as it was in version {older.version}")
+            package = _package_files(older, f", as it was in version {older.version}")
             texts |= {f"{job.module}/v{older.version}/{k}": text for k, text in package.items()}
 
     files = {}
@@ -97,7 +111,8 @@ def render(project: Project) -> dict[PurePosixPath, str]:
     return files | {settings.out / "openapi.json": emit_openapi(project.jobs)}
 
 
-def _package(job: JobDescription, when: str) -> dict[str, str]:
+def _package_files(job: JobDescription, when: str) -> dict[str, str]:
+    """Return one version's Python and SQL files. `when` ends the package's docstring."""
     return {
         "__init__.py": f'"""The {job.name} job{when}."""\n',
         "models.py": emit_models(job),

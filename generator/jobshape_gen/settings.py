@@ -1,4 +1,4 @@
-"""The `[tool.jobshape]` table of the nearest pyproject.toml."""
+"""Reads the settings from the `[tool.jobshape]` table of the nearest pyproject.toml."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ from typing import Any
 
 from jobshape.model._schema import MAX_INPUT_BYTES
 
-from jobshape_gen.diagnostics import Diagnostic, Refused, did_you_mean, quote, refuse
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, file_error, quote
 
 _KINDS = {"schema": str, "out": str, "typescript_out": str, "app": str, "max_input_bytes": int}
 
 
 @dataclass(frozen=True)
 class Settings:
-    root: Path  # The folders below are relative to it.
+    """A project's root folder and its `[tool.jobshape]` settings."""
+
+    root: Path  # `schema`, `out` and `typescript_out` are relative to this folder.
     schema: PurePosixPath = PurePosixPath("schema")
     out: PurePosixPath = PurePosixPath("generated")
     typescript_out: PurePosixPath | None = None
@@ -35,27 +37,35 @@ class Settings:
         return self.typescript_out or self.out
 
 
-def shown(path: Path) -> str:
-    """A path as the user would type it from where they are."""
+def display_path(path: Path) -> str:
+    """Format a path for a message, relative to the current directory."""
     return Path(os.path.relpath(path)).as_posix()
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, -16 or -32, with or without a byte order mark."""
+    """Read a UTF-8, UTF-16 or UTF-32 file, with or without a byte order mark.
+
+    Raises:
+        DiagnosticError: The file cannot be read or decoded.
+    """
     try:
         data = path.read_bytes()
         return data.decode(json.detect_encoding(data))
     except OSError as error:
-        raise refuse(shown(path), f"cannot be read: {error.strerror}") from None
+        raise file_error(display_path(path), f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         column = error.start - data.rfind(b"\n", 0, error.start)
         message = f"is not valid {error.encoding.upper()}; save the file as UTF-8"
-        raise Refused(Diagnostic(shown(path), line, column, message)) from None
+        raise DiagnosticError(Diagnostic(display_path(path), line, column, message)) from None
 
 
 def find_settings(start: Path | None = None) -> Settings:
-    """The project is `start` if it has a schema/, else the nearest folder with a pyproject.toml."""
+    """Find the project that contains `start`, or the current directory, and read its settings.
+
+    The root is `start` itself if it has a schema/ folder. Otherwise it is the nearest folder
+    upwards with a pyproject.toml, or failing that with a schema/ folder.
+    """
     start = (start or Path.cwd()).resolve()
     upwards = (start, *start.parents)
     with_schemas = [folder for folder in upwards if (folder / "schema").is_dir()]
@@ -65,6 +75,7 @@ def find_settings(start: Path | None = None) -> Settings:
 
 
 def read_pyproject(root: Path) -> dict[str, Any]:
+    """Parse the pyproject.toml in `root`, or return an empty table if there is none."""
     path = root / "pyproject.toml"
     try:
         return tomllib.loads(read_text(path)) if path.is_file() else {}
@@ -72,35 +83,38 @@ def read_pyproject(root: Path) -> dict[str, Any]:
         at = re.search(r" \(at line (\d+), column (\d+)\)", str(error))
         line, column = (int(at[1]), int(at[2])) if at else (1, 1)
         message = f"{str(error).partition(' (at ')[0]}; correct the TOML"
-        raise Refused(Diagnostic(shown(path), line, column, message)) from None
+        raise DiagnosticError(Diagnostic(display_path(path), line, column, message)) from None
 
 
 def read_settings(root: Path) -> Settings:
+    """Read the settings of the project at `root`, or raise DiagnosticError if any is invalid."""
     path = root / "pyproject.toml"
     tools = read_pyproject(root).get("tool", {})
     table = tools.get("jobshape", {}) if isinstance(tools, dict) else None
     if not isinstance(table, dict):
-        raise refuse(shown(path), "tool.jobshape is not a table; write it as [tool.jobshape]")
+        raise file_error(
+            display_path(path), "tool.jobshape is not a table; write it as [tool.jobshape]"
+        )
 
-    def fault(key: str, message: str) -> Diagnostic:
+    def error(key: str, message: str) -> Diagnostic:
         text = read_text(path)
         found = re.compile(rf"^\s*?{re.escape(key)}\s*=", re.MULTILINE).search(
             text, max(text.find("[tool.jobshape]"), 0)
         )
         return Diagnostic(
-            shown(path), text.count("\n", 0, found.end() if found else 0) + 1, 1, message
+            display_path(path), text.count("\n", 0, found.end() if found else 0) + 1, 1, message
         )
 
-    faults, values = [], dict[str, Any]()
+    errors, values = [], dict[str, Any]()
     for key, value in table.items():
         if key not in _KINDS:
             remedy = did_you_mean(key, _KINDS, f"the settings are {', '.join(_KINDS)}")
-            faults.append(fault(key, f"{quote(key)} is not a setting; {remedy}"))
+            errors.append(error(key, f"{quote(key)} is not a setting; {remedy}"))
         elif type(value) is not _KINDS[key] or not value or (type(value) is int and value < 0):
             wanted = "a positive integer" if _KINDS[key] is int else "a string that is not empty"
-            faults.append(fault(key, f"{key} should be {wanted}"))
+            errors.append(error(key, f"{key} should be {wanted}"))
         elif not str(value).isprintable():
-            faults.append(fault(key, f"{key} has a control character; write paths with /"))
+            errors.append(error(key, f"{key} has a control character; write paths with /"))
         elif key in ("schema", "out", "typescript_out"):
             folder = os.path.relpath(root / str(value).replace("\\", "/"), root)
             values[key] = PurePosixPath(Path(folder).as_posix())
@@ -108,7 +122,7 @@ def read_settings(root: Path) -> Settings:
             values[key] = value
     settings = Settings(root, **values)
     if settings.out in (settings.schema, PurePosixPath()):
-        faults.append(fault("out", 'out needs a folder of its own, such as "generated"'))
-    if faults:
-        raise Refused(*faults)
+        errors.append(error("out", 'out needs a folder of its own, such as "generated"'))
+    if errors:
+        raise DiagnosticError(*errors)
     return settings

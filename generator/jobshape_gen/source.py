@@ -1,4 +1,4 @@
-"""A loaded job: what `load` hands to `describe`."""
+"""A job's loaded schema, which the `load` stage passes to the `describe` stage."""
 
 from __future__ import annotations
 
@@ -11,21 +11,34 @@ from jobshape.model._schema import without_prose
 from jsonschema_rs import canonical
 
 if TYPE_CHECKING:
-    from jobshape_gen.load.documents import Place
+    from jobshape_gen.load.documents import Location
 
 
 @dataclass(frozen=True)
 class Source:
+    """One job's bundled schema and options, with the positions needed to report errors.
+
+    Attributes:
+        options: The valid members of `x-job`.
+        document: The schema as one self-contained 2020-12 document.
+        origins: Where each subschema was written, by its JSON pointer in `document`.
+        is_complete: False if invalid keywords were left out, which may have widened the types.
+        earlier: For a baseline, the digests of the revisions before it.
+    """
+
     name: str
-    options: Mapping[str, Any]  # The well-formed members of x-job.
-    document: dict[str, Any]  # Self-contained, in draft 2020-12.
-    origins: Mapping[str, Place]  # Where the subschema at each pointer was written.
-    is_whole: bool  # False if faulty keywords were left out, which may have loosened types.
+    options: Mapping[str, Any]
+    document: dict[str, Any]
+    origins: Mapping[str, Location]
+    is_complete: bool
     max_input_bytes: int
-    earlier: tuple[str, ...] = ()  # The digests of the revisions before it, if it is a baseline.
+    earlier: tuple[str, ...] = ()
 
     def digest(self) -> str:
-        """Baselines and databases store it, so what goes into it must never change."""
+        """Return the hash that identifies this revision of the job.
+
+        Baselines and databases store the hash, so the way it is computed must never change.
+        """
         options = self.options
         stored = options.get("version", 1), options.get("targets"), sorted(options.get("index", []))
         text = canonical.json.to_string([self.name, *stored, without_prose(self.document)])

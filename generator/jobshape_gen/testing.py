@@ -1,4 +1,4 @@
-"""For a project's own tests: pin each job's field vocabulary with syrupy."""
+"""Helpers for a project's own tests, which snapshot each job's field vocabulary with syrupy."""
 
 from __future__ import annotations
 
@@ -12,32 +12,56 @@ from jobshape_gen.names import job_name
 from jobshape_gen.output import find_changes
 from jobshape_gen.project import load_project, render
 from jobshape_gen.settings import find_settings
-from jobshape_gen.vocabulary.table import Vocabularies
+from jobshape_gen.vocabulary.snapshot import Vocabularies
 
 __all__ = ["Generated", "TextSnapshot"]
 
 
 class TextSnapshot(SingleFileSnapshotExtension):
-    """Stores each snapshot as a text file of its own, which reads well in a pull request."""
+    """A syrupy extension that stores each snapshot as a text file, for readable pull requests."""
 
     file_extension = "txt"
     _write_mode = WriteMode.TEXT
 
 
 class Generated:
-    """The generated files of the project that holds `path`, such as a test's `__file__`."""
+    """Reads and checks a project's generated files.
+
+    Args:
+        path: Any path inside the project, such as a test's `__file__`.
+
+    Attributes:
+        job_names: The names of the project's jobs.
+    """
 
     def __init__(self, path: str | Path):
         self._settings = find_settings(Path(path))
         self.job_names = [job_name(file.name) for file in job_files(self._settings)]
 
     def stale_diff(self) -> str:
-        """What `jobshape check` would print. It is empty if the files are current."""
+        """Compare the generated files with the schemas, as `jobshape check` does.
+
+        Returns:
+            A unified diff of the files that are out of date, or an empty string if none is.
+
+        Raises:
+            DiagnosticError: A schema or baseline has an error.
+        """
         files = render(load_project(self._settings))
         return "".join(change.diff() for change in find_changes(self._settings, files))
 
     def vocabulary(self, job: str) -> str:
-        """One line for each field. Raises AssertionError if the files disagree on one."""
+        """Describe a job's fields as the generated files define them.
+
+        Args:
+            job: The job's name, one of `job_names`.
+
+        Returns:
+            A text table with each field's default and its Python, column and TypeScript types.
+
+        Raises:
+            AssertionError: The job has not been generated, or its files disagree about a field.
+        """
         return self._vocabularies.of(job)
 
     @cached_property

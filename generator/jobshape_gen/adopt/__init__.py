@@ -1,1 +1,1 @@
-"""Brings a project to jobshape: `jobshape init` and `jobshape import`."""
+"""Sets up an existing project for jobshape, through `jobshape init` and `jobshape import`."""

@@ -1,4 +1,4 @@
-"""Tells apart the functions in a Pydantic core schema: constraints, plumbing and validators."""
+"""Classifies the functions in a Pydantic core schema as constraints, helpers or validators."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ BOUNDS = {
 LENGTHS = {"min_length": "min", "max_length": "max"}
 
 _TEXT_STEP = "apply_known_metadata.<locals>._apply_constraint_with_incompatibility_info"
-# Pydantic's own functions that check nothing beyond the schema. Any other counts as a validator.
+# These functions of Pydantic's check nothing beyond the JSON Schema. Any other function counts as a
+# validator.
 _HARMLESS = {
     "GenerateSchema._literal_schema.<locals>.<lambda>",
     "GenerateSchema._path_schema.<locals>.path_validator",
@@ -38,9 +39,12 @@ _HARMLESS = {
 
 
 def late_constraints(schema: Any) -> dict[str, Any]:
-    """Those that Pydantic checks with a function, as it does after a validator or on a union."""
+    """Return the constraints that a core schema checks with a function instead of an option.
+
+    Pydantic does this for a constraint that follows a validator or applies to a union.
+    """
     function = _function(schema)
-    if isinstance(function, partial) and _own_name(function).endswith("_validator"):
+    if isinstance(function, partial) and _pydantic_name(function).endswith("_validator"):
         return {} if is_harmless(schema) else function.keywords
     return {}
 
@@ -50,20 +54,23 @@ def is_number(value: object) -> bool:
 
 
 def is_text_step(schema: Any) -> bool:
-    """Whether this step of a chain applies a string's constraint, such as a pattern."""
-    return _own_name(_function(schema)) == _TEXT_STEP
+    """Return whether a step of a chain schema applies a string constraint, such as a pattern."""
+    return _pydantic_name(_function(schema)) == _TEXT_STEP
 
 
 def is_harmless(schema: Any) -> bool:
+    """Return whether a core schema's function checks nothing that the JSON Schema does not."""
     function = _function(schema)
-    if isinstance(function, attrgetter):  # As use_enum_values adds.
+    if isinstance(function, attrgetter):  # Pydantic adds this function for `use_enum_values`.
         return repr(function) == repr(attrgetter("value"))
-    return _own_name(function) in _HARMLESS
+    return _pydantic_name(function) in _HARMLESS
 
 
 def describe(function: Any, role: str = "validator") -> str:
-    """By the name that its author gave it, not that of Pydantic's wrapper."""
-    if _own_name(function).startswith(("make_generic_v1_", "make_v1_", "apply_known_metadata.")):
+    """Name a function for a message, using its author's name for it and not a wrapper's."""
+    if _pydantic_name(function).startswith(
+        ("make_generic_v1_", "make_v1_", "apply_known_metadata.")
+    ):
         for wrapped in getclosurevars(function).nonlocals.values():
             if isinstance(wrapped, annotated_types.Predicate):
                 return f"the predicate {_name(wrapped.func)}"
@@ -74,7 +81,7 @@ def describe(function: Any, role: str = "validator") -> str:
     return f"the {role} {_name(function)}"
 
 
-def is_pydantics(function: Any) -> bool:
+def is_from_pydantic(function: Any) -> bool:
     return str(getattr(_unwrapped(function), "__module__", "")).startswith("pydantic.")
 
 
@@ -86,8 +93,9 @@ def _unwrapped(function: Any) -> Any:
     return function.func if isinstance(function, partial) else function
 
 
-def _own_name(function: Any) -> str:
-    return getattr(_unwrapped(function), "__qualname__", "") if is_pydantics(function) else ""
+def _pydantic_name(function: Any) -> str:
+    """Return the qualified name of one of Pydantic's own functions, or "" for any other."""
+    return getattr(_unwrapped(function), "__qualname__", "") if is_from_pydantic(function) else ""
 
 
 def _name(function: Any) -> str:

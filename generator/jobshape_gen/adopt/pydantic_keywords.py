@@ -1,4 +1,4 @@
-"""A Pydantic model's JSON Schema, closed, and corrected where it differs from what is checked."""
+"""Builds a closed JSON Schema for a Pydantic model, corrected to match what it validates."""
 
 from __future__ import annotations
 
@@ -26,29 +26,37 @@ from jobshape_gen.load.drafts import KEYWORDS, LATEST
 
 Json = dict[str, Any]
 
-_LOST = "x-job-lost"  # Holds a subschema's losses until the field that it belongs to is known.
+# This temporary keyword lists what a subschema lost, until it is known which field the subschema
+# belongs to.
+_LOST = "x-job-lost"
 _NO_DEFAULT = "{}; the field is optional instead".format
 _COUNTED = {"string": "Length", "array": "Items", "object": "Properties"}
-# What Pydantic writes for a late constraint: no keyword, or one that may be for another type.
+# For a late constraint, Pydantic writes these names. Each is either not a JSON Schema keyword, or
+# may be the keyword for another type.
 _MISWRITTEN = {
     *BOUNDS, "decimal_places", "max_digits", "maxItems", "maxLength", "minItems", "minLength",
 }  # fmt: skip
 
 
 def closed_schema(model: type[BaseModel]) -> tuple[Json, list[str]]:
-    """Also returns what had to be left out for the schema to generate without a warning."""
-    root = model.model_json_schema(schema_generator=_Closed)
+    """Return a model's schema with undeclared properties forbidden, and a list of losses.
+
+    Each loss names something that was left out so that the schema generates without a warning.
+    """
+    root = model.model_json_schema(schema_generator=_ClosedSchemaGenerator)
     definitions: dict[str, Json] = root.pop("$defs", {})
-    own = root.pop("$ref", f"#/$defs/{model.__name__}:root")  # Only a recursive model has one.
+    # Pydantic puts a `$ref` at the root only for a recursive model.
+    own = root.pop("$ref", f"#/$defs/{model.__name__}:root")
     own_name = own.rpartition("/")[2]
     definitions[own_name] = definitions.get(own_name, {}) | root
     rewrite({"$defs": definitions}, partial(_require_tags, definitions))
 
     losses: list[str] = []
-    for step in (_keep_sound_keywords, _keep_valid_samples):  # The second needs sound definitions.
+    # Samples are validated against the definitions, so the keywords are cleaned first.
+    for step in (_keep_valid_keywords, _keep_valid_samples):
         change = partial(step, definitions)
         definitions = {
-            name: _rewrite_listing(
+            name: _rewrite_with_losses(
                 each, model.__name__ if name == own_name else name, change, losses
             )
             for name, each in definitions.items()
@@ -59,10 +67,14 @@ def closed_schema(model: type[BaseModel]) -> tuple[Json, list[str]]:
     return retarget(schema, lambda ref: "#" if ref == own else ref), losses
 
 
-def _rewrite_listing(schema: Json, owner: str, change: partial[Json], losses: list[str]) -> Json:
-    def at(place: str, each: Json) -> Json:
+def _rewrite_with_losses(
+    schema: Json, owner: str, change: partial[Json], losses: list[str]
+) -> Json:
+    """Apply `change` to every subschema, and append what each field lost to `losses`."""
+
+    def at(location: str, each: Json) -> Json:
         each = change(each)
-        losses.extend(f"{place}: {loss}" for loss in each.pop(_LOST, ()))
+        losses.extend(f"{location}: {loss}" for loss in each.pop(_LOST, ()))
         return each
 
     fields = {
@@ -74,13 +86,14 @@ def _rewrite_listing(schema: Json, owner: str, change: partial[Json], losses: li
     return {**rewrite(schema | {"properties": {}}, partial(at, owner)), "properties": fields}
 
 
-def _lose(schema: Json, keyword: str, loss: str) -> None:
+def _drop_keyword(schema: Json, keyword: str, loss: str) -> None:
+    """Remove a keyword from a schema, and record the loss."""
     schema.pop(keyword, None)
     schema[_LOST] = [*schema.get(_LOST, ()), loss]
 
 
 def _branches(definitions: dict[str, Json], schema: Json, seen: tuple[str, ...] = ()) -> list[Json]:
-    """The alternatives, through references and nested unions."""
+    """List a schema's alternatives, following references and flattening nested unions."""
     name = schema.get("$ref", "").rpartition("/")[2]
     if name in definitions:
         return [] if name in seen else _branches(definitions, definitions[name], (*seen, name))
@@ -90,7 +103,10 @@ def _branches(definitions: dict[str, Json], schema: Json, seen: tuple[str, ...] 
 
 
 def _require_tags(definitions: dict[str, Json], schema: Json) -> Json:
-    """Pydantic cannot pick a branch without its tag, even one that has a default."""
+    """Make the tag required in each branch of a discriminated union.
+
+    Pydantic cannot pick a branch without the tag, even if the tag has a default.
+    """
     if isinstance(schema.get("discriminator"), dict):
         tag = schema["discriminator"]["propertyName"]
         for branch in _branches(definitions, schema):
@@ -99,44 +115,46 @@ def _require_tags(definitions: dict[str, Json], schema: Json) -> Json:
     return schema
 
 
-def _keep_sound_keywords(definitions: dict[str, Json], schema: Json) -> Json:
+def _keep_valid_keywords(definitions: dict[str, Json], schema: Json) -> Json:
+    """Remove or translate the keywords that the generator would reject or warn about."""
     schema.pop("discriminator", None)
     for keyword, value in list(schema.items()):
-        if not _is_sound(keyword, value):
-            _lose(schema, keyword, f"the keyword {quote(keyword)}")
+        if not _is_valid_keyword(keyword, value):
+            _drop_keyword(schema, keyword, f"the keyword {quote(keyword)}")
     try:
         matcher(schema.get("pattern", ""))
     except ValueError:
-        _lose(schema, "pattern", "a pattern that is not in ECMA-262 syntax")
+        _drop_keyword(schema, "pattern", "a pattern that is not in ECMA-262 syntax")
 
     name = schema.get("format", "uuid")
     if name in {f"uuid{version}" for version in range(1, 9)}:
-        schema = _both(schema | {"format": "uuid"}, {"pattern": f"^.{{14}}{name[-1]}"})
+        schema = _combined(schema | {"format": "uuid"}, {"pattern": f"^.{{14}}{name[-1]}"})
     elif name not in LATEST.formats and did_you_mean(name, LATEST.formats, cutoff=0.8):
-        del schema["format"]  # It asserts nothing, and would be taken for a misspelling.
+        # This format checks nothing, and the generator would report it as a typo.
+        del schema["format"]
 
     keys = schema.get("propertyNames")
     if keys == {"type": "integer"}:
         schema["propertyNames"] = {"pattern": "^-?[0-9]+$"}
     elif keys and any(b.get("type", "string") != "string" for b in _branches(definitions, keys)):
-        _lose(schema, "propertyNames", "the rules for keys that are not strings")
+        _drop_keyword(schema, "propertyNames", "the rules for keys that are not strings")
     return schema
 
 
 def _keep_valid_samples(definitions: dict[str, Json], schema: Json) -> Json:
-    """Pydantic checks neither defaults nor examples."""
+    """Remove the defaults and examples that the schema rejects. Pydantic checks neither."""
     if "default" not in schema and "examples" not in schema:
         return schema
     is_valid = validator_for({**schema, "$defs": definitions}).is_valid
     if "default" in schema and not is_valid(schema["default"]):
-        _lose(schema, "default", _NO_DEFAULT("a default that the schema refuses"))
+        _drop_keyword(schema, "default", _NO_DEFAULT("a default that the schema refuses"))
     if not all(map(is_valid, examples := schema.get("examples", ()))):
-        _lose(schema, "examples", "an example that the schema refuses")
+        _drop_keyword(schema, "examples", "an example that the schema refuses")
         schema["examples"] = list(filter(is_valid, examples))
     return schema
 
 
-def _is_sound(keyword: str, value: Any) -> bool:
+def _is_valid_keyword(keyword: str, value: Any) -> bool:
     try:
         json.dumps(value, allow_nan=False)
     except (TypeError, ValueError):
@@ -145,13 +163,15 @@ def _is_sound(keyword: str, value: Any) -> bool:
     return is_known and LATEST.metaschema.is_valid({keyword: value})
 
 
-def _both(schema: Json, more: Json) -> Json:
+def _combined(schema: Json, more: Json) -> Json:
+    """Add keywords to a schema, under `allOf` if the schema already has one of them."""
     if schema.keys() & more.keys():
         return schema | {"allOf": [*schema.get("allOf", ()), more]}
     return schema | more
 
 
 def _leaves(value: Any) -> Iterator[object]:
+    """Yield every scalar inside a value, looking into models, dataclasses and collections."""
     if isinstance(value, BaseModel):
         value = dict(value)
     elif is_dataclass(value):
@@ -165,7 +185,9 @@ def _leaves(value: Any) -> Iterator[object]:
         yield value
 
 
-class _Closed(GenerateJsonSchema):
+class _ClosedSchemaGenerator(GenerateJsonSchema):
+    """Pydantic's schema generator, changed to close objects and keep constraints it drops."""
+
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
     def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
@@ -191,38 +213,41 @@ class _Closed(GenerateJsonSchema):
             return generated
         leaves = list(_leaves(default))  # Pydantic writes a secret as stars, and NaN as null.
         if any(isinstance(each, Secret | SecretStr | SecretBytes) for each in leaves):
-            _lose(generated, "default", _NO_DEFAULT("a secret default"))
+            _drop_keyword(generated, "default", _NO_DEFAULT("a secret default"))
         elif "default" not in generated or any(
             isinstance(each, float) and not is_number(each) for each in leaves
         ):
-            _lose(generated, "default", _NO_DEFAULT("a default with no JSON form"))
+            _drop_keyword(generated, "default", _NO_DEFAULT("a default with no JSON form"))
         return generated
 
     def function_after_schema(self, schema: Any) -> JsonSchemaValue:
         generated = super().function_after_schema(schema)
         for name, value in late_constraints(schema).items():
             if name in BOUNDS and is_number(value):
-                generated = _both(generated, {BOUNDS[name]: value})
+                generated = _combined(generated, {BOUNDS[name]: value})
             elif name in LENGTHS:
                 known = _COUNTED.get(str(generated.get("type")))
                 units = [known] if known else _COUNTED.values()
-                generated = _both(generated, {LENGTHS[name] + unit: value for unit in units})
+                generated = _combined(generated, {LENGTHS[name] + unit: value for unit in units})
         return generated
 
     def chain_schema(self, schema: core_schema.ChainSchema) -> JsonSchemaValue:
         generated = super().chain_schema(schema)
         for step in filter(is_text_step, schema["steps"][1:]):
             if pattern := self.generate_inner(step).get("pattern"):
-                generated = _both(generated, {"pattern": pattern})
+                generated = _combined(generated, {"pattern": pattern})
         return generated
 
     def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
         generated = super().tagged_union_schema(schema)
-        # Without a tag to keep them apart, a valid input may fit several branches.
+        # Without a tag to tell the branches apart, a valid input may match several.
         return generated if "discriminator" in generated else {"anyOf": generated["oneOf"]}
 
     def _common_dict_schema(self, schema: Any) -> JsonSchemaValue:
-        """Pydantic turns the keys' pattern into patternProperties, which allows any other key."""
+        """Express the rules for a dict's keys with `propertyNames`.
+
+        Pydantic would use `patternProperties`, which also allows the keys that do not match.
+        """
         rest: Any = {name: each for name, each in schema.items() if name != "keys_schema"}
         generated = super()._common_dict_schema(rest)
         keys = self.generate_inner(schema.get("keys_schema", core_schema.any_schema()))

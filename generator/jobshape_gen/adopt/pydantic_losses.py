@@ -1,6 +1,7 @@
-"""What a Pydantic model checks or does that a JSON Schema cannot.
+"""Finds the losses of an import: what a Pydantic model does that a JSON Schema cannot.
 
-The tables name what is carried over, so that what a later Pydantic adds is listed, not dropped.
+The tables here list what is carried over rather than what is lost, so that a feature of a later
+Pydantic is reported instead of silently dropped.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from jobshape_gen.adopt.pydantic_functions import BOUNDS, LENGTHS
 EMPTY_FACTORIES = (dict, frozenset, list, set, tuple)
 
 # fmt: off
-# By core schema type, the options that become keywords or that have a loss of their own below.
+# For each type of core schema, the options that become keywords or are reported separately below.
 _HANDLED: dict[str, set[str]] = {
     **{kind: set() for kind in (
         "any", "bool", "chain", "custom-error", "dataclass-args", "date", "decimal",
@@ -69,27 +70,29 @@ _CLASSES = ("model", "dataclass", "typed-dict")
 
 
 def find_losses(model: type[BaseModel]) -> Iterator[str]:
+    """Yield a "Class.field: loss" line for each behaviour that the model's schema will lack."""
     return _walk(model.__pydantic_core_schema__, model.__name__)
 
 
-def _walk(schema: Any, place: str) -> Iterator[str]:
-    place = _class_name(schema) or place
-    yield from (f"{place}: {loss}" for loss in _losses(schema))
+def _walk(schema: Any, location: str) -> Iterator[str]:
+    location = _class_name(schema) or location
+    yield from (f"{location}: {loss}" for loss in _losses(schema))
     for name, field in _fields(schema).items():
-        yield from _walk(field, f"{place}.{name}")
+        yield from _walk(field, f"{location}.{name}")
     for child in _children(schema):
-        yield from _walk(child, place)
+        yield from _walk(child, location)
 
 
 def _fields(schema: dict[str, Any]) -> dict[str, Any]:
-    # A dataclass has only the names; the fields are in its dataclass-args.
+    # A dataclass schema lists only names. Its fields are in the dataclass-args schema inside it.
     fields = {} if schema["type"] == "dataclass" else schema.get("fields", {})
     return fields if isinstance(fields, dict) else {each["name"]: each for each in fields}
 
 
 def _children(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for key, value in schema.items():
-        if key == "choices":  # By tag, or each perhaps paired with a label.
+        # Choices are a dict by tag, or a list whose items may be (schema, label) pairs.
+        if key == "choices":
             choices = value.values() if isinstance(value, dict) else value
             yield from (each[0] if isinstance(each, tuple) else each for each in choices)
         elif key in _CHILDREN:
@@ -97,7 +100,7 @@ def _children(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _class_name(schema: dict[str, Any]) -> str | None:
-    """A model's own validators wrap its schema, and carry its reference."""
+    """Return the name of the class that a core schema validates, looking through validators."""
     while "ref" in schema and "cls" not in schema and isinstance(schema.get("schema"), dict):
         schema = {"ref": None, **schema["schema"]}
     return schema["cls"].__name__ if schema["type"] in _CLASSES and "cls" in schema else None
@@ -147,12 +150,15 @@ def _function_losses(schema: dict[str, Any]) -> Iterator[str]:
     for key in ("pydantic_js_functions", "pydantic_js_annotation_functions"):
         for hook in metadata.get(key, ()):
             owner = getattr(hook, "__self__", None)
-            if isinstance(owner, WithJsonSchema) or not functions.is_pydantics(hook):
+            if isinstance(owner, WithJsonSchema) or not functions.is_from_pydantic(hook):
                 yield "whatever its custom JSON Schema leaves out"
 
 
 def _is_numeric(schema: dict[str, Any]) -> bool:
-    """A bound has no effect on a string, which is one way to write a Decimal."""
+    """Return whether a core schema's values are all JSON numbers or null.
+
+    A Decimal is not, because it can be written as a string, on which a bound has no effect.
+    """
     if children := list(_children(schema)):
         return all(map(_is_numeric, children))
     return schema["type"] in ("int", "float", "none")
@@ -175,5 +181,5 @@ def _class_losses(schema: dict[str, Any]) -> Iterator[str]:
     if schema.get("custom_init"):
         yield "the __init__ method"
     method = "model_post_init" if schema["type"] == "model" else "__post_init__"
-    if schema.get("post_init") and not functions.is_pydantics(getattr(schema["cls"], method)):
+    if schema.get("post_init") and not functions.is_from_pydantic(getattr(schema["cls"], method)):
         yield f"the {method} method"

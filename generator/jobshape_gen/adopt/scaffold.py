@@ -1,4 +1,4 @@
-"""`jobshape init`: adds what a project lacks, and changes nothing that it has."""
+"""Implements `jobshape init`, which adds missing files and settings and keeps existing ones."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from jobshape_gen.diagnostics import Refused
+from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.load.sources import job_files
-from jobshape_gen.packages import generated_aside
+from jobshape_gen.packages import generated_temporarily
 from jobshape_gen.project import load_project
-from jobshape_gen.settings import Settings, read_pyproject, read_settings, read_text, shown
-from jobshape_gen.vocabulary.table import Vocabularies
+from jobshape_gen.settings import Settings, display_path, read_pyproject, read_settings, read_text
+from jobshape_gen.vocabulary.snapshot import Vocabularies
 
 _TEST = Path("tests", "test_job_vocabulary.py")
 _RECIPES = {
@@ -29,7 +29,7 @@ _RECIPES = {
 
 
 def scaffold(root: Path) -> Iterator[str]:
-    """Yields a line about each step."""
+    """Set up the project at `root`, and yield a line that reports each step."""
     settings = read_settings(root)
     yield from _settings(settings)
     if not job_files(settings):
@@ -47,17 +47,18 @@ def _template(name: str) -> str:
 
 
 def _create(path: Path, text: str) -> str:
+    """Create a file unless it exists, and return a line that says which happened."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("xb") as file:
             file.write(text.encode())
     except FileExistsError:
-        return f"kept {shown(path)}"
-    return f"created {shown(path)}"
+        return f"kept {display_path(path)}"
+    return f"created {display_path(path)}"
 
 
 def _append(path: Path, text: str) -> str:
-    """In the file's own encoding and line endings."""
+    """Append text to a file in its own encoding and line endings, or create the file."""
     if not path.exists():
         return _create(path, text)
     data = path.read_bytes()
@@ -67,30 +68,30 @@ def _append(path: Path, text: str) -> str:
     added = (gap + text).replace("\n", "\r\n" if "\r\n" in before else "\n")
     with path.open("ab") as file:
         file.write(added.encode(encoding).removeprefix("".encode(encoding)))
-    return f"added to {shown(path)}"
+    return f"added to {display_path(path)}"
 
 
 def _settings(settings: Settings) -> Iterator[str]:
     path = settings.root / "pyproject.toml"
     if "jobshape" in read_pyproject(settings.root).get("tool", {}):
-        yield f"kept the settings in {shown(path)}"
+        yield f"kept the settings in {display_path(path)}"
         return
     table = f'[tool.jobshape]\nschema = "{settings.schema}"\nout = "{settings.out}"\n'
     try:
         tomllib.loads(f"{read_text(path) if path.exists() else ''}\n{table}")
     except tomllib.TOMLDecodeError:
-        yield f"kept {shown(path)}: its tool table is inline, so the default settings apply"
+        yield f"kept {display_path(path)}: its tool table is inline, so the default settings apply"
     else:
         yield _append(path, table)
 
 
 def _makefile(root: Path) -> Iterator[str]:
-    """A target whose name is taken is added as `jobshape-NAME`."""
+    """Add the make targets, naming one `jobshape-NAME` if its name may already be taken."""
     present = {path.name for path in root.iterdir()}
     path = root / next((n for n in ("GNUmakefile", "makefile") if n in present), "Makefile")
     text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
     if _RECIPES["accept"][-1] in text:
-        yield f"kept the targets in {shown(path)}"
+        yield f"kept the targets in {display_path(path)}"
         return
     rules = re.findall(r"^([^\s:#=][^:#=\n]*):(?!=)", text, re.MULTILINE)
     taken = {name for rule in rules for name in rule.split()}
@@ -108,15 +109,16 @@ def _makefile(root: Path) -> Iterator[str]:
 
 
 def _snapshots(settings: Settings) -> Iterator[str]:
+    """Write the first vocabulary snapshot of each job."""
     try:
         project = load_project(settings)
-    except Refused:
+    except DiagnosticError:
         yield "no snapshots yet: correct what `jobshape generate` reports, then `make accept`"
         return
     folder = settings.root / _TEST.parent / "__snapshots__" / _TEST.stem
-    with generated_aside(project) as aside:
-        vocabularies = Vocabularies(aside)
+    with generated_temporarily(project) as temporary:
+        vocabularies = Vocabularies(temporary)
         for job in project.jobs:
-            # As pytest spells a parameter in a test's name, and syrupy that name in a file's.
+            # The file name must match how pytest and syrupy escape a test's parameter.
             label = job.name.encode("unicode_escape").decode().replace("\\", "")
             yield _create(folder / f"test_vocabulary[{label}].txt", vocabularies.of(job.name))

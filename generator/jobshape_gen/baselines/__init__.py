@@ -1,1 +1,1 @@
-"""The accepted revisions in `schema/baseline/`, and what they allow a schema to become."""
+"""Manages the accepted schemas in `schema/baseline/`, and checks changes against them."""

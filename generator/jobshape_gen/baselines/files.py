@@ -1,4 +1,4 @@
-"""A baseline file: a self-contained schema, with the digest of each revision of its version."""
+"""Reads and writes baseline files, which hold a bundled schema and its revisions' digests."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any
 
 from jobshape_gen.describe.job import describe
 from jobshape_gen.description import JobDescription
-from jobshape_gen.diagnostics import Diagnostic, Refused, refuse
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, file_error
 from jobshape_gen.load.bundle import Bundle
-from jobshape_gen.load.documents import Document, Place
+from jobshape_gen.load.documents import Document, Location
 from jobshape_gen.load.drafts import LATEST
 from jobshape_gen.load.sources import origins_in, read_options
-from jobshape_gen.settings import Settings, read_text, shown
+from jobshape_gen.settings import Settings, display_path, read_text
 from jobshape_gen.source import Source
 
 KEYWORD, FORMAT = "x-baseline", 1
@@ -23,10 +23,12 @@ _REMEDY = "take the target branch's copy from git, then run `jobshape accept`"
 
 
 def path_of(settings: Settings, job: JobDescription) -> Path:
+    """Return the path of the baseline file for this version of a job."""
     return settings.baseline_folder / f"{job.name}.v{job.version}.json"
 
 
 def content_of(job: JobDescription) -> dict[str, Any]:
+    """Return the JSON content of the baseline that accepting this job would write."""
     wire = {column.name: column.property_name for column in job.table.columns}
     options = {
         "version": job.version,
@@ -38,7 +40,7 @@ def content_of(job: JobDescription) -> dict[str, Any]:
         "$schema": LATEST.uri,
         KEYWORD: {"format": FORMAT, "job": job.name, "digests": list(job.digests)},
         "x-job": {key: value for key, value in options.items() if value is not None},
-        **job.schema,
+        **job.input.document,
     }
 
 
@@ -46,49 +48,61 @@ def text_of(job: JobDescription) -> str:
     return json.dumps(content_of(job), ensure_ascii=False, indent=2) + "\n"
 
 
-def load_baselines(settings: Settings, found: list[Diagnostic]) -> list[JobDescription]:
-    """By job, oldest version first."""
+def load_baselines(settings: Settings, diagnostics: list[Diagnostic]) -> list[JobDescription]:
+    """Load all baselines, sorted by job and version, and append errors to `diagnostics`."""
     baselines = []
     for path in settings.baseline_folder.glob("[!.]*.json"):
         try:
             if not _NAME.fullmatch(path.name):
-                raise refuse(shown(path), "a baseline is named JOB.vN.json; move this elsewhere")
+                raise file_error(
+                    display_path(path), "a baseline is named JOB.vN.json; move this elsewhere"
+                )
             baselines.append(describe(read_baseline(path, settings), []))
             if (expected := path_of(settings, baselines[-1])) != path:
-                raise refuse(shown(path), f"this is a copy of {expected.name}; rename or delete it")
-        except Refused as refused:
-            found += refused.diagnostics
+                raise file_error(
+                    display_path(path), f"this is a copy of {expected.name}; rename or delete it"
+                )
+        except DiagnosticError as error:
+            diagnostics += error.diagnostics
     return sorted(baselines, key=lambda each: (each.name, each.version))
 
 
 def read_baseline(path: Path, settings: Settings) -> Source:
-    """It is taken as it is: bundling it again could change its digest."""
-    label = shown(path)
+    """Read a baseline file, or raise DiagnosticError if it is damaged or too new.
+
+    The schema is not bundled again, because that could change its digest.
+    """
+    label = display_path(path)
     try:
         content = json.loads(read_text(path))
         stamp = content[KEYWORD]
         if stamp["format"] > FORMAT:
-            raise refuse(label, f"this baseline is in format {stamp['format']}; upgrade jobshape")
-        root, faults = Place(Document(path.absolute().as_uri(), label, content)), list[Diagnostic]()
+            raise file_error(
+                label, f"this baseline is in format {stamp['format']}; upgrade jobshape"
+            )
+        root, errors = (
+            Location(Document(path.absolute().as_uri(), label, content)),
+            list[Diagnostic](),
+        )
         document = {key: value for key, value in content.items() if key not in (KEYWORD, "x-job")}
         *earlier, digest = map(str, stamp["digests"])
         source = Source(
             name=stamp["job"],
-            options=read_options(root, faults),
+            options=read_options(root, errors),
             document=document,
             origins=origins_in(Bundle(document, []), root),
-            is_whole=True,
+            is_complete=True,
             max_input_bytes=settings.max_input_bytes,
             earlier=tuple(earlier),
         )
         is_intact = (
-            not faults and LATEST.metaschema.is_valid(document) and source.digest() == digest
+            not errors and LATEST.metaschema.is_valid(document) and source.digest() == digest
         )
     except json.JSONDecodeError as error:
         message = f"this baseline is not JSON, as after a merge conflict; {_REMEDY}"
-        raise Refused(Diagnostic(label, error.lineno, error.colno, message)) from None
+        raise DiagnosticError(Diagnostic(label, error.lineno, error.colno, message)) from None
     except (LookupError, RecursionError, TypeError, ValueError):
         is_intact = False
     if not is_intact:
-        raise refuse(label, f"this baseline was edited or merged by hand; {_REMEDY}")
+        raise file_error(label, f"this baseline was edited or merged by hand; {_REMEDY}")
     return source

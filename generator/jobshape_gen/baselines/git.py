@@ -1,4 +1,4 @@
-"""The project's schemas and baselines as they are at a git reference."""
+"""Reads the project's schemas and baselines as they are at a git reference."""
 
 from __future__ import annotations
 
@@ -10,14 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from jobshape_gen.diagnostics import Refused, refuse
+from jobshape_gen.diagnostics import DiagnosticError, file_error
 from jobshape_gen.load.documents import SUFFIXES
-from jobshape_gen.settings import Settings, read_settings, shown
+from jobshape_gen.settings import Settings, display_path, read_settings
 
 
 @contextmanager
 def checked_out(settings: Settings, reference: str) -> Iterator[Settings]:
-    """In a temporary folder. The work tree and the index are left alone."""
+    """Check out a git reference's schemas into a temporary folder, and yield its settings.
+
+    The user's working tree and index are not touched.
+    """
     with TemporaryDirectory() as temporary:
         tree = Path(temporary).resolve() / "tree"
         environment = {**os.environ, "GIT_INDEX_FILE": str(tree.with_name("index"))}
@@ -33,7 +36,7 @@ def checked_out(settings: Settings, reference: str) -> Iterator[Settings]:
             )
             if done.returncode:
                 cause = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-                raise refuse(reference, cause or "git has no such reference; fetch it first")
+                raise file_error(reference, cause or "git has no such reference; fetch it first")
             return done.stdout.removesuffix(b"\n")
 
         top = Path(os.fsdecode(git(settings.root, "rev-parse", "--show-toplevel")))
@@ -41,7 +44,7 @@ def checked_out(settings: Settings, reference: str) -> Iterator[Settings]:
             top, "rev-parse", "--verify", "-q", "--end-of-options", f"{reference}^{{tree}}"
         )
         git(top, "read-tree", "--no-sparse-checkout", found_tree.decode())
-        # A `$ref` may name a file anywhere in the repository, and through a link.
+        # A `$ref` may point anywhere in the repository, even through a symbolic link (mode 120000).
         wanted = (*SUFFIXES, "pyproject.toml")
         paths = [
             entry.partition(b"\t")[2]
@@ -51,9 +54,9 @@ def checked_out(settings: Settings, reference: str) -> Iterator[Settings]:
         git(top, "checkout-index", f"--prefix={tree}/", "-z", "--stdin", given=b"\0".join(paths))
         try:
             yield read_settings(tree / settings.root.relative_to(top.resolve()))
-        except Refused as refused:
-            there = f"{shown(tree)}/"
-            found = refused.diagnostics
-            raise Refused(
-                *(replace(d, file=d.file.replace(there, f"{reference}:")) for d in found)
+        except DiagnosticError as error:
+            there = f"{display_path(tree)}/"
+            diagnostics = error.diagnostics
+            raise DiagnosticError(
+                *(replace(d, file=d.file.replace(there, f"{reference}:")) for d in diagnostics)
             ) from None

@@ -1,4 +1,4 @@
-"""What stands between each schema and its baseline, and what accepting it would write."""
+"""Compares each schema with its baseline, and works out what `jobshape accept` would write."""
 
 from __future__ import annotations
 
@@ -9,26 +9,34 @@ from pathlib import Path
 from jobshape_gen.baselines.files import content_of, path_of, text_of
 from jobshape_gen.compare.jobs import compare
 from jobshape_gen.description import JobDescription
-from jobshape_gen.diagnostics import Diagnostic, Refused, quote
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, quote
 from jobshape_gen.output import Change
 from jobshape_gen.project import Project
-from jobshape_gen.settings import Settings, shown
+from jobshape_gen.settings import Settings, display_path
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One way in which a baseline file is missing or out of date.
+
+    Attributes:
+        job: The job that `accept` writes to `path`, or None if `accept` deletes the file.
+        needs_rewrite: Whether the change is unsafe, so that a plain `accept` rejects it.
+    """
+
     path: Path
     message: str
-    job: JobDescription | None = None  # What `accept` writes to the path; None removes it.
+    job: JobDescription | None = None
     is_warning: bool = False
     needs_rewrite: bool = False
 
     @property
     def diagnostic(self) -> Diagnostic:
-        return Diagnostic(shown(self.path), 1, 1, self.message, self.is_warning)
+        return Diagnostic(display_path(self.path), 1, 1, self.message, self.is_warning)
 
 
 def review(project: Project) -> Iterator[Finding]:
+    """Yield a finding for each baseline that does not match the project's schemas."""
     settings, jobs = project.settings, {job.name: job for job in project.jobs}
     for each in project.baselines:
         path, job = path_of(settings, each), jobs.get(each.name)
@@ -47,7 +55,7 @@ def review(project: Project) -> Iterator[Finding]:
             yield Finding(path, message, job, is_warning=accepted is None)
         elif accepted.digests[-1] not in job.digests:
             remedy = f"set x-job.version to {job.version + 1} and add an upgrade step"
-            message = f"{job.name} needs a new version, since {_why(accepted, job)}"
+            message = f"{job.name} needs a new version, since {_why_new_version(accepted, job)}"
             yield Finding(path, f"{message}; {remedy}; {_IF_UNDEPLOYED}", job, needs_rewrite=True)
         elif content_of(accepted) != content_of(job):
             message = f"{job.name} differs from its baseline, safely; run `jobshape accept`"
@@ -57,7 +65,7 @@ def review(project: Project) -> Iterator[Finding]:
 _IF_UNDEPLOYED = "if that version was never deployed, run `jobshape accept --rewrite`"
 
 
-def _why(old: JobDescription, new: JobDescription) -> str:
+def _why_new_version(old: JobDescription, new: JobDescription) -> str:
     comparison = compare(old, new)
     verdict = comparison.verdict
     if verdict.kind == "breaking":
@@ -68,18 +76,23 @@ def _why(old: JobDescription, new: JobDescription) -> str:
     return f"of {change.path}: {change.message}"
 
 
-def acceptance(project: Project, *, rewrite: bool) -> list[Change]:
-    """Raises Refused if any job's change cannot be accepted."""
+def changes_to_accept(project: Project, *, rewrite: bool) -> list[Change]:
+    """Return the changes to baseline files that `jobshape accept` makes.
+
+    Raises:
+        DiagnosticError: A job was removed, or a change is unsafe and `rewrite` is false.
+    """
     findings = list(review(project))
-    # Not even `--rewrite` removes a job, since it may have been given for another.
+    # `--rewrite` never deletes a removed job's baseline, because the user may have meant the option
+    # for another job.
     names = {job.name for job in project.jobs}
-    refused = [
+    errors = [
         each.diagnostic
         for each in findings
         if each.needs_rewrite and not (rewrite and each.path.name.partition(".")[0] in names)
     ]
-    if refused:
-        raise Refused(*refused)
+    if errors:
+        raise DiagnosticError(*errors)
     return [
         Change(
             each.path, "" if each.path.exists() else None, text_of(each.job) if each.job else None
@@ -88,10 +101,14 @@ def acceptance(project: Project, *, rewrite: bool) -> list[Change]:
     ]
 
 
-def against(
+def check_against(
     project: Project, theirs: Sequence[JobDescription], reference: str
 ) -> Iterator[Diagnostic]:
-    """What another branch has accepted may be deployed, so this one must build on it."""
+    """Report the baselines of another branch that this project does not build on.
+
+    What that branch accepted may already be deployed. `theirs` holds its baselines, and `reference`
+    is its name in messages.
+    """
     jobs = {job.name: job for job in project.jobs}
     ours = {(each.name, each.version): each for each in project.baselines}
     latest = {each.name: each.version for each in theirs}
@@ -102,10 +119,12 @@ def against(
             message = (
                 f"{reference} has {what}; make sure that `jobshape status` shows no runs of it"
             )
-            yield _at(project.settings, other, message, is_warning=True)
+            yield _at_baseline(project.settings, other, message, is_warning=True)
         elif mine is None and other.version == latest[other.name]:
             message = f"{reference} is at {what}, whose baseline is missing here"
-            yield _at(project.settings, other, f"{message}; merge {reference}, or restore the file")
+            yield _at_baseline(
+                project.settings, other, f"{message}; merge {reference}, or restore the file"
+            )
         elif (
             mine
             and mine.digests != other.digests
@@ -116,10 +135,10 @@ def against(
         ):
             message = f"{reference} has accepted another {what}, which this does not build on"
             remedy = f"merge {reference}, keep its baseline, and run `jobshape accept` again"
-            yield _at(project.settings, other, f"{message}; {remedy}")
+            yield _at_baseline(project.settings, other, f"{message}; {remedy}")
 
 
-def _at(
+def _at_baseline(
     settings: Settings, job: JobDescription, message: str, is_warning: bool = False
 ) -> Diagnostic:
     return Finding(path_of(settings, job), message, is_warning=is_warning).diagnostic

@@ -1,4 +1,4 @@
-"""The commands that hold a schema to its baseline."""
+"""The commands that compare schemas with their baselines: diff, accept and check."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from typer.core import TyperCommand
 
 from jobshape_gen.baselines.files import KEYWORD, load_baselines, read_baseline
 from jobshape_gen.baselines.git import checked_out
-from jobshape_gen.baselines.review import acceptance, against, review
-from jobshape_gen.baselines.steps import check_steps
+from jobshape_gen.baselines.review import changes_to_accept, check_against, review
+from jobshape_gen.baselines.upgrade_steps import check_steps
 from jobshape_gen.cli import diff_views
 from jobshape_gen.cli.options import Against
 from jobshape_gen.cli.schemas import load
@@ -21,13 +21,13 @@ from jobshape_gen.cli.session import generated_jobs, import_app
 from jobshape_gen.cli.terminal import count, fail, reporting, say
 from jobshape_gen.describe.job import describe
 from jobshape_gen.description import JobDescription
-from jobshape_gen.diagnostics import Diagnostic, Refused, printable
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, printable
 from jobshape_gen.load.documents import read_document
 from jobshape_gen.load.sources import load_file
 from jobshape_gen.names import job_name
 from jobshape_gen.output import apply_changes, find_changes
 from jobshape_gen.project import Project, jobs_at, render
-from jobshape_gen.settings import Settings, shown
+from jobshape_gen.settings import Settings, display_path
 
 commands = typer.Typer()
 
@@ -43,13 +43,13 @@ def diff(
         typer.Option("--format", help="markdown is for a pull request."),
     ] = "text",
 ) -> None:
-    """Say what a change does to stored inputs. Exit 1 if it lacks the new version that it needs."""
+    """Show how schema changes affect stored inputs. Exit 1 if a needed version bump is missing."""
     if files and (len(files) != 2 or reference):
         raise typer.BadParameter("give two files, or --against, or neither")
     with reporting():
         if files:
             name = job_name(files[1].name) or "job"
-            found = [diff_views.Diff.of(*(_describe_file(name, path) for path in files))]
+            diffs = [diff_views.Diff.of(*(_describe_file(name, path) for path in files))]
         else:
             project = load()
             if reference is None:
@@ -58,26 +58,27 @@ def diff(
             else:
                 before = jobs_at(project.settings, reference)
             old, new = ({job.name: job for job in each} for each in (before, project.jobs))
-            found = [diff_views.Diff.of(old.get(name), new.get(name)) for name in sorted(old | new)]
+            diffs = [diff_views.Diff.of(old.get(name), new.get(name)) for name in sorted(old | new)]
     if style == "json":
-        say(diff_views.as_json(found, is_single=bool(files)))
+        say(diff_views.as_json(diffs, is_single=bool(files)))
     else:
-        say((diff_views.as_text if style == "text" else diff_views.as_markdown)(found))
-    if any(each.lacks_version for each in found):
+        say((diff_views.as_text if style == "text" else diff_views.as_markdown)(diffs))
+    if any(each.lacks_version for each in diffs):
         raise typer.Exit(1)
 
 
 def _describe_file(name: str, path: Path) -> JobDescription:
-    settings, found = Settings(Path.cwd()), list[Diagnostic]()
+    """Describe a single schema or baseline file as the job `name`."""
+    settings, diagnostics = Settings(Path.cwd()), list[Diagnostic]()
     content = read_document(path.absolute()).value
     if isinstance(content, dict) and KEYWORD in content:
         return describe(replace(read_baseline(path, settings), name=name), [])
     try:
-        job = describe(load_file(name, path, settings, found), found)
-    except Refused as refused:
-        raise Refused(*found, *refused.diagnostics) from None
-    if not all(each.is_warning for each in found):
-        raise Refused(*found)
+        job = describe(load_file(name, path, settings, diagnostics), diagnostics)
+    except DiagnosticError as error:
+        raise DiagnosticError(*diagnostics, *error.diagnostics) from None
+    if not all(each.is_warning for each in diagnostics):
+        raise DiagnosticError(*diagnostics)
     return job
 
 
@@ -90,19 +91,19 @@ def accept(
         ),
     ] = False,
 ) -> None:
-    """Move the baselines to the schemas: all of them or, if any needs a new version, none."""
+    """Update the baselines to match the schemas. If any job needs a new version, update none."""
     with reporting():
-        changes = acceptance(load(), rewrite=rewrite)
+        changes = changes_to_accept(load(), rewrite=rewrite)
         apply_changes(changes)
     for change in changes:
         verb = "removed" if change.new is None else "created" if change.old is None else "updated"
-        say(f"{verb} {printable(shown(change.path))}")
+        say(f"{verb} {printable(display_path(change.path))}")
     if not changes:
         say("The baselines are already up to date.")
 
 
 class _WithBareApp(TyperCommand):
-    """`--app` with no value means the App of the settings."""
+    """A command whose `--app` option may have no value, which selects the App in the settings."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         pairs = zip(args, [*args[1:], "-"], strict=False)
@@ -122,32 +123,35 @@ def check(
     with reporting():
         project = load()
         changes = find_changes(project.settings, render(project))
-        found = [each.diagnostic for each in review(project)]
+        diagnostics = [each.diagnostic for each in review(project)]
         if reference is not None:
-            found += against(project, _baselines_at(project.settings, reference), reference)
-        if app is not None and not changes:  # The App imports the generated files.
-            found += _step_faults(project, app)
+            diagnostics += check_against(
+                project, _baselines_at(project.settings, reference), reference
+            )
+        # The App imports the generated files, so they must be up to date.
+        if app is not None and not changes:
+            diagnostics += _check_upgrade_steps(project, app)
     for change in changes:
         say("\n".join(map(printable, change.diff().expandtabs().splitlines())))
-    for each in found:
+    for each in diagnostics:
         say(each, aside=True)
     if changes:
         say(f"{count(len(changes), 'file')} out of date; run `jobshape generate`.", aside=True)
-    if changes or not all(each.is_warning for each in found):
+    if changes or not all(each.is_warning for each in diagnostics):
         raise typer.Exit(1)
     say(f"{count(len(project.jobs), 'job')}: up to date.")
 
 
 def _baselines_at(settings: Settings, reference: str) -> list[JobDescription]:
     with checked_out(settings, reference) as there:
-        found: list[Diagnostic] = []
-        baselines = load_baselines(there, found)
-        if found:
-            raise Refused(*found)
+        diagnostics: list[Diagnostic] = []
+        baselines = load_baselines(there, diagnostics)
+        if diagnostics:
+            raise DiagnosticError(*diagnostics)
     return baselines
 
 
-def _step_faults(project: Project, given: str) -> Iterator[Diagnostic]:
+def _check_upgrade_steps(project: Project, given: str) -> Iterator[Diagnostic]:
     settings = project.settings
     if not (reference := given or settings.app):
         fail("name the App with --app module:app, or set app in [tool.jobshape]")

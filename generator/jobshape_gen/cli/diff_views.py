@@ -1,4 +1,4 @@
-"""What `jobshape diff` prints: text, a pull-request comment, or JSON."""
+"""Formats the output of `jobshape diff` as text, as a pull-request comment or as JSON."""
 
 from __future__ import annotations
 
@@ -18,14 +18,16 @@ _AFFECTS = {
     "names": "generated names",
     "behaviour": "behaviour",
 }
-_MOST_ROWS = 50  # Of one job in a comment, which hosts limit in length.
-_LONGEST_WITNESS = 2000
+_MAX_ROWS = 50  # Hosts limit a comment's length, so each job's table is cut at this many rows.
+_MAX_WITNESS_LENGTH = 2000
 
 
 @dataclass(frozen=True)
 class Diff:
+    """The comparison of one job's old and new schemas, ready to print."""
+
     job: str
-    old_version: int | None  # None if there is nothing to compare with.
+    old_version: int | None  # None if the job is new.
     new_version: int | None  # None if the job was removed.
     comparison: Comparison | None
 
@@ -38,6 +40,7 @@ class Diff:
 
     @property
     def lacks_version(self) -> bool:
+        """Whether the version went down, or stayed the same although the change needs a new one."""
         if not (self.comparison and self.old_version and self.new_version):
             return False
         return self.new_version < self.old_version + self.comparison.needs_version
@@ -57,11 +60,12 @@ class Diff:
 
     @property
     def witness(self) -> str | None:
+        """An input that the change breaks, as shortened JSON, or None if there is none."""
         if self.comparison is None or self.comparison.verdict.kind != "breaking":
             return None
         text = printable(json.dumps(self.comparison.verdict.witness, ensure_ascii=False))
-        cut = "... (--format json has all of it)" * (len(text) > _LONGEST_WITNESS)
-        return text[:_LONGEST_WITNESS] + cut
+        cut = "... (--format json has all of it)" * (len(text) > _MAX_WITNESS_LENGTH)
+        return text[:_MAX_WITNESS_LENGTH] + cut
 
     @property
     def reason(self) -> str | None:
@@ -69,6 +73,7 @@ class Diff:
 
     @property
     def advice(self) -> str | None:
+        """The next step for the user, if there is one."""
         if self.old_version is None:
             return None
         if self.comparison is None:
@@ -113,32 +118,37 @@ def as_markdown(diffs: Sequence[Diff]) -> str:
         blocks.append(f"### {_code(diff.job)}: {diff.heading}")
         if diff.changes:
             urgent_first = sorted(diff.changes, key=lambda change: not change.needs_version)
-            cells = [(_code(c.path), _words(c.message), _affects(c, diff)) for c in urgent_first]
-            if more := len(cells[_MOST_ROWS:]):
-                cells[_MOST_ROWS:] = [("", f"and {more:,} more", "")]
+            cells = [
+                (_code(c.path), _escape_markdown(c.message), _affects(c, diff))
+                for c in urgent_first
+            ]
+            if more := len(cells[_MAX_ROWS:]):
+                cells[_MAX_ROWS:] = [("", f"and {more:,} more", "")]
             rows = [("Path", "Change", "Affects"), ("---",) * 3, *cells]
             escaped = ([cell.replace("|", "\\|") for cell in row] for row in rows)
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in escaped))
-        if diff.witness:  # One line that starts with a brace cannot close the fence.
+        # The witness is one line that starts with a brace, so it cannot close the code fence.
+        if diff.witness:
             blocks += [
                 "This input was valid, and would be refused:",
                 f"```json\n{diff.witness}\n```",
             ]
         if diff.reason:
-            blocks.append(f"Why: {_words(diff.reason)}")
+            blocks.append(f"Why: {_escape_markdown(diff.reason)}")
         if diff.advice:
             blocks.append(f"**{diff.advice}**" if diff.lacks_version else diff.advice)
     return "\n\n".join(blocks)
 
 
 def _code(text: str) -> str:
+    """Format text as a Markdown code span, whatever backticks it contains."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     gap = " " * ("`" in text)
     return f"{fence}{gap}{printable(text)}{gap}{fence}" if text else ""
 
 
-def _words(text: str) -> str:
-    """Any word that could be markup, a link or a mention is set as code."""
+def _escape_markdown(text: str) -> str:
+    """Put in a code span each word that Markdown could read as markup, a link or a mention."""
     plain = r"\(?(?!www\.)[A-Za-z0-9][A-Za-z0-9_'.-]*[),;:]*"
     found = re.findall(r'"(?:[^"\\]|\\.)*"(?!\S)|\S+', printable(text))
     return " ".join(word if re.fullmatch(plain, word) else _code(word) for word in found)

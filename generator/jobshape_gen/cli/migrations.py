@@ -16,7 +16,7 @@ from jobshape_gen.cli import views
 from jobshape_gen.cli.options import Against, AppName, AsJson, DryRun, JobName, OwnApp
 from jobshape_gen.cli.session import Session, session
 from jobshape_gen.cli.terminal import count, fail, say
-from jobshape_gen.diagnostics import Refused
+from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.output import find_changes
 from jobshape_gen.project import jobs_at, load_project, render
 from jobshape_gen.settings import find_settings
@@ -62,7 +62,7 @@ def migrate(
 
 def _is_stale() -> bool:
     """A deployed image may well have no schemas."""
-    with suppress(Refused):
+    with suppress(DiagnosticError):
         project = load_project(find_settings())
         files = {path: text for path, text in render(project).items() if path.suffix == ".py"}
         return any(change.new for change in find_changes(project.settings, files))
@@ -73,7 +73,9 @@ def _since(found: Session, reference: str, dialect: str) -> Iterator[str]:
     """For a database that is as the reference would have left it."""
     recorded = {
         (v.name, v.version): migration.Found(
-            Revision(v.name, v.version, v.digests, without_prose(v.schema), v.targets, v.table)
+            Revision(
+                v.name, v.version, v.digests, without_prose(v.input.document), v.targets, v.table
+            )
         )
         for job in jobs_at(find_settings(), reference)
         for v in job.versions

@@ -28,7 +28,7 @@ from jobshape_gen.cli.options import (
 )
 from jobshape_gen.cli.session import Session, session
 from jobshape_gen.cli.terminal import count, fail, log_aside, say
-from jobshape_gen.diagnostics import Refused, printable, quote
+from jobshape_gen.diagnostics import DiagnosticError, printable, quote
 from jobshape_gen.inputs import check_file, check_text
 
 commands = typer.Typer()
@@ -89,7 +89,7 @@ def enqueue(
         ]
         diagnostics = [each for _, faults in checked for each in faults]
         if any(model is None for model, _ in checked):
-            raise Refused(*diagnostics)
+            raise DiagnosticError(*diagnostics)
         for warning in diagnostics:
             say(warning, aside=True)
         answers = found.app.enqueue_many(

@@ -8,21 +8,22 @@ from typing import Annotated
 
 import typer
 
-from jobshape_gen.adopt.pydantic_schema import import_model
+from jobshape_gen.adopt.pydantic_import import import_model
 from jobshape_gen.adopt.scaffold import scaffold
 from jobshape_gen.baselines.review import review
 from jobshape_gen.cli.terminal import count, reporting, say
 from jobshape_gen.diagnostics import printable
 from jobshape_gen.inputs import check_file
 from jobshape_gen.output import apply_changes, find_changes
-from jobshape_gen.packages import generated_aside, open_package
+from jobshape_gen.packages import generated_temporarily, open_package
 from jobshape_gen.project import Project, load_project, render
-from jobshape_gen.settings import find_settings, shown
+from jobshape_gen.settings import display_path, find_settings
 
 commands = typer.Typer()
 
 
 def load() -> Project:
+    """Load the project around the current directory, and print its warnings."""
     project = load_project(find_settings())
     for warning in project.warnings:
         say(warning, aside=True)
@@ -31,7 +32,7 @@ def load() -> Project:
 
 @commands.command()
 def generate() -> None:
-    """Write the models, tables and API types: all of them, or nothing."""
+    """Write the models, tables and API types. If anything fails, write nothing."""
     with reporting():
         project = load()
         changes = find_changes(project.settings, render(project))
@@ -50,18 +51,18 @@ def validate(
     job: Annotated[str, typer.Argument(help="The job's name.")],
     files: Annotated[list[str], typer.Argument(help="JSON or JSON Lines files; - is stdin.")],
 ) -> None:
-    """Report each fault in files of inputs, by the schema as it is now."""
+    """Validate files of inputs against a job's current schema, and report every error."""
     inputs = invalid = 0
     with reporting():
         project = load_project(find_settings(), only=Path(job).name)
-        [chosen] = project.jobs
-        with generated_aside(project) as aside:
-            models = open_package(aside.root / aside.out)(f"{chosen.module}.models")
+        [described] = project.jobs
+        with generated_temporarily(project) as aside:
+            models = open_package(aside.root / aside.out)(f"{described.module}.models")
         for file in files:
-            for _, found in check_file(getattr(models, chosen.input_name), file):
+            for _, diagnostics in check_file(getattr(models, described.input_name), file):
                 inputs += 1
-                invalid += not all(each.is_warning for each in found)
-                for each in found:
+                invalid += not all(each.is_warning for each in diagnostics)
+                for each in diagnostics:
                     say(each)
     say(f"{count(inputs, 'input')}: {f'{invalid:,} invalid' if invalid else 'valid'}.", aside=True)
     if invalid:
@@ -87,7 +88,7 @@ def import_(
     """Write a closed schema from a Pydantic model, and list what it could not carry over."""
     with reporting():
         path, losses = import_model(find_settings(), model, name)
-    say(f"created {shown(path)}")
+    say(f"created {display_path(path)}")
     say('It refuses unknown keys, and values that Pydantic would convert, such as "1" for 1.')
     if losses:
         say("Not carried over; say these in the schema, or check them in the handler:")

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import typer
 
-from jobshape_gen.diagnostics import Refused, printable, refuse
+from jobshape_gen.diagnostics import DiagnosticError, file_error, printable
 
 
 def say(text: object, *, aside: bool = False) -> None:
@@ -36,11 +36,11 @@ def count(number: int, noun: str) -> str:
 def reporting() -> Iterator[None]:
     try:
         yield
-    except Refused as refused:
-        say(refused, aside=True)
+    except DiagnosticError as error:
+        say(error, aside=True)
         raise typer.Exit(1) from None
     except BrokenPipeError:
         raise  # Typer ends quietly, as befits `| head`.
     except OSError as error:
-        say(refuse(error.filename or "jobshape", error.strerror or str(error)), aside=True)
+        say(file_error(error.filename or "jobshape", error.strerror or str(error)), aside=True)
         raise typer.Exit(1) from None

@@ -1,1 +1,4 @@
-"""Compares two revisions of a job: whether stored inputs survive, and what changed."""
+"""Compares two revisions of a job: whether stored inputs stay valid, and what changed.
+
+`solver/` decides compatibility, and `changes/` puts the differences into words.
+"""

@@ -1,4 +1,4 @@
-"""Paths into an input, as a maintainer writes them."""
+"""Paths to values inside an input, and how messages write them."""
 
 from __future__ import annotations
 
@@ -9,20 +9,23 @@ from enum import Enum
 from typing import TypeAlias
 
 
-class Each(Enum):
+class Wildcard(Enum):
+    """A step of a path that stands for any item of an array, or any undeclared property."""
+
     ITEM = "[]"
-    PROPERTY = "*"  # That is not declared.
+    PROPERTY = "*"
 
 
-Path: TypeAlias = tuple[str | int | Each, ...]
+Path: TypeAlias = tuple[str | int | Wildcard, ...]
 
 
-def written(path: Iterable[str | int | Each]) -> str:
+def format_path(path: Iterable[str | int | Wildcard]) -> str:
+    """Format a path for a message, such as `sinks[].zone`."""
     text = ""
     for step in path:
-        if step is Each.ITEM or isinstance(step, int):
-            text += "[]" if step is Each.ITEM else f"[{step}]"
-        elif step is Each.PROPERTY:
+        if step is Wildcard.ITEM or isinstance(step, int):
+            text += "[]" if step is Wildcard.ITEM else f"[{step}]"
+        elif step is Wildcard.PROPERTY:
             text += ".*"
         elif re.fullmatch(r"[\w$@#:/-]+", step):
             text += f".{step}"

@@ -1,7 +1,7 @@
-"""Splits what a schema says about a value into plain alternatives, one kind of value at a time.
+"""Expands a schema's `anyOf`, `oneOf` and `if` into a flat list of alternatives.
 
-Every shortcut here drops a constraint and none adds one, so a type can come out wider than its
-schema, but never narrower.
+Where the list would grow too long, a constraint is dropped, and none is ever added. So a type can
+be wider than its schema, but never narrower.
 """
 
 from __future__ import annotations
@@ -12,18 +12,18 @@ from typing import Any, NamedTuple, TypeAlias
 from jobshape_gen.describe.nodes import Branch, Choice, Term, closure, in_place, kind_of, kinds_of
 
 Terms: TypeAlias = tuple[Term, ...]
-"""At least one of these holds."""
+"""A union of terms: a value must satisfy every subschema of at least one term."""
 
 TRUE: Terms = ((),)
 FALSE: Terms = ()
 
-_MOST_TERMS = 256
-_MOST_ALTERNATIVES = 10_000
-_MOST_OBJECT_ALTERNATIVES = 1000  # Each becomes a class.
+_MAX_TERMS = 256
+_MAX_ALTERNATIVES = 10_000
+_MAX_OBJECT_ALTERNATIVES = 1000  # Each alternative of an object becomes a class.
 
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-# The keywords that make a branch worth a type or a CHECK of its own.
-_TELLING = {
+# For each kind of value, the keywords that give a branch its own type or CHECK constraint.
+_TYPE_KEYWORDS = {
     "string": {"const", "enum", "format", "maxLength", "minLength"},
     "integer": {"const", "enum", *_BOUNDS},
     "fraction": {"const", "enum", *_BOUNDS},
@@ -35,7 +35,7 @@ _TELLING = {
 
 
 def either(options: Iterable[Terms]) -> Terms:
-    """Without the terms that a shorter one covers."""
+    """Return the union of several options, without the terms that a less strict term includes."""
     unique: dict[frozenset[Any], Term] = {}
     for terms in options:
         if terms == TRUE:
@@ -43,33 +43,42 @@ def either(options: Iterable[Terms]) -> Terms:
         for term in terms:
             if kinds_of(term):
                 unique.setdefault(frozenset(term), term)
-    if len(unique) > _MOST_TERMS:
+    if len(unique) > _MAX_TERMS:
         return tuple(unique.values())
     return tuple(term for key, term in unique.items() if not any(other < key for other in unique))
 
 
 def both(one: Terms, other: Terms) -> Terms:
+    """Return the intersection of two unions, or only the first if the result would be too large."""
     if one == TRUE or other == TRUE:
         return other if one == TRUE else one
-    if min(len(one), len(other)) > 1 and len(one) * len(other) > _MOST_TERMS:
+    if min(len(one), len(other)) > 1 and len(one) * len(other) > _MAX_TERMS:
         return one
     return either([tuple(tuple(dict.fromkeys(a + b)) for a in one for b in other)])
 
 
 class Alternative(NamedTuple):
-    atoms: Term  # Closed under `$ref` and `allOf`.
-    choices: tuple[Choice, ...]  # Those of the atoms that were left undecided.
-    branch: Term = ()  # The atoms that the last decided choice added.
+    """One way for a value to satisfy a schema, with a branch picked for some of its choices.
+
+    Attributes:
+        atoms: The subschemas that all apply, including those reached through `$ref` and `allOf`.
+        choices: The choices in those subschemas for which no branch was picked.
+        branch: The subschemas that the most recently picked branch added.
+    """
+
+    atoms: Term
+    choices: tuple[Choice, ...]
+    branch: Term = ()
 
     def values(self, kind: str) -> list[Any] | None:
-        """Every allowed value of this kind, if they are listed."""
+        """Return the allowed values of one kind, or None if no `enum` or `const` lists them."""
         listed = next((atom.values for atom in self.atoms if atom.values is not None), None)
         if listed is None:
             return None
         values = [int(v) if kind == "integer" else v for v in listed if kind_of(v) == kind]
         if kind in ("array", "object"):
             return values
-        # Draft 4 tells 1 from 1.0, and either spelling matches the enum.
+        # Draft 4 treats 1 and 1.0 as different types, but both match an enum that lists either.
         return [
             value
             for value in values
@@ -82,13 +91,17 @@ class Alternative(NamedTuple):
 
 
 def alternatives(terms: Terms, kind: str, *, merged: bool = False) -> Iterator[Alternative]:
-    """With `merged`, one for each term: a choice is only decided if one branch is possible."""
+    """Yield the ways in which a value of the given kind can satisfy `terms`.
+
+    With `merged`, each term gives one alternative: a branch is picked only where it is the only
+    possible one.
+    """
     for term in terms:
         if kind not in kinds_of(term):
             continue
         atoms = closure(term)
         budget = (
-            1 if merged else _MOST_OBJECT_ALTERNATIVES if kind == "object" else _MOST_ALTERNATIVES
+            1 if merged else _MAX_OBJECT_ALTERNATIVES if kind == "object" else _MAX_ALTERNATIVES
         )
         waiting = [(Alternative(atoms, ()), _choices_of(atoms), budget)]
         while waiting:
@@ -96,12 +109,11 @@ def alternatives(terms: Terms, kind: str, *, merged: bool = False) -> Iterator[A
             for index, choice in enumerate(pending):
                 possible = [each for each in choice.branches if kind in kinds_of(each.nodes)]
                 if len(possible) < 2 or (
-                    len(possible) <= budget and _is_telling(choice, possible, kind)
+                    len(possible) <= budget and _is_worth_splitting(choice, possible, kind)
                 ):
                     left, rest = so_far.choices + pending[:index], pending[index + 1 :]
-                    if (
-                        kind == "object" and len(possible) > 1
-                    ):  # Two choices would multiply classes.
+                    # An object is split on only one choice, or its classes would multiply.
+                    if kind == "object" and len(possible) > 1:
                         left, rest = left + rest, ()
                     for branch in reversed(possible):
                         added = tuple(n for n in closure(branch.nodes) if n not in so_far.atoms)
@@ -118,10 +130,15 @@ def _choices_of(atoms: Term) -> tuple[Choice, ...]:
     return tuple(choice for atom in atoms for choice in atom.choices)
 
 
-def _is_telling(choice: Choice, branches: list[Branch], kind: str) -> bool:
-    tells = (
-        any(not _TELLING[kind].isdisjoint(node.schema) for node in in_place(branch.nodes))
+def _is_worth_splitting(choice: Choice, branches: list[Branch], kind: str) -> bool:
+    """Return whether a choice's branches differ enough to need a type each."""
+    affects_type = (
+        any(not _TYPE_KEYWORDS[kind].isdisjoint(node.schema) for node in in_place(branch.nodes))
         for branch in branches
     )
-    # An if/then leaves an object one class, with the properties of both outcomes.
-    return choice.keyword in ("oneOf", "anyOf") and any(tells) if kind == "object" else all(tells)
+    # An object with an if/then stays one class, with the properties of both branches.
+    return (
+        choice.keyword in ("oneOf", "anyOf") and any(affects_type)
+        if kind == "object"
+        else all(affects_type)
+    )

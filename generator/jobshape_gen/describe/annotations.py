@@ -1,4 +1,4 @@
-"""Defaults, examples and requirements, which a schema may get wrong and still be legal."""
+"""Checks defaults, examples and `required` lists, which can be wrong in a valid schema."""
 
 from __future__ import annotations
 
@@ -18,21 +18,23 @@ _YEAR_ZERO = re.compile(r'"0000-\d\d-\d\d["Tt]')
 
 
 def drop_invalid_defaults(source: Source, tree: Tree) -> Iterator[Diagnostic]:
-    """Also warns of invalid examples, which stay."""
-    for pointer, place in source.origins.items():
+    """Remove invalid defaults from the tree, and yield warnings for them and invalid examples."""
+    for pointer, location in source.origins.items():
         node = tree.node(pointer)
         if "default" in node.schema and not node.accepts(node.schema["default"]):
             value = node.schema.pop("default")
-            message = f"this default is not valid, so it is ignored: {_why(node, value)}"
-            yield (place / "default").warning(f"{message}; correct or remove it")
+            message = f"this default is not valid, so it is ignored: {_why_invalid(node, value)}"
+            yield (location / "default").warning(f"{message}; correct or remove it")
         for index, example in enumerate(node.schema.get("examples", ())):
             if not node.accepts(example):
-                message = f"this example is not valid: {_why(node, example)}; correct or remove it"
-                yield (place / "examples" / index).warning(message)
+                reason = _why_invalid(node, example)
+                message = f"this example is not valid: {reason}; correct or remove it"
+                yield (location / "examples" / index).warning(message)
 
 
 def impossible_requirements(source: Source, tree: Tree) -> Iterator[Diagnostic]:
-    for pointer, place in source.origins.items():
+    """Yield a warning for each property that is required but also forbidden."""
+    for pointer, location in source.origins.items():
         node = tree.node(pointer)
         for index, name in enumerate(node.schema.get("required", ())):
             if any(each.is_false for each in node.for_property(name)):
@@ -40,24 +42,31 @@ def impossible_requirements(source: Source, tree: Tree) -> Iterator[Diagnostic]:
                     name, node.schema.get("properties", {}).keys() - {name}, "declare it"
                 )
                 message = f"{quote(name)} is required but not allowed, so nothing is valid here"
-                yield (place / "required" / index).warning(f"{message}; {remedy}")
+                yield (location / "required" / index).warning(f"{message}; {remedy}")
 
 
-def _why(node: Node, value: object) -> str:
-    fault = faults_in(node.tree.schema, [node.pointer], value)[0]
-    if not fault.path:
-        return fault.message.replace("Input", "it", 1)
+def _why_invalid(node: Node, value: object) -> str:
+    error = faults_in(node.tree.schema, [node.pointer], value)[0]
+    if not error.path:
+        return error.message.replace("Input", "it", 1)
     return (
-        f"at {quote('.'.join(map(str, fault.path)))}, {fault.message[0].lower()}{fault.message[1:]}"
+        f"at {quote('.'.join(map(str, error.path)))}, {error.message[0].lower()}{error.message[1:]}"
     )
 
 
 def default_holder(always: Term) -> Node | None:
-    """Only a default that applies whichever branch is taken counts."""
+    """Return the subschema that gives a property's default, among those that always apply."""
     return next((node for node in closure(always) if "default" in node.schema), None)
 
 
 def default_of(always: Term, terms: Terms, shape: Shape) -> Default | None:
+    """Return a property's default, or None if it has none that is usable there.
+
+    Args:
+        always: The subschemas that apply to the property in every branch.
+        terms: Everything that the property's value must satisfy.
+        shape: The property's type. A date in the year 0 is valid, but Python cannot hold it.
+    """
     holder = default_holder(always)
     if holder is None:
         return None

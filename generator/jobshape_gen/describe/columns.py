@@ -30,7 +30,7 @@ from jobshape_gen.description import (
 )
 from jobshape_gen.names import column_names
 
-MOST_COLUMNS = 200
+MAX_COLUMNS = 200
 
 _KINDS: dict[str, Kind] = {
     "string": "text",
@@ -41,8 +41,8 @@ _KINDS: dict[str, Kind] = {
     "date": "date",
     "uuid": "uuid",
 }
-_ABOUT_THE_WHOLE = {"const", "enum", "maxProperties", "propertyNames"}
-_ABOUT_ANY_NAME = {
+_WHOLE_OBJECT_KEYWORDS = {"const", "enum", "maxProperties", "propertyNames"}
+_ANY_PROPERTY_KEYWORDS = {
     "additionalProperties",
     "minProperties",
     "patternProperties",
@@ -56,18 +56,22 @@ def describe_columns(
     types: Mapping[str, Record | Alias],
     indexed: Collection[str],
 ) -> dict[str, Column]:
-    """By wire name. Past the limit, indexed and then required properties come first."""
+    """Return the column for each top-level property, by the property's JSON name.
+
+    If there are more properties than columns allowed, the indexed ones are chosen first, and then
+    the required ones.
+    """
     ranked = sorted(
         record.fields, key=lambda field: (field.wire not in indexed, not field.required)
     )
-    names = column_names(field.wire for field in ranked[:MOST_COLUMNS])
-    entangled = _entangled(properties)
+    names = column_names(field.wire for field in ranked[:MAX_COLUMNS])
+    interdependent = _interdependent_names(properties)
     columns = {}
     for field in record.fields:
         if field.wire in names:
             shape = unaliased(field.shape, types)
             column = _column(names[field.wire], field, shape, properties.terms(field.wire))
-            if field.default and entangled is not None and field.wire not in entangled:
+            if field.default and interdependent is not None and field.wire not in interdependent:
                 column = _with_default(column, field.default.value)
             columns[field.wire] = column
     return columns
@@ -87,7 +91,8 @@ def _column(name: str, field: Field, shape: Shape, terms: Terms) -> Column:
         column = replace(column, json_types=tuple(types))
     listed = [each for each in variants if isinstance(each, Literals)]
     values = tuple(value for each in listed for value in each.values)
-    # In JSON text a number has many spellings; only a small integer is always stored as one.
+    # JSON text can spell a number in many ways, so a CHECK cannot list the allowed ones. Only small
+    # integers are always stored with the same spelling.
     has_spellings = column.kind == "json" and any(
         each.kind == "number" or (each.kind == "integer" and max(map(abs, each.values)) >= 2**53)
         for each in listed
@@ -126,14 +131,14 @@ def _kind(variants: list[Any]) -> Kind:
 
 
 class _Limit(NamedTuple):
-    """An upper limit. A lower one is the upper limit of the negated value."""
+    """An upper bound on a number. A lower bound is held as an upper bound on its negation."""
 
     value: float
     inclusive: bool
 
 
 def _limit(terms: Terms, kinds: tuple[str, ...], sign: int) -> _Limit | None:
-    """The loosest over the alternatives of the tightest within each."""
+    """Return the upper (`sign` 1) or lower (`sign` -1) bound that every valid number meets."""
     inclusive, exclusive = (
         ("maximum", "exclusiveMaximum") if sign > 0 else ("minimum", "exclusiveMinimum")
     )
@@ -175,7 +180,7 @@ def _bound_integer(column: Column, terms: Terms, field: Field) -> Column:
 def _bound_number(column: Column, terms: Terms) -> Column:
     for sign, keyword in ((-1, "minimum"), (1, "maximum")):
         if limit := _limit(terms, ("integer", "fraction"), sign):
-            # A large integer just inside an exclusive limit may round onto it.
+            # As a float, a large integer just inside an exclusive bound may round to the bound.
             inclusive = limit.inclusive or abs(limit.value) >= 2**53
             changes: dict[str, Any] = {
                 keyword if inclusive else f"exclusive_{keyword}": sign * limit.value
@@ -185,6 +190,7 @@ def _bound_number(column: Column, terms: Terms) -> Column:
 
 
 def _bound_length(column: Column, terms: Terms, kind: str, suffix: str) -> Column:
+    """Add length limits to a column. `suffix` is "Length" for strings and "Items" for arrays."""
     spans = []
     for alternative in alternatives(terms, kind):
         schemas = [atom.schema for atom in alternative.atoms]
@@ -202,12 +208,19 @@ def _bound_length(column: Column, terms: Terms, kind: str, suffix: str) -> Colum
 
 
 def _with_default(column: Column, value: Any) -> Column:
-    holds_it = column.kind in ("date-time", "uuid") or column.decode(column.encode(value)) == value
-    return replace(column, default=value) if holds_it else column
+    """Give a column a DEFAULT, unless the column would not return the value unchanged."""
+    round_trips = (
+        column.kind in ("date-time", "uuid") or column.decode(column.encode(value)) == value
+    )
+    return replace(column, default=value) if round_trips else column
 
 
-def _entangled(properties: Properties) -> set[str] | None:
-    """The names whose presence or value can decide another's validity; None if any can."""
+def _interdependent_names(properties: Properties) -> set[str] | None:
+    """Return the properties whose presence or value can make another property invalid.
+
+    None means that any property can. Such properties get no DEFAULT in the table, because filling
+    one in could make a stored input invalid.
+    """
     conditional: dict[Node, None] = {}
     waiting = [node for atom in properties.atoms for node in atom.maybe + atom.under("not")]
     while waiting:
@@ -218,7 +231,9 @@ def _entangled(properties: Properties) -> set[str] | None:
     names: set[str] = set()
     for node in (*in_place(properties.atoms), *conditional):
         schema, sometimes = node.schema, node in conditional
-        if schema.keys() & (_ABOUT_THE_WHOLE | _ABOUT_ANY_NAME if sometimes else _ABOUT_THE_WHOLE):
+        if schema.keys() & (
+            _WHOLE_OBJECT_KEYWORDS | _ANY_PROPERTY_KEYWORDS if sometimes else _WHOLE_OBJECT_KEYWORDS
+        ):
             return None
         names.update(schema.get("dependentRequired", ()), schema.get("dependentSchemas", ()))
         if sometimes:

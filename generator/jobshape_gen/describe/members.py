@@ -1,4 +1,4 @@
-"""What an alternative says about the properties of an object, or the items of an array."""
+"""Works out which subschemas apply to each property of an object and each item of an array."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from jobshape_gen.describe.nodes import (
 )
 
 _MATCH_ANY_NAME = {"", ".*", "^.*", ".*$", "^"}
-_TESTS_A_TAG = {
+_TAG_TEST_KEYWORDS = {
     "$comment",
     "$ref",
     "allOf",
@@ -32,24 +32,27 @@ _TESTS_A_TAG = {
     "title",
     "type",
 }
-_MOST_TAG_VALUES = 256
+_MAX_TAG_VALUES = 256
 
 
 @dataclass(frozen=True)
 class Undeclared:
-    """Stands for every property name but these."""
+    """A placeholder for any property name that is not in `declared`."""
 
     declared: frozenset[str]
 
 
 class Properties:
-    """Of an object that satisfies all the atoms, and a branch of each choice."""
+    """The rules for the properties of an object.
+
+    The object satisfies every subschema in `atoms`, and at least one branch of each choice.
+    """
 
     def __init__(self, atoms: Term, choices: tuple[Choice, ...], known: dict[Term, Properties]):
         self.atoms, self.choices = atoms, choices
-        self._known = known  # Of branches, shared so that each is worked out once.
+        self._known = known  # This cache is shared, so that each branch is worked out only once.
         self._terms: dict[str | Undeclared, Terms] = {}
-        self._held = set(atoms)
+        self._certain = set(atoms)
         self._below: dict[Node, Term] = {}
         self._required: frozenset[str] | None = None
 
@@ -61,6 +64,7 @@ class Properties:
         return self._known[branch.nodes]
 
     def branches(self, choice: Choice) -> list[Branch]:
+        """Return the branches of a choice that an object can satisfy."""
         return [each for each in choice.branches if "object" in kinds_of(each.nodes)]
 
     @cached_property
@@ -68,11 +72,12 @@ class Properties:
         return [[self._of(each) for each in self.branches(choice)] for choice in self.choices]
 
     def given(self, branch: Branch) -> Properties:
-        """With this branch taken, and the other choices set aside."""
+        """Return the rules that apply when one branch is taken, ignoring the other choices."""
         taken = self._of(branch)
         return Properties(closure(self.atoms + taken.atoms), taken.choices, self._known)
 
     def names(self) -> list[str]:
+        """List the properties that are declared in any branch or are always required."""
         maybe = in_place(n for c in self.choices for each in self.branches(c) for n in each.nodes)
         declared = [
             name for node in self.atoms + maybe for name in node.schema.get("properties", ())
@@ -81,8 +86,10 @@ class Properties:
 
     @property
     def required(self) -> frozenset[str]:
+        """The names of the properties that are required whichever branches are taken."""
         if self._required is None:
-            self._required = frozenset()  # What a schema that reaches itself reads.
+            # This placeholder ends the recursion if a schema refers to itself.
+            self._required = frozenset()
             names = {name for atom in self.atoms for name in atom.schema.get("required", ())}
             for options in filter(None, self._options):
                 names |= frozenset.intersection(*(each.required for each in options))
@@ -90,10 +97,11 @@ class Properties:
         return self._required
 
     def unconditional(self, name: str) -> Term:
+        """Return the subschemas that apply to a property whichever branches are taken."""
         return tuple(node for atom in self.atoms for node in atom.for_property(name))
 
     def terms(self, name: str | Undeclared) -> Terms:
-        """What holds for the property's value, if it is present."""
+        """Return what a property's value must satisfy when the property is present."""
         if name not in self._terms:
             self._terms[name] = terms = TRUE
             for atom in self.atoms:
@@ -107,6 +115,7 @@ class Properties:
         return self._terms[name]
 
     def _own(self, atom: Node, name: str | Undeclared) -> Terms:
+        """Return what one subschema's own keywords require of a property's value."""
         if isinstance(name, Undeclared):
             return _for_undeclared(atom)
         if atom.schema.get("not") == {"required": [name]}:
@@ -125,43 +134,50 @@ class Properties:
         return either([(nodes,)])
 
     def _unevaluated(self, atom: Node, name: str | Undeclared) -> Terms:
-        """The property is evaluated by some subschema that holds, or else is left to this one."""
+        """Return what the `unevaluatedProperties` of `atom` implies for a property's value.
+
+        The value satisfies either a subschema that evaluates the property, or that keyword.
+        """
         options = [atom.under("unevaluatedProperties")]
         if atom not in self._below:
-            self._below[atom] = self._may_hold(atom)
+            self._below[atom] = self._possible_subschemas(atom)
         for node in self._below[atom]:
             catch_all = node.under("additionalProperties")
             if node is not atom:
                 catch_all = catch_all or node.under("unevaluatedProperties")
             if isinstance(name, str):
-                surely = node.for_property(name) or catch_all
+                evaluating = node.for_property(name) or catch_all
             else:
-                surely = catch_all
+                evaluating = catch_all
                 declared = node.schema.get("properties", ())
                 options += ((node.at("properties", n),) for n in declared if n not in name.declared)
                 options += ((each,) for each in node.each("patternProperties"))
-            if surely and node in self._held:
+            if evaluating and node in self._certain:
                 return TRUE
-            options += [surely] if surely else []
+            options += [evaluating] if evaluating else []
         return either([tuple(options)])
 
-    def _may_hold(self, atom: Node) -> Term:
-        """In place below an atom, without the rivals of a oneOf branch that is known to hold."""
+    def _possible_subschemas(self, atom: Node) -> Term:
+        """Return the subschemas under `atom` that may apply to the same object.
+
+        If one branch of a `oneOf` is known to apply, its other branches are left out.
+        """
         found = {atom: None}
         waiting = [atom]
         while waiting:
             node = waiting.pop()
-            rivals = set(node.each("oneOf"))
-            excluded = rivals - self._held if rivals & self._held else set()
+            branches = set(node.each("oneOf"))
+            excluded = branches - self._certain if branches & self._certain else set()
             fresh = [n for n in node.always + node.maybe if n not in excluded and n not in found]
             found |= dict.fromkeys(fresh)
             waiting += fresh
         return tuple(found)
 
     def by_tags(self) -> Properties:
-        """With the `if`s that test one enum property joined into one choice, a branch a value.
+        """Return these rules with all the `if`s that test the same enum property merged.
 
-        Taken one at a time, each `if` may fail, and so none of them says anything for certain.
+        The merged choice has a branch for each value of that property. Taken separately, each `if`
+        may be false, so none of them would narrow a type.
         """
         tests: dict[str, list[Choice]] = {}
         choices = []
@@ -192,6 +208,7 @@ def _has_class(node: Node) -> bool:
 
 
 def _for_undeclared(atom: Node) -> Terms:
+    """Return what one subschema requires of the properties that it does not name."""
     patterns = dict(
         zip(atom.schema.get("patternProperties", ()), atom.each("patternProperties"), strict=True)
     )
@@ -203,19 +220,21 @@ def _for_undeclared(atom: Node) -> Terms:
 
 
 def _tested_name(choice: Choice) -> str | None:
+    """Return the property that an `if` tests, or None unless it tests exactly one."""
     if choice.keyword != "if":
         return None
     schemas = [node.schema for node in closure(choice.owner.under("if"))]
     names = {n for s in schemas for n in (*s.get("properties", ()), *s.get("required", ()))}
-    is_plain = all(schema.keys() <= _TESTS_A_TAG for schema in schemas)
+    is_plain = all(schema.keys() <= _TAG_TEST_KEYWORDS for schema in schemas)
     return names.pop() if is_plain and len(names) == 1 else None
 
 
 def _tag_values(term: Term) -> list[Any]:
+    """Return a property's allowed values if they are a short list of scalars, or else nothing."""
     values = next((node.values for node in closure(term) if node.values is not None), None)
     if kinds_of(term) == {"boolean"}:
         values = values or [True, False]
-    if values is None or len(values) > _MOST_TAG_VALUES:
+    if values is None or len(values) > _MAX_TAG_VALUES:
         return []
     return (
         values
@@ -225,7 +244,7 @@ def _tag_values(term: Term) -> list[Any]:
 
 
 def item_terms(atoms: Term) -> tuple[list[Terms], Terms]:
-    """What holds for each item of the fixed prefix, and for those after it."""
+    """Return what each leading item of an array must satisfy, and what all later items must."""
     most = min(
         (atom.schema["maxItems"] for atom in atoms if "maxItems" in atom.schema), default=None
     )
@@ -249,6 +268,10 @@ def _for_item(node: Node, index: int) -> Term:
 
 
 def _unevaluated_item(atom: Node, index: int, atoms: Term, *, onwards: bool) -> Terms:
+    """Return what the `unevaluatedItems` of `atom` implies for the item at `index`.
+
+    With `onwards`, the result also covers every later item.
+    """
     options = [atom.under("unevaluatedItems")]
     for node in in_place((atom,)):
         if _for_item(node, index) and node in atoms:

@@ -10,27 +10,29 @@ from jobshape_gen.description import (
     Alias,
     Anything,
     Array,
-    JobDescription,
     Map,
     Named,
     Record,
+    SchemaDescription,
     Shape,
 )
 
-# A record's name, and a field's wire name or None for its extras.
+# A slot is a record's name with a field's JSON name, or with None for its undeclared properties.
 Slot = tuple[str, str | None]
 
 
 def mark_secrets(
-    types: Mapping[str, Record | Alias], input_name: str, root: Node
+    types: Mapping[str, Record | Alias], root_name: str, root: Node
 ) -> dict[str, Record | Alias]:
-    """The innermost field around the value is marked, and all that lies within the value.
+    """Return the types with `secret` set on every field that can hold a writeOnly value.
 
-    A class that is secret in one place is so in all, since an instance does not know its place.
+    The innermost field that contains the value is marked, and so is every field inside the value. A
+    class that is secret in one use is secret in all of them, because an instance does not know
+    where it is used.
     """
     secret: set[Slot] = set()
     # A node of None stands for the inside of a writeOnly value.
-    waiting: list[tuple[Shape, Node | None, Slot]] = [((Named(input_name),), root, ("", None))]
+    waiting: list[tuple[Shape, Node | None, Slot]] = [((Named(root_name),), root, ("", None))]
     seen: set[object] = set()
     while waiting:
         shape, node, slot = step = waiting.pop()
@@ -72,6 +74,7 @@ def mark_secrets(
 def _in_record(
     record: Record, nodes: tuple[Node, ...] | None
 ) -> Iterator[tuple[Shape, Node | None, Slot]]:
+    """Yield the shape, subschema and slot of each value that a record can hold."""
     for field in record.fields:
         children: Iterable[Node | None] = [None]
         if nodes is not None:
@@ -86,6 +89,7 @@ def _in_record(
 
 
 def _unevaluated(node: Node, name: str) -> tuple[Node, ...]:
+    """Return a node's `unevaluatedProperties`, unless the property is certainly evaluated."""
     if "unevaluatedProperties" in node.schema and any(
         n.for_property(name) for n in closure((node,))
     ):
@@ -94,6 +98,7 @@ def _unevaluated(node: Node, name: str) -> tuple[Node, ...]:
 
 
 def _items(nodes: tuple[Node, ...] | None) -> list[Node | None]:
+    """List the subschemas that may apply to an array's items."""
     if nodes is None:
         return [None]
     keywords = ("items", "contains", "unevaluatedItems")
@@ -101,6 +106,7 @@ def _items(nodes: tuple[Node, ...] | None) -> list[Node | None]:
 
 
 def _values(nodes: tuple[Node, ...] | None, declared: Container[str] = ()) -> list[Node | None]:
+    """List the subschemas that may apply to an object's properties other than `declared`."""
     if nodes is None:
         return [None]
     found: list[Node | None] = []
@@ -113,8 +119,14 @@ def _values(nodes: tuple[Node, ...] | None, declared: Container[str] = ()) -> li
     return found
 
 
-def with_secrets_of(later: Sequence[JobDescription], job: JobDescription) -> JobDescription:
-    """A name that has since become writeOnly is hidden in the runs stored before, at any depth."""
+def with_secrets_of(
+    later: Sequence[SchemaDescription], schema: SchemaDescription
+) -> SchemaDescription:
+    """Mark as secret each field of `schema` whose name is secret in a later version.
+
+    Names match at any depth. This hides a value in the runs that were stored before its property
+    became writeOnly.
+    """
     records = (each for v in later for each in v.types.values() if isinstance(each, Record))
     names = {field.wire for each in records for field in each.fields if field.secret}
 
@@ -122,5 +134,7 @@ def with_secrets_of(later: Sequence[JobDescription], job: JobDescription) -> Job
         fields = (replace(f, secret=True) if f.wire in names else f for f in record.fields)
         return replace(record, fields=tuple(fields))
 
-    types = {k: marked(each) if isinstance(each, Record) else each for k, each in job.types.items()}
-    return replace(job, types=types)
+    types = {
+        k: marked(each) if isinstance(each, Record) else each for k, each in schema.types.items()
+    }
+    return replace(schema, types=types)

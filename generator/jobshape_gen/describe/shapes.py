@@ -22,7 +22,7 @@ from jobshape_gen.describe.nodes import (
     kind_of,
     kinds_of,
 )
-from jobshape_gen.describe.type_names import Hint, TypeNames, namesake
+from jobshape_gen.describe.type_names import NameHint, TypeNames, naming_subschema
 from jobshape_gen.description import (
     ANY,
     NULL,
@@ -53,31 +53,37 @@ _EVERY_VALUE = {
     NULL, Scalar("string"), Scalar("number"), Scalar("boolean"), Array((), ANY), Map(ANY),
 }  # fmt: skip
 
-_MOST_INLINE_VARIANTS = 30  # A larger container gets a name, or nested unions could double a level.
-_MOST_CASES = 64  # TypeScript multiplies the groups out.
-_MOST_CASE_GROUPS = 6
+# A container with more variants gets an alias, or nested unions could double in size at each level.
+_MAX_INLINE_VARIANTS = 30
+_MAX_CASES = 64  # TypeScript expands the groups of cases into every combination.
+_MAX_CASE_GROUPS = 6
 
 
 class Shapes:
-    """Classes are filled in from a queue, so recursion in the schema needs none here."""
+    """Builds the classes and aliases of a schema, and leaves them in `types`.
 
-    def __init__(self, tree: Tree, input_name: str, most_records: int):
+    Classes are filled in from a queue, so a recursive schema does not cause recursion here.
+    """
+
+    def __init__(self, tree: Tree, root_name: str, max_records: int):
         self.types: dict[str, Record | Alias] = {}
-        self._names = TypeNames(tree, input_name)
-        self._records_left = most_records  # Combining recursive choices can give very many.
+        self._names = TypeNames(tree, root_name)
+        # Without a limit, recursive choices can combine into a huge number of classes.
+        self._records_left = max_records
         self._branches: dict[Term, Properties] = {}
-        self._variants: dict[Hashable, Variant | None] = {}  # None while it is being worked out.
+        # A variant is None while it is still being built.
+        self._variants: dict[Hashable, Variant | None] = {}
         self._waiting: deque[tuple[str, Properties, str | None]] = deque()
 
         root = next(alternatives(((tree.root,),), "object", merged=True))
         key, self.root = self._properties(root, tree.root)
-        self._variants[key] = Named(input_name)
-        self._waiting.append((input_name, self.root, annotation((tree.root,), "description")))
+        self._variants[key] = Named(root_name)
+        self._waiting.append((root_name, self.root, annotation((tree.root,), "description")))
         while self._waiting:
             name, properties, description = self._waiting.popleft()
             self.types[name] = self._record(name, properties, description)
 
-    def _shape(self, terms: Terms, hint: Hint) -> Shape:
+    def _shape(self, terms: Terms, hint: NameHint) -> Shape:
         if () in terms:
             return ANY
         shape = union(
@@ -89,10 +95,11 @@ class Shapes:
         )
         return ANY if _EVERY_VALUE.issubset(shape) else shape
 
-    def _of_kind(self, alternative: Alternative, kind: str, hint: Hint) -> Shape:
+    def _of_kind(self, alternative: Alternative, kind: str, hint: NameHint) -> Shape:
+        """Return the type of the values of one kind that an alternative allows."""
         values = alternative.values(kind)
         if values is not None:
-            return self._listed(alternative, values, hint)
+            return self._enum_shape(alternative, values, hint)
         if kind == "object":
             return (self._object(alternative, hint),)
         if kind == "array":
@@ -102,8 +109,8 @@ class Shapes:
             return (Scalar(next((name for name in formats if name in TYPED_FORMATS), kind)),)
         return (Scalar("number" if kind == "fraction" else kind),)
 
-    def _listed(self, alternative: Alternative, values: list[Any], hint: Hint) -> Shape:
-        """A shared enum keeps its name."""
+    def _enum_shape(self, alternative: Alternative, values: list[Any], hint: NameHint) -> Shape:
+        """Return the type of a list of values, as an alias if the list is an enum from `$defs`."""
         shape = shape_of_values(values)
         source = next(atom for atom in alternative.atoms if atom.values is not None)
         match shape:
@@ -117,13 +124,14 @@ class Shapes:
                 return (self._variants[source] or literals,)
         return shape
 
-    def _array(self, alternative: Alternative, hint: Hint) -> Variant:
+    def _array(self, alternative: Alternative, hint: NameHint) -> Variant:
         atoms = tuple(a for a in alternative.atoms if not _ARRAY_KEYWORDS.isdisjoint(a.schema))
 
         def build() -> Array:
             prefix, rest = item_terms(atoms)
             shapes = [self._shape(terms, hint.plus("Item")) for terms in (*prefix, rest)]
-            end = shapes.index(()) if () in shapes else len(prefix)  # Nothing can follow a gap.
+            # An array must end before an item that can have no value.
+            end = shapes.index(()) if () in shapes else len(prefix)
             least = max((int(atom.schema.get("minItems", 0)) for atom in atoms), default=0)
             return Array(tuple(shapes[:end]), shapes[end], least)
 
@@ -135,26 +143,30 @@ class Shapes:
         build: Callable[[], Array | Map],
         alternative: Alternative,
         atoms: Term,
-        hint: Hint,
+        hint: NameHint,
     ) -> Variant:
-        """Inline, unless it is large or contains itself."""
+        """Build an array or map type, and give it an alias if it is large or contains itself."""
 
         def named() -> Named:
-            return Named(self._names.claim(hint, namesake(alternative, atoms)))
+            return Named(self._names.claim(hint, naming_subschema(alternative, atoms)))
 
         if key in self._variants:
             found = self._variants[key] = self._variants[key] or named()
             return found
         self._variants[key] = None
         built = build()
-        is_large = sum(1 for _ in variants_within((built,))) > _MOST_INLINE_VARIANTS
+        is_large = sum(1 for _ in variants_within((built,))) > _MAX_INLINE_VARIANTS
         found = self._variants[key] = self._variants[key] or (named() if is_large else built)
         if isinstance(found, Named):
             self.types[found.name] = Alias(found.name, built, annotation(atoms, "description"))
         return found
 
     def _properties(self, alternative: Alternative, *keep: Node) -> tuple[Hashable, Properties]:
-        """Of the atoms that matter to an object, so that each use of a definition is one class."""
+        """Return a cache key and the property rules of an object.
+
+        Subschemas with no object keywords are left out of both, so that all uses of one definition
+        share a class.
+        """
         owners = {*keep, *(choice.owner for choice in alternative.choices)}
         atoms = tuple(
             atom
@@ -164,7 +176,8 @@ class Shapes:
         properties = Properties(atoms, alternative.choices, self._branches).by_tags()
         return (frozenset(atoms), frozenset(alternative.choices)), properties
 
-    def _object(self, alternative: Alternative, hint: Hint) -> Variant:
+    def _object(self, alternative: Alternative, hint: NameHint) -> Variant:
+        """Return the type of an object: a map, or the name of a class queued to be built."""
         key, properties = self._properties(alternative)
         if known := self._variants.get(key):
             return known
@@ -178,8 +191,8 @@ class Shapes:
         if self._records_left <= 0:
             return Map(ANY)
         self._records_left -= 1
-        source = namesake(alternative, properties.atoms)
-        name = self._names.claim(_tagged(hint, alternative), source)
+        source = naming_subschema(alternative, properties.atoms)
+        name = self._names.claim(_hint_with_tag(hint, alternative), source)
         found = self._variants[key] = Named(name)
         described = (source,) if source else alternative.branch or properties.atoms
         self._waiting.append((name, properties, annotation(described, "description")))
@@ -191,7 +204,7 @@ class Shapes:
         fields = []
         for wire in wires:
             terms, always = properties.terms(wire), properties.unconditional(wire)
-            shape = self._shape(terms, Hint(name, pascal(wire)))
+            shape = self._shape(terms, NameHint(name, pascal(wire)))
             required = wire in properties.required
             nearby = always + (terms[0] if len(terms) == 1 else ())
             fields.append(
@@ -205,8 +218,10 @@ class Shapes:
                     deprecated=bool(annotation(always, "deprecated")),
                 )
             )
-        extras = self._shape(properties.terms(Undeclared(frozenset(wires))), Hint(name, "Extra"))
-        # A subschema that another one includes needs no verdict of its own.
+        extras = self._shape(
+            properties.terms(Undeclared(frozenset(wires))), NameHint(name, "Extra")
+        )
+        # A subschema that another one includes need not be validated separately.
         included = set(closure(node for atom in properties.atoms for node in atom.always))
         outermost = [atom for atom in properties.atoms if atom not in included]
         reached = set(closure(outermost))
@@ -215,12 +230,13 @@ class Shapes:
         return replace(record, cases=tuple(self._cases(record, properties)))
 
     def _cases(self, record: Record, properties: Properties) -> Iterator[tuple[Case, ...]]:
-        room, plain = _MOST_CASES, properties.given(Branch(()))
-        # A branch that says nothing allows all that the others do.
-        telling = (
+        """Yield a group of cases for each choice whose branches all narrow some field."""
+        room, plain = _MAX_CASES, properties.given(Branch(()))
+        # A choice with an empty branch allows everything, so it narrows nothing.
+        narrowing_choices = (
             c for c in properties.choices if all(each.nodes or each.tag for each in c.branches)
         )
-        for choice in islice(telling, _MOST_CASE_GROUPS):
+        for choice in islice(narrowing_choices, _MAX_CASE_GROUPS):
             branches = properties.branches(choice)
             if 1 < len(branches) <= room and len(branches) * len(record.fields) < 10_000:
                 cases = tuple(
@@ -233,6 +249,7 @@ class Shapes:
     def _narrowings(
         self, record: Record, properties: Properties, plain: Properties, branch: Branch
     ) -> Iterator[Narrowing]:
+        """Yield the fields that have a narrower type, or become required, in one branch."""
         given = properties.given(branch)
         for field in record.fields:
             terms, shape = given.terms(field.wire), field.shape
@@ -240,16 +257,19 @@ class Shapes:
             if branch.tag and branch.tag.wire == field.wire:
                 shape = shape_of_values(list(branch.tag.values))
                 required = required or not branch.tag.may_be_absent
-            elif terms != plain.terms(field.wire) and all(  # A case brings no class of its own.
+            # A case may reuse the field's classes, but must not add new ones.
+            elif terms != plain.terms(field.wire) and all(
                 term in properties.terms(field.wire) or not kinds_of(term) & {"array", "object"}
                 for term in terms
             ):
-                shape = self._shape(terms, Hint(record.name, pascal(field.wire)))
+                shape = self._shape(terms, NameHint(record.name, pascal(field.wire)))
             if (shape, required) != (field.shape, field.required):
                 yield Narrowing(field.wire, shape, required)
 
 
 def shape_of_values(values: list[Any]) -> Shape:
+    """Return the narrowest type that includes all the given JSON values."""
+
     def variant(value: Any) -> Variant:
         match kind := kind_of(value):
             case "null":
@@ -265,11 +285,11 @@ def shape_of_values(values: list[Any]) -> Shape:
     return union(tuple(map(variant, values)))
 
 
-def _tagged(hint: Hint, alternative: Alternative) -> Hint:
-    """A branch of `source` whose `kind` is "file" is a FileSource."""
+def _hint_with_tag(hint: NameHint, alternative: Alternative) -> NameHint:
+    """Put a branch's tag in front of its name: `Source` with the kind "file" is `FileSource`."""
     for atom in alternative.branch:
         for node in atom.each("properties"):
             match node.values:
                 case [str(tag)] if tag[:1].isalpha():
-                    return Hint(hint.owner, pascal(tag) + hint.name)
+                    return NameHint(hint.owner, pascal(tag) + hint.name)
     return hint

@@ -1,4 +1,4 @@
-"""Chooses a name for each class and alias of a job."""
+"""Chooses a name for each class and alias of a schema."""
 
 from __future__ import annotations
 
@@ -8,43 +8,55 @@ from jobshape_gen.describe.alternatives import Alternative
 from jobshape_gen.describe.nodes import Node, Term, Tree, closure
 from jobshape_gen.names import RESERVED_TYPES, numbered, pascal
 
-_LONGEST_TITLE = 40  # A longer one is a sentence rather than a name.
-_LONGEST_NAME = 60
+_MAX_TITLE_LENGTH = 40  # A longer title is a sentence rather than a name.
+_MAX_NAME_LENGTH = 60
 
 
-class Hint(NamedTuple):
-    """Where a type is used: the owner is only put in front to avoid a clash."""
+class NameHint(NamedTuple):
+    """A name for a type, taken from where it is used. `owner` is put in front only on a clash."""
 
     owner: str
     name: str
 
-    def plus(self, suffix: str) -> Hint:
-        return Hint(self.owner, self.name + suffix)
+    def plus(self, suffix: str) -> NameHint:
+        return NameHint(self.owner, self.name + suffix)
 
 
 class TypeNames:
-    def __init__(self, tree: Tree, input_name: str):
-        self._taken = {*RESERVED_TYPES, input_name}
+    """Hands out type names that are unique within one schema."""
+
+    def __init__(self, tree: Tree, root_name: str):
+        self._taken = {*RESERVED_TYPES, root_name}
         self._definitions = set(tree.root.schema.get("$defs", ()))
 
-    def claim(self, hint: Hint, source: Node | None = None) -> str:
-        """A definition's name is kept for that definition, whichever type is met first."""
+    def claim(self, hint: NameHint, source: Node | None = None) -> str:
+        """Reserve and return a name: the source's name in `$defs`, its title, or else the hint.
+
+        A name in `$defs` is reserved for that definition, even if another type asks for it first.
+        """
         own = source.definition_name if source else None
         title = source.schema.get("title", "") if source else ""
-        wish = own or pascal(title if _is_name(title) else hint.name)[:_LONGEST_NAME]
+        preferred = own or pascal(title if _is_name(title) else hint.name)[:_MAX_NAME_LENGTH]
 
         def is_taken(name: str) -> bool:
             return name in self._taken or (name in self._definitions and name != own)
 
-        if is_taken(wish) and len(hint.owner + wish) <= _LONGEST_NAME and wish not in hint.owner:
-            wish = hint.owner + wish
-        name = numbered(wish, is_taken)
+        if (
+            is_taken(preferred)
+            and len(hint.owner + preferred) <= _MAX_NAME_LENGTH
+            and preferred not in hint.owner
+        ):
+            preferred = hint.owner + preferred
+        name = numbered(preferred, is_taken)
         self._taken.add(name)
         return name
 
 
-def namesake(alternative: Alternative, essential: Term) -> Node | None:
-    """The definition, or else the titled subschema, that says all that the type is made of."""
+def naming_subschema(alternative: Alternative, essential: Term) -> Node | None:
+    """Return the definition or titled subschema to name a type after, if there is one.
+
+    To qualify, it must include all the `essential` subschemas that the type is built from.
+    """
 
     def covers(atom: Node, among: Term) -> bool:
         return set(closure((atom,))).issuperset(node for node in essential if node in among)
@@ -60,4 +72,4 @@ def namesake(alternative: Alternative, essential: Term) -> Node | None:
 
 
 def _is_name(title: str) -> bool:
-    return len(title) <= _LONGEST_TITLE and title[:1].isalpha()
+    return len(title) <= _MAX_TITLE_LENGTH and title[:1].isalpha()

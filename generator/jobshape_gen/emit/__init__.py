@@ -1,1 +1,1 @@
-"""Writes each artefact's text from the descriptions. Decisions are Python; layout is templates."""
+"""Turns descriptions into generated files. Python code decides, and templates lay out."""

@@ -1,4 +1,4 @@
-"""client.ts: a typed client of the HTTP API. The types of its answers are the document's."""
+"""Emits client.ts, a typed HTTP client whose response types come from the OpenAPI document."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from jobshape.openapi import ANSWERS
 from jobshape.table import Column
 
 from jobshape_gen.description import JobDescription
-from jobshape_gen.emit.layout import Code, after, one_of
+from jobshape_gen.emit.layout import Code, one_of, prefixed
 from jobshape_gen.emit.openapi import interface_of
-from jobshape_gen.emit.templating import fill
+from jobshape_gen.emit.templating import render_template
 from jobshape_gen.emit.typescript import INHERITED, comment, key_of, lay_out, string
 
-_RENAMED = {"Event": "RunEvent"}  # The DOM has an Event.
+_RENAMED = {"Event": "RunEvent"}  # TypeScript's DOM library already declares `Event`.
 
 
 def emit_client(jobs: Sequence[JobDescription]) -> str:
@@ -30,8 +30,8 @@ def emit_client(jobs: Sequence[JobDescription]) -> str:
         }
         for job in sorted(jobs, key=lambda job: job.name)
     ]
-    answers = [_declaration(_RENAMED.get(name, name), schema) for name, schema in ANSWERS.items()]
-    return fill("client.ts", entries=entries, answers=answers)
+    responses = [_declaration(_RENAMED.get(name, name), schema) for name, schema in ANSWERS.items()]
+    return render_template("client.ts", entries=entries, answers=responses)
 
 
 def _target(job: JobDescription) -> str:
@@ -40,6 +40,7 @@ def _target(job: JobDescription) -> str:
 
 
 def _filter(column: Column, value: Mapping[str, Any]) -> str:
+    """Return the TypeScript member for filtering runs by one column."""
     name = column.property_name
     one = "string | number | boolean" if column.kind == "json" else one_of(_parts(value))
     inherited = f" | Object[{string(name)}]" if name in INHERITED else ""
@@ -49,16 +50,17 @@ def _filter(column: Column, value: Mapping[str, Any]) -> str:
 def _declaration(name: str, schema: Mapping[str, Any]) -> str:
     lines = comment(schema["description"])
     if "properties" not in schema:
-        code = after(f"export type {name} = ", one_of(_parts(schema)))
+        code = prefixed(f"export type {name} = ", one_of(_parts(schema)))
         return "\n".join([*lines, lay_out(code, end=";")])
     lines.append(f"export interface {name} {{")
     for field, each in schema["properties"].items():
         lines += comment(each.get("description"), "  ")
-        lines.append(lay_out(after(f"{field}: ", one_of(_parts(each))), "  ", ";"))
+        lines.append(lay_out(prefixed(f"{field}: ", one_of(_parts(each))), "  ", ";"))
     return "\n".join([*lines, "}"])
 
 
 def _parts(schema: Mapping[str, Any]) -> list[Code]:
+    """Return the members of the TypeScript union for a response schema."""
     match schema:
         case {"$ref": str(ref)}:
             name = ref.rpartition("/")[2]

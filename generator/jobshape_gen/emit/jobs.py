@@ -1,4 +1,4 @@
-"""jobs.py: the typed name of each job."""
+"""Emits jobs.py, which defines a typed `Job` object for each job."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 
 from jobshape_gen.description import JobDescription, Scalar
-from jobshape_gen.emit.layout import Code, Group, after
+from jobshape_gen.emit.layout import Code, Group, prefixed
 from jobshape_gen.emit.models import SCALARS
 from jobshape_gen.emit.python_text import call, docstring, lay_out, literal, string
-from jobshape_gen.emit.templating import fill
+from jobshape_gen.emit.templating import render_template
 
 
 def emit_jobs(jobs: Sequence[JobDescription]) -> str:
@@ -22,8 +22,8 @@ def emit_jobs(jobs: Sequence[JobDescription]) -> str:
         }
         for job in jobs
     ]
-    exported = lay_out(after("__all__ = ", literal([job.module for job in jobs])))
-    return fill("jobs.py", entries=entries, exported=exported)
+    exported = lay_out(prefixed("__all__ = ", literal([job.module for job in jobs])))
+    return render_template("jobs.py", entries=entries, exported=exported)
 
 
 def _definition(job: JobDescription) -> Code:
@@ -35,7 +35,9 @@ def _definition(job: JobDescription) -> Code:
             call("Job", **_options(each, f"{storages[each.version]}.model", storages[each.version]))
             for each in job.older
         )
-        options["older"] = Group("(", older, ")")  # Never short enough to lose its comma.
+        # This tuple never fits on one line, so it always gets the trailing comma that a single item
+        # needs.
+        options["older"] = Group("(", older, ")")
     return call(f"{job.module}: Job[{job.input_name}, {target}] = Job", **options)
 
 
@@ -52,6 +54,6 @@ def _options(job: JobDescription, model: str, storage: str) -> dict[str, Code]:
 
 
 def _natural_order(name: str) -> list[tuple[str, int]]:
-    """As linters sort imports: job2 before job10."""
+    """Return a sort key that puts job2 before job10, as linters do when they sort imports."""
     runs = re.findall("([0-9]+)|(.)", name)
     return [("0", int(digits)) if digits else (letter, 0) for digits, letter in runs]

@@ -1,4 +1,4 @@
-"""models.py and schema.py: a job's Pydantic models, and the schema that they answer to."""
+"""Emits models.py with a job's Pydantic models, and schema.py with the schema they enforce."""
 
 from __future__ import annotations
 
@@ -19,15 +19,16 @@ from jobshape_gen.description import (
     Named,
     Record,
     Scalar,
+    SchemaDescription,
     Shape,
     Variant,
     names_in,
     unaliased,
     union,
 )
-from jobshape_gen.emit.layout import Code, Group, after, one_of
+from jobshape_gen.emit.layout import Code, Group, one_of, prefixed
 from jobshape_gen.emit.python_text import call, docstring, lay_out, literal, string
-from jobshape_gen.emit.templating import fill
+from jobshape_gen.emit.templating import render_template
 
 SCALARS = {
     "string": "str",
@@ -39,7 +40,7 @@ SCALARS = {
     "date": "date",
     "uuid": "UUID",
 }
-# In the order of the import block; a blank line comes before each of its later sections.
+# The names that models.py may import, in the order of its import block.
 _IMPORTS = {
     "builtins": ("bool", "dict", "float", "int", "list", "str"),
     "datetime": ("date", "datetime"),
@@ -55,6 +56,8 @@ _INDENT = "    "
 
 @dataclass(frozen=True)
 class _Class:
+    """The formatted parts of one model class, for the template."""
+
     name: str
     is_open: bool
     docstring: str
@@ -64,41 +67,49 @@ class _Class:
 
 def emit_schema(job: JobDescription) -> str:
     limit = (
-        {"max_input_bytes": f"{job.max_input_bytes:_}"}
-        if job.max_input_bytes != MAX_INPUT_BYTES
+        {"max_input_bytes": f"{job.input.max_bytes:_}"}
+        if job.input.max_bytes != MAX_INPUT_BYTES
         else {}
     )
-    return fill(
-        "schema.py", job=job, schema=lay_out(call("SCHEMA = Schema", literal(job.schema), **limit))
+    return render_template(
+        "schema.py",
+        job=job,
+        schema=lay_out(call("SCHEMA = Schema", literal(job.input.document), **limit)),
     )
 
 
 def emit_models(job: JobDescription) -> str:
-    module = _Module(job)
-    blocks, defined, early = [], set(), []
-    for named in job.types.values():
+    module = _Module(job.input)
+    blocks, defined, needs_rebuild = [], set(), []
+    for named in job.input.types.values():
         blocks.append(module.model(named) if isinstance(named, Record) else module.alias(named))
         defined.add(named.name)
         if isinstance(named, Record) and not defined.issuperset(names_in(named)):
-            early.append(named.name)
-    return fill(
+            needs_rebuild.append(named.name)
+    return render_template(
         "models.py",
         job=job,
         standard=module.imports(third_party=False),
         third_party=module.imports(third_party=True),
         blocks=blocks,
-        early=early,
+        needs_rebuild=needs_rebuild,
     )
 
 
 class _Module:
-    def __init__(self, job: JobDescription):
-        self._job = job
+    """Formats the definitions of one models.py, and tracks the imports that they need."""
+
+    def __init__(self, schema: SchemaDescription):
+        self._schema = schema
         self._used = {"Model"}
-        self._shadowed: set[str] = set()  # By the attributes of the class being written.
+        # These names are hidden by attributes of the class being written.
+        self._shadowed: set[str] = set()
 
     def _use(self, name: str) -> str:
-        """A field called `date` hides the type in its class, which is then known as `_date`."""
+        """Record that a name must be imported, and return how to spell it in the current class.
+
+        A field called `date` hides the type `date`, which is then imported as `_date`.
+        """
         name = f"_{name}" if name in self._shadowed else name
         self._used.add(name)
         return name
@@ -118,12 +129,12 @@ class _Module:
 
     def alias(self, alias: Alias) -> str:
         self._shadowed = set()
-        meaning = self._type((alias.variant,))
+        target = self._type((alias.variant,))
         if isinstance(alias.variant, Literals):
-            code = after(f"{alias.name}: {self._use('TypeAlias')} = ", meaning)
-        else:  # Quoted, since it may name itself or a later class.
+            code = prefixed(f"{alias.name}: {self._use('TypeAlias')} = ", target)
+        else:  # The type is quoted because it may refer to itself or to a later class.
             function = f"{alias.name} = {self._use('TypeAliasType')}"
-            code = call(function, string(alias.name), string(str(meaning)))
+            code = call(function, string(alias.name), string(str(target)))
         return "\n".join(filter(None, [lay_out(code), docstring(alias.description)]))
 
     def model(self, record: Record) -> _Class:
@@ -131,7 +142,7 @@ class _Module:
         settings = [call("__schema__ = SCHEMA.at", *map(string, record.pointers))]
         if record.extras not in ((), ANY) or record.secret_extras:
             extras = self._wrap("WriteOnly", self._type(record.extras), record.secret_extras)
-            settings.append(after("__extras__: ", self._wrap("ClassVar", extras, True)))
+            settings.append(prefixed("__extras__: ", self._wrap("ClassVar", extras, True)))
         return _Class(
             name=record.name,
             is_open=bool(record.extras),
@@ -153,7 +164,7 @@ class _Module:
         if field.wire != field.attribute:
             alias = call(self._use("Field"), alias=string(field.wire))
             code = Group(f"{self._use('Annotated')}[", [code, alias], "]")
-        code = after(f"{field.attribute}: ", code)
+        code = prefixed(f"{field.attribute}: ", code)
 
         default = self._default(field)
         if isinstance(default, Group):
@@ -169,7 +180,9 @@ class _Module:
         if field.default is None:
             return "" if field.required else "None"
         value = field.default.value
-        if any(_is_written_as(value, each) for each in unaliased(field.shape, self._job.types)):
+        if any(
+            _literal_has_type(value, each) for each in unaliased(field.shape, self._schema.types)
+        ):
             return literal(value)
         return call(self._use("Field"), default=literal(value), validate_default="True")
 
@@ -198,7 +211,7 @@ class _Module:
 
 
 def _expressible(variant: Variant) -> Variant:
-    """Python has no literal type for a float, nor mypy for an integer beyond 64 bits."""
+    """Widen literals that Python cannot type: floats, and for mypy integers beyond 64 bits."""
     match variant:
         case Literals("number"):
             return Scalar("number")
@@ -211,8 +224,8 @@ def _isort_order(entry: tuple[str, str]) -> tuple[str, bool]:
     return entry[0], " as " in entry[1]
 
 
-def _is_written_as(value: object, variant: Variant) -> bool:
-    """Whether a JSON value's Python literal has the type of this variant."""
+def _literal_has_type(value: object, variant: Variant) -> bool:
+    """Return whether a JSON value, written as a Python literal, has the variant's type."""
     kinds = {str: ("string",), bool: ("boolean",), int: ("integer", "number"), float: ("number",)}
     if isinstance(variant, Anything):
         return type(value) in kinds

@@ -1,4 +1,4 @@
-"""openapi.json: the document that the server serves for these jobs."""
+"""Emits openapi.json, the same document that the server serves for these jobs."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ def emit_openapi(jobs: Sequence[JobDescription]) -> str:
 
 
 def interface_of(job: JobDescription) -> Interface:
-    root = job.types[job.input_name]
+    """Return the facts about a job that the OpenAPI document is built from."""
+    root = job.input.types[job.input_name]
     assert isinstance(root, Record)
     secret = {field.wire for field in root.fields if field.secret}
     columns = tuple(each for each in job.table.columns if each.property_name not in secret)
-    schemas = {each.version: each.schema for each in job.versions}
+    schemas = {each.version: each.input.document for each in job.versions}
     return Interface(job.name, job.input_name, schemas, columns)

@@ -1,33 +1,35 @@
-"""Users' text and values as Python source, in which they stay text."""
+"""Formats users' text and values as Python source, escaped so that they cannot become code."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from jobshape_gen.emit.layout import WIDTH, Code, Group, Layout, after, prose, wrap
+from jobshape_gen.emit.layout import WIDTH, Code, Formatter, Group, normalized, prefixed, wrap
 
-lay_out = Layout("    ", leading_bars=False)
+lay_out = Formatter("    ", leading_bars=False)
 
 
 def _escape(text: str) -> str:
-    """Backslashes, and whatever a reader could not see or a terminal would act on."""
+    """Escape backslashes and unprintable characters for a Python string literal."""
     if text.isprintable():
         return text.replace("\\", "\\\\")
     return "".join(c if c.isprintable() and c != "\\" else ascii(c)[1:-1] for c in text)
 
 
 def string(text: str) -> str:
+    """Format text as a Python string literal."""
     if '"' in text and "'" not in text:
         return f"'{_escape(text)}'"
     return '"' + _escape(text).replace('"', '\\"') + '"'
 
 
 def literal(value: Any) -> Code:
+    """Format a JSON value or a tuple as a Python literal."""
     if isinstance(value, str):
         return string(value)
     if isinstance(value, Mapping):
-        return Group("{", (after(f"{string(k)}: ", literal(v)) for k, v in value.items()), "}")
+        return Group("{", (prefixed(f"{string(k)}: ", literal(v)) for k, v in value.items()), "}")
     if isinstance(value, list):
         return Group("[", map(literal, value), "]")
     if isinstance(value, tuple):
@@ -38,13 +40,13 @@ def literal(value: Any) -> Code:
 
 
 def call(function: str, *arguments: Code, **keywords: Code) -> Code:
-    named = (after(f"{name}=", value) for name, value in keywords.items())
+    named = (prefixed(f"{name}=", value) for name, value in keywords.items())
     return Group(f"{function}(", [*arguments, *named], ")")
 
 
 def docstring(text: str | None, indent: str = "") -> str:
-    """Empty if there is nothing to say."""
-    lines = [_escape(line) for line in wrap(prose(text), WIDTH - len(indent) - 3)]
+    """Format text as a wrapped docstring, or return an empty string if there is no text."""
+    lines = [_escape(line) for line in wrap(normalized(text), WIDTH - len(indent) - 3)]
     body = "\n".join(indent + line if line else "" for line in lines).strip()
     body = body.replace('"""', '\\"\\"\\"')
     if not body:

@@ -1,4 +1,4 @@
-"""table.py and the DDL for each database, all from the same columns."""
+"""Emits table.py and the DDL for each database, all from the same columns."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from jobshape.table._definition import DIALECTS
 from jobshape_gen.description import JobDescription
 from jobshape_gen.emit.layout import Code, Group
 from jobshape_gen.emit.python_text import call, lay_out, literal, string
-from jobshape_gen.emit.templating import fill
+from jobshape_gen.emit.templating import render_template
 
 
 def emit_table(job: JobDescription) -> str:
@@ -21,7 +21,7 @@ def emit_table(job: JobDescription) -> str:
     if table.comment:
         options["comment"] = string(table.comment)
     storage = call("storage = Storage", job.input_name, string(table.name), **options)
-    return fill("table.py", job=job, storage=lay_out(storage))
+    return render_template("table.py", job=job, storage=lay_out(storage))
 
 
 def _column(column: Column) -> Code:
@@ -34,6 +34,9 @@ def _column(column: Column) -> Code:
 
 
 def emit_ddl(job: JobDescription) -> dict[str, str]:
-    """By dialect."""
+    """Return the SQL that creates a job's table, by the name of each dialect."""
     table = define_table(job.table)
-    return {name: fill("ddl.sql", statements=create_statements(table, name)) for name in DIALECTS}
+    return {
+        name: render_template("ddl.sql", statements=create_statements(table, name))
+        for name in DIALECTS
+    }

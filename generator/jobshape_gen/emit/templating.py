@@ -1,4 +1,4 @@
-"""The templates that lay generated files out."""
+"""Loads and renders the Jinja templates of the generated files."""
 
 from __future__ import annotations
 
@@ -16,6 +16,6 @@ _ENVIRONMENT = Environment(
 )
 
 
-def fill(template: str, **values: Any) -> str:
-    """The values must already be escaped for the file's language."""
+def render_template(template: str, **values: Any) -> str:
+    """Render a template with values that are already escaped for the file's language."""
     return _ENVIRONMENT.get_template(f"{template}.jinja").render(values)

@@ -1,4 +1,4 @@
-"""types.ts: types that accept every valid input, and the schema for Ajv."""
+"""Emits types.ts, with types that accept every valid value and the schema for Ajv."""
 
 from __future__ import annotations
 
@@ -15,46 +15,59 @@ from jobshape_gen.description import (
     Array,
     Case,
     Field,
-    JobDescription,
     Literals,
     Map,
     Named,
     Record,
     Scalar,
+    SchemaDescription,
     Shape,
     Variant,
     union,
 )
-from jobshape_gen.emit.layout import WIDTH, Code, Group, Layout, Union, after, one_of, prose, wrap
-from jobshape_gen.emit.templating import fill
+from jobshape_gen.emit.layout import (
+    WIDTH,
+    Code,
+    Formatter,
+    Group,
+    Union,
+    normalized,
+    one_of,
+    prefixed,
+    wrap,
+)
+from jobshape_gen.emit.templating import render_template
 
-lay_out = Layout("  ", leading_bars=True)
+lay_out = Formatter("  ", leading_bars=True)
 _INDENT = "  "
 _SCALARS = {"integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
-_MOST_REPEATED_ITEMS = 4  # A larger minItems is only partly spelled out.
+_MAX_REPEATED_ITEMS = 4  # A tuple type spells out at most this many items of a `minItems`.
 
-# Every object has these, so TypeScript sees the inherited one where the property is absent.
+# Every object inherits these members. Where an optional property with such a name is absent,
+# TypeScript sees the inherited one.
 INHERITED = frozenset({
     "constructor", "hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable", "toLocaleString",
     "toString", "valueOf",
 })  # fmt: skip
 
 
-def emit_typescript(job: JobDescription) -> str:
-    # Ajv's strict mode refuses keywords that it does not know.
-    schema = rewrite(job.schema, lambda s: {k: v for k, v in s.items() if not k.startswith("x-")})
-    return fill(
+def emit_typescript(described: SchemaDescription) -> str:
+    # Ajv's strict mode rejects keywords that it does not know.
+    schema = rewrite(
+        described.document, lambda s: {k: v for k, v in s.items() if not k.startswith("x-")}
+    )
+    return render_template(
         "types.ts",
-        declarations=[_declaration(named) for named in job.types.values()],
-        input_name=job.input_name,
-        schema=lay_out(after("export const schema = ", _value(schema)), end=" as const;"),
+        declarations=[_declaration(named) for named in described.types.values()],
+        input_name=described.name,
+        schema=lay_out(prefixed("export const schema = ", _value(schema)), end=" as const;"),
     )
 
 
 def _declaration(named: Record | Alias) -> str:
     lines = comment(named.description)
     if isinstance(named, Alias):
-        code = after(f"export type {named.name} = ", _type((named.variant,)))
+        code = prefixed(f"export type {named.name} = ", _type((named.variant,)))
         return "\n".join([*lines, lay_out(code, end=";")])
 
     lines.append(
@@ -64,11 +77,11 @@ def _declaration(named: Record | Alias) -> str:
         lines += comment(field.description, _INDENT, _tags(field))
         lines.append(lay_out(_member(field.wire, field.shape, field.required), _INDENT, ";"))
     if named.extras or not named.fields:
-        lines.append(lay_out(after("[key: string]: ", _index_type(named)), _INDENT, ";"))
+        lines.append(lay_out(prefixed("[key: string]: ", _index_type(named)), _INDENT, ";"))
     closing = "}"
     for group in named.cases:
         lines.append(f"{closing} & (")
-        lines += (lay_out(after("| ", _case(case)), _INDENT) for case in group)
+        lines += (lay_out(prefixed("| ", _case(case)), _INDENT) for case in group)
         closing = ")"
     return "\n".join([*lines, closing + ";" * bool(named.cases)])
 
@@ -84,11 +97,11 @@ def _member(wire: str, shape: Shape, required: bool) -> Code:
     parts = _parts(shape)
     if wire in INHERITED and not required and shape != ANY:
         parts = [*(parts if shape else []), f"Object[{string(wire)}]"]
-    return after(f"{key_of(wire)}{'' if required else '?'}: ", one_of(parts))
+    return prefixed(f"{key_of(wire)}{'' if required else '?'}: ", one_of(parts))
 
 
 def _index_type(record: Record) -> Code:
-    """An index signature has to admit the declared properties too."""
+    """Return the type of a record's index signature, which must allow its declared fields too."""
     shape = union(record.extras, *(field.shape for field in record.fields))
     optional = [field.wire for field in record.fields if not field.required]
     if shape == ANY or not optional:
@@ -121,7 +134,11 @@ def _variant(variant: Variant) -> list[Code]:
         case Map(values):
             return [
                 Group(
-                    "{", [after("[key: string]: ", _type(values))], "}", spaced=True, separator=";"
+                    "{",
+                    [prefixed("[key: string]: ", _type(values))],
+                    "}",
+                    spaced=True,
+                    separator=";",
                 )
             ]
         case Named(name):
@@ -136,7 +153,7 @@ def _array(array: Array) -> Code:
 
     # Repeating a nested tuple would multiply the text at each level.
     is_flat = not any(isinstance(each, Array | Map) for each in array.rest)
-    repeats = min(array.min_items - len(array.prefix), _MOST_REPEATED_ITEMS) if is_flat else 0
+    repeats = min(array.min_items - len(array.prefix), _MAX_REPEATED_ITEMS) if is_flat else 0
     fixed = [*array.prefix, *([array.rest] * repeats if array.rest else [])]
     if array.rest and not fixed:
         return f"{element(array.rest)}[]"
@@ -145,26 +162,29 @@ def _array(array: Array) -> Code:
 
 
 def _visible(text: str) -> str:
+    """Replace unprintable characters with JavaScript escapes."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else f"\\u{{{ord(c):x}}}" for c in text)
 
 
 def string(text: str) -> str:
+    """Format text as a TypeScript string literal."""
     return _visible(json.dumps(text, ensure_ascii=False))
 
 
 def key_of(name: str) -> str:
+    """Format a property name as an object key, in quotes only if it needs them."""
     return name if re.fullmatch(r"[A-Za-z_$][A-Za-z0-9_$]*", name) else string(name)
 
 
 def _value(value: Any) -> Code:
     if isinstance(value, Mapping):
-        # Written plainly, __proto__ would set the prototype instead of a property.
+        # As a plain key, __proto__ would set the prototype instead of a property.
         keys = ('["__proto__"]' if name == "__proto__" else key_of(name) for name in value)
         pairs = zip(keys, value.values(), strict=True)
         return Group(
-            "{", (after(f"{key}: ", _value(each)) for key, each in pairs), "}", spaced=True
+            "{", (prefixed(f"{key}: ", _value(each)) for key, each in pairs), "}", spaced=True
         )
     if isinstance(value, list):
         return Group("[", map(_value, value), "]")
@@ -172,8 +192,9 @@ def _value(value: Any) -> Code:
 
 
 def comment(text: str | None, indent: str = "", tags: list[str] | None = None) -> list[str]:
-    body = wrap(prose(text), WIDTH - len(indent) - 3) if prose(text) else []
-    # Even in a comment, these would end it or be obeyed by the compiler.
+    """Return the lines of a JSDoc comment, or no lines if there is neither text nor a tag."""
+    body = wrap(normalized(text), WIDTH - len(indent) - 3) if normalized(text) else []
+    # Escape the text that would end the comment or act as a compiler directive.
     body = [re.sub(r"@(?=ts-|internal|jsx)", r"\\@", line) for line in body + (tags or [])]
     body = [_visible(line).replace("*/", "*\\/") for line in body]
     if len(body) == 1 and len(indent + body[0]) + 7 <= WIDTH:

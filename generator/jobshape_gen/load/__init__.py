@@ -1,1 +1,1 @@
-"""From the files in the schema folder to one checked, self-contained schema for each job."""
+"""Loads the files in the schema folder into one checked, self-contained schema for each job."""

@@ -13,8 +13,8 @@ from urllib.parse import unquote
 
 from jobshape.model._schema import HOLD_MAP, OLDER_DRAFT
 
-from jobshape_gen.diagnostics import Refused
-from jobshape_gen.load.documents import Place
+from jobshape_gen.diagnostics import DiagnosticError
+from jobshape_gen.load.documents import Location
 from jobshape_gen.load.drafts import CONTAINERS, Draft, subschemas
 from jobshape_gen.load.references import REFERENCES, Graph, Subschema
 from jobshape_gen.names import ascii_name, numbered
@@ -23,56 +23,62 @@ _RESOLVED = {
     "$anchor", "$dynamicAnchor", "$id", "$recursiveAnchor", "$schema", "$vocabulary", "id",
     "x-job", *CONTAINERS,
 }  # fmt: skip
-_MOST_COPIES = 200  # Of one definition, each under other dynamic anchors.
+# A definition is copied once for each dynamic scope that reaches it, up to this limit.
+_MAX_COPIES = 200
 
-Scope: TypeAlias = tuple[tuple[str, Place], ...]
-"""The outermost dynamic anchor of each name on the way to a subschema."""
+Scope: TypeAlias = tuple[tuple[str, Location], ...]
+"""A dynamic scope: for each anchor name, the outermost anchor on the path to a subschema."""
 
 
 @dataclass(frozen=True)
 class Bundle:
+    """A bundled schema. `origins` pairs each schema object in it with where that was written."""
+
     document: dict[str, Any]
-    origins: list[tuple[dict[str, Any], Place]]  # Each schema object in it, and its source.
+    origins: list[tuple[dict[str, Any], Location]]
 
 
-def bundle(graph: Graph, root: Place) -> Bundle:
+def bundle(graph: Graph, root: Location) -> Bundle:
+    """Convert the schema at `root`, and all that it refers to, into one 2020-12 document."""
     return _Bundler(graph, root).run()
 
 
 class _Bundler:
-    def __init__(self, graph: Graph, root: Place):
+    def __init__(self, graph: Graph, root: Location):
         self._graph, self._root = graph, root
-        self._names: dict[tuple[Place, Scope], str] = {}
+        self._names: dict[tuple[Location, Scope], str] = {}
         self._taken: set[str] = set()
-        self._copies: dict[Place, int] = {}
-        self._waiting: list[tuple[Place, Scope]] = []
-        self._written: list[tuple[dict[str, Any], Place, Scope]] = []
+        self._copies: dict[Location, int] = {}
+        self._waiting: list[tuple[Location, Scope]] = []
+        self._written: list[tuple[dict[str, Any], Location, Scope]] = []
 
     def run(self) -> Bundle:
         body = self._convert(self._root, ())
         definitions = {}
-        for key in self._waiting:  # Grows as definitions are converted.
+        for key in self._waiting:  # This list grows as definitions are converted.
             definitions[self._names[key]] = self._convert(*key)
-        # A subschema that is both used in place and referred to is kept once, so it is one type.
-        for written, place, scope in self._written:
-            name = self._names.get((place, scope))
+        # A subschema that is used inline and also referred to is kept only in `$defs`, so that it
+        # becomes one type.
+        for written, location, scope in self._written:
+            name = self._names.get((location, scope))
             if name is not None and written is not definitions[name] and written is not body:
                 written.clear()
                 written["$ref"] = f"#/$defs/{name}"
         return Bundle(
             body | ({"$defs": definitions} if definitions else {}),
-            [(written, place) for written, place, _ in self._written],
+            [(written, location) for written, location, _ in self._written],
         )
 
-    def _enter(self, place: Place, scope: Scope) -> Scope:
-        anchors = self._graph.subschemas[place].resource.dynamic_anchors
+    def _enter(self, location: Location, scope: Scope) -> Scope:
+        """Return the scope with the dynamic anchors of a location's resource added."""
+        anchors = self._graph.subschemas[location].resource.dynamic_anchors
         return tuple(sorted((anchors | dict(scope)).items())) if anchors else scope
 
-    def _convert(self, place: Place, scope: Scope) -> Any:
-        subschema = self._graph.subschemas[place]
+    def _convert(self, location: Location, scope: Scope) -> Any:
+        subschema = self._graph.subschemas[location]
         if isinstance(subschema.keywords, bool):
             return subschema.keywords
-        scope = self._enter(place, scope)
+        scope = self._enter(location, scope)
         schema: dict[str, Any] = {}
         targets = []
         for keyword, value in subschema.keywords.items():
@@ -83,7 +89,7 @@ class _Bundler:
             elif keyword not in _RESOLVED:
                 schema[keyword] = value.copy() if isinstance(value, dict | list) else value
                 for steps, _ in subschemas(keyword, value):
-                    converted = self._convert(place.below((keyword, *steps)), scope)
+                    converted = self._convert(location.below((keyword, *steps)), scope)
                     if steps:
                         schema[keyword][steps[0]] = converted
                     else:
@@ -91,42 +97,50 @@ class _Bundler:
         for target in targets[1:]:
             schema.setdefault("allOf", []).append({"$ref": target})
         _modernise(schema, subschema.resource.draft)
-        self._written.append((schema, place, scope))
+        self._written.append((schema, location, scope))
         return schema
 
-    def _target(self, source: Subschema, keyword: str, scope: Scope) -> Place:
+    def _target(self, source: Subschema, keyword: str, scope: Scope) -> Location:
+        """Return what a reference keyword points to, resolving dynamic references in `scope`."""
         assert isinstance(source.keywords, dict)
         target = source.references[keyword]
         name = unquote(source.keywords[keyword].partition("#")[2])
         is_dynamic = self._graph.subschemas[target].resource.dynamic_anchors.get(name) == target
         return dict(scope).get(name, target) if keyword != "$ref" and is_dynamic else target
 
-    def _refer(self, place: Place, scope: Scope) -> str:
-        key = place, self._enter(place, scope)
-        # Only then is the job's root, which must be an object, the same schema as its source.
-        if key == (self._root, self._enter(self._root, ())) and place.value.get("type") == "object":
+    def _refer(self, location: Location, scope: Scope) -> str:
+        """Return the `$ref` for a subschema, and queue the subschema for `$defs` if it is new."""
+        key = location, self._enter(location, scope)
+        # A job's root gets "type": "object" added later, so "#" means the same as the source only
+        # if the source already has that type.
+        if (
+            key == (self._root, self._enter(self._root, ()))
+            and location.value.get("type") == "object"
+        ):
             return "#"
         if key not in self._names:
-            self._copies[place] = self._copies.get(place, 0) + 1
-            if self._copies[place] > _MOST_COPIES:
-                message = f"this has more than the limit of {_MOST_COPIES} dynamic scopes; use $ref"
-                raise Refused(place.fault(message))
-            self._names[key] = numbered(_name_of(place), self._taken.__contains__)
+            self._copies[location] = self._copies.get(location, 0) + 1
+            if self._copies[location] > _MAX_COPIES:
+                message = f"this has more than the limit of {_MAX_COPIES} dynamic scopes; use $ref"
+                raise DiagnosticError(location.error(message))
+            self._names[key] = numbered(_name_of(location), self._taken.__contains__)
             self._taken.add(self._names[key])
             self._waiting.append(key)
         return f"#/$defs/{self._names[key]}"
 
 
-def _name_of(place: Place) -> str:
-    steps = place.steps
+def _name_of(location: Location) -> str:
+    """Choose a `$defs` name for a subschema from its key, or else from its file's name."""
+    steps = location.steps
     named = [
         str(steps[i]) for i in range(1, len(steps)) if steps[i - 1] in {*HOLD_MAP, *CONTAINERS}
     ]
-    stem = unquote(PurePosixPath(place.document.uri).name).partition(".")[0]
+    stem = unquote(PurePosixPath(location.document.uri).name).partition(".")[0]
     return ascii_name(named[-1] if named else str(steps[-1]) if steps else stem)
 
 
 def _modernise(schema: dict[str, Any], draft: Draft) -> None:
+    """Rewrite the keywords of an older draft as their 2020-12 equivalents, in place."""
     for name, needs in schema.pop("dependencies", {}).items():
         keyword = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
         if name in schema.setdefault(keyword, {}):

@@ -1,4 +1,4 @@
-"""A JSON or YAML file as plain values, with the place in the text that each came from."""
+"""Reads a JSON or YAML file into plain values, and finds where each value was written."""
 
 from __future__ import annotations
 
@@ -10,33 +10,38 @@ from typing import Any, NamedTuple
 
 from jobshape.model._faults import Path as Steps
 
-from jobshape_gen.diagnostics import Diagnostic, refuse
+from jobshape_gen.diagnostics import Diagnostic, file_error
 from jobshape_gen.load.json_syntax import parse_json
 from jobshape_gen.load.parsed import MAX_SCHEMA_BYTES, Position
 from jobshape_gen.load.yaml_syntax import parse_yaml
-from jobshape_gen.settings import read_text, shown
+from jobshape_gen.settings import display_path, read_text
 
 SUFFIXES = (".json", ".yaml", ".yml")
 
 
 @dataclass(eq=False)
 class Document:
+    """A parsed file. `label` is its name in messages."""
+
     uri: str
     label: str
     value: Any
     locate: Callable[[Steps], Position] = lambda steps: (1, 1)
-    faults: list[Diagnostic] = field(default_factory=list)  # Those that still left a value.
+    # These errors, such as duplicate keys, did not stop the file from being parsed.
+    errors: list[Diagnostic] = field(default_factory=list)
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
+    """The position of a value in a document, as the keys and indexes that lead to it."""
+
     document: Document
     steps: Steps = ()
 
-    def __truediv__(self, step: str | int) -> Place:
-        return Place(self.document, (*self.steps, step))
+    def __truediv__(self, step: str | int) -> Location:
+        return Location(self.document, (*self.steps, step))
 
-    def below(self, steps: Steps) -> Place:
-        return Place(self.document, (*self.steps, *steps))
+    def below(self, steps: Steps) -> Location:
+        return Location(self.document, (*self.steps, *steps))
 
     @property
     def value(self) -> Any:
@@ -45,7 +50,7 @@ class Place(NamedTuple):
             found = found[step]
         return found
 
-    def fault(self, message: str) -> Diagnostic:
+    def error(self, message: str) -> Diagnostic:
         return Diagnostic(self.document.label, *self.document.locate(self.steps), message)
 
     def warning(self, message: str) -> Diagnostic:
@@ -53,14 +58,15 @@ class Place(NamedTuple):
 
 
 def read_document(path: Path) -> Document:
-    """Raises Refused if the file gives no value at all."""
-    label = shown(path)
-    # UTF-32 takes four bytes a character, and the same text must get the same answer.
+    """Read and parse a schema file, or raise DiagnosticError if it cannot be parsed."""
+    label = display_path(path)
+    # The limit applies to the text as UTF-8, whatever the file's encoding. UTF-32 can take four
+    # times as many bytes.
     text = read_text(path) if path.stat().st_size <= 4 * MAX_SCHEMA_BYTES + 4 else None
     if text is None or len(text.encode()) > MAX_SCHEMA_BYTES:
-        raise refuse(label, "the schema is past the limit of 5 MB; split it into smaller jobs")
+        raise file_error(label, "the schema is past the limit of 5 MB; split it into smaller jobs")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
-        raise refuse(label, f"the file is empty; start with {json.dumps({'type': 'object'})}")
+        raise file_error(label, f"the file is empty; start with {json.dumps({'type': 'object'})}")
     parse = parse_yaml if path.suffix.lower() in (".yaml", ".yml") else parse_json
     return Document(path.as_uri(), label, *parse(text, label))

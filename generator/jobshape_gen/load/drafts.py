@@ -12,7 +12,7 @@ import jsonschema_rs
 from jobshape.model._faults import Path as Steps
 from jobshape.model._schema import HOLD_LIST, HOLD_MAP, HOLD_ONE
 
-# They assert nothing, so they are honoured in every draft, and beside a $ref too.
+# Annotations do not affect validation, so they are kept in every draft, even beside a $ref.
 ANNOTATIONS = frozenset({
     "$comment", "default", "deprecated", "description", "examples", "readOnly", "title",
     "writeOnly",
@@ -41,8 +41,10 @@ KEYWORDS = _IN_4 | _IN_2019 | _IN_2020
 
 @dataclass(frozen=True, eq=False)
 class Draft:
+    """One version of the JSON Schema specification."""
+
     name: str
-    number: int  # As jsonschema-rs counts them.
+    number: int  # The number that jsonschema-rs uses for the draft.
     uri: str
     keywords: frozenset[str]
 
@@ -52,11 +54,12 @@ class Draft:
 
     @property
     def ref_stands_alone(self) -> bool:
+        """Whether the draft ignores the other keywords beside a `$ref`."""
         return self.number <= 7
 
     @cached_property
     def formats(self) -> frozenset[str]:
-        """Those asserted. `uuid` always is, since it becomes a UUID."""
+        """The formats that are validated. `uuid` always is, because models convert it to a UUID."""
         return frozenset(jsonschema_rs.known_formats(self.number)) | {"uuid"}
 
     @cached_property
@@ -78,6 +81,8 @@ DRAFTS = (
 
 
 def draft_named(uri: object) -> Draft | None:
+    """Return the draft that a `$schema` value names, or None if it is unknown."""
+
     def plain(text: object) -> str:
         return re.sub(r"^https?://|#$", "", str(text))
 
@@ -85,7 +90,7 @@ def draft_named(uri: object) -> Draft | None:
 
 
 def subschemas(keyword: str, value: Any) -> Iterator[tuple[Steps, Any]]:
-    """What a keyword of any draft holds in the place of schemas, by the steps from its value."""
+    """Yield each subschema in a keyword's value with its path from that value, in any draft."""
     if keyword in HOLD_LIST or (keyword == "items" and isinstance(value, list)):
         if isinstance(value, list):
             yield from (((index,), each) for index, each in enumerate(value))

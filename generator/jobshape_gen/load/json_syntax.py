@@ -1,4 +1,4 @@
-"""JSON, parsed by the standard library. The text is scanned for positions only on need."""
+"""Parses JSON with the standard library, and scans for positions only when one is needed."""
 
 from __future__ import annotations
 
@@ -11,20 +11,21 @@ from jobshape.model._faults import Path as Steps
 from jobshape.model._wire import MAX_DEPTH, MAX_DIGITS, within_limits
 from pydantic_core import to_json
 
-from jobshape_gen.diagnostics import Diagnostic, Refused, fault_at
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, error_at
 from jobshape_gen.load.parsed import (
     TOO_DEEP,
     Parsed,
     Position,
     duplicate_key,
-    nearest,
-    scalar_fault,
+    nearest_position,
+    scalar_error,
 )
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\],\n]|[^\s"{}\[\],:]+')
 
 
 def parse_json(text: str, label: str) -> Parsed:
+    """Parse JSON text, or raise DiagnosticError with errors under the file name `label`."""
     has_duplicates = False
 
     def build(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -38,22 +39,22 @@ def parse_json(text: str, label: str) -> Parsed:
         value = json.loads(text, object_pairs_hook=build)
         compact = to_json(value)
     except json.JSONDecodeError as error:
-        raise Refused(_syntax_fault(error, label)) from None
+        raise DiagnosticError(_syntax_error(error, label)) from None
     except (RecursionError, ValueError):
-        raise Refused(*scan()[1], *scan()[2]) from None
+        raise DiagnosticError(*scan()[1], *scan()[2]) from None
     suspect = b"NaN" in compact or b"Infinity" in compact
     if (suspect or not within_limits([value], compact, len(compact))) and scan()[2]:
-        raise Refused(*scan()[1], *scan()[2])
+        raise DiagnosticError(*scan()[1], *scan()[2])
     return Parsed(
-        value, lambda steps: nearest(scan()[0], steps), scan()[1] if has_duplicates else []
+        value, lambda steps: nearest_position(scan()[0], steps), scan()[1] if has_duplicates else []
     )
 
 
-def _syntax_fault(error: json.JSONDecodeError, label: str) -> Diagnostic:
+def _syntax_error(error: json.JSONDecodeError, label: str) -> Diagnostic:
     # Python versions differ on whether they point at a trailing comma, or past it.
     start = len(error.doc[: error.pos].rstrip().removesuffix(","))
     if comma := re.compile(r"\s*(,)\s*[}\]]").match(error.doc, start):
-        return fault_at(
+        return error_at(
             label, error.doc, comma.start(1), "JSON allows no trailing comma; remove it"
         )
     return Diagnostic(label, error.lineno, error.colno, _likely_cause(error))
@@ -77,11 +78,12 @@ def _likely_cause(error: json.JSONDecodeError) -> str:
 def _scan(
     text: str, label: str
 ) -> tuple[dict[Steps, Position], list[Diagnostic], list[Diagnostic]]:
-    """Each member's position, the duplicate keys, and the faults that leave no usable value."""
+    """Return the position of each value, the duplicate-key errors, and the fatal errors."""
     positions: dict[Steps, Position] = {}
-    duplicates, faults = [], []
+    duplicates, errors = [], []
     path: list[str | int] = []
-    keys: list[dict[str, Position] | None] = []  # For each open object; None for an array.
+    # This stack holds the keys seen in each open object, and None for each open array.
+    keys: list[dict[str, Position] | None] = []
     line, line_start, wants_key = 1, 0, False
     for match in _TOKEN.finditer(text):
         token, here = match[0], (line, match.start() - line_start + 1)
@@ -97,8 +99,8 @@ def _scan(
             path[-1] = key = json.loads(token)
             if key in seen:
                 duplicates.append(Diagnostic(label, *here, duplicate_key(key, seen[key])))
-            if message := scalar_fault(key):
-                faults.append(Diagnostic(label, *here, message))
+            if message := scalar_error(key):
+                errors.append(Diagnostic(label, *here, message))
             seen.setdefault(key, here)
             positions[tuple(path)], wants_key = here, False
         else:
@@ -106,18 +108,18 @@ def _scan(
                 positions[tuple(path)] = here
             if token in "{[":
                 if len(path) == MAX_DEPTH:
-                    faults.append(Diagnostic(label, *here, TOO_DEEP))
+                    errors.append(Diagnostic(label, *here, TOO_DEEP))
                     break
                 wants_key = token == "{"
                 path.append(0)
                 keys.append({} if wants_key else None)
-            elif message := _token_fault(token):
-                faults.append(Diagnostic(label, *here, message))
-    return positions, duplicates, faults
+            elif message := _token_error(token):
+                errors.append(Diagnostic(label, *here, message))
+    return positions, duplicates, errors
 
 
-def _token_fault(token: str) -> str | None:
+def _token_error(token: str) -> str | None:
     try:
-        return scalar_fault(json.loads(token))
+        return scalar_error(json.loads(token))
     except ValueError:
         return f"this number is past the limit of {MAX_DIGITS} digits; shorten it"

@@ -1,4 +1,4 @@
-"""Checks one schema object, and keeps the keywords of it that are sound and have an effect."""
+"""Checks the keywords of one schema object, and keeps those that are valid and have an effect."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from jobshape.model._faults import Fault, find_faults, follow
 from jobshape.model._schema import OLDER_DRAFT, matcher
 
 from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
-from jobshape_gen.load.documents import Place
+from jobshape_gen.load.documents import Location
 from jobshape_gen.load.drafts import ANNOTATIONS, CONTAINERS, KEYWORDS, LATEST, Draft, subschemas
 
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
@@ -22,52 +22,59 @@ _TYPE_HINTS = {
 }
 
 
-def sound_keywords(place: Place, draft: Draft, found: list[Diagnostic]) -> dict[str, Any]:
-    """A faulty keyword is reported and left out, so that the rest can still be checked."""
-    schema: dict[str, Any] = place.value
-    faulty = set()
-    for fault in _metaschema_faults(schema, draft):
-        found.append(place.below(fault.path).fault(_explain(fault, schema, draft)))
-        faulty.add(fault.path[0] if fault.path else "")
+def valid_keywords(
+    location: Location, draft: Draft, diagnostics: list[Diagnostic]
+) -> dict[str, Any]:
+    """Return the usable keywords of a schema object, and append problems to `diagnostics`.
+
+    An invalid keyword is reported and left out, so that the rest can still be checked.
+    """
+    schema: dict[str, Any] = location.value
+    invalid = set()
+    for error in _metaschema_errors(schema, draft):
+        diagnostics.append(location.below(error.path).error(_explain(error, schema, draft)))
+        invalid.add(error.path[0] if error.path else "")
     for steps, pattern in _patterns(schema):
         if not _is_regex(pattern):
             message = f"{quote(pattern)} is not a regular expression; use ECMA-262 syntax"
-            found.append(place.below(steps).fault(message))
-            faulty.add(steps[0])
+            diagnostics.append(location.below(steps).error(message))
+            invalid.add(steps[0])
 
     kept = {}
     alone = draft.ref_stands_alone and "$ref" in schema
     for keyword, value in schema.items():
-        if keyword in faulty or keyword == OLDER_DRAFT:
+        if keyword in invalid or keyword == OLDER_DRAFT:
             continue
         if keyword not in draft.keywords:
-            if doubt := _doubt(keyword, value, draft):
-                found.append((place / keyword).warning(doubt))
+            if warning := _unknown_keyword_warning(keyword, value, draft):
+                diagnostics.append((location / keyword).warning(warning))
             elif keyword.startswith("x-"):
                 kept[keyword] = value
         elif keyword in ANNOTATIONS and not LATEST.metaschema.is_valid({keyword: value}):
-            found.append(
-                (place / keyword).warning(f"{keyword} has the wrong type, so it is ignored")
+            diagnostics.append(
+                (location / keyword).warning(f"{keyword} has the wrong type, so it is ignored")
             )
         elif not alone or keyword in {"$ref", "$schema", *ANNOTATIONS, *CONTAINERS}:
             kept[keyword] = value
         elif keyword not in ("type", draft.id_keyword):
             message = f"{draft.name} ignores {keyword} beside $ref; put the $ref in an allOf"
-            found.append((place / keyword).warning(message))
+            diagnostics.append((location / keyword).warning(message))
 
     name = kept.get("format")
     if name is not None and name not in draft.formats:
         if name in LATEST.formats:
             del kept["format"]
             message = f"{draft.name} does not check the format {quote(name)}; name a newer $schema"
-            found.append((place / "format").warning(message))
+            diagnostics.append((location / "format").warning(message))
         elif guess := did_you_mean(name, draft.formats, cutoff=0.8):
-            found.append((place / "format").warning(f"{quote(name)} is not a format; {guess}"))
+            diagnostics.append(
+                (location / "format").warning(f"{quote(name)} is not a format; {guess}")
+            )
     return kept
 
 
-def _metaschema_faults(schema: dict[str, Any], draft: Draft) -> list[Fault]:
-    """Of this object alone: each subschema gets its own turn."""
+def _metaschema_errors(schema: dict[str, Any], draft: Draft) -> list[Fault]:
+    """Validate one schema object against its metaschema, without looking into its subschemas."""
     shallow = dict(schema)
     for keyword, value in schema.items():
         for steps, _ in subschemas(keyword, value):
@@ -82,10 +89,11 @@ def _metaschema_faults(schema: dict[str, Any], draft: Draft) -> list[Fault]:
     return list({each.path: each for each in find_faults(draft.metaschema, shallow)}.values())
 
 
-def _explain(fault: Fault, schema: dict[str, Any], draft: Draft) -> str:
-    keyword, value = fault.path[0] if fault.path else "", follow(schema, fault.path)[1]
-    if fault.kind == "missing":
-        return f"{draft.name} needs {fault.path[-1]} here, beside its exclusive flag; add it"
+def _explain(error: Fault, schema: dict[str, Any], draft: Draft) -> str:
+    """Turn a metaschema error into a message that suggests a remedy."""
+    keyword, value = error.path[0] if error.path else "", follow(schema, error.path)[1]
+    if error.kind == "missing":
+        return f"{draft.name} needs {error.path[-1]} here, beside its exclusive flag; add it"
     if keyword == "type" and isinstance(value, str):
         remedy = did_you_mean(
             _TYPE_HINTS.get(value, value), _TYPES, f"use one of {', '.join(_TYPES)}"
@@ -95,16 +103,16 @@ def _explain(fault: Fault, schema: dict[str, Any], draft: Draft) -> str:
         return 'null is not a type; write "null" in quotes'
     if keyword == "$ref" and value is None:
         return "$ref is empty, since # starts a comment in YAML; put the reference in quotes"
-    if keyword == "required" and isinstance(value, bool) and len(fault.path) == 1:
+    if keyword == "required" and isinstance(value, bool) and len(error.path) == 1:
         return 'required is a list of names; move this name into the enclosing object\'s "required"'
     if keyword == "items" and isinstance(value, list) and draft is LATEST:
         return 'items is one schema in 2020-12; did you mean "prefixItems"?'
-    rule = fault.message.replace("Input", "it", 1)
+    rule = error.message.replace("Input", "it", 1)
     return f"{quote(value)} is not valid for {keyword} in {draft.name}: {rule}; correct the value"
 
 
-def _doubt(keyword: str, value: Any, draft: Draft) -> str | None:
-    """Why an unknown keyword looks like a mistake."""
+def _unknown_keyword_warning(keyword: str, value: Any, draft: Draft) -> str | None:
+    """Return a warning if a keyword that the draft does not know looks like a mistake."""
     if keyword in KEYWORDS:
         if keyword in ("id", "$id"):
             return None

@@ -1,4 +1,4 @@
-"""What the JSON and YAML parsers both return, and the limits that both hold."""
+"""The result type, limits and messages that the JSON and YAML parsers share."""
 
 from __future__ import annotations
 
@@ -20,12 +20,15 @@ Position: TypeAlias = tuple[int, int]
 
 
 class Parsed(NamedTuple):
+    """A parsed value, a function that gives the line and column of a path, and non-fatal errors."""
+
     value: Any
     locate: Callable[[Steps], Position]
-    faults: list[Diagnostic]
+    errors: list[Diagnostic]
 
 
-def nearest(positions: dict[Steps, Position], steps: Steps) -> Position:
+def nearest_position(positions: dict[Steps, Position], steps: Steps) -> Position:
+    """Return the position of a path, or of its nearest ancestor whose position is known."""
     while steps and steps not in positions:
         steps = steps[:-1]
     return positions.get(steps, (1, 1))
@@ -35,8 +38,8 @@ def duplicate_key(key: str, first: Position) -> str:
     return f"the key {quote(key)} is a duplicate of the one on line {first[0]}; remove one of them"
 
 
-def scalar_fault(value: Any) -> str | None:
-    """Why a value that the parser let through is not JSON."""
+def scalar_error(value: Any) -> str | None:
+    """Return an error message if a parsed scalar cannot be represented in JSON."""
     if isinstance(value, float) and not math.isfinite(value):
         return "this is not a finite number; use one that JSON can hold"
     if isinstance(value, str) and not value.isascii():

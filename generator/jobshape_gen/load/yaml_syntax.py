@@ -1,4 +1,4 @@
-"""YAML 1.2 as JSON values: `no` and dates stay text, and keys are always text."""
+"""Parses YAML 1.2 into JSON values. Dates, keys and words such as `no` stay strings."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from jobshape_gen.diagnostics import Diagnostic, Refused, fault_at, refuse
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, error_at, file_error
 from jobshape_gen.load.parsed import (
     MAX_SCHEMA_BYTES,
     TOO_DEEP,
     Parsed,
     Position,
     duplicate_key,
-    nearest,
-    scalar_fault,
+    nearest_position,
+    scalar_error,
 )
 
 _TAG = "tag:yaml.org,2002:"
@@ -36,36 +36,38 @@ _REMEDIES = {
 
 
 def parse_yaml(text: str, label: str) -> Parsed:
-    # YAML forbids tabs as indentation, but where nothing else indents they have one meaning.
+    """Parse YAML text, or raise DiagnosticError with errors under the file name `label`."""
+    # YAML forbids indenting with tabs, but a file indented only with tabs is unambiguous.
     if not re.search(r"^ +[^\s#]", text, re.MULTILINE):
         text = re.sub(r"^\t+", lambda tabs: "  " * len(tabs[0]), text, flags=re.MULTILINE)
     yaml = YAML(typ="safe", pure=True)
     try:
-        with warnings.catch_warnings(action="ignore"):  # Reusing an anchor's name is legal.
+        # ruamel warns when an anchor's name is reused, which is legal.
+        with warnings.catch_warnings(action="ignore"):
             root = yaml.compose(text)
         if root is not None and _expanded_size(root, {}) > MAX_SCHEMA_BYTES:
-            raise refuse(label, "aliases expand the schema past the limit of 5 MB; use $ref")
+            raise file_error(label, "aliases expand the schema past the limit of 5 MB; use $ref")
     except MarkedYAMLError as error:
         mark = error.problem_mark
         message = f"invalid YAML: {error.problem}; correct the syntax here"
         for symptom, remedy in _REMEDIES.items():
             if symptom in str(error.problem):
                 message = remedy
-        raise Refused(Diagnostic(label, mark.line + 1, mark.column + 1, message)) from None
+        raise DiagnosticError(Diagnostic(label, mark.line + 1, mark.column + 1, message)) from None
     except ReaderError as error:
         message = "YAML does not allow this control character; remove it"
-        raise Refused(fault_at(label, text, error.position, message)) from None
+        raise DiagnosticError(error_at(label, text, error.position, message)) from None
     except (YAMLError, ValueError, AssertionError) as error:
-        raise refuse(label, f"invalid YAML: {str(error).splitlines()[0]}; correct it") from None
-    except RecursionError:  # Also for an alias that contains itself.
-        raise refuse(label, TOO_DEEP) from None
+        raise file_error(label, f"invalid YAML: {str(error).splitlines()[0]}; correct it") from None
+    except RecursionError:  # An alias that contains itself also ends up here.
+        raise file_error(label, TOO_DEEP) from None
     reader = _Reader(yaml, label)
     value = None if root is None else reader.read(root, ())
-    return Parsed(value, lambda steps: nearest(reader.positions, steps), reader.faults)
+    return Parsed(value, lambda steps: nearest_position(reader.positions, steps), reader.errors)
 
 
 def _expanded_size(node: Node, known: dict[int, int]) -> int:
-    """Roughly as JSON, which aliases can make far larger than the file."""
+    """Estimate a node's size as JSON, which aliases can make far larger than the file."""
     if isinstance(node, ScalarNode):
         return len(node.value) + 1
     if id(node) not in known:
@@ -79,20 +81,22 @@ def _position(node: Node) -> Position:
 
 
 class _Reader:
+    """Converts YAML nodes to JSON values, and records the position of each."""
+
     def __init__(self, yaml: YAML, label: str):
         self._yaml, self._label = yaml, label
         self.positions: dict[Steps, Position] = {}
-        self.faults: list[Diagnostic] = []
+        self.errors: list[Diagnostic] = []
 
-    def _refuse(self, node: Node, message: str) -> Refused:
-        return Refused(*self.faults, Diagnostic(self._label, *_position(node), message))
+    def _error(self, node: Node, message: str) -> DiagnosticError:
+        return DiagnosticError(*self.errors, Diagnostic(self._label, *_position(node), message))
 
     def read(self, node: Node, steps: Steps, merges: int = 0) -> Any:
         self.positions.setdefault(steps, _position(node))
         if isinstance(node, ScalarNode):
             return self._scalar(node, constructed=node.tag in _CONSTRUCTED)
         if len(steps) + merges >= MAX_DEPTH:
-            raise self._refuse(node, TOO_DEEP)
+            raise self._error(node, TOO_DEEP)
         if isinstance(node, SequenceNode):
             return [self.read(item, (*steps, index)) for index, item in enumerate(node.value)]
 
@@ -101,17 +105,17 @@ class _Reader:
         seen: dict[str, Position] = {}
         for key_node, value_node in node.value:
             if not isinstance(key_node, ScalarNode):
-                raise self._refuse(key_node, "a key must be text; put it in quotes")
+                raise self._error(key_node, "a key must be text; put it in quotes")
             if key_node.tag == _TAG + "merge":
                 sources = value_node.value if isinstance(value_node, SequenceNode) else [value_node]
                 if not all(isinstance(source, MappingNode) for source in sources):
-                    raise self._refuse(key_node, "<< merges only mappings; give it an alias of one")
+                    raise self._error(key_node, "<< merges only mappings; give it an alias of one")
                 for source in sources:
                     merged = self.read(source, steps, merges + 1) | merged
                 continue
             key, here = self._scalar(key_node, constructed=False), _position(key_node)
             if key in seen:
-                self.faults.append(Diagnostic(self._label, *here, duplicate_key(key, seen[key])))
+                self.errors.append(Diagnostic(self._label, *here, duplicate_key(key, seen[key])))
             seen.setdefault(key, here)
             self.positions[(*steps, key)] = here
             own[key] = self.read(value_node, (*steps, key))
@@ -119,15 +123,15 @@ class _Reader:
 
     def _scalar(self, node: ScalarNode, *, constructed: bool) -> Any:
         if node.tag not in _CONSTRUCTED | _TEXT:
-            raise self._refuse(node, f"JSON has no {node.tag} values; remove the tag")
+            raise self._error(node, f"JSON has no {node.tag} values; remove the tag")
         try:
             if constructed:
                 value = self._yaml.constructor.construct_object(node)
-            else:  # Joins a surrogate pair written as two escapes, as JSON does.
+            else:  # The round trip joins a surrogate pair written as two escapes, as JSON does.
                 pairs = node.value.encode("utf-16", "surrogatepass")
                 value = pairs.decode("utf-16", "surrogatepass")
         except (ValueError, KeyError, IndexError):
-            raise self._refuse(node, "this value cannot be read; put it in quotes") from None
-        if message := scalar_fault(value):
-            raise self._refuse(node, message)
+            raise self._error(node, "this value cannot be read; put it in quotes") from None
+        if message := scalar_error(value):
+            raise self._error(node, message)
         return value

@@ -1,1 +1,1 @@
-"""A job's field vocabulary, read back from the generated files rather than from the schema."""
+"""Builds a job's vocabulary snapshot from its generated files, not from its schema."""

@@ -1,4 +1,4 @@
-"""A generated model's annotations, as text and as kinds of JSON value."""
+"""Reads the type annotations of a generated model."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ _KINDS = {
 
 
 def show(annotation: Any) -> str:
+    """Format an annotation as text, with the members of unions and literals sorted."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return show(arguments[0])
     if origin in (Union, UnionType):
-        # Python's cache of unions can hand back another order than was written.
+        # Python caches unions, and may return one with its members in another order.
         return " | ".join(sorted(map(show, arguments), key=lambda text: (text == "None", text)))
     if origin is Literal:
         values = (
@@ -35,6 +36,7 @@ def show(annotation: Any) -> str:
 
 
 def kinds(annotation: Any) -> set[str]:
+    """Return the kinds of JSON value that an annotation allows."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if isinstance(annotation, TypeAliasType):
         return kinds(meaning_of(annotation))

@@ -14,14 +14,17 @@ _NAMES = {"unknown": "any", "true": "boolean", "false": "boolean"}
 
 class Property(NamedTuple):
     required: bool
-    type: list[str]  # As tokens.
+    type: list[str]  # The type, as a list of tokens.
 
 
 class Declarations:
+    """The object types and aliases that a types.ts exports, parsed into tokens."""
+
     def __init__(self, source: str):
         self.objects: dict[str, dict[str, Property]] = {}
         self.aliases: dict[str, list[str]] = {}
-        self.cases: dict[str, list[list[str]]] = {}  # What each branch adds to an object.
+        # For each object type, the members that each of its cases narrows.
+        self.cases: dict[str, list[list[str]]] = {}
         source = source.partition("\nexport const schema")[0]
         for declaration in re.split(r"^export ", source, flags=re.MULTILINE)[1:]:
             _, name, *tokens = (t for t in _TOKEN.findall(declaration) if t[:2] not in ("/*", "//"))
@@ -40,6 +43,7 @@ class Declarations:
             }
 
     def kinds(self, tokens: list[str]) -> set[str]:
+        """Return the kinds of JSON value that a TypeScript type allows."""
         found = set()
         for first, *rest in _split(tokens, "|"):
             if first in ("never", "Object") and rest[1:2] != ["]"]:
@@ -58,7 +62,7 @@ class Declarations:
 
 
 def show(tokens: list[str]) -> str:
-    """On one line, however the file broke it."""
+    """Format a type's tokens on one line, however the file wrapped them."""
     spaced = {"|": " | ", ",": ", ", ":": ": ", ";": "; ", "{": "{ ", "}": " }"}
     return "".join(
         spaced.get(token, token)
@@ -69,7 +73,7 @@ def show(tokens: list[str]) -> str:
 
 
 def _split(tokens: list[str], separator: str) -> Iterator[list[str]]:
-    """At the separators that are outside all brackets."""
+    """Split tokens at each separator that is outside all brackets."""
     depth, part = 0, list[str]()
     for token in tokens:
         depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))

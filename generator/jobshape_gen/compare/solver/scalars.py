@@ -1,4 +1,4 @@
-"""Finds a scalar that meets some facts by trying likely ones, or proves that none does."""
+"""Finds a scalar that satisfies a list of formulas, or proves that none does."""
 
 from __future__ import annotations
 
@@ -15,9 +15,16 @@ import jsonschema_rs
 from jobshape.model._schema import OLDER_DRAFT
 from jsonschema_rs.canonical import Containment
 
-from jobshape_gen.compare.formulas import Among, Check, Formula, Formulas, exact_kind
-from jobshape_gen.compare.outcomes import IMPOSSIBLE, LARGEST, TOO_LARGE, Found, Outcome, Undecided
-from jobshape_gen.compare.strings import length_range, likely_strings
+from jobshape_gen.compare.solver.formulas import Among, Check, Formula, Formulas, exact_kind
+from jobshape_gen.compare.solver.outcomes import (
+    IMPOSSIBLE,
+    MAX_VALUE_BYTES,
+    TOO_LARGE,
+    Found,
+    Outcome,
+    Undecided,
+)
+from jobshape_gen.compare.solver.strings import length_range, likely_strings
 from jobshape_gen.diagnostics import quote
 
 _TYPES: dict[str, dict[str, Any]] = {
@@ -38,6 +45,10 @@ _FEW: dict[str, list[Any]] = {"null": [None], "boolean": [True, False]}
 def find_scalar(
     formulas: Formulas, facts: list[Formula], kind: str, examples: Sequence[str]
 ) -> Outcome:
+    """Search for a scalar of one kind that satisfies all the facts, by trying likely values.
+
+    `examples` are strings from the schemas, which are tried against patterns.
+    """
     met: list[Check] = []
     failed: list[Check] = []
     excluded: set[str] = set()
@@ -68,14 +79,15 @@ def find_scalar(
     formulas.steps += 100
     if listed is not None or _start_differently(met) or _is_covered(kind, met, failed, excluded):
         return IMPOSSIBLE
-    if length_range(met, failed)[0] > LARGEST:
+    if length_range(met, failed)[0] > MAX_VALUE_BYTES:
         return TOO_LARGE
     noun = "string" if kind == "string" else "number"
-    wishes = [f"{verb} {_rules(of)}" for verb, of in (("meets", met), ("fails", failed)) if of]
-    return Undecided(f"no {noun} that {' and '.join(wishes)} was found, or shown not to exist")
+    conditions = [f"{verb} {_rules(of)}" for verb, of in (("meets", met), ("fails", failed)) if of]
+    return Undecided(f"no {noun} that {' and '.join(conditions)} was found, or shown not to exist")
 
 
 def _rules(checks: list[Check]) -> str:
+    """Format checks for a message, as keywords with their values."""
     pairs = (
         pair
         for each in checks
@@ -87,14 +99,20 @@ def _rules(checks: list[Check]) -> str:
 
 
 def _start_differently(met: list[Check]) -> bool:
-    """`covers` cannot tell that no string matches both ^a and ^b."""
+    """Return whether two patterns require different prefixes, such as ^a and ^b.
+
+    No string matches both, which jsonschema-rs's `covers` cannot prove.
+    """
     patterns = (each.value for each in met if each.keyword == "pattern" and "|" not in each.value)
     starts = sorted(found[1] for found in map(_LITERAL_START.match, patterns) if found)
     return not all(later.startswith(earlier) for earlier, later in pairwise(starts))
 
 
 def _is_covered(kind: str, met: list[Check], failed: list[Check], excluded: set[str]) -> bool:
-    """Whether all that meets the one passes some of the other. A check left out loses proofs."""
+    """Return True if every value that passes `met` is proved to be excluded or pass a `failed`.
+
+    Checks of older drafts are left out. That can miss a proof, but never gives a false one.
+    """
 
     def schemas(checks: list[Check]) -> list[Any]:
         return [{each.keyword: each.value} for each in checks if each.keyword != OLDER_DRAFT]
@@ -114,24 +132,26 @@ def _is_covered(kind: str, met: list[Check], failed: list[Check], excluded: set[
 
 
 def _spellings(value: Any) -> list[Any]:
+    """Return a whole number as both an int and a float, and any other value as it is."""
     if exact_kind(value) not in ("integer", "whole"):
         return [value]
     return [int(value), float(value)] if abs(value) <= sys.float_info.max else [value]
 
 
 def _likely_numbers(kind: str, met: list[Check], failed: list[Check]) -> Iterator[int | float]:
-    """Multiples of what is asked for, outwards from zero and from each bound."""
+    """Yield candidate numbers: the required multiples, moving out from zero and each bound."""
 
     def units_of(checks: list[Check]) -> list[Fraction]:
         return [Fraction(each.text) for each in checks if each.keyword == "multipleOf"]
 
-    # As a bound, 1e23 is the float that it rounds to. As a unit, 0.1 is a tenth.
+    # A bound such as 1e23 means the float that it rounds to, but a `multipleOf` of 0.1 means
+    # exactly a tenth.
     limits = (_spellings(each.value)[0] for each in met + failed if each.keyword.endswith("imum"))
     bounds = sorted({Fraction(0), *(Fraction(repr(each)) for each in limits)}, key=abs)
     units = units_of(met) + ([] if kind == "fraction" else [Fraction(1)])
     if units:
-        least = math.lcm(*(each.numerator for each in units))
-        steps = [Fraction(least, math.gcd(*(each.denominator for each in units)))]
+        minimum = math.lcm(*(each.numerator for each in units))
+        steps = [Fraction(minimum, math.gcd(*(each.denominator for each in units)))]
     else:
         gaps = {abs(one - other) / 2 for one in bounds for other in bounds if one != other}
         finer = (each / 2 for each in units_of(failed))

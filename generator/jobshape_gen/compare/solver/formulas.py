@@ -1,7 +1,7 @@
-"""Statements about a JSON value, in the few forms that every keyword reduces to.
+"""Logical formulas about a JSON value, in the few forms that every keyword reduces to.
 
-A formula is a number, and its negation is the negative. Equal statements get one number, so what
-two schemas share cancels out without being understood.
+A formula is an integer, and its negation is the negative of that integer. Equal formulas get the
+same integer, so the parts that two schemas share cancel out without being analysed.
 """
 
 from __future__ import annotations
@@ -21,10 +21,11 @@ Formula: TypeAlias = int
 TRUE: Formula = 1
 FALSE: Formula = -1
 
-# Plainest first. A whole is an integer written like 1.0, which draft 4 tells from 1.
+# The kinds of value in the order that the search tries them, simplest first. A "whole" is an
+# integer written like 1.0, which draft 4 does not count as an integer.
 KINDS = ("string", "integer", "fraction", "boolean", "null", "array", "object", "whole")
 NUMBERS = ("integer", "fraction", "whole")
-ENDLESS = 2**64  # Past the end of any array.
+UNBOUNDED = 2**64  # This index is past the end of any array.
 
 
 class Circular(Exception):
@@ -33,34 +34,42 @@ class Circular(Exception):
 
 @dataclass(frozen=True)
 class All:
+    """The value satisfies every one of `parts`."""
+
     parts: tuple[Formula, ...]
 
 
 @dataclass(frozen=True)
 class Satisfies:
+    """The value is valid under a subschema, which is translated only when needed."""
+
     node: Node
 
 
 @dataclass(frozen=True)
 class OfKind:
+    """The value is of one of the allowed kinds."""
+
     allowed: frozenset[str]
 
 
-# Each form below holds for every value that is not of its `kinds`.
+# Each form below is true for every value that is not of one of its `kinds`.
 
 
 @dataclass(frozen=True)
 class Among:
+    """The string is one of `texts`."""
+
     texts: frozenset[str]
     kinds = ("string",)
 
 
 @dataclass(frozen=True)
 class Check:
-    """One keyword about a scalar, which the validator itself decides."""
+    """The scalar satisfies one keyword, as decided by the validator."""
 
     keyword: str
-    text: str  # Of its value, since Python takes True for 1.
+    text: str  # The keyword's value is held as JSON text, because in Python True == 1.
     kinds: tuple[str, ...]
 
     @cached_property
@@ -69,7 +78,9 @@ class Check:
 
     @cached_property
     def accepts(self) -> Callable[[Any], bool]:
-        if self.keyword == "enum":  # Of one kind, where Python agrees and does not scan the list.
+        # The values are all of one kind, so a set gives the validator's result without scanning the
+        # list.
+        if self.keyword == "enum":
             return frozenset(self.value).__contains__
         return validator_for({self.keyword: self.value}).is_valid
 
@@ -80,19 +91,21 @@ class Members:
 
     names: Formula
     value: Formula
-    only: str | None = None  # The name, if `names` stands for just one.
+    only: str | None = None  # The property's name, if `names` matches exactly one.
     kinds = ("object",)
 
 
 @dataclass(frozen=True)
 class MemberCount:
-    least: int
+    """The object has at least `minimum` properties."""
+
+    minimum: int
     kinds = ("object",)
 
 
 @dataclass(frozen=True)
 class Items:
-    """Each item from `start` until `stop` satisfies `value`."""
+    """Each item from index `start` up to but not including `stop` satisfies `value`."""
 
     start: int
     stop: int
@@ -102,15 +115,17 @@ class Items:
 
 @dataclass(frozen=True)
 class ItemCount:
-    """At least so many items satisfy `value`."""
+    """At least `minimum` items satisfy `value`."""
 
-    least: int
+    minimum: int
     value: Formula
     kinds = ("array",)
 
 
 @dataclass(frozen=True)
 class Distinct:
+    """No two items of the array are equal."""
+
     kinds = ("array",)
 
 
@@ -122,28 +137,34 @@ _is_distinct = validator_for({"uniqueItems": True}).is_valid
 
 
 def exact_kind(value: Any) -> str:
+    """Return which of KINDS a value is, telling 1.0 from 1."""
     kind = kind_of(value)
     return "whole" if kind == "integer" and isinstance(value, float) else kind
 
 
 class Formulas:
-    def __init__(self, meaning: Callable[[Node], Formula]):
-        self._meaning = meaning
+    """Builds, numbers and evaluates formulas. `translate` gives the formula of a subschema."""
+
+    def __init__(self, translate: Callable[[Node], Formula]):
+        self._translate = translate
         self._forms: list[Form] = [All(()), All(())]
         self._numbers: dict[Form, Formula] = {All(()): TRUE}
         self._narrowed: dict[tuple[Formula, str], Formula | None] = {}
-        self.steps = 0  # The work done so far, which bounds a search as a clock could not.
+        # This counts the work done so far. Searches are limited by steps and not by time, so that
+        # every machine reaches the same verdict.
+        self.steps = 0
 
     def __getitem__(self, formula: Formula) -> Form:
         return self._forms[abs(formula)]
 
     def add(self, form: Form) -> Formula:
+        """Return the formula for a form, reusing the number of an equal form."""
         match form:
             case Members() | Items() if form.value == TRUE:
                 return TRUE
             case Among() if not form.texts:
                 return -self.of_kind("string")
-            case MemberCount() | ItemCount() if form.least <= 0:
+            case MemberCount() | ItemCount() if form.minimum <= 0:
                 return TRUE
         if form not in self._numbers:
             self._numbers[form] = len(self._forms)
@@ -169,10 +190,11 @@ class Formulas:
         return self.add(Check(keyword, json.dumps(value, sort_keys=True), kinds))
 
     def member(self, name: str, value: Formula) -> Formula:
+        """Return the formula "if the property `name` is present, it satisfies `value`"."""
         return self.add(Members(self.among([name]), value, name))
 
     def equal_to(self, values: Iterable[Any]) -> Formula:
-        """To any of them, as `enum` compares."""
+        """Return the formula "the value equals one of `values`", with the equality of `enum`."""
         by_kind: dict[str, list[Any]] = {}
         for value in values:
             kind = exact_kind(value)
@@ -190,14 +212,19 @@ class Formulas:
         return self.any(options)
 
     def _shaped_like(self, value: list[Any] | dict[str, Any]) -> Formula:
+        """Return the formula that an array or object equals `value`, item by item."""
         if isinstance(value, dict):
             parts = [-self.member(name, -self.equal_to([each])) for name, each in value.items()]
             return self.all([*parts, self.add(Members(-self.among(value), FALSE))])
         parts = [-self.add(Items(i, i + 1, -self.equal_to([v]))) for i, v in enumerate(value)]
-        return self.all([*parts, self.add(Items(len(value), ENDLESS, FALSE))])
+        return self.all([*parts, self.add(Items(len(value), UNBOUNDED, FALSE))])
 
     def narrow(self, formula: Formula, kind: str) -> Formula:
-        """What it says of a value of this kind, with no Satisfies or OfKind left at its level."""
+        """Simplify a formula for a value of one kind, removing top-level Satisfies and OfKind.
+
+        Raises:
+            Circular: A subschema applies itself to the same value.
+        """
         if formula < 0:
             return -self.narrow(-formula, kind)
         key = formula, kind
@@ -207,7 +234,7 @@ class Formulas:
                 case All(parts):
                     self._narrowed[key] = self.all(self.narrow(part, kind) for part in parts)
                 case Satisfies(node):
-                    self._narrowed[key] = self.narrow(self._meaning(node), kind)
+                    self._narrowed[key] = self.narrow(self._translate(node), kind)
                 case OfKind(allowed):
                     self._narrowed[key] = TRUE if kind in allowed else FALSE
                 case _:
@@ -218,7 +245,7 @@ class Formulas:
         return narrowed
 
     def holds(self, formula: Formula, value: Any, known: dict[Formula, bool] | None = None) -> bool:
-        """`known` keeps the answers for this one value."""
+        """Return whether a value satisfies a formula. `known` caches results for this value."""
         known = {} if known is None else known
         if abs(formula) not in known:
             self.steps += 1
@@ -243,16 +270,16 @@ class Formulas:
                 if only is not None:
                     return only not in value or self.holds(inner, value[only])
                 return all(self.holds(inner, value[n]) for n in value if self.holds(names, n))
-            case MemberCount(least):
-                return len(value) >= least
+            case MemberCount(minimum):
+                return len(value) >= minimum
             case Items(start, stop, inner):
                 return all(self.holds(inner, each) for each in _unrepeated(value[start:stop]))
-            case ItemCount(least, inner):
-                return sum(self.holds(inner, each) for each in value) >= least
+            case ItemCount(minimum, inner):
+                return sum(self.holds(inner, each) for each in value) >= minimum
             case _:
                 return _is_distinct(value)
 
 
 def _unrepeated(items: list[Any]) -> Iterable[Any]:
-    """A long array is mostly one filler, which is then judged once."""
+    """Return the items without repeats, so that a long array's filler is checked only once."""
     return {id(each): each for each in items}.values()

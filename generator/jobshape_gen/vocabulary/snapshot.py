@@ -1,4 +1,4 @@
-"""One line for each field, given only if all the artefacts agree on it."""
+"""Lists a job's fields in a text table, after checking that the generated files agree."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from jobshape.model._schema import retarget
 from jobshape.table import Column, create_statements
 from jobshape.table._definition import DIALECTS
 
-from jobshape_gen.describe.columns import MOST_COLUMNS
+from jobshape_gen.describe.columns import MAX_COLUMNS
 from jobshape_gen.describe.nodes import Tree, annotation, closure
 from jobshape_gen.description import TYPED_FORMATS
 from jobshape_gen.diagnostics import printable
@@ -25,7 +25,7 @@ from jobshape_gen.vocabulary import python_types, typescript_types
 from jobshape_gen.vocabulary.typescript_types import Declarations
 
 _HEADINGS = ("field", "required", "default", "Python", "column", "TypeScript")
-# Fixed, so that a long entry moves no other line in a diff.
+# The widths are fixed, so that one long entry does not change other lines in a diff.
 _WIDTHS = (22, 8, 11, 36, 34, 0)
 _COLUMN_KINDS = {
     "integer": "number",
@@ -36,7 +36,7 @@ _COLUMN_KINDS = {
 
 
 class Vocabularies:
-    """Imports a project's generated package once, for all of its jobs."""
+    """Builds the vocabulary of any job in a project, importing the generated package once."""
 
     def __init__(self, settings: Settings):
         self._out = settings.root / settings.out
@@ -45,7 +45,11 @@ class Vocabularies:
         self._components = json.loads(_read(self._out / "openapi.json"))["components"]["schemas"]
 
     def of(self, name: str) -> str:
-        """Raises AssertionError where the models, table, DDL, OpenAPI and TypeScript disagree."""
+        """Return the vocabulary of the job `name` as a text table.
+
+        Raises:
+            AssertionError: The job's models, table, DDL, OpenAPI and TypeScript disagree.
+        """
         module = module_name(name)
         job: Job[Any, Any] | None = getattr(self._jobs, module, None)
         if job is None:
@@ -133,7 +137,7 @@ def _python(member: Member) -> str:
 
 
 def _format(model: Any, wire: str) -> str:
-    """One that the Python type does not tell."""
+    """Return " (FORMAT)" if a property has a format that its Python type does not show."""
     rules = model.__schema__
     tree = Tree(rules.schema.document)
     atoms = closure(map(tree.node, rules.pointers))
@@ -161,7 +165,7 @@ def _root_disagreements(
 ) -> Iterator[str]:
     model: Any = job.model
     members = members_of(model).by_wire
-    if columns.keys() - members.keys() or len(columns) != min(len(members), MOST_COLUMNS):
+    if columns.keys() - members.keys() or len(columns) != min(len(members), MAX_COLUMNS):
         yield "models.py and table.py have different fields"
     for wire in columns.keys() & members.keys():
         column, kinds = columns[wire], _kinds(members[wire])

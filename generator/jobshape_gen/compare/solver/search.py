@@ -1,11 +1,13 @@
 """Finds a value that satisfies some formulas, or proves that there is none.
 
-One kind of value at a time, it builds the least value that meets what is certain. If that value
-fails a choice, it tries each option of the choice in turn.
+The search tries one kind of value at a time. It builds the smallest value that satisfies the facts,
+which are the formulas known to be true. If that value fails a choice (an "or" of formulas), the
+search tries each option of the choice in turn.
 
-Each property and item is a goal of its own. A goal counts as impossible until an attempt says
-otherwise, and then those that relied on it are attempted again. Values are finite, so goals that
-still only wait on one another at the end are impossible indeed: that settles recursive schemas.
+Each property and item is a separate goal. A goal counts as impossible until an attempt shows
+otherwise, and then the goals that depend on it are attempted again. JSON values are finite, so
+goals that in the end only depend on one another really are impossible. This decides recursive
+schemas.
 """
 
 from __future__ import annotations
@@ -14,41 +16,55 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from jobshape_gen.compare.arrays import find_array
-from jobshape_gen.compare.formulas import FALSE, KINDS, TRUE, All, Circular, Formula, Formulas
-from jobshape_gen.compare.meanings import TooInvolved
-from jobshape_gen.compare.objects import find_object
-from jobshape_gen.compare.outcomes import (
+from jobshape_gen.compare.solver.arrays import find_array
+from jobshape_gen.compare.solver.formulas import (
+    FALSE,
+    KINDS,
+    TRUE,
+    All,
+    Circular,
+    Formula,
+    Formulas,
+)
+from jobshape_gen.compare.solver.objects import find_object
+from jobshape_gen.compare.solver.outcomes import (
     IMPOSSIBLE,
-    LARGEST,
+    MAX_VALUE_BYTES,
+    OUT_OF_STEPS,
     TOO_LARGE,
-    TOO_LONG,
     Found,
     Outcome,
     Undecided,
     first_found,
 )
-from jobshape_gen.compare.scalars import find_scalar
+from jobshape_gen.compare.solver.scalars import find_scalar
+from jobshape_gen.compare.solver.translation import TooManyBranches
 
-_MOST_STEPS = 2_000_000
+_MAX_STEPS = 2_000_000
 _FEW_STEPS = 50_000
-_MOST_OPEN = 5  # A deeper goal waits its turn, so that a shallow value is found first.
-_MOST_DECISIONS = 150  # Open at once. Each takes frames of Python's stack.
+_MAX_OPEN = 5  # A goal nested deeper than this is queued, so that shallow values are found first.
+_MAX_DECISIONS = 150  # Each nested decision uses frames of Python's stack.
 
-Choices = dict[Formula, list[Formula]]  # The options of each that are still open.
+# Maps each undecided choice to the options that are still possible.
+Choices = dict[Formula, list[Formula]]
 
 
 @dataclass(eq=False)
 class _Goal:
+    """A value to search for, with the goals to attempt again if its outcome changes."""
+
     wanted: list[Formula]
-    outcome: Outcome = IMPOSSIBLE  # Until shown otherwise, and no proof while any goal is waiting.
-    readers: dict[_Goal, None] = field(default_factory=dict)
+    # IMPOSSIBLE is provisional, and proves nothing while any goal is still queued.
+    outcome: Outcome = IMPOSSIBLE
+    dependents: dict[_Goal, None] = field(default_factory=dict)
 
 
 class Search:
+    """A search with one budget of steps, which its calls to `find` share along with results."""
+
     def __init__(self, formulas: Formulas, examples: Sequence[str] = ()):
         self._formulas, self._examples = formulas, examples
-        self._limit = formulas.steps + _MOST_STEPS
+        self._limit = formulas.steps + _MAX_STEPS
         self._goals: dict[frozenset[Formula], _Goal] = {}
         self._scalars: dict[tuple[str, frozenset[Formula]], Outcome] = {}
         self._waiting: OrderedDict[_Goal, None] = OrderedDict()
@@ -58,27 +74,29 @@ class Search:
         self._has_overflowed = False
 
     def find(self, wanted: list[Formula]) -> Outcome:
-        if _is_absurd(wanted):
+        """Search for a value that satisfies all the wanted formulas."""
+        if _is_contradictory(wanted):
             return IMPOSSIBLE
         if self._has_overflowed:
-            return TOO_LONG
+            return OUT_OF_STEPS
         try:
             goal = self._goal(wanted)
             while self._waiting and not isinstance(goal.outcome, Found):
                 self._attempt(next(iter(self._waiting)))
         except RecursionError:
-            self._has_overflowed = True  # Goals were left half done, and look impossible.
-            return TOO_LONG
+            # Unfinished goals would look impossible, so no later result can be trusted.
+            self._has_overflowed = True
+            return OUT_OF_STEPS
         return goal.outcome
 
     def _find_within(self, wanted: Iterable[Formula]) -> Outcome:
-        """For a name, property or item of the value that is being built."""
+        """Search for a name, property value or item of the value that is being built."""
         self._formulas.steps += 1
         listed = list(wanted)
-        if _is_absurd(listed):
+        if _is_contradictory(listed):
             return IMPOSSIBLE
         goal = self._goal(listed)
-        goal.readers[self._open[-1]] = None
+        goal.dependents[self._open[-1]] = None
         return goal.outcome
 
     def _goal(self, wanted: list[Formula]) -> _Goal:
@@ -86,7 +104,7 @@ class Search:
         if key not in self._goals:
             goal = self._goals[key] = _Goal(wanted)
             self._waiting[goal] = None
-            if len(self._open) < _MOST_OPEN:
+            if len(self._open) < _MAX_OPEN:
                 self._attempt(goal)
         return self._goals[key]
 
@@ -95,7 +113,8 @@ class Search:
         if isinstance(goal.outcome, Found):
             return
         limit, left = self._limit, self._limit - self._formulas.steps
-        if left > _FEW_STEPS:  # One hard property must not hide a plain break in the next.
+        # Hold back some steps, so that one hard property cannot hide an obvious break in the next.
+        if left > _FEW_STEPS:
             self._limit -= left // 4
         self._open.append(goal)
         outcome = first_found(self._of_kind(kind, goal.wanted) for kind in KINDS)
@@ -103,25 +122,26 @@ class Search:
         self._limit = limit
         if outcome is not IMPOSSIBLE and type(outcome) is not type(goal.outcome):
             goal.outcome = outcome
-            for reader in goal.readers:
-                self._waiting[reader] = None
-                self._waiting.move_to_end(reader, last=not isinstance(outcome, Found))
+            for dependent in goal.dependents:
+                self._waiting[dependent] = None
+                self._waiting.move_to_end(dependent, last=not isinstance(outcome, Found))
 
     def _of_kind(self, kind: str, wanted: list[Formula]) -> Outcome:
         try:
             narrowed = [self._formulas.narrow(each, kind) for each in wanted]
         except Circular:
             return Undecided("it refers to itself with no property or item in between")
-        except TooInvolved:
+        except TooManyBranches:
             return Undecided("what counts as unevaluated depends on too many branches")
         return IMPOSSIBLE if FALSE in narrowed else self._decide(kind, {}, {}, narrowed)
 
     def _decide(
         self, kind: str, facts: dict[Formula, None], choices: Choices, added: list[Formula]
     ) -> Outcome:
+        """Add formulas to the facts and search for a value of one kind, branching on choices."""
         formulas = self._formulas
-        if formulas.steps > self._limit or self._decisions > _MOST_DECISIONS:
-            return TOO_LONG
+        if formulas.steps > self._limit or self._decisions > _MAX_DECISIONS:
+            return OUT_OF_STEPS
         facts, choices = dict(facts), dict(choices)
         if not self._infer(facts, choices, added):
             return IMPOSSIBLE
@@ -134,7 +154,8 @@ class Search:
         if outcome is IMPOSSIBLE or not unmet:
             return outcome
 
-        # A choice that led nowhere before goes first, or it would fail under each of the others.
+        # Try first the choice that has failed most often, or it would fail again under every option
+        # of the other choices.
         choice = max(reversed(unmet), key=self._dead_ends.__getitem__)
         options = choices.pop(choice)
         self._decisions += 1
@@ -144,7 +165,7 @@ class Search:
         return outcome
 
     def _infer(self, facts: dict[Formula, None], choices: Choices, added: list[Formula]) -> bool:
-        """Adds all that follows without a decision. False at a contradiction."""
+        """Add formulas and all that they imply to the facts. Return False on a contradiction."""
         while added:
             waiting, added = added[::-1], []
             while waiting:
@@ -175,13 +196,17 @@ class Search:
         if kind in ("object", "array"):
             build = find_object if kind == "object" else find_array
             outcome = build(self._formulas, facts, self._find_within)
-            return TOO_LARGE if isinstance(outcome, Found) and outcome.size > LARGEST else outcome
+            return (
+                TOO_LARGE
+                if isinstance(outcome, Found) and outcome.size > MAX_VALUE_BYTES
+                else outcome
+            )
         key = kind, frozenset(facts)
         if key not in self._scalars:
             self._scalars[key] = find_scalar(self._formulas, facts, kind, self._examples)
         return self._scalars[key]
 
 
-def _is_absurd(wanted: list[Formula]) -> bool:
+def _is_contradictory(wanted: list[Formula]) -> bool:
     present = {TRUE, *wanted}
     return any(-each in present for each in wanted)

@@ -1,4 +1,4 @@
-"""Finds the subschemas that assert the same thing, whatever their prose, order or `$ref`s."""
+"""Finds subschemas that are equal apart from annotations, keyword order and `$ref`s."""
 
 from __future__ import annotations
 
@@ -17,15 +17,16 @@ _ASSERTING = (LATEST.keywords | {OLDER_DRAFT}) - ANNOTATIONS - {
 
 
 def assertions(node: Node) -> list[str]:
-    """The keywords that can refuse a value."""
+    """List the keywords of a subschema that can make a value invalid."""
     return [keyword for keyword in node.schema if keyword in _ASSERTING]
 
 
-def twins(roots: Iterable[Node]) -> dict[Node, Node]:
-    """Maps each subschema that the roots reach to the first one that is its twin.
+def representatives(roots: Iterable[Node]) -> dict[Node, Node]:
+    """Map each subschema that the roots reach to one representative of all those equal to it.
 
-    All that look alike start as twins, and are parted when their children are. So two recursive
-    definitions are twins unless some finite path tells them apart.
+    This is partition refinement. Subschemas with the same keywords start in one group, which is
+    split when their children are in different groups. So two recursive definitions are equal unless
+    some finite path tells them apart.
     """
     children: dict[Node, list[Node]] = {}
     parents: dict[Node, list[Node]] = {}
@@ -35,34 +36,35 @@ def twins(roots: Iterable[Node]) -> dict[Node, Node]:
     for written in waiting:
         if written in aliases:
             continue
-        node = aliases[written] = _referent(written)
+        node = aliases[written] = _follow_refs(written)
         aliases[node] = node
         if node not in children:
-            outline, below = _outline(node)
-            alike.setdefault(outline, []).append(node)
-            children[node] = [_referent(each) for each in below]
+            signature, below = _signature(node)
+            alike.setdefault(signature, []).append(node)
+            children[node] = [_follow_refs(each) for each in below]
             for child in children[node]:
                 parents.setdefault(child, []).append(node)
             waiting += below
 
     groups = list(alike.values())
     group_of = {node: number for number, group in enumerate(groups) for node in group}
-    doubtful = dict.fromkeys(range(len(groups)))
-    while doubtful:
-        number, _ = doubtful.popitem()
+    unchecked = dict.fromkeys(range(len(groups)))
+    while unchecked:
+        number, _ = unchecked.popitem()
         parts: dict[tuple[int, ...], list[Node]] = {}
         for node in groups[number]:
             parts.setdefault(tuple(group_of[each] for each in children[node]), []).append(node)
-        groups[number], *parted = sorted(parts.values(), key=len, reverse=True)
-        for part in parted:
+        groups[number], *split_off = sorted(parts.values(), key=len, reverse=True)
+        for part in split_off:
             group_of |= dict.fromkeys(part, len(groups))
             groups.append(part)
-        moved = (node for part in parted for node in part)
-        doubtful |= {group_of[each]: None for node in moved for each in parents.get(node, ())}
+        moved = (node for part in split_off for node in part)
+        unchecked |= {group_of[each]: None for node in moved for each in parents.get(node, ())}
     return {written: groups[group_of[node]][0] for written, node in aliases.items()}
 
 
-def _referent(node: Node) -> Node:
+def _follow_refs(node: Node) -> Node:
+    """Follow subschemas that only hold a `$ref`, and return the first that holds more."""
     passed = set()
     while assertions(node) == ["$ref"] and node not in passed:
         passed.add(node)
@@ -70,26 +72,26 @@ def _referent(node: Node) -> Node:
     return node
 
 
-def _outline(node: Node) -> tuple[str, list[Node]]:
-    """What the node says itself, and its children in an order that the text fixes."""
-    said: dict[str, Any] = {}
+def _signature(node: Node) -> tuple[str, list[Node]]:
+    """Return a subschema's own assertions as canonical text, and its children in that order."""
+    keywords: dict[str, Any] = {}
     below: list[Node] = []
     for keyword in sorted(assertions(node)):
         value = node.schema[keyword]
         if keyword == "$ref":
-            said[keyword] = None
+            keywords[keyword] = None
             below.append(node.tree.node(value))
         elif keyword in HOLD_ONE:
-            said[keyword] = None
+            keywords[keyword] = None
             below.append(node.at(keyword))
         elif keyword in HOLD_LIST:
-            said[keyword] = len(value)
+            keywords[keyword] = len(value)
             below += node.each(keyword)
         elif keyword in HOLD_MAP:
-            said[keyword] = sorted(value)
-            below += (node.at(keyword, name) for name in said[keyword])
+            keywords[keyword] = sorted(value)
+            below += (node.at(keyword, name) for name in keywords[keyword])
         elif keyword in ("enum", "required", "type") and isinstance(value, list):
-            said[keyword] = sorted(json.dumps(each, sort_keys=True) for each in value)
+            keywords[keyword] = sorted(json.dumps(each, sort_keys=True) for each in value)
         else:
-            said[keyword] = value
-    return json.dumps([node.is_false, said], sort_keys=True), below
+            keywords[keyword] = value
+    return json.dumps([node.is_false, keywords], sort_keys=True), below

@@ -1,4 +1,4 @@
-"""Pairs each place in the old input with the same place in the new one."""
+"""Pairs each path in the old schema with the same path in the new one."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from jobshape_gen.compare.paths import Each, Path
+from jobshape_gen.compare.paths import Path, Wildcard
 from jobshape_gen.describe.alternatives import Terms, alternatives, either
 from jobshape_gen.describe.members import Properties, Undeclared, item_terms
 from jobshape_gen.describe.nodes import Node, Term, closure
@@ -14,20 +14,22 @@ from jobshape_gen.description import (
     Alias,
     Array,
     Field,
-    JobDescription,
     Literals,
     Map,
     Named,
     Record,
+    SchemaDescription,
     Shape,
     unaliased,
     union,
 )
 
 
-class Revision:
-    def __init__(self, job: JobDescription, root: Node):
-        self.job, self.root = job, root
+class SchemaView:
+    """One of the two schemas being compared, with cached look-ups of its classes' rules."""
+
+    def __init__(self, schema: SchemaDescription, root: Node):
+        self.schema, self.root = schema, root
         self._branches: dict[Term, Properties] = {}
         self._properties: dict[Term, Properties] = {}
         self._tags: dict[str, dict[str, set[object]]] = {}
@@ -42,46 +44,48 @@ class Revision:
     def term(self, record: Record) -> Term:
         return tuple(map(self.root.tree.node, record.pointers))
 
-    def member(self, record: Record, field: Field) -> Side:
-        return Side(self, field.shape, self.properties(self.term(record)).terms(field.wire))
+    def member(self, record: Record, field: Field) -> Slot:
+        """Return the slot of one field of a class."""
+        return Slot(self, field.shape, self.properties(self.term(record)).terms(field.wire))
 
-    def extras(self, record: Record) -> Side:
+    def extras(self, record: Record) -> Slot:
+        """Return the slot of a class's undeclared properties."""
         others = Undeclared(frozenset(field.wire for field in record.fields))
-        return Side(self, record.extras, self.properties(self.term(record)).terms(others))
+        return Slot(self, record.extras, self.properties(self.term(record)).terms(others))
 
     def tags(self, record: Record) -> dict[str, set[object]]:
-        """The values of each required property that lists them."""
+        """Map each required enum property of a class to its allowed values."""
         if record.name in self._tags:
             return self._tags[record.name]
         found = self._tags[record.name] = {}
         for field in record.fields:
-            shape = unaliased(field.shape, self.job.types)
-            listed = [each for each in shape if isinstance(each, Literals)]
-            if field.required and listed and len(listed) == len(shape):
-                found[field.wire] = {value for each in listed for value in each.values}
+            shape = unaliased(field.shape, self.schema.types)
+            literals = [each for each in shape if isinstance(each, Literals)]
+            if field.required and literals and len(literals) == len(shape):
+                found[field.wire] = {value for each in literals for value in each.values}
         return found
 
 
 @dataclass(frozen=True)
-class Side:
-    """What one revision says of a place."""
+class Slot:
+    """The type and the rules that one schema gives to the values at one path."""
 
-    revision: Revision
+    view: SchemaView
     shape: Shape
     terms: Terms
 
     @cached_property
     def _variants(self) -> Shape:
-        return unaliased(self.shape, self.revision.job.types)
+        return unaliased(self.shape, self.view.schema.types)
 
     @cached_property
     def records(self) -> list[Record]:
-        named = (self.revision.job.types[v.name] for v in self._variants if isinstance(v, Named))
+        named = (self.view.schema.types[v.name] for v in self._variants if isinstance(v, Named))
         return [each for each in named if isinstance(each, Record)]
 
     @property
     def aliases(self) -> list[str]:
-        named = (self.revision.job.types[v.name] for v in self.shape if isinstance(v, Named))
+        named = (self.view.schema.types[v.name] for v in self.shape if isinstance(v, Named))
         return [each.name for each in named if isinstance(each, Alias)]
 
     @cached_property
@@ -92,56 +96,69 @@ class Side:
     def maps(self) -> list[Map]:
         return [each for each in self._variants if isinstance(each, Map)]
 
-    def item(self, index: int) -> Side:
+    def item(self, index: int) -> Slot:
+        """Return the slot of the array item at `index`."""
         shapes = ((*each.prefix, each.rest)[min(index, len(each.prefix))] for each in self.arrays)
         found = (item_terms(each.atoms) for each in alternatives(self.terms, "array"))
         terms = either((*prefix, rest)[min(index, len(prefix))] for prefix, rest in found)
-        return Side(self.revision, union(*shapes), terms)
+        return Slot(self.view, union(*shapes), terms)
 
-    def values(self) -> Side:
-        """Of the properties that are not declared."""
+    def values(self) -> Slot:
+        """Return the slot of a map's values, or else of the undeclared properties of classes."""
         if not self.maps:
-            extras = [self.revision.extras(each) for each in self.records]
+            extras = [self.view.extras(each) for each in self.records]
             shape = union(*(each.shape for each in extras))
-            return Side(self.revision, shape, either(each.terms for each in extras))
+            return Slot(self.view, shape, either(each.terms for each in extras))
         others = Undeclared(frozenset())
-        terms = either(self.revision.properties(term).terms(others) for term in self.terms)
-        return Side(self.revision, union(*(each.values for each in self.maps)), terms)
+        terms = either(self.view.properties(term).terms(others) for term in self.terms)
+        return Slot(self.view, union(*(each.values for each in self.maps)), terms)
 
 
 @dataclass(frozen=True)
-class Match:
-    """An old class, and the new ones that its objects could now be, the closest first."""
+class ClassMatch:
+    """An old class, and the new classes that its objects may now belong to, closest first."""
 
     old: Record
     new: tuple[Record, ...]
 
     @property
     def lost(self) -> list[Field]:
+        """The fields of the old class that none of the new classes declares."""
         kept = {wire for record in self.new for wire in declared(record)}
         return [field for wire, field in declared(self.old).items() if wire not in kept]
 
 
 @dataclass(frozen=True)
-class Place:
+class PathPair:
+    """One path, with what the old and the new schema allow there.
+
+    Attributes:
+        matches: The classes at this path, except those already matched at an earlier path.
+        is_repeat: Whether a class or container here was already compared at an earlier path.
+    """
+
     path: Path
-    old: Side
-    new: Side
-    matches: tuple[Match, ...]  # Without those that an earlier place had.
-    is_repeat: bool  # Whether some were left out for that.
+    old: Slot
+    new: Slot
+    matches: tuple[ClassMatch, ...]
+    is_repeat: bool
 
 
 def declared(record: Record) -> dict[str, Field]:
+    """Return a class's fields by JSON name, except those that the schema forbids."""
     return {field.wire: field for field in record.fields if field.shape}
 
 
-def places(old: Revision, new: Revision) -> Iterator[Place]:
-    """Outermost first. A class is entered once, at the shortest path to it."""
+def pair_paths(old: SchemaView, new: SchemaView) -> Iterator[PathPair]:
+    """Walk two schemas together, and yield a pair for each path, outermost first.
 
-    def whole(revision: Revision) -> Side:
-        return Side(revision, (Named(revision.job.input_name),), ((revision.root,),))
+    Each class is entered only once, at the shortest path to it.
+    """
 
-    waiting: list[tuple[Path, Side, Side]] = [((), whole(old), whole(new))]
+    def whole(view: SchemaView) -> Slot:
+        return Slot(view, view.schema.shape, ((view.root,),))
+
+    waiting: list[tuple[Path, Slot, Slot]] = [((), whole(old), whole(new))]
     entered: set[object] = set()
 
     def is_first(*key: object) -> bool:
@@ -159,12 +176,12 @@ def places(old: Revision, new: Revision) -> Iterator[Place]:
             is_repeat = True
         else:
             waiting += _contents(path, before, after)
-        yield Place(path, before, after, tuple(matches), is_repeat)
+        yield PathPair(path, before, after, tuple(matches), is_repeat)
 
 
 def _members(
-    path: Path, match: Match, old: Revision, new: Revision
-) -> Iterator[tuple[Path, Side, Side]]:
+    path: Path, match: ClassMatch, old: SchemaView, new: SchemaView
+) -> Iterator[tuple[Path, Slot, Slot]]:
     fields = [(record, declared(record)) for record in match.new]
     for wire, field in declared(match.old).items():
         for record, others in fields:
@@ -172,35 +189,37 @@ def _members(
                 yield (*path, wire), old.member(match.old, field), new.member(record, others[wire])
                 break
     if match.new and match.old.extras and match.new[0].extras:
-        yield (*path, Each.PROPERTY), old.extras(match.old), new.extras(match.new[0])
+        yield (*path, Wildcard.PROPERTY), old.extras(match.old), new.extras(match.new[0])
 
 
-def _contents(path: Path, before: Side, after: Side) -> Iterator[tuple[Path, Side, Side]]:
+def _contents(path: Path, before: Slot, after: Slot) -> Iterator[tuple[Path, Slot, Slot]]:
     if before.arrays:
         length = max(len(each.prefix) for each in before.arrays + after.arrays)
         for index in range(length + 1):
-            step = index if index < length else Each.ITEM
+            step = index if index < length else Wildcard.ITEM
             yield (*path, step), before.item(index), after.item(index)
     if before.maps:
-        yield (*path, Each.PROPERTY), before.values(), after.values()
+        yield (*path, Wildcard.PROPERTY), before.values(), after.values()
 
 
-def _match(record: Record, before: Side, after: Side) -> Match:
+def _match(record: Record, before: Slot, after: Slot) -> ClassMatch:
+    """Find the new classes that correspond to an old one, by their tags and shared fields."""
     if len(before.records) == len(after.records) == 1:
-        return Match(record, tuple(after.records))
-    tags, wires = before.revision.tags(record), declared(record).keys()
+        return ClassMatch(record, tuple(after.records))
+    tags, wires = before.view.tags(record), declared(record).keys()
 
     def may_be(other: Record) -> bool:
-        others = after.revision.tags(other)
+        others = after.view.tags(other)
         return all(tags[wire] & others[wire] for wire in tags.keys() & others.keys())
 
-    def closeness(other: Record) -> tuple[bool, float, bool]:
+    def similarity(other: Record) -> tuple[bool, float, bool]:
         others = declared(other).keys()
         shared = len(wires & others) / (len(wires | others) or 1)
         return other.fields == record.fields, shared, other.name == record.name
 
-    ranked = sorted(filter(may_be, after.records), key=closeness, reverse=True)
-    # A class that another old one has become is no heir to this one's properties.
-    rivals = [declared(each).keys() for each in before.records if declared(each).keys() != wires]
-    heirs = [each for each in ranked if declared(each).keys() not in rivals]
-    return Match(record, tuple(heirs or ranked[:1]))
+    ranked = sorted(filter(may_be, after.records), key=similarity, reverse=True)
+    # A new class with exactly the fields of another old class is that class's successor, not this
+    # one's.
+    siblings = [declared(each).keys() for each in before.records if declared(each).keys() != wires]
+    successors = [each for each in ranked if declared(each).keys() not in siblings]
+    return ClassMatch(record, tuple(successors or ranked[:1]))

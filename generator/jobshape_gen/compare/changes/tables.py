@@ -1,4 +1,4 @@
-"""Says how a job's table has changed."""
+"""Describes how a job's table has changed."""
 
 from __future__ import annotations
 
@@ -9,34 +9,35 @@ from jobshape.table._definition import DIALECTS, named_checks
 from jobshape.table._layout import obstacles
 from jsonschema_rs.canonical.json import to_string
 
-from jobshape_gen.compare.notes import Note
+from jobshape_gen.compare.changes.differences import Difference
 
 
-def table_notes(old: Layout, new: Layout) -> Iterator[Note]:
+def table_differences(old: Layout, new: Layout) -> Iterator[Difference]:
+    """Yield the changes to a table's columns, constraints and indexes."""
     blocked = dict(obstacles(old.columns, new.columns))
     before = {column.property_name: column for column in old.columns}
     for name, reason in blocked.items():
-        yield Note((name,), reason, ("table",), needs_version=True)
+        yield Difference((name,), reason, ("table",), needs_version=True)
     for column in new.columns:
         name = column.property_name
         if name in blocked:
             continue
         path, start = (name,), f"the column {column.name}"
         if name not in before:
-            yield Note(path, f"{start} is added", ("table",), topic="presence")
+            yield Difference(path, f"{start} is added", ("table",), topic="presence")
             continue
         if column.not_null != before[name].not_null:
             message = f"{start} is {'now' if column.not_null else 'no longer'} NOT NULL"
-            yield Note(path, message, ("table",), topic="required")
+            yield Difference(path, message, ("table",), topic="required")
         if to_string(column.default) != to_string(before[name].default):
-            yield Note(path, f"{start} has another DEFAULT", ("table",), topic="default")
+            yield Difference(path, f"{start} has another DEFAULT", ("table",), topic="default")
         if _checks(column) != _checks(before[name]):
-            yield Note(path, f"{start} has other CHECKs", ("table",), topic="values")
+            yield Difference(path, f"{start} has other CHECKs", ("table",), topic="values")
 
     for verb, these, others in (("adds", new, old), ("drops", old, new)):
         for index in these.indexes:
             if index not in others.indexes:
-                yield Note(
+                yield Difference(
                     ("x-job", "index"), f"{verb} the index on {', '.join(index)}", ("table",)
                 )
 

@@ -1,4 +1,4 @@
-"""Strings that are likely to meet some checks and fail others, the most readable first."""
+"""Generates candidate strings that are likely to pass some checks and fail others."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Any
 
 from jobshape.model._schema import OLDER_DRAFT
 
-from jobshape_gen.compare.formulas import Check, Formulas
-from jobshape_gen.compare.outcomes import LARGEST
-from jobshape_gen.compare.patterns import matching
+from jobshape_gen.compare.solver.formulas import Check, Formulas
+from jobshape_gen.compare.solver.outcomes import MAX_VALUE_BYTES
+from jobshape_gen.compare.solver.patterns import matching_strings
 
 _DATE = r"[1-9]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])"
 _TIME = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?([Zz]|[+-]0\d:00)"
@@ -18,7 +18,7 @@ _HOST = r"[a-zA-Z\d]{1,63}([.-][a-zA-Z\d]{1,63})*"
 _PATH = r"[\w./~?=&:@+,;#-]*"
 _URI = rf"[a-z]+:{_PATH}"
 
-# For each format, a pattern that much of it matches, and samples of its varieties.
+# For each format, a pattern that matches many of its values, followed by some sample values.
 _FORMATS = {
     "date": (_DATE, "2030-01-31"),
     "date-time": (f"{_DATE}[Tt]{_TIME}", "2030-01-31T12:00:00Z", "2030-01-31T12:00:00.5+01:00"),
@@ -44,15 +44,17 @@ _FORMATS = {
     ),
 }
 _PLAIN = ("a", "b", "", "0", "A", " ", "a b", "\\", "(", "{", "\u00e9", "\n")
-_CONTENTS = ("YQ==", "MQ==", "e30=", "1", "{}", '"a"')  # Base 64, of JSON, and JSON.
-_LONGEST_SPELLED = 1100  # A longer string comes from stretching a short one.
-_SPARE = 30
+# These are base64 text, base64-encoded JSON and plain JSON.
+_CONTENTS = ("YQ==", "MQ==", "e30=", "1", "{}", '"a"')
+_MAX_GENERATED_LENGTH = 1100  # A longer string is made by padding a short one.
+_EXTRA_TRIES = 30
 
 
 def length_range(met: list[Check], failed: list[Check]) -> tuple[int, int]:
-    least = [*_values(met, "minLength"), *(n + 1 for n in _values(failed, "maxLength"))]
-    most = [*_values(met, "maxLength"), *(n - 1 for n in _values(failed, "minLength"))]
-    return int(max([0, *least])), int(min([LARGEST, *most]))
+    """Return the minimum and maximum length of a string that passes `met` and fails `failed`."""
+    minimum = [*_values(met, "minLength"), *(n + 1 for n in _values(failed, "maxLength"))]
+    maximum = [*_values(met, "maxLength"), *(n - 1 for n in _values(failed, "minLength"))]
+    return int(max([0, *minimum])), int(min([MAX_VALUE_BYTES, *maximum]))
 
 
 def likely_strings(
@@ -62,17 +64,18 @@ def likely_strings(
     excluded: Collection[str],
     examples: Sequence[str],
 ) -> Iterator[str]:
-    least, most = length_range(met, failed)
-    if least > most:
+    """Yield strings that may pass all of `met` and fail all of `failed`, most readable first."""
+    minimum, maximum = length_range(met, failed)
+    if minimum > maximum:
         return
 
     def fitted(texts: Sequence[str]) -> Iterator[str]:
-        """Each as it is, or with one of its characters repeated."""
-        yield from (text for text in texts if least <= len(text) <= most)
+        """Yield the texts of an allowed length, then short ones padded by repeating a character."""
+        yield from (text for text in texts if minimum <= len(text) <= maximum)
         for text in texts:
-            for index in range(len(text))[::-1][:_SPARE] if len(text) < least else ():
-                formulas.steps += least // 100
-                yield text[:index] + text[index] * (least - len(text)) + text[index:]
+            for index in range(len(text))[::-1][:_EXTRA_TRIES] if len(text) < minimum else ():
+                formulas.steps += minimum // 100
+                yield text[:index] + text[index] * (minimum - len(text)) + text[index:]
 
     formats = [_FORMATS[name] for name in _values(met, "format") if name in _FORMATS]
     wanted, unwanted = _values(met, "pattern"), _values(failed, "pattern")
@@ -80,20 +83,20 @@ def likely_strings(
     yield from fitted(samples or _PLAIN[:3])
     if _values(met, OLDER_DRAFT):
         yield from fitted(_CONTENTS)
-        yield "YWFh" * -(-least // 4)
+        yield "YWFh" * -(-minimum // 4)
     if wanted:
-        yield from (text for text in examples if least <= len(text) <= most)
+        yield from (text for text in examples if minimum <= len(text) <= maximum)
 
     wanted += (f"^({pattern})$" for pattern, *_ in formats)
-    tries = len(excluded) + _SPARE
-    if least <= _LONGEST_SPELLED:
-        yield from islice(matching(formulas, wanted, unwanted, least, most), tries)
-    if least:
-        yield from fitted(list(islice(matching(formulas, wanted, unwanted, 1, most), 5)))
+    tries = len(excluded) + _EXTRA_TRIES
+    if minimum <= _MAX_GENERATED_LENGTH:
+        yield from islice(matching_strings(formulas, wanted, unwanted, minimum, maximum), tries)
+    if minimum:
+        yield from fitted(list(islice(matching_strings(formulas, wanted, unwanted, 1, maximum), 5)))
     yield from fitted(_PLAIN[3:])
     if _values(failed, "format") or _values(failed, OLDER_DRAFT):
-        for text in islice(matching(formulas, wanted, unwanted, 0, most), 2):
-            yield from fitted([text + each for each in (*_PLAIN, text[-1:] * min(most, 300))])
+        for text in islice(matching_strings(formulas, wanted, unwanted, 0, maximum), 2):
+            yield from fitted([text + each for each in (*_PLAIN, text[-1:] * min(maximum, 300))])
 
 
 def _values(checks: list[Check], keyword: str) -> list[Any]:

@@ -9,12 +9,13 @@ from typing import Any
 
 from jobshape.model._schema import OLDER_DRAFT, matcher
 
-from jobshape_gen.compare.formulas import (
-    ENDLESS,
+from jobshape_gen.compare.solver.equivalence import assertions, representatives
+from jobshape_gen.compare.solver.formulas import (
     FALSE,
     KINDS,
     NUMBERS,
     TRUE,
+    UNBOUNDED,
     Circular,
     Distinct,
     Formula,
@@ -25,44 +26,49 @@ from jobshape_gen.compare.formulas import (
     Members,
     Satisfies,
 )
-from jobshape_gen.compare.twins import assertions, twins
 from jobshape_gen.describe.nodes import Node, closure
 from jobshape_gen.load.drafts import LATEST
 
 _TYPES = {"integer": ("integer", "whole"), "number": NUMBERS}
-_SPELLED_OUT = re.compile(r"\^(?:([\w-]+)|\((?:\?:)?([\w|-]+)\))\$", re.ASCII)
-_LOOKS_ON = re.compile(r"\$|\(\?(?!:)|\(\*|\\[^dDsSwW.]|[*+?}]\+")
-_MOST_CONDITIONS = 8  # Under one unevaluated keyword. Each doubles its formula.
-_MOST_EVALUATORS = 5000
+# This matches a pattern that only lists literal strings, such as ^(a|b)$.
+_LITERAL_PATTERN = re.compile(r"\^(?:([\w-]+)|\((?:\?:)?([\w|-]+)\))\$", re.ASCII)
+# This finds the parts of a pattern that may depend on the text after the match, such as $.
+_CONTEXT_DEPENDENT = re.compile(r"\$|\(\?(?!:)|\(\*|\\[^dDsSwW.]|[*+?}]\+")
+_MAX_CONDITIONS = 8  # Each condition under an unevaluated keyword doubles the size of its formula.
+_MAX_EVALUATORS = 5000
 
 
-class TooInvolved(Exception):
+class TooManyBranches(Exception):
     """An unevaluated keyword depends on more branches than can be written out."""
 
 
-class Meanings:
+class Translator:
+    """Translates the subschemas under some roots into one shared set of formulas."""
+
     def __init__(self, *roots: Node):
-        self.formulas = Formulas(self._meaning)
-        self._twins = twins(roots)
+        self.formulas = Formulas(self._translate)
+        self._representatives = representatives(roots)
         self._known: dict[Node, Formula] = {}
 
     def of(self, node: Node) -> Formula:
-        """Looked into only when needed, so that it can be recursive."""
-        node = self._twins.get(node, node)
+        """Return the formula for a subschema, expanded lazily so that schemas can be recursive."""
+        node = self._representatives.get(node, node)
         if not assertions(node):
             return FALSE if node.is_false else TRUE
         return self.formulas.add(Satisfies(node))
 
-    def _meaning(self, node: Node) -> Formula:
+    def _translate(self, node: Node) -> Formula:
         if node not in self._known:
             parts = (part for keyword in assertions(node) for part in self._parts(node, keyword))
             self._known[node] = self.formulas.all(parts)
         return self._known[node]
 
     def of_keyword(self, node: Node, keyword: str) -> Formula:
+        """Return the formula for a single keyword of a subschema."""
         return self.formulas.all(self._parts(node, keyword))
 
     def _parts(self, node: Node, keyword: str) -> list[Formula]:
+        """Return the formulas that together mean the same as one keyword of a subschema."""
         f, value = self.formulas, node.schema[keyword]
         match keyword:
             case "type":
@@ -79,7 +85,8 @@ class Meanings:
             case "format":
                 return [f.check(keyword, value, "string")] if value in LATEST.formats else []
             case _ if keyword == OLDER_DRAFT:
-                if "type" in value:  # Beside the same `type`, so only its refusal of 1.0 is new.
+                # The subschema has the same `type`, so draft 4 only adds that 1.0 is rejected.
+                if "type" in value:
                     return [f.of_kind(*(kind for kind in KINDS if kind != "whole"))]
                 return [f.check(keyword, value, "string")]
             case "$ref":
@@ -105,15 +112,15 @@ class Meanings:
         return self.formulas.all(map(self.of, node.under(keyword)))
 
     def _matches(self, pattern: str) -> Formula:
-        if spelled := _SPELLED_OUT.fullmatch(pattern):
-            return self.formulas.among((spelled[1] or spelled[2]).split("|"))
-        # With nothing that looks further on, what matches "" matches the start of every string.
-        if not _LOOKS_ON.search(pattern) and matcher(pattern).is_valid(""):
+        if literal := _LITERAL_PATTERN.fullmatch(pattern):
+            return self.formulas.among((literal[1] or literal[2]).split("|"))
+        # A pattern that matches "" and ignores what follows matches the start of every string.
+        if not _CONTEXT_DEPENDENT.search(pattern) and matcher(pattern).is_valid(""):
             return TRUE
         return self.formulas.check("pattern", pattern, "string")
 
     def _has(self, name: str) -> Formula:
-        """An object that has the property."""
+        """Return the formula "the value is an object that has the property `name`"."""
         return -self.formulas.member(name, FALSE)
 
     def _if_object(self, formula: Formula) -> Formula:
@@ -123,6 +130,7 @@ class Meanings:
         return self.formulas.any([-self.formulas.of_kind("array"), formula])
 
     def _declared(self, node: Node) -> Formula:
+        """Return the formula for the names that `properties` or `patternProperties` covers."""
         f = self.formulas
         patterns = (self._matches(p) for p in node.schema.get("patternProperties", ()))
         return f.any([f.among(node.schema.get("properties", ())), *patterns])
@@ -162,16 +170,18 @@ class Meanings:
                 return [f.add(Items(i, i + 1, self.of(each))) for i, each in prefix]
             case "items":
                 start = len(node.schema.get("prefixItems", ()))
-                return [f.add(Items(start, ENDLESS, self._under(node, keyword)))]
+                return [f.add(Items(start, UNBOUNDED, self._under(node, keyword)))]
             case "minItems" if value:
-                return [self._if_array(-f.add(Items(min(int(value), ENDLESS) - 1, ENDLESS, FALSE)))]
-            case "maxItems" if value < ENDLESS:
-                return [f.add(Items(int(value), ENDLESS, FALSE))]
+                return [
+                    self._if_array(-f.add(Items(min(int(value), UNBOUNDED) - 1, UNBOUNDED, FALSE)))
+                ]
+            case "maxItems" if value < UNBOUNDED:
+                return [f.add(Items(int(value), UNBOUNDED, FALSE))]
             case "uniqueItems" if value:
                 return [f.add(Distinct())]
             case "contains":
-                counted, most = self._under(node, keyword), node.schema.get("maxContains")
-                too_many = FALSE if most is None else self._at_least(int(most) + 1, counted)
+                counted, maximum = self._under(node, keyword), node.schema.get("maxContains")
+                too_many = FALSE if maximum is None else self._at_least(int(maximum) + 1, counted)
                 enough = self._at_least(int(node.schema.get("minContains", 1)), counted)
                 return [self._if_array(enough), self._if_array(-too_many)]
             case "unevaluatedItems":
@@ -180,17 +190,20 @@ class Meanings:
 
     def _at_least(self, count: int, value: Formula) -> Formula:
         add = self.formulas.add
-        return -add(Items(0, ENDLESS, -value)) if count == 1 else add(ItemCount(count, value))
+        return -add(Items(0, UNBOUNDED, -value)) if count == 1 else add(ItemCount(count, value))
 
     def _evaluators(self, top: Node) -> list[tuple[Node, Formula]]:
-        """Each subschema whose annotations reach the top, and when they do if the top holds."""
+        """List the subschemas that can evaluate properties or items for `top`.
+
+        Each is paired with the condition under which it does, given that the value satisfies `top`.
+        """
         f = self.formulas
         found: list[tuple[Node, Formula, tuple[Node, ...]]] = [(top, TRUE, ())]
         for node, condition, above in found:
             if node in above:
                 raise Circular
-            if len(found) > _MOST_EVALUATORS:
-                raise TooInvolved
+            if len(found) > _MAX_EVALUATORS:
+                raise TooManyBranches
             below = [(each, TRUE) for each in node.always]
             below += ((each, self.of(each)) for each in node.each("anyOf") + node.each("oneOf"))
             for test in node.under("if"):
@@ -202,12 +215,15 @@ class Meanings:
         return [(node, condition) for node, condition, _ in found]
 
     def _cases(self, when: dict[Any, list[Formula]]) -> Iterator[tuple[Formula, list[Any]]]:
-        """Each set of the keys that can be in force together, with its condition."""
+        """Yield each combination of keys that can apply together, after the condition for it.
+
+        `when` maps each key to conditions, any one of which makes the key apply.
+        """
         conditions = {key: self.formulas.any(options) for key, options in when.items()}
         always = [key for key in when if conditions[key] == TRUE]
         sometimes = [key for key in when if conditions[key] != TRUE]
-        if len(sometimes) > _MOST_CONDITIONS:
-            raise TooInvolved
+        if len(sometimes) > _MAX_CONDITIONS:
+            raise TooManyBranches
         for count in range(len(sometimes) + 1):
             for keys in combinations(sometimes, count):
                 yield self.formulas.all(conditions[key] for key in keys), [*always, *keys]
@@ -241,19 +257,24 @@ class Meanings:
             takes_all = "items" in node.schema or (
                 node is not top and "unevaluatedItems" in node.schema
             )
-            start = ENDLESS if takes_all else len(node.schema.get("prefixItems", ()))
+            start = UNBOUNDED if takes_all else len(node.schema.get("prefixItems", ()))
             starts.setdefault(start, []).append(condition)
             for each in node.under("contains"):
                 contained.setdefault(self.of(each), []).append(condition)
         return f.any(
-            f.all([f.any(reached), condition, f.add(Items(start, ENDLESS, f.any([rest, *values])))])
+            f.all(
+                [f.any(reached), condition, f.add(Items(start, UNBOUNDED, f.any([rest, *values])))]
+            )
             for condition, values in self._cases(contained)
             for start, reached in starts.items()
         )
 
 
 def _is_tagged(node: Node) -> bool:
-    """Whether a required property keeps an object to one oneOf branch, so no pair needs trying."""
+    """Return whether a required property has different values in every branch of a `oneOf`.
+
+    If so, an object can match only one branch, and overlaps need not be searched for.
+    """
     branches = [(node, *closure((each,))) for each in node.each("oneOf")]
 
     def tags(atoms: tuple[Node, ...], name: str) -> list[Any] | None:

@@ -1,0 +1,1 @@
+"""Describes the differences between two revisions in words, path by path."""

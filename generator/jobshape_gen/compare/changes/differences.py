@@ -1,0 +1,43 @@
+"""The raw differences between two revisions, which are later merged into changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from jobshape_gen.compare.paths import Path
+
+Affected: TypeAlias = Literal["inputs", "table", "names", "behaviour"]
+
+_MAX_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One difference between two revisions, at one path.
+
+    Attributes:
+        needs_version: Whether a new version is needed even if stored inputs stay valid.
+        topic: What the difference is about. A difference in the table is merged into the other
+            differences with the same path and topic, if there are any.
+    """
+
+    path: Path
+    message: str
+    affects: tuple[Affected, ...] = ()
+    needs_version: bool = False
+    topic: Literal["presence", "required", "default", "values", "secrecy"] | None = None
+
+
+def inputs_if(may_reject: bool) -> tuple[Affected, ...]:
+    """Return the `affects` of a difference, given whether it may reject stored inputs."""
+    return ("inputs",) if may_reject else ()
+
+
+def join_words(words: Iterable[str], conjunction: str = "or") -> str:
+    """Join words as "a, b or c", and cut a long list short with a count of the rest."""
+    *first, last = dict.fromkeys(words)
+    if len(first) > _MAX_LISTED:
+        first, last = first[:_MAX_LISTED], f"{len(first) - _MAX_LISTED + 1} more"
+    return f"{', '.join(first)} {conjunction} {last}" if first else last

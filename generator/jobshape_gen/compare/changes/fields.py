@@ -1,0 +1,135 @@
+"""Describes the properties of a class that were added, removed or changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+
+from jobshape.model._members import REDACTED
+from jsonschema_rs.canonical.json import to_string
+
+from jobshape_gen.compare.changes.constraints import Constraints
+from jobshape_gen.compare.changes.differences import Difference, inputs_if
+from jobshape_gen.compare.changes.pairing import ClassMatch, PathPair, Slot, declared
+from jobshape_gen.compare.paths import Path, Wildcard, format_path
+from jobshape_gen.description import Field, Record
+from jobshape_gen.diagnostics import quote
+
+_MAX_RENAME_CANDIDATES = 20
+
+
+def field_differences(pair: PathPair, constraints: Constraints) -> Iterator[Difference]:
+    """Yield the changes to the classes at one path and to their fields."""
+    for match in pair.matches:
+        if match.new:
+            yield from _of_class(pair, match, constraints)
+        elif pair.new.maps:
+            for field in match.lost:
+                was = pair.old.view.member(match.old, field)
+                yield _removed(pair.path, field, [], constraints.narrows(was, pair.new.values()))
+        elif pair.new.records:
+            yield Difference(
+                pair.path, f"no longer allows {_describe_class(pair.old, match.old)}", ("inputs",)
+            )
+
+    successors = {each.name for match in pair.matches for each in match.new[:1]}
+    for record in () if pair.is_repeat else pair.new.records:
+        if pair.matches and record.name not in successors:
+            yield Difference(pair.path, f"now also allows {_describe_class(pair.new, record)}")
+        elif pair.old.maps and not pair.matches and not pair.new.maps:
+            for field in declared(record).values():
+                now = pair.new.view.member(record, field)
+                yield _added(pair.path, field, constraints.narrows(pair.old.values(), now))
+
+
+def _of_class(pair: PathPair, match: ClassMatch, constraints: Constraints) -> Iterator[Difference]:
+    old, new = match.old, match.new[0]
+
+    def narrows(field: Field) -> bool:
+        was, now = pair.old.view.member(old, field), pair.new.view.member(new, field)
+        return constraints.narrows(was, now)
+
+    before, after = declared(old), declared(new)
+    added = [field for wire, field in after.items() if wire not in before]
+    yield from (_removed(pair.path, field, added, narrows(field)) for field in match.lost)
+    yield from (_added(pair.path, field, narrows(field)) for field in added)
+    for wire, field in before.items():
+        if wire in after:
+            yield from _changed((*pair.path, wire), field, after[wire])
+
+    meant = {field.attribute: field.wire for field in new.fields}
+    for field in old.fields:
+        if meant.get(field.attribute, field.wire) != field.wire:
+            other = format_path([meant[field.attribute]])
+            message = f"its attribute {field.attribute} would come to mean {other}"
+            yield Difference((*pair.path, field.wire), message, ("names",), needs_version=True)
+    if bool(old.extras) != bool(new.extras):
+        start = "now allows" if new.extras else "no longer allows"
+        yield Difference(pair.path, f"{start} undeclared properties", inputs_if(not new.extras))
+    elif old.secret_extras != new.secret_extras:
+        yield _secrecy_difference((*pair.path, Wildcard.PROPERTY), new.secret_extras)
+
+
+def _describe_class(slot: Slot, record: Record) -> str:
+    """Name a class's objects for a message, by their tag if they have one."""
+    for wire, values in slot.view.tags(record).items():
+        if len(values) == 1:
+            return f"objects whose {format_path([wire])} is {quote(*values)}"
+    return f"objects of the class {record.name}"
+
+
+def _removed(path: Path, field: Field, added: list[Field], may_reject: bool) -> Difference:
+    """Describe a removed field, and suggest the added field that it was probably renamed to."""
+
+    def similarity(other: Field) -> float:
+        spelling = SequenceMatcher(None, field.attribute, other.attribute).ratio()
+        return spelling + 0.5 * (other.shape == field.shape)
+
+    message = "was removed"
+    successor = max(added[:_MAX_RENAME_CANDIDATES], key=similarity, default=None)
+    if successor and similarity(successor) >= (0.5 if len(added) == 1 else 0.9):
+        message += (
+            f"; if it became {format_path([successor.wire])}, move its value in an upgrade step"
+        )
+    return Difference(
+        (*path, field.wire), message, (*inputs_if(may_reject), "names"), topic="presence"
+    )
+
+
+def _added(path: Path, field: Field, may_clash: bool) -> Difference:
+    message = "was added"
+    if field.required:
+        message += ", and is required"
+    elif may_clash:
+        message += ", but stored inputs were free to hold other values under that name"
+    elif field.default:
+        message += f", with the default {REDACTED if field.secret else quote(field.default.value)}"
+    affects = inputs_if(field.required or may_clash)
+    return Difference((*path, field.wire), message, affects, topic="presence")
+
+
+def _changed(path: Path, old: Field, new: Field) -> Iterator[Difference]:
+    if old.required != new.required:
+        message = "is now required" if new.required else "is no longer required"
+        yield Difference(path, message, inputs_if(new.required), topic="required")
+    was, now = (each.default and to_string(each.default.value) for each in (old, new))
+    if was != now:
+        if old.secret or new.secret:
+            message = "its default has changed"
+        elif old.default and new.default:
+            message = (
+                f"its default went from {quote(old.default.value)} to {quote(new.default.value)}"
+            )
+        elif default := new.default or old.default:
+            start = "now has" if new.default else "no longer has"
+            message = f"{start} the default {quote(default.value)}"
+        yield Difference(path, message, ("behaviour",), topic="default")
+    if old.secret != new.secret:
+        yield _secrecy_difference(path, new.secret)
+    if old.attribute != new.attribute:
+        yield Difference(path, f"its attribute {old.attribute} is now {new.attribute}", ("names",))
+
+
+def _secrecy_difference(path: Path, is_secret: bool) -> Difference:
+    message = "is now writeOnly" if is_secret else "is no longer writeOnly, so its value is shown"
+    return Difference(path, message, ("behaviour",), topic="secrecy")

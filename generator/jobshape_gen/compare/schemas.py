@@ -1,0 +1,119 @@
+"""Compares two revisions of one schema, without regard to the job that uses it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from jobshape.model._schema import without_prose
+
+from jobshape_gen.compare.changes.constraints import Constraints
+from jobshape_gen.compare.changes.differences import Difference
+from jobshape_gen.compare.changes.fields import field_differences
+from jobshape_gen.compare.changes.pairing import PathPair, SchemaView, pair_paths
+from jobshape_gen.compare.compatibility import SchemaPair, Verdict
+from jobshape_gen.compare.paths import Path, format_path
+from jobshape_gen.describe.nodes import Tree
+from jobshape_gen.description import Named, Record, SchemaDescription
+
+
+def compare_schemas(
+    old: SchemaDescription, new: SchemaDescription
+) -> tuple[Verdict, list[Difference]]:
+    """Return the verdict on stored values, and the differences in rules and generated names."""
+    # The documents are compared as text, because in Python True == 1.
+    if repr(without_prose(old.document)) == repr(without_prose(new.document)):
+        return Verdict("compatible"), []
+    schemas = SchemaPair(old.document, new.document)
+    verdict = schemas.verdict()
+    before = SchemaView(old, schemas.old)
+    pairs = list(pair_paths(before, SchemaView(new, schemas.new)))
+    return verdict, [
+        *_value_differences(pairs, Constraints(schemas), verdict),
+        *_name_differences(pairs, before, new),
+    ]
+
+
+def removed_properties(old: SchemaDescription, new: SchemaDescription) -> list[str]:
+    """List the paths of the properties that only `old` declares, without those nested in them."""
+    before, after = (SchemaView(each, Tree(dict(each.document)).root) for each in (old, new))
+    paths = (
+        format_path((*pair.path, field.wire))
+        for pair in pair_paths(before, after)
+        for match in pair.matches
+        for field in match.lost
+    )
+    return list(dict.fromkeys(paths))
+
+
+def _value_differences(
+    pairs: list[PathPair], constraints: Constraints, verdict: Verdict
+) -> list[Difference]:
+    """Describe the changes to fields and allowed values, so that every break is explained."""
+    # A path that no longer exists is already reported at its parent.
+    pairs = [pair for pair in pairs if pair.new.shape]
+    differences = [
+        n
+        for each in pairs
+        for n in (*constraints.differences(each), *field_differences(each, constraints))
+    ]
+    secret = {difference.path for difference in differences if difference.topic == "secrecy"}
+    differences = [
+        n for n in differences if n.topic != "secrecy" or secret.isdisjoint(_prefixes(n.path)[:-1])
+    ]
+
+    # Give an example for each path whose change nothing at or below it explains, innermost first.
+    for narrowing in (False,) if verdict.kind == "compatible" else (True, False):
+        relevant = (
+            difference
+            for difference in differences
+            if "inputs" in difference.affects or not narrowing
+        )
+        explained = {path for difference in relevant for path in _prefixes(difference.path)}
+        for pair in reversed(pairs):
+            if pair.path in explained:
+                continue
+            if difference := constraints.example_difference(pair, narrowing=narrowing):
+                differences += (
+                    [] if pair.is_repeat else [difference]
+                )  # A class used at several paths is reported only at the first.
+                explained.update(_prefixes(pair.path))
+    if verdict.kind != "compatible" and not any(
+        "inputs" in difference.affects for difference in differences
+    ):
+        differences.append(
+            Difference((), f"may refuse stored inputs ({verdict.reason})", ("inputs",))
+        )
+    return differences
+
+
+def _prefixes(path: Path) -> list[Path]:
+    return [path[:length] for length in range(len(path) + 1)]
+
+
+def _name_differences(
+    pairs: list[PathPair], before: SchemaView, new: SchemaDescription
+) -> Iterator[Difference]:
+    """Yield the classes and aliases that were renamed or removed.
+
+    The root class is left out, because it is named after the job.
+    """
+    old = before.schema
+    successors: dict[str, tuple[Path, str]] = {}
+    for pair in reversed(pairs):
+        classes = [(m.old.name, m.new[0].name) for m in pair.matches if m.new]
+        for was, now in (*zip(pair.old.aliases, pair.new.aliases, strict=False), *classes):
+            if was not in successors or successors[was][1] != was:
+                successors[was] = pair.path, now
+    first_paths: dict[str, Path] = {}
+    if old.types.keys() - new.types.keys() - successors.keys():
+        for pair in pair_paths(before, before):
+            for variant in pair.old.shape:
+                if isinstance(variant, Named):
+                    first_paths.setdefault(variant.name, pair.path)
+    for name, named in old.types.items():
+        noun = "class" if isinstance(named, Record) else "alias"
+        path, successor = successors.get(name, (first_paths.get(name, ()), None))
+        if successor not in (None, name) and name != old.name:
+            yield Difference(path, f"its {noun} {name} is now {successor}", ("names",))
+        elif successor is None and name not in new.types:
+            yield Difference(path, f"its {noun} {name} is gone", ("names",))
