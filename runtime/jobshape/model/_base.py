@@ -10,16 +10,16 @@ from pydantic.json_schema import DEFAULT_REF_TEMPLATE
 from pydantic_core import CoreSchema
 from pydantic_core import core_schema as core
 
-from jobshape.model import _json_schema
-from jobshape.model._defaults import read_default, write_defaults
-from jobshape.model._dump import serializer_for
-from jobshape.model._faults import EXTRA, Fault
-from jobshape.model._members import attributes_of, members_of
-from jobshape.model._redaction import Redacted
-from jobshape.model._refusal import refusal
-from jobshape.model._schema import Rules
-from jobshape.model._verdict import Reader
-from jobshape.model._wire import to_wire
+from . import _json_schema
+from ._defaults import read_default, write_defaults
+from ._dump import serializer_for
+from ._faults import EXTRA, Fault
+from ._members import attributes_of, members_of
+from ._redaction import Redacted
+from ._refusal import refusal
+from ._schema import Rules
+from ._verdict import Reader
+from ._wire import to_wire
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(Field,))

@@ -18,11 +18,11 @@ from pydantic_core import CoreSchema, SchemaValidator
 from pydantic_core import core_schema as core
 from typing_extensions import TypeAliasType
 
-from jobshape.model import _spelling
-from jobshape.model._members import Member, is_model, meaning_of, members_of
+from . import _spelling
+from ._members import Member, is_model, meaning_of, members_of
 
 if TYPE_CHECKING:
-    from jobshape.model._base import Model
+    from ._base import Model
 
 
 def _first_of(*choices: CoreSchema) -> CoreSchema:

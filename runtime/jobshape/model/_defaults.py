@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from jobshape.model._builder import builder_for, default_builder_for
-from jobshape.model._members import Member, members_of
-from jobshape.model._wire import properties_of, within_limits
+from ._builder import builder_for, default_builder_for
+from ._members import Member, members_of
+from ._patterns import pattern_budget
+from ._wire import properties_of, within_limits
 
 if TYPE_CHECKING:
-    from jobshape.model._base import Model
+    from ._base import Model
 
 M = TypeVar("M", bound="Model")
 
@@ -39,11 +40,23 @@ def read_default(member: Member) -> Any:
 def write_defaults(model: M, wire: dict[str, Any]) -> M:
     """`model` was just validated from `wire`, which this fills in."""
     rules = model.__schema__
+    if not rules.schema.needs_pattern_budget:
+        return _fill(model, wire, rules.accept)
+    with pattern_budget() as budget:
+        rules.accept(wire)  # The input's own strings have the first claim on the budget.
+
+        def accepts(data: Any) -> bool:
+            budget.undecided = None
+            return rules.accept(data) and budget.undecided is None
+
+        return _fill(model, wire, accepts)
+
+
+def _fill(model: M, wire: dict[str, Any], accepts: Callable[[Any], bool]) -> M:
+    max_bytes = model.__schema__.schema.max_input_bytes
 
     def is_valid() -> bool:
-        return within_limits(wire, to_json(wire), rules.schema.max_input_bytes) and rules.accept(
-            wire
-        )
+        return within_limits(wire, to_json(wire), max_bytes) and accepts(wire)
 
     # A default can bring gaps of its own, or make room for one that was refused.
     while True:

@@ -13,13 +13,14 @@ from typing import Any
 
 from jsonschema_rs import Validator
 
-from jobshape.model._faults import EXTRA, Fault, Path, find_faults, should_be, spelled, type_words
-from jobshape.model._schema import (
+from ._faults import EXTRA, Fault, Path, find_faults, should_be, spelled, type_words
+from ._patterns import compiled, keys_are_affordable
+from ._schema import (
     HOLD_LIST,
     HOLD_MAP,
     HOLD_ONE,
     Schema,
-    matcher,
+    bounded_validator_for,
     pointer_below,
     validator_for,
 )
@@ -30,6 +31,8 @@ _NOT_OF_THE_VALUE_ITSELF = {*HOLD_ONE, *HOLD_LIST, *HOLD_MAP, "$ref", "maxContai
 
 
 def faults_in(schema: Schema, pointers: Iterable[str], data: Any) -> list[Fault]:
+    if not keys_are_affordable(schema.key_patterns, data):
+        return []  # The budget records why.
     found = (f for pointer in pointers for f in _part(schema, pointer).faults(data, (), ()))
     return list(islice(_each_once(found), MAX_FAULTS))
 
@@ -94,7 +97,7 @@ class _Part:
 
     @cached_property
     def _own(self) -> Validator:
-        return validator_for(
+        return bounded_validator_for(
             {k: v for k, v in self.keywords.items() if k not in _NOT_OF_THE_VALUE_ITSELF}
         )
 
@@ -118,7 +121,7 @@ class _Part:
     def for_property(self, name: str) -> list[_Part]:
         found = [self.at("properties", name)] if name in self.keywords.get("properties", ()) else []
         patterns = self.keywords.get("patternProperties", ())
-        found += (self.at("patternProperties", p) for p in patterns if matcher(p).is_valid(name))
+        found += (self.at("patternProperties", p) for p in patterns if compiled(p).matches(name))
         return found or self.under("additionalProperties")
 
     def faults(self, data: Any, path: Path, entered: tuple[_Part, ...]) -> Iterator[Fault]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import PydanticSerializationUnexpectedValue
 from pydantic_core import core_schema as core
 
-from jobshape.model._members import attributes_of, members_of
+from ._members import attributes_of, members_of
 
 
 def serializer_for(model: type[BaseModel]) -> core.SerSchema:

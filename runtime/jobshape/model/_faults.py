@@ -11,6 +11,7 @@ from jsonschema_rs import ValidationError, ValidationErrorKind, Validator
 Path: TypeAlias = tuple[str | int, ...]
 
 EXTRA = "extra_forbidden", "Extra inputs are not permitted"
+REPLACED = "jobshape:"  # The prefix of a keyword that stands in for the standard one.
 _MOST_OPTIONS = 20
 
 
@@ -42,7 +43,7 @@ def follow(data: Any, path: Path) -> tuple[Path, Any]:
 
 
 def _explain(error: ValidationError) -> Iterator[Fault]:
-    path, keyword = tuple(error.instance_path), error.kind.name
+    path, keyword = tuple(error.instance_path), error.kind.name.removeprefix(REPLACED)
     match error.kind:
         case ValidationErrorKind.Required(name):
             yield Fault((*path, str(name)), "missing", "Field required")

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import GetJsonSchemaHandler
 from pydantic_core import core_schema as core
 
-from jobshape.model._schema import Rules, retarget, rewrite
+from ._schema import Rules, retarget, rewrite
 
 
 def standalone(rules: Rules, ref_template: str) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
 
-from jobshape.model._faults import Fault, Path, follow
-from jobshape.model._members import REDACTED, holds_secret, members_of, models_within
+from ._faults import Fault, Path, follow
+from ._members import REDACTED, holds_secret, members_of, models_within
 
 
 def refusal(model: type[BaseModel], faults: Iterable[Fault], wire: Any) -> ValidationError:

@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import jsonschema_rs
+
+from ._keywords import (
+    BOUNDED_KEYWORDS,
+    needs_budget,
+    with_bounded_keywords,
+    without_budgeted_keywords,
+)
+from ._patterns import MAX_PATTERN_STEPS, Pattern, compiled, keys_are_affordable
 
 MAX_INPUT_BYTES = 1024 * 1024
 
@@ -40,6 +48,13 @@ _OPTIONS: dict[str, Any] = {
     "mask": "Input",  # Messages never quote the value, which may be writeOnly.
     "keywords": {OLDER_DRAFT: _OlderDraft},
 }
+
+_BOUNDED_OPTIONS = _OPTIONS | {"keywords": _OPTIONS["keywords"] | BOUNDED_KEYWORDS}
+
+
+def bounded_validator_for(schema: dict[str, Any]) -> jsonschema_rs.Validator:
+    """Compile a 2020-12 schema, with the replacements that keep large inputs quick."""
+    return jsonschema_rs.validator_for(rewrite(schema, with_bounded_keywords), **_BOUNDED_OPTIONS)
 
 
 def validator_for(schema: dict[str, Any]) -> jsonschema_rs.Validator:
@@ -111,11 +126,44 @@ class Schema:
 
     @cached_property
     def _root(self) -> jsonschema_rs.Validator:
-        return validator_for(self.document)
+        return jsonschema_rs.validator_for(self._bounded, **self._options)
 
     @cached_property
     def _by_pointer(self) -> jsonschema_rs.ValidatorMap:
-        return jsonschema_rs.validator_map_for(self.document, **_OPTIONS)
+        return jsonschema_rs.validator_map_for(self._bounded, **self._options)
+
+    @property
+    def _bounded(self) -> Any:
+        return rewrite(self.document, with_bounded_keywords)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        if not self.key_patterns:
+            return _BOUNDED_OPTIONS
+        # The default limit would cut short a match that the budget has allowed.
+        generous = jsonschema_rs.FancyRegexOptions(backtrack_limit=2 * MAX_PATTERN_STEPS)
+        return _BOUNDED_OPTIONS | {"pattern_options": generous}
+
+    @cached_property
+    def key_patterns(self) -> list[Pattern]:
+        """The patterns in `patternProperties` that need backtracking."""
+        sources = {p for each in self._objects() for p in each.get("patternProperties", ())}
+        return [each for each in map(compiled, sorted(sources)) if not each.is_linear]
+
+    @cached_property
+    def needs_pattern_budget(self) -> bool:
+        """Whether validating an input can use steps from the pattern budget."""
+        return any(map(needs_budget, self._objects()))
+
+    def _objects(self) -> list[dict[str, Any]]:
+        found = []
+
+        def collect(subschema: dict[str, Any]) -> dict[str, Any]:
+            found.append(subschema)
+            return subschema
+
+        rewrite(self.document, collect)
+        return found
 
 
 @dataclass(frozen=True)
@@ -128,4 +176,14 @@ class Rules:
     @cached_property
     def accept(self) -> Callable[[Any], bool]:
         checks = [self.schema.validator(pointer).is_valid for pointer in self.pointers]
+        if self.schema.key_patterns:
+            checks.insert(0, partial(keys_are_affordable, self.schema.key_patterns))
         return checks[0] if len(checks) == 1 else lambda data: all(each(data) for each in checks)
+
+    @cached_property
+    def without_patterns(self) -> Rules:
+        """Looser rules that need no pattern budget. An input that breaks them breaks these too."""
+        own = {f"model.{n}": self.schema.lookup(each) for n, each in enumerate(self.pointers)}
+        document = self.schema.document | {"$defs": self.schema.document.get("$defs", {}) | own}
+        loose = Schema(rewrite(document, without_budgeted_keywords))
+        return loose.at(*(pointer_below("#/$defs", name) for name in own))

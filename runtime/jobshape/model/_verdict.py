@@ -9,24 +9,26 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json, to_json
 
-from jobshape.model._builder import builder_for
-from jobshape.model._descent import MAX_FAULTS, faults_in
-from jobshape.model._faults import Fault, Path
-from jobshape.model._members import nests_within
-from jobshape.model._refusal import refusal
-from jobshape.model._spelling import YEAR_LIMIT
-from jobshape.model._wire import (
+from ._builder import builder_for
+from ._descent import MAX_FAULTS, faults_in
+from ._faults import Fault, Path
+from ._members import nests_within
+from ._patterns import has_pattern_budget, pattern_budget
+from ._refusal import refusal
+from ._spelling import YEAR_LIMIT
+from ._wire import (
     MAX_DEPTH,
     MAX_DIGITS,
     TOO_DEEP,
     has_few_brackets,
     to_wire,
+    too_complex,
     too_large,
     within_limits,
 )
 
 if TYPE_CHECKING:
-    from jobshape.model._base import Model
+    from ._base import Model
 
 M = TypeVar("M", bound="Model")
 
@@ -40,6 +42,7 @@ class Reader(Generic[M]):
     def __init__(self, model: type[M], *, stored: bool = False):
         """A `stored` input is exempt from the size limit, which may have been lowered since."""
         self._model = model
+        self._is_stored = stored
         self._rules = model.__schema__
         self._max_bytes = math.inf if stored else self._rules.schema.max_input_bytes
 
@@ -53,7 +56,28 @@ class Reader(Generic[M]):
         is_shallow = nests_within(self._model, 8)
         return min(self._max_bytes, MAX_DIGITS if is_shallow else 2 * MAX_DEPTH)
 
+    @cached_property
+    def _needs_budget(self) -> bool:
+        return not self._is_stored and self._rules.schema.needs_pattern_budget
+
+    def _within_budget(self, data: Any, *, is_json: bool) -> M:
+        with pattern_budget() as budget:
+            try:
+                built = self.read_json(data) if is_json else self.read(data)
+            except ValidationError:
+                if budget.undecided is None:
+                    raise
+        if budget.undecided is None:
+            return built
+        # An error that no pattern could change, such as a length, is more use than the limit.
+        wire = to_wire(from_json(data) if is_json else data)[0]
+        loose = self._rules.without_patterns
+        certain = faults_in(loose.schema, loose.pointers, wire)
+        raise refusal(self._model, certain or [too_complex(budget.undecided)], wire)
+
     def read(self, data: Any) -> M:
+        if self._needs_budget and not has_pattern_budget():
+            return self._within_budget(data, is_json=False)
         if type(data) is not dict:
             built = self._read_carefully(data)  # Even a model, which may have been changed.
             return data if isinstance(data, self._model) else built
@@ -72,6 +96,8 @@ class Reader(Generic[M]):
         return self._read_carefully(data)
 
     def read_json(self, text: str | bytes | bytearray) -> M:
+        if self._needs_budget and not has_pattern_budget():
+            return self._within_budget(text, is_json=True)
         try:
             if len(text) * _MOST_GROWTH <= self._max_bytes:
                 data = from_json(text, cache_strings="keys")

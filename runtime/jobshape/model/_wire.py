@@ -13,9 +13,10 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from jobshape.model._faults import Fault, Path
-from jobshape.model._members import attributes_of, members_of
-from jobshape.model._spelling import spell
+from ._faults import Fault, Path
+from ._members import attributes_of, members_of
+from ._patterns import MAX_PATTERN_STEPS
+from ._spelling import spell
 
 MAX_DEPTH = 64
 MAX_DIGITS = 4300  # Python's own limit: json.loads could not read a longer integer back.
@@ -30,6 +31,14 @@ TOO_DEEP = Fault((), "too_deep", f"Input is nested past the limit of {MAX_DEPTH}
 def too_large(limit: int) -> Fault:
     message = f"Input is past the limit of {limit:,} bytes (the max_input_bytes setting)"
     return Fault((), "too_large", message)
+
+
+def too_complex(check: str) -> Fault:
+    message = (
+        f"Input is past the limit of {MAX_PATTERN_STEPS:,} steps for matching patterns, "
+        f"which was reached in {check}"
+    )
+    return Fault((), "too_complex", message)
 
 
 class _TooDeep(Exception):
