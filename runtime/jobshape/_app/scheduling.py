@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from functools import partial
 from typing import Any
 
@@ -60,9 +61,13 @@ class Scheduling(Base):
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"the schedule {name}: {error}") from None
         given = input if callable(input) else request.items[0].model
-        now = datetime.now(UTC) + self._database.skew
+        started, skew = time.monotonic(), self._database.skew
+
+        def age() -> timedelta:
+            return timedelta(seconds=time.monotonic() - started) + self._database.skew - skew
+
         self._registry.add_schedule(
-            Definition(name, job, given, cadence, storable(retired), scope, priority, now)
+            Definition(name, job, given, cadence, storable(retired), scope, priority, age)
         )
 
     def trigger(

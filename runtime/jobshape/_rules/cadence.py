@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from jobshape._rules.zones import intended_moment, standard_zone, zone_name
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SHORTEST, LONGEST = timedelta(milliseconds=100), timedelta(days=3660)
 _INSTANT = timedelta(microseconds=1)
@@ -22,7 +24,7 @@ class Cadence:
 
     def __str__(self) -> str:
         if isinstance(self.rule, str):
-            return f"{self.rule} ({self.zone})"
+            return f"{self.rule} ({zone_name(self.zone)})"
         if isinstance(self.rule, timedelta):
             return f"every {self.rule}".removesuffix(", 0:00:00")
         return f"at {self.rule.astimezone(self.zone).isoformat()}"
@@ -37,7 +39,7 @@ class Cadence:
             return (EPOCH + n * rule for n in count((moment - EPOCH) // rule + 1))
         if isinstance(rule, datetime):
             return iter([rule] if rule > moment else [])
-        local = moment.astimezone(self.zone)
+        local = moment.astimezone(standard_zone(self.zone))
         follows_clock = any(field.startswith("*") for field in rule.split()[:2])
         return _rising(
             _by_the_clock(rule, local) if follows_clock else CronSim(rule, local), moment
@@ -55,9 +57,9 @@ class Cadence:
 
     def on(self, day: date) -> list[datetime]:
         """The day is that of its own time zone."""
+        zone = standard_zone(self.zone)
         start, end = (
-            datetime.combine(day + timedelta(days=n), time(), self.zone).astimezone(UTC)
-            for n in (0, 1)
+            datetime.combine(day + timedelta(days=n), time(), zone).astimezone(UTC) for n in (0, 1)
         )
         return list(takewhile(end.__gt__, self.after(start - _INSTANT)))
 
@@ -95,7 +97,7 @@ def make_cadence(
                 "and weekday; for seconds, use every="
             )
         try:
-            next(CronSim(cron, datetime.now(zone)))
+            next(CronSim(cron, datetime.now(standard_zone(zone))))
         except (CronSimError, StopIteration) as error:
             why = str(error).lower() or "it is never due"
             raise ValueError(f"the cron expression {cron!r} is not valid: {why}") from None
@@ -106,9 +108,9 @@ def make_cadence(
         return Cadence(every, zone)
     if not isinstance(at, datetime) or (at.utcoffset() is None and timezone is None):
         raise ValueError(f"at should be a datetime, with a time zone or timezone=, not {at!r}")
-    return Cadence(
-        (at.replace(tzinfo=zone) if at.utcoffset() is None else at).astimezone(UTC), zone
-    )
+    if at.utcoffset() is None:
+        at = at.replace(tzinfo=standard_zone(zone))
+    return Cadence(intended_moment(at).astimezone(UTC), zone)
 
 
 def _zone(timezone: str | tzinfo | None) -> tzinfo:

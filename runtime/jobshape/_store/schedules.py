@@ -14,7 +14,7 @@ from jobshape._rules.lifecycle import Origin
 from jobshape._rules.scheduling import Definition, Place
 from jobshape._store.database import Transaction, storable
 from jobshape._store.enqueue import Answer, admit
-from jobshape._store.filters import STATUSES
+from jobshape._store.filters import STATUSES, Condition
 from jobshape._store.requests import Request
 from jobshape._store.tables import runs, schedules, ticks, workers
 
@@ -24,26 +24,85 @@ def places(transaction: Transaction) -> dict[str, Place]:
 
 
 def _lock(transaction: Transaction, definition: Definition) -> Place:
-    first = {"name": definition.name, **definition.placed(None)._asdict()}
+    first = {"name": definition.name, **definition.placed(None, transaction.now)._asdict()}
     transaction.execute(transaction.insert(schedules).on_conflict_do_nothing(), first)
     query = schedules.select().where(schedules.c.name == definition.name).with_for_update()
     return Place(*transaction.execute(query).one()[1:])
 
 
 def _save(transaction: Transaction, definition: Definition, place: Place) -> None:
+    place = place._replace(job=definition.job.name, scope=definition.scope)
     transaction.execute(schedules.update().filter_by(name=definition.name), place._asdict())
 
 
 def register(transaction: Transaction, definitions: Iterable[Definition]) -> None:
     """From now on, a tick that no worker is there for is made up for."""
     for each in sorted(definitions, key=lambda each: each.name):
-        _save(transaction, each, each.registered(_lock(transaction, each)))
+        _save(transaction, each, each.registered(_lock(transaction, each), transaction.now))
 
 
 def set_paused(transaction: Transaction, definition: Definition, *, paused: bool) -> None:
     place = _lock(transaction, definition)
     if place.paused != paused:
         _save(transaction, definition, place._replace(paused=paused, active_since=transaction.now))
+
+
+def rewind(transaction: Transaction, definition: Definition) -> datetime | None:
+    """Resume a schedule after the clock was set back, and return the time that it had reached.
+
+    Returns None if there was nothing to do, as when another worker was first.
+    """
+    place = _lock(transaction, definition)
+    if reached := definition.time_ahead(place, transaction.now):
+        _save(transaction, definition, _rewound(transaction, definition, place))
+    return reached
+
+
+def _rewound(transaction: Transaction, definition: Definition, place: Place) -> Place:
+    past = sa.select(ticks.c.due).where(_by_cadence(definition), ticks.c.due <= transaction.now)
+    latest = transaction.execute(past.order_by(ticks.c.due.desc()).limit(1)).scalar()
+    return definition.rewound(place, transaction.now, latest)
+
+
+def runs_made_ahead(definition: Definition, now: datetime) -> Condition:
+    """Select the runs that a schedule waits for, and that were created later than `now`."""
+    awaited = sa.select(ticks.c.awaited).where(
+        ticks.c.schedule == definition.name, ticks.c.awaited.is_not(None)
+    )
+    is_own = runs.c.schedule == definition.name  # A run that a tick joined may have its own delay.
+    return runs.c.handle.in_(awaited) & is_own & (runs.c.created_at > now)
+
+
+def _by_cadence(definition: Definition) -> Condition:
+    return (ticks.c.schedule == definition.name) & (ticks.c.trigger == "schedule")
+
+
+def _has_fired(
+    transaction: Transaction, definition: Definition, place: Place, due: datetime
+) -> bool:
+    if place.last_fire is None or place.last_fire < due:  # The usual case reads no history.
+        return False
+    fired = sa.exists().where(
+        _by_cadence(definition), ticks.c.due == due, ticks.c.outcome == "fired"
+    )
+    return bool(transaction.execute(sa.select(fired)).scalar())
+
+
+def _with_fire(place: Place, moment: datetime) -> Place:
+    return place._replace(last_fire=max(moment, place.last_fire or moment))
+
+
+def _last_fire(transaction: Transaction, name: str, place: Place) -> datetime | None:
+    """Return the schedule's last fire, leaving out those made while the clock was ahead."""
+    if place.last_fire is None or place.last_fire <= transaction.now:
+        return place.last_fire
+    query = sa.select(ticks.c.due).where(
+        ticks.c.schedule == name,
+        ticks.c.outcome == "fired",
+        ticks.c.trigger != "retry",
+        ticks.c.due <= transaction.now,
+    )
+    return transaction.execute(query.order_by(ticks.c.id.desc()).limit(1)).scalar()
 
 
 def fire(
@@ -55,11 +114,13 @@ def fire(
 ) -> str | None:
     """`request` is an error's text if there is none. Returns why this tick made no run."""
     place, origin = _lock(transaction, definition), Origin("schedule", definition.name)
-    floor = definition.floor(place)
+    floor = definition.floor(place, transaction.now)
     if floor is None or due <= floor:  # Another worker was first.
         return None
     place, reason = place._replace(last_due=due), None
-    if unfinished := _unfinished(transaction, catalog, definition.name):
+    if _has_fired(transaction, definition, place, due):
+        reason = "that tick already fired, before the clock was set back"
+    elif unfinished := _unfinished(transaction, catalog, definition.name):
         reason = f"the run {unfinished} is unfinished"
         _insert(transaction, origin, due, [{"outcome": "skipped", "reason": reason}])
     elif isinstance(request, str):
@@ -67,7 +128,7 @@ def fire(
         _insert(transaction, origin, due, [{"outcome": "error", "reason": reason}])
     else:
         _enqueue(transaction, catalog, request.coming_from(origin), due)
-        place = place._replace(last_fire=due)
+        place = _with_fire(place, due)
     _save(transaction, definition, place)
     return reason
 
@@ -77,7 +138,7 @@ def trigger(
 ) -> Answer:
     place = _lock(transaction, definition)
     if not request.origin.dry_run:
-        _save(transaction, definition, place._replace(last_fire=transaction.now))
+        _save(transaction, definition, _with_fire(place, transaction.now))
     return _enqueue(transaction, catalog, request, transaction.now)
 
 
@@ -126,7 +187,10 @@ def latest_ticks(transaction: Transaction, name: str, limit: int) -> list[Tick]:
 def describe(transaction: Transaction, definitions: Iterable[Definition]) -> list[Schedule]:
     stored, found = places(transaction), []
     for each in definitions:
-        place, own = each.placed(stored.get(each.name)), ticks.c.schedule == each.name
+        place = each.placed(stored.get(each.name), transaction.now)
+        if each.time_ahead(place, transaction.now):
+            place = _rewound(transaction, each, place)
+        own = ticks.c.schedule == each.name
         by_outcome = (
             sa.select(ticks.c.outcome, sa.func.count()).where(own).group_by(ticks.c.outcome)
         )
@@ -145,7 +209,7 @@ def describe(transaction: Transaction, definitions: Iterable[Definition]) -> lis
                 retired=each.retired or place.retired,
                 paused=place.paused,
                 next_fire=each.next_fire(place, transaction.now),
-                last_fire=place.last_fire,
+                last_fire=_last_fire(transaction, each.name, place),
                 runs=dict.fromkeys(STATUSES, 0) | statuses,
                 skipped=outcomes.get("skipped", 0),
                 errors=outcomes.get("error", 0),

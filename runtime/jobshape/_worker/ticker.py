@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from jobshape._catalog import Catalog
 from jobshape._rules.scheduling import Definition
 from jobshape._rules.upgrading import faults
-from jobshape._store import schedules
-from jobshape._store.database import Database, is_outage, log
+from jobshape._store import control, schedules
+from jobshape._store.database import Database, Transaction, is_outage, log
 from jobshape._store.requests import Request, make_request
 
 _MOST_SECONDS_BETWEEN_LOOKS = 0.5  # Someone may have resumed a schedule.
@@ -47,6 +47,10 @@ class Ticker:
             self._database.write(partial(schedules.register, definitions=self._definitions))
             self._is_registered = True
         now, places = self._database.read(lambda t: (t.now, schedules.places(t)))
+        for each in self._definitions:
+            if each.name in places and each.time_ahead(places[each.name], now):
+                self._resume(each)
+                now, places = self._database.read(lambda t: (t.now, schedules.places(t)))
         began, wait = time.monotonic(), _MOST_SECONDS_BETWEEN_LOOKS
         for each in self._definitions:
             if due := each.next_fire(places.get(each.name), now):
@@ -55,6 +59,25 @@ class Ticker:
                     self._fire(each, due)
         self.look_at = began + wait
         return wait < _MOST_SECONDS_BETWEEN_LOOKS
+
+    def _resume(self, definition: Definition) -> None:
+        """Go on from the present time, after the database's clock has been set back."""
+
+        def rewind(transaction: Transaction) -> tuple[datetime | None, datetime]:
+            if reached := schedules.rewind(transaction, definition):
+                # Such a run would not start until the clock caught up, and would block each tick.
+                control.run_now(transaction, schedules.runs_made_ahead(definition, transaction.now))
+            return reached, transaction.now
+
+        reached, now = self._database.write(rewind)
+        if reached:
+            log.warning(
+                "The clock has gone back: the schedule %s had reached %s, but it is now %s. "
+                "The schedule resumes from now, and repeats no tick that has already fired.",
+                definition.name,
+                reached,
+                now,
+            )
 
     def _fire(self, definition: Definition, due: datetime) -> None:
         def fire(request: Request | str) -> str | None:
