@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -18,11 +18,46 @@ from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Transaction
 from jobshape._store.enqueue import new_handle
 from jobshape._store.filters import Condition
+from jobshape._store.reads import ASSIGNMENTS
 from jobshape._store.requests import match_key
-from jobshape._store.tables import IS_PENDING, pauses, runs, targets
+from jobshape._store.tables import IS_PENDING, input_tables, pauses, runs, targets
 
 CANCELLABLE = runs.c.ended_at.is_(None) & ~runs.c.cancelled
 RETRYABLE = runs.c.ended_at.is_not(None) & (runs.c.status != "delivered")
+
+
+class InputState(NamedTuple):
+    """What changes when a run's input does: an upgrade sets the digest, and a target the size."""
+
+    digest: str
+    size: int
+
+
+def find(transaction: Transaction, which: Condition) -> dict[str, InputState]:
+    """Return the runs that have a matching assignment, by handle, without locking them."""
+    query = sa.select(*runs.c["handle", "digest", "size"]).select_from(ASSIGNMENTS).where(which)
+    return {handle: InputState(*state) for handle, *state in transaction.execute(query.distinct())}
+
+
+def lock_still_matching(
+    transaction: Transaction,
+    found: Mapping[str, InputState],
+    *,
+    by_state: Condition,
+    by_input: Condition,
+) -> list[str]:
+    """Lock runs that `find` returned, and return the handles of those that still match.
+
+    `by_input` may have to read a whole table, so only inputs that have changed are tested again.
+    """
+    is_found = runs.c.handle.in_(list(found))
+    locking = sa.select(runs.c.id).where(is_found).order_by(runs.c.id).with_for_update()
+    transaction.execute(locking).all()
+    # This must be a second statement. One that waits for a lock sees only the locked table anew.
+    current = find(transaction, is_found & by_state)
+    changed = {handle for handle, state in current.items() if state != found[handle]}
+    confirmed = find(transaction, runs.c.handle.in_(changed) & by_input) if changed else {}
+    return [handle for handle in current if handle not in changed or handle in confirmed]
 
 
 def _lock(transaction: Transaction, *which: Condition) -> list[RunState]:
@@ -102,6 +137,12 @@ def _undelivered(transaction: Transaction, found: Sequence[RunState]) -> dict[st
     for handle, target in transaction.execute(query):
         wanted[handle].append(target)
     return wanted
+
+
+def known_jobs(transaction: Transaction) -> set[str]:
+    """Return the name of each job that has ever had a table in this database, or is paused."""
+    names = sa.union(sa.select(input_tables.c.job), sa.select(pauses.c.job))
+    return set(transaction.execute(names).scalars())
 
 
 def set_paused(transaction: Transaction, job: str, *, paused: bool) -> None:

@@ -13,6 +13,7 @@ from sqlalchemy.sql import visitors
 from jobshape._job import Job
 from jobshape._records import MAX_SCOPE_LENGTH, AllScopes, Scope, Status, is_scope
 from jobshape._store.database import storable
+from jobshape._store.membership import is_one_of, with_packed_lists
 from jobshape._store.tables import HAS_MISHAP, IS_UNFINISHED, runs, targets
 from jobshape.model._members import holds_secret, members_of
 from jobshape.model._wire import to_wire
@@ -67,10 +68,12 @@ def well_formed(handles: str | Iterable[object]) -> list[str]:
 
 
 def among(handles: Iterable[object], scope: Scope) -> Condition:
-    return runs.c.handle.in_(well_formed(handles)) & in_scope(scope)
+    return is_one_of(runs.c.handle, well_formed(handles)) & in_scope(scope)
 
 
 def job_name(job: Job[Any, Any] | str) -> str:
+    if not isinstance(job, Job | str):
+        raise TypeError(f"job should be a job from the generated jobs.py or its name, not {job!r}")
     return job.name if isinstance(job, Job) else storable(job) or ""
 
 
@@ -108,7 +111,7 @@ def _with_status(column: sa.Column[str], given: Status | Collection[Status]) -> 
     statuses = [given] if isinstance(given, str) else list(given)
     if wrong := [each for each in statuses if each not in STATUSES]:
         raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
-    yield column.in_(statuses)
+    yield column.in_(sorted(set(statuses)))
     # What that implies of the run, which has an index for each.
     if {"pending", "running"}.issuperset(statuses):
         yield IS_UNFINISHED if "pending" in statuses else runs.c.worker.is_not(None)
@@ -144,7 +147,7 @@ def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Ite
         for each in visitors.iterate(where):
             if isinstance(each, sa.ColumnClause | sa.TextClause) and each not in allowed:
                 raise refusal(getattr(each, "name", "text()"))
-        yield where
+        yield with_packed_lists(where)
         return
     for name, wanted in where.items():
         if name not in columns:
@@ -152,22 +155,17 @@ def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Ite
         column, cell = columns[name], table.c[columns[name].name]
         values = list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
         cells = [_cell(column, value) for value in values if value is not None]
-        among = (sa.cast(cell, sa.Text) if column.kind == "json" else cell).in_(cells)
+        among = is_one_of(sa.cast(cell, sa.Text) if column.kind == "json" else cell, cells)
         yield among | cell.is_(None) if None in values else among
 
 
 def _cell(column: Column, value: Any) -> Any:
     wire, faults = to_wire(value)
-    wrong = ValueError(
-        f"{column.property_name} is a {column.kind} column; {value!r} cannot match it"
-    )
-    if column.kind == "json" and not faults and not isinstance(wire, dict | list):
-        return json_text(wire)
-    if faults or column.kind == "json" or type(wire) not in _WIRE_TYPES.get(column.kind, (str,)):
-        raise wrong
-    if column.kind == "integer" and wire not in INT64:
-        raise wrong
-    try:
-        return column.encode(wire)
-    except ValueError:
-        raise wrong from None
+    if column.kind == "json":
+        if not faults and not isinstance(wire, dict | list):
+            return json_text(wire)
+    elif not faults and type(wire) in _WIRE_TYPES.get(column.kind, (str,)):
+        with suppress(ValueError):
+            if column.kind != "integer" or wire in INT64:
+                return column.encode(wire)
+    raise ValueError(f"{column.property_name} is a {column.kind} column; {value!r} cannot match it")

@@ -9,12 +9,12 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from jobshape._records import Pruned
+from jobshape._records import AllScopes, Pruned, Scope
 from jobshape._store import cursors, tables
-from jobshape._store.database import Database, Transaction
-from jobshape._store.filters import Condition
+from jobshape._store.database import Database, Transaction, chunks
+from jobshape._store.filters import Condition, in_scope
 from jobshape._store.reads import EVENTS
-from jobshape._store.tables import answers, events, runs
+from jobshape._store.tables import answers, events, runs, schedules, ticks
 from jobshape.table import HANDLE
 
 _BATCH = 500
@@ -22,7 +22,8 @@ _BATCH = 500
 
 def prune(
     database: Database,
-    which: Condition,
+    job: str | None,
+    scope: Scope,
     older_than: timedelta,
     ignored: Collection[str],
     *,
@@ -30,10 +31,15 @@ def prune(
 ) -> Pruned:
     if not isinstance(older_than, timedelta) or older_than < timedelta(0):
         raise ValueError("older_than should be a timedelta that is not negative")
+    which = in_scope(scope, by_index=True) & (sa.true() if job is None else runs.c.job == job)
     cutoff = database.read(lambda transaction: transaction.now) - min(
         older_than, timedelta(days=365_000)
     )
     old, after = which & (runs.c.ended_at <= cutoff), 0
+    is_named = _of_named_schedules(job, scope)
+    # A schedule may have changed its job or scope. The ticks from before go with their runs.
+    earlier = sa.select(ticks.c.id).join(runs, runs.c.handle == ticks.c.handle)
+    moved = database.read(lambda t: t.execute(earlier.where(old, ~is_named)).scalars().all())
     pruned, held_back = 0, Counter[str]()
     while found := database.write(
         partial(_prune_some, which=old & (runs.c.id > after), ignored=ignored, dry_run=dry_run)
@@ -42,6 +48,9 @@ def prune(
         pruned += number
         held_back += held
     if not dry_run:
+        for chunk in chunks(moved):
+            database.write(partial(_delete_ticks, which=ticks.c.id.in_(chunk)))
+        database.write(partial(_delete_ticks, which=is_named & (ticks.c.due <= cutoff)))
         database.write(partial(_sweep, cutoff=cutoff))
     return Pruned(pruned, dict(held_back))
 
@@ -82,14 +91,27 @@ def _prune_some(
     return rows[-1].id, len(doomed), held_back
 
 
+def _of_named_schedules(job: str | None, scope: Scope) -> Condition:
+    """Select ticks by their schedule. A job or scope that is not recorded matches no name."""
+    named = sa.select(schedules.c.name)
+    if job is not None:
+        named = named.where(schedules.c.job == job)
+    if not isinstance(scope, AllScopes):
+        named = named.where(schedules.c.scope == scope)
+    return ticks.c.schedule.in_(named)
+
+
+def _delete_ticks(transaction: Transaction, which: Condition) -> None:
+    """Delete the matching ticks, except those whose run is still stored."""
+    has_run = sa.exists().where(runs.c.handle == ticks.c.handle)
+    transaction.execute(ticks.delete().where(which, ~has_run))
+
+
 def _sweep(transaction: Transaction, cutoff: datetime) -> None:
-    """An idempotency key lasts as long as any of the runs that answered it."""
+    """Delete what belongs to no run: idempotency keys whose runs are gone, and idle lock rows."""
     keys = sa.select(answers.c.key).correlate(None)
     dead = keys.except_(keys.join(runs, runs.c.handle == answers.c.handle))
     transaction.execute(answers.delete().where(answers.c.key.in_(dead)))
-    ticks = tables.ticks
-    is_gone = ~sa.exists().where(runs.c.handle == ticks.c.handle)
-    transaction.execute(ticks.delete().where(ticks.c.due <= cutoff, is_gone))
     locks = tables.locks
     unused = sa.select(locks.c.key).where(
         locks.c.used_at < min(cutoff, transaction.now - timedelta(days=1))
