@@ -10,9 +10,30 @@ from jobshape._records import Target
 from jobshape._rules.lifecycle import RunState
 
 
-class Match(NamedTuple):
-    run: RunState
-    positions: Mapping[Target, int]  # Of every target that it ever held.
+class Matches:
+    """The unfinished runs whose inputs differ only in their targets, indexed by target."""
+
+    def __init__(self, mode: Literal["waiting", "live"] | None):
+        self._mode = mode
+        self._handles: list[str] = []  # Oldest first.
+        self._owed_by: dict[Target, str] = {}
+        self.positions: dict[str, dict[Target, int]] = {}  # Of every target that a run ever held.
+
+    def add(self, run: RunState, positions: Mapping[Target, int]) -> None:
+        """Record more targets of a run. A run that is not known yet becomes the newest."""
+        if run.handle not in self.positions:
+            self._handles.append(run.handle)
+        self.positions.setdefault(run.handle, {}).update(positions)
+        has_begun = self._mode == "waiting" and run.status == "running"
+        for target, position in positions.items():
+            if position >= run.position + has_begun:
+                self._owed_by.setdefault(target, run.handle)
+
+    def oldest_owing(self, target: Target) -> str | None:
+        return self._owed_by.get(target)
+
+    def newest_without(self, target: Target) -> str | None:
+        return next((h for h in reversed(self._handles) if target not in self.positions[h]), None)
 
 
 class Plan(NamedTuple):
@@ -22,19 +43,16 @@ class Plan(NamedTuple):
 
 
 def plan(
-    targets: Sequence[Target],
-    matches: Sequence[Match],
-    mode: Literal["waiting", "live"] | None,
-    has_room: Callable[[str, Sequence[Target]], bool],
+    targets: Sequence[Target], matches: Matches, has_room: Callable[[str, Sequence[Target]], bool]
 ) -> Plan:
-    """`matches` is oldest first. `has_room` says if a run's input stays valid with more targets."""
+    """`has_room` says if a run's input stays valid with more targets."""
     covered = {}
     wanted: dict[str, list[Target]] = {}
     for target in targets:
-        if owing := next((m for m in matches if _owes(m, target, mode)), None):
-            covered[target] = owing.run.handle
-        elif newest := next((m for m in reversed(matches) if target not in m.positions), None):
-            wanted.setdefault(newest.run.handle, []).append(target)
+        if owing := matches.oldest_owing(target):
+            covered[target] = owing
+        elif newest := matches.newest_without(target):
+            wanted.setdefault(newest, []).append(target)
     appended = {
         target: handle
         for handle, more in wanted.items()
@@ -43,18 +61,13 @@ def plan(
     return Plan(covered, appended, [t for t in targets if t not in covered and t not in appended])
 
 
-def _owes(match: Match, target: Target, mode: str | None) -> bool:
-    has_begun = mode == "waiting" and match.run.status == "running"
-    return match.positions.get(target, -1) >= match.run.position + has_begun
-
-
 def _those_that_fit(
     handle: str,
     taken: list[Target],
     more: list[Target],
     has_room: Callable[[str, Sequence[Target]], bool],
 ) -> list[Target]:
-    """The longest start of `more` that halving finds, since each try validates the whole input."""
+    """The longest start of `more` that halving finds, since a try may validate the whole input."""
     if has_room(handle, taken + more):
         return taken + more
     if len(more) == 1:

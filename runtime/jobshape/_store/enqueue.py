@@ -14,10 +14,11 @@ from jobshape._errors import IdempotencyConflict
 from jobshape._records import Enqueued, Target
 from jobshape._rules import coalescing
 from jobshape._rules.lifecycle import Happening, RunState
-from jobshape._rules.upgrading import targets_of
+from jobshape._rules.zones import intended_moment
 from jobshape._store import bulk, inputs, tables
 from jobshape._store.changes import SELECT_RUNS, Changes, Draft, load_runs
 from jobshape._store.database import Database, Transaction, chunks
+from jobshape._store.growing import GrowingInput
 from jobshape._store.requests import MAX_TARGETS, Item, Request, digest_of
 from jobshape.model import Model
 from jobshape.model._wire import to_wire
@@ -63,9 +64,13 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
     transaction.lock(keys | ({request.key} if request.key else set()))
     if request.key and (first := _first_answers(transaction, request)):
         return first
-    admission = _Admission(request, Changes(transaction))
-    admission.load_matches(transaction, catalog, keys)
-    answers = [admission.admit(item) for item in request.items]
+    # The second pass is for a limit that a schema does not state, such as the size of an index.
+    for always_validate in (False, True):
+        admission = _Admission(request, Changes(transaction), always_validate=always_validate)
+        admission.load_matches(transaction, catalog, keys)
+        answers = [admission.admit(item) for item in request.items]
+        if admission.is_storable():
+            break
     bulk.write(transaction, admission.writes(), notify=True)
     if request.key:
         _keep_answers(transaction, request, answers)
@@ -75,16 +80,18 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
 class _Admission:
     """Keeps the matching runs up to date, so that each input of a batch sees the earlier ones."""
 
-    def __init__(self, request: Request, changes: Draft):
+    def __init__(self, request: Request, changes: Draft, *, always_validate: bool = False):
         self._request, self._job, self._changes = request, request.job, changes
         self._new_rows: dict[str, dict[str, Any]] = {}
+        self._always_validate = always_validate
+        self._growing: dict[str, GrowingInput] = {}
         self._grown: set[str] = set()
         self._models: dict[str, Model] = {}
         self._runs: dict[str, RunState] = {}
-        self._positions: dict[str, dict[Target, int]] = {}
-        self._by_key: dict[str | None, list[str]] = {}
+        self._matches: dict[str | None, coalescing.Matches] = {}  # By match key.
         now = changes.now
-        self._run_at = max(request.run_at or now, now + (request.debounce or timedelta(0)))
+        run_at = intended_moment(request.run_at) if request.run_at else now
+        self._run_at = max(run_at, now + (request.debounce or timedelta(0)))
 
     def load_matches(self, transaction: Transaction, catalog: Catalog, keys: set[str]) -> None:
         found = [
@@ -94,26 +101,28 @@ class _Admission:
         ]
         self._models = inputs.load_models(transaction, catalog, found)
         self._runs = {run.handle: run for run in found if run.handle in self._models}
-        self._positions = {handle: {} for handle in self._runs}
-        for run in self._runs.values():
-            self._by_key.setdefault(run.match_key, []).append(run.handle)
+        positions: dict[str, dict[Target, int]] = {handle: {} for handle in self._runs}
         for chunk in chunks(self._runs):
             for handle, target, position in transaction.execute(_HELD, {"handles": chunk}):
-                self._positions[handle][target] = position
+                positions[handle][target] = position
+        for run in self._runs.values():
+            self._index(run, positions[run.handle])
+
+    def _index(self, run: RunState, positions: dict[Target, int]) -> None:
+        if run.match_key not in self._matches:
+            self._matches[run.match_key] = coalescing.Matches(self._job.coalesce)
+        self._matches[run.match_key].add(run, positions)
 
     def admit(self, item: Item) -> Answer:
-        handles = self._by_key.get(item.match_key, ())
-        if item.targets and not handles:
+        if not item.targets:
+            return []
+        if (matches := self._matches.get(item.match_key)) is None:
             new = self._create(item, item.targets)
             return [Enqueued(target, new, "queued") for target in item.targets]
-        matches = [coalescing.Match(self._runs[each], self._positions[each]) for each in handles]
-        plan = coalescing.plan(item.targets, matches, self._job.coalesce, self._has_room)
-        for handle in dict.fromkeys([*plan.covered.values(), *plan.appended.values()]):
-            self._join(
-                handle,
-                covered=[target for target, by in plan.covered.items() if by == handle],
-                appended=[target for target, to in plan.appended.items() if to == handle],
-            )
+        plan = coalescing.plan(item.targets, matches, self._has_room)
+        covered, appended = _by_handle(plan.covered), _by_handle(plan.appended)
+        for handle in covered | appended:
+            self._join(handle, covered.get(handle, []), appended.get(handle, []))
         new = self._create(item, plan.queued) if plan.queued else ""
         return [
             Enqueued(target, plan.covered[target], "covered")
@@ -124,25 +133,27 @@ class _Admission:
             for target in item.targets
         ]
 
-    def _extended(self, handle: str, more: Sequence[Target]) -> Model | None:
-        listed = targets_of(self._job, self._models[handle])
-        known = set(listed)
-        wanted = [*listed, *(each for each in more if each not in known)]
-        return inputs.with_targets(self._job, self._models[handle], wanted)
+    def _input(self, handle: str) -> GrowingInput:
+        if handle not in self._growing:
+            self._growing[handle] = GrowingInput(
+                self._job, self._models[handle], always_validate=self._always_validate
+            )
+        return self._growing[handle]
 
     def _has_room(self, handle: str, more: Sequence[Target]) -> bool:
         fits = self._runs[handle].size + len(more) <= MAX_TARGETS
-        return fits and self._extended(handle, more) is not None
+        return fits and self._input(handle).accepts(more)
 
     def _join(self, handle: str, covered: list[Target], appended: list[Target]) -> None:
-        request, positions = self._request, self._positions[handle]
+        request = self._request
+        positions = self._matches[self._runs[handle].match_key].positions[handle]
         debounce = request.debounce is not None
         run = coalescing.join(self._runs[handle], self._run_at, request.priority, debounce=debounce)
         run = self._changes.move(run, [Happening(positions[each], "queued") for each in covered])
         if appended:
-            self._models[handle] = self._extended(handle, appended) or self._models[handle]
+            self._input(handle).append(appended)
             self._grown.add(handle)
-            positions |= {target: position for position, target in enumerate(appended, run.size)}
+            self._index(run, {target: n for n, target in enumerate(appended, run.size)})
             run = self._changes.append(run._replace(digest=self._job.digest), appended)
         self._runs[handle] = run
 
@@ -167,18 +178,28 @@ class _Admission:
         self._new_rows[handle] = item.row if model is item.model else job.storage.to_row(model)
         if item.match_key:
             self._runs[handle], self._models[handle] = run, model
-            self._positions[handle] = {target: position for position, target in enumerate(targets)}
-            self._by_key.setdefault(item.match_key, []).append(handle)
+            self._index(run, {target: position for position, target in enumerate(targets)})
         return handle
 
+    def is_storable(self) -> bool:
+        return all(self._growing[handle].model() is not None for handle in self._grown)
+
     def writes(self) -> list[bulk.Write]:
-        grown = {handle: self._job.storage.to_row(self._models[handle]) for handle in self._grown}
+        to_row = self._job.storage.to_row
+        grown = {handle: to_row(self._growing[handle].model()) for handle in self._grown}
         new = {handle: grown.pop(handle, row) for handle, row in self._new_rows.items()}
         return [
             inputs.to_write(self._job, new, new=True),
             inputs.to_write(self._job, grown, new=False),
             *self._changes.writes(),
         ]
+
+
+def _by_handle(handles: dict[Target, str]) -> dict[str, list[Target]]:
+    grouped: dict[str, list[Target]] = {}
+    for target, handle in handles.items():
+        grouped.setdefault(handle, []).append(target)
+    return grouped
 
 
 def _input_digests(request: Request) -> list[str]:

@@ -1,0 +1,99 @@
+"""Tells when a valid input stays valid with more targets, without validating it again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from pydantic_core import to_json
+
+from jobshape._records import Target
+from jobshape.model._schema import OLDER_DRAFT, Schema, matcher
+
+# With one of these on the input or on its list of targets, any new target may change the verdict.
+_OPAQUE = frozenset(
+    {"const", "enum", "maxContains", "prefixItems", "unevaluatedItems", OLDER_DRAFT}
+)
+
+
+@dataclass(frozen=True)
+class Headroom:
+    """How much a valid input can grow before it has to be validated again.
+
+    This holds only for new targets that come from valid inputs with the same other properties.
+    """
+
+    items: float
+    bytes: int
+
+    def after(self, more: Sequence[Target]) -> Headroom | None:
+        """Return what is left once these targets are appended, or None if they may not fit."""
+        items, size = self.items - len(more), self.bytes - sum(len(to_json(t)) + 1 for t in more)
+        return Headroom(items, size) if items >= 0 and size >= 0 else None
+
+
+def headroom(schema: Schema, name: str, wire: dict[str, Any]) -> Headroom:
+    """Return the headroom of a valid input, whose property `name` lists the targets."""
+    bounds, count = _length_bounds(schema, name), len(wire[name])
+    if bounds is None:
+        return Headroom(0, 0)
+    nearest = min((bound for bound in bounds if bound >= count), default=float("inf"))
+    return Headroom(nearest - count, schema.max_input_bytes - len(to_json(wire)))
+
+
+class _DependsOnValues(Exception):
+    """The verdict on the list depends on more than its length and on each item by itself."""
+
+
+@lru_cache(maxsize=1024)
+def _length_bounds(schema: Schema, name: str) -> frozenset[int] | None:
+    """Return each length past which the verdict may change, or None if length does not decide."""
+    try:
+        return frozenset(_bounds(schema, schema.document, name, is_required=True))
+    except (_DependsOnValues, RecursionError):
+        return None
+
+
+def _bounds(schema: Schema, part: Any, name: str | None, *, is_required: bool) -> Iterator[int]:
+    """Walk a subschema of the input, or one of the list itself if `name` is None.
+
+    A subschema `is_required` if it applies to both a run's input and the input that joins it.
+    """
+    if not isinstance(part, dict):
+        return
+    if not _OPAQUE.isdisjoint(part):
+        raise _DependsOnValues
+
+    def within(parts: Sequence[Any], name: str | None, is_required: bool) -> list[int]:
+        return [n for each in parts for n in _bounds(schema, each, name, is_required=is_required)]
+
+    if name is None:
+        if not is_required and ("items" in part or "contains" in part):
+            raise _DependsOnValues
+        if "maxItems" in part:
+            yield part["maxItems"]
+        if "minItems" in part and not is_required:
+            yield part["minItems"] - 1
+    else:
+        yield from within(_property_schemas(part, name), None, is_required)
+        yield from within([part.get("unevaluatedProperties")], None, False)
+
+    always = [*part.get("allOf", ()), *part.get("dependentSchemas", {}).values()]
+    always += [schema.lookup(part["$ref"])] if "$ref" in part else []
+    yield from within(always, name, is_required)
+    yield from within(
+        [*part.get("anyOf", ()), *part.get("oneOf", ()), part.get("not")], name, False
+    )
+    condition = within([part.get("if")], name, False)
+    yield from condition
+    yield from within([part.get("then"), part.get("else")], name, is_required and not condition)
+
+
+def _property_schemas(part: dict[str, Any], name: str) -> list[Any]:
+    patterns = part.get("patternProperties", {})
+    found = [each for pattern, each in patterns.items() if matcher(pattern).is_valid(name)]
+    if name in part.get("properties", {}):
+        found.append(part["properties"][name])
+    return found or [part.get("additionalProperties")]
