@@ -317,6 +317,8 @@ export class Client {
     for (let failures = 0; ; failures++) {
       try {
         const response = await this.send("GET", `${pathOf(handle)}/events`, options, headers);
+        // A sign-in page in the stream's place means that access has ended, so do not try again.
+        if (!response.headers.get("Content-Type")?.includes("event-stream")) wasReached = false;
         for await (const update of updatesIn(response)) {
           [wasReached, failures] = [true, 0];
           if (update.type === "event") headers["Last-Event-ID"] = String(update.data.sequence);

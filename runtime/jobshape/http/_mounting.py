@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -47,7 +48,8 @@ def mount(
     """Serves the jobs that have been imported. A route that the host already has is kept.
 
     `authorize` takes the request, and returns the caller's scope or ALL_SCOPES. Anything else
-    refuses the request. It may be a `def` or an `async def`.
+    refuses the request. It may be a `def` or an `async def`. It is called again every few seconds
+    for each open event stream.
     """
     if not callable(authorize):
         raise TypeError("authorize should be a function from the request to the caller's scope")
@@ -61,11 +63,24 @@ def mount(
         if isinstance(endpoint, Endpoint) and endpoint.site.prefix == site.prefix:
             if endpoint.site.app is not app:
                 raise ValueError("another App is mounted there; give this one its own prefix")
+            if _access_rules(endpoint.site) != _access_rules(site):
+                raise ValueError(
+                    "this App is already mounted there with another authorize or other origins, "
+                    "which would stay in force; mount it once, or give this one its own prefix"
+                )
             return
     add: Any = api.add_route  # It takes an ASGI application too, though its type says not.
     for method, path, each in _routes(site):
         if not _is_redirected(api, method, site.prefix + path):
             add(site.prefix + path, each, methods=[method], include_in_schema=False)
+
+
+def _access_rules(site: Site) -> tuple[object, ...]:
+    """Return a value that is equal for a hook which is defined again with the same variables."""
+    hook = site.authorize
+    if inspect.isfunction(hook):
+        return site.origins, hook.__code__, hook.__closure__, hook.__defaults__, hook.__kwdefaults__
+    return site.origins, hook
 
 
 def _is_redirected(api: Starlette, method: str, path: str) -> bool:

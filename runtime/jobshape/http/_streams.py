@@ -13,6 +13,7 @@ from jobshape.http._answers import encode
 from jobshape.http._endpoint import Call
 from jobshape.http._poll import Place, news_after
 from jobshape.http._problems import UNAVAILABLE, Problem
+from jobshape.http._reauthorizing import while_authorized
 
 KEEP_ALIVE_SECONDS = 15.0  # Proxies close a connection that is silent for much longer.
 PATIENCE_SECONDS = 30.0  # A reader that takes nothing for this long is dropped, and may resume.
@@ -24,8 +25,9 @@ _DAY_MILLISECONDS = 86_400_000  # An EventSource reconnects even after `done`, u
 async def follow_run(call: Call) -> Response:
     # In asyncio's threads, so that a wave of reconnections takes none from other requests.
     snapshot = await asyncio.to_thread(_whole_run, call, "snapshot", _RECONNECT_MILLISECONDS)
+    frames = while_authorized(call, _frames(call, [snapshot]))
     return EventSourceResponse(
-        _frames(call, [snapshot]), ping=KEEP_ALIVE_SECONDS, send_timeout=PATIENCE_SECONDS, sep="\n"
+        frames, ping=KEEP_ALIVE_SECONDS, send_timeout=PATIENCE_SECONDS, sep="\n"
     )
 
 

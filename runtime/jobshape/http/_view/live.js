@@ -5,6 +5,8 @@ let source = null;
 let latest = null;
 let isStale = false;
 let isRefreshing = false;
+let isRefused = false;
+const TEMPORARY = [429, 502, 503, 504];
 
 function connect() {
   source?.close();
@@ -26,8 +28,25 @@ function connect() {
   });
   source.onerror = () => {
     note.textContent = "Reconnecting…";
-    if (source.readyState === EventSource.CLOSED) setTimeout(connect, 5000); // It has given up.
+    if (source.readyState === EventSource.CLOSED) diagnose(); // The browser has given up.
   };
+}
+
+// An EventSource does not say why it failed, so ask again to tell an outage from a refusal.
+async function diagnose() {
+  const abort = new AbortController();
+  const address = location.origin + page.dataset.stream;
+  const options = { redirect: "manual", signal: abort.signal };
+  const response = await fetch(address, options).catch(() => null);
+  abort.abort();
+  const isStream = response?.headers.get("Content-Type")?.startsWith("text/event-stream");
+  if (!response || isStream || TEMPORARY.includes(response.status)) {
+    setTimeout(connect, 5000);
+    return;
+  }
+  isRefused = true;
+  delete page.dataset.stream;
+  note.textContent = "Updates have stopped: this run is no longer available. Reload to try again.";
 }
 
 // False if the page does not show that attempt with a bar yet.
@@ -49,7 +68,7 @@ async function refresh() {
   isStale = true;
   if (isRefreshing) return;
   isRefreshing = true;
-  while (isStale) {
+  while (isStale && !isRefused) {
     isStale = false;
     const start = performance.now();
     let rest = 250;
