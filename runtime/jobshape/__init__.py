@@ -35,10 +35,15 @@ from jobshape._records import (
 
 if TYPE_CHECKING:
     from jobshape._app import App
+    from jobshape._store.connections.failures import is_outage
 else:
 
     def __getattr__(name: str) -> Any:
         """Every generated model imports this package, and must not load SQLAlchemy."""
+        if name == "is_outage":
+            from jobshape._store.connections.failures import is_outage
+
+            return is_outage
         if name != "App":
             raise AttributeError(f"module 'jobshape' has no attribute {name!r}")
         from jobshape._app import App
@@ -81,5 +86,6 @@ __all__ = [
     "Tick",
     "UnstorableValue",
     "Upgraded",
+    "is_outage",
     "is_scope",
 ]

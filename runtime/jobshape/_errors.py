@@ -14,7 +14,7 @@ class IdempotencyConflict(ValueError):
 
 
 class TableMismatch(RuntimeError):
-    """The database's tables are not those that this process needs. The message says what to do."""
+    """The database or its tables are not what this process needs. The message says what to do."""
 
 
 class GateRefused(ValueError):

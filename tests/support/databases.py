@@ -99,6 +99,20 @@ def empty_postgres(url):
 
 
 @contextmanager
+def own_database(url, encoding="UTF8", **settings):
+    """The URL of a new database, for tests that change more than a schema."""
+    name = f"test_{uuid.uuid4().hex}"
+    admin = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+    run_script(admin, f"CREATE DATABASE {name} ENCODING {encoding} LOCALE 'C' TEMPLATE template0")
+    try:
+        for setting, value in settings.items():
+            run_script(admin, f"ALTER DATABASE {name} SET {setting} = '{value}'")
+        yield url.set(database=name)
+    finally:
+        run_script(admin, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
 def empty_sqlite():
     engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool)
     try:

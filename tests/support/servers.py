@@ -1,4 +1,4 @@
-"""Throwaway Redis and PgBouncer servers on loopback."""
+"""Throwaway Redis, PgBouncer and proxy servers on loopback."""
 
 import os
 import pwd
@@ -6,7 +6,8 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from support.databases import free_port
@@ -48,7 +49,7 @@ def redis_url(port=None):
 @contextmanager
 def through_pgbouncer(url):
     """In transaction mode, with few server connections handed round, so that none is kept."""
-    port, schema = free_port(), url.query["options"].rpartition("=")[2]
+    port, schema = free_port(), url.query.get("options", "public").rpartition("=")[2]
     server = f"host={url.host} port={url.port or 5432} dbname={url.database} user={url.username}"
     settings = f"""
         [databases]
@@ -71,3 +72,53 @@ def through_pgbouncer(url):
             os.chown(folder, user["user"], -1)
         with _server("pgbouncer", port, ["ini"], cwd=folder, **user):
             yield url.set(host="127.0.0.1", port=port, database="jobs", query={})
+
+
+class Proxy:
+    """A TCP proxy in front of a test's PostgreSQL. It can hang and still acknowledge packets."""
+
+    def __init__(self, url):
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._server, self._sockets, self._silenced = (url.host, url.port or 5432), [], set()
+        self.url = url.set(host="127.0.0.1", port=self._listener.getsockname()[1])
+        self.is_hung = False  # Whether new connections are silent too.
+        self.silence_at = None  # Bytes whose sender's connection goes silent, once.
+        self.requests = 0
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def silence(self):
+        """Drop whatever the open connections send from now on."""
+        self._silenced.update(self._sockets)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client = self._listener.accept()[0]
+                self._sockets.append(client)
+                if not self.is_hung:
+                    server = socket.create_connection(self._server)
+                    self._sockets.append(server)
+                    for pair in ((client, server, True), (server, client, False)):
+                        threading.Thread(target=self._copy, args=pair, daemon=True).start()
+
+    def _copy(self, source, sink, is_request):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with suppress(OSError):
+            while data := source.recv(65536):
+                self.requests += is_request
+                if is_request and self.silence_at and self.silence_at in data:
+                    self.silence_at = None
+                    self._silenced |= {source, sink}
+                if source not in self._silenced:
+                    sink.sendall(data)
+            if source not in self._silenced:
+                sink.shutdown(socket.SHUT_RDWR)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for each in (self._listener, *self._sockets):
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()

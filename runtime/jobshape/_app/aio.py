@@ -11,7 +11,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack
 
 from jobshape._app import App
-from jobshape._app.enqueueing import EnqueueOptions
+from jobshape._app.enqueueing import EnqueueOptions, is_async
 from jobshape._app.reading import pauses_within
 from jobshape._app.working import GRACE
 from jobshape._job import InputT, Job, TargetT
@@ -83,13 +83,16 @@ class AsyncApp:
         **options: Unpack[EnqueueOptions],
     ) -> list[list[Enqueued[TargetT]]]:
         app = self._app
-        if connection is None or not hasattr(connection, "run_sync"):
-            given: Any = connection
+        given: Any = connection
+        if not is_async(given):
             return await asyncio.to_thread(
                 lambda: app.enqueue_many(job, inputs, connection=given, **options)
             )
         request = await asyncio.to_thread(app._request, job, inputs, options, joins=True)
-        return await connection.run_sync(app._enqueue_within, request)
+        if not hasattr(given, "run_sync"):  # An async_scoped_session does not pass that method on.
+            given = await given.connection()
+        answers: list[list[Enqueued[TargetT]]] = await given.run_sync(app._enqueue_within, request)
+        return answers
 
     async def wait(
         self, handle: str, timeout: float | timedelta | None = None, *, scope: Scope = ""

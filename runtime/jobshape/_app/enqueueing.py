@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import sqlalchemy as sa
@@ -60,16 +61,37 @@ class Enqueueing(Base):
     def _request(
         self, job: Job[Any, Any], inputs: Iterable[Any], options: EnqueueOptions, *, joins: bool
     ) -> Request:
+        if unknown := options.keys() - EnqueueOptions.__annotations__.keys():
+            known = ", ".join(["connection", *EnqueueOptions.__annotations__])
+            raise TypeError(f"enqueue has no option {min(unknown)!r}; its options are {known}")
         request = make_request(self._catalog.know(job), inputs, **options)
         if not (joins and self._database.is_sqlite):  # The caller may hold SQLite's one lock.
             self._prepare(job)
         return request
 
     def _enqueue_within(self, given: Any, request: Request) -> list[Answer]:
-        if hasattr(given, "run_sync"):
-            raise TypeError("an async connection needs `await app.aio.enqueue(...)`")
-        connection = given if isinstance(given, sa.Connection) else given.connection()
-        self._setup.require_same(connection)
-        transaction = self._database.join(connection)
-        self._setup.ensure([request.job], self._registry.wants(), transaction)
-        return admit(transaction, self._catalog, request)
+        connection = _connection_of(given)
+        with self._database.borrow(
+            connection, lambda: self._setup.require_same(connection)
+        ) as transaction:
+            self._setup.ensure([request.job], self._registry.wants(), transaction)
+            return admit(transaction, self._catalog, request)
+
+
+def is_async(given: object) -> bool:
+    """Recognize SQLAlchemy's async connections and sessions. Importing them would need greenlet."""
+    return hasattr(given, "run_sync") or iscoroutinefunction(getattr(given, "connection", None))
+
+
+def _connection_of(given: Any) -> sa.Connection:
+    if is_async(given):
+        raise TypeError("an async connection needs `await app.aio.enqueue(...)`")
+    is_session = hasattr(given, "get_bind")  # A scoped_session is not a Session, but acts as one.
+    connection = given.connection() if is_session else given
+    if not isinstance(connection, sa.Connection):
+        kind = f"{type(given).__module__}.{type(given).__qualname__}".removeprefix("builtins.")
+        raise TypeError(
+            f"connection= should be a SQLAlchemy Connection or Session, not {kind}; "
+            "get one from `engine.begin()` or `Session(engine)`"
+        )
+    return connection

@@ -6,14 +6,15 @@ PostgreSQL gets them as JSON in one statement, since each statement costs a roun
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from pydantic_core import to_json
 from sqlalchemy.dialects import postgresql, sqlite
 
-from jobshape._store.database import CHANNEL, Transaction
+from jobshape._store.connections import encodings, settings
+from jobshape._store.database import CHANNEL, IN_SCHEMA, Transaction
 from jobshape.table._column import in_utc
 from jobshape.table._types import json_text
 
@@ -39,14 +40,20 @@ class Write(NamedTuple):
 def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = False) -> None:
     """No two of them may be about the same row."""
     longest = max((len(each.rows) for each in writes), default=0)
+    batches = [
+        [(w.shape, rows) for w in writes if (rows := w.rows[start : start + ROWS_AT_ONCE])]
+        for start in range(0, longest, ROWS_AT_ONCE)
+    ]
+    if transaction.codec:  # Refuse before writing, since a caller may go on to commit.
+        for some in batches[1:]:
+            _parameters(some, transaction.codec)
     try:
-        for start in range(0, longest, ROWS_AT_ONCE):
-            some = [(w.shape, w.rows[start : start + ROWS_AT_ONCE]) for w in writes]
-            some = [each for each in some if each[1]]
+        for some in batches:
             if transaction.is_sqlite:
                 _to_sqlite(transaction, some)
             else:
-                transaction.execute(*_in_postgresql(some, notify))
+                statement = _statement(tuple(shape for shape, _ in some), notify)
+                transaction.execute(statement, _parameters(some, transaction.codec))
     except sa.exc.DBAPIError as error:
         if not any(each.has_secrets for each in writes):
             raise
@@ -95,40 +102,63 @@ def _for_sqlite(shape: Shape) -> tuple[str, Converters]:
 
 def as_one_statement(writes: Sequence[Write]) -> tuple[str, dict[str, Any]]:
     """For psycopg itself, and for no more than ROWS_AT_ONCE rows of each."""
-    statement, parameters = _in_postgresql([(w.shape, w.rows) for w in writes if w.rows], True)
-    return _for_psycopg(statement), parameters
+    batch = [(w.shape, w.rows) for w in writes if w.rows]
+    return _for_psycopg(tuple(shape for shape, _ in batch)), _parameters(batch, None)
 
 
 @lru_cache(maxsize=1024)
-def _for_psycopg(statement: sa.TextClause) -> str:
+def _for_psycopg(shapes: tuple[Shape, ...]) -> str:
+    statement = _statement(shapes, notify=True, is_alone=True)
     return str(statement.compile(dialect=postgresql.dialect(paramstyle="pyformat")))  # type: ignore[no-untyped-call]
 
 
-def _in_postgresql(batch: Batch, notify: bool) -> tuple[sa.TextClause, dict[str, Any]]:
+def _parameters(batch: Batch, codec: str | None) -> dict[str, Any]:
     parameters: dict[str, Any] = {}
     for number, (shape, rows) in enumerate(batch):
         _, names, converters = _for_postgresql(shape, number)
         plain = _converted(rows, converters) if converters else rows
+        if codec:
+            plain = _fitted(shape, plain, codec)
         parameters[f"rows{number}"] = to_json(
             [dict(zip(names, r, strict=True)) for r in plain]
         ).decode()
         if shape.keys:
             parameters[f"count{number}"] = len(rows)
-    return _statement(tuple(shape for shape, _ in batch), notify), parameters
+    return parameters
+
+
+def _fitted(shape: Shape, rows: Sequence[Sequence[Any]], codec: str) -> list[tuple[Any, ...]]:
+    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+    columns = [shape.table.c[name] for name in shape.columns]
+    fitters: list[Callable[[Any], Any]] = [
+        partial(
+            encodings.fit_cell, column=c, codec=codec, is_json=c.type.compile(dialect) == "JSON"
+        )
+        for c in columns
+    ]
+    return _converted(rows, list(enumerate(fitters)))
 
 
 @lru_cache(maxsize=1024)
-def _statement(shapes: tuple[Shape, ...], notify: bool) -> sa.TextClause:
-    """The last is the statement proper, since one that returns no row costs less to run."""
-    *others, last = (_for_postgresql(shape, n)[0] for n, shape in enumerate(shapes))
+def _statement(shapes: tuple[Shape, ...], notify: bool, is_alone: bool = False) -> sa.TextClause:
+    """Join the writes into one statement. With `is_alone`, it relies on no transaction's settings.
+
+    The last write is the statement proper, since one that returns no row costs less to run.
+    """
+    prefix = IN_SCHEMA if is_alone else ""
+    *others, last = (_for_postgresql(shape, n, prefix)[0] for n, shape in enumerate(shapes))
     first = ", ".join(f"w{n} AS ({sql})" for n, sql in enumerate(others))
+    if is_alone:
+        last = last.replace(" FROM ", f" FROM {settings.DURABLE}, ", 1)
     if notify:
         last = last.replace(" FROM ", f" FROM pg_notify('{CHANNEL}', ''), ", 1)
     return sa.text(f"WITH {first} {last}" if others else last)
 
 
 @lru_cache(maxsize=1024)
-def _for_postgresql(shape: Shape, number: int) -> tuple[str, list[str], Converters]:
+def _for_postgresql(
+    shape: Shape, number: int, prefix: str = ""
+) -> tuple[str, list[str], Converters]:
     """JSON cells travel as text, in which an escaped U+0000 is not refused."""
     table, columns, keys = shape
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
@@ -140,12 +170,13 @@ def _for_postgresql(shape: Shape, number: int) -> tuple[str, list[str], Converte
     source = f"json_to_recordset(CAST(CAST(:rows{number} AS TEXT) AS JSON)) AS v({fields})"
     names = [f'"{name}"' for name in columns]
     sql = (
-        f'INSERT INTO "{table.name}" ({", ".join(names)}) SELECT {", ".join(values)} FROM {source}'
+        f'INSERT INTO {prefix}"{table.name}" ({", ".join(names)})'
+        f" SELECT {', '.join(values)} FROM {source}"
     )
     if keys:  # The LIMIT tells the planner how few rows there are.
         pairs = [f"{name} = {value}" for name, value in zip(names, values, strict=True)]
         sql = (
-            f'UPDATE "{table.name}" AS t SET {", ".join(pairs[:-keys])}'
+            f'UPDATE {prefix}"{table.name}" AS t SET {", ".join(pairs[:-keys])}'
             f" FROM (SELECT * FROM {source} LIMIT :count{number}) AS v"
             f" WHERE {' AND '.join(f't.{each}' for each in pairs[-keys:])}"
         )

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import copy
-import logging
 import math
 import os
-import sqlite3
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, TypeVar
@@ -18,15 +17,38 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from jobshape._store import engines, tables
+from jobshape._store import tables
+from jobshape._store.connections import (
+    deadlines,
+    encodings,
+    failures,
+    forks,
+    log,
+    postgres,
+    servers,
+    settings,
+    urls,
+)
+from jobshape._store.connections.failures import is_outage
+from jobshape._store.connections.sqlite import Sqlite
+
+__all__ = [
+    "CHANNEL",
+    "IN_SCHEMA",
+    "Database",
+    "Transaction",
+    "chunks",
+    "is_outage",
+    "log",
+    "storable",
+]
 
 T = TypeVar("T")
 
-log = logging.getLogger("jobshape")
-
 CHANNEL = "jobshape"
+IN_SCHEMA = "\0"  # Put before a table's name in the SQL for `try_at_once`. No name can contain it.
 _CLOCK_GOOD_FOR_SECONDS = 1.0
-_DEADLOCK, _TRIES = "40P01", 5
+_TRIES = 5
 _PREFER_INDEXES = "; ".join(
     f"SET LOCAL {name} = off"
     for name in (
@@ -56,25 +78,22 @@ def storable(text: str | None, limit: int = 20_000) -> str | None:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
-def is_outage(error: Exception) -> bool:
-    """Whether the same work may succeed once the database is back."""
-    if not isinstance(error, sa.exc.DBAPIError):
-        return isinstance(error, sa.exc.TimeoutError)
-    if isinstance(error.orig, sqlite3.Error):  # SQLite calls even a missing table operational.
-        return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in (
-            sqlite3.SQLITE_FULL,
-            sqlite3.SQLITE_IOERR,
-        )
-    return error.connection_invalidated or isinstance(error, sa.exc.OperationalError)
-
-
 class Transaction:
-    def __init__(self, connection: sa.Connection, skew: timedelta, patience: timedelta | None):
+    """An open transaction, in which a table's plain name means the one in the App's schema."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        skew: timedelta,
+        began: datetime | None = None,
+        codec: str | None = None,
+    ):
         self.connection, self.execute = connection, connection.execute
         self.is_sqlite = connection.dialect.name == "sqlite"
-        self._now: datetime | None = None
+        self.codec = codec  # Set if the database cannot hold all of Unicode.
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
-        self._skew, self._patience = skew, patience
+        self._skew = skew
+        self._now = None if began is None else began.replace(tzinfo=UTC) + skew
 
     @property
     def now(self) -> datetime:
@@ -87,12 +106,7 @@ class Transaction:
         if self.is_sqlite:  # Reading a table fixes the snapshot, which must not be newer.
             sql = "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now'), (SELECT 1 FROM sqlite_master)"
         else:
-            sql = "SELECT CAST(clock_timestamp() AT TIME ZONE 'UTC' AS timestamp)"
-            if self._patience:  # Or a process stopped midway would keep its locks for good.
-                milliseconds = min(int(self._patience.total_seconds() * 1000), 2**31 - 1)
-                sql += (
-                    f", set_config('idle_in_transaction_session_timeout', '{milliseconds}', true)"
-                )
+            sql = f"SELECT {settings.CLOCK}"
         found = self.connection.exec_driver_sql(sql).scalar_one()
         moment: datetime = datetime.fromisoformat(found) if self.is_sqlite else found
         return moment.replace(tzinfo=UTC) + self._skew
@@ -129,16 +143,24 @@ class Transaction:
             self.connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
 
 
+@dataclass
+class _Known:
+    """What a Database shares with its copies from `apart`."""
+
+    server: servers.Server | None = None
+    is_fresh: bool = False
+
+
 class Database:
     def __init__(self, given: str | sa.URL | sa.Engine):
         self._skews: list[timedelta] = []  # Added to the clock, so that tests need not sleep.
-        self._pid = os.getpid()
+        self._known = _Known()
         self._clock = datetime.min, -math.inf  # The database's time, and when that was read.
-        url = engines.parse(given)
+        url = urls.parse(given)
         backend = url.get_backend_name()
         self.is_sqlite, self.is_in_memory = (
             backend in ("memory", "sqlite"),
-            engines.is_in_memory(url),
+            urls.is_in_memory(url),
         )
         if isinstance(given, sa.Engine) and self.is_in_memory:
             raise ValueError('an in-memory Engine cannot be shared by threads; use "memory://"')
@@ -148,7 +170,7 @@ class Database:
         # A caller's Engine may have hooks that set up each transaction.
         self._is_own_postgresql = not (self.is_sqlite or isinstance(given, sa.Engine))
         # For SQLite never the caller's Engine, whose way of beginning is unknown.
-        self._sqlite = engines.Sqlite(url) if self.is_sqlite else None
+        self._sqlite = Sqlite(url) if self.is_sqlite else None
         self.close: Callable[[], object] = lambda: None
         if self._sqlite:
             self.engine, self.close = (
@@ -158,8 +180,10 @@ class Database:
         elif isinstance(given, sa.Engine):
             self.engine = given
         else:
-            self.engine = engines.postgres_engine(url)
-            self.close = weakref.finalize(self, _dispose, self.engine, self._pid)
+            self.engine = postgres.create_engine(url)
+            self.close = weakref.finalize(self, self.engine.dispose)
+        if not self.is_sqlite:
+            postgres.adopt(self.engine)
 
     @property
     def skew(self) -> timedelta:
@@ -172,7 +196,7 @@ class Database:
     def apart(self) -> Iterator[Database]:
         """With a pool that users' code cannot empty. SQLite's has no limit."""
         twin = copy.copy(self)
-        own = nullcontext(self.engine) if self.is_sqlite else engines.with_own_pool(self.engine)
+        own = nullcontext(self.engine) if self.is_sqlite else postgres.with_own_pool(self.engine)
         with own as twin.engine:
             yield twin
 
@@ -184,8 +208,11 @@ class Database:
         self, work: Callable[[Transaction], T], patience: timedelta = timedelta(minutes=2)
     ) -> T:
         """`work` may be run again, but only after a try that surely committed nothing."""
-        with self._sqlite.one_writer if self._sqlite else nullcontext():
-            return self._run(work, patience)
+        return self._run(work, patience)
+
+    def look_again(self) -> None:
+        """Have the next transaction check which other schemas hold a queue of their own."""
+        self._known.is_fresh = False
 
     def recent_time(self) -> datetime | None:
         """Reckoned from the last transaction's, and so never ahead of the database's clock.
@@ -194,10 +221,12 @@ class Database:
         """
         then, when = self._clock
         passed = time.monotonic() - when
+        server = self._known.server
         if (
             passed < _CLOCK_GOOD_FOR_SECONDS
             and self._is_own_postgresql
-            and self._pid == os.getpid()
+            and server
+            and not server.codec
         ):
             return then + timedelta(seconds=passed) + self.skew
         return None
@@ -207,37 +236,70 @@ class Database:
 
         It goes straight to the driver. If it fails, a transaction will say why.
         """
-        failure = self.engine.dialect.loaded_dbapi.Error
+        assert self._known.server is not None
+        schema = servers.quoted(self._known.server.path[0]).replace("%", "%%")
         try:
-            pooled = self.engine.raw_connection()
-        except failure:
+            with deadlines.watching(self.engine):
+                return self._execute_alone(sql.replace(IN_SCHEMA, f"{schema}."), parameters)
+        except self.engine.dialect.loaded_dbapi.Error as error:
+            cause = failures.sqlstate(error) or failures.first_line(error)
+            log.info("Enqueueing in one statement failed (%s); trying a transaction", cause)
             return False
-        connection: Any = pooled.driver_connection
+
+    def _execute_alone(self, sql: str, parameters: Mapping[str, Any]) -> bool:
+        pooled = self.engine.raw_connection()
+        driver: Any = pooled.driver_connection
         try:
-            connection.autocommit = True
-            if "is_direct" not in pooled.info:
-                pooled.info["is_direct"] = engines.is_direct(connection)
-            connection.prepare_threshold = 0 if pooled.info["is_direct"] else None
-            connection.execute(sql, parameters)
-            connection.autocommit, connection.prepare_threshold = False, None
-        except BaseException as error:
+            if is_usable := driver.info.encoding == "utf-8":
+                driver.autocommit = True
+                if "is_direct" not in pooled.info:
+                    pooled.info["is_direct"] = settings.is_direct(driver)
+                driver.prepare_threshold = 0 if pooled.info["is_direct"] else None
+                driver.execute(sql, parameters)
+                driver.autocommit, driver.prepare_threshold = False, None
+        except BaseException:
             pooled.invalidate()
-            if not isinstance(error, failure):
-                raise
-            return False
+            raise
         pooled.close()
-        return True
+        return bool(is_usable)
+
+    @contextmanager
+    def borrow(self, connection: sa.Connection, check: Callable[[], None]) -> Iterator[Transaction]:
+        """Work in a caller's transaction, and leave its settings as they were.
+
+        `check` runs first, while the connection still has the caller's own search_path.
+        """
+        with ExitStack() as stack:
+            is_postgresql = connection.dialect.name == "postgresql"
+            if is_postgresql:
+                forks.require_own(connection)
+                if not connection.dialect.is_async:
+                    postgres.guard(connection.engine)
+                    postgres.track(connection.connection.driver_connection, {}, os.getpid())
+                watch = stack.enter_context(deadlines.watching(self.engine, is_callers=True))
+                stack.enter_context(settings.unprepared(connection, watch))
+                stack.enter_context(_reporting_encoding())
+            check()
+            transaction = self.join(connection)
+            if mapping := connection.get_execution_options().get("schema_translate_map"):
+                connection.execution_options(schema_translate_map=None)
+                stack.callback(connection.execution_options, schema_translate_map=mapping)
+            if is_postgresql and (server := self._known.server):
+                now = stack.enter_context(settings.borrowed(connection, server, watch))
+                transaction = Transaction(connection, self.skew, now, server.codec)
+            yield transaction
 
     def join(self, connection: sa.Connection) -> Transaction:
-        transaction = Transaction(connection, self.skew, None)
+        """Return a caller's transaction, begun if need be. `borrow` also applies the settings."""
+        transaction = Transaction(connection, self.skew)
         if not connection.in_transaction():
             connection.begin()
         driver: Any = connection.connection.dbapi_connection
         is_autocommit = connection.dialect.detect_autocommit_setting(driver)
-        if self.is_sqlite:
+        if self._sqlite:
             is_open = getattr(connection.connection.driver_connection, "in_transaction", False)
             if not is_open and not is_autocommit:  # The driver would only begin at the first write.
-                _wait_for_lock(lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+                self._sqlite.wait(lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"))
             is_autocommit = is_autocommit and not is_open
         if is_autocommit:
             raise ValueError(
@@ -246,32 +308,54 @@ class Database:
         return transaction
 
     def _run(self, work: Callable[[Transaction], T], patience: timedelta | None) -> T:
-        if self.is_sqlite:
-            return _wait_for_lock(lambda: self._try_once(work, patience, []))
-        if self._pid != os.getpid():  # The parent goes on using the pooled connections.
-            self._pid = os.getpid()
-            self.engine.dispose(close=False)
-        for _ in range(_TRIES - 1):
+        if self._sqlite:
+            wait = self._sqlite.write if patience else self._sqlite.wait
+            return wait(lambda: self._try_on_sqlite(work, is_write=bool(patience)))
+        for tried in range(_TRIES - 1):
             committing: list[bool] = []
             try:
-                return self._try_once(work, patience, committing)
+                return self._try_on_postgresql(work, patience, committing)
             except sa.exc.DBAPIError as error:
+                state = failures.sqlstate(error)
                 was_stale = error.connection_invalidated and not committing
-                if not was_stale and getattr(error.orig, "sqlstate", None) != _DEADLOCK:
+                if not (was_stale or state in failures.CONFLICTS):
                     raise
-        return self._try_once(work, patience, [])
+                if state == failures.READ_ONLY and tried:  # A new connection found no primary.
+                    raise
+                log.debug("Trying a transaction again: %s", failures.first_line(error))
+        return self._try_on_postgresql(work, patience, [])
 
-    def _try_once(
+    def _try_on_sqlite(self, work: Callable[[Transaction], T], *, is_write: bool) -> T:
+        with self.engine.connect() as connection:
+            transaction = Transaction(connection, self.skew)
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if is_write else "BEGIN")
+            if is_write:
+                self._clock = transaction.now - self.skew, time.monotonic()
+            result = work(transaction)
+            connection.commit()
+            return result
+
+    def _try_on_postgresql(
         self, work: Callable[[Transaction], T], patience: timedelta | None, committing: list[bool]
     ) -> T:
-        with self.engine.connect() as connection:
-            transaction = Transaction(connection, self.skew, patience)
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if patience else "BEGIN")
-            else:
-                level = "READ COMMITTED" if patience else "REPEATABLE READ"
-                connection.execution_options(isolation_level=level)
-            if patience:  # Before any lock is taken.
+        with (
+            _reporting_encoding(),
+            deadlines.watching(self.engine) as watch,
+            self.engine.connect() as connection,
+            settings.unprepared(connection, watch),
+        ):
+            server = self._known.server
+            if server is None or not self._known.is_fresh:
+                settings.begin(connection, patience)
+                server = self._known.server = servers.examine(connection, server)
+                self._known.is_fresh = True
+            began = settings.open_transaction(connection, server, patience, watch)
+            if connection.get_execution_options().get("schema_translate_map"):
+                connection.execution_options(schema_translate_map=None)  # The path does its job.
+            if server.codec:
+                encodings.fit_parameters(connection, server.codec)
+            transaction = Transaction(connection, self.skew, began, server.codec)
+            if patience:
                 self._clock = transaction.now - self.skew, time.monotonic()
             result = work(transaction)
             committing.append(True)
@@ -279,22 +363,11 @@ class Database:
             return result
 
 
-def _wait_for_lock(work: Callable[[], T]) -> T:
-    """SQLite has one writer, and a job must not fail for having to wait its turn."""
-    warned_at = time.monotonic()
-    while True:
-        try:
-            return work()
-        except sa.exc.OperationalError as error:
-            if getattr(error.orig, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY:
-                raise
-        if time.monotonic() - warned_at >= engines.BUSY_SECONDS:
-            warned_at = time.monotonic()
-            log.warning(
-                "Still waiting for SQLite. If your own transaction holds it, pass connection=."
-            )
-        time.sleep(0.005)
-
-
-def _dispose(engine: sa.Engine, owner: int) -> None:
-    engine.dispose(close=os.getpid() == owner)
+@contextmanager
+def _reporting_encoding() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        if failures.sqlstate(error) != failures.UNTRANSLATABLE:
+            raise
+        raise encodings.unstorable("a name or value") from None

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
+import sqlite3
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, cast
 
@@ -17,7 +16,8 @@ from jobshape._job import Job
 from jobshape._records import Target
 from jobshape._rules.upgrading import targets_of
 from jobshape._store import bulk
-from jobshape._store.database import Transaction, chunks
+from jobshape._store.connections import failures
+from jobshape._store.database import Transaction, chunks, is_outage, log
 from jobshape._store.tables import runs
 from jobshape.model import Model
 from jobshape.model._members import holds_secret
@@ -74,14 +74,27 @@ def _select(transaction: Transaction, table: sa.Table, handles: list[str]) -> di
         ) as found:
             names = list(found.keys())
             return {row[0]: dict(zip(names, row, strict=True)) for row in found.all()}
-    except (sa.exc.DataError, TypeError, ValueError):
-        singles = [[handle] for handle in handles if len(handles) > 1]
-        return {h: row for each in singles for h, row in _select(transaction, table, each).items()}
-    except (sa.exc.OperationalError, sa.exc.ProgrammingError) as error:
-        if not re.search("no such (column|table)|does not exist", str(error.orig)):
+    except sa.exc.DBAPIError as error:
+        if _lacks_columns(transaction, table, error):
+            raise TableMismatch(f"{failures.first_line(error)}; run `jobshape migrate`") from None
+        if failures.sqlstate(error) or failures.sqlite_code(error) or is_outage(error):
             raise
-        cause = str(error.orig).splitlines()[0]
-        raise TableMismatch(f"{cause}; run `jobshape migrate`") from None
+    except (TypeError, ValueError):
+        pass
+    # The database answered, but the driver or a column's type could not convert some cell.
+    if len(handles) == 1:
+        log.warning("The row of %s in %s has a cell that cannot be read", handles[0], table.name)
+        return {}
+    return {h: row for each in handles for h, row in _select(transaction, table, [each]).items()}
+
+
+def _lacks_columns(transaction: Transaction, table: sa.Table, error: Exception) -> bool:
+    if failures.sqlite_code(error) != sqlite3.SQLITE_ERROR:
+        return failures.sqlstate(error) in failures.MISSING
+    # SQLite has one code for all mistakes in a statement, so look at the table itself.
+    query = sa.text("SELECT name FROM pragma_table_xinfo(:table)")
+    found = transaction.execute(query, {"table": table.name}).scalars()
+    return not set(found).issuperset(table.c.keys())
 
 
 def load_models(
@@ -93,8 +106,10 @@ def load_models(
     for each in wanted:
         row = rows.pop(each.handle, None)
         if row is not None and (version := catalog.reader(each.job, each.digest)):
-            with suppress(ValidationError):
+            try:
                 models[each.handle] = version.storage.from_row(row)
+            except ValidationError:
+                log.warning("The stored input of %s %s is not valid", each.job, each.handle)
     return models
 
 
@@ -122,8 +137,10 @@ def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
         transaction.execute(locked.with_for_update()).all()
         rows = {}
         for handle, row in _select(transaction, table, handles).items():
-            with suppress(ValidationError, UnstorableValue):  # It is still read from `_rest`.
+            try:
                 rows[handle] = storage.row_of(storage.from_row(row))
+            except (ValidationError, UnstorableValue):
+                log.warning("The input of %s does not fit its new columns, and stays as is", handle)
         bulk.write(transaction, [to_write(job, rows, new=False)])
         # A worker of an earlier revision would no longer find the key.
         transaction.execute(runs.update().where(runs.c.handle.in_(rows)).values(digest=job.digest))

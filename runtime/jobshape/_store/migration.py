@@ -164,7 +164,10 @@ def _sqlite_table(transaction: Transaction, name: str) -> SqliteTable:
 
 def execute(transaction: Transaction, statements: Iterable[str]) -> None:
     for statement in statements:
-        transaction.connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+        sql = statement
+        if transaction.codec and statement.startswith("COMMENT ON"):
+            sql = statement.encode(transaction.codec, "replace").decode(transaction.codec)
+        transaction.connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
 
 
 def _record(revision: Revision, dialect: str) -> str:

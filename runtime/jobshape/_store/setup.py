@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +15,8 @@ from jobshape._job import Job
 from jobshape._records import Migrated
 from jobshape._rules.revisions import Revision
 from jobshape._store import cursors, feed, formats, inputs, migration, tables
-from jobshape._store.database import Database, Transaction
+from jobshape._store.connections import servers
+from jobshape._store.database import Database, Transaction, log
 
 T = TypeVar("T")
 
@@ -37,9 +37,10 @@ def _identity(connection: sa.Connection) -> object:
         file = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
         return Path(file).resolve() if file and Path(file).exists() else connection.engine.url
     if connection.dialect.name == "postgresql" and sa.inspect(connection).has_table(
-        tables.store.name
+        tables.store.name, servers.mapped_schema(connection)
     ):
-        return connection.scalar(sa.select(tables.store.c.id))
+        # A database that was copied from another has the same id.
+        return connection.execute(sa.select(tables.store.c.id, sa.func.current_database())).first()
     return None
 
 
@@ -59,6 +60,7 @@ class Setup:
         if needed <= self._done:
             return
         database, versions = self._database, _versions(jobs)
+        database.look_again()
 
         def run(work: Callable[[Transaction], T], otherwise: Callable[[Any], T]) -> T:
             return otherwise(work) if joined is None else work(joined)
@@ -71,7 +73,8 @@ class Setup:
         # believed under the lock.
         try:
             is_complete = not run(lambda t: self._missing(t, versions), database.read)
-        except TableMismatch:
+        except TableMismatch as error:
+            log.debug("Checking the tables again under the lock: %s", error)
             is_complete = False
         if not is_complete:
             run(complete, database.write)
@@ -98,9 +101,11 @@ class Setup:
     def learn_revisions(self, transaction: Transaction) -> None:
         """What `ensure` would learn of every known job, without needing its table."""
         for version in _versions(list(self._catalog.jobs.values())):
-            with suppress(TableMismatch):
+            try:
                 [plan] = _plans(transaction, [version])
                 self._catalog.inherit(version, plan.revision.up_to(version.digest))
+            except TableMismatch as error:
+                log.info("The revisions of %s are unknown: %s", version.name, error)
 
     def migrate(self, jobs: Sequence[Job[Any, Any]], *, dry_run: bool) -> Migrated:
         versions = _versions(jobs)
@@ -126,6 +131,7 @@ class Setup:
                 statements=tuple(statements),
             )
 
+        self._database.look_again()
         return (self._database.read if dry_run else self._database.write)(migrate)
 
     def _identity(self) -> object:
@@ -143,5 +149,8 @@ class Setup:
         database = self._database
         if _identity(connection) != self._identity():
             theirs, ours = connection.engine.url, database.engine.url
-            raise ValueError(f"the connection is to {theirs}, but the App's database is {ours}")
+            hint = "" if database.is_sqlite else "; the schema that it finds must also be the App's"
+            raise ValueError(
+                f"the connection is to {theirs}, but the App's database is {ours}{hint}"
+            )
         self._same.add(connection.engine)

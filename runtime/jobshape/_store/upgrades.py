@@ -21,6 +21,7 @@ from jobshape._rules.lifecycle import RunState
 from jobshape._rules.upgrading import Unmovable, faults
 from jobshape._store import additions, bulk, inputs, summary
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._store.connections import failures
 from jobshape._store.database import Database, Transaction, storable
 from jobshape._store.filters import Condition
 from jobshape._store.requests import match_key
@@ -138,12 +139,11 @@ def _save_each(database: Database, catalog: Catalog, results: list[Result]) -> l
     """A constraint or trigger of the user's own strands only the rows that it refuses."""
     try:
         return database.write(partial(_save, catalog, results)) if results else []
-    except sa.exc.DBAPIError as error:
-        is_raised = getattr(error.orig, "sqlstate", None) == "P0001"
-        if not (is_raised or isinstance(error, sa.exc.IntegrityError | sa.exc.DataError)):
+    except (sa.exc.DBAPIError, UnstorableValue) as error:
+        if not (isinstance(error, UnstorableValue) or failures.is_rejection(error)):
             raise
         if len(results) == 1:
-            reason = f"the database refuses to move it: {str(error.orig).splitlines()[0]}"
+            reason = f"the database refuses to move it: {failures.first_line(error)}"
             return database.write(partial(_save, catalog, [results[0].refused(reason)]))
     half = len(results) // 2
     return [

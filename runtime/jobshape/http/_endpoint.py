@@ -14,10 +14,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from jobshape import App, Job, Run, Scope
+from jobshape import App, Job, Run, Scope, TableMismatch, is_outage
 from jobshape.http._access import Authorize, foreign, is_foreign, scope_of
 from jobshape.http._parameters import Parameters
-from jobshape.http._problems import UNAVAILABLE, Problem, as_json, not_found, unavailable
+from jobshape.http._problems import Problem, as_json, not_found, unavailable
 
 log = logging.getLogger("jobshape.http")
 
@@ -90,7 +90,9 @@ class Endpoint:
             response = Response(status_code=400)  # Nobody reads it, but middleware wants one.
         except Problem as problem:
             response = self.refuse(request, problem)
-        except UNAVAILABLE as error:
+        except Exception as error:
+            if not (isinstance(error, TableMismatch) or is_outage(error)):
+                raise
             log.warning("Answered 503: %s", str(error).partition("\n")[0])
             response = self.refuse(request, unavailable(error))
         response.headers.update(_HEADERS)

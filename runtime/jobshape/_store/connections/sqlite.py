@@ -1,4 +1,4 @@
-"""Makes the Engine for a URL, and keeps SQLite's connections from crossing a fork."""
+"""Opens SQLite, waits for its write lock, and keeps its connections from crossing a fork."""
 
 from __future__ import annotations
 
@@ -8,64 +8,17 @@ import threading
 import time
 import uuid
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-BUSY_SECONDS = 10
+from jobshape._store.connections import failures, log, servers, urls
 
+T = TypeVar("T")
 
-def parse(given: object) -> sa.URL:
-    if isinstance(given, sa.Engine):
-        return given.url
-    if not isinstance(given, str | sa.URL):
-        raise TypeError(
-            f"the database should be a URL or a synchronous Engine, not {type(given).__name__}"
-        )
-    try:
-        return sa.make_url(given)
-    except (ValueError, sa.exc.ArgumentError):  # Their text may quote the password.
-        raise ValueError(
-            "the database's URL is malformed; write it like postgresql://user@host:5432/name"
-        ) from None
-
-
-def postgres_engine(url: sa.URL) -> sa.Engine:
-    # A transaction pooler would hand a prepared statement's name to the wrong server connection.
-    options = {"prepare_threshold": None, "connect_timeout": url.query.get("connect_timeout", 10)}
-    try:
-        url = url.set(drivername="postgresql+psycopg")
-        return sa.create_engine(url, connect_args=options, hide_parameters=True)
-    except ImportError:
-        raise ValueError("PostgreSQL needs its driver: install jobshape[postgres]") from None
-
-
-def is_direct(connection: Any) -> bool:
-    """Whether no pooler stands between: one would give psycopg a process id of its own making."""
-    [server] = connection.execute("SELECT pg_backend_pid()").fetchone()
-    return bool(server == connection.info.backend_pid)
-
-
-@contextmanager
-def with_own_pool(engine: sa.Engine) -> Iterator[sa.Engine]:
-    """A thread that outlasts it can still connect, but leaves no connection open."""
-    pool, is_over = engine.pool.recreate(), False
-    sa.event.listen(pool, "checkin", lambda _, record: record.close() if is_over else None)
-    options = engine.get_execution_options()
-    try:
-        yield sa.Engine(
-            pool, engine.dialect, engine.url, execution_options=options, hide_parameters=True
-        )
-    finally:
-        is_over = True
-        pool.dispose()
-
-
-def is_in_memory(url: sa.URL) -> bool:
-    backend = url.get_backend_name()
-    return backend == "memory" or (backend == "sqlite" and url.database in (None, "", ":memory:"))
+BUSY_SECONDS = 10.0  # How long SQLite itself waits at each try.
+LOCK_SECONDS = 30.0  # How long a call goes on trying. Its last try may add BUSY_SECONDS.
 
 
 class Sqlite:
@@ -77,11 +30,13 @@ class Sqlite:
 
     def __init__(self, url: sa.URL):
         self.gate = threading.Lock()  # Shut during a fork, so that no connection opens.
-        self.one_writer = threading.Lock()  # Fairer than SQLite's own wait.
+        self._one_writer = threading.Lock()  # Fairer than SQLite's own wait.
+        self._users: dict[sqlite3.Connection, int] = {}  # The thread that has each connection.
         self._open: set[int] = set()
         self._is_inherited = False
         self._keeper = None  # A database in memory lasts as long as some connection to it.
-        if is_in_memory(url):
+        if urls.is_in_memory(url):
+            servers.require_sqlite(in_memory=True)
             name = f"file:/jobshape-{uuid.uuid4().hex}"
             url = sa.URL.create("sqlite", database=name, query={"vfs": "memdb", "uri": "true"})
             self._keeper = sqlite3.connect(f"{name}?vfs=memdb", uri=True, check_same_thread=False)
@@ -99,11 +54,62 @@ class Sqlite:
             self.engine, "close", lambda connection, _: self._open.discard(id(connection))
         )
         sa.event.listen(self.engine, "savepoint", _begin_before_savepoint)
+        sa.event.listen(self.engine, "checkout", self._note_user)
+        for event in ("checkin", "close", "detach"):
+            sa.event.listen(self.engine, event, lambda driver, _: self._users.pop(driver, None))
         _ALL.add(self)
+
+    def _note_user(self, driver: sqlite3.Connection, *_: object) -> None:
+        self._users[driver] = threading.get_ident()
+
+    def write(self, work: Callable[[], T]) -> T:
+        """Run `work` after this process's earlier writers, within the same limit as `wait`."""
+        deadline, lock = time.monotonic() + LOCK_SECONDS, self._one_writer
+        if not lock.acquire(timeout=LOCK_SECONDS):
+            raise self._locked()
+        try:
+            return self.wait(work, deadline)
+        finally:
+            lock.release()
+
+    def wait(self, work: Callable[[], T], deadline: float | None = None) -> T:
+        """Try `work` until the database is not locked, or until the time limit."""
+        warned_at = time.monotonic()
+        deadline = deadline or warned_at + LOCK_SECONDS
+        while True:
+            try:
+                return work()
+            except sa.exc.DBAPIError as error:
+                if failures.sqlite_code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+            if time.monotonic() >= deadline:
+                raise self._locked()
+            if time.monotonic() - warned_at >= BUSY_SECONDS:
+                warned_at = time.monotonic()
+                log.warning(
+                    "Still waiting for SQLite. If your own transaction holds it, pass connection=."
+                )
+            time.sleep(0.005)
+
+    def _locked(self) -> sa.exc.OperationalError:
+        cause = sqlite3.OperationalError(
+            f"the SQLite database is locked: a write transaction held it for {LOCK_SECONDS:g} "
+            "seconds. If that transaction is your own, commit it first, or give it to enqueue "
+            "as connection="
+        )
+        # A thread that waits for itself is not in an outage: trying again would never end.
+        me = threading.get_ident()
+        is_mine = any(
+            user == me and each.in_transaction for each, user in self._users.copy().items()
+        )
+        cause.sqlite_errorcode = sqlite3.SQLITE_LOCKED if is_mine else sqlite3.SQLITE_BUSY
+        cause.sqlite_errorname = "SQLITE_LOCKED" if is_mine else "SQLITE_BUSY"
+        return sa.exc.OperationalError(None, None, cause)
 
     def _connect(self, dialect: sa.Dialect, _: object, arguments: Any, options: Any) -> Any:
         if self._is_inherited:
             raise RuntimeError("this process was forked with a SQLite transaction open; use spawn")
+        servers.require_sqlite(in_memory=False)
         with self.gate:
             connection: Any = dialect.connect(*arguments, **options)
             self._open.add(id(connection))
@@ -132,7 +138,7 @@ class Sqlite:
             time.sleep(0.005)
 
     def in_child(self) -> None:
-        self._is_inherited, self.one_writer = bool(self._open), threading.Lock()
+        self._is_inherited, self._one_writer = bool(self._open), threading.Lock()
         self.engine.dispose(close=False)
 
 

@@ -1,0 +1,167 @@
+"""Gives up on a PostgreSQL connection that has gone silent.
+
+Keepalives miss a hung proxy, which still acknowledges packets, and a plain time limit would kill
+honest long statements. So after some silence, a second connection asks the server whether it is
+still working on the statement.
+"""
+
+from __future__ import annotations
+
+import os
+import selectors
+import time
+import weakref
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._store.connections import failures, forks, log
+
+SILENT_SECONDS = 5.0
+CONNECT_SECONDS = 10
+_IN_FLIGHT_SECONDS = 1.0  # How long an answer that the server has just sent may take to arrive.
+_MOST_UNANSWERED_CHECKS = 60
+_KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 4}
+
+_IS_WORKING = """
+    SELECT 1 FROM pg_catalog.pg_stat_activity
+    WHERE pid = %s AND pid <> pg_backend_pid() AND wait_event_type IS DISTINCT FROM 'Client'"""
+_END_TRANSACTION = """
+    SELECT pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
+    WHERE pid = %s AND CAST(extract(epoch FROM xact_start) AS text) = %s"""
+
+
+@dataclass
+class Watch:
+    """One use of a connection by jobshape. Users' own statements have no deadline."""
+
+    engine: sa.Engine | None  # Opens the second connection. With None, silence alone decides.
+    is_callers: bool = False  # Whether the transaction belongs to the caller of `enqueue`.
+    backend: int | None = None  # The server's process, which a pooler hides from the driver.
+    began: str | None = None  # When the transaction began, which tells it from a later one.
+
+
+current: ContextVar[Watch | None] = ContextVar("jobshape_watch", default=None)
+
+
+@contextmanager
+def watching(engine: sa.Engine | None, *, is_callers: bool = False) -> Iterator[Watch]:
+    watch = Watch(engine, is_callers)
+    token = current.set(watch)
+    try:
+        yield watch
+    finally:
+        current.reset(token)
+
+
+def add_connect_defaults(dialect: sa.Dialect, _: object, arguments: Any, options: Any) -> None:
+    """Add a time limit and keepalives to a new connection, unless the user has chosen them."""
+    if dialect.driver not in ("psycopg", "psycopg2"):
+        return
+    limit = {} if "PGCONNECT_TIMEOUT" in os.environ else {"connect_timeout": CONNECT_SECONDS}
+    for name, value in (limit | _KEEPALIVES).items():
+        if not any(name in str(each) for each in arguments):
+            options.setdefault(name, value)
+
+
+def install(driver: Any) -> None:
+    """Wrap the one method in which a synchronous psycopg connection talks to its server."""
+    if hasattr(driver, "pgconn") and "wait" not in vars(driver):
+        driver.wait = partial(_wait, weakref.ref(driver))
+
+
+def _wait(reference: weakref.ref[Any], steps: Any, *arguments: Any, **options: Any) -> Any:
+    driver: Any = reference()
+    # A child collects other threads' Sessions, and rolls them back, before any fork hook runs.
+    forks.drop_if_inherited(driver)
+    if watch := current.get():
+        steps = _watched(steps, driver, watch)
+    return type(driver).wait(driver, steps, *arguments, **options)
+
+
+def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
+    """Pass on psycopg's steps. It resumes them several times a second, even if nothing is ready."""
+    heard_at, unanswered = time.monotonic(), 0
+    try:
+        wanted = next(steps)
+        while True:
+            if ready := (yield wanted):
+                heard_at, unanswered = time.monotonic(), 0
+            elif time.monotonic() - heard_at >= SILENT_SECONDS:
+                is_alive = _is_alive(driver, watch)
+                heard_at, unanswered = time.monotonic(), unanswered + 1 if is_alive is None else 0
+                if is_alive is False or unanswered >= _MOST_UNANSWERED_CHECKS:
+                    _hang_up(driver, watch)
+            wanted = steps.send(ready)
+    except StopIteration as end:
+        return end.value
+
+
+def _is_alive(driver: Any, watch: Watch) -> bool | None:
+    """Return whether an answer is still to come, or None if the server is too busy to say."""
+    import psycopg
+
+    if watch.engine is None:
+        return False
+    pool, pooled = watch.engine.pool.recreate(), None
+    backend = watch.backend or driver.info.backend_pid
+    with watching(None):
+        try:
+            pooled = pool.connect()
+            other: Any = pooled.driver_connection
+            other.prepare_threshold = None
+            if other.execute(_IS_WORKING, [backend]).fetchone() or _has_answer(driver):
+                return True
+        except Exception as error:  # noqa: BLE001 - An Engine's own hooks may raise anything.
+            log.info("Could not ask about a silent connection: %s", failures.first_line(error))
+            if _has_answer(driver):
+                return True
+            if pooled is not None:  # A pooler with no free server connection makes queries wait.
+                return None
+            is_timeout = isinstance(error, psycopg.errors.ConnectionTimeout)
+            return None if not is_timeout and _server_responds(driver) else False
+        else:
+            try:  # The abandoned transaction's locks would hold up the next try.
+                other.execute(_END_TRANSACTION, [backend, watch.began])
+            except psycopg.Error as error:
+                log.info("Could not end a silent transaction: %s", failures.first_line(error))
+            return False
+        finally:
+            if pooled is not None:
+                pooled.invalidate()
+            pool.dispose()
+
+
+def _has_answer(driver: Any) -> bool:
+    with selectors.DefaultSelector() as selector:
+        selector.register(driver.fileno(), selectors.EVENT_READ)
+        return bool(selector.select(_IN_FLIGHT_SECONDS))
+
+
+def _server_responds(driver: Any) -> bool:
+    """Tell a server that turns new connections away, as a full one does, from one that is gone."""
+    from psycopg import conninfo, pq
+
+    info = driver.info
+    target = conninfo.make_conninfo(
+        host=info.host,
+        port=info.port,
+        user=info.user,
+        dbname=info.dbname,
+        connect_timeout=CONNECT_SECONDS,
+    )
+    return pq.PGconn.ping(target.encode()) in (pq.Ping.OK, pq.Ping.REJECT)
+
+
+def _hang_up(driver: Any, watch: Watch) -> None:
+    import psycopg
+
+    if watch.engine is not None:
+        log.warning("A connection to the database went silent, so it was closed")
+    driver.close()
+    raise psycopg.OperationalError("the connection to the database went silent")

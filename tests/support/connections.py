@@ -1,0 +1,23 @@
+"""Apps on a URL or on an Engine of the test's own, closed when the test ends."""
+
+from contextlib import ExitStack
+
+import sqlalchemy as sa
+from jobshape import App
+
+
+class Opener(ExitStack):
+    def engine(self, url, **options):
+        engine = sa.create_engine(url, **options)
+        self.callback(engine.dispose)
+        return engine
+
+    def app(self, database, given="url", **options):
+        app = App(self.engine(database) if given == "engine" else database, **options)
+        self.callback(app.close)
+        return app
+
+
+def scalar(engine, sql):
+    with engine.begin() as connection:
+        return connection.exec_driver_sql(sql).scalar()
