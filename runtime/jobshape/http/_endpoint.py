@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -87,6 +86,7 @@ class Endpoint:
         try:
             response = await self._answer(request)
         except ClientDisconnect:
+            log.debug("A client left before it had sent its whole request")
             response = Response(status_code=400)  # Nobody reads it, but middleware wants one.
         except Problem as problem:
             response = self.refuse(request, problem)
@@ -96,8 +96,10 @@ class Endpoint:
             log.warning("Answered 503: %s", str(error).partition("\n")[0])
             response = self.refuse(request, unavailable(error))
         response.headers.update(_HEADERS)
-        with suppress(SendTimeoutError):  # A stream's reader has stopped reading.
+        try:
             await response(scope, receive, send)
+        except SendTimeoutError:
+            log.debug("Closed a stream whose reader had stopped reading")
 
     async def _answer(self, request: Request) -> Response:
         if request.method not in ("GET", "HEAD") and is_foreign(request, self.site.origins):

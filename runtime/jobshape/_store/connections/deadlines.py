@@ -81,7 +81,8 @@ def _wait(reference: weakref.ref[Any], steps: Any, *arguments: Any, **options: A
     forks.drop_if_inherited(driver)
     if watch := current.get():
         steps = _watched(steps, driver, watch)
-    return type(driver).wait(driver, steps, *arguments, **options)
+    # Not type(driver), which a tracing library's proxy would not pass on.
+    return driver.__class__.wait(driver, steps, *arguments, **options)
 
 
 def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
@@ -114,7 +115,8 @@ def _is_alive(driver: Any, watch: Watch) -> bool | None:
         try:
             pooled = pool.connect()
             other: Any = pooled.driver_connection
-            other.prepare_threshold = None
+            other.rollback()  # An Engine's hooks may have begun a transaction.
+            other.autocommit, other.prepare_threshold = True, None
             if other.execute(_IS_WORKING, [backend]).fetchone() or _has_answer(driver):
                 return True
         except Exception as error:  # noqa: BLE001 - An Engine's own hooks may raise anything.
