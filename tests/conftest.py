@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 from jobshape._job import IMPORTED
 from support.databases import empty_postgres, empty_sqlite, postgres_url
 from support.projects import Project
+from support.release import Release
 
 settings.register_profile(
     "seeded",
@@ -39,6 +40,11 @@ def forget_imports():
 def project(tmp_path):
     (tmp_path / "schema").mkdir()
     return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="session")

@@ -203,9 +203,14 @@ class Page(Generic[T]):
 
 @dataclass(frozen=True)
 class Callback:
+    """How far a callback is behind."""
+
     name: str
-    waiting: int  # Events that it has yet to see.
-    failures: tuple[tuple[Event, str], ...]  # The latest events that it gave up on, with errors.
+    waiting: int  # The events that it has yet to handle, without those that have failed.
+    failures: tuple[tuple[Event, str], ...]  # The latest 100 failed events, with their errors.
+    retrying: int  # The waiting events that are being retried, or wait behind one that is.
+    failed: int  # The events that it gave up on, and that can be replayed.
+    last_error: str | None  # The error on the newest event that is being retried.
 
 
 @dataclass(frozen=True)
@@ -257,6 +262,8 @@ class Summary:
     at: datetime
     tallies: tuple[Tally, ...]
     stranded: tuple[Stranded, ...]
+    callbacks: tuple[Callback, ...]
+    abandoned_threads: int  # Calls that live workers have given up on, and that are still running.
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ CONTRACT = {
     "test_control",
     "test_worker",
     "test_callbacks",
+    "test_callback_retries",
+    "test_stalls",
     "test_ledger",
     "test_tracing",
 }

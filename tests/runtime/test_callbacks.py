@@ -97,27 +97,6 @@ def test_no_event_is_lost_when_postgresql_commits_out_of_order(url_of):
     app.close()
 
 
-def test_a_callback_that_raises_gets_three_tries_and_harms_nothing(app):
-    calls = []
-    app.handler(translate)(lambda job, ctx: None)
-
-    @app.on("delivered", name="fragile")
-    def fragile(event):
-        calls.append(event.target)
-        if event.target == "de":
-            raise RuntimeError("the webhook is down")
-
-    others = recorder(app, "delivered", "sound")
-    handle = ask(app, "de", "fr")
-    testing.drain(app, raise_errors=False)
-    assert (calls, [event.target for event in others]) == (["de", "de", "de", "fr"], ["de", "fr"])
-    failed, sound = app.callbacks()
-    assert [(event.target, error) for event, error in failed.failures] == [
-        ("de", "RuntimeError: the webhook is down")
-    ]
-    assert (app.get(handle).status, failed.waiting, sound.failures) == ("delivered", 0, ())
-
-
 def test_a_slow_callback_holds_up_no_job(app):
     release = threading.Event()
     app.on("queued")(lambda event: release.wait(30))

@@ -279,7 +279,7 @@ def test_a_worker_drains_for_a_suspect_unless_that_would_take_long(app):
     dead.claim()
     lose(app, dead, busy)
     assert busy.claim(slots=9) == {}
-    busy.claim(slots=9, can_drain=False)
+    busy.claim(slots=9, age=60)
     assert list(busy.held) == [long, suspect, behind]
 
 

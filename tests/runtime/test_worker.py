@@ -125,30 +125,6 @@ def test_claims_and_outcomes_go_in_batches(app):
     assert (app.counts()["delivered"], 3 <= len(commits) < 100) == (300, True)
 
 
-@pytest.mark.built_in_worker
-def test_a_timed_out_thread_sees_cancelled_keeps_its_slot_and_changes_nothing(app):
-    saw_it, release = threading.Event(), threading.Event()
-
-    @app.handler(harvest, timeout=timedelta(seconds=0.3), max_attempts=1)
-    def handler(job, ctx):
-        if job.source == "slow":
-            eventually(lambda: ctx.cancelled)
-            saw_it.set()
-            release.wait(30)
-            ctx.set_result("late")
-
-    slow, quick = reap(app, "slow"), reap(app, "quick")
-    with working(app, concurrency=1):
-        timed_out = app.wait(slow, 30)
-        assert saw_it.wait(30)
-        with pytest.raises(TimeoutError):
-            app.wait(quick, 0.3)
-        release.set()
-        assert app.wait(quick, 30).status == "delivered"
-    assert app.get(slow) == timed_out
-    assert timed_out.assignments[0].reason == "TimeoutError: the attempt took more than 0.3 s"
-
-
 def test_a_timeout_cancels_an_async_handler_and_uses_an_attempt(app):
     @app.handler(harvest, timeout=timedelta(seconds=0.2), **AT_ONCE)
     async def handler(job, ctx):

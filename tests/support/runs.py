@@ -88,15 +88,13 @@ class Hand:
         self.write = app._prepare(*jobs).write
         self.write(lambda transaction: leases.open_lease(transaction, name, LEASE))
 
-    def claim(self, slots=1, **options):
+    def claim(self, slots=1, age=0):
         """The targets that it started, by handle."""
-        runs = [claim.run for claim in self.held.values()]
+        runs = [(claim.run, age) for claim in self.held.values()]
         arguments = (self.name, self.app._catalog, self.offer)
         if self.has_broker:
             self.offer.handles = self.app.receive()
-        found, _ = self.write(
-            lambda t: claims.claim(t, *arguments, slots=slots, held=runs, **options)
-        )
+        found, _ = self.write(lambda t: claims.claim(t, *arguments, slots=slots, held=runs))
         if self.has_broker:  # Those messages are spent.
             spent = self.offer.unclaimable | {claim.run.handle for claim in found}
             self.app.inbox = [each for each in self.app.inbox if each not in spent]

@@ -61,6 +61,7 @@ class CeleryApp(App):
     def work(self, *, until_idle=False, **_):
         duties = self._duties()
         duties.prepare()
+        started = self._read(lambda transaction: transaction.now)
         jobs = [each.job for each in duties.handlers]
         versions = [version for job in jobs for version in job.versions]
         offer = Offer({job.name: None for job in jobs}, self._catalog.digests(*versions))
@@ -72,7 +73,7 @@ class CeleryApp(App):
             )
             return not (
                 any(due and due <= transaction.now for due in ticks)
-                or cursors.any_behind(transaction, "", duties.callbacks, transaction.now)
+                or cursors.any_behind(transaction, "", duties.callbacks, transaction.now, started)
                 or not offer.is_idle(transaction, transaction.now)
             )
 

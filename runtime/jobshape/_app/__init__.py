@@ -10,6 +10,7 @@ from jobshape._app.controlling import Controlling
 from jobshape._app.enqueueing import Enqueueing
 from jobshape._app.reading import Reading
 from jobshape._app.registering import Registering
+from jobshape._app.replaying import Replaying
 from jobshape._app.scheduling import Scheduling
 from jobshape._app.working import Working
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from jobshape._app.aio import AsyncApp
 
 
-class App(Registering, Enqueueing, Reading, Controlling, Changing, Scheduling, Working):
+class App(Registering, Enqueueing, Reading, Controlling, Changing, Replaying, Scheduling, Working):
     """Handlers and callbacks, and the way to enqueue, read and control runs."""
 
     @cached_property

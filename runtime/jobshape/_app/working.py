@@ -48,6 +48,8 @@ class Working(Base):
     ) -> Iterator[Worker]:
         if type(options.concurrency) is not int or options.concurrency < 1:
             raise ValueError("concurrency should be an integer of at least 1")
+        if not isinstance(options.grace, timedelta) or options.grace < timedelta(0):
+            raise ValueError("grace should be a timedelta that is not negative")
         duties = self._duties(jobs)
         with self._database.apart() as database:
             worker = Worker(database, duties, options, loop)

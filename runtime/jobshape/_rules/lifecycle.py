@@ -11,6 +11,9 @@ from jobshape._records import Ending, EventKind, Status, Trigger
 
 ENDINGS: tuple[Ending, ...] = get_args(Ending)  # The first that a run has is its status.
 
+LONGEST_DELAY = timedelta(days=36_500)  # Anything longer could pass the last representable date.
+ISOLATION_SECONDS = 10.0  # How long a worker first leaves slots idle for a suspect.
+
 
 class Origin(NamedTuple):
     """Who asked for a run, and how. These are also fields of RunState."""
@@ -48,9 +51,10 @@ class RunState(NamedTuple):
     failures: int = 0  # Of the present target.
     run_failures: int = 0
     crashes: int = 0  # Since a handler last returned.
+    isolations: int = 0  # How often it has been started alone since a handler last returned.
     max_crashes: int = 0  # Kept here, since the worker that reclaims may have no handler.
     cancelled: bool = False  # If it is still running, only the present target is owed.
-    worst: Ending | None = None
+    worst_ending: Ending | None = None
     ended_at: datetime | None = None
     stranded: str | None = None  # Why its input cannot be upgraded.
     is_due: bool = True  # False until a worker has seen `run_at` pass.
@@ -92,7 +96,8 @@ class Policy:
     def delay(self, failures: int, jitter: float) -> timedelta:
         """`jitter`, from 0 to 1, spreads it over the upper half of the exponential."""
         seconds = self.backoff.total_seconds() * 2.0 ** min(failures - 1, 100)
-        return timedelta(seconds=min(seconds, self.max_backoff.total_seconds()) * (1 + jitter) / 2)
+        longest = min(self.max_backoff, LONGEST_DELAY).total_seconds()
+        return timedelta(seconds=min(seconds, longest) * (1 + jitter) / 2)
 
 
 class Outcome(NamedTuple):
@@ -110,21 +115,38 @@ def is_suspect(run: RunState, max_crashes: int) -> bool:
 
 def choose(
     due: Sequence[RunState],
-    held: Sequence[RunState],
+    held: Sequence[tuple[RunState, float]],
     policies: Mapping[str, Policy],
-    *,
-    can_drain: bool,
 ) -> list[RunState]:
-    """Which of the due runs, in order, a worker that already holds others may start.
+    """Return the due runs that a worker may start now.
 
-    One that cannot drain soon takes a suspect along with the rest, rather than stand idle.
+    A suspect starts alone, so that another crash can be blamed on it. The worker leaves slots idle
+    for that only briefly: it does not wait for long attempts to end, and it fills its other slots
+    once the suspect has survived for a while.
+
+    Args:
+        due: The runs that are next, in queue order.
+        held: Each run that the worker is running, with the age of its attempt in seconds.
+        policies: The handlers' options, by job.
     """
-    if len(held) == 1 and is_suspect(held[0], held[0].max_crashes):
-        return []
-    for index, run in enumerate(due if can_drain else ()):
-        if is_suspect(run, policies[run.job].max_crashes):
-            return list(due[:index]) if index or held else [run]
-    return list(due)
+    if len(held) == 1:
+        [(run, age)] = held
+        if is_suspect(run, run.max_crashes) and age < _isolation_seconds(run):
+            return []
+    suspects = [
+        run for run in due if run.crashes and is_suspect(run, policies[run.job].max_crashes)
+    ]
+    if not suspects or any(age >= ISOLATION_SECONDS for _, age in held):
+        return list(due)
+    if held or due[0] is not suspects[0]:
+        return list(due[: due.index(suspects[0])])
+    first = min(suspects, key=lambda run: run.isolations)
+    return [first._replace(isolations=first.isolations + 1)]
+
+
+def _isolation_seconds(run: RunState) -> float:
+    """Isolate a run for longer each time, so that one that kills its worker late is still found."""
+    return ISOLATION_SECONDS * 4.0 ** min(run.isolations - 1, 20)
 
 
 def start(run: RunState, worker: str, policy: Policy) -> Move:
@@ -142,7 +164,7 @@ def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitte
     kind, reason, traceback = outcome
     if kind == "stopped":
         return release(run, now)
-    run = run._replace(crashes=0) if run.crashes else run
+    run = _due_by(run._replace(crashes=0, isolations=0) if run.crashes else run, now)
     if kind in ("delivered", "degraded"):
         return _end_target(run, _event(run, kind, reason), now)
 
@@ -161,22 +183,22 @@ def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitte
 
 def release(run: RunState, now: datetime) -> Move:
     """Hands a claim back, using no attempt."""
-    return _try_again(run, _event(run, "released"), now)
+    return _try_again(_due_by(run, now), _event(run, "released"), now)
 
 
 def crash(run: RunState, now: datetime, *, alone: bool) -> Move:
     """Its lease expired. Only a run that was `alone` on its worker can take the blame."""
     was_spent = run.crashes >= run.max_crashes
     crashes = run.crashes + 1 if alone else min(run.crashes + 1, max(1, run.max_crashes - 1))
-    run = run._replace(crashes=crashes)
+    run = _due_by(run._replace(crashes=crashes), now)
     if not alone or crashes < run.max_crashes:
         return _try_again(run, _event(run, "crashed", "its worker's lease expired"), now)
     reason = (
         f"its worker was lost {crashes} times in a row" if crashes > 1 else "its worker was lost"
     )
-    failed = _event(run, "failed", reason)
+    run, failed = run._replace(isolations=0), _event(run, "failed", reason)
     # The next target gets one try, in case only this one kills workers.
-    if was_spent and run.worst == "failed":
+    if was_spent and run.worst_ending == "failed":
         return _end_all(run, failed, reason, now)
     return _end_target(run, failed, now)
 
@@ -187,7 +209,7 @@ def cancel(run: RunState, now: datetime) -> Move:
     is_running = run.status == "running"
     events = [Happening(each, "cancelled") for each in range(run.position + is_running, run.size)]
     worst = _worst(run, events)
-    run = run._replace(cancelled=True, match_key=None, stranded=None, worst=worst)
+    run = run._replace(cancelled=True, match_key=None, stranded=None, worst_ending=worst)
     return (run if is_running else _close(run, worst, now)), events
 
 
@@ -198,6 +220,11 @@ def strand(run: RunState, reason: str) -> RunState:
 def upgrade(run: RunState, version: int, digest: str, match_key: str | None) -> RunState:
     joinable = None if run.ended_at or run.cancelled or not run.origin.may_coalesce else match_key
     return run._replace(version=version, digest=digest, stranded=None, match_key=joinable)
+
+
+def _due_by(run: RunState, now: datetime) -> RunState:
+    """Keep a run that has started from looking delayed after the clock was set back."""
+    return run._replace(run_at=now) if run.run_at > now else run
 
 
 def _event(
@@ -217,7 +244,7 @@ def _end_target(run: RunState, event: Happening, now: datetime) -> Move:
     if run.cancelled or run.position + 1 == run.size:
         return _close(run, worst, now), [event]
     moved_on = run._replace(
-        status="pending", worker=None, position=run.position + 1, failures=0, worst=worst
+        status="pending", worker=None, position=run.position + 1, failures=0, worst_ending=worst
     )
     return moved_on, [event]
 
@@ -229,12 +256,17 @@ def _end_all(run: RunState, event: Happening, reason: str | None, now: datetime)
 
 
 def _worst(run: RunState, events: list[Happening]) -> Ending | None:
-    kinds = {run.worst, *(event.kind for event in events)}
+    kinds = {run.worst_ending, *(event.kind for event in events)}
     return next(filter(kinds.__contains__, ENDINGS), None)
 
 
 def _close(run: RunState, worst: Ending | None, now: datetime) -> RunState:
     assert worst is not None
     return run._replace(
-        status=worst, worst=worst, worker=None, position=run.size, match_key=None, ended_at=now
+        status=worst,
+        worst_ending=worst,
+        worker=None,
+        position=run.size,
+        match_key=None,
+        ended_at=now,
     )

@@ -95,14 +95,13 @@ def claim(
     offer: Offer,
     *,
     slots: int,
-    held: Sequence[RunState] = (),
-    can_drain: bool = True,
+    held: Sequence[tuple[RunState, float]] = (),
 ) -> tuple[list[Claim], list[str]]:
     """Also returns the handles of the runs whose turn it is, but which must be upgraded first."""
     due = offer.lock_next(transaction, slots)
     outdated = [run.handle for run in due if run.digest in offer.older]
     ahead = list(takewhile(lambda run: run.digest in offer.present, due))
-    chosen = lifecycle.choose(ahead, held, offer.policies, can_drain=can_drain)
+    chosen = lifecycle.choose(ahead, held, offer.policies)
 
     changes = Changes(transaction)
     started = [

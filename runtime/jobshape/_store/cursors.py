@@ -1,20 +1,19 @@
-"""Each callback's place in the feed, the worker that feeds it, and what it gave up on."""
+"""Each callback's position in the feed, and the worker that calls it."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from jobshape._records import Callback
-from jobshape._store import feed
+from jobshape._rules.callbacks import Delivery
+from jobshape._store import backlog, feed
 from jobshape._store.database import Transaction, storable
 from jobshape._store.filters import Condition
-from jobshape._store.reads import EVENTS, SELECT_EVENTS, as_event
-from jobshape._store.tables import callback_failures as failures
-from jobshape._store.tables import callbacks, events, runs, workers
+from jobshape._store.reads import EVENTS, as_event
+from jobshape._store.tables import callback_backlog, callbacks, events, runs, workers
 
 Want = tuple[str, str | None]
 """An event's kind, and a job's name or None for any job."""
@@ -22,12 +21,7 @@ Want = tuple[str, str | None]
 Wants = Mapping[str, frozenset[Want]]
 
 _FAILURES_SHOWN = 100
-
-
-class Cursor(NamedTuple):
-    seen: int
-    tries: int = 0
-    is_calling: bool = False  # If its worker dies now, the callback may be the cause.
+_ANY_SCOPE = sa.true()
 
 
 def wanted(wants: Iterable[Sequence[str | None]]) -> Condition:
@@ -59,7 +53,7 @@ def register(transaction: Transaction, wants: Wants) -> None:
     upsert = insert.on_conflict_do_update(
         index_elements=["name"], set_={"wants": insert.excluded.wants}
     )
-    start = Cursor(feed.end(transaction))._asdict()
+    start = {"seen": feed.end(transaction), "is_calling": False}
     new = unregistered(transaction, wants)
     transaction.each(
         upsert, [{"name": name, "wants": list(each), **start} for name, each in new.items()]
@@ -96,64 +90,88 @@ def hand_over(transaction: Transaction, worker: str, name: str, digest: str) -> 
     return False
 
 
-def held_by(transaction: Transaction, worker: str) -> dict[str, Cursor]:
-    query = callbacks.select().where(callbacks.c.worker == worker).order_by(callbacks.c.name)
-    return {
-        row.name: Cursor(row.seen, row.tries, row.is_calling) for row in transaction.execute(query)
-    }
+def held_by(transaction: Transaction, worker: str) -> Sequence[sa.Row[str, int, bool]]:
+    """Return the name and position of each callback of a worker, and whether a retry is due."""
+    is_own = callback_backlog.c.name == callbacks.c.name
+    has_retries = sa.exists().where(is_own, backlog.is_due(transaction.now))
+    query = sa.select(callbacks.c.name, callbacks.c.seen, has_retries)
+    return transaction.execute(query.where(callbacks.c.worker == worker).order_by("name")).all()
 
 
 def advance(
     transaction: Transaction,
     worker: str,
     name: str,
-    cursor: Cursor,
-    failed: Iterable[tuple[int, str]],
+    position: int,
+    changed: Mapping[Delivery, bool],
+    *,
+    is_calling: bool,
 ) -> None:
-    """`failed` has the sequence number and last error of each event that it gave up on."""
-    mine = callbacks.update().where(callbacks.c.worker == worker, callbacks.c.name == name)
-    if transaction.execute(mine, cursor._asdict()).rowcount:
-        rows = [
-            {"name": name, "sequence": n, "error": storable(error, 4000)} for n, error in failed
-        ]
-        transaction.each(transaction.insert(failures).on_conflict_do_nothing(), rows)
+    """Save a callback's position and backlog, unless another worker has taken it over."""
+    mine = callbacks.update().filter_by(worker=worker, name=name)
+    if transaction.execute(mine.values(seen=position, is_calling=is_calling)).rowcount:
+        backlog.save(transaction, name, changed)
 
 
-def unseen(transaction: Transaction, *which: Condition) -> dict[str, Condition]:
-    """For each callback, which events it has yet to see."""
+def _ahead(transaction: Transaction, *which: Condition) -> dict[str, Condition]:
+    """For each callback, match the events that its position has not reached."""
     rows = transaction.execute(callbacks.select().where(*which).order_by(callbacks.c.name))
     return {row.name: wanted(row.wants) & feed.is_after(transaction, row.seen) for row in rows}
 
 
+def unseen(transaction: Transaction, *which: Condition) -> dict[str, Condition]:
+    """For each callback, match the events that it has not handled, failed ones included."""
+    in_backlog = sa.exists().where(callback_backlog.c.sequence == events.c.sequence)
+    return {
+        name: is_ahead | in_backlog.where(callback_backlog.c.name == name)
+        for name, is_ahead in _ahead(transaction, *which).items()
+    }
+
+
 def any_behind(
-    transaction: Transaction, worker: str, names: Collection[str], since: datetime
+    transaction: Transaction,
+    worker: str,
+    names: Collection[str],
+    since: datetime,
+    started_at: datetime,
 ) -> bool:
-    """Whether one of them has events to see, and no other worker alive after `since` feeds it."""
+    """Say whether a worker that started at `started_at` must still wait for one of its callbacks.
+
+    It does not wait for a callback that is held by another worker which was alive after `since`.
+    """
     others = sa.select(workers.c.id).where(workers.c.renewed_at > since, workers.c.id != worker)
     holder = sa.func.coalesce(callbacks.c.worker, "")
-    mine = unseen(transaction, callbacks.c.name.in_(names), holder.not_in(others))
-    logged = sa.select(events.c.sequence).select_from(EVENTS).limit(1)
-    return any(transaction.execute(logged.where(which)).first() for which in mine.values())
+    mine = _ahead(transaction, callbacks.c.name.in_(names), holder.not_in(others))
+    logged = sa.select(events.c.sequence).select_from(EVENTS)
+    awaited = callback_backlog.select().where(backlog.is_awaited(started_at))
+    queries = [logged.where(each) for each in mine.values()]
+    queries.append(awaited.where(callback_backlog.c.name.in_(mine)))
+    return any(transaction.execute(each.limit(1)).first() for each in queries)
 
 
-def describe(transaction: Transaction) -> list[Callback]:
+def describe(transaction: Transaction, in_scope: Condition = _ANY_SCOPE) -> list[Callback]:
     found = []
-    for name, which in unseen(transaction).items():
-        waiting = sa.select(sa.func.count()).select_from(EVENTS).where(which)
-        failed = (
-            SELECT_EVENTS.add_columns(failures.c.error)
-            .join(failures, failures.c.sequence == events.c.sequence)
-            .where(failures.c.name == name)
-            .order_by(events.c.sequence.desc())
-            .limit(_FAILURES_SHOWN)
+    for name, is_ahead in _ahead(transaction).items():
+        counting = sa.select(sa.func.count()).select_from(EVENTS).where(is_ahead, in_scope)
+        ahead = transaction.execute(counting).scalar_one()
+        own = backlog.WITH_EVENTS.where(callback_backlog.c.name == name, in_scope)
+        by_failed = own.with_only_columns(callback_backlog.c.failed, sa.func.count())
+        counts = dict(transaction.execute(by_failed.group_by(callback_backlog.c.failed)).all())
+        errors = own.add_columns(callback_backlog.c.error).order_by(events.c.sequence.desc())
+        retried = errors.where(backlog.IS_SCHEDULED, callback_backlog.c.tries > 0)
+        latest = transaction.execute(retried.limit(1)).first()
+        rows = transaction.execute(errors.where(callback_backlog.c.failed).limit(_FAILURES_SHOWN))
+        failures = tuple((as_event(row), row.error) for row in rows)
+        retrying, failed = counts.get(False, 0), counts.get(True, 0)
+        found.append(
+            Callback(
+                name, ahead + retrying, failures, retrying, failed, latest.error if latest else None
+            )
         )
-        latest = tuple((as_event(row), row.error) for row in transaction.execute(failed))
-        found.append(Callback(name, transaction.execute(waiting).scalar_one(), latest))
     return found
 
 
 def forget(transaction: Transaction, name: str) -> bool:
-    transaction.execute(failures.delete().where(failures.c.name == storable(name)))
-    return bool(
-        transaction.execute(callbacks.delete().where(callbacks.c.name == storable(name))).rowcount
-    )
+    known = transaction.execute(callbacks.delete().filter_by(name=storable(name))).rowcount
+    transaction.execute(callback_backlog.delete().filter_by(name=storable(name)))
+    return bool(known)

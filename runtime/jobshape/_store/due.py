@@ -64,7 +64,7 @@ class Offer:
         self._full_at: datetime | None = None  # When it marked, if it has filled its slots since.
         is_known = runs.c.digest.in_(_constants(present | older))
         self._is_mine = is_known & ~IS_PAUSED
-        self._is_next = IS_DUE & self._is_mine & (runs.c.run_at <= UNTIL)
+        self._is_next = IS_DUE & self._is_mine  # Even if the clock has been set back since.
         self._is_handled = runs.c.job.in_(_constants(policies))
         of_one_job = SELECT_RUNS.where(self._is_next, runs.c.job == sa.bindparam("job"))
         self._lock = (

@@ -12,8 +12,9 @@ from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
 from jobshape._store.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.database import Transaction
-from jobshape._store.tables import callbacks, runs, workers
+from jobshape._store.tables import IS_DELAYED, callbacks, events, runs, workers
 
+_CLOCK_TOLERANCE = timedelta(minutes=1)
 _RENEW = workers.update().where(workers.c.id == sa.bindparam("worker"))
 
 
@@ -26,13 +27,34 @@ def open_lease(
 ) -> None:
     times = {"renewed_at": transaction.now, "expires_at": transaction.now + lease}
     abilities = {"callbacks": sorted(callbacks), "digests": sorted(digests)}
-    transaction.execute(workers.insert(), {"id": worker, **times, **abilities})
+    transaction.execute(
+        workers.insert(), {"id": worker, "abandoned_threads": 0, **times, **abilities}
+    )
 
 
-def renew_lease(transaction: Transaction, worker: str, lease: timedelta) -> bool:
+def renew_lease(
+    transaction: Transaction, worker: str, lease: timedelta, abandoned_threads: int = 0
+) -> bool:
     """False if another worker has ended it. While this transaction lasts, none can."""
     times = {"renewed_at": transaction.now, "expires_at": transaction.now + lease}
-    return bool(transaction.execute(_RENEW, {"worker": worker, **times}).rowcount)
+    values = {"worker": worker, "abandoned_threads": abandoned_threads, **times}
+    return bool(transaction.execute(_RENEW, values).rowcount)
+
+
+def abandoned_threads(transaction: Transaction) -> int:
+    total = sa.select(sa.func.sum(workers.c.abandoned_threads))
+    return int(
+        transaction.execute(total.where(workers.c.expires_at > transaction.now)).scalar() or 0
+    )
+
+
+def end_backoffs_from_the_future(transaction: Transaction) -> int:
+    """End the backoffs that began while the clock was ahead. Return how many there were."""
+    is_future = events.c.at > transaction.now + _CLOCK_TOLERANCE
+    began_later = sa.exists().where(events.c.handle == runs.c.handle, is_future)
+    waiting = sa.select(runs.c.id).where(IS_DELAYED, runs.c.claims > 0, began_later)
+    update = runs.update().where(runs.c.id.in_(waiting.with_for_update(skip_locked=True, of=runs)))
+    return transaction.execute(update.values(run_at=transaction.now)).rowcount
 
 
 def close_lease(transaction: Transaction, worker: str) -> None:
@@ -42,7 +64,10 @@ def close_lease(transaction: Transaction, worker: str) -> None:
 
 def reclaim(transaction: Transaction) -> list[RunState]:
     """Ends expired leases, and takes back the runs that have no lease any more."""
-    expired = sa.select(workers.c.id).where(workers.c.expires_at < transaction.now)
+    expired = sa.select(workers.c.id).where(
+        (workers.c.expires_at < transaction.now)
+        | (workers.c.renewed_at > transaction.now + _CLOCK_TOLERANCE)  # The clock was set back.
+    )
     transaction.execute(
         workers.delete().where(workers.c.id.in_(expired.with_for_update(skip_locked=True)))
     )

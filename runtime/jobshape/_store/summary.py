@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
 from jobshape._records import Stranded, Summary, Tally
+from jobshape._store import cursors, leases
 from jobshape._store.database import Transaction
 from jobshape._store.filters import Condition
 from jobshape._store.tables import IS_CLAIMABLE, runs
@@ -78,4 +79,6 @@ def summarise(transaction: Transaction, catalog: Catalog, which: Condition) -> S
     known = runs.c.digest.in_(catalog.all_digests())
     for row in transaction.execute(marked.where(which, known, runs.c.stranded.is_not(None))):
         reasons.add(Stranded(*row))
-    return Summary(transaction.now, tallies, reasons.records())
+    callbacks = tuple(cursors.describe(transaction, which))
+    abandoned = leases.abandoned_threads(transaction)
+    return Summary(transaction.now, tallies, reasons.records(), callbacks, abandoned)

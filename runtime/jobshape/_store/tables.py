@@ -12,7 +12,7 @@ from sqlalchemy.types import UserDefinedType
 from jobshape.table._column import in_utc
 from jobshape.table._types import TYPES, PostgresInstant
 
-FORMAT = 1  # Raise it, and teach `migration` the way there, with any change to these tables.
+FORMAT = 2  # A change to these tables needs a step in `formats.py`.
 
 metadata = sa.MetaData()
 
@@ -44,6 +44,10 @@ def _optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind) for name in names]
 
 
+def _counters(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False, server_default=sa.text("0")) for name in names]
+
+
 def _partial_index(name: str, *columns: Any, where: sa.ColumnElement[bool]) -> sa.Index:
     return sa.Index(f"jobshape_{name}", *columns, sqlite_where=where, postgresql_where=where)
 
@@ -60,8 +64,9 @@ runs = sa.Table(
     *_required(sa.Boolean, "cancelled", "is_due", "dry_run", "force_full"),
     *_required(_TIME, "created_at", "run_at"),
     *_optional(_TIME, "ended_at", "sent_at"),
-    *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst", "stranded"),
-    *_optional(sa.Text, "schedule", "overrode", "trace"),
+    *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst_ending"),
+    *_optional(sa.Text, "stranded", "schedule", "overrode", "trace"),
+    *_counters(sa.Integer, "isolations"),
     sa.Index("jobshape_runs_by_scope", "scope", "id"),
     postgresql_with={"autovacuum_vacuum_scale_factor": 0.02},  # Claims step over dead entries.
 )
@@ -75,7 +80,7 @@ _partial_index("runs_due", runs.c.job, *TURN, where=IS_DUE)
 _partial_index("runs_delayed", runs.c.run_at, where=IS_DELAYED)
 # For listing by status, among many delivered runs.
 IS_UNFINISHED = runs.c.ended_at.is_(None)
-HAS_MISHAP = runs.c.worst != sa.literal_column("'delivered'")
+HAS_MISHAP = runs.c.worst_ending != sa.literal_column("'delivered'")
 _partial_index("runs_unfinished", runs.c.scope, runs.c.id, where=IS_UNFINISHED)
 _partial_index("runs_with_mishaps", runs.c.scope, runs.c.id, where=HAS_MISHAP)
 _partial_index("runs_stranded", runs.c.id, where=runs.c.stranded.is_not(None))
@@ -91,10 +96,7 @@ targets = sa.Table(
     *_optional(sa.Text, "label", "reason"),  # `label` is the target as plain text, for the view.
     *_required(sa.Text, "status"),
     *_required(sa.Integer, "attempts"),
-    *(
-        sa.Column(name, sa.BigInteger, nullable=False, server_default=sa.text("0"))
-        for name in ("published", "unchanged", "withheld")
-    ),
+    *_counters(sa.BigInteger, "published", "unchanged", "withheld"),
     *_optional(_JSON, "exact_result"),  # Set only if `result` had a secret removed from it.
     sqlite_with_rowid=False,
     postgresql_with={"fillfactor": 50},  # So that an update stays on its page, and off the index.
@@ -125,7 +127,7 @@ store = sa.Table(
     "jobshape_store",
     metadata,
     *_required(sa.Integer, "format"),
-    *_required(sa.Text, "id"),
+    sa.Column("id", sa.Text, primary_key=True),
     *_required(sa.BigInteger, "last_place"),
 )
 
@@ -135,6 +137,7 @@ workers = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     *_required(_TIME, "renewed_at", "expires_at"),
     *_required(_JSON, "callbacks", "digests"),  # Those that it has, and those that it can read.
+    *_required(sa.Integer, "abandoned_threads"),
 )
 
 callbacks = sa.Table(
@@ -143,17 +146,29 @@ callbacks = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     *_required(_JSON, "wants"),  # Pairs of an event kind and a job's name, or null for any job.
     *_required(sa.BigInteger, "seen"),  # Its place in the feed.
-    *_required(sa.Integer, "tries"),  # At its next event.
     *_required(sa.Boolean, "is_calling"),
     *_optional(sa.Text, "worker"),
 )
 
-callback_failures = sa.Table(
-    "jobshape_callback_failures",
+# The events that a callback's position has passed, but that it has not handled. The columns after
+# `name` are the fields of Delivery.
+callback_backlog = sa.Table(
+    "jobshape_callback_backlog",
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("sequence", sa.BigInteger, primary_key=True),
-    *_required(sa.Text, "error"),
+    *_required(sa.Text, "handle"),
+    *_required(_TIME, "added_at"),
+    *_optional(_TIME, "retry_at"),
+    *_required(sa.Integer, "tries", "crashes"),
+    *_required(sa.Boolean, "failed"),
+    *_optional(sa.Text, "error"),
+    sa.Index("jobshape_callback_backlog_by_run", "handle", "name", "failed", "sequence"),
+)
+_partial_index(
+    "callback_backlog_due",
+    *callback_backlog.c["name", "retry_at"],
+    where=callback_backlog.c.retry_at.is_not(None),
 )
 
 # The first answer under each idempotency key, a row for each of its assignments.

@@ -5,12 +5,19 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import logging
+import math
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
+
+log = logging.getLogger("jobshape")
+
+_SECONDS_TO_RETURN = 1.0  # An abandoned call that returns within this time is not worth a warning.
 
 Done = Callable[[Any, BaseException | None], None]
 """Gets the result, or the exception."""
@@ -20,9 +27,10 @@ class Call:
     def __init__(self, function: Callable[[], Any], done: Done, *, is_async: bool):
         self.function, self.done, self.is_async = function, done, is_async
         self.task: asyncio.Task[None] | None = None
-        self.is_interrupted = False
+        self.is_interrupted = self.has_ended = False
 
     def end(self, result: Any, error: BaseException | None) -> None:
+        self.has_ended = True
         self.done(result, error)
         del self.function, self.done  # They lead back here, and cycles keep the collector busy.
 
@@ -38,6 +46,8 @@ class Caller:
         self._threads = self._idle = 0
         self._later: set[Callable[[], None]] = set()
         self._tasks: dict[Call, asyncio.Task[None]] = {}  # A loop keeps only weak references.
+        self._abandoned: dict[Call, tuple[str | None, float]] = {}  # A name to log, and since when.
+        self._loop_silent_since = math.inf
 
     def start(self, calls: Sequence[Call]) -> None:
         """Together, since waking the loop costs more than a task does."""
@@ -70,6 +80,41 @@ class Caller:
             if self._loop is not None:
                 with suppress(RuntimeError):  # The loop is closed, and its tasks with it.
                     self._loop.call_soon_threadsafe(lambda: call.task and call.task.cancel())
+
+    def abandon(self, call: Call, name: str) -> None:
+        """Interrupt a call that nobody waits for any more, and count it until it returns."""
+        self.interrupt(call)
+        with self._lock:
+            self._abandoned.setdefault(call, (name, time.monotonic()))
+
+    def count_abandoned(self) -> int:
+        """Count the abandoned calls that are still running, and warn once about each."""
+        if not self._abandoned:
+            return 0
+        with self._lock:
+            running = self._abandoned = {
+                call: each for call, each in self._abandoned.items() if not call.has_ended
+            }
+            for call, (name, since) in running.items():
+                if name and time.monotonic() - since >= _SECONDS_TO_RETURN:
+                    running[call] = None, since
+                    log.warning(
+                        "Abandoned the thread of %s, which did not stop; %d such are running",
+                        name,
+                        len(running),
+                    )
+            return len(running)
+
+    def loop_blocked_seconds(self) -> float:
+        """Say for how long an abandoned async call has kept the event loop from responding."""
+        with self._lock:
+            if self._loop is None or not any(call.task for call in self._abandoned):
+                return 0
+        if self._loop_silent_since == math.inf:
+            self._loop_silent_since = time.monotonic()
+            with suppress(RuntimeError):  # The loop is closed.
+                self._loop.call_soon_threadsafe(setattr, self, "_loop_silent_since", math.inf)
+        return max(0, time.monotonic() - self._loop_silent_since)
 
     def close(self) -> None:
         for _ in range(self._threads):

@@ -8,7 +8,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable, Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from jobshape._store import leases
@@ -29,6 +29,8 @@ class Lease:
         self._database, self._length = database, length
         self._interval = min(length.total_seconds() / 3, _MOST_SECONDS_BETWEEN_RENEWALS)
         self._renewed_at = self._reclaim_at = -math.inf
+        self._last_time: datetime | None = None  # The database's, at the last renewal.
+        self.abandoned_threads = 0  # Stored with each renewal.
         self.worker = ""  # The id, new with each lease; empty while there is none.
 
     @property
@@ -53,7 +55,9 @@ class Lease:
         """Renews the lease and does the work in one transaction, or raises LeaseLost."""
 
         def renewed(transaction: Transaction) -> T:
-            if not leases.renew_lease(transaction, self.worker, self._length):
+            if not leases.renew_lease(
+                transaction, self.worker, self._length, self.abandoned_threads
+            ):
                 self.worker = ""
                 raise LeaseLost
             self._reclaim(transaction)
@@ -69,6 +73,12 @@ class Lease:
         if 0.6 * seconds < now - self._renewed_at < math.inf:
             # Whatever kept this worker from the database may have kept the others too.
             self._reclaim_at = now + seconds
+        last, self._last_time = self._last_time, transaction.now
+        if last and abs(transaction.now - last) > self._length:
+            self._reclaim_at = now + seconds  # The clock has jumped, so every lease looks expired.
+        is_set_back = last is None or transaction.now < last - self._length
+        if is_set_back and (number := leases.end_backoffs_from_the_future(transaction)):
+            log.warning("The clock was set back, so %d backoffs were ended early", number)
         if now >= self._reclaim_at:
             self._reclaim_at = now + self._interval
             for run in leases.reclaim(transaction):

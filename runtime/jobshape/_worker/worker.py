@@ -18,24 +18,30 @@ from jobshape._catalog import Catalog
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome, Policy, RunState
 from jobshape._rules.scheduling import Definition
-from jobshape._store import claims, cursors
+from jobshape._store import backlog, claims, cursors
 from jobshape._store.database import Database, Transaction, is_outage, log
 from jobshape._store.due import Offer
 from jobshape._worker.attempts import Running
+from jobshape._worker.callbacks import CallbackRunner, Functions
 from jobshape._worker.calls import Caller
 from jobshape._worker.chores import Chore
-from jobshape._worker.feeder import Feeder, Functions
 from jobshape._worker.lease import Lease, LeaseLost
 from jobshape._worker.listener import listen
+from jobshape._worker.outages import ErrorLog
 from jobshape._worker.ticker import Ticker
 from jobshape._worker.upgrader import Upgrader
 
 POLL_SECONDS = 0.2
 _IDLE_POLL_SECONDS = 0.02  # While `until_idle` waits for a backoff, a callback or another worker.
-_WARN_EVERY_SECONDS = 30
-_DRAIN_SECONDS = 30  # An attempt older than this is not waited for, to run a suspect alone.
+_ABANDONED_PER_SLOT = 4  # With this many hung threads for each slot, a worker claims no more.
+_SECONDS_TO_RECOVER = 5  # How long it then waits for one to return, before it gives up.
+_BLOCKED_LOOP_SECONDS = 10  # How long an abandoned async call may block the event loop.
 _UPGRADE_SECONDS = 5  # How long an upgrade may keep a worker from claiming anything else.
 _LAST_WORD_SECONDS = 5  # How long after its grace a stopping worker still tries the database.
+
+
+class WorkerExhausted(RuntimeError):
+    """A worker stopped because handlers or callbacks hang, and only a new process can free them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +83,7 @@ class Worker:
         self._callback_names = list(callbacks)
         self._lease, self._caller = Lease(database, duties.lease), Caller(loop)
         self._errors: SimpleQueue[BaseException] = SimpleQueue()
-        self._feeder = Feeder(
+        self._feeder = CallbackRunner(
             database,
             catalog,
             callbacks,
@@ -94,7 +100,9 @@ class Worker:
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._outcomes: deque[tuple[Running, Outcome]] = deque()
         self._held: dict[str, Running] = {}  # Claimed, with no outcome stored yet.
-        self._busy: set[Running] = set()  # Each takes a slot, even after its timeout.
+        self._exhausted: WorkerExhausted | None = None
+        self._at_limit_since = math.inf
+        self._started_at: datetime | None = None
         self._hand_back_at = math.inf
         self._idle_since: datetime | None = None
 
@@ -108,6 +116,9 @@ class Worker:
     def stop(self) -> None:
         """Drains for the grace period. A second call ends that at once."""
         wait = 0 if self._is_stopping else self._options.grace.total_seconds()
+        if self._exhausted:  # It was already draining, but must now end rather than be replaced.
+            self._exhausted = None
+            return
         self._hand_back_at = time.monotonic() + wait
         self._wake_loop()
 
@@ -120,6 +131,31 @@ class Worker:
         return self._hand_back_at < math.inf
 
     def run(self) -> None:
+        """Work until stopped, in another thread so that a hung connection cannot delay a stop."""
+        ended: SimpleQueue[BaseException | None] = SimpleQueue()
+
+        def work() -> None:
+            try:
+                self._run()
+                ended.put(None)
+            except BaseException as error:  # noqa: BLE001 - The calling thread raises it.
+                ended.put(error)
+
+        threading.Thread(target=work, name="jobshape-claims", daemon=True).start()
+        try:
+            while time.monotonic() < self._hand_back_at + _LAST_WORD_SECONDS:
+                with suppress(Empty):
+                    error = ended.get(timeout=POLL_SECONDS)
+                    break
+            else:
+                log.warning("Stopped without the database; this worker's lease is left to expire")
+                error = None
+        finally:
+            self._hand_back_at = min(self._hand_back_at, time.monotonic())
+        if error := error or self._exhausted:
+            raise error
+
+    def _run(self) -> None:
         if self._options.until_idle:  # Such a worker is meant to end, so it waits for no database.
             self._prepare()
         feeding = threading.Thread(target=self._feeder.run, args=[POLL_SECONDS], daemon=True)
@@ -131,7 +167,7 @@ class Worker:
         finally:
             self._abandon_all()
             self._feeder.closed.set()
-            self._feeder.nudge.set()
+            self._feeder.wake_up.set()
             began = time.monotonic()  # It gets at least a second, to store the callbacks' places.
             while feeding.is_alive() and time.monotonic() < max(
                 began + 1, min(self._hand_back_at, began + self._options.grace.total_seconds())
@@ -149,7 +185,7 @@ class Worker:
 
     def _loop(self) -> None:
         wait: float | None = 0
-        is_draining, warn_at = False, 0.0
+        is_draining, errors = False, ErrorLog("Claiming")
         self.wake()
         while wait is not None:
             is_woken = self._collect(wait)
@@ -161,6 +197,7 @@ class Worker:
                 running.check_deadline(now)
                 if now >= self._hand_back_at:
                     running.abandon(Outcome("stopped"))
+            self._check_abandoned(now)
             if self._is_stopping and (
                 not self._held or now > self._hand_back_at + _LAST_WORD_SECONDS
             ):
@@ -176,18 +213,11 @@ class Worker:
             except Exception as error:
                 if not is_outage(error):
                     raise
-                if now >= warn_at:
-                    warn_at = now + _WARN_EVERY_SECONDS
-                    log.warning(
-                        "The database is away; trying until it is back: %s",
-                        getattr(error, "orig", error),
-                    )
+                errors.failed(error)
                 wait = POLL_SECONDS
                 time.sleep(POLL_SECONDS)
                 continue
-            if warn_at:
-                log.info("The database is back")
-            warn_at = 0
+            errors.recovered()
 
     def _collect(self, wait: float) -> bool:
         """Waits for news, and takes all that there is. Returns whether there was any."""
@@ -199,7 +229,6 @@ class Worker:
         while self._outcomes:
             running, outcome = self._outcomes.popleft()
             running.outcome, is_woken = running.outcome or outcome, True
-            self._busy.discard(running)
         return is_woken
 
     def _returned(self, running: Running, outcome: Outcome, error: BaseException | None) -> None:
@@ -216,6 +245,9 @@ class Worker:
             self._catalog.digests(*jobs),
             self._catalog.older_digests(jobs),
         )
+        if self._options.ignore_delays:
+            self._database.write(partial(backlog.end_backoffs, names=self._callback_names))
+        self._started_at = self._database.read(lambda transaction: transaction.now)
         self._lease.open(self._callback_names, self._catalog.all_digests())
         self._listen()  # Not sooner: two pools must not both make the Engine's first connection.
 
@@ -229,7 +261,24 @@ class Worker:
             self._listening.start()
 
     def _free_slots(self) -> int:
-        return self._options.concurrency - len(self._busy)
+        return self._options.concurrency - sum(not each.outcome for each in self._held.values())
+
+    def _check_abandoned(self, now: float) -> None:
+        """Stop claiming while too many threads hang, and give up if they do not return."""
+        count = self._lease.abandoned_threads = self._caller.count_abandoned()
+        is_at_limit = count >= _ABANDONED_PER_SLOT * self._options.concurrency
+        self._at_limit_since = min(self._at_limit_since, now) if is_at_limit else math.inf
+        if self._is_stopping or not count:
+            return
+        if now - self._at_limit_since >= _SECONDS_TO_RECOVER:
+            why = f"{count} abandoned threads are still running"
+        elif self._caller.loop_blocked_seconds() >= _BLOCKED_LOOP_SECONDS:
+            why = "an async function that timed out is still blocking the event loop"
+        else:
+            return
+        log.error("This worker needs a new process: %s", why)
+        self.stop()
+        self._exhausted = WorkerExhausted(f"{why}; start a new process")
 
     def _start_chores(self) -> None:
         if time.monotonic() >= self._ticker.look_at:
@@ -245,7 +294,8 @@ class Worker:
             self.stop()
         if not self._is_stopping:
             self._start_chores()
-        slots = 0 if self._is_stopping else self._free_slots()
+        is_claiming = not self._is_stopping and self._at_limit_since == math.inf
+        slots = self._free_slots() if is_claiming else 0
         if (
             self._upgrading.is_busy()
             and time.monotonic() - self._upgrading.began < _UPGRADE_SECONDS
@@ -281,7 +331,7 @@ class Worker:
         return bool(slots) and self._offer.has_due(transaction)
 
     def _exchange(self, slots: int) -> None:
-        recently = time.monotonic() - _DRAIN_SECONDS
+        now = time.monotonic()
         reports = {handle: running.report() for handle, running in self._held.items()}
 
         def exchange(
@@ -297,18 +347,18 @@ class Worker:
                 self._catalog,
                 self._offer,
                 slots=slots,
-                held=list(held.values()),
-                can_drain=all(
-                    self._held[each].began > recently for each in held if each in self._held
-                ),
+                held=[
+                    (run, now - self._held[handle].began if handle in self._held else 0)
+                    for handle, run in held.items()
+                ],
             )
 
         held, (claimed, outdated) = self._lease.fenced(exchange)
         for handle in reports:
             running, run = self._held[handle], held.get(handle)
             if run is None or run.claims != running.run.claims:
-                self._held.pop(handle).close()
-                self._feeder.nudge.set()
+                self._let_go(self._held.pop(handle)).close()
+                self._feeder.wake_up.set()
             elif running.outcome is None:
                 running.note_stored()
                 if run.cancelled:
@@ -318,7 +368,6 @@ class Worker:
                 each, self._handlers[each.run.job], self._caller, self._shared, self._returned
             )
             self._held[each.run.handle] = running
-            self._busy.add(running)
         self._caller.start([self._held[each.run.handle].call for each in claimed])
         if outdated:
             self._upgrading.start(partial(self._upgrader.upgrade, outdated, self._offer))
@@ -328,10 +377,10 @@ class Worker:
             since = self._idle_since = self._idle_since or transaction.now
             worker, names = self._lease.worker, self._callback_names
             return not cursors.any_behind(
-                transaction, worker, names, since
+                transaction, worker, names, since, self._started_at or since
             ) and self._offer.is_idle(transaction, since)
 
-        self._feeder.nudge.set()
+        self._feeder.wake_up.set()
         has_chores = any(
             each.is_busy() for each in (self._ticking, self._upgrading, self._retrying)
         )
@@ -339,8 +388,13 @@ class Worker:
 
     def _abandon_all(self) -> None:
         for running in self._held.values():
-            running.abandon(Outcome("stopped"))
+            self._let_go(running).abandon(Outcome("stopped"))
         self._held.clear()
+
+    def _let_go(self, running: Running) -> Running:
+        if not running.call.has_ended:
+            self._caller.abandon(running.call, f"{running.run.job} {running.run.handle}")
+        return running
 
     def _close_lease(self) -> None:
         try:
@@ -348,4 +402,4 @@ class Worker:
         except Exception as error:
             if not is_outage(error):
                 raise
-            log.warning("The database is away, so this worker's lease is left to expire")
+            log.warning("The database is unavailable, so this worker's lease is left to expire")

@@ -16,6 +16,7 @@ from jobshape._catalog import Catalog
 from jobshape._store import messages
 from jobshape._store.database import Database, Transaction, chunks, is_outage, log
 from jobshape._store.messages import Message
+from jobshape._worker.outages import ErrorLog
 
 TASK = "jobshape.run"
 
@@ -33,7 +34,7 @@ class Broker:
     ):
         self._celery, self._catalog = celery, catalog
         self._queues, self.resend_after = queues, resend_after
-        self._rests_until = 0.0
+        self._rests_until, self._errors = 0.0, ErrorLog("Sending to the broker")
         self._swept_at: datetime | None = None
 
     def announce(self, database: Database, handles: Sequence[str]) -> None:
@@ -126,7 +127,10 @@ class Broker:
             return
         try:
             work()
+            self._errors.recovered()
         except Exception as error:  # noqa: BLE001 - Each transport has errors of its own.
-            if not is_outage(error):  # Workers report the database's themselves.
+            if is_outage(error):
+                self._errors.failed(error)
+            else:
                 self._rests_until = time.monotonic() + _REST_SECONDS
                 log.warning("Runs could not be sent to the broker, and will be later: %r", error)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -15,6 +17,7 @@ from jobshape._job import Job
 from jobshape._store.database import log
 from jobshape._store.filters import job_name, well_formed
 from jobshape._worker.signals import calling_on_signal
+from jobshape._worker.worker import WorkerExhausted
 from jobshape.celery._broker import TASK, Broker
 from jobshape.celery._supervisor import supervise
 from jobshape.celery._workers import Invited, Sweeper
@@ -65,6 +68,7 @@ class Engine:
         self._lock = threading.Lock()
         self._invited: tuple[Invited, threading.Thread] | None = None
         self._stop_sweeping: Callable[[], None] | None = None
+        self._is_pool_child = False
         app._announce = self._announce
 
     def _announce(self, handles: list[str]) -> None:
@@ -89,6 +93,9 @@ class Engine:
             with stack:
                 try:
                     worker.run()
+                except WorkerExhausted:  # Other pools cannot be replaced, and keep their threads.
+                    if self._is_pool_child:
+                        os.kill(os.getpid(), signal.SIGTERM)
                 except Exception:  # noqa: BLE001 - The next message starts another.
                     log.exception("This process could not work on jobshape's runs")
 
@@ -130,7 +137,11 @@ class Engine:
             if sender.app is self._celery and self._stop_sweeping:
                 self._stop_sweeping()
 
+        def forked(**_: Any) -> None:
+            self._is_pool_child = True
+
         options = {"weak": False, "dispatch_uid": f"jobshape {id(self)}"}
         signals.celeryd_after_setup.connect(starting, **options)
+        signals.worker_process_init.connect(forked, **options)
         signals.worker_shutdown.connect(stopping, **options)
         signals.worker_process_shutdown.connect(self.stop, **options)

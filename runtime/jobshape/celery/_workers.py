@@ -17,8 +17,8 @@ from jobshape._store.messages import Invitations
 from jobshape._worker.worker import POLL_SECONDS, Duties, Options, Worker
 from jobshape.celery._broker import Broker
 
-# Celery's own pool limits the attempts, and waits for them when it stops.
-_OPTIONS = Options(concurrency=1_000_000, until_idle=False, grace=timedelta(0))
+# Celery's own pool limits the attempts, so `concurrency` only sets the limit on hung threads.
+_OPTIONS = Options(concurrency=5, until_idle=False, grace=timedelta(0))
 
 
 class Invited(Worker):
@@ -68,8 +68,7 @@ class Invited(Worker):
                 self._claimed.append((handle, self._waiting.pop(handle)))
             elif handle in self._invitations.unclaimable:
                 self._waiting.pop(handle).set()
-        # A thread that has timed out keeps its task, and so its slot, until it returns.
-        running = self._held.keys() | {each.run.handle for each in self._busy}
+        running = self._held.keys()
         for handle, ended in self._claimed:
             if handle not in running:
                 ended.set()
@@ -82,7 +81,10 @@ class Sweeper(Worker):
 
     def __init__(self, database: Database, duties: Duties, broker: Broker):
         self._broker, self._news = broker, threading.Event()
-        super().__init__(database, duties, replace(_OPTIONS, concurrency=0, grace=GRACE))
+        super().__init__(database, duties, replace(_OPTIONS, grace=GRACE))
+
+    def _free_slots(self) -> int:
+        return 0
 
     def wake(self) -> None:
         self._news.set()

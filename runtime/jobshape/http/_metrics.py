@@ -67,6 +67,22 @@ class _Collector:
             ["job_name"],
             {(job,): stranded[job] for job in waited},
         )
+        yield _gauge(
+            "callback_events",
+            "Events that a callback has not handled. Retrying ones also count as waiting.",
+            ["callback", "state"],
+            {
+                (each.name, state): getattr(each, state)
+                for each in summary.callbacks
+                for state in ("waiting", "retrying", "failed")
+            },
+        )
+        yield _gauge(
+            "abandoned_threads",
+            "Calls that live workers have given up on, and that are still running.",
+            [],
+            {(): summary.abandoned_threads},
+        )
 
 
 def _gauge(
