@@ -13,7 +13,7 @@ from jobshape._store.connections import deadlines, sqlite
 from jobshape._worker.listener import listen
 from support.connections import Opener, scalar
 from support.databases import own_database, run_script
-from support.runs import eventually, reap, working
+from support.runs import ask, eventually, reap, working
 from support.servers import Proxy
 from support.serving import client_of, problem
 
@@ -205,6 +205,24 @@ def test_a_write_inside_the_callers_own_transaction_names_the_cause(url_of, open
 
     in_time(forget_the_connection)
     assert app.counts()["pending"] == 1
+
+
+def test_on_postgresql_only_a_wait_for_the_callers_own_lock_is_ended(server, opener, monkeypatch):
+    monkeypatch.setattr(deadlines, "OWN_LOCK_SECONDS", 0.3)
+    app = opener.app(server)
+
+    def forget_the_connection(pool):
+        with app.engine.begin() as connection:
+            handle = ask(app, "de", connection=connection)
+            from_another_thread = pool.submit(ask, app, "de")
+            with pytest.raises(sa.exc.OperationalError, match=r"your own.*connection=") as error:
+                ask(app, "de")
+            assert not is_outage(error.value)
+        assert from_another_thread.result() == handle
+
+    pool = ThreadPoolExecutor(1)
+    in_time(forget_the_connection, pool)
+    pool.shutdown()
 
 
 def test_waiting_for_another_thread_of_the_process_has_the_same_limit(url_of, opener):

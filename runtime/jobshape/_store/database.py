@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -237,10 +238,10 @@ class Database:
         It goes straight to the driver. If it fails, a transaction will say why.
         """
         assert self._known.server is not None
-        schema = servers.quoted(self._known.server.path[0]).replace("%", "%%")
+        qualified = _in_schema(sql, self._known.server.path[0])
         try:
             with deadlines.watching(self.engine):
-                return self._execute_alone(sql.replace(IN_SCHEMA, f"{schema}."), parameters)
+                return self._execute_alone(qualified, parameters)
         except self.engine.dialect.loaded_dbapi.Error as error:
             cause = failures.sqlstate(error) or failures.first_line(error)
             log.info("Enqueueing in one statement failed (%s); trying a transaction", cause)
@@ -278,7 +279,7 @@ class Database:
                     postgres.track(connection.connection.driver_connection, {}, os.getpid())
                 watch = stack.enter_context(deadlines.watching(self.engine, is_callers=True))
                 stack.enter_context(settings.unprepared(connection, watch))
-                stack.enter_context(_reporting_encoding())
+                stack.enter_context(_explaining_errors(watch))
             check()
             transaction = self.join(connection)
             if mapping := connection.get_execution_options().get("schema_translate_map"):
@@ -339,8 +340,8 @@ class Database:
         self, work: Callable[[Transaction], T], patience: timedelta | None, committing: list[bool]
     ) -> T:
         with (
-            _reporting_encoding(),
             deadlines.watching(self.engine) as watch,
+            _explaining_errors(watch),
             self.engine.connect() as connection,
             settings.unprepared(connection, watch),
         ):
@@ -363,11 +364,22 @@ class Database:
             return result
 
 
+@lru_cache(maxsize=1024)
+def _in_schema(sql: str, schema: str) -> str:
+    return sql.replace(IN_SCHEMA, servers.quoted(schema).replace("%", "%%") + ".")
+
+
 @contextmanager
-def _reporting_encoding() -> Iterator[None]:
+def _explaining_errors(watch: deadlines.Watch) -> Iterator[None]:
     try:
         yield
     except sa.exc.DBAPIError as error:
+        if watch.waits_for_itself:  # Without a SQLSTATE, so that it does not count as an outage.
+            cause = RuntimeError(
+                "this call is waiting for a lock that your own open transaction holds; commit "
+                "that first, or give it to enqueue as connection="
+            )
+            raise sa.exc.OperationalError(error.statement, None, cause) from None
         if failures.sqlstate(error) != failures.UNTRANSLATABLE:
             raise
         raise encodings.unstorable("a name or value") from None

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 import selectors
+import threading
 import time
 import weakref
 from collections.abc import Generator, Iterator
@@ -24,6 +25,7 @@ from jobshape._store.connections import failures, forks, log
 
 SILENT_SECONDS = 5.0
 CONNECT_SECONDS = 10
+OWN_LOCK_SECONDS = 30.0  # How long a thread may wait for a transaction that it has open itself.
 _IN_FLIGHT_SECONDS = 1.0  # How long an answer that the server has just sent may take to arrive.
 _MOST_UNANSWERED_CHECKS = 60
 _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 4}
@@ -34,6 +36,12 @@ _IS_WORKING = """
 _END_TRANSACTION = """
     SELECT pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
     WHERE pid = %s AND CAST(extract(epoch FROM xact_start) AS text) = %s"""
+_CANCEL_IF_BLOCKED_BY = """
+    SELECT pg_cancel_backend(%(ours)s) FROM pg_catalog.pg_stat_activity
+    WHERE pid = ANY(pg_blocking_pids(%(ours)s)) AND pid = %(theirs)s
+    AND CAST(extract(epoch FROM xact_start) AS text) = %(began)s"""
+
+_thread = threading.local()  # Its `joined` is the last Watch of a caller's transaction.
 
 
 @dataclass
@@ -44,6 +52,7 @@ class Watch:
     is_callers: bool = False  # Whether the transaction belongs to the caller of `enqueue`.
     backend: int | None = None  # The server's process, which a pooler hides from the driver.
     began: str | None = None  # When the transaction began, which tells it from a later one.
+    waits_for_itself: bool = False  # Whether a statement was cancelled for that reason.
 
 
 current: ContextVar[Watch | None] = ContextVar("jobshape_watch", default=None)
@@ -53,6 +62,8 @@ current: ContextVar[Watch | None] = ContextVar("jobshape_watch", default=None)
 def watching(engine: sa.Engine | None, *, is_callers: bool = False) -> Iterator[Watch]:
     watch = Watch(engine, is_callers)
     token = current.set(watch)
+    if is_callers:
+        _thread.joined = watch
     try:
         yield watch
     finally:
@@ -87,14 +98,15 @@ def _wait(reference: weakref.ref[Any], steps: Any, *arguments: Any, **options: A
 
 def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
     """Pass on psycopg's steps. It resumes them several times a second, even if nothing is ready."""
-    heard_at, unanswered = time.monotonic(), 0
+    began = heard_at = time.monotonic()
+    unanswered = 0
     try:
         wanted = next(steps)
         while True:
             if ready := (yield wanted):
                 heard_at, unanswered = time.monotonic(), 0
             elif time.monotonic() - heard_at >= SILENT_SECONDS:
-                is_alive = _is_alive(driver, watch)
+                is_alive = _is_alive(driver, watch, time.monotonic() - began)
                 heard_at, unanswered = time.monotonic(), unanswered + 1 if is_alive is None else 0
                 if is_alive is False or unanswered >= _MOST_UNANSWERED_CHECKS:
                     _hang_up(driver, watch)
@@ -103,7 +115,7 @@ def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
         return end.value
 
 
-def _is_alive(driver: Any, watch: Watch) -> bool | None:
+def _is_alive(driver: Any, watch: Watch, waited: float) -> bool | None:
     """Return whether an answer is still to come, or None if the server is too busy to say."""
     import psycopg
 
@@ -117,6 +129,11 @@ def _is_alive(driver: Any, watch: Watch) -> bool | None:
             other: Any = pooled.driver_connection
             other.rollback()  # An Engine's hooks may have begun a transaction.
             other.autocommit, other.prepare_threshold = True, None
+            if waited >= OWN_LOCK_SECONDS and (joined := getattr(_thread, "joined", None)):
+                blocker = {"ours": backend, "theirs": joined.backend, "began": joined.began}
+                watch.waits_for_itself |= bool(
+                    other.execute(_CANCEL_IF_BLOCKED_BY, blocker).rowcount
+                )
             if other.execute(_IS_WORKING, [backend]).fetchone() or _has_answer(driver):
                 return True
         except Exception as error:  # noqa: BLE001 - An Engine's own hooks may raise anything.

@@ -117,7 +117,7 @@ def borrowed(connection: sa.Connection, server: Server, watch: Watch) -> Iterato
     """
     wanted = _for_values(server, connection.dialect.driver)
     present = ", ".join(f"current_setting('{name}')" for name in wanted)
-    now, watch.backend, _, visible, *values = connection.exec_driver_sql(
+    now, watch.backend, watch.began, visible, *values = connection.exec_driver_sql(
         f"SELECT {CLOCK}, {_IDENTITY}, CAST(current_schemas(false) AS text[]), {present}"
     ).one()
     theirs = dict(zip(wanted, values, strict=True))
