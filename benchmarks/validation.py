@@ -1,17 +1,18 @@
-"""A generated model beside the plain Pydantic model that one would write instead."""
+"""Compares a generated model with a plain Pydantic one, and times inputs that are hard to check."""
 
 import json
 import timeit
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
 from jobshape_gen.packages import generated_temporarily, open_package
 from jobshape_gen.project import load_project
 from jobshape_gen.settings import Settings
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from benchmarks.measure import Result, medians
 from benchmarks.schemas import ORDER, write_project
@@ -31,6 +32,18 @@ INPUT = {
     "labels": {"channel": "web"},
     "address": {"city": "Leeds", "postcode": "LS1 4AP"},
 }
+
+BIG = 10**30
+# Each case has a name, a property's schema, and its value at a given multiple of the base size.
+HARD_CASES: list[tuple[str, dict[str, Any], Callable[[int], Any]]] = [
+    ("uniqueItems", {"uniqueItems": True}, lambda times: [BIG + n for n in range(3000 * times)]),
+    (
+        "enum",
+        {"items": {"enum": [BIG + n for n in range(1000)]}},
+        lambda times: [BIG + 999] * 3000 * times,
+    ),
+    ("lookaheads", {"pattern": r"(?=.*\d)(?=.*[A-Z])"}, lambda times: "a" * 60_000 * times),
+]
 
 
 class Address(BaseModel, extra="forbid"):
@@ -64,3 +77,21 @@ def run(folder: Path) -> Iterator[Result]:
         ours, plain = medians(*(partial(timer.timeit, CALLS) for timer in timers), rounds=51)
         figures = f"{ours / CALLS * 1e6:.1f} us; plain Pydantic {plain / CALLS * 1e6:.1f} us"
         yield Result(f"{method}, 12 fields", figures, ours / plain, 2.5)
+    yield from _growth(folder)
+
+
+def _growth(folder: Path) -> Iterator[Result]:
+    """Time each hard case at two sizes. Linear time gives a ratio of 10, and quadratic 100."""
+    schema = {"type": "object", "properties": {name: each for name, each, _ in HARD_CASES}}
+    project = load_project(Settings(write_project(folder / "hard", {"hard": schema})))
+    with generated_temporarily(project) as aside:
+        model = open_package(aside.root / aside.out)("hard.models").HardInput
+
+    def validate(data: dict[str, Any]) -> None:
+        with suppress(ValidationError):
+            model.model_validate(data)
+
+    for name, _, value in HARD_CASES:
+        small, large = medians(*(partial(validate, {name: value(n)}) for n in (1, 10)), rounds=5)
+        figures = f"{small * 1e3:.1f} ms; at ten times the size {large * 1e3:.1f} ms"
+        yield Result(f"{name}, growth with size", figures, large / small, 20)

@@ -86,8 +86,9 @@ def test_a_long_enum_of_numbers_is_quick(project):
 
 
 def test_a_string_that_is_too_long_is_not_matched(project):
-    model = project.model(closed({"a": {"maxLength": 64, "pattern": EXPONENTIAL}}))
-    assert errors(model, {"a": HARD}) == {(("a",), "maxLength")}
+    model = project.model(closed({"a": {"maxLength": 64, "pattern": PASSWORD}}))
+    assert errors(model, {"a": "a" * 64}) == {(("a",), "pattern")}
+    assert errors(model, {"a": "a" * 60_000}) == {(("a",), "maxLength")}
 
 
 def test_a_length_in_another_subschema_is_reported_when_the_steps_run_out(project):

@@ -1,20 +1,26 @@
-"""A bundled schema as a graph of subschemas, and what each says about a value's kind."""
+"""Adds what the generator needs to the runtime's schema graph: choices and kinds of value."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from jobshape.model._schema import Schema, matcher, pointer_below
+from jobshape.model import Schema, _nodes
+from jobshape.model._nodes import closure, in_place
 
-# Every JSON value has exactly one of these. A fraction is a number that is no integer.
+__all__ = [
+    "KINDS", "Branch", "Choice", "Node", "Tag", "Term", "Tree",
+    "annotation", "closure", "in_place", "kind_of", "kinds_of",
+]  # fmt: skip
+
+# Every JSON value has exactly one of these kinds. A fraction is a number that is not an integer.
 KINDS = ("string", "integer", "fraction", "boolean", "array", "object", "null")
 _KINDS_BY_CLASS = {str: "string", int: "integer", bool: "boolean", list: "array", dict: "object"}
 
 Term: TypeAlias = "tuple[Node, ...]"
-"""Subschemas that all hold."""
+"""A term is a group of subschemas that a value must all satisfy."""
 
 
 class Tag(NamedTuple):
@@ -26,68 +32,35 @@ class Tag(NamedTuple):
 
 
 class Branch(NamedTuple):
+    """One option of a choice: the subschemas that apply when it is taken."""
+
     nodes: Term
     tag: Tag | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """At least one of the branches holds."""
+    """The branches of a keyword such as `oneOf` or `if`. A valid value satisfies at least one."""
 
     keyword: str
     owner: Node
     branches: tuple[Branch, ...]
 
 
-class Tree:
-    def __init__(self, document: dict[str, Any]):
-        self.schema = Schema(document)
-        self._nodes: dict[str, Node] = {}
-        self.root = self.node("#")
+class Node(_nodes.Node):
+    """A subschema, with the choices that it offers and the kinds of value that it accepts."""
 
-    def node(self, pointer: str) -> Node:
-        if pointer not in self._nodes:
-            self._nodes[pointer] = Node(self, pointer, self.schema.lookup(pointer))
-        return self._nodes[pointer]
-
-
-class Node:
-    def __init__(self, tree: Tree, pointer: str, schema: dict[str, Any] | bool):
-        self.tree, self.pointer = tree, pointer
-        self.is_false = schema is False
-        self.schema = schema if isinstance(schema, dict) else {}
-        self._kinds: frozenset[str] | None = None
+    _kinds: frozenset[str] | None = None
 
     @property
     def definition_name(self) -> str | None:
+        """The node's name under the root's `$defs`, or None if it is not a definition."""
         folder, _, name = self.pointer.rpartition("/")
         return name if folder == "#/$defs" else None
 
-    def at(self, *steps: str | int) -> Node:
-        return self.tree.node(pointer_below(self.pointer, *steps))
-
-    def under(self, keyword: str) -> Term:
-        """The one subschema of a keyword, if it is there."""
-        return (self.at(keyword),) if keyword in self.schema else ()
-
-    def each(self, keyword: str) -> Term:
-        """The subschemas of a keyword that holds a list or a map of them."""
-        held = self.schema.get(keyword, ())
-        return tuple(
-            self.at(keyword, s) for s in (held if isinstance(held, dict) else range(len(held)))
-        )
-
-    def accepts(self, value: Any) -> bool:
-        return self.tree.schema.validator(self.pointer).is_valid(value)
-
-    @cached_property
-    def always(self) -> Term:
-        """The subschemas that hold whenever this one does."""
-        target = (self.tree.node(self.schema["$ref"]),) if "$ref" in self.schema else ()
-        return target + self.each("allOf")
-
     @cached_property
     def choices(self) -> tuple[Choice, ...]:
+        """The choices that this node's own keywords offer."""
         found = [
             Choice(keyword, self, tuple(Branch((each,)) for each in self.each(keyword)))
             for keyword in ("oneOf", "anyOf")
@@ -102,22 +75,12 @@ class Node:
         )
         return tuple(found)
 
-    @cached_property
-    def maybe(self) -> Term:
-        """The subschemas that hold only for some values."""
-        return tuple(
-            n for choice in self.choices for branch in choice.branches for n in branch.nodes
-        )
-
-    @property
-    def values(self) -> list[Any] | None:
-        return [self.schema["const"]] if "const" in self.schema else self.schema.get("enum")
-
     @property
     def kinds(self) -> frozenset[str]:
-        """At least the kinds of value that this accepts."""
+        """The kinds of value that the node may accept. It rejects every value of another kind."""
         if self._kinds is None:
-            self._kinds = kinds = frozenset(KINDS)  # What a schema that reaches itself reads.
+            # A recursive schema reads this provisional value instead of recursing for ever.
+            self._kinds = kinds = frozenset(KINDS)
             for node in closure((self,)):
                 kinds &= node._own_kinds()
                 for choice in node.choices:
@@ -134,49 +97,28 @@ class Node:
             kinds -= _named_kinds(negated["type"])
         return kinds if self.values is None else kinds & set(map(kind_of, self.values))
 
-    def for_property(self, name: str) -> Term:
-        """Those of its own subschemas that apply to a property."""
-        found: Term = ()
-        if name in self.schema.get("properties", ()):
-            found += (self.at("properties", name),)
-        for pattern in self.schema.get("patternProperties", ()):
-            if matcher(pattern).is_valid(name):
-                found += (self.at("patternProperties", pattern),)
-        return found or self.under("additionalProperties")
+
+class Tree(_nodes.Graph[Node]):
+    """The nodes of one bundled schema document."""
+
+    def __init__(self, document: dict[str, Any]):
+        super().__init__(Schema(document), Node)
 
 
 def kind_of(value: Any) -> str:
+    """Return which of `KINDS` a JSON value has."""
     if isinstance(value, float):
         return "integer" if value.is_integer() else "fraction"
     return _KINDS_BY_CLASS.get(type(value), "null")
 
 
 def kinds_of(term: Term) -> frozenset[str]:
+    """Return the kinds of value that may satisfy all the subschemas of a term."""
     return frozenset(KINDS).intersection(*(node.kinds for node in term))
 
 
-def closure(term: Iterable[Node]) -> Term:
-    """The nodes, and all that `$ref` and `allOf` add to them, outermost first."""
-    return tuple(_reach(term, conditional=False))
-
-
-def in_place(term: Iterable[Node]) -> Term:
-    """Every subschema that can apply to the same value as these."""
-    return tuple(_reach(term, conditional=True))
-
-
-def _reach(term: Iterable[Node], *, conditional: bool) -> Iterator[Node]:
-    seen, waiting = set(), list(term)[::-1]
-    while waiting:
-        node = waiting.pop()
-        if node not in seen:
-            seen.add(node)
-            yield node
-            waiting += reversed(node.always + node.maybe if conditional else node.always)
-
-
 def annotation(term: Term, keyword: str) -> Any:
-    """The one nearest to the place of use."""
+    """Return a keyword's value from the outermost subschema that has it, or None if none does."""
     return next((node.schema[keyword] for node in closure(term) if keyword in node.schema), None)
 
 

@@ -1,4 +1,8 @@
-"""The base of generated models: the schema judges an input, and the annotations shape it."""
+"""What generated models import. The schema validates an input, and the annotations type it.
+
+This package imports nothing else of jobshape, and uses only relative imports, so that it still
+works when it is copied elsewhere.
+"""
 
 from ._base import Model
 from ._members import Nullable, WriteOnly

@@ -13,18 +13,22 @@ from pydantic_core import core_schema as core
 from . import _json_schema
 from ._defaults import read_default, write_defaults
 from ._dump import serializer_for
-from ._faults import EXTRA, Fault
+from ._faults import EXTRA_FORBIDDEN, Fault
 from ._members import attributes_of, members_of
 from ._redaction import Redacted
-from ._refusal import refusal
 from ._schema import Rules
+from ._validation_error import validation_error
 from ._verdict import Reader
 from ._wire import to_wire
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(Field,))
 class Model(BaseModel, frozen=True):
-    """Accepts exactly what its schema accepts, and dumps it unchanged."""
+    """The base of generated models, which accept exactly what their schema accepts.
+
+    A model is frozen, and dumps the data that it was given. An absent property reads as its
+    default, or else as None, but stays absent in a dump.
+    """
 
     model_config = ConfigDict(extra="forbid", protected_namespaces=())
 
@@ -32,7 +36,16 @@ class Model(BaseModel, frozen=True):
     __reader__: ClassVar[Reader[Any]]
 
     def __init__(self, /, **attributes: Any) -> None:
-        """Takes attribute names and Python values. `None` is absent where null is not allowed."""
+        """Validate Python values and create the model.
+
+        Args:
+            **attributes: The properties, by attribute name. None means that a property is absent,
+                unless the schema allows null there.
+
+        Raises:
+            ValidationError: The schema rejects the values.
+            TypeError: A property was given under both its attribute name and its schema name.
+        """
         members = members_of(type(self)).by_attribute
         data = {}
         for name, value in attributes.items():
@@ -44,17 +57,47 @@ class Model(BaseModel, frozen=True):
         self.__setstate__(self.model_validate(data).__getstate__())
 
     def with_defaults(self) -> Self:
-        """A copy with defaults written in, leaving out any that would make it invalid."""
-        wire, faults = to_wire(self)
-        return write_defaults(self.model_validate(self if faults else wire), wire)
+        """Write the schema's defaults into a copy of the model, at every depth.
+
+        Returns:
+            The copy. A default that would make it invalid or too large is left out.
+
+        Raises:
+            ValidationError: The model was changed after validation and is no longer valid.
+        """
+        wire, errors = to_wire(self)
+        return write_defaults(self.model_validate(self if errors else wire), wire)
 
     @classmethod
     def model_validate(cls, obj: Any, **options: Any) -> Self:
-        """Takes wire names. Pydantic's options, such as `strict`, cannot change the verdict."""
+        """Validate data against the schema.
+
+        Args:
+            obj: A mapping that uses the schema's property names, or a model to validate again.
+            **options: Pydantic's options, such as `strict`. They are accepted and have no effect.
+
+        Returns:
+            The model for the data, or `obj` itself if it is a valid instance of this class.
+
+        Raises:
+            ValidationError: The schema rejects the data, or the data is past a limit.
+        """
         return cls.__reader__.read(obj)  # type: ignore[no-any-return]
 
     @classmethod
     def model_validate_json(cls, json_data: str | bytes | bytearray, **options: Any) -> Self:
+        """Parse JSON text and validate it against the schema.
+
+        Args:
+            json_data: The JSON text of one object.
+            **options: Pydantic's options, such as `strict`. They are accepted and have no effect.
+
+        Returns:
+            The model for the data.
+
+        Raises:
+            ValidationError: The text is not JSON, the schema rejects it, or it is past a limit.
+        """
         return cls.__reader__.read_json(json_data)  # type: ignore[no-any-return]
 
     @classmethod
@@ -65,11 +108,30 @@ class Model(BaseModel, frozen=True):
         *more: Any,
         **options: Any,
     ) -> dict[str, Any]:
-        """The source schema, in draft 2020-12. It is the same in every mode."""
+        """Return the schema that the model was generated from, in draft 2020-12.
+
+        Args:
+            by_alias: This has no effect, since the schema always uses its own property names.
+            ref_template: The format of each `$ref`, where `{model}` is the definition's name.
+            *more: Pydantic's other positional options, which have no effect.
+            **options: Pydantic's other options, such as `mode`, which have no effect.
+
+        Returns:
+            A new copy of the schema, with the definitions that it uses under `$defs`.
+        """
         return {"title": cls.__name__} | _json_schema.standalone(cls.__schema__, ref_template)
 
     @classmethod
     def model_construct(cls, _fields_set: set[str] | None = None, **values: Any) -> Self:
+        """Create a model from trusted values, without validating or converting them.
+
+        Args:
+            _fields_set: This has no effect, since the values given decide what is present.
+            **values: The properties, by attribute name or schema name.
+
+        Returns:
+            A model in which every property that was not given is absent.
+        """
         model = super().model_construct(_fields_set, **values)
         for name, member in members_of(cls).by_attribute.items():
             if name not in values and member.wire not in values:
@@ -77,13 +139,28 @@ class Model(BaseModel, frozen=True):
         return model
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Copy the model, optionally with some properties changed. New values are not validated.
+
+        Args:
+            update: New values, by attribute name or schema name. None makes a property absent,
+                unless the schema allows null there.
+            deep: Whether to copy nested lists, dicts and models too.
+
+        Returns:
+            The copy.
+
+        Raises:
+            ValidationError: `update` names an undeclared property, and the schema allows none.
+        """
         members = members_of(type(self))
         update = {
             members.by_wire[k].attribute if k in members.by_wire else k: v
             for k, v in (update or {}).items()
         }
         if members.extras is None and (unknown := update.keys() - members.by_attribute.keys()):
-            raise refusal(type(self), [Fault((name,), *EXTRA) for name in sorted(unknown)], None)
+            raise validation_error(
+                type(self), [Fault((name,), *EXTRA_FORBIDDEN) for name in sorted(unknown)], None
+            )
         copy = super().model_copy(update=update, deep=deep)
         for name, value in update.items():
             if self._means_absent(name, value):
@@ -95,9 +172,9 @@ class Model(BaseModel, frozen=True):
         member = members_of(cls).by_attribute.get(name)
         return value is None and member is not None and not member.nullable
 
-    # Type checkers would stop reporting misspelled attributes and assignments.
+    # If type checkers saw these methods, they would not report misspelled attributes.
     if not TYPE_CHECKING:
-        # Derived, so that nothing can disagree with `__dict__` about what is present.
+        # This is computed from `__dict__`, so that the two always agree on what is present.
         __pydantic_fields_set__ = property(
             lambda self: {*attributes_of(self), *(self.__pydantic_extra__ or ())},
             lambda self, value: None,
@@ -111,7 +188,7 @@ class Model(BaseModel, frozen=True):
             if name.startswith("_"):
                 return super().__setattr__(name, value)
             # Pydantic's own error quotes the value, which may be a secret.
-            raise refusal(
+            raise validation_error(
                 type(self), [Fault((name,), "frozen_instance", "Instance is frozen")], None
             )
 

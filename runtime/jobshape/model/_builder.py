@@ -1,7 +1,7 @@
 """Turns wire data that the schema has accepted into a model's typed attributes.
 
-The core schemas here check no constraint. They are strict about types only so that anything
-that is not plain JSON fails, and is sent the careful way through `to_wire`.
+The Pydantic core schemas here check no constraints. They are strict about types only so that
+anything that is not plain JSON fails, which tells the reader to convert it with `to_wire` first.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from datetime import date, datetime
 from functools import cache
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Never, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Never, Union, get_args, get_origin
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -20,9 +20,7 @@ from typing_extensions import TypeAliasType
 
 from . import _spelling
 from ._members import Member, is_model, meaning_of, members_of
-
-if TYPE_CHECKING:
-    from ._base import Model
+from ._schema import rules_of
 
 
 def _first_of(*choices: CoreSchema) -> CoreSchema:
@@ -30,6 +28,7 @@ def _first_of(*choices: CoreSchema) -> CoreSchema:
 
 
 def _text_as(usual: str, parsed: CoreSchema, read: Callable[[str], Any]) -> CoreSchema:
+    """Let Pydantic parse text that matches the pattern `usual`, and use `read` for the rest."""
     return _first_of(
         core.chain_schema([core.str_schema(strict=True, pattern=usual), parsed]),
         core.no_info_after_validator_function(read, _TEXT),
@@ -42,7 +41,7 @@ _FLOAT = core.chain_schema(
     [core.is_instance_schema(float), core.float_schema(strict=True, allow_inf_nan=False)]
 )
 _SCALARS: dict[Any, CoreSchema] = {
-    # Formats come before `str`, which would take their text.
+    # Formats come before `str`, which would otherwise accept their text unparsed.
     datetime: _text_as(_spelling.USUAL_DATE_TIME, core.datetime_schema(), _spelling.read_date_time),
     date: _text_as(_spelling.USUAL_DATE, core.date_schema(), _spelling.read_date),
     UUID: _text_as(_spelling.USUAL_UUID, core.uuid_schema(), _spelling.read_uuid),
@@ -67,60 +66,72 @@ _JSON_DEFINITION = core.nullable_schema(
 
 
 @cache
-def builder_for(model: type[Model]) -> Callable[[Any], Any]:
-    return _Plan().finish(model)
+def builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
+    """Return a function that builds the model from valid wire data."""
+    return _Compiler().compile(model)
 
 
 @cache
 def default_builder_for(member: Member) -> Callable[[Any], Any]:
-    return _Plan().finish(member.annotation)
+    """Return a function that builds a property's typed value from its default."""
+    return _Compiler().compile(member.annotation)
 
 
-class _Plan:
-    """A flat list of definitions, so that neither recursion nor a long chain of models nests."""
+class _Compiler:
+    """Compiles an annotation to a Pydantic core schema.
+
+    Each model and alias becomes an entry in one flat list of definitions, so that recursive types
+    and long chains of models do not overflow the stack.
+    """
 
     def __init__(self) -> None:
         self._refs: dict[tuple[Any, bool], str] = {}
         self._waiting: list[tuple[Any, bool]] = []
 
-    def finish(self, annotation: Any) -> Callable[[Any], Any]:
+    def compile(self, annotation: Any) -> Callable[[Any], Any]:
         root = self._object(annotation) if is_model(annotation) else self._schema(annotation)
         definitions: list[CoreSchema] = [_JSON_DEFINITION]
         while self._waiting:
-            named, unsure = key = self._waiting.pop()
+            named, ambiguous = key = self._waiting.pop()
             if is_model(named):
                 body = self._object(named)
-            else:  # Wrapped, since Pydantic's label for nested unions doubles at each alias.
-                meaning = self._schema(meaning_of(named), unsure)
-                body = core.no_info_wrap_validator_function(lambda value, go: go(value), meaning)
+            else:
+                # Without a wrapper, Pydantic's label for nested unions doubles at each alias.
+                meaning = self._schema(meaning_of(named), ambiguous)
+                body = core.no_info_wrap_validator_function(
+                    lambda value, inner: inner(value), meaning
+                )
             definitions.append(core.chain_schema([body], ref=self._refs[key]))
         return SchemaValidator(core.definitions_schema(root, definitions)).validate_python
 
-    def _ref(self, named: Any, unsure: bool = False) -> CoreSchema:
-        if (named, unsure) not in self._refs:
-            self._refs[named, unsure] = str(len(self._refs))
-            self._waiting.append((named, unsure))
-        return core.definition_reference_schema(self._refs[named, unsure])
+    def _ref(self, named: Any, ambiguous: bool = False) -> CoreSchema:
+        if (named, ambiguous) not in self._refs:
+            self._refs[named, ambiguous] = str(len(self._refs))
+            self._waiting.append((named, ambiguous))
+        return core.definition_reference_schema(self._refs[named, ambiguous])
 
-    def _schema(self, annotation: Any, unsure: bool = False) -> CoreSchema:
-        """`unsure` means that the value may belong to another branch of an enclosing union."""
+    def _schema(self, annotation: Any, ambiguous: bool = False) -> CoreSchema:
+        """Return the core schema for an annotation.
+
+        `ambiguous` means that the value may belong to another branch of an enclosing union.
+        """
         variants = _variants(annotation)
         if Any in variants:
             return _JSON
         models = [each for each in variants if is_model(each)]
         containers = [each for each in variants if _origin(each) in (list, dict)]
         origins = [*map(_origin, containers), *([dict] * len(models))]
-        unsure = unsure or len(set(origins)) < len(origins)
+        ambiguous = ambiguous or len(set(origins)) < len(origins)
 
         choices = [schema for kind, schema in _SCALARS.items() if kind in variants]
-        if words := [each for each in variants if isinstance(each, str)]:
-            choices.append(core.chain_schema([_TEXT, core.literal_schema(words)]))
-        if models and unsure:
+        if strings := [each for each in variants if isinstance(each, str)]:
+            choices.append(core.chain_schema([_TEXT, core.literal_schema(strings)]))
+        if models and ambiguous:
             by_model = {model: self._ref(model) for model in models}
-            choices.append(core.tagged_union_schema(by_model, _chooser(models)))
+            choices.append(core.tagged_union_schema(by_model, _discriminator(models)))
         else:
             choices += map(self._ref, models)
-        choices += (self._container(each, unsure) for each in containers)
+        choices += (self._container(each, ambiguous) for each in containers)
         if not choices:
             return core.none_schema()
         return (
@@ -129,15 +140,15 @@ class _Plan:
             else _first_of(*choices)
         )
 
-    def _container(self, annotation: Any, unsure: bool) -> CoreSchema:
+    def _container(self, annotation: Any, ambiguous: bool) -> CoreSchema:
         if isinstance(annotation, TypeAliasType):
-            return self._ref(annotation, unsure)
-        items = self._schema(get_args(annotation)[-1], unsure)
+            return self._ref(annotation, ambiguous)
+        items = self._schema(get_args(annotation)[-1], ambiguous)
         if get_origin(annotation) is list:
             return core.list_schema(items, strict=True, fail_fast=True)
         return core.dict_schema(_TEXT, items, strict=True, fail_fast=True)
 
-    def _object(self, model: type[Model]) -> CoreSchema:
+    def _object(self, model: type[BaseModel]) -> CoreSchema:
         members = members_of(model)
         fields = {
             wire: core.typed_dict_field(self._schema(member.annotation), required=False)
@@ -150,11 +161,11 @@ class _Plan:
             extra_behavior="forbid" if closed else "allow",
             extras_schema=None if closed else self._schema(members.extras),
         )
-        return core.no_info_after_validator_function(_maker(model), properties)
+        return core.no_info_after_validator_function(_instance_factory(model), properties)
 
 
 def _variants(annotation: Any) -> list[Any]:
-    """A union's members. A literal gives its strings, and the type of any other value."""
+    """List a union's members. A Literal gives its strings, and the types of its other values."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _variants(arguments[0])
@@ -171,13 +182,16 @@ def _origin(annotation: Any) -> Any:
     )
 
 
-def _chooser(models: list[type[Model]]) -> Callable[[Any], type[Model] | None]:
-    """Of the models whose own schema accepts the data, the first that declares most of it."""
+def _discriminator(models: list[type[BaseModel]]) -> Callable[[Any], type[BaseModel] | None]:
+    """Return a function that picks a union's model for some data.
 
-    def choose(data: Any) -> type[Model] | None:
+    Among the models whose schema accepts the data, it picks the first that declares the most keys.
+    """
+
+    def choose(data: Any) -> type[BaseModel] | None:
         if not isinstance(data, dict):
             return None
-        valid = [model for model in models if model.__schema__.accept(data)]
+        valid = [model for model in models if rules_of(model).accept(data)]
         if len(valid) < 2:
             return valid[0] if valid else None
         return max(valid, key=lambda model: len(members_of(model).by_wire.keys() & data.keys()))
@@ -191,15 +205,18 @@ _set_attributes, _set_extras, _set_private = (
 )
 
 
-def _maker(model: type[Model]) -> Callable[[dict[str, Any]], Model]:
-    """An absent property is left out of `__dict__`, which is all that tells it from null."""
+def _instance_factory(model: type[BaseModel]) -> Callable[[dict[str, Any]], BaseModel]:
+    """Return a function that creates an instance from typed values, keyed by wire name.
+
+    An absent property is left out of `__dict__`. Nothing else distinguishes it from null.
+    """
     members = members_of(model)
     attributes = {wire: member.attribute for wire, member in members.by_wire.items()}
     is_open = members.extras is not None
     renames = any(wire != attribute for wire, attribute in attributes.items())
     declared, new = frozenset(attributes), object.__new__
 
-    def make(values: dict[str, Any]) -> Model:
+    def make(values: dict[str, Any]) -> BaseModel:
         extras: dict[str, Any] | None = {} if is_open else None
         if is_open and not declared.issuperset(values):
             extras = {key: values.pop(key) for key in list(values) if key not in declared}

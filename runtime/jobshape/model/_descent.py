@@ -1,257 +1,220 @@
-"""Finds an invalid input's faults by going down only where the validator says they are.
+"""Finds the errors in an invalid input, by descending only into the parts that are invalid.
 
 The validator's own report explains every branch of every union. That takes exponential time on
-a recursive schema, and cannot be stopped after the first few faults.
+a recursive schema, and cannot be stopped after the first few errors.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
 from jsonschema_rs import Validator
 
-from ._faults import EXTRA, Fault, Path, find_faults, should_be, spelled, type_words
-from ._patterns import compiled, keys_are_affordable
-from ._schema import (
-    HOLD_LIST,
-    HOLD_MAP,
-    HOLD_ONE,
-    Schema,
-    bounded_validator_for,
-    pointer_below,
-    validator_for,
-)
+from ._faults import EXTRA_FORBIDDEN, Fault, Path, as_json, find_faults, should_be, type_phrases
+from ._nodes import Graph, Node, closure, in_place
+from ._patterns import keys_are_affordable
+from ._schema import HOLD_LIST, HOLD_MAP, HOLD_ONE, Schema, bounded_validator_for, validator_for
 
-MAX_FAULTS = 1000
+MAX_ERRORS = 1000
 
-_NOT_OF_THE_VALUE_ITSELF = {*HOLD_ONE, *HOLD_LIST, *HOLD_MAP, "$ref", "maxContains", "minContains"}
+_NEED_SUBSCHEMAS = {*HOLD_ONE, *HOLD_LIST, *HOLD_MAP, "$ref", "maxContains", "minContains"}
 
 
 def faults_in(schema: Schema, pointers: Iterable[str], data: Any) -> list[Fault]:
+    """Return the distinct errors in the data under the subschemas at these pointers.
+
+    At most `MAX_ERRORS` are returned. The list says nothing if the pattern budget runs out.
+    """
     if not keys_are_affordable(schema.key_patterns, data):
-        return []  # The budget records why.
-    found = (f for pointer in pointers for f in _part(schema, pointer).faults(data, (), ()))
-    return list(islice(_each_once(found), MAX_FAULTS))
-
-
-def _each_once(faults: Iterable[Fault]) -> Iterator[Fault]:
-    seen = set()
-    for fault in faults:
-        if fault not in seen:
-            seen.add(fault)
-            yield fault
-
-
-def _part(schema: Schema, pointer: str) -> _Part:
-    if pointer not in schema.parts:
-        schema.parts[pointer] = _Part(schema, pointer)
-    part: _Part = schema.parts[pointer]
-    return part
-
-
-class _Part:
-    """One subschema."""
-
-    def __init__(self, schema: Schema, pointer: str):
-        self._schema, self._pointer = schema, pointer
-        found = schema.lookup(pointer)
-        self.is_false = found is False
-        self.keywords: dict[str, Any] = found if isinstance(found, dict) else {}
-        self.accepts = schema.validator(pointer).is_valid
-
-    def at(self, *steps: str | int) -> _Part:
-        return _part(self._schema, pointer_below(self._pointer, *steps))
-
-    def under(self, *keywords: str) -> list[_Part]:
-        found = []
-        for keyword in filter(self.keywords.__contains__, keywords):
-            held = self.keywords[keyword]
-            if keyword == "$ref":
-                found.append(_part(self._schema, held))
-            elif keyword in HOLD_ONE:
-                found.append(self.at(keyword))
-            else:
-                found += (
-                    self.at(keyword, s) for s in (held if keyword in HOLD_MAP else range(len(held)))
-                )
-        return found
-
-    def _reach(self, *keywords: str) -> list[_Part]:
-        found = [self]
-        for part in found:  # Grows.
-            found += (each for each in part.under(*keywords) if each not in found)
-        return found
-
-    @cached_property
-    def always(self) -> list[_Part]:
-        return self._reach("$ref", "allOf")
-
-    @cached_property
-    def maybe(self) -> list[_Part]:
-        return self._reach(
-            "$ref", "allOf", "anyOf", "oneOf", "if", "then", "else", "dependentSchemas"
-        )
-
-    @cached_property
-    def _own(self) -> Validator:
-        return bounded_validator_for(
-            {k: v for k, v in self.keywords.items() if k not in _NOT_OF_THE_VALUE_ITSELF}
-        )
-
-    @cached_property
-    def listed(self) -> list[str]:
-        """The values that it allows, in words, if it lists them."""
-        for part in self.always:
-            if "const" in part.keywords or "enum" in part.keywords:
-                return list(map(spelled, part.keywords.get("enum") or [part.keywords.get("const")]))
         return []
+    found: dict[Fault, None] = {}
+    for pointer in pointers:
+        for error in _errors(_graph_of(schema).node(pointer), data, (), ()):
+            found[error] = None
+            if len(found) == MAX_ERRORS:
+                return list(found)
+    return list(found)
+
+
+class _CachingNode(Node):
+    """A node that remembers what error finding asks of it for every value."""
 
     @cached_property
-    def tags(self) -> dict[str, _Part]:
+    def closure(self) -> tuple[_CachingNode, ...]:
+        return closure([self])
+
+    @cached_property
+    def in_place(self) -> tuple[_CachingNode, ...]:
+        return in_place([self])
+
+    @cached_property
+    def shallow_validator(self) -> Validator:
+        """A validator for those of the node's keywords that involve no subschema."""
+        keywords = {k: v for k, v in self.schema.items() if k not in _NEED_SUBSCHEMAS}
+        return bounded_validator_for(keywords)
+
+    @cached_property
+    def allowed_values(self) -> list[str]:
+        """The JSON text of each value that a `const` or `enum` allows, if the node has one."""
+        listed = next((node.values for node in self.closure if node.values is not None), [])
+        return list(map(as_json, listed))
+
+    @cached_property
+    def tags(self) -> dict[str, _CachingNode]:
+        """The properties with listed values, which can tell the branches of a union apart."""
         properties = (
-            (n, p.at("properties", n))
-            for p in self.always
-            for n in p.keywords.get("properties", ())
+            (name, node.at("properties", name))
+            for node in self.closure
+            for name in node.schema.get("properties", ())
         )
-        return {name: part for name, part in properties if part.listed}
+        return {name: node for name, node in properties if node.allowed_values}
 
-    def for_property(self, name: str) -> list[_Part]:
-        found = [self.at("properties", name)] if name in self.keywords.get("properties", ()) else []
-        patterns = self.keywords.get("patternProperties", ())
-        found += (self.at("patternProperties", p) for p in patterns if compiled(p).matches(name))
-        return found or self.under("additionalProperties")
 
-    def faults(self, data: Any, path: Path, entered: tuple[_Part, ...]) -> Iterator[Fault]:
-        """`entered` has those on the way here that apply to this same value."""
-        if self in entered or self.accepts(data):
-            return
-        is_explained = False
-        for fault in self._explain(data, path, (*entered, self)):
-            is_explained = True
-            yield fault
-        if not is_explained:  # Whether something was evaluated is for the validator to say.
-            found = find_faults(self._schema.validator(self._pointer), data)
-            yield from (each._replace(path=path + each.path) for each in found)
+_Nodes = tuple[_CachingNode, ...]
 
-    def _explain(self, data: Any, path: Path, entered: tuple[_Part, ...]) -> Iterator[Fault]:
-        for part in self.always:
-            yield from part.surface_faults(data, path)
-        for part in self.always:
-            for step, child in part._children(data):
-                if not (child.is_false and isinstance(step, str)):
-                    yield from child.faults(data[step], (*path, step), ())
-            for each in part._conditionals(data):
-                yield from each.faults(data, path, entered)
-            for keyword in ("anyOf", "oneOf"):
-                yield from _choice_faults(keyword, part.under(keyword), data, path, entered)
 
-    def surface_faults(self, data: Any, path: Path) -> Iterator[Fault]:
-        """Those that can be told without going into the value."""
-        if self.is_false or any(each.accepts(data) for each in self.under("not")):
-            yield Fault(path, "not", "Input is not allowed here")
-        if not self._own.is_valid(data):
-            yield from (f._replace(path=path + f.path) for f in find_faults(self._own, data))
-        if isinstance(data, dict):
-            yield from (
-                Fault((*path, k), *EXTRA) for k, child in self._children(data) if child.is_false
+@lru_cache(maxsize=256)
+def _graph_of(schema: Schema) -> Graph[_CachingNode]:
+    return Graph(schema, _CachingNode)
+
+
+def _errors(node: _CachingNode, data: Any, path: Path, entered: _Nodes) -> Iterator[Fault]:
+    """Yield the errors in a value. `entered` has the nodes already being applied to that value."""
+    if node in entered or node.accepts(data):
+        return
+    is_explained = False
+    for error in _explain(node, data, path, (*entered, node)):
+        is_explained = True
+        yield error
+    if not is_explained:  # Only the validator knows which items and properties were evaluated.
+        yield from _validator_errors(node.tree.schema.validator(node.pointer), data, path)
+
+
+def _validator_errors(validator: Validator, data: Any, path: Path) -> Iterator[Fault]:
+    return (error._replace(path=path + error.path) for error in find_faults(validator, data))
+
+
+def _explain(node: _CachingNode, data: Any, path: Path, entered: _Nodes) -> Iterator[Fault]:
+    for each in node.closure:
+        yield from _shallow_errors(each, data, path)
+    for each in node.closure:
+        for step, child in _children(each, data):
+            if not (child.is_false and isinstance(step, str)):  # That was a shallow error.
+                yield from _errors(child, data[step], (*path, step), ())
+        for conditional in _conditionals(each, data):
+            yield from _errors(conditional, data, path, entered)
+        for keyword in ("anyOf", "oneOf"):
+            yield from _union_errors(keyword, each.each(keyword), data, path, entered)
+
+
+def _shallow_errors(node: _CachingNode, data: Any, path: Path) -> Iterator[Fault]:
+    """Yield the errors of the value itself, as opposed to those of its items and properties."""
+    if node.is_false or any(each.accepts(data) for each in node.under("not")):
+        yield Fault(path, "not", "Input is not allowed here")
+    if not node.shallow_validator.is_valid(data):
+        yield from _validator_errors(node.shallow_validator, data, path)
+    if isinstance(data, dict):
+        for key, child in _children(node, data):
+            if child.is_false:
+                yield Fault((*path, key), *EXTRA_FORBIDDEN)
+        for names in node.under("propertyNames"):
+            for error in (e for key in data for e in _errors(names, key, (*path, key), ())):
+                message = error.message.replace("Input", "The name", 1)
+                yield Fault(error.path, "propertyNames", message)
+    for wanted in node.under("contains") if isinstance(data, list) else ():
+        count = sum(map(wanted.accepts, data))
+        if not node.schema.get("minContains", 1) <= count <= node.schema.get("maxContains", count):
+            yield Fault(path, "contains", f"Input has the wrong number of matching items, {count}")
+
+
+def _children(node: _CachingNode, data: Any) -> Iterator[tuple[str | int, _CachingNode]]:
+    """Yield each key or index of the value, with each subschema that the node applies to it."""
+    if isinstance(data, dict):
+        unevaluated = node.under("unevaluatedProperties")
+        for key in data:
+            is_unevaluated = unevaluated and not any(
+                each.for_property(key) or (each is not node and each.under("unevaluatedProperties"))
+                for each in node.in_place
             )
-            for names in self.under("propertyNames"):
-                for fault in (f for key in data for f in names.faults(key, (*path, key), ())):
-                    yield Fault(
-                        fault.path, "propertyNames", fault.message.replace("Input", "The name", 1)
-                    )
-        for wanted in self.under("contains") if isinstance(data, list) else ():
-            found = sum(map(wanted.accepts, data))
-            if (
-                not self.keywords.get("minContains", 1)
-                <= found
-                <= self.keywords.get("maxContains", found)
-            ):
-                yield Fault(
-                    path, "contains", f"Input has the wrong number of matching items, {found}"
-                )
+            for child in unevaluated if is_unevaluated else node.for_property(key):
+                yield key, child
+    elif isinstance(data, list):
+        prefix = node.each("prefixItems")
+        yield from zip(range(len(data)), prefix, strict=False)
+        for child in node.under("items"):
+            yield from ((index, child) for index in range(len(prefix), len(data)))
 
-    def _children(self, data: Any) -> Iterator[tuple[str | int, _Part]]:
-        if isinstance(data, dict):
-            leftover = self.under("unevaluatedProperties")
-            for key in data:
-                is_left = leftover and not any(
-                    part.for_property(key)
-                    or (part is not self and part.under("unevaluatedProperties"))
-                    for part in self.maybe
-                )
-                yield from (
-                    (key, each) for each in (leftover if is_left else self.for_property(key))
-                )
-        elif isinstance(data, list):
-            prefix, rest = self.under("prefixItems"), self.under("items")
-            yield from zip(range(len(data)), prefix, strict=False)
-            yield from ((index, each) for each in rest for index in range(len(prefix), len(data)))
 
-    def _conditionals(self, data: Any) -> Iterator[_Part]:
-        for test in self.under("if"):
-            yield from self.under("then" if test.accepts(data) else "else")
-        for name in self.keywords.get("dependentSchemas", ()) if isinstance(data, dict) else ():
-            if name in data:
-                yield self.at("dependentSchemas", name)
+def _conditionals(node: _CachingNode, data: Any) -> Iterator[_CachingNode]:
+    """Yield the subschemas of `then`, `else` and `dependentSchemas` that apply to the value."""
+    for condition in node.under("if"):
+        yield from node.under("then" if condition.accepts(data) else "else")
+    for name in node.schema.get("dependentSchemas", ()) if isinstance(data, dict) else ():
+        if name in data:
+            yield node.at("dependentSchemas", name)
 
-    def other_kind(self, data: Any) -> list[str]:
-        """What it wants instead, in words, if the value is not of its type or among its values."""
-        if self.listed and not self.accepts(data):
-            return self.listed
-        for part in self.always:
-            types = part.keywords.get("type")
-            types = [types] if isinstance(types, str) else types
-            if types and not _of_type(tuple(types)).is_valid(data):
-                return type_words(types)
-        return []
+
+def _expected_instead(node: _CachingNode, data: Any) -> list[str]:
+    """Return the values or types that the node allows, in words, if the value is none of them."""
+    if node.allowed_values and not node.accepts(data):
+        return node.allowed_values
+    for each in node.closure:
+        types = each.schema.get("type")
+        types = [types] if isinstance(types, str) else types
+        if types and not _type_validator(tuple(types)).is_valid(data):
+            return type_phrases(types)
+    return []
 
 
 @cache
-def _of_type(types: tuple[str, ...]) -> Validator:
+def _type_validator(types: tuple[str, ...]) -> Validator:
     return validator_for({"type": list(types)})
 
 
-def _choice_faults(
-    keyword: str, branches: list[_Part], data: Any, path: Path, entered: tuple[_Part, ...]
+def _union_errors(
+    keyword: str, branches: _Nodes, data: Any, path: Path, entered: _Nodes
 ) -> Iterable[Fault]:
-    """Those of the branch that the input's type, tag or keys were aiming for."""
+    """Return the errors of the branch that the value's type, tag or keys suggest was intended."""
     passed = sum(branch.accepts(data) for branch in branches)
     if passed > 1 and keyword == "oneOf":
-        return [
-            Fault(path, keyword, f"Input fits {passed} of the allowed forms, but may fit only one")
-        ]
+        message = f"Input fits {passed} of the allowed forms, but may fit only one"
+        return [Fault(path, keyword, message)]
     if passed or not branches:
         return []
-    wanted = [branch.other_kind(data) for branch in branches]
-    aimed = [branch for branch, other in zip(branches, wanted, strict=True) if not other]
-    if not aimed:
-        return [Fault(path, "type", should_be(word for words in wanted for word in words))]
 
-    if len(aimed) > 1 and isinstance(data, dict):
-        wrong = [
-            {k for k, tag in b.tags.items() if k in data and not tag.accepts(data[k])}
-            for b in aimed
+    # Keep the branches that allow the value's type.
+    expected = [_expected_instead(branch, data) for branch in branches]
+    likely = [branch for branch, other in zip(branches, expected, strict=True) if not other]
+    if not likely:
+        return [Fault(path, "type", should_be(phrase for each in expected for phrase in each))]
+
+    # Keep the branches whose tags match.
+    if len(likely) > 1 and isinstance(data, dict):
+        wrong_tags = [
+            {key for key, tag in branch.tags.items() if key in data and not tag.accepts(data[key])}
+            for branch in likely
         ]
-        if shared := set.intersection(*wrong):
-            key = min(shared)
-            return [
-                Fault((*path, key), "enum", should_be(w for b in aimed for w in b.tags[key].listed))
-            ]
-        aimed = [branch for branch, tags in zip(aimed, wrong, strict=True) if not tags] or aimed
-    if len(aimed) > 1:
-        surfaces = [
-            dict.fromkeys(
-                islice((f for p in b.always for f in p.surface_faults(data, path)), MAX_FAULTS)
-            )
-            for b in aimed
-        ]
-        if common := [fault for fault in surfaces[0] if all(fault in each for each in surfaces)]:
+        if wrong_in_all := set.intersection(*wrong_tags):
+            key = min(wrong_in_all)
+            allowed = (value for branch in likely for value in branch.tags[key].allowed_values)
+            return [Fault((*path, key), "enum", should_be(allowed))]
+        likely = [b for b, wrong in zip(likely, wrong_tags, strict=True) if not wrong] or likely
+
+    # Keep the branches that have no shallow error, such as a missing key.
+    if len(likely) > 1:
+        shallow = [_first_shallow_errors(branch, data, path) for branch in likely]
+        if common := [error for error in shallow[0] if all(error in each for each in shallow)]:
             return common
-        aimed = [branch for branch, faults in zip(aimed, surfaces, strict=True) if not faults]
-    if len(aimed) == 1:
-        return aimed[0].faults(data, path, entered)
+        likely = [branch for branch, errors in zip(likely, shallow, strict=True) if not errors]
+
+    if len(likely) == 1:
+        return _errors(likely[0], data, path, entered)
     return [Fault(path, keyword, f"Input fits none of the {len(branches)} allowed forms")]
+
+
+def _first_shallow_errors(node: _CachingNode, data: Any, path: Path) -> dict[Fault, None]:
+    errors = (error for each in node.closure for error in _shallow_errors(each, data, path))
+    return dict.fromkeys(islice(errors, MAX_ERRORS))

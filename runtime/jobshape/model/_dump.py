@@ -1,4 +1,4 @@
-"""Dumps what is present, under wire names, wherever the model is embedded."""
+"""Serializes a model's present properties under their wire names, wherever it is embedded."""
 
 from __future__ import annotations
 
@@ -12,7 +12,11 @@ from ._members import attributes_of, members_of
 
 
 def serializer_for(model: type[BaseModel]) -> core.SerSchema:
-    # Pydantic's own model serializer warns inside a union when a field is absent.
+    """Return the serializer for a generated model.
+
+    Pydantic's own model serializer will not do: inside a union, it warns when a field is absent.
+    """
+
     def dump(
         value: Any, dump_dict: core.SerializerFunctionWrapHandler, info: core.SerializationInfo[Any]
     ) -> dict[str, Any]:
@@ -20,7 +24,8 @@ def serializer_for(model: type[BaseModel]) -> core.SerSchema:
             raise PydanticSerializationUnexpectedValue(f"Expected `{model.__name__}`")
         members = members_of(model).by_attribute
         dumped = {}
-        for name, item in dump_dict(attributes_of(value)).items():  # Applies include and exclude.
+        # `dump_dict` applies the `include` and `exclude` options.
+        for name, item in dump_dict(attributes_of(value)).items():
             member = members[name]
             if not (info.exclude_defaults and item == member.default):
                 dumped[name if info.by_alias is False else member.wire] = item

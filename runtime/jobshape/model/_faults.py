@@ -1,4 +1,4 @@
-"""A fault, and the validator's errors as faults in plain words."""
+"""One error in an input, and the translation of the validator's errors into plain messages."""
 
 from __future__ import annotations
 
@@ -10,27 +10,34 @@ from jsonschema_rs import ValidationError, ValidationErrorKind, Validator
 
 Path: TypeAlias = tuple[str | int, ...]
 
-EXTRA = "extra_forbidden", "Extra inputs are not permitted"
-REPLACED = "jobshape:"  # The prefix of a keyword that stands in for the standard one.
-_MOST_OPTIONS = 20
+EXTRA_FORBIDDEN = "extra_forbidden", "Extra inputs are not permitted"
+# A keyword with this prefix stands in for the standard keyword of the same name.
+REPLACEMENT_PREFIX = "jobshape:"
+_MAX_OPTIONS_SHOWN = 20
 
 
 class Fault(NamedTuple):
+    """One error in an input: where it is, its type, and a message that does not quote the value."""
+
     path: Path
-    kind: str  # Pydantic's error type where it has the same one, else the schema keyword.
+    kind: str  # This is Pydantic's error type if it has a matching one, or else the keyword.
     message: str
 
 
 def find_faults(validator: Validator, data: Any) -> list[Fault]:
-    """For a small schema or value. An input of any size needs `faults_in`."""
-    found = dict.fromkeys(
-        fault for error in validator.iter_errors(data) for fault in _explain(error)
-    )
-    return [fault._replace(path=follow(data, fault.path)[0]) for fault in found]
+    """Return every error that the validator reports for the data.
+
+    This can take exponential time, so use `faults_in` unless the schema or the value is small.
+    """
+    found = dict.fromkeys(each for error in validator.iter_errors(data) for each in _explain(error))
+    return [each._replace(path=follow(data, each.path)[0]) for each in found]
 
 
 def follow(data: Any, path: Path) -> tuple[Path, Any]:
-    """The path with keys as text and indexes as numbers, and the last value found along it."""
+    """Follow a path into the data, and return it with the last value that exists along it.
+
+    In the returned path, an object's keys are strings and an array's indexes are integers.
+    """
     steps: list[str | int] = []
     for step in path:
         if isinstance(data, list):
@@ -43,38 +50,41 @@ def follow(data: Any, path: Path) -> tuple[Path, Any]:
 
 
 def _explain(error: ValidationError) -> Iterator[Fault]:
-    path, keyword = tuple(error.instance_path), error.kind.name.removeprefix(REPLACED)
+    path, keyword = tuple(error.instance_path), error.kind.name.removeprefix(REPLACEMENT_PREFIX)
     match error.kind:
         case ValidationErrorKind.Required(name):
             yield Fault((*path, str(name)), "missing", "Field required")
         case ValidationErrorKind.AdditionalProperties(
             names
         ) | ValidationErrorKind.UnevaluatedProperties(names):
-            yield from (Fault((*path, name), *EXTRA) for name in names)
-        case ValidationErrorKind.UnevaluatedItems():  # Its own message quotes the items.
+            yield from (Fault((*path, name), *EXTRA_FORBIDDEN) for name in names)
+        case ValidationErrorKind.UnevaluatedItems():  # The validator's message quotes the items.
             yield Fault(path, keyword, "Input has items that are not allowed")
         case ValidationErrorKind.Constant(value):
-            yield Fault(path, keyword, should_be([spelled(value)]))
+            yield Fault(path, keyword, should_be([as_json(value)]))
         case ValidationErrorKind.Enum(values):
-            yield Fault(path, keyword, should_be(map(spelled, values)))
+            yield Fault(path, keyword, should_be(map(as_json, values)))
         case ValidationErrorKind.Type(types):
-            yield Fault(path, keyword, should_be(type_words(types)))
+            yield Fault(path, keyword, should_be(type_phrases(types)))
         case ValidationErrorKind.AnyOf(branches):
             yield Fault(path, keyword, f"Input fits none of the {len(branches)} allowed forms")
         case _:
             yield Fault(path, keyword, error.message)
 
 
-def spelled(value: Any) -> str:
+def as_json(value: Any) -> str:
+    """Write a value as JSON text, for use in a message."""
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def type_words(types: Iterable[str]) -> list[str]:
+def type_phrases(types: Iterable[str]) -> list[str]:
+    """Turn JSON type names into phrases, such as "an integer"."""
     return [n if n == "null" else f"an {n}" if n[0] in "aio" else f"a {n}" for n in types]
 
 
 def should_be(options: Iterable[str]) -> str:
+    """Write a message of the form "Input should be a, b or c", shortening a long list."""
     *most, last = list(dict.fromkeys(options)) or ["absent"]
-    if len(most) > _MOST_OPTIONS:
-        most, last = most[:_MOST_OPTIONS], f"one of {len(most) - _MOST_OPTIONS + 1} more"
+    if len(most) > _MAX_OPTIONS_SHOWN:
+        most, last = most[:_MAX_OPTIONS_SHOWN], f"one of {len(most) - _MAX_OPTIONS_SHOWN + 1} more"
     return f"Input should be {', '.join(most)} or {last}" if most else f"Input should be {last}"

@@ -1,4 +1,4 @@
-"""A model's JSON Schema is its source schema, alone or among Pydantic's own definitions."""
+"""Gives a model's source schema as its JSON Schema, alone or inside one that Pydantic writes."""
 
 from __future__ import annotations
 
@@ -15,20 +15,26 @@ from ._schema import Rules, retarget, rewrite
 
 
 def standalone(rules: Rules, ref_template: str) -> dict[str, Any]:
+    """Return a model's schema as a document of its own, with the definitions that it uses."""
+
     def name(ref: str) -> str:
         return ref.rpartition("/")[2] if ref != "#" else "_root"
 
     def target(ref: str) -> str:
         return ref_template.format(model=name(ref))
 
-    body, definitions = _gather(rules, target)
+    body, definitions = _copy_with_definitions(rules, target)
     if definitions:
         body["$defs"] = {name(ref): each for ref, each in definitions.items()}
     return body
 
 
 def core_ref_of(model: type, rules: Rules) -> str:
-    """A class that is exactly its definition shares its entry, so that neither is renamed."""
+    """Return the name by which Pydantic identifies the model among its definitions.
+
+    A model that is exactly one of the schema's definitions shares that definition's name.
+    Otherwise Pydantic would see a clash and rename both.
+    """
     pointer = f"#/$defs/{model.__name__}"
     if rules.pointers == (pointer,) and rules.schema.lookup(pointer).get("type") == "object":
         return _definition_ref(rules, model.__module__, pointer)
@@ -40,22 +46,27 @@ def _definition_ref(rules: Rules, module: str, ref: str) -> str:
 
 
 def embedded(rules: Rules, module: str, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+    """Return a model's schema for use inside Pydantic's, and register the definitions it uses."""
     core_ref = partial(_definition_ref, rules, module)
 
     def target(ref: str) -> str:
         return str(handler(core.definition_reference_schema(core_ref(ref)))["$ref"])
 
-    body, definitions = _gather(rules, target)
+    body, definitions = _copy_with_definitions(rules, target)
     registered = [
-        core.any_schema(ref=core_ref(ref), metadata={"pydantic_js_updates": _apart(each)})
+        core.any_schema(
+            ref=core_ref(ref), metadata={"pydantic_js_updates": _safe_for_pydantic(each)}
+        )
         for ref, each in definitions.items()
     ]
     handler(core.definitions_schema(core.any_schema(), list(registered)))
-    return _apart(body)
+    return _safe_for_pydantic(body)
 
 
-def _gather(rules: Rules, target: Callable[[str], str]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The model's own schema, and those that it refers to by their `$ref`."""
+def _copy_with_definitions(
+    rules: Rules, target: Callable[[str], str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Copy the model's schema and each definition that it reaches, keyed by the original `$ref`."""
     wanted: list[str] = []
 
     def note(ref: str) -> str:
@@ -70,21 +81,24 @@ def _gather(rules: Rules, target: Callable[[str], str]) -> tuple[dict[str, Any],
 
     parts = [copy(pointer) for pointer in rules.pointers]
     definitions: dict[str, Any] = {}
-    for ref in wanted:  # Grows as definitions are copied.
+    for ref in wanted:  # The list grows as definitions are copied.
         if ref not in definitions:
             definitions[ref] = copy(ref)
     body = parts[0] if len(parts) == 1 else {"allOf": parts}
     return body | {"type": "object"}, definitions
 
 
-def _apart(schema: Any) -> dict[str, Any]:
-    """Pydantic would merge a `$ref`'s neighbours into its target, and cannot hold a boolean."""
+def _safe_for_pydantic(schema: Any) -> dict[str, Any]:
+    """Wrap a schema in `allOf` if Pydantic would mishandle it.
+
+    Pydantic merges the keywords beside a `$ref` into its target, and cannot hold a boolean schema.
+    """
     schema = rewrite(schema, without_quoted_refs)
     return {"allOf": [schema]} if isinstance(schema, bool) or "$ref" in schema else dict(schema)
 
 
 def without_quoted_refs(schema: dict[str, Any]) -> dict[str, Any]:
-    """Pydantic fails on data that has a "$ref" key, which it takes for a broken reference."""
+    """Drop keywords whose data has a "$ref" key, which Pydantic takes for a broken reference."""
     return {
         keyword: value
         for keyword, value in schema.items()

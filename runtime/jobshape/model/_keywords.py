@@ -10,12 +10,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from ._faults import REPLACED, should_be, spelled
+from ._faults import REPLACEMENT_PREFIX, as_json, should_be
 from ._patterns import compiled, is_regex
 
 # Up to this many values, comparing them one by one is quicker than a call into Python.
 _FEW = 16
 
+# The validator hashes these values well. Larger numbers and nested arrays collide.
 _HASHABLE = {
     "type": ["string", "number", "boolean", "null"],
     "minimum": -(2**53),
@@ -29,7 +30,7 @@ _FLAT_ITEMS = {
 _UNIQUE_ITEMS = {
     "if": {"not": {"type": "array", "minItems": _FEW + 1, "not": _FLAT_ITEMS}},
     "then": {"uniqueItems": True},
-    "else": {f"{REPLACED}uniqueItems": True},
+    "else": {f"{REPLACEMENT_PREFIX}uniqueItems": True},
 }
 
 
@@ -42,14 +43,14 @@ def with_bounded_keywords(schema: dict[str, Any]) -> dict[str, Any]:
     compared = sum(not isinstance(value, str) for value in schema.get("enum", ()))
     if compared > 2:
         values = schema.pop("enum")
-        check: dict[str, Any] = {f"{REPLACED}enum": values}
+        check: dict[str, Any] = {f"{REPLACEMENT_PREFIX}enum": values}
         if compared <= _FEW:
             check = {"if": _QUICK_TO_COMPARE, "then": {"enum": values}, "else": check}
         schema["allOf"] = [*schema.get("allOf", ()), check]
     if schema.get("format") == "regex":
-        schema[f"{REPLACED}format"] = schema.pop("format")
+        schema[f"{REPLACEMENT_PREFIX}format"] = schema.pop("format")
     if "pattern" in schema and not compiled(schema["pattern"]).is_linear:
-        schema[f"{REPLACED}pattern"] = schema.pop("pattern")
+        schema[f"{REPLACEMENT_PREFIX}pattern"] = schema.pop("pattern")
     return schema
 
 
@@ -100,7 +101,7 @@ class _UniqueItems:
 class _Enum:
     def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: list[str | int]):
         self._keys = set(map(equality_key, value))
-        self._message = should_be(map(spelled, value))
+        self._message = should_be(map(as_json, value))
 
     def validate(self, instance: Any) -> None:
         if equality_key(instance) not in self._keys:
@@ -130,8 +131,8 @@ class _RegexFormat:
 
 
 BOUNDED_KEYWORDS: dict[str, Any] = {
-    f"{REPLACED}format": _RegexFormat,
-    f"{REPLACED}uniqueItems": _UniqueItems,
-    f"{REPLACED}enum": _Enum,
-    f"{REPLACED}pattern": _Pattern,
+    f"{REPLACEMENT_PREFIX}format": _RegexFormat,
+    f"{REPLACEMENT_PREFIX}uniqueItems": _UniqueItems,
+    f"{REPLACEMENT_PREFIX}enum": _Enum,
+    f"{REPLACEMENT_PREFIX}pattern": _Pattern,
 }

@@ -1,4 +1,4 @@
-"""What a model's annotations say about its properties."""
+"""Reads a generated model's annotations, to learn about its properties."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ REDACTED = "<redacted>"
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A declared property."""
+    """A declared property. `attribute` is its Python name, and `wire` is its name in the schema."""
 
     attribute: str
     wire: str
@@ -33,7 +33,7 @@ class Member:
     required: bool
     nullable: bool
     secret: bool
-    default: Any  # In wire form; PydanticUndefined if there is none.
+    default: Any  # The default is a JSON value, or PydanticUndefined if there is none.
 
     @property
     def has_default(self) -> bool:
@@ -42,9 +42,11 @@ class Member:
 
 @dataclass(frozen=True)
 class Members:
+    """All the properties of one model."""
+
     by_attribute: dict[str, Member]
     by_wire: dict[str, Member]
-    extras: Any  # The annotation of undeclared properties; None if the model is closed.
+    extras: Any  # Undeclared properties have this annotation. It is None if they are forbidden.
     secret_extras: bool
 
     def annotations(self) -> list[Any]:
@@ -53,10 +55,11 @@ class Members:
 
 @cache
 def members_of(model: type[BaseModel]) -> Members:
+    """Return the properties that a model class declares."""
     members = []
     for attribute, info in model.model_fields.items():
         nullable = "nullable" in info.metadata or info.annotation is Any
-        # `= None` stands for absence; a default of null is spelled with validate_default.
+        # `= None` stands for absence; a default of null is marked by validate_default.
         no_default = info.default is None and not info.validate_default
         members.append(
             Member(
@@ -82,7 +85,7 @@ def members_of(model: type[BaseModel]) -> Members:
 
 
 def attributes_of(model: BaseModel) -> dict[str, Any]:
-    """Those that are present, without what a subclass's cached_property has put beside them."""
+    """Return the declared attributes that are present, ignoring any cached_property's value."""
     members, stored = members_of(type(model)).by_attribute, vars(model)
     return (
         stored
@@ -97,13 +100,13 @@ def is_model(annotation: Any) -> bool:
 
 @cache
 def meaning_of(alias: TypeAliasType) -> Any:
-    """The type that a recursive alias stands for, which generated code has to quote."""
+    """Resolve a recursive alias, whose value generated code has to write as a string."""
     holder = type("Holder", (), {"__annotations__": {"value": alias.__value__}})
     return get_type_hints(holder, vars(sys.modules[str(alias.__module__)]))["value"]
 
 
 def models_within(annotation: Any) -> Iterator[type[BaseModel]]:
-    """Each model that a value of this type can be or hold."""
+    """Yield each model class that a value of this type can be or hold."""
     seen, waiting = set(), [annotation]
     while waiting:
         each = waiting.pop()
@@ -122,7 +125,7 @@ def models_within(annotation: Any) -> Iterator[type[BaseModel]]:
 
 @cache
 def nests_within(annotation: Any, levels: int) -> bool:
-    """Whether the type alone keeps its values to this depth."""
+    """Return whether no value of this type can be nested more than `levels` deep."""
     if isinstance(annotation, TypeAliasType):
         return nests_within(meaning_of(annotation), levels)
     parts = members_of(annotation).annotations() if is_model(annotation) else get_args(annotation)
@@ -132,6 +135,7 @@ def nests_within(annotation: Any, levels: int) -> bool:
 
 @cache
 def holds_secret(annotation: Any) -> bool:
+    """Return whether a value of this type can contain a model with a writeOnly property."""
     return any(
         members.secret_extras or any(member.secret for member in members.by_wire.values())
         for members in map(members_of, models_within(annotation))

@@ -40,7 +40,7 @@ class Element(NamedTuple):
     """One token of a pattern, or one group with its contents."""
 
     token: str
-    contents: tuple[Element, ...] | None = None  # None unless the token opens a group.
+    contents: tuple[Element, ...] | None = None  # Only a group has contents.
     quantifier: str = ""
 
 

@@ -32,8 +32,9 @@ class PatternBudget:
 
     def __init__(self) -> None:
         self.remaining = MAX_PATTERN_STEPS
-        self.results: dict[tuple[str | None, str], bool | None] = {}  # By pattern and text.
-        self.undecided: str | None = None  # Names the first check that ran out of steps.
+        # The key is the pattern (None for the `regex` format) and the text.
+        self.results: dict[tuple[str | None, str], bool | None] = {}
+        self.undecided: str | None = None  # This names the first check that ran out of steps.
 
 
 _current_budget: ContextVar[PatternBudget | None] = ContextVar("pattern_budget", default=None)

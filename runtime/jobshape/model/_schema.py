@@ -1,4 +1,4 @@
-"""A job's bundled schema, and the validators that give its verdicts."""
+"""A job's bundled schema, its compiled validators, and helpers that rewrite schemas."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ._patterns import MAX_PATTERN_STEPS, Pattern, compiled, keys_are_affordable
 
 MAX_INPUT_BYTES = 1024 * 1024
 
-# The 2020-12 keywords that hold subschemas, by how they hold them.
+# These are the 2020-12 keywords whose value is one subschema, a list of them, or a map of them.
 HOLD_ONE = frozenset({
     "additionalProperties", "contains", "contentSchema", "else", "if", "items", "not",
     "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties",
@@ -32,7 +32,7 @@ _PROSE = frozenset({"$comment", "deprecated", "description", "examples", "readOn
 
 
 class _OlderDraft:
-    """Asserts what 2020-12 has no keyword for, such as draft 4's refusal of 1.0 as an integer."""
+    """Checks a rule that 2020-12 cannot express, such as draft 4's rule that 1.0 is no integer."""
 
     def __init__(self, parent_schema: dict[str, Any], value: Any, schema_path: list[str | int]):
         self._validator = validator_for(value)
@@ -58,16 +58,18 @@ def bounded_validator_for(schema: dict[str, Any]) -> jsonschema_rs.Validator:
 
 
 def validator_for(schema: dict[str, Any]) -> jsonschema_rs.Validator:
+    """Compile a schema of any draft as it is written, offline and with formats asserted."""
     return jsonschema_rs.validator_for(schema, **_OPTIONS)
 
 
 @lru_cache(maxsize=4096)
 def matcher(pattern: str) -> jsonschema_rs.Validator:
-    """For text, in the validator's own dialect. Raises ValueError if it is no pattern."""
+    """Compile a validator for one pattern. Raises ValueError if the pattern is malformed."""
     return validator_for({"pattern": pattern})
 
 
 def pointer_below(pointer: str, *steps: str | int) -> str:
+    """Append keys and indexes to a JSON pointer, escaping them as needed."""
     return "/".join([pointer, *(str(step).replace("~", "~0").replace("/", "~1") for step in steps)])
 
 
@@ -94,7 +96,10 @@ def retarget(schema: Any, target: Callable[[str], str]) -> Any:
 
 
 def without_prose(schema: Any) -> Any:
-    """Only what decides a verdict, a default or a secret. Stored digests depend on this."""
+    """Copy a schema without the keywords that affect neither validity, defaults nor secrets.
+
+    Stored revision digests are computed from the result, so it must not change.
+    """
 
     def is_prose(keyword: str) -> bool:
         return keyword in _PROSE or (keyword.startswith("x-") and keyword != OLDER_DRAFT)
@@ -103,21 +108,27 @@ def without_prose(schema: Any) -> Any:
 
 
 class Schema:
-    """A self-contained 2020-12 schema whose only references are `#` and `#/$defs/NAME`."""
+    """A self-contained 2020-12 schema whose only references are `#` and `#/$defs/NAME`.
+
+    Args:
+        document: The schema, as `jobshape generate` bundled it.
+        max_input_bytes: The largest input that models of this schema accept, as compact JSON.
+    """
 
     def __init__(self, document: dict[str, Any], *, max_input_bytes: int = MAX_INPUT_BYTES):
         self.document = document
         self.max_input_bytes = max_input_bytes
-        self.parts: dict[str, Any] = {}  # By pointer, for finding faults.
 
     def at(self, *pointers: str) -> Rules:
-        """The rules of a model that must satisfy the subschema at each of these pointers."""
+        """Return the rules of a model that must satisfy the subschema at each of these pointers."""
         return Rules(self, pointers)
 
     def validator(self, pointer: str) -> jsonschema_rs.Validator:
+        """Return the compiled validator for the subschema at a JSON pointer."""
         return self._root if pointer == "#" else self._by_pointer[pointer]
 
     def lookup(self, pointer: str) -> Any:
+        """Return the part of the document at a JSON pointer."""
         found: Any = self.document
         for step in pointer.split("/")[1:]:
             key = step.replace("~1", "/").replace("~0", "~")
@@ -168,13 +179,14 @@ class Schema:
 
 @dataclass(frozen=True)
 class Rules:
-    """The subschemas that one model answers to."""
+    """The subschemas that one model's data must satisfy."""
 
     schema: Schema
     pointers: tuple[str, ...]
 
     @cached_property
     def accept(self) -> Callable[[Any], bool]:
+        """A function that returns whether JSON data satisfies all the subschemas."""
         checks = [self.schema.validator(pointer).is_valid for pointer in self.pointers]
         if self.schema.key_patterns:
             checks.insert(0, partial(keys_are_affordable, self.schema.key_patterns))
@@ -182,8 +194,14 @@ class Rules:
 
     @cached_property
     def without_patterns(self) -> Rules:
-        """Looser rules that need no pattern budget. An input that breaks them breaks these too."""
+        """Looser rules that use no pattern budget. Whatever breaks them is certainly invalid."""
         own = {f"model.{n}": self.schema.lookup(each) for n, each in enumerate(self.pointers)}
         document = self.schema.document | {"$defs": self.schema.document.get("$defs", {}) | own}
         loose = Schema(rewrite(document, without_budgeted_keywords))
         return loose.at(*(pointer_below("#/$defs", name) for name in own))
+
+
+def rules_of(model: type) -> Rules:
+    """Return the rules of a generated model class."""
+    rules: Rules = model.__schema__  # type: ignore[attr-defined]
+    return rules

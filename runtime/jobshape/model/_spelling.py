@@ -1,7 +1,8 @@
-"""Python values that remember how the input spelled them.
+"""Parses dates, UUIDs and integers so that they dump exactly as the input wrote them.
 
-Only a value whose usual spelling differs gets one of these subclasses. Anything computed from
-it is a new object with no `spelling`, so a changed value never dumps as the old text.
+A value that Python would write differently becomes a subclass that keeps the original in
+`spelling`. Anything computed from it is a new object without that attribute, so a changed value
+never dumps as the old text.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ _DATE_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d):(\d\d)(\.\d+)?(Z|[+-]\d\
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.ASCII | re.IGNORECASE)
 
-# Text that Python's own types give back unchanged, which Pydantic can read without us.
+# Python writes text of these forms back unchanged, so Pydantic's faster parsers can read it.
 USUAL_DATE_TIME = (
     r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{5}[1-9])?"
     r"(Z|[+-](0[1-9]|1[0-9]):[0-9]{2})$"
@@ -30,7 +31,7 @@ YEAR_LIMIT = "year_out_of_range"
 
 
 def spell(value: date | UUID | int) -> str | int | float:
-    """The wire form of a value: as it came in, or else the usual spelling."""
+    """Return the JSON value that this was parsed from, or else its standard JSON form."""
     spelling: str | float | None = getattr(value, "spelling", None)
     if spelling is not None:
         return spelling
@@ -73,7 +74,10 @@ class SpelledInt(_Spelled, int):
 
 
 def read_date_time(text: str) -> datetime:
-    """A leap second reads as the last microsecond before it, and nanoseconds are cut off."""
+    """Parse an RFC 3339 date-time.
+
+    A leap second becomes the last microsecond before it, and digits past microseconds are cut off.
+    """
     match = _DATE_TIME.fullmatch(text.upper())
     if match is None:
         raise ValueError("not a date-time")
@@ -107,7 +111,7 @@ def read_uuid(text: str) -> UUID:
 
 
 def read_integer(number: float) -> int:
-    """JSON Schema counts 4.0 as an integer."""
+    """Convert a whole float to an int, since JSON Schema counts 4.0 as an integer."""
     if not number.is_integer():
         raise ValueError("not an integer")
     if abs(number) < 2**53:

@@ -1,4 +1,7 @@
-"""Wire form: plain JSON values under the schema's own names, within the limits."""
+"""Converts Python values to wire form, and checks the limits on an input's size and depth.
+
+Wire form is plain JSON data, with properties under the names that the schema gives them.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ from ._patterns import MAX_PATTERN_STEPS
 from ._spelling import spell
 
 MAX_DEPTH = 64
-MAX_DIGITS = 4300  # Python's own limit: json.loads could not read a longer integer back.
+MAX_DIGITS = 4300  # Python's json.loads could not read a longer integer back.
 
 _TOO_LONG = 10**MAX_DIGITS
 _LONG_NUMBER = re.compile(rb"[:,\[]-?[0-9]{%d}" % (MAX_DIGITS + 1))
@@ -46,22 +49,22 @@ class _TooDeep(Exception):
 
 
 def to_wire(value: Any) -> tuple[Any, list[Fault]]:
-    """Copy Python values into wire form, with a fault for each that JSON cannot carry."""
-    faults: list[Fault] = []
+    """Return a copy of the value in wire form, and an error for each part that is not JSON."""
+    errors: list[Fault] = []
     try:
-        return _convert(value, (), faults), faults
+        return _convert(value, (), errors), errors
     except _TooDeep:
         return None, [TOO_DEEP]
 
 
-def _convert(value: Any, path: Path, faults: list[Fault]) -> Any:
+def _convert(value: Any, path: Path, errors: list[Fault]) -> Any:
     exact = type(value)
     if value is None or exact is bool or (exact is str and value.isascii()):
         return value
     if exact is int and -_TOO_LONG < value < _TOO_LONG:
         return value
     if isinstance(value, Enum):
-        return _convert(value.value, path, faults)
+        return _convert(value.value, path, errors)
     if isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) == value:
         return float(value)
 
@@ -81,22 +84,22 @@ def _convert(value: Any, path: Path, faults: list[Fault]) -> Any:
         if len(path) >= MAX_DEPTH:
             raise _TooDeep
         if isinstance(value, list | tuple):
-            return [_convert(item, (*path, index), faults) for index, item in enumerate(value)]
+            return [_convert(item, (*path, index), errors) for index, item in enumerate(value)]
         items = properties_of(value) if isinstance(value, BaseModel) else value
         if all(isinstance(key, str) and not _SURROGATE.search(key) for key in items):
             return {
-                str.__str__(key): _convert(item, (*path, key), faults)
+                str.__str__(key): _convert(item, (*path, key), errors)
                 for key, item in items.items()
             }
         kind, message = "invalid_key", "Input has a key that is not Unicode text"
     else:
         kind, message = "not_json", f"Input is a {type(value).__name__}, which JSON cannot hold"
-    faults.append(Fault(path, kind, message))
+    errors.append(Fault(path, kind, message))
     return None
 
 
 def properties_of(model: BaseModel) -> dict[str, Any]:
-    """A model's present properties, by wire name."""
+    """Return a model's present properties, keyed by wire name."""
     if not hasattr(model, "__schema__"):
         return model.model_dump(by_alias=True)
     members = members_of(type(model)).by_attribute
@@ -105,14 +108,17 @@ def properties_of(model: BaseModel) -> dict[str, Any]:
 
 
 def has_few_brackets(text: str | bytes | bytearray) -> bool:
-    """Too few to nest past the limit."""
+    """Return whether the JSON text has too few brackets to be nested past the depth limit."""
     if isinstance(text, str):
         return text.count("{") + text.count("[") <= MAX_DEPTH
     return text.count(b"{") + text.count(b"[") <= MAX_DEPTH
 
 
 def within_limits(data: Any, text: bytes, max_bytes: float) -> bool:
-    """Whether `data`, whose compact JSON is `text`, surely is. It walks only what looks large."""
+    """Return True if the data is certainly within the limits on size, depth and digits.
+
+    `text` is the data as compact JSON. The data itself is walked only if the text looks deep.
+    """
     if len(text) > max_bytes or (len(text) > MAX_DIGITS and _LONG_NUMBER.search(text)):
         return False
     if has_few_brackets(text):

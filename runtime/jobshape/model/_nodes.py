@@ -1,0 +1,110 @@
+"""A schema as a graph of subschemas, which both error finding and the generator walk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, Generic, Self, TypeVar
+
+from ._patterns import compiled
+from ._schema import Schema, pointer_below
+
+N = TypeVar("N", bound="Node")
+
+
+class Graph(Generic[N]):
+    """The nodes of one schema. Each pointer has exactly one node, so nodes compare by identity."""
+
+    def __init__(self, schema: Schema, node_type: type[N]):
+        self.schema = schema
+        self._node_type = node_type
+        self._nodes: dict[str, N] = {}
+        self.root = self.node("#")
+
+    def node(self, pointer: str) -> N:
+        """Return the node at a JSON pointer, such as `#/$defs/address`."""
+        if pointer not in self._nodes:
+            self._nodes.setdefault(pointer, self._node_type(self, pointer))  # Threads may race.
+        return self._nodes[pointer]
+
+
+class Node:
+    """One subschema, with its keywords in `schema` and links to the subschemas that it holds."""
+
+    def __init__(self, tree: Graph[Any], pointer: str):
+        self._tree = tree
+        self.pointer = pointer
+        found = tree.schema.lookup(pointer)
+        self.is_false = found is False
+        self.schema: dict[str, Any] = found if isinstance(found, dict) else {}
+
+    @property
+    def tree(self) -> Graph[Self]:
+        """The graph that this node belongs to."""
+        return self._tree
+
+    def at(self, *steps: str | int) -> Self:
+        """Return the node that these keys and indexes lead to from this one."""
+        return self.tree.node(pointer_below(self.pointer, *steps))
+
+    def under(self, keyword: str) -> tuple[Self, ...]:
+        """Return the subschema of a keyword such as `items`, or nothing if it is absent."""
+        return (self.at(keyword),) if keyword in self.schema else ()
+
+    def each(self, keyword: str) -> tuple[Self, ...]:
+        """Return the subschemas of a keyword that holds a list or a map of them."""
+        held = self.schema.get(keyword, ())
+        steps = held if isinstance(held, dict) else range(len(held))
+        return tuple(self.at(keyword, step) for step in steps)
+
+    def for_property(self, name: str) -> tuple[Self, ...]:
+        """Return the subschemas that this node's own keywords apply to a property."""
+        found = [self.at("properties", name)] if name in self.schema.get("properties", ()) else []
+        for pattern in self.schema.get("patternProperties", ()):
+            if compiled(pattern).matches(name):
+                found.append(self.at("patternProperties", pattern))
+        return tuple(found) or self.under("additionalProperties")
+
+    @cached_property
+    def accepts(self) -> Callable[[Any], bool]:
+        """A function that returns whether a value is valid under this subschema."""
+        return self.tree.schema.validator(self.pointer).is_valid
+
+    @cached_property
+    def always(self) -> tuple[Self, ...]:
+        """The subschemas of `$ref` and `allOf`, which apply whenever this one does."""
+        target = (self.tree.node(self.schema["$ref"]),) if "$ref" in self.schema else ()
+        return target + self.each("allOf")
+
+    @cached_property
+    def maybe(self) -> tuple[Self, ...]:
+        """The subschemas that apply to the same value as this one, but only for some values."""
+        found = self.each("oneOf") + self.each("anyOf")
+        if "if" in self.schema:
+            found += self.under("if") + self.under("then") + self.under("else")
+        return found + self.each("dependentSchemas")
+
+    @property
+    def values(self) -> list[Any] | None:
+        """The values that this node's own `const` or `enum` allows, or None if it has neither."""
+        return [self.schema["const"]] if "const" in self.schema else self.schema.get("enum")
+
+
+def closure(nodes: Iterable[N]) -> tuple[N, ...]:
+    """Return the nodes and all that `$ref` and `allOf` add to them, outermost first."""
+    return tuple(_reach(nodes, conditional=False))
+
+
+def in_place(nodes: Iterable[N]) -> tuple[N, ...]:
+    """Return the nodes and every subschema that can apply to the same value as they do."""
+    return tuple(_reach(nodes, conditional=True))
+
+
+def _reach(nodes: Iterable[N], *, conditional: bool) -> Iterator[N]:
+    seen, waiting = set(), list(nodes)[::-1]
+    while waiting:
+        node = waiting.pop()
+        if node not in seen:
+            seen.add(node)
+            yield node
+            waiting += reversed(node.always + node.maybe if conditional else node.always)
