@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import asyncio
-import inspect
 import math
-import threading
-import time
+import sys
 from collections.abc import Awaitable, Callable, Collection, Coroutine
+from copy import copy, deepcopy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from typing import Any, Generic, TypeVar, overload
 from uuid import UUID
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
+from jobshape._publishing import AwaitableBool, Publishing
 from jobshape._records import Progress
 from jobshape.model._wire import to_wire
-
-if TYPE_CHECKING:
-    from jobshape._worker.publisher import Publisher
 
 K = TypeVar("K", bound=str | int | UUID)
 R = TypeVar("R")
 TargetT_co = TypeVar("TargetT_co", covariant=True)
 
 MAX_RESULT_BYTES = 1024 * 1024
-WAIT_SECONDS = 0.05  # Between tries at a key that another attempt is sending.
-_AWAITED_SENDS: list[tuple[int, str]] = []  # Each by the thread of its loop, and its key.
 
 
 @dataclass(frozen=True)
@@ -44,6 +38,24 @@ class Cancelled(BaseException):
     """Stops a handler that was asked to stop. Like asyncio's, `except Exception` lets it by."""
 
 
+class AttemptState:
+    """What a handler and its worker share. The worker never reads the Context itself.
+
+    It holds only checked copies of the handler's values, which are always safe to store.
+    """
+
+    def __init__(self) -> None:
+        self.cancelled = False
+        self.progress: Progress | None = None
+        self.result: Any = None
+        self.lent_result: Any = None  # The copy that `ctx.result` gave out, which may be changed.
+        self.publishing = Publishing()
+
+    def raise_if_cancelled(self) -> None:
+        if self.cancelled:
+            raise Cancelled
+
+
 class Context(Generic[TargetT_co]):
     """One attempt at one target."""
 
@@ -51,53 +63,64 @@ class Context(Generic[TargetT_co]):
         self, *, handle: str, target: TargetT_co, attempt: int, scope: str, dry_run: bool = False
     ):
         self.handle, self.attempt, self.scope, self.dry_run = handle, attempt, scope, dry_run
-        self._publisher: Callable[[], Publisher] | None = None  # None in a test without a database.
-        self._target = target
-        self._cancelled, self._unawaited = False, 0
-        self._progress: Progress | None = None
-        self._result: Any = None
+        self.__target = target
+        self.__state = AttemptState()
+
+    @staticmethod
+    def _state_of(context: Context[Any]) -> AttemptState:
+        return context.__state
 
     @property
     def cancelled(self) -> bool:
         """True after a cancel, a timeout, a lost lease or the end of a shutdown's grace."""
-        return self._cancelled
+        return self.__state.cancelled
 
     @property
     def last_progress(self) -> Progress | None:
-        return self._progress
+        """What was last given to `progress`, or None."""
+        return copy(self.__state.progress)
 
     @property
     def result(self) -> Any:
-        return self._result
+        """What was last given to `set_result`, as plain JSON values, or None."""
+        state = self.__state
+        if state.lent_result is None:
+            state.lent_result = deepcopy(state.result)
+        return state.lent_result
 
     @property
     def target(self) -> TargetT_co:
-        return self._target
+        """The target of this attempt, or None if the job has no targets."""
+        return self.__target
 
     def raise_if_cancelled(self) -> None:
-        """The way to stop early: a plain `return` would report the work as delivered."""
-        if self.cancelled:
-            raise Cancelled
+        """Stop the handler if `cancelled` is set. A plain `return` would count as delivered."""
+        self.__state.raise_if_cancelled()
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        """Cheap to call often, since the worker stores only the latest."""
-        for number in (done, 0 if total is None else total):
-            if (
-                isinstance(number, bool)
-                or not isinstance(number, int | float)
-                or not math.isfinite(number)
-            ):
-                raise ValueError(f"progress takes finite numbers, not {number!r}")
-        self._progress = Progress(done, total, None if message is None else str(message))
+        """Report progress. It is cheap to call often, since the worker stores only the latest.
+
+        Args:
+            done: How much of the work is done.
+            total: How much there is in all, if that is known.
+            message: A note to show. Past 1,000 characters, only its two ends are stored.
+
+        Raises:
+            ValueError: `done` or `total` is not a finite number.
+        """
+        self.__state.progress = Progress(
+            _checked_number(done),
+            None if total is None else _checked_number(total),
+            None if message is None else str.__str__(str(message)),
+        )
 
     def set_result(self, result: object) -> None:
-        """Stored as JSON when the attempt ends."""
-        wire, faults = to_wire(result)
-        if faults:
-            raise ValueError(faults[0].message.replace("Input", "The result", 1))
-        if len(to_json(wire)) > MAX_RESULT_BYTES:
-            raise ValueError(f"The result is past the limit of {MAX_RESULT_BYTES:,} bytes")
-        self._result = wire
+        """Set the result, which is stored as JSON when the attempt ends.
+
+        Raises:
+            ValueError: The result has no JSON form, or is larger than 1 MiB.
+        """
+        self.__state.result, self.__state.lent_result = checked_result(result), None
 
     @overload
     def publish(  # type: ignore[overload-overlap]
@@ -110,77 +133,56 @@ class Context(Generic[TargetT_co]):
     @overload
     def publish(
         self, key: K, record: R, send: Callable[[K, R], object], volatile: Collection[str] = ()
-    ) -> bool: ...
+    ) -> AwaitableBool: ...
     def publish(
         self, key: K, record: R, send: Callable[[K, R], Any], volatile: Collection[str] = ()
-    ) -> bool | Coroutine[Any, Any, bool]:
-        """Calls `send(key, record)` unless the ledger has it unchanged, and says whether it did.
+    ) -> Any:
+        """Call `send(key, record)`, unless the ledger shows that this record was already sent.
 
-        `send` must be idempotent by key. If it is an `async def`, await this call.
+        In an async handler, always await this call. A plain `send` then runs in a thread.
+
+        Args:
+            key: The record's stable identity.
+            record: The content, which is compared as canonical JSON.
+            send: A plain or async function. It must be idempotent by key.
+            volatile: Fields that do not count as a change, such as "meta.fetched_at".
+
+        Returns:
+            Whether `send` was called.
+
+        Raises:
+            ValueError: The key or the record has no stable JSON form.
         """
-        if inspect.iscoroutinefunction(send):
-            self._unawaited += 1
-            return self._publish_async(key, record, send, volatile)
-        if self._publisher is None:
-            return not self.dry_run and _finished(send(key, record))
-        publisher, is_sent = self._publisher(), False
-        intent = publisher.prepare(key, record, volatile)
-        if intent is None:
-            return False
-        while (verdict := publisher.try_to_begin(intent)) == "wait":
-            if (threading.get_ident(), intent.key) in _AWAITED_SENDS:
-                raise TypeError("a plain send would block the async send of this key; use one kind")
-            time.sleep(WAIT_SECONDS)
-        if verdict == "skip":
-            return False
-        try:
-            is_sent = _finished(send(key, record))
-        finally:
-            publisher.end(intent, is_sent=is_sent)
-        return True
+        return self.__state.publishing.publish(key, record, send, volatile, dry_run=self.dry_run)
 
-    async def _publish_async(
-        self,
-        key: K,
-        record: R,
-        send: Callable[[K, R], Awaitable[object]],
-        volatile: Collection[str],
-    ) -> bool:
-        self._unawaited -= 1
-        if self._publisher is None:
-            return not self.dry_run and _finished(await send(key, record))
-        publisher, is_sent = self._publisher(), False
-        intent = publisher.prepare(key, record, volatile)
-        if intent is None:
-            return False
-        beginning, here = None, (threading.get_ident(), intent.key)
-        _AWAITED_SENDS.append(here)
-        try:
-            while True:  # Waiting for a key must take no thread, since its holder needs one.
-                beginning = asyncio.ensure_future(asyncio.to_thread(publisher.try_to_begin, intent))
-                if await asyncio.shield(beginning) != "wait":
-                    break
-                await asyncio.sleep(WAIT_SECONDS)
-            if beginning.result() == "send":
-                is_sent = _finished(await send(key, record))
-        finally:  # Even if it is cancelled, or the key would stay taken.
-            try:
-                if beginning and await beginning == "send":
-                    await asyncio.to_thread(publisher.end, intent, is_sent=is_sent)
-            finally:
-                _AWAITED_SENDS.remove(here)
-        return is_sent
+    def source_unchanged(self, token: object) -> AwaitableBool:
+        """Return whether the last delivery of this input, target and version had the same token.
 
-    def source_unchanged(self, token: object) -> bool:
-        """Whether the last delivery of this input, target and version was given the same token."""
-        return self._publisher is not None and self._publisher().source_unchanged(token)
+        In an async handler, await this call, so that the event loop does not wait for the database.
+
+        Args:
+            token: What identifies the state of the source, such as an ETag. None never matches.
+        """
+        answer: AwaitableBool = self.__state.publishing.source_unchanged(token)
+        return answer
 
 
-def _finished(result: object) -> bool:
-    """The ledger must not confirm a send that has only been set up."""
-    if inspect.isawaitable(result) or inspect.isgenerator(result):
-        getattr(result, "close", lambda: None)()
-        raise TypeError(
-            "send returned before doing its work; pass an `async def`, and await publish"
-        )
-    return True
+def checked_result(result: object) -> Any:
+    """Return a copy of a result that is made of built-in JSON types alone."""
+    wire, faults = to_wire(result)
+    if faults:
+        raise ValueError(faults[0].message.replace("Input", "The result", 1))
+    if len(text := to_json(wire)) > MAX_RESULT_BYTES:
+        raise ValueError(f"The result is past the limit of {MAX_RESULT_BYTES:,} bytes")
+    return from_json(text, allow_inf_nan=False)
+
+
+def _checked_number(number: object) -> float:
+    """Return a built-in int or float, since a subclass would run its own code in the worker."""
+    if isinstance(number, float) and math.isfinite(plain := float.__float__(number)):
+        return plain
+    if isinstance(number, int) and not isinstance(number, bool):
+        if abs(whole := int.__int__(number)) > sys.float_info.max:
+            raise ValueError("progress takes finite numbers, not an integer too large for a float")
+        return whole
+    raise ValueError(f"progress takes finite numbers, not {number!r}")

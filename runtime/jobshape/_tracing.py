@@ -34,14 +34,16 @@ def is_wanted(run: RunState) -> bool:
     )
 
 
-def begin(run: RunState, target: Target) -> Callable[[Outcome], None]:
-    """Makes the span current for good, so call it in a context of the attempt's own.
+def begin(run: RunState, target: Target) -> Callable[[Outcome, str], None]:
+    """Start an attempt's span and make it current. Call this in the attempt's own context.
 
-    Returns what ends it. That takes the outcome, whose text has no secrets, and not the exception.
+    Returns a function that ends the span. It takes the outcome and the type of any error, and
+    not the exception, whose text may hold secrets.
     """
     parent = propagate.extract(json.loads(run.trace or "{}"), context.Context())
     attributes: dict[str, str | int] = {
         "messaging.system": "jobshape",
+        "messaging.operation.name": "process",
         "messaging.operation.type": "process",
         "messaging.destination.name": run.job,
         "messaging.message.id": run.handle,
@@ -52,9 +54,10 @@ def begin(run: RunState, target: Target) -> Callable[[Outcome], None]:
     span = _TRACER.start_span(f"process {run.job}", parent, trace.SpanKind.CONSUMER, attributes)
     context.attach(trace.set_span_in_context(span, parent))
 
-    def end(outcome: Outcome) -> None:
+    def end(outcome: Outcome, error_type: str) -> None:
         span.set_attribute("jobshape.outcome", outcome.kind)
         if outcome.kind in ("error", "misused", "gave up"):
+            span.set_attribute("error.type", error_type)
             span.set_status(trace.StatusCode.ERROR, outcome.reason)
             said = {"exception.message": outcome.reason, "exception.stacktrace": outcome.traceback}
             span.add_event("exception", {key: text for key, text in said.items() if text})

@@ -38,7 +38,7 @@ def context(
 ) -> Context[Any]:
     """To call a handler directly, with no ledger. Then look at `last_progress` and `result`."""
     made = Context(handle="0" * 32, target=target, attempt=attempt, scope=scope, dry_run=dry_run)
-    made._cancelled = cancelled
+    Context._state_of(made).cancelled = cancelled
     return made
 
 

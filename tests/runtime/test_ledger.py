@@ -229,7 +229,7 @@ def test_an_async_send_is_awaited(app):
     @app.handler(harvest, max_attempts=1)
     async def handler(job, ctx):
         answers.extend(await asyncio.gather(*(ctx.publish(n % 2, {}, send) for n in range(50))))
-        ctx.publish("hidden", {}, lambda key, record: send(key, record))
+        await ctx.publish("hidden", {}, lambda key, record: send(key, record))
 
     handle = reap(app)
     app.work(until_idle=True)
@@ -251,7 +251,7 @@ def test_a_worker_that_lost_its_lease_finishes_only_the_send_in_hand(open_app):
     def old(job, ctx):
         try:
             for key in "ab":
-                ctx._cancelled = False  # As if its worker had not noticed yet.
+                ctx._state_of(ctx).cancelled = False  # As if its worker had not noticed yet.
                 ctx.publish(key, "old", slow)
         finally:
             ended.set()
@@ -373,28 +373,6 @@ def test_a_token_is_not_kept_if_another_run_sent_meanwhile(app):
         reap(app)
         app.work(until_idle=True)
     assert store == {"k": "new"}
-
-
-def test_an_async_send_that_is_misused_fails_its_run(app):
-    async def send(key, record):
-        sending.set()
-        await asyncio.sleep(0.2)
-
-    @app.handler(harvest, max_attempts=1)
-    async def handler(job, ctx):
-        if job.source == "forgot":
-            return ctx.publish("other", {}, send).close()
-        awaited = asyncio.create_task(ctx.publish("k", 1, send))
-        await sending.wait()
-        try:
-            ctx.publish("k", 2, print)
-        finally:
-            await awaited
-
-    sending, handles = asyncio.Event(), [reap(app, "forgot"), reap(app, "mixed")]
-    app.work(until_idle=True)
-    forgot, mixed = (app.get(each).assignments[0].reason for each in handles)
-    assert ("was not awaited" in forgot, "use one kind" in mixed) == (True, True)
 
 
 def test_callbacks_hear_nothing_of_a_dry_run(source, app):

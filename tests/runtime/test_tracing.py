@@ -1,18 +1,23 @@
 """The trace context travels from enqueue to each attempt's span."""
 
+import asyncio
 import json
 import subprocess
 import sys
 from datetime import timedelta
 
 import pytest
-from jobshape import _tracing
+from jobshape import GiveUp, _tracing
 from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.semconv._incubating.attributes.messaging_attributes import (
+    MESSAGING_OPERATION_NAME,
+)
+from opentelemetry.semconv.attributes.error_attributes import ERROR_TYPE
 from support.compilers import REPOSITORY
-from support.runs import SECRET, UPLOAD, ask, reap
+from support.runs import SECRET, UPLOAD, ask, eventually, reap, working
 
 from generated.jobs import harvest, ingest, translate
 
@@ -82,6 +87,48 @@ def test_a_span_shows_no_secret(app, traced):
     [span] = traced[1]()
     assert span.status.description == "ValueError: refused <redacted>"
     assert SECRET[:7] not in json.dumps(json.loads(span.to_json()))
+
+
+def gives_up(job, ctx):
+    raise GiveUp("no")
+
+
+async def hangs(job, ctx):
+    await asyncio.sleep(60)
+
+
+@pytest.mark.parametrize(
+    ("handler", "timeout", "error_type"),
+    [
+        (lambda job, ctx: None, None, None),
+        (lambda job, ctx: 1 / 0, None, "ZeroDivisionError"),
+        (lambda job, ctx: json.loads(""), None, "json.decoder.JSONDecodeError"),
+        (gives_up, None, "jobshape.GiveUp"),
+        (lambda job, ctx: 1, None, "misused"),
+        (hangs, timedelta(seconds=0.5), "TimeoutError"),
+    ],
+)
+def test_a_span_names_its_operation_and_the_type_of_its_error(
+    memory, traced, handler, timeout, error_type
+):
+    memory.handler(harvest, max_attempts=1, timeout=timeout)(handler)
+    reap(memory)
+    with working(memory):
+        [span] = eventually(traced[1])
+    assert span.attributes[MESSAGING_OPERATION_NAME] == "process"
+    assert span.attributes.get(ERROR_TYPE) == error_type
+
+
+def test_a_span_processor_that_raises_does_not_lose_the_outcome(memory, traced):
+    class Faulty(SpanProcessor):
+        def on_end(self, span):
+            raise RuntimeError("no exporter")
+
+    trace.get_tracer_provider().add_span_processor(Faulty())
+    memory.handler(harvest)(lambda job, ctx: None)
+    handle = reap(memory)
+    with working(memory):
+        assert memory.wait(handle, 30).status == "delivered"
 
 
 def test_a_run_with_a_context_is_worked_where_the_api_is_not_installed(url, open_app, traced):

@@ -3,6 +3,7 @@
 from support import compilers
 
 USE = """
+import asyncio
 from typing import Any, assert_type
 
 from generated.harvest.models import HarvestInput
@@ -35,6 +36,27 @@ def wrong_target(job: TranslateInput, ctx: Context[int]) -> None: ...
 @app.handler(harvest)  # type: ignore[type-var]
 def wrong_return(job: HarvestInput, ctx: Context[None]) -> int:
     return 1
+
+
+def send(key: str, record: int) -> None: ...
+async def send_async(key: str, record: int) -> None: ...
+
+
+def publishes(ctx: Context[None]) -> bool:
+    if ctx.source_unchanged("v1") or ctx.publish("k", 1, send):
+        return False
+    ctx.publish("k", 1, send)
+    _ = ctx.publish("k", "text", send)  # type: ignore[arg-type]
+    return ctx.publish("k", 1, send)
+
+
+async def publishes_async(ctx: Context[None]) -> None:
+    assert_type(await ctx.source_unchanged("v1"), bool)
+    assert_type(await ctx.publish("k", 1, send), bool)
+    assert_type(await ctx.publish("k", 1, send_async), bool)
+    assert_type(await asyncio.create_task(ctx.publish("k", 1, send)), bool)
+    ctx.publish("k", 1, send_async)  # type: ignore[unused-coroutine]
+    assert_type(await app.aio.get("h", reveal=True), Run | None)
 
 
 @app.on("failed", job=translate)

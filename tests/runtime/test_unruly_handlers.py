@@ -10,11 +10,7 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 from jobshape import App, Degraded, GiveUp, TableMismatch
-from jobshape._worker.attempts import describe
-from jobshape.model._redaction import Scrubber
-from pydantic import BaseModel, ValidationError
 from support.compilers import REPOSITORY
-from support.projects import closed
 from support.runs import ask, eventually, kinds, reap, working
 
 from generated.jobs import harvest, translate
@@ -171,31 +167,3 @@ app.work(until_idle=True)
         subprocess.check_output([sys.executable, "-c", code], cwd=REPOSITORY, timeout=60)
         == b"-15\n"
     )
-
-
-@pytest.fixture
-def scrubber(project):
-    model = project.model(closed({"secret": {"writeOnly": True}}))
-    return lambda secret: Scrubber(model(secret=secret))
-
-
-def test_a_secret_is_hidden_however_an_error_cuts_or_indents_it(scrubber):
-    class Counted(BaseModel):
-        n: int
-
-    key = "".join(f"line{n}-{'qwertyuiopasdfghjklzxcvbnm'[n:]}\n" for n in range(3))
-    errors = [ExceptionGroup("all", [ValueError(key)]), ValueError(f"bad key {key}")]
-    with pytest.raises(ValidationError) as raised:
-        Counted(n=key)
-    for error in (*errors, raised.value):
-        said = " ".join(describe(error, scrubber(key)))
-        assert ("<redacted>" in said, "tyuiop" in said, "xcvbnm" in said) == (True, False, False)
-
-
-def test_a_short_secret_spoils_neither_other_words_nor_a_result(scrubber):
-    scrub = scrubber({"user": "bob", "pin": 1, "key": "sk-12345"})
-    assert (
-        scrub("pin 1 of bob: bobbin, v1, user") == "pin <redacted> of <redacted>: bobbin, v1, user"
-    )
-    result = {"user": "bob", "rows": 1, "url": "/v1/2011"}
-    assert scrub.data([result, "?k=sk-12345"]) == [result, "?k=<redacted>"]

@@ -40,8 +40,17 @@ class Reading(Base):
         """Each job that this process has imported, by name."""
         return dict(sorted(self._catalog.jobs.items()))
 
-    def get(self, handle: str, *, scope: Scope = "") -> Run | None:
-        return self._read(lambda t: reads.get_run(t, self._catalog, among([handle], scope)))
+    def get(self, handle: str, *, scope: Scope = "", reveal: bool = False) -> Run | None:
+        """Return a run with its assignments, or None if there is no such run.
+
+        Args:
+            handle: The run's handle, from `enqueue`.
+            scope: The tenant that the run belongs to.
+            reveal: Return the exact input and results, with their `writeOnly` values. Reasons,
+                tracebacks and progress are stored redacted, and stay so.
+        """
+        which = among([handle], scope)
+        return self._read(lambda t: reads.get_run(t, self._catalog, which, reveal=reveal))
 
     def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[Event]:
         """In order, and only those whose sequence number is past `after`."""

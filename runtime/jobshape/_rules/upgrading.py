@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import copy
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
 
+from jobshape._error_text import summary_of
 from jobshape._job import Job
 from jobshape._records import Target
 from jobshape.model import Model
@@ -35,8 +35,9 @@ def upgrade(
     job: Job[Any, Any], steps: Mapping[int, Step], source: Job[Any, Any], stored: Model
 ) -> Model:
     """Through each kept version in turn, so that a step gets only what it was written for."""
-    model, version, scrub = stored, source.version, Scrubber(stored)
+    model, version, seen = stored, source.version, [stored]
     for later in (each for each in job.versions if each.version > source.version):
+        scrub = Scrubber(*seen)  # A value may be a secret in only one of the versions.
         leaving = sorted(number for number in steps if version <= number < later.version)
         data = copy.deepcopy(to_wire(model)[0])
         for number in leaving:
@@ -54,9 +55,10 @@ def upgrade(
         if missing and (lost := next(_undeclared(model, moved, ""), None)):
             raise Unmovable(
                 f"there is no step from version {missing}, "
-                f"and version {later.version} does not declare {scrub(lost)}"
+                f"and version {later.version} does not declare {Scrubber(*seen, moved)(lost)}"
             )
         model, version = moved, later.version
+        seen.append(moved)
     if set(targets_of(job, model)) != set(targets_of(source, stored)):
         raise Unmovable(f"its targets would not be the same in version {job.version}")
     return model
@@ -73,7 +75,7 @@ def _take(step: Step, version: int, data: dict[str, Any], scrub: Scrubber) -> di
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # noqa: BLE001 - It strands this run alone.
-        summary = "".join(traceback.format_exception_only(error)).strip()
+        summary = summary_of(error)
         raise Unmovable(scrub(f"the step from version {version} raised {summary}")) from None
     if not isinstance(result, dict):
         returned = "nothing" if result is None else f"a {type(result).__name__}"

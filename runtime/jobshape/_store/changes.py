@@ -20,7 +20,7 @@ from jobshape._store.tables import events, runs, targets
 SELECT_RUNS = sa.select(*runs.c[RunState._fields])
 
 _STATUS_AFTER = {"retrying": "pending", "crashed": "pending", "released": "pending"}
-_CLEARED = {"progress": None, "result": None, "unchanged": 0, "withheld": 0}
+_CLEARED = {"progress": None, "result": None, "exact_result": None, "unchanged": 0, "withheld": 0}
 _NEW_RUN = Shape(runs, RunState._fields)
 _NEW_TARGET = Shape(targets, ("handle", "position", "target", "label", "status", "attempts"))
 _NEW_EVENT = Shape(events, ("handle", "at", *Happening._fields))
@@ -97,7 +97,11 @@ class Draft:
             ),
             Write(_NEW_TARGET, self._new_targets),
             *(
-                Write(Shape(targets, (*names, "handle", "position"), 2), rows)
+                Write(
+                    Shape(targets, (*names, "handle", "position"), 2),
+                    rows,
+                    has_secrets="exact_result" in names,
+                )
                 for names, rows in by_columns.items()
             ),
             Write(_NEW_EVENT, self._events),

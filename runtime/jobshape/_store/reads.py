@@ -38,6 +38,7 @@ EVENTS = events.join(runs, runs.c.handle == events.c.handle).join(
     targets, (targets.c.handle == events.c.handle) & (targets.c.position == events.c.position)
 )
 STANDING = targets.c["target", "status", "reason", "progress", "attempts"]
+_SHOWN = [column for column in targets.c if column.name != "exact_result"]
 SELECT_EVENTS = sa.select(
     events, runs.c.job, runs.c.digest, runs.c.scope, targets.c.target
 ).select_from(EVENTS)
@@ -74,24 +75,28 @@ def has_ended(transaction: Transaction, which: Condition) -> bool | None:
     return transaction.execute(sa.select(runs.c.ended_at.is_not(None)).where(which)).scalar()
 
 
-def get_run(transaction: Transaction, catalog: Catalog, which: Condition) -> Run | None:
+def get_run(
+    transaction: Transaction, catalog: Catalog, which: Condition, *, reveal: bool = False
+) -> Run | None:
     run = transaction.execute(runs.select().where(which)).one_or_none()
     if run is None:
         return None
     logged = events.select().where(events.c.handle == run.handle).order_by(events.c.sequence)
     attempts = _attempts(transaction.execute(logged))
-    held = targets.select().where(targets.c.handle == run.handle).order_by(targets.c.position)
+    columns = targets.c if reveal else _SHOWN
+    held = sa.select(*columns).where(targets.c.handle == run.handle).order_by(targets.c.position)
     assignments = tuple(
         _copy(
             Assignment,
             row,
             progress=_progress(row.progress),
+            result=row.exact_result if reveal and row.exact_result is not None else row.result,
             attempts=tuple(attempts.get(row.position, ())),
         )
         for row in transaction.execute(held)
     )
-    model = redact(load_models(transaction, catalog, [run]).get(run.handle))
-    found: Run = _copy(Run, run, input=model, assignments=assignments)
+    model = load_models(transaction, catalog, [run]).get(run.handle)
+    found: Run = _copy(Run, run, input=model if reveal else redact(model), assignments=assignments)
     return found
 
 
@@ -123,7 +128,7 @@ def list_entries(
 ) -> Page[Entry]:
     """Newest run first. The cursor is a place, so new runs shift no page."""
     columns = runs.c["id", "job", "version", "digest", "scope", "created_at", "stranded"]
-    query = sa.select(targets, *columns).select_from(ASSIGNMENTS).where(which)
+    query = sa.select(*_SHOWN, *columns).select_from(ASSIGNMENTS).where(which)
     if after is not None:
         if not (place := re.fullmatch(r"([0-9]{1,18})\.([0-9]{1,9})", after)):
             raise ValueError("after should be the cursor of an earlier page")

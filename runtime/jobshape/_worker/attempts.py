@@ -5,17 +5,21 @@ from __future__ import annotations
 import asyncio
 import logging
 import math
+import pickle
 import threading
 import time
-import traceback
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
 
 from jobshape import _tracing
-from jobshape._context import Cancelled, Context, Degraded, GiveUp
+from jobshape._context import Cancelled, Context, Degraded, GiveUp, checked_result
+from jobshape._error_text import message_of, summary_of, traceback_of, type_name
+from jobshape._publishing import NOT_AWAITED, in_thread
 from jobshape._records import Progress
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome
@@ -25,19 +29,32 @@ from jobshape._store.database import Database, log, storable
 from jobshape._store.requests import input_key
 from jobshape._worker.calls import Call, Caller
 from jobshape._worker.publisher import Publisher
+from jobshape.model._members import REDACTED
 from jobshape.model._redaction import Scrubber
 
 # An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
 _SECONDS_TO_STOP = 1.0
 _NO_SECRETS, _DELIVERED = Scrubber(), Outcome("delivered")
-_OPENING = threading.Lock()  # A handler may publish from several threads.
 _LEVELS = {"delivered": logging.DEBUG, "degraded": logging.INFO, "stopped": logging.INFO}
+_MAX_MESSAGE, _MAX_REASON, _MAX_TRACEBACK = 1000, 4000, 20_000  # In characters.
 
 
 def describe(error: BaseException, scrub: Scrubber) -> tuple[str, str]:
-    """One line and the traceback, without the input's secrets."""
-    summary = "".join(traceback.format_exception_only(error))
-    return scrub(summary).strip(), scrub("".join(traceback.format_exception(error)))
+    """Return an error's summary and its traceback, without secrets and fit to store or log."""
+    return (
+        _clean(summary_of(error), scrub, _MAX_REASON),
+        _clean(traceback_of(error), scrub, _MAX_TRACEBACK),
+    )
+
+
+def _clean(text: str, scrub: Scrubber, limit: int) -> str:
+    return storable(scrub(text, limit), limit) or ""
+
+
+def _redacted(progress: Progress | None, scrub: Scrubber) -> Progress | None:
+    if progress is None or not progress.message:
+        return progress
+    return replace(progress, message=_clean(progress.message, scrub, _MAX_MESSAGE))
 
 
 def _too_late() -> Publisher:
@@ -45,7 +62,10 @@ def _too_late() -> Publisher:
 
 
 class Running:
-    """Only the worker's thread sets `outcome`. The handler's hands its own to `returned`."""
+    """One attempt. Only the worker's thread sets `outcome`; the handler's calls `returned`.
+
+    The worker's thread renews the lease, so it never runs user code and never searches for secrets.
+    """
 
     def __init__(
         self,
@@ -56,43 +76,42 @@ class Running:
         returned: Callable[[Running, Outcome, BaseException | None], None],
     ):
         run = self.run = claim.run
-        self.context = Context(
+        self._context = Context(
             handle=run.handle,
             target=claim.target,
             attempt=run.failures + 1,
             scope=run.scope,
             dry_run=run.dry_run,
         )
-        self.context._publisher = self._open_publisher
-        self._database = database
+        self._state = Context._state_of(self._context)
+        self._state.publishing.open_ledger = self._open_publisher
+        self._state.publishing.is_on_worker_loop = self._is_on_worker_loop
+        self._database, self._target = database, claim.target
         self._publisher: Publisher | None = None
-        # The first one counts, so a late result changes nothing.
+        self._opening = threading.Lock()  # A handler may publish from several threads.
+        # The first outcome counts, so a late result changes nothing.
         self.outcome: Outcome | None = None
         self._row, self._handler, self._caller = claim.row, handler, caller
+        self._json_cells = b""  # A pickled copy, since the handler's input shares these objects.
         self._scrub = _NO_SECRETS
-        self._is_abandoned = False
+        self._is_abandoned = self._has_returned = False
+        self._results: dict[str, Any] = {}  # The columns for the result, once it is redacted.
+        self._progress: Progress | None = None  # The latest that has been redacted.
+        self._progress_source: Progress | None = None
+        self._final_progress: Progress | None = None
+        self._is_redacting = False
         self._stored: tuple[Progress | None, dict[str, int] | None] = None, None
         self._reported: tuple[Progress | None, dict[str, int] | None] = None, None
         self.began, timeout = time.monotonic(), handler.policy.timeout
         self._times_out = math.inf if timeout is None else self.began + timeout.total_seconds()
         self._interrupt_at = math.inf
         self._returned = returned
-        self._end_span: Callable[[Outcome], None] | None = None
+        self._end_span: Callable[[Outcome, str], None] | None = None
         self.call = Call(self._invoke, self._done, is_async=handler.is_async)
-
-    def _done(self, result: Any, error: BaseException | None) -> None:
-        self.context._publisher = _too_late
-        try:
-            outcome = self._outcome_of(result, error)
-        except Exception as unprintable:  # noqa: BLE001 - Its str() is the user's code too.
-            outcome = Outcome("error", *describe(unprintable, self._scrub))
-        if self._end_span:
-            self._end_span(self.outcome or outcome)
-        self._returned(self, outcome, error)
 
     def _invoke(self) -> Any:
         if _tracing.is_wanted(self.run):
-            self._end_span = _tracing.begin(self.run, self.context.target)
+            self._end_span = _tracing.begin(self.run, self._target)
         if self._row is None:
             raise LookupError(
                 f"the input's row is missing or spoiled in {self._handler.job.storage.table.name}"
@@ -108,50 +127,121 @@ class Running:
             self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
             model = job.storage.from_row(self._row)
         self._scrub = Scrubber(model)
-        return self._handler.function(model, self.context)
+        if cells := {k: v for k, v in self._row.items() if isinstance(v, dict | list)}:
+            self._json_cells = pickle.dumps(cells)
+        return self._handler.function(model, self._context)
+
+    def _is_on_worker_loop(self) -> bool:
+        task = self.call.task
+        return task is not None and task.get_loop() is asyncio._get_running_loop()
 
     def _open_publisher(self) -> Publisher:
-        with _OPENING:
+        with self._opening:
             if self._publisher is None:
-                job, row = self._handler.job, self._row or {}
-                key = input_key(job, self.run.scope, job.storage.from_row(row))
-                self._publisher = Publisher(self._database, self.run, self.context, key)
+                job, run, row = self._handler.job, self.run, dict(self._row or {})
+                row |= pickle.loads(self._json_cells) if self._json_cells else {}
+                key = input_key(job, run.scope, job.storage.from_row(row))
+                self._publisher = Publisher(self._database, run, self._target, self._state, key)
             return self._publisher
 
-    def _outcome_of(self, result: Any, error: BaseException | None) -> Outcome:
+    def _done(self, result: Any, error: BaseException | None) -> None:
+        """Take what the handler left, in its own thread or task, and then finish the attempt."""
+        state = self._state
+        state.publishing.open_ledger, state.publishing.is_on_worker_loop = _too_late, bool
+        try:
+            outcome, error_type = self._outcome_of(result, error)
+        except BaseException as raised:  # noqa: BLE001 - Reading a returned value runs user code.
+            outcome = Outcome("error", summary_of(raised), traceback_of(raised))
+            error_type = type_name(raised)
+        self._has_returned = True  # The time that redaction takes must not cause a timeout.
+        finish = partial(self._finish, outcome, error_type, state.progress, state.result)
+
+        has_text = outcome.reason or state.progress or state.result is not None
+        is_slow = (self._scrub.has_secrets and has_text) or (
+            self._publisher and self._publisher.is_checking_source
+        )
+        if is_slow and (loop := asyncio._get_running_loop()):
+            with suppress(RuntimeError):  # If no thread can be started, finish on the loop.
+                in_thread(lambda: loop.call_soon_threadsafe(self._returned, self, finish(), error))
+                return
+        self._returned(self, finish(), error)
+
+    def _outcome_of(self, result: Any, error: BaseException | None) -> tuple[Outcome, str]:
+        """Return the outcome, which is not yet redacted, and the `error.type` for its span."""
+        state = self._state
         if time.monotonic() >= self._times_out:  # The worker's thread may have been kept waiting.
             self._is_abandoned = True
-            return self._timeout()
-        if error is None and self.context._unawaited:
-            return Outcome("misused", "ctx.publish was given an async send, but was not awaited")
-        if error is None and result is None:
-            return _DELIVERED
+            return self._timeout(), "TimeoutError"
+        if state.lent_result is not None:
+            try:
+                state.result = checked_result(state.lent_result)
+            except ValueError as invalid:
+                if error is None:
+                    reason = f"ctx.result was changed after set_result: {message_of(invalid)}"
+                    return Outcome("misused", reason), "misused"
+        if error is not None:
+            if state.cancelled and isinstance(error, Cancelled | asyncio.CancelledError):
+                return Outcome("stopped"), ""
+            if isinstance(error, GiveUp):
+                reason = message_of(error) or "the handler gave up"
+                return Outcome("gave up", reason, traceback_of(error)), type_name(error)
+            return Outcome("error", summary_of(error), traceback_of(error)), type_name(error)
+        if state.publishing.unawaited:
+            return Outcome("misused", NOT_AWAITED), "misused"
+        if result is None:
+            return _DELIVERED, ""
         if isinstance(result, Degraded):
-            return Outcome("degraded", self._scrub(str(result.reason)))
-        if error is None:
-            wrong = f"the handler returned a {type(result).__name__}, not None or Degraded"
-            return Outcome("misused", f"{wrong}; store a value with ctx.set_result")
-        if self.context.cancelled and isinstance(error, Cancelled | asyncio.CancelledError):
-            return Outcome("stopped")
-        summary, trace = describe(error, self._scrub)
-        if isinstance(error, GiveUp):
-            return Outcome("gave up", self._scrub(str(error)) or "the handler gave up", trace)
-        return Outcome("error", summary, trace)
+            return Outcome("degraded", str.__str__(str(result.reason))), ""
+        wrong = f"the handler returned a {type(result).__name__}, not None or Degraded"
+        return Outcome("misused", f"{wrong}; store a value with ctx.set_result"), "misused"
+
+    def _finish(
+        self, outcome: Outcome, error_type: str, progress: Progress | None, result: Any
+    ) -> Outcome:
+        """Redact everything that the attempt leaves, end its span, and return its outcome."""
+        scrub, (kind, reason, trace) = self._scrub, outcome
+        shown: Any = REDACTED
+        if self._publisher:
+            self._publisher.wait_for_source_check()
+        try:
+            if reason or trace:
+                reason = reason and _clean(reason, scrub, _MAX_REASON)
+                outcome = Outcome(kind, reason, trace and _clean(trace, scrub, _MAX_TRACEBACK))
+            self._final_progress = _redacted(progress, scrub)
+            shown = result if result is None else scrub.data(result)
+        except Exception as failure:  # noqa: BLE001 - Such as MemoryError. The run must still end.
+            log.error("Could not redact run %s: %s", self.run.handle, type_name(failure))
+            outcome = Outcome(kind, reason and REDACTED)
+        if result is not None:
+            exact = {} if shown is result else {"exact_result": result}
+            self._results = {"result": shown, **exact}
+        if self._end_span:
+            try:  # The worker sets an error as the outcome before this point only for a timeout.
+                self._end_span(
+                    self.outcome or outcome, "TimeoutError" if self.outcome else error_type
+                )
+            except Exception:  # noqa: BLE001 - A faulty span processor must not lose the outcome.
+                log.exception("Could not end the span of %s %s", self.run.job, self.run.handle)
+        return outcome
 
     @property
     def deadline(self) -> float:
-        return math.inf if self.outcome else min(self._times_out, self._interrupt_at)
+        return (
+            math.inf
+            if self.outcome or self._has_returned
+            else min(self._times_out, self._interrupt_at)
+        )
 
     def ask_to_stop(self) -> None:
-        if not self.context.cancelled:
-            self.context._cancelled = True
+        if not self._state.cancelled:
+            self._state.cancelled = True
             self._interrupt_at = time.monotonic() + _SECONDS_TO_STOP
 
     def abandon(self, outcome: Outcome) -> None:
         """Ends the attempt without waiting for the handler."""
         if self.outcome is None:
             self.outcome, self._is_abandoned = outcome, True
-        self.context._cancelled = True
+        self._state.cancelled = True
         self._caller.interrupt(self.call)
 
     def _timeout(self) -> Outcome:
@@ -159,25 +249,45 @@ class Running:
         return Outcome("error", f"TimeoutError: the attempt took more than {seconds:g} s")
 
     def check_deadline(self, now: float) -> None:
+        if self._has_returned:
+            return
         if self.outcome is None and now >= self._times_out:
             self.abandon(self._timeout())
         elif now >= self._interrupt_at:
             self._interrupt_at = math.inf
             self._caller.interrupt(self.call)
 
+    def _latest_progress(self) -> Progress | None:
+        """Return the latest progress that is fit to store, and start to redact a newer one."""
+        if self._final_progress:
+            return self._final_progress
+        latest = self._state.progress
+        if latest != self._progress_source and not self._is_redacting:
+            if latest and latest.message and self._scrub.has_secrets:
+                self._is_redacting = True
+                try:
+                    in_thread(partial(self._redact_progress, latest))
+                except RuntimeError:  # No thread can be started now, so the next look tries again.
+                    self._is_redacting = False
+            else:
+                self._redact_progress(latest)
+        return self._progress
+
+    def _redact_progress(self, progress: Progress | None) -> None:
+        self._progress, self._progress_source = _redacted(progress, self._scrub), progress
+        self._is_redacting = False
+
     @property
     def has_new_progress(self) -> bool:
         counts = self._publisher.counts if self._publisher else None
-        return (self.context.last_progress, counts) != self._stored
+        return (self._latest_progress(), counts) != self._stored
 
     def report(self) -> Report:
-        progress, columns = self.context.last_progress, dict[str, Any]()
+        progress, columns = self._latest_progress(), dict[str, Any]()
         if progress and (self.outcome or progress != self._stored[0]):
-            columns["progress"] = vars(progress) | {
-                "message": storable(progress.message and self._scrub(progress.message), 1000)
-            }
-        if self.outcome and not self._is_abandoned and self.context.result is not None:
-            columns["result"] = self._scrub.data(self.context.result)
+            columns["progress"] = dict(vars(progress))
+        if self.outcome and not self._is_abandoned:
+            columns |= self._results
         counts, source = None, None
         if self._publisher:
             counts, source = dict(self._publisher.counts), self._publisher.source
@@ -186,18 +296,18 @@ class Running:
         return Report(self.run, columns, self.outcome, source)
 
     def note_stored(self) -> None:
-        """Its latest report is."""
+        """Mark the last report as saved."""
         self._stored = self._reported
 
     def close(self) -> None:
-        """The store no longer has it as this worker's claim."""
+        """Log the outcome, now that the store no longer has the run as this worker's claim."""
         if self.outcome is None:  # Someone changed the run by hand.
             self.abandon(Outcome("stopped"))
             return
-        (kind, reason, trace), context = self.outcome, self.context
+        (kind, reason, trace), run = self.outcome, self.run
         if not log.isEnabledFor(level := _LEVELS.get(kind, logging.WARNING)):
             return
-        target = "" if context.target is None else f" {context.target!r}"
-        which = f"{self.run.job} {context.handle}{target}, attempt {context.attempt}"
+        target = "" if self._target is None else f" {self._target!r}"
+        which = f"{run.job} {run.handle}{target}, attempt {run.failures + 1}"
         detail = f": {trace or reason}" if trace or reason else ""
         log.log(level, "%s: %s%s", which, kind, detail)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
-from functools import cached_property
+import threading
+from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from pydantic import BaseModel
 from pydantic_core import SchemaSerializer, core_schema
 
 from jobshape.model._members import REDACTED, attributes_of, holds_secret, members_of
+from jobshape.model._search import SEPARATOR, Finder, spans_of
 from jobshape.model._wire import to_wire
 
-_UNMISTAKABLE = 6  # Characters. A shorter secret may be part of any word.
-_PART = 12
+_MIN_VALUE = 3  # A value in a result that equals a secret is hidden from this length on.
+_MIN_KEY = 16  # A shorter key of a secret object is taken to be a name, such as "password".
+_MARGIN = 500  # How far past a cut the search reads, to recognise a secret that the cut divides.
+_CUT = " [...] "
 
 
 class Redacted:
@@ -38,7 +39,7 @@ class Redacted:
 
 
 def redact(value: Any, found: list[Any] | None = None) -> Any:
-    """A copy without its secrets, which are added to `found`."""
+    """Return a copy of a model without its secrets, and add those to `found`."""
     if isinstance(value, list):
         return [redact(item, found) for item in value]
     if isinstance(value, dict):
@@ -60,79 +61,114 @@ def redact(value: Any, found: list[Any] | None = None) -> Any:
 
 
 def secrets_of(model: BaseModel | None) -> list[str]:
-    """Each writeOnly string or number, as text."""
+    """Return each writeOnly string or number in a model, as text."""
     found: list[Any] = []
     redact(model, found)
-    return list(_leaves(found))
+    return list(_spellings(found))
+
+
+def _spellings(value: Any) -> Iterator[str]:
+    if isinstance(value, BaseModel):
+        yield from _spellings([*attributes_of(value).values(), value.model_extra])
+    elif isinstance(value, dict):
+        yield from (key for key in value if len(key) >= _MIN_KEY)
+        yield from _spellings(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _spellings(item)
+    elif type(value) is str:
+        yield value
+    elif value is not None and not isinstance(value, bool):
+        yield from (str(value), str(to_wire(value)[0]))
+        if isinstance(value, int | float) and abs(value) >= 1000 and value == int(value):
+            yield from (str(abs(int(value))), f"{int(value):,}")
 
 
 class Scrubber:
-    """Hides an input's secrets in text: as they are, or as repr, JSON, SQL or a URL quotes them."""
+    """Hides the secrets of some inputs in text and in results. docs/secrets.md has the rules.
 
-    def __init__(self, model: BaseModel | None = None):
-        self._model = model
+    The constructor collects the secrets, so make a Scrubber before user code can change the input.
+    The first search builds an index, which is slow for large secrets: keep searches off the
+    worker's thread and off event loops.
+    """
 
-    @cached_property
-    def _secrets(self) -> set[str]:
-        """Quoting can happen twice, as in the repr of some JSON."""
-        plain = {form for text in secrets_of(self._model) for form in (text, text.strip())}
-        return {form for text in plain for once in _forms(text) for form in _forms(once) if form}
+    def __init__(self, *models: BaseModel | None):
+        self._secrets = {
+            secret for model in models for secret in secrets_of(model) if len(secret) >= _MIN_VALUE
+        }
+        self._finder: Finder | None = None
+        self._lock = threading.Lock()
 
-    def __call__(self, text: str) -> str:
-        """Also hides any long part of a secret, since libraries cut and indent what they quote."""
-        spans = [span for secret in self._secrets for span in _occurrences(secret, text)]
-        parts = {s[i : i + _PART] for s in self._secrets for i in range(len(s) - _PART + 1)}
-        starts = range(len(text) - _PART + 1) if parts else ()
-        return _without(
-            text, spans + [(i, i + _PART) for i in starts if text[i : i + _PART] in parts]
-        )
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._secrets)
+
+    def __call__(self, text: str, limit: int = 20_000) -> str:
+        """Return `text` without secrets. Text longer than `limit` keeps only its two ends."""
+        if len(text) <= limit:
+            return _hide(text, self._mask(text)) if self._secrets else text
+        half = (limit - len(_CUT)) // 2
+        head = self._mask(text[: half + _MARGIN])[:half]
+        tail = self._mask(text[-half - _MARGIN :])[-half:]
+        cut = bytes([head[-1] & tail[0]]) * len(_CUT)
+        return _hide(text[:half] + _CUT + text[-half:], head + cut + tail)
 
     def data(self, value: Any) -> Any:
-        """A JSON value that a program will read, so only an unmistakable secret is replaced."""
+        """Return a JSON value without secrets: the same object if it holds none, or else a copy."""
         if not self._secrets:
             return value
-        if isinstance(value, list):
-            return list(map(self.data, value))
-        if isinstance(value, dict):
-            return {self.data(key): self.data(item) for key, item in value.items()}
-        if not isinstance(value, str):
-            return value
-        long = (secret for secret in self._secrets if len(secret) >= _UNMISTAKABLE)
-        return _without(value, [span for secret in long for span in _occurrences(secret, value)])
+        texts = dict.fromkeys(_texts_in(value))
+        mask, start, shown = self._mask(SEPARATOR.join(texts)), 0, {}  # One search for them all.
+        for text in texts:
+            end = start + len(text)
+            if text in self._secrets:
+                shown[text] = REDACTED
+            elif mask.find(1, start, end) >= 0:
+                shown[text] = _hide(text, mask[start:end])
+            start = end + 1
+        return _replace(value, shown) if shown else value
+
+    def _mask(self, text: str) -> bytearray:
+        if not self._secrets:
+            return bytearray(len(text))
+        with self._lock:
+            finder = self._finder = self._finder or Finder(self._secrets)
+        return finder.mask(text)
 
 
-def _occurrences(secret: str, text: str) -> Iterator[tuple[int, int]]:
-    """A short secret counts only as a word of its own."""
-    start = text.find(secret)
-    while start >= 0:
-        end = start + len(secret)
-        if len(secret) >= _UNMISTAKABLE or not (
-            text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
-        ):
-            yield start, end
-        start = text.find(secret, end)
+def _hide(text: str, mask: bytearray) -> str:
+    pieces, reached = [], 0
+    for start, end in spans_of(mask):
+        pieces += [text[reached:start], REDACTED]
+        reached = end
+    return "".join(pieces) + text[reached:]
 
 
-def _without(text: str, spans: list[tuple[int, int]]) -> str:
-    pieces, reached = [], -1
-    for start, end in sorted(spans):
-        if start > reached:
-            pieces += [text[max(reached, 0) : start], REDACTED]
-        reached = max(reached, end)
-    return "".join(pieces) + text[max(reached, 0) :]
-
-
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, BaseModel):
-        value = [*attributes_of(value).values(), value.model_extra]
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
+def _texts_in(value: Any) -> Iterator[str]:
+    """Yield each key, string and number of a JSON value, as text."""
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts_in(item)
     elif value is not None and not isinstance(value, bool):
-        yield from (str(value), str(to_wire(value)[0]))
+        yield str(value)
 
 
-def _forms(text: str) -> list[str]:
-    quoted = (repr(text), repr(text + '"')[:-1], repr(text.encode())[1:], json.dumps(text))
-    as_is = (text, text.replace("'", "''"), quote(text), quote(text, safe=""), quote_plus(text))
-    return [*as_is, json.dumps(text, ensure_ascii=False)[1:-1], *(each[1:-1] for each in quoted)]
+def _replace(value: Any, shown: Mapping[str, str]) -> Any:
+    if isinstance(value, list):
+        return [_replace(item, shown) for item in value]
+    if isinstance(value, dict):
+        copy, number = {}, 1
+        for key, item in value.items():
+            name = shown.get(key, key)
+            while key in shown and (name in copy or name in value):  # Keep every entry.
+                number += 1
+                name = f"{shown[key]} ({number})"
+            copy[name] = _replace(item, shown)
+        return copy
+    if isinstance(value, str):
+        return shown.get(value, value)
+    is_number = value is not None and not isinstance(value, bool)
+    return REDACTED if is_number and str(value) in shown else value
