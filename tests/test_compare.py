@@ -5,13 +5,16 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 
 import pytest
+from jobshape._rules.revisions import covers
 from jobshape.model._schema import validator_for
 from jobshape_gen.compare.compatibility import SchemaPair
 from jobshape_gen.compare.jobs import compare
 from jobshape_gen.compare.schemas import removed_properties
 from jobshape_gen.diagnostics import DiagnosticError
+from support.oracle import oracle_for
 from support.projects import DRAFT_4, DRAFT_7, closed
 from support.revisions import described, random_revisions
 from support.small_schemas import small_revisions
@@ -49,7 +52,7 @@ def tree(name, label):
 
 
 def verdict_on(old, new):
-    """Of two schemas as they are written. A witness is checked here, for every test."""
+    """Return the verdict on two schemas as a user writes them, after checking any witness."""
     old, new = described(old).input.document, described(new).input.document
     verdict = SchemaPair(old, new).verdict()
     if verdict.kind == "breaking":
@@ -387,6 +390,13 @@ def test_undeclared_properties_are_found_at_any_depth():
     assert removed_properties(new, old) == []
 
 
+def input_oracle(schema):
+    """Return the oracle for a job's inputs, which are objects even if the schema has no type."""
+    is_valid = oracle_for(schema)
+    by_text = cache(lambda text: is_valid(json.loads(text)))
+    return lambda value: isinstance(value, dict) and by_text(json.dumps(value))
+
+
 def test_no_generated_input_refutes_a_compatible_verdict():
     counts = Counter()
     for seed in SEEDS:
@@ -395,13 +405,11 @@ def test_no_generated_input_refutes_a_compatible_verdict():
             jobs = [described(each) for each in schemas]
         except DiagnosticError:
             continue
-        for old, new in (jobs, jobs[::-1]):
+        inputs = list({json.dumps(each): each for each in inputs}.values())
+        sides = list(zip(jobs, map(input_oracle, schemas), strict=True))
+        for (old, was), (new, now) in (sides, sides[::-1]):
             comparison = compare(old, new)
             verdict = comparison.verdict
-            was, now = (
-                validator_for(old.input.document).is_valid,
-                validator_for(new.input.document).is_valid,
-            )
             refuting = [each for each in inputs if was(each) and not now(each)]
             if verdict.kind == "compatible":
                 assert not refuting, f"seed {seed}"
@@ -409,12 +417,16 @@ def test_no_generated_input_refutes_a_compatible_verdict():
                 assert was(verdict.witness) and not now(verdict.witness), f"seed {seed}"
             is_explained = any("inputs" in each.affects for each in comparison.changes)
             assert is_explained == (verdict.kind != "compatible"), f"seed {seed}"
+            if covers(new.input.document, old.input.document):
+                assert verdict.kind == "compatible", f"seed {seed}"
+                counts["proved by covers"] += 1
             counts[verdict.kind] += 1
             counts["refuted by an input"] += bool(refuting)
             counts["proved and wider"] += verdict.kind == "compatible" and any(
                 now(each) and not was(each) for each in inputs
             )
     assert counts["proved and wider"] > 0.1 * len(SEEDS)
+    assert counts["proved by covers"] > 0.3 * len(SEEDS)
     assert counts["refuted by an input"] > 0.15 * len(SEEDS)
     assert counts["unknown"] <= 0.01 * len(SEEDS)
 
@@ -429,6 +441,10 @@ def test_no_small_array_or_object_refutes_a_compatible_verdict():
             if kind == "compatible":
                 assert all(map(now, filter(was, inputs))), f"seed {seed}"
                 counts["proved and wider"] += not all(map(was, filter(now, inputs)))
+            if covers(new, old):
+                assert kind == "compatible", f"seed {seed}"
+                counts["proved by covers"] += 1
             counts[kind] += 1
     assert min(counts["proved and wider"], counts["breaking"]) > len(SEEDS)
+    assert counts["proved by covers"] > len(SEEDS)
     assert counts["unknown"] <= 0.05 * len(SEEDS)

@@ -1,4 +1,4 @@
-"""Every artefact is held to the validator's verdict on seeded random schemas and inputs."""
+"""Every generated file agrees with an independent validator on random schemas and inputs."""
 
 import os
 
@@ -27,11 +27,11 @@ def failures_of(check, *arguments):
     return "\n".join(report.failures[:10]), report.counts
 
 
-def test_models_and_openapi_give_the_verdict_and_dump_unchanged(checked):
+def test_models_and_openapi_agree_with_the_oracle_and_dump_unchanged(checked):
     _, report = checked
     assert "\n".join(report.failures[:10]) == ""
-    valid, judged = report.counts["dumps unchanged"], report.counts["model verdict"]
-    assert min(valid, judged - valid) > 4 * len(SEEDS)
+    valid, total = report.counts["dumps unchanged"], report.counts["model verdict"]
+    assert min(valid, total - valid) > 4 * len(SEEDS)
 
 
 def test_valid_inputs_survive_the_database(checked, cases, engine):

@@ -1,4 +1,4 @@
-"""Holds every artefact to a set of schemas with known valid and invalid inputs."""
+"""Checks every generated file against schemas with known valid and invalid inputs."""
 
 import json
 import re
@@ -43,7 +43,7 @@ class Report:
 
 
 def same_json(one, other):
-    """`==`, except that true is not 1."""
+    """Return whether two JSON values are equal. Unlike `==`, this tells true from 1."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same_json(one[k], other[k]) for k in one)
     if isinstance(one, list) and isinstance(other, list):
@@ -52,7 +52,7 @@ def same_json(one, other):
 
 
 def conforms(value, annotation):
-    """Whether a value is what a type checker would take it for."""
+    """Return whether a value has the type that its annotation promises."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if annotation in (Any, Never):
         return annotation is Any
@@ -94,7 +94,7 @@ def _attempt(read, data):
 
 
 def check_cases(project, cases):
-    """Generates the project, which the other checks then use."""
+    """Generate a job for each case and check its models. The other checks reuse the project."""
     report = Report()
     jobs = {f"case{number}": case for number, case in enumerate(cases)}
     project.generate(**{job: case.schema for job, case in jobs.items()})
@@ -104,7 +104,7 @@ def check_cases(project, cases):
         model = project.storage(job).model
         own = {k: v for k, v in components.items() if k.partition(".")[0] == model.__name__}
         openapi = {"$ref": f"#/components/schemas/{model.__name__}", "components": {"schemas": own}}
-        _check_verdicts(report, case, model, openapi)
+        _check_validation(report, case, model, openapi)
         report.record("artefacts agree", generated.vocabulary(job), case)
         for each in models_within(model):
             for member in members_of(each).by_wire.values():
@@ -116,7 +116,7 @@ def check_cases(project, cases):
     return report
 
 
-def _check_verdicts(report, case, model, openapi):
+def _check_validation(report, case, model, openapi):
     holder = create_model("Holder", job=(model, ...))
     # A plain validator does not know the few rules that only older drafts can state.
     needs_older_draft = "x-older-draft" in json.dumps(openapi)
@@ -137,11 +137,11 @@ def _check_verdicts(report, case, model, openapi):
             report.counts["needed x-older-draft"] += 1
             by_openapi = strict.is_valid(data)
         report.record("OpenAPI verdict", by_openapi == valid, case, text)
-        verdicts = {
+        by_schemas = {
             own_schema.is_valid(data),
             embedded.is_valid({"job": data}) if embeds_whole else valid,
         }
-        report.record("model_json_schema verdict", verdicts == {valid}, case, text)
+        report.record("model_json_schema verdict", by_schemas == {valid}, case, text)
         if valid and all(r is not None for r in results):
             dumps = [json.loads(each.model_dump_json()) for each in results]
             dumps.append(json.loads(holder(job=results[0]).model_dump_json())["job"])
@@ -171,7 +171,7 @@ def check_storage(project, cases, engine, report):
 
 
 def check_typescript(project, cases, report):
-    """Each valid input, as a literal, must have its job's type."""
+    """Check with tsc that each valid input, written as a literal, has its job's type."""
     lines, owners = [], {}
     for number, case in enumerate(cases):
         lines.append(f'import type {{ Case{number}Input }} from "./generated/case{number}/types";')

@@ -3,10 +3,10 @@
 import json
 import random
 
-import jsonschema_rs
 from jobshape_gen.load.drafts import DRAFTS
 
 from support.exactness import Case
+from support.oracle import oracle_for
 
 NAMES = [
     "a", "b", "kind", "fooBar", "foo_bar", "from", "from_", "date", "str", "list", "copy", "xmin",
@@ -118,7 +118,7 @@ class _Maker:
         )
 
     def schema(self, depth, kind=None, in_place=False):
-        """`in_place` schemas hold no $ref, which could loop without consuming any input."""
+        """Make a random schema. With `in_place` it is never a $ref, which could loop forever."""
         pick, number = self.random.choice, self.draft.number
         if kind is None and number > 4 and self.chance(0.04):
             return self.chance(0.5)
@@ -227,18 +227,15 @@ class _Maker:
         definitions = {key: self.schema(2, in_place=True) for key in ("one", "two")}
         self.root = self.schema(3, "object") | {"type": "object", "definitions": definitions}
         self.root["$schema"] = self.draft.uri
-        # The judge gets the schema as written, in its own draft, so the bundling is checked too.
-        uuid = jsonschema_rs.validator_for({"format": "uuid"}, validate_formats=True).is_valid
-        judge = jsonschema_rs.validator_for(
-            self.root, validate_formats=True, offline=True, formats={"uuid": uuid}
-        )
+        # The oracle gets the schema as written, in its own draft, so bundling is tested too.
+        is_valid = oracle_for(self.root)
         texts = list(dict.fromkeys(json.dumps(self.instance(self.root, 4)) for _ in range(150)))
-        valid = [text for text in texts if judge.is_valid(json.loads(text))]
+        valid = [text for text in texts if is_valid(json.loads(text))]
         valid.sort(key=len, reverse=True)
         return Case(name, self.root, valid[:12], [text for text in texts if text not in valid][:12])
 
 
 def random_cases(seeds):
-    """Those of the seeds' schemas for which some valid input was found."""
+    """Return a case for each seed whose schema has at least one valid input."""
     cases = (_Maker(seed).case(f"seed {seed}") for seed in seeds)
     return [case for case in cases if case.valid]

@@ -24,7 +24,7 @@ def described(schema):
 
 
 def schemas_within(schema):
-    """Outermost first, with the root and its definitions last."""
+    """List a schema's subschemas, outermost first, followed by the root and its definitions."""
     found = [{key: value for key, value in schema.items() if key != "definitions"}]
     for each in found:
         for keyword, value in each.items():
@@ -34,13 +34,12 @@ def schemas_within(schema):
 
 
 def mutated(schema, maker):
-    """With one keyword dropped, added, altered or moved. The result may be a faulty schema."""
+    """Return a copy with one keyword dropped, added, altered or moved. It may be invalid."""
     schema = copy.deepcopy(schema)
     pick = maker.random.choice
     nodes = schemas_within(schema)
-    node = nodes[
-        int(len(nodes) * maker.random.random() ** 2)
-    ]  # A deep one is often without effect.
+    # Prefer outer subschemas, because a change to a deep one often has no effect.
+    node = nodes[int(len(nodes) * maker.random.random() ** 2)]
     keywords = [k for k in node if k not in ("$schema", "definitions", "$defs", "description")]
     keyword = pick(keywords) if keywords else None
     value = node.get(keyword)
@@ -95,6 +94,8 @@ def random_revisions(seed):
     for maker.root in (old, new):
         maker.root = {"definitions": {}} | maker.root
         for _ in range(150):
-            with suppress(KeyError, IndexError, TypeError, AttributeError):  # On a faulty mutant.
+            with suppress(
+                KeyError, IndexError, TypeError, AttributeError
+            ):  # The mutant is invalid.
                 inputs.append(maker.instance(maker.root, 4))
     return old, new, inputs
