@@ -43,20 +43,16 @@ def check_file(model: type[Model], name: str) -> Iterator[Checked]:
                 valid, diagnostics = check_text(model, source, label)
                 yield valid, [replace(each, line=each.line + line - 1) for each in diagnostics]
     except OSError as error:
-        yield None, file_error(label, f"cannot be read: {error.strerror}").diagnostics
+        yield _rejected(label, f"cannot be read: {error.strerror}")
     except UnicodeError:
-        yield (
-            None,
-            file_error(label, "is not valid Unicode text; save the file as UTF-8").diagnostics,
-        )
+        yield _rejected(label, "is not valid Unicode text; save the file as UTF-8")
     else:
         if is_empty:
-            yield (
-                None,
-                file_error(
-                    label, "holds no input; write one JSON object, or one a line"
-                ).diagnostics,
-            )
+            yield _rejected(label, "holds no input; write one JSON object, or one a line")
+
+
+def _rejected(label: str, message: str) -> Checked:
+    return None, file_error(label, message).diagnostics
 
 
 def _split(text: TextIO, longest: int, *, by_line: bool) -> Iterator[tuple[int, str | None]]:
@@ -95,9 +91,7 @@ def check_text(model: type[Model], source: str | None, label: str) -> Checked:
     A `source` of None stands for an input that was too long to read.
     """
     if source is None:
-        return None, file_error(
-            label, too_large(model.__schema__.schema.max_input_bytes).message
-        ).diagnostics
+        return _rejected(label, too_large(model.__schema__.schema.max_input_bytes).message)
     if bad := re.search("[\udc80-\udcff]", source):
         return None, [
             error_at(label, source, bad.start(), "this is not UTF-8; save the file as UTF-8")

@@ -60,8 +60,8 @@ def _option_differences(old: JobDescription, new: JobDescription) -> Iterator[Di
 
 def _merged(differences: list[Difference], verdict: Verdict) -> tuple[Change, ...]:
     """Merge the differences that describe the same thing into changes, sorted by path."""
-    on_table = {(n.path, n.topic) for n in differences if n.topic and n.affects == ("table",)}
-    joined = on_table & {(n.path, n.topic) for n in differences if n.affects != ("table",)}
+    in_table = {(d.path, d.topic) for d in differences if d.topic and d.affects == ("table",)}
+    joined = in_table & {(d.path, d.topic) for d in differences if d.affects != ("table",)}
     changes: dict[tuple[str, str], Change] = {}
     for difference in differences:
         affects = set(difference.affects) - ({"inputs"} if verdict.kind == "compatible" else set())

@@ -51,39 +51,37 @@ def _value_differences(
     """Describe the changes to fields and allowed values, so that every break is explained."""
     # A path that no longer exists is already reported at its parent.
     pairs = [pair for pair in pairs if pair.new.shape]
-    differences = [
-        n
-        for each in pairs
-        for n in (*constraints.differences(each), *field_differences(each, constraints))
-    ]
-    secret = {difference.path for difference in differences if difference.topic == "secrecy"}
-    differences = [
-        n for n in differences if n.topic != "secrecy" or secret.isdisjoint(_prefixes(n.path)[:-1])
-    ]
+    differences: list[Difference] = []
+    for pair in pairs:
+        differences += constraints.differences(pair)
+        differences += field_differences(pair, constraints)
+    differences = _without_nested_secrecy(differences)
 
     # Give an example for each path whose change nothing at or below it explains, innermost first.
     for narrowing in (False,) if verdict.kind == "compatible" else (True, False):
-        relevant = (
-            difference
-            for difference in differences
-            if "inputs" in difference.affects or not narrowing
-        )
-        explained = {path for difference in relevant for path in _prefixes(difference.path)}
+        relevant = (each for each in differences if "inputs" in each.affects or not narrowing)
+        explained = {path for each in relevant for path in _prefixes(each.path)}
         for pair in reversed(pairs):
             if pair.path in explained:
                 continue
-            if difference := constraints.example_difference(pair, narrowing=narrowing):
-                differences += (
-                    [] if pair.is_repeat else [difference]
-                )  # A class used at several paths is reported only at the first.
+            if example := constraints.example_difference(pair, narrowing=narrowing):
+                if not pair.is_repeat:  # A class used at several paths is reported at the first.
+                    differences.append(example)
                 explained.update(_prefixes(pair.path))
-    if verdict.kind != "compatible" and not any(
-        "inputs" in difference.affects for difference in differences
-    ):
-        differences.append(
-            Difference((), f"may refuse stored inputs ({verdict.reason})", ("inputs",))
-        )
+    if verdict.kind != "compatible" and not any("inputs" in each.affects for each in differences):
+        message = f"may refuse stored inputs ({verdict.reason})"
+        differences.append(Difference((), message, ("inputs",)))
     return differences
+
+
+def _without_nested_secrecy(differences: list[Difference]) -> list[Difference]:
+    """Drop each change of writeOnly that is inside a value whose own writeOnly changed."""
+    changed = {each.path for each in differences if each.topic == "secrecy"}
+    return [
+        each
+        for each in differences
+        if each.topic != "secrecy" or changed.isdisjoint(_prefixes(each.path)[:-1])
+    ]
 
 
 def _prefixes(path: Path) -> list[Path]:
