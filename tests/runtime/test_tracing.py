@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 from jobshape import GiveUp, _tracing
 from opentelemetry import trace
-from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import Span, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes.messaging_attributes import (
@@ -119,12 +119,8 @@ def test_a_span_names_its_operation_and_the_type_of_its_error(
     assert span.attributes.get(ERROR_TYPE) == error_type
 
 
-def test_a_span_processor_that_raises_does_not_lose_the_outcome(memory, traced):
-    class Faulty(SpanProcessor):
-        def on_end(self, span):
-            raise RuntimeError("no exporter")
-
-    trace.get_tracer_provider().add_span_processor(Faulty())
+def test_a_span_that_cannot_be_ended_does_not_lose_the_outcome(memory, traced, monkeypatch):
+    monkeypatch.setattr(Span, "end", lambda span: 1 / 0)
     memory.handler(harvest)(lambda job, ctx: None)
     handle = reap(memory)
     with working(memory):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 import math
-import pickle
 import threading
 import time
 from collections.abc import Callable
@@ -92,7 +91,6 @@ class Running:
         # The first outcome counts, so a late result changes nothing.
         self.outcome: Outcome | None = None
         self._row, self._handler, self._caller = claim.row, handler, caller
-        self._json_cells = b""  # A pickled copy, since the handler's input shares these objects.
         self._scrub = _NO_SECRETS
         self._is_abandoned = self._has_returned = False
         self._results: dict[str, Any] = {}  # The columns for the result, once it is redacted.
@@ -127,8 +125,6 @@ class Running:
             self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
             model = job.storage.from_row(self._row)
         self._scrub = Scrubber(model)
-        if cells := {k: v for k, v in self._row.items() if isinstance(v, dict | list)}:
-            self._json_cells = pickle.dumps(cells)
         return self._handler.function(model, self._context)
 
     def _is_on_worker_loop(self) -> bool:
@@ -138,8 +134,8 @@ class Running:
     def _open_publisher(self) -> Publisher:
         with self._opening:
             if self._publisher is None:
-                job, run, row = self._handler.job, self.run, dict(self._row or {})
-                row |= pickle.loads(self._json_cells) if self._json_cells else {}
+                job, run, row = self._handler.job, self.run, self._row or {}
+                # Read the row again, since the handler may have changed its own copy.
                 key = input_key(job, run.scope, job.storage.from_row(row))
                 self._publisher = Publisher(self._database, run, self._target, self._state, key)
             return self._publisher
