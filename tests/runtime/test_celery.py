@@ -135,7 +135,7 @@ def test_a_run_that_a_caller_has_locked_gives_up_its_task(open_app, celery):
     engine.stop()
 
 
-def test_a_thread_that_has_timed_out_keeps_its_task_until_it_returns(open_app, celery):
+def test_a_thread_that_has_timed_out_gives_up_its_task(open_app, celery):
     app, release = open_app(), threading.Event()
     app.handler(harvest, timeout=timedelta(0), max_attempts=1)(lambda job, ctx: release.wait(30))
     engine = Engine(celery, app, Broker(celery, app._catalog, {}, HOUR))
@@ -143,11 +143,9 @@ def test_a_thread_that_has_timed_out_keeps_its_task_until_it_returns(open_app, c
     task = threading.Thread(target=engine.run, args=[handle])
     task.start()
     assert app.wait(handle, 30).status == "failed"
-    task.join(0.5)
-    assert task.is_alive()
-    release.set()
-    task.join(30)
+    task.join(20)
     assert not task.is_alive()
+    release.set()
     engine.stop()
 
 
@@ -174,7 +172,7 @@ def test_attaching_keeps_the_hosts_own_and_twice_does_nothing(open_app, celery):
 
 
 TASKS = """
-import os, signal
+import os, signal, time
 from datetime import timedelta
 from celery import Celery
 from jobshape import App
@@ -199,7 +197,11 @@ def harvest_it(job, ctx):
     if job.source == "poison":
         os.kill(os.getpid(), signal.SIGKILL)
 
-app.handler(ingest)(lambda job, ctx: None)
+@app.handler(ingest, timeout=timedelta(milliseconds=20), backoff=timedelta(0), max_attempts=25)
+def hang(job, ctx):
+    print("hung", os.getpid(), flush=True)
+    time.sleep(3600)
+
 app.on("delivered", name="heard")(lambda event: print(event.handle, os.getpid(), flush=True))
 app.schedule("s", harvest, {"source": "tick"}, every=timedelta(seconds=0.5), scope="ticks")
 """
@@ -248,3 +250,14 @@ def test_a_job_that_kills_its_child_fails_and_a_killed_sweep_starts_again(
         node.kill()  # The sweep must not outlive it.
         eventually(lambda: not Path("/proc", heard.split()[1]).exists())
     assert kinds(producer, poison) == ["queued", "started", "crashed", "started", "failed"]
+
+
+def test_a_child_with_too_many_hung_threads_is_replaced(producer, redis, url, tmp_path):
+    (tmp_path / "tasks.py").write_text(TASKS)
+    [hung] = producer.enqueue(ingest, UPLOAD)
+    with processes(tmp_path, url, BROKER=redis) as group:
+        group.celery("tasks:celery", "--concurrency", "1", "-Q", "celery,slow")
+        assert producer.wait(hung.handle, 90).status == "failed"
+        assert producer.wait(ask(producer, "fr"), 60).status == "delivered"
+    assert len({line for line in group.lines("*.out") if line.startswith("hung")}) == 2
+    assert "crashed" not in kinds(producer, hung.handle)
