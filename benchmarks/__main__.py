@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-NAMES = ["validation", "generation", "queues", "backlog", "stored", "streams"]
+NAMES = ["validation", "generation", "queues", "backlog", "stored", "streams", "redaction"]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {min(unknown)}; there are {', '.join(NAMES)}.")

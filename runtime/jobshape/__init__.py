@@ -3,7 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from jobshape._context import Cancelled, Context, Degraded, GiveUp
-from jobshape._errors import GateRefused, IdempotencyConflict, TableMismatch, UnstorableValue
+from jobshape._errors import (
+    GateRefused,
+    IdempotencyConflict,
+    TableMismatch,
+    UnstorableValue,
+    WorkerExhausted,
+)
 from jobshape._job import Job
 from jobshape._records import (
     ALL_SCOPES,
@@ -86,6 +92,7 @@ __all__ = [
     "Tick",
     "UnstorableValue",
     "Upgraded",
+    "WorkerExhausted",
     "is_outage",
     "is_scope",
 ]

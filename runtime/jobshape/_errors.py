@@ -19,3 +19,7 @@ class TableMismatch(RuntimeError):
 
 class GateRefused(ValueError):
     """A retired schedule was run without `backfill`, or a live one with it."""
+
+
+class WorkerExhausted(RuntimeError):
+    """A worker stopped because handlers or callbacks hang, and only a new process can free them."""

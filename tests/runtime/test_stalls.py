@@ -5,10 +5,9 @@ import time
 from datetime import timedelta
 
 import pytest
-from jobshape import App, testing
+from jobshape import App, WorkerExhausted, testing
 from jobshape._rules import lifecycle
 from jobshape._worker import worker
-from jobshape._worker.worker import WorkerExhausted
 from support.runs import HOUR, Hand, ask, eventually, kinds, reap, working
 
 from generated.jobs import harvest, translate

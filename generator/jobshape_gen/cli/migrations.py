@@ -9,13 +9,14 @@ from typing import Annotated, Literal
 import typer
 from jobshape import ALL_SCOPES
 from jobshape._rules.revisions import Revision
-from jobshape._store import migration
+from jobshape._store import formats, migration
 from jobshape.model._schema import without_prose
 
 from jobshape_gen.cli import views
 from jobshape_gen.cli.options import Against, AppName, AsJson, DryRun, JobName, OwnApp
 from jobshape_gen.cli.session import Session, session
 from jobshape_gen.cli.terminal import count, fail, say
+from jobshape_gen.compare.compatibility import is_compatible
 from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.output import find_changes
 from jobshape_gen.project import jobs_at, load_project, render
@@ -48,15 +49,18 @@ def migrate(
         name = dialect or found.app.engine.name
         if reference is not None:
             return _print_sql(list(_since(found, reference, name)), name)
-        done = found.app.migrate(*found.jobs.values(), dry_run=sql)
+        jobs = found.app._named_or_all(list(found.jobs.values()))
+        done = found.app._setup.migrate(jobs, dry_run=sql, prove=is_compatible)
     if sql:
         return _print_sql(done.statements, name)
+    if done.runtime and not done.created:
+        say("migrated jobshape's own tables")
     for verb, tables in (("created", done.created), ("altered", done.altered)):
         for table in tables:
             say(f"{verb} {table}")
     if done.moved:
         say(f"moved newly declared keys to their columns in {count(done.moved, 'row')}")
-    if not (done.created or done.altered or done.moved):
+    if not (done.created or done.altered or done.moved or done.runtime):
         say("Nothing to migrate: the tables are up to date.")
 
 
@@ -80,10 +84,10 @@ def _since(found: Session, reference: str, dialect: str) -> Iterator[str]:
         for job in jobs_at(find_settings(), reference)
         for v in job.versions
     }
-    yield from migration.runtime_statements(dialect)
+    yield from formats.without_database(dialect)
     for version in (each for job in found.jobs.values() for each in job.versions):
         before = recorded.get((version.name, version.version))
-        yield from migration.plan(Revision.of(version), before, dialect).statements
+        yield from migration.plan(Revision.of(version), before, dialect, is_compatible).statements
 
 
 def _print_sql(statements: Sequence[str], dialect: str) -> None:

@@ -43,8 +43,8 @@ class Base:
         `lease` is how long a silent worker keeps its runs. Too short, and a worker that stalls
         has its jobs run twice; too long, and a crashed worker's jobs wait.
         """
-        if not isinstance(lease, timedelta) or lease <= timedelta(0):
-            raise ValueError("lease should be a positive timedelta")
+        if not isinstance(lease, timedelta) or not timedelta(0) < lease <= timedelta(days=36_500):
+            raise ValueError("lease should be a positive timedelta of at most 100 years")
         self._lease, self._registry = lease, Registry()
         self._catalog, self._create_tables = Catalog(), create_tables
         self._workers: set[Worker] = set()

@@ -8,16 +8,14 @@ from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.schema import CreateIndex, CreateTable
 
 from jobshape._errors import TableMismatch
 from jobshape._job import Job
-from jobshape._rules.revisions import Revision, standing
+from jobshape._rules.revisions import Prover, Revision, covers, standing
 from jobshape._store import tables
 from jobshape._store.database import Transaction
 from jobshape.table import HANDLE, REST, Column, Layout, create_statements, define_table
 from jobshape.table._alteration import SqliteTable, alter_statements
-from jobshape.table._definition import compiled
 from jobshape.table._expressions import text
 
 
@@ -41,55 +39,19 @@ class Plan(NamedTuple):
         return [*self.create, *self.alter, *self.record]
 
 
-def runtime_statements(dialect: str) -> list[str]:
-    """They do nothing where the runtime's tables exist."""
-    statements = []
-    for table in tables.metadata.tables.values():
-        statements.append(compiled(CreateTable(table, if_not_exists=True), dialect))
-        statements += sorted(
-            compiled(CreateIndex(index, if_not_exists=True), dialect)
-            for index in table.indexes
-            if dialect == "postgresql" or index not in tables.POSTGRESQL_ONLY
-        )
-    view, random = {
-        "sqlite": ("VIEW IF NOT EXISTS", "hex(randomblob(16))"),
-        "postgresql": ("OR REPLACE VIEW", "CAST(gen_random_uuid() AS text)"),
-    }[dialect]
-    store = tables.store.name
-    return [
-        *statements,
-        f"CREATE {view} {tables.VIEW_NAME} AS\n{tables.VIEW}",
-        (
-            f"INSERT INTO {store} (format, id, last_place)\n"
-            f"SELECT {tables.FORMAT}, {random}, 0 WHERE NOT EXISTS (SELECT 1 FROM {store})"
-        ),
-    ]
-
-
-def has_runtime(transaction: Transaction) -> bool:
-    if not sa.inspect(transaction.connection).has_table(tables.store.name):
-        return False
-    found = transaction.execute(sa.select(tables.store.c.format)).scalar()
-    if found is not None and found > tables.FORMAT:
-        raise TableMismatch(
-            f"jobshape's own tables are in format {found}, and this jobshape knows formats up to "
-            f"{tables.FORMAT}; upgrade jobshape"
-        )
-    return found is not None
-
-
-def plan(mine: Revision, found: Found | None, dialect: str) -> Plan:
+def plan(mine: Revision, found: Found | None, dialect: str, prove: Prover = covers) -> Plan:
     """Raises TableMismatch if the table is another schema's."""
     if found is None:
         create = create_statements(define_table(mine.layout), dialect)
         return Plan(mine, create, [], [_record(mine, dialect)])
     recorded = found.recorded or _presumed(mine, found)
-    place = standing(mine, recorded)
+    place = standing(mine, recorded, prove)
     if place == "at odds":
         raise TableMismatch(
             f"version {mine.version} of {mine.job} is at odds with the schema that the database "
             f"recorded for {mine.layout.name}, and could break the inputs stored there; "
-            "restore that schema, or raise x-job.version (`jobshape diff` shows what changed)"
+            "run `jobshape migrate` if `jobshape diff` calls the change compatible, "
+            "or else restore that schema or raise x-job.version"
         )
     if place == "older":
         return Plan(recorded, [], [], [])

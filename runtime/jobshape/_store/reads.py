@@ -193,8 +193,3 @@ def count_runs(transaction: Transaction, which: Condition) -> dict[Status, int]:
 
 def _by_status(found: Iterable[Any]) -> dict[Status, int]:
     return dict.fromkeys(STATUSES, 0) | {row[0]: row[1] for row in found}
-
-
-def handles_of(transaction: Transaction, which: Condition) -> list[str]:
-    query = sa.select(runs.c.handle).select_from(ASSIGNMENTS).where(which).distinct()
-    return sorted(transaction.execute(query).scalars())

@@ -13,7 +13,7 @@ from jobshape._catalog import Catalog
 from jobshape._errors import TableMismatch
 from jobshape._job import Job
 from jobshape._records import Migrated
-from jobshape._rules.revisions import Revision
+from jobshape._rules.revisions import Prover, Revision, covers
 from jobshape._store import cursors, feed, formats, inputs, migration, tables
 from jobshape._store.connections import servers
 from jobshape._store.database import Database, Transaction, log
@@ -25,10 +25,12 @@ def _versions(jobs: Sequence[Job[Any, Any]]) -> list[Job[Any, Any]]:
     return list({(v.name, v.version): v for job in jobs for v in job.versions}.values())
 
 
-def _plans(transaction: Transaction, jobs: Sequence[Job[Any, Any]]) -> list[migration.Plan]:
+def _plans(
+    transaction: Transaction, jobs: Sequence[Job[Any, Any]], prove: Prover = covers
+) -> list[migration.Plan]:
     revisions, dialect = list(map(Revision.of, jobs)), transaction.connection.dialect.name
     pairs = zip(revisions, migration.find(transaction, revisions), strict=True)
-    return [migration.plan(mine, found, dialect) for mine, found in pairs]
+    return [migration.plan(mine, found, dialect, prove) for mine, found in pairs]
 
 
 def _identity(connection: sa.Connection) -> object:
@@ -107,13 +109,15 @@ class Setup:
             except TableMismatch as error:
                 log.info("The revisions of %s are unknown: %s", version.name, error)
 
-    def migrate(self, jobs: Sequence[Job[Any, Any]], *, dry_run: bool) -> Migrated:
+    def migrate(
+        self, jobs: Sequence[Job[Any, Any]], *, dry_run: bool, prove: Prover = covers
+    ) -> Migrated:
         versions = _versions(jobs)
 
         def migrate(transaction: Transaction) -> Migrated:
             transaction.lock_setup()
             runtime = formats.pending(transaction, dry_run=dry_run)
-            plans = _plans(transaction, versions)
+            plans = _plans(transaction, versions, prove)
             statements = [*runtime, *(each for plan in plans for each in plan.statements)]
             for version, plan in zip(versions, plans, strict=True):
                 inputs.require_indexable(transaction, version, plan.to_index)

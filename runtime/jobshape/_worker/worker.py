@@ -15,6 +15,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from jobshape._catalog import Catalog
+from jobshape._errors import WorkerExhausted
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome, Policy, RunState
 from jobshape._rules.scheduling import Definition
@@ -38,10 +39,6 @@ _SECONDS_TO_RECOVER = 5  # How long it then waits for one to return, before it g
 _BLOCKED_LOOP_SECONDS = 10  # How long an abandoned async call may block the event loop.
 _UPGRADE_SECONDS = 5  # How long an upgrade may keep a worker from claiming anything else.
 _LAST_WORD_SECONDS = 5  # How long after its grace a stopping worker still tries the database.
-
-
-class WorkerExhausted(RuntimeError):
-    """A worker stopped because handlers or callbacks hang, and only a new process can free them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,12 +12,12 @@ from typing import Any
 
 from celery import Celery, signals
 
+from jobshape import WorkerExhausted
 from jobshape._app import App
 from jobshape._job import Job
 from jobshape._store.database import log
 from jobshape._store.filters import job_name, well_formed
 from jobshape._worker.signals import calling_on_signal
-from jobshape._worker.worker import WorkerExhausted
 from jobshape.celery._broker import TASK, Broker
 from jobshape.celery._supervisor import supervise
 from jobshape.celery._workers import Invited, Sweeper

@@ -13,7 +13,7 @@ import time
 from dataclasses import dataclass, replace
 
 from jobshape import ALL_SCOPES, App, News, Standing
-from jobshape.http._problems import UNAVAILABLE
+from jobshape.http._problems import is_unavailable
 
 log = logging.getLogger("jobshape.http")
 
@@ -73,7 +73,9 @@ class _Poll:
             seen[place.handle] = min(place.sequence, seen.get(place.handle, place.sequence))
         try:
             found = await self._app.aio.news(seen, scope=ALL_SCOPES)
-        except UNAVAILABLE as error:
+        except Exception as error:
+            if not is_unavailable(error):
+                raise
             if not self._is_away:
                 log.warning("Streams wait for the database: %s", str(error).partition("\n")[0])
             self._is_away = True

@@ -8,21 +8,18 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Literal, TypeAlias
 
-import sqlalchemy.exc
 from starlette.requests import Request
 from starlette.responses import Response
 
-from jobshape import TableMismatch, UnstorableValue
+from jobshape import TableMismatch, UnstorableValue, is_outage
 from jobshape.http._answers import answer
 
 Source: TypeAlias = Literal["body", "query", "header"]
 
-UNAVAILABLE = (
-    sqlalchemy.exc.InterfaceError,
-    sqlalchemy.exc.OperationalError,
-    sqlalchemy.exc.TimeoutError,
-    TableMismatch,
-)
+
+def is_unavailable(error: Exception) -> bool:
+    """Say whether the database is unreachable, or needs `jobshape migrate`."""
+    return isinstance(error, TableMismatch) or is_outage(error)
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.responses import Response
 
 from jobshape.http._answers import encode
 from jobshape.http._endpoint import Call
-from jobshape.http._poll import Place, news_after
-from jobshape.http._problems import UNAVAILABLE, Problem
+from jobshape.http._poll import Place, log, news_after
+from jobshape.http._problems import Problem, is_unavailable
 from jobshape.http._reauthorizing import while_authorized
 
 KEEP_ALIVE_SECONDS = 15.0  # Proxies close a connection that is silent for much longer.
@@ -31,11 +31,22 @@ async def follow_run(call: Call) -> Response:
     )
 
 
+@contextmanager
+def _ending_quietly() -> Iterator[None]:
+    """End the stream on an error that the reader will be told of when it reconnects."""
+    try:
+        yield
+    except Exception as error:
+        if not (isinstance(error, Problem) or is_unavailable(error)):
+            raise
+        log.info("A stream has ended early: %s", str(error).partition("\n")[0])
+
+
 async def _frames(call: Call, first: list[bytes]) -> AsyncIterator[bytes]:
     """If it ends without `done`, the reader resumes and learns why."""
     yield first.pop()  # A large run's snapshot is not kept for as long as its stream.
     place = Place(call.handle, int(call.values.get("Last-Event-ID") or 0))
-    with suppress(Problem, *UNAVAILABLE):
+    with _ending_quietly():
         news = await news_after(call.app, place)
         while news is not None:
             frames = [_frame("event", each, id=str(each.sequence)) for each in news.events]
