@@ -19,7 +19,7 @@ check: $(READY)  ## Fail if generated/ or a baseline is not what schema/ gives
 accept: $(READY)  ## Move the baselines and the snapshots to the present schemas
 	$(BIN)/jobshape accept
 	$(BIN)/jobshape generate
-	$(BIN)/pytest -q --snapshot-update tests/test_job_vocabulary.py tests/test_cases.py
+	$(BIN)/pytest -q --snapshot-update tests/test_job_vocabulary.py tests/generator/test_cases.py
 
 test: $(READY)  ## Run the tests
 	$(BIN)/pytest
@@ -34,7 +34,7 @@ corpus: $(READY)  ## Check exactness on the JSON Lines files in CORPUS="a.jsonl 
 	$(BIN)/python tests/corpus.py $(CORPUS)
 
 chaos: $(READY)  ## Kill and stop workers, crash PostgreSQL and flush Redis, under 10,000 targets
-	JOBSHAPE_CHAOS_TARGETS=10000 $(BIN)/pytest -s tests/runtime/test_chaos.py
+	JOBSHAPE_CHAOS_TARGETS=10000 $(BIN)/pytest -s tests/runtime/worker/test_chaos.py
 
 bench: $(READY)  ## Measure speed and memory beside the peers; ONLY=queues runs one module
 	$(BIN)/pip install --quiet -c requirements.txt -r benchmarks/requirements.txt

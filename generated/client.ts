@@ -144,7 +144,7 @@ export interface Run {
 }
 
 /** How one target stands. */
-export interface Standing {
+export interface TargetState {
   target: Target;
   status: Status;
   /** Its latest error, or why it did not deliver. */
@@ -154,7 +154,7 @@ export interface Standing {
 }
 
 /** A run in a listing. */
-export interface Outline {
+export interface RunEntry {
   handle: string;
   job: string;
   version: number;
@@ -166,12 +166,12 @@ export interface Outline {
   ended_at: string | null;
   /** Why its input cannot be upgraded. */
   stranded: string | null;
-  targets: Standing[];
+  targets: TargetState[];
 }
 
 /** Runs, newest first. */
 export interface Page {
-  items: Outline[];
+  items: RunEntry[];
   /** Pass it as `after` to go on; null at the end. */
   cursor: string | null;
 }
@@ -218,7 +218,7 @@ export type Filter<J extends keyof Jobs> = {
 export type Update =
   | { type: "snapshot"; data: Of<Run> }
   | { type: "event"; data: RunEvent }
-  | { type: "progress"; data: Standing }
+  | { type: "progress"; data: TargetState }
   | { type: "done"; data: Of<Run> };
 
 export interface Options {
@@ -271,7 +271,7 @@ export class Client {
   async list<J extends keyof Jobs = keyof Jobs>(
     filter: Filter<J> & { limit?: number; after?: string } = {},
     options: Abortable = {},
-  ): Promise<Omit<Page, "items"> & { items: Of<Outline, J>[] }> {
+  ): Promise<Omit<Page, "items"> & { items: Of<RunEntry, J>[] }> {
     const query = queryOf(filter);
     return query === null ? { items: [], cursor: null } : this.json("GET", `/runs?${query}`, options);
   }

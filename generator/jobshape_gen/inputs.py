@@ -11,8 +11,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, TextIO
 
+from jobshape.codegen import too_large
 from jobshape.model import Model
-from jobshape.model._wire import too_large
 from pydantic import ValidationError
 
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, error_at, file_error, quote

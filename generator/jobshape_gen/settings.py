@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from jobshape.model._schema import MAX_INPUT_BYTES
+from jobshape.codegen import MAX_INPUT_BYTES
 
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, file_error, quote
 

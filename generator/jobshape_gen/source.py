@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
-from jobshape.model._schema import without_prose
+from jobshape.codegen import without_prose
 from jsonschema_rs import canonical
 
 if TYPE_CHECKING:

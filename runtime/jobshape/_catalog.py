@@ -51,6 +51,6 @@ class Catalog:
         return next((each for each in versions if digest in self.digests(each)), None)
 
     def upgraded(self, version: Job[Any, Any], model: Model) -> Model:
-        """As the job's present version. Raises Unmovable."""
+        """As the job's present version. Raises UpgradeError."""
         job = self.jobs[version.name]
         return upgrading.upgrade(job, self.steps.get(job.name, {}), version, model)

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from pydantic_core import from_json, to_json
 
-from jobshape._publishing import AwaitableBool, Publishing
+from jobshape._ledger.sending import AwaitableBool, Publishing
 from jobshape._records import Progress
 from jobshape.model._wire import to_wire
 

@@ -129,7 +129,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Standing:
+class TargetState:
     """How one assignment stands, without its history."""
 
     target: Target
@@ -140,7 +140,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Outline:
+class RunEntry:
     """One run in a listing."""
 
     handle: str
@@ -152,7 +152,7 @@ class Outline:
     created_at: datetime
     ended_at: datetime | None
     stranded: str | None
-    targets: tuple[Standing, ...]
+    targets: tuple[TargetState, ...]
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,7 @@ class News:
 
     events: tuple[Event, ...]
     more: bool  # Further events are stored already.
-    running: Standing | None
+    running: TargetState | None
     ended: bool
 
 
@@ -249,7 +249,7 @@ class Upgraded:
 
 
 @dataclass(frozen=True)
-class Tally:
+class RunCount:
     job: str
     version: int
     status: Status
@@ -260,7 +260,7 @@ class Tally:
 @dataclass(frozen=True)
 class Summary:
     at: datetime
-    tallies: tuple[Tally, ...]
+    tallies: tuple[RunCount, ...]
     stranded: tuple[Stranded, ...]
     callbacks: tuple[Callback, ...]
     abandoned_threads: int  # Calls that live workers have given up on, and that are still running.

@@ -14,7 +14,7 @@ from typing import Any, get_args
 from jobshape._job import Job
 from jobshape._records import Announcement
 from jobshape._rules.lifecycle import Policy
-from jobshape._rules.scheduling import Definition
+from jobshape._schedules.definition import Definition
 
 Function = Callable[..., Any]
 ANNOUNCEMENTS: tuple[Announcement, ...] = get_args(Announcement)

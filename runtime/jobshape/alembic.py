@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlalchemy as sa
 
-from jobshape._store.tables import metadata
+from jobshape._store.db.tables import metadata
 from jobshape.table import HANDLE, REST
 
 __all__ = ["include_object"]

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from jobshape._app import App
 from jobshape._app.working import GRACE
 from jobshape._context import Context
-from jobshape._store.database import Database
+from jobshape._store.db.database import Database
 from jobshape._worker.worker import Options
 
 __all__ = ["advance_clock", "context", "drain", "use_database"]

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Never, Union, get_args, get_origin
 import jsonschema_rs
 from jobshape import UnstorableValue
 from jobshape.model._json_schema import without_quoted_refs
-from jobshape.model._members import is_model, meaning_of, members_of, models_within
+from jobshape.model._properties import declared_properties, is_model, models_within, resolve_alias
 from jobshape.model._schema import rewrite, validator_for
 from jobshape_gen.testing import Generated
 from jobshape_gen.vocabulary.python_types import show
@@ -57,7 +57,7 @@ def conforms(value, annotation):
     if annotation in (Any, Never):
         return annotation is Any
     if isinstance(annotation, TypeAliasType):
-        return conforms(value, meaning_of(annotation))
+        return conforms(value, resolve_alias(annotation))
     if origin is Annotated:
         return conforms(value, arguments[0])
     if origin in (Union, UnionType):
@@ -68,7 +68,7 @@ def conforms(value, annotation):
         items = value.values() if isinstance(value, dict) else value
         return isinstance(value, origin) and all(conforms(item, arguments[-1]) for item in items)
     if is_model(annotation) and isinstance(value, annotation):
-        members = members_of(annotation)
+        members = declared_properties(annotation)
         declared = members.by_attribute.values()
         return all(
             (m.attribute in vars(value) or not m.required)
@@ -107,7 +107,7 @@ def check_cases(project, cases):
         _check_validation(report, case, model, openapi)
         report.record("artefacts agree", generated.vocabulary(job), case)
         for each in models_within(model):
-            for member in members_of(each).by_wire.values():
+            for member in declared_properties(each).by_wire.values():
                 report.counts["fields"] += 1
                 report.counts["fields typed Any"] += member.annotation is Any
                 report.counts["fields that mention Any"] += bool(

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from jobshape._rules.lifecycle import ENDINGS, Outcome, Policy
-from jobshape._store import claims, leases
-from jobshape._store.due import Offer
-from jobshape._store.messages import Invitations
+from jobshape._store.queue import claims, leases
+from jobshape._store.queue.due import ClaimQuery
+from jobshape._store.queue.messages import Invitations
 
 from generated.jobs import harvest, ingest, translate
 
@@ -83,7 +83,7 @@ class Hand:
         self.app, self.name, self.held = app, name, {}
         policies = {job.name: Policy(**defaults | policy) for job in jobs}
         self.has_broker = hasattr(app, "inbox")
-        kind = Invitations if self.has_broker else Offer
+        kind = Invitations if self.has_broker else ClaimQuery
         self.offer = kind(policies, app._catalog.digests(*jobs), frozenset())
         self.write = app._prepare(*jobs).write
         self.write(lambda transaction: leases.open_lease(transaction, name, LEASE))

@@ -8,8 +8,8 @@ from datetime import timedelta
 from celery import Celery, signals
 from celery.contrib.testing.worker import start_worker
 from jobshape import App
-from jobshape._store import cursors
-from jobshape._store.due import Offer
+from jobshape._store.events import callbacks
+from jobshape._store.queue.due import ClaimQuery
 from jobshape._store.schedules import places
 from jobshape.celery._broker import TASK, Broker
 from jobshape.celery._engine import Engine
@@ -64,7 +64,7 @@ class CeleryApp(App):
         started = self._read(lambda transaction: transaction.now)
         jobs = [each.job for each in duties.handlers]
         versions = [version for job in jobs for version in job.versions]
-        offer = Offer({job.name: None for job in jobs}, self._catalog.digests(*versions))
+        offer = ClaimQuery({job.name: None for job in jobs}, self._catalog.digests(*versions))
 
         def is_idle(transaction):
             ticks = (
@@ -73,7 +73,7 @@ class CeleryApp(App):
             )
             return not (
                 any(due and due <= transaction.now for due in ticks)
-                or cursors.any_behind(transaction, "", duties.callbacks, transaction.now, started)
+                or callbacks.any_behind(transaction, "", duties.callbacks, transaction.now, started)
                 or not offer.is_idle(transaction, transaction.now)
             )
 

@@ -8,7 +8,7 @@ from dataclasses import is_dataclass
 from functools import partial
 from typing import Any
 
-from jobshape.model._schema import matcher, retarget, rewrite, validator_for
+from jobshape.codegen import matcher, retarget, rewrite, validator_for
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, NoDefault
 from pydantic_core import MISSING, PydanticOmit, core_schema

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from jobshape import Job, UnstorableValue
-from jobshape._rules.upgrading import Step, Unmovable, upgrade
+from jobshape.codegen import Step, UpgradeError, upgrade
 from pydantic import ValidationError
 
 from jobshape_gen.baselines.files import path_of
@@ -42,7 +42,7 @@ def check_steps(
         for number, model in examples:
             try:
                 job.storage.row_of(upgrade(job, steps, source, model))
-            except (Unmovable, UnstorableValue) as error:
+            except (UpgradeError, UnstorableValue) as error:
                 yield Diagnostic(file, 1, 1, f"example {number} would be stranded: {error}")
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 from jobshape import ALL_SCOPES
 from jobshape._rules.revisions import Revision
-from jobshape._store import formats, migration
+from jobshape._store.migrate import formats, job_tables
 from jobshape.model._schema import without_prose
 
 from jobshape_gen.cli import views
@@ -76,7 +76,7 @@ def _is_stale() -> bool:
 def _since(found: Session, reference: str, dialect: str) -> Iterator[str]:
     """For a database that is as the reference would have left it."""
     recorded = {
-        (v.name, v.version): migration.Found(
+        (v.name, v.version): job_tables.Found(
             Revision(
                 v.name, v.version, v.digests, without_prose(v.input.document), v.targets, v.table
             )
@@ -87,7 +87,7 @@ def _since(found: Session, reference: str, dialect: str) -> Iterator[str]:
     yield from formats.without_database(dialect)
     for version in (each for job in found.jobs.values() for each in job.versions):
         before = recorded.get((version.name, version.version))
-        yield from migration.plan(Revision.of(version), before, dialect, is_compatible).statements
+        yield from job_tables.plan(Revision.of(version), before, dialect, is_compatible).statements
 
 
 def _print_sql(statements: Sequence[str], dialect: str) -> None:

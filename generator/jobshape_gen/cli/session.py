@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 from jobshape import App, Job, TableMismatch
-from jobshape._store.filters import Filter, filterable_columns
+from jobshape._store.query.filters import Filter, filterable_columns
 
 from jobshape_gen.cli.terminal import fail, reporting, say
 from jobshape_gen.description import TYPED_FORMATS

@@ -8,10 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
-from jobshape._rules.revisions import covers
-from jobshape.model._faults import find_faults
-from jobshape.model._schema import without_prose
-from jobshape.model._wire import to_wire
+from jobshape.codegen import covers, to_wire, validator_errors, without_prose
 
 from jobshape_gen.compare.paths import format_path
 from jobshape_gen.compare.solver.outcomes import Found, Impossible, Undecided
@@ -80,7 +77,7 @@ def is_compatible(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
 
 
 def _first_error(node: Node, value: Any) -> str:
-    error = find_faults(node.tree.schema.validator(node.pointer), value)[0]
+    error = validator_errors(node.tree.schema.validator(node.pointer), value)[0]
     return f"{format_path(error.path)}: {error.message}"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from jobshape.model._schema import without_prose
+from jobshape.codegen import without_prose
 
 from jobshape_gen.compare.changes.constraints import Constraints
 from jobshape_gen.compare.changes.differences import Difference

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from jobshape.model._descent import faults_in
+from jobshape.codegen import find_errors
 
 from jobshape_gen.describe.alternatives import Terms
 from jobshape_gen.describe.nodes import Node, Term, Tree, closure
@@ -46,7 +46,7 @@ def impossible_requirements(source: Source, tree: Tree) -> Iterator[Diagnostic]:
 
 
 def _why_invalid(node: Node, value: object) -> str:
-    error = faults_in(node.tree.schema, [node.pointer], value)[0]
+    error = find_errors(node.tree.schema, [node.pointer], value)[0]
     if not error.path:
         return error.message.replace("Input", "it", 1)
     return (

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from jobshape.codegen import INT64
 from jobshape.table import Column, Kind
-from jobshape.table._column import INT64
 
 from jobshape_gen.describe.alternatives import Alternative, Terms, alternatives
 from jobshape_gen.describe.members import Properties

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from jobshape.model import Schema, _nodes
-from jobshape.model._nodes import closure, in_place
+from jobshape.codegen import Graph, closure, in_place
+from jobshape.codegen import Node as SchemaNode
+from jobshape.model import Schema
 
 __all__ = [
     "KINDS", "Branch", "Choice", "Node", "Tag", "Term", "Tree",
@@ -47,7 +48,7 @@ class Choice:
     branches: tuple[Branch, ...]
 
 
-class Node(_nodes.Node):
+class Node(SchemaNode):
     """A subschema, with the choices that it offers and the kinds of value that it accepts."""
 
     _kinds: frozenset[str] | None = None
@@ -98,7 +99,7 @@ class Node(_nodes.Node):
         return kinds if self.values is None else kinds & set(map(kind_of, self.values))
 
 
-class Tree(_nodes.Graph[Node]):
+class Tree(Graph[Node]):
     """The nodes of one bundled schema document."""
 
     def __init__(self, document: dict[str, Any]):

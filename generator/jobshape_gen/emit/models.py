@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from jobshape.model._schema import MAX_INPUT_BYTES
+from jobshape.codegen import MAX_INPUT_BYTES
 
 from jobshape_gen.description import (
     ANY,

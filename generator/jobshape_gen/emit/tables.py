@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import fields
 
+from jobshape.codegen import DIALECTS
 from jobshape.table import Column, create_statements, define_table
-from jobshape.table._definition import DIALECTS
 
 from jobshape_gen.description import JobDescription
 from jobshape_gen.emit.layout import Code, Group

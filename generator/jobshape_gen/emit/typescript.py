@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jobshape.model._schema import rewrite
+from jobshape.codegen import rewrite
 
 from jobshape_gen.description import (
     ANY,

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
-from jobshape.model._schema import HOLD_MAP, OLDER_DRAFT
+from jobshape.codegen import OLDER_DRAFT, SCHEMA_MAP_KEYWORDS
 
 from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.load.documents import Location
@@ -133,7 +133,9 @@ def _name_of(location: Location) -> str:
     """Choose a `$defs` name for a subschema from its key, or else from its file's name."""
     steps = location.steps
     named = [
-        str(steps[i]) for i in range(1, len(steps)) if steps[i - 1] in {*HOLD_MAP, *CONTAINERS}
+        str(steps[i])
+        for i in range(1, len(steps))
+        if steps[i - 1] in {*SCHEMA_MAP_KEYWORDS, *CONTAINERS}
     ]
     stem = unquote(PurePosixPath(location.document.uri).name).partition(".")[0]
     return ascii_name(named[-1] if named else str(steps[-1]) if steps else stem)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jobshape.model._faults import Path as Steps
+from jobshape.codegen import Path as Steps
 
 from jobshape_gen.diagnostics import Diagnostic, file_error
 from jobshape_gen.load.json_syntax import parse_json

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
-from jobshape.model._faults import Path as Steps
-from jobshape.model._schema import HOLD_LIST, HOLD_MAP, HOLD_ONE
+from jobshape.codegen import SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS
+from jobshape.codegen import Path as Steps
 
 # Annotations do not affect validation, so they are kept in every draft, even beside a $ref.
 ANNOTATIONS = frozenset({
@@ -91,12 +91,16 @@ def draft_named(uri: object) -> Draft | None:
 
 def subschemas(keyword: str, value: Any) -> Iterator[tuple[Steps, Any]]:
     """Yield each subschema in a keyword's value with its path from that value, in any draft."""
-    if keyword in HOLD_LIST or (keyword == "items" and isinstance(value, list)):
+    if keyword in SCHEMA_LIST_KEYWORDS or (keyword == "items" and isinstance(value, list)):
         if isinstance(value, list):
             yield from (((index,), each) for index, each in enumerate(value))
-    elif keyword in HOLD_ONE or keyword == "additionalItems":
+    elif keyword in SCHEMA_KEYWORDS or keyword == "additionalItems":
         yield (), value
-    elif isinstance(value, dict) and keyword in {*HOLD_MAP, "definitions", "dependencies"}:
+    elif isinstance(value, dict) and keyword in {
+        *SCHEMA_MAP_KEYWORDS,
+        "definitions",
+        "dependencies",
+    }:
         for name, each in value.items():
             if keyword != "dependencies" or not isinstance(each, list):
                 yield (name,), each

@@ -7,8 +7,8 @@ import re
 from functools import cache
 from typing import Any
 
-from jobshape.model._faults import Path as Steps
-from jobshape.model._wire import MAX_DEPTH, MAX_DIGITS, within_limits
+from jobshape.codegen import MAX_DEPTH, MAX_DIGITS, within_limits
+from jobshape.codegen import Path as Steps
 from pydantic_core import to_json
 
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, error_at

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from jobshape.model._faults import Fault, find_faults, follow
-from jobshape.model._schema import OLDER_DRAFT, matcher
+from jobshape.codegen import OLDER_DRAFT, InputError, follow, matcher, validator_errors
 
 from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
 from jobshape_gen.load.documents import Location
@@ -73,7 +72,7 @@ def valid_keywords(
     return kept
 
 
-def _metaschema_errors(schema: dict[str, Any], draft: Draft) -> list[Fault]:
+def _metaschema_errors(schema: dict[str, Any], draft: Draft) -> list[InputError]:
     """Validate one schema object against its metaschema, without looking into its subschemas."""
     shallow = dict(schema)
     for keyword, value in schema.items():
@@ -86,10 +85,10 @@ def _metaschema_errors(schema: dict[str, Any], draft: Draft) -> list[Fault]:
             shallow[keyword][steps[0]] = {}
     if draft.metaschema.is_valid(shallow):
         return []
-    return list({each.path: each for each in find_faults(draft.metaschema, shallow)}.values())
+    return list({each.path: each for each in validator_errors(draft.metaschema, shallow)}.values())
 
 
-def _explain(error: Fault, schema: dict[str, Any], draft: Draft) -> str:
+def _explain(error: InputError, schema: dict[str, Any], draft: Draft) -> str:
     """Turn a metaschema error into a message that suggests a remedy."""
     keyword, value = error.path[0] if error.path else "", follow(schema, error.path)[1]
     if error.kind == "missing":

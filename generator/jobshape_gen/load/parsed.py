@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from jobshape.model._faults import Path as Steps
-from jobshape.model._wire import MAX_DEPTH
+from jobshape.codegen import MAX_DEPTH
+from jobshape.codegen import Path as Steps
 
 from jobshape_gen.diagnostics import Diagnostic, quote
 

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jobshape.model._faults import Fault, find_faults
-from jobshape.model._schema import pointer_below, validator_for
+from jobshape.codegen import InputError, pointer_below, validator_errors, validator_for
 
 from jobshape_gen import names
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, file_error, quote
@@ -154,13 +153,13 @@ def _load(
 def read_options(root: Location, diagnostics: list[Diagnostic]) -> dict[str, Any]:
     """Return the valid members of the root's `x-job`, and report the invalid ones."""
     given = root.value.get("x-job", {})
-    errors = find_faults(validator_for(_X_JOB), given)
+    errors = validator_errors(validator_for(_X_JOB), given)
     diagnostics += ((root / "x-job").below(each.path).error(_explain(each)) for each in errors)
     invalid = {each.path[:1] for each in errors}
     return {} if () in invalid else {key: given[key] for key in given if (key,) not in invalid}
 
 
-def _explain(error: Fault) -> str:
+def _explain(error: InputError) -> str:
     rule = error.message.replace("Input", "it", 1)
     if not error.path:
         return f"x-job is not valid: {rule}; write it like {quote(_X_JOB_EXAMPLE)}"

@@ -7,8 +7,8 @@ import warnings
 from itertools import chain
 from typing import Any
 
-from jobshape.model._faults import Path as Steps
-from jobshape.model._wire import MAX_DEPTH
+from jobshape.codegen import MAX_DEPTH
+from jobshape.codegen import Path as Steps
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode

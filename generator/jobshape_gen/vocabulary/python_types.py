@@ -8,7 +8,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Never, Union, get_args, get_origin
 from uuid import UUID
 
-from jobshape.model._members import meaning_of
+from jobshape.codegen import resolve_alias
 from typing_extensions import TypeAliasType
 
 _KINDS = {
@@ -39,7 +39,7 @@ def kinds(annotation: Any) -> set[str]:
     """Return the kinds of JSON value that an annotation allows."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if isinstance(annotation, TypeAliasType):
-        return kinds(meaning_of(annotation))
+        return kinds(resolve_alias(annotation))
     if origin in (Union, UnionType):
         return {kind for each in arguments for kind in kinds(each)}
     if origin is Literal:

@@ -9,10 +9,8 @@ from typing import Any
 
 import sqlalchemy as sa
 from jobshape import Job
-from jobshape.model._members import Member, members_of, models_within
-from jobshape.model._schema import retarget
+from jobshape.codegen import DIALECTS, Property, declared_properties, models_within, retarget
 from jobshape.table import Column, create_statements
-from jobshape.table._definition import DIALECTS
 
 from jobshape_gen.describe.columns import MAX_COLUMNS
 from jobshape_gen.describe.nodes import Tree, annotation, closure
@@ -95,7 +93,7 @@ def _rows(
     job: Job[Any, Any], columns: dict[str, Column], typescript: Declarations
 ) -> Iterator[tuple[str, ...]]:
     for model in sorted(models_within(job.model), key=lambda m: (m is not job.model, m.__name__)):
-        members = members_of(model)
+        members = declared_properties(model)
         prefix = "" if model is job.model else f"{model.__name__}."
         for wire, member in members.by_wire.items():
             yield (
@@ -113,7 +111,10 @@ def _rows(
 
 def _typescript_disagreements(job: Job[Any, Any], typescript: Declarations) -> Iterator[str]:
     for model in models_within(job.model):
-        members, properties = members_of(model).by_wire, typescript.objects.get(model.__name__, {})
+        members, properties = (
+            declared_properties(model).by_wire,
+            typescript.objects.get(model.__name__, {}),
+        )
         in_python = {wire: (each.required, _kinds(each)) for wire, each in members.items()}
         in_typescript = {
             wire: (each.required, typescript.kinds(each.type)) for wire, each in properties.items()
@@ -127,11 +128,11 @@ def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def _kinds(member: Member) -> set[str]:
+def _kinds(member: Property) -> set[str]:
     return python_types.kinds(member.annotation) - (set() if member.nullable else {"null"})
 
 
-def _python(member: Member) -> str:
+def _python(member: Property) -> str:
     attribute = "" if member.attribute == member.wire else f"{member.attribute}: "
     return attribute + python_types.show(member.annotation) + " (writeOnly)" * member.secret
 
@@ -164,7 +165,7 @@ def _root_disagreements(
     job: Job[Any, Any], columns: dict[str, Column], component: dict[str, Any] | None
 ) -> Iterator[str]:
     model: Any = job.model
-    members = members_of(model).by_wire
+    members = declared_properties(model).by_wire
     if columns.keys() - members.keys() or len(columns) != min(len(members), MAX_COLUMNS):
         yield "models.py and table.py have different fields"
     for wire in columns.keys() & members.keys():

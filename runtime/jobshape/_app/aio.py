@@ -16,7 +16,7 @@ from jobshape._app.reading import pauses_within
 from jobshape._app.working import GRACE
 from jobshape._job import InputT, Job, TargetT
 from jobshape._records import Enqueued, Run, Scope
-from jobshape._store.database import log
+from jobshape._store.db.database import log
 from jobshape._worker.worker import Options
 
 if TYPE_CHECKING:

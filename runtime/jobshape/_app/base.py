@@ -15,14 +15,14 @@ from jobshape._records import (
     Scope,
 )
 from jobshape._registry import Registry
-from jobshape._store.database import Database, Transaction
-from jobshape._store.filters import (
+from jobshape._store.db.database import Database, Transaction
+from jobshape._store.migrate.setup import Setup
+from jobshape._store.query.filters import (
     Condition,
     Filter,
     in_scope,
     matching,
 )
-from jobshape._store.setup import Setup
 from jobshape._worker.worker import Worker
 
 T = TypeVar("T")

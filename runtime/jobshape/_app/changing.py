@@ -13,8 +13,8 @@ from jobshape._records import (
     Migrated,
     Upgraded,
 )
-from jobshape._store import upgrades
-from jobshape._store.tables import runs
+from jobshape._store.db.tables import runs
+from jobshape._store.migrate import upgrades
 
 
 class Changing(Base):

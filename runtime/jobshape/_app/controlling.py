@@ -17,9 +17,11 @@ from jobshape._records import (
     Pruned,
     Scope,
 )
-from jobshape._store import control, cursors, prune, schedules
-from jobshape._store.database import Transaction, chunks
-from jobshape._store.filters import (
+from jobshape._store import schedules
+from jobshape._store.db.database import Transaction, chunks
+from jobshape._store.db.tables import runs
+from jobshape._store.events import callbacks
+from jobshape._store.query.filters import (
     Condition,
     Filter,
     among,
@@ -27,7 +29,7 @@ from jobshape._store.filters import (
     matching,
     well_formed,
 )
-from jobshape._store.tables import runs
+from jobshape._store.queue import control, prune
 
 T = TypeVar("T")
 
@@ -123,7 +125,7 @@ class Controlling(Base):
 
     def forget_callback(self, name: str) -> bool:
         """Drops its place in the feed, so that it holds back no pruning. False if it is unknown."""
-        return self._prepare().write(lambda transaction: cursors.forget(transaction, name))
+        return self._prepare().write(lambda transaction: callbacks.forget(transaction, name))
 
     def _for_runs(
         self,

@@ -14,8 +14,8 @@ from jobshape._job import InputT, Job, TargetT
 from jobshape._records import (
     Enqueued,
 )
-from jobshape._store.enqueue import Answer, admit, store
-from jobshape._store.requests import Request, make_request
+from jobshape._rules.requests import Request, make_request
+from jobshape._store.queue.enqueue import Answer, admit, store
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session

@@ -14,21 +14,23 @@ from jobshape._records import (
     Entry,
     Event,
     News,
-    Outline,
     Page,
     Run,
+    RunEntry,
     Scope,
     Status,
     Summary,
 )
-from jobshape._store import control, cursors, feed, news, reads, summary
-from jobshape._store.database import Transaction
-from jobshape._store.filters import (
+from jobshape._store.db.database import Transaction
+from jobshape._store.events import callbacks, feed
+from jobshape._store.query import news, reads, summary
+from jobshape._store.query.filters import (
     Condition,
     Filter,
     among,
     in_scope,
 )
+from jobshape._store.queue import control
 
 if TYPE_CHECKING:
     from builtins import list as List  # App has a method of that name.
@@ -100,7 +102,7 @@ class Reading(Base):
         after: str | None = None,
         limit: int = 100,
         **only: Unpack[Filter],
-    ) -> Page[Outline]:
+    ) -> Page[RunEntry]:
         """Each run that has a matching assignment, newest first."""
         which = self._matching_runs(only, scope)
         return self._read(lambda t: reads.list_runs(t, self._catalog, which, after, limit))
@@ -136,7 +138,7 @@ class Reading(Base):
 
     def callbacks(self) -> List[Callback]:
         """All that the database knows, whichever process registered them."""
-        return self._read(cursors.describe)
+        return self._read(callbacks.describe)
 
 
 def pauses_within(timeout: float | timedelta | None) -> Iterator[float]:

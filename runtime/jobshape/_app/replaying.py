@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from jobshape._app.base import Base
 from jobshape._records import ALL_SCOPES, Scope
-from jobshape._store import backlog
-from jobshape._store.filters import in_scope
+from jobshape._store.events import backlog
+from jobshape._store.query.filters import in_scope
 
 
 class Replaying(Base):

@@ -12,17 +12,18 @@ from pydantic import ValidationError
 
 from jobshape._app.base import Base
 from jobshape._job import InputT, Job, TargetT
+from jobshape._ledger import fingerprints
 from jobshape._records import AllScopes, Enqueued, Schedule, Scope, Tick
 from jobshape._registry import check_plain
-from jobshape._rules.cadence import make_cadence
-from jobshape._rules.scheduling import Definition
+from jobshape._rules.requests import make_request
 from jobshape._rules.upgrading import faults
-from jobshape._store import fingerprints, ledger, schedules
-from jobshape._store.database import chunks, storable
-from jobshape._store.filters import checked_scope
-from jobshape._store.reads import checked_limit
-from jobshape._store.requests import make_request
-from jobshape._worker.ticker import request_at
+from jobshape._schedules.cadence import make_cadence
+from jobshape._schedules.definition import Definition
+from jobshape._schedules.ticker import request_at
+from jobshape._store import ledger, schedules
+from jobshape._store.db.database import chunks, storable
+from jobshape._store.query.filters import checked_scope
+from jobshape._store.query.reads import checked_limit
 
 
 class Scheduling(Base):

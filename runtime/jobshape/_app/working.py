@@ -11,11 +11,11 @@ from typing import Any
 
 from jobshape._app.base import Base
 from jobshape._job import Job
-from jobshape._store.filters import (
+from jobshape._store.query.filters import (
     job_name,
 )
 from jobshape._worker.signals import calling_on_signal
-from jobshape._worker.worker import Duties, Options, Worker
+from jobshape._worker.worker import Options, Worker, WorkerConfig
 
 GRACE = timedelta(seconds=20)
 
@@ -59,11 +59,11 @@ class Working(Base):
             finally:
                 self._workers.discard(worker)
 
-    def _duties(self, jobs: Any = None) -> Duties:
+    def _duties(self, jobs: Any = None) -> WorkerConfig:
         jobs = [jobs] if isinstance(jobs, str | Job) else jobs
         handlers = self._registry.handlers_for(None if jobs is None else map(job_name, jobs))
         schedules = list(self._registry.schedules.values())
-        return Duties(
+        return WorkerConfig(
             catalog=self._catalog,
             handlers=handlers,
             callbacks={name: dict(each) for name, each in self._registry.callbacks.items()},

@@ -71,7 +71,7 @@ class RunState(NamedTuple):
         return Origin._make(self[-len(Origin._fields) :])
 
 
-class Happening(NamedTuple):
+class NewEvent(NamedTuple):
     """One event of one assignment."""
 
     position: int
@@ -81,7 +81,7 @@ class Happening(NamedTuple):
     traceback: str | None = None
 
 
-Move = tuple[RunState, list[Happening]]
+Move = tuple[RunState, list[NewEvent]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,7 +207,7 @@ def cancel(run: RunState, now: datetime) -> Move:
     if run.ended_at or run.cancelled:
         return run, []
     is_running = run.status == "running"
-    events = [Happening(each, "cancelled") for each in range(run.position + is_running, run.size)]
+    events = [NewEvent(each, "cancelled") for each in range(run.position + is_running, run.size)]
     worst = _worst(run, events)
     run = run._replace(cancelled=True, match_key=None, stranded=None, worst_ending=worst)
     return (run if is_running else _close(run, worst, now)), events
@@ -229,17 +229,17 @@ def _due_by(run: RunState, now: datetime) -> RunState:
 
 def _event(
     run: RunState, kind: EventKind, reason: str | None = None, traceback: str | None = None
-) -> Happening:
-    return Happening(run.position, kind, run.failures + 1, reason, traceback)
+) -> NewEvent:
+    return NewEvent(run.position, kind, run.failures + 1, reason, traceback)
 
 
-def _try_again(run: RunState, event: Happening, now: datetime) -> Move:
+def _try_again(run: RunState, event: NewEvent, now: datetime) -> Move:
     if run.cancelled:
         return _end_target(run, event._replace(kind="cancelled"), now)
     return run._replace(status="pending", worker=None), [event]
 
 
-def _end_target(run: RunState, event: Happening, now: datetime) -> Move:
+def _end_target(run: RunState, event: NewEvent, now: datetime) -> Move:
     worst = _worst(run, [event])
     if run.cancelled or run.position + 1 == run.size:
         return _close(run, worst, now), [event]
@@ -249,13 +249,13 @@ def _end_target(run: RunState, event: Happening, now: datetime) -> Move:
     return moved_on, [event]
 
 
-def _end_all(run: RunState, event: Happening, reason: str | None, now: datetime) -> Move:
+def _end_all(run: RunState, event: NewEvent, reason: str | None, now: datetime) -> Move:
     owed = () if run.cancelled else range(run.position + 1, run.size)
-    events = [event, *(Happening(each, "failed", None, reason) for each in owed)]
+    events = [event, *(NewEvent(each, "failed", None, reason) for each in owed)]
     return _close(run, _worst(run, events), now), events
 
 
-def _worst(run: RunState, events: list[Happening]) -> Ending | None:
+def _worst(run: RunState, events: list[NewEvent]) -> Ending | None:
     kinds = {run.worst_ending, *(event.kind for event in events)}
     return next(filter(kinds.__contains__, ENDINGS), None)
 

@@ -12,14 +12,14 @@ from jobshape._error_text import summary_of
 from jobshape._job import Job
 from jobshape._records import Target
 from jobshape.model import Model
-from jobshape.model._members import attributes_of, members_of
+from jobshape.model._properties import attributes_of, declared_properties
 from jobshape.model._redaction import Scrubber
 from jobshape.model._wire import to_wire
 
 Step = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-class Unmovable(Exception):
+class UpgradeError(Exception):
     """Its text is the reason that the run is stranded, and holds no secret."""
 
 
@@ -27,7 +27,7 @@ def targets_of(job: Job[Any, Any], model: Model) -> list[Target]:
     """In wire form and in order, with any repeats."""
     if job.targets is None:
         return [None]
-    items = getattr(model, members_of(type(model)).by_wire[job.targets].attribute)
+    items = getattr(model, declared_properties(type(model)).by_wire[job.targets].attribute)
     return [each if isinstance(each, str) else int(each) for each in to_wire(items)[0]]
 
 
@@ -47,20 +47,20 @@ def upgrade(
         try:
             moved: Model = later.model.model_validate(data).with_defaults()
         except ValidationError as error:
-            raise Unmovable(
+            raise UpgradeError(
                 scrub(f"{how} the input is not valid in version {later.version}: {faults(error)}")
             ) from None
         # A version between the two may have been retired without a step of its own.
         missing = next((n for n in range(version, later.version) if n not in steps), None)
         if missing and (lost := next(_undeclared(model, moved, ""), None)):
-            raise Unmovable(
+            raise UpgradeError(
                 f"there is no step from version {missing}, "
                 f"and version {later.version} does not declare {Scrubber(*seen, moved)(lost)}"
             )
         model, version = moved, later.version
         seen.append(moved)
     if set(targets_of(job, model)) != set(targets_of(source, stored)):
-        raise Unmovable(f"its targets would not be the same in version {job.version}")
+        raise UpgradeError(f"its targets would not be the same in version {job.version}")
     return model
 
 
@@ -76,10 +76,10 @@ def _take(step: Step, version: int, data: dict[str, Any], scrub: Scrubber) -> di
         raise
     except BaseException as error:  # noqa: BLE001 - It strands this run alone.
         summary = summary_of(error)
-        raise Unmovable(scrub(f"the step from version {version} raised {summary}")) from None
+        raise UpgradeError(scrub(f"the step from version {version} raised {summary}")) from None
     if not isinstance(result, dict):
         returned = "nothing" if result is None else f"a {type(result).__name__}"
-        raise Unmovable(f"the step from version {version} returned {returned}, not a dict")
+        raise UpgradeError(f"the step from version {version} returned {returned}, not a dict")
     return result
 
 
@@ -102,6 +102,6 @@ def _properties(value: Any) -> tuple[Mapping[str, Any], dict[str, Any]]:
     """The names that it declares, and what it holds by name."""
     if not isinstance(value, Model):
         return {}, value if isinstance(value, dict) else {}
-    members = members_of(type(value))
+    members = declared_properties(type(value))
     held = {members.by_attribute[name].wire: each for name, each in attributes_of(value).items()}
     return members.by_wire, held | (value.model_extra or {})

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 
 from jobshape._rules.lifecycle import RunState
-from jobshape._store.database import Transaction
-from jobshape._store.tables import entries, ledgers, runs, sources, targets, workers
+from jobshape._store.db.database import Transaction
+from jobshape._store.db.tables import entries, ledgers, runs, sources, targets, workers
 
 
 class Publication(NamedTuple):

@@ -11,12 +11,12 @@ import sqlalchemy as sa
 from jobshape._catalog import Catalog
 from jobshape._records import Schedule, Tick
 from jobshape._rules.lifecycle import Origin
-from jobshape._rules.scheduling import Definition, Place
-from jobshape._store.database import Transaction, storable
-from jobshape._store.enqueue import Answer, admit
-from jobshape._store.filters import STATUSES, Condition
-from jobshape._store.requests import Request
-from jobshape._store.tables import runs, schedules, ticks, workers
+from jobshape._rules.requests import Request
+from jobshape._schedules.definition import Definition, Place
+from jobshape._store.db.database import Transaction, storable
+from jobshape._store.db.tables import runs, schedules, ticks, workers
+from jobshape._store.query.filters import STATUSES, Condition
+from jobshape._store.queue.enqueue import Answer, admit
 
 
 def places(transaction: Transaction) -> dict[str, Place]:

@@ -18,17 +18,17 @@ from pydantic import ValidationError
 from jobshape import _tracing
 from jobshape._context import Cancelled, Context, Degraded, GiveUp, checked_result
 from jobshape._error_text import message_of, summary_of, traceback_of, type_name
-from jobshape._publishing import NOT_AWAITED, in_thread
+from jobshape._ledger.publisher import Publisher
+from jobshape._ledger.sending import NOT_AWAITED, in_thread
 from jobshape._records import Progress
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome
-from jobshape._store import migration
-from jobshape._store.claims import Claim, Report
-from jobshape._store.database import Database, log, storable
-from jobshape._store.requests import input_key
+from jobshape._rules.requests import input_key
+from jobshape._store.db.database import Database, log, storable
+from jobshape._store.migrate import job_tables
+from jobshape._store.queue.claims import Claim, Report
 from jobshape._worker.calls import Call, Caller
-from jobshape._worker.publisher import Publisher
-from jobshape.model._members import REDACTED
+from jobshape.model._properties import REDACTED
 from jobshape.model._redaction import Scrubber
 
 # An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
@@ -121,7 +121,7 @@ class Running:
             if self.run.digest == job.digest:
                 raise
             # An earlier revision wrote it, and a later one's DEFAULT filled what that left out.
-            defaults = self._database.read(partial(migration.recorded_defaults, job=job))
+            defaults = self._database.read(partial(job_tables.recorded_defaults, job=job))
             self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
             model = job.storage.from_row(self._row)
         self._scrub = Scrubber(model)

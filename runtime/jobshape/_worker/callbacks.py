@@ -23,10 +23,12 @@ from jobshape._records import Notice
 from jobshape._registry import Function
 from jobshape._rules import callbacks as rules
 from jobshape._rules.callbacks import Delivery
-from jobshape._rules.upgrading import Unmovable
-from jobshape._store import backlog, cursors, feed, inputs
-from jobshape._store.database import Database, Transaction, log
-from jobshape._store.reads import as_event
+from jobshape._rules.upgrading import UpgradeError
+from jobshape._store.db.database import Database, Transaction, log
+from jobshape._store.events import backlog, feed
+from jobshape._store.events import callbacks as cursors
+from jobshape._store.query.reads import as_event
+from jobshape._store.queue import inputs
 from jobshape._worker.attempts import describe
 from jobshape._worker.calls import Call, Caller
 from jobshape._worker.lease import Lease
@@ -216,7 +218,7 @@ class CallbackRunner:
         if version is None and self._hand_over(subscriber, row.digest):
             return False
         if version and row.handle in models:
-            with suppress(Unmovable):  # Each call gets a copy, which it is free to change.
+            with suppress(UpgradeError):  # Each call gets a copy, which it is free to change.
                 model = copy.deepcopy(self._catalog.upgraded(version, models[row.handle]))
 
         is_stored = delivery.retry_at is not None or subscriber.calls_to_record > 0

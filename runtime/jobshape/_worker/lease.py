@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from jobshape._store import leases
-from jobshape._store.database import Database, Transaction, log
+from jobshape._store.db.database import Database, Transaction, log
+from jobshape._store.queue import leases
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from jobshape._store.connections import deadlines, failures
 from jobshape._store.connections.settings import is_direct
-from jobshape._store.database import CHANNEL, Database, log
+from jobshape._store.db.database import CHANNEL, Database, log
 
 _SECONDS_TO_RECONNECT = 1.0
 

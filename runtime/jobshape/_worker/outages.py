@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from jobshape._store.database import is_outage, log
+from jobshape._store.db.database import is_outage, log
 
 _SECONDS_BETWEEN_WARNINGS = 30
 

@@ -18,18 +18,20 @@ from jobshape._catalog import Catalog
 from jobshape._errors import WorkerExhausted
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome, Policy, RunState
-from jobshape._rules.scheduling import Definition
-from jobshape._store import backlog, claims, cursors
-from jobshape._store.database import Database, Transaction, is_outage, log
-from jobshape._store.due import Offer
+from jobshape._schedules.definition import Definition
+from jobshape._schedules.ticker import Ticker
+from jobshape._store.db.database import Database, Transaction, is_outage, log
+from jobshape._store.events import backlog
+from jobshape._store.events import callbacks as cursors
+from jobshape._store.queue import claims
+from jobshape._store.queue.due import ClaimQuery
 from jobshape._worker.attempts import Running
+from jobshape._worker.background import BackgroundTask
 from jobshape._worker.callbacks import CallbackRunner, Functions
 from jobshape._worker.calls import Caller
-from jobshape._worker.chores import Chore
 from jobshape._worker.lease import Lease, LeaseLost
 from jobshape._worker.listener import listen
 from jobshape._worker.outages import ErrorLog
-from jobshape._worker.ticker import Ticker
 from jobshape._worker.upgrader import Upgrader
 
 POLL_SECONDS = 0.2
@@ -51,7 +53,7 @@ class Options:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Duties:
+class WorkerConfig:
     """What an App gives a worker."""
 
     catalog: Catalog
@@ -67,7 +69,7 @@ class Worker:
     def __init__(
         self,
         database: Database,
-        duties: Duties,
+        duties: WorkerConfig,
         options: Options,
         loop: asyncio.AbstractEventLoop | None = None,
     ):
@@ -76,7 +78,7 @@ class Worker:
         self._shared, self._prepare = duties.shared, duties.prepare
         self._ticker = Ticker(database, catalog, duties.schedules)
         self._handlers = {each.job.name: each for each in duties.handlers}
-        self._offer = Offer({}, frozenset())  # Until the database is ready.
+        self._offer = ClaimQuery({}, frozenset())  # Until the database is ready.
         self._callback_names = list(callbacks)
         self._lease, self._caller = Lease(database, duties.lease), Caller(loop)
         self._errors: SimpleQueue[BaseException] = SimpleQueue()
@@ -90,7 +92,9 @@ class Worker:
             on_error=self._errors.put if options.raise_errors else lambda _: None,
         )
         self._upgrader = Upgrader(database, catalog, self._feeder.closed)
-        self._ticking, self._upgrading, self._retrying = (Chore(self._wake_loop) for _ in range(3))
+        self._ticking, self._upgrading, self._retrying = (
+            BackgroundTask(self._wake_loop) for _ in range(3)
+        )
         arguments = (database, self.wake, self._feeder.closed)
         self._listening = threading.Thread(target=listen, args=arguments, daemon=True)
         # Unlike an Event, this queue is safe to use in a signal handler.
@@ -250,8 +254,8 @@ class Worker:
 
     def _make_offer(
         self, policies: Mapping[str, Policy], present: frozenset[str], older: frozenset[str]
-    ) -> Offer:
-        return Offer(policies, present, older, ignore_delays=self._options.ignore_delays)
+    ) -> ClaimQuery:
+        return ClaimQuery(policies, present, older, ignore_delays=self._options.ignore_delays)
 
     def _listen(self) -> None:
         if self._listening.ident is None and not self._database.is_sqlite:

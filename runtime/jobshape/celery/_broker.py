@@ -13,9 +13,9 @@ from kombu import pools
 from kombu.exceptions import OperationalError
 
 from jobshape._catalog import Catalog
-from jobshape._store import messages
-from jobshape._store.database import Database, Transaction, chunks, is_outage, log
-from jobshape._store.messages import Message
+from jobshape._store.db.database import Database, Transaction, chunks, is_outage, log
+from jobshape._store.queue import messages
+from jobshape._store.queue.messages import Message
 from jobshape._worker.outages import ErrorLog
 
 TASK = "jobshape.run"

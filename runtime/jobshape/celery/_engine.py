@@ -15,8 +15,8 @@ from celery import Celery, signals
 from jobshape import WorkerExhausted
 from jobshape._app import App
 from jobshape._job import Job
-from jobshape._store.database import log
-from jobshape._store.filters import job_name, well_formed
+from jobshape._store.db.database import log
+from jobshape._store.query.filters import job_name, well_formed
 from jobshape._worker.signals import calling_on_signal
 from jobshape.celery._broker import TASK, Broker
 from jobshape.celery._supervisor import supervise

@@ -11,10 +11,10 @@ from queue import SimpleQueue
 
 from jobshape._app.working import GRACE
 from jobshape._rules.lifecycle import Policy
-from jobshape._store.database import Database
-from jobshape._store.due import Offer
-from jobshape._store.messages import Invitations
-from jobshape._worker.worker import POLL_SECONDS, Duties, Options, Worker
+from jobshape._store.db.database import Database
+from jobshape._store.queue.due import ClaimQuery
+from jobshape._store.queue.messages import Invitations
+from jobshape._worker.worker import POLL_SECONDS, Options, Worker, WorkerConfig
 from jobshape.celery._broker import Broker
 
 # Celery's own pool limits the attempts, so `concurrency` only sets the limit on hung threads.
@@ -24,7 +24,7 @@ _OPTIONS = Options(concurrency=5, until_idle=False, grace=timedelta(0))
 class Invited(Worker):
     """One for each process, so that the attempts that die together share a lease."""
 
-    def __init__(self, database: Database, duties: Duties):
+    def __init__(self, database: Database, duties: WorkerConfig):
         super().__init__(database, replace(duties, callbacks={}, schedules=()), _OPTIONS)
         self._requests: SimpleQueue[tuple[str, threading.Event]] = SimpleQueue()
         self._waiting: dict[str, threading.Event] = {}
@@ -38,7 +38,7 @@ class Invited(Worker):
 
     def _make_offer(
         self, policies: Mapping[str, Policy], present: frozenset[str], older: frozenset[str]
-    ) -> Offer:
+    ) -> ClaimQuery:
         self._invitations = Invitations(policies, present, older)
         return self._invitations
 
@@ -79,7 +79,7 @@ class Invited(Worker):
 class Sweeper(Worker):
     """It reclaims, fires schedules, feeds callbacks and sends messages. It claims nothing."""
 
-    def __init__(self, database: Database, duties: Duties, broker: Broker):
+    def __init__(self, database: Database, duties: WorkerConfig, broker: Broker):
         self._broker, self._news = broker, threading.Event()
         super().__init__(database, duties, replace(_OPTIONS, grace=GRACE))
 

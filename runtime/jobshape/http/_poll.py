@@ -12,7 +12,7 @@ import logging
 import time
 from dataclasses import dataclass, replace
 
-from jobshape import ALL_SCOPES, App, News, Standing
+from jobshape import ALL_SCOPES, App, News, TargetState
 from jobshape.http._problems import is_unavailable
 
 log = logging.getLogger("jobshape.http")
@@ -30,7 +30,7 @@ class Place:
 
     handle: str
     sequence: int
-    running: Standing | None = None
+    running: TargetState | None = None
 
 
 async def news_after(app: App, place: Place) -> News | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from jobshape import Enqueued, GateRefused, Outline, Page
+from jobshape import Enqueued, GateRefused, Page, RunEntry
 from jobshape.http._answers import answer
 from jobshape.http._endpoint import Call
 from jobshape.http._parameters import as_filter
@@ -18,7 +18,7 @@ def list_runs(call: Call) -> Response:
     return answer(page_of(call, call.values))
 
 
-def page_of(call: Call, values: Mapping[str, Any]) -> Page[Outline]:
+def page_of(call: Call, values: Mapping[str, Any]) -> Page[RunEntry]:
     only = as_filter(values, call.site.jobs)
     with blaming("query"):
         return call.app.runs(

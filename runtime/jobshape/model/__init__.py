@@ -5,7 +5,7 @@ works when it is copied elsewhere.
 """
 
 from ._base import Model
-from ._members import Nullable, WriteOnly
+from ._properties import Nullable, WriteOnly
 from ._schema import Schema
 
 __all__ = ["Model", "Nullable", "Schema", "WriteOnly"]

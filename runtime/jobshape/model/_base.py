@@ -13,12 +13,12 @@ from pydantic_core import core_schema as core
 from . import _json_schema
 from ._defaults import read_default, write_defaults
 from ._dump import serializer_for
-from ._faults import EXTRA_FORBIDDEN, Fault
-from ._members import attributes_of, members_of
+from ._errors import EXTRA_FORBIDDEN, InputError
+from ._properties import attributes_of, declared_properties
+from ._reader import Reader
 from ._redaction import Redacted
 from ._schema import Rules
 from ._validation_error import validation_error
-from ._verdict import Reader
 from ._wire import to_wire
 
 
@@ -46,7 +46,7 @@ class Model(BaseModel, frozen=True):
             ValidationError: The schema rejects the values.
             TypeError: A property was given under both its attribute name and its schema name.
         """
-        members = members_of(type(self)).by_attribute
+        members = declared_properties(type(self)).by_attribute
         data = {}
         for name, value in attributes.items():
             wire = members[name].wire if name in members else name
@@ -133,7 +133,7 @@ class Model(BaseModel, frozen=True):
             A model in which every property that was not given is absent.
         """
         model = super().model_construct(_fields_set, **values)
-        for name, member in members_of(cls).by_attribute.items():
+        for name, member in declared_properties(cls).by_attribute.items():
             if name not in values and member.wire not in values:
                 vars(model).pop(name, None)
         return model
@@ -152,14 +152,16 @@ class Model(BaseModel, frozen=True):
         Raises:
             ValidationError: `update` names an undeclared property, and the schema allows none.
         """
-        members = members_of(type(self))
+        members = declared_properties(type(self))
         update = {
             members.by_wire[k].attribute if k in members.by_wire else k: v
             for k, v in (update or {}).items()
         }
         if members.extras is None and (unknown := update.keys() - members.by_attribute.keys()):
             raise validation_error(
-                type(self), [Fault((name,), *EXTRA_FORBIDDEN) for name in sorted(unknown)], None
+                type(self),
+                [InputError((name,), *EXTRA_FORBIDDEN) for name in sorted(unknown)],
+                None,
             )
         copy = super().model_copy(update=update, deep=deep)
         for name, value in update.items():
@@ -169,7 +171,7 @@ class Model(BaseModel, frozen=True):
 
     @classmethod
     def _means_absent(cls, name: str, value: Any) -> bool:
-        member = members_of(cls).by_attribute.get(name)
+        member = declared_properties(cls).by_attribute.get(name)
         return value is None and member is not None and not member.nullable
 
     # If type checkers saw these methods, they would not report misspelled attributes.
@@ -181,7 +183,7 @@ class Model(BaseModel, frozen=True):
         )
 
         def __getattr__(self, name):
-            member = members_of(type(self)).by_attribute.get(name)
+            member = declared_properties(type(self)).by_attribute.get(name)
             return super().__getattr__(name) if member is None else read_default(member)
 
         def __setattr__(self, name, value):
@@ -189,11 +191,11 @@ class Model(BaseModel, frozen=True):
                 return super().__setattr__(name, value)
             # Pydantic's own error quotes the value, which may be a secret.
             raise validation_error(
-                type(self), [Fault((name,), "frozen_instance", "Instance is frozen")], None
+                type(self), [InputError((name,), "frozen_instance", "Instance is frozen")], None
             )
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
-        members = members_of(type(self))
+        members = declared_properties(type(self))
         for name, value in attributes_of(self).items():
             yield name, Redacted() if members.by_attribute[name].secret else value
         for name, value in (self.model_extra or {}).items():

@@ -19,7 +19,7 @@ from pydantic_core import core_schema as core
 from typing_extensions import TypeAliasType
 
 from . import _spelling
-from ._members import Member, is_model, meaning_of, members_of
+from ._properties import Property, declared_properties, is_model, resolve_alias
 from ._schema import rules_of
 
 
@@ -72,7 +72,7 @@ def builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
 
 
 @cache
-def default_builder_for(member: Member) -> Callable[[Any], Any]:
+def default_builder_for(member: Property) -> Callable[[Any], Any]:
     """Return a function that builds a property's typed value from its default."""
     return _Compiler().compile(member.annotation)
 
@@ -97,7 +97,7 @@ class _Compiler:
                 body = self._object(named)
             else:
                 # Without a wrapper, Pydantic's label for nested unions doubles at each alias.
-                meaning = self._schema(meaning_of(named), ambiguous)
+                meaning = self._schema(resolve_alias(named), ambiguous)
                 body = core.no_info_wrap_validator_function(
                     lambda value, inner: inner(value), meaning
                 )
@@ -149,7 +149,7 @@ class _Compiler:
         return core.dict_schema(_TEXT, items, strict=True, fail_fast=True)
 
     def _object(self, model: type[BaseModel]) -> CoreSchema:
-        members = members_of(model)
+        members = declared_properties(model)
         fields = {
             wire: core.typed_dict_field(self._schema(member.annotation), required=False)
             for wire, member in members.by_wire.items()
@@ -178,7 +178,7 @@ def _variants(annotation: Any) -> list[Any]:
 
 def _origin(annotation: Any) -> Any:
     return get_origin(
-        meaning_of(annotation) if isinstance(annotation, TypeAliasType) else annotation
+        resolve_alias(annotation) if isinstance(annotation, TypeAliasType) else annotation
     )
 
 
@@ -194,7 +194,9 @@ def _discriminator(models: list[type[BaseModel]]) -> Callable[[Any], type[BaseMo
         valid = [model for model in models if rules_of(model).accept(data)]
         if len(valid) < 2:
             return valid[0] if valid else None
-        return max(valid, key=lambda model: len(members_of(model).by_wire.keys() & data.keys()))
+        return max(
+            valid, key=lambda model: len(declared_properties(model).by_wire.keys() & data.keys())
+        )
 
     return choose
 
@@ -210,7 +212,7 @@ def _instance_factory(model: type[BaseModel]) -> Callable[[dict[str, Any]], Base
 
     An absent property is left out of `__dict__`. Nothing else distinguishes it from null.
     """
-    members = members_of(model)
+    members = declared_properties(model)
     attributes = {wire: member.attribute for wire, member in members.by_wire.items()}
     is_open = members.extras is not None
     renames = any(wire != attribute for wire, attribute in attributes.items())

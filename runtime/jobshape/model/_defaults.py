@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from ._builder import builder_for, default_builder_for
-from ._members import Member, members_of
 from ._patterns import pattern_budget
+from ._properties import Property, declared_properties
 from ._schema import rules_of
 from ._wire import properties_of, within_limits
 
@@ -28,10 +28,10 @@ class _Missing(NamedTuple):
 
     parent: dict[str, Any]
     model: type[BaseModel]
-    member: Member
+    member: Property
 
 
-def read_default(member: Member) -> Any:
+def read_default(member: Property) -> Any:
     """Return a fresh typed value of the property's default, or None if it has no default."""
     return default_builder_for(member)(member.default) if member.has_default else None
 
@@ -71,7 +71,7 @@ def _fill(model: M, wire: dict[str, Any], accepts: Callable[[Any], bool]) -> M:
 def _find_missing(value: Any, wire: Any) -> Iterator[_Missing]:
     if isinstance(value, BaseModel):
         model: Any = type(value)
-        for name, member in members_of(model).by_wire.items():
+        for name, member in declared_properties(model).by_wire.items():
             if member.has_default and name not in wire:
                 yield _Missing(wire, model, member)
         value = properties_of(value)
@@ -82,9 +82,9 @@ def _find_missing(value: Any, wire: Any) -> Iterator[_Missing]:
 
 
 @cache
-def _is_endless(member: Member) -> bool:
+def _is_endless(member: Property) -> bool:
     """Return whether filling this default would never end, as with `{}` for a recursive child."""
-    seen: set[Member] = set()
+    seen: set[Property] = set()
     waiting = [member]
     while waiting:
         each = waiting.pop()
@@ -107,7 +107,7 @@ def _fill_all(missing: list[_Missing], is_valid: Callable[[], bool]) -> bool:
 
 def _fill_some(missing: list[_Missing], is_valid: Callable[[], bool]) -> bool:
     """Write the defaults that keep the input valid, and return whether there were any."""
-    groups: dict[Member, list[_Missing]] = {}
+    groups: dict[Property, list[_Missing]] = {}
     for place in missing:
         # Validating the enclosing object finds most conflicts, and costs less than the whole input.
         if rules_of(place.model).accept({**place.parent, place.member.wire: place.member.default}):

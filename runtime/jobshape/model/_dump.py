@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import PydanticSerializationUnexpectedValue
 from pydantic_core import core_schema as core
 
-from ._members import attributes_of, members_of
+from ._properties import attributes_of, declared_properties
 
 
 def serializer_for(model: type[BaseModel]) -> core.SerSchema:
@@ -22,7 +22,7 @@ def serializer_for(model: type[BaseModel]) -> core.SerSchema:
     ) -> dict[str, Any]:
         if not isinstance(value, model):
             raise PydanticSerializationUnexpectedValue(f"Expected `{model.__name__}`")
-        members = members_of(model).by_attribute
+        members = declared_properties(model).by_attribute
         dumped = {}
         # `dump_dict` applies the `include` and `exclude` options.
         for name, item in dump_dict(attributes_of(value)).items():

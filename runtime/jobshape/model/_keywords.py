@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from ._faults import REPLACEMENT_PREFIX, as_json, should_be
+from ._errors import REPLACEMENT_PREFIX, as_json, should_be
 from ._patterns import compiled, is_regex
 
 # Up to this many values, comparing them one by one is quicker than a call into Python.

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import SchemaSerializer, core_schema
 
-from jobshape.model._members import REDACTED, attributes_of, holds_secret, members_of
-from jobshape.model._search import SEPARATOR, Finder, spans_of
-from jobshape.model._wire import to_wire
+from ._properties import REDACTED, attributes_of, declared_properties, holds_secret
+from ._search import SEPARATOR, Finder, spans_of
+from ._wire import to_wire
 
 _MIN_VALUE = 3  # A value in a result that equals a secret is hidden from this length on.
 _MIN_KEY = 16  # A shorter key of a secret object is taken to be a name, such as "password".
@@ -52,7 +52,7 @@ def redact(value: Any, found: list[Any] | None = None) -> Any:
             found.append(item)
         return Redacted() if is_secret else redact(item, found)
 
-    members, copy = members_of(type(value)), value.model_copy()
+    members, copy = declared_properties(type(value)), value.model_copy()
     for name, item in attributes_of(value).items():
         vars(copy)[name] = hide(item, members.by_attribute[name].secret)
     extras = copy.model_extra or {}

@@ -20,12 +20,12 @@ from ._patterns import MAX_PATTERN_STEPS, Pattern, compiled, keys_are_affordable
 MAX_INPUT_BYTES = 1024 * 1024
 
 # These are the 2020-12 keywords whose value is one subschema, a list of them, or a map of them.
-HOLD_ONE = frozenset({
+SCHEMA_KEYWORDS = frozenset({
     "additionalProperties", "contains", "contentSchema", "else", "if", "items", "not",
     "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties",
 })  # fmt: skip
-HOLD_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
-HOLD_MAP = frozenset({"$defs", "dependentSchemas", "patternProperties", "properties"})
+SCHEMA_LIST_KEYWORDS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+SCHEMA_MAP_KEYWORDS = frozenset({"$defs", "dependentSchemas", "patternProperties", "properties"})
 
 OLDER_DRAFT = "x-older-draft"
 _PROSE = frozenset({"$comment", "deprecated", "description", "examples", "readOnly", "title"})
@@ -79,11 +79,11 @@ def rewrite(schema: Any, change: Callable[[dict[str, Any]], dict[str, Any]]) -> 
         return schema
     copy = dict(schema)
     for keyword, value in schema.items():
-        if keyword in HOLD_ONE:
+        if keyword in SCHEMA_KEYWORDS:
             copy[keyword] = rewrite(value, change)
-        elif keyword in HOLD_LIST:
+        elif keyword in SCHEMA_LIST_KEYWORDS:
             copy[keyword] = [rewrite(each, change) for each in value]
-        elif keyword in HOLD_MAP:
+        elif keyword in SCHEMA_MAP_KEYWORDS:
             copy[keyword] = {name: rewrite(each, change) for name, each in value.items()}
     return change(copy)
 

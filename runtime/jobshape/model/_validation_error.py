@@ -9,11 +9,13 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
 
-from ._faults import Fault, Path, follow
-from ._members import REDACTED, holds_secret, members_of, models_within
+from ._errors import InputError, Path, follow
+from ._properties import REDACTED, declared_properties, holds_secret, models_within
 
 
-def validation_error(model: type[BaseModel], errors: Iterable[Fault], wire: Any) -> ValidationError:
+def validation_error(
+    model: type[BaseModel], errors: Iterable[InputError], wire: Any
+) -> ValidationError:
     """Build the exception that rejects an input.
 
     `wire` is the input, from which values are quoted. It must hold only JSON values, so that a web
@@ -48,11 +50,15 @@ class _SecretPaths:
         self._has_secret = holds_secret(model)
         self._without_secrets = {
             member.wire
-            for member in members_of(model).by_wire.values()
+            for member in declared_properties(model).by_wire.values()
             if self._has_secret and not member.secret and not holds_secret(member.annotation)
         }
-        members = [m for each in models_within(model) for m in members_of(each).by_wire.values()]
-        self._secret_extras = any(members_of(each).secret_extras for each in models_within(model))
+        members = [
+            m for each in models_within(model) for m in declared_properties(each).by_wire.values()
+        ]
+        self._secret_extras = any(
+            declared_properties(each).secret_extras for each in models_within(model)
+        )
         self._declared = {member.wire for member in members}
         self._secret = {member.wire for member in members if member.secret}
 

@@ -16,9 +16,9 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from ._faults import Fault, Path
-from ._members import attributes_of, members_of
+from ._errors import InputError, Path
 from ._patterns import MAX_PATTERN_STEPS
+from ._properties import attributes_of, declared_properties
 from ._spelling import spell
 
 MAX_DEPTH = 64
@@ -28,36 +28,36 @@ _TOO_LONG = 10**MAX_DIGITS
 _LONG_NUMBER = re.compile(rb"[:,\[]-?[0-9]{%d}" % (MAX_DIGITS + 1))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
-TOO_DEEP = Fault((), "too_deep", f"Input is nested past the limit of {MAX_DEPTH} levels")
+TOO_DEEP = InputError((), "too_deep", f"Input is nested past the limit of {MAX_DEPTH} levels")
 
 
-def too_large(limit: int) -> Fault:
+def too_large(limit: int) -> InputError:
     message = f"Input is past the limit of {limit:,} bytes (the max_input_bytes setting)"
-    return Fault((), "too_large", message)
+    return InputError((), "too_large", message)
 
 
-def too_complex(check: str) -> Fault:
+def too_complex(check: str) -> InputError:
     message = (
         f"Input is past the limit of {MAX_PATTERN_STEPS:,} steps for matching patterns, "
         f"which was reached in {check}"
     )
-    return Fault((), "too_complex", message)
+    return InputError((), "too_complex", message)
 
 
 class _TooDeep(Exception):
     pass
 
 
-def to_wire(value: Any) -> tuple[Any, list[Fault]]:
+def to_wire(value: Any) -> tuple[Any, list[InputError]]:
     """Return a copy of the value in wire form, and an error for each part that is not JSON."""
-    errors: list[Fault] = []
+    errors: list[InputError] = []
     try:
         return _convert(value, (), errors), errors
     except _TooDeep:
         return None, [TOO_DEEP]
 
 
-def _convert(value: Any, path: Path, errors: list[Fault]) -> Any:
+def _convert(value: Any, path: Path, errors: list[InputError]) -> Any:
     exact = type(value)
     if value is None or exact is bool or (exact is str and value.isascii()):
         return value
@@ -94,7 +94,7 @@ def _convert(value: Any, path: Path, errors: list[Fault]) -> Any:
         kind, message = "invalid_key", "Input has a key that is not Unicode text"
     else:
         kind, message = "not_json", f"Input is a {type(value).__name__}, which JSON cannot hold"
-    errors.append(Fault(path, kind, message))
+    errors.append(InputError(path, kind, message))
     return None
 
 
@@ -102,7 +102,7 @@ def properties_of(model: BaseModel) -> dict[str, Any]:
     """Return a model's present properties, keyed by wire name."""
     if not hasattr(model, "__schema__"):
         return model.model_dump(by_alias=True)
-    members = members_of(type(model)).by_attribute
+    members = declared_properties(type(model)).by_attribute
     declared = {members[name].wire: value for name, value in attributes_of(model).items()}
     return declared | (model.__pydantic_extra__ or {})
 

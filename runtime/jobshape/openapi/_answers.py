@@ -106,11 +106,11 @@ ANSWERS: dict[str, Schema] = {
         retried_as=_nullable(_TEXT),
         assignments=array(ref("Assignment")),
     ),
-    "Standing": _record("How one target stands.", **_OF_A_TARGET, attempts=_INTEGER),
-    "Outline": _record("A run in a listing.", **_OF_A_RUN, targets=array(ref("Standing"))),
+    "TargetState": _record("How one target stands.", **_OF_A_TARGET, attempts=_INTEGER),
+    "RunEntry": _record("A run in a listing.", **_OF_A_RUN, targets=array(ref("TargetState"))),
     "Page": _record(
         "Runs, newest first.",
-        items=array(ref("Outline")),
+        items=array(ref("RunEntry")),
         cursor=_nullable(_TEXT) | {"description": "Pass it as `after` to go on; null at the end."},
     ),
     "Event": _record(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jobshape._job import Job
-from jobshape._store.filters import filterable_columns
+from jobshape._store.query.filters import filterable_columns
 from jobshape.table import Column
 from jobshape.table._column import INT64
 

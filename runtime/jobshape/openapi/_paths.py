@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
-from jobshape._store.reads import RUN_CURSOR
+from jobshape._store.query.reads import RUN_CURSOR
 from jobshape.openapi._answers import ANSWERS, Schema, array, ref
 from jobshape.openapi._interface import Interface
 
@@ -22,7 +22,7 @@ REFUSALS = {
 }
 
 _MOST_VALUES = 100  # Of one filter. The databases limit how many parameters a statement has.
-_FRAMES = {"snapshot": "Run", "event": "Event", "progress": "Standing", "done": "Run"}
+_FRAMES = {"snapshot": "Run", "event": "Event", "progress": "TargetState", "done": "Run"}
 
 
 def _parameter(name: str, description: str | None, schema: Schema, where: str = "query") -> Schema:

@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from jobshape._errors import UnstorableValue
 from jobshape.model import Model
-from jobshape.model._members import members_of
-from jobshape.model._verdict import Reader
+from jobshape.model._properties import declared_properties
+from jobshape.model._reader import Reader
 from jobshape.model._wire import to_wire
 from jobshape.table._column import INT64, REST, Column
 from jobshape.table._definition import define_table
@@ -48,7 +48,7 @@ class Storage(Generic[M]):
         self._read = Reader(model, stored=True).read
         self._required_nulls = [
             member.wire
-            for member in members_of(model).by_wire.values()
+            for member in declared_properties(model).by_wire.values()
             if member.required and member.nullable
         ]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from jobshape.model._members import REDACTED
+from jobshape.codegen import REDACTED
 from jsonschema_rs.canonical.json import to_string
 
 from jobshape_gen.compare.changes.constraints import Constraints

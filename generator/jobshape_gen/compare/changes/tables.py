@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from jobshape.codegen import DIALECTS, named_checks, obstacles
 from jobshape.table import Column, Layout
-from jobshape.table._definition import DIALECTS, named_checks
-from jobshape.table._layout import obstacles
 from jsonschema_rs.canonical.json import to_string
 
 from jobshape_gen.compare.changes.differences import Difference

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from jobshape.model._schema import HOLD_LIST, HOLD_MAP, HOLD_ONE, OLDER_DRAFT
+from jobshape.codegen import OLDER_DRAFT, SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS
 
 from jobshape_gen.describe.nodes import Node
 from jobshape_gen.load.drafts import ANNOTATIONS, LATEST
@@ -81,13 +81,13 @@ def _signature(node: Node) -> tuple[str, list[Node]]:
         if keyword == "$ref":
             keywords[keyword] = None
             below.append(node.tree.node(value))
-        elif keyword in HOLD_ONE:
+        elif keyword in SCHEMA_KEYWORDS:
             keywords[keyword] = None
             below.append(node.at(keyword))
-        elif keyword in HOLD_LIST:
+        elif keyword in SCHEMA_LIST_KEYWORDS:
             keywords[keyword] = len(value)
             below += node.each(keyword)
-        elif keyword in HOLD_MAP:
+        elif keyword in SCHEMA_MAP_KEYWORDS:
             keywords[keyword] = sorted(value)
             below += (node.at(keyword, name) for name in keywords[keyword])
         elif keyword in ("enum", "required", "type") and isinstance(value, list):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from jobshape.model._schema import validator_for
+from jobshape.codegen import validator_for
 
 from jobshape_gen.describe.nodes import Node, kind_of
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from jobshape.model._schema import MAX_INPUT_BYTES
+from jobshape.codegen import MAX_INPUT_BYTES
 
 from jobshape_gen.compare.paths import Path, Wildcard
 from jobshape_gen.compare.solver.formulas import Formula

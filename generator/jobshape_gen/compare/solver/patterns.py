@@ -15,7 +15,7 @@ from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple, TypeAlias
 
-from jobshape.model._schema import matcher
+from jobshape.codegen import matcher
 
 from jobshape_gen.compare.solver.formulas import Formulas
 

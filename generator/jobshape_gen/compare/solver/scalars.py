@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import Any
 
 import jsonschema_rs
-from jobshape.model._schema import OLDER_DRAFT
+from jobshape.codegen import OLDER_DRAFT
 from jsonschema_rs.canonical import Containment
 
 from jobshape_gen.compare.solver.formulas import Among, Check, Formula, Formulas, exact_kind

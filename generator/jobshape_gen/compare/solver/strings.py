@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from jobshape.model._schema import OLDER_DRAFT
+from jobshape.codegen import OLDER_DRAFT
 
 from jobshape_gen.compare.solver.formulas import Check, Formulas
 from jobshape_gen.compare.solver.outcomes import MAX_VALUE_BYTES

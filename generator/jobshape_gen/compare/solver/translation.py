@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
-from jobshape.model._schema import OLDER_DRAFT, matcher
+from jobshape.codegen import OLDER_DRAFT, matcher
 
 from jobshape_gen.compare.solver.equivalence import assertions, representatives
 from jobshape_gen.compare.solver.formulas import (

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from jobshape._errors import TableMismatch
-from jobshape._store import tables
 from jobshape._store.connections import encodings
+from jobshape._store.db import tables
 
 OLDEST_POSTGRESQL = 13  # The first with gen_random_uuid() built in.
 OLDEST_SQLITE = (3, 35)  # The first with RETURNING.

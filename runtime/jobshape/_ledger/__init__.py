@@ -1,0 +1,1 @@
+"""The ledger behind `ctx.publish`, which sends each record only when it has changed."""

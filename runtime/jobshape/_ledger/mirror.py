@@ -1,0 +1,59 @@
+"""A copy of part of a ledger in a temporary file, so that a long pass asks the database seldom."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+import weakref
+
+from jobshape._store import ledger
+from jobshape._store.db.database import Database, Transaction
+from jobshape._store.ledger import Publication
+
+_DIRECT = 20  # Lookups before it starts to copy, so that a small run copies nothing.
+_PAGE = 1000  # Entries that each further lookup in the database brings along.
+_TRUSTED_SECONDS = 0.1  # How late it may notice what another run has published.
+
+
+class Mirror:
+    """For one thread at a time."""
+
+    def __init__(self, database: Database, name: str):
+        self._database, self._ledger = database, name
+        self._copy = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._copy.close)
+        self._copy.execute(
+            f"CREATE TABLE copy ({', '.join(Publication._fields)}, PRIMARY KEY (key)) WITHOUT ROWID"
+        )
+        self._writes = self._misses = 0
+        self._copied_to: str | None = ""  # None once it has all.
+        self._trusted_until = 0.0
+
+    def peek(self, key: str) -> Publication | None:
+        """Without the database, so None says nothing."""
+        if time.monotonic() >= self._trusted_until:
+            return None
+        row = self._copy.execute("SELECT * FROM copy WHERE key = ?", (key,)).fetchone()
+        return row and Publication(*row)
+
+    def find(self, key: str) -> Publication | None:
+        def read(transaction: Transaction) -> Publication | None:
+            self._expect(ledger.writes(transaction, self._ledger), own=0)
+            self._misses += 1
+            if self._misses > _DIRECT and self._copied_to is not None:
+                rows = ledger.page(transaction, self._ledger, self._copied_to, _PAGE)
+                self._copy.executemany("REPLACE INTO copy VALUES (?, ?, ?, ?, ?)", rows)
+                self._copied_to = rows[-1].key if len(rows) == _PAGE else None
+            return ledger.find(transaction, self._ledger, key)
+
+        return self._database.read(read)
+
+    def wrote(self, key: str, number: int) -> None:
+        self._expect(number, own=1)
+        self._copy.execute("DELETE FROM copy WHERE key = ?", (key,))
+
+    def _expect(self, writes: int, own: int) -> None:
+        if writes != self._writes + own:
+            self._copy.execute("DELETE FROM copy")
+            self._misses, self._copied_to = 0, ""
+        self._writes, self._trusted_until = writes, time.monotonic() + _TRUSTED_SECONDS

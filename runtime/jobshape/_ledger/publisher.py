@@ -1,0 +1,183 @@
+"""One attempt's use of its ledger. The handler's threads call it, and it calls no user code."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Collection
+from concurrent import futures
+from functools import partial
+from typing import Literal, TypeVar
+
+from jobshape._context import AttemptState, Cancelled
+from jobshape._ledger import fingerprints
+from jobshape._ledger.mirror import Mirror
+from jobshape._ledger.sending import WAIT_SECONDS, in_thread
+from jobshape._records import Target
+from jobshape._rules.lifecycle import RunState
+from jobshape._store import ledger
+from jobshape._store.db.database import Database, Transaction, is_outage
+from jobshape._store.ledger import Publication, Source
+
+T = TypeVar("T")
+
+
+class Publisher:
+    def __init__(
+        self, database: Database, run: RunState, target: Target, state: AttemptState, input_key: str
+    ):
+        self._database, self._run, self._state = database, run, state
+        self._input_key = input_key
+        self._ledger = fingerprints.ledger_of(run.job, run.scope, target)
+        self._mirror = Mirror(database, self._ledger)
+        self._lock = threading.Lock()
+        self._sending: set[str] = set()
+        self._source: Source | None = None
+        self._source_check: futures.Future[bool] | None = None
+        self._has_gaps = False
+        self.counts = {"unchanged": 0, "withheld": 0}
+
+    @property
+    def source(self) -> Source | None:
+        """The token to save on delivery. After a failed send, the next run must not skip."""
+        is_whole = not (self._has_gaps or self._sending or self._state.cancelled)
+        return self._source if is_whole and not self._run.dry_run else None
+
+    def source_unchanged(self, token: object) -> bool:
+        return self._persist(self._source_reader(token))
+
+    def start_source_check(self, token: object) -> Callable[[bool], bool]:
+        """Start `source_unchanged` in a thread, and return a function that waits for its answer.
+
+        That function's argument says whether to keep trying through an outage.
+        """
+        read, earlier = self._source_reader(token), self._source_check
+
+        def read_in_order() -> bool:
+            futures.wait([earlier] if earlier else [])
+            return read()
+
+        check = self._source_check = in_thread(read_in_order)
+
+        def answer(may_retry: bool) -> bool:
+            error = check.exception()
+            if may_retry and isinstance(error, Exception) and is_outage(error):
+                return self._persist(read)
+            return check.result()
+
+        return answer
+
+    @property
+    def is_checking_source(self) -> bool:
+        return self._source_check is not None and not self._source_check.done()
+
+    def wait_for_source_check(self) -> None:
+        if self._source_check:
+            self._source_check.exception()
+
+    def _source_reader(self, token: object) -> Callable[[], bool]:
+        digest = fingerprints.short_digest(fingerprints.wire_form(token, "The token"))
+        find = partial(ledger.find_source, ledger=self._ledger, input=self._input_key)
+
+        def read() -> bool:
+            found = self._database.read(find)
+            self._source = found._replace(token="" if token is None else digest)
+            return not self._run.force_full and found.token == digest
+
+        return read
+
+    def prepare(self, key: object, record: object, volatile: Collection[str]) -> Publication | None:
+        """The intent to send it, or None if it is known to be unchanged. It never blocks."""
+        self._state.raise_if_cancelled()
+        name, fingerprint = fingerprints.identify(key, record, volatile)
+        intent = Publication(name, fingerprint, "sending", self._run.handle, self._run.claims)
+        if not self._lock.acquire(blocking=False):
+            return intent
+        try:
+            return None if self._counts_as_sent(self._mirror.peek(name), intent) else intent
+        finally:
+            self._lock.release()
+
+    def try_to_begin(self, intent: Publication) -> Literal["send", "skip", "wait"]:
+        """Try to take the key. The answer is "wait" while a live attempt is sending that key."""
+        self.wait_for_source_check()
+        return self._persist(partial(self._try, intent))
+
+    def end(self, intent: Publication, *, is_sent: bool) -> None:
+        def write(transaction: Transaction) -> int:
+            number = ledger.lock(transaction, self._ledger)
+            ledger.conclude(transaction, self._ledger, self._run, intent, is_sent=is_sent)
+            return number
+
+        def end() -> None:
+            with self._lock:
+                self._mirror.wrote(intent.key, self._database.write(write))
+
+        self._has_gaps |= not is_sent
+        try:
+            self._persist(end)
+        finally:
+            self._sending.discard(intent.key)
+
+    def _try(self, intent: Publication) -> Literal["send", "skip", "wait"]:
+        def write(transaction: Transaction) -> tuple[int, Publication | None, bool]:
+            number = ledger.lock(transaction, self._ledger)
+            if not ledger.is_running(transaction, intent):
+                self._state.cancelled = True
+                raise Cancelled
+            found = ledger.find(transaction, self._ledger, intent.key)
+            if self._is_sent(found, intent) or self._is_taken(transaction, found):
+                return number, found, False
+            ledger.put(transaction, self._ledger, intent)
+            if self._source:
+                ledger.watch_source(transaction, self._ledger, self._input_key)
+            ledger.note_send(transaction, self._ledger, input=self._input_key)
+            return number, found, True
+
+        with self._lock:
+            self._state.raise_if_cancelled()
+            if intent.key in self._sending:
+                return "wait"
+            if self._counts_as_sent(self._mirror.find(intent.key), intent):
+                return "skip"
+            if self._run.dry_run:
+                self.counts["withheld"] += 1
+                return "skip"
+            number, found, is_mine = self._database.write(write)
+            self._mirror.wrote(intent.key, number)
+            if is_mine:
+                self._sending.add(intent.key)
+                if self._source:
+                    self._source = self._source._replace(sends=self._source.sends + 1)
+                return "send"
+            return "skip" if self._counts_as_sent(found, intent) else "wait"
+
+    def _is_taken(self, transaction: Transaction, found: Publication | None) -> bool:
+        if found is None or found.state != "sending" or found.handle == self._run.handle:
+            return False
+        return ledger.is_running(transaction, found)
+
+    def _is_sent(self, found: Publication | None, intent: Publication) -> bool:
+        """A forced run trusts only itself, so that it too goes on where a crash left it."""
+        if found is None or (self._run.force_full and found.handle != intent.handle):
+            return False
+        return found.state == "sent" and found.fingerprint == intent.fingerprint
+
+    def _counts_as_sent(self, found: Publication | None, intent: Publication) -> bool:
+        if found is None or not self._is_sent(found, intent):
+            return False
+        # What an earlier attempt of this run sent is already counted as published.
+        self.counts["unchanged"] += found.handle != intent.handle or found.claims == intent.claims
+        return True
+
+    def _persist(self, work: Callable[[], T]) -> T:
+        """Retry through an outage, which then costs no attempt. On an event loop, raise instead."""
+        while True:
+            try:
+                return work()
+            except Exception as error:
+                if not is_outage(error) or asyncio._get_running_loop():
+                    raise
+            time.sleep(WAIT_SECONDS)
+            self._state.raise_if_cancelled()

@@ -1,0 +1,118 @@
+"""A request for runs, checked and made ready to store. It needs no database."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from jsonschema_rs import canonical
+
+from jobshape import _tracing
+from jobshape._errors import UnstorableValue
+from jobshape._job import Job
+from jobshape._records import Target
+from jobshape._rules.lifecycle import Origin
+from jobshape._rules.upgrading import targets_of
+from jobshape._store.query.filters import checked_scope
+from jobshape.model import Model
+from jobshape.model._defaults import write_defaults
+from jobshape.model._properties import REDACTED
+from jobshape.model._redaction import secrets_of
+from jobshape.model._wire import to_wire
+
+MAX_TARGETS = 10_000
+_API = Origin()
+
+
+def digest_of(*parts: Any) -> str:
+    return sha256(canonical.json.to_string(list(parts)).encode()).hexdigest()
+
+
+def match_key(job: Job[Any, Any], scope: str, model: Model) -> str | None:
+    return None if job.coalesce is None else input_key(job, scope, model)
+
+
+def input_key(job: Job[Any, Any], scope: str, model: Model) -> str:
+    """The same for inputs that differ only in their targets."""
+    rest = {key: value for key, value in to_wire(model)[0].items() if key != job.targets}
+    return digest_of(job.name, job.version, scope, rest)
+
+
+class Item(NamedTuple):
+    given: Model
+    model: Model  # With its defaults.
+    row: dict[str, Any]
+    targets: list[Target]  # Each once.
+    match_key: str | None
+
+
+@dataclass(frozen=True)
+class Request:
+    job: Job[Any, Any]
+    items: list[Item]
+    scope: str
+    run_at: datetime | None
+    debounce: timedelta | None
+    priority: int
+    key: str | None
+    trace: str | None
+    origin: Origin = _API
+
+    def coming_from(self, origin: Origin) -> Request:
+        items = [
+            each if origin.may_coalesce else each._replace(match_key=None) for each in self.items
+        ]
+        return replace(self, items=items, origin=origin)
+
+
+def make_request(
+    job: Job[Any, Any],
+    given: Iterable[Model | Mapping[str, Any]],
+    *,
+    scope: str = "",
+    run_at: datetime | None = None,
+    debounce: timedelta | None = None,
+    priority: int = 0,
+    idempotency_key: str | None = None,
+) -> Request:
+    """Raises for a bad option, or an invalid or unstorable input."""
+    if not isinstance(scope, str):
+        raise TypeError("a run belongs to one scope, which is a string")
+    checked_scope(scope)
+    if run_at is not None and (not isinstance(run_at, datetime) or run_at.utcoffset() is None):
+        raise ValueError("run_at should be a datetime with a time zone")
+    if debounce is not None and (not isinstance(debounce, timedelta) or debounce < timedelta(0)):
+        raise ValueError("debounce should be a timedelta that is not negative")
+    if type(priority) is not int or abs(priority) >= 2**31:
+        raise ValueError("priority should be a 32-bit integer")
+    key = None
+    if idempotency_key is not None:
+        if not isinstance(idempotency_key, str) or not idempotency_key:
+            raise ValueError("idempotency_key should be a string that is not empty")
+        key = digest_of("key", job.name, scope, ascii(idempotency_key))
+    if isinstance(given, Mapping | Model):
+        raise TypeError("enqueue_many takes a list of inputs; use enqueue for one")
+    items = [_item(job, scope, each) for each in given]
+    return Request(job, items, scope, run_at, debounce, priority, key, _tracing.current())
+
+
+def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> Item:
+    if isinstance(given, Model) and not isinstance(given, job.model):
+        raise TypeError(f"{job.name} takes a {job.model.__name__}, not a {type(given).__name__}")
+    if isinstance(given, Model):  # Its lists may have been changed since it was validated.
+        valid, model = given, given.with_defaults()
+        wire = to_wire(model)[0]
+    else:
+        valid = job.model.model_validate(given)
+        wire = to_wire(valid)[0]
+        model = write_defaults(valid, wire)
+    if REDACTED in secrets_of(model):
+        raise ValueError(f"a writeOnly value is {REDACTED}; give the real one, or retry the run")
+    targets = list(dict.fromkeys(targets_of(job, model)))
+    if len(targets) > MAX_TARGETS:
+        message = f"{len(targets):,} targets is past the limit of {MAX_TARGETS:,} in a run"
+        raise UnstorableValue(message, (str(job.targets),))
+    return Item(valid, model, job.storage.row_of_wire(wire), targets, match_key(job, scope, model))

@@ -1,0 +1,122 @@
+"""When a schedule is due. Every moment here is in UTC, where no hour repeats."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from itertools import count, takewhile
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+from jobshape._schedules.zones import intended_moment, standard_zone, zone_name
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+SHORTEST, LONGEST = timedelta(milliseconds=100), timedelta(days=3660)
+_INSTANT = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Cadence:
+    rule: str | timedelta | datetime  # A cron expression, an interval, or one moment.
+    zone: tzinfo
+
+    def __str__(self) -> str:
+        if isinstance(self.rule, str):
+            return f"{self.rule} ({zone_name(self.zone)})"
+        if isinstance(self.rule, timedelta):
+            return f"every {self.rule}".removesuffix(", 0:00:00")
+        return f"at {self.rule.astimezone(self.zone).isoformat()}"
+
+    @property
+    def is_once(self) -> bool:
+        return isinstance(self.rule, datetime)
+
+    def after(self, moment: datetime) -> Iterator[datetime]:
+        rule = self.rule
+        if isinstance(rule, timedelta):  # From a fixed point, so that every process agrees.
+            return (EPOCH + n * rule for n in count((moment - EPOCH) // rule + 1))
+        if isinstance(rule, datetime):
+            return iter([rule] if rule > moment else [])
+        local = moment.astimezone(standard_zone(self.zone))
+        follows_clock = any(field.startswith("*") for field in rule.split()[:2])
+        return _rising(
+            _by_the_clock(rule, local) if follows_clock else CronSim(rule, local), moment
+        )
+
+    def latest(self, floor: datetime, now: datetime) -> datetime | None:
+        """The last one after `floor` that has come. It does not walk a long downtime."""
+        window = timedelta(seconds=1)
+        while True:
+            start = max(floor, now - window)
+            found = max(takewhile(now.__ge__, self.after(start)), default=None)
+            if found or start == floor:
+                return found
+            window *= 4
+
+    def on(self, day: date) -> list[datetime]:
+        """The day is that of its own time zone."""
+        zone = standard_zone(self.zone)
+        start, end = (
+            datetime.combine(day + timedelta(days=n), time(), zone).astimezone(UTC) for n in (0, 1)
+        )
+        return list(takewhile(end.__gt__, self.after(start - _INSTANT)))
+
+
+def _by_the_clock(rule: str, start: datetime) -> Iterator[datetime]:
+    """Each time that a clock shows a match. cronsim's own stepping misses half-hour changes."""
+    zone, waiting = start.tzinfo, list[datetime]()
+    repeated = start.replace(fold=1).astimezone(UTC) - start.replace(fold=0).astimezone(UTC)
+    for shown in CronSim(rule, start.replace(tzinfo=None) - repeated):
+        first, second = (shown.replace(tzinfo=zone, fold=n).astimezone(UTC) for n in (0, 1))
+        if first <= second:  # Or else the clock skips it.
+            while waiting and waiting[0] < first:
+                yield waiting.pop(0)
+            yield first
+            waiting += [second] * (second > first)
+
+
+def _rising(moments: Iterator[datetime], last: datetime) -> Iterator[datetime]:
+    """Times in a skipped hour all fall on its end, and one in a repeated hour may have passed."""
+    for local in moments:
+        if (moment := local.astimezone(UTC)) > last:
+            yield (last := moment)
+
+
+def make_cadence(
+    cron: str | None, every: timedelta | None, at: datetime | None, timezone: str | tzinfo | None
+) -> Cadence:
+    if sum(each is not None for each in (cron, every, at)) != 1:
+        raise ValueError("give one of cron=, every= and at=")
+    zone = _zone(timezone)
+    if cron is not None:
+        if not isinstance(cron, str) or len(cron.split()) != 5:
+            raise ValueError(
+                f"the cron expression {cron!r} should have five fields: minute, hour, day, month "
+                "and weekday; for seconds, use every="
+            )
+        try:
+            next(CronSim(cron, datetime.now(standard_zone(zone))))
+        except (CronSimError, StopIteration) as error:
+            why = str(error).lower() or "it is never due"
+            raise ValueError(f"the cron expression {cron!r} is not valid: {why}") from None
+        return Cadence(" ".join(cron.split()), zone)
+    if every is not None:
+        if not isinstance(every, timedelta) or not SHORTEST <= every <= LONGEST:
+            raise ValueError(f"every should be a timedelta from 0.1 s to ten years, not {every!r}")
+        return Cadence(every, zone)
+    if not isinstance(at, datetime) or (at.utcoffset() is None and timezone is None):
+        raise ValueError(f"at should be a datetime, with a time zone or timezone=, not {at!r}")
+    if at.utcoffset() is None:
+        at = at.replace(tzinfo=standard_zone(zone))
+    return Cadence(intended_moment(at).astimezone(UTC), zone)
+
+
+def _zone(timezone: str | tzinfo | None) -> tzinfo:
+    if timezone is None or isinstance(timezone, tzinfo):
+        return timezone or UTC
+    try:
+        return ZoneInfo(timezone)
+    except (LookupError, OSError, TypeError, ValueError):
+        raise ValueError(f"{timezone!r} is not a time zone; write it like Europe/Oslo") from None

@@ -1,0 +1,96 @@
+"""A worker's part in schedules. Every worker tries each tick, and the database lets one fire it."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from pydantic import ValidationError
+
+from jobshape._catalog import Catalog
+from jobshape._rules.requests import Request, make_request
+from jobshape._rules.upgrading import faults
+from jobshape._schedules.definition import Definition
+from jobshape._store import schedules
+from jobshape._store.db.database import Database, Transaction, is_outage, log
+from jobshape._store.queue import control
+
+_MOST_SECONDS_BETWEEN_LOOKS = 0.5  # Someone may have resumed a schedule.
+
+
+def request_at(definition: Definition, due: datetime) -> Request | str:
+    """Or why there is none."""
+    try:
+        given = [definition.input_at(due)]
+        return make_request(
+            definition.job, given, scope=definition.scope, priority=definition.priority
+        )
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # noqa: BLE001 - It costs this tick alone.
+        why = faults(error) if isinstance(error, ValidationError) else error
+        return f"its input could not be made: {type(error).__name__}: {why}"
+
+
+class Ticker:
+    def __init__(self, database: Database, catalog: Catalog, definitions: Sequence[Definition]):
+        self._database, self._catalog = database, catalog
+        self._definitions = definitions
+        self._is_registered = False
+        self.look_at = 0.0 if self._definitions else math.inf
+
+    def tick(self) -> bool:
+        """Whether a tick has come, or will before the worker would look again by itself."""
+        if not self._is_registered:
+            self._database.write(partial(schedules.register, definitions=self._definitions))
+            self._is_registered = True
+        now, places = self._database.read(lambda t: (t.now, schedules.places(t)))
+        for each in self._definitions:
+            if each.name in places and each.time_ahead(places[each.name], now):
+                self._resume(each)
+                now, places = self._database.read(lambda t: (t.now, schedules.places(t)))
+        began, wait = time.monotonic(), _MOST_SECONDS_BETWEEN_LOOKS
+        for each in self._definitions:
+            if due := each.next_fire(places.get(each.name), now):
+                wait = min(wait, (due - now).total_seconds())
+                if due <= now:
+                    self._fire(each, due)
+        self.look_at = began + wait
+        return wait < _MOST_SECONDS_BETWEEN_LOOKS
+
+    def _resume(self, definition: Definition) -> None:
+        """Go on from the present time, after the database's clock has been set back."""
+
+        def rewind(transaction: Transaction) -> tuple[datetime | None, datetime]:
+            if reached := schedules.rewind(transaction, definition):
+                # Such a run would not start until the clock caught up, and would block each tick.
+                control.run_now(transaction, schedules.runs_made_ahead(definition, transaction.now))
+            return reached, transaction.now
+
+        reached, now = self._database.write(rewind)
+        if reached:
+            log.warning(
+                "The clock has gone back: the schedule %s had reached %s, but it is now %s. "
+                "The schedule resumes from now, and repeats no tick that has already fired.",
+                definition.name,
+                reached,
+                now,
+            )
+
+    def _fire(self, definition: Definition, due: datetime) -> None:
+        def fire(request: Request | str) -> str | None:
+            arguments = (self._catalog, definition, due, request)
+            return self._database.write(lambda t: schedules.fire(t, *arguments))
+
+        try:
+            reason = fire(request_at(definition, due))
+        except Exception as error:
+            if is_outage(error):
+                raise
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            reason = fire(f"its run could not be stored: {cause}")
+        if reason:
+            log.warning("The schedule %s made no run for %s: %s", definition.name, due, reason)

@@ -1,0 +1,385 @@
+"""Transactions, and the few statements that differ between the databases."""
+
+from __future__ import annotations
+
+import copy
+import math
+import os
+import time
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from itertools import islice
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from jobshape._store.connections import (
+    deadlines,
+    encodings,
+    failures,
+    forks,
+    log,
+    postgres,
+    servers,
+    settings,
+    urls,
+)
+from jobshape._store.connections.failures import is_outage
+from jobshape._store.connections.sqlite import Sqlite
+from jobshape._store.db import tables
+
+__all__ = [
+    "CHANNEL",
+    "IN_SCHEMA",
+    "Database",
+    "Transaction",
+    "chunks",
+    "is_outage",
+    "log",
+    "storable",
+]
+
+T = TypeVar("T")
+
+CHANNEL = "jobshape"
+IN_SCHEMA = "\0"  # Put before a table's name in the SQL for `try_at_once`. No name can contain it.
+_CLOCK_GOOD_FOR_SECONDS = 1.0
+_TRIES = 5
+_PREFER_INDEXES = "; ".join(
+    f"SET LOCAL {name} = off"
+    for name in (
+        "enable_seqscan",
+        "enable_bitmapscan",
+        "enable_sort",
+        "enable_hashjoin",
+        "enable_mergejoin",
+        "jit",
+    )
+)
+
+
+def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    """Both databases limit how many parameters a statement has."""
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def storable(text: str | None, limit: int = 20_000) -> str | None:
+    """Text that neither database refuses. If it is too long, both its ends are kept."""
+    if text is None:
+        return None
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+class Transaction:
+    """An open transaction, in which a table's plain name means the one in the App's schema."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        skew: timedelta,
+        began: datetime | None = None,
+        codec: str | None = None,
+    ):
+        self.connection, self.execute = connection, connection.execute
+        self.is_sqlite = connection.dialect.name == "sqlite"
+        self.codec = codec  # Set if the database cannot hold all of Unicode.
+        self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
+        self._skew = skew
+        self._now = None if began is None else began.replace(tzinfo=UTC) + skew
+
+    @property
+    def now(self) -> datetime:
+        """By the database's clock, which all workers share."""
+        if self._now is None:  # In Python 3.11, cached_property would lock out every other thread.
+            self._now = self._read_clock()
+        return self._now
+
+    def _read_clock(self) -> datetime:
+        if self.is_sqlite:  # Reading a table fixes the snapshot, which must not be newer.
+            sql = "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now'), (SELECT 1 FROM sqlite_master)"
+        else:
+            sql = f"SELECT {settings.CLOCK}"
+        found = self.connection.exec_driver_sql(sql).scalar_one()
+        moment: datetime = datetime.fromisoformat(found) if self.is_sqlite else found
+        return moment.replace(tzinfo=UTC) + self._skew
+
+    def prefer_indexes(self) -> None:
+        """A queue outgrows its statistics in seconds; PostgreSQL would then scan and sort it."""
+        if not self.is_sqlite:
+            self.connection.exec_driver_sql(_PREFER_INDEXES)
+
+    def each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
+        if rows:
+            self.execute(statement, rows)
+
+    def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+        """With `on_conflict_...`."""
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    def lock(self, keys: Collection[str]) -> None:
+        """Until the transaction ends. A caller whose snapshot is too old fails here."""
+        if not keys:
+            return
+        statement = self.insert(tables.locks).on_conflict_do_update(
+            index_elements=["key"], set_={"used_at": self.now}
+        )
+        self.each(statement, [{"key": key, "used_at": self.now} for key in sorted(set(keys))])
+
+    def lock_setup(self) -> None:
+        if not self.is_sqlite:
+            self.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('jobshape setup'))"))
+
+    def notify(self) -> None:
+        """Wakes workers on commit. They would find the work anyway, by polling."""
+        if not self.is_sqlite:
+            self.connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
+
+
+@dataclass
+class _Known:
+    """What a Database shares with its copies from `apart`."""
+
+    server: servers.Server | None = None
+    is_fresh: bool = False
+
+
+class Database:
+    def __init__(self, given: str | sa.URL | sa.Engine):
+        self._skews: list[timedelta] = []  # Added to the clock, so that tests need not sleep.
+        self._known = _Known()
+        self._clock = datetime.min, -math.inf  # The database's time, and when that was read.
+        url = urls.parse(given)
+        backend = url.get_backend_name()
+        self.is_sqlite, self.is_in_memory = (
+            backend in ("memory", "sqlite"),
+            urls.is_in_memory(url),
+        )
+        if isinstance(given, sa.Engine) and self.is_in_memory:
+            raise ValueError('an in-memory Engine cannot be shared by threads; use "memory://"')
+        if not self.is_sqlite and backend not in ("postgres", "postgresql"):
+            raise ValueError(f"jobshape runs on SQLite and PostgreSQL, not on {backend}")
+
+        # A caller's Engine may have hooks that set up each transaction.
+        self._is_own_postgresql = not (self.is_sqlite or isinstance(given, sa.Engine))
+        # For SQLite never the caller's Engine, whose way of beginning is unknown.
+        self._sqlite = Sqlite(url) if self.is_sqlite else None
+        self.close: Callable[[], object] = lambda: None
+        if self._sqlite:
+            self.engine, self.close = (
+                self._sqlite.engine,
+                weakref.finalize(self, self._sqlite.close),
+            )
+        elif isinstance(given, sa.Engine):
+            self.engine = given
+        else:
+            self.engine = postgres.create_engine(url)
+            self.close = weakref.finalize(self, self.engine.dispose)
+        if not self.is_sqlite:
+            postgres.adopt(self.engine)
+
+    @property
+    def skew(self) -> timedelta:
+        return sum(self._skews, timedelta(0))
+
+    def advance_clock(self, by: timedelta) -> None:
+        self._skews.append(by)  # A list, so that the twins from `apart` follow.
+
+    @contextmanager
+    def apart(self) -> Iterator[Database]:
+        """With a pool that users' code cannot empty. SQLite's has no limit."""
+        twin = copy.copy(self)
+        own = nullcontext(self.engine) if self.is_sqlite else postgres.with_own_pool(self.engine)
+        with own as twin.engine:
+            yield twin
+
+    def read(self, work: Callable[[Transaction], T]) -> T:
+        """On one snapshot."""
+        return self._run(work, None)
+
+    def write(
+        self, work: Callable[[Transaction], T], patience: timedelta = timedelta(minutes=2)
+    ) -> T:
+        """`work` may be run again, but only after a try that surely committed nothing."""
+        return self._run(work, patience)
+
+    def look_again(self) -> None:
+        """Have the next transaction check which other schemas hold a queue of their own."""
+        self._known.is_fresh = False
+
+    def recent_time(self) -> datetime | None:
+        """Reckoned from the last transaction's, and so never ahead of the database's clock.
+
+        None if that was long ago, or if `try_at_once` cannot be used.
+        """
+        then, when = self._clock
+        passed = time.monotonic() - when
+        server = self._known.server
+        if (
+            passed < _CLOCK_GOOD_FOR_SECONDS
+            and self._is_own_postgresql
+            and server
+            and not server.codec
+        ):
+            return then + timedelta(seconds=passed) + self.skew
+        return None
+
+    def try_at_once(self, sql: str, parameters: Mapping[str, Any]) -> bool:
+        """One INSERT in one round trip, where a transaction takes four and plans it anew.
+
+        It goes straight to the driver. If it fails, a transaction will say why.
+        """
+        assert self._known.server is not None
+        qualified = _in_schema(sql, self._known.server.path[0])
+        try:
+            with deadlines.watching(self.engine):
+                return self._execute_alone(qualified, parameters)
+        except self.engine.dialect.loaded_dbapi.Error as error:
+            cause = failures.sqlstate(error) or failures.first_line(error)
+            log.info("Enqueueing in one statement failed (%s); trying a transaction", cause)
+            return False
+
+    def _execute_alone(self, sql: str, parameters: Mapping[str, Any]) -> bool:
+        pooled = self.engine.raw_connection()
+        driver: Any = pooled.driver_connection
+        try:
+            if is_usable := driver.info.encoding == "utf-8":
+                driver.autocommit = True
+                if "is_direct" not in pooled.info:
+                    pooled.info["is_direct"] = settings.is_direct(driver)
+                driver.prepare_threshold = 0 if pooled.info["is_direct"] else None
+                driver.execute(sql, parameters)
+                driver.autocommit, driver.prepare_threshold = False, None
+        except BaseException:
+            pooled.invalidate()
+            raise
+        pooled.close()
+        return bool(is_usable)
+
+    @contextmanager
+    def borrow(self, connection: sa.Connection, check: Callable[[], None]) -> Iterator[Transaction]:
+        """Work in a caller's transaction, and leave its settings as they were.
+
+        `check` runs first, while the connection still has the caller's own search_path.
+        """
+        with ExitStack() as stack:
+            is_postgresql = connection.dialect.name == "postgresql"
+            if is_postgresql:
+                forks.require_own(connection)
+                if not connection.dialect.is_async:
+                    postgres.guard(connection.engine)
+                    postgres.track(connection.connection.driver_connection, {}, os.getpid())
+                watch = stack.enter_context(deadlines.watching(self.engine, is_callers=True))
+                stack.enter_context(settings.unprepared(connection, watch))
+                stack.enter_context(_explaining_errors(watch))
+            check()
+            transaction = self.join(connection)
+            if mapping := connection.get_execution_options().get("schema_translate_map"):
+                connection.execution_options(schema_translate_map=None)
+                stack.callback(connection.execution_options, schema_translate_map=mapping)
+            if is_postgresql and (server := self._known.server):
+                now = stack.enter_context(settings.borrowed(connection, server, watch))
+                transaction = Transaction(connection, self.skew, now, server.codec)
+            yield transaction
+
+    def join(self, connection: sa.Connection) -> Transaction:
+        """Return a caller's transaction, begun if need be. `borrow` also applies the settings."""
+        transaction = Transaction(connection, self.skew)
+        if not connection.in_transaction():
+            connection.begin()
+        driver: Any = connection.connection.dbapi_connection
+        is_autocommit = connection.dialect.detect_autocommit_setting(driver)
+        if self._sqlite:
+            is_open = getattr(connection.connection.driver_connection, "in_transaction", False)
+            if not is_open and not is_autocommit:  # The driver would only begin at the first write.
+                self._sqlite.wait(lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+            is_autocommit = is_autocommit and not is_open
+        if is_autocommit:
+            raise ValueError(
+                "the connection autocommits, so a run could be half stored; leave it out"
+            )
+        return transaction
+
+    def _run(self, work: Callable[[Transaction], T], patience: timedelta | None) -> T:
+        if self._sqlite:
+            wait = self._sqlite.write if patience else self._sqlite.wait
+            return wait(lambda: self._try_on_sqlite(work, is_write=bool(patience)))
+        for tried in range(_TRIES - 1):
+            committing: list[bool] = []
+            try:
+                return self._try_on_postgresql(work, patience, committing)
+            except sa.exc.DBAPIError as error:
+                state = failures.sqlstate(error)
+                was_stale = error.connection_invalidated and not committing
+                if not (was_stale or state in failures.CONFLICTS):
+                    raise
+                if state == failures.READ_ONLY and tried:  # A new connection found no primary.
+                    raise
+                log.debug("Trying a transaction again: %s", failures.first_line(error))
+        return self._try_on_postgresql(work, patience, [])
+
+    def _try_on_sqlite(self, work: Callable[[Transaction], T], *, is_write: bool) -> T:
+        with self.engine.connect() as connection:
+            transaction = Transaction(connection, self.skew)
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if is_write else "BEGIN")
+            if is_write:
+                self._clock = transaction.now - self.skew, time.monotonic()
+            result = work(transaction)
+            connection.commit()
+            return result
+
+    def _try_on_postgresql(
+        self, work: Callable[[Transaction], T], patience: timedelta | None, committing: list[bool]
+    ) -> T:
+        with (
+            deadlines.watching(self.engine) as watch,
+            _explaining_errors(watch),
+            self.engine.connect() as connection,
+            settings.unprepared(connection, watch),
+        ):
+            server = self._known.server
+            if server is None or not self._known.is_fresh:
+                settings.begin(connection, patience)
+                server = self._known.server = servers.examine(connection, server)
+                self._known.is_fresh = True
+            began = settings.open_transaction(connection, server, patience, watch)
+            if connection.get_execution_options().get("schema_translate_map"):
+                connection.execution_options(schema_translate_map=None)  # The path does its job.
+            if server.codec:
+                encodings.fit_parameters(connection, server.codec)
+            transaction = Transaction(connection, self.skew, began, server.codec)
+            if patience:
+                self._clock = transaction.now - self.skew, time.monotonic()
+            result = work(transaction)
+            committing.append(True)
+            connection.commit()
+            return result
+
+
+@lru_cache(maxsize=1024)
+def _in_schema(sql: str, schema: str) -> str:
+    return sql.replace(IN_SCHEMA, servers.quoted(schema).replace("%", "%%") + ".")
+
+
+@contextmanager
+def _explaining_errors(watch: deadlines.Watch) -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        if watch.waits_for_itself:  # Without a SQLSTATE, so that it does not count as an outage.
+            cause = RuntimeError(
+                "this call is waiting for a lock that your own open transaction holds; commit "
+                "that first, or give it to enqueue as connection="
+            )
+            raise sa.exc.OperationalError(error.statement, None, cause) from None
+        if failures.sqlstate(error) != failures.UNTRANSLATABLE:
+            raise
+        raise encodings.unstorable("a name or value") from None

@@ -1,0 +1,267 @@
+"""The runtime's own tables. A job's input is in its generated table, under the run's handle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.types import UserDefinedType
+
+from jobshape.table._column import in_utc
+from jobshape.table._types import TYPES, PostgresInstant
+
+FORMAT = 2  # A change to these tables needs a step in `formats.py`.
+
+metadata = sa.MetaData()
+
+
+class _TextTime(UserDefinedType[datetime]):
+    """For SQLite. Only jobshape writes these cells, so reading one takes no guessing."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return "TEXT"
+
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[datetime | None], str | None]:
+        return lambda value: None if value is None else in_utc(value).isoformat(" ", "microseconds")
+
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], Any]:
+        return lambda value: value and datetime.fromisoformat(value)
+
+
+_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_TIME, _JSON = _TextTime().with_variant(PostgresInstant(), "postgresql"), TYPES["json"]
+
+
+def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name in names]
+
+
+def _counters(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False, server_default=sa.text("0")) for name in names]
+
+
+def _partial_index(name: str, *columns: Any, where: sa.ColumnElement[bool]) -> sa.Index:
+    return sa.Index(f"jobshape_{name}", *columns, sqlite_where=where, postgresql_where=where)
+
+
+# The columns after `id` are the fields of RunState.
+runs = sa.Table(
+    "jobshape_runs",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("handle", sa.Text, nullable=False, unique=True),
+    *_required(sa.Text, "job", "digest", "scope", "status", "trigger"),
+    *_required(sa.Integer, "version", "priority", "size", "position", "claims"),
+    *_required(sa.Integer, "failures", "run_failures", "crashes", "max_crashes"),
+    *_required(sa.Boolean, "cancelled", "is_due", "dry_run", "force_full"),
+    *_required(_TIME, "created_at", "run_at"),
+    *_optional(_TIME, "ended_at", "sent_at"),
+    *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst_ending"),
+    *_optional(sa.Text, "stranded", "schedule", "overrode", "trace"),
+    *_counters(sa.Integer, "isolations"),
+    sa.Index("jobshape_runs_by_scope", "scope", "id"),
+    postgresql_with={"autovacuum_vacuum_scale_factor": 0.02},  # Claims step over dead entries.
+)
+# A literal, since a database cannot match a parameter to a partial index.
+IS_PENDING = runs.c.status == sa.literal_column("'pending'")
+IS_CLAIMABLE = IS_PENDING & runs.c.stranded.is_(None)
+# Apart, so that a claim reads past neither delayed runs nor another job's.
+IS_DUE, IS_DELAYED = IS_CLAIMABLE & runs.c.is_due, IS_CLAIMABLE & ~runs.c.is_due
+QUEUE_ORDER = runs.c.priority.desc(), runs.c.run_at, runs.c.id
+_partial_index("runs_due", runs.c.job, *QUEUE_ORDER, where=IS_DUE)
+_partial_index("runs_delayed", runs.c.run_at, where=IS_DELAYED)
+# For listing by status, among many delivered runs.
+IS_UNFINISHED = runs.c.ended_at.is_(None)
+HAS_PROBLEM = runs.c.worst_ending != sa.literal_column("'delivered'")
+_partial_index("runs_unfinished", runs.c.scope, runs.c.id, where=IS_UNFINISHED)
+_partial_index("runs_with_mishaps", runs.c.scope, runs.c.id, where=HAS_PROBLEM)
+_partial_index("runs_stranded", runs.c.id, where=runs.c.stranded.is_not(None))
+_partial_index("runs_held", runs.c.worker, where=runs.c.worker.is_not(None))
+_partial_index("runs_joinable", runs.c.match_key, where=runs.c.match_key.is_not(None))
+
+targets = sa.Table(
+    "jobshape_targets",
+    metadata,
+    sa.Column("handle", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    *_optional(_JSON, "target", "progress", "result"),
+    *_optional(sa.Text, "label", "reason"),  # `label` is the target as plain text, for the view.
+    *_required(sa.Text, "status"),
+    *_required(sa.Integer, "attempts"),
+    *_counters(sa.BigInteger, "published", "unchanged", "withheld"),
+    *_optional(_JSON, "exact_result"),  # Set only if `result` had a secret removed from it.
+    sqlite_with_rowid=False,
+    postgresql_with={"fillfactor": 50},  # So that an update stays on its page, and off the index.
+)
+
+events = sa.Table(
+    "jobshape_events",
+    metadata,
+    sa.Column("sequence", _SERIAL, primary_key=True),
+    *_required(sa.Text, "handle", "kind"),
+    *_required(sa.Integer, "position"),
+    *_required(_TIME, "at"),
+    *_optional(sa.Integer, "attempt"),
+    *_optional(sa.Text, "reason", "traceback"),
+    *_optional(sa.BigInteger, "place"),  # In the feed, on PostgreSQL.
+    sa.Index("jobshape_events_by_run", "handle"),
+    sqlite_autoincrement=True,  # Or pruning would let a number be used twice.
+)
+IS_UNSENT = IS_DUE & runs.c.sent_at.is_(None)
+POSTGRESQL_ONLY = (
+    _partial_index("runs_unsent", *QUEUE_ORDER, where=IS_UNSENT),
+    _partial_index("events_placed", events.c.place, where=events.c.place.is_not(None)),
+    _partial_index("events_unplaced", events.c.sequence, where=events.c.place.is_(None)),
+)
+
+# One row: what tells this database from another, and the last place given out in the feed.
+store = sa.Table(
+    "jobshape_store",
+    metadata,
+    *_required(sa.Integer, "format"),
+    sa.Column("id", sa.Text, primary_key=True),
+    *_required(sa.BigInteger, "last_place"),
+)
+
+workers = sa.Table(
+    "jobshape_workers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    *_required(_TIME, "renewed_at", "expires_at"),
+    *_required(_JSON, "callbacks", "digests"),  # Those that it has, and those that it can read.
+    *_required(sa.Integer, "abandoned_threads"),
+)
+
+callbacks = sa.Table(
+    "jobshape_callbacks",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    *_required(_JSON, "wants"),  # Pairs of an event kind and a job's name, or null for any job.
+    *_required(sa.BigInteger, "seen"),  # Its place in the feed.
+    *_required(sa.Boolean, "is_calling"),
+    *_optional(sa.Text, "worker"),
+)
+
+# The events that a callback's position has passed, but that it has not handled. The columns after
+# `name` are the fields of Delivery.
+callback_backlog = sa.Table(
+    "jobshape_callback_backlog",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("sequence", sa.BigInteger, primary_key=True),
+    *_required(sa.Text, "handle"),
+    *_required(_TIME, "added_at"),
+    *_optional(_TIME, "retry_at"),
+    *_required(sa.Integer, "tries", "crashes"),
+    *_required(sa.Boolean, "failed"),
+    *_optional(sa.Text, "error"),
+    sa.Index("jobshape_callback_backlog_by_run", "handle", "name", "failed", "sequence"),
+)
+_partial_index(
+    "callback_backlog_due",
+    *callback_backlog.c["name", "retry_at"],
+    where=callback_backlog.c.retry_at.is_not(None),
+)
+
+# The first answer under each idempotency key, a row for each of its assignments.
+answers = sa.Table(
+    "jobshape_answers",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    *_required(sa.Text, "digests", "handle", "disposition"),
+    *_required(sa.Integer, "item"),
+    *_optional(_JSON, "target"),
+)
+
+# Rows, since PostgreSQL has room for only a few thousand advisory locks.
+locks = sa.Table(
+    "jobshape_locks",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    *_required(_TIME, "used_at"),
+)
+
+# The latest Revision of each version. Pruning finds the inputs by it, without generated code.
+input_tables = sa.Table(
+    "jobshape_input_tables",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("version", sa.Integer, primary_key=True),
+    *_required(sa.Text, "name"),
+    *_required(_JSON, "revision"),
+)
+
+pauses = sa.Table("jobshape_pauses", metadata, sa.Column("job", sa.Text, primary_key=True))
+
+# The columns after `name` are the fields of Place.
+schedules = sa.Table(
+    "jobshape_schedules",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    *_required(sa.Text, "cadence"),
+    *_required(_TIME, "active_since"),
+    *_optional(_TIME, "last_due", "last_fire"),
+    *_required(sa.Boolean, "paused"),
+    *_optional(sa.Text, "retired"),
+    *_optional(sa.Text, "job", "scope"),  # Unknown for a migrated schedule, until it is next saved.
+)
+
+# Apart from runs, since a tick may have none, or join runs that others asked for.
+ticks = sa.Table(
+    "jobshape_ticks",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    *_required(sa.Text, "schedule", "trigger", "outcome"),
+    *_required(_TIME, "due"),
+    *_optional(sa.Text, "handle", "reason"),
+    *_optional(sa.Text, "awaited"),  # The handle again, until a later tick has seen that run end.
+    sa.Index("jobshape_ticks_by_schedule", "schedule", "id"),
+)
+_partial_index("ticks_awaited", ticks.c.schedule, where=ticks.c.awaited.is_not(None))
+
+# One for each job, scope and target. Its row is locked, and counts, at each write of an entry.
+ledgers = sa.Table(
+    "jobshape_ledgers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    *_required(sa.BigInteger, "writes"),
+)
+
+# Keys and records are kept as digests, so that any length fits and nothing of them shows.
+entries = sa.Table(
+    "jobshape_ledger_entries",
+    metadata,
+    sa.Column("ledger", sa.Text, primary_key=True),
+    sa.Column("key", sa.Text, primary_key=True),
+    *_required(sa.Text, "fingerprint", "state"),  # sending, sent, or unsure
+    *_required(sa.Text, "handle"),  # With `claims`, the attempt that wrote it.
+    *_required(sa.Integer, "claims"),
+    sqlite_with_rowid=False,
+)
+
+# What `ctx.source_unchanged` was given, by the digest of the version and input.
+sources = sa.Table(
+    "jobshape_sources",
+    metadata,
+    sa.Column("ledger", sa.Text, primary_key=True),
+    sa.Column("input", sa.Text, primary_key=True),
+    *_required(sa.Text, "token"),  # Empty if none stands.
+    *_required(sa.BigInteger, "sends"),  # By any run of that input.
+)
+
+VIEW_NAME = "jobshape_assignments"
+VIEW = """\
+SELECT r.handle, r.job, r.version, r.scope, t.position, t.label AS target, t.status, t.attempts,
+       t.reason, t.progress, t.result, r.status AS run_status, r.priority, r.created_at, r.run_at,
+       r.ended_at, r.retry_of, r.stranded, r.trigger, r.schedule, r.dry_run, t.published,
+       t.unchanged
+FROM jobshape_runs AS r JOIN jobshape_targets AS t ON t.handle = r.handle"""

@@ -1,0 +1,1 @@
+"""The feed of events, and each callback's position and backlog in it."""

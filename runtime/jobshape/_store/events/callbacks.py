@@ -1,0 +1,177 @@
+"""Each callback's position in the feed, and the worker that calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from jobshape._records import Callback
+from jobshape._rules.callbacks import Delivery
+from jobshape._store.db.database import Transaction, storable
+from jobshape._store.db.tables import callback_backlog, callbacks, events, runs, workers
+from jobshape._store.events import backlog, feed
+from jobshape._store.query.filters import Condition
+from jobshape._store.query.reads import EVENTS, as_event
+
+Want = tuple[str, str | None]
+"""An event's kind, and a job's name or None for any job."""
+
+Wants = Mapping[str, frozenset[Want]]
+
+_FAILURES_SHOWN = 100
+_ANY_SCOPE = sa.true()
+
+
+def wanted(wants: Iterable[Sequence[str | None]]) -> Condition:
+    """Never a dry run's events, since a callback would act on them as on real ones."""
+    return ~runs.c.dry_run & sa.or_(
+        sa.false(),
+        *(
+            (events.c.kind == kind) & (runs.c.job == job if job else sa.true())
+            for kind, job in wants
+        ),
+    )
+
+
+def unregistered(transaction: Transaction, wants: Wants) -> dict[str, set[Want]]:
+    """All that each name would want, where that is more than is stored."""
+    rows = transaction.execute(sa.select(callbacks.c.name, callbacks.c.wants))
+    stored = {row.name: {(kind, job) for kind, job in row.wants} for row in rows}
+    return {
+        name: stored.get(name, set()) | each
+        for name, each in sorted(wants.items())
+        if not each <= stored.get(name, set())
+    }
+
+
+def register(transaction: Transaction, wants: Wants) -> None:
+    """A new name starts at the end of the feed. Wants only grow, so older code cannot drop one."""
+    transaction.lock_setup()
+    insert = transaction.insert(callbacks)
+    upsert = insert.on_conflict_do_update(
+        index_elements=["name"], set_={"wants": insert.excluded.wants}
+    )
+    start = {"seen": feed.end(transaction), "is_calling": False}
+    new = unregistered(transaction, wants)
+    transaction.each(
+        upsert, [{"name": name, "wants": list(each), **start} for name, each in new.items()]
+    )
+
+
+def _is_free(names: Collection[str]) -> Condition:
+    holder = sa.func.coalesce(callbacks.c.worker, "")
+    return callbacks.c.name.in_(names) & holder.not_in(sa.select(workers.c.id))
+
+
+def any_free(transaction: Transaction, names: Collection[str]) -> bool:
+    return (
+        transaction.execute(sa.select(callbacks.c.name).where(_is_free(names))).first() is not None
+    )
+
+
+def take(transaction: Transaction, worker: str, names: Collection[str]) -> None:
+    """Held for as long as the worker's lease, so that only one worker feeds each."""
+    transaction.lock(["callbacks"])
+    transaction.execute(
+        callbacks.update().where(_is_free(names)).values(worker=worker, is_calling=False)
+    )
+
+
+def hand_over(transaction: Transaction, worker: str, name: str, digest: str) -> bool:
+    """To a live worker that has this callback and can read that revision, if there is one."""
+    others = workers.select().where(workers.c.id != worker, workers.c.expires_at > transaction.now)
+    for other in transaction.execute(others.order_by(workers.c.renewed_at.desc())).all():
+        if name in other.callbacks and digest in other.digests:
+            mine = callbacks.update().where(callbacks.c.worker == worker, callbacks.c.name == name)
+            transaction.execute(mine.values(worker=other.id))
+            return True
+    return False
+
+
+def held_by(transaction: Transaction, worker: str) -> Sequence[sa.Row[str, int, bool]]:
+    """Return the name and position of each callback of a worker, and whether a retry is due."""
+    is_own = callback_backlog.c.name == callbacks.c.name
+    has_retries = sa.exists().where(is_own, backlog.is_due(transaction.now))
+    query = sa.select(callbacks.c.name, callbacks.c.seen, has_retries)
+    return transaction.execute(query.where(callbacks.c.worker == worker).order_by("name")).all()
+
+
+def advance(
+    transaction: Transaction,
+    worker: str,
+    name: str,
+    position: int,
+    changed: Mapping[Delivery, bool],
+    *,
+    is_calling: bool,
+) -> None:
+    """Save a callback's position and backlog, unless another worker has taken it over."""
+    mine = callbacks.update().filter_by(worker=worker, name=name)
+    if transaction.execute(mine.values(seen=position, is_calling=is_calling)).rowcount:
+        backlog.save(transaction, name, changed)
+
+
+def _ahead(transaction: Transaction, *which: Condition) -> dict[str, Condition]:
+    """For each callback, match the events that its position has not reached."""
+    rows = transaction.execute(callbacks.select().where(*which).order_by(callbacks.c.name))
+    return {row.name: wanted(row.wants) & feed.is_after(transaction, row.seen) for row in rows}
+
+
+def unseen(transaction: Transaction, *which: Condition) -> dict[str, Condition]:
+    """For each callback, match the events that it has not handled, failed ones included."""
+    in_backlog = sa.exists().where(callback_backlog.c.sequence == events.c.sequence)
+    return {
+        name: is_ahead | in_backlog.where(callback_backlog.c.name == name)
+        for name, is_ahead in _ahead(transaction, *which).items()
+    }
+
+
+def any_behind(
+    transaction: Transaction,
+    worker: str,
+    names: Collection[str],
+    since: datetime,
+    started_at: datetime,
+) -> bool:
+    """Say whether a worker that started at `started_at` must still wait for one of its callbacks.
+
+    It does not wait for a callback that is held by another worker which was alive after `since`.
+    """
+    others = sa.select(workers.c.id).where(workers.c.renewed_at > since, workers.c.id != worker)
+    holder = sa.func.coalesce(callbacks.c.worker, "")
+    mine = _ahead(transaction, callbacks.c.name.in_(names), holder.not_in(others))
+    logged = sa.select(events.c.sequence).select_from(EVENTS)
+    awaited = callback_backlog.select().where(backlog.is_awaited(started_at))
+    queries = [logged.where(each) for each in mine.values()]
+    queries.append(awaited.where(callback_backlog.c.name.in_(mine)))
+    return any(transaction.execute(each.limit(1)).first() for each in queries)
+
+
+def describe(transaction: Transaction, in_scope: Condition = _ANY_SCOPE) -> list[Callback]:
+    found = []
+    for name, is_ahead in _ahead(transaction).items():
+        counting = sa.select(sa.func.count()).select_from(EVENTS).where(is_ahead, in_scope)
+        ahead = transaction.execute(counting).scalar_one()
+        own = backlog.WITH_EVENTS.where(callback_backlog.c.name == name, in_scope)
+        by_failed = own.with_only_columns(callback_backlog.c.failed, sa.func.count())
+        counts = dict(transaction.execute(by_failed.group_by(callback_backlog.c.failed)).all())
+        errors = own.add_columns(callback_backlog.c.error).order_by(events.c.sequence.desc())
+        retried = errors.where(backlog.IS_SCHEDULED, callback_backlog.c.tries > 0)
+        latest = transaction.execute(retried.limit(1)).first()
+        rows = transaction.execute(errors.where(callback_backlog.c.failed).limit(_FAILURES_SHOWN))
+        failures = tuple((as_event(row), row.error) for row in rows)
+        retrying, failed = counts.get(False, 0), counts.get(True, 0)
+        found.append(
+            Callback(
+                name, ahead + retrying, failures, retrying, failed, latest.error if latest else None
+            )
+        )
+    return found
+
+
+def forget(transaction: Transaction, name: str) -> bool:
+    known = transaction.execute(callbacks.delete().filter_by(name=storable(name))).rowcount
+    transaction.execute(callback_backlog.delete().filter_by(name=storable(name)))
+    return bool(known)

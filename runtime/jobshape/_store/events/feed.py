@@ -1,0 +1,76 @@
+"""The log across runs, in an order in which a reader that keeps its place misses nothing.
+
+SQLite has one writer, so that is the order of `sequence`. PostgreSQL can commit a lower
+sequence number after a higher one, so there readers first give each committed event a place.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._records import Event, Page
+from jobshape._store.db.database import Database, Transaction
+from jobshape._store.db.tables import events, store
+from jobshape._store.query.filters import Condition
+from jobshape._store.query.reads import SELECT_EVENTS, as_event, checked_limit
+
+_BATCH = 10_000
+_UNPLACED = sa.select(events.c.sequence).where(events.c.place.is_(None))
+
+
+def place(transaction: Transaction) -> sa.ColumnElement[int]:
+    return events.c.sequence if transaction.is_sqlite else events.c.place
+
+
+def is_after(transaction: Transaction, seen: int) -> Condition:
+    """An event that has no place yet will get a later one."""
+    return place(transaction).is_(None) | (place(transaction) > seen)
+
+
+def end(transaction: Transaction) -> int:
+    if transaction.is_sqlite:
+        query = sa.text("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = :table")
+        return int(transaction.execute(query, {"table": events.name}).scalar_one())
+    return int(transaction.execute(sa.select(store.c.last_place)).scalar_one())
+
+
+def assign_places(database: Database) -> None:
+    """Gives a place to each event committed before this call."""
+    if not database.is_sqlite and database.read(lambda t: t.execute(_UNPLACED.limit(1)).first()):
+        while database.write(_place_some) == _BATCH:
+            pass
+
+
+def _place_some(transaction: Transaction) -> int:
+    last = transaction.execute(sa.select(store.c.last_place).with_for_update()).scalar_one()
+    batch = _UNPLACED.order_by(events.c.sequence).limit(_BATCH).subquery()
+    number = sa.func.row_number().over(order_by=batch.c.sequence).label("number")
+    numbered = sa.select(batch.c.sequence, number).subquery()
+    update = events.update().where(events.c.sequence == numbered.c.sequence)
+    places = update.values(place=last + numbered.c.number).returning(events.c.place)
+    given = transaction.execute(places).scalars().all()
+    transaction.execute(store.update().values(last_place=max(given, default=last)))
+    return len(given)
+
+
+def read_rows(
+    transaction: Transaction, which: Condition, after: int, limit: int
+) -> tuple[Sequence[sa.Row[*tuple[Any, ...]]], int]:
+    """The events with their place as `in_feed`, and the place up to which there are no others."""
+    order = place(transaction)
+    query = SELECT_EVENTS.add_columns(order.label("in_feed")).where(which, order > after)
+    rows = transaction.execute(query.order_by(order).limit(limit)).all()
+    return rows, rows[-1].in_feed if len(rows) == limit else max(after, end(transaction))
+
+
+def read_page(database: Database, which: Condition, after: str | None, limit: int) -> Page[Event]:
+    if after is not None and not re.fullmatch("[0-9]{1,18}", after):
+        raise ValueError("after should be the cursor of an earlier page of the feed")
+    checked_limit(limit)
+    assign_places(database)
+    rows, reached = database.read(lambda t: read_rows(t, which, int(after or 0), limit))
+    return Page(list(map(as_event, rows)), str(reached))

@@ -1,0 +1,1 @@
+"""Set-up, format steps, jobs' tables and input upgrades."""

@@ -1,0 +1,177 @@
+"""Creates jobshape's own tables, and takes them from an older format to the present one.
+
+A process checks the format only on first use, so older processes may still be running after a
+migration. Each step therefore renames a column that their statements name. They get an error, and
+neither misread a row nor store one that would be lost.
+
+No statement here holds a semicolon followed by a line break, since users split printed SQL there.
+"""
+
+from __future__ import annotations
+
+import sqlalchemy as sa
+from sqlalchemy.schema import CreateColumn, CreateIndex, CreateTable
+
+from jobshape._errors import TableMismatch
+from jobshape._store.db import tables
+from jobshape._store.db.database import Transaction
+from jobshape.table._definition import compiled
+
+_LIVE_WORKERS = (
+    "a worker of an older jobshape still holds a lease: stop every worker, "
+    "or wait for the lease of a killed one to expire, and run jobshape migrate again"
+)
+_FORMAT = "(SELECT format FROM jobshape_store)"
+_NOW = {"sqlite": "strftime('%Y-%m-%d %H:%M:%f', 'now')", "postgresql": "clock_timestamp()"}
+
+
+def stored_format(transaction: Transaction) -> int | None:
+    """Return the format of the database's tables, or None if it has none."""
+    if not sa.inspect(transaction.connection).has_table(tables.store.name):
+        return None
+    found: int | None = transaction.execute(sa.select(tables.store.c.format)).scalar()
+    if found is not None and found > tables.FORMAT:
+        raise TableMismatch(
+            f"jobshape's own tables are in format {found}, and this jobshape knows formats up to "
+            f"{tables.FORMAT}; upgrade jobshape"
+        )
+    return found
+
+
+def missing(transaction: Transaction, remedy: str) -> list[str]:
+    """Return the SQL that creates the tables if there are none. Raise if they are too old."""
+    found = stored_format(transaction)
+    if found not in (None, tables.FORMAT):
+        raise TableMismatch(
+            f"jobshape's own tables are in format {found}, and this jobshape needs format "
+            f"{tables.FORMAT}; stop the older workers, then {remedy}"
+        )
+    return [] if found else _create_all(transaction.connection.dialect.name)
+
+
+def pending(transaction: Transaction, *, dry_run: bool) -> list[str]:
+    """Return the SQL that creates the tables or brings them to the present format."""
+    found, dialect = stored_format(transaction), transaction.connection.dialect.name
+    if found != 1:
+        return [] if found else _create_all(dialect)
+    # The SQL checks this too, but its error would be the database's.
+    if (
+        not dry_run
+        and transaction.execute(sa.text(f"SELECT {_has_live_workers(dialect)}")).scalar()
+    ):
+        raise TableMismatch(_LIVE_WORKERS)
+    expected = "the runtime tables are not in format 1, from which this SQL starts"
+    steps = [*_stop_if(f"{_FORMAT} <> 1", expected, dialect), *_from_format_1(dialect)]
+    return steps if dialect == "sqlite" else [_block(steps)]
+
+
+def without_database(dialect: str) -> list[str]:
+    """Return SQL for a database that may have no tables yet, or those of any format."""
+    store, first_row = _create(tables.store, dialect)[0], _first_row(dialect)
+    if dialect == "postgresql":
+        upgrade = [
+            _block([f"IF {_FORMAT} = 1 THEN " + "\n; ".join([*_from_format_1(dialect), "END IF"])])
+        ]
+    else:  # SQLite has no conditional DDL.
+        old = "the runtime tables are in an older format: run jobshape migrate, or its --sql"
+        upgrade = _stop_if(f"{_FORMAT} < {tables.FORMAT}", old, dialect)
+    rest = [each for each in _create_all(dialect) if each not in (store, first_row)]
+    return [store, first_row, *upgrade, *rest]
+
+
+def _create(table: sa.Table, dialect: str) -> list[str]:
+    indexes = (
+        i for i in table.indexes if dialect == "postgresql" or i not in tables.POSTGRESQL_ONLY
+    )
+    return [
+        compiled(CreateTable(table, if_not_exists=True), dialect),
+        *sorted(compiled(CreateIndex(each, if_not_exists=True), dialect) for each in indexes),
+    ]
+
+
+def _create_all(dialect: str) -> list[str]:
+    view = "VIEW IF NOT EXISTS" if dialect == "sqlite" else "OR REPLACE VIEW"
+    return [
+        *(each for table in tables.metadata.tables.values() for each in _create(table, dialect)),
+        f"CREATE {view} {tables.VIEW_NAME} AS\n{tables.VIEW}",
+        _first_row(dialect),
+    ]
+
+
+def _first_row(dialect: str) -> str:
+    random = "hex(randomblob(16))" if dialect == "sqlite" else "CAST(gen_random_uuid() AS text)"
+    return (
+        "INSERT INTO jobshape_store (format, id, last_place)\n"
+        f"SELECT {tables.FORMAT}, {random}, 0 WHERE NOT EXISTS (SELECT 1 FROM jobshape_store)"
+    )
+
+
+def _block(statements: list[str]) -> str:
+    return "DO $jobshape$ BEGIN\n" + "\n; ".join([*statements, "END $jobshape$"])
+
+
+def _stop_if(condition: str, message: str, dialect: str) -> list[str]:
+    """Return statements that fail with the message. On PostgreSQL they belong in a `_block`."""
+    if dialect == "postgresql":
+        return [f"IF {condition} THEN RAISE EXCEPTION '{message}'; END IF"]
+    return [
+        "DROP TABLE IF EXISTS temp.jobshape_guard",
+        f'CREATE TEMP TABLE jobshape_guard (stop CONSTRAINT "{message}" CHECK (NOT stop))',
+        f"INSERT INTO jobshape_guard SELECT {condition}",
+        "DROP TABLE jobshape_guard",
+    ]
+
+
+def _has_live_workers(dialect: str) -> str:
+    return f"EXISTS (SELECT 1 FROM jobshape_workers WHERE expires_at > {_NOW[dialect]})"
+
+
+def _add(column: sa.Column[object], dialect: str) -> str:
+    return f"ALTER TABLE {column.table.name} ADD COLUMN {compiled(CreateColumn(column), dialect)}"
+
+
+def _from_format_1(dialect: str) -> list[str]:
+    if dialect == "postgresql":
+        lock = ["LOCK TABLE jobshape_workers"]
+        store_key = ["ALTER TABLE jobshape_store ADD PRIMARY KEY (id)"]
+    else:
+        lock = []
+        store_key = [
+            "CREATE TEMP TABLE jobshape_old_store AS SELECT * FROM jobshape_store",
+            "DROP TABLE jobshape_store",
+            *_create(tables.store, dialect),
+            "INSERT INTO jobshape_store SELECT * FROM jobshape_old_store",
+            "DROP TABLE jobshape_old_store",
+        ]
+    latest_run = (
+        "FROM jobshape_ticks AS t JOIN jobshape_runs AS r ON r.handle = t.handle "
+        "WHERE t.schedule = jobshape_schedules.name ORDER BY t.id DESC LIMIT 1"
+    )
+    return [
+        *lock,
+        *_stop_if(_has_live_workers(dialect), _LIVE_WORKERS, dialect),
+        "DROP TABLE jobshape_workers",  # Their runs are then reclaimed, as after any crash.
+        *_create(tables.workers, dialect),
+        *store_key,
+        "ALTER TABLE jobshape_runs RENAME COLUMN worst TO worst_ending",
+        _add(tables.runs.c.isolations, dialect),
+        _add(tables.targets.c.exact_result, dialect),
+        "ALTER TABLE jobshape_schedules RENAME COLUMN since TO active_since",
+        _add(tables.schedules.c.job, dialect),
+        _add(tables.schedules.c.scope, dialect),
+        (
+            "UPDATE jobshape_schedules "
+            f"SET job = (SELECT r.job {latest_run}), scope = (SELECT r.scope {latest_run})"
+        ),
+        "ALTER TABLE jobshape_callbacks DROP COLUMN tries",
+        *_create(tables.callback_backlog, dialect),
+        (
+            "INSERT INTO jobshape_callback_backlog "
+            "(name, sequence, handle, added_at, tries, crashes, failed, error)\n"
+            "SELECT f.name, f.sequence, e.handle, e.at, 3, 0, true, f.error "
+            "FROM jobshape_callback_failures AS f "
+            "JOIN jobshape_events AS e ON e.sequence = f.sequence"
+        ),
+        "DROP TABLE jobshape_callback_failures",
+        "UPDATE jobshape_store SET format = 2",
+    ]

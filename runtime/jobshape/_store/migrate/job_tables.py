@@ -1,0 +1,160 @@
+"""The SQL that brings a database up to a process's schemas. It only adds and relaxes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from jobshape._errors import TableMismatch
+from jobshape._job import Job
+from jobshape._rules.revisions import Prover, Revision, covers, standing
+from jobshape._store.db import tables
+from jobshape._store.db.database import Transaction
+from jobshape.table import HANDLE, REST, Column, Layout, create_statements, define_table
+from jobshape.table._alteration import SqliteTable, alter_statements
+from jobshape.table._expressions import text
+
+
+class Found(NamedTuple):
+    """An input table that exists."""
+
+    recorded: Revision | None  # None if it was made from its .sql file.
+    columns: frozenset[str] | None = None  # None to take the record's word.
+    sqlite: SqliteTable | None = None
+
+
+class Plan(NamedTuple):
+    revision: Revision  # What the database will have recorded.
+    create: list[str]
+    alter: list[str]
+    record: list[str]
+    to_index: frozenset[str] = frozenset()  # The columns that exist, if an index is added.
+
+    @property
+    def statements(self) -> list[str]:
+        return [*self.create, *self.alter, *self.record]
+
+
+def plan(mine: Revision, found: Found | None, dialect: str, prove: Prover = covers) -> Plan:
+    """Raises TableMismatch if the table is another schema's."""
+    if found is None:
+        create = create_statements(define_table(mine.layout), dialect)
+        return Plan(mine, create, [], [_record(mine, dialect)])
+    recorded = found.recorded or _presumed(mine, found)
+    place = standing(mine, recorded, prove)
+    if place == "at odds":
+        raise TableMismatch(
+            f"version {mine.version} of {mine.job} is at odds with the schema that the database "
+            f"recorded for {mine.layout.name}, and could break the inputs stored there; "
+            "run `jobshape migrate` if `jobshape diff` calls the change compatible, "
+            "or else restore that schema or raise x-job.version"
+        )
+    if place == "older":
+        return Plan(recorded, [], [], [])
+
+    # Without the columns that someone dropped, so that they are added again.
+    present = found.columns or {column.name for column in recorded.layout.columns}
+    columns = tuple(column for column in recorded.layout.columns if column.name in present)
+    old = replace(recorded.layout, columns=columns)
+    added = {each.name for each in mine.layout.columns} - {each.name for each in columns}
+    if taken := added & present:
+        raise TableMismatch(
+            f"the table {old.name} already has a column {min(taken)}, which jobshape did not add; "
+            "rename it, then run `jobshape migrate`"
+        )
+    alter = alter_statements(old, mine.layout, dialect, found.sqlite)
+    lineage = mine.after(recorded) if place == "newer" else replace(mine, digests=recorded.digests)
+    revision = replace(lineage, layout=mine.layout if alter else old)
+    to_index = frozenset(present if set(mine.layout.indexes) - set(old.indexes) else ())
+    is_recorded = found.recorded is not None and place == "same" and not alter
+    return Plan(revision, [], alter, [] if is_recorded else [_record(revision, dialect)], to_index)
+
+
+def _presumed(mine: Revision, found: Found) -> Revision:
+    """If it lacks a column it is an earlier revision's, whose constraints are unknown."""
+    wanted, present = {HANDLE, REST, *(c.name for c in mine.layout.columns)}, found.columns or ()
+    if wanted.issubset(present):
+        return mine
+    if not wanted.issuperset(present) or HANDLE not in present:
+        raise TableMismatch(
+            f"the table {mine.layout.name} is not that of the job {mine.job}; "
+            "rename it, or raise x-job.version"
+        )
+    bare = tuple(Column(c.name, c.kind, wire=c.wire, not_null=True) for c in mine.layout.columns)
+    return replace(mine, layout=Layout(mine.layout.name, bare))
+
+
+def find(transaction: Transaction, revisions: Iterable[Revision]) -> Iterator[Found | None]:
+    inspector, known = sa.inspect(transaction.connection), tables.input_tables
+    has_records = inspector.has_table(known.name)
+    for each in revisions:
+        if not inspector.has_table(each.layout.name):
+            yield None
+            continue
+        query = sa.select(known.c.revision).filter_by(job=each.job, version=each.version)
+        stored = transaction.execute(query).scalar() if has_records else None
+        empty = sa.select(sa.text("*")).select_from(
+            sa.table(sa.quoted_name(each.layout.name, True))
+        )
+        with transaction.execute(empty.limit(0)) as result:
+            columns = frozenset(result.keys())
+        sqlite = _sqlite_table(transaction, each.layout.name) if transaction.is_sqlite else None
+        yield Found(stored and _revision(stored), columns, sqlite)
+
+
+def recorded_defaults(transaction: Transaction, job: Job[Any, Any]) -> dict[str, Any]:
+    """The cell of each DEFAULT that the table has, but that the job's own revision has not."""
+    [found] = find(transaction, [Revision.of(job)])
+    columns = found.recorded.layout.columns if found and found.recorded else ()
+    own = {column.name: column.default for column in job.storage.columns}
+    return {
+        c.name: c.encode(c.default) for c in columns if c.default not in (None, own.get(c.name))
+    }
+
+
+def _sqlite_table(transaction: Transaction, name: str) -> SqliteTable:
+    run = transaction.connection.exec_driver_sql
+    query = "SELECT name, sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND sql NOT NULL"
+    objects = {row.name: row.sql for row in run(f"{query} ORDER BY rowid", (name,))}
+    columns = run("SELECT name FROM pragma_table_info(?)", (name,)).scalars().all()
+    return SqliteTable(objects.pop(name, ""), columns, objects)
+
+
+def execute(transaction: Transaction, statements: Iterable[str]) -> None:
+    for statement in statements:
+        sql = statement
+        if transaction.codec and statement.startswith("COMMENT ON"):
+            sql = statement.encode(transaction.codec, "replace").decode(transaction.codec)
+        transaction.connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
+
+
+def _record(revision: Revision, dialect: str) -> str:
+    stored = asdict(revision)
+    stored["layout"]["columns"] = [
+        {key: value for key, value in each.items() if value is not None}
+        for each in stored["layout"]["columns"]
+    ]
+    job, name = text(revision.job, dialect), text(revision.layout.name, dialect)
+    return (
+        f"INSERT INTO {tables.input_tables.name} (job, version, name, revision)\n"
+        f"VALUES ({job}, {revision.version}, {name}, {text(json.dumps(stored), dialect)})\n"
+        "ON CONFLICT (job, version) DO UPDATE SET revision = excluded.revision"
+    )
+
+
+def _revision(stored: Mapping[str, Any]) -> Revision:
+    layout = stored["layout"]
+    columns = tuple(Column(**each) for each in layout["columns"])
+    indexes = tuple(map(tuple, layout["indexes"]))
+    return Revision(
+        stored["job"],
+        stored["version"],
+        tuple(stored["digests"]),
+        stored["schema"],
+        stored["targets"],
+        Layout(layout["name"], columns, indexes, layout["comment"]),
+    )

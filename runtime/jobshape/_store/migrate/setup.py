@@ -1,0 +1,168 @@
+"""Makes a database ready on first use, and migrates it on request."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from jobshape._catalog import Catalog
+from jobshape._errors import TableMismatch
+from jobshape._job import Job
+from jobshape._records import Migrated
+from jobshape._rules.revisions import Prover, Revision, covers
+from jobshape._store.connections import servers
+from jobshape._store.db import tables
+from jobshape._store.db.database import Database, Transaction, log
+from jobshape._store.events import callbacks, feed
+from jobshape._store.migrate import formats, job_tables
+from jobshape._store.queue import inputs
+
+T = TypeVar("T")
+
+
+def _versions(jobs: Sequence[Job[Any, Any]]) -> list[Job[Any, Any]]:
+    return list({(v.name, v.version): v for job in jobs for v in job.versions}.values())
+
+
+def _plans(
+    transaction: Transaction, jobs: Sequence[Job[Any, Any]], prove: Prover = covers
+) -> list[job_tables.Plan]:
+    revisions, dialect = list(map(Revision.of, jobs)), transaction.connection.dialect.name
+    pairs = zip(revisions, job_tables.find(transaction, revisions), strict=True)
+    return [job_tables.plan(mine, found, dialect, prove) for mine, found in pairs]
+
+
+def _identity(connection: sa.Connection) -> object:
+    """What tells one database from another, however its URL is spelled."""
+    if connection.dialect.name == "sqlite":
+        file = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
+        return Path(file).resolve() if file and Path(file).exists() else connection.engine.url
+    if connection.dialect.name == "postgresql" and sa.inspect(connection).has_table(
+        tables.store.name, servers.mapped_schema(connection)
+    ):
+        # A database that was copied from another has the same id.
+        return connection.execute(sa.select(tables.store.c.id, sa.func.current_database())).first()
+    return None
+
+
+class Setup:
+    """Remembers what one database already has, so that only a first use pays for the check."""
+
+    def __init__(self, database: Database, catalog: Catalog, *, create_tables: bool):
+        self._database, self._catalog, self._may_create = database, catalog, create_tables
+        self._done: set[Hashable] = set()
+        self._same = weakref.WeakSet([database.engine])
+
+    def ensure(
+        self,
+        jobs: Sequence[Job[Any, Any]],
+        wants: callbacks.Wants,
+        joined: Transaction | None = None,
+    ) -> None:
+        """A `joined` transaction is used instead of a new one, and may yet be rolled back."""
+        needed = {None, *(job.storage for job in jobs), *wants.items()}
+        if needed <= self._done:
+            return
+        database, versions = self._database, _versions(jobs)
+        database.look_again()
+
+        def run(work: Callable[[Transaction], T], otherwise: Callable[[Any], T]) -> T:
+            return otherwise(work) if joined is None else work(joined)
+
+        def complete(transaction: Transaction) -> None:
+            transaction.lock_setup()
+            job_tables.execute(transaction, self._missing(transaction, versions))
+
+        # On PostgreSQL a snapshot can be older than the tables that it sees, so a fault is only
+        # believed under the lock.
+        try:
+            is_complete = not run(lambda t: self._missing(t, versions), database.read)
+        except TableMismatch as error:
+            log.debug("Checking the tables again under the lock: %s", error)
+            is_complete = False
+        if not is_complete:
+            run(complete, database.write)
+        unregistered = (
+            run(lambda t: callbacks.unregistered(t, wants), database.read) if wants else {}
+        )
+        if unregistered:
+            feed.assign_places(database)
+            run(lambda transaction: callbacks.register(transaction, wants), database.write)
+        if joined is None:
+            self._done |= needed
+
+    def _missing(self, transaction: Transaction, versions: Sequence[Job[Any, Any]]) -> list[str]:
+        remedy = "run `jobshape migrate`" + ("" if self._may_create else ", or apply its --sql")
+        statements = formats.missing(transaction, remedy)
+        if statements and not self._may_create:
+            raise TableMismatch(f"jobshape's own tables are missing; {remedy}")
+        for version, plan in zip(versions, _plans(transaction, versions), strict=True):
+            if plan.alter or (plan.create and not self._may_create):
+                state = "behind its schema" if plan.alter else "missing"
+                raise TableMismatch(f"the table {plan.revision.layout.name} is {state}; {remedy}")
+            statements += plan.statements
+            self._catalog.inherit(version, plan.revision.up_to(version.digest))
+        return statements
+
+    def learn_revisions(self, transaction: Transaction) -> None:
+        """What `ensure` would learn of every known job, without needing its table."""
+        for version in _versions(list(self._catalog.jobs.values())):
+            try:
+                [plan] = _plans(transaction, [version])
+                self._catalog.inherit(version, plan.revision.up_to(version.digest))
+            except TableMismatch as error:
+                log.info("The revisions of %s are unknown: %s", version.name, error)
+
+    def migrate(
+        self, jobs: Sequence[Job[Any, Any]], *, dry_run: bool, prove: Prover = covers
+    ) -> Migrated:
+        versions = _versions(jobs)
+
+        def migrate(transaction: Transaction) -> Migrated:
+            transaction.lock_setup()
+            runtime = formats.pending(transaction, dry_run=dry_run)
+            plans = _plans(transaction, versions, prove)
+            statements = [*runtime, *(each for plan in plans for each in plan.statements)]
+            for version, plan in zip(versions, plans, strict=True):
+                inputs.require_indexable(transaction, version, plan.to_index)
+            moved = 0
+            if not dry_run:
+                job_tables.execute(transaction, statements)
+                for version, plan in zip(versions, plans, strict=True):
+                    if plan.revision.digests[1:] and plan.revision.digests[-1] == version.digest:
+                        moved += inputs.move_extras(transaction, version)
+            return Migrated(
+                created=tuple(plan.revision.layout.name for plan in plans if plan.create),
+                altered=tuple(plan.revision.layout.name for plan in plans if plan.alter),
+                moved=moved,
+                runtime=bool(runtime),
+                statements=tuple(statements),
+            )
+
+        self._database.look_again()
+        return (self._database.read if dry_run else self._database.write)(migrate)
+
+    def _identity(self) -> object:
+        url = self._database.engine.url
+        if self._database.is_sqlite and "uri" not in url.query:  # Connecting might wait for a lock.
+            return Path(str(url.database)).resolve()
+        if self._database.is_in_memory:
+            return url
+        return self._database.read(lambda transaction: _identity(transaction.connection))
+
+    def require_same(self, connection: sa.Connection) -> None:
+        """A run stored in another database would be answered for, and never run."""
+        if connection.engine in self._same:
+            return
+        database = self._database
+        if _identity(connection) != self._identity():
+            theirs, ours = connection.engine.url, database.engine.url
+            hint = "" if database.is_sqlite else "; the schema that it finds must also be the App's"
+            raise ValueError(
+                f"the connection is to {theirs}, but the App's database is {ours}{hint}"
+            )
+        self._same.add(connection.engine)

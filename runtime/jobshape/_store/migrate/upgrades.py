@@ -1,0 +1,204 @@
+"""Moves stored inputs to their job's present version, and strands those that cannot move.
+
+Users' steps run between a read and a write, so that they hold no lock.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from pydantic import ValidationError
+
+from jobshape._catalog import Catalog
+from jobshape._errors import UnstorableValue
+from jobshape._job import Job
+from jobshape._records import Stranded, Upgraded
+from jobshape._rules import lifecycle
+from jobshape._rules.lifecycle import RunState
+from jobshape._rules.requests import match_key
+from jobshape._rules.upgrading import UpgradeError, faults
+from jobshape._store.connections import failures
+from jobshape._store.db import bulk
+from jobshape._store.db.database import Database, Transaction, storable
+from jobshape._store.db.tables import runs, workers
+from jobshape._store.migrate import additions
+from jobshape._store.query import summary
+from jobshape._store.query.filters import Condition
+from jobshape._store.queue import inputs
+from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
+from jobshape.model import Model
+from jobshape.model._redaction import Scrubber
+from jobshape.table import HANDLE
+
+_FIRST_BATCH, _MOST_RUNS, _MOST_BYTES = 10, 500, 4_000_000
+
+# Leases are compared in SQL, by the time that each statement is given as `now`.
+_IS_HELD = (
+    sa.exists()
+    .where(workers.c.id == runs.c.worker, workers.c.expires_at >= sa.bindparam("now"))
+    .label("is_held")
+)
+
+
+class Result(NamedTuple):
+    run: RunState  # As it was read.
+    source: Job[Any, Any]
+    stored: inputs.Row | None
+    reason: str = ""  # Why it is stranded.
+    row: inputs.Row | None = None  # For the present table, unless it is there already.
+    match_key: str | None = None
+    models: tuple[Model, ...] = ()  # For their secrets.
+
+    def refused(self, reason: str) -> Result:
+        for model in self.models:
+            reason = Scrubber(model)(reason)
+        return self._replace(row=None, reason=storable(reason, 1000) or "")
+
+
+class Batch(NamedTuple):
+    results: list[Result]
+    left: int  # Runs that were held or had changed.
+
+
+def upgrade_all(
+    database: Database,
+    catalog: Catalog,
+    jobs: Sequence[Job[Any, Any]],
+    which: Condition,
+    progress: Callable[[int, int], object],
+    *,
+    dry_run: bool,
+) -> Upgraded:
+    outdated = runs.c.digest.in_(catalog.older_digests(jobs))
+    counting = sa.select(sa.func.count()).where(which, outdated)
+    total = database.read(lambda transaction: transaction.execute(counting).scalar_one())
+    moved, left, done, reasons = 0, 0, 0, summary.Reasons()
+    for batch in batches(database, catalog, which & outdated, dry_run=dry_run):
+        for each in batch.results:
+            if each.reason:
+                run, unfinished = each.run, int(each.run.ended_at is None)
+                reasons.add(Stranded(run.job, run.version, each.reason, 1, unfinished, run.handle))
+            moved += not each.reason
+        left += batch.left
+        done += len(batch.results) + batch.left
+        progress(done, max(done, total))
+    for unknown in database.read(lambda t: summary.unknown(t, catalog, which)):
+        reasons.add(unknown)
+    return Upgraded(moved, left, reasons.records())
+
+
+def batches(
+    database: Database, catalog: Catalog, which: Condition, *, dry_run: bool = False
+) -> Iterator[Batch]:
+    """Each is one transaction, sized so that large inputs take no more memory than small ones."""
+    after, size = 0, _FIRST_BATCH
+    while True:
+        query = SELECT_RUNS.add_columns(runs.c.id, _IS_HELD).where(which, runs.c.id > after)
+        found, rows = database.read(partial(_read, catalog, query.order_by(runs.c.id).limit(size)))
+        if not found:
+            return
+        free = [RunState._make(each[:-2]) for each in found if not each.is_held]
+        results = [_upgraded(catalog, run, rows.get(run.handle)) for run in free]
+        if dry_run:
+            results = database.read(partial(_minding_additions, catalog, results))
+        else:
+            results = _save_each(database, catalog, results)
+        yield Batch(results, len(found) - len(results))
+        largest = max(map(len, map(repr, rows.values())), default=1)
+        after, size = found[-1].id, max(1, min(_MOST_BYTES // largest, 4 * size, _MOST_RUNS))
+
+
+def _read(
+    catalog: Catalog, query: sa.Select[*tuple[Any, ...]], transaction: Transaction
+) -> tuple[Sequence[Any], dict[str, inputs.Row]]:
+    found = transaction.execute(query, {"now": transaction.now}).all()
+    return found, inputs.load_rows(transaction, catalog, found)
+
+
+def _upgraded(catalog: Catalog, run: RunState, stored: inputs.Row | None) -> Result:
+    job, source = catalog.jobs[run.job], catalog.reader(run.job, run.digest)
+    assert source is not None
+    result = Result(run, source, stored)
+    if source is job:  # A later version stranded it, and has been rolled back.
+        return result
+    if stored is None:
+        return result.refused(f"its row is missing or spoiled in {source.storage.table.name}")
+    try:
+        before = source.storage.from_row(stored)
+        model = catalog.upgraded(source, before)
+        row = job.storage.row_of(model)
+    except ValidationError as error:
+        return result.refused(f"its row is not valid in version {run.version}: {faults(error)}")
+    except (UpgradeError, UnstorableValue) as error:
+        return result.refused(str(error))
+    key = match_key(job, run.scope, model)
+    return result._replace(row=row, match_key=key, models=(before, model))
+
+
+def _save_each(database: Database, catalog: Catalog, results: list[Result]) -> list[Result]:
+    """A constraint or trigger of the user's own strands only the rows that it refuses."""
+    try:
+        return database.write(partial(_save, catalog, results)) if results else []
+    except (sa.exc.DBAPIError, UnstorableValue) as error:
+        if not (isinstance(error, UnstorableValue) or failures.is_rejection(error)):
+            raise
+        if len(results) == 1:
+            reason = f"the database refuses to move it: {failures.first_line(error)}"
+            return database.write(partial(_save, catalog, [results[0].refused(reason)]))
+    half = len(results) // 2
+    return [
+        *_save_each(database, catalog, results[:half]),
+        *_save_each(database, catalog, results[half:]),
+    ]
+
+
+def _save(catalog: Catalog, results: list[Result], transaction: Transaction) -> list[Result]:
+    """Returns those that were still as they had been read."""
+    query = SELECT_RUNS.where(runs.c.handle.in_([each.run.handle for each in results]), ~_IS_HELD)
+    query = query.params(now=transaction.now).with_for_update(skip_locked=True, of=runs)
+    locked = {run.handle: run for run in load_runs(transaction, query)}
+    rows = inputs.load_rows(transaction, catalog, locked.values())
+    fresh = [
+        r
+        for r in results
+        if (locked.get(r.run.handle), rows.get(r.run.handle)) == (r.run, r.stored)
+    ]
+    results, changes = _minding_additions(catalog, fresh, transaction), Changes(transaction)
+    for job, old, moving in _moves(catalog, results):
+        bulk.write(transaction, [inputs.to_write(job, moving, new=True)])
+        additions.carry_over(transaction, old, job.storage.table, list(moving))
+        transaction.execute(old.delete().where(old.c[HANDLE].in_(moving)))
+    for each in results:
+        run, job = each.run, catalog.jobs[each.run.job]
+        if not each.reason:
+            digest = run.digest if each.row is None else job.digest
+            changes.move(lifecycle.upgrade(run, job.version, digest, each.match_key))
+        elif each.reason != run.stranded:
+            changes.move(lifecycle.strand(run, each.reason))
+    changes.save(notify=True)
+    return results
+
+
+def _moves(
+    catalog: Catalog, results: list[Result]
+) -> list[tuple[Job[Any, Any], sa.Table, dict[str, inputs.Row]]]:
+    """For each table that rows leave: their job, that table, and the new rows by handle."""
+    found: dict[tuple[str, sa.Table], dict[str, inputs.Row]] = {}
+    for each in results:
+        if each.row is not None:
+            found.setdefault((each.run.job, each.source.storage.table), {})[each.run.handle] = (
+                each.row
+            )
+    return [(catalog.jobs[name], table, rows) for (name, table), rows in found.items()]
+
+
+def _minding_additions(
+    catalog: Catalog, results: list[Result], transaction: Transaction
+) -> list[Result]:
+    held: dict[str, str] = {}
+    for job, old, moving in _moves(catalog, results):
+        held |= additions.held_back(transaction, old, job.storage.table, list(moving))
+    return [r.refused(held[r.run.handle]) if r.run.handle in held else r for r in results]

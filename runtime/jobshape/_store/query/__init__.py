@@ -1,0 +1,1 @@
+"""Filters, listings and counts."""

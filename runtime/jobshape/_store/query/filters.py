@@ -1,0 +1,171 @@
+"""Which runs a call is about: a scope, and handles or a filter."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, TypedDict, get_args
+
+import sqlalchemy as sa
+from sqlalchemy.sql import visitors
+
+from jobshape._job import Job
+from jobshape._records import MAX_SCOPE_LENGTH, AllScopes, Scope, Status, is_scope
+from jobshape._store.db.database import storable
+from jobshape._store.db.membership import is_one_of, with_packed_lists
+from jobshape._store.db.tables import HAS_PROBLEM, IS_UNFINISHED, runs, targets
+from jobshape.model._properties import declared_properties, holds_secret
+from jobshape.model._wire import to_wire
+from jobshape.table import HANDLE, Column
+from jobshape.table._column import INT64
+from jobshape.table._types import json_text
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+Condition = sa.ColumnElement[bool]
+
+_WIRE_TYPES = {
+    "integer": (int,),
+    "wide integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+}
+
+
+class Filter(TypedDict, total=False):
+    """Selects assignments. A list matches any of its values, so an empty one matches nothing."""
+
+    job: Job[Any, Any] | str | None
+    status: Status | Collection[Status] | None
+    run_status: Status | Collection[Status] | None  # Of the assignment's whole run.
+    version: int | None
+    stranded: bool | None
+    where: Mapping[str, Any] | Condition | None  # On the job's own columns; needs its Job.
+
+
+def checked_scope(scope: Scope) -> Scope:
+    if not isinstance(scope, AllScopes):
+        if not isinstance(scope, str):
+            raise TypeError("scope should be a string, or ALL_SCOPES")
+        if not is_scope(scope):
+            raise ValueError(
+                f"scope should be text of at most {MAX_SCOPE_LENGTH} characters, without U+0000"
+            )
+    return scope
+
+
+def in_scope(scope: Scope, *, by_index: bool = False) -> Condition:
+    """SQLite would scan a whole scope by its index, even where a handle narrows far more."""
+    column = runs.c.scope if by_index else runs.c.scope.concat(sa.literal_column("''"))
+    return sa.true() if isinstance(checked_scope(scope), AllScopes) else column == scope
+
+
+def well_formed(handles: str | Iterable[object]) -> list[str]:
+    """In the order in which runs are locked. The others are simply not found."""
+    given = [handles] if isinstance(handles, str) else handles
+    return sorted({h for h in given if isinstance(h, str) and re.fullmatch("[0-9a-f]{32}", h)})
+
+
+def among(handles: Iterable[object], scope: Scope) -> Condition:
+    return is_one_of(runs.c.handle, well_formed(handles)) & in_scope(scope)
+
+
+def job_name(job: Job[Any, Any] | str) -> str:
+    if not isinstance(job, Job | str):
+        raise TypeError(f"job should be a job from the generated jobs.py or its name, not {job!r}")
+    return job.name if isinstance(job, Job) else storable(job) or ""
+
+
+def matching(selection: Filter) -> Condition:
+    """For a query that joins runs and targets."""
+    if unknown := selection.keys() - Filter.__optional_keys__:
+        name = min(unknown)
+        raise TypeError(
+            f"{name} is not a filter; for a job's own field, write where={{{name!r}: ...}}"
+        )
+    job, where = selection.get("job"), selection.get("where")
+    conditions = [] if job is None else [runs.c.job == job_name(job)]
+    if (status := selection.get("status")) is not None:
+        conditions += _with_status(targets.c.status, status)
+    if (status := selection.get("run_status")) is not None:
+        conditions += _with_status(runs.c.status, status)
+    if (version := selection.get("version")) is not None:
+        if type(version) is not int or not 0 < version < 2**31:
+            raise ValueError("version should be a positive 32-bit integer")
+        conditions.append(runs.c.version == version)
+    if (stranded := selection.get("stranded")) is not None:
+        conditions.append(runs.c.stranded.is_not(None) if stranded else runs.c.stranded.is_(None))
+    if where is not None:
+        if not isinstance(job, Job):
+            raise TypeError("where needs job=, as the generated Job")
+        inputs = [_inputs(job, where)]
+        for older in job.older:
+            with suppress(ValueError):  # That version has no such columns.
+                inputs.append(_inputs(older, where))
+        conditions.append(runs.c.handle.in_(sa.union_all(*inputs)))
+    return sa.and_(sa.true(), *conditions)
+
+
+def _with_status(column: sa.Column[str], given: Status | Collection[Status]) -> Iterator[Condition]:
+    statuses = [given] if isinstance(given, str) else list(given)
+    if wrong := [each for each in statuses if each not in STATUSES]:
+        raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
+    yield column.in_(sorted(set(statuses)))
+    # What that implies of the run, which has an index for each.
+    if {"pending", "running"}.issuperset(statuses):
+        yield IS_UNFINISHED if "pending" in statuses else runs.c.worker.is_not(None)
+    elif {"failed", "cancelled", "degraded"}.issuperset(statuses):
+        yield HAS_PROBLEM
+
+
+def _inputs(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> sa.Select[str]:
+    return sa.select(job.storage.table.c[HANDLE]).where(*_on_columns(job, where))
+
+
+def filterable_columns(job: Job[Any, Any]) -> dict[str, Column]:
+    """By wire name and by attribute. A filter on a secret would let a caller guess it."""
+    model: Any = job.model
+    members = declared_properties(model).by_wire
+    return {
+        name: column
+        for column in job.storage.columns
+        for member in [members[column.property_name]]
+        for name in (member.attribute, member.wire)
+        if not member.secret and not holds_secret(member.annotation)
+    }
+
+
+def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Iterator[Condition]:
+    columns, table = filterable_columns(job), job.storage.table
+
+    def refusal(name: str) -> ValueError:
+        return ValueError(f"{job.name} cannot be filtered by {name!r}; use {', '.join(columns)}")
+
+    if not isinstance(where, Mapping):
+        allowed = {table.c[column.name] for column in columns.values()}
+        for each in visitors.iterate(where):
+            if isinstance(each, sa.ColumnClause | sa.TextClause) and each not in allowed:
+                raise refusal(getattr(each, "name", "text()"))
+        yield with_packed_lists(where)
+        return
+    for name, wanted in where.items():
+        if name not in columns:
+            raise refusal(name)
+        column, cell = columns[name], table.c[columns[name].name]
+        values = list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
+        cells = [_cell(column, value) for value in values if value is not None]
+        among = is_one_of(sa.cast(cell, sa.Text) if column.kind == "json" else cell, cells)
+        yield among | cell.is_(None) if None in values else among
+
+
+def _cell(column: Column, value: Any) -> Any:
+    wire, faults = to_wire(value)
+    if column.kind == "json":
+        if not faults and not isinstance(wire, dict | list):
+            return json_text(wire)
+    elif not faults and type(wire) in _WIRE_TYPES.get(column.kind, (str,)):
+        with suppress(ValueError):
+            if column.kind != "integer" or wire in INT64:
+                return column.encode(wire)
+    raise ValueError(f"{column.property_name} is a {column.kind} column; {value!r} cannot match it")

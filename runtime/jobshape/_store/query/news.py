@@ -1,0 +1,68 @@
+"""What has happened to many runs since each was last seen, in two statements."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._records import Event, News
+from jobshape._store.db.database import Transaction
+from jobshape._store.db.tables import events, runs, targets
+from jobshape._store.query.filters import Condition, well_formed
+from jobshape._store.query.reads import SELECT_EVENTS, TARGET_STATE, as_event, as_target_state
+
+MOST_EVENTS = 500  # Of one run at a time, which bounds what a slow follower is left holding.
+
+
+def read(transaction: Transaction, seen: Mapping[str, int], which: Condition) -> dict[str, News]:
+    given = {"seen": json.dumps({handle: seen[handle] for handle in well_formed(seen)})}
+    select_runs, select_events = _statements(transaction.is_sqlite)
+    unseen: dict[str, list[Event]] = {}
+    for row in transaction.execute(select_events.where(which), given):
+        unseen.setdefault(row.handle, []).append(as_event(row))
+    return {
+        row.handle: News(
+            events=tuple(logged[:MOST_EVENTS]),
+            more=len(logged) > MOST_EVENTS,
+            running=None if row.status is None else as_target_state(row),
+            ended=row.ended,
+        )
+        for row in transaction.execute(select_runs.where(which), given)
+        for logged in [unseen.get(row.handle, [])]
+    }
+
+
+@cache
+def _statements(is_sqlite: bool) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
+    """The handles go in as one JSON object, so that any number of them is the same statement."""
+    text = sa.bindparam("seen", type_=sa.Text)
+    pairs = sa.func.json_each(text) if is_sqlite else sa.func.json_each_text(sa.cast(text, sa.JSON))
+    seen = pairs.table_valued("key", "value")
+
+    is_running = sa.and_(
+        targets.c.handle == runs.c.handle,
+        targets.c.position == runs.c.position,
+        targets.c.status == "running",
+    )
+    select_runs = (
+        sa.select(runs.c.handle, runs.c.ended_at.is_not(None).label("ended"), *TARGET_STATE)
+        .select_from(runs.outerjoin(targets, is_running))
+        .where(runs.c.handle.in_(sa.select(seen.c.key)))
+    )
+
+    log = events.alias("log")
+    number = sa.func.row_number().over(partition_by=log.c.handle, order_by=log.c.sequence)
+    numbered = (
+        sa.select(log.c.sequence, number.label("number"))
+        .join_from(seen, log, log.c.handle == seen.c.key)
+        .where(log.c.sequence > sa.cast(seen.c.value, sa.BigInteger))
+        .subquery()
+    )
+    first = sa.select(numbered.c.sequence).where(numbered.c.number <= MOST_EVENTS + 1)
+    return select_runs, SELECT_EVENTS.where(events.c.sequence.in_(first)).order_by(
+        events.c.sequence
+    )

@@ -1,0 +1,85 @@
+"""How many runs there are of each version and status, and which are stranded."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from jobshape._catalog import Catalog
+from jobshape._records import RunCount, Stranded, Summary
+from jobshape._store.db.database import Transaction
+from jobshape._store.db.tables import IS_CLAIMABLE, runs
+from jobshape._store.events import callbacks
+from jobshape._store.query.filters import Condition
+from jobshape._store.queue import leases
+
+_MOST_REASONS = 50  # A step's errors may each quote a value, and so all differ.
+_OTHERS = "other reasons"
+_COUNTS = (
+    sa.func.count(),
+    sa.func.count() - sa.func.count(runs.c.ended_at),
+    sa.func.min(runs.c.handle),
+)
+
+
+class Reasons:
+    """Counts every run, in a bounded number of groups."""
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[str, int, str], Stranded] = {}
+
+    def add(self, more: Stranded) -> None:
+        key = more.job, more.version, more.reason
+        if key not in self._groups and len(self._groups) >= _MOST_REASONS and not more.is_unknown:
+            key, more = (more.job, more.version, _OTHERS), replace(more, reason=_OTHERS)
+        if group := self._groups.get(key):
+            more = replace(
+                group, runs=group.runs + more.runs, unfinished=group.unfinished + more.unfinished
+            )
+        self._groups[key] = more
+
+    def records(self) -> tuple[Stranded, ...]:
+        return tuple(sorted(self._groups.values(), key=lambda g: (g.job, g.version, -g.runs)))
+
+
+def unknown(transaction: Transaction, catalog: Catalog, which: Condition) -> list[Stranded]:
+    """The runs that this process cannot read."""
+    query = sa.select(runs.c.job, runs.c.version, *_COUNTS).group_by(runs.c.job, runs.c.version)
+    rows = transaction.execute(query.where(which, runs.c.digest.not_in(catalog.all_digests())))
+    return [
+        Stranded(
+            job, version, _why_unknown(catalog, job, version), number, unfinished, handle, True
+        )
+        for job, version, number, unfinished, handle in rows
+    ]
+
+
+def _why_unknown(catalog: Catalog, name: str, version: int) -> str:
+    job = catalog.jobs.get(name)
+    if job is None:
+        return "this checkout does not know the job; restore its schema"
+    if version > job.version:
+        return f"this checkout does not know version {version}, only {job.version}; roll forward"
+    if all(each.version != version for each in job.versions):
+        return f"this checkout does not know version {version}; restore its baseline"
+    return f"this checkout does not know their revision (digest) of version {version}; roll forward"
+
+
+def summarise(transaction: Transaction, catalog: Catalog, which: Condition) -> Summary:
+    keys = runs.c.job, runs.c.version, runs.c.status
+    due = sa.case((IS_CLAIMABLE & (runs.c.run_at <= transaction.now), runs.c.run_at))
+    query = sa.select(*keys, sa.func.count(), sa.func.min(due)).where(which).group_by(*keys)
+    tallies = tuple(RunCount(*row) for row in transaction.execute(query.order_by(*keys)))
+
+    reasons = Reasons()
+    for each in unknown(transaction, catalog, which):
+        reasons.add(each)
+    keys = runs.c.job, runs.c.version, runs.c.stranded
+    marked = sa.select(*keys, *_COUNTS).group_by(*keys).order_by(sa.func.count().desc())
+    known = runs.c.digest.in_(catalog.all_digests())
+    for row in transaction.execute(marked.where(which, known, runs.c.stranded.is_not(None))):
+        reasons.add(Stranded(*row))
+    behind = tuple(callbacks.describe(transaction, which))
+    abandoned = leases.abandoned_threads(transaction)
+    return Summary(transaction.now, tallies, reasons.records(), behind, abandoned)

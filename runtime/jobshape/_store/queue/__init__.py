@@ -1,0 +1,1 @@
+"""Everything that changes runs: enqueueing, claiming, finishing, controlling and pruning."""

@@ -1,0 +1,119 @@
+"""Loads locked runs, and saves the moves that the rules make together with their events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import compress
+from operator import is_not
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._records import Target
+from jobshape._rules.lifecycle import NewEvent, RunState
+from jobshape._store.db import bulk
+from jobshape._store.db.bulk import Shape, Write
+from jobshape._store.db.database import Transaction, storable
+from jobshape._store.db.tables import events, runs, targets
+
+SELECT_RUNS = sa.select(*runs.c[RunState._fields])
+
+_STATUS_AFTER = {"retrying": "pending", "crashed": "pending", "released": "pending"}
+_CLEARED = {"progress": None, "result": None, "exact_result": None, "unchanged": 0, "withheld": 0}
+_NEW_RUN = Shape(runs, RunState._fields)
+_NEW_TARGET = Shape(targets, ("handle", "position", "target", "label", "status", "attempts"))
+_NEW_EVENT = Shape(events, ("handle", "at", *NewEvent._fields))
+
+
+def load_runs(
+    transaction: Transaction,
+    query: sa.Select[*tuple[Any, ...]],
+    parameters: Mapping[str, Any] | None = None,
+) -> list[RunState]:
+    found = list(map(RunState._make, transaction.execute(query, parameters).all()))
+    transaction.runs.update((run.handle, run) for run in found)
+    return found
+
+
+class Draft:
+    """Collects moves, to write them at once."""
+
+    def __init__(self, now: datetime, stored: dict[str, RunState]):
+        self.now, self._stored = now, stored
+        self._runs: dict[str, RunState] = {}
+        self._new_targets: list[tuple[Any, ...]] = []
+        self._targets: dict[tuple[str, int], dict[str, Any]] = {}
+        self._events: list[tuple[Any, ...]] = []
+
+    def append(self, run: RunState, wanted: Sequence[Target]) -> RunState:
+        """The run may be a new one."""
+        new_events = []
+        for position, target in enumerate(wanted, run.size):
+            label = None if target is None else storable(str(target))
+            self._new_targets.append((run.handle, position, target, label, "pending", 0))
+            new_events.append(NewEvent(position, "queued"))
+        return self.move(run._replace(size=run.size + len(new_events)), new_events)
+
+    def move(self, run: RunState, new_events: Iterable[NewEvent] = ()) -> RunState:
+        if run.status == "pending" and run.is_due != (run.run_at <= self.now):
+            run = run._replace(is_due=not run.is_due, sent_at=None)
+        handle = run.handle
+        self._runs[handle] = run
+        for position, kind, attempt, reason, traceback in new_events:
+            if reason or traceback:
+                reason, traceback = storable(reason, 4000), storable(traceback)
+            self._events.append((handle, self.now, position, kind, attempt, reason, traceback))
+            if kind == "started":
+                fresh = {"status": "running", "attempts": attempt}
+                self.set(handle, position, fresh | _CLEARED if run.claims > 1 else fresh)
+            elif kind != "queued":
+                self.set(
+                    handle, position, {"status": _STATUS_AFTER.get(kind, kind), "reason": reason}
+                )
+        return run
+
+    def set(self, handle: str, position: int, columns: Mapping[str, Any]) -> None:
+        self._targets.setdefault((handle, position), {}).update(columns)
+
+    def writes(self) -> list[Write]:
+        """Of each run only what changed, so that the indexes on the rest are left alone."""
+        stored, new_runs = self._stored, []
+        by_mask: dict[tuple[bool, ...], list[tuple[Any, ...]]] = {}
+        for handle, run in self._runs.items():
+            if handle not in stored:
+                new_runs.append(run)
+            elif any(mask := tuple(map(is_not, stored[handle], run))):
+                by_mask.setdefault(mask, []).append((*compress(run, mask), handle))
+        stored |= self._runs
+        by_columns: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
+        for key, columns in self._targets.items():
+            by_columns.setdefault(tuple(columns), []).append((*columns.values(), *key))
+        return [
+            Write(_NEW_RUN, new_runs),
+            *(
+                Write(Shape(runs, (*compress(RunState._fields, mask), "handle"), 1), rows)
+                for mask, rows in by_mask.items()
+            ),
+            Write(_NEW_TARGET, self._new_targets),
+            *(
+                Write(
+                    Shape(targets, (*names, "handle", "position"), 2),
+                    rows,
+                    has_secrets="exact_result" in names,
+                )
+                for names, rows in by_columns.items()
+            ),
+            Write(_NEW_EVENT, self._events),
+        ]
+
+
+class Changes(Draft):
+    """What one transaction does. Its runs are new, or come from `load_runs`."""
+
+    def __init__(self, transaction: Transaction):
+        super().__init__(transaction.now, transaction.runs)
+        self._transaction = transaction
+
+    def save(self, *inputs: Write, notify: bool = False) -> None:
+        bulk.write(self._transaction, [*inputs, *self.writes()], notify=notify)

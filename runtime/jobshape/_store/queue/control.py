@@ -1,0 +1,159 @@
+"""Cancel, retry, run now, pause and resume."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from jobshape import _tracing
+from jobshape._catalog import Catalog
+from jobshape._job import Job
+from jobshape._records import Enqueued, Target
+from jobshape._rules import lifecycle
+from jobshape._rules.lifecycle import RunState
+from jobshape._rules.requests import match_key
+from jobshape._schedules import definition as scheduling
+from jobshape._store import schedules
+from jobshape._store.db.database import Transaction
+from jobshape._store.db.tables import IS_PENDING, input_tables, pauses, runs, targets
+from jobshape._store.query.filters import Condition
+from jobshape._store.query.reads import ASSIGNMENTS
+from jobshape._store.queue import inputs
+from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._store.queue.enqueue import new_handle
+
+CANCELLABLE = runs.c.ended_at.is_(None) & ~runs.c.cancelled
+RETRYABLE = runs.c.ended_at.is_not(None) & (runs.c.status != "delivered")
+
+
+class InputState(NamedTuple):
+    """What changes when a run's input does: an upgrade sets the digest, and a target the size."""
+
+    digest: str
+    size: int
+
+
+def find(transaction: Transaction, which: Condition) -> dict[str, InputState]:
+    """Return the runs that have a matching assignment, by handle, without locking them."""
+    query = sa.select(*runs.c["handle", "digest", "size"]).select_from(ASSIGNMENTS).where(which)
+    return {handle: InputState(*state) for handle, *state in transaction.execute(query.distinct())}
+
+
+def lock_still_matching(
+    transaction: Transaction,
+    found: Mapping[str, InputState],
+    *,
+    by_state: Condition,
+    by_input: Condition,
+) -> list[str]:
+    """Lock runs that `find` returned, and return the handles of those that still match.
+
+    `by_input` may have to read a whole table, so only inputs that have changed are tested again.
+    """
+    is_found = runs.c.handle.in_(list(found))
+    locking = sa.select(runs.c.id).where(is_found).order_by(runs.c.id).with_for_update()
+    transaction.execute(locking).all()
+    # This must be a second statement. One that waits for a lock sees only the locked table anew.
+    current = find(transaction, is_found & by_state)
+    changed = {handle for handle, state in current.items() if state != found[handle]}
+    confirmed = find(transaction, runs.c.handle.in_(changed) & by_input) if changed else {}
+    return [handle for handle in current if handle not in changed or handle in confirmed]
+
+
+def _lock(transaction: Transaction, *which: Condition) -> list[RunState]:
+    query = SELECT_RUNS.where(*which).order_by(runs.c.id).with_for_update()
+    return load_runs(transaction, query)
+
+
+def cancel(transaction: Transaction, which: Condition, *, dry_run: bool) -> list[str]:
+    changes, found = Changes(transaction), _lock(transaction, which, CANCELLABLE)
+    if found and not dry_run:
+        for run in found:
+            changes.move(*lifecycle.cancel(run, transaction.now))
+        changes.save(notify=True)
+    return [run.handle for run in found]
+
+
+def run_now(transaction: Transaction, which: Condition) -> list[str]:
+    changes, now = Changes(transaction), transaction.now
+    found = _lock(transaction, which, IS_PENDING, runs.c.run_at > now)
+    for run in found:
+        changes.move(run._replace(run_at=now))
+    changes.save(notify=True)
+    return [run.handle for run in found]
+
+
+def retry(
+    transaction: Transaction,
+    which: Condition,
+    *,
+    catalog: Catalog,
+    retired: Mapping[str, str],
+    dry_run: bool,
+) -> list[Enqueued[Any]]:
+    """A run that was already retried gives the same answer again."""
+    found, now = _lock(transaction, which, RETRYABLE), transaction.now
+    undelivered = _undelivered(transaction, found)
+    models = inputs.load_models(transaction, catalog, [run for run in found if not run.retried_as])
+    changes, answer = Changes(transaction), list[Enqueued[Any]]()
+    rows: dict[str, tuple[Job[Any, Any], dict[str, inputs.Row]]] = {}
+    for run in found:
+        handle, wanted = run.retried_as, undelivered[run.handle]
+        if handle is None and run.schedule and run.schedule in retired and not run.overrode:
+            raise scheduling.refusal(run.schedule, retired[run.schedule])
+        job = catalog.reader(run.job, run.digest)
+        if handle is None and run.handle not in models:
+            raise LookupError(
+                f"the input of {run.handle} cannot be read as {run.job} version {run.version}; "
+                "import the generated code of that revision or a later one, and check its row"
+            )
+        if handle is None and job and not dry_run:
+            handle = new_handle(now)
+            model = inputs.narrowed(job, models[run.handle], wanted).with_defaults()
+            rows.setdefault(job.digest, (job, {}))[1][handle] = job.storage.row_of(model)
+            new = RunState(
+                handle, job.name, job.version, job.digest, run.scope, now, now, run.priority
+            )
+            origin = run.origin._replace(trigger="retry")  # A dry run's retry is dry too.
+            key = match_key(job, run.scope, model) if origin.may_coalesce else None
+            changes.append(
+                new._replace(
+                    match_key=key, retry_of=run.handle, trace=_tracing.current(), **origin._asdict()
+                ),
+                wanted,
+            )
+            if origin.schedule is not None:
+                schedules.record(transaction, origin, now, [handle])
+            changes.move(run._replace(retried_as=handle))
+        answer += (Enqueued(target, handle or run.handle, "queued") for target in wanted)
+    changes.save(*(inputs.to_write(*each, new=True) for each in rows.values()), notify=True)
+    return answer
+
+
+def _undelivered(transaction: Transaction, found: Sequence[RunState]) -> dict[str, list[Target]]:
+    wanted: dict[str, list[Target]] = {run.handle: [] for run in found}
+    query = sa.select(targets.c.handle, targets.c.target).order_by(targets.c.position)
+    query = query.where(targets.c.handle.in_(wanted), targets.c.status != "delivered")
+    for handle, target in transaction.execute(query):
+        wanted[handle].append(target)
+    return wanted
+
+
+def known_jobs(transaction: Transaction) -> set[str]:
+    """Return the name of each job that has ever had a table in this database, or is paused."""
+    names = sa.union(sa.select(input_tables.c.job), sa.select(pauses.c.job))
+    return set(transaction.execute(names).scalars())
+
+
+def set_paused(transaction: Transaction, job: str, *, paused: bool) -> None:
+    if paused:
+        transaction.execute(transaction.insert(pauses).on_conflict_do_nothing(), {"job": job})
+    else:
+        transaction.execute(pauses.delete().where(pauses.c.job == job))
+        transaction.notify()
+
+
+def paused_jobs(transaction: Transaction) -> list[str]:
+    return sorted(transaction.execute(sa.select(pauses.c.job)).scalars())

@@ -1,0 +1,150 @@
+"""Which runs are next. A worker skips any run that is locked, and comes back to it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._rules.lifecycle import Policy, RunState
+from jobshape._store.db import bulk
+from jobshape._store.db.database import Transaction
+from jobshape._store.db.tables import IS_DELAYED, IS_DUE, QUEUE_ORDER, pauses, runs, workers
+from jobshape._store.query.filters import Condition
+from jobshape._store.queue.changes import SELECT_RUNS, load_runs
+
+UNTIL, SLOTS = (
+    sa.bindparam("until", type_=runs.c.run_at.type),
+    sa.bindparam("slots", type_=sa.Integer),
+)
+IS_PAUSED = runs.c.job.in_(sa.select(pauses.c.job))
+_LATE_WHILE_BUSY = timedelta(milliseconds=100)  # How late a delayed run may get its turn.
+_NEVER = datetime.max.replace(tzinfo=UTC)
+HAS_COME = IS_DELAYED & (runs.c.run_at <= UNTIL)
+_COME = (
+    sa.select(runs.c.id).where(HAS_COME).order_by(runs.c.run_at).limit(sa.literal_column("5000"))
+)
+_MARK_DUE = (
+    runs.update()
+    .where(runs.c.id.in_(_COME.with_for_update(skip_locked=True)))
+    .values(is_due=sa.true())
+)
+
+
+def any_run(*which: Condition) -> Condition:
+    return sa.exists(sa.select(runs.c.id).where(*which))
+
+
+def in_queue_order(found: Iterable[RunState]) -> list[RunState]:
+    """As QUEUE_ORDER orders them. Runs that tie stay as they came."""
+    return sorted(found, key=lambda run: (-run.priority, run.run_at))
+
+
+def mark_due(transaction: Transaction, until: datetime) -> None:
+    transaction.execute(_MARK_DUE, {"until": until})
+
+
+class ClaimQuery:
+    """What a worker can run. Its statements are built once, as that costs more than running one."""
+
+    def __init__(
+        self,
+        policies: Mapping[str, Policy],  # By job.
+        present: frozenset[str],  # Digests.
+        older: frozenset[str] = frozenset(),  # Of runs that it must upgrade first.
+        *,
+        ignore_delays: bool = False,
+    ):
+        self.policies, self.present, self.older = policies, present, older
+        self._ignore_delays = ignore_delays
+        self._full_at: datetime | None = None  # When it marked, if it has filled its slots since.
+        is_known = runs.c.digest.in_(_constants(present | older))
+        self._is_mine = is_known & ~IS_PAUSED
+        self._is_next = IS_DUE & self._is_mine  # Even if the clock has been set back since.
+        self._is_handled = runs.c.job.in_(_constants(policies))
+        of_one_job = SELECT_RUNS.where(self._is_next, runs.c.job == sa.bindparam("job"))
+        self._lock = (
+            of_one_job.order_by(*QUEUE_ORDER)
+            .limit(SLOTS)
+            .with_for_update(skip_locked=True, of=runs)
+        )
+        self._any = sa.select(any_run(self._is_next, self._is_handled) | any_run(HAS_COME))
+
+    def _until(self, transaction: Transaction) -> dict[str, Any]:
+        return {"until": _NEVER if self._ignore_delays else transaction.now}
+
+    def has_due(self, transaction: Transaction) -> bool:
+        transaction.prefer_indexes()
+        return bool(transaction.execute(self._any, self._until(transaction)).scalar())
+
+    def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
+        """In turn. It locks no more than it returns, so that other workers find the rest."""
+        until, jobs, found = self._until(transaction), set(self.policies), list[RunState]()
+        is_busy = self._full_at and transaction.now - self._full_at < _LATE_WHILE_BUSY
+        if self._ignore_delays or not is_busy:
+            mark_due(transaction, until["until"])
+            self._full_at = transaction.now
+        while jobs:
+            shares = self._shares(transaction, sorted(jobs), slots - len(found))
+            locked = {
+                job: load_runs(transaction, self._lock, {**until, "job": job, "slots": share})
+                for job, share in shares.items()
+            }
+            # Others hold the rest of these jobs' runs, so their slots go to the remaining jobs.
+            spent = {job for job, share in shares.items() if len(locked[job]) < share}
+            found += (run for job in spent or shares for run in locked[job])
+            jobs = jobs - spent if spent else set()
+        if len(found) < slots:
+            self._full_at = None
+        return in_queue_order(found)
+
+    def _shares(self, transaction: Transaction, jobs: list[str], slots: int) -> Mapping[str, int]:
+        if len(jobs) == 1:
+            return {jobs[0]: slots}
+        query = self._leading_in_sqlite if transaction.is_sqlite else self._leading_in_postgresql
+        given = {**self._until(transaction), **bulk.listed(jobs), "slots": slots}
+        return Counter(transaction.execute(query, given).scalars())
+
+    def _heads(self, jobs: Any) -> sa.Select[*tuple[Any, ...]]:
+        query = sa.select(*runs.c["id", "job", "priority", "run_at"]).correlate(jobs)
+        return (
+            query.where(self._is_next, runs.c.job == jobs.c.value)
+            .order_by(*QUEUE_ORDER)
+            .limit(SLOTS)
+        )
+
+    @cached_property
+    def _leading_in_sqlite(self) -> sa.Select[str]:
+        jobs, own = bulk.as_table(is_sqlite=True), runs.alias()
+        heads = own.c.id.in_(self._heads(jobs).with_only_columns(runs.c.id))
+        return _leading(own, jobs.join(own, heads))
+
+    @cached_property
+    def _leading_in_postgresql(self) -> sa.Select[str]:
+        jobs = bulk.as_table(is_sqlite=False)
+        heads = self._heads(jobs).lateral()
+        return _leading(heads, jobs.join(heads, sa.true()))
+
+    def is_idle(self, transaction: Transaction, since: datetime) -> bool:
+        """Nothing is due or backing off, and whoever holds other runs was alive after `since`."""
+        alive = sa.select(workers.c.id).where(workers.c.renewed_at > since)
+        busy = (
+            any_run(self._is_next, self._is_handled)
+            | any_run(IS_DELAYED, self._is_mine, (runs.c.run_at <= UNTIL) | (runs.c.claims > 0))
+            | any_run(runs.c.worker.is_not(None), runs.c.worker.not_in(alive), self._is_mine)
+        )
+        return not transaction.execute(sa.select(busy), self._until(transaction)).scalar()
+
+
+def _leading(heads: Any, source: sa.FromClause) -> sa.Select[str]:
+    turn = heads.c.priority.desc(), heads.c.run_at, heads.c.id
+    return sa.select(heads.c.job).select_from(source).order_by(*turn).limit(SLOTS)
+
+
+def _constants(texts: Iterable[str]) -> list[sa.ColumnElement[str]]:
+    """A plain list would be expanded again each time that the statement runs."""
+    return [sa.literal(each, sa.Text) for each in sorted(texts)]

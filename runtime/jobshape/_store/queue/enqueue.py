@@ -1,0 +1,234 @@
+"""Turns requests into runs. Everything is decided before anything but a lock is written."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._catalog import Catalog
+from jobshape._errors import IdempotencyConflict
+from jobshape._records import Enqueued, Target
+from jobshape._rules import coalescing
+from jobshape._rules.lifecycle import NewEvent, RunState
+from jobshape._rules.requests import MAX_TARGETS, Item, Request, digest_of
+from jobshape._schedules.zones import intended_moment
+from jobshape._store.db import bulk, tables
+from jobshape._store.db.database import Database, Transaction, chunks
+from jobshape._store.queue import inputs
+from jobshape._store.queue.changes import SELECT_RUNS, Changes, Draft, load_runs
+from jobshape._store.queue.growing import GrowingInput
+from jobshape.model import Model
+from jobshape.model._wire import to_wire
+
+Answer = list[Enqueued[Any]]
+
+_MATCHING = (
+    SELECT_RUNS.where(tables.runs.c.match_key.in_(sa.bindparam("keys")))
+    .order_by(tables.runs.c.id)
+    .with_for_update()
+)
+_HELD = sa.select(*tables.targets.c["handle", "target", "position"]).where(
+    tables.targets.c.handle.in_(sa.bindparam("handles"))
+)
+
+
+def new_handle(now: datetime) -> str:
+    """Starts with the time only so that new rows stay together in the indexes."""
+    return f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
+
+
+def store(database: Database, catalog: Catalog, request: Request) -> list[Answer]:
+    """`admit` in a transaction of its own, or in one statement if there is nothing to look up."""
+    looks_up = request.key or any(item.match_key for item in request.items)
+    rows = sum(len(item.targets) for item in request.items)
+    now = database.recent_time()
+    if looks_up or not 0 < rows <= bulk.ROWS_AT_ONCE or now is None:
+        return database.write(lambda transaction: admit(transaction, catalog, request))
+    admission = _Admission(request, Draft(now, {}))
+    answers, writes = list(map(admission.admit, request.items)), admission.writes()
+    if not database.try_at_once(*bulk.as_one_statement(writes)):
+        try:  # It may yet have committed. If so, the same handles cannot be stored again.
+            database.write(lambda transaction: bulk.write(transaction, writes, notify=True))
+        except sa.exc.IntegrityError:
+            handle = next(each.handle for answer in answers for each in answer)
+            if not database.read(lambda t: t.execute(_HELD, {"handles": [handle]}).first()):
+                raise
+    return answers
+
+
+def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[Answer]:
+    keys = {item.match_key for item in request.items if item.match_key}
+    transaction.lock(keys | ({request.key} if request.key else set()))
+    if request.key and (first := _first_answers(transaction, request)):
+        return first
+    # The second pass is for a limit that a schema does not state, such as the size of an index.
+    for always_validate in (False, True):
+        admission = _Admission(request, Changes(transaction), always_validate=always_validate)
+        admission.load_matches(transaction, catalog, keys)
+        answers = [admission.admit(item) for item in request.items]
+        if admission.is_storable():
+            break
+    bulk.write(transaction, admission.writes(), notify=True)
+    if request.key:
+        _keep_answers(transaction, request, answers)
+    return answers
+
+
+class _Admission:
+    """Keeps the matching runs up to date, so that each input of a batch sees the earlier ones."""
+
+    def __init__(self, request: Request, changes: Draft, *, always_validate: bool = False):
+        self._request, self._job, self._changes = request, request.job, changes
+        self._new_rows: dict[str, dict[str, Any]] = {}
+        self._always_validate = always_validate
+        self._growing: dict[str, GrowingInput] = {}
+        self._grown: set[str] = set()
+        self._models: dict[str, Model] = {}
+        self._runs: dict[str, RunState] = {}
+        self._matches: dict[str | None, coalescing.Matches] = {}  # By match key.
+        now = changes.now
+        run_at = intended_moment(request.run_at) if request.run_at else now
+        self._run_at = max(run_at, now + (request.debounce or timedelta(0)))
+
+    def load_matches(self, transaction: Transaction, catalog: Catalog, keys: set[str]) -> None:
+        found = [
+            run
+            for chunk in chunks(sorted(keys))
+            for run in load_runs(transaction, _MATCHING, {"keys": chunk})
+        ]
+        self._models = inputs.load_models(transaction, catalog, found)
+        self._runs = {run.handle: run for run in found if run.handle in self._models}
+        positions: dict[str, dict[Target, int]] = {handle: {} for handle in self._runs}
+        for chunk in chunks(self._runs):
+            for handle, target, position in transaction.execute(_HELD, {"handles": chunk}):
+                positions[handle][target] = position
+        for run in self._runs.values():
+            self._index(run, positions[run.handle])
+
+    def _index(self, run: RunState, positions: dict[Target, int]) -> None:
+        if run.match_key not in self._matches:
+            self._matches[run.match_key] = coalescing.Matches(self._job.coalesce)
+        self._matches[run.match_key].add(run, positions)
+
+    def admit(self, item: Item) -> Answer:
+        if not item.targets:
+            return []
+        if (matches := self._matches.get(item.match_key)) is None:
+            new = self._create(item, item.targets)
+            return [Enqueued(target, new, "queued") for target in item.targets]
+        plan = coalescing.plan(item.targets, matches, self._has_room)
+        covered, appended = _by_handle(plan.covered), _by_handle(plan.appended)
+        for handle in covered | appended:
+            self._join(handle, covered.get(handle, []), appended.get(handle, []))
+        new = self._create(item, plan.queued) if plan.queued else ""
+        return [
+            Enqueued(target, plan.covered[target], "covered")
+            if target in plan.covered
+            else Enqueued(target, plan.appended[target], "appended")
+            if target in plan.appended
+            else Enqueued(target, new, "queued")
+            for target in item.targets
+        ]
+
+    def _input(self, handle: str) -> GrowingInput:
+        if handle not in self._growing:
+            self._growing[handle] = GrowingInput(
+                self._job, self._models[handle], always_validate=self._always_validate
+            )
+        return self._growing[handle]
+
+    def _has_room(self, handle: str, more: Sequence[Target]) -> bool:
+        fits = self._runs[handle].size + len(more) <= MAX_TARGETS
+        return fits and self._input(handle).accepts(more)
+
+    def _join(self, handle: str, covered: list[Target], appended: list[Target]) -> None:
+        request = self._request
+        positions = self._matches[self._runs[handle].match_key].positions[handle]
+        debounce = request.debounce is not None
+        run = coalescing.join(self._runs[handle], self._run_at, request.priority, debounce=debounce)
+        run = self._changes.move(run, [NewEvent(positions[each], "queued") for each in covered])
+        if appended:
+            self._input(handle).append(appended)
+            self._grown.add(handle)
+            self._index(run, {target: n for n, target in enumerate(appended, run.size)})
+            run = self._changes.append(run._replace(digest=self._job.digest), appended)
+        self._runs[handle] = run
+
+    def _create(self, item: Item, targets: list[Target]) -> str:
+        job, request, now = self._job, self._request, self._changes.now
+        handle = new_handle(now)
+        run = RunState(
+            handle,
+            job.name,
+            job.version,
+            job.digest,
+            request.scope,
+            now,
+            self._run_at,
+            request.priority,
+        )
+        run = self._changes.append(
+            run._replace(match_key=item.match_key, trace=request.trace, **request.origin._asdict()),
+            targets,
+        )
+        model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
+        self._new_rows[handle] = item.row if model is item.model else job.storage.to_row(model)
+        if item.match_key:
+            self._runs[handle], self._models[handle] = run, model
+            self._index(run, {target: position for position, target in enumerate(targets)})
+        return handle
+
+    def is_storable(self) -> bool:
+        return all(self._growing[handle].model() is not None for handle in self._grown)
+
+    def writes(self) -> list[bulk.Write]:
+        to_row = self._job.storage.to_row
+        grown = {handle: to_row(self._growing[handle].model()) for handle in self._grown}
+        new = {handle: grown.pop(handle, row) for handle, row in self._new_rows.items()}
+        return [
+            inputs.to_write(self._job, new, new=True),
+            inputs.to_write(self._job, grown, new=False),
+            *self._changes.writes(),
+        ]
+
+
+def _by_handle(handles: dict[Target, str]) -> dict[str, list[Target]]:
+    grouped: dict[str, list[Target]] = {}
+    for target, handle in handles.items():
+        grouped.setdefault(handle, []).append(target)
+    return grouped
+
+
+def _input_digests(request: Request) -> list[str]:
+    """As given and with defaults, so that a resend is known after a default has changed."""
+    forms = [item.given for item in request.items], [item.model for item in request.items]
+    return [digest_of(*(to_wire(model)[0] for model in models)) for models in forms]
+
+
+def _first_answers(transaction: Transaction, request: Request) -> list[Answer] | None:
+    kept = tables.answers
+    rows = transaction.execute(
+        kept.select().where(kept.c.key == request.key).order_by(kept.c.number)
+    ).all()
+    if not rows:
+        return None
+    if set(rows[0].digests.split()).isdisjoint(_input_digests(request)):
+        raise IdempotencyConflict("this idempotency key was already used with a different input")
+    answers: list[Answer] = [[] for _ in request.items]
+    for row in rows:
+        answers[row.item].append(Enqueued(row.target, row.handle, row.disposition))
+    return answers
+
+
+def _keep_answers(transaction: Transaction, request: Request, answers: list[Answer]) -> None:
+    common = {"key": request.key, "digests": " ".join(_input_digests(request))}
+    rows = [
+        {**common, "item": item, **vars(each)}
+        for item, answer in enumerate(answers)
+        for each in answer
+    ]
+    transaction.each(tables.answers.insert(), [row | {"number": n} for n, row in enumerate(rows)])

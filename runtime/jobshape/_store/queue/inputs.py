@@ -1,0 +1,166 @@
+"""Runs' inputs, in their jobs' generated tables."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, cast
+
+import sqlalchemy as sa
+from pydantic import ValidationError
+
+from jobshape._catalog import Catalog
+from jobshape._errors import TableMismatch, UnstorableValue
+from jobshape._job import Job
+from jobshape._records import Target
+from jobshape._rules.upgrading import targets_of
+from jobshape._store.connections import failures
+from jobshape._store.db import bulk
+from jobshape._store.db.database import Transaction, chunks, is_outage, log
+from jobshape._store.db.tables import runs
+from jobshape.model import Model
+from jobshape.model._properties import holds_secret
+from jobshape.model._wire import properties_of
+from jobshape.table import HANDLE, REST
+from jobshape.table._storage import MAX_INDEX_BYTES
+
+Row = dict[str, Any]
+
+
+def with_targets(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model | None:
+    """None if the input would not be valid or storable with these."""
+    assert job.targets is not None
+    try:
+        changed: Model = job.model.model_validate(
+            properties_of(model) | {job.targets: list(targets)}
+        )
+        job.storage.to_row(changed)
+    except (ValidationError, UnstorableValue):
+        return None
+    return changed
+
+
+def narrowed(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model:
+    """The input for a run of some of its targets. It lists them all if it could not list fewer."""
+    if set(targets) == set(targets_of(job, model)):
+        return model
+    return with_targets(job, model, targets) or model
+
+
+def load_rows(transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]) -> dict[str, Row]:
+    """By handle, for each of `wanted` (with a handle, job and digest) whose revision is known."""
+    handles: dict[tuple[str, str], set[str]] = {}
+    for each in wanted:
+        handles.setdefault((each.job, each.digest), set()).add(each.handle)
+    rows: dict[str, Row] = {}
+    for key, group in handles.items():
+        if version := catalog.reader(*key):
+            for chunk in chunks(group):
+                rows |= _select(transaction, version.storage.table, chunk)
+    return rows
+
+
+@lru_cache(maxsize=1024)
+def _by_handles(table: sa.Table, is_sqlite: bool) -> sa.Select[*tuple[Any, ...]]:
+    return table.select().where(bulk.is_among(table.c[HANDLE], is_sqlite=is_sqlite))
+
+
+def _select(transaction: Transaction, table: sa.Table, handles: list[str]) -> dict[str, Row]:
+    """A cell that Python cannot hold, such as an infinite time, loses only its own row."""
+    try:
+        with transaction.execute(
+            _by_handles(table, transaction.is_sqlite), bulk.listed(handles)
+        ) as found:
+            names = list(found.keys())
+            return {row[0]: dict(zip(names, row, strict=True)) for row in found.all()}
+    except sa.exc.DBAPIError as error:
+        if _lacks_columns(transaction, table, error):
+            raise TableMismatch(f"{failures.first_line(error)}; run `jobshape migrate`") from None
+        if failures.sqlstate(error) or failures.sqlite_code(error) or is_outage(error):
+            raise
+    except (TypeError, ValueError):
+        pass
+    # The database answered, but the driver or a column's type could not convert some cell.
+    if len(handles) == 1:
+        log.warning("The row of %s in %s has a cell that cannot be read", handles[0], table.name)
+        return {}
+    return {h: row for each in handles for h, row in _select(transaction, table, [each]).items()}
+
+
+def _lacks_columns(transaction: Transaction, table: sa.Table, error: Exception) -> bool:
+    if failures.sqlite_code(error) != sqlite3.SQLITE_ERROR:
+        return failures.sqlstate(error) in failures.MISSING
+    # SQLite has one code for all mistakes in a statement, so look at the table itself.
+    query = sa.text("SELECT name FROM pragma_table_xinfo(:table)")
+    found = transaction.execute(query, {"table": table.name}).scalars()
+    return not set(found).issuperset(table.c.keys())
+
+
+def load_models(
+    transaction: Transaction, catalog: Catalog, wanted: Sequence[Any]
+) -> dict[str, Model]:
+    """Without those that cannot be read, as after a bad edit by hand."""
+    rows = load_rows(transaction, catalog, wanted)
+    models = {}
+    for each in wanted:
+        row = rows.pop(each.handle, None)
+        if row is not None and (version := catalog.reader(each.job, each.digest)):
+            try:
+                models[each.handle] = version.storage.from_row(row)
+            except ValidationError:
+                log.warning("The stored input of %s %s is not valid", each.job, each.handle)
+    return models
+
+
+def to_write(job: Job[Any, Any], rows: Mapping[str, dict[str, Any]], *, new: bool) -> bulk.Write:
+    """`rows` are from `to_row`, by handle."""
+    columns = (*(column.name for column in job.storage.columns), REST, HANDLE)
+    cells = [(*row.values(), handle) for handle, row in rows.items()]
+    shape = bulk.Shape(job.storage.table, columns, keys=0 if new else 1)
+    return bulk.Write(shape, cells, holds_secret(cast(Any, job.model)))
+
+
+def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
+    """Moves each key that has gained a column out of `_rest`. Returns how many rows had one."""
+    storage, table = job.storage, job.storage.table
+    declared = {column.property_name for column in storage.columns}
+    query = sa.select(table.c[HANDLE], table.c[REST]).order_by(table.c[HANDLE]).limit(100)
+    query = query.where(sa.cast(table.c[REST], sa.Text).contains('"extra"'))
+    moved, after = 0, ""
+    while page := transaction.execute(query.where(table.c[HANDLE] > after)).all():
+        after = page[-1][0]
+        handles = [handle for handle, rest in page if declared & rest.get("extra", {}).keys()]
+        if not handles:
+            continue
+        locked = sa.select(runs.c.id).where(runs.c.handle.in_(handles)).order_by(runs.c.id)
+        transaction.execute(locked.with_for_update()).all()
+        rows = {}
+        for handle, row in _select(transaction, table, handles).items():
+            try:
+                rows[handle] = storage.row_of(storage.from_row(row))
+            except (ValidationError, UnstorableValue):
+                log.warning("The input of %s does not fit its new columns, and stays as is", handle)
+        bulk.write(transaction, [to_write(job, rows, new=False)])
+        # A worker of an earlier revision would no longer find the key.
+        transaction.execute(runs.update().where(runs.c.handle.in_(rows)).values(digest=job.digest))
+        moved += len(rows)
+    return moved
+
+
+def require_indexable(transaction: Transaction, job: Job[Any, Any], found: Collection[str]) -> None:
+    """Before an index is added, among the columns that were `found`."""
+    table, texts = job.storage.table, {c.name for c in job.storage.columns if c.kind == "text"}
+    for index in job.storage.layout.indexes:
+        cells = [table.c[name] for name in index if name in texts and name in found]
+        if transaction.is_sqlite:
+            sizes: list[Any] = [sa.func.length(sa.cast(each, sa.LargeBinary)) for each in cells]
+        else:
+            sizes = [sa.func.octet_length(each) for each in cells]
+        total = sum((sa.func.coalesce(size, 0) + 8 for size in sizes), sa.literal(0))
+        large = sa.select(table.c[HANDLE]).where(total > MAX_INDEX_BYTES).limit(3)
+        if cells and (handles := transaction.execute(large).scalars().all()):
+            raise TableMismatch(
+                f"{table.name} has rows too large for the index on {', '.join(index)}, such as "
+                f"{', '.join(handles)}; prune them, or leave the index out"
+            )

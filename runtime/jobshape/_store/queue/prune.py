@@ -1,0 +1,122 @@
+"""Deletes runs that ended long ago, with their inputs and events, a batch at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from functools import partial
+
+import sqlalchemy as sa
+
+from jobshape._records import AllScopes, Pruned, Scope
+from jobshape._store.db import tables
+from jobshape._store.db.database import Database, Transaction, chunks
+from jobshape._store.db.tables import answers, events, runs, schedules, ticks
+from jobshape._store.events import callbacks
+from jobshape._store.query.filters import Condition, in_scope
+from jobshape._store.query.reads import EVENTS
+from jobshape.table import HANDLE
+
+_BATCH = 500
+
+
+def prune(
+    database: Database,
+    job: str | None,
+    scope: Scope,
+    older_than: timedelta,
+    ignored: Collection[str],
+    *,
+    dry_run: bool,
+) -> Pruned:
+    if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+        raise ValueError("older_than should be a timedelta that is not negative")
+    which = in_scope(scope, by_index=True) & (sa.true() if job is None else runs.c.job == job)
+    cutoff = database.read(lambda transaction: transaction.now) - min(
+        older_than, timedelta(days=365_000)
+    )
+    old, after = which & (runs.c.ended_at <= cutoff), 0
+    is_named = _of_named_schedules(job, scope)
+    # A schedule may have changed its job or scope. The ticks from before go with their runs.
+    earlier = sa.select(ticks.c.id).join(runs, runs.c.handle == ticks.c.handle)
+    moved = database.read(lambda t: t.execute(earlier.where(old, ~is_named)).scalars().all())
+    pruned, held_back = 0, Counter[str]()
+    while found := database.write(
+        partial(_prune_some, which=old & (runs.c.id > after), ignored=ignored, dry_run=dry_run)
+    ):
+        after, number, held = found
+        pruned += number
+        held_back += held
+    if not dry_run:
+        for chunk in chunks(moved):
+            database.write(partial(_delete_ticks, which=ticks.c.id.in_(chunk)))
+        database.write(partial(_delete_ticks, which=is_named & (ticks.c.due <= cutoff)))
+        database.write(partial(_sweep, cutoff=cutoff))
+    return Pruned(pruned, dict(held_back))
+
+
+def _prune_some(
+    transaction: Transaction, which: Condition, ignored: Collection[str], *, dry_run: bool
+) -> tuple[int, int, Counter[str]] | None:
+    known = tables.input_tables
+    query = sa.select(runs.c.id, runs.c.handle, known.c.name).join_from(
+        runs, known, (known.c.job == runs.c.job) & (known.c.version == runs.c.version)
+    )
+    rows = transaction.execute(
+        query.where(which).order_by(runs.c.id).limit(_BATCH).with_for_update(of=runs)
+    ).all()
+    if not rows:
+        return None
+    doomed = {row.handle: row.name for row in rows}
+    logged = (
+        sa.select(events.c.handle)
+        .select_from(EVENTS)
+        .where(events.c.handle.in_(list(doomed)))
+        .distinct()
+    )
+    held_back = Counter[str]()
+    for name, unseen in callbacks.unseen(
+        transaction, tables.callbacks.c.name.not_in(ignored)
+    ).items():
+        for handle in transaction.execute(logged.where(unseen)).scalars():
+            held_back[name] += 1
+            doomed.pop(handle, None)
+    if not dry_run:
+        for name in set(doomed.values()):
+            table = sa.table(sa.quoted_name(name, True), sa.column(HANDLE))
+            if sa.inspect(transaction.connection).has_table(name):  # A retired one may be dropped.
+                transaction.execute(table.delete().where(table.c[HANDLE].in_(doomed)))
+        for own in (events, tables.targets, runs):
+            transaction.execute(own.delete().where(own.c.handle.in_(doomed)))
+    return rows[-1].id, len(doomed), held_back
+
+
+def _of_named_schedules(job: str | None, scope: Scope) -> Condition:
+    """Select ticks by their schedule. A job or scope that is not recorded matches no name."""
+    named = sa.select(schedules.c.name)
+    if job is not None:
+        named = named.where(schedules.c.job == job)
+    if not isinstance(scope, AllScopes):
+        named = named.where(schedules.c.scope == scope)
+    return ticks.c.schedule.in_(named)
+
+
+def _delete_ticks(transaction: Transaction, which: Condition) -> None:
+    """Delete the matching ticks, except those whose run is still stored."""
+    has_run = sa.exists().where(runs.c.handle == ticks.c.handle)
+    transaction.execute(ticks.delete().where(which, ~has_run))
+
+
+def _sweep(transaction: Transaction, cutoff: datetime) -> None:
+    """Delete what belongs to no run: idempotency keys whose runs are gone, and idle lock rows."""
+    keys = sa.select(answers.c.key).correlate(None)
+    dead = keys.except_(keys.join(runs, runs.c.handle == answers.c.handle))
+    transaction.execute(answers.delete().where(answers.c.key.in_(dead)))
+    locks = tables.locks
+    unused = sa.select(locks.c.key).where(
+        locks.c.used_at < min(cutoff, transaction.now - timedelta(days=1))
+    )
+    transaction.execute(
+        locks.delete().where(locks.c.key.in_(unused.with_for_update(skip_locked=True)))
+    )

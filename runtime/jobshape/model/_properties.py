@@ -1,0 +1,146 @@
+"""Reads a generated model's annotations, to learn about its properties."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
+
+from pydantic import BaseModel
+from pydantic_core import PydanticUndefined
+from typing_extensions import TypeAliasType
+
+T = TypeVar("T")
+
+Nullable: TypeAlias = Annotated[T | None, "nullable"]
+"""The schema allows null here. A plain `T | None` only means that the property may be absent."""
+
+WriteOnly: TypeAlias = Annotated[T, "writeOnly"]
+"""The value is stored and dumped, but never shown in a repr or an error."""
+
+REDACTED = "<redacted>"
+
+
+@dataclass(frozen=True, eq=False)
+class Property:
+    """A declared property. `attribute` is its Python name, and `wire` is its name in the schema."""
+
+    attribute: str
+    wire: str
+    annotation: Any
+    required: bool
+    nullable: bool
+    secret: bool
+    default: Any  # The default is a JSON value, or PydanticUndefined if there is none.
+
+    @property
+    def has_default(self) -> bool:
+        return self.default is not PydanticUndefined
+
+
+@dataclass(frozen=True)
+class Properties:
+    """All the properties of one model."""
+
+    by_attribute: dict[str, Property]
+    by_wire: dict[str, Property]
+    extras: Any  # Undeclared properties have this annotation. It is None if they are forbidden.
+    secret_extras: bool
+
+    def annotations(self) -> list[Any]:
+        return [*(member.annotation for member in self.by_wire.values()), self.extras]
+
+
+@cache
+def declared_properties(model: type[BaseModel]) -> Properties:
+    """Return the properties that a model class declares."""
+    members = []
+    for attribute, info in model.model_fields.items():
+        nullable = "nullable" in info.metadata or info.annotation is Any
+        # `= None` stands for absence; a default of null is marked by validate_default.
+        no_default = info.default is None and not info.validate_default
+        members.append(
+            Property(
+                attribute=attribute,
+                wire=attribute if info.alias is None else info.alias,
+                annotation=info.annotation,
+                required=info.is_required(),
+                nullable=nullable,
+                secret="writeOnly" in info.metadata,
+                default=PydanticUndefined if no_default else info.default,
+            )
+        )
+    extras = None
+    if model.model_config.get("extra") == "allow":
+        declared = get_type_hints(model, include_extras=True).get("__extras__")
+        extras = Any if declared is None else get_args(declared)[0]
+    return Properties(
+        by_attribute={member.attribute: member for member in members},
+        by_wire={member.wire: member for member in members},
+        extras=extras,
+        secret_extras="writeOnly" in getattr(extras, "__metadata__", ()),
+    )
+
+
+def attributes_of(model: BaseModel) -> dict[str, Any]:
+    """Return the declared attributes that are present, ignoring any cached_property's value."""
+    members, stored = declared_properties(type(model)).by_attribute, vars(model)
+    return (
+        stored
+        if stored.keys() <= members.keys()
+        else {k: v for k, v in stored.items() if k in members}
+    )
+
+
+def is_model(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, BaseModel)
+
+
+@cache
+def resolve_alias(alias: TypeAliasType) -> Any:
+    """Resolve a recursive alias, whose value generated code has to write as a string."""
+    holder = type("Holder", (), {"__annotations__": {"value": alias.__value__}})
+    return get_type_hints(holder, vars(sys.modules[str(alias.__module__)]))["value"]
+
+
+def models_within(annotation: Any) -> Iterator[type[BaseModel]]:
+    """Yield each model class that a value of this type can be or hold."""
+    seen, waiting = set(), [annotation]
+    while waiting:
+        each = waiting.pop()
+        if is_model(each) or isinstance(each, TypeAliasType):
+            if each in seen:
+                continue
+            seen.add(each)
+        if is_model(each):
+            yield each
+            waiting += declared_properties(each).annotations()
+        elif isinstance(each, TypeAliasType):
+            waiting.append(resolve_alias(each))
+        else:
+            waiting += get_args(each)
+
+
+@cache
+def nests_within(annotation: Any, levels: int) -> bool:
+    """Return whether no value of this type can be nested more than `levels` deep."""
+    if isinstance(annotation, TypeAliasType):
+        return nests_within(resolve_alias(annotation), levels)
+    parts = (
+        declared_properties(annotation).annotations()
+        if is_model(annotation)
+        else get_args(annotation)
+    )
+    levels -= is_model(annotation) or get_origin(annotation) in (list, dict)
+    return annotation is not Any and levels >= 0 and all(nests_within(p, levels) for p in parts)
+
+
+@cache
+def holds_secret(annotation: Any) -> bool:
+    """Return whether a value of this type can contain a model with a writeOnly property."""
+    return any(
+        members.secret_extras or any(member.secret for member in members.by_wire.values())
+        for members in map(declared_properties, models_within(annotation))
+    )

@@ -1,0 +1,173 @@
+"""Validates data and builds a model from it. Every entry point of a model comes through here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json, to_json
+
+from ._builder import builder_for
+from ._error_search import MAX_ERRORS, find_errors
+from ._errors import InputError, Path
+from ._patterns import has_pattern_budget, pattern_budget
+from ._properties import nests_within
+from ._schema import rules_of
+from ._spelling import YEAR_LIMIT
+from ._validation_error import validation_error
+from ._wire import (
+    MAX_DEPTH,
+    MAX_DIGITS,
+    TOO_DEEP,
+    has_few_brackets,
+    to_wire,
+    too_complex,
+    too_large,
+    within_limits,
+)
+
+M = TypeVar("M", bound=BaseModel)
+
+_ANY_JSON = SchemaValidator(core_schema.any_schema())
+# Compact JSON can be this many times longer than the original: 1e15 becomes 1000000000000000.0.
+_MAX_GROWTH = 8
+
+
+class Reader(Generic[M]):
+    """Turns data into instances of one model, or raises Pydantic's ValidationError.
+
+    Valid data that is already plain JSON takes a fast path. Anything else is first converted to
+    JSON values, and then searched for errors.
+
+    Args:
+        model: The generated model class.
+        stored: Whether the data comes from the database. Such data is exempt from the limits on
+            size and on pattern steps, which may have been higher when it was accepted.
+    """
+
+    def __init__(self, model: type[M], *, stored: bool = False):
+        self._model = model
+        self._is_stored = stored
+        self._rules = rules_of(model)
+        self._max_bytes = math.inf if stored else self._rules.schema.max_input_bytes
+
+    @cached_property
+    def _build(self) -> Callable[[Any], M]:
+        # The builder is made on first use, because the model may name classes defined after it.
+        return builder_for(self._model)
+
+    @cached_property
+    def _safe_length(self) -> float:
+        """The length up to which compact JSON of the model's types cannot exceed any limit."""
+        is_shallow = nests_within(self._model, 8)
+        return min(self._max_bytes, MAX_DIGITS if is_shallow else 2 * MAX_DEPTH)
+
+    @cached_property
+    def _needs_budget(self) -> bool:
+        return not self._is_stored and self._rules.schema.needs_pattern_budget
+
+    def _within_budget(self, data: Any, *, is_json: bool) -> M:
+        """Read the data under one pattern budget, and reject it if the budget runs out."""
+        with pattern_budget() as budget:
+            try:
+                built = self.read_json(data) if is_json else self.read(data)
+            except ValidationError:
+                if budget.undecided is None:
+                    raise
+        if budget.undecided is None:
+            return built
+        # An error that no pattern could change, such as a length, is more use than the limit.
+        wire = to_wire(from_json(data) if is_json else data)[0]
+        loose = self._rules.without_patterns
+        certain = find_errors(loose.schema, loose.pointers, wire)
+        raise validation_error(self._model, certain or [too_complex(budget.undecided)], wire)
+
+    def read(self, data: Any) -> M:
+        """Validate Python data that uses the schema's property names, and return the model."""
+        if self._needs_budget and not has_pattern_budget():
+            return self._within_budget(data, is_json=False)
+        if type(data) is not dict:
+            # A model is validated again too, because its lists may have been changed.
+            built = self._convert_and_read(data)
+            return data if isinstance(data, self._model) else built
+        text = b""
+        try:
+            text = to_json(data)
+            small = len(text) <= self._safe_length or within_limits(data, text, self._max_bytes)
+            if small:
+                # Building comes first, because the validator is slow on values that aren't JSON.
+                built = self._build(data)
+                if self._rules.accept(data):
+                    return built
+        except ValueError:
+            pass
+        if len(text) > 2 * self._max_bytes:  # Converting so much data would only waste time.
+            raise self._too_large()
+        return self._convert_and_read(data)
+
+    def read_json(self, text: str | bytes | bytearray) -> M:
+        """Validate JSON text and return the model."""
+        if self._needs_budget and not has_pattern_budget():
+            return self._within_budget(text, is_json=True)
+        try:
+            if len(text) * _MAX_GROWTH <= self._max_bytes:
+                data = from_json(text, cache_strings="keys")
+                small = len(text) <= self._safe_length or has_few_brackets(text)
+                if small and self._rules.accept(data):
+                    return self._build(data)
+        except (TypeError, ValueError):
+            pass
+        try:
+            data = _ANY_JSON.validate_json(text)
+        except ValidationError as error:  # Pydantic's error quotes all the text, secrets included.
+            malformed = InputError((), error.errors()[0]["type"], error.errors()[0]["msg"])
+        else:
+            return self.read(data)
+        raise validation_error(
+            self._model, [TOO_DEEP if "recursion limit" in malformed.message else malformed], None
+        )
+
+    def _too_large(self) -> ValidationError:
+        return validation_error(self._model, [too_large(int(self._max_bytes))], None)
+
+    def _convert_and_read(self, data: Any) -> M:
+        wire, errors = to_wire(data)
+        if len(to_json(wire)) > self._max_bytes:
+            raise self._too_large()
+        if not isinstance(wire, dict):
+            errors = errors or [InputError((), "type", "Input should be an object")]
+            raise validation_error(self._model, errors, wire)
+
+        unconverted = {each.path for each in errors}
+        errors += (
+            each
+            for each in find_errors(self._rules.schema, self._rules.pointers, wire)
+            if each.path not in unconverted
+        )
+        if not errors:
+            try:
+                return self._build(wire)
+            except ValidationError as error:
+                errors = [
+                    InputError(_without_labels(wire, each["loc"]), YEAR_LIMIT, each["msg"])
+                    for each in error.errors()
+                    if each["type"] == YEAR_LIMIT
+                ] or [
+                    InputError(
+                        (), "model_type", "The model is out of date; run `jobshape generate`"
+                    )
+                ]
+        raise validation_error(self._model, list(dict.fromkeys(errors))[:MAX_ERRORS], wire)
+
+
+def _without_labels(data: Any, location: Path) -> Path:
+    """Remove the names of union members, which Pydantic puts among the keys of a location."""
+    path = []
+    for step in location:
+        if step in data if isinstance(data, dict) else isinstance(step, int):
+            path.append(step)
+            data = data[step]
+    return tuple(path)

@@ -1,0 +1,147 @@
+"""Real producers and workers under SIGKILL, SIGSTOP and failing servers: `make chaos`."""
+
+import json
+import os
+import random
+import signal
+import time
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+
+import pytest
+import sqlalchemy as sa
+from celery import Celery
+from jobshape import App
+from jobshape._rules.lifecycle import ENDINGS
+from jobshape._store.db.tables import events
+from redis import Redis
+from support.chaos import LEASE_SECONDS
+from support.databases import cluster
+from support.processes import processes, signal_all
+from support.runs import eventually
+from support.servers import redis_url
+
+TARGETS = int(os.environ.get("JOBSHAPE_CHAOS_TARGETS", "500"))
+MOST_ROUNDS = 200
+
+
+@pytest.mark.parametrize("setting", ["sqlite", "postgresql", "celery"])
+def test_every_acknowledged_assignment_has_exactly_one_ending(setting, tmp_path):
+    with ExitStack() as stack:
+        url, restart = f"sqlite:///{tmp_path}/jobs.db", None
+        if setting != "sqlite":
+            given, restart = stack.enter_context(cluster())
+            url = given.render_as_string(hide_password=False)
+        broker = stack.enter_context(redis_url()) if setting == "celery" else ""
+        app = App(url)
+        stack.callback(app.close)
+        with processes(tmp_path, url, CHAOS_BROKER=broker) as group:
+            upsets = upset(group, app, restart, broker)
+        check(app, group, upsets, setting)
+
+
+def upset_broker(broker, group, chance):
+    """Loses every message, and repeats some of runs in every state."""
+    with Celery(broker=broker, set_as_current=False) as celery, Redis.from_url(broker) as redis:
+        done = Counter({"broker flushes": redis.flushall()})
+        handles = sorted({handle for handle, _ in acknowledged(group)})[-300:]
+        for handle in chance.choices(handles, k=50) if handles else ():
+            celery.send_task("jobshape.run", [handle])
+            done["messages repeated"] += 1
+    return done
+
+
+def acknowledged(group):
+    return {tuple(pair) for line in group.lines("producer-*.out") for pair in json.loads(line)}
+
+
+def upset(group, app, restart, broker):
+    chance, upsets = random.Random(0), Counter()
+
+    def worker():
+        if broker:  # Half of them fork.
+            pool = ("prefork", "3") if len(group.started) % 4 < 2 else ("threads", "10")
+            return group.celery("support.chaos:celery", "--pool", pool[0], "--concurrency", pool[1])
+        return group.worker("support.chaos:app", "--concurrency", "10")
+
+    def producer():
+        return group.start("producer", "support.chaos", str(len(group.started)))
+
+    def lost_leases():
+        return sum("lease expired;" in line for line in group.lines("worker-*.log"))
+
+    def has_reclaimed():
+        crashed = sa.select(events.c.handle).where(events.c.kind == "crashed").limit(1)
+        return app._read(lambda transaction: transaction.execute(crashed).first())
+
+    workers, producers = [worker() for _ in range(3)], [producer() for _ in range(3)]
+    eventually(lambda: len(group.lines("worker-*.log")) >= 3 and group.lines("worker-*.out"), 60)
+    for number in range(MOST_ROUNDS):
+        # The oldest worker is the one most likely to be busy.
+        signal_all(workers[0], signal.SIGSTOP)
+        time.sleep(2.5 * LEASE_SECONDS)
+        signal_all(workers[0], signal.SIGCONT)
+        time.sleep(chance.uniform(0.5, 1))
+        for running, start in ((workers, worker), (producers, producer)):
+            assert [each.poll() for each in running] == [None] * 3, group.lines("*.log")[-30:]
+            signal_all(running.pop(0), signal.SIGKILL)
+            running.append(start())
+        upsets.update(["workers stopped", "workers killed", "producers killed"])
+        if broker:
+            upsets += upset_broker(broker, group, chance)
+        if restart and number % 4 == 0:
+            restart()
+            upsets["database restarts"] += 1
+        time.sleep(chance.uniform(1, 2))
+        # A worker may have been idle when it was stopped or killed.
+        if len(acknowledged(group)) >= TARGETS and lost_leases() and has_reclaimed():
+            break
+    for each in producers:
+        each.kill()
+        each.wait()
+
+    def is_done():
+        counts = app.counts()
+        return not (
+            counts["pending"] or counts["running"] or app.callbacks()[0].waiting or time.sleep(0.2)
+        )
+
+    eventually(is_done, 300)
+    logs = [f"worker-{group.started.index(each)}.log" for each in workers]
+    eventually(lambda: all("Working on" in "".join(group.lines(each)) for each in logs), 60)
+    for each in workers:
+        each.terminate()
+    assert [each.wait(30) for each in workers] == [0] * 3
+    return upsets + Counter({"leases lost by a live worker": lost_leases()})
+
+
+def check(app, group, upsets, name):
+    logged, page = defaultdict(list), app.feed(limit=1000)
+    while page.items:
+        for event in page:
+            logged[event.handle, event.target].append(event.kind)
+        page = app.feed(after=page.cursor, limit=1000)
+
+    wanted = acknowledged(group)
+    assert len(wanted) >= TARGETS
+    assert wanted <= logged.keys()
+    for kinds in logged.values():
+        assert (kinds[0], [kind for kind in kinds if kind in ENDINGS]) == ("queued", kinds[-1:])
+    printed = map(str.split, group.lines("worker-*.out"))
+    assert {tuple(words[1:]) for words in printed if words[:1] == ["heard"]} == logged.keys()
+
+    crashed = [key for key, kinds in logged.items() if "crashed" in kinds]
+    assert crashed
+    assert upsets["leases lost by a live worker"]
+    for handle, target in crashed:
+        [assignment] = (each for each in app.get(handle).assignments if each.target == target)
+        if assignment.result:  # It must come from the last attempt, not from one that was lost.
+            assert assignment.result["began"] >= assignment.attempts[-1].started_at.timestamp()
+    assert [line for line in group.lines("*.log") if "database is locked" in line] == []
+
+    endings = Counter(kinds[-1] for kinds in logged.values())
+    print(
+        f"\n{name}: {len(wanted):,} acknowledged, {len(crashed)} reclaimed",
+        dict(endings),
+        dict(upsets),
+    )
