@@ -14,7 +14,14 @@ from jobshape.codegen import MAX_INPUT_BYTES
 
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, file_error, quote
 
-_KINDS = {"schema": str, "out": str, "typescript_out": str, "app": str, "max_input_bytes": int}
+_KINDS = {
+    "schema": str,
+    "out": str,
+    "typescript_out": str,
+    "app": str,
+    "draft": str,
+    "max_input_bytes": int,
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class Settings:
     out: PurePosixPath = PurePosixPath("generated")
     typescript_out: PurePosixPath | None = None
     app: str | None = None
+    draft: str | None = None  # The draft to assume for a `$schema` that is not a known one.
     max_input_bytes: int = MAX_INPUT_BYTES
 
     @property

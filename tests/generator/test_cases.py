@@ -30,7 +30,7 @@ def test_output(name, tmp_path, snapshot):
 def all_output(tmp_path):
     for name in NAMES:
         generated(name, tmp_path)
-    shutil.copytree(CASES.parents[1] / "generated", tmp_path / "real" / "generated")
+    shutil.copytree(CASES.parents[2] / "generated", tmp_path / "real" / "generated")
     return tmp_path
 
 
