@@ -1,3 +1,5 @@
-from jobshape_gen.cli import app
+"""Runs the `jobshape` command, as `python -m jobshape` does."""
 
-app(prog_name="jobshape")
+import runpy
+
+runpy.run_module("jobshape", run_name="__main__")

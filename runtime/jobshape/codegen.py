@@ -3,6 +3,26 @@
 The two packages are released together, so any of them may change in any release.
 """
 
+from jobshape._cli.diagnostics import (
+    Diagnostic,
+    DiagnosticError,
+    did_you_mean,
+    error_at,
+    file_error,
+    printable,
+    quote,
+)
+from jobshape._cli.imports import generated_jobs, import_app, import_object, open_package
+from jobshape._cli.options import Against
+from jobshape._cli.settings import (
+    Settings,
+    display_path,
+    find_settings,
+    read_pyproject,
+    read_settings,
+    read_text,
+)
+from jobshape._cli.terminal import count, fail, reporting, say
 from jobshape._rules.revisions import covers
 from jobshape._rules.upgrading import Step, UpgradeError, upgrade
 from jobshape.model._error_search import find_errors
@@ -44,27 +64,49 @@ __all__ = [
     "SCHEMA_KEYWORDS",
     "SCHEMA_LIST_KEYWORDS",
     "SCHEMA_MAP_KEYWORDS",
+    "Against",
+    "Diagnostic",
+    "DiagnosticError",
     "Graph",
     "InputError",
     "Node",
     "Path",
     "Property",
+    "Settings",
     "Step",
     "UpgradeError",
     "closure",
+    "count",
     "covers",
     "declared_properties",
+    "did_you_mean",
+    "display_path",
+    "error_at",
+    "fail",
+    "file_error",
     "find_errors",
+    "find_settings",
     "follow",
+    "generated_jobs",
+    "import_app",
+    "import_object",
     "in_place",
     "matcher",
     "models_within",
     "named_checks",
     "obstacles",
+    "open_package",
     "pointer_below",
+    "printable",
+    "quote",
+    "read_pyproject",
+    "read_settings",
+    "read_text",
+    "reporting",
     "resolve_alias",
     "retarget",
     "rewrite",
+    "say",
     "to_wire",
     "too_large",
     "upgrade",

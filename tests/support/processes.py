@@ -43,7 +43,7 @@ class Processes:
         return self.started[-1]
 
     def worker(self, app, *options):
-        return self.start("worker", "jobshape_gen", "worker", "--app", app, *options)
+        return self.start("worker", "jobshape", "worker", "--app", app, *options)
 
     def celery(self, app, *options):
         quiet = ("--without-mingle", "--without-gossip", "--loglevel", "INFO")

@@ -4,7 +4,7 @@ import json
 import subprocess
 from contextlib import chdir
 
-from jobshape_gen.cli import app
+from jobshape._cli.main import app
 from jobshape_gen.names import module_name
 from jobshape_gen.packages import open_package
 from typer.testing import CliRunner

@@ -55,7 +55,7 @@ def listening(app):
 def serve(group, *options, port=0, **variables):
     """The process of `jobshape serve`, and its URL."""
     name = f"serve{len(group.started)}"
-    command = ("jobshape_gen", "serve", "--app", "support.served:app", "--port", str(port))
+    command = ("jobshape", "serve", "--app", "support.served:app", "--port", str(port))
     process = group.start(name, *command, *options, **variables)
 
     def announced():

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from jobshape.codegen import generated_jobs, import_app
 from typer.core import TyperCommand
 
 from jobshape_gen.baselines.files import KEYWORD, load_baselines, read_baseline
@@ -15,10 +16,8 @@ from jobshape_gen.baselines.git import checked_out
 from jobshape_gen.baselines.review import changes_to_accept, check_against, review
 from jobshape_gen.baselines.upgrade_steps import check_steps
 from jobshape_gen.cli import diff_views
-from jobshape_gen.cli.options import Against
 from jobshape_gen.cli.schemas import load
-from jobshape_gen.cli.session import generated_jobs, import_app
-from jobshape_gen.cli.terminal import count, fail, reporting, say
+from jobshape_gen.cli.terminal import Against, count, fail, reporting, say
 from jobshape_gen.describe.job import describe
 from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, printable

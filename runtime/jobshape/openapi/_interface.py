@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from jobshape._job import Job
-from jobshape._store.query.filters import filterable_columns
 from jobshape.table import Column
 from jobshape.table._column import INT64
 
@@ -31,6 +30,10 @@ class Interface:
 
     @classmethod
     def of(cls, job: Job[Any, Any]) -> Interface:
+        """Describe a generated job, for a running server."""
+        # The generator imports this module too, and must not load the store.
+        from jobshape._store.query.filters import filterable_columns
+
         schemas = {each.version: each.schema for each in job.versions}
         columns = {each.name: each for each in filterable_columns(job).values()}
         return cls(job.name, job.model.__name__, schemas, tuple(columns.values()))

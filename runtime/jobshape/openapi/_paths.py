@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
-from jobshape._store.query.reads import RUN_CURSOR
 from jobshape.openapi._answers import ANSWERS, Schema, array, ref
 from jobshape.openapi._interface import Interface
 
@@ -135,7 +134,7 @@ def paths(jobs: Sequence[Interface]) -> dict[str, dict[str, Any]]:
         _parameter(
             "after",
             "The cursor of the page before.",
-            {"type": "string", "pattern": f"^{RUN_CURSOR}$"},
+            {"type": "string", "pattern": "^[0-9]{1,18}$"},
         ),
     )
     dry_run = _parameter("dry_run", "Change nothing.", {"type": "boolean", "default": False})

@@ -61,7 +61,7 @@ def test_a_port_in_use_is_named_with_its_remedy(project):
 def test_without_the_extra_the_rest_works_and_serve_says_what_to_install(project):
     project.write("schema/job.json", {"type": "object"})
     blocked = ("fastapi", "prometheus_client", "sse_starlette", "starlette", "uvicorn")
-    code = f"import sys; sys.modules |= dict.fromkeys({blocked}); import jobshape_gen.__main__"
+    code = f"import sys; sys.modules |= dict.fromkeys({blocked}); import jobshape.__main__"
     generated, served = (
         subprocess.run(
             [sys.executable, "-c", code, command],

@@ -1,31 +1,26 @@
-"""`jobshape schedule ...`"""
+"""The commands that list, plan, run, pause and resume schedules."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
-from jobshape import ALL_SCOPES, App, Schedule
 
-from jobshape_gen.cli import views
-from jobshape_gen.cli.options import AsJson, OwnApp
-from jobshape_gen.cli.session import session
-from jobshape_gen.cli.terminal import say
-from jobshape_gen.diagnostics import printable
+from jobshape import ALL_SCOPES, Schedule
+from jobshape._cli import views
+from jobshape._cli.diagnostics import printable
+from jobshape._cli.options import AsJson, OwnApp
+from jobshape._cli.session import open_session
+from jobshape._cli.terminal import say
 
-commands = typer.Typer(no_args_is_help=True, help="List, plan, run, pause and resume schedules.")
+commands = typer.Typer(
+    name="schedule", no_args_is_help=True, help="List, plan, run, pause and resume schedules."
+)
 
 _TIMES_SHOWN = 24
 Name = Annotated[str, typer.Argument(help="The schedule's name.")]
-
-
-@contextmanager
-def _app(reference: str | None) -> Iterator[App]:
-    with session(reference, "act") as found:
-        yield found.app
 
 
 def _state(schedule: Schedule) -> str:
@@ -37,8 +32,8 @@ def _state(schedule: Schedule) -> str:
 @commands.command("list")
 def list_(app: OwnApp = None, as_json: AsJson = False) -> None:
     """Show each schedule's next and last fire, and its runs by status."""
-    with _app(app) as found:
-        schedules = found.schedules(scope=ALL_SCOPES)
+    with open_session(app, "own app") as session:
+        schedules = session.app.schedules(scope=ALL_SCOPES)
     if as_json:
         return views.print_json(schedules)
     if not schedules:
@@ -71,9 +66,9 @@ def plan(
 ) -> None:
     """Show what is due on a day."""
     day = (date or datetime.now(UTC)).date()
-    with _app(app) as found:
-        times = found.plan(day, scope=ALL_SCOPES)
-        paused = {each.name for each in found.schedules(scope=ALL_SCOPES) if each.paused}
+    with open_session(app, "own app") as session:
+        times = session.app.plan(day, scope=ALL_SCOPES)
+        paused = {each.name for each in session.app.schedules(scope=ALL_SCOPES) if each.paused}
     due = {name: moments for name, moments in times.items() if moments and name not in paused}
     if as_json:
         return views.print_json(due)
@@ -109,24 +104,26 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Enqueue a schedule's input now. A worker runs it."""
-    with _app(app) as found:
-        answers = found.trigger(name, backfill=backfill, force_full=force_full, dry_run=dry_run)
-    (views.print_json if as_json else views.print_enqueued)(answers)
+    with open_session(app, "own app") as session:
+        enqueued = session.app.trigger(
+            name, backfill=backfill, force_full=force_full, dry_run=dry_run
+        )
+    (views.print_json if as_json else views.print_enqueued)(enqueued)
 
 
 @commands.command()
 def pause(name: Name, app: OwnApp = None) -> None:
     """Fire a schedule no more, on any worker, until it is resumed."""
-    with _app(app) as found:
-        found.pause_schedule(name)
+    with open_session(app, "own app") as session:
+        session.app.pause_schedule(name)
     say(f"Paused {name}.")
 
 
 @commands.command()
 def resume(name: Name, app: OwnApp = None) -> None:
     """Go on from a schedule's next tick."""
-    with _app(app) as found:
-        found.resume_schedule(name)
-        [schedule] = (each for each in found.schedules(scope=ALL_SCOPES) if each.name == name)
+    with open_session(app, "own app") as session:
+        session.app.resume_schedule(name)
+        [schedule] = (each for each in session.app.schedules(scope=ALL_SCOPES) if each.name == name)
     still = "" if schedule.retired is None else f" It is still {printable(_state(schedule))}"
     say(f"Resumed {name}.{still}")

@@ -1,59 +1,32 @@
-"""The commands that enqueue, run, read and control jobs."""
+"""The commands that enqueue, read and control runs."""
 
 from datetime import datetime, timedelta
 from typing import Annotated
 
 import typer
-from jobshape._app.working import GRACE
-from jobshape._records import Scope
 
-from jobshape_gen.cli import views
-from jobshape_gen.cli.options import (
+from jobshape import App, Scope
+from jobshape._cli import internals, views
+from jobshape._cli.diagnostics import printable, quote
+from jobshape._cli.options import (
     AllScopes,
     AppName,
     AsJson,
     DryRun,
-    Handles,
-    Job,
     JobName,
-    OnlyStranded,
-    OwnApp,
     ScopeName,
-    Statuses,
-    Version,
-    Where,
     duration,
     moment,
     scope_of,
 )
-from jobshape_gen.cli.session import Session, session
-from jobshape_gen.cli.terminal import count, fail, log_aside, say
-from jobshape_gen.diagnostics import DiagnosticError, printable, quote
-from jobshape_gen.inputs import check_file, check_text
+from jobshape._cli.selection import Selection, with_selection
+from jobshape._cli.session import open_session
+from jobshape._cli.terminal import count, fail, say
 
 commands = typer.Typer()
 
-
-@commands.command()
-def worker(
-    app: OwnApp = None,
-    concurrency: Annotated[int, typer.Option(min=1, help="The most attempts at once.")] = 10,
-    jobs: Annotated[list[str] | None, typer.Option(help="Only these; a,b or repeated.")] = None,
-    grace: Annotated[
-        timedelta,
-        typer.Option(
-            parser=duration, metavar="TIME", show_default="20s", help="How long SIGTERM drains."
-        ),
-    ] = GRACE,
-    until_idle: Annotated[
-        bool, typer.Option("--until-idle", help="End when nothing is due or backing off.")
-    ] = False,
-) -> None:
-    """Run the App's handlers, callbacks and schedules."""
-    with session(app, "work") as found:
-        log_aside()
-        names = [found.job(name) for each in jobs for name in each.split(",")] if jobs else None
-        found.app.work(until_idle=until_idle, concurrency=concurrency, jobs=names, grace=grace)
+Job = Annotated[str, typer.Argument(help="The job's name.")]
+Handles = Annotated[list[str] | None, typer.Argument(help="Or give a filter instead.")]
 
 
 @commands.command()
@@ -76,25 +49,13 @@ def enqueue(
     as_json: AsJson = False,
 ) -> None:
     """Enqueue all of the inputs or, if any is invalid, none."""
-    with session(app, "write") as found:
-        chosen = found.job(job)
-        checked = [
-            each
-            for given in inputs
-            for each in (
-                [check_text(chosen.model, given, "<argument>")]
-                if given.lstrip().startswith(("{", "["))
-                else check_file(chosen.model, given)
-            )
-        ]
-        diagnostics = [each for _, faults in checked for each in faults]
-        if any(model is None for model, _ in checked):
-            raise DiagnosticError(*diagnostics)
-        for warning in diagnostics:
-            say(warning, aside=True)
-        answers = found.app.enqueue_many(
+    from jobshape_gen.cli.services import read_inputs
+
+    with open_session(app, "create") as session:
+        chosen = session.job(job)
+        enqueued = session.app.enqueue_many(
             chosen,
-            [model for model, _ in checked],
+            read_inputs(chosen.model, inputs),
             scope=scope,
             run_at=run_at,
             debounce=debounce,
@@ -102,32 +63,27 @@ def enqueue(
             idempotency_key=idempotency_key,
         )
     (views.print_json if as_json else views.print_enqueued)(
-        [each for answer in answers for each in answer]
+        [each for targets in enqueued for each in targets]
     )
 
 
 @commands.command()
+@with_selection
 def runs(
     app: AppName = None,
-    job: JobName = None,
-    status: Statuses = None,
-    where: Where = None,
-    version: Version = None,
-    stranded: OnlyStranded = False,
-    scope: ScopeName = "",
-    all_scopes: AllScopes = False,
+    *,
+    selection: Selection,
     limit: Annotated[int, typer.Option(help="The length of a page.")] = 50,
     after: Annotated[str | None, typer.Option(help="The cursor of the page before.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List assignments, newest run first."""
-    with session(app) as found:
-        only = found.filter(job, status, where, version, stranded)
-        within = scope_of(scope, all_scopes)
-        page = found.app.list(scope=within, after=after, limit=limit, **only)
+    with open_session(app) as session:
+        only, within = selection.resolve(session)
+        page = session.app.list(scope=within, after=after, limit=limit, **only)
         if as_json:
             return views.print_json(page)
-        counts, paused = found.app.counts(scope=within, **only), found.app.paused()
+        counts, paused = session.app.counts(scope=within, **only), session.app.paused()
     if page.items:
         views.print_entries(page.items)
     summary = (
@@ -147,15 +103,15 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a run: its input, targets and events."""
-    with session(app) as found:
+    with open_session(app) as session:
         within = scope_of(scope, all_scopes)
-        run = found.app.get(handle, scope=within)
+        run = session.app.get(handle, scope=within)
         if run and follow:
-            views.follow(found.app, run)
-            run = found.app.get(handle, scope=within)
+            views.follow(session.app, run)
+            run = session.app.get(handle, scope=within)
         if run is None:
             fail(_not_found(handle))
-        events = found.app.events(handle, scope=within)
+        events = session.app.events(handle, scope=within)
     if as_json:
         counts = {name: getattr(run, name) for name in ("published", "unchanged", "withheld")}
         return views.print_json({**vars(run), **counts, "events": events})
@@ -166,33 +122,28 @@ def _not_found(handle: str) -> str:
     return f"there is no run {quote(handle)}; if it has a scope, give --scope or --all-scopes"
 
 
-def _require_all(found: Session, handles: list[str] | None, scope: Scope) -> None:
-    """Before anything changes, since a mistyped handle would otherwise pass unnoticed."""
+def _require_all(app: App, handles: list[str] | None, scope: Scope) -> None:
+    """Fail if any handle is unknown, so that a mistyped one is noticed before anything changes."""
     for handle in handles or ():
-        if found.app._has_ended(handle, scope) is None:
+        if not internals.run_exists(app, handle, scope):
             fail(_not_found(handle))
 
 
 @commands.command()
+@with_selection
 def cancel(
     handles: Handles = None,
     app: AppName = None,
-    job: JobName = None,
-    status: Statuses = None,
-    where: Where = None,
-    version: Version = None,
-    stranded: OnlyStranded = False,
-    scope: ScopeName = "",
-    all_scopes: AllScopes = False,
+    *,
+    selection: Selection,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Cancel runs: waiting targets end at once, and a running one is told to stop."""
-    with session(app) as found:
-        only = found.filter(job, status, where, version, stranded)
-        within = scope_of(scope, all_scopes)
-        _require_all(found, handles, within)
-        cancelled = found.app.cancel(handles or None, scope=within, dry_run=dry_run, **only)
+    with open_session(app) as session:
+        only, within = selection.resolve(session)
+        _require_all(session.app, handles, within)
+        cancelled = session.app.cancel(handles or None, scope=within, dry_run=dry_run, **only)
     if as_json:
         return views.print_json(cancelled)
     for handle in cancelled:
@@ -201,51 +152,45 @@ def cancel(
 
 
 @commands.command()
+@with_selection
 def retry(
     handles: Handles = None,
     app: AppName = None,
-    job: JobName = None,
-    status: Statuses = None,
-    where: Where = None,
-    version: Version = None,
-    stranded: OnlyStranded = False,
-    scope: ScopeName = "",
-    all_scopes: AllScopes = False,
+    *,
+    selection: Selection,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a new run of each ended run's undelivered targets."""
-    with session(app) as found:
-        only = found.filter(job, status, where, version, stranded)
-        within = scope_of(scope, all_scopes)
-        _require_all(found, handles, within)
-        answers = found.app.retry(handles or None, scope=within, dry_run=dry_run, **only)
+    with open_session(app) as session:
+        only, within = selection.resolve(session)
+        _require_all(session.app, handles, within)
+        enqueued = session.app.retry(handles or None, scope=within, dry_run=dry_run, **only)
     if as_json:
-        return views.print_json(answers)
-    if answers:
-        views.print_table(("handle", "target"), ((each.handle, each.target) for each in answers))
-    number = len({each.handle for each in answers})
+        return views.print_json(enqueued)
+    if enqueued:
+        views.print_table(("handle", "target"), ((each.handle, each.target) for each in enqueued))
+    number = len({each.handle for each in enqueued})
     say(f"{'Would retry' if dry_run else 'Retried as'} {count(number, 'run')}.", aside=True)
 
 
 @commands.command()
 def pause(job: Job, app: AppName = None, as_json: AsJson = False) -> None:
     """Start no more attempts of a job, on any worker, until it is resumed."""
-    with session(app) as found:
-        found.app.pause(found.job(job))
-        _print_paused(found, as_json=as_json)
+    with open_session(app) as session:
+        session.app.pause(session.job(job))
+        _print_paused(session.app.paused(), as_json=as_json)
 
 
 @commands.command()
 def resume(job: Job, app: AppName = None, as_json: AsJson = False) -> None:
     """Let a paused job run again."""
-    with session(app) as found:
-        found.app.resume(job if job in found.app.paused() else found.job(job))
-        _print_paused(found, as_json=as_json)
+    with open_session(app) as session:
+        session.app.resume(job if job in session.app.paused() else session.job(job))
+        _print_paused(session.app.paused(), as_json=as_json)
 
 
-def _print_paused(found: Session, *, as_json: bool) -> None:
-    paused = found.app.paused()
+def _print_paused(paused: list[str], *, as_json: bool) -> None:
     if as_json:
         return views.print_json(paused)
     say(f"Paused: {printable(', '.join(paused)) or 'nothing'}.")
@@ -267,14 +212,14 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Delete runs that ended long ago, with their inputs and events."""
-    with session(app) as found:
-        chosen, known = found.only_job(job), [each.name for each in found.app.callbacks()]
+    with open_session(app) as session:
+        chosen, known = session.only_job(job), {each.name: each for each in session.app.callbacks()}
         if unknown := [name for name in forget_callback or () if name not in known]:
             fail(
                 f"there is no callback {quote(unknown[0])}; there are: {', '.join(known) or 'none'}"
             )
         within = scope_of(scope, all_scopes)
-        pruned = found.app.prune(
+        pruned = session.app.prune(
             older_than,
             job=chosen,
             scope=within,
@@ -285,5 +230,11 @@ def prune(
         return views.print_json(pruned)
     say(f"{'Would prune' if dry_run else 'Pruned'} {count(pruned.runs, 'run')}.")
     for name, number in pruned.held_back.items():
+        kept, callback = f"Kept {count(number, 'run')}", known.get(name)
         remedy = "run a worker that has this callback, or give --forget-callback"
-        say(f"Kept {count(number, 'run')} that {printable(name)} has yet to see; {remedy}.")
+        if callback is None or not callback.failed:
+            say(f"{kept} that {printable(name)} has yet to see; {remedy}.")
+            continue
+        say(f"{kept} that {printable(name)} has not handled; {views.failed_events_remedy(name)}.")
+        if callback.waiting:
+            say(f"For the events that it has yet to see, {remedy}.")

@@ -1,23 +1,24 @@
-"""Runs as tables for people, or as JSON for programs. Users' text never steers the terminal."""
+"""Prints records as tables or as JSON, with the control characters in users' text escaped."""
 
 from __future__ import annotations
 
 import json
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from datetime import datetime
 from typing import Any
 
-import jobshape
 from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from jobshape_gen.cli.terminal import say
-from jobshape_gen.diagnostics import printable
+import jobshape
+from jobshape._cli.diagnostics import printable
+from jobshape._cli.terminal import say
 
 _STYLES = {
     "delivered": "green",
@@ -27,7 +28,7 @@ _STYLES = {
     "cancelled": "dim",
 }
 _INPUT_WIDTH = 60
-_WIDE = 130
+_WIDE = 130  # A narrower terminal has no room for a column of details.
 
 
 def _plain(value: Any) -> Any:
@@ -72,9 +73,9 @@ def _compact(value: Any) -> str | None:
     return None if value is None else json.dumps(_plain(value), ensure_ascii=False)
 
 
-def print_enqueued(answers: Sequence[jobshape.Enqueued[Any]]) -> None:
+def print_enqueued(enqueued: Sequence[jobshape.Enqueued[Any]]) -> None:
     print_table(
-        ("handle", "target", "disposition"), ((a.handle, a.target, a.disposition) for a in answers)
+        ("handle", "target", "disposition"), ((a.handle, a.target, a.disposition) for a in enqueued)
     )
 
 
@@ -90,7 +91,7 @@ def print_entries(entries: Sequence[jobshape.Entry]) -> None:
         )
         return text if len(text) <= _INPUT_WIDTH else text[: _INPUT_WIDTH - 3] + "..."
 
-    if sys.stdout.isatty() and Console().width < _WIDE:  # Too narrow for a column of details.
+    if sys.stdout.isatty() and Console().width < _WIDE:
         for e in entries:
             head = Text.assemble(f"{e.handle}  ", (f"{e.status:9}", _STYLES.get(e.status, "")))
             Console().print(head, Text(f" {e.job} {_cell(e.target)}\n  {_cell(detail(e))}"))
@@ -101,7 +102,7 @@ def print_entries(entries: Sequence[jobshape.Entry]) -> None:
     )
 
 
-def _records(run: jobshape.Run) -> str | None:
+def _record_counts(run: jobshape.Run) -> str | None:
     sent = f"{run.withheld:,} would be" if run.dry_run else f"{run.published:,}"
     has_any = run.published or run.unchanged or run.withheld
     return f"{sent} published, {run.unchanged:,} unchanged" if has_any else None
@@ -118,7 +119,7 @@ def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
         ),
         "schedule": run.schedule,
         "overrode": run.overrode,
-        "records": _records(run),
+        "records": _record_counts(run),
         "scope": run.scope,
         "priority": run.priority,
         "due": run.run_at if run.status == "pending" else None,
@@ -153,13 +154,43 @@ def print_stranded(groups: Sequence[jobshape.Stranded]) -> None:
             )
 
 
+def print_callbacks(callbacks: Sequence[jobshape.Callback]) -> None:
+    """Print how far each callback is behind, and what to do about it."""
+
+    def last_error(callback: jobshape.Callback) -> str | None:
+        failures = sorted(callback.failures, key=lambda failure: failure[0].sequence)
+        return callback.last_error or (failures[-1][1] if failures else None)
+
+    print_table(
+        ("callback", "waiting", "retrying", "failed", "last error"),
+        (
+            (c.name, f"{c.waiting:,}", f"{c.retrying:,}", f"{c.failed:,}", last_error(c))
+            for c in callbacks
+        ),
+    )
+    for each in callbacks:
+        name = printable(each.name)
+        if each.retrying:
+            say(f"{name} is being retried for up to a day; fix the cause of its error.")
+        elif each.waiting:
+            say(f"{name} is behind; if it stays so, run a worker that has this callback.")
+        if each.failed:
+            say(f"{name} has failed events; {failed_events_remedy(each.name)}.")
+
+
+def failed_events_remedy(callback: str) -> str:
+    """Name the commands that deal with a callback's failed events, ready to paste."""
+    name = printable(shlex.quote(callback))
+    return f"run `jobshape callbacks replay {name}` or `jobshape callbacks discard {name}`"
+
+
 def progress_bar() -> Progress:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     return Progress(*columns, console=Console(stderr=True))
 
 
 def follow(app: jobshape.App, run: jobshape.Run) -> None:
-    """Shows a progress bar until the run ends."""
+    """Show a progress bar until the run ends."""
     with progress_bar() as bar:
         task = bar.add_task("")
         latest: jobshape.Run | None = run

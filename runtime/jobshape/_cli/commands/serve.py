@@ -11,19 +11,21 @@ from queue import SimpleQueue
 from typing import Annotated, Any
 
 import typer
-from jobshape import Scope, is_scope
-from jobshape._worker.signals import calling_on_signal
 
-from jobshape_gen.cli.options import AllScopes, AppName, ScopeName, scope_of
-from jobshape_gen.cli.session import session
-from jobshape_gen.cli.terminal import fail, log_aside, say
-from jobshape_gen.packages import import_object
-from jobshape_gen.settings import find_settings
+from jobshape import Scope, WorkerExhausted, is_scope
+from jobshape._cli.commands.worker import restarting_if_exhausted
+from jobshape._cli.imports import import_object
+from jobshape._cli.internals import calling_on_signal
+from jobshape._cli.options import AllScopes, AppName, ScopeName, scope_of
+from jobshape._cli.session import open_session
+from jobshape._cli.settings import find_settings
+from jobshape._cli.terminal import fail, log_to_stderr, say
 
 commands = typer.Typer()
 
-_TOKEN = "JOBSHAPE_TOKEN"  # Not an option, which any user of the machine could read in `ps`.
-_SECONDS_TO_FINISH = 5  # For requests in progress, and for readers that have stopped reading.
+# The token is not an option, because any user of the machine could read an option in `ps`.
+_TOKEN = "JOBSHAPE_TOKEN"
+_SHUTDOWN_SECONDS = 5  # How long requests in progress and stalled readers can delay a shutdown.
 
 
 @commands.command()
@@ -48,25 +50,28 @@ def serve(
     """Serve the HTTP API and the queue view."""
     try:
         import uvicorn  # noqa: F401
+
         from jobshape.http import standalone
     except ModuleNotFoundError:
         fail("serve needs the http extra: pip install 'jobshape[http]'")
     within = scope_of(scope, all_scopes)
-    with session(app, "work" if worker else "write") as found:
+    with restarting_if_exhausted(), open_session(app, "work" if worker else "create") as session:
         token = os.environ.get(_TOKEN)
-        family, address = _resolved(host, port)
+        family, address = _resolve(host, port)
         is_loopback = ip_address(address[0]).is_loopback
         if token is None and authorize is None and (origin or not is_loopback):
             reached = origin[0] if origin else host
             fail(f"anyone who reaches {reached} could run jobs; set {_TOKEN}, or give --authorize")
         hook = _hook(authorize, token, within)
-        api = standalone(found.app, authorize=hook, origins=origin or (), loopback=is_loopback)
-        log_aside()
+        api = standalone(session.app, authorize=hook, origins=origin or (), loopback=is_loopback)
+        log_to_stderr()
 
-        stopped: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
+        # Unlike an Event, this queue is safe to use in a signal handler.
+        stopped: SimpleQueue[None] = SimpleQueue()
         with (
             _listener(family, address) as listener,
             calling_on_signal(lambda: stopped.put(None)),
+            _no_restart_if(stopped),
             _serving(api, listener),
         ):
             name = f"[{address[0]}]" if family == socket.AF_INET6 else address[0]
@@ -74,13 +79,24 @@ def serve(
             if token is not None:
                 say("In a browser, give the token as the password of any user.", aside=True)
             if worker and stopped.empty():
-                found.app.work()  # It drains first, so open streams still see its last endings.
+                # The worker drains before the server stops, so open streams see its last endings.
+                session.app.work()
             else:
                 stopped.get()
 
 
-def _resolved(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
-    """What is bound decides what is safe, however the host was spelled."""
+@contextmanager
+def _no_restart_if(stopped: SimpleQueue[None]) -> Iterator[None]:
+    """Cancel a restart if a signal arrives while the server is shutting down for it."""
+    try:
+        yield
+    except WorkerExhausted:
+        if stopped.empty():
+            raise
+
+
+def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
+    """Resolve the address to bind, which shows whether any spelling of a host is loopback."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except socket.gaierror as error:
@@ -99,6 +115,7 @@ def _listener(family: socket.AddressFamily, address: Any) -> socket.socket:
 
 
 def _hook(reference: str | None, token: str | None, scope: Scope) -> Any:
+    """Return the `authorize` function: the user's own, a token check, or one that admits all."""
     from jobshape.http import require_token
 
     if reference is not None:
@@ -117,19 +134,19 @@ def _hook(reference: str | None, token: str | None, scope: Scope) -> Any:
 
 @contextmanager
 def _serving(api: Any, listener: socket.socket) -> Iterator[None]:
-    """In a thread, since signals and the worker need the main one."""
+    """Serve the API from another thread, because signals and the worker need the main thread."""
     import uvicorn
 
-    # Or each answer on a kept-alive connection waits 40 ms for the client's delayed ACK.
+    # Without TCP_NODELAY, each response on a reused connection waits 40 ms for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    options = uvicorn.Config(api, log_config=None, timeout_graceful_shutdown=_SECONDS_TO_FINISH)
+    options = uvicorn.Config(api, log_config=None, timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
     server, failed = uvicorn.Server(options), threading.Event()
 
     def run() -> None:
         try:
             server.run([listener])
         finally:
-            if not server.should_exit:  # Or the process would stay, and answer nobody.
+            if not server.should_exit:  # The server has crashed, so the process must end too.
                 failed.set()
                 os.kill(os.getpid(), signal.SIGTERM)
 
@@ -138,7 +155,7 @@ def _serving(api: Any, listener: socket.socket) -> Iterator[None]:
     try:
         yield
     finally:
-        server.handle_exit(signal.SIGTERM, None)  # This is also what ends the open streams.
+        server.handle_exit(signal.SIGTERM, None)  # This call also ends the open streams.
         thread.join()
     if failed.is_set():
         fail("the server has stopped")

@@ -1,0 +1,71 @@
+"""What the runtime's commands need from the generator. They import this module only then."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from jobshape.codegen import without_prose
+from jobshape.model import Model
+
+from jobshape_gen.cli.terminal import say
+from jobshape_gen.compare.compatibility import is_compatible
+from jobshape_gen.diagnostics import DiagnosticError
+from jobshape_gen.inputs import check_file, check_text
+from jobshape_gen.names import job_name
+from jobshape_gen.output import find_changes
+from jobshape_gen.project import jobs_at, load_project, render
+from jobshape_gen.settings import find_settings
+
+__all__ = ["is_compatible", "is_output_stale", "job_name", "read_inputs", "versions_at"]
+
+
+def is_output_stale() -> bool:
+    """Return whether `jobshape generate` would rewrite any Python file.
+
+    The result is False if the schemas cannot be loaded, since a deployed image may have none.
+    """
+    with suppress(DiagnosticError):
+        project = load_project(find_settings())
+        files = {path: text for path, text in render(project).items() if path.suffix == ".py"}
+        return any(change.new for change in find_changes(project.settings, files))
+    return False
+
+
+def versions_at(reference: str) -> dict[tuple[str, int], dict[str, Any]]:
+    """Describe each job version that the project had at a git reference, by name and version."""
+    return {
+        (each.name, each.version): {
+            "digests": each.digests,
+            "schema": without_prose(each.input.document),
+            "targets": each.targets,
+            "layout": each.table,
+        }
+        for job in jobs_at(find_settings(), reference)
+        for each in job.versions
+    }
+
+
+def read_inputs(model: type[Model], arguments: Sequence[str]) -> list[Model]:
+    """Validate inputs that are given as JSON text or as file names, and print any warnings.
+
+    Raises:
+        DiagnosticError: An input is invalid. Every error of every input is listed.
+    """
+    checked = [
+        each
+        for argument in arguments
+        for each in (
+            [check_text(model, argument, "<argument>")]
+            if argument.lstrip().startswith(("{", "["))
+            else check_file(model, argument)
+        )
+    ]
+    diagnostics = [each for _, found in checked for each in found]
+    inputs = [each for each, _ in checked if each is not None]
+    if len(inputs) < len(checked):
+        raise DiagnosticError(*diagnostics)
+    for warning in diagnostics:
+        say(warning, aside=True)
+    return inputs

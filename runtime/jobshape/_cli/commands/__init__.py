@@ -1,0 +1,1 @@
+"""The commands that work on a database. Each module has a Typer named `commands`."""

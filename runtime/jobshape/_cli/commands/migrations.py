@@ -1,0 +1,90 @@
+"""The commands that bring a database, and the inputs in it, up to the schemas."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import typer
+
+from jobshape._cli import internals, views
+from jobshape._cli.options import Against, AppName, AsJson, DryRun, JobName, OwnApp
+from jobshape._cli.session import open_session
+from jobshape._cli.terminal import count, fail, say
+
+commands = typer.Typer()
+
+
+@commands.command()
+def migrate(
+    app: AppName = None,
+    sql: Annotated[bool, typer.Option("--sql", help="Print the SQL; change nothing.")] = False,
+    reference: Against = None,
+    dialect: Annotated[
+        Literal["postgresql", "sqlite"] | None,
+        typer.Option(help="With --against; else that of the App's database."),
+    ] = None,
+) -> None:
+    """Create tables, add columns and relax constraints, in one transaction."""
+    from jobshape_gen.cli.services import is_compatible, is_output_stale, versions_at
+
+    if (reference is not None and not sql) or (dialect and reference is None):
+        raise typer.BadParameter("--dialect needs --against, and --against needs --sql")
+    with open_session(app, "create" if reference is None else "offline") as session:
+        if not session.jobs:
+            fail("there are no jobs; run `jobshape generate`")
+        if is_output_stale():
+            say(
+                "The generated files are out of date; run `jobshape generate`, and migrate again.",
+                aside=True,
+            )
+        name = dialect or session.app.engine.name
+        jobs = session.jobs.values()
+        if reference is not None:
+            statements = internals.migration_sql(jobs, versions_at(reference), name, is_compatible)
+            return _print_sql(list(statements), name)
+        done = internals.migrate(session.app, jobs, is_compatible, dry_run=sql)
+    if sql:
+        return _print_sql(done.statements, name)
+    if done.runtime and not done.created:
+        say("migrated jobshape's own tables")
+    for verb, tables in (("created", done.created), ("altered", done.altered)):
+        for table in tables:
+            say(f"{verb} {table}")
+    if done.moved:
+        say(f"moved newly declared keys to their columns in {count(done.moved, 'row')}")
+    if not (done.created or done.altered or done.moved or done.runtime):
+        say("Nothing to migrate: the tables are up to date.")
+
+
+def _print_sql(statements: Sequence[str], dialect: str) -> None:
+    if statements:
+        typer.echo("".join(f"{each};\n\n" for each in statements).rstrip().encode())
+    advice = f"For {dialect}; run it in one transaction, and stop at any error."
+    say(advice if statements else "Nothing to migrate: the tables are up to date.", aside=True)
+
+
+@commands.command()
+def upgrade(
+    app: OwnApp = None, job: JobName = None, dry_run: DryRun = False, as_json: AsJson = False
+) -> None:
+    """Move stored inputs of every scope to their present version. Exit 1 if any is stranded."""
+    with open_session(app, "own app") as session, views.progress_bar() as bar:
+        task = bar.add_task("Trying" if dry_run else "Upgrading", total=None, visible=False)
+        done = session.app.upgrade_stored(
+            *map(session.job, job or ()),
+            dry_run=dry_run,
+            progress=lambda done, total: bar.update(
+                task, completed=done, total=total, visible=True
+            ),
+        )
+    if as_json:
+        views.print_json(done)
+    else:
+        stranded = sum(each.runs for each in done.stranded)
+        parts = [f"{'Would upgrade' if dry_run else 'Upgraded'} {count(done.moved, 'run')}"]
+        parts += [f"{done.left_for_later:,} in use, left for later"] * bool(done.left_for_later)
+        say("; ".join(parts + [f"{stranded:,} stranded"] * bool(stranded)) + ".")
+        views.print_stranded(done.stranded)
+    if done.stranded:
+        raise typer.Exit(1)

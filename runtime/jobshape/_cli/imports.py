@@ -1,0 +1,56 @@
+"""Imports a project's own code, and generated packages that are not on `sys.path`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from itertools import count
+from operator import attrgetter
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import jobshape
+from jobshape._cli.diagnostics import file_error
+from jobshape._cli.settings import Settings
+from jobshape._cli.terminal import fail
+
+_NUMBERS = count()
+
+
+def import_object(settings: Settings, module: str, attribute: str) -> object:
+    """Import `module:attribute` from the project, or raise DiagnosticError."""
+    sys.path[:0] = map(str, (Path.cwd(), settings.root, settings.root / "src"))
+    try:
+        return attrgetter(attribute)(import_module(module))
+    except Exception as error:  # noqa: BLE001 - Importing runs the user's code.
+        message = f"cannot be imported: {type(error).__name__}: {error}"
+        raise file_error(f"{module}:{attribute}", message) from None
+
+
+def open_package(folder: Path) -> Callable[[str], ModuleType]:
+    """Return a function that imports modules such as "jobs" from the package in `folder`."""
+    spec = ModuleSpec(f"_jobshape_generated_{next(_NUMBERS)}", None, is_package=True)
+    spec.submodule_search_locations = [str(folder)]
+    sys.modules[spec.name] = module_from_spec(spec)
+    return lambda name: import_module(f"{spec.name}.{name}")
+
+
+def generated_jobs(settings: Settings) -> dict[str, jobshape.Job[Any, Any]]:
+    """Import the project's generated jobs, by name. Return none if nothing is generated yet."""
+    if not (settings.root / settings.out / "jobs.py").is_file():
+        return {}
+    module = open_package(settings.root / settings.out)("jobs")
+    return {job.name: job for job in vars(module).values() if isinstance(job, jobshape.Job)}
+
+
+def import_app(settings: Settings, reference: str) -> jobshape.App:
+    """Import the App that `module:attribute` names. The attribute defaults to `app`."""
+    module, _, attribute = reference.partition(":")
+    found = import_object(settings, module, attribute or "app")
+    if not isinstance(found, jobshape.App):
+        fail(f"{reference} is a {type(found).__name__}, not a jobshape App")
+    return found

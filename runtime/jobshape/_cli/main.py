@@ -1,0 +1,79 @@
+"""The entry point of the `jobshape` command, which imports only the command that is run."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from jobshape._cli.terminal import say
+
+# Each command's module, in the order of `jobshape --help`.
+COMMANDS = {
+    "generate": "jobshape_gen.cli.schemas",
+    "validate": "jobshape_gen.cli.schemas",
+    "init": "jobshape_gen.cli.schemas",
+    "import": "jobshape_gen.cli.schemas",
+    "diff": "jobshape_gen.cli.baselines",
+    "accept": "jobshape_gen.cli.baselines",
+    "check": "jobshape_gen.cli.baselines",
+    "migrate": "jobshape._cli.commands.migrations",
+    "upgrade": "jobshape._cli.commands.migrations",
+    "status": "jobshape._cli.commands.status",
+    "worker": "jobshape._cli.commands.worker",
+    "enqueue": "jobshape._cli.commands.runs",
+    "runs": "jobshape._cli.commands.runs",
+    "show": "jobshape._cli.commands.runs",
+    "cancel": "jobshape._cli.commands.runs",
+    "retry": "jobshape._cli.commands.runs",
+    "pause": "jobshape._cli.commands.runs",
+    "resume": "jobshape._cli.commands.runs",
+    "prune": "jobshape._cli.commands.runs",
+    "serve": "jobshape._cli.commands.serve",
+    "schedule": "jobshape._cli.commands.schedules",
+    "callbacks": "jobshape._cli.commands.callbacks",
+}
+
+
+class _LazyGroup(TyperGroup):
+    """Imports a command on first use, so that a worker never loads the generator."""
+
+    def __init__(self, **options: Any):
+        # Typer reads these names for the help, and to suggest one for a misspelled command.
+        options["commands"] = dict.fromkeys(COMMANDS)
+        super().__init__(**options)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        group = typer.main.get_group(import_module(COMMANDS[cmd_name]).commands)
+        return group if group.name == cmd_name else group.commands[cmd_name]
+
+
+app = typer.Typer(
+    cls=_LazyGroup,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # Typer's tracebacks can show local variables, and so inputs.
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"jobshape {version('jobshape')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    show_version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Background jobs from one JSON Schema each: exact models, tables and types, and a worker."""
