@@ -30,7 +30,7 @@ lint: $(READY)  ## Run ruff, mypy and the import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-corpus: $(READY)  ## Check exactness on the JSON Lines files in CORPUS="a.jsonl b.jsonl"
+corpus: $(READY)  ## Check exactness on CORPUS: JSON Lines files, or a JSON Schema Test Suite checkout
 	$(BIN)/python tests/corpus.py $(CORPUS)
 
 chaos: $(READY)  ## Kill and stop workers, crash PostgreSQL and flush Redis, under 10,000 targets

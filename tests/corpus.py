@@ -2,7 +2,8 @@
 
 Each line has a `name`, a `schema`, and lists of `valid` and `invalid` inputs as JSON text.
 Or each has a `name`, an `old` and a `new` schema, and `breaking` if the answer is known: then
-the verdicts on those changes are measured.
+the verdicts on those changes are measured. A folder is read as a checkout of the JSON Schema Test
+Suite.
 """
 
 import json
@@ -17,8 +18,10 @@ from jobshape.model._schema import validator_for
 from jobshape_gen.compare.jobs import compare
 from support.databases import empty_postgres, empty_sqlite, postgres_url
 from support.exactness import Case, check_cases, check_python, check_storage, check_typescript
+from support.exported import check_exported_models, check_typed_dicts
 from support.projects import Project
 from support.revisions import described
+from support.schema_suite import suite_cases
 
 
 def measure_changes(path, pairs):
@@ -66,6 +69,8 @@ def measure_schemas(path, lines, url):
         check_storage(project, cases, postgres, report)
         check_typescript(project, cases, report)
         check_python(project, report)
+        check_exported_models(project, cases, report)
+        check_typed_dicts(project, cases, report)
 
     counts = report.counts
     print(f"{path.name}: {len(cases)} schemas generated")
@@ -87,8 +92,13 @@ if __name__ == "__main__":
     results, url = [], None
     with ExitStack() as stack:
         for path in map(Path, sys.argv[1:]):
-            lines = [json.loads(line) for line in path.read_bytes().splitlines()]
-            if lines and {"old", "new"} <= lines[0].keys():
+            if path.is_dir():
+                lines = suite_cases(path)
+            else:
+                lines = [json.loads(line) for line in path.read_bytes().splitlines()]
+            if not lines:
+                sys.exit(f"{path} has no cases")
+            if {"old", "new"} <= lines[0].keys():
                 results.append(measure_changes(path, lines))
             else:
                 url = url or stack.enter_context(postgres_url())

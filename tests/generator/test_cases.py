@@ -41,5 +41,9 @@ def test_output_passes_ruff_and_mypy(all_output):
     assert compilers.mypy(all_output, "--explicit-package-bases", *packages) == ""
 
 
+def test_output_passes_pyright(all_output):
+    assert compilers.pyright(all_output, *all_output.glob("*/generated")) == ""
+
+
 def test_output_passes_tsc(all_output):
     assert compilers.tsc(all_output, *all_output.rglob("*.ts")) == ""

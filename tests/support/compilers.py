@@ -1,10 +1,12 @@
-"""tsc, Node, mypy and ruff, run on generated code."""
+"""tsc, Node, mypy, pyright and ruff, run on generated code."""
 
+import json
 import shutil
 import subprocess
 import sys
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from support.missing import unavailable
 
@@ -43,6 +45,30 @@ def tsc(folder, *files, emit=False):
 def mypy(folder, *paths):
     options = ("--strict", "--no-error-summary", "--cache-dir", MYPY_CACHE)
     return run(sys.executable, "-m", "mypy", *options, *paths, cwd=folder)
+
+
+def pyright(folder, *paths, python=sys.executable, **settings):
+    """Return pyright's errors and warnings, one to a line, or an empty string if it has none.
+
+    `settings` are those of pyrightconfig.json, such as `typeCheckingMode="strict"`. As under
+    `mypy --strict`, an ignore comment that is not needed is reported.
+    """
+    folder = Path(folder).resolve()
+    defaults = {"extraPaths": [str(folder)], "reportUnnecessaryTypeIgnoreComment": "error"}
+    with TemporaryDirectory() as aside:
+        config = Path(aside) / "pyrightconfig.json"
+        config.write_text(json.dumps(defaults | settings))
+        options = ("--project", config, "--pythonpath", python, "--outputjson")
+        command = [node_modules() / ".bin" / "pyright", *options, *(folder / p for p in paths)]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode in (0, 1), done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert report["summary"]["filesAnalyzed"], "pyright found no files"
+    return "".join(
+        f"{each['file'].removeprefix(f'{folder}/')}:{each['range']['start']['line'] + 1}: "
+        f"{' '.join(each['message'].split())} [{each.get('rule')}]\n"
+        for each in report["generalDiagnostics"]
+    )
 
 
 def ruff(folder, *paths):

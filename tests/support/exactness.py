@@ -198,6 +198,6 @@ def check_typescript(project, cases, report):
 
 
 def check_python(project, report):
-    for tool in (compilers.ruff, compilers.mypy):
+    for tool in (compilers.ruff, compilers.mypy, compilers.pyright):
         if output := tool(project.root, "generated"):
             report.failures.append(f"{tool.__name__}: {output[:4000]}")

@@ -40,17 +40,19 @@ SCALARS = {
     "date": "date",
     "uuid": "UUID",
 }
+_SUPPORT = "jobshape.model"
 # The names that models.py may import, in the order of its import block.
 _IMPORTS = {
     "builtins": ("bool", "dict", "float", "int", "list", "str"),
     "datetime": ("date", "datetime"),
     "typing": ("Annotated", "Any", "ClassVar", "Literal", "Never", "TypeAlias"),
     "uuid": ("UUID",),
-    "jobshape.model": ("Model", "Nullable", "WriteOnly"),
+    _SUPPORT: ("Model", "Nullable", "WriteOnly"),
     "pydantic": ("Field",),
     "typing_extensions": ("TypeAliasType",),
 }
-_THIRD_PARTY = ("jobshape.model", "pydantic", "typing_extensions")
+_STANDARD = ("builtins", "datetime", "typing", "uuid")
+_THIRD_PARTY = ("pydantic", "typing_extensions")
 _INDENT = "    "
 
 
@@ -65,7 +67,8 @@ class _Class:
     fields: list[str]
 
 
-def emit_schema(job: JobDescription) -> str:
+def emit_schema(job: JobDescription, support: str = _SUPPORT) -> str:
+    """Return schema.py. `support` names the package that stands for `jobshape.model`."""
     limit = (
         {"max_input_bytes": f"{job.input.max_bytes:_}"}
         if job.input.max_bytes != MAX_INPUT_BYTES
@@ -74,23 +77,27 @@ def emit_schema(job: JobDescription) -> str:
     return render_template(
         "schema.py",
         job=job,
+        support=support,
         schema=lay_out(call("SCHEMA = Schema", literal(job.input.document), **limit)),
     )
 
 
-def emit_models(job: JobDescription) -> str:
-    module = _Module(job.input)
+def emit_models(job: JobDescription, support: str = _SUPPORT) -> str:
+    """Return models.py. `support` names the package that stands for `jobshape.model`."""
+    module = _Module(job.input, support)
     blocks, defined, needs_rebuild = [], set(), []
     for named in job.input.types.values():
         blocks.append(module.model(named) if isinstance(named, Record) else module.alias(named))
         defined.add(named.name)
         if isinstance(named, Record) and not defined.issuperset(names_in(named)):
             needs_rebuild.append(named.name)
+    is_local = support.startswith(".")
     return render_template(
         "models.py",
         job=job,
-        standard=module.imports(third_party=False),
-        third_party=module.imports(third_party=True),
+        standard=module.imports(_STANDARD),
+        third_party=module.imports(_THIRD_PARTY if is_local else (_SUPPORT, *_THIRD_PARTY)),
+        local=module.imports((_SUPPORT,) if is_local else ()),
         blocks=blocks,
         needs_rebuild=needs_rebuild,
     )
@@ -99,8 +106,9 @@ def emit_models(job: JobDescription) -> str:
 class _Module:
     """Formats the definitions of one models.py, and tracks the imports that they need."""
 
-    def __init__(self, schema: SchemaDescription):
+    def __init__(self, schema: SchemaDescription, support: str):
         self._schema = schema
+        self._support = support
         self._used = {"Model"}
         # These names are hidden by attributes of the class being written.
         self._shadowed: set[str] = set()
@@ -114,17 +122,17 @@ class _Module:
         self._used.add(name)
         return name
 
-    def imports(self, *, third_party: bool) -> list[str]:
+    def imports(self, modules: tuple[str, ...]) -> list[str]:
+        """Return the lines that import the names in use from these modules."""
         lines: list[str] = []
-        for module, names in _IMPORTS.items():
-            if (module in _THIRD_PARTY) == third_party:
-                plain = [name for name in names if name in self._used and module != "builtins"]
-                renamed = [name for name in names if f"_{name}" in self._used]
-                found = [(name, f"{name} as _{name}") for name in renamed]
-                found += [(plain[0], ", ".join(plain))] if plain else []
-                lines += (
-                    f"from {module} import {each}" for _, each in sorted(found, key=_isort_order)
-                )
+        for module in modules:
+            names = _IMPORTS[module]
+            plain = [name for name in names if name in self._used and module != "builtins"]
+            renamed = [name for name in names if f"_{name}" in self._used]
+            found = [(name, f"{name} as _{name}") for name in renamed]
+            found += [(plain[0], ", ".join(plain))] if plain else []
+            source = self._support if module == _SUPPORT else module
+            lines += (f"from {source} import {each}" for _, each in sorted(found, key=_isort_order))
         return lines
 
     def alias(self, alias: Alias) -> str:
@@ -187,7 +195,7 @@ class _Module:
         return call(self._use("Field"), default=literal(value), validate_default="True")
 
     def _type(self, shape: Shape) -> Code:
-        shape = union(tuple(map(_expressible, shape)))
+        shape = union(tuple(map(expressible, shape)))
         values = [value for each in shape if isinstance(each, Literals) for value in each.values]
         parts = [
             Group(f"{self._use('Literal')}[", map(literal, values), "]")
@@ -210,7 +218,7 @@ class _Module:
         return self._use("Any")
 
 
-def _expressible(variant: Variant) -> Variant:
+def expressible(variant: Variant) -> Variant:
     """Widen literals that Python cannot type: floats, and for mypy integers beyond 64 bits."""
     match variant:
         case Literals("number"):

@@ -17,6 +17,7 @@ COMMANDS = {
     "validate": "jobshape_gen.cli.schemas",
     "init": "jobshape_gen.cli.schemas",
     "import": "jobshape_gen.cli.schemas",
+    "export": "jobshape_gen.cli.export",
     "diff": "jobshape_gen.cli.baselines",
     "accept": "jobshape_gen.cli.baselines",
     "check": "jobshape_gen.cli.baselines",

@@ -18,12 +18,24 @@ from ._properties import attributes_of, declared_properties
 from ._reader import Reader
 from ._redaction import Redacted
 from ._schema import Rules
+from ._subclasses import check_subclass
 from ._validation_error import validation_error
 from ._wire import to_wire
 
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+
+    # pyright takes a class's defaults from its metaclass, and mypy takes them from its base class.
+    # Both are marked, so that every subclass counts as frozen without saying so itself.
+    @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(Field,))
+    class _FrozenByDefault(ModelMetaclass): ...
+
+else:
+    _FrozenByDefault = type(BaseModel)
+
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(Field,))
-class Model(BaseModel, frozen=True):
+class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
     """The base of generated models, which accept exactly what their schema accepts.
 
     A model is frozen, and dumps the data that it was given. An absent property reads as its
@@ -203,20 +215,7 @@ class Model(BaseModel, frozen=True):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        added = cls.__pydantic_decorators__
-        if (
-            added.field_validators
-            or added.model_validators
-            or added.field_serializers
-            or added.model_serializers
-            or added.computed_fields
-            or cls.__pydantic_post_init__
-            or ("__schema__" not in vars(cls) and cls.model_fields.keys() & cls.__annotations__)
-        ):
-            raise TypeError(
-                f"{cls.__name__} adds fields, validators or hooks, which would be ignored: "
-                "put the rule in the schema, or use the generated model as a field of your own"
-            )
+        check_subclass(cls)
         cls.__reader__ = Reader(cls)
 
     @classmethod

@@ -146,7 +146,9 @@ class _Compiler:
         items = self._schema(get_args(annotation)[-1], ambiguous)
         if get_origin(annotation) is list:
             return core.list_schema(items, strict=True, fail_fast=True)
-        return core.dict_schema(_TEXT, items, strict=True, fail_fast=True)
+        mapping = core.dict_schema(_TEXT, items, strict=True)
+        mapping["fail_fast"] = True  # Pydantic 2.11 has no such argument, and ignores the key.
+        return mapping
 
     def _object(self, model: type[BaseModel]) -> CoreSchema:
         members = declared_properties(model)

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    TypeAlias,
+    TypeGuard,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined
@@ -53,9 +62,7 @@ class Properties:
         return [*(member.annotation for member in self.by_wire.values()), self.extras]
 
 
-@cache
-def declared_properties(model: type[BaseModel]) -> Properties:
-    """Return the properties that a model class declares."""
+def _read_properties(model: type[BaseModel]) -> Properties:
     members = []
     for attribute, info in model.model_fields.items():
         nullable = "nullable" in info.metadata or info.annotation is Any
@@ -84,6 +91,10 @@ def declared_properties(model: type[BaseModel]) -> Properties:
     )
 
 
+declared_properties: Callable[[type[BaseModel]], Properties] = cache(_read_properties)
+"""Return the properties that a model class declares."""
+
+
 def attributes_of(model: BaseModel) -> dict[str, Any]:
     """Return the declared attributes that are present, ignoring any cached_property's value."""
     members, stored = declared_properties(type(model)).by_attribute, vars(model)
@@ -94,7 +105,7 @@ def attributes_of(model: BaseModel) -> dict[str, Any]:
     )
 
 
-def is_model(annotation: Any) -> bool:
+def is_model(annotation: Any) -> TypeGuard[type[BaseModel]]:
     return isinstance(annotation, type) and issubclass(annotation, BaseModel)
 
 

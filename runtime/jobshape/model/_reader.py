@@ -74,11 +74,11 @@ class Reader(Generic[M]):
         with pattern_budget() as budget:
             try:
                 built = self.read_json(data) if is_json else self.read(data)
+                if budget.undecided is None:
+                    return built
             except ValidationError:
                 if budget.undecided is None:
                     raise
-        if budget.undecided is None:
-            return built
         # An error that no pattern could change, such as a length, is more use than the limit.
         wire = to_wire(from_json(data) if is_json else data)[0]
         loose = self._rules.without_patterns

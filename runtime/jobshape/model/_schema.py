@@ -187,6 +187,7 @@ class Rules:
     @cached_property
     def accept(self) -> Callable[[Any], bool]:
         """A function that returns whether JSON data satisfies all the subschemas."""
+        checks: list[Callable[[Any], bool]]
         checks = [self.schema.validator(pointer).is_valid for pointer in self.pointers]
         if self.schema.key_patterns:
             checks.insert(0, partial(keys_are_affordable, self.schema.key_patterns))

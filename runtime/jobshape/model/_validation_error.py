@@ -29,11 +29,10 @@ def validation_error(
         is_quotable = error.kind != "extra_forbidden" and not isinstance(value, dict | list)
         path, is_secret = secrets.shorten(error.path)
         lists_values = is_secret and error.kind in ("const", "enum")
+        message = "Input is not an allowed value" if lists_values else error.message
         details.append(
             InitErrorDetails(
-                type=PydanticCustomError(
-                    error.kind, "Input is not an allowed value" if lists_values else error.message
-                ),
+                type=PydanticCustomError(error.kind, message),  # pyright: ignore[reportArgumentType]
                 loc=path,
                 input=(value if is_quotable else None)
                 if secrets.is_safe_to_quote(error.path)

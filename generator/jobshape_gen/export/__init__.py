@@ -1,0 +1,1 @@
+"""Writes a package of the jobs' models and types, for services that do not install jobshape."""

@@ -1,0 +1,108 @@
+"""Renders an exported package as a map from path to text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import PurePosixPath
+from typing import Any
+
+from jobshape_gen.description import JobDescription
+from jobshape_gen.emit.client import emit_client
+from jobshape_gen.emit.models import emit_models, emit_schema
+from jobshape_gen.emit.python_text import string
+from jobshape_gen.emit.templating import render_template
+from jobshape_gen.emit.typescript import emit_typescript
+from jobshape_gen.export.package import Package
+from jobshape_gen.export.typed_dicts import emit_typed_dicts
+
+# These are jobshape's own ranges, so that exported models validate as the worker's models do.
+MODEL_REQUIREMENTS = ("jsonschema-rs>=0.63.2,<0.69", "pydantic>=2.11,<3")
+_TYPED_DICT_REQUIREMENTS = ("typing-extensions>=4.13",)  # It added `extra_items`.
+_SUPPORT = "_model"  # No job's module starts with an underscore.
+
+
+def render_export(jobs: Sequence[JobDescription], package: Package) -> dict[PurePosixPath, str]:
+    """Return the text of every exported file, by its path from the export's folder."""
+    texts = _python_files(jobs, package) | _npm_files(jobs, package)
+    return {PurePosixPath(name): text for name, text in texts.items()}
+
+
+def _python_files(jobs: Sequence[JobDescription], package: Package) -> dict[str, str]:
+    kind = "TypedDicts" if package.types_only else "Pydantic models"
+    summary = f"{kind} for background jobs, generated from their JSON Schemas."
+    modules = {
+        "__init__.py": f'"""{summary}"""\n\n__version__ = "{package.version}"\n',
+        "py.typed": "",
+    }
+    if not package.types_only:
+        modules |= {
+            f"{_SUPPORT}/{each.name}": each.read_text(encoding="utf-8")
+            for each in files("jobshape.model").iterdir()
+            if each.name.endswith(".py")
+        }
+    for job in jobs:
+        modules |= _job_files(job, job.module, package)
+        for older in job.older:
+            modules |= _job_files(older, f"{job.module}/v{older.version}", package)
+    pyproject = render_template(
+        "export/pyproject.toml",
+        package=package,
+        summary=summary,
+        requirements=_TYPED_DICT_REQUIREMENTS if package.types_only else MODEL_REQUIREMENTS,
+    )
+    return {"pyproject.toml": pyproject} | {f"{package.name}/{k}": v for k, v in modules.items()}
+
+
+def _job_files(job: JobDescription, folder: str, package: Package) -> dict[str, str]:
+    texts = {
+        "__init__.py": f'"""Version {job.version} of the {job.name} job."""\n\n'
+        f"NAME = {string(job.name)}\nVERSION = {job.version}\n"
+    }
+    if package.types_only:
+        texts["models.py"] = emit_typed_dicts(job)
+    else:
+        support = "." * (folder.count("/") + 2) + _SUPPORT
+        texts |= {"models.py": emit_models(job, support), "schema.py": emit_schema(job, support)}
+    return {f"{folder}/{name}": text for name, text in texts.items()}
+
+
+def _npm_files(jobs: Sequence[JobDescription], package: Package) -> dict[str, str]:
+    modules = {"client": emit_client(jobs)}
+    modules |= {f"{job.module}/types": emit_typescript(job.input) for job in jobs}
+    sources = {f"typescript/{name}.ts": text for name, text in modules.items()}
+    entries = {
+        name: {"types": f"./lib/{name}.d.ts", "default": f"./lib/{name}.js"} for name in modules
+    }
+    manifest = {
+        "name": package.npm_name,
+        "version": package.version,
+        "description": "Types and an HTTP client for background jobs.",
+        "type": "module",
+        "sideEffects": False,
+        "main": entries["client"]["default"],
+        "types": entries["client"]["types"],
+        "exports": {".": entries["client"]} | {f"./{k}": v for k, v in entries.items()},
+        # Naming each file keeps what was once built for a removed job out of the package.
+        "files": [path.removeprefix("./") for each in entries.values() for path in each.values()],
+        # `npm exec` fetches the compiler if it is missing, so no `npm install` has to come first.
+        "scripts": {"prepare": "npm exec --yes --package=typescript -- tsc"},
+    }
+    options = {
+        "strict": True,
+        "target": "es2022",
+        "module": "nodenext",
+        "types": [],
+        "declaration": True,
+        "rootDir": "typescript",
+        "outDir": "lib",
+    }
+    return sources | {
+        "package.json": _json(manifest),
+        "tsconfig.json": _json({"compilerOptions": options, "files": list(sources)}),
+    }
+
+
+def _json(value: dict[str, Any]) -> str:
+    return json.dumps(value, indent=2) + "\n"
