@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from jobshape._secrets.scrubber import Scrubber
 from jobshape.model import WriteOnly
-from jobshape.model._redaction import Scrubber
 from pydantic import BaseModel
 
 from benchmarks.measure import Result, in_own_process, peak_megabytes

@@ -41,13 +41,13 @@ from jobshape._records import (
 
 if TYPE_CHECKING:
     from jobshape._app import App
-    from jobshape._store.connections.failures import is_outage
+    from jobshape._store import is_outage
 else:
 
     def __getattr__(name: str) -> Any:
         """Every generated model imports this package, and must not load SQLAlchemy."""
         if name == "is_outage":
-            from jobshape._store.connections.failures import is_outage
+            from jobshape._store import is_outage
 
             return is_outage
         if name != "App":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from jobshape._job import IMPORTED, Job
@@ -24,6 +24,10 @@ class Catalog:
         if known is None or not any(each is job for each in known.older):
             self.jobs[job.name] = job
         return job
+
+    def named_or_all(self, jobs: Sequence[Job[Any, Any]]) -> list[Job[Any, Any]]:
+        """Register and return the given jobs, or return every known job if none is given."""
+        return list(map(self.know, jobs) if jobs else self.jobs.values())
 
     def add_step(self, job: Job[Any, Any], from_version: int, step: Callable[..., Any]) -> None:
         if self.steps.setdefault(job.name, {}).setdefault(from_version, step) != step:

@@ -5,18 +5,23 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, get_args
 
 from jobshape._job import Job
-from jobshape._records import Announcement
+from jobshape._records import AllScopes, Announcement, Scope
 from jobshape._rules.lifecycle import Policy
+from jobshape._rules.selection import checked_scope
 from jobshape._schedules.definition import Definition
 
 Function = Callable[..., Any]
+Functions = Mapping[tuple[str, str | None], Function]
+"""One callback's functions, by the event's kind and the job's name, or None for any job."""
+
+
 ANNOUNCEMENTS: tuple[Announcement, ...] = get_args(Announcement)
 
 
@@ -120,6 +125,10 @@ class Registry:
             known = ", ".join(self.schedules) or "none"
             raise LookupError(f"there is no schedule {name!r}; this App has: {known}")
         return self.schedules[name]
+
+    def schedules_in(self, scope: Scope) -> list[Definition]:
+        is_all = isinstance(checked_scope(scope), AllScopes)
+        return [each for each in self.schedules.values() if is_all or each.scope == scope]
 
     def wants(self) -> dict[str, frozenset[tuple[str, str | None]]]:
         return {name: frozenset(functions) for name, functions in self.callbacks.items()}

@@ -10,10 +10,7 @@ from typing import Any, TypeVar, overload
 import sqlalchemy as sa
 
 from jobshape._app import App
-from jobshape._app.working import GRACE
 from jobshape._context import Context
-from jobshape._store.db.database import Database
-from jobshape._worker.worker import Options
 
 __all__ = ["advance_clock", "context", "drain", "use_database"]
 
@@ -45,12 +42,11 @@ def context(
 @contextmanager
 def use_database(app: App, database: str | sa.URL | sa.Engine = "memory://") -> Iterator[App]:
     """Points the App, with its handlers and callbacks, at another database for a while."""
-    previous, temporary = app._database, Database(database)
-    app._connect(temporary)
+    previous, app._store = app._store, (temporary := app._open_store(database))
     try:
         yield app
     finally:
-        app._connect(previous)
+        app._store = previous
         temporary.close()
 
 
@@ -60,13 +56,13 @@ def drain(app: App, *, raise_errors: bool = True) -> None:
     It stops at the first exception of a handler or a callback, and raises it. With
     `raise_errors=False`, they are retried and recorded as in production.
     """
-    options = Options(
-        concurrency=1, until_idle=True, grace=GRACE, ignore_delays=True, raise_errors=raise_errors
+    config = app._worker_config(
+        concurrency=1, until_idle=True, ignore_delays=True, raise_errors=raise_errors
     )
-    with app._worker(None, options) as worker:
+    with app._worker(config) as worker:
         worker.run()
 
 
 def advance_clock(app: App, by: timedelta) -> None:
     """Moves the database's clock forward, as this App reads it."""
-    app._database.advance_clock(by)
+    app._store.advance_clock(by)

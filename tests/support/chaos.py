@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from celery import Celery
 from jobshape import App, Degraded
-from jobshape._store.db.database import is_outage
+from jobshape._store import is_outage
 from jobshape.celery import attach
 
 from generated.jobs import translate

@@ -5,14 +5,15 @@ import time
 from contextlib import contextmanager
 from datetime import timedelta
 
+from jobshape._rules.leases import Renewal
 from jobshape._rules.lifecycle import ENDINGS, Outcome, Policy
-from jobshape._store.queue import claims, leases
-from jobshape._store.queue.due import ClaimQuery
-from jobshape._store.queue.messages import Invitations
+from jobshape._rules.starting import Capabilities
+from jobshape._store import Demand, Report
 
 from generated.jobs import harvest, ingest, translate
 
 LEASE = timedelta(days=1)  # Only a test that moves the clock that far sees it expire.
+NOTHING = Demand()
 HOUR = timedelta(hours=1)
 SECRET = "hunter2's \\ \u00e9"
 UPLOAD = {
@@ -83,30 +84,37 @@ class Hand:
         self.app, self.name, self.held = app, name, {}
         policies = {job.name: Policy(**defaults | policy) for job in jobs}
         self.has_broker = hasattr(app, "inbox")
-        kind = Invitations if self.has_broker else ClaimQuery
-        self.offer = kind(policies, app._catalog.digests(*jobs), frozenset())
-        self.write = app._prepare(*jobs).write
-        self.write(lambda transaction: leases.open_lease(transaction, name, LEASE))
+        self.capabilities = Capabilities(policies, app._catalog.digests(*jobs))
+        self.store = app._ready(*jobs)
+        self.store.open_lease(name, LEASE)
+
+    def exchange(self, demand=NOTHING, outcomes=None, age=0, reclaim=False):
+        """Report on every held claim. Return None if the lease has been ended."""
+        reports = {
+            handle: Report(claim.run, outcome=(outcomes or {}).get(handle), age=age)
+            for handle, claim in self.held.items()
+        }
+        renewal = Renewal(self.name, LEASE, self.store.now(), reclaim)
+        result = self.store.exchange(self.capabilities, renewal, reports, demand)
+        if result:
+            self.held = {h: claim for h, claim in self.held.items() if h in result.held}
+            self.held |= {claim.run.handle: claim for claim in result.claims}
+        return result
 
     def claim(self, slots=1, age=0):
-        """The targets that it started, by handle."""
-        runs = [(claim.run, age) for claim in self.held.values()]
-        arguments = (self.name, self.app._catalog, self.offer)
-        if self.has_broker:
-            self.offer.handles = self.app.receive()
-        found, _ = self.write(lambda t: claims.claim(t, *arguments, slots=slots, held=runs))
-        if self.has_broker:  # Those messages are spent.
-            spent = self.offer.unclaimable | {claim.run.handle for claim in found}
+        """Start runs, and return the target of each by handle."""
+        handles = list(self.app.receive()) if self.has_broker else None
+        result = self.exchange(Demand(slots, handles), age=age)
+        started = {claim.run.handle: claim.target for claim in result.claims}
+        if self.has_broker:  # The messages of those runs are used up.
+            spent = {*result.unavailable, *started}
             self.app.inbox = [each for each in self.app.inbox if each not in spent]
-        self.held |= {claim.run.handle: claim for claim in found}
-        return {claim.run.handle: claim.target for claim in found}
+        return started
 
     def finish(self, kind="delivered", reason=None, handle=None):
         handle = handle or next(iter(self.held))
-        reports = {each: claims.Report(claim.run) for each, claim in self.held.items()}
-        reports[handle] = reports[handle]._replace(outcome=Outcome(kind, reason))
-        still = self.write(lambda t: claims.settle(t, self.name, self.offer, reports))
-        self.held = {each: claim for each, claim in self.held.items() if each in still}
+        if not self.exchange(outcomes={handle: Outcome(kind, reason)}):
+            self.held = {}
 
     def attempt(self, *outcomes):
         for kind in outcomes:
@@ -114,8 +122,7 @@ class Hand:
             self.finish(kind, None if kind == "delivered" else f"{kind}!")
 
     def renew(self):
-        return self.write(lambda transaction: leases.renew_lease(transaction, self.name, LEASE))
+        return self.exchange() is not None
 
     def reclaim(self):
-        assert self.renew()
-        return [run.handle for run in self.write(leases.reclaim)]
+        return [run.handle for run in self.exchange(reclaim=True).reclaimed]

@@ -8,9 +8,7 @@ from datetime import timedelta
 from celery import Celery, signals
 from celery.contrib.testing.worker import start_worker
 from jobshape import App
-from jobshape._store.events import callbacks
-from jobshape._store.queue.due import ClaimQuery
-from jobshape._store.schedules import places
+from jobshape._rules.starting import Capabilities
 from jobshape.celery._broker import TASK, Broker
 from jobshape.celery._engine import Engine
 
@@ -51,7 +49,7 @@ class CeleryApp(App):
 
     def receive(self):
         """Sweeps, and adds the handle of each new message to `inbox`."""
-        self._engine.broker.send_due(self._database)
+        self._engine.broker.send_due(self._store)
         with self._fleet.celery.connection_for_read() as connection:
             channel = connection.channel()
             while message := channel.basic_get(self._queue, no_ack=True):
@@ -59,22 +57,17 @@ class CeleryApp(App):
         return self.inbox
 
     def work(self, *, until_idle=False, **_):
-        duties = self._duties()
-        duties.prepare()
-        started = self._read(lambda transaction: transaction.now)
-        jobs = [each.job for each in duties.handlers]
-        versions = [version for job in jobs for version in job.versions]
-        offer = ClaimQuery({job.name: None for job in jobs}, self._catalog.digests(*versions))
+        config, store = self._worker_config(), self._store
+        config.prepare()
+        started, jobs = store.now(), [each.job for each in config.handlers]
+        digests = self._catalog.digests(*(version for job in jobs for version in job.versions))
+        capabilities = Capabilities({job.name: None for job in jobs}, digests)
 
-        def is_idle(transaction):
-            ticks = (
-                each.next_fire(places(transaction).get(each.name), transaction.now)
-                for each in duties.schedules
-            )
-            return not (
-                any(due and due <= transaction.now for due in ticks)
-                or callbacks.any_behind(transaction, "", duties.callbacks, transaction.now, started)
-                or not offer.is_idle(transaction, transaction.now)
+        def is_idle():
+            now, states = store.schedule_states()
+            ticks = [each.next_fire(states.get(each.name), now) for each in config.schedules]
+            return not any(due and due <= now for due in ticks) and store.is_idle(
+                capabilities, "", config.callbacks, store.now(), started
             )
 
         self._stopped.clear()
@@ -87,7 +80,7 @@ class CeleryApp(App):
             sweeping.start()
             self._workers.add(self)
             try:
-                while not (self._stopped.wait(0.02) or (until_idle and self._read(is_idle))):
+                while not (self._stopped.wait(0.02) or (until_idle and is_idle())):
                     pass
             finally:
                 self._workers.discard(self)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jobshape import App, Job, Migrated, Scope
-from jobshape._app.working import GRACE
 from jobshape._rules.revisions import Prover, Revision
-from jobshape._store.migrate import formats, job_tables
-from jobshape._store.query.filters import Filter, filterable_columns
+from jobshape._rules.selection import Filter, filterable_columns
+from jobshape._store import offline_migration
+from jobshape._worker.config import GRACE
 from jobshape._worker.signals import calling_on_signal
 
 __all__ = ["GRACE", "Filter", "calling_on_signal", "filterable_columns"]
@@ -22,7 +22,7 @@ def handled_jobs(app: App) -> dict[str, Job[Any, Any]]:
 
 def is_in_memory(app: App) -> bool:
     """Return whether the App's database exists only in this process."""
-    return app._database.is_in_memory
+    return app._store.is_in_memory
 
 
 def run_exists(app: App, handle: str, scope: Scope) -> bool:
@@ -32,7 +32,7 @@ def run_exists(app: App, handle: str, scope: Scope) -> bool:
 
 def migrate(app: App, jobs: Iterable[Job[Any, Any]], prove: Prover, *, dry_run: bool) -> Migrated:
     """Migrate as `App.migrate` does, with `prove` to decide whether a change is compatible."""
-    return app._setup.migrate(app._named_or_all(list(jobs)), dry_run=dry_run, prove=prove)
+    return app._store.migrate(app._catalog.named_or_all(list(jobs)), dry_run=dry_run, prove=prove)
 
 
 def migration_sql(
@@ -40,14 +40,11 @@ def migration_sql(
     earlier: Mapping[tuple[str, int], Mapping[str, Any]],
     dialect: str,
     prove: Prover,
-) -> Iterator[str]:
-    """Yield the statements that migrate a database, without connecting to it.
+) -> list[str]:
+    """Return the statements that migrate a database, without connecting to it.
 
     `earlier` says what the database holds: for each job name and version, the other fields of
     its Revision.
     """
-    yield from formats.without_database(dialect)
-    for version in (each for job in jobs for each in job.versions):
-        key = version.name, version.version
-        found = job_tables.Found(Revision(*key, **earlier[key])) if key in earlier else None
-        yield from job_tables.plan(Revision.of(version), found, dialect, prove).statements
+    recorded = [Revision(*key, **fields) for key, fields in earlier.items()]
+    return offline_migration(dialect, list(jobs), recorded, prove)

@@ -11,26 +11,24 @@ from functools import partial
 from typing import Literal, TypeVar
 
 from jobshape._context import AttemptState, Cancelled
-from jobshape._ledger import fingerprints
-from jobshape._ledger.mirror import Mirror
+from jobshape._ledger import entries, fingerprints
+from jobshape._ledger.entries import Publication, Source
 from jobshape._ledger.sending import WAIT_SECONDS, in_thread
 from jobshape._records import Target
 from jobshape._rules.lifecycle import RunState
-from jobshape._store import ledger
-from jobshape._store.db.database import Database, Transaction, is_outage
-from jobshape._store.ledger import Publication, Source
+from jobshape._store import Store, is_outage
 
 T = TypeVar("T")
 
 
 class Publisher:
     def __init__(
-        self, database: Database, run: RunState, target: Target, state: AttemptState, input_key: str
+        self, store: Store, run: RunState, target: Target, state: AttemptState, input_key: str
     ):
-        self._database, self._run, self._state = database, run, state
+        self._store, self._run, self._state = store, run, state
         self._input_key = input_key
         self._ledger = fingerprints.ledger_of(run.job, run.scope, target)
-        self._mirror = Mirror(database, self._ledger)
+        self._mirror = store.ledger_cache(self._ledger)
         self._lock = threading.Lock()
         self._sending: set[str] = set()
         self._source: Source | None = None
@@ -78,10 +76,9 @@ class Publisher:
 
     def _source_reader(self, token: object) -> Callable[[], bool]:
         digest = fingerprints.short_digest(fingerprints.wire_form(token, "The token"))
-        find = partial(ledger.find_source, ledger=self._ledger, input=self._input_key)
 
         def read() -> bool:
-            found = self._database.read(find)
+            found = self._store.find_source(self._ledger, self._input_key)
             self._source = found._replace(token="" if token is None else digest)
             return not self._run.force_full and found.token == digest
 
@@ -105,14 +102,10 @@ class Publisher:
         return self._persist(partial(self._try, intent))
 
     def end(self, intent: Publication, *, is_sent: bool) -> None:
-        def write(transaction: Transaction) -> int:
-            number = ledger.lock(transaction, self._ledger)
-            ledger.conclude(transaction, self._ledger, self._run, intent, is_sent=is_sent)
-            return number
-
         def end() -> None:
             with self._lock:
-                self._mirror.wrote(intent.key, self._database.write(write))
+                number = self._store.end_send(self._ledger, self._run, intent, is_sent=is_sent)
+                self._mirror.wrote(intent.key, number)
 
         self._has_gaps |= not is_sent
         try:
@@ -121,20 +114,6 @@ class Publisher:
             self._sending.discard(intent.key)
 
     def _try(self, intent: Publication) -> Literal["send", "skip", "wait"]:
-        def write(transaction: Transaction) -> tuple[int, Publication | None, bool]:
-            number = ledger.lock(transaction, self._ledger)
-            if not ledger.is_running(transaction, intent):
-                self._state.cancelled = True
-                raise Cancelled
-            found = ledger.find(transaction, self._ledger, intent.key)
-            if self._is_sent(found, intent) or self._is_taken(transaction, found):
-                return number, found, False
-            ledger.put(transaction, self._ledger, intent)
-            if self._source:
-                ledger.watch_source(transaction, self._ledger, self._input_key)
-            ledger.note_send(transaction, self._ledger, input=self._input_key)
-            return number, found, True
-
         with self._lock:
             self._state.raise_if_cancelled()
             if intent.key in self._sending:
@@ -144,7 +123,13 @@ class Publisher:
             if self._run.dry_run:
                 self.counts["withheld"] += 1
                 return "skip"
-            number, found, is_mine = self._database.write(write)
+            begun = self._store.begin_send(
+                self._ledger, self._run, intent, self._input_key, has_source=bool(self._source)
+            )
+            if begun is None:
+                self._state.cancelled = True
+                raise Cancelled
+            number, found, is_mine = begun
             self._mirror.wrote(intent.key, number)
             if is_mine:
                 self._sending.add(intent.key)
@@ -153,19 +138,8 @@ class Publisher:
                 return "send"
             return "skip" if self._counts_as_sent(found, intent) else "wait"
 
-    def _is_taken(self, transaction: Transaction, found: Publication | None) -> bool:
-        if found is None or found.state != "sending" or found.handle == self._run.handle:
-            return False
-        return ledger.is_running(transaction, found)
-
-    def _is_sent(self, found: Publication | None, intent: Publication) -> bool:
-        """A forced run trusts only itself, so that it too goes on where a crash left it."""
-        if found is None or (self._run.force_full and found.handle != intent.handle):
-            return False
-        return found.state == "sent" and found.fingerprint == intent.fingerprint
-
     def _counts_as_sent(self, found: Publication | None, intent: Publication) -> bool:
-        if found is None or not self._is_sent(found, intent):
+        if found is None or not entries.is_sent(found, intent, force_full=self._run.force_full):
             return False
         # What an earlier attempt of this run sent is already counted as published.
         self.counts["unchanged"] += found.handle != intent.handle or found.claims == intent.claims

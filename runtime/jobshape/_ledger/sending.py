@@ -45,6 +45,7 @@ class Publishing:
         self.is_on_worker_loop: Callable[[], bool] = bool
         self.unawaited: set[object] = set()
         self._async_sends: list[tuple[int, str]] = []  # The thread and the key of each.
+        self.running_sends: set[Future[bool]] = set()  # Plain sends that are still in a thread.
         self._threads: asyncio.Semaphore | None = None
 
     def publish(
@@ -101,7 +102,9 @@ class Publishing:
         async with self._threads:
             try:
                 work = partial(self._send_blocking, ledger, intent, send, stop)
-                return await asyncio.wrap_future(in_thread(work))
+                self.running_sends.add(sending := in_thread(work))
+                sending.add_done_callback(self.running_sends.discard)
+                return await asyncio.wrap_future(sending)
             finally:
                 stop.set()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, get_args
@@ -12,7 +11,6 @@ from jobshape._records import Ending, EventKind, Status, Trigger
 ENDINGS: tuple[Ending, ...] = get_args(Ending)  # The first that a run has is its status.
 
 LONGEST_DELAY = timedelta(days=36_500)  # Anything longer could pass the last representable date.
-ISOLATION_SECONDS = 10.0  # How long a worker first leaves slots idle for a suspect.
 
 
 class Origin(NamedTuple):
@@ -106,47 +104,6 @@ class Outcome(NamedTuple):
     kind: Literal["delivered", "degraded", "error", "misused", "gave up", "stopped"]
     reason: str | None = None
     traceback: str | None = None
-
-
-def is_suspect(run: RunState, max_crashes: int) -> bool:
-    """One more crash would fail it, so it runs alone to show whether it is the cause."""
-    return run.crashes >= max(1, max_crashes - 1)
-
-
-def choose(
-    due: Sequence[RunState],
-    held: Sequence[tuple[RunState, float]],
-    policies: Mapping[str, Policy],
-) -> list[RunState]:
-    """Return the due runs that a worker may start now.
-
-    A suspect starts alone, so that another crash can be blamed on it. The worker leaves slots idle
-    for that only briefly: it does not wait for long attempts to end, and it fills its other slots
-    once the suspect has survived for a while.
-
-    Args:
-        due: The runs that are next, in queue order.
-        held: Each run that the worker is running, with the age of its attempt in seconds.
-        policies: The handlers' options, by job.
-    """
-    if len(held) == 1:
-        [(run, age)] = held
-        if is_suspect(run, run.max_crashes) and age < _isolation_seconds(run):
-            return []
-    suspects = [
-        run for run in due if run.crashes and is_suspect(run, policies[run.job].max_crashes)
-    ]
-    if not suspects or any(age >= ISOLATION_SECONDS for _, age in held):
-        return list(due)
-    if held or due[0] is not suspects[0]:
-        return list(due[: due.index(suspects[0])])
-    first = min(suspects, key=lambda run: run.isolations)
-    return [first._replace(isolations=first.isolations + 1)]
-
-
-def _isolation_seconds(run: RunState) -> float:
-    """Isolate a run for longer each time, so that one that kills its worker late is still found."""
-    return ISOLATION_SECONDS * 4.0 ** min(run.isolations - 1, 20)
 
 
 def start(run: RunState, worker: str, policy: Policy) -> Move:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from jsonschema_rs import canonical
 
@@ -15,12 +15,12 @@ from jobshape._errors import UnstorableValue
 from jobshape._job import Job
 from jobshape._records import Target
 from jobshape._rules.lifecycle import Origin
+from jobshape._rules.selection import checked_scope
 from jobshape._rules.upgrading import targets_of
-from jobshape._store.query.filters import checked_scope
+from jobshape._secrets.scrubber import secrets_of
 from jobshape.model import Model
 from jobshape.model._defaults import write_defaults
 from jobshape.model._properties import REDACTED
-from jobshape.model._redaction import secrets_of
 from jobshape.model._wire import to_wire
 
 MAX_TARGETS = 10_000
@@ -39,6 +39,16 @@ def input_key(job: Job[Any, Any], scope: str, model: Model) -> str:
     """The same for inputs that differ only in their targets."""
     rest = {key: value for key, value in to_wire(model)[0].items() if key != job.targets}
     return digest_of(job.name, job.version, scope, rest)
+
+
+class EnqueueOptions(TypedDict, total=False):
+    """The keyword options of `App.enqueue`, whose docstring explains each."""
+
+    scope: str
+    run_at: datetime | None
+    debounce: timedelta | None
+    priority: int
+    idempotency_key: str | None
 
 
 class Item(NamedTuple):

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from jobshape._error_text import summary_of
 from jobshape._job import Job
 from jobshape._records import Target
+from jobshape._secrets.scrubber import Scrubber
+from jobshape._text import summary_of
 from jobshape.model import Model
 from jobshape.model._properties import attributes_of, declared_properties
-from jobshape.model._redaction import Scrubber
 from jobshape.model._wire import to_wire
 
 Step = Callable[[dict[str, Any]], dict[str, Any]]

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 from jobshape._errors import GateRefused
 from jobshape._job import Job
 from jobshape._records import Trigger
+from jobshape._rules.leases import CLOCK_TOLERANCE
 from jobshape._rules.lifecycle import Origin
 from jobshape._schedules.cadence import EPOCH, Cadence
 from jobshape.model import Model
-
-# If the clock goes back by no more than this, a schedule just waits for it to catch up.
-CLOCK_TOLERANCE = timedelta(minutes=1)
 
 
 class Place(NamedTuple):

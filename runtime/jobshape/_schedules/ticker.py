@@ -10,13 +10,11 @@ from functools import partial
 
 from pydantic import ValidationError
 
-from jobshape._catalog import Catalog
+from jobshape._log import log
 from jobshape._rules.requests import Request, make_request
 from jobshape._rules.upgrading import faults
 from jobshape._schedules.definition import Definition
-from jobshape._store import schedules
-from jobshape._store.db.database import Database, Transaction, is_outage, log
-from jobshape._store.queue import control
+from jobshape._store import Store, first_line, is_outage
 
 _MOST_SECONDS_BETWEEN_LOOKS = 0.5  # Someone may have resumed a schedule.
 
@@ -36,22 +34,23 @@ def request_at(definition: Definition, due: datetime) -> Request | str:
 
 
 class Ticker:
-    def __init__(self, database: Database, catalog: Catalog, definitions: Sequence[Definition]):
-        self._database, self._catalog = database, catalog
-        self._definitions = definitions
+    """Fires the schedules that are due, each time that a worker calls `tick`."""
+
+    def __init__(self, store: Store, definitions: Sequence[Definition]):
+        self._store, self._definitions = store, definitions
         self._is_registered = False
         self.look_at = 0.0 if self._definitions else math.inf
 
     def tick(self) -> bool:
         """Whether a tick has come, or will before the worker would look again by itself."""
         if not self._is_registered:
-            self._database.write(partial(schedules.register, definitions=self._definitions))
+            self._store.register_schedules(self._definitions)
             self._is_registered = True
-        now, places = self._database.read(lambda t: (t.now, schedules.places(t)))
+        now, places = self._store.schedule_states()
         for each in self._definitions:
             if each.name in places and each.time_ahead(places[each.name], now):
-                self._resume(each)
-                now, places = self._database.read(lambda t: (t.now, schedules.places(t)))
+                self._resume(each, now)
+                now, places = self._store.schedule_states()
         began, wait = time.monotonic(), _MOST_SECONDS_BETWEEN_LOOKS
         for each in self._definitions:
             if due := each.next_fire(places.get(each.name), now):
@@ -61,17 +60,10 @@ class Ticker:
         self.look_at = began + wait
         return wait < _MOST_SECONDS_BETWEEN_LOOKS
 
-    def _resume(self, definition: Definition) -> None:
+    def _resume(self, definition: Definition, now: datetime) -> None:
         """Go on from the present time, after the database's clock has been set back."""
 
-        def rewind(transaction: Transaction) -> tuple[datetime | None, datetime]:
-            if reached := schedules.rewind(transaction, definition):
-                # Such a run would not start until the clock caught up, and would block each tick.
-                control.run_now(transaction, schedules.runs_made_ahead(definition, transaction.now))
-            return reached, transaction.now
-
-        reached, now = self._database.write(rewind)
-        if reached:
+        if reached := self._store.rewind_schedule(definition):
             log.warning(
                 "The clock has gone back: the schedule %s had reached %s, but it is now %s. "
                 "The schedule resumes from now, and repeats no tick that has already fired.",
@@ -81,16 +73,12 @@ class Ticker:
             )
 
     def _fire(self, definition: Definition, due: datetime) -> None:
-        def fire(request: Request | str) -> str | None:
-            arguments = (self._catalog, definition, due, request)
-            return self._database.write(lambda t: schedules.fire(t, *arguments))
-
+        fire = partial(self._store.fire_schedule, definition, due)
         try:
             reason = fire(request_at(definition, due))
         except Exception as error:
             if is_outage(error):
                 raise
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            reason = fire(f"its run could not be stored: {cause}")
+            reason = fire(f"its run could not be stored: {first_line(error)}")
         if reason:
             log.warning("The schedule %s made no run for %s: %s", definition.name, due, reason)

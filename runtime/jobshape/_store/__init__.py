@@ -1,4 +1,17 @@
-"""One SQLAlchemy store for SQLite and PostgreSQL.
+"""The store for SQLite and PostgreSQL. Code outside this package uses only the names below.
 
 A run, its targets and its events change only while its row is locked, and in one transaction.
 """
+
+from jobshape._store.connections.failures import first_line as first_line
+from jobshape._store.connections.failures import is_outage as is_outage
+from jobshape._store.connections.given import is_async_connection as is_async_connection
+from jobshape._store.db.tables import TABLE_NAMES as TABLE_NAMES
+from jobshape._store.events.delivery import EventWithInput as EventWithInput
+from jobshape._store.migrate.setup import offline_migration as offline_migration
+from jobshape._store.queue.claims import Claim as Claim
+from jobshape._store.queue.claims import Demand as Demand
+from jobshape._store.queue.claims import Exchange as Exchange
+from jobshape._store.queue.claims import Report as Report
+from jobshape._store.queue.messages import MESSAGE_BATCH as MESSAGE_BATCH
+from jobshape._store.store import Store as Store

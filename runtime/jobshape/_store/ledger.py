@@ -3,28 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
+from jobshape._ledger.entries import Publication, Source, is_sent
 from jobshape._rules.lifecycle import RunState
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import entries, ledgers, runs, sources, targets, workers
-
-
-class Publication(NamedTuple):
-    key: str
-    fingerprint: str
-    state: Literal["sending", "sent", "unsure"]
-    handle: str
-    claims: int
-
-
-class Source(NamedTuple):
-    ledger: str
-    input: str
-    token: str
-    sends: int = 0
 
 
 def _select(ledger: str) -> sa.Select[*tuple[Any, ...]]:
@@ -68,11 +54,45 @@ def put(transaction: Transaction, ledger: str, entry: Publication) -> None:
     transaction.execute(upsert, {"ledger": ledger, **entry._asdict()})
 
 
-def conclude(
-    transaction: Transaction, ledger: str, run: RunState, intent: Publication, *, is_sent: bool
-) -> None:
-    """Even for a lost claim, whose send may have landed after that of its successor."""
+def begin_send(
+    transaction: Transaction,
+    ledger: str,
+    run: RunState,
+    intent: Publication,
+    input: str,
+    *,
+    has_source: bool,
+) -> tuple[int, Publication | None, bool] | None:
+    """Try to take a key for sending, or return None if the attempt has lost its claim.
+
+    Returns:
+        The number of this write, the entry that was there, and whether the key is now taken.
+    """
+    number = lock(transaction, ledger)
+    if not is_running(transaction, intent):
+        return None
     found = find(transaction, ledger, intent.key)
+    if is_sent(found, intent, force_full=run.force_full):
+        return number, found, False
+    if (
+        found
+        and found.state == "sending"
+        and found.handle != run.handle
+        and is_running(transaction, found)
+    ):
+        return number, found, False
+    put(transaction, ledger, intent)
+    if has_source:
+        watch_source(transaction, ledger, input)
+    note_send(transaction, ledger, input=input)
+    return number, found, True
+
+
+def end_send(
+    transaction: Transaction, ledger: str, run: RunState, intent: Publication, *, is_sent: bool
+) -> int:
+    """Even for a lost claim, whose send may have landed after that of its successor."""
+    number, found = lock(transaction, ledger), find(transaction, ledger, intent.key)
     if found == intent:
         put(transaction, ledger, intent._replace(state="sent" if is_sent else "unsure"))
         assignment = targets.update().filter_by(handle=run.handle, position=run.position)
@@ -80,6 +100,7 @@ def conclude(
     elif found and found.fingerprint != intent.fingerprint:
         put(transaction, ledger, found._replace(state="unsure"))
         note_send(transaction, ledger)
+    return number
 
 
 def adopt(transaction: Transaction, ledger: str, identities: Iterable[tuple[str, str]]) -> int:

@@ -13,10 +13,12 @@ from jobshape._records import Schedule, Tick
 from jobshape._rules.lifecycle import Origin
 from jobshape._rules.requests import Request
 from jobshape._schedules.definition import Definition, Place
-from jobshape._store.db.database import Transaction, storable
+from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import runs, schedules, ticks, workers
-from jobshape._store.query.filters import STATUSES, Condition
+from jobshape._store.query import reads
+from jobshape._store.query.filters import Condition
 from jobshape._store.queue.enqueue import Answer, admit
+from jobshape._text import storable
 
 
 def places(transaction: Transaction) -> dict[str, Place]:
@@ -195,11 +197,7 @@ def describe(transaction: Transaction, definitions: Iterable[Definition]) -> lis
             sa.select(ticks.c.outcome, sa.func.count()).where(own).group_by(ticks.c.outcome)
         )
         fired = runs.c.handle.in_(sa.select(ticks.c.handle).where(own))
-        by_status = sa.select(runs.c.status, sa.func.count()).where(fired).group_by(runs.c.status)
-        outcomes, statuses = (
-            {row[0]: row[1] for row in transaction.execute(query)}
-            for query in (by_outcome, by_status)
-        )
+        outcomes = dict(transaction.execute(by_outcome).all())
         found.append(
             Schedule(
                 name=each.name,
@@ -210,7 +208,7 @@ def describe(transaction: Transaction, definitions: Iterable[Definition]) -> lis
                 paused=place.paused,
                 next_fire=each.next_fire(place, transaction.now),
                 last_fire=_last_fire(transaction, each.name, place),
-                runs=dict.fromkeys(STATUSES, 0) | statuses,
+                runs=reads.count(transaction, fired, by_run=True),
                 skipped=outcomes.get("skipped", 0),
                 errors=outcomes.get("error", 0),
                 last_tick=next(iter(latest_ticks(transaction, each.name, 1)), None),

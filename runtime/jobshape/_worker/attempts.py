@@ -17,19 +17,18 @@ from pydantic import ValidationError
 
 from jobshape import _tracing
 from jobshape._context import Cancelled, Context, Degraded, GiveUp, checked_result
-from jobshape._error_text import message_of, summary_of, traceback_of, type_name
 from jobshape._ledger.publisher import Publisher
 from jobshape._ledger.sending import NOT_AWAITED, in_thread
+from jobshape._log import log
 from jobshape._records import Progress
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome
 from jobshape._rules.requests import input_key
-from jobshape._store.db.database import Database, log, storable
-from jobshape._store.migrate import job_tables
-from jobshape._store.queue.claims import Claim, Report
+from jobshape._secrets.scrubber import Scrubber
+from jobshape._store import Claim, Report, Store
+from jobshape._text import message_of, storable, summary_of, traceback_of, type_name
 from jobshape._worker.calls import Call, Caller
 from jobshape.model._properties import REDACTED
-from jobshape.model._redaction import Scrubber
 
 # An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
 _SECONDS_TO_STOP = 1.0
@@ -71,7 +70,7 @@ class Running:
         claim: Claim,
         handler: Handler,
         caller: Caller,
-        database: Database,
+        store: Store,
         returned: Callable[[Running, Outcome, BaseException | None], None],
     ):
         run = self.run = claim.run
@@ -85,7 +84,7 @@ class Running:
         self._state = Context._state_of(self._context)
         self._state.publishing.open_ledger = self._open_publisher
         self._state.publishing.is_on_worker_loop = self._is_on_worker_loop
-        self._database, self._target = database, claim.target
+        self._store, self._target = store, claim.target
         self._publisher: Publisher | None = None
         self._opening = threading.Lock()  # A handler may publish from several threads.
         # The first outcome counts, so a late result changes nothing.
@@ -106,6 +105,7 @@ class Running:
         self._returned = returned
         self._end_span: Callable[[Outcome, str], None] | None = None
         self.call = Call(self._invoke, self._done, is_async=handler.is_async)
+        self.call.threads = self._state.publishing.running_sends
 
     def _invoke(self) -> Any:
         if _tracing.is_wanted(self.run):
@@ -121,7 +121,7 @@ class Running:
             if self.run.digest == job.digest:
                 raise
             # An earlier revision wrote it, and a later one's DEFAULT filled what that left out.
-            defaults = self._database.read(partial(job_tables.recorded_defaults, job=job))
+            defaults = self._store.recorded_defaults(job)
             self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
             model = job.storage.from_row(self._row)
         self._scrub = Scrubber(model)
@@ -137,7 +137,7 @@ class Running:
                 job, run, row = self._handler.job, self.run, self._row or {}
                 # Read the row again, since the handler may have changed its own copy.
                 key = input_key(job, run.scope, job.storage.from_row(row))
-                self._publisher = Publisher(self._database, run, self._target, self._state, key)
+                self._publisher = Publisher(self._store, run, self._target, self._state, key)
             return self._publisher
 
     def _done(self, result: Any, error: BaseException | None) -> None:
@@ -278,7 +278,7 @@ class Running:
         counts = self._publisher.counts if self._publisher else None
         return (self._latest_progress(), counts) != self._stored
 
-    def report(self) -> Report:
+    def report(self, now: float) -> Report:
         progress, columns = self._latest_progress(), dict[str, Any]()
         if progress and (self.outcome or progress != self._stored[0]):
             columns["progress"] = dict(vars(progress))
@@ -289,7 +289,7 @@ class Running:
             counts, source = dict(self._publisher.counts), self._publisher.source
             columns |= counts
         self._reported = progress, counts
-        return Report(self.run, columns, self.outcome, source)
+        return Report(self.run, columns, self.outcome, source, now - self.began)
 
     def note_stored(self) -> None:
         """Mark the last report as saved."""

@@ -2,9 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from jobshape._log import log
+from jobshape._rules.starting import Capabilities
+from jobshape._schedules.ticker import Ticker
+from jobshape._store import Store
+from jobshape._worker.config import WorkerConfig
+
+_UPGRADE_SECONDS = 5  # How long an upgrade may keep a worker from claiming anything else.
+_MIN_RETRY_SECONDS = 30  # The shortest rest between two tries at the stranded runs.
 
 
 class BackgroundTask:
@@ -39,10 +50,70 @@ class BackgroundTask:
 
         if not self.is_busy():
             self._is_busy, self.began = True, time.monotonic()
-            self._thread = threading.Thread(target=run, name="jobshape-chore", daemon=True)
+            self._thread = threading.Thread(target=run, name="jobshape-background", daemon=True)
             self._thread.start()
 
     def finish(self) -> None:
         """What it leaves undone, another worker does."""
         if self._thread:
             self._thread.join(1)
+
+
+class Maintenance:
+    """A worker's background tasks: firing schedules, upgrading runs and retrying stranded ones."""
+
+    def __init__(
+        self, store: Store, config: WorkerConfig, wake: Callable[[], None], closed: threading.Event
+    ):
+        self._store, self._closed = store, closed
+        self._ticker = Ticker(store, config.schedules)
+        self._tasks = [BackgroundTask(wake) for _ in range(3)]
+        self._ticking, self._upgrading, self._retrying = self._tasks
+        self._retry_at = 0.0 if config.retry_stranded else math.inf
+        self._warned: set[str] = set()
+
+    def start_due(self, capabilities: Capabilities) -> None:
+        if time.monotonic() >= self._ticker.look_at:
+            self._ticking.start(self._ticker.tick)
+        if time.monotonic() >= self._retry_at:
+            self._retrying.start(partial(self._retry_stranded, capabilities))
+
+    def start_upgrade(self, handles: Sequence[str], capabilities: Capabilities) -> None:
+        def upgrade() -> bool:
+            for counts in self._store.upgrade_runs(capabilities.outdated, handles):
+                for (job, reason), number in counts.items():
+                    if reason:
+                        log.warning("Stranded %d of %s: %s", number, job, reason)
+            return True
+
+        self._upgrading.start(upgrade)
+
+    def blocks_claims(self) -> bool:
+        """Return whether a claim would overtake the runs that an upgrade has just locked."""
+        upgrading = self._upgrading
+        return upgrading.is_busy() and time.monotonic() - upgrading.began < _UPGRADE_SECONDS
+
+    def next_tick_at(self) -> float:
+        return math.inf if self._ticking.is_busy() else self._ticker.look_at
+
+    def is_busy(self) -> bool:
+        return any(each.is_busy() for each in self._tasks)
+
+    def finish(self) -> None:
+        for each in self._tasks:
+            each.finish()
+
+    def _retry_stranded(self, capabilities: Capabilities) -> bool:
+        """Try stranded runs again, as this code may be newer. Return whether any was upgraded."""
+        began, has_moved = time.monotonic(), False
+        for each in self._store.unreadable_runs(capabilities.policies):
+            if (message := f"{each.job} that wait: {each.reason}") not in self._warned:
+                self._warned.add(message)
+                log.warning("This worker leaves %d runs of %s", each.runs, message)
+        for counts in self._store.upgrade_runs(capabilities.digests):
+            has_moved |= not all(reason for _, reason in counts)
+            if self._closed.is_set():
+                break
+        now = time.monotonic()
+        self._retry_at = now + max(_MIN_RETRY_SECONDS, 20 * (now - began))
+        return has_moved

@@ -10,7 +10,7 @@ import copy
 import inspect
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,30 +18,23 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from jobshape._catalog import Catalog
-from jobshape._records import Notice
-from jobshape._registry import Function
+from jobshape._log import log
+from jobshape._records import Event, Notice
+from jobshape._registry import Function, Functions
 from jobshape._rules import callbacks as rules
 from jobshape._rules.callbacks import Delivery
 from jobshape._rules.upgrading import UpgradeError
-from jobshape._store.db.database import Database, Transaction, log
-from jobshape._store.events import backlog, feed
-from jobshape._store.events import callbacks as cursors
-from jobshape._store.query.reads import as_event
-from jobshape._store.queue import inputs
+from jobshape._secrets.scrubber import Scrubber
+from jobshape._store import EventWithInput, Store
 from jobshape._worker.attempts import describe
 from jobshape._worker.calls import Call, Caller
+from jobshape._worker.config import WorkerConfig
 from jobshape._worker.lease import Lease
 from jobshape._worker.outages import ErrorLog
-from jobshape.model import Model
-from jobshape.model._redaction import Scrubber
 
 _BATCH = 100  # A crash repeats at most this many events for each callback.
 _TIMEOUT_SECONDS = 60
 _SLOW_SECONDS = 0.25  # How long one callback may hold up the others in a batch.
-
-Functions = Mapping[tuple[str, str | None], Function]
-"""One callback's functions, by the event's kind and the job's name, or None for any job."""
 
 
 @dataclass
@@ -71,25 +64,23 @@ class _Subscriber:
     retried_last: bool = False  # Retries and new events alternate, so that neither starves.
     current: _CallInProgress | None = None
 
-    def function_for(self, event: Any) -> Function | None:
+    def function_for(self, event: Event) -> Function | None:
         return self.functions.get((event.kind, event.job)) or self.functions.get((event.kind, None))
 
 
 class CallbackRunner:
+    """Calls the callbacks that a worker holds. It has a thread of its own."""
+
     def __init__(
         self,
-        database: Database,
-        catalog: Catalog,
-        callbacks: Mapping[str, Functions],
+        store: Store,
+        config: WorkerConfig,
         lease: Lease,
         caller: Caller,
-        *,
-        ignore_delays: bool,
         on_error: Callable[[BaseException], None],
     ):
-        self._database, self._catalog, self._callbacks = database, catalog, callbacks
+        self._store, self._config, self._on_error = store, config, on_error
         self._lease, self._caller = lease, caller
-        self._ignore_delays, self._on_error = ignore_delays, on_error
         self._worker = ""
         self._subscribers: dict[str, _Subscriber] = {}
         self._clock = datetime.now(UTC), time.monotonic()  # The database's time, and when read.
@@ -140,44 +131,41 @@ class CallbackRunner:
                 by_position.setdefault(each.position, []).append(each)
             is_busy |= each.name in with_retries
         if by_position:
-            feed.assign_places(self._database)
+            self._store.extend_feed()
         for position, group in sorted(by_position.items()):
             is_busy |= self._deliver_new(group, position)
         return is_busy
 
     def _take_callbacks(self) -> set[str]:
         """Take the callbacks that no worker holds. Return the names that have a retry due."""
-        database, worker, names = self._database, self._worker, list(self._callbacks)
-        if database.read(lambda t: cursors.any_free(t, names)):
-            database.write(lambda t: cursors.take(t, worker, names))
-        now, held = database.read(lambda t: (t.now, cursors.held_by(t, worker)))
+        now, held = self._store.take_callbacks(self._worker, self._config.callbacks)
         self._clock = now, time.monotonic()
         self._subscribers = {
             name: self._subscribers.get(name)
-            or _Subscriber(name, self._callbacks[name], position, position)
+            or _Subscriber(name, self._config.callbacks[name], position, position)
             for name, position, _ in held
         }
         return {name for name, _, has_retries in held if has_retries}
 
     def _deliver_new(self, group: list[_Subscriber], start: int) -> bool:
-        def load(transaction: Transaction) -> tuple[Sequence[Any], dict[str, Model], int]:
-            which = cursors.wanted({want for each in group for want in each.functions})
-            rows, reached = feed.read_rows(transaction, which, start, _BATCH)
-            for each in group if rows else ():
-                handles = {row.handle for row in rows}
-                each.blocked = backlog.blocked_runs(transaction, each.name, handles)
-            return rows, inputs.load_models(transaction, self._catalog, rows), reached
-
-        rows, models, reached = self._database.read(load)
+        """Call callbacks with the events after `start`, and return whether there were any."""
+        wants = {each.name: each.functions for each in group}
+        found, reached, blocked = self._store.new_events(wants, start, _BATCH)
+        for each in group if found else ():
+            each.blocked = blocked[each.name]
         seconds_left = {each.name: _SLOW_SECONDS for each in group}
         keeping_up = list(group)
-        for row in rows:
-            for each in [each for each in keeping_up if each.function_for(row)]:
-                delivery, began = Delivery(row.sequence, row.handle, self._now()), time.monotonic()
-                if row.handle in each.blocked:
-                    each.changed[delivery], each.position = True, row.in_feed
+        for item, position in found:
+            event = item.event
+            for each in [each for each in keeping_up if each.function_for(event)]:
+                delivery, began = (
+                    Delivery(event.sequence, event.handle, self._now()),
+                    time.monotonic(),
+                )
+                if event.handle in each.blocked:
+                    each.changed[delivery], each.position = True, position
                 elif not (
-                    self._begin_call(each, row, models, delivery, row.in_feed)
+                    self._begin_call(each, item, delivery, position)
                     and self._wait_for_call(each, seconds_left[each.name])
                 ):
                     keeping_up.remove(each)
@@ -185,41 +173,32 @@ class CallbackRunner:
         for each in keeping_up:
             each.position = max(each.position, reached)
         self._save(group)
-        return bool(rows)
+        return bool(found)
 
     def _retry(self, subscriber: _Subscriber) -> None:
-        def load(transaction: Transaction) -> tuple[Sequence[Any], dict[str, Model]]:
-            rows = backlog.due(transaction, subscriber.name, _BATCH)
-            return rows, inputs.load_models(transaction, self._catalog, rows)
-
-        rows, models = self._database.read(load)
+        found = self._store.due_retries(subscriber.name, _BATCH)
         deadline = time.monotonic() + _SLOW_SECONDS
-        for row in rows:
-            delivery = Delivery._make(getattr(row, name) for name in Delivery._fields)
+        for item, delivery in found:
             if not (
-                self._begin_call(subscriber, row, models, delivery, subscriber.position)
+                self._begin_call(subscriber, item, delivery, subscriber.position)
                 and self._wait_for_call(subscriber, deadline - time.monotonic())
             ):
                 break
         self._save([subscriber])
 
     def _begin_call(
-        self,
-        subscriber: _Subscriber,
-        row: Any,
-        models: Mapping[str, Model],
-        delivery: Delivery,
-        position: int,
+        self, subscriber: _Subscriber, item: EventWithInput, delivery: Delivery, position: int
     ) -> bool:
         """Start a call. Return False if this worker should not go on with the callback."""
         if self.closed.is_set() or self._lease.worker != self._worker:
             return False
-        version, model = self._catalog.reader(row.job, row.digest), None
-        if version is None and self._hand_over(subscriber, row.digest):
+        catalog, event = self._config.catalog, item.event
+        version, model = catalog.reader(event.job, item.digest), None
+        if version is None and self._hand_over(subscriber, item.digest):
             return False
-        if version and row.handle in models:
+        if version and item.input is not None:
             with suppress(UpgradeError):  # Each call gets a copy, which it is free to change.
-                model = copy.deepcopy(self._catalog.upgraded(version, models[row.handle]))
+                model = copy.deepcopy(catalog.upgraded(version, item.input))
 
         is_stored = delivery.retry_at is not None or subscriber.calls_to_record > 0
         if is_stored:
@@ -227,14 +206,14 @@ class CallbackRunner:
             self._save([subscriber], starting=(delivery, position))
             subscriber.calls_to_record -= 1
             if delivery.failed:
-                log.error("The callback %s killed its worker on %s", subscriber.name, row.handle)
+                log.error("The callback %s killed its worker on %s", subscriber.name, event.handle)
                 return True
 
-        function = subscriber.function_for(row) or _not_registered
+        function = subscriber.function_for(event) or _not_registered
         ended: Future[BaseException | None] = Future()
         ended.add_done_callback(lambda _: self.wake_up.set())
         call = Call(
-            partial(function, Notice(**vars(as_event(row)), input=model)),
+            partial(function, Notice(**vars(event), input=model)),
             lambda _, error: ended.set_result(error),
             is_async=inspect.iscoroutinefunction(function),
         )
@@ -248,9 +227,7 @@ class CallbackRunner:
     def _hand_over(self, subscriber: _Subscriber, digest: str) -> bool:
         """Pass a callback to a newer worker that can read an input which this one cannot."""
         self._save([subscriber])
-        if not self._database.write(
-            lambda t: cursors.hand_over(t, self._worker, subscriber.name, digest)
-        ):
+        if not self._store.hand_over_callback(self._worker, subscriber.name, digest):
             return False
         del self._subscribers[subscriber.name]
         return True
@@ -276,10 +253,11 @@ class CallbackRunner:
     def _note_failure(
         self, subscriber: _Subscriber, call: _CallInProgress, error: BaseException
     ) -> None:
-        self._on_error(error)
+        if self._config.raise_errors:
+            self._on_error(error)
         summary, trace = describe(error, call.scrubber)
         delivery = rules.fail(
-            call.delivery, summary, self._now(), ignore_delays=self._ignore_delays
+            call.delivery, summary, self._now(), ignore_delays=self._config.ignore_delays
         )
         subscriber.changed[delivery] = True
         subscriber.blocked.add(delivery.handle)
@@ -293,18 +271,16 @@ class CallbackRunner:
     def _save(self, group: list[_Subscriber], starting: tuple[Delivery, int] | None = None) -> None:
         """Store what has changed, and with `starting` the call that is about to be made."""
 
-        def save(transaction: Transaction) -> None:
-            for each in unsaved:
-                changed = each.changed | ({starting[0]: True} if starting else {})
-                position = starting[1] if starting else each.position
-                is_calling = bool(each.current or (starting and not starting[0].failed))
-                cursors.advance(
-                    transaction, self._worker, each.name, position, changed, is_calling=is_calling
-                )
-
         unsaved = [e for e in group if starting or e.changed or e.position != e.saved_position]
-        if unsaved:
-            self._database.write(save)
+        progress = []
+        for each in unsaved:
+            changed = each.changed | ({starting[0]: True} if starting else {})
+            is_calling = bool(each.current or (starting and not starting[0].failed))
+            progress.append(
+                (each.name, starting[1] if starting else each.position, changed, is_calling)
+            )
+        if progress:
+            self._store.save_callbacks(self._worker, progress)
         for each in unsaved:
             each.position = each.saved_position = starting[1] if starting else each.position
             each.changed = {}

@@ -5,17 +5,16 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
-import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-log = logging.getLogger("jobshape")
+from jobshape._log import log
 
 _SECONDS_TO_RETURN = 1.0  # An abandoned call that returns within this time is not worth a warning.
 
@@ -27,10 +26,15 @@ class Call:
     def __init__(self, function: Callable[[], Any], done: Done, *, is_async: bool):
         self.function, self.done, self.is_async = function, done, is_async
         self.task: asyncio.Task[None] | None = None
-        self.is_interrupted = self.has_ended = False
+        self.is_interrupted = self._has_ended = False
+        self.threads: Collection[object] = ()  # Work that the call has running in other threads.
+
+    @property
+    def is_running(self) -> bool:
+        return not self._has_ended or bool(self.threads)
 
     def end(self, result: Any, error: BaseException | None) -> None:
-        self.has_ended = True
+        self._has_ended = True
         self.done(result, error)
         del self.function, self.done  # They lead back here, and cycles keep the collector busy.
 
@@ -93,7 +97,7 @@ class Caller:
             return 0
         with self._lock:
             running = self._abandoned = {
-                call: each for call, each in self._abandoned.items() if not call.has_ended
+                call: each for call, each in self._abandoned.items() if call.is_running
             }
             for call, (name, since) in running.items():
                 if name and time.monotonic() - since >= _SECONDS_TO_RETURN:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 
-from jobshape._store.db.database import is_outage, log
+from jobshape._log import log
+from jobshape._store import is_outage
 
 _SECONDS_BETWEEN_WARNINGS = 30
 

@@ -13,9 +13,8 @@ from kombu import pools
 from kombu.exceptions import OperationalError
 
 from jobshape._catalog import Catalog
-from jobshape._store.db.database import Database, Transaction, chunks, is_outage, log
-from jobshape._store.queue import messages
-from jobshape._store.queue.messages import Message
+from jobshape._log import log
+from jobshape._store import MESSAGE_BATCH, Store, is_outage
 from jobshape._worker.outages import ErrorLog
 
 TASK = "jobshape.run"
@@ -37,39 +36,35 @@ class Broker:
         self._rests_until, self._errors = 0.0, ErrorLog("Sending to the broker")
         self._swept_at: datetime | None = None
 
-    def announce(self, database: Database, handles: Sequence[str]) -> None:
+    def announce(self, store: Store, handles: Sequence[str]) -> None:
         """The runs are committed, so nothing here may fail its caller: a sweep makes up for it."""
-        take = partial(messages.take_unsent, digests=self._catalog.all_digests())
-        for chunk in chunks(dict.fromkeys(handles)):
-            self._attempt(partial(self._send, database, partial(take, handles=chunk)))
+        digests, unique = self._catalog.all_digests(), list(dict.fromkeys(handles))
+        for start in range(0, len(unique), MESSAGE_BATCH):
+            take = partial(store.take_unsent, digests, unique[start : start + MESSAGE_BATCH])
+            self._attempt(partial(self._send, store, take))
 
-    def send_due(self, database: Database) -> None:
+    def send_due(self, store: Store) -> None:
         def send() -> None:
             digests = self._catalog.all_digests()
-            if database.read(partial(messages.has_unsent, digests=digests)):
-                take = partial(messages.take_unsent, digests=digests)
-                while self._send(database, take) == messages.BATCH:
+            if store.has_unsent(digests):
+                while self._send(store, partial(store.take_unsent, digests)) == MESSAGE_BATCH:
                     pass
 
         self._attempt(send)
 
-    def resend_lost(self, database: Database, digests: Collection[str]) -> None:
+    def resend_lost(self, store: Store, digests: Collection[str]) -> None:
         """As many as the queue is short of, so that a long backlog is not sent over and over."""
 
         def resend() -> None:
-            now, waiting = database.read(lambda t: (t.now, messages.outstanding(t, digests)))
+            now, waiting = store.now(), store.outstanding_messages(digests)
             is_time = now - (self._swept_at or now) >= _SELDOM * self.resend_after
             self._swept_at = now if is_time else self._swept_at or now
             for queue in set(map(self.queue_of, waiting)):
                 jobs = [job for job in waiting if self.queue_of(job) == queue]
                 short = max(sum(waiting[job] for job in jobs) - self._length(queue), _FEW * is_time)
-                take = partial(
-                    messages.take_overdue, digests=digests, jobs=jobs, age=self.resend_after
-                )
-                while (
-                    short > 0 and self._send(database, partial(take, most=short)) == messages.BATCH
-                ):
-                    short -= messages.BATCH
+                take = partial(store.take_overdue, digests, jobs, self.resend_after)
+                while short > 0 and self._send(store, partial(take, short)) == MESSAGE_BATCH:
+                    short -= MESSAGE_BATCH
 
         self._attempt(resend)
 
@@ -92,9 +87,9 @@ class Broker:
                 return 0
             return int(declared.message_count)
 
-    def _send(self, database: Database, take: Callable[[Transaction], list[Message]]) -> int:
+    def _send(self, store: Store, take: Callable[[], list[tuple[str, str]]]) -> int:
         """The mark is committed first, since a worker would skip a run that is still locked."""
-        if not (taken := database.write(take)):
+        if not (taken := take()):
             return 0
         sent, refused = 0, dict[str, Exception]()
         try:
@@ -111,7 +106,7 @@ class Broker:
                     sent += 1
         finally:
             if unsent := [handle for handle, _ in taken[sent:]]:
-                database.write(partial(messages.unsend, handles=unsent))
+                store.unsend(unsent)
         for job, why in refused.items():
             log.warning(
                 "Runs of %s could not be sent to their queue, and count as lost: %r", job, why

@@ -6,8 +6,10 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from celery import Celery, signals
@@ -15,14 +17,16 @@ from celery import Celery, signals
 from jobshape import WorkerExhausted
 from jobshape._app import App
 from jobshape._job import Job
-from jobshape._store.db.database import log
-from jobshape._store.query.filters import job_name, well_formed
+from jobshape._log import log
+from jobshape._rules.selection import job_name, well_formed
 from jobshape._worker.signals import calling_on_signal
+from jobshape._worker.worker import Worker
 from jobshape.celery._broker import TASK, Broker
+from jobshape.celery._sources import Messages, Sweep
 from jobshape.celery._supervisor import supervise
-from jobshape.celery._workers import Invited, Sweeper
 
-_PATIENCE_SECONDS = 5
+_WAIT_SECONDS = 5
+_NOMINAL_SLOTS = 5  # Celery limits the attempts, so this only sets the limit on hung threads.
 
 
 def attach(
@@ -64,31 +68,32 @@ def attach(
 class Engine:
     def __init__(self, celery: Celery, app: App, broker: Broker):
         self._celery, self._app, self.broker = celery, app, broker
-        self._database = app._database
+        self._store = app._store
         self._lock = threading.Lock()
-        self._invited: tuple[Invited, threading.Thread] | None = None
+        self._running: tuple[Worker, threading.Thread, Messages] | None = None
         self._stop_sweeping: Callable[[], None] | None = None
         self._is_pool_child = False
         app._announce = self._announce
 
     def _announce(self, handles: list[str]) -> None:
         """Not for a database that a test has swapped in, nor for one that no worker shares."""
-        if self._app._database is self._database and not self._database.is_in_memory:
-            self.broker.announce(self._database, handles)
+        if self._app._store is self._store and not self._store.is_in_memory:
+            self.broker.announce(self._store, handles)
 
     def run(self, handle: object) -> None:
         """One attempt, if the run is due. A message that is late or repeated does nothing."""
         if not isinstance(handle, str) or not well_formed(handle):
             return
-        worker, thread = self._started()
-        ended = worker.invite(handle)
+        worker, thread, messages = self._started()
+        ended = messages.request(handle)
+        worker.wake()
         # While there is no lease nothing is claimed, and the slot is better left to other tasks.
-        while not ended.wait(_PATIENCE_SECONDS):
+        while not ended.wait(_WAIT_SECONDS):
             if not (thread.is_alive() and worker.is_leased):
                 ended.set()
         self._announce([handle])  # Its next target need not wait for a sweep.
 
-    def _started(self) -> tuple[Invited, threading.Thread]:
+    def _started(self) -> tuple[Worker, threading.Thread, Messages]:
         def work() -> None:
             with stack:
                 try:
@@ -100,29 +105,33 @@ class Engine:
                     log.exception("This process could not work on jobshape's runs")
 
         with self._lock:
-            if self._invited is None or not self._invited[1].is_alive():
-                duties, stack = self._app._duties(), ExitStack()
-                worker = Invited(stack.enter_context(self._database.apart()), duties)
+            if self._running is None or not self._running[1].is_alive():
+                config = self._app._worker_config(concurrency=_NOMINAL_SLOTS, grace=timedelta(0))
+                config = replace(config, callbacks={}, schedules=(), retry_stranded=False)
+                stack, messages = ExitStack(), Messages()
+                worker = Worker(stack.enter_context(self._store.with_own_pool()), config, messages)
                 thread = threading.Thread(target=work, name="jobshape-worker", daemon=True)
                 thread.start()
-                self._invited = worker, thread
-            return self._invited
+                self._running = worker, thread, messages
+            return self._running
 
     def stop(self, **_: Any) -> None:
         with self._lock:
-            invited, self._invited = self._invited, None
-        if invited:
-            invited[0].stop()
-            invited[1].join(_PATIENCE_SECONDS)
+            running, self._running = self._running, None
+        if running:
+            running[0].stop()
+            running[1].join(_WAIT_SECONDS)
 
     @contextmanager
-    def sweeper(self) -> Iterator[Sweeper]:
-        with self._database.apart() as database:
-            yield Sweeper(database, self._app._duties(), self.broker)
+    def sweeper(self) -> Iterator[Worker]:
+        """Yield the worker that runs beside Celery's, and does everything but run handlers."""
+        with self._store.with_own_pool() as store, closing(Sweep(self.broker)) as sweep:
+            yield Worker(store, self._app._worker_config(concurrency=_NOMINAL_SLOTS), sweep)
 
     def _sweep(self) -> None:
         signals.worker_process_init.send(sender=None)  # Callbacks run here, and may need that.
-        with self.sweeper() as sweeper, calling_on_signal(sweeper.stop):
+        # A signal to the whole group comes again from the supervisor, and must not hurry the stop.
+        with self.sweeper() as sweeper, calling_on_signal(partial(sweeper.stop, hurry=False)):
             sweeper.run()
 
     def follow_signals(self) -> None:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from jobshape._store.db.database import log
+from jobshape._log import log
 
 _POLL_SECONDS, _SECONDS_TO_RESTART = 0.1, 1
 

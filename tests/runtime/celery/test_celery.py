@@ -68,12 +68,12 @@ def test_nothing_is_sent_before_a_commit_or_before_it_is_due_nor_twice(producer,
     assert ask(producer, "de") == first
     with Session(producer.engine) as session:
         joined = reap(producer, connection=session)
-        sweep.send_due(producer._database)
+        sweep.send_due(producer._store)
         assert sent(broker) == [first]
         session.commit()
-    sweep.send_due(producer._database)
+    sweep.send_due(producer._store)
     advance_clock(producer, HOUR)
-    sweep.send_due(producer._database)
+    sweep.send_due(producer._store)
     assert sent(broker) == [first, joined, delayed]
 
 
@@ -82,12 +82,12 @@ def test_lost_messages_are_sent_again_but_a_backlog_is_not(producer, broker, cel
     handles = [each.handle for [each] in producer.enqueue_many(harvest, [{"source": "a"}] * 1200)]
     for hours, length in ((0, 1200), (1, 1200), (5, 1210)):
         advance_clock(producer, hours * HOUR)
-        sweep.resend_lost(producer._database, digests)
+        sweep.resend_lost(producer._store, digests)
         assert broker.llen("celery") == length
 
     broker.flushall()
     advance_clock(producer, HOUR)
-    sweep.resend_lost(producer._database, digests)
+    sweep.resend_lost(producer._store, digests)
     assert sorted(sent(broker)) == sorted(handles)
 
 
@@ -98,7 +98,7 @@ def test_an_enqueue_succeeds_while_the_broker_is_away(open_app, caplog):
         handles = [reap(app), reap(app)]
         assert caplog.text.count("could not be sent to the broker") == 1
         with redis_url(port) as back, Redis.from_url(back) as broker:
-            Broker(celery, app._catalog, {}, HOUR).send_due(app._database)
+            Broker(celery, app._catalog, {}, HOUR).send_due(app._store)
             assert sent(broker) == handles
 
 

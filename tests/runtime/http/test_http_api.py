@@ -206,7 +206,7 @@ def test_a_retry_does_not_get_round_a_retired_schedules_gate(memory):
     memory.schedule("s", harvest, {"source": "a"}, every=HOUR)
     [handle] = memory.cancel(memory.trigger("s")[0].handle)
     newer = App("memory://")
-    newer._connect(memory._database)
+    newer._store = memory._store
     newer.schedule("s", harvest, {"source": "a"}, every=HOUR, retired="archived")
     problem(client_of(newer).post(f"/runs/{handle}/retry"), 409)
 
@@ -285,7 +285,7 @@ def test_metrics_give_depth_age_endings_and_stranded_runs(project, open_app):
     app.enqueue(project.release(closed({"a": {"type": "string"}})), {})
     del IMPORTED["job"]
     later = open_app()
-    later._database.advance_clock(HOUR)
+    later._store.advance_clock(HOUR)
     found = samples(client_of(later).get("/metrics"))
     assert found["jobshape_unfinished_runs", "harvest", "pending"] == 2
     assert found["jobshape_unfinished_runs", "ingest", "pending"] == 0

@@ -22,7 +22,7 @@ def utc(text):
 
 
 def set_clock(app, moment):
-    advance_clock(app, utc(moment) - app._read(lambda transaction: transaction.now))
+    advance_clock(app, utc(moment) - app._store.now())
 
 
 def work_at(app, *moments):

@@ -28,7 +28,7 @@ def utc(text):
 
 
 def set_clock(app, moment):
-    advance_clock(app, moment - app._read(lambda transaction: transaction.now))
+    advance_clock(app, moment - app._store.now())
 
 
 def work_at(app, *moments):
@@ -350,7 +350,7 @@ def test_retiring_holds_for_older_processes_and_for_retries(open_app):
     old = deploy("01-01 00:30")
     [cancelled] = old.cancel(old.trigger("s")[0].handle)
     with working(old):
-        eventually(lambda: all(each._ticker._is_registered for each in old._workers))
+        eventually(lambda: all(each._maintenance._ticker._is_registered for each in old._workers))
         deploy("01-01 00:40", retired="archived")
         assert old.schedules()[0].next_fire is None
     for call in (lambda: old.trigger("s"), lambda: old.retry(cancelled)):

@@ -316,7 +316,7 @@ def test_a_read_sees_nothing_that_is_newer_than_its_clock(open_app):
         reap(app)
         return transaction.execute(sa.text("SELECT count(*) FROM harvest_v1")).scalar()
 
-    assert app._database.read(count_after_another_enqueue) == 1
+    assert app._store._database.read(count_after_another_enqueue) == 1
 
 
 @pytest.mark.parametrize("has_committed", [False, True])

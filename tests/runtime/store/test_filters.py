@@ -32,12 +32,14 @@ def before_locking(app, monkeypatch):
     """Runs a function between a filter's search and its first write."""
 
     def arrange(function):
-        def change(work):
+        database = app._store._database
+
+        def write(work):
             monkeypatch.undo()
             function()
-            return app._change(work)
+            return database.write(work)
 
-        monkeypatch.setattr(app, "_change", change)
+        monkeypatch.setattr(database, "write", write)
 
     return arrange
 
@@ -51,7 +53,7 @@ def test_cancel_spares_a_run_that_started_after_it_was_found(app, before_locking
     assert app.get(started).status == "delivered"
 
 
-def test_cancel_sees_a_claim_that_commits_while_it_waits_for_the_lock(url_of):
+def test_cancel_sees_a_claim_that_commits_while_it_waits_for_the_lock(url_of, monkeypatch):
     app, is_claimed = App(url_of("postgresql")), threading.Event()
     started, waiting, hand = reap(app), reap(app), Hand(app)
     blocked = sa.text(
@@ -59,13 +61,18 @@ def test_cancel_sees_a_claim_that_commits_while_it_waits_for_the_lock(url_of):
         " AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
     )
 
-    def claim_slowly(transaction):
-        claims.claim(transaction, hand.name, app._catalog, hand.offer, slots=1, held=[])
+    exchange = claims.exchange
+
+    def claim_slowly(transaction, *arguments):
+        result = exchange(transaction, *arguments)
         is_claimed.set()
         eventually(lambda: transaction.execute(blocked).scalar())
+        return result
+
+    monkeypatch.setattr(claims, "exchange", claim_slowly)
 
     with ThreadPoolExecutor(1) as pool:
-        claiming = pool.submit(hand.write, claim_slowly)
+        claiming = pool.submit(hand.claim)
         assert is_claimed.wait(30)
         assert app.cancel(status="pending") == [waiting]
         claiming.result()

@@ -29,7 +29,7 @@ class Queue(RuleBasedStateMachine):
     def __init__(self, app):
         super().__init__()
         self.app, self.names = app, count()
-        with app._prepare(translate).engine.begin() as connection:
+        with app._ready(translate).engine.begin() as connection:
             for table in (*metadata.tables.values(), translate.storage.table):
                 if table.name not in ("jobshape_store", "jobshape_input_tables"):
                     connection.execute(sa.delete(table))

@@ -5,7 +5,6 @@ import threading
 import pytest
 from jobshape import App, testing
 from jobshape._registry import ANNOUNCEMENTS
-from jobshape._store.events import callbacks
 from support.processes import processes
 from support.runs import HOUR, Hand, ask, eventually, reap, working
 
@@ -76,7 +75,7 @@ def test_several_workers_feed_a_callback_once(open_app):
 def test_no_event_is_lost_to_the_crash_of_the_worker_that_fed_it(app):
     seen = recorder(app, "queued")
     handle, dead = reap(app), Hand(app, "dead")
-    dead.write(lambda transaction: callbacks.take(transaction, "dead", ["recorder"]))
+    dead.store.take_callbacks("dead", ["recorder"])
     testing.advance_clock(app, 48 * HOUR)
     app.work(until_idle=True)
     assert [event.handle for event in seen] == [handle]

@@ -12,8 +12,8 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 from jobshape import Degraded, GiveUp
+from jobshape._secrets.scrubber import Scrubber
 from jobshape._worker.attempts import describe
-from jobshape.model._redaction import Scrubber
 from pydantic import BaseModel, ValidationError
 from support.projects import closed
 from support.runs import eventually, working

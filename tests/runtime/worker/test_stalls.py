@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 from jobshape import App, WorkerExhausted, testing
-from jobshape._rules import lifecycle
-from jobshape._worker import worker
+from jobshape._rules import starting
+from jobshape._worker import stopping
 from support.runs import HOUR, Hand, ask, eventually, kinds, reap, working
 
 from generated.jobs import harvest, translate
@@ -41,7 +41,7 @@ def test_other_jobs_go_on_while_timed_out_threads_hang(app, unblock, caplog):
 
 
 def test_a_worker_with_too_many_hung_threads_drains_and_raises(memory, unblock, monkeypatch):
-    monkeypatch.setattr(worker, "_SECONDS_TO_RECOVER", 0.2)
+    monkeypatch.setattr(stopping, "_SECONDS_TO_RECOVER", 0.2)
     memory.handler(harvest, max_attempts=100, **BRIEFLY)(lambda job, ctx: unblock.wait(60))
     memory.handler(translate)(lambda job, ctx: eventually(ctx.raise_if_cancelled))
     long, hung = ask(memory, "de"), reap(memory)
@@ -59,7 +59,7 @@ def test_threads_that_return_late_only_slow_a_worker_down(memory):
 
 
 def test_a_worker_whose_event_loop_stays_blocked_raises(memory, unblock, monkeypatch):
-    monkeypatch.setattr(worker, "_BLOCKED_LOOP_SECONDS", 0.3)
+    monkeypatch.setattr(stopping, "_BLOCKED_LOOP_SECONDS", 0.3)
 
     @memory.handler(harvest, max_attempts=1, **BRIEFLY)
     async def block(job, ctx):
@@ -88,7 +88,7 @@ def kill_workers(app, times, slots):
 
 
 def test_a_long_suspect_is_isolated_only_briefly(memory, unblock, monkeypatch):
-    monkeypatch.setattr(lifecycle, "ISOLATION_SECONDS", 0.3)
+    monkeypatch.setattr(starting, "ISOLATION_SECONDS", 0.3)
     memory.handler(harvest)(lambda job, ctx: unblock.wait(60) and None)
     memory.handler(translate)(lambda job, ctx: None)
     for _ in range(3):

@@ -1,5 +1,1 @@
 """What makes a connection safe to use: its URL, errors, settings, deadlines and forks."""
-
-import logging
-
-log = logging.getLogger("jobshape")

@@ -21,7 +21,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._store.connections import failures, forks, log
+from jobshape._log import log
+from jobshape._store.connections import failures, forks
 
 SILENT_SECONDS = 5.0
 CONNECT_SECONDS = 10

@@ -14,7 +14,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._store.connections import failures, log
+from jobshape._log import log
+from jobshape._store.connections import failures
 from jobshape._store.connections.deadlines import Watch
 from jobshape._store.connections.servers import Server, quoted
 from jobshape.table._expressions import text

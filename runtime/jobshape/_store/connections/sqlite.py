@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from jobshape._store.connections import failures, log, servers, urls
+from jobshape._log import log
+from jobshape._store.connections import failures, servers, urls
 
 T = TypeVar("T")
 

@@ -18,31 +18,19 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from jobshape._log import log
 from jobshape._store.connections import (
     deadlines,
     encodings,
     failures,
     forks,
-    log,
     postgres,
     servers,
     settings,
     urls,
 )
-from jobshape._store.connections.failures import is_outage
 from jobshape._store.connections.sqlite import Sqlite
 from jobshape._store.db import tables
-
-__all__ = [
-    "CHANNEL",
-    "IN_SCHEMA",
-    "Database",
-    "Transaction",
-    "chunks",
-    "is_outage",
-    "log",
-    "storable",
-]
 
 T = TypeVar("T")
 
@@ -68,15 +56,6 @@ def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     iterator = iter(items)
     while chunk := list(islice(iterator, size)):
         yield chunk
-
-
-def storable(text: str | None, limit: int = 20_000) -> str | None:
-    """Text that neither database refuses. If it is too long, both its ends are kept."""
-    if text is None:
-        return None
-    if len(text) > limit:
-        text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
 class Transaction:

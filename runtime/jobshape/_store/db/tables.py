@@ -258,6 +258,8 @@ sources = sa.Table(
     *_required(sa.BigInteger, "sends"),  # By any run of that input.
 )
 
+TABLE_NAMES = frozenset(metadata.tables)
+
 VIEW_NAME = "jobshape_assignments"
 VIEW = """\
 SELECT r.handle, r.job, r.version, r.scope, t.position, t.label AS target, t.status, t.attempts,

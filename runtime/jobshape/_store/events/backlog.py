@@ -12,12 +12,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from jobshape._records import Scope
 from jobshape._rules.callbacks import AWAITED_TRIES, MAX_BACKOFF, Delivery
-from jobshape._store.db.database import Transaction, chunks, storable
+from jobshape._store.db.database import Transaction, chunks
 from jobshape._store.db.tables import callback_backlog as backlog
 from jobshape._store.db.tables import callbacks, events, runs
-from jobshape._store.query.filters import Condition
+from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.query.reads import SELECT_EVENTS
+from jobshape._text import storable
 
 IS_SCHEDULED = backlog.c.retry_at.is_not(None)
 WITH_EVENTS = SELECT_EVENTS.join(backlog, backlog.c.sequence == events.c.sequence)
@@ -78,25 +80,25 @@ def end_backoffs(transaction: Transaction, names: Collection[str]) -> None:
     transaction.execute(update.values(retry_at=transaction.now))
 
 
-def replay(transaction: Transaction, name: str, in_scope: Condition) -> int:
+def replay(transaction: Transaction, name: str, scope: Scope) -> int:
     """Start the retries of a callback's failed events afresh. Return how many there were."""
-    update = backlog.update().where(_lock_failed(transaction, name, in_scope))
+    update = backlog.update().where(_lock_failed(transaction, name, scope))
     afresh = update.values(failed=False, tries=0, crashes=0, added_at=transaction.now)
     handles = transaction.execute(afresh.returning(backlog.c.handle)).scalars().all()
     _schedule_first_events(transaction, name, set(handles))
     return len(handles)
 
 
-def discard(transaction: Transaction, name: str, in_scope: Condition) -> int:
+def discard(transaction: Transaction, name: str, scope: Scope) -> int:
     """Remove a callback's failed events. Return how many there were."""
-    failed = _lock_failed(transaction, name, in_scope)
+    failed = _lock_failed(transaction, name, scope)
     return transaction.execute(backlog.delete().where(failed)).rowcount
 
 
-def _lock_failed(transaction: Transaction, name: str, in_scope: Condition) -> Condition:
+def _lock_failed(transaction: Transaction, name: str, scope: Scope) -> Condition:
     names = sa.select(callbacks.c.name).order_by(callbacks.c.name)
     if not transaction.execute(names.filter_by(name=storable(name)).with_for_update()).first():
         known = ", ".join(transaction.execute(names).scalars()) or "none"
         raise LookupError(f"there is no callback {name!r}; the database has: {known}")
-    is_visible = sa.exists().where(runs.c.handle == backlog.c.handle, in_scope)
+    is_visible = sa.exists().where(runs.c.handle == backlog.c.handle, in_scope(scope))
     return (backlog.c.name == name) & backlog.c.failed & is_visible

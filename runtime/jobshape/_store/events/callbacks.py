@@ -9,11 +9,12 @@ import sqlalchemy as sa
 
 from jobshape._records import Callback
 from jobshape._rules.callbacks import Delivery
-from jobshape._store.db.database import Transaction, storable
+from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import callback_backlog, callbacks, events, runs, workers
 from jobshape._store.events import backlog, feed
 from jobshape._store.query.filters import Condition
 from jobshape._store.query.reads import EVENTS, as_event
+from jobshape._text import storable
 
 Want = tuple[str, str | None]
 """An event's kind, and a job's name or None for any job."""
@@ -90,27 +91,28 @@ def hand_over(transaction: Transaction, worker: str, name: str, digest: str) -> 
     return False
 
 
-def held_by(transaction: Transaction, worker: str) -> Sequence[sa.Row[str, int, bool]]:
+def held_by(transaction: Transaction, worker: str) -> list[tuple[str, int, bool]]:
     """Return the name and position of each callback of a worker, and whether a retry is due."""
     is_own = callback_backlog.c.name == callbacks.c.name
     has_retries = sa.exists().where(is_own, backlog.is_due(transaction.now))
     query = sa.select(callbacks.c.name, callbacks.c.seen, has_retries)
-    return transaction.execute(query.where(callbacks.c.worker == worker).order_by("name")).all()
+    rows = transaction.execute(query.where(callbacks.c.worker == worker).order_by("name"))
+    return [(name, seen, is_due) for name, seen, is_due in rows]
 
 
 def advance(
     transaction: Transaction,
     worker: str,
-    name: str,
-    position: int,
-    changed: Mapping[Delivery, bool],
-    *,
-    is_calling: bool,
+    progress: Iterable[tuple[str, int, Mapping[Delivery, bool], bool]],
 ) -> None:
-    """Save a callback's position and backlog, unless another worker has taken it over."""
-    mine = callbacks.update().filter_by(worker=worker, name=name)
-    if transaction.execute(mine.values(seen=position, is_calling=is_calling)).rowcount:
-        backlog.save(transaction, name, changed)
+    """Save the progress of a worker's callbacks, except those that another worker has taken over.
+
+    Each item is a name, a position, the changes to the backlog and whether a call is in progress.
+    """
+    for name, position, changed, is_calling in progress:
+        mine = callbacks.update().filter_by(worker=worker, name=name)
+        if transaction.execute(mine.values(seen=position, is_calling=is_calling)).rowcount:
+            backlog.save(transaction, name, changed)
 
 
 def _ahead(transaction: Transaction, *which: Condition) -> dict[str, Condition]:

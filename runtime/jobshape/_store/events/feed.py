@@ -13,10 +13,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._records import Event, Page
+from jobshape._rules.selection import checked_limit
 from jobshape._store.db.database import Database, Transaction
 from jobshape._store.db.tables import events, store
 from jobshape._store.query.filters import Condition
-from jobshape._store.query.reads import SELECT_EVENTS, as_event, checked_limit
+from jobshape._store.query.reads import SELECT_EVENTS, as_event
 
 _BATCH = 10_000
 _UNPLACED = sa.select(events.c.sequence).where(events.c.place.is_(None))

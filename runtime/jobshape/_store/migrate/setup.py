@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,11 +12,12 @@ import sqlalchemy as sa
 from jobshape._catalog import Catalog
 from jobshape._errors import TableMismatch
 from jobshape._job import Job
+from jobshape._log import log
 from jobshape._records import Migrated
 from jobshape._rules.revisions import Prover, Revision, covers
 from jobshape._store.connections import servers
 from jobshape._store.db import tables
-from jobshape._store.db.database import Database, Transaction, log
+from jobshape._store.db.database import Database, Transaction
 from jobshape._store.events import callbacks, feed
 from jobshape._store.migrate import formats, job_tables
 from jobshape._store.queue import inputs
@@ -47,6 +48,18 @@ def _identity(connection: sa.Connection) -> object:
         # A database that was copied from another has the same id.
         return connection.execute(sa.select(tables.store.c.id, sa.func.current_database())).first()
     return None
+
+
+def offline_migration(
+    dialect: str, jobs: Sequence[Job[Any, Any]], recorded: Iterable[Revision], prove: Prover
+) -> list[str]:
+    """Return the SQL that migrates a database with the `recorded` revisions, without connecting."""
+    before = {(each.job, each.version): job_tables.Found(each) for each in recorded}
+    statements = formats.without_database(dialect)
+    for each in map(Revision.of, _versions(jobs)):
+        found = before.get((each.job, each.version))
+        statements += job_tables.plan(each, found, dialect, prove).statements
+    return statements
 
 
 class Setup:
@@ -100,20 +113,27 @@ class Setup:
         statements = formats.missing(transaction, remedy)
         if statements and not self._may_create:
             raise TableMismatch(f"jobshape's own tables are missing; {remedy}")
-        for version, plan in zip(versions, _plans(transaction, versions), strict=True):
+        for plan in self._learn(transaction, versions):
             if plan.alter or (plan.create and not self._may_create):
                 state = "behind its schema" if plan.alter else "missing"
                 raise TableMismatch(f"the table {plan.revision.layout.name} is {state}; {remedy}")
             statements += plan.statements
-            self._catalog.inherit(version, plan.revision.up_to(version.digest))
         return statements
+
+    def _learn(
+        self, transaction: Transaction, versions: Sequence[Job[Any, Any]]
+    ) -> list[job_tables.Plan]:
+        """Plan each version's table, and tell the catalog which earlier revisions it can read."""
+        plans = _plans(transaction, versions)
+        for version, plan in zip(versions, plans, strict=True):
+            self._catalog.inherit(version, plan.revision.up_to(version.digest))
+        return plans
 
     def learn_revisions(self, transaction: Transaction) -> None:
         """What `ensure` would learn of every known job, without needing its table."""
         for version in _versions(list(self._catalog.jobs.values())):
             try:
-                [plan] = _plans(transaction, [version])
-                self._catalog.inherit(version, plan.revision.up_to(version.digest))
+                self._learn(transaction, [version])
             except TableMismatch as error:
                 log.info("The revisions of %s are unknown: %s", version.name, error)
 

@@ -5,7 +5,8 @@ Users' steps run between a read and a write, so that they hold no lock.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,17 +21,18 @@ from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.requests import match_key
 from jobshape._rules.upgrading import UpgradeError, faults
+from jobshape._secrets.scrubber import Scrubber
 from jobshape._store.connections import failures
 from jobshape._store.db import bulk
-from jobshape._store.db.database import Database, Transaction, storable
+from jobshape._store.db.database import Database, Transaction
 from jobshape._store.db.tables import runs, workers
 from jobshape._store.migrate import additions
 from jobshape._store.query import summary
 from jobshape._store.query.filters import Condition
 from jobshape._store.queue import inputs
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._text import storable
 from jobshape.model import Model
-from jobshape.model._redaction import Scrubber
 from jobshape.table import HANDLE
 
 _FIRST_BATCH, _MOST_RUNS, _MOST_BYTES = 10, 500, 4_000_000
@@ -88,6 +90,20 @@ def upgrade_all(
     for unknown in database.read(lambda t: summary.unknown(t, catalog, which)):
         reasons.add(unknown)
     return Upgraded(moved, left, reasons.records())
+
+
+def upgrade_runs(
+    database: Database, catalog: Catalog, digests: Collection[str], handles: Sequence[str] | None
+) -> Iterator[Counter[tuple[str, str]]]:
+    """Upgrade the named runs, or with None every unfinished run that is stranded.
+
+    For each batch, this yields the number of runs by job and reason. The reason is empty for those
+    that were upgraded.
+    """
+    is_stranded = runs.c.stranded.is_not(None) & runs.c.ended_at.is_(None)
+    which = is_stranded if handles is None else runs.c.handle.in_(handles)
+    for batch in batches(database, catalog, which & runs.c.digest.in_(digests)):
+        yield Counter((each.run.job, each.reason) for each in batch.results)
 
 
 def batches(

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, TypedDict, get_args
+from typing import Any, get_args
 
 import sqlalchemy as sa
 from sqlalchemy.sql import visitors
 
 from jobshape._job import Job
-from jobshape._records import MAX_SCOPE_LENGTH, AllScopes, Scope, Status, is_scope
-from jobshape._store.db.database import storable
+from jobshape._records import AllScopes, Scope, Status
+from jobshape._rules.selection import (
+    Filter,
+    checked_scope,
+    filterable_columns,
+    job_name,
+    well_formed,
+)
 from jobshape._store.db.membership import is_one_of, with_packed_lists
 from jobshape._store.db.tables import HAS_PROBLEM, IS_UNFINISHED, runs, targets
-from jobshape.model._properties import declared_properties, holds_secret
 from jobshape.model._wire import to_wire
 from jobshape.table import HANDLE, Column
 from jobshape.table._column import INT64
@@ -33,48 +37,19 @@ _WIRE_TYPES = {
 }
 
 
-class Filter(TypedDict, total=False):
-    """Selects assignments. A list matches any of its values, so an empty one matches nothing."""
-
-    job: Job[Any, Any] | str | None
-    status: Status | Collection[Status] | None
-    run_status: Status | Collection[Status] | None  # Of the assignment's whole run.
-    version: int | None
-    stranded: bool | None
-    where: Mapping[str, Any] | Condition | None  # On the job's own columns; needs its Job.
-
-
-def checked_scope(scope: Scope) -> Scope:
-    if not isinstance(scope, AllScopes):
-        if not isinstance(scope, str):
-            raise TypeError("scope should be a string, or ALL_SCOPES")
-        if not is_scope(scope):
-            raise ValueError(
-                f"scope should be text of at most {MAX_SCOPE_LENGTH} characters, without U+0000"
-            )
-    return scope
-
-
 def in_scope(scope: Scope, *, by_index: bool = False) -> Condition:
     """SQLite would scan a whole scope by its index, even where a handle narrows far more."""
     column = runs.c.scope if by_index else runs.c.scope.concat(sa.literal_column("''"))
     return sa.true() if isinstance(checked_scope(scope), AllScopes) else column == scope
 
 
-def well_formed(handles: str | Iterable[object]) -> list[str]:
-    """In the order in which runs are locked. The others are simply not found."""
-    given = [handles] if isinstance(handles, str) else handles
-    return sorted({h for h in given if isinstance(h, str) and re.fullmatch("[0-9a-f]{32}", h)})
-
-
 def among(handles: Iterable[object], scope: Scope) -> Condition:
     return is_one_of(runs.c.handle, well_formed(handles)) & in_scope(scope)
 
 
-def job_name(job: Job[Any, Any] | str) -> str:
-    if not isinstance(job, Job | str):
-        raise TypeError(f"job should be a job from the generated jobs.py or its name, not {job!r}")
-    return job.name if isinstance(job, Job) else storable(job) or ""
+def selected(only: Filter, scope: Scope) -> Condition:
+    """Match the assignments that a filter selects within a scope."""
+    return matching(only) & in_scope(scope, by_index=True)
 
 
 def matching(selection: Filter) -> Condition:
@@ -121,19 +96,6 @@ def _with_status(column: sa.Column[str], given: Status | Collection[Status]) -> 
 
 def _inputs(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> sa.Select[str]:
     return sa.select(job.storage.table.c[HANDLE]).where(*_on_columns(job, where))
-
-
-def filterable_columns(job: Job[Any, Any]) -> dict[str, Column]:
-    """By wire name and by attribute. A filter on a secret would let a caller guess it."""
-    model: Any = job.model
-    members = declared_properties(model).by_wire
-    return {
-        name: column
-        for column in job.storage.columns
-        for member in [members[column.property_name]]
-        for name in (member.attribute, member.wire)
-        if not member.secret and not holds_secret(member.annotation)
-    }
 
 
 def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Iterator[Condition]:

@@ -10,9 +10,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._records import Event, News
+from jobshape._rules.selection import well_formed
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import events, runs, targets
-from jobshape._store.query.filters import Condition, well_formed
+from jobshape._store.query.filters import Condition
 from jobshape._store.query.reads import SELECT_EVENTS, TARGET_STATE, as_event, as_target_state
 
 MOST_EVENTS = 500  # Of one run at a time, which bounds what a slow follower is left holding.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import fields, replace
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,18 +20,17 @@ from jobshape._records import (
     Progress,
     Run,
     RunEntry,
+    Scope,
     Status,
     TargetState,
 )
 from jobshape._rules.requests import MAX_TARGETS
+from jobshape._rules.selection import RUN_CURSOR, Filter, checked_limit
+from jobshape._secrets.scrubber import redact
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import events, runs, targets
-from jobshape._store.query.filters import STATUSES, Condition
+from jobshape._store.query.filters import STATUSES, Condition, selected
 from jobshape._store.queue.inputs import load_models
-from jobshape.model._redaction import redact
-
-MAX_PAGE = 1000
-RUN_CURSOR = "[0-9]{1,18}"
 
 ASSIGNMENTS = runs.join(targets, targets.c.handle == runs.c.handle)
 EVENTS = events.join(runs, runs.c.handle == events.c.handle).join(
@@ -42,12 +41,6 @@ _SHOWN = [column for column in targets.c if column.name != "exact_result"]
 SELECT_EVENTS = sa.select(
     events, runs.c.job, runs.c.digest, runs.c.scope, targets.c.target
 ).select_from(EVENTS)
-
-
-def checked_limit(limit: int) -> int:
-    if not 1 <= limit <= MAX_PAGE:
-        raise ValueError(f"limit should be from 1 to {MAX_PAGE:,}")
-    return limit
 
 
 def _copy(kind: type[Any], row: sa.Row[*tuple[Any, ...]], **rest: Any) -> Any:
@@ -123,76 +116,73 @@ def get_events(transaction: Transaction, which: Condition, after: int) -> list[E
     return list(map(as_event, transaction.execute(query)))
 
 
-def list_entries(
-    transaction: Transaction, catalog: Catalog, which: Condition, after: str | None, limit: int
-) -> Page[Entry]:
-    """Newest run first. The cursor is a place, so new runs shift no page."""
+def list_page(
+    transaction: Transaction,
+    catalog: Catalog,
+    which: Condition,
+    after: str | None,
+    limit: int,
+    *,
+    by_run: bool,
+) -> Page[Any]:
+    """Return a page of assignments, or with `by_run` of whole runs, with the newest run first.
+
+    The cursor names the last item, so new runs do not shift the pages.
+    """
     columns = runs.c["id", "job", "version", "digest", "scope", "created_at", "stranded"]
-    query = sa.select(*_SHOWN, *columns).select_from(ASSIGNMENTS).where(which)
-    if after is not None:
-        if not (place := re.fullmatch(r"([0-9]{1,18})\.([0-9]{1,9})", after)):
-            raise ValueError("after should be the cursor of an earlier page")
-        run_id, position = int(place[1]), int(place[2])
-        query = query.where(
-            runs.c.id <= run_id, (runs.c.id < run_id) | (targets.c.position > position)
-        )
-    query = query.order_by(runs.c.id.desc(), targets.c.position).limit(checked_limit(limit) + 1)
-    rows = transaction.execute(query).all()
-    rows, more = rows[:limit], rows[limit:]
-    models = {
-        handle: redact(model) for handle, model in load_models(transaction, catalog, rows).items()
-    }
-    entries = [
-        _copy(Entry, row, input=models.get(row.handle), progress=_progress(row.progress))
-        for row in rows
-    ]
-    return Page(entries, f"{rows[-1].id}.{rows[-1].position}" if more else None)
+    query = runs.select() if by_run else sa.select(*_SHOWN, *columns).select_from(ASSIGNMENTS)
+    order = [runs.c.id.desc()] if by_run else [runs.c.id.desc(), targets.c.position]
+    query = query.where(which, _after_cursor(after, by_run=by_run)).order_by(*order)
+    found = transaction.execute(query.limit(checked_limit(limit) + 1)).all()
+    if by_run:  # A page ends early rather than hold more targets than one run may have.
+        fitting = sum(size <= MAX_TARGETS for size in accumulate(row.size for row in found))
+        limit = min(limit, max(fitting, 1))
+    rows = found[:limit]
+    shown = redact(load_models(transaction, catalog, rows))
+    if by_run:
+        states = _target_states(transaction, [row.handle for row in rows])
+        items = [
+            _copy(RunEntry, r, input=shown.get(r.handle), targets=states[r.handle]) for r in rows
+        ]
+    else:
+        items = [
+            _copy(Entry, r, input=shown.get(r.handle), progress=_progress(r.progress)) for r in rows
+        ]
+    if len(found) == len(rows):
+        return Page(items, None)
+    return Page(items, str(rows[-1].id) if by_run else f"{rows[-1].id}.{rows[-1].position}")
 
 
-def of_some_assignment(which: Condition) -> Condition:
-    """For a query of runs alone."""
-    return sa.exists().where(targets.c.handle == runs.c.handle, which).correlate(runs)
+def _after_cursor(cursor: str | None, *, by_run: bool) -> Condition:
+    if cursor is None:
+        return sa.true()
+    if not re.fullmatch(RUN_CURSOR if by_run else RUN_CURSOR + r"\.[0-9]{1,9}", cursor):
+        raise ValueError("after should be the cursor of an earlier page")
+    run_id, *position = map(int, cursor.split("."))
+    if by_run:
+        return runs.c.id < run_id
+    return (runs.c.id <= run_id) & ((runs.c.id < run_id) | (targets.c.position > position[0]))
 
 
-def list_runs(
-    transaction: Transaction, catalog: Catalog, which: Condition, after: str | None, limit: int
-) -> Page[RunEntry]:
-    """Newest first. A page ends early rather than hold more targets than one run may."""
-    query = runs.select().where(which).order_by(runs.c.id.desc()).limit(checked_limit(limit) + 1)
-    if after is not None:
-        if not re.fullmatch(RUN_CURSOR, after):
-            raise ValueError("after should be the cursor of an earlier page")
-        query = query.where(runs.c.id < int(after))
-    found = transaction.execute(query).all()
-    fitting = sum(size <= MAX_TARGETS for size in accumulate(row.size for row in found))
-    rows = found[: min(limit, max(fitting, 1))]
-
-    standings: dict[str, list[TargetState]] = {row.handle: [] for row in rows}
-    held = sa.select(targets.c.handle, *TARGET_STATE).where(targets.c.handle.in_(standings))
-    for each in transaction.execute(held.order_by(targets.c.position)):
-        standings[each.handle].append(as_target_state(each))
-    models = load_models(transaction, catalog, rows)
-    outlines = [
-        _copy(
-            RunEntry,
-            row,
-            input=redact(models.get(row.handle)),
-            targets=tuple(standings[row.handle]),
-        )
-        for row in rows
-    ]
-    return Page(outlines, str(rows[-1].id) if len(found) > len(rows) else None)
+def _target_states(
+    transaction: Transaction, handles: list[str]
+) -> dict[str, tuple[TargetState, ...]]:
+    query = sa.select(targets.c.handle, *TARGET_STATE).where(targets.c.handle.in_(handles))
+    rows = transaction.execute(query.order_by(targets.c.handle, targets.c.position))
+    by_run = groupby(rows, lambda row: row.handle)
+    return {handle: tuple(map(as_target_state, group)) for handle, group in by_run}
 
 
-def count(transaction: Transaction, which: Condition) -> dict[Status, int]:
-    query = sa.select(targets.c.status, sa.func.count()).select_from(ASSIGNMENTS).where(which)
-    return _by_status(transaction.execute(query.group_by(targets.c.status)))
+def listed(only: Filter, scope: Scope, *, by_run: bool) -> Condition:
+    """Match the assignments that a filter selects, or with `by_run` the runs that have one."""
+    which = selected(only, scope)
+    if by_run and only.get("status") is not None:
+        return sa.exists().where(targets.c.handle == runs.c.handle, which).correlate(runs)
+    return which
 
 
-def count_runs(transaction: Transaction, which: Condition) -> dict[Status, int]:
-    query = sa.select(runs.c.status, sa.func.count()).where(which)
-    return _by_status(transaction.execute(query.group_by(runs.c.status)))
-
-
-def _by_status(found: Iterable[Any]) -> dict[Status, int]:
-    return dict.fromkeys(STATUSES, 0) | {row[0]: row[1] for row in found}
+def count(transaction: Transaction, which: Condition, *, by_run: bool) -> dict[Status, int]:
+    """Count the matching assignments by status, or with `by_run` the matching runs."""
+    status, source = (runs.c.status, runs) if by_run else (targets.c.status, ASSIGNMENTS)
+    query = sa.select(status, sa.func.count()).select_from(source).where(which).group_by(status)
+    return dict.fromkeys(STATUSES, 0) | dict(transaction.execute(query).all())

@@ -11,11 +11,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._records import Target
-from jobshape._rules.lifecycle import NewEvent, RunState
+from jobshape._rules.lifecycle import Move, NewEvent, RunState
 from jobshape._store.db import bulk
 from jobshape._store.db.bulk import Shape, Write
-from jobshape._store.db.database import Transaction, storable
+from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import events, runs, targets
+from jobshape._text import storable
 
 SELECT_RUNS = sa.select(*runs.c[RunState._fields])
 
@@ -56,6 +57,11 @@ class Draft:
         return self.move(run._replace(size=run.size + len(new_events)), new_events)
 
     def move(self, run: RunState, new_events: Iterable[NewEvent] = ()) -> RunState:
+        """Record a run's new state and its events. Only `Changes.conclude` may end a run."""
+        assert not run.ended_at or self._stored[run.handle].ended_at
+        return self._record(run, new_events)
+
+    def _record(self, run: RunState, new_events: Iterable[NewEvent]) -> RunState:
         if run.status == "pending" and run.is_due != (run.run_at <= self.now):
             run = run._replace(is_due=not run.is_due, sent_at=None)
         handle = run.handle
@@ -117,3 +123,13 @@ class Changes(Draft):
 
     def save(self, *inputs: Write, notify: bool = False) -> None:
         bulk.write(self._transaction, [*inputs, *self.writes()], notify=notify)
+
+    def conclude(self, moves: Iterable[Move], *, notify: bool = False) -> None:
+        """Save outcomes, crashes or cancellations. This is the only place where a run ends.
+
+        Work that must commit with an ending belongs here: a run whose `ended_at` is set has just
+        ended, and is still locked.
+        """
+        for run, new_events in moves:
+            self._record(run, new_events)
+        self.save(notify=notify)

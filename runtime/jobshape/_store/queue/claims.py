@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 from functools import cache
-from itertools import takewhile
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
+from jobshape._ledger.entries import Source
 from jobshape._records import Target
-from jobshape._rules import lifecycle
+from jobshape._rules import lifecycle, starting
+from jobshape._rules.leases import Renewal
 from jobshape._rules.lifecycle import Outcome, RunState
+from jobshape._rules.starting import Capabilities
 from jobshape._store import ledger
 from jobshape._store.db import bulk
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import runs, targets
-from jobshape._store.queue import inputs
+from jobshape._store.queue import inputs, leases, messages
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
-from jobshape._store.queue.due import ClaimQuery
+from jobshape._store.queue.due import IS_PAUSED, ClaimQuery
 
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
@@ -45,20 +48,74 @@ class Report(NamedTuple):
     run: RunState  # As it was claimed.
     columns: Mapping[str, Any] = {}  # Progress, counts and result.
     outcome: Outcome | None = None
-    source: ledger.Source | None = None  # To keep, if it is delivered.
+    source: Source | None = None  # The source token to save if the attempt is delivered.
+    age: float = 0  # How long the attempt has been running, in seconds.
+
+
+class Demand(NamedTuple):
+    """The runs that a worker asks for."""
+
+    slots: int = 0
+    handles: list[str] | None = None  # Claim only these runs. None takes the next in queue order.
+
+
+class Exchange(NamedTuple):
+    """What a worker gets in return for its reports."""
+
+    now: datetime
+    held: dict[str, RunState]  # The earlier claims that the worker still holds, by handle.
+    reclaimed: list[RunState]  # The runs taken back from lost workers, as those held them.
+    claims: Sequence[Claim] = ()
+    outdated: Sequence[str] = ()  # The runs that are next, but must be upgraded first.
+    locked: Collection[str] = ()  # The named runs that another transaction has locked.
+    unavailable: Collection[str] = ()  # The named runs that may not start.
+
+
+def exchange(
+    transaction: Transaction,
+    catalog: Catalog,
+    query: ClaimQuery,
+    renewal: Renewal,
+    reports: Mapping[str, Report],
+    demand: Demand,
+) -> Exchange | None:
+    """Renew a lease, record the reports and claim more runs. Return None if the lease is lost."""
+    if not leases.renew_lease(transaction, renewal):
+        return None
+    reclaimed, capabilities = leases.recover(transaction, renewal), query.capabilities
+    transaction.prefer_indexes()
+    held = settle(transaction, renewal.worker, capabilities, reports)
+    if demand.slots <= 0:
+        return Exchange(transaction.now, held, reclaimed)
+    if demand.handles is None:
+        due, locked, unavailable = (
+            query.lock_next(transaction, demand.slots),
+            set[str](),
+            set[str](),
+        )
+    else:
+        due, locked, unavailable = query.lock_named(transaction, demand.handles)
+        due = due[: demand.slots]
+        if unavailable:  # A paused run's message is used up, so resuming must send another.
+            messages.unsend(transaction, list(unavailable), IS_PAUSED)
+    ages = [(run, reports[handle].age if handle in reports else 0) for handle, run in held.items()]
+    chosen = starting.choose(due, ages, capabilities)
+    claims = _start(transaction, renewal.worker, catalog, capabilities, chosen)
+    outdated = [run.handle for run in due if run.digest in capabilities.outdated]
+    return Exchange(transaction.now, held, reclaimed, claims, outdated, locked, unavailable)
 
 
 def settle(
-    transaction: Transaction, worker: str, offer: ClaimQuery, reports: Mapping[str, Report]
+    transaction: Transaction, worker: str, capabilities: Capabilities, reports: Mapping[str, Report]
 ) -> dict[str, RunState]:
     """Records the reports that are not stale. Returns the runs that the worker still holds."""
-    changes, held, unseen = Changes(transaction), {}, set(reports)
+    changes, moves, held, unseen = Changes(transaction), [], {}, set(reports)
     for run in _lock_mine(transaction, worker, reports):
         report = reports.get(run.handle)
         unseen.discard(run.handle)
         if report is None or report.run.claims != run.claims:
             # The worker never learned that the transaction which claimed it had committed.
-            changes.move(*lifecycle.release(run, transaction.now))
+            moves.append(lifecycle.release(run, transaction.now))
             continue
         if report.columns:
             changes.set(run.handle, run.position, report.columns)
@@ -67,11 +124,11 @@ def settle(
             continue
         if report.source and report.outcome.kind == "delivered":
             ledger.keep_source(transaction, report.source)
-        policy = offer.policies[run.job]
-        changes.move(
-            *lifecycle.finish(run, report.outcome, policy, transaction.now, random.random())
+        policy = capabilities.policies[run.job]
+        moves.append(
+            lifecycle.finish(run, report.outcome, policy, transaction.now, random.random())
         )
-    changes.save()
+    changes.conclude(moves)
     if unseen:  # Someone else has them locked, or they are no longer its own.
         return {run.handle: run for run in load_runs(transaction, _MINE, {"worker": worker})}
     return held
@@ -90,24 +147,18 @@ def _lock_mine(
     return found
 
 
-def claim(
+def _start(
     transaction: Transaction,
     worker: str,
     catalog: Catalog,
-    offer: ClaimQuery,
-    *,
-    slots: int,
-    held: Sequence[tuple[RunState, float]] = (),
-) -> tuple[list[Claim], list[str]]:
-    """Also returns the handles of the runs whose turn it is, but which must be upgraded first."""
-    due = offer.lock_next(transaction, slots)
-    outdated = [run.handle for run in due if run.digest in offer.older]
-    ahead = list(takewhile(lambda run: run.digest in offer.present, due))
-    chosen = lifecycle.choose(ahead, held, offer.policies)
-
+    capabilities: Capabilities,
+    chosen: list[RunState],
+) -> list[Claim]:
+    """Mark locked runs as running, and load the target and the input of each."""
     changes = Changes(transaction)
     started = [
-        changes.move(*lifecycle.start(run, worker, offer.policies[run.job])) for run in chosen
+        changes.move(*lifecycle.start(run, worker, capabilities.policies[run.job]))
+        for run in chosen
     ]
     changes.save()
     fanning = {
@@ -117,14 +168,15 @@ def claim(
     if fanning:
         handles = bulk.listed([run.handle for run in started if run.job in fanning])
         found = {
-            row[0]: row[1] for row in transaction.execute(_present(transaction.is_sqlite), handles)
+            row[0]: row[1]
+            for row in transaction.execute(_current_targets(transaction.is_sqlite), handles)
         }
     rows = inputs.load_rows(transaction, catalog, started)
-    return [Claim(run, found.get(run.handle), rows.get(run.handle)) for run in started], outdated
+    return [Claim(run, found.get(run.handle), rows.get(run.handle)) for run in started]
 
 
 @cache
-def _present(is_sqlite: bool) -> sa.Select[str, Any]:
+def _current_targets(is_sqlite: bool) -> sa.Select[str, Any]:
     at = (targets.c.handle == runs.c.handle) & (targets.c.position == runs.c.position)
     query = sa.select(runs.c.handle, targets.c.target).join_from(runs, targets, at)
     return query.where(bulk.is_among(runs.c.handle, is_sqlite=is_sqlite))

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
 from jobshape import _tracing
 from jobshape._catalog import Catalog
 from jobshape._job import Job
-from jobshape._records import Enqueued, Target
+from jobshape._records import Enqueued, Scope, Target
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.requests import match_key
+from jobshape._rules.selection import Filter, well_formed
 from jobshape._schedules import definition as scheduling
 from jobshape._store import schedules
-from jobshape._store.db.database import Transaction
+from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.db.tables import IS_PENDING, input_tables, pauses, runs, targets
-from jobshape._store.query.filters import Condition
+from jobshape._store.query.filters import Condition, among, matching, selected
 from jobshape._store.query.reads import ASSIGNMENTS
 from jobshape._store.queue import inputs
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.queue.enqueue import new_handle
+
+T = TypeVar("T")
 
 CANCELLABLE = runs.c.ended_at.is_(None) & ~runs.c.cancelled
 RETRYABLE = runs.c.ended_at.is_not(None) & (runs.c.status != "delivered")
@@ -33,6 +37,39 @@ class InputState(NamedTuple):
 
     digest: str
     size: int
+
+
+def in_batches(
+    database: Database,
+    work: Callable[..., list[T]],
+    eligible: Condition,
+    handles: str | Iterable[str] | None,
+    scope: Scope,
+    only: Filter,
+) -> list[T]:
+    """Apply `work` to the named or matching runs in batches, so that no lock is held for long."""
+    which, done = selected(only, scope), list[T]()
+    if handles is not None:
+        for chunk in chunks(well_formed(handles)):
+            done += database.write(partial(work, which=among(chunk, scope)))
+        return done
+    found = database.read(lambda t: find(t, which & eligible))
+    by_state = matching({**only, "where": None}) & eligible
+
+    def work_on_matching(chunk: list[str], transaction: Transaction) -> list[T]:
+        states = {handle: found[handle] for handle in chunk}
+        still = lock_still_matching(transaction, states, by_state=by_state, by_input=which)
+        return work(transaction, which=among(still, scope))
+
+    for chunk in chunks(sorted(found)):
+        done += database.write(partial(work_on_matching, chunk))
+    return done
+
+
+def can_retry(retired: Iterable[str]) -> Condition:
+    """Match the runs that a retry by filter takes, given the names of the retired schedules."""
+    is_gated = sa.func.coalesce(runs.c.schedule, "").in_(retired) & runs.c.overrode.is_(None)
+    return RETRYABLE & runs.c.retried_as.is_(None) & ~is_gated
 
 
 def find(transaction: Transaction, which: Condition) -> dict[str, InputState]:
@@ -68,11 +105,10 @@ def _lock(transaction: Transaction, *which: Condition) -> list[RunState]:
 
 
 def cancel(transaction: Transaction, which: Condition, *, dry_run: bool) -> list[str]:
-    changes, found = Changes(transaction), _lock(transaction, which, CANCELLABLE)
+    found = _lock(transaction, which, CANCELLABLE)
     if found and not dry_run:
-        for run in found:
-            changes.move(*lifecycle.cancel(run, transaction.now))
-        changes.save(notify=True)
+        moves = [lifecycle.cancel(run, transaction.now) for run in found]
+        Changes(transaction).conclude(moves, notify=True)
     return [run.handle for run in found]
 
 

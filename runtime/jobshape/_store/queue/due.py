@@ -10,7 +10,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._rules.lifecycle import Policy, RunState
+from jobshape._rules.lifecycle import RunState
+from jobshape._rules.starting import Capabilities
 from jobshape._store.db import bulk
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IS_DELAYED, IS_DUE, QUEUE_ORDER, pauses, runs, workers
@@ -48,31 +49,35 @@ def mark_due(transaction: Transaction, until: datetime) -> None:
     transaction.execute(_MARK_DUE, {"until": until})
 
 
-class ClaimQuery:
-    """What a worker can run. Its statements are built once, as that costs more than running one."""
+def is_allowed(digests: Any) -> Condition:
+    """Match the runs that nothing but time keeps from a worker which can read these digests."""
+    return runs.c.digest.in_(digests) & ~IS_PAUSED
 
-    def __init__(
-        self,
-        policies: Mapping[str, Policy],  # By job.
-        present: frozenset[str],  # Digests.
-        older: frozenset[str] = frozenset(),  # Of runs that it must upgrade first.
-        *,
-        ignore_delays: bool = False,
-    ):
-        self.policies, self.present, self.older = policies, present, older
-        self._ignore_delays = ignore_delays
-        self._full_at: datetime | None = None  # When it marked, if it has filled its slots since.
-        is_known = runs.c.digest.in_(_constants(present | older))
-        self._is_mine = is_known & ~IS_PAUSED
-        self._is_next = IS_DUE & self._is_mine  # Even if the clock has been set back since.
-        self._is_handled = runs.c.job.in_(_constants(policies))
-        of_one_job = SELECT_RUNS.where(self._is_next, runs.c.job == sa.bindparam("job"))
+
+def may_start(digests: Any) -> Condition:
+    """Match the runs that may start now. Claims, idle checks and Celery's messages all use this."""
+    return IS_DUE & is_allowed(digests)
+
+
+class ClaimQuery:
+    """One worker's queries for due runs. Building one costs more than running it, so it is kept."""
+
+    def __init__(self, capabilities: Capabilities):
+        self.capabilities, self._ignore_delays = capabilities, capabilities.ignore_delays
+        # When delayed runs were last marked as due, if every claim since has filled its slots.
+        self._full_at: datetime | None = None
+        digests = _constants(capabilities.digests)
+        self._is_allowed, self._may_start = is_allowed(digests), may_start(digests)
+        self._is_handled = runs.c.job.in_(_constants(self.capabilities.policies))
+        self._named = SELECT_RUNS.where(self._may_start, runs.c.handle.in_(sa.bindparam("handles")))
+        self._lock_named = self._named.with_for_update(skip_locked=True, of=runs)
+        of_one_job = SELECT_RUNS.where(self._may_start, runs.c.job == sa.bindparam("job"))
         self._lock = (
             of_one_job.order_by(*QUEUE_ORDER)
             .limit(SLOTS)
             .with_for_update(skip_locked=True, of=runs)
         )
-        self._any = sa.select(any_run(self._is_next, self._is_handled) | any_run(HAS_COME))
+        self._any = sa.select(any_run(self._may_start, self._is_handled) | any_run(HAS_COME))
 
     def _until(self, transaction: Transaction) -> dict[str, Any]:
         return {"until": _NEVER if self._ignore_delays else transaction.now}
@@ -83,7 +88,11 @@ class ClaimQuery:
 
     def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
         """In turn. It locks no more than it returns, so that other workers find the rest."""
-        until, jobs, found = self._until(transaction), set(self.policies), list[RunState]()
+        until, jobs, found = (
+            self._until(transaction),
+            set(self.capabilities.policies),
+            list[RunState](),
+        )
         is_busy = self._full_at and transaction.now - self._full_at < _LATE_WHILE_BUSY
         if self._ignore_delays or not is_busy:
             mark_due(transaction, until["until"])
@@ -102,6 +111,21 @@ class ClaimQuery:
             self._full_at = None
         return in_queue_order(found)
 
+    def lock_named(
+        self, transaction: Transaction, handles: list[str]
+    ) -> tuple[list[RunState], set[str], set[str]]:
+        """Lock those of the named runs that may start.
+
+        Returns:
+            Those runs in queue order, the handles of the runs that another transaction has
+            locked, and the handles of the runs that may not start.
+        """
+        given = {"handles": handles}
+        found = load_runs(transaction, self._lock_named, given)
+        missed = set(handles) - {run.handle for run in found}
+        locked = missed and missed & {row.handle for row in transaction.execute(self._named, given)}
+        return in_queue_order(found), locked, missed - locked
+
     def _shares(self, transaction: Transaction, jobs: list[str], slots: int) -> Mapping[str, int]:
         if len(jobs) == 1:
             return {jobs[0]: slots}
@@ -112,7 +136,7 @@ class ClaimQuery:
     def _heads(self, jobs: Any) -> sa.Select[*tuple[Any, ...]]:
         query = sa.select(*runs.c["id", "job", "priority", "run_at"]).correlate(jobs)
         return (
-            query.where(self._is_next, runs.c.job == jobs.c.value)
+            query.where(self._may_start, runs.c.job == jobs.c.value)
             .order_by(*QUEUE_ORDER)
             .limit(SLOTS)
         )
@@ -133,9 +157,9 @@ class ClaimQuery:
         """Nothing is due or backing off, and whoever holds other runs was alive after `since`."""
         alive = sa.select(workers.c.id).where(workers.c.renewed_at > since)
         busy = (
-            any_run(self._is_next, self._is_handled)
-            | any_run(IS_DELAYED, self._is_mine, (runs.c.run_at <= UNTIL) | (runs.c.claims > 0))
-            | any_run(runs.c.worker.is_not(None), runs.c.worker.not_in(alive), self._is_mine)
+            any_run(self._may_start, self._is_handled)
+            | any_run(IS_DELAYED, self._is_allowed, (runs.c.run_at <= UNTIL) | (runs.c.claims > 0))
+            | any_run(runs.c.worker.is_not(None), runs.c.worker.not_in(alive), self._is_allowed)
         )
         return not transaction.execute(sa.select(busy), self._until(transaction)).scalar()
 

@@ -41,7 +41,7 @@ def new_handle(now: datetime) -> str:
     return f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
 
 
-def store(database: Database, catalog: Catalog, request: Request) -> list[Answer]:
+def commit(database: Database, catalog: Catalog, request: Request) -> list[Answer]:
     """`admit` in a transaction of its own, or in one statement if there is nothing to look up."""
     looks_up = request.key or any(item.match_key for item in request.items)
     rows = sum(len(item.targets) for item in request.items)

@@ -13,11 +13,13 @@ from pydantic import ValidationError
 from jobshape._catalog import Catalog
 from jobshape._errors import TableMismatch, UnstorableValue
 from jobshape._job import Job
+from jobshape._log import log
 from jobshape._records import Target
 from jobshape._rules.upgrading import targets_of
 from jobshape._store.connections import failures
+from jobshape._store.connections.failures import is_outage
 from jobshape._store.db import bulk
-from jobshape._store.db.database import Transaction, chunks, is_outage, log
+from jobshape._store.db.database import Transaction, chunks
 from jobshape._store.db.tables import runs
 from jobshape.model import Model
 from jobshape.model._properties import holds_secret

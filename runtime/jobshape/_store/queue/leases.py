@@ -8,13 +8,14 @@ from datetime import timedelta
 
 import sqlalchemy as sa
 
+from jobshape._log import log
 from jobshape._rules import lifecycle
+from jobshape._rules.leases import CLOCK_TOLERANCE, Renewal
 from jobshape._rules.lifecycle import RunState
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IS_DELAYED, callbacks, events, runs, workers
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 
-_CLOCK_TOLERANCE = timedelta(minutes=1)
 _RENEW = workers.update().where(workers.c.id == sa.bindparam("worker"))
 
 
@@ -32,13 +33,20 @@ def open_lease(
     )
 
 
-def renew_lease(
-    transaction: Transaction, worker: str, lease: timedelta, abandoned_threads: int = 0
-) -> bool:
-    """False if another worker has ended it. While this transaction lasts, none can."""
-    times = {"renewed_at": transaction.now, "expires_at": transaction.now + lease}
-    values = {"worker": worker, "abandoned_threads": abandoned_threads, **times}
-    return bool(transaction.execute(_RENEW, values).rowcount)
+def renew_lease(transaction: Transaction, renewal: Renewal) -> bool:
+    """Extend a lease, or return False if it was ended. No worker can end it during this write."""
+    now = transaction.now
+    values = {"worker": renewal.worker, "abandoned_threads": renewal.abandoned_threads}
+    times = {"renewed_at": now, "expires_at": now + renewal.length}
+    return bool(transaction.execute(_RENEW, values | times).rowcount)
+
+
+def recover(transaction: Transaction, renewal: Renewal) -> list[RunState]:
+    """Repair what a clock change or a lost worker left behind, and return the reclaimed runs."""
+    now = transaction.now
+    if renewal.may_be_set_back(now) and (number := end_backoffs_from_the_future(transaction)):
+        log.warning("The clock was set back, so %d backoffs were ended early", number)
+    return reclaim(transaction) if renewal.reclaim and not renewal.was_interrupted(now) else []
 
 
 def abandoned_threads(transaction: Transaction) -> int:
@@ -50,7 +58,7 @@ def abandoned_threads(transaction: Transaction) -> int:
 
 def end_backoffs_from_the_future(transaction: Transaction) -> int:
     """End the backoffs that began while the clock was ahead. Return how many there were."""
-    is_future = events.c.at > transaction.now + _CLOCK_TOLERANCE
+    is_future = events.c.at > transaction.now + CLOCK_TOLERANCE
     began_later = sa.exists().where(events.c.handle == runs.c.handle, is_future)
     waiting = sa.select(runs.c.id).where(IS_DELAYED, runs.c.claims > 0, began_later)
     update = runs.update().where(runs.c.id.in_(waiting.with_for_update(skip_locked=True, of=runs)))
@@ -66,7 +74,7 @@ def reclaim(transaction: Transaction) -> list[RunState]:
     """Ends expired leases, and takes back the runs that have no lease any more."""
     expired = sa.select(workers.c.id).where(
         (workers.c.expires_at < transaction.now)
-        | (workers.c.renewed_at > transaction.now + _CLOCK_TOLERANCE)  # The clock was set back.
+        | (workers.c.renewed_at > transaction.now + CLOCK_TOLERANCE)  # The clock was set back.
     )
     transaction.execute(
         workers.delete().where(workers.c.id.in_(expired.with_for_update(skip_locked=True)))
@@ -74,17 +82,17 @@ def reclaim(transaction: Transaction) -> list[RunState]:
     orphaned = SELECT_RUNS.where(
         runs.c.worker.is_not(None), runs.c.worker.not_in(sa.select(workers.c.id))
     )
-    company = Counter(run.worker for run in load_runs(transaction, orphaned))
-    if not company:
+    in_progress = Counter(run.worker for run in load_runs(transaction, orphaned))
+    if not in_progress:
         return []
     found = load_runs(
-        transaction, orphaned.where(runs.c.worker.in_(company)).with_for_update(skip_locked=True)
+        transaction,
+        orphaned.where(runs.c.worker.in_(in_progress)).with_for_update(skip_locked=True),
     )
-    company.update(
+    in_progress.update(
         transaction.execute(sa.select(callbacks.c.worker).where(callbacks.c.is_calling)).scalars()
     )
-    changes = Changes(transaction)
-    for run in found:
-        changes.move(*lifecycle.crash(run, transaction.now, alone=company[run.worker] == 1))
-    changes.save()
+    Changes(transaction).conclude(
+        lifecycle.crash(run, transaction.now, alone=in_progress[run.worker] == 1) for run in found
+    )
     return found

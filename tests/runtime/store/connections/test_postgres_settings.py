@@ -116,7 +116,7 @@ def test_an_acknowledged_run_is_durable(opener, database, monkeypatch, server, u
 def test_the_servers_time_limits_do_not_end_a_long_statement(opener, database):
     app = opener.app(database(statement_timeout="500ms"))
     sleep = sa.text("SELECT 1 FROM pg_sleep(0.6)")
-    assert app._database.write(lambda transaction: transaction.execute(sleep).scalar()) == 1
+    assert app._store._database.write(lambda transaction: transaction.execute(sleep).scalar()) == 1
 
 
 def test_the_settings_cost_no_round_trip(opener, database, monkeypatch):
@@ -131,7 +131,7 @@ def test_the_settings_cost_no_round_trip(opener, database, monkeypatch):
         return proxy.requests - before
 
     assert round_trips(reap, app) == 1
-    for run in (app._database.read, app._database.write):
+    for run in (app._store._database.read, app._store._database.write):
         assert round_trips(run, lambda transaction: transaction.now) == 2  # BEGIN and COMMIT.
 
 
@@ -271,7 +271,7 @@ def test_latin1_keeps_json_whole_and_escapes_messages(opener, database, job_of, 
 def test_latin1_escapes_a_message_in_any_statement(opener, database):
     row = {"schedule": "s", "trigger": "t", "outcome": "o", "due": datetime.now(UTC)}
     app = opener.app(database("LATIN1"))
-    app._prepare().write(lambda t: t.each(ticks.insert(), [row | {"reason": "\u201c"}] * 2))
+    app._ready()._database.write(lambda t: t.each(ticks.insert(), [row | {"reason": "\u201c"}] * 2))
     assert scalar(app.engine, "SELECT min(reason) FROM jobshape_ticks") == "\\u201c"
 
 

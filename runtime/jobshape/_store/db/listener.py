@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from jobshape._log import log
 from jobshape._store.connections import deadlines, failures
 from jobshape._store.connections.settings import is_direct
-from jobshape._store.db.database import CHANNEL, Database, log
+from jobshape._store.db.database import CHANNEL, Database
 
 _SECONDS_TO_RECONNECT = 1.0
 

@@ -41,3 +41,12 @@ def _first_text(*ways: Callable[[], str], otherwise: str) -> str:
         except BaseException:  # noqa: BLE001, S112 - Even SystemExit must only spoil the text.
             continue
     return otherwise
+
+
+def storable(text: str | None, limit: int = 20_000) -> str | None:
+    """Text that neither database refuses. If it is too long, both its ends are kept."""
+    if text is None:
+        return None
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")

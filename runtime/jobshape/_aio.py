@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+import time
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from datetime import timedelta
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack
 
-from jobshape._app import App
-from jobshape._app.enqueueing import EnqueueOptions, is_async
-from jobshape._app.reading import pauses_within
-from jobshape._app.working import GRACE
 from jobshape._job import InputT, Job, TargetT
+from jobshape._log import log
 from jobshape._records import Enqueued, Run, Scope
-from jobshape._store.db.database import log
-from jobshape._worker.worker import Options
+from jobshape._rules.requests import EnqueueOptions
+from jobshape._store import is_async_connection
+from jobshape._worker.config import GRACE
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+
+    from jobshape._app import App
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,6 +33,17 @@ def _in_thread(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
         return await asyncio.to_thread(method, *arguments, **keywords)
 
     return call
+
+
+def pauses_within(timeout: float | timedelta | None) -> Iterator[float]:
+    """How long to sleep between polls. It raises TimeoutError instead of ending."""
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    deadline, pause = time.monotonic() + (float("inf") if seconds is None else seconds), 0.005
+    while (left := deadline - time.monotonic()) > 0:
+        pause = min(pause * 1.5, 0.25)
+        yield min(pause, left)
+    yield 0
+    raise TimeoutError(f"the run did not end within {seconds:g} s")
 
 
 class AsyncApp:
@@ -84,14 +96,15 @@ class AsyncApp:
     ) -> list[list[Enqueued[TargetT]]]:
         app = self._app
         given: Any = connection
-        if not is_async(given):
+        if not is_async_connection(given):
             return await asyncio.to_thread(
                 lambda: app.enqueue_many(job, inputs, connection=given, **options)
             )
         request = await asyncio.to_thread(app._request, job, inputs, options, joins=True)
         if not hasattr(given, "run_sync"):  # An async_scoped_session does not pass that method on.
             given = await given.connection()
-        answers: list[list[Enqueued[TargetT]]] = await given.run_sync(app._enqueue_within, request)
+        enqueue, wants = app._store.enqueue_within, app._registry.wants()
+        answers: list[list[Enqueued[TargetT]]] = await given.run_sync(enqueue, request, wants)
         return answers
 
     async def wait(
@@ -112,7 +125,9 @@ class AsyncApp:
         grace: timedelta = GRACE,
     ) -> None:
         """Async handlers run on the calling loop. Cancelling it drains, as SIGTERM would."""
-        options = Options(concurrency=concurrency, until_idle=until_idle, grace=grace)
+        config = self._app._worker_config(
+            jobs, concurrency=concurrency, until_idle=until_idle, grace=grace
+        )
         ended: Future[None] = Future()
 
         def run() -> None:  # Not in the loop's executor, where it would keep a thread for good.
@@ -124,7 +139,7 @@ class AsyncApp:
             else:
                 ended.set_result(None)
 
-        with self._app._worker(jobs, options, asyncio.get_running_loop()) as worker:
+        with self._app._worker(config, asyncio.get_running_loop()) as worker:
             threading.Thread(target=run, name="jobshape-worker", daemon=True).start()
             waiting = asyncio.wrap_future(ended)
             try:

@@ -6,9 +6,9 @@ import sqlite3
 import time
 import weakref
 
+from jobshape._ledger.entries import Publication
 from jobshape._store import ledger
 from jobshape._store.db.database import Database, Transaction
-from jobshape._store.ledger import Publication
 
 _DIRECT = 20  # Lookups before it starts to copy, so that a small run copies nothing.
 _PAGE = 1000  # Entries that each further lookup in the database brings along.

@@ -1,0 +1,5 @@
+"""The logger that the whole runtime writes to."""
+
+import logging
+
+log = logging.getLogger("jobshape")

@@ -1,0 +1,91 @@
+"""Checks the arguments that select runs: scopes, handles, filters and page sizes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, TypedDict
+
+from sqlalchemy import ColumnElement
+
+from jobshape._job import Job
+from jobshape._records import MAX_SCOPE_LENGTH, AllScopes, Scope, Status, is_scope
+from jobshape._text import storable
+from jobshape.model._properties import declared_properties, holds_secret
+from jobshape.table import Column
+
+MAX_PAGE = 1000
+RUN_CURSOR = "[0-9]{1,18}"
+
+
+class Filter(TypedDict, total=False):
+    """Selects assignments. A list matches any of its values, so an empty one matches nothing."""
+
+    job: Job[Any, Any] | str | None
+    status: Status | Collection[Status] | None
+    run_status: Status | Collection[Status] | None  # Of the assignment's whole run.
+    version: int | None
+    stranded: bool | None
+    where: (
+        Mapping[str, Any] | ColumnElement[bool] | None
+    )  # On the job's own columns; needs its Job.
+
+
+def checked_scope(scope: Scope) -> Scope:
+    if not isinstance(scope, AllScopes):
+        if not isinstance(scope, str):
+            raise TypeError("scope should be a string, or ALL_SCOPES")
+        if not is_scope(scope):
+            raise ValueError(
+                f"scope should be text of at most {MAX_SCOPE_LENGTH} characters, without U+0000"
+            )
+    return scope
+
+
+def well_formed(handles: str | Iterable[object]) -> list[str]:
+    """In the order in which runs are locked. The others are simply not found."""
+    given = [handles] if isinstance(handles, str) else handles
+    return sorted({h for h in given if isinstance(h, str) and re.fullmatch("[0-9a-f]{32}", h)})
+
+
+def job_name(job: Job[Any, Any] | str) -> str:
+    if not isinstance(job, Job | str):
+        raise TypeError(f"job should be a job from the generated jobs.py or its name, not {job!r}")
+    return job.name if isinstance(job, Job) else storable(job) or ""
+
+
+def filterable_columns(job: Job[Any, Any]) -> dict[str, Column]:
+    """By wire name and by attribute. A filter on a secret would let a caller guess it."""
+    model: Any = job.model
+    members = declared_properties(model).by_wire
+    return {
+        name: column
+        for column in job.storage.columns
+        for member in [members[column.property_name]]
+        for name in (member.attribute, member.wire)
+        if not member.secret and not holds_secret(member.annotation)
+    }
+
+
+def checked_limit(limit: int) -> int:
+    if not 1 <= limit <= MAX_PAGE:
+        raise ValueError(f"limit should be from 1 to {MAX_PAGE:,}")
+    return limit
+
+
+def require_handles_or_filter(handles: object, only: Filter) -> None:
+    """Raise TypeError unless exactly one is given, so that no call acts on all runs by mistake."""
+    is_filtered = any(
+        value is not None and not (isinstance(value, Mapping) and not value)
+        for value in only.values()
+    )
+    if (handles is None) != is_filtered:
+        raise TypeError("give either handles, or a filter such as job, status or where")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str | None:
+    """Return a "did you mean" hint if a known name is close to `name`."""
+    by_lowercase = {each.lower(): each for each in known}
+    near = get_close_matches(name.lower(), by_lowercase, n=1, cutoff=0.8)
+    return f"did you mean {by_lowercase[near[0]]!r}?" if near else None

@@ -1,0 +1,155 @@
+"""Removes secrets from inputs, text and results."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from jobshape._secrets.search import SEPARATOR, Finder, spans_of
+from jobshape.model._properties import REDACTED, attributes_of, declared_properties, holds_secret
+from jobshape.model._redaction import Redacted
+from jobshape.model._wire import to_wire
+
+_MIN_VALUE = 3  # A value in a result that equals a secret is hidden from this length on.
+_MIN_KEY = 16  # A shorter key of a secret object is taken to be a name, such as "password".
+_MARGIN = 500  # How far past a cut the search reads, to recognise a secret that the cut divides.
+_CUT = " [...] "
+
+
+def redact(value: Any, found: list[Any] | None = None) -> Any:
+    """Return a copy of a model without its secrets, and add those to `found`."""
+    if isinstance(value, list):
+        return [redact(item, found) for item in value]
+    if isinstance(value, dict):
+        return {key: redact(item, found) for key, item in value.items()}
+    if not isinstance(value, BaseModel) or not holds_secret(type(value)):
+        return value
+
+    def hide(item: Any, is_secret: bool) -> Any:
+        if is_secret and found is not None:
+            found.append(item)
+        return Redacted() if is_secret else redact(item, found)
+
+    members, copy = declared_properties(type(value)), value.model_copy()
+    for name, item in attributes_of(value).items():
+        vars(copy)[name] = hide(item, members.by_attribute[name].secret)
+    extras = copy.model_extra or {}
+    extras |= {name: hide(item, members.secret_extras) for name, item in extras.items()}
+    return copy
+
+
+def secrets_of(model: BaseModel | None) -> list[str]:
+    """Return each writeOnly string or number in a model, as text."""
+    found: list[Any] = []
+    redact(model, found)
+    return list(_spellings(found))
+
+
+def _spellings(value: Any) -> Iterator[str]:
+    if isinstance(value, BaseModel):
+        yield from _spellings([*attributes_of(value).values(), value.model_extra])
+    elif isinstance(value, dict):
+        yield from (key for key in value if len(key) >= _MIN_KEY)
+        yield from _spellings(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _spellings(item)
+    elif type(value) is str:
+        yield value
+    elif value is not None and not isinstance(value, bool):
+        yield from (str(value), str(to_wire(value)[0]))
+        if isinstance(value, int | float) and abs(value) >= 1000 and value == int(value):
+            yield from (str(abs(int(value))), f"{int(value):,}")
+
+
+class Scrubber:
+    """Hides the secrets of some inputs in text and in results. docs/secrets.md has the rules.
+
+    The constructor collects the secrets, so make a Scrubber before user code can change the input.
+    The first search builds an index, which is slow for large secrets: keep searches off the
+    worker's thread and off event loops.
+    """
+
+    def __init__(self, *models: BaseModel | None):
+        self._secrets = {
+            secret for model in models for secret in secrets_of(model) if len(secret) >= _MIN_VALUE
+        }
+        self._finder: Finder | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._secrets)
+
+    def __call__(self, text: str, limit: int = 20_000) -> str:
+        """Return `text` without secrets. Text longer than `limit` keeps only its two ends."""
+        if len(text) <= limit:
+            return _hide(text, self._mask(text)) if self._secrets else text
+        half = (limit - len(_CUT)) // 2
+        head = self._mask(text[: half + _MARGIN])[:half]
+        tail = self._mask(text[-half - _MARGIN :])[-half:]
+        cut = bytes([head[-1] & tail[0]]) * len(_CUT)
+        return _hide(text[:half] + _CUT + text[-half:], head + cut + tail)
+
+    def data(self, value: Any) -> Any:
+        """Return a JSON value without secrets: the same object if it holds none, or else a copy."""
+        if not self._secrets:
+            return value
+        texts = dict.fromkeys(_texts_in(value))
+        mask, start, shown = self._mask(SEPARATOR.join(texts)), 0, {}  # One search for them all.
+        for text in texts:
+            end = start + len(text)
+            if text in self._secrets:
+                shown[text] = REDACTED
+            elif mask.find(1, start, end) >= 0:
+                shown[text] = _hide(text, mask[start:end])
+            start = end + 1
+        return _replace(value, shown) if shown else value
+
+    def _mask(self, text: str) -> bytearray:
+        if not self._secrets:
+            return bytearray(len(text))
+        with self._lock:
+            finder = self._finder = self._finder or Finder(self._secrets)
+        return finder.mask(text)
+
+
+def _hide(text: str, mask: bytearray) -> str:
+    pieces, reached = [], 0
+    for start, end in spans_of(mask):
+        pieces += [text[reached:start], REDACTED]
+        reached = end
+    return "".join(pieces) + text[reached:]
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    """Yield each key, string and number of a JSON value, as text."""
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts_in(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def _replace(value: Any, shown: Mapping[str, str]) -> Any:
+    if isinstance(value, list):
+        return [_replace(item, shown) for item in value]
+    if isinstance(value, dict):
+        copy, number = {}, 1
+        for key, item in value.items():
+            name = shown.get(key, key)
+            while key in shown and (name in copy or name in value):  # Keep every entry.
+                number += 1
+                name = f"{shown[key]} ({number})"
+            copy[name] = _replace(item, shown)
+        return copy
+    if isinstance(value, str):
+        return shown.get(value, value)
+    is_number = value is not None and not isinstance(value, bool)
+    return REDACTED if is_number and str(value) in shown else value

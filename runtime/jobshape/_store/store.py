@@ -1,0 +1,345 @@
+"""The Store, which is the runtime's only way to the database."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from functools import cache, partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+
+from jobshape import _records as records
+from jobshape._catalog import Catalog
+from jobshape._job import Job
+from jobshape._records import Enqueued, Page, Scope, Status
+from jobshape._rules.leases import Renewal
+from jobshape._rules.requests import Request
+from jobshape._rules.revisions import Prover, covers
+from jobshape._rules.selection import Filter
+from jobshape._rules.starting import Capabilities
+from jobshape._schedules.definition import Definition, Place
+from jobshape._store import ledger, schedules
+from jobshape._store.connections.given import connection_of
+from jobshape._store.db import listener
+from jobshape._store.db.database import Database, Transaction, chunks
+from jobshape._store.db.tables import IS_DUE, runs
+from jobshape._store.events import backlog, callbacks, delivery, feed
+from jobshape._store.ledger_cache import Mirror
+from jobshape._store.migrate import job_tables, upgrades
+from jobshape._store.migrate.setup import Setup
+from jobshape._store.query import news, reads, summary
+from jobshape._store.query.filters import among, in_scope
+from jobshape._store.queue import claims, control, due, leases, messages, prune
+from jobshape._store.queue.enqueue import Answer, admit, commit
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Handles = str | Iterable[str] | None
+Jobs = Sequence[Job[Any, Any]]
+
+_MIN_IDLE_TIMEOUT = timedelta(seconds=5)
+
+
+def _reads(work: Callable[Concatenate[Transaction, P], T]) -> Callable[Concatenate[Store, P], T]:
+    """Make a method that runs `work` in a read transaction, with the method's own arguments."""
+    return lambda store, /, *args, **kw: store._database.read(lambda t: work(t, *args, **kw))
+
+
+def _writes(work: Callable[Concatenate[Transaction, P], T]) -> Callable[Concatenate[Store, P], T]:
+    """Make a method that runs `work` in a write transaction, with the method's own arguments."""
+    return lambda store, /, *args, **kw: store._database.write(lambda t: work(t, *args, **kw))
+
+
+def _with_catalog(
+    work: Callable[Concatenate[Transaction, Catalog, P], T], *, write: bool = False
+) -> Callable[Concatenate[Store, P], T]:
+    """Make a method as `_reads` or `_writes` does, for work that also takes the catalog."""
+
+    def method(store: Store, /, *args: P.args, **kw: P.kwargs) -> T:
+        run = store._database.write if write else store._database.read
+        return run(lambda t: work(t, store._catalog, *args, **kw))
+
+    return method
+
+
+class Store:
+    """Takes and returns plain values, and owns every transaction. Threads may share it.
+
+    Call `prepare` before any method that needs the tables. A method that is made by `_reads`,
+    `_writes` or `_with_catalog` is documented on the function that it runs.
+    """
+
+    def __init__(
+        self, database: str | sa.URL | sa.Engine, catalog: Catalog, *, create_tables: bool = True
+    ):
+        self._database, self._catalog = Database(database), catalog
+        self._setup = Setup(self._database, catalog, create_tables=create_tables)
+        self._claim_query = cache(due.ClaimQuery)
+        self.engine, self.close = self._database.engine, self._database.close
+        self.is_sqlite, self.is_in_memory = self._database.is_sqlite, self._database.is_in_memory
+        self.advance_clock = self._database.advance_clock
+
+    # Connections, the clock and the tables
+
+    @contextmanager
+    def with_own_pool(self) -> Iterator[Store]:
+        """Yield a copy with its own connection pool, so that handlers cannot starve a worker."""
+        twin = copy.copy(self)
+        twin._claim_query = cache(due.ClaimQuery)
+        with self._database.apart() as twin._database:
+            yield twin
+
+    def listen(self, wake: Callable[[], None], closed: threading.Event) -> None:
+        """Call `wake` on each notification of new work, until `closed` is set. This blocks."""
+        if not self.is_sqlite:
+            listener.listen(self._database, wake, closed)
+
+    def now(self) -> datetime:
+        """Return the time by the database's clock, which all workers share."""
+        return self._database.read(lambda transaction: transaction.now)
+
+    def clock_offset(self) -> timedelta:
+        """Return how far `advance_clock` has moved the clock."""
+        return self._database.skew
+
+    def prepare(self, jobs: Jobs, wants: callbacks.Wants) -> None:
+        """Check or create the tables of these jobs, and register these callbacks, on first use."""
+        self._setup.ensure(jobs, wants)
+
+    def migrate(self, jobs: Jobs, *, dry_run: bool, prove: Prover = covers) -> records.Migrated:
+        """Bring the runtime's tables and those of these jobs up to date, in one transaction."""
+        return self._setup.migrate(jobs, dry_run=dry_run, prove=prove)
+
+    recorded_defaults = _reads(job_tables.recorded_defaults)
+
+    # Enqueueing
+
+    def enqueue(self, request: Request) -> list[Answer]:
+        """Store and commit a request, and return the assignments for each of its inputs."""
+        return commit(self._database, self._catalog, request)
+
+    def enqueue_within(self, given: Any, request: Request, wants: callbacks.Wants) -> list[Answer]:
+        """Store a request in the transaction of a caller's Connection or Session."""
+        connection = connection_of(given)
+        check = partial(self._setup.require_same, connection)
+        with self._database.borrow(connection, check) as transaction:
+            self._setup.ensure([request.job], wants, transaction)
+            return admit(transaction, self._catalog, request)
+
+    # Reading runs
+
+    def get(self, handle: str, scope: Scope, *, reveal: bool) -> records.Run | None:
+        which = among([handle], scope)
+        return self._database.read(lambda t: reads.get_run(t, self._catalog, which, reveal=reveal))
+
+    def has_ended(self, handle: str, scope: Scope) -> bool | None:
+        """Return whether a run has ended, or None if there is no such run."""
+        return self._database.read(lambda t: reads.has_ended(t, among([handle], scope)))
+
+    def events(self, handle: str, scope: Scope, after: int) -> list[records.Event]:
+        return self._database.read(lambda t: reads.get_events(t, among([handle], scope), after))
+
+    def news(self, seen: Mapping[str, int], scope: Scope) -> dict[str, records.News]:
+        return self._database.read(lambda t: news.read(t, seen, in_scope(scope)))
+
+    def page(
+        self, only: Filter, scope: Scope, after: str | None, limit: int, *, by_run: bool
+    ) -> Page[Any]:
+        """Return a page of the matching assignments, or with `by_run` of their runs."""
+        arguments = self._catalog, reads.listed(only, scope, by_run=by_run), after, limit
+        return self._database.read(lambda t: reads.list_page(t, *arguments, by_run=by_run))
+
+    def count(self, only: Filter, scope: Scope, *, by_run: bool) -> dict[Status, int]:
+        """Count the matching assignments by status, or with `by_run` their runs."""
+        which = reads.listed(only, scope, by_run=by_run)
+        return self._database.read(lambda t: reads.count(t, which, by_run=by_run))
+
+    def feed(self, scope: Scope, after: str | None, limit: int) -> Page[records.Event]:
+        return feed.read_page(self._database, in_scope(scope), after, limit)
+
+    def summary(self, scope: Scope) -> records.Summary:
+        read = partial(
+            summary.summarise, catalog=self._catalog, which=in_scope(scope, by_index=True)
+        )
+        found = self._database.read(read)
+        if not any(each.is_unknown for each in found.stranded):
+            return found
+        self._database.read(self._setup.learn_revisions)
+        return self._database.read(read)
+
+    # Controlling runs and jobs
+
+    def cancel(self, handles: Handles, scope: Scope, only: Filter, *, dry_run: bool) -> list[str]:
+        work = partial(control.cancel, dry_run=dry_run)
+        return control.in_batches(self._database, work, control.CANCELLABLE, handles, scope, only)
+
+    def retry(
+        self,
+        handles: Handles,
+        scope: Scope,
+        only: Filter,
+        retired: Mapping[str, str],
+        *,
+        dry_run: bool,
+    ) -> list[Enqueued[Any]]:
+        """Retry runs. `retired` has the reason for each retired schedule, by name."""
+        work = partial(control.retry, catalog=self._catalog, retired=retired, dry_run=dry_run)
+        eligible = control.can_retry(retired)
+        return control.in_batches(self._database, work, eligible, handles, scope, only)
+
+    def run_now(self, handles: Handles, scope: Scope) -> list[str]:
+        return control.in_batches(self._database, control.run_now, sa.true(), handles, scope, {})
+
+    def prune(
+        self,
+        job: str | None,
+        scope: Scope,
+        age: timedelta,
+        ignored: Collection[str],
+        *,
+        dry_run: bool,
+    ) -> records.Pruned:
+        """Delete the runs that ended `age` ago, without waiting for the `ignored` callbacks."""
+        return prune.prune(self._database, job, scope, age, ignored, dry_run=dry_run)
+
+    set_paused = _writes(control.set_paused)
+    paused_jobs = _reads(control.paused_jobs)
+    known_jobs = _reads(control.known_jobs)
+
+    # Leases and claims
+
+    open_lease = _writes(leases.open_lease)
+    close_lease = _writes(leases.close_lease)
+    cancelled_handles = _reads(claims.cancelled_handles)
+
+    def exchange(
+        self,
+        capabilities: Capabilities,
+        renewal: Renewal,
+        reports: Mapping[str, claims.Report],
+        demand: claims.Demand,
+    ) -> claims.Exchange | None:
+        """Renew a lease, record outcomes and claim runs at once. Return None for a lost lease."""
+        arguments = self._catalog, self._claim_query(capabilities), renewal, reports, demand
+        idle_timeout = max(renewal.length, _MIN_IDLE_TIMEOUT)
+        return self._database.write(lambda t: claims.exchange(t, *arguments), idle_timeout)
+
+    def has_due(self, capabilities: Capabilities) -> bool:
+        """Return whether a claim might find a run. Unlike a claim, this writes nothing."""
+        return self._database.read(self._claim_query(capabilities).has_due)
+
+    def is_idle(
+        self,
+        capabilities: Capabilities,
+        worker: str,
+        names: Collection[str],
+        since: datetime,
+        started_at: datetime,
+    ) -> bool:
+        """Return whether neither runs nor the named callbacks leave a worker anything to await."""
+        query = self._claim_query(capabilities)
+        return self._database.read(
+            lambda t: (
+                not callbacks.any_behind(t, worker, names, since, started_at)
+                and query.is_idle(t, since)
+            )
+        )
+
+    # Upgrading inputs
+
+    def upgrade_all(
+        self, jobs: Jobs, progress: Callable[[int, int], object], *, only_these: bool, dry_run: bool
+    ) -> records.Upgraded:
+        """Upgrade these jobs' inputs. Without `only_these`, also report runs of unknown jobs."""
+        which = runs.c.job.in_([job.name for job in jobs]) if only_these else sa.true()
+        self._database.read(self._setup.learn_revisions)
+        return upgrades.upgrade_all(
+            self._database, self._catalog, jobs, which, progress, dry_run=dry_run
+        )
+
+    def upgrade_runs(
+        self, digests: Collection[str], handles: Sequence[str] | None = None
+    ) -> Iterator[Counter[tuple[str, str]]]:
+        """Upgrade the named or the stranded runs, and yield each batch's counts by job and reason."""
+        return upgrades.upgrade_runs(self._database, self._catalog, digests, handles)
+
+    def unreadable_runs(self, jobs: Collection[str]) -> list[records.Stranded]:
+        """Return the due runs of these jobs whose revision this process does not know, in groups."""
+        which = IS_DUE & runs.c.job.in_(jobs)
+        return self._database.read(lambda t: summary.unknown(t, self._catalog, which))
+
+    # Callbacks
+
+    describe_callbacks = _reads(callbacks.describe)
+    new_events = _with_catalog(delivery.new_events)
+    due_retries = _with_catalog(delivery.due_retries)
+    save_callbacks = _writes(callbacks.advance)
+    hand_over_callback = _writes(callbacks.hand_over)
+    end_callback_backoffs = _writes(backlog.end_backoffs)
+    forget_callback = _writes(callbacks.forget)
+    replay_callback = _writes(backlog.replay)
+    discard_callback_failures = _writes(backlog.discard)
+
+    def take_callbacks(
+        self, worker: str, names: Collection[str]
+    ) -> tuple[datetime, list[tuple[str, int, bool]]]:
+        """Take the free callbacks, and return the time and `callbacks.held_by` for the worker."""
+        if self._database.read(lambda t: callbacks.any_free(t, names)):
+            self._database.write(lambda t: callbacks.take(t, worker, names))
+        return self._database.read(lambda t: (t.now, callbacks.held_by(t, worker)))
+
+    def extend_feed(self) -> None:
+        """Give every committed event its position in the feed, so that `new_events` sees it."""
+        feed.assign_places(self._database)
+
+    # Schedules
+
+    register_schedules = _writes(schedules.register)
+    set_schedule_paused = _writes(schedules.set_paused)
+    fire_schedule = _with_catalog(schedules.fire, write=True)
+    trigger_schedule = _with_catalog(schedules.trigger, write=True)
+    describe_schedules = _reads(schedules.describe)
+    ticks = _reads(schedules.latest_ticks)
+
+    def schedule_states(self) -> tuple[datetime, dict[str, Place]]:
+        """Return the database's time, and the stored state of each schedule by name."""
+        return self._database.read(lambda t: (t.now, schedules.places(t)))
+
+    def rewind_schedule(self, definition: Definition) -> datetime | None:
+        """Resume a schedule after the clock was set back. Return the time that it had reached."""
+
+        def rewind(transaction: Transaction) -> datetime | None:
+            if reached := schedules.rewind(transaction, definition):
+                # A run from the future would wait for the clock, and block every tick meanwhile.
+                control.run_now(transaction, schedules.runs_made_ahead(definition, transaction.now))
+            return reached
+
+        return self._database.write(rewind)
+
+    # The ledger
+
+    begin_send = _writes(ledger.begin_send)
+    end_send = _writes(ledger.end_send)
+    find_source = _reads(ledger.find_source)
+
+    def ledger_cache(self, name: str) -> Mirror:
+        """Return a new, empty cache of one ledger's entries, for one attempt."""
+        return Mirror(self._database, name)
+
+    def adopt(self, name: str, identities: Iterable[tuple[str, str]]) -> int:
+        """Enter keys and fingerprints in a ledger as sent, and return how many were new."""
+        adopt = partial(ledger.adopt, ledger=name)
+        return sum(self._database.write(partial(adopt, identities=c)) for c in chunks(identities))
+
+    # Messages to a broker
+
+    has_unsent = _reads(messages.has_unsent)
+    outstanding_messages = _reads(messages.outstanding)
+    take_unsent = _writes(messages.take_unsent)
+    take_overdue = _writes(messages.take_overdue)
+    unsend = _writes(messages.unsend)

@@ -1,0 +1,108 @@
+"""Two sources for the built-in worker: one claims what messages name, and one sends messages."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Collection
+from queue import SimpleQueue
+
+from jobshape._rules.starting import Capabilities
+from jobshape._store import Demand, Exchange, Store
+from jobshape._worker.config import POLL_SECONDS
+from jobshape._worker.sources import Polling
+from jobshape.celery._broker import Broker
+
+_LOCK_SECONDS = 1  # A run that is locked for longer gives up its slot, and is sent again.
+
+
+class Messages:
+    """Claims the runs that Celery's tasks name. All tasks of a process share one worker."""
+
+    description = "as Celery's messages ask"
+
+    def __init__(self) -> None:
+        self._requests: SimpleQueue[tuple[str, threading.Event]] = SimpleQueue()
+        self._waiting: dict[str, threading.Event] = {}
+        self._claimed: list[tuple[str, threading.Event]] = []
+        self._locked_since: dict[str, float] = {}
+
+    def request(self, handle: str) -> threading.Event:
+        """Ask for one attempt. The event is set when that has ended, or if there is none to make.
+
+        Setting the event withdraws the request.
+        """
+        self._requests.put((handle, ended := threading.Event()))
+        return ended
+
+    def open(self, *_: object) -> None:
+        """Start nothing, since each task wakes the worker itself."""
+
+    def demand(self, running: int) -> Demand:
+        while not self._requests.empty():
+            handle, ended = self._requests.get()
+            if self._waiting.setdefault(handle, ended) is not ended:
+                ended.set()
+        self._waiting = {k: ended for k, ended in self._waiting.items() if not ended.is_set()}
+        return Demand(len(self._waiting), list(self._waiting))
+
+    def update(self, exchange: Exchange | None, held: Collection[str]) -> None:
+        if exchange:
+            now = time.monotonic()
+            since = self._locked_since = {
+                h: self._locked_since.get(h, now) for h in exchange.locked
+            }
+            given_up = [handle for handle in since if now - since[handle] >= _LOCK_SECONDS]
+            for handle in (*exchange.unavailable, *given_up):
+                self._waiting.pop(handle).set()
+            for claim in exchange.claims:
+                self._claimed.append((claim.run.handle, self._waiting.pop(claim.run.handle)))
+        for handle, ended in self._claimed:
+            if handle not in held:
+                ended.set()
+        self._claimed = [each for each in self._claimed if each[0] in held]
+
+
+class Sweep:
+    """Sends messages and claims nothing. Its worker reclaims runs and runs all background work."""
+
+    description = "as the sweep for Celery"
+
+    def __init__(self, broker: Broker):
+        self._broker, self._news, self._listening = broker, threading.Event(), Polling(0)
+        self._sender: threading.Thread | None = None
+
+    def open(
+        self,
+        store: Store,
+        capabilities: Capabilities,
+        wake: Callable[[], None],
+        closed: threading.Event,
+    ) -> None:
+        self._digests = capabilities.digests
+        self._listening.open(store, capabilities, self._news.set, closed)
+        if self._sender is None:  # A slow broker must not keep the worker from renewing its lease.
+            self._sender = threading.Thread(target=self._send, args=(store, closed), daemon=True)
+            self._sender.start()
+
+    def demand(self, running: int) -> Demand:
+        return Demand()
+
+    def update(self, exchange: Exchange | None, held: Collection[str]) -> None:
+        """Do nothing, since this source claims no runs."""
+
+    def close(self) -> None:
+        """Give the sending thread a second to finish, after the worker has stopped."""
+        self._news.set()
+        if self._sender:
+            self._sender.join(1)
+
+    def _send(self, store: Store, closed: threading.Event) -> None:
+        resend_at = 0.0
+        while not closed.is_set():
+            self._news.clear()
+            self._broker.send_due(store)
+            if time.monotonic() >= resend_at:
+                self._broker.resend_lost(store, self._digests)
+                resend_at = time.monotonic() + self._broker.resend_after.total_seconds() / 2
+            self._news.wait(POLL_SECONDS)
