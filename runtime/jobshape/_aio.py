@@ -1,4 +1,4 @@
-"""An App's methods for asyncio. They run in threads, so that they never block the loop."""
+"""The App's methods for asyncio. They run in threads, so that they never block the event loop."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _in_thread(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
 
 
 def pauses_within(timeout: float | timedelta | None) -> Iterator[float]:
-    """How long to sleep between polls. It raises TimeoutError instead of ending."""
+    """Yield how long to sleep before each poll, and raise TimeoutError when the time is up."""
     seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
     deadline, pause = time.monotonic() + (float("inf") if seconds is None else seconds), 0.005
     while (left := deadline - time.monotonic()) > 0:
@@ -47,6 +47,8 @@ def pauses_within(timeout: float | timedelta | None) -> Iterator[float]:
 
 
 class AsyncApp:
+    """The App's methods as coroutines, with the same arguments. Get it from `app.aio`."""
+
     def __init__(self, app: App):
         self._app = app
         self.get = _in_thread(app.get)
@@ -84,6 +86,15 @@ class AsyncApp:
         connection: AsyncConnection | AsyncSession | None = None,
         **options: Unpack[EnqueueOptions],
     ) -> list[Enqueued[TargetT]]:
+        """Validate an input and store it as a run, with the result and errors of `App.enqueue`.
+
+        Args:
+            job: The job, from the generated jobs.py.
+            input: The job's model, or a mapping of its wire form.
+            connection: Your AsyncConnection or AsyncSession. The run is then stored when you
+                commit.
+            **options: As for `App.enqueue`.
+        """
         return (await self.enqueue_many(job, [input], connection=connection, **options))[0]
 
     async def enqueue_many(
@@ -94,6 +105,15 @@ class AsyncApp:
         connection: AsyncConnection | AsyncSession | None = None,
         **options: Unpack[EnqueueOptions],
     ) -> list[list[Enqueued[TargetT]]]:
+        """Enqueue inputs in one transaction, with the result and errors of `App.enqueue_many`.
+
+        Args:
+            job: The job, from the generated jobs.py.
+            inputs: The inputs, each as for `enqueue`.
+            connection: Your AsyncConnection or AsyncSession. The runs are then stored when you
+                commit.
+            **options: As for `App.enqueue`. They apply to the batch as a whole.
+        """
         app = self._app
         given: Any = connection
         if not is_async_connection(given):
@@ -104,12 +124,22 @@ class AsyncApp:
         if not hasattr(given, "run_sync"):  # An async_scoped_session does not pass that method on.
             given = await given.connection()
         enqueue, wants = app._store.enqueue_within, app._registry.wants()
-        answers: list[list[Enqueued[TargetT]]] = await given.run_sync(enqueue, request, wants)
-        return answers
+        results: list[list[Enqueued[TargetT]]] = await given.run_sync(enqueue, request, wants)
+        return results
 
     async def wait(
         self, handle: str, timeout: float | timedelta | None = None, *, scope: Scope = ""
     ) -> Run | None:
+        """Wait until a run has ended and return it, or return None if there is no such run.
+
+        Args:
+            handle: The run's handle, from `enqueue`.
+            timeout: How long to wait, in seconds, or None for no limit. The run goes on regardless.
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+
+        Raises:
+            TimeoutError: The run has not ended in time.
+        """
         for pause in pauses_within(timeout):
             if await asyncio.to_thread(self._app._has_ended, handle, scope) is not False:
                 break
@@ -124,13 +154,25 @@ class AsyncApp:
         jobs: Iterable[Job[Any, Any] | str] | None = None,
         grace: timedelta = GRACE,
     ) -> None:
-        """Async handlers run on the calling loop. Cancelling it drains, as SIGTERM would."""
+        """Work as `App.work` does, but run async handlers on the calling event loop.
+
+        Cancelling this call drains the worker, as SIGTERM would.
+
+        Args:
+            until_idle: Return as soon as nothing is due or backing off.
+            concurrency: How many attempts may run at once.
+            jobs: Run only these jobs' handlers. The default is all of them.
+            grace: How long running attempts get to finish after a stop.
+
+        Raises:
+            WorkerExhausted: Too many handlers hang, so the process must be replaced.
+        """
         config = self._app._worker_config(
             jobs, concurrency=concurrency, until_idle=until_idle, grace=grace
         )
         ended: Future[None] = Future()
 
-        def run() -> None:  # Not in the loop's executor, where it would keep a thread for good.
+        def run() -> None:  # The loop's executor would lose one of its threads for good.
             try:
                 worker.run()
             except BaseException as error:  # noqa: BLE001 - It may not be awaited until exit.

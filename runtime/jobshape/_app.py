@@ -92,10 +92,17 @@ class App:
         lease: timedelta = timedelta(seconds=30),
         create_tables: bool = True,
     ):
-        """Connects to nothing until first used.
+        """Create an App. It connects to nothing until it is first used.
 
-        `lease` is how long a silent worker keeps its runs. Too short, and a worker that stalls
-        has its jobs run twice; too long, and a crashed worker's jobs wait.
+        Args:
+            database: A URL or a SQLAlchemy Engine. The default is $JOBSHAPE_DATABASE_URL, or else
+                the SQLite file jobshape.db. "memory://" keeps everything in this process.
+            lease: How long a silent worker keeps its runs. Too short, and a stalled worker's jobs
+                run twice; too long, and a crashed worker's jobs wait.
+            create_tables: Create missing tables on first use. False leaves that to `migrate`.
+
+        Raises:
+            ValueError: The URL or the lease is not valid, or the database is not supported.
         """
         if not isinstance(lease, timedelta) or not timedelta(0) < lease <= timedelta(days=36_500):
             raise ValueError("lease should be a positive timedelta of at most 100 years")
@@ -139,7 +146,25 @@ class App:
         backoff: timedelta = timedelta(seconds=1),
         max_backoff: timedelta = timedelta(minutes=10),
     ) -> _HandlerDecorator[InputT, TargetT]:
-        """Registers a `def` or `async def` that takes the input and a Context."""
+        """Return a decorator that registers a job's handler.
+
+        The handler is a `def` or `async def` that takes the input and a Context.
+
+        Args:
+            job: The job, from the generated jobs.py.
+            max_attempts: How many attempts each target gets.
+            max_run_failures: How many failed attempts a run may have over all its targets. One more
+                fails every remaining target. None sets no limit.
+            max_crashes: How many workers in a row may be lost before the target fails.
+            timeout: The time limit of each attempt. Without one, a hung handler keeps its run for
+                ever.
+            backoff: The wait before the first retry. It doubles after each failure.
+            max_backoff: The longest wait between two attempts.
+
+        Raises:
+            ValueError: An option is out of range, or the job already has another handler.
+            TypeError: The function does not take an input and a context.
+        """
         policy = Policy(
             max_attempts=max_attempts,
             max_run_failures=max_run_failures,
@@ -148,7 +173,7 @@ class App:
             backoff=backoff,
             max_backoff=max_backoff,
         )
-        self._catalog.know(job)
+        self._catalog.register(job)
         check_policy(policy)
 
         def register(function: T) -> T:
@@ -166,10 +191,20 @@ class App:
     def on(
         self, kind: Announcement, *, job: Job[Any, Any] | None = None, name: str | None = None
     ) -> Callable[..., Any]:
-        """Registers a callback. Its place in the feed is kept under `name`, or its dotted path."""
+        """Return a decorator that registers a callback, which workers call with a Notice.
+
+        Args:
+            kind: The event to receive: "queued", "delivered", "degraded", "failed" or "cancelled".
+            job: Receive only this job's events. The default is every job's.
+            name: The name under which the callback's position in the feed is stored. The default is
+                the function's dotted path.
+
+        Raises:
+            ValueError: The kind is unknown, or another function has this name and kind.
+        """
         if kind not in ANNOUNCEMENTS:
             raise ValueError(f"there is no callback for {kind!r}; use {', '.join(ANNOUNCEMENTS)}")
-        only = None if job is None else self._catalog.know(job).name
+        only = None if job is None else self._catalog.register(job).name
 
         def register(function: Function) -> Function:
             self._registry.add_callback(kind, only, name, function)
@@ -178,8 +213,18 @@ class App:
         return register
 
     def upgrade(self, job: Job[Any, Any], *, from_version: int) -> Callable[[StepT], StepT]:
-        """Registers a step that takes an input of that version, and returns one of the next."""
-        self._catalog.know(job)
+        """Return a decorator that registers a step from one version's input to the next.
+
+        The step is a plain function that takes a dict and returns a dict.
+
+        Args:
+            job: The job, from the generated jobs.py.
+            from_version: The version of the inputs that the step takes.
+
+        Raises:
+            ValueError: That version is not older than the job's, or already has another step.
+        """
+        self._catalog.register(job)
         if type(from_version) is not int or not 0 < from_version < job.version:
             raise ValueError(
                 f"{job.name} is at version {job.version}, so no step leads from {from_version!r}"
@@ -202,7 +247,25 @@ class App:
         connection: sa.Connection | Session | None = None,
         **options: Unpack[EnqueueOptions],
     ) -> list[Enqueued[TargetT]]:
-        """One answer for each distinct target. With `connection`, the caller commits."""
+        """Validate an input and store it as a run.
+
+        Args:
+            job: The job, from the generated jobs.py.
+            input: The job's model, or a mapping of its wire form.
+            connection: Your Connection or Session. The run is then stored when you commit.
+            **options: `scope` is the tenant. `run_at` is the earliest start. `debounce` delays the
+                start by that long from now, even for a joined run that has not begun. A higher
+                `priority` starts first. A repeat with the same `idempotency_key` returns the first
+                result, until its runs are pruned.
+
+        Returns:
+            One item for each distinct target, with the handle of the run that will do it.
+
+        Raises:
+            ValidationError: The input does not match the schema.
+            UnstorableValue: A valid value does not fit its column or index.
+            IdempotencyConflict: The key was already used with another input.
+        """
         return self.enqueue_many(job, [input], connection=connection, **options)[0]
 
     def enqueue_many(
@@ -213,14 +276,27 @@ class App:
         connection: sa.Connection | Session | None = None,
         **options: Unpack[EnqueueOptions],
     ) -> list[list[Enqueued[TargetT]]]:
-        """All of them in one transaction, or none. The options are for the batch as a whole."""
+        """Enqueue several inputs in one transaction, so that all are stored or none is.
+
+        Args:
+            job: The job, from the generated jobs.py.
+            inputs: The inputs, each as for `enqueue`.
+            connection: Your Connection or Session. The runs are then stored when you commit.
+            **options: As for `enqueue`. They apply to the batch as a whole.
+
+        Returns:
+            What `enqueue` returns, for each input in order.
+
+        Raises:
+            ValueError: An input or an option is rejected, with the same subclasses as in `enqueue`.
+        """
         request = self._request(job, inputs, options, joins=connection is not None)
         if connection is not None:
             return self._store.enqueue_within(connection, request, self._registry.wants())
-        answers = self._waking(self._store.enqueue(request))
+        results = self._waking(self._store.enqueue(request))
         if self._announce:
-            self._announce([each.handle for answer in answers for each in answer])
-        return answers
+            self._announce([each.handle for result in results for each in result])
+        return results
 
     # Reading
 
@@ -236,20 +312,40 @@ class App:
         return self._ready().get(handle, scope, reveal=reveal)
 
     def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[Event]:
-        """In order, and only those whose sequence number is past `after`."""
+        """Return a run's events in order. The list is empty if there is no such run.
+
+        Args:
+            handle: The run's handle, from `enqueue`.
+            after: Return only the events whose sequence number is higher than this.
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+        """
         return self._ready().events(handle, scope, after)
 
     def news(self, seen: Mapping[str, int], *, scope: Scope = "") -> dict[str, News]:
-        """For many runs at once, by handle, what follows the sequence number that was last seen.
+        """Return what has happened to many runs since they were last seen.
 
-        A run that is not found is left out.
+        Args:
+            seen: The last sequence number seen of each run, by handle. Use 0 for a new run.
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+
+        Returns:
+            The news of each run by handle, without the runs that were not found.
         """
         return self._ready().news(seen, scope)
 
     def wait(
         self, handle: str, timeout: float | timedelta | None = None, *, scope: Scope = ""
     ) -> Run | None:
-        """The run once it has ended, or None if it is not found. Raises TimeoutError."""
+        """Block until a run has ended and return it, or return None if there is no such run.
+
+        Args:
+            handle: The run's handle, from `enqueue`.
+            timeout: How long to wait, in seconds, or None for no limit. The run goes on regardless.
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+
+        Raises:
+            TimeoutError: The run has not ended in time.
+        """
         for pause in pauses_within(timeout):
             if self._has_ended(handle, scope) is not False:
                 break
@@ -264,7 +360,20 @@ class App:
         limit: int = 100,
         **only: Unpack[Filter],
     ) -> Page[Entry]:
-        """One entry for each assignment, newest run first."""
+        """Return a page of the matching assignments, with the newest run first.
+
+        Args:
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+            after: The `cursor` of the previous page, or None for the first page.
+            limit: The most items to return, from 1 to 1,000.
+            **only: The filter. `job` is a job or its name, `status` and `run_status` are one status
+                or several, `version` is a number, and `stranded` is a bool. `where` matches the
+                job's own fields, as a mapping or a SQLAlchemy condition.
+
+        Raises:
+            TypeError: A filter is unknown, or `where` was given without the generated job.
+            ValueError: A filter's value, the cursor or the limit is not valid.
+        """
         return self._ready_for(only).page(only, scope, after, limit, by_run=False)
 
     def runs(
@@ -275,23 +384,58 @@ class App:
         limit: int = 100,
         **only: Unpack[Filter],
     ) -> Page[RunEntry]:
-        """Each run that has a matching assignment, newest first."""
+        """Return a page of the runs that have a matching assignment, newest first.
+
+        Args:
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+            after: The `cursor` of the previous page, or None for the first page.
+            limit: The most items to return, from 1 to 1,000.
+            **only: A filter, as for `list`.
+
+        Raises:
+            ValueError: A filter's value, the cursor or the limit is not valid.
+        """
         return self._ready_for(only).page(only, scope, after, limit, by_run=True)
 
     def counts(self, *, scope: Scope = "", **only: Unpack[Filter]) -> dict[Status, int]:
-        """Of assignments."""
+        """Count the matching assignments by status.
+
+        Args:
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+            **only: A filter, as for `list`.
+        """
         return self._ready_for(only).count(only, scope, by_run=False)
 
     def run_counts(self, *, scope: Scope = "", **only: Unpack[Filter]) -> dict[Status, int]:
-        """Of the runs that `runs` would list, by their own status."""
+        """Count the runs that `runs` would list, by the status of the whole run.
+
+        Args:
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+            **only: A filter, as for `list`.
+        """
         return self._ready_for(only).count(only, scope, by_run=True)
 
     def feed(self, *, after: str | None = None, limit: int = 100, scope: Scope = "") -> Page[Event]:
-        """Events across runs. Its cursor always goes on, and never skips one."""
+        """Return a page of the events of all runs, oldest first.
+
+        The page always has a cursor, and a reader that follows it misses no event.
+
+        Args:
+            after: The `cursor` of the previous page, or None for the first page.
+            limit: The most items to return, from 1 to 1,000.
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+
+        Raises:
+            ValueError: The cursor or the limit is not valid.
+        """
         return self._ready().feed(scope, after, limit)
 
     def summary(self, *, scope: Scope = "") -> Summary:
-        """Counts runs by job, version and status, and stranded ones by reason."""
+        """Count runs by job, version and status, and report stranded runs and callbacks.
+
+        Args:
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+        """
         return self._ready().summary(scope)
 
     # Controlling
@@ -328,7 +472,23 @@ class App:
         dry_run: bool = False,
         **only: Unpack[Filter],
     ) -> List[Enqueued[Any]]:
-        """A new run of each ended run's undelivered targets. A dry run gives the old handles."""
+        """Make a new run of each ended run's undelivered targets.
+
+        Args:
+            handles: The runs to retry. Give either these or a filter. A run that was already
+                retried gives the same result again.
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+            dry_run: Make no runs, and return the old handles instead.
+            **only: A filter, as for `list`.
+
+        Returns:
+            One item for each retried target, with the handle of its new run.
+
+        Raises:
+            TypeError: Both handles and a filter were given, or neither.
+            GateRefused: A named run belongs to a retired schedule.
+            LookupError: This process cannot read a run's input.
+        """
         store = self._ready_to_change(handles, only)
         schedules: List[tuple[str, Any]] = [
             *store.schedule_states()[1].items(),
@@ -338,7 +498,12 @@ class App:
         return self._waking(store.retry(handles, scope, only, retired, dry_run=dry_run))
 
     def run_now(self, handles: str | Iterable[str], *, scope: Scope = "") -> List[str]:
-        """Ends a delay or a backoff. Returns the handles of the runs that had one."""
+        """End the delay or backoff of runs, and return the handles of those that had one.
+
+        Args:
+            handles: One handle or several.
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+        """
         return self._waking(self._ready_to_change(handles, {}).run_now(handles, scope))
 
     def pause(self, job: Job[Any, Any] | str) -> None:
@@ -377,7 +542,23 @@ class App:
         forget_callbacks: Sequence[str] = (),
         dry_run: bool = False,
     ) -> Pruned:
-        """Deletes runs that ended that long ago, unless a callback has yet to see their events."""
+        """Delete runs that ended long ago, with their inputs and events.
+
+        A run is kept while a callback has yet to handle one of its events.
+
+        Args:
+            older_than: How long ago a run must have ended.
+            job: Prune only this job's runs. Give the generated job or its name.
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+            forget_callbacks: The names of callbacks to forget, so that they hold back no runs.
+            dry_run: Report what would happen, but change nothing.
+
+        Returns:
+            How many runs were deleted, and how many each callback held back.
+
+        Raises:
+            ValueError: `older_than` is negative, or the job's name is misspelled.
+        """
         self._reject_misspelling(job)
         name = None if job is None else job_name(job)
         pruned = self._ready().prune(name, scope, older_than, forget_callbacks, dry_run=dry_run)
@@ -388,7 +569,7 @@ class App:
     # Callbacks
 
     def callbacks(self) -> List[Callback]:
-        """All that the database knows, whichever process registered them."""
+        """Return the backlog of every callback that any process has registered in the database."""
         return self._ready().describe_callbacks()
 
     def replay_callback(self, name: str, *, scope: Scope = ALL_SCOPES) -> int:
@@ -422,7 +603,14 @@ class App:
         return self._ready().discard_callback_failures(name, scope)
 
     def forget_callback(self, name: str) -> bool:
-        """Drops its place in the feed, so that it holds back no pruning. False if it is unknown."""
+        """Delete a callback's position and backlog, so that it no longer holds back pruning.
+
+        Args:
+            name: The callback's name, as `callbacks()` lists it.
+
+        Returns:
+            Whether the database knew the callback.
+        """
         return self._ready().forget_callback(name)
 
     # Schedules and the ledger
@@ -441,8 +629,24 @@ class App:
         scope: str = "",
         priority: int = 0,
     ) -> None:
-        """Workers fire it. The input is validated now, or is a function of the due time."""
-        job, when = self._catalog.know(job), (cron, every, at, timezone)
+        """Register a schedule, which workers then fire. Give one of `cron`, `every` and `at`.
+
+        Args:
+            name: The schedule's name.
+            job: The job, from the generated jobs.py.
+            input: The input, which is validated now, or a function that makes it from the due time.
+            cron: A cron expression of five fields.
+            every: An interval, counted from the start of 1970 in UTC.
+            at: A single moment.
+            timezone: The zone of `cron`, of a naive `at` and of the due time. The default is UTC.
+            retired: The reason why the schedule no longer fires. It then runs only as a backfill.
+            scope: The tenant that its runs belong to.
+            priority: The priority of its runs. Higher starts first.
+
+        Raises:
+            ValueError: An argument is not valid, or another schedule has this name.
+        """
+        job, when = self._catalog.register(job), (cron, every, at, timezone)
         definition = checking.define(
             name, job, input, when, retired, scope, priority, lambda: self._store.clock_offset()
         )
@@ -451,10 +655,22 @@ class App:
     def trigger(
         self, name: str, *, backfill: bool = False, force_full: bool = False, dry_run: bool = False
     ) -> List[Enqueued[Any]]:
-        """Enqueues a schedule's input now. Raises GateRefused."""
+        """Enqueue a schedule's input now, and return what `enqueue` would.
+
+        Args:
+            name: The schedule's name.
+            backfill: Run the schedule even though it is retired.
+            force_full: Send every record, whatever the ledger says.
+            dry_run: Run the handler, but have `ctx.publish` send nothing.
+
+        Raises:
+            GateRefused: The schedule is retired and `backfill` is not set, or the other way round.
+            LookupError: This App has no such schedule.
+            ValueError: The schedule's input could not be made.
+        """
         definition = self._registry.schedule(name)
         now, states = self._ready(definition.job).schedule_states()
-        origin = definition.by_hand(
+        origin = definition.manual_origin(
             states.get(name), backfill=backfill, force_full=force_full, dry_run=dry_run
         )
         if isinstance(request := ticker.request_at(definition, now), str):
@@ -462,16 +678,36 @@ class App:
         return self._waking(self._store.trigger_schedule(definition, request.coming_from(origin)))
 
     def schedules(self, *, scope: Scope = "") -> List[Schedule]:
-        """Those that this App has registered, with their next fire and their counts."""
+        """Return this App's schedules, each with its next fire and its counts.
+
+        Args:
+            scope: The tenant that the schedules belong to, or ALL_SCOPES.
+        """
         return self._ready().describe_schedules(self._registry.schedules_in(scope))
 
     def ticks(self, name: str, *, limit: int = 100) -> List[Tick]:
-        """Newest first."""
+        """Return a schedule's latest ticks, newest first.
+
+        Args:
+            name: The schedule's name.
+            limit: The most items to return, from 1 to 1,000.
+
+        Raises:
+            LookupError: This App has no such schedule.
+        """
         self._registry.schedule(name)
         return self._ready().ticks(name, selection.checked_limit(limit))
 
     def plan(self, day: date, *, scope: Scope = "") -> dict[str, List[datetime]]:
-        """When each schedule that is not retired is due on that day, in its own time zone."""
+        """Return when each active schedule is due on a day, by name. This uses no database.
+
+        Args:
+            day: The day, which each schedule reads in its own time zone.
+            scope: The tenant that the schedules belong to, or ALL_SCOPES.
+
+        Raises:
+            ValueError: The day is outside the years 2 to 9998.
+        """
         if not 1 < day.year < 9999:
             raise ValueError("the day should be in the years 2 to 9998")
         return {
@@ -481,11 +717,25 @@ class App:
         }
 
     def pause_schedule(self, name: str) -> None:
-        """It fires no more, on any worker. It can still be run by hand."""
+        """Stop a schedule from firing on any worker. `trigger` still runs it.
+
+        Args:
+            name: The schedule's name.
+
+        Raises:
+            LookupError: This App has no such schedule.
+        """
         self._ready().set_schedule_paused(self._registry.schedule(name), paused=True)
 
     def resume_schedule(self, name: str) -> None:
-        """It goes on from its next tick."""
+        """Let a paused schedule fire again, starting with its next tick.
+
+        Args:
+            name: The schedule's name.
+
+        Raises:
+            LookupError: This App has no such schedule.
+        """
         self._ready().set_schedule_paused(self._registry.schedule(name), paused=False)
         self._waking(None)
 
@@ -498,8 +748,22 @@ class App:
         scope: str = "",
         volatile: Collection[str] = (),
     ) -> int:
-        """Enters keys and records as already published. Returns how many the ledger lacked."""
-        if (target is None) != (self._catalog.know(job).targets is None):
+        """Enter records in the ledger as already published, so that they are not sent again.
+
+        Args:
+            job: The job, from the generated jobs.py.
+            records: A mapping of keys to records, or pairs of them.
+            target: The target whose ledger to fill, if the job has targets.
+            scope: The tenant that the ledger belongs to.
+            volatile: The fields that do not count as a change, as given to `ctx.publish`.
+
+        Returns:
+            How many of the keys were new to the ledger.
+
+        Raises:
+            ValueError: `target` does not suit the job, or a key or record has no stable JSON form.
+        """
+        if (target is None) != (self._catalog.register(job).targets is None):
             need = "a ledger for each target; give target=" if target is None else "no targets"
             raise ValueError(f"{job.name} has {need}")
         if isinstance(selection.checked_scope(scope), AllScopes):
@@ -512,7 +776,18 @@ class App:
     # Changing schemas
 
     def migrate(self, *jobs: Job[Any, Any], dry_run: bool = False) -> Migrated:
-        """Creates, adds to and relaxes the tables of these jobs, or of all that are imported."""
+        """Create tables, add columns and relax constraints, in one transaction.
+
+        Args:
+            *jobs: The jobs whose tables to migrate. The default is every imported job.
+            dry_run: Report what would happen, but change nothing.
+
+        Returns:
+            What was changed, with the SQL.
+
+        Raises:
+            TableMismatch: A table belongs to an incompatible schema, or an older worker is running.
+        """
         return self._store.migrate(self._catalog.named_or_all(jobs), dry_run=dry_run)
 
     def upgrade_stored(
@@ -521,7 +796,16 @@ class App:
         dry_run: bool = False,
         progress: Callable[[int, int], object] = lambda done, total: None,
     ) -> Upgraded:
-        """Moves every scope's stored inputs, finished ones too, to their jobs' present versions."""
+        """Move the stored inputs of every scope, finished or not, to their job's current version.
+
+        Args:
+            *jobs: The jobs whose inputs to upgrade. The default is every imported job.
+            dry_run: Report what would happen, but change nothing.
+            progress: A function to call after each batch, with the runs done and their total.
+
+        Returns:
+            How many runs were moved, left for later or stranded.
+        """
         chosen = self._catalog.named_or_all(jobs)
         store = self._ready(*(job for job in chosen if job.older))
         return store.upgrade_all(chosen, progress, only_these=bool(jobs), dry_run=dry_run)
@@ -536,9 +820,18 @@ class App:
         jobs: Iterable[Job[Any, Any] | str] | None = None,
         grace: timedelta = GRACE,
     ) -> None:
-        """Runs handlers, callbacks and schedules until SIGTERM, SIGINT or `stop()`.
+        """Run handlers, callbacks and schedules until SIGTERM, SIGINT or `stop()`.
 
-        With `until_idle`, it returns once nothing is due or backing off.
+        Args:
+            until_idle: Return as soon as nothing is due or backing off.
+            concurrency: How many attempts may run at once.
+            jobs: Run only these jobs' handlers. The default is all of them.
+            grace: How long running attempts get to finish after a stop. Keep it below your
+                platform's own limit, or each deploy counts as a crash.
+
+        Raises:
+            ValueError: An option is not valid, or there is nothing to run.
+            WorkerExhausted: Too many handlers hang, so the process must be replaced.
         """
         config = self._worker_config(
             jobs, concurrency=concurrency, until_idle=until_idle, grace=grace
@@ -547,7 +840,7 @@ class App:
             worker.run()
 
     def stop(self) -> None:
-        """Does to this App's workers in this process what SIGTERM does."""
+        """Stop this App's workers in this process, as SIGTERM would."""
         for worker in self._workers.copy():
             worker.stop()
 
@@ -564,7 +857,7 @@ class App:
     def _ready_for(self, only: Filter) -> Store:
         """Return the store, with the job's own table set up if the filter reads that."""
         if isinstance(job := only.get("job"), Job) and only.get("where") is not None:
-            return self._ready(self._catalog.know(job))
+            return self._ready(self._catalog.register(job))
         return self._ready()
 
     def _ready_to_change(self, handles: object, only: Filter) -> Store:
@@ -581,10 +874,11 @@ class App:
     def _request(
         self, job: Job[Any, Any], inputs: Iterable[Any], options: EnqueueOptions, *, joins: bool
     ) -> Request:
+        """Check the options and inputs. `joins` says that the caller's transaction will be used."""
         if unknown := options.keys() - EnqueueOptions.__annotations__.keys():
             known = ", ".join(["connection", *EnqueueOptions.__annotations__])
             raise TypeError(f"enqueue has no option {min(unknown)!r}; its options are {known}")
-        request = make_request(self._catalog.know(job), inputs, **options)
+        request = make_request(self._catalog.register(job), inputs, **options)
         if not (joins and self._store.is_sqlite):  # The caller may hold SQLite's one lock.
             self._ready(job)
         return request
@@ -602,7 +896,7 @@ class App:
         )
 
     def _reject_misspelling(self, job: Job[Any, Any] | str | None) -> None:
-        """Let any other unknown name match nothing, since that job may not have been used yet."""
+        """Raise if a name is close to a known job's. Any other name may be a job not yet used."""
         if isinstance(job, str) and job not in self._catalog.jobs:
             known = self._job_names()
             if job not in known and (suggestion := selection.suggestion(job, known)):

@@ -12,12 +12,15 @@ from jobshape.model import Model
 
 
 class Catalog:
+    """Finds the version of a job that can read a stored input, and the steps that upgrade it."""
+
     def __init__(self) -> None:
         self.jobs: ChainMap[str, Job[Any, Any]] = ChainMap({}, IMPORTED)
-        self.steps: dict[str, dict[int, upgrading.Step]] = {}  # By job, then the version it leaves.
+        self.steps: dict[str, dict[int, upgrading.Step]] = {}  # By job and source version.
         self._inherited: dict[str, set[str]] = {}
 
-    def know(self, job: Job[Any, Any]) -> Job[Any, Any]:
+    def register(self, job: Job[Any, Any]) -> Job[Any, Any]:
+        """Register a job and return it. A newer version that is already known stays current."""
         if not isinstance(job, Job):
             raise TypeError(f"expected a job from the generated jobs.py, not {job!r}")
         known = self.jobs.get(job.name)
@@ -27,34 +30,34 @@ class Catalog:
 
     def named_or_all(self, jobs: Sequence[Job[Any, Any]]) -> list[Job[Any, Any]]:
         """Register and return the given jobs, or return every known job if none is given."""
-        return list(map(self.know, jobs) if jobs else self.jobs.values())
+        return list(map(self.register, jobs) if jobs else self.jobs.values())
 
     def add_step(self, job: Job[Any, Any], from_version: int, step: Callable[..., Any]) -> None:
         if self.steps.setdefault(job.name, {}).setdefault(from_version, step) != step:
             raise ValueError(f"{job.name} already has a step from version {from_version}")
 
     def inherit(self, version: Job[Any, Any], digests: Iterable[str]) -> None:
-        """Revisions that no baseline lists, but that a database has proved to be earlier ones."""
+        """Record earlier revisions that a database has proved `version` able to read."""
         self._inherited[version.digest] = {*self._inherited.get(version.digest, ()), *digests}
 
     def digests(self, *versions: Job[Any, Any]) -> frozenset[str]:
-        """Of the runs whose inputs these read whole."""
+        """Return the digests of all revisions whose inputs these versions can read in full."""
         inherited = (self._inherited.get(each.digest, ()) for each in versions)
         return frozenset().union(*inherited, *(each.digests for each in versions))
 
     def older_digests(self, jobs: Iterable[Job[Any, Any]]) -> frozenset[str]:
-        """Of the runs that must be upgraded to reach these."""
+        """Return the digests of the revisions that need an upgrade to reach these jobs."""
         return self.digests(*(each for job in jobs for each in job.older))
 
     def all_digests(self) -> frozenset[str]:
         return self.digests(*(each for job in self.jobs.values() for each in job.versions))
 
     def reader(self, name: str, digest: str) -> Job[Any, Any] | None:
-        """The version that reads a run's input. None if it might drop part of it."""
+        """Return the version that can read a run's whole input, or None if there is none."""
         versions = self.jobs[name].versions if name in self.jobs else ()
         return next((each for each in versions if digest in self.digests(each)), None)
 
     def upgraded(self, version: Job[Any, Any], model: Model) -> Model:
-        """As the job's present version. Raises UpgradeError."""
+        """Return an input of `version` in the job's current version, or raise UpgradeError."""
         job = self.jobs[version.name]
         return upgrading.upgrade(job, self.steps.get(job.name, {}), version, model)

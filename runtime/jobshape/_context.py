@@ -25,17 +25,21 @@ MAX_RESULT_BYTES = 1024 * 1024
 
 @dataclass(frozen=True)
 class Degraded:
-    """Return it when the handler ran but the work did not happen. It is never retried."""
+    """A handler's return value for "it ran, but the work did not happen". It is never retried.
+
+    Attributes:
+        reason: Why the work did not happen. It is stored as the assignment's reason.
+    """
 
     reason: str
 
 
 class GiveUp(Exception):
-    """Raise it to fail every target that the run still owes, with no more attempts."""
+    """Raise this in a handler to fail the current and all remaining targets, with no retry."""
 
 
 class Cancelled(BaseException):
-    """Stops a handler that was asked to stop. Like asyncio's, `except Exception` lets it by."""
+    """Raised to stop a handler that was asked to stop. `except Exception` does not catch it."""
 
 
 class AttemptState:
@@ -57,7 +61,14 @@ class AttemptState:
 
 
 class Context(Generic[TargetT_co]):
-    """One attempt at one target."""
+    """What a handler is told about its attempt at one target, and how it reports back.
+
+    Attributes:
+        handle: The run's handle.
+        attempt: The number of this attempt at the target, counted from 1.
+        scope: The tenant that the run belongs to.
+        dry_run: Whether this is a schedule's dry run, in which `publish` sends nothing.
+    """
 
     def __init__(
         self, *, handle: str, target: TargetT_co, attempt: int, scope: str, dry_run: bool = False
@@ -77,12 +88,12 @@ class Context(Generic[TargetT_co]):
 
     @property
     def last_progress(self) -> Progress | None:
-        """What was last given to `progress`, or None."""
+        """The values last given to `progress`, or None."""
         return copy(self.__state.progress)
 
     @property
     def result(self) -> Any:
-        """What was last given to `set_result`, as plain JSON values, or None."""
+        """The value last given to `set_result`, as plain JSON values, or None."""
         state = self.__state
         if state.lent_result is None:
             state.lent_result = deepcopy(state.result)
@@ -94,7 +105,11 @@ class Context(Generic[TargetT_co]):
         return self.__target
 
     def raise_if_cancelled(self) -> None:
-        """Stop the handler if `cancelled` is set. A plain `return` would count as delivered."""
+        """Stop the handler if `cancelled` is set. A plain `return` would count as delivered.
+
+        Raises:
+            Cancelled: The attempt was asked to stop.
+        """
         self.__state.raise_if_cancelled()
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
@@ -116,6 +131,9 @@ class Context(Generic[TargetT_co]):
 
     def set_result(self, result: object) -> None:
         """Set the result, which is stored as JSON when the attempt ends.
+
+        Args:
+            result: Any value that has a JSON form. A later call replaces it.
 
         Raises:
             ValueError: The result has no JSON form, or is larger than 1 MiB.
@@ -163,15 +181,15 @@ class Context(Generic[TargetT_co]):
         Args:
             token: What identifies the state of the source, such as an ETag. None never matches.
         """
-        answer: AwaitableBool = self.__state.publishing.source_unchanged(token)
-        return answer
+        result: AwaitableBool = self.__state.publishing.source_unchanged(token)
+        return result
 
 
 def checked_result(result: object) -> Any:
     """Return a copy of a result that is made of built-in JSON types alone."""
-    wire, faults = to_wire(result)
-    if faults:
-        raise ValueError(faults[0].message.replace("Input", "The result", 1))
+    wire, errors = to_wire(result)
+    if errors:
+        raise ValueError(errors[0].message.replace("Input", "The result", 1))
     if len(text := to_json(wire)) > MAX_RESULT_BYTES:
         raise ValueError(f"The result is past the limit of {MAX_RESULT_BYTES:,} bytes")
     return from_json(text, allow_inf_nan=False)

@@ -2,11 +2,15 @@
 
 
 class UnstorableValue(ValueError):
-    """The input is valid, but one of its values does not fit its column, its index or a run."""
+    """An input is valid, but one of its values does not fit its column, its index or a run.
+
+    Attributes:
+        path: The property that holds the value, or an empty tuple if that is not known.
+    """
 
     def __init__(self, message: str, path: tuple[str, ...] = ()):
         super().__init__(message)
-        self.path = path  # The property at fault.
+        self.path = path
 
 
 class IdempotencyConflict(ValueError):
@@ -18,7 +22,7 @@ class TableMismatch(RuntimeError):
 
 
 class GateRefused(ValueError):
-    """A retired schedule was run without `backfill`, or a live one with it."""
+    """A retired schedule was run without `backfill`, or an active schedule was run with it."""
 
 
 class WorkerExhausted(RuntimeError):

@@ -17,38 +17,51 @@ TargetT = TypeVar("TargetT", bound=str | int | None)
 
 @dataclass(frozen=True, kw_only=True)
 class Job(Generic[InputT, TargetT]):
-    """One version of one job: its input model, its table and its `x-job` options."""
+    """One version of a job. The generated jobs.py declares each, so you never construct one.
+
+    Attributes:
+        name: The job's name.
+        version: The schema's `x-job.version`.
+        model: The class of the job's input.
+        storage: The job's table, with the conversions between inputs and rows.
+        digests: The digest of each revision of this version, ending with the current one.
+        targets: The wire name of the array that the job fans out over, if it has one.
+        coalesce: The schema's `x-job.coalesce`.
+        older: The earlier versions that have a baseline, oldest first.
+    """
 
     name: str
     version: int
     model: type[InputT]
     storage: Storage[InputT] = field(repr=False)
-    digests: tuple[str, ...]  # Of each revision of this version; its own is the last.
-    targets: str | None = None  # The wire name of the array that the job fans out over.
+    digests: tuple[str, ...]
+    targets: str | None = None
     coalesce: Literal["waiting", "live"] | None = None
-    older: tuple[Job[Any, Any], ...] = field(default=(), repr=False)  # Those with a baseline.
+    older: tuple[Job[Any, Any], ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         IMPORTED[self.name] = self
 
     @property
     def digest(self) -> str:
+        """The digest of the schema's current revision."""
         return self.digests[-1]
 
     @property
     def schema(self) -> Mapping[str, Any]:
-        """Self-contained, and in draft 2020-12."""
+        """The input's schema, as one self-contained document in draft 2020-12."""
         return self.model.__schema__.schema.document
 
     @property
     def max_input_bytes(self) -> int:
+        """The size limit of an input, in bytes of JSON."""
         return self.model.__schema__.schema.max_input_bytes
 
     @property
     def versions(self) -> tuple[Job[Any, Any], ...]:
-        """Oldest first, and this one last."""
+        """Every version that has code, oldest first, ending with this one."""
         return (*self.older, self)
 
 
-# So that a process can read the input of any job that it has imported, with or without a handler.
+# Every imported job by name, so that a process can read its inputs even without a handler.
 IMPORTED: dict[str, Job[Any, Any]] = {}

@@ -1,4 +1,4 @@
-"""What the runtime tells its callers: plain, frozen values."""
+"""The plain, frozen records that the runtime returns to its callers."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ Disposition: TypeAlias = Literal["queued", "appended", "covered"]
 
 
 class AllScopes(Enum):
+    """The type of ALL_SCOPES, which selects the runs of every tenant."""
+
     ALL_SCOPES = "ALL_SCOPES"
 
 
@@ -30,7 +32,11 @@ MAX_SCOPE_LENGTH = 255
 
 
 def is_scope(value: object) -> TypeGuard[Scope]:
-    """Whether it is ALL_SCOPES, or text that both databases can hold as a scope."""
+    """Return whether a value is ALL_SCOPES, or text that can be stored as a scope.
+
+    Args:
+        value: Any value. A scope has at most 255 characters, and no U+0000 or lone surrogate.
+    """
     if not isinstance(value, str):
         return value is ALL_SCOPES
     return len(value) <= MAX_SCOPE_LENGTH and not re.search("[\0\ud800-\udfff]", value)
@@ -38,7 +44,14 @@ def is_scope(value: object) -> TypeGuard[Scope]:
 
 @dataclass(frozen=True)
 class Enqueued(Generic[T]):
-    """The assignment that answers one requested target."""
+    """Where one requested target will be done.
+
+    Attributes:
+        target: The target, or None if the job has no targets.
+        handle: The run that will do it.
+        disposition: "queued" in a new run, "appended" to an existing run, or "covered" by a run
+            that already had it.
+    """
 
     target: T
     handle: str
@@ -47,6 +60,8 @@ class Enqueued(Generic[T]):
 
 @dataclass(frozen=True)
 class Progress:
+    """What a handler last reported with `ctx.progress`: `done` out of `total`, and a note."""
+
     done: float
     total: float | None = None
     message: str | None = None
@@ -54,65 +69,118 @@ class Progress:
 
 @dataclass(frozen=True)
 class Attempt:
-    number: int  # A try that crashed or was released leaves its number to the next.
+    """One call of a handler for one target.
+
+    Attributes:
+        number: The attempt's number, from 1. One that crashed or was released shares it with the
+            next.
+        started_at: When a worker claimed the attempt.
+        ended_at: When it ended, or None while it runs.
+        outcome: The kind of the event that ended it.
+        error: The summary of its error, with secrets redacted.
+        traceback: The traceback of its error, with secrets redacted.
+    """
+
+    number: int
     started_at: datetime
     ended_at: datetime | None = None
-    outcome: EventKind | None = None  # The event that closed it.
+    outcome: EventKind | None = None
     error: str | None = None
     traceback: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
 class Assignment:
+    """One target of one run, with its history.
+
+    Attributes:
+        target: The target, or None if the job has no targets.
+        status: "pending", "running" or the assignment's ending.
+        reason: Why it degraded or was cancelled, or else its latest error.
+        progress: The latest progress that was stored.
+        result: The value given to `ctx.set_result`.
+        attempts: Each attempt, oldest first.
+        published: How many records `ctx.publish` sent, over all attempts.
+        unchanged: How many records `ctx.publish` skipped, because they were already sent.
+        withheld: How many records a dry run would have sent.
+    """
+
     target: Target
     status: Status
-    reason: str | None  # Why it degraded or was cancelled, or its latest error.
+    reason: str | None
     progress: Progress | None
     result: Any
     attempts: tuple[Attempt, ...]
-    published: int  # Records that `ctx.publish` sent, over all attempts.
+    published: int
     unchanged: int
-    withheld: int  # Those that a dry run would have sent.
+    withheld: int
 
 
 @dataclass(frozen=True)
 class Run:
+    """One stored input of a job, and the state of each of its targets.
+
+    Attributes:
+        handle: The run's identifier.
+        job: The job's name.
+        version: The version in which the input is stored.
+        scope: The tenant that the run belongs to.
+        status: "pending", "running", or the worst ending among its assignments.
+        input: That version's model with secrets redacted, or None if this process cannot read it.
+        priority: Higher starts first.
+        created_at: When the run was enqueued.
+        run_at: The earliest time for its next attempt.
+        ended_at: When its last target ended, or None.
+        retry_of: The handle of the run that this one retries.
+        retried_as: The handle of the run that retries this one.
+        stranded: Why its input cannot be upgraded, or None.
+        trigger: What made the run.
+        schedule: The name of the schedule that made it, if any did.
+        overrode: For a backfill, the reason why its schedule was retired.
+        dry_run: Whether `ctx.publish` sends nothing.
+        force_full: Whether `ctx.publish` ignores the ledger.
+        assignments: One for each target, in the order in which they run.
+    """
+
     handle: str
     job: str
     version: int
     scope: str
     status: Status
-    input: Any  # That version's model with secrets redacted; None if this process cannot read it.
+    input: Any
     priority: int
     created_at: datetime
     run_at: datetime
     ended_at: datetime | None
     retry_of: str | None
     retried_as: str | None
-    stranded: str | None  # Why its input cannot be upgraded.
+    stranded: str | None
     trigger: Trigger
     schedule: str | None
-    overrode: str | None  # For a backfill, the reason for which its schedule was retired.
+    overrode: str | None
     dry_run: bool
     force_full: bool
     assignments: tuple[Assignment, ...]
 
     @property
     def published(self) -> int:
+        """How many records the run sent, over all its targets."""
         return sum(each.published for each in self.assignments)
 
     @property
     def unchanged(self) -> int:
+        """How many records the run skipped as already sent, over all its targets."""
         return sum(each.unchanged for each in self.assignments)
 
     @property
     def withheld(self) -> int:
+        """How many records a dry run would have sent, over all its targets."""
         return sum(each.withheld for each in self.assignments)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One assignment in a listing."""
+    """One assignment in `App.list`. Fields are as in Run and Assignment; `attempts` counts."""
 
     handle: str
     job: str
@@ -120,7 +188,7 @@ class Entry:
     scope: str
     target: Target
     status: Status
-    input: Any  # As in Run.
+    input: Any
     reason: str | None
     progress: Progress | None
     attempts: int
@@ -130,7 +198,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class TargetState:
-    """How one assignment stands, without its history."""
+    """An assignment without its history. The fields are as in Assignment; `attempts` is a count."""
 
     target: Target
     status: Status
@@ -141,14 +209,14 @@ class TargetState:
 
 @dataclass(frozen=True)
 class RunEntry:
-    """One run in a listing."""
+    """One run in `App.runs`. The fields are as in Run, and `targets` has each target's state."""
 
     handle: str
     job: str
     version: int
     scope: str
     status: Status
-    input: Any  # As in Run.
+    input: Any
     created_at: datetime
     ended_at: datetime | None
     stranded: str | None
@@ -157,6 +225,20 @@ class RunEntry:
 
 @dataclass(frozen=True)
 class Event:
+    """One change to one assignment.
+
+    Attributes:
+        sequence: A number that rises with each event of a run.
+        handle: The run's handle.
+        job: The job's name.
+        scope: The tenant that the run belongs to.
+        target: The assignment's target.
+        kind: What happened.
+        at: When it happened, by the database's clock.
+        attempt: The number of the attempt that the event starts or ends, or None.
+        reason: The error, or why the assignment degraded or was cancelled.
+    """
+
     sequence: int
     handle: str
     job: str
@@ -164,35 +246,55 @@ class Event:
     target: Target
     kind: EventKind
     at: datetime
-    attempt: int | None  # None unless it opens or closes one.
+    attempt: int | None
     reason: str | None
 
     @property
     def error(self) -> str | None:
+        """The reason if this event is a failure, a retry or a crash, and otherwise None."""
         return self.reason if self.kind in ("failed", "retrying", "crashed") else None
 
 
 @dataclass(frozen=True)
 class Notice(Event, Generic[T]):
-    """An event as a callback gets it."""
+    """An event as a callback receives it.
 
-    input: T  # In the present version, and not redacted. None if this process cannot read it.
+    Attributes:
+        input: The run's input in the current version, not redacted. It is None if this process
+            cannot read it.
+    """
+
+    input: T
 
 
 @dataclass(frozen=True)
 class News:
-    """What someone who follows a run has yet to see."""
+    """What has happened to a run since its follower last looked.
+
+    Attributes:
+        events: The next events, in order.
+        more: Whether further events are already stored.
+        running: The target that is running now, if one is.
+        ended: Whether the run has ended.
+    """
 
     events: tuple[Event, ...]
-    more: bool  # Further events are stored already.
+    more: bool
     running: TargetState | None
     ended: bool
 
 
 @dataclass(frozen=True)
 class Page(Generic[T]):
+    """One page of a listing, which you can iterate over.
+
+    Attributes:
+        items: The page's records.
+        cursor: The value to pass as `after` for the next page, or None at the end of a listing.
+    """
+
     items: list[T]
-    cursor: str | None  # Pass it as `after` to go on. None at the end of a listing.
+    cursor: str | None
 
     def __iter__(self) -> Iterator[T]:
         return iter(self.items)
@@ -203,72 +305,140 @@ class Page(Generic[T]):
 
 @dataclass(frozen=True)
 class Callback:
-    """How far a callback is behind."""
+    """How far a callback is behind the feed.
+
+    Attributes:
+        name: The callback's name.
+        waiting: How many events it has yet to handle, without those that have failed.
+        failures: The latest 100 failed events, each with its error.
+        retrying: How many waiting events are being retried, or wait behind one that is.
+        failed: How many events were given up on, and can be replayed.
+        last_error: The error on the newest event that is being retried.
+    """
 
     name: str
-    waiting: int  # The events that it has yet to handle, without those that have failed.
-    failures: tuple[tuple[Event, str], ...]  # The latest 100 failed events, with their errors.
-    retrying: int  # The waiting events that are being retried, or wait behind one that is.
-    failed: int  # The events that it gave up on, and that can be replayed.
-    last_error: str | None  # The error on the newest event that is being retried.
+    waiting: int
+    failures: tuple[tuple[Event, str], ...]
+    retrying: int
+    failed: int
+    last_error: str | None
 
 
 @dataclass(frozen=True)
 class Pruned:
+    """The result of `App.prune`.
+
+    Attributes:
+        runs: How many runs were deleted.
+        held_back: How many old runs were kept, by the callback that has yet to handle them.
+    """
+
     runs: int
-    held_back: dict[str, int]  # Old runs that stay, by the callback that has yet to see them.
+    held_back: dict[str, int]
 
 
 @dataclass(frozen=True)
 class Migrated:
-    created: tuple[str, ...]  # Jobs' tables.
+    """The result of `App.migrate`.
+
+    Attributes:
+        created: The names of the jobs' tables that were created.
+        altered: The names of the jobs' tables that were changed.
+        moved: The number of rows in which a key moved from `_rest` to its new column.
+        statements: The SQL that was run, or would be in a dry run.
+        runtime: Whether jobshape's own tables were created or changed format.
+    """
+
+    created: tuple[str, ...]
     altered: tuple[str, ...]
-    moved: int  # Rows in which a key left `_rest` for its new column.
+    moved: int
     statements: tuple[str, ...] = field(repr=False)
-    runtime: bool = False  # Whether jobshape's own tables were created or changed format.
+    runtime: bool = False
 
 
 @dataclass(frozen=True)
 class Stranded:
-    """The runs of one version that are stranded for one reason."""
+    """The runs of one version that are stranded for one reason.
+
+    Attributes:
+        job: The job's name.
+        version: The version in which their inputs are stored.
+        reason: Why they cannot be upgraded or read.
+        runs: How many such runs there are.
+        unfinished: How many of them have not ended.
+        handle: The handle of one of them, as an example.
+        is_unknown: Whether this process merely lacks their revision. The `stranded` filter does not
+            find such runs.
+    """
 
     job: str
     version: int
     reason: str
     runs: int
-    unfinished: int  # Of those runs.
-    handle: str  # Of one of them.
-    is_unknown: bool = False  # Only to this process, so the `stranded` filter does not find them.
+    unfinished: int
+    handle: str
+    is_unknown: bool = False
 
 
 @dataclass(frozen=True)
 class Upgraded:
+    """The result of `App.upgrade_stored`.
+
+    Attributes:
+        moved: How many inputs were moved to their job's current version.
+        left_for_later: How many runs were skipped, since a worker held them or they had changed.
+        stranded: The runs that could not be moved, grouped by reason.
+    """
+
     moved: int
-    left_for_later: int  # Held by a live worker, or changed meanwhile.
+    left_for_later: int
     stranded: tuple[Stranded, ...]
 
 
 @dataclass(frozen=True)
 class RunCount:
+    """The number of `runs` that have one `job`, `version` and `status`.
+
+    `due_since` is when the longest-waiting pending run became due, or None if none is due.
+    """
+
     job: str
     version: int
     status: Status
     runs: int
-    due_since: datetime | None  # Of the pending run that has been due for longest.
+    due_since: datetime | None
 
 
 @dataclass(frozen=True)
 class Summary:
+    """The state of the queue, as `App.summary` returns it.
+
+    Attributes:
+        at: The database's time when the summary was made.
+        tallies: The number of runs by job, version and status.
+        stranded: The stranded runs, grouped by reason.
+        callbacks: How far each callback is behind.
+        abandoned_threads: How many calls live workers have given up on that are still running.
+    """
+
     at: datetime
     tallies: tuple[RunCount, ...]
     stranded: tuple[Stranded, ...]
     callbacks: tuple[Callback, ...]
-    abandoned_threads: int  # Calls that live workers have given up on, and that are still running.
+    abandoned_threads: int
 
 
 @dataclass(frozen=True)
 class Tick:
-    """One time that a schedule was due or was run by hand, for each run that answered."""
+    """One time that a schedule was due or was run by hand. A tick with several runs has one each.
+
+    Attributes:
+        due: When the schedule was due.
+        trigger: What caused the tick.
+        outcome: Whether a run was enqueued, the tick was skipped, or its input had an error.
+        handle: The handle of the run, if there is one.
+        reason: Why there is no run.
+    """
 
     due: datetime
     trigger: Trigger
@@ -279,6 +449,23 @@ class Tick:
 
 @dataclass(frozen=True)
 class Schedule:
+    """A schedule and its state, as `App.schedules` returns it.
+
+    Attributes:
+        name: The schedule's name.
+        job: The name of the job that it enqueues.
+        scope: The tenant that its runs belong to.
+        cadence: When it is due, as text.
+        retired: The reason why it is retired, or None.
+        paused: Whether it is paused.
+        next_fire: When it fires next, or None if it will not.
+        last_fire: When it last enqueued a run.
+        runs: The number of its runs by status, without dry runs.
+        skipped: How many ticks were skipped because an earlier run was unfinished.
+        errors: How many ticks had an input that could not be made or stored.
+        last_tick: The most recent tick.
+    """
+
     name: str
     job: str
     scope: str
@@ -287,7 +474,7 @@ class Schedule:
     paused: bool
     next_fire: datetime | None
     last_fire: datetime | None
-    runs: dict[Status, int]  # Dry ones aside.
-    skipped: int  # Ticks.
-    errors: int  # Ticks whose input could not be made or stored.
+    runs: dict[Status, int]
+    skipped: int
+    errors: int
     last_tick: Tick | None

@@ -27,6 +27,8 @@ ANNOUNCEMENTS: tuple[Announcement, ...] = get_args(Announcement)
 
 @dataclass(frozen=True)
 class Handler:
+    """A job's function, with its retry and timeout options."""
+
     job: Job[Any, Any]
     function: Function
     policy: Policy
@@ -37,6 +39,7 @@ class Handler:
 
 
 def name_of(function: Function) -> str:
+    """Return a function's dotted path, which is the same in every process."""
     while isinstance(function, functools.partial):
         function = function.func
     named = function if hasattr(function, "__qualname__") else type(function)
@@ -63,6 +66,7 @@ def _check_arguments(function: Function, *names: str) -> None:
 
 
 def check_plain(function: Function, argument: str) -> None:
+    """Raise TypeError unless the function is synchronous and takes one argument."""
     _check_arguments(function, argument)
     if inspect.iscoroutinefunction(function):
         raise TypeError(f"{name_of(function)} is async; write a plain function of the {argument}")
@@ -80,14 +84,16 @@ def check_policy(policy: Policy) -> None:
             raise ValueError(f"{name} should be a timedelta that is not negative")
 
 
-def _essence(given: object) -> object:
-    """A function that is defined again, as each call of a set-up function does, is the same."""
+def _comparable(given: object) -> object:
+    """Return a value that is equal for two definitions of the same function, or else `given`."""
     if not inspect.isfunction(given):
         return given
     return given.__code__, given.__closure__, given.__defaults__, given.__kwdefaults__
 
 
 class Registry:
+    """Holds what an App has registered, and rejects conflicting registrations."""
+
     def __init__(self) -> None:
         self.handlers: dict[str, Handler] = {}
         self.schedules: dict[str, Definition] = {}
@@ -116,7 +122,7 @@ class Registry:
 
     def add_schedule(self, definition: Definition) -> None:
         first = self.schedules.setdefault(definition.name, definition)
-        has_same_input = _essence(first.input) == _essence(definition.input)
+        has_same_input = _comparable(first.input) == _comparable(definition.input)
         if not has_same_input or replace(first, input=definition.input) != definition:
             raise ValueError(f"another schedule is called {definition.name}")
 
@@ -131,9 +137,11 @@ class Registry:
         return [each for each in self.schedules.values() if is_all or each.scope == scope]
 
     def wants(self) -> dict[str, frozenset[tuple[str, str | None]]]:
+        """Return the event kinds and jobs that each callback receives, by the callback's name."""
         return {name: frozenset(functions) for name, functions in self.callbacks.items()}
 
     def handlers_for(self, names: Iterable[str] | None) -> list[Handler]:
+        """Return the named jobs' handlers, or all for None. Raise if a worker has nothing to do."""
         names = list(self.handlers if names is None else names)
         if unknown := [name for name in names if name not in self.handlers]:
             known = ", ".join(self.handlers) or "no job"

@@ -1,4 +1,4 @@
-"""Turns an exception from user code into text, even if its own methods fail."""
+"""Makes text that is safe to store, also from exceptions whose own methods fail."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def _first_text(*ways: Callable[[], str], otherwise: str) -> str:
 
 
 def storable(text: str | None, limit: int = 20_000) -> str | None:
-    """Text that neither database refuses. If it is too long, both its ends are kept."""
+    """Return text that both databases accept. Past `limit`, only its two ends are kept."""
     if text is None:
         return None
     if len(text) > limit:

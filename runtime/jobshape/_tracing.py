@@ -1,4 +1,4 @@
-"""OpenTelemetry, if its API is installed: each attempt is a span under its request's context."""
+"""Traces each attempt as an OpenTelemetry span under its request, if that API is installed."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if _IS_INSTALLED:
 
 
 def current() -> str | None:
-    """The caller's context, to store with a run."""
+    """Return the caller's trace context as text to store with a run, or None if it has none."""
     if not _IS_INSTALLED or not trace.get_current_span().get_span_context().is_valid:
         return None
     propagate.inject(carrier := dict[str, str]())
@@ -27,7 +27,7 @@ def current() -> str | None:
 
 
 def is_wanted(run: RunState) -> bool:
-    """With neither a context to pass on nor a provider, a span would only cost time."""
+    """Return whether a span is of use: the run has a trace context, or a provider is set."""
     return _IS_INSTALLED and (
         run.trace is not None
         or not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)

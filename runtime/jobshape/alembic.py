@@ -1,4 +1,4 @@
-"""For a project whose own migrations are Alembic's."""
+"""Support for projects that run their own migrations with Alembic."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ __all__ = ["include_object"]
 
 
 def include_object(item: sa.schema.SchemaItem, *_: object) -> bool:
-    """Keeps autogenerate away from the runtime's tables, and every job's of any version."""
+    """Keep Alembic's autogenerate away from jobshape's tables. Pass it to `context.configure`.
+
+    Returns:
+        False for the runtime's tables, any job's table and their parts, and True for all else.
+    """
     table = item if isinstance(item, sa.Table) else getattr(item, "table", None)
     return table is None or not (
         table.name in TABLE_NAMES or (HANDLE in table.c and REST in table.c)

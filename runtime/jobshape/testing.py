@@ -1,4 +1,4 @@
-"""For testing your own handlers, with or without a database."""
+"""Helpers for testing your own handlers, with or without a database."""
 
 from __future__ import annotations
 
@@ -33,7 +33,17 @@ def context(
     cancelled: bool = False,
     dry_run: bool = False,
 ) -> Context[Any]:
-    """To call a handler directly, with no ledger. Then look at `last_progress` and `result`."""
+    """Return a Context for calling a handler directly, with no database and no ledger.
+
+    After the call, check the context's `last_progress` and `result`.
+
+    Args:
+        target: The value of `ctx.target`.
+        attempt: The value of `ctx.attempt`.
+        scope: The value of `ctx.scope`.
+        cancelled: Whether the attempt has already been asked to stop.
+        dry_run: Whether `ctx.publish` should send nothing.
+    """
     made = Context(handle="0" * 32, target=target, attempt=attempt, scope=scope, dry_run=dry_run)
     Context._state_of(made).cancelled = cancelled
     return made
@@ -41,7 +51,15 @@ def context(
 
 @contextmanager
 def use_database(app: App, database: str | sa.URL | sa.Engine = "memory://") -> Iterator[App]:
-    """Points the App, with its handlers and callbacks, at another database for a while."""
+    """Point an App at another database until the block ends, and then close that database.
+
+    Args:
+        app: The App, which keeps its handlers, callbacks and schedules.
+        database: A URL or an Engine. The default is a new database in memory.
+
+    Yields:
+        The same App.
+    """
     previous, app._store = app._store, (temporary := app._open_store(database))
     try:
         yield app
@@ -51,10 +69,12 @@ def use_database(app: App, database: str | sa.URL | sa.Engine = "memory://") -> 
 
 
 def drain(app: App, *, raise_errors: bool = True) -> None:
-    """Runs all that is queued, one at a time, with no wait for a backoff, run_at or debounce.
+    """Run everything that is queued, one attempt at a time, without waiting for any delay.
 
-    It stops at the first exception of a handler or a callback, and raises it. With
-    `raise_errors=False`, they are retried and recorded as in production.
+    Args:
+        app: The App whose handlers and callbacks to run.
+        raise_errors: Stop at the first exception from a handler or callback, and raise it. With
+            False, failures are retried and recorded as in production.
     """
     config = app._worker_config(
         concurrency=1, until_idle=True, ignore_delays=True, raise_errors=raise_errors
@@ -64,5 +84,10 @@ def drain(app: App, *, raise_errors: bool = True) -> None:
 
 
 def advance_clock(app: App, by: timedelta) -> None:
-    """Moves the database's clock forward, as this App reads it."""
+    """Move the database's clock forward, as this App reads it.
+
+    Args:
+        app: The App whose clock to move. Other Apps and processes do not see the change.
+        by: How far to move the clock.
+    """
     app._store.advance_clock(by)

@@ -1,6 +1,6 @@
 """`jobshape diff` and the runtime agree on whether a schema accepts an earlier one's inputs."""
 
-from jobshape._rules.revisions import Revision, covers, standing
+from jobshape._rules.revisions import Revision, compare_revisions, covers
 from jobshape.model._schema import without_prose
 from jobshape_gen.compare.compatibility import is_compatible
 from jobshape_gen.compare.jobs import compare
@@ -22,7 +22,7 @@ def test_a_change_that_the_runtime_accepts_is_compatible():
         "uniqueItems": True,
     }
     old, new = (described(closed({"v": each})) for each in (bits, bits | {"maxItems": 2}))
-    assert standing(revision_of(new), revision_of(old)) == "newer"
+    assert compare_revisions(revision_of(new), revision_of(old)) == "newer"
     assert compare(old, new).verdict.kind == "compatible"
 
 
@@ -33,7 +33,7 @@ def test_a_compatible_change_is_newer_under_the_full_search():
         for each in (fields, fields | {"note": {"type": "string"}})
     )
     assert not covers(new.schema, old.schema)
-    assert standing(new, old, is_compatible) == "newer"
+    assert compare_revisions(new, old, is_compatible) == "newer"
 
 
 def test_a_change_of_draft_that_breaks_an_input_is_accepted_by_neither():
@@ -41,5 +41,5 @@ def test_a_change_of_draft_that_breaks_an_input_is_accepted_by_neither():
     old, new = described(schema | {"$schema": DRAFT_4}), described(schema)
     verdict = compare(old, new).verdict
     assert (verdict.kind, repr(verdict.witness)) == ("breaking", "{'v': 0.0}")
-    assert standing(revision_of(new), revision_of(old)) == "at odds"
-    assert standing(revision_of(new), revision_of(old), is_compatible) == "at odds"
+    assert compare_revisions(revision_of(new), revision_of(old)) == "incompatible"
+    assert compare_revisions(revision_of(new), revision_of(old), is_compatible) == "incompatible"

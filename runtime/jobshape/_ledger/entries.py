@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 
 class Publication(NamedTuple):
+    """A ledger's entry for one key. `handle` and `claims` identify the attempt that wrote it."""
+
     key: str
     fingerprint: str
     state: Literal["sending", "sent", "unsure"]
@@ -14,6 +16,8 @@ class Publication(NamedTuple):
 
 
 class Source(NamedTuple):
+    """The token of an input's last complete delivery, and how many sends that input has made."""
+
     ledger: str
     input: str
     token: str

@@ -1,4 +1,4 @@
-"""The digests by which a ledger knows keys and records. Stored ledgers depend on every one."""
+"""The digests by which a ledger knows keys and records. Changing one breaks stored ledgers."""
 
 from __future__ import annotations
 
@@ -20,21 +20,23 @@ def short_digest(*parts: Any) -> str:
 
 
 def ledger_of(job: str, scope: str, target: Target) -> str:
+    """Return the id of the ledger for one job, scope and target."""
     return short_digest(job, scope, target)
 
 
 def wire_form(value: object, what: str) -> Any:
-    wire, faults = to_wire(value)
-    if faults and faults != [TOO_DEEP]:
-        wire, faults = to_wire(_plain(value))
-    if faults:
-        where = "".join(f"[{step!r}]" for step in faults[0].path)
-        raise ValueError(faults[0].message.replace("Input", f"{what}{where}", 1))
+    """Return a value as plain JSON data, or raise a ValueError that calls it `what`."""
+    wire, errors = to_wire(value)
+    if errors and errors != [TOO_DEEP]:
+        wire, errors = to_wire(_plain(value))
+    if errors:
+        where = "".join(f"[{step!r}]" for step in errors[0].path)
+        raise ValueError(errors[0].message.replace("Input", f"{what}{where}", 1))
     return wire
 
 
 def _plain(value: Any) -> Any:
-    """As Pydantic writes what JSON lacks, but with sets in order and secrets told apart."""
+    """Convert a value as Pydantic would for JSON, but sort sets and reveal secret values."""
     if isinstance(value, BaseModel):
         value = properties_of(value)
     elif is_dataclass(value):
@@ -49,14 +51,14 @@ def _plain(value: Any) -> Any:
         return _plain(value.get_secret_value())
     if isinstance(value, Iterator):  # Reading it would leave nothing to send.
         return value
-    wire, faults = to_wire(value)
+    wire, errors = to_wire(value)
     with suppress(ValueError):
-        return to_jsonable_python(value) if faults else wire
+        return to_jsonable_python(value) if errors else wire
     return value
 
 
 def identify(key: object, record: object, volatile: str | Collection[str]) -> tuple[str, str]:
-    """The key's digest and the record's fingerprint."""
+    """Return the key's digest, and the record's fingerprint without its volatile fields."""
     name, content = wire_form(key, "The key"), wire_form(record, "The record")
     if type(name) not in (str, int) or name == "":
         raise ValueError(f"The key should be an integer, or text that is not empty, not {key!r}")
@@ -66,7 +68,7 @@ def identify(key: object, record: object, volatile: str | Collection[str]) -> tu
 
 
 def _remove(value: Any, path: str) -> None:
-    """A dot leads into an object, and into each item of a list."""
+    """Delete a dotted path from a value. A path leads into objects and into each item of a list."""
     if isinstance(value, list):
         for item in value:
             _remove(item, path)

@@ -22,13 +22,15 @@ T = TypeVar("T")
 
 
 class Publisher:
+    """Decides which records one attempt sends, and records each send in the ledger."""
+
     def __init__(
         self, store: Store, run: RunState, target: Target, state: AttemptState, input_key: str
     ):
         self._store, self._run, self._state = store, run, state
         self._input_key = input_key
         self._ledger = fingerprints.ledger_of(run.job, run.scope, target)
-        self._mirror = store.ledger_cache(self._ledger)
+        self._cache = store.ledger_cache(self._ledger)
         self._lock = threading.Lock()
         self._sending: set[str] = set()
         self._source: Source | None = None
@@ -43,10 +45,11 @@ class Publisher:
         return self._source if is_whole and not self._run.dry_run else None
 
     def source_unchanged(self, token: object) -> bool:
+        """Return whether the token is that of the last complete delivery, and remember it."""
         return self._persist(self._source_reader(token))
 
     def start_source_check(self, token: object) -> Callable[[bool], bool]:
-        """Start `source_unchanged` in a thread, and return a function that waits for its answer.
+        """Start `source_unchanged` in a thread, and return a function that waits for its result.
 
         That function's argument says whether to keep trying through an outage.
         """
@@ -58,13 +61,13 @@ class Publisher:
 
         check = self._source_check = in_thread(read_in_order)
 
-        def answer(may_retry: bool) -> bool:
+        def wait(may_retry: bool) -> bool:
             error = check.exception()
             if may_retry and isinstance(error, Exception) and is_outage(error):
                 return self._persist(read)
             return check.result()
 
-        return answer
+        return wait
 
     @property
     def is_checking_source(self) -> bool:
@@ -85,27 +88,29 @@ class Publisher:
         return read
 
     def prepare(self, key: object, record: object, volatile: Collection[str]) -> Publication | None:
-        """The intent to send it, or None if it is known to be unchanged. It never blocks."""
+        """Return the entry to write for a record, or None if it is cached as sent. Never blocks."""
         self._state.raise_if_cancelled()
         name, fingerprint = fingerprints.identify(key, record, volatile)
         intent = Publication(name, fingerprint, "sending", self._run.handle, self._run.claims)
         if not self._lock.acquire(blocking=False):
             return intent
         try:
-            return None if self._counts_as_sent(self._mirror.peek(name), intent) else intent
+            return None if self._counts_as_sent(self._cache.peek(name), intent) else intent
         finally:
             self._lock.release()
 
     def try_to_begin(self, intent: Publication) -> Literal["send", "skip", "wait"]:
-        """Try to take the key. The answer is "wait" while a live attempt is sending that key."""
+        """Try to take a key for sending. Return "wait" while another attempt is sending it."""
         self.wait_for_source_check()
         return self._persist(partial(self._try, intent))
 
     def end(self, intent: Publication, *, is_sent: bool) -> None:
+        """Record whether a send succeeded, and release its key."""
+
         def end() -> None:
             with self._lock:
                 number = self._store.end_send(self._ledger, self._run, intent, is_sent=is_sent)
-                self._mirror.wrote(intent.key, number)
+                self._cache.wrote(intent.key, number)
 
         self._has_gaps |= not is_sent
         try:
@@ -118,7 +123,7 @@ class Publisher:
             self._state.raise_if_cancelled()
             if intent.key in self._sending:
                 return "wait"
-            if self._counts_as_sent(self._mirror.find(intent.key), intent):
+            if self._counts_as_sent(self._cache.find(intent.key), intent):
                 return "skip"
             if self._run.dry_run:
                 self.counts["withheld"] += 1
@@ -130,7 +135,7 @@ class Publisher:
                 self._state.cancelled = True
                 raise Cancelled
             number, found, is_mine = begun
-            self._mirror.wrote(intent.key, number)
+            self._cache.wrote(intent.key, number)
             if is_mine:
                 self._sending.add(intent.key)
                 if self._source:
@@ -139,6 +144,7 @@ class Publisher:
             return "skip" if self._counts_as_sent(found, intent) else "wait"
 
     def _counts_as_sent(self, found: Publication | None, intent: Publication) -> bool:
+        """Return whether the record was already sent, and if so count it as unchanged."""
         if found is None or not entries.is_sent(found, intent, force_full=self._run.force_full):
             return False
         # What an earlier attempt of this run sent is already counted as published.

@@ -28,7 +28,7 @@ else:
 
 
 class Ledger(Protocol):
-    """What the worker provides. Only `prepare` and `start_source_check` never block."""
+    """The worker's side of publishing. Only `prepare` and `start_source_check` never block."""
 
     def prepare(self, key: object, record: object, volatile: Collection[str]) -> Any: ...
     def try_to_begin(self, intent: Any) -> Literal["send", "skip", "wait"]: ...
@@ -96,7 +96,7 @@ class Publishing:
             self._async_sends.remove(here)
 
     async def _send_in_thread(self, ledger: Ledger, intent: Any, send: Callable[[], Any]) -> bool:
-        """If the caller is cancelled during a send, the thread still finishes and records it."""
+        """Run a plain send in a thread, which finishes and records it even after a cancellation."""
         self._threads = self._threads or asyncio.Semaphore(_MAX_THREADS)
         stop = threading.Event()
         async with self._threads:
@@ -137,20 +137,20 @@ async def _send_once(
     pause: Callable[[], Awaitable[object]],
 ) -> bool:
     """Take the key, send, and record the outcome. `call` runs each step that uses the database."""
-    verdict, is_sent = "wait", False
+    decision, is_sent = "wait", False
 
     def begin() -> None:
-        nonlocal verdict
-        verdict = ledger.try_to_begin(intent)
+        nonlocal decision
+        decision = ledger.try_to_begin(intent)
 
     try:
         await call(begin)
-        while verdict == "wait":
+        while decision == "wait":
             await pause()
             await call(begin)
-        is_sent = verdict == "send" and _is_finished(await send())
+        is_sent = decision == "send" and _is_finished(await send())
     finally:  # Record it even after a cancellation, or the key would stay taken.
-        if verdict == "send":
+        if decision == "send":
             await call(partial(ledger.end, intent, is_sent=is_sent))
     return is_sent
 
@@ -266,9 +266,9 @@ class _Ready(int, _Awaitable):
         return repr(bool(self))
 
 
-def _ready(answer: bool) -> int:
-    """Return an answer that suits both kinds of caller on a loop that is not the worker's.
+def _ready(result: bool) -> int:
+    """Return a bool that can also be awaited, if the caller is on an event loop of its own.
 
     Such a loop belongs to a test or to a plain handler, so blocking it holds up no other run.
     """
-    return _Ready(answer) if asyncio._get_running_loop() else answer
+    return _Ready(result) if asyncio._get_running_loop() else result

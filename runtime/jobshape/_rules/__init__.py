@@ -1,1 +1,1 @@
-"""What to append, cover, start, retry or cancel: pure functions of plain values."""
+"""The queue's decisions, as pure functions of plain values. Nothing here uses a database."""

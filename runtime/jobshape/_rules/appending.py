@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from jobshape._records import Target
 from jobshape.model._schema import OLDER_DRAFT, Schema, matcher
 
-# With one of these on the input or on its list of targets, any new target may change the verdict.
+# If the input or its list of targets has one of these keywords, any new target may invalidate it.
 _OPAQUE = frozenset(
     {"const", "enum", "maxContains", "prefixItems", "unevaluatedItems", OLDER_DRAFT}
 )
@@ -44,12 +44,12 @@ def headroom(schema: Schema, name: str, wire: dict[str, Any]) -> Headroom:
 
 
 class _DependsOnValues(Exception):
-    """The verdict on the list depends on more than its length and on each item by itself."""
+    """The list's validity depends on more than its length and on each item by itself."""
 
 
 @lru_cache(maxsize=1024)
 def _length_bounds(schema: Schema, name: str) -> frozenset[int] | None:
-    """Return each length past which the verdict may change, or None if length does not decide."""
+    """Return each length past which validity may change, or None if length does not decide it."""
     try:
         return frozenset(_bounds(schema, schema.document, name, is_required=True))
     except (_DependsOnValues, RecursionError):

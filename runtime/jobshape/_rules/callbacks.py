@@ -1,4 +1,4 @@
-"""When a callback that failed on an event is tried again, and when it is given up."""
+"""Decides when a callback that failed on an event is tried again, and when it is given up."""
 
 from __future__ import annotations
 

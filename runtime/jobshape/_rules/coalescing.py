@@ -1,4 +1,4 @@
-"""Which unfinished run, if any, answers each target of a request."""
+"""Decides which unfinished run, if any, takes each target of a request."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ class Matches:
     def __init__(self, mode: Literal["waiting", "live"] | None):
         self._mode = mode
         self._handles: list[str] = []  # Oldest first.
-        self._owed_by: dict[Target, str] = {}
-        self.positions: dict[str, dict[Target, int]] = {}  # Of every target that a run ever held.
+        self._remaining_in: dict[Target, str] = {}
+        self.positions: dict[str, dict[Target, int]] = {}  # Every target that each run ever held.
 
     def add(self, run: RunState, positions: Mapping[Target, int]) -> None:
         """Record more targets of a run. A run that is not known yet becomes the newest."""
@@ -27,17 +27,21 @@ class Matches:
         has_begun = self._mode == "waiting" and run.status == "running"
         for target, position in positions.items():
             if position >= run.position + has_begun:
-                self._owed_by.setdefault(target, run.handle)
+                self._remaining_in.setdefault(target, run.handle)
 
-    def oldest_owing(self, target: Target) -> str | None:
-        return self._owed_by.get(target)
+    def oldest_with_remaining(self, target: Target) -> str | None:
+        """Return the oldest run that has yet to do the target, or None."""
+        return self._remaining_in.get(target)
 
     def newest_without(self, target: Target) -> str | None:
+        """Return the newest run that never had the target, or None."""
         return next((h for h in reversed(self._handles) if target not in self.positions[h]), None)
 
 
 class Plan(NamedTuple):
-    covered: dict[Target, str]  # By the handle of the run.
+    """Where a request's targets go. `covered` and `appended` map each to a run's handle."""
+
+    covered: dict[Target, str]
     appended: dict[Target, str]
     queued: list[Target]
 
@@ -45,12 +49,15 @@ class Plan(NamedTuple):
 def plan(
     targets: Sequence[Target], matches: Matches, has_room: Callable[[str, Sequence[Target]], bool]
 ) -> Plan:
-    """`has_room` says if a run's input stays valid with more targets."""
+    """Divide targets between existing runs and a new one.
+
+    `has_room` says whether a run's input stays valid with more targets.
+    """
     covered = {}
     wanted: dict[str, list[Target]] = {}
     for target in targets:
-        if owing := matches.oldest_owing(target):
-            covered[target] = owing
+        if covering := matches.oldest_with_remaining(target):
+            covered[target] = covering
         elif newest := matches.newest_without(target):
             wanted.setdefault(newest, []).append(target)
     appended = {
@@ -67,7 +74,7 @@ def _those_that_fit(
     more: list[Target],
     has_room: Callable[[str, Sequence[Target]], bool],
 ) -> list[Target]:
-    """The longest start of `more` that halving finds, since a try may validate the whole input."""
+    """Return `taken` and the longest prefix of `more` that fits, found by bisection."""
     if has_room(handle, taken + more):
         return taken + more
     if len(more) == 1:
@@ -80,7 +87,10 @@ def _those_that_fit(
 
 
 def join(run: RunState, run_at: datetime, priority: int, *, debounce: bool) -> RunState:
-    """A run that has begun keeps its time, so that no request cuts a backoff short."""
+    """Return a run with the start time and priority that it has after a request joins it.
+
+    A run that has begun keeps its time, so that no request cuts a backoff short.
+    """
     if run.claims == 0:
         run = run._replace(run_at=(max if debounce else min)(run.run_at, run_at))
     return run._replace(priority=max(run.priority, priority))

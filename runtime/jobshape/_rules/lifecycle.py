@@ -1,4 +1,4 @@
-"""How a run moves from one state to the next, and the events that say so."""
+"""Moves a run from one state to the next, and makes the events that record each move."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 from jobshape._records import Ending, EventKind, Status, Trigger
 
-ENDINGS: tuple[Ending, ...] = get_args(Ending)  # The first that a run has is its status.
+ENDINGS: tuple[Ending, ...] = get_args(Ending)  # Worst first. A run's status is its worst ending.
 
 LONGEST_DELAY = timedelta(days=36_500)  # Anything longer could pass the last representable date.
 
@@ -18,7 +18,7 @@ class Origin(NamedTuple):
 
     trigger: Trigger = "api"
     schedule: str | None = None
-    overrode: str | None = None  # The reason for which its schedule was retired.
+    overrode: str | None = None  # For a backfill, the reason why its schedule was retired.
     dry_run: bool = False
     force_full: bool = False
 
@@ -28,36 +28,38 @@ class Origin(NamedTuple):
 
 
 class RunState(NamedTuple):
-    """Targets run in order, so those before `position` have ended and the rest are owed."""
+    """A run's row. Targets run in order: those before `position` have ended."""
 
     handle: str
     job: str
     version: int
-    digest: str  # Of the revision that wrote its input. Only a worker that knows it may claim.
+    digest: str  # The revision that wrote the input. Only workers that know it may claim the run.
     scope: str
     created_at: datetime
     run_at: datetime
     priority: int = 0
     size: int = 0
-    match_key: str | None = None  # Set for as long as a request can join it.
+    match_key: str | None = None  # Set for as long as a request can join the run.
     retry_of: str | None = None
     retried_as: str | None = None
     status: Status = "pending"
     position: int = 0
     worker: str | None = None
-    claims: int = 0  # Fences an outcome: only that of the latest claim counts.
-    failures: int = 0  # Of the present target.
+    claims: int = 0  # Counts the claims. Only the latest claim's outcome is accepted.
+    failures: int = 0  # The failed attempts at the current target.
     run_failures: int = 0
-    crashes: int = 0  # Since a handler last returned.
-    isolations: int = 0  # How often it has been started alone since a handler last returned.
+    crashes: int = 0  # The workers lost since a handler last returned.
+    isolations: int = 0  # How often the run has been started alone since a handler last returned.
     max_crashes: int = 0  # Kept here, since the worker that reclaims may have no handler.
-    cancelled: bool = False  # If it is still running, only the present target is owed.
+    cancelled: bool = (
+        False  # A cancelled run that is still running has only its current target left.
+    )
     worst_ending: Ending | None = None
     ended_at: datetime | None = None
     stranded: str | None = None  # Why its input cannot be upgraded.
     is_due: bool = True  # False until a worker has seen `run_at` pass.
     sent_at: datetime | None = None  # When a broker was told of its next attempt.
-    trace: str | None = None  # The context of the request that made it.
+    trace: str | None = None  # The trace context of the request that made the run.
     trigger: Trigger = "api"
     schedule: str | None = None
     overrode: str | None = None
@@ -70,7 +72,7 @@ class RunState(NamedTuple):
 
 
 class NewEvent(NamedTuple):
-    """One event of one assignment."""
+    """An event that is yet to be stored, for the assignment at `position`."""
 
     position: int
     kind: EventKind
@@ -84,6 +86,8 @@ Move = tuple[RunState, list[NewEvent]]
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
+    """A handler's retry and timeout options, which `App.handler` explains."""
+
     max_attempts: int
     max_run_failures: int | None
     max_crashes: int
@@ -92,7 +96,7 @@ class Policy:
     max_backoff: timedelta
 
     def delay(self, failures: int, jitter: float) -> timedelta:
-        """`jitter`, from 0 to 1, spreads it over the upper half of the exponential."""
+        """Return the backoff after some failures. `jitter`, from 0 to 1, takes off up to half."""
         seconds = self.backoff.total_seconds() * 2.0 ** min(failures - 1, 100)
         longest = min(self.max_backoff, LONGEST_DELAY).total_seconds()
         return timedelta(seconds=min(seconds, longest) * (1 + jitter) / 2)
@@ -107,6 +111,7 @@ class Outcome(NamedTuple):
 
 
 def start(run: RunState, worker: str, policy: Policy) -> Move:
+    """Claim a run for a worker, which begins an attempt at the current target."""
     started = run._replace(
         status="running",
         worker=worker,
@@ -118,6 +123,7 @@ def start(run: RunState, worker: str, policy: Policy) -> Move:
 
 
 def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitter: float) -> Move:
+    """Apply an attempt's outcome: end the target, schedule a retry, or fail the whole run."""
     kind, reason, traceback = outcome
     if kind == "stopped":
         return release(run, now)
@@ -139,12 +145,12 @@ def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitte
 
 
 def release(run: RunState, now: datetime) -> Move:
-    """Hands a claim back, using no attempt."""
+    """Return a claimed run to the queue without using up an attempt."""
     return _try_again(_due_by(run, now), _event(run, "released"), now)
 
 
 def crash(run: RunState, now: datetime, *, alone: bool) -> Move:
-    """Its lease expired. Only a run that was `alone` on its worker can take the blame."""
+    """Take back a run whose worker was lost. It can fail only if it ran `alone` on that worker."""
     was_spent = run.crashes >= run.max_crashes
     crashes = run.crashes + 1 if alone else min(run.crashes + 1, max(1, run.max_crashes - 1))
     run = _due_by(run._replace(crashes=crashes), now)
@@ -161,6 +167,7 @@ def crash(run: RunState, now: datetime, *, alone: bool) -> Move:
 
 
 def cancel(run: RunState, now: datetime) -> Move:
+    """Cancel a run's remaining targets. A running target keeps the run open until it returns."""
     if run.ended_at or run.cancelled:
         return run, []
     is_running = run.status == "running"
@@ -171,10 +178,12 @@ def cancel(run: RunState, now: datetime) -> Move:
 
 
 def strand(run: RunState, reason: str) -> RunState:
+    """Mark a run whose input cannot be upgraded, so that no worker claims it."""
     return run._replace(stranded=reason, match_key=None, sent_at=None)
 
 
 def upgrade(run: RunState, version: int, digest: str, match_key: str | None) -> RunState:
+    """Return a run's state after its input has moved to another version."""
     joinable = None if run.ended_at or run.cancelled or not run.origin.may_coalesce else match_key
     return run._replace(version=version, digest=digest, stranded=None, match_key=joinable)
 
@@ -207,8 +216,8 @@ def _end_target(run: RunState, event: NewEvent, now: datetime) -> Move:
 
 
 def _end_all(run: RunState, event: NewEvent, reason: str | None, now: datetime) -> Move:
-    owed = () if run.cancelled else range(run.position + 1, run.size)
-    events = [event, *(NewEvent(each, "failed", None, reason) for each in owed)]
+    remaining = () if run.cancelled else range(run.position + 1, run.size)
+    events = [event, *(NewEvent(each, "failed", None, reason) for each in remaining)]
     return _close(run, _worst(run, events), now), events
 
 

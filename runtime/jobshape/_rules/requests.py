@@ -1,4 +1,4 @@
-"""A request for runs, checked and made ready to store. It needs no database."""
+"""Validates a request for runs and prepares it for storing, without a database."""
 
 from __future__ import annotations
 
@@ -28,15 +28,17 @@ _API = Origin()
 
 
 def digest_of(*parts: Any) -> str:
+    """Return the SHA-256 of the parts as canonical JSON. Stored keys depend on this form."""
     return sha256(canonical.json.to_string(list(parts)).encode()).hexdigest()
 
 
 def match_key(job: Job[Any, Any], scope: str, model: Model) -> str | None:
+    """Return the key shared by runs that may coalesce, or None if the job does not coalesce."""
     return None if job.coalesce is None else input_key(job, scope, model)
 
 
 def input_key(job: Job[Any, Any], scope: str, model: Model) -> str:
-    """The same for inputs that differ only in their targets."""
+    """Return a digest that is the same for inputs that differ only in their targets."""
     rest = {key: value for key, value in to_wire(model)[0].items() if key != job.targets}
     return digest_of(job.name, job.version, scope, rest)
 
@@ -52,15 +54,19 @@ class EnqueueOptions(TypedDict, total=False):
 
 
 class Item(NamedTuple):
+    """One validated input of a request."""
+
     given: Model
-    model: Model  # With its defaults.
+    model: Model  # The same input with its defaults filled in.
     row: dict[str, Any]
-    targets: list[Target]  # Each once.
+    targets: list[Target]  # Without repeats.
     match_key: str | None
 
 
 @dataclass(frozen=True)
 class Request:
+    """Validated inputs of one job, with the options that apply to all of them."""
+
     job: Job[Any, Any]
     items: list[Item]
     scope: str
@@ -72,6 +78,7 @@ class Request:
     origin: Origin = _API
 
     def coming_from(self, origin: Origin) -> Request:
+        """Return this request with another origin, which may rule out coalescing."""
         items = [
             each if origin.may_coalesce else each._replace(match_key=None) for each in self.items
         ]
@@ -88,7 +95,7 @@ def make_request(
     priority: int = 0,
     idempotency_key: str | None = None,
 ) -> Request:
-    """Raises for a bad option, or an invalid or unstorable input."""
+    """Return a checked request. Raise for a bad option, or an invalid or unstorable input."""
     if not isinstance(scope, str):
         raise TypeError("a run belongs to one scope, which is a string")
     checked_scope(scope)

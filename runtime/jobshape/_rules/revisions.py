@@ -63,9 +63,9 @@ def covers(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
         return False
 
 
-def standing(
+def compare_revisions(
     mine: Revision, recorded: Revision, prove: Prover = covers
-) -> Literal["same", "older", "newer", "at odds"]:
+) -> Literal["same", "older", "newer", "incompatible"]:
     """Return how this process's revision relates to the one that the database recorded.
 
     The digests decide it if either revision lists the other. Otherwise, as for a job without
@@ -80,5 +80,7 @@ def standing(
         return "older"
     blocked = any(obstacles(recorded.layout.columns, mine.layout.columns))
     if blocked or mine.targets != recorded.targets:
-        return "at odds"
-    return "newer" if latest in mine.digests or prove(mine.schema, recorded.schema) else "at odds"
+        return "incompatible"
+    return (
+        "newer" if latest in mine.digests or prove(mine.schema, recorded.schema) else "incompatible"
+    )

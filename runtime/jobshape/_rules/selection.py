@@ -20,19 +20,18 @@ RUN_CURSOR = "[0-9]{1,18}"
 
 
 class Filter(TypedDict, total=False):
-    """Selects assignments. A list matches any of its values, so an empty one matches nothing."""
+    """A filter of assignments. A list matches any of its values; an empty one matches nothing."""
 
     job: Job[Any, Any] | str | None
     status: Status | Collection[Status] | None
-    run_status: Status | Collection[Status] | None  # Of the assignment's whole run.
+    run_status: Status | Collection[Status] | None  # The status of the whole run.
     version: int | None
     stranded: bool | None
-    where: (
-        Mapping[str, Any] | ColumnElement[bool] | None
-    )  # On the job's own columns; needs its Job.
+    where: Mapping[str, Any] | ColumnElement[bool] | None  # Matches the job's own columns.
 
 
 def checked_scope(scope: Scope) -> Scope:
+    """Return the scope, or raise if it is neither ALL_SCOPES nor text that can be stored."""
     if not isinstance(scope, AllScopes):
         if not isinstance(scope, str):
             raise TypeError("scope should be a string, or ALL_SCOPES")
@@ -44,7 +43,7 @@ def checked_scope(scope: Scope) -> Scope:
 
 
 def well_formed(handles: str | Iterable[object]) -> list[str]:
-    """In the order in which runs are locked. The others are simply not found."""
+    """Return the values that can be handles, sorted and without repeats."""
     given = [handles] if isinstance(handles, str) else handles
     return sorted({h for h in given if isinstance(h, str) and re.fullmatch("[0-9a-f]{32}", h)})
 
@@ -56,7 +55,10 @@ def job_name(job: Job[Any, Any] | str) -> str:
 
 
 def filterable_columns(job: Job[Any, Any]) -> dict[str, Column]:
-    """By wire name and by attribute. A filter on a secret would let a caller guess it."""
+    """Return the columns that `where` may use, by wire name and by attribute name.
+
+    Secrets are left out, since a filter would let a caller guess them.
+    """
     model: Any = job.model
     members = declared_properties(model).by_wire
     return {

@@ -29,7 +29,7 @@ class Capabilities:
 
 
 def is_suspect(run: RunState, max_crashes: int) -> bool:
-    """One more crash would fail it, so it runs alone to show whether it is the cause."""
+    """Return whether one more crash would fail the run. Such a run is called a suspect."""
     return run.crashes >= max(1, max_crashes - 1)
 
 

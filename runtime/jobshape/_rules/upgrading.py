@@ -1,4 +1,4 @@
-"""How an input of an older version becomes one of the present version, or why it cannot."""
+"""Turns an input of an older version into one of the current version, or says why it cannot."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ Step = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class UpgradeError(Exception):
-    """Its text is the reason that the run is stranded, and holds no secret."""
+    """An input cannot be upgraded. The message becomes the run's reason, and holds no secret."""
 
 
 def targets_of(job: Job[Any, Any], model: Model) -> list[Target]:
-    """In wire form and in order, with any repeats."""
+    """Return an input's targets in wire form and in order, including any repeats."""
     if job.targets is None:
         return [None]
     items = getattr(model, declared_properties(type(model)).by_wire[job.targets].attribute)
@@ -34,7 +34,10 @@ def targets_of(job: Job[Any, Any], model: Model) -> list[Target]:
 def upgrade(
     job: Job[Any, Any], steps: Mapping[int, Step], source: Job[Any, Any], stored: Model
 ) -> Model:
-    """Through each kept version in turn, so that a step gets only what it was written for."""
+    """Return a stored input in the job's current version, or raise UpgradeError.
+
+    The input is validated in each kept version, so that a step gets only what it was written for.
+    """
     model, version, seen = stored, source.version, [stored]
     for later in (each for each in job.versions if each.version > source.version):
         scrub = Scrubber(*seen)  # A value may be a secret in only one of the versions.
@@ -47,9 +50,8 @@ def upgrade(
         try:
             moved: Model = later.model.model_validate(data).with_defaults()
         except ValidationError as error:
-            raise UpgradeError(
-                scrub(f"{how} the input is not valid in version {later.version}: {faults(error)}")
-            ) from None
+            why = f"{how} the input is not valid in version {later.version}"
+            raise UpgradeError(scrub(f"{why}: {summarize_errors(error)}")) from None
         # A version between the two may have been retired without a step of its own.
         missing = next((n for n in range(version, later.version) if n not in steps), None)
         if missing and (lost := next(_undeclared(model, moved, ""), None)):
@@ -64,12 +66,14 @@ def upgrade(
     return model
 
 
-def faults(error: ValidationError) -> str:
+def summarize_errors(error: ValidationError) -> str:
+    """Return the first three errors of a ValidationError as one line."""
     said = [f"{'.'.join(map(str, e['loc'])) or '(root)'}: {e['msg']}" for e in error.errors()]
     return "; ".join(said[:3]) + (f"; and {len(said) - 3} more" if said[3:] else "")
 
 
 def _take(step: Step, version: int, data: dict[str, Any], scrub: Scrubber) -> dict[str, Any]:
+    """Run one upgrade step, and turn its exception or wrong result into an UpgradeError."""
     try:
         result: object = step(data)
     except KeyboardInterrupt:
@@ -84,7 +88,7 @@ def _take(step: Step, version: int, data: dict[str, Any], scrub: Scrubber) -> di
 
 
 def _undeclared(old: Any, new: Any, path: str) -> Iterator[str]:
-    """The paths of the values that were attributes, and are now only undeclared keys."""
+    """Yield the path of each value that the old version declared and the new one does not."""
     if isinstance(old, list) and isinstance(new, list):
         for pair in zip(old, new, strict=False):
             yield from _undeclared(*pair, f"{path}[]")
@@ -99,7 +103,7 @@ def _undeclared(old: Any, new: Any, path: str) -> Iterator[str]:
 
 
 def _properties(value: Any) -> tuple[Mapping[str, Any], dict[str, Any]]:
-    """The names that it declares, and what it holds by name."""
+    """Return the properties that a value's class declares, and the value's contents by name."""
     if not isinstance(value, Model):
         return {}, value if isinstance(value, dict) else {}
     members = declared_properties(type(value))

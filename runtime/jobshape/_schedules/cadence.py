@@ -1,4 +1,4 @@
-"""When a schedule is due. Every moment here is in UTC, where no hour repeats."""
+"""Works out when a schedule is due. Every moment here is in UTC, where no hour repeats."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _INSTANT = timedelta(microseconds=1)
 
 @dataclass(frozen=True)
 class Cadence:
+    """The rule for when a schedule is due, and the time zone in which it is read."""
+
     rule: str | timedelta | datetime  # A cron expression, an interval, or one moment.
     zone: tzinfo
 
@@ -34,8 +36,9 @@ class Cadence:
         return isinstance(self.rule, datetime)
 
     def after(self, moment: datetime) -> Iterator[datetime]:
+        """Yield the due times that are later than `moment`, in order."""
         rule = self.rule
-        if isinstance(rule, timedelta):  # From a fixed point, so that every process agrees.
+        if isinstance(rule, timedelta):  # A fixed origin makes every process agree.
             return (EPOCH + n * rule for n in count((moment - EPOCH) // rule + 1))
         if isinstance(rule, datetime):
             return iter([rule] if rule > moment else [])
@@ -46,7 +49,7 @@ class Cadence:
         )
 
     def latest(self, floor: datetime, now: datetime) -> datetime | None:
-        """The last one after `floor` that has come. It does not walk a long downtime."""
+        """Return the last due time after `floor` and up to `now`, or None if there is none."""
         window = timedelta(seconds=1)
         while True:
             start = max(floor, now - window)
@@ -56,7 +59,7 @@ class Cadence:
             window *= 4
 
     def on(self, day: date) -> list[datetime]:
-        """The day is that of its own time zone."""
+        """Return the due times on a day of the cadence's own time zone."""
         zone = standard_zone(self.zone)
         start, end = (
             datetime.combine(day + timedelta(days=n), time(), zone).astimezone(UTC) for n in (0, 1)
@@ -65,12 +68,12 @@ class Cadence:
 
 
 def _by_the_clock(rule: str, start: datetime) -> Iterator[datetime]:
-    """Each time that a clock shows a match. cronsim's own stepping misses half-hour changes."""
+    """Yield each time that a wall clock matches the rule. cronsim misses half-hour changes."""
     zone, waiting = start.tzinfo, list[datetime]()
     repeated = start.replace(fold=1).astimezone(UTC) - start.replace(fold=0).astimezone(UTC)
     for shown in CronSim(rule, start.replace(tzinfo=None) - repeated):
         first, second = (shown.replace(tzinfo=zone, fold=n).astimezone(UTC) for n in (0, 1))
-        if first <= second:  # Or else the clock skips it.
+        if first <= second:  # Otherwise the clock skips this time.
             while waiting and waiting[0] < first:
                 yield waiting.pop(0)
             yield first
@@ -78,7 +81,7 @@ def _by_the_clock(rule: str, start: datetime) -> Iterator[datetime]:
 
 
 def _rising(moments: Iterator[datetime], last: datetime) -> Iterator[datetime]:
-    """Times in a skipped hour all fall on its end, and one in a repeated hour may have passed."""
+    """Yield strictly increasing times after `last`. A clock change can repeat or reorder them."""
     for local in moments:
         if (moment := local.astimezone(UTC)) > last:
             yield (last := moment)
@@ -87,6 +90,7 @@ def _rising(moments: Iterator[datetime], last: datetime) -> Iterator[datetime]:
 def make_cadence(
     cron: str | None, every: timedelta | None, at: datetime | None, timezone: str | tzinfo | None
 ) -> Cadence:
+    """Return the cadence for the options of `App.schedule`, or raise ValueError."""
     if sum(each is not None for each in (cron, every, at)) != 1:
         raise ValueError("give one of cron=, every= and at=")
     zone = _zone(timezone)

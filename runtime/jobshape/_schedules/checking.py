@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from jobshape._job import Job
 from jobshape._registry import check_plain
 from jobshape._rules.requests import make_request
-from jobshape._rules.upgrading import faults
+from jobshape._rules.upgrading import summarize_errors
 from jobshape._schedules.cadence import make_cadence
 from jobshape._schedules.definition import Definition
 from jobshape._text import storable
@@ -41,7 +41,9 @@ def define(
         if callable(input):
             check_plain(input, "due time")
     except ValidationError as error:
-        raise ValueError(f"the schedule {name}: its input is not valid: {faults(error)}") from None
+        raise ValueError(
+            f"the schedule {name}: its input is not valid: {summarize_errors(error)}"
+        ) from None
     except (OverflowError, TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"the schedule {name}: {error}") from None

@@ -1,4 +1,4 @@
-"""A worker's part in schedules. Every worker tries each tick, and the database lets one fire it."""
+"""Fires schedules. Every worker tries each tick, and the database lets one of them fire it."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from pydantic import ValidationError
 
 from jobshape._log import log
 from jobshape._rules.requests import Request, make_request
-from jobshape._rules.upgrading import faults
+from jobshape._rules.upgrading import summarize_errors
 from jobshape._schedules.definition import Definition
 from jobshape._store import Store, first_line, is_outage
 
-_MOST_SECONDS_BETWEEN_LOOKS = 0.5  # Someone may have resumed a schedule.
+_MAX_POLL_SECONDS = 0.5  # Someone may have resumed a schedule.
 
 
 def request_at(definition: Definition, due: datetime) -> Request | str:
-    """Or why there is none."""
+    """Return the request for a schedule's tick, or the reason why its input cannot be made."""
     try:
         given = [definition.input_at(due)]
         return make_request(
@@ -29,7 +29,7 @@ def request_at(definition: Definition, due: datetime) -> Request | str:
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # noqa: BLE001 - It costs this tick alone.
-        why = faults(error) if isinstance(error, ValidationError) else error
+        why = summarize_errors(error) if isinstance(error, ValidationError) else error
         return f"its input could not be made: {type(error).__name__}: {why}"
 
 
@@ -39,26 +39,26 @@ class Ticker:
     def __init__(self, store: Store, definitions: Sequence[Definition]):
         self._store, self._definitions = store, definitions
         self._is_registered = False
-        self.look_at = 0.0 if self._definitions else math.inf
+        self.poll_at = 0.0 if self._definitions else math.inf
 
     def tick(self) -> bool:
-        """Whether a tick has come, or will before the worker would look again by itself."""
+        """Fire the due schedules. Return whether one was due, or will be before the next poll."""
         if not self._is_registered:
             self._store.register_schedules(self._definitions)
             self._is_registered = True
-        now, places = self._store.schedule_states()
+        now, states = self._store.schedule_states()
         for each in self._definitions:
-            if each.name in places and each.time_ahead(places[each.name], now):
+            if each.name in states and each.time_ahead(states[each.name], now):
                 self._resume(each, now)
-                now, places = self._store.schedule_states()
-        began, wait = time.monotonic(), _MOST_SECONDS_BETWEEN_LOOKS
+                now, states = self._store.schedule_states()
+        began, wait = time.monotonic(), _MAX_POLL_SECONDS
         for each in self._definitions:
-            if due := each.next_fire(places.get(each.name), now):
+            if due := each.next_fire(states.get(each.name), now):
                 wait = min(wait, (due - now).total_seconds())
                 if due <= now:
                     self._fire(each, due)
-        self.look_at = began + wait
-        return wait < _MOST_SECONDS_BETWEEN_LOOKS
+        self.poll_at = began + wait
+        return wait < _MAX_POLL_SECONDS
 
     def _resume(self, definition: Definition, now: datetime) -> None:
         """Go on from the present time, after the database's clock has been set back."""

@@ -1,4 +1,4 @@
-"""Time zones from any library, made to follow the standard library's rules for wall times."""
+"""Makes time zones from any library follow the standard library's rules for wall times."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ class Finder:
             self._patterns.update(*map(_fragments_of, long))
         else:
             self._fragments = _Fragments(long)
-        self._lengths: dict[str, set[int]] = {}  # Of the patterns, by their first characters.
+        self._lengths: dict[str, set[int]] = {}  # The patterns' lengths, by their prefix.
         for pattern in self._patterns:
             self._lengths.setdefault(pattern[:MIN_WORD], set()).add(len(pattern))
 

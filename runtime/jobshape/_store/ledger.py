@@ -1,4 +1,4 @@
-"""What each job, scope and target has published: an intent before a send, and its result."""
+"""Stores what each job, scope and target has published: an intent, and then the send's result."""
 
 from __future__ import annotations
 
@@ -23,16 +23,18 @@ def find(transaction: Transaction, ledger: str, key: str) -> Publication | None:
 
 
 def page(transaction: Transaction, ledger: str, after: str, limit: int) -> Sequence[Any]:
+    """Return up to `limit` of a ledger's entries whose keys come after `after`, in key order."""
     query = _select(ledger).where(entries.c.key > after).order_by(entries.c.key).limit(limit)
     return transaction.execute(query).all()
 
 
 def writes(transaction: Transaction, ledger: str) -> int:
+    """Return how many times a ledger has been written to."""
     return transaction.execute(sa.select(ledgers.c.writes).filter_by(id=ledger)).scalar() or 0
 
 
 def lock(transaction: Transaction, ledger: str) -> int:
-    """Returns the number of this write."""
+    """Lock a ledger until the transaction ends, and return the number of this write."""
     upsert = transaction.insert(ledgers).on_conflict_do_update(
         index_elements=["id"], set_={"writes": ledgers.c.writes + 1}
     )
@@ -41,7 +43,7 @@ def lock(transaction: Transaction, ledger: str) -> int:
 
 
 def is_running(transaction: Transaction, attempt: Publication) -> bool:
-    """Whether that claim still stands, under a lease that no one has ended."""
+    """Return whether the attempt that wrote an entry still holds its claim and its lease."""
     query = sa.select(runs.c.id).join(workers, workers.c.id == runs.c.worker)
     which = query.where(runs.c.handle == attempt.handle, runs.c.claims == attempt.claims)
     return transaction.execute(which).first() is not None
@@ -91,7 +93,10 @@ def begin_send(
 def end_send(
     transaction: Transaction, ledger: str, run: RunState, intent: Publication, *, is_sent: bool
 ) -> int:
-    """Even for a lost claim, whose send may have landed after that of its successor."""
+    """Record the result of a send, and return the number of this write.
+
+    A lost claim is recorded too, since its send may have arrived after that of its successor.
+    """
     number, found = lock(transaction, ledger), find(transaction, ledger, intent.key)
     if found == intent:
         put(transaction, ledger, intent._replace(state="sent" if is_sent else "unsure"))
@@ -104,7 +109,7 @@ def end_send(
 
 
 def adopt(transaction: Transaction, ledger: str, identities: Iterable[tuple[str, str]]) -> int:
-    """Returns how many were new. What the ledger already says of a key is more recent."""
+    """Enter keys and fingerprints as sent, keeping existing entries. Return how many were new."""
     lock(transaction, ledger)
     rows = [
         {"ledger": ledger, **Publication(key, fingerprint, "sent", "", 0)._asdict()}
@@ -115,24 +120,25 @@ def adopt(transaction: Transaction, ledger: str, identities: Iterable[tuple[str,
 
 
 def find_source(transaction: Transaction, ledger: str, input: str) -> Source:
+    """Return the stored token and send count of an input. Both are empty for a new input."""
     row = transaction.execute(sources.select().filter_by(ledger=ledger, input=input)).first()
     return Source(ledger, input, "") if row is None else Source(*row)
 
 
 def watch_source(transaction: Transaction, ledger: str, input: str) -> None:
-    """From now on its sends are counted."""
+    """Start counting an input's sends, if they are not counted yet."""
     insert = transaction.insert(sources).on_conflict_do_nothing()
     transaction.execute(insert, Source(ledger, input, "")._asdict())
 
 
 def note_send(transaction: Transaction, ledger: str, **input: str) -> None:
-    """What is published may no longer be what any token stood for."""
+    """Count a send and clear the token, for one input or for all inputs of the ledger."""
     stale = sources.update().filter_by(ledger=ledger, **input)
     transaction.execute(stale.values(token="", sends=sources.c.sends + 1))
 
 
 def keep_source(transaction: Transaction, source: Source) -> None:
-    """Unless another run of that input has sent something meanwhile."""
+    """Save a source's token, unless another run of that input has sent something meanwhile."""
     watch_source(transaction, source.ledger, source.input)
     own = sources.update().filter_by(ledger=source.ledger, input=source.input, sends=source.sends)
     transaction.execute(own.values(token=source.token))

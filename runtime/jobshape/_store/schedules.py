@@ -1,4 +1,4 @@
-"""Each schedule's place in time, and the record of its ticks. Its row is locked to fire it."""
+"""Stores each schedule's state and its ticks. A schedule's row is locked while it fires."""
 
 from __future__ import annotations
 
@@ -12,41 +12,43 @@ from jobshape._catalog import Catalog
 from jobshape._records import Schedule, Tick
 from jobshape._rules.lifecycle import Origin
 from jobshape._rules.requests import Request
-from jobshape._schedules.definition import Definition, Place
+from jobshape._schedules.definition import Definition, ScheduleState
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import runs, schedules, ticks, workers
 from jobshape._store.query import reads
 from jobshape._store.query.filters import Condition
-from jobshape._store.queue.enqueue import Answer, admit
+from jobshape._store.queue.enqueue import EnqueueResult, admit
 from jobshape._text import storable
 
 
-def places(transaction: Transaction) -> dict[str, Place]:
-    return {name: Place(*rest) for name, *rest in transaction.execute(schedules.select())}
+def states(transaction: Transaction) -> dict[str, ScheduleState]:
+    """Return the stored state of every schedule, by name."""
+    return {name: ScheduleState(*rest) for name, *rest in transaction.execute(schedules.select())}
 
 
-def _lock(transaction: Transaction, definition: Definition) -> Place:
-    first = {"name": definition.name, **definition.placed(None, transaction.now)._asdict()}
+def _lock(transaction: Transaction, definition: Definition) -> ScheduleState:
+    first = {"name": definition.name, **definition.current_state(None, transaction.now)._asdict()}
     transaction.execute(transaction.insert(schedules).on_conflict_do_nothing(), first)
     query = schedules.select().where(schedules.c.name == definition.name).with_for_update()
-    return Place(*transaction.execute(query).one()[1:])
+    return ScheduleState(*transaction.execute(query).one()[1:])
 
 
-def _save(transaction: Transaction, definition: Definition, place: Place) -> None:
-    place = place._replace(job=definition.job.name, scope=definition.scope)
-    transaction.execute(schedules.update().filter_by(name=definition.name), place._asdict())
+def _save(transaction: Transaction, definition: Definition, state: ScheduleState) -> None:
+    state = state._replace(job=definition.job.name, scope=definition.scope)
+    transaction.execute(schedules.update().filter_by(name=definition.name), state._asdict())
 
 
 def register(transaction: Transaction, definitions: Iterable[Definition]) -> None:
-    """From now on, a tick that no worker is there for is made up for."""
+    """Store a worker's schedules, so that a tick missed from now on is made up for."""
     for each in sorted(definitions, key=lambda each: each.name):
         _save(transaction, each, each.registered(_lock(transaction, each), transaction.now))
 
 
 def set_paused(transaction: Transaction, definition: Definition, *, paused: bool) -> None:
-    place = _lock(transaction, definition)
-    if place.paused != paused:
-        _save(transaction, definition, place._replace(paused=paused, active_since=transaction.now))
+    """Pause or resume a schedule. The ticks that it missed meanwhile are not made up for."""
+    state = _lock(transaction, definition)
+    if state.paused != paused:
+        _save(transaction, definition, state._replace(paused=paused, active_since=transaction.now))
 
 
 def rewind(transaction: Transaction, definition: Definition) -> datetime | None:
@@ -54,16 +56,18 @@ def rewind(transaction: Transaction, definition: Definition) -> datetime | None:
 
     Returns None if there was nothing to do, as when another worker was first.
     """
-    place = _lock(transaction, definition)
-    if reached := definition.time_ahead(place, transaction.now):
-        _save(transaction, definition, _rewound(transaction, definition, place))
+    state = _lock(transaction, definition)
+    if reached := definition.time_ahead(state, transaction.now):
+        _save(transaction, definition, _rewound(transaction, definition, state))
     return reached
 
 
-def _rewound(transaction: Transaction, definition: Definition, place: Place) -> Place:
+def _rewound(
+    transaction: Transaction, definition: Definition, state: ScheduleState
+) -> ScheduleState:
     past = sa.select(ticks.c.due).where(_by_cadence(definition), ticks.c.due <= transaction.now)
     latest = transaction.execute(past.order_by(ticks.c.due.desc()).limit(1)).scalar()
-    return definition.rewound(place, transaction.now, latest)
+    return definition.rewound(state, transaction.now, latest)
 
 
 def runs_made_ahead(definition: Definition, now: datetime) -> Condition:
@@ -80,9 +84,9 @@ def _by_cadence(definition: Definition) -> Condition:
 
 
 def _has_fired(
-    transaction: Transaction, definition: Definition, place: Place, due: datetime
+    transaction: Transaction, definition: Definition, state: ScheduleState, due: datetime
 ) -> bool:
-    if place.last_fire is None or place.last_fire < due:  # The usual case reads no history.
+    if state.last_fire is None or state.last_fire < due:  # The usual case reads no history.
         return False
     fired = sa.exists().where(
         _by_cadence(definition), ticks.c.due == due, ticks.c.outcome == "fired"
@@ -90,14 +94,14 @@ def _has_fired(
     return bool(transaction.execute(sa.select(fired)).scalar())
 
 
-def _with_fire(place: Place, moment: datetime) -> Place:
-    return place._replace(last_fire=max(moment, place.last_fire or moment))
+def _with_fire(state: ScheduleState, moment: datetime) -> ScheduleState:
+    return state._replace(last_fire=max(moment, state.last_fire or moment))
 
 
-def _last_fire(transaction: Transaction, name: str, place: Place) -> datetime | None:
+def _last_fire(transaction: Transaction, name: str, state: ScheduleState) -> datetime | None:
     """Return the schedule's last fire, leaving out those made while the clock was ahead."""
-    if place.last_fire is None or place.last_fire <= transaction.now:
-        return place.last_fire
+    if state.last_fire is None or state.last_fire <= transaction.now:
+        return state.last_fire
     query = sa.select(ticks.c.due).where(
         ticks.c.schedule == name,
         ticks.c.outcome == "fired",
@@ -114,13 +118,16 @@ def fire(
     due: datetime,
     request: Request | str,
 ) -> str | None:
-    """`request` is an error's text if there is none. Returns why this tick made no run."""
-    place, origin = _lock(transaction, definition), Origin("schedule", definition.name)
-    floor = definition.floor(place, transaction.now)
+    """Enqueue a tick's request unless another worker has, and return why it made no run, if so.
+
+    `request` is the error's text if the input could not be made.
+    """
+    state, origin = _lock(transaction, definition), Origin("schedule", definition.name)
+    floor = definition.floor(state, transaction.now)
     if floor is None or due <= floor:  # Another worker was first.
         return None
-    place, reason = place._replace(last_due=due), None
-    if _has_fired(transaction, definition, place, due):
+    state, reason = state._replace(last_due=due), None
+    if _has_fired(transaction, definition, state, due):
         reason = "that tick already fired, before the clock was set back"
     elif unfinished := _unfinished(transaction, catalog, definition.name):
         reason = f"the run {unfinished} is unfinished"
@@ -130,28 +137,31 @@ def fire(
         _insert(transaction, origin, due, [{"outcome": "error", "reason": reason}])
     else:
         _enqueue(transaction, catalog, request.coming_from(origin), due)
-        place = _with_fire(place, due)
-    _save(transaction, definition, place)
+        state = _with_fire(state, due)
+    _save(transaction, definition, state)
     return reason
 
 
 def trigger(
     transaction: Transaction, catalog: Catalog, definition: Definition, request: Request
-) -> Answer:
-    place = _lock(transaction, definition)
+) -> EnqueueResult:
+    """Enqueue a schedule's request by hand, and record it as a tick."""
+    state = _lock(transaction, definition)
     if not request.origin.dry_run:
-        _save(transaction, definition, _with_fire(place, transaction.now))
+        _save(transaction, definition, _with_fire(state, transaction.now))
     return _enqueue(transaction, catalog, request, transaction.now)
 
 
-def _enqueue(transaction: Transaction, catalog: Catalog, request: Request, due: datetime) -> Answer:
-    [answer] = admit(transaction, catalog, request)
-    record(transaction, request.origin, due, list(dict.fromkeys(each.handle for each in answer)))
-    return answer
+def _enqueue(
+    transaction: Transaction, catalog: Catalog, request: Request, due: datetime
+) -> EnqueueResult:
+    [enqueued] = admit(transaction, catalog, request)
+    record(transaction, request.origin, due, list(dict.fromkeys(each.handle for each in enqueued)))
+    return enqueued
 
 
 def record(transaction: Transaction, origin: Origin, due: datetime, handles: Sequence[str]) -> None:
-    """A dry run neither counts nor holds back a tick."""
+    """Record a fired tick for each run. A dry run is left out, so it holds back no later tick."""
     if not origin.dry_run:
         rows = [{"outcome": "fired", "handle": each, "awaited": each} for each in handles]
         _insert(transaction, origin, due, rows or [{"outcome": "fired", "reason": "no targets"}])
@@ -165,7 +175,7 @@ def _insert(
 
 
 def _unfinished(transaction: Transaction, catalog: Catalog, name: str) -> str | None:
-    """One that is stranded, or that no worker can read, holds nothing back."""
+    """Return an unfinished run of the schedule, except one that is stranded or unreadable."""
     awaited = (ticks.c.schedule == name) & ticks.c.awaited.is_not(None)
     is_open = (runs.c.handle == ticks.c.awaited) & runs.c.ended_at.is_(None)
     transaction.execute(
@@ -181,17 +191,19 @@ def _unfinished(transaction: Transaction, catalog: Catalog, name: str) -> str | 
 
 
 def latest_ticks(transaction: Transaction, name: str, limit: int) -> list[Tick]:
+    """Return a schedule's latest ticks, newest first."""
     query = sa.select(*ticks.c["due", "trigger", "outcome", "handle", "reason"])
     query = query.where(ticks.c.schedule == name).order_by(ticks.c.id.desc()).limit(limit)
     return [Tick(*row) for row in transaction.execute(query)]
 
 
 def describe(transaction: Transaction, definitions: Iterable[Definition]) -> list[Schedule]:
-    stored, found = places(transaction), []
+    """Return the public record of each schedule, with its next fire and its counts."""
+    stored, found = states(transaction), []
     for each in definitions:
-        place = each.placed(stored.get(each.name), transaction.now)
-        if each.time_ahead(place, transaction.now):
-            place = _rewound(transaction, each, place)
+        state = each.current_state(stored.get(each.name), transaction.now)
+        if each.time_ahead(state, transaction.now):
+            state = _rewound(transaction, each, state)
         own = ticks.c.schedule == each.name
         by_outcome = (
             sa.select(ticks.c.outcome, sa.func.count()).where(own).group_by(ticks.c.outcome)
@@ -203,12 +215,12 @@ def describe(transaction: Transaction, definitions: Iterable[Definition]) -> lis
                 name=each.name,
                 job=each.job.name,
                 scope=each.scope,
-                cadence=place.cadence,
-                retired=each.retired or place.retired,
-                paused=place.paused,
-                next_fire=each.next_fire(place, transaction.now),
-                last_fire=_last_fire(transaction, each.name, place),
-                runs=reads.count(transaction, fired, by_run=True),
+                cadence=state.cadence,
+                retired=each.retired or state.retired,
+                paused=state.paused,
+                next_fire=each.next_fire(state, transaction.now),
+                last_fire=_last_fire(transaction, each.name, state),
+                runs=reads.count_by_status(transaction, fired, by_run=True),
                 skipped=outcomes.get("skipped", 0),
                 errors=outcomes.get("error", 0),
                 last_tick=next(iter(latest_ticks(transaction, each.name, 1)), None),

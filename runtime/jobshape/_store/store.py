@@ -16,26 +16,26 @@ import sqlalchemy as sa
 from jobshape import _records as records
 from jobshape._catalog import Catalog
 from jobshape._job import Job
-from jobshape._records import Enqueued, Page, Scope, Status
+from jobshape._records import Enqueued, Page, Scope
 from jobshape._rules.leases import Renewal
 from jobshape._rules.requests import Request
 from jobshape._rules.revisions import Prover, covers
 from jobshape._rules.selection import Filter
 from jobshape._rules.starting import Capabilities
-from jobshape._schedules.definition import Definition, Place
+from jobshape._schedules.definition import Definition, ScheduleState
 from jobshape._store import ledger, schedules
 from jobshape._store.connections.given import connection_of
 from jobshape._store.db import listener
 from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.db.tables import IS_DUE, runs
 from jobshape._store.events import backlog, callbacks, delivery, feed
-from jobshape._store.ledger_cache import Mirror
+from jobshape._store.ledger_cache import LedgerCache
 from jobshape._store.migrate import job_tables, upgrades
 from jobshape._store.migrate.setup import Setup
 from jobshape._store.query import news, reads, summary
-from jobshape._store.query.filters import among, in_scope
+from jobshape._store.query.filters import in_scope
 from jobshape._store.queue import claims, control, due, leases, messages, prune
-from jobshape._store.queue.enqueue import Answer, admit, commit
+from jobshape._store.queue.enqueue import EnqueueResult, admit, commit
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -91,7 +91,7 @@ class Store:
         """Yield a copy with its own connection pool, so that handlers cannot starve a worker."""
         twin = copy.copy(self)
         twin._claim_query = cache(due.ClaimQuery)
-        with self._database.apart() as twin._database:
+        with self._database.with_own_pool() as twin._database:
             yield twin
 
     def listen(self, wake: Callable[[], None], closed: threading.Event) -> None:
@@ -119,11 +119,13 @@ class Store:
 
     # Enqueueing
 
-    def enqueue(self, request: Request) -> list[Answer]:
+    def enqueue(self, request: Request) -> list[EnqueueResult]:
         """Store and commit a request, and return the assignments for each of its inputs."""
         return commit(self._database, self._catalog, request)
 
-    def enqueue_within(self, given: Any, request: Request, wants: callbacks.Wants) -> list[Answer]:
+    def enqueue_within(
+        self, given: Any, request: Request, wants: callbacks.Wants
+    ) -> list[EnqueueResult]:
         """Store a request in the transaction of a caller's Connection or Session."""
         connection = connection_of(given)
         check = partial(self._setup.require_same, connection)
@@ -133,31 +135,14 @@ class Store:
 
     # Reading runs
 
-    def get(self, handle: str, scope: Scope, *, reveal: bool) -> records.Run | None:
-        which = among([handle], scope)
-        return self._database.read(lambda t: reads.get_run(t, self._catalog, which, reveal=reveal))
-
-    def has_ended(self, handle: str, scope: Scope) -> bool | None:
-        """Return whether a run has ended, or None if there is no such run."""
-        return self._database.read(lambda t: reads.has_ended(t, among([handle], scope)))
-
-    def events(self, handle: str, scope: Scope, after: int) -> list[records.Event]:
-        return self._database.read(lambda t: reads.get_events(t, among([handle], scope), after))
+    get = _with_catalog(reads.get_run)
+    has_ended = _reads(reads.has_ended)
+    events = _reads(reads.get_events)
+    page = _with_catalog(reads.list_page)
+    count = _reads(reads.count)
 
     def news(self, seen: Mapping[str, int], scope: Scope) -> dict[str, records.News]:
         return self._database.read(lambda t: news.read(t, seen, in_scope(scope)))
-
-    def page(
-        self, only: Filter, scope: Scope, after: str | None, limit: int, *, by_run: bool
-    ) -> Page[Any]:
-        """Return a page of the matching assignments, or with `by_run` of their runs."""
-        arguments = self._catalog, reads.listed(only, scope, by_run=by_run), after, limit
-        return self._database.read(lambda t: reads.list_page(t, *arguments, by_run=by_run))
-
-    def count(self, only: Filter, scope: Scope, *, by_run: bool) -> dict[Status, int]:
-        """Count the matching assignments by status, or with `by_run` their runs."""
-        which = reads.listed(only, scope, by_run=by_run)
-        return self._database.read(lambda t: reads.count(t, which, by_run=by_run))
 
     def feed(self, scope: Scope, after: str | None, limit: int) -> Page[records.Event]:
         return feed.read_page(self._database, in_scope(scope), after, limit)
@@ -265,11 +250,11 @@ class Store:
     def upgrade_runs(
         self, digests: Collection[str], handles: Sequence[str] | None = None
     ) -> Iterator[Counter[tuple[str, str]]]:
-        """Upgrade the named or the stranded runs, and yield each batch's counts by job and reason."""
+        """Upgrade the named or all stranded runs. Yield each batch's counts by job and reason."""
         return upgrades.upgrade_runs(self._database, self._catalog, digests, handles)
 
     def unreadable_runs(self, jobs: Collection[str]) -> list[records.Stranded]:
-        """Return the due runs of these jobs whose revision this process does not know, in groups."""
+        """Return the due runs of these jobs whose revision this process lacks, in groups."""
         which = IS_DUE & runs.c.job.in_(jobs)
         return self._database.read(lambda t: summary.unknown(t, self._catalog, which))
 
@@ -295,7 +280,7 @@ class Store:
 
     def extend_feed(self) -> None:
         """Give every committed event its position in the feed, so that `new_events` sees it."""
-        feed.assign_places(self._database)
+        feed.assign_positions(self._database)
 
     # Schedules
 
@@ -306,9 +291,9 @@ class Store:
     describe_schedules = _reads(schedules.describe)
     ticks = _reads(schedules.latest_ticks)
 
-    def schedule_states(self) -> tuple[datetime, dict[str, Place]]:
+    def schedule_states(self) -> tuple[datetime, dict[str, ScheduleState]]:
         """Return the database's time, and the stored state of each schedule by name."""
-        return self._database.read(lambda t: (t.now, schedules.places(t)))
+        return self._database.read(lambda t: (t.now, schedules.states(t)))
 
     def rewind_schedule(self, definition: Definition) -> datetime | None:
         """Resume a schedule after the clock was set back. Return the time that it had reached."""
@@ -327,9 +312,9 @@ class Store:
     end_send = _writes(ledger.end_send)
     find_source = _reads(ledger.find_source)
 
-    def ledger_cache(self, name: str) -> Mirror:
+    def ledger_cache(self, name: str) -> LedgerCache:
         """Return a new, empty cache of one ledger's entries, for one attempt."""
-        return Mirror(self._database, name)
+        return LedgerCache(self._database, name)
 
     def adopt(self, name: str, identities: Iterable[tuple[str, str]]) -> int:
         """Enter keys and fingerprints in a ledger as sent, and return how many were new."""

@@ -1,4 +1,4 @@
-"""The worker: one thread holds the lease and claims, and users' code runs elsewhere.
+"""The worker. One thread holds the lease and claims runs, and users' code runs in others.
 
-So no handler, however it blocks, can keep a lease from being renewed or a timeout from firing.
+This keeps a blocked handler from delaying a lease's renewal or a timeout.
 """

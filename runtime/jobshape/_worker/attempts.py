@@ -59,8 +59,8 @@ def _too_late() -> Publisher:
     raise RuntimeError("the handler has returned, so its attempt can no longer use the ledger")
 
 
-class Running:
-    """One attempt. Only the worker's thread sets `outcome`; the handler's calls `returned`.
+class RunningAttempt:
+    """One attempt in progress. The worker's thread sets `outcome`; the handler's calls `returned`.
 
     The worker's thread renews the lease, so it never runs user code and never searches for secrets.
     """
@@ -71,7 +71,7 @@ class Running:
         handler: Handler,
         caller: Caller,
         store: Store,
-        returned: Callable[[Running, Outcome, BaseException | None], None],
+        returned: Callable[[RunningAttempt, Outcome, BaseException | None], None],
     ):
         run = self.run = claim.run
         self._context = Context(
@@ -93,7 +93,7 @@ class Running:
         self._scrub = _NO_SECRETS
         self._is_abandoned = self._has_returned = False
         self._results: dict[str, Any] = {}  # The columns for the result, once it is redacted.
-        self._progress: Progress | None = None  # The latest that has been redacted.
+        self._progress: Progress | None = None  # The latest progress that has been redacted.
         self._progress_source: Progress | None = None
         self._final_progress: Progress | None = None
         self._is_redacting = False
@@ -216,12 +216,13 @@ class Running:
                 self._end_span(
                     self.outcome or outcome, "TimeoutError" if self.outcome else error_type
                 )
-            except Exception:  # noqa: BLE001 - A faulty span processor must not lose the outcome.
+            except Exception:  # noqa: BLE001 - A broken span processor must not lose the outcome.
                 log.exception("Could not end the span of %s %s", self.run.job, self.run.handle)
         return outcome
 
     @property
     def deadline(self) -> float:
+        """The monotonic time at which `check_deadline` next has something to do."""
         return (
             math.inf
             if self.outcome or self._has_returned
@@ -229,12 +230,13 @@ class Running:
         )
 
     def ask_to_stop(self) -> None:
+        """Set `ctx.cancelled`. An async handler that goes on is interrupted a second later."""
         if not self._state.cancelled:
             self._state.cancelled = True
             self._interrupt_at = time.monotonic() + _SECONDS_TO_STOP
 
     def abandon(self, outcome: Outcome) -> None:
-        """Ends the attempt without waiting for the handler."""
+        """End the attempt with this outcome, without waiting for the handler."""
         if self.outcome is None:
             self.outcome, self._is_abandoned = outcome, True
         self._state.cancelled = True
@@ -245,6 +247,7 @@ class Running:
         return Outcome("error", f"TimeoutError: the attempt took more than {seconds:g} s")
 
     def check_deadline(self, now: float) -> None:
+        """Time the attempt out, or interrupt a handler that ignores a request to stop."""
         if self._has_returned:
             return
         if self.outcome is None and now >= self._times_out:
@@ -279,6 +282,7 @@ class Running:
         return (self._latest_progress(), counts) != self._stored
 
     def report(self, now: float) -> Report:
+        """Return what the store should save of this attempt now."""
         progress, columns = self._latest_progress(), dict[str, Any]()
         if progress and (self.outcome or progress != self._stored[0]):
             columns["progress"] = dict(vars(progress))

@@ -1,4 +1,4 @@
-"""Runs what calls users' own code apart from the worker's thread, which must renew its lease."""
+"""Runs a worker's slow tasks in other threads, so that they cannot delay its lease's renewal."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MIN_RETRY_SECONDS = 30  # The shortest rest between two tries at the stranded r
 
 
 class BackgroundTask:
-    """One call at a time. Only the worker's thread uses it."""
+    """Runs one function at a time in a thread. Only the worker's thread may use it."""
 
     def __init__(self, wake: Callable[[], None]):
         self._wake = wake
@@ -28,7 +28,7 @@ class BackgroundTask:
         self._is_busy, self.began = False, 0.0
 
     def is_busy(self) -> bool:
-        """Raises what the last call raised."""
+        """Return whether a function is running. If the last one failed, raise its error instead."""
         is_busy = self._is_busy
         if (error := self._error) is not None:
             self._error = None
@@ -36,7 +36,7 @@ class BackgroundTask:
         return is_busy
 
     def start(self, work: Callable[[], bool]) -> None:
-        """Does nothing if it is busy. `work` returns whether the worker should look again."""
+        """Start `work` unless the task is busy. If `work` returns True, the worker is woken."""
 
         def run() -> None:
             has_news = False
@@ -54,7 +54,7 @@ class BackgroundTask:
             self._thread.start()
 
     def finish(self) -> None:
-        """What it leaves undone, another worker does."""
+        """Wait up to a second for the function. Another worker will do what it leaves undone."""
         if self._thread:
             self._thread.join(1)
 
@@ -73,12 +73,15 @@ class Maintenance:
         self._warned: set[str] = set()
 
     def start_due(self, capabilities: Capabilities) -> None:
-        if time.monotonic() >= self._ticker.look_at:
+        """Start firing schedules and retrying stranded runs, if it is time for either."""
+        if time.monotonic() >= self._ticker.poll_at:
             self._ticking.start(self._ticker.tick)
         if time.monotonic() >= self._retry_at:
             self._retrying.start(partial(self._retry_stranded, capabilities))
 
     def start_upgrade(self, handles: Sequence[str], capabilities: Capabilities) -> None:
+        """Start upgrading these runs, unless another upgrade is in progress."""
+
         def upgrade() -> bool:
             for counts in self._store.upgrade_runs(capabilities.outdated, handles):
                 for (job, reason), number in counts.items():
@@ -94,7 +97,7 @@ class Maintenance:
         return upgrading.is_busy() and time.monotonic() - upgrading.began < _UPGRADE_SECONDS
 
     def next_tick_at(self) -> float:
-        return math.inf if self._ticking.is_busy() else self._ticker.look_at
+        return math.inf if self._ticking.is_busy() else self._ticker.poll_at
 
     def is_busy(self) -> bool:
         return any(each.is_busy() for each in self._tasks)

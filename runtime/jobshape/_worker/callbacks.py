@@ -56,7 +56,7 @@ class _Subscriber:
     functions: Functions
     position: int
     saved_position: int
-    changed: dict[Delivery, bool] = field(default_factory=dict)  # As `backlog.save` takes it.
+    changed: dict[Delivery, bool] = field(default_factory=dict)  # False means handled.
     blocked: set[str] = field(default_factory=set)  # Runs whose next events must wait.
     # The previous holder may have been killed by one of the next events. So this many calls are
     # recorded before they are made.

@@ -19,10 +19,12 @@ from jobshape._log import log
 _SECONDS_TO_RETURN = 1.0  # An abandoned call that returns within this time is not worth a warning.
 
 Done = Callable[[Any, BaseException | None], None]
-"""Gets the result, or the exception."""
+"""A function that receives a call's result and its exception, one of which is None."""
 
 
 class Call:
+    """One call of a user's function. `done` receives its result or its exception."""
+
     def __init__(self, function: Callable[[], Any], done: Done, *, is_async: bool):
         self.function, self.done, self.is_async = function, done, is_async
         self.task: asyncio.Task[None] | None = None
@@ -36,11 +38,11 @@ class Call:
     def end(self, result: Any, error: BaseException | None) -> None:
         self._has_ended = True
         self.done(result, error)
-        del self.function, self.done  # They lead back here, and cycles keep the collector busy.
+        del self.function, self.done  # They form a cycle, which would keep the collector busy.
 
 
 class Caller:
-    """Its threads are daemons, so that a handler that never returns cannot block an exit."""
+    """Runs calls in daemon threads or on an event loop. A hung call cannot block an exit."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None):
         self._loop = loop
@@ -54,7 +56,7 @@ class Caller:
         self._loop_silent_since = math.inf
 
     def start(self, calls: Sequence[Call]) -> None:
-        """Together, since waking the loop costs more than a task does."""
+        """Start several calls at once, since waking the event loop costs more than a task does."""
         if on_loop := [call for call in calls if call.is_async]:
             self._on_loop(on_loop)
         for call in (each for each in calls if not each.is_async):
@@ -69,7 +71,7 @@ class Caller:
             self._waiting.put(call)
 
     def after_others(self, call: Call, wake: Callable[[], None]) -> None:
-        """For `call.done`. It lets the tasks that are ready finish first, to be one batch."""
+        """Call `wake` after the other tasks that are ready, to batch their outcomes."""
         if call.task is None:
             wake()
         elif wake not in self._later:
@@ -78,7 +80,7 @@ class Caller:
             call.task.get_loop().call_soon(wake)
 
     def interrupt(self, call: Call) -> None:
-        """Cancels an async call. A thread cannot be stopped."""
+        """Cancel an async call. A call in a thread cannot be stopped, and is only marked."""
         if not call.is_interrupted:
             call.is_interrupted = True
             if self._loop is not None:
@@ -110,7 +112,7 @@ class Caller:
             return len(running)
 
     def loop_blocked_seconds(self) -> float:
-        """Say for how long an abandoned async call has kept the event loop from responding."""
+        """Return how long an abandoned async call has kept the event loop from responding."""
         with self._lock:
             if self._loop is None or not any(call.task for call in self._abandoned):
                 return 0
@@ -163,13 +165,13 @@ class Caller:
             self._tasks[call] = create_task(self._await(call))
 
     async def _await(self, call: Call) -> None:
-        # Set here, since a task cancelled before its first step would never report.
+        # The task is recorded here, since one cancelled before its first step would never report.
         call.task = asyncio.current_task()
         try:
             if call.is_interrupted:
                 raise asyncio.CancelledError
             result = await call.function()
-        except BaseException as error:  # noqa: BLE001 - As in a thread.
+        except BaseException as error:  # noqa: BLE001 - Even SystemExit only fails the attempt.
             call.end(None, error)
         else:
             call.end(result, None)

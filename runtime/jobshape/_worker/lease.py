@@ -1,4 +1,4 @@
-"""A worker's lease, as the worker sees it."""
+"""Keeps a worker's lease, and decides when the worker looks for expired ones."""
 
 from __future__ import annotations
 
@@ -19,22 +19,25 @@ _MOST_SECONDS_BETWEEN_RENEWALS = 1.0
 
 
 class LeaseLost(Exception):
-    """Another worker found it expired, and has taken its runs."""
+    """Another worker found this worker's lease expired, and has taken its runs."""
 
 
 class Lease:
+    """One worker's lease, which covers all of its claims."""
+
     def __init__(self, store: Store, length: timedelta):
         self._store, self._length = store, length
         self._interval = min(length.total_seconds() / 3, _MOST_SECONDS_BETWEEN_RENEWALS)
         self._renewed_at = self._reclaim_at = -math.inf
-        self._last_time: datetime | None = None  # The database's, at the last renewal.
-        self.worker = ""  # The id, new with each lease; empty while there is none.
+        self._last_time: datetime | None = None  # The database's time at the last renewal.
+        self.worker = ""  # Each lease has a new id. It is empty while there is no lease.
 
     @property
     def renew_at(self) -> float:
         return self._renewed_at + self._interval
 
     def open(self, callbacks: Collection[str], digests: Collection[str]) -> None:
+        """Take a new lease, and record which callbacks and revisions this worker has."""
         worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}"
         self._store.open_lease(worker, self._length, callbacks, digests)
         self.worker = worker

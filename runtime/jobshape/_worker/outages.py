@@ -11,6 +11,8 @@ _SECONDS_BETWEEN_WARNINGS = 30
 
 
 class ErrorLog:
+    """Logs a failing activity at most every 30 seconds, and once when it recovers."""
+
     def __init__(self, activity: str):
         self._activity = activity
         self._next_warning_at = 0.0

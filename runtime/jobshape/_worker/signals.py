@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def calling_on_signal(stop: Callable[[], None]) -> Iterator[None]:
-    """It does nothing outside the main thread, where Python allows no signal handlers."""
+    """Call `stop` on SIGTERM or SIGINT within the block. This works only in the main thread."""
     is_main, owner = threading.current_thread() is threading.main_thread(), os.getpid()
 
     def restore() -> None:

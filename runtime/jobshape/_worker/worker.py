@@ -15,7 +15,7 @@ from jobshape._log import log
 from jobshape._rules.lifecycle import Outcome
 from jobshape._rules.starting import Capabilities
 from jobshape._store import Demand, Exchange, Store, is_outage
-from jobshape._worker.attempts import Running
+from jobshape._worker.attempts import RunningAttempt
 from jobshape._worker.background import Maintenance
 from jobshape._worker.callbacks import CallbackRunner
 from jobshape._worker.calls import Caller
@@ -49,8 +49,8 @@ class Worker:
         self._maintenance = Maintenance(store, config, self.wake, self._callbacks.closed)
         # Unlike an Event, this queue is safe to use in a signal handler.
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
-        self._outcomes: deque[tuple[Running, Outcome]] = deque()
-        self._held: dict[str, Running] = {}  # The claims whose outcome is not stored yet.
+        self._outcomes: deque[tuple[RunningAttempt, Outcome]] = deque()
+        self._held: dict[str, RunningAttempt] = {}  # The claims whose outcome is not stored yet.
         self._started_at: datetime | None = None
         self._idle_since: datetime | None = None
 
@@ -130,7 +130,7 @@ class Worker:
                 time.sleep(wait := POLL_SECONDS)
 
     def _collect(self, wait: float) -> bool:
-        """Waits for news, and takes all that there is. Returns whether there was any."""
+        """Wait for a wake-up, and take all finished outcomes. Return whether there was either."""
         is_woken = False
         with suppress(Empty):
             while True:
@@ -141,7 +141,10 @@ class Worker:
             running.outcome, is_woken = running.outcome or outcome, True
         return is_woken
 
-    def _returned(self, running: Running, outcome: Outcome, error: BaseException | None) -> None:
+    def _returned(
+        self, running: RunningAttempt, outcome: Outcome, error: BaseException | None
+    ) -> None:
+        """Receive an attempt's outcome from its handler's thread or task."""
         if self._config.raise_errors and error is not None and outcome.kind == "error":
             self._errors.put(error)
         self._outcomes.append((running, outcome))
@@ -211,7 +214,9 @@ class Worker:
                     running.ask_to_stop()
         for claim in result.claims:
             handler = self._handlers[claim.run.job]
-            running = Running(claim, handler, self._caller, self._config.store, self._returned)
+            running = RunningAttempt(
+                claim, handler, self._caller, self._config.store, self._returned
+            )
             self._held[claim.run.handle] = running
         self._caller.start([self._held[claim.run.handle].call for claim in result.claims])
         if result.outdated:
@@ -231,7 +236,8 @@ class Worker:
             self._let_go(running).abandon(Outcome("stopped"))
         self._held.clear()
 
-    def _let_go(self, running: Running) -> Running:
+    def _let_go(self, running: RunningAttempt) -> RunningAttempt:
+        """Stop waiting for an attempt's handler, and count its thread if that is still running."""
         if running.call.is_running:
             self._caller.abandon(running.call, f"{running.run.job} {running.run.handle}")
         return running

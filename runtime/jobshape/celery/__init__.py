@@ -1,4 +1,4 @@
-"""Celery as the engine. The tables stay the only record, and a message carries only a handle."""
+"""Runs an App's jobs on Celery. The tables stay the only record; a message holds only a handle."""
 
 from jobshape.celery._engine import attach
 

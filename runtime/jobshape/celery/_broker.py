@@ -19,15 +19,17 @@ from jobshape._worker.outages import ErrorLog
 
 TASK = "jobshape.run"
 
-_REST_SECONDS = 5  # After a failure, so that a broker that is away does not slow every enqueue.
+_REST_SECONDS = 5  # The pause after a failure, so that an outage does not slow every enqueue.
 _TIMEOUT_SECONDS = 2
 _TIMEOUTS = ("socket_connect_timeout", "socket_timeout", "read_timeout", "write_timeout")
 # In a queue that is shared, others' messages can hide a lost one. So now and then, after this many
 # times `resend_after`, the few oldest are sent again regardless.
-_SELDOM, _FEW = 6, 10
+_FORCED_RESEND_INTERVALS, _FORCED_RESEND_COUNT = 6, 10
 
 
 class Broker:
+    """Sends one message for each due attempt. A failure is logged, and a later sweep repairs it."""
+
     def __init__(
         self, celery: Celery, catalog: Catalog, queues: Mapping[str, str], resend_after: timedelta
     ):
@@ -37,13 +39,15 @@ class Broker:
         self._swept_at: datetime | None = None
 
     def announce(self, store: Store, handles: Sequence[str]) -> None:
-        """The runs are committed, so nothing here may fail its caller: a sweep makes up for it."""
+        """Send messages for newly committed runs. This never raises, so the enqueue succeeds."""
         digests, unique = self._catalog.all_digests(), list(dict.fromkeys(handles))
         for start in range(0, len(unique), MESSAGE_BATCH):
             take = partial(store.take_unsent, digests, unique[start : start + MESSAGE_BATCH])
             self._attempt(partial(self._send, store, take))
 
     def send_due(self, store: Store) -> None:
+        """Send a message for every due run that has none."""
+
         def send() -> None:
             digests = self._catalog.all_digests()
             if store.has_unsent(digests):
@@ -53,15 +57,18 @@ class Broker:
         self._attempt(send)
 
     def resend_lost(self, store: Store, digests: Collection[str]) -> None:
-        """As many as the queue is short of, so that a long backlog is not sent over and over."""
+        """Send again as many messages as each queue lacks. A long backlog is not sent twice."""
 
         def resend() -> None:
             now, waiting = store.now(), store.outstanding_messages(digests)
-            is_time = now - (self._swept_at or now) >= _SELDOM * self.resend_after
+            is_time = now - (self._swept_at or now) >= _FORCED_RESEND_INTERVALS * self.resend_after
             self._swept_at = now if is_time else self._swept_at or now
             for queue in set(map(self.queue_of, waiting)):
                 jobs = [job for job in waiting if self.queue_of(job) == queue]
-                short = max(sum(waiting[job] for job in jobs) - self._length(queue), _FEW * is_time)
+                short = max(
+                    sum(waiting[job] for job in jobs) - self._length(queue),
+                    _FORCED_RESEND_COUNT * is_time,
+                )
                 take = partial(store.take_overdue, digests, jobs, self.resend_after)
                 while short > 0 and self._send(store, partial(take, short)) == MESSAGE_BATCH:
                     short -= MESSAGE_BATCH
@@ -72,7 +79,7 @@ class Broker:
         return self._queues.get(job) or str(self._celery.amqp.router.route({}, TASK)["queue"].name)
 
     def _connection(self) -> Any:
-        """With timeouts, or a broker that has gone silent would hold its callers for good."""
+        """Return a connection with timeouts, so that a silent broker cannot block its callers."""
         options = dict.fromkeys(_TIMEOUTS, _TIMEOUT_SECONDS) | {"max_retries": 0}
         options |= self._celery.conf.broker_transport_options or {}
         return self._celery.connection_for_write(
@@ -88,10 +95,13 @@ class Broker:
             return int(declared.message_count)
 
     def _send(self, store: Store, take: Callable[[], list[tuple[str, str]]]) -> int:
-        """The mark is committed first, since a worker would skip a run that is still locked."""
+        """Mark runs as sent with `take`, then publish them, and return how many were handled.
+
+        The mark is committed first, since a worker would skip a run that is still locked.
+        """
         if not (taken := take()):
             return 0
-        sent, refused = 0, dict[str, Exception]()
+        sent, rejected = 0, dict[str, Exception]()
         try:
             producers = pools.producers[self._connection()]
             with producers.acquire(block=True, timeout=_TIMEOUT_SECONDS) as producer:
@@ -102,12 +112,12 @@ class Broker:
                     except OperationalError:
                         raise
                     except Exception as error:  # noqa: BLE001 - It must not hold up other queues.
-                        refused[job] = error
+                        rejected[job] = error
                     sent += 1
         finally:
             if unsent := [handle for handle, _ in taken[sent:]]:
                 store.unsend(unsent)
-        for job, why in refused.items():
+        for job, why in rejected.items():
             log.warning(
                 "Runs of %s could not be sent to their queue, and count as lost: %r", job, why
             )

@@ -34,9 +34,19 @@ def attach(
     app: App,
     *,
     queues: Mapping[Job[Any, Any], str] | Mapping[str, str] | None = None,
-    resend_after: timedelta = timedelta(seconds=10),  # How long a lost message may go unnoticed.
+    resend_after: timedelta = timedelta(seconds=10),
 ) -> None:
-    """Has the Celery app's workers run the App's jobs, each from its queue or the default one."""
+    """Have a Celery app's workers run an App's jobs. Attaching again changes nothing.
+
+    Args:
+        celery: The Celery app.
+        app: The App whose handlers, callbacks and schedules to run.
+        queues: The Celery queue of each job. Other jobs use Celery's default queue.
+        resend_after: How long a lost message may go unnoticed.
+
+    Raises:
+        ValueError: An option is not valid, or either app is already attached in another way.
+    """
     if not isinstance(resend_after, timedelta) or resend_after <= timedelta(0):
         raise ValueError("resend_after should be a positive timedelta")
     routes = {job_name(job): queue for job, queue in (queues or {}).items()}
@@ -66,6 +76,8 @@ def attach(
 
 
 class Engine:
+    """Runs the built-in worker inside Celery's processes, and the sweep beside them."""
+
     def __init__(self, celery: Celery, app: App, broker: Broker):
         self._celery, self._app, self.broker = celery, app, broker
         self._store = app._store
@@ -76,12 +88,12 @@ class Engine:
         app._announce = self._announce
 
     def _announce(self, handles: list[str]) -> None:
-        """Not for a database that a test has swapped in, nor for one that no worker shares."""
+        """Tell the broker of runs, unless the database is in memory or a test has replaced it."""
         if self._app._store is self._store and not self._store.is_in_memory:
             self.broker.announce(self._store, handles)
 
     def run(self, handle: object) -> None:
-        """One attempt, if the run is due. A message that is late or repeated does nothing."""
+        """Make one attempt at a run, if it is due. A late or repeated message does nothing."""
         if not isinstance(handle, str) or not well_formed(handle):
             return
         worker, thread, messages = self._started()
@@ -94,6 +106,8 @@ class Engine:
         self._announce([handle])  # Its next target need not wait for a sweep.
 
     def _started(self) -> tuple[Worker, threading.Thread, Messages]:
+        """Return this process's worker, its thread and its source, starting them if necessary."""
+
         def work() -> None:
             with stack:
                 try:
@@ -135,7 +149,7 @@ class Engine:
             sweeper.run()
 
     def follow_signals(self) -> None:
-        """Celery's signals are for all of its apps."""
+        """Start and stop with this Celery app's workers. Celery signals every app's listeners."""
 
         def starting(instance: Any, **_: Any) -> None:
             if instance.app is self._celery:

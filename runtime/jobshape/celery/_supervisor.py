@@ -15,7 +15,10 @@ _POLL_SECONDS, _SECONDS_TO_RESTART = 0.1, 1
 
 
 def supervise(work: Callable[[], object]) -> Callable[[], None]:
-    """Call it before the worker has connections or threads. Returns what stops `work`."""
+    """Run `work` in a process that is restarted if it ends, and return a function to stop it.
+
+    Call this before the Celery worker has connections or threads, since it forks.
+    """
     parent = os.getpid()
     supervisor = _fork(lambda: _keep(work, parent))
     return lambda: _stop(supervisor)
@@ -43,7 +46,7 @@ def _fork(work: Callable[[], object]) -> int:
     try:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         work()
-    except Exception:  # noqa: BLE001 - As for a table that is behind, someone may mend it.
+    except Exception:  # noqa: BLE001 - The cause, such as an old table, may be fixed soon.
         log.exception("The sweep has stopped, and will start again")
     finally:
         with suppress(Exception):

@@ -1,1 +1,1 @@
-"""What makes a connection safe to use: its URL, errors, settings, deadlines and forks."""
+"""Makes connections safe to use: their URLs, errors, settings, deadlines and forks."""

@@ -27,8 +27,8 @@ from jobshape._store.connections import failures, forks
 SILENT_SECONDS = 5.0
 CONNECT_SECONDS = 10
 OWN_LOCK_SECONDS = 30.0  # How long a thread may wait for a transaction that it has open itself.
-_IN_FLIGHT_SECONDS = 1.0  # How long an answer that the server has just sent may take to arrive.
-_MOST_UNANSWERED_CHECKS = 60
+_IN_FLIGHT_SECONDS = 1.0  # How long a response that was just sent may take to arrive.
+_MAX_FAILED_CHECKS = 60
 _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 4}
 
 _IS_WORKING = """
@@ -42,7 +42,7 @@ _CANCEL_IF_BLOCKED_BY = """
     WHERE pid = ANY(pg_blocking_pids(%(ours)s)) AND pid = %(theirs)s
     AND CAST(extract(epoch FROM xact_start) AS text) = %(began)s"""
 
-_thread = threading.local()  # Its `joined` is the last Watch of a caller's transaction.
+_thread = threading.local()  # `joined` is the Watch of this thread's last borrowed transaction.
 
 
 @dataclass
@@ -53,7 +53,9 @@ class Watch:
     is_callers: bool = False  # Whether the transaction belongs to the caller of `enqueue`.
     backend: int | None = None  # The server's process, which a pooler hides from the driver.
     began: str | None = None  # When the transaction began, which tells it from a later one.
-    waits_for_itself: bool = False  # Whether a statement was cancelled for that reason.
+    waits_for_itself: bool = (
+        False  # Whether a statement was cancelled for waiting on its own thread.
+    )
 
 
 current: ContextVar[Watch | None] = ContextVar("jobshape_watch", default=None)
@@ -61,6 +63,7 @@ current: ContextVar[Watch | None] = ContextVar("jobshape_watch", default=None)
 
 @contextmanager
 def watching(engine: sa.Engine | None, *, is_callers: bool = False) -> Iterator[Watch]:
+    """Give jobshape's statements within the block a deadline for silence."""
     watch = Watch(engine, is_callers)
     token = current.set(watch)
     if is_callers:
@@ -100,16 +103,19 @@ def _wait(reference: weakref.ref[Any], steps: Any, *arguments: Any, **options: A
 def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
     """Pass on psycopg's steps. It resumes them several times a second, even if nothing is ready."""
     began = heard_at = time.monotonic()
-    unanswered = 0
+    failed_checks = 0
     try:
         wanted = next(steps)
         while True:
             if ready := (yield wanted):
-                heard_at, unanswered = time.monotonic(), 0
+                heard_at, failed_checks = time.monotonic(), 0
             elif time.monotonic() - heard_at >= SILENT_SECONDS:
                 is_alive = _is_alive(driver, watch, time.monotonic() - began)
-                heard_at, unanswered = time.monotonic(), unanswered + 1 if is_alive is None else 0
-                if is_alive is False or unanswered >= _MOST_UNANSWERED_CHECKS:
+                heard_at, failed_checks = (
+                    time.monotonic(),
+                    failed_checks + 1 if is_alive is None else 0,
+                )
+                if is_alive is False or failed_checks >= _MAX_FAILED_CHECKS:
                     _hang_up(driver, watch)
             wanted = steps.send(ready)
     except StopIteration as end:
@@ -117,7 +123,7 @@ def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
 
 
 def _is_alive(driver: Any, watch: Watch, waited: float) -> bool | None:
-    """Return whether an answer is still to come, or None if the server is too busy to say."""
+    """Return whether a response is still to come, or None if the server is too busy to say."""
     import psycopg
 
     if watch.engine is None:
@@ -135,11 +141,11 @@ def _is_alive(driver: Any, watch: Watch, waited: float) -> bool | None:
                 watch.waits_for_itself |= bool(
                     other.execute(_CANCEL_IF_BLOCKED_BY, blocker).rowcount
                 )
-            if other.execute(_IS_WORKING, [backend]).fetchone() or _has_answer(driver):
+            if other.execute(_IS_WORKING, [backend]).fetchone() or _has_response(driver):
                 return True
         except Exception as error:  # noqa: BLE001 - An Engine's own hooks may raise anything.
             log.info("Could not ask about a silent connection: %s", failures.first_line(error))
-            if _has_answer(driver):
+            if _has_response(driver):
                 return True
             if pooled is not None:  # A pooler with no free server connection makes queries wait.
                 return None
@@ -157,7 +163,7 @@ def _is_alive(driver: Any, watch: Watch, waited: float) -> bool | None:
             pool.dispose()
 
 
-def _has_answer(driver: Any) -> bool:
+def _has_response(driver: Any) -> bool:
     with selectors.DefaultSelector() as selector:
         selector.register(driver.fileno(), selectors.EVENT_READ)
         return bool(selector.select(_IN_FLIGHT_SECONDS))

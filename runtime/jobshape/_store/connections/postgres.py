@@ -18,6 +18,7 @@ _guarded: weakref.WeakKeyDictionary[sa.Dialect, object] = weakref.WeakKeyDiction
 
 
 def create_engine(url: sa.URL) -> sa.Engine:
+    """Return a psycopg Engine for a PostgreSQL URL, whichever driver the URL names."""
     # A transaction pooler would hand a prepared statement's name to the wrong server connection.
     options: dict[str, Any] = {"prepare_threshold": None}
     if "client_encoding" not in url.query and "PGCLIENTENCODING" not in os.environ:
@@ -29,7 +30,7 @@ def create_engine(url: sa.URL) -> sa.Engine:
 
 
 def adopt(engine: sa.Engine) -> None:
-    """Prepare the Engine that an App runs on."""
+    """Add the hooks for forks, connection timeouts and failovers to the Engine that an App uses."""
     guard(engine)
     if not sa.event.contains(engine.dialect, "handle_error", _reconnect_if_read_only):
         sa.event.listen(engine.dialect, "handle_error", _reconnect_if_read_only)
@@ -58,6 +59,7 @@ def guard(engine: sa.Engine) -> None:
 
 
 def track(driver: Any, info: dict[Any, Any], presumed_owner: int) -> None:
+    """Guard one driver connection against forks and silence."""
     forks.track(driver, info, presumed_owner)
     deadlines.install(driver)
 

@@ -51,49 +51,49 @@ def _set(values: dict[str, str]) -> str:
 
 
 @lru_cache(maxsize=256)
-def _opening(server: Server, driver: str, patience: timedelta | None) -> str:
+def _opening(server: Server, driver: str, idle_timeout: timedelta | None) -> str:
     # Without the idle limit, a process that is stopped midway would keep its locks for good.
-    idle = min(int((patience or _IDLE_READ).total_seconds() * 1000), 2**31 - 1)
+    idle = min(int((idle_timeout or _IDLE_READ).total_seconds() * 1000), 2**31 - 1)
     limits = {"statement_timeout": "0", "lock_timeout": "0"}
     limits |= {"transaction_timeout": "0"} if server.version >= 17 else {}
     limits["idle_in_transaction_session_timeout"] = str(idle)
-    changes = _set(_for_values(server, driver) | limits) + (f", {DURABLE}" if patience else "")
-    # As text in a fixed format, since the driver learns the new DateStyle only with this answer.
+    changes = _set(_for_values(server, driver) | limits) + (f", {DURABLE}" if idle_timeout else "")
+    # The time is text in a fixed format, since the driver learns the DateStyle only afterwards.
     clock = f"to_char({CLOCK}, 'YYYY-MM-DD HH24:MI:SS.US')"
     return f"SELECT {clock}, {_IDENTITY}, concat({changes}) IS NULL"
 
 
-def _isolation(patience: timedelta | None) -> str:
-    return "READ COMMITTED" if patience else "REPEATABLE READ"
+def _isolation(idle_timeout: timedelta | None) -> str:
+    return "READ COMMITTED" if idle_timeout else "REPEATABLE READ"
 
 
-def begin(connection: sa.Connection, patience: timedelta | None) -> None:
+def begin(connection: sa.Connection, idle_timeout: timedelta | None) -> None:
     """Begin a transaction in SQLAlchemy's way, which runs the Engine's `begin` hooks."""
-    connection.execution_options(isolation_level=_isolation(patience))
+    connection.execution_options(isolation_level=_isolation(idle_timeout))
     connection.begin()
 
 
 def open_transaction(
-    connection: sa.Connection, server: Server, patience: timedelta | None, watch: Watch
+    connection: sa.Connection, server: Server, idle_timeout: timedelta | None, watch: Watch
 ) -> datetime:
     """Apply the settings, beginning a transaction if need be, and return the time in UTC."""
-    sql = _opening(server, connection.dialect.driver, patience)
+    sql = _opening(server, connection.dialect.driver, idle_timeout)
     driver: Any = connection.connection.driver_connection
     has_hooks = connection.dispatch.begin or connection.dialect.driver != "psycopg"
     if has_hooks or connection.in_transaction() or driver.autocommit or driver.read_only:
         if not connection.in_transaction():
-            begin(connection, patience)
+            begin(connection, idle_timeout)
         row = connection.exec_driver_sql(sql, execution_options=_AS_TEXT).one()
     else:
         connection.begin()
         try:
-            row = _begin_with(driver, f"BEGIN ISOLATION LEVEL {_isolation(patience)}; {sql}")
+            row = _begin_with(driver, f"BEGIN ISOLATION LEVEL {_isolation(idle_timeout)}; {sql}")
         except connection.dialect.loaded_dbapi.Error as error:
             # Running the statement through SQLAlchemy reports a lost connection in its usual way.
             log.info("Could not begin a transaction: %s", failures.first_line(error))
             if not driver.closed:
                 connection.rollback()
-                begin(connection, patience)
+                begin(connection, idle_timeout)
             row = connection.exec_driver_sql(sql, execution_options=_AS_TEXT).one()
     watch.backend, watch.began = int(row[1]), row[2]
     return datetime.fromisoformat(row[0])
@@ -147,7 +147,7 @@ def borrowed(connection: sa.Connection, server: Server, watch: Watch) -> Iterato
 
 
 def is_direct(driver: Any) -> bool:
-    """Return whether no pooler stands between. One gives psycopg a process id of its own making."""
+    """Return whether a connection reaches the server itself, and not a pooler with its own ids."""
     [backend] = driver.execute("SELECT pg_backend_pid()", prepare=False).fetchone()
     return bool(backend == driver.info.backend_pid)
 

@@ -23,15 +23,16 @@ LOCK_SECONDS = 30.0  # How long a call goes on trying. Its last try may add BUSY
 
 
 class Sqlite:
-    """A child that inherits an open connection believes that it has the parent's file locks.
+    """One SQLite database, with its Engine, its write lock and its handling of forks.
 
-    It can then lose what it commits. So connections are closed before a fork, and a child that
-    inherited one all the same refuses to work.
+    A child that inherits an open connection believes that it has the parent's file locks, and can
+    lose what it commits. So connections are closed before a fork, and a child that still inherits
+    one refuses to work.
     """
 
     def __init__(self, url: sa.URL):
         self.gate = threading.Lock()  # Shut during a fork, so that no connection opens.
-        self._one_writer = threading.Lock()  # Fairer than SQLite's own wait.
+        self._one_writer = threading.Lock()  # This is fairer than SQLite's own wait.
         self._users: dict[sqlite3.Connection, int] = {}  # The thread that has each connection.
         self._open: set[int] = set()
         self._is_inherited = False
@@ -41,7 +42,7 @@ class Sqlite:
             name = f"file:/jobshape-{uuid.uuid4().hex}"
             url = sa.URL.create("sqlite", database=name, query={"vfs": "memdb", "uri": "true"})
             self._keeper = sqlite3.connect(f"{name}?vfs=memdb", uri=True, check_same_thread=False)
-        elif "uri" not in url.query:  # So that a later chdir changes nothing.
+        elif "uri" not in url.query:  # An absolute path survives a later chdir.
             url = url.set(database=os.path.abspath(str(url.database)))  # noqa: PTH100
         self.engine = sa.create_engine(
             url.set(drivername="sqlite"),
@@ -118,7 +119,7 @@ class Sqlite:
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA cache_size = -8000")  # KiB; a batch's pages must fit.
-            connection.execute("PRAGMA foreign_keys = OFF")  # Or a table's rebuild would cascade.
+            connection.execute("PRAGMA foreign_keys = OFF")  # A table's rebuild would cascade.
         except BaseException:
             connection.close()
             self._open.discard(id(connection))
@@ -144,7 +145,7 @@ class Sqlite:
 
 
 def _begin_before_savepoint(connection: sa.Connection, name: str | None) -> None:
-    """The driver would not, and releasing the savepoint would then commit."""
+    """Begin a transaction before a savepoint, or releasing the savepoint would commit."""
     driver: Any = connection.connection.driver_connection
     if not driver.in_transaction:
         connection.exec_driver_sql("BEGIN IMMEDIATE")

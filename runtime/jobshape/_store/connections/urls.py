@@ -24,6 +24,7 @@ _ASYNCPG_ONLY = (
 
 
 def parse(given: object) -> sa.URL:
+    """Return the URL of an Engine or a string. An error never quotes the URL's password."""
     if isinstance(given, sa.Engine) and not given.dialect.is_async:
         return given.url
     if not isinstance(given, str | sa.URL):

@@ -18,7 +18,7 @@ from jobshape._store.db.database import CHANNEL, IN_SCHEMA, Transaction
 from jobshape.table._column import in_utc
 from jobshape.table._types import json_text
 
-ROWS_AT_ONCE = 500  # Of each table. With inputs of 1 MiB, more could pass PostgreSQL's limit.
+ROWS_AT_ONCE = 500  # The limit for each table. With 1 MiB inputs, more could be too much.
 _CELLS: dict[str, Callable[[Any], Any]] = {
     "JSON": lambda value: None if value is None else json_text(value),
     "TIMESTAMP WITH TIME ZONE": lambda value: value and in_utc(value),
@@ -26,19 +26,23 @@ _CELLS: dict[str, Callable[[Any], Any]] = {
 
 
 class Shape(NamedTuple):
+    """A table and the columns that one kind of write sets."""
+
     table: sa.Table
     columns: tuple[str, ...]
     keys: int = 0  # How many of the last columns find the row to update. With none, it inserts.
 
 
 class Write(NamedTuple):
+    """Rows to insert or update. With `has_secrets`, a database error does not quote them."""
+
     shape: Shape
     rows: Sequence[Sequence[Any]]
     has_secrets: bool = False
 
 
 def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = False) -> None:
-    """No two of them may be about the same row."""
+    """Run the writes in batches, and with `notify` wake workers. No two may touch the same row."""
     longest = max((len(each.rows) for each in writes), default=0)
     batches = [
         [(w.shape, rows) for w in writes if (rows := w.rows[start : start + ROWS_AT_ONCE])]
@@ -101,7 +105,7 @@ def _for_sqlite(shape: Shape) -> tuple[str, Converters]:
 
 
 def as_one_statement(writes: Sequence[Write]) -> tuple[str, dict[str, Any]]:
-    """For psycopg itself, and for no more than ROWS_AT_ONCE rows of each."""
+    """Return the writes as SQL and parameters for psycopg, for up to ROWS_AT_ONCE rows each."""
     batch = [(w.shape, w.rows) for w in writes if w.rows]
     return _for_psycopg(tuple(shape for shape, _ in batch)), _parameters(batch, None)
 
@@ -159,7 +163,10 @@ def _statement(shapes: tuple[Shape, ...], notify: bool, is_alone: bool = False) 
 def _for_postgresql(
     shape: Shape, number: int, prefix: str = ""
 ) -> tuple[str, list[str], Converters]:
-    """JSON cells travel as text, in which an escaped U+0000 is not refused."""
+    """Return a write's SQL, its JSON field names and its cell converters.
+
+    JSON cells travel as text, in which PostgreSQL accepts an escaped U+0000.
+    """
     table, columns, keys = shape
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
     types = {f"c{n}": table.c[name].type.compile(dialect) for n, name in enumerate(columns)}
@@ -184,7 +191,7 @@ def _for_postgresql(
 
 
 def is_among(column: sa.ColumnElement[Any], *, is_sqlite: bool) -> sa.ColumnElement[bool]:
-    """For `listed(...)` as the parameter `among`. Unlike IN, its SQL is the same for any number."""
+    """Match a column against the parameter from `listed`. Unlike IN, the SQL never varies."""
     items = sa.select(as_table(is_sqlite=is_sqlite).c.value)
     return (
         column.in_(items)
@@ -194,7 +201,7 @@ def is_among(column: sa.ColumnElement[Any], *, is_sqlite: bool) -> sa.ColumnElem
 
 
 def as_table(*, is_sqlite: bool) -> sa.TableValuedAlias:
-    """The same parameter, as rows with a `value`."""
+    """Return the parameter from `listed` as a table with one column, `value`."""
     given = sa.bindparam("among", type_=sa.Text)
     if is_sqlite:
         return sa.func.json_each(given).table_valued("value")
@@ -204,4 +211,5 @@ def as_table(*, is_sqlite: bool) -> sa.TableValuedAlias:
 
 
 def listed(texts: Sequence[str]) -> dict[str, str]:
+    """Return the parameter that `is_among` and `as_table` read."""
     return {"among": to_json(texts).decode()}

@@ -1,4 +1,4 @@
-"""Transactions, and the few statements that differ between the databases."""
+"""Runs transactions on SQLite and PostgreSQL, and hides the differences between the two."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ _PREFER_INDEXES = "; ".join(
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    """Both databases limit how many parameters a statement has."""
+    """Split items into lists that stay below both databases' limits on parameters."""
     iterator = iter(items)
     while chunk := list(islice(iterator, size)):
         yield chunk
@@ -77,7 +77,7 @@ class Transaction:
 
     @property
     def now(self) -> datetime:
-        """By the database's clock, which all workers share."""
+        """The time by the database's clock, which all workers share. It is read once."""
         if self._now is None:  # In Python 3.11, cached_property would lock out every other thread.
             self._now = self._read_clock()
         return self._now
@@ -92,20 +92,21 @@ class Transaction:
         return moment.replace(tzinfo=UTC) + self._skew
 
     def prefer_indexes(self) -> None:
-        """A queue outgrows its statistics in seconds; PostgreSQL would then scan and sort it."""
+        """Make PostgreSQL use indexes. A queue outgrows its statistics, which would cause scans."""
         if not self.is_sqlite:
             self.connection.exec_driver_sql(_PREFER_INDEXES)
 
     def each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
+        """Run a statement once for each row, or not at all if there are none."""
         if rows:
             self.execute(statement, rows)
 
     def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-        """With `on_conflict_...`."""
+        """Return this database's own kind of INSERT, which supports `on_conflict_...`."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
     def lock(self, keys: Collection[str]) -> None:
-        """Until the transaction ends. A caller whose snapshot is too old fails here."""
+        """Lock named keys until the transaction ends. This fails if the snapshot is too old."""
         if not keys:
             return
         statement = self.insert(tables.locks).on_conflict_do_update(
@@ -114,24 +115,27 @@ class Transaction:
         self.each(statement, [{"key": key, "used_at": self.now} for key in sorted(set(keys))])
 
     def lock_setup(self) -> None:
+        """Keep other processes from changing the tables until the transaction ends."""
         if not self.is_sqlite:
             self.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('jobshape setup'))"))
 
     def notify(self) -> None:
-        """Wakes workers on commit. They would find the work anyway, by polling."""
+        """Wake the workers when the transaction commits. Polling would find the work too."""
         if not self.is_sqlite:
             self.connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
 
 
 @dataclass
 class _Known:
-    """What a Database shares with its copies from `apart`."""
+    """What a Database has learned about its server, which its copies share."""
 
     server: servers.Server | None = None
     is_fresh: bool = False
 
 
 class Database:
+    """An Engine, and the way to run a function in a transaction on it."""
+
     def __init__(self, given: str | sa.URL | sa.Engine):
         self._skews: list[timedelta] = []  # Added to the clock, so that tests need not sleep.
         self._known = _Known()
@@ -149,7 +153,7 @@ class Database:
 
         # A caller's Engine may have hooks that set up each transaction.
         self._is_own_postgresql = not (self.is_sqlite or isinstance(given, sa.Engine))
-        # For SQLite never the caller's Engine, whose way of beginning is unknown.
+        # On SQLite, a caller's Engine is never used, since it may begin transactions in any way.
         self._sqlite = Sqlite(url) if self.is_sqlite else None
         self.close: Callable[[], object] = lambda: None
         if self._sqlite:
@@ -170,34 +174,38 @@ class Database:
         return sum(self._skews, timedelta(0))
 
     def advance_clock(self, by: timedelta) -> None:
-        self._skews.append(by)  # A list, so that the twins from `apart` follow.
+        self._skews.append(by)  # Copies of this Database share the list.
 
     @contextmanager
-    def apart(self) -> Iterator[Database]:
-        """With a pool that users' code cannot empty. SQLite's has no limit."""
+    def with_own_pool(self) -> Iterator[Database]:
+        """Yield a copy with its own connection pool. SQLite's unlimited pool is shared."""
         twin = copy.copy(self)
         own = nullcontext(self.engine) if self.is_sqlite else postgres.with_own_pool(self.engine)
         with own as twin.engine:
             yield twin
 
     def read(self, work: Callable[[Transaction], T]) -> T:
-        """On one snapshot."""
+        """Run `work` in a transaction that sees one snapshot, and return its result."""
         return self._run(work, None)
 
     def write(
-        self, work: Callable[[Transaction], T], patience: timedelta = timedelta(minutes=2)
+        self, work: Callable[[Transaction], T], idle_timeout: timedelta = timedelta(minutes=2)
     ) -> T:
-        """`work` may be run again, but only after a try that surely committed nothing."""
-        return self._run(work, patience)
+        """Run `work` in a write transaction, and return its result.
 
-    def look_again(self) -> None:
+        `work` may run again, but only after a try that certainly committed nothing. PostgreSQL ends
+        the transaction if it stays idle for `idle_timeout`.
+        """
+        return self._run(work, idle_timeout)
+
+    def recheck_server(self) -> None:
         """Have the next transaction check which other schemas hold a queue of their own."""
         self._known.is_fresh = False
 
     def recent_time(self) -> datetime | None:
-        """Reckoned from the last transaction's, and so never ahead of the database's clock.
+        """Estimate the database's time from the last write, without ever running ahead of it.
 
-        None if that was long ago, or if `try_at_once` cannot be used.
+        Returns None if that write was long ago, or if `try_at_once` cannot be used.
         """
         then, when = self._clock
         passed = time.monotonic() - when
@@ -212,9 +220,9 @@ class Database:
         return None
 
     def try_at_once(self, sql: str, parameters: Mapping[str, Any]) -> bool:
-        """One INSERT in one round trip, where a transaction takes four and plans it anew.
+        """Run one INSERT in a single round trip, and return whether that surely succeeded.
 
-        It goes straight to the driver. If it fails, a transaction will say why.
+        After a failure, the caller uses a transaction, which reports the error properly.
         """
         assert self._known.server is not None
         qualified = _in_schema(sql, self._known.server.path[0])
@@ -287,14 +295,14 @@ class Database:
             )
         return transaction
 
-    def _run(self, work: Callable[[Transaction], T], patience: timedelta | None) -> T:
+    def _run(self, work: Callable[[Transaction], T], idle_timeout: timedelta | None) -> T:
         if self._sqlite:
-            wait = self._sqlite.write if patience else self._sqlite.wait
-            return wait(lambda: self._try_on_sqlite(work, is_write=bool(patience)))
+            wait = self._sqlite.write if idle_timeout else self._sqlite.wait
+            return wait(lambda: self._try_on_sqlite(work, is_write=bool(idle_timeout)))
         for tried in range(_TRIES - 1):
             committing: list[bool] = []
             try:
-                return self._try_on_postgresql(work, patience, committing)
+                return self._try_on_postgresql(work, idle_timeout, committing)
             except sa.exc.DBAPIError as error:
                 state = failures.sqlstate(error)
                 was_stale = error.connection_invalidated and not committing
@@ -303,7 +311,7 @@ class Database:
                 if state == failures.READ_ONLY and tried:  # A new connection found no primary.
                     raise
                 log.debug("Trying a transaction again: %s", failures.first_line(error))
-        return self._try_on_postgresql(work, patience, [])
+        return self._try_on_postgresql(work, idle_timeout, [])
 
     def _try_on_sqlite(self, work: Callable[[Transaction], T], *, is_write: bool) -> T:
         with self.engine.connect() as connection:
@@ -316,7 +324,10 @@ class Database:
             return result
 
     def _try_on_postgresql(
-        self, work: Callable[[Transaction], T], patience: timedelta | None, committing: list[bool]
+        self,
+        work: Callable[[Transaction], T],
+        idle_timeout: timedelta | None,
+        committing: list[bool],
     ) -> T:
         with (
             deadlines.watching(self.engine) as watch,
@@ -326,16 +337,16 @@ class Database:
         ):
             server = self._known.server
             if server is None or not self._known.is_fresh:
-                settings.begin(connection, patience)
+                settings.begin(connection, idle_timeout)
                 server = self._known.server = servers.examine(connection, server)
                 self._known.is_fresh = True
-            began = settings.open_transaction(connection, server, patience, watch)
+            began = settings.open_transaction(connection, server, idle_timeout, watch)
             if connection.get_execution_options().get("schema_translate_map"):
                 connection.execution_options(schema_translate_map=None)  # The path does its job.
             if server.codec:
                 encodings.fit_parameters(connection, server.codec)
             transaction = Transaction(connection, self.skew, began, server.codec)
-            if patience:
+            if idle_timeout:
                 self._clock = transaction.now - self.skew, time.monotonic()
             result = work(transaction)
             committing.append(True)

@@ -16,6 +16,7 @@ _SECONDS_TO_RECONNECT = 1.0
 
 
 def listen(database: Database, wake: Callable[[], None], closed: threading.Event) -> None:
+    """Call `wake` on each NOTIFY until `closed` is set, reconnecting after any error."""
     if database.engine.dialect.driver != "psycopg":
         log.info("Not listening for notifications, which needs psycopg; polling instead")
         return
@@ -35,7 +36,7 @@ def _listen_until_closed(
 ) -> None:
     pooled = database.engine.raw_connection()
     connection: Any = pooled.driver_connection
-    pooled.detach()  # Or it would keep one of the pool's places for good.
+    pooled.detach()  # The connection must not take up a slot of the pool for good.
     with connection:
         connection.autocommit = True
         if not is_direct(connection):

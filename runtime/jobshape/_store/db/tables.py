@@ -18,7 +18,7 @@ metadata = sa.MetaData()
 
 
 class _TextTime(UserDefinedType[datetime]):
-    """For SQLite. Only jobshape writes these cells, so reading one takes no guessing."""
+    """A time as SQLite text. Only jobshape writes these cells, so they have one fixed format."""
 
     cache_ok = True
 
@@ -70,15 +70,15 @@ runs = sa.Table(
     sa.Index("jobshape_runs_by_scope", "scope", "id"),
     postgresql_with={"autovacuum_vacuum_scale_factor": 0.02},  # Claims step over dead entries.
 )
-# A literal, since a database cannot match a parameter to a partial index.
+# The status is a literal, since a database cannot match a parameter to a partial index.
 IS_PENDING = runs.c.status == sa.literal_column("'pending'")
 IS_CLAIMABLE = IS_PENDING & runs.c.stranded.is_(None)
-# Apart, so that a claim reads past neither delayed runs nor another job's.
+# Due and delayed runs have separate indexes, so that a claim never reads past delayed ones.
 IS_DUE, IS_DELAYED = IS_CLAIMABLE & runs.c.is_due, IS_CLAIMABLE & ~runs.c.is_due
 QUEUE_ORDER = runs.c.priority.desc(), runs.c.run_at, runs.c.id
 _partial_index("runs_due", runs.c.job, *QUEUE_ORDER, where=IS_DUE)
 _partial_index("runs_delayed", runs.c.run_at, where=IS_DELAYED)
-# For listing by status, among many delivered runs.
+# These indexes find runs by status among many delivered ones.
 IS_UNFINISHED = runs.c.ended_at.is_(None)
 HAS_PROBLEM = runs.c.worst_ending != sa.literal_column("'delivered'")
 _partial_index("runs_unfinished", runs.c.scope, runs.c.id, where=IS_UNFINISHED)
@@ -99,7 +99,7 @@ targets = sa.Table(
     *_counters(sa.BigInteger, "published", "unchanged", "withheld"),
     *_optional(_JSON, "exact_result"),  # Set only if `result` had a secret removed from it.
     sqlite_with_rowid=False,
-    postgresql_with={"fillfactor": 50},  # So that an update stays on its page, and off the index.
+    postgresql_with={"fillfactor": 50},  # Free space keeps an update on its own page.
 )
 
 events = sa.Table(
@@ -111,9 +111,9 @@ events = sa.Table(
     *_required(_TIME, "at"),
     *_optional(sa.Integer, "attempt"),
     *_optional(sa.Text, "reason", "traceback"),
-    *_optional(sa.BigInteger, "place"),  # In the feed, on PostgreSQL.
+    *_optional(sa.BigInteger, "place"),  # The position in the feed, used only on PostgreSQL.
     sa.Index("jobshape_events_by_run", "handle"),
-    sqlite_autoincrement=True,  # Or pruning would let a number be used twice.
+    sqlite_autoincrement=True,  # Pruning must not let a number be used twice.
 )
 IS_UNSENT = IS_DUE & runs.c.sent_at.is_(None)
 POSTGRESQL_ONLY = (
@@ -122,7 +122,7 @@ POSTGRESQL_ONLY = (
     _partial_index("events_unplaced", events.c.sequence, where=events.c.place.is_(None)),
 )
 
-# One row: what tells this database from another, and the last place given out in the feed.
+# This table has one row: the format, the database's identity and the feed's last position.
 store = sa.Table(
     "jobshape_store",
     metadata,
@@ -136,7 +136,7 @@ workers = sa.Table(
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     *_required(_TIME, "renewed_at", "expires_at"),
-    *_required(_JSON, "callbacks", "digests"),  # Those that it has, and those that it can read.
+    *_required(_JSON, "callbacks", "digests"),  # The worker's callbacks and readable revisions.
     *_required(sa.Integer, "abandoned_threads"),
 )
 
@@ -145,7 +145,7 @@ callbacks = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     *_required(_JSON, "wants"),  # Pairs of an event kind and a job's name, or null for any job.
-    *_required(sa.BigInteger, "seen"),  # Its place in the feed.
+    *_required(sa.BigInteger, "seen"),  # The callback's position in the feed.
     *_required(sa.Boolean, "is_calling"),
     *_optional(sa.Text, "worker"),
 )
@@ -171,7 +171,7 @@ _partial_index(
     where=callback_backlog.c.retry_at.is_not(None),
 )
 
-# The first answer under each idempotency key, a row for each of its assignments.
+# The result of the first request under each idempotency key, with a row for each assignment.
 answers = sa.Table(
     "jobshape_answers",
     metadata,
@@ -182,7 +182,7 @@ answers = sa.Table(
     *_optional(_JSON, "target"),
 )
 
-# Rows, since PostgreSQL has room for only a few thousand advisory locks.
+# Locks are rows, since PostgreSQL has room for only a few thousand advisory locks.
 locks = sa.Table(
     "jobshape_locks",
     metadata,
@@ -202,7 +202,7 @@ input_tables = sa.Table(
 
 pauses = sa.Table("jobshape_pauses", metadata, sa.Column("job", sa.Text, primary_key=True))
 
-# The columns after `name` are the fields of Place.
+# The columns after `name` are the fields of ScheduleState.
 schedules = sa.Table(
     "jobshape_schedules",
     metadata,
@@ -215,7 +215,7 @@ schedules = sa.Table(
     *_optional(sa.Text, "job", "scope"),  # Unknown for a migrated schedule, until it is next saved.
 )
 
-# Apart from runs, since a tick may have none, or join runs that others asked for.
+# Ticks are kept apart from runs, since a tick may have no run, or join someone else's.
 ticks = sa.Table(
     "jobshape_ticks",
     metadata,
@@ -228,7 +228,7 @@ ticks = sa.Table(
 )
 _partial_index("ticks_awaited", ticks.c.schedule, where=ticks.c.awaited.is_not(None))
 
-# One for each job, scope and target. Its row is locked, and counts, at each write of an entry.
+# There is one ledger for each job, scope and target. Each write locks its row and is counted.
 ledgers = sa.Table(
     "jobshape_ledgers",
     metadata,
@@ -254,8 +254,8 @@ sources = sa.Table(
     metadata,
     sa.Column("ledger", sa.Text, primary_key=True),
     sa.Column("input", sa.Text, primary_key=True),
-    *_required(sa.Text, "token"),  # Empty if none stands.
-    *_required(sa.BigInteger, "sends"),  # By any run of that input.
+    *_required(sa.Text, "token"),  # Empty if no token is valid.
+    *_required(sa.BigInteger, "sends"),  # Counts the sends of all runs of that input.
 )
 
 TABLE_NAMES = frozenset(metadata.tables)

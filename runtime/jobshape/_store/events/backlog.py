@@ -66,6 +66,7 @@ def save(transaction: Transaction, name: str, changed: Mapping[Delivery, bool]) 
 
 
 def _schedule_first_events(transaction: Transaction, name: str, handles: Collection[str]) -> None:
+    """Make each run's first waiting event due, unless one of its events is scheduled already."""
     open_ = backlog.alias()
     for chunk in chunks(handles):
         first = sa.select(sa.func.min(open_.c.sequence)).filter_by(name=name, failed=False)
@@ -76,6 +77,7 @@ def _schedule_first_events(transaction: Transaction, name: str, handles: Collect
 
 
 def end_backoffs(transaction: Transaction, names: Collection[str]) -> None:
+    """Make every scheduled retry of these callbacks due now."""
     update = backlog.update().where(backlog.c.name.in_(names), IS_SCHEDULED)
     transaction.execute(update.values(retry_at=transaction.now))
 
@@ -96,6 +98,7 @@ def discard(transaction: Transaction, name: str, scope: Scope) -> int:
 
 
 def _lock_failed(transaction: Transaction, name: str, scope: Scope) -> Condition:
+    """Lock a callback, and match its failed events in a scope. Raise if it is unknown."""
     names = sa.select(callbacks.c.name).order_by(callbacks.c.name)
     if not transaction.execute(names.filter_by(name=storable(name)).with_for_update()).first():
         known = ", ".join(transaction.execute(names).scalars()) or "none"

@@ -26,7 +26,7 @@ _ANY_SCOPE = sa.true()
 
 
 def wanted(wants: Iterable[Sequence[str | None]]) -> Condition:
-    """Never a dry run's events, since a callback would act on them as on real ones."""
+    """Match the events of these kinds and jobs. Callbacks never get a dry run's events."""
     return ~runs.c.dry_run & sa.or_(
         sa.false(),
         *(
@@ -37,7 +37,7 @@ def wanted(wants: Iterable[Sequence[str | None]]) -> Condition:
 
 
 def unregistered(transaction: Transaction, wants: Wants) -> dict[str, set[Want]]:
-    """All that each name would want, where that is more than is stored."""
+    """Return the full set of wants for each callback that wants more than the database records."""
     rows = transaction.execute(sa.select(callbacks.c.name, callbacks.c.wants))
     stored = {row.name: {(kind, job) for kind, job in row.wants} for row in rows}
     return {
@@ -48,7 +48,7 @@ def unregistered(transaction: Transaction, wants: Wants) -> dict[str, set[Want]]
 
 
 def register(transaction: Transaction, wants: Wants) -> None:
-    """A new name starts at the end of the feed. Wants only grow, so older code cannot drop one."""
+    """Store callbacks. A new one starts at the feed's end, and older code cannot remove a want."""
     transaction.lock_setup()
     insert = transaction.insert(callbacks)
     upsert = insert.on_conflict_do_update(
@@ -67,13 +67,14 @@ def _is_free(names: Collection[str]) -> Condition:
 
 
 def any_free(transaction: Transaction, names: Collection[str]) -> bool:
+    """Return whether one of these callbacks is held by no worker."""
     return (
         transaction.execute(sa.select(callbacks.c.name).where(_is_free(names))).first() is not None
     )
 
 
 def take(transaction: Transaction, worker: str, names: Collection[str]) -> None:
-    """Held for as long as the worker's lease, so that only one worker feeds each."""
+    """Give the free callbacks to a worker, which holds them for as long as its lease lasts."""
     transaction.lock(["callbacks"])
     transaction.execute(
         callbacks.update().where(_is_free(names)).values(worker=worker, is_calling=False)
@@ -81,7 +82,7 @@ def take(transaction: Transaction, worker: str, names: Collection[str]) -> None:
 
 
 def hand_over(transaction: Transaction, worker: str, name: str, digest: str) -> bool:
-    """To a live worker that has this callback and can read that revision, if there is one."""
+    """Pass a callback to a live worker that can read a revision. Return whether there was one."""
     others = workers.select().where(workers.c.id != worker, workers.c.expires_at > transaction.now)
     for other in transaction.execute(others.order_by(workers.c.renewed_at.desc())).all():
         if name in other.callbacks and digest in other.digests:
@@ -137,9 +138,9 @@ def any_behind(
     since: datetime,
     started_at: datetime,
 ) -> bool:
-    """Say whether a worker that started at `started_at` must still wait for one of its callbacks.
+    """Return whether a worker that started at `started_at` must still wait for a callback.
 
-    It does not wait for a callback that is held by another worker which was alive after `since`.
+    The worker does not wait for a callback whose holder is another worker, alive after `since`.
     """
     others = sa.select(workers.c.id).where(workers.c.renewed_at > since, workers.c.id != worker)
     holder = sa.func.coalesce(callbacks.c.worker, "")
@@ -152,6 +153,7 @@ def any_behind(
 
 
 def describe(transaction: Transaction, in_scope: Condition = _ANY_SCOPE) -> list[Callback]:
+    """Return how far each callback is behind, counting only the events that match `in_scope`."""
     found = []
     for name, is_ahead in _ahead(transaction).items():
         counting = sa.select(sa.func.count()).select_from(EVENTS).where(is_ahead, in_scope)
@@ -174,6 +176,7 @@ def describe(transaction: Transaction, in_scope: Condition = _ANY_SCOPE) -> list
 
 
 def forget(transaction: Transaction, name: str) -> bool:
+    """Delete a callback's position and backlog, and return whether it existed."""
     known = transaction.execute(callbacks.delete().filter_by(name=storable(name))).rowcount
     transaction.execute(callback_backlog.delete().filter_by(name=storable(name)))
     return bool(known)

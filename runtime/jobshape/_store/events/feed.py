@@ -1,7 +1,8 @@
-"""The log across runs, in an order in which a reader that keeps its place misses nothing.
+"""The feed: the events of all runs, in an order in which a reader with a cursor misses nothing.
 
-SQLite has one writer, so that is the order of `sequence`. PostgreSQL can commit a lower
-sequence number after a higher one, so there readers first give each committed event a place.
+SQLite has one writer, so there the order is that of `sequence`. PostgreSQL can commit a lower
+sequence number after a higher one, so there readers first give each committed event a position, in
+the column `place`.
 """
 
 from __future__ import annotations
@@ -20,40 +21,44 @@ from jobshape._store.query.filters import Condition
 from jobshape._store.query.reads import SELECT_EVENTS, as_event
 
 _BATCH = 10_000
-_UNPLACED = sa.select(events.c.sequence).where(events.c.place.is_(None))
+_WITHOUT_POSITION = sa.select(events.c.sequence).where(events.c.place.is_(None))
 
 
-def place(transaction: Transaction) -> sa.ColumnElement[int]:
+def position_column(transaction: Transaction) -> sa.ColumnElement[int]:
+    """Return the column that holds an event's position in the feed."""
     return events.c.sequence if transaction.is_sqlite else events.c.place
 
 
 def is_after(transaction: Transaction, seen: int) -> Condition:
-    """An event that has no place yet will get a later one."""
-    return place(transaction).is_(None) | (place(transaction) > seen)
+    """Match the events after a position, including those that have no position yet."""
+    return position_column(transaction).is_(None) | (position_column(transaction) > seen)
 
 
 def end(transaction: Transaction) -> int:
+    """Return the last position that has been given out in the feed."""
     if transaction.is_sqlite:
         query = sa.text("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = :table")
         return int(transaction.execute(query, {"table": events.name}).scalar_one())
     return int(transaction.execute(sa.select(store.c.last_place)).scalar_one())
 
 
-def assign_places(database: Database) -> None:
-    """Gives a place to each event committed before this call."""
-    if not database.is_sqlite and database.read(lambda t: t.execute(_UNPLACED.limit(1)).first()):
-        while database.write(_place_some) == _BATCH:
+def assign_positions(database: Database) -> None:
+    """Give a position in the feed to each event that was committed before this call."""
+    if not database.is_sqlite and database.read(
+        lambda t: t.execute(_WITHOUT_POSITION.limit(1)).first()
+    ):
+        while database.write(_position_batch) == _BATCH:
             pass
 
 
-def _place_some(transaction: Transaction) -> int:
+def _position_batch(transaction: Transaction) -> int:
     last = transaction.execute(sa.select(store.c.last_place).with_for_update()).scalar_one()
-    batch = _UNPLACED.order_by(events.c.sequence).limit(_BATCH).subquery()
+    batch = _WITHOUT_POSITION.order_by(events.c.sequence).limit(_BATCH).subquery()
     number = sa.func.row_number().over(order_by=batch.c.sequence).label("number")
     numbered = sa.select(batch.c.sequence, number).subquery()
     update = events.update().where(events.c.sequence == numbered.c.sequence)
-    places = update.values(place=last + numbered.c.number).returning(events.c.place)
-    given = transaction.execute(places).scalars().all()
+    positions = update.values(place=last + numbered.c.number).returning(events.c.place)
+    given = transaction.execute(positions).scalars().all()
     transaction.execute(store.update().values(last_place=max(given, default=last)))
     return len(given)
 
@@ -61,17 +66,18 @@ def _place_some(transaction: Transaction) -> int:
 def read_rows(
     transaction: Transaction, which: Condition, after: int, limit: int
 ) -> tuple[Sequence[sa.Row[*tuple[Any, ...]]], int]:
-    """The events with their place as `in_feed`, and the place up to which there are no others."""
-    order = place(transaction)
+    """Return matching events, with their position as `in_feed`, and the position reached."""
+    order = position_column(transaction)
     query = SELECT_EVENTS.add_columns(order.label("in_feed")).where(which, order > after)
     rows = transaction.execute(query.order_by(order).limit(limit)).all()
     return rows, rows[-1].in_feed if len(rows) == limit else max(after, end(transaction))
 
 
 def read_page(database: Database, which: Condition, after: str | None, limit: int) -> Page[Event]:
+    """Return a page of the feed for `App.feed`. Raise ValueError for a bad cursor or limit."""
     if after is not None and not re.fullmatch("[0-9]{1,18}", after):
         raise ValueError("after should be the cursor of an earlier page of the feed")
     checked_limit(limit)
-    assign_places(database)
+    assign_positions(database)
     rows, reached = database.read(lambda t: read_rows(t, which, int(after or 0), limit))
     return Page(list(map(as_event, rows)), str(reached))

@@ -1,4 +1,4 @@
-"""What users have added to a job's table, and would lose if a row simply left it."""
+"""Protects the columns and foreign keys that users have added to a job's table during upgrades."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from jobshape._store.db.database import Transaction
 from jobshape.table import HANDLE
 
-# Each pair of columns of each foreign key that refers to the table.
+# These queries list the column pairs of each foreign key that refers to a table.
 _KEYS = {
     "sqlite": """
         SELECT m.name, k.id, k."from", coalesce(k."to", '_handle')
@@ -24,7 +24,7 @@ _KEYS = {
         JOIN pg_attribute AS ours ON ours.attrelid = k.confrelid AND ours.attnum = pair.b
         WHERE k.confrelid = CAST(quote_ident(:table) AS regclass) ORDER BY 1, 2""",
 }
-# Without generated ones.
+# These queries list a table's columns, except generated ones.
 _COLUMNS = {
     "sqlite": "SELECT name FROM pragma_table_info(:table)",
     "postgresql": """
@@ -52,7 +52,7 @@ def _own_columns(transaction: Transaction, table: sa.Table) -> list[str]:
 def held_back(
     transaction: Transaction, old: sa.Table, new: sa.Table, handles: Sequence[str]
 ) -> dict[str, str]:
-    """The rows that must stay, with the reason."""
+    """Return the rows that cannot leave the old table without loss, each with the reason."""
     found = {}
 
     def note(table: sa.TableClause, condition: sa.ColumnElement[bool], reason: str) -> None:
@@ -76,7 +76,7 @@ def held_back(
 def carry_over(
     transaction: Transaction, old: sa.Table, new: sa.Table, handles: Sequence[str]
 ) -> None:
-    """The values in the columns that were added to both."""
+    """Copy the values of the columns that users have added to both tables."""
     own = _own_columns(transaction, old)
     if shared := own and [name for name in _own_columns(transaction, new) if name in own]:
         source, target = (_table(each.name, HANDLE, *shared) for each in (old, new))

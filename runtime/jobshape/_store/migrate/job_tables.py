@@ -1,4 +1,4 @@
-"""The SQL that brings a database up to a process's schemas. It only adds and relaxes."""
+"""Plans the SQL that brings jobs' tables up to their schemas. That SQL only adds and relaxes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from jobshape._errors import TableMismatch
 from jobshape._job import Job
-from jobshape._rules.revisions import Prover, Revision, covers, standing
+from jobshape._rules.revisions import Prover, Revision, compare_revisions, covers
 from jobshape._store.db import tables
 from jobshape._store.db.database import Transaction
 from jobshape.table import HANDLE, REST, Column, Layout, create_statements, define_table
@@ -19,15 +19,17 @@ from jobshape.table._alteration import SqliteTable, alter_statements
 from jobshape.table._expressions import text
 
 
-class Found(NamedTuple):
-    """An input table that exists."""
+class ExistingTable(NamedTuple):
+    """What is known about a job's table that already exists."""
 
     recorded: Revision | None  # None if it was made from its .sql file.
-    columns: frozenset[str] | None = None  # None to take the record's word.
+    columns: frozenset[str] | None = None  # None means that the record is trusted.
     sqlite: SqliteTable | None = None
 
 
 class Plan(NamedTuple):
+    """The statements that create or alter one table, and that record its revision."""
+
     revision: Revision  # What the database will have recorded.
     create: list[str]
     alter: list[str]
@@ -39,21 +41,21 @@ class Plan(NamedTuple):
         return [*self.create, *self.alter, *self.record]
 
 
-def plan(mine: Revision, found: Found | None, dialect: str, prove: Prover = covers) -> Plan:
-    """Raises TableMismatch if the table is another schema's."""
+def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prover = covers) -> Plan:
+    """Plan the changes to one version's table. Raise TableMismatch if it has another schema."""
     if found is None:
         create = create_statements(define_table(mine.layout), dialect)
         return Plan(mine, create, [], [_record(mine, dialect)])
     recorded = found.recorded or _presumed(mine, found)
-    place = standing(mine, recorded, prove)
-    if place == "at odds":
+    relation = compare_revisions(mine, recorded, prove)
+    if relation == "incompatible":
         raise TableMismatch(
             f"version {mine.version} of {mine.job} is at odds with the schema that the database "
             f"recorded for {mine.layout.name}, and could break the inputs stored there; "
             "run `jobshape migrate` if `jobshape diff` calls the change compatible, "
             "or else restore that schema or raise x-job.version"
         )
-    if place == "older":
+    if relation == "older":
         return Plan(recorded, [], [], [])
 
     # Without the columns that someone dropped, so that they are added again.
@@ -67,15 +69,17 @@ def plan(mine: Revision, found: Found | None, dialect: str, prove: Prover = cove
             "rename it, then run `jobshape migrate`"
         )
     alter = alter_statements(old, mine.layout, dialect, found.sqlite)
-    lineage = mine.after(recorded) if place == "newer" else replace(mine, digests=recorded.digests)
+    lineage = (
+        mine.after(recorded) if relation == "newer" else replace(mine, digests=recorded.digests)
+    )
     revision = replace(lineage, layout=mine.layout if alter else old)
     to_index = frozenset(present if set(mine.layout.indexes) - set(old.indexes) else ())
-    is_recorded = found.recorded is not None and place == "same" and not alter
+    is_recorded = found.recorded is not None and relation == "same" and not alter
     return Plan(revision, [], alter, [] if is_recorded else [_record(revision, dialect)], to_index)
 
 
-def _presumed(mine: Revision, found: Found) -> Revision:
-    """If it lacks a column it is an earlier revision's, whose constraints are unknown."""
+def _presumed(mine: Revision, found: ExistingTable) -> Revision:
+    """Guess the revision of an unrecorded table. One that lacks columns is taken to be older."""
     wanted, present = {HANDLE, REST, *(c.name for c in mine.layout.columns)}, found.columns or ()
     if wanted.issubset(present):
         return mine
@@ -88,7 +92,8 @@ def _presumed(mine: Revision, found: Found) -> Revision:
     return replace(mine, layout=Layout(mine.layout.name, bare))
 
 
-def find(transaction: Transaction, revisions: Iterable[Revision]) -> Iterator[Found | None]:
+def find(transaction: Transaction, revisions: Iterable[Revision]) -> Iterator[ExistingTable | None]:
+    """Yield what the database has for each revision's table, or None if the table is missing."""
     inspector, known = sa.inspect(transaction.connection), tables.input_tables
     has_records = inspector.has_table(known.name)
     for each in revisions:
@@ -103,11 +108,11 @@ def find(transaction: Transaction, revisions: Iterable[Revision]) -> Iterator[Fo
         with transaction.execute(empty.limit(0)) as result:
             columns = frozenset(result.keys())
         sqlite = _sqlite_table(transaction, each.layout.name) if transaction.is_sqlite else None
-        yield Found(stored and _revision(stored), columns, sqlite)
+        yield ExistingTable(stored and _revision(stored), columns, sqlite)
 
 
 def recorded_defaults(transaction: Transaction, job: Job[Any, Any]) -> dict[str, Any]:
-    """The cell of each DEFAULT that the table has, but that the job's own revision has not."""
+    """Return the DEFAULT of each column that a later revision gave one, as a cell value."""
     [found] = find(transaction, [Revision.of(job)])
     columns = found.recorded.layout.columns if found and found.recorded else ()
     own = {column.name: column.default for column in job.storage.columns}
@@ -125,6 +130,7 @@ def _sqlite_table(transaction: Transaction, name: str) -> SqliteTable:
 
 
 def execute(transaction: Transaction, statements: Iterable[str]) -> None:
+    """Run DDL statements exactly as written, apart from comments that the encoding cannot hold."""
     for statement in statements:
         sql = statement
         if transaction.codec and statement.startswith("COMMENT ON"):

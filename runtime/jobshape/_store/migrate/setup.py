@@ -38,7 +38,7 @@ def _plans(
 
 
 def _identity(connection: sa.Connection) -> object:
-    """What tells one database from another, however its URL is spelled."""
+    """Return a value that tells one database from another, however its URL is spelled."""
     if connection.dialect.name == "sqlite":
         file = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
         return Path(file).resolve() if file and Path(file).exists() else connection.engine.url
@@ -54,7 +54,7 @@ def offline_migration(
     dialect: str, jobs: Sequence[Job[Any, Any]], recorded: Iterable[Revision], prove: Prover
 ) -> list[str]:
     """Return the SQL that migrates a database with the `recorded` revisions, without connecting."""
-    before = {(each.job, each.version): job_tables.Found(each) for each in recorded}
+    before = {(each.job, each.version): job_tables.ExistingTable(each) for each in recorded}
     statements = formats.without_database(dialect)
     for each in map(Revision.of, _versions(jobs)):
         found = before.get((each.job, each.version))
@@ -76,12 +76,16 @@ class Setup:
         wants: callbacks.Wants,
         joined: Transaction | None = None,
     ) -> None:
-        """A `joined` transaction is used instead of a new one, and may yet be rolled back."""
+        """Check or create the tables, and register the callbacks, unless that was done before.
+
+        With a caller's `joined` transaction, the result is not remembered, since it may be rolled
+        back.
+        """
         needed = {None, *(job.storage for job in jobs), *wants.items()}
         if needed <= self._done:
             return
         database, versions = self._database, _versions(jobs)
-        database.look_again()
+        database.recheck_server()
 
         def run(work: Callable[[Transaction], T], otherwise: Callable[[Any], T]) -> T:
             return otherwise(work) if joined is None else work(joined)
@@ -90,8 +94,8 @@ class Setup:
             transaction.lock_setup()
             job_tables.execute(transaction, self._missing(transaction, versions))
 
-        # On PostgreSQL a snapshot can be older than the tables that it sees, so a fault is only
-        # believed under the lock.
+        # On PostgreSQL a snapshot can be older than the tables that it sees. So a mismatch is only
+        # believed once it is seen under the lock.
         try:
             is_complete = not run(lambda t: self._missing(t, versions), database.read)
         except TableMismatch as error:
@@ -103,12 +107,13 @@ class Setup:
             run(lambda t: callbacks.unregistered(t, wants), database.read) if wants else {}
         )
         if unregistered:
-            feed.assign_places(database)
+            feed.assign_positions(database)
             run(lambda transaction: callbacks.register(transaction, wants), database.write)
         if joined is None:
             self._done |= needed
 
     def _missing(self, transaction: Transaction, versions: Sequence[Job[Any, Any]]) -> list[str]:
+        """Return the SQL for what may be created on first use. Raise if a migration is needed."""
         remedy = "run `jobshape migrate`" + ("" if self._may_create else ", or apply its --sql")
         statements = formats.missing(transaction, remedy)
         if statements and not self._may_create:
@@ -130,7 +135,7 @@ class Setup:
         return plans
 
     def learn_revisions(self, transaction: Transaction) -> None:
-        """What `ensure` would learn of every known job, without needing its table."""
+        """Tell the catalog the recorded revisions of every known job, without creating tables."""
         for version in _versions(list(self._catalog.jobs.values())):
             try:
                 self._learn(transaction, [version])
@@ -140,6 +145,7 @@ class Setup:
     def migrate(
         self, jobs: Sequence[Job[Any, Any]], *, dry_run: bool, prove: Prover = covers
     ) -> Migrated:
+        """Create and alter tables in one transaction. `prove` decides what is compatible."""
         versions = _versions(jobs)
 
         def migrate(transaction: Transaction) -> Migrated:
@@ -163,7 +169,7 @@ class Setup:
                 statements=tuple(statements),
             )
 
-        self._database.look_again()
+        self._database.recheck_server()
         return (self._database.read if dry_run else self._database.write)(migrate)
 
     def _identity(self) -> object:
@@ -175,7 +181,7 @@ class Setup:
         return self._database.read(lambda transaction: _identity(transaction.connection))
 
     def require_same(self, connection: sa.Connection) -> None:
-        """A run stored in another database would be answered for, and never run."""
+        """Raise ValueError for a connection to another database, where a run would never start."""
         if connection.engine in self._same:
             return
         database = self._database

@@ -20,7 +20,7 @@ from jobshape._records import Stranded, Upgraded
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.requests import match_key
-from jobshape._rules.upgrading import UpgradeError, faults
+from jobshape._rules.upgrading import UpgradeError, summarize_errors
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._store.connections import failures
 from jobshape._store.db import bulk
@@ -35,9 +35,9 @@ from jobshape._text import storable
 from jobshape.model import Model
 from jobshape.table import HANDLE
 
-_FIRST_BATCH, _MOST_RUNS, _MOST_BYTES = 10, 500, 4_000_000
+_FIRST_BATCH, _MAX_RUNS, _MAX_BYTES = 10, 500, 4_000_000
 
-# Leases are compared in SQL, by the time that each statement is given as `now`.
+# Each statement that uses this condition must be given the time as `now`.
 _IS_HELD = (
     sa.exists()
     .where(workers.c.id == runs.c.worker, workers.c.expires_at >= sa.bindparam("now"))
@@ -45,24 +45,29 @@ _IS_HELD = (
 )
 
 
-class Result(NamedTuple):
-    run: RunState  # As it was read.
+class UpgradeResult(NamedTuple):
+    """The outcome of upgrading one run's input, before it is saved."""
+
+    run: RunState  # The run as it was read.
     source: Job[Any, Any]
     stored: inputs.Row | None
     reason: str = ""  # Why it is stranded.
-    row: inputs.Row | None = None  # For the present table, unless it is there already.
+    row: inputs.Row | None = None  # The new row, or None if the input need not move.
     match_key: str | None = None
-    models: tuple[Model, ...] = ()  # For their secrets.
+    models: tuple[Model, ...] = ()  # The inputs whose secrets a reason must not quote.
 
-    def refused(self, reason: str) -> Result:
+    def stranded_for(self, reason: str) -> UpgradeResult:
+        """Return this result as stranded for a reason, with secrets removed from that reason."""
         for model in self.models:
             reason = Scrubber(model)(reason)
         return self._replace(row=None, reason=storable(reason, 1000) or "")
 
 
 class Batch(NamedTuple):
-    results: list[Result]
-    left: int  # Runs that were held or had changed.
+    """The results of one transaction of upgrades."""
+
+    results: list[UpgradeResult]
+    left: int  # The number of runs that were skipped, as they were held or had changed.
 
 
 def upgrade_all(
@@ -74,6 +79,7 @@ def upgrade_all(
     *,
     dry_run: bool,
 ) -> Upgraded:
+    """Upgrade the matching outdated runs of these jobs, and return the totals."""
     outdated = runs.c.digest.in_(catalog.older_digests(jobs))
     counting = sa.select(sa.func.count()).where(which, outdated)
     total = database.read(lambda transaction: transaction.execute(counting).scalar_one())
@@ -109,7 +115,7 @@ def upgrade_runs(
 def batches(
     database: Database, catalog: Catalog, which: Condition, *, dry_run: bool = False
 ) -> Iterator[Batch]:
-    """Each is one transaction, sized so that large inputs take no more memory than small ones."""
+    """Upgrade the matching runs, one transaction at a time. Large inputs get smaller batches."""
     after, size = 0, _FIRST_BATCH
     while True:
         query = SELECT_RUNS.add_columns(runs.c.id, _IS_HELD).where(which, runs.c.id > after)
@@ -119,12 +125,12 @@ def batches(
         free = [RunState._make(each[:-2]) for each in found if not each.is_held]
         results = [_upgraded(catalog, run, rows.get(run.handle)) for run in free]
         if dry_run:
-            results = database.read(partial(_minding_additions, catalog, results))
+            results = database.read(partial(_strand_if_lossy, catalog, results))
         else:
             results = _save_each(database, catalog, results)
         yield Batch(results, len(found) - len(results))
         largest = max(map(len, map(repr, rows.values())), default=1)
-        after, size = found[-1].id, max(1, min(_MOST_BYTES // largest, 4 * size, _MOST_RUNS))
+        after, size = found[-1].id, max(1, min(_MAX_BYTES // largest, 4 * size, _MAX_RUNS))
 
 
 def _read(
@@ -134,28 +140,33 @@ def _read(
     return found, inputs.load_rows(transaction, catalog, found)
 
 
-def _upgraded(catalog: Catalog, run: RunState, stored: inputs.Row | None) -> Result:
+def _upgraded(catalog: Catalog, run: RunState, stored: inputs.Row | None) -> UpgradeResult:
+    """Run the upgrade steps on one stored row, without using the database."""
     job, source = catalog.jobs[run.job], catalog.reader(run.job, run.digest)
     assert source is not None
-    result = Result(run, source, stored)
+    result = UpgradeResult(run, source, stored)
     if source is job:  # A later version stranded it, and has been rolled back.
         return result
     if stored is None:
-        return result.refused(f"its row is missing or spoiled in {source.storage.table.name}")
+        return result.stranded_for(f"its row is missing or spoiled in {source.storage.table.name}")
     try:
         before = source.storage.from_row(stored)
         model = catalog.upgraded(source, before)
         row = job.storage.row_of(model)
     except ValidationError as error:
-        return result.refused(f"its row is not valid in version {run.version}: {faults(error)}")
+        return result.stranded_for(
+            f"its row is not valid in version {run.version}: {summarize_errors(error)}"
+        )
     except (UpgradeError, UnstorableValue) as error:
-        return result.refused(str(error))
+        return result.stranded_for(str(error))
     key = match_key(job, run.scope, model)
     return result._replace(row=row, match_key=key, models=(before, model))
 
 
-def _save_each(database: Database, catalog: Catalog, results: list[Result]) -> list[Result]:
-    """A constraint or trigger of the user's own strands only the rows that it refuses."""
+def _save_each(
+    database: Database, catalog: Catalog, results: list[UpgradeResult]
+) -> list[UpgradeResult]:
+    """Save results. If a user's constraint or trigger rejects rows, strand only those rows."""
     try:
         return database.write(partial(_save, catalog, results)) if results else []
     except (sa.exc.DBAPIError, UnstorableValue) as error:
@@ -163,7 +174,7 @@ def _save_each(database: Database, catalog: Catalog, results: list[Result]) -> l
             raise
         if len(results) == 1:
             reason = f"the database refuses to move it: {failures.first_line(error)}"
-            return database.write(partial(_save, catalog, [results[0].refused(reason)]))
+            return database.write(partial(_save, catalog, [results[0].stranded_for(reason)]))
     half = len(results) // 2
     return [
         *_save_each(database, catalog, results[:half]),
@@ -171,8 +182,10 @@ def _save_each(database: Database, catalog: Catalog, results: list[Result]) -> l
     ]
 
 
-def _save(catalog: Catalog, results: list[Result], transaction: Transaction) -> list[Result]:
-    """Returns those that were still as they had been read."""
+def _save(
+    catalog: Catalog, results: list[UpgradeResult], transaction: Transaction
+) -> list[UpgradeResult]:
+    """Save and return the results whose runs and rows have not changed since they were read."""
     query = SELECT_RUNS.where(runs.c.handle.in_([each.run.handle for each in results]), ~_IS_HELD)
     query = query.params(now=transaction.now).with_for_update(skip_locked=True, of=runs)
     locked = {run.handle: run for run in load_runs(transaction, query)}
@@ -182,7 +195,7 @@ def _save(catalog: Catalog, results: list[Result], transaction: Transaction) -> 
         for r in results
         if (locked.get(r.run.handle), rows.get(r.run.handle)) == (r.run, r.stored)
     ]
-    results, changes = _minding_additions(catalog, fresh, transaction), Changes(transaction)
+    results, changes = _strand_if_lossy(catalog, fresh, transaction), Changes(transaction)
     for job, old, moving in _moves(catalog, results):
         bulk.write(transaction, [inputs.to_write(job, moving, new=True)])
         additions.carry_over(transaction, old, job.storage.table, list(moving))
@@ -199,9 +212,9 @@ def _save(catalog: Catalog, results: list[Result], transaction: Transaction) -> 
 
 
 def _moves(
-    catalog: Catalog, results: list[Result]
+    catalog: Catalog, results: list[UpgradeResult]
 ) -> list[tuple[Job[Any, Any], sa.Table, dict[str, inputs.Row]]]:
-    """For each table that rows leave: their job, that table, and the new rows by handle."""
+    """Group the new rows by the table that they leave, as (job, old table, rows by handle)."""
     found: dict[tuple[str, sa.Table], dict[str, inputs.Row]] = {}
     for each in results:
         if each.row is not None:
@@ -211,10 +224,11 @@ def _moves(
     return [(catalog.jobs[name], table, rows) for (name, table), rows in found.items()]
 
 
-def _minding_additions(
-    catalog: Catalog, results: list[Result], transaction: Transaction
-) -> list[Result]:
+def _strand_if_lossy(
+    catalog: Catalog, results: list[UpgradeResult], transaction: Transaction
+) -> list[UpgradeResult]:
+    """Strand the results whose move would break a user's foreign key or lose a column's value."""
     held: dict[str, str] = {}
     for job, old, moving in _moves(catalog, results):
         held |= additions.held_back(transaction, old, job.storage.table, list(moving))
-    return [r.refused(held[r.run.handle]) if r.run.handle in held else r for r in results]
+    return [r.stranded_for(held[r.run.handle]) if r.run.handle in held else r for r in results]

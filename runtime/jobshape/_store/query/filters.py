@@ -1,4 +1,4 @@
-"""Which runs a call is about: a scope, and handles or a filter."""
+"""Turns scopes, handles and filters into SQL conditions."""
 
 from __future__ import annotations
 
@@ -38,12 +38,16 @@ _WIRE_TYPES = {
 
 
 def in_scope(scope: Scope, *, by_index: bool = False) -> Condition:
-    """SQLite would scan a whole scope by its index, even where a handle narrows far more."""
+    """Match the runs of a scope. The scope's index is used only with `by_index`.
+
+    Otherwise SQLite would scan a whole scope, even where a handle narrows the search far more.
+    """
     column = runs.c.scope if by_index else runs.c.scope.concat(sa.literal_column("''"))
     return sa.true() if isinstance(checked_scope(scope), AllScopes) else column == scope
 
 
 def among(handles: Iterable[object], scope: Scope) -> Condition:
+    """Match the runs that have these handles, within a scope."""
     return is_one_of(runs.c.handle, well_formed(handles)) & in_scope(scope)
 
 
@@ -53,7 +57,7 @@ def selected(only: Filter, scope: Scope) -> Condition:
 
 
 def matching(selection: Filter) -> Condition:
-    """For a query that joins runs and targets."""
+    """Return a filter's condition, for a query that joins runs and targets."""
     if unknown := selection.keys() - Filter.__optional_keys__:
         name = min(unknown)
         raise TypeError(
@@ -87,7 +91,7 @@ def _with_status(column: sa.Column[str], given: Status | Collection[Status]) -> 
     if wrong := [each for each in statuses if each not in STATUSES]:
         raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
     yield column.in_(sorted(set(statuses)))
-    # What that implies of the run, which has an index for each.
+    # These implied conditions let the database use its partial indexes on runs.
     if {"pending", "running"}.issuperset(statuses):
         yield IS_UNFINISHED if "pending" in statuses else runs.c.worker.is_not(None)
     elif {"failed", "cancelled", "degraded"}.issuperset(statuses):
@@ -101,19 +105,19 @@ def _inputs(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> sa.Sele
 def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Iterator[Condition]:
     columns, table = filterable_columns(job), job.storage.table
 
-    def refusal(name: str) -> ValueError:
+    def not_filterable(name: str) -> ValueError:
         return ValueError(f"{job.name} cannot be filtered by {name!r}; use {', '.join(columns)}")
 
     if not isinstance(where, Mapping):
         allowed = {table.c[column.name] for column in columns.values()}
         for each in visitors.iterate(where):
             if isinstance(each, sa.ColumnClause | sa.TextClause) and each not in allowed:
-                raise refusal(getattr(each, "name", "text()"))
+                raise not_filterable(getattr(each, "name", "text()"))
         yield with_packed_lists(where)
         return
     for name, wanted in where.items():
         if name not in columns:
-            raise refusal(name)
+            raise not_filterable(name)
         column, cell = columns[name], table.c[columns[name].name]
         values = list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
         cells = [_cell(column, value) for value in values if value is not None]
@@ -122,11 +126,12 @@ def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Ite
 
 
 def _cell(column: Column, value: Any) -> Any:
-    wire, faults = to_wire(value)
+    """Convert a filter's value to a cell of the column, or raise ValueError if it cannot match."""
+    wire, errors = to_wire(value)
     if column.kind == "json":
-        if not faults and not isinstance(wire, dict | list):
+        if not errors and not isinstance(wire, dict | list):
             return json_text(wire)
-    elif not faults and type(wire) in _WIRE_TYPES.get(column.kind, (str,)):
+    elif not errors and type(wire) in _WIRE_TYPES.get(column.kind, (str,)):
         with suppress(ValueError):
             if column.kind != "integer" or wire in INT64:
                 return column.encode(wire)

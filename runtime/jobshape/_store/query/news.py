@@ -1,4 +1,4 @@
-"""What has happened to many runs since each was last seen, in two statements."""
+"""Reads what has happened to many runs since each was last seen, in two statements."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ from jobshape._store.db.tables import events, runs, targets
 from jobshape._store.query.filters import Condition
 from jobshape._store.query.reads import SELECT_EVENTS, TARGET_STATE, as_event, as_target_state
 
-MOST_EVENTS = 500  # Of one run at a time, which bounds what a slow follower is left holding.
+MOST_EVENTS = 500  # The limit for each run, which bounds what a slow follower holds.
 
 
 def read(transaction: Transaction, seen: Mapping[str, int], which: Condition) -> dict[str, News]:
+    """Return each run's events after its sequence number in `seen`, with its current state."""
     given = {"seen": json.dumps({handle: seen[handle] for handle in well_formed(seen)})}
     select_runs, select_events = _statements(transaction.is_sqlite)
     unseen: dict[str, list[Event]] = {}
@@ -39,7 +40,7 @@ def read(transaction: Transaction, seen: Mapping[str, int], which: Condition) ->
 
 @cache
 def _statements(is_sqlite: bool) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
-    """The handles go in as one JSON object, so that any number of them is the same statement."""
+    """Return the queries for runs and for events. Both take all handles as one JSON object."""
     text = sa.bindparam("seen", type_=sa.Text)
     pairs = sa.func.json_each(text) if is_sqlite else sa.func.json_each_text(sa.cast(text, sa.JSON))
     seen = pairs.table_valued("key", "value")

@@ -1,4 +1,4 @@
-"""Runs, events, listings and counts, as callers see them: with secrets redacted."""
+"""Reads runs, events, listings and counts as callers see them, with secrets redacted."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from jobshape._rules.selection import RUN_CURSOR, Filter, checked_limit
 from jobshape._secrets.scrubber import redact
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import events, runs, targets
-from jobshape._store.query.filters import STATUSES, Condition, selected
+from jobshape._store.query.filters import STATUSES, Condition, among, selected
 from jobshape._store.queue.inputs import load_models
 
 ASSIGNMENTS = runs.join(targets, targets.c.handle == runs.c.handle)
@@ -44,7 +44,7 @@ SELECT_EVENTS = sa.select(
 
 
 def _copy(kind: type[Any], row: sa.Row[*tuple[Any, ...]], **rest: Any) -> Any:
-    """A record whose fields are the row's columns of the same names, unless they are given."""
+    """Make a record from the row's columns of the same names, except for the fields in `rest`."""
     return kind(
         **{f.name: getattr(row, f.name) for f in fields(kind) if f.name not in rest}, **rest
     )
@@ -63,15 +63,17 @@ def as_target_state(row: sa.Row[*tuple[Any, ...]]) -> TargetState:
     return TargetState(row.target, row.status, row.reason, _progress(row.progress), row.attempts)
 
 
-def has_ended(transaction: Transaction, which: Condition) -> bool | None:
-    """None if there is no such run."""
-    return transaction.execute(sa.select(runs.c.ended_at.is_not(None)).where(which)).scalar()
+def has_ended(transaction: Transaction, handle: str, scope: Scope) -> bool | None:
+    """Return whether a run has ended, or None if there is no such run."""
+    query = sa.select(runs.c.ended_at.is_not(None)).where(among([handle], scope))
+    return transaction.execute(query).scalar()
 
 
 def get_run(
-    transaction: Transaction, catalog: Catalog, which: Condition, *, reveal: bool = False
+    transaction: Transaction, catalog: Catalog, handle: str, scope: Scope, *, reveal: bool = False
 ) -> Run | None:
-    run = transaction.execute(runs.select().where(which)).one_or_none()
+    """Return a run with its assignments and attempts, or None."""
+    run = transaction.execute(runs.select().where(among([handle], scope))).one_or_none()
     if run is None:
         return None
     logged = events.select().where(events.c.handle == run.handle).order_by(events.c.sequence)
@@ -94,7 +96,7 @@ def get_run(
 
 
 def _attempts(logged: Iterable[Any]) -> dict[int, list[Attempt]]:
-    """By position. The log is their only record."""
+    """Rebuild a run's attempts from its events, by the position of their target."""
     found: dict[int, list[Attempt]] = {}
     for event in logged:
         if event.kind == "started":
@@ -111,15 +113,17 @@ def _attempts(logged: Iterable[Any]) -> dict[int, list[Attempt]]:
     return found
 
 
-def get_events(transaction: Transaction, which: Condition, after: int) -> list[Event]:
-    query = SELECT_EVENTS.where(which, events.c.sequence > after).order_by(events.c.sequence)
-    return list(map(as_event, transaction.execute(query)))
+def get_events(transaction: Transaction, handle: str, scope: Scope, after: int) -> list[Event]:
+    """Return a run's events after a sequence number, in order."""
+    query = SELECT_EVENTS.where(among([handle], scope), events.c.sequence > after)
+    return list(map(as_event, transaction.execute(query.order_by(events.c.sequence))))
 
 
 def list_page(
     transaction: Transaction,
     catalog: Catalog,
-    which: Condition,
+    only: Filter,
+    scope: Scope,
     after: str | None,
     limit: int,
     *,
@@ -132,7 +136,9 @@ def list_page(
     columns = runs.c["id", "job", "version", "digest", "scope", "created_at", "stranded"]
     query = runs.select() if by_run else sa.select(*_SHOWN, *columns).select_from(ASSIGNMENTS)
     order = [runs.c.id.desc()] if by_run else [runs.c.id.desc(), targets.c.position]
-    query = query.where(which, _after_cursor(after, by_run=by_run)).order_by(*order)
+    query = query.where(
+        _listed(only, scope, by_run=by_run), _after_cursor(after, by_run=by_run)
+    ).order_by(*order)
     found = transaction.execute(query.limit(checked_limit(limit) + 1)).all()
     if by_run:  # A page ends early rather than hold more targets than one run may have.
         fitting = sum(size <= MAX_TARGETS for size in accumulate(row.size for row in found))
@@ -173,7 +179,7 @@ def _target_states(
     return {handle: tuple(map(as_target_state, group)) for handle, group in by_run}
 
 
-def listed(only: Filter, scope: Scope, *, by_run: bool) -> Condition:
+def _listed(only: Filter, scope: Scope, *, by_run: bool) -> Condition:
     """Match the assignments that a filter selects, or with `by_run` the runs that have one."""
     which = selected(only, scope)
     if by_run and only.get("status") is not None:
@@ -181,8 +187,16 @@ def listed(only: Filter, scope: Scope, *, by_run: bool) -> Condition:
     return which
 
 
-def count(transaction: Transaction, which: Condition, *, by_run: bool) -> dict[Status, int]:
+def count(
+    transaction: Transaction, only: Filter, scope: Scope, *, by_run: bool
+) -> dict[Status, int]:
     """Count the matching assignments by status, or with `by_run` the matching runs."""
+    return count_by_status(transaction, _listed(only, scope, by_run=by_run), by_run=by_run)
+
+
+def count_by_status(
+    transaction: Transaction, which: Condition, *, by_run: bool
+) -> dict[Status, int]:
     status, source = (runs.c.status, runs) if by_run else (targets.c.status, ASSIGNMENTS)
     query = sa.select(status, sa.func.count()).select_from(source).where(which).group_by(status)
     return dict.fromkeys(STATUSES, 0) | dict(transaction.execute(query).all())

@@ -1,4 +1,4 @@
-"""How many runs there are of each version and status, and which are stranded."""
+"""Counts runs by version and status, and groups the stranded ones by reason."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from jobshape._store.events import callbacks
 from jobshape._store.query.filters import Condition
 from jobshape._store.queue import leases
 
-_MOST_REASONS = 50  # A step's errors may each quote a value, and so all differ.
+_MAX_REASONS = 50  # A step's errors may each quote a value, and so all differ.
 _OTHERS = "other reasons"
 _COUNTS = (
     sa.func.count(),
@@ -24,14 +24,14 @@ _COUNTS = (
 
 
 class Reasons:
-    """Counts every run, in a bounded number of groups."""
+    """Groups stranded runs by reason. Past 50 groups, further reasons are counted together."""
 
     def __init__(self) -> None:
         self._groups: dict[tuple[str, int, str], Stranded] = {}
 
     def add(self, more: Stranded) -> None:
         key = more.job, more.version, more.reason
-        if key not in self._groups and len(self._groups) >= _MOST_REASONS and not more.is_unknown:
+        if key not in self._groups and len(self._groups) >= _MAX_REASONS and not more.is_unknown:
             key, more = (more.job, more.version, _OTHERS), replace(more, reason=_OTHERS)
         if group := self._groups.get(key):
             more = replace(
@@ -44,7 +44,7 @@ class Reasons:
 
 
 def unknown(transaction: Transaction, catalog: Catalog, which: Condition) -> list[Stranded]:
-    """The runs that this process cannot read."""
+    """Return the matching runs whose revision this process lacks, grouped by job and version."""
     query = sa.select(runs.c.job, runs.c.version, *_COUNTS).group_by(runs.c.job, runs.c.version)
     rows = transaction.execute(query.where(which, runs.c.digest.not_in(catalog.all_digests())))
     return [

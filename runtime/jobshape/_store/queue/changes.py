@@ -32,13 +32,14 @@ def load_runs(
     query: sa.Select[*tuple[Any, ...]],
     parameters: Mapping[str, Any] | None = None,
 ) -> list[RunState]:
+    """Run a query for runs, and remember their state so that only changes are written back."""
     found = list(map(RunState._make, transaction.execute(query, parameters).all()))
     transaction.runs.update((run.handle, run) for run in found)
     return found
 
 
 class Draft:
-    """Collects moves, to write them at once."""
+    """Collects changes to runs, targets and events, so that they can be written together."""
 
     def __init__(self, now: datetime, stored: dict[str, RunState]):
         self.now, self._stored = now, stored
@@ -48,7 +49,7 @@ class Draft:
         self._events: list[tuple[Any, ...]] = []
 
     def append(self, run: RunState, wanted: Sequence[Target]) -> RunState:
-        """The run may be a new one."""
+        """Add targets to a new or existing run, each with its `queued` event."""
         new_events = []
         for position, target in enumerate(wanted, run.size):
             label = None if target is None else storable(str(target))
@@ -80,10 +81,11 @@ class Draft:
         return run
 
     def set(self, handle: str, position: int, columns: Mapping[str, Any]) -> None:
+        """Set columns of one assignment."""
         self._targets.setdefault((handle, position), {}).update(columns)
 
     def writes(self) -> list[Write]:
-        """Of each run only what changed, so that the indexes on the rest are left alone."""
+        """Return the collected writes. Only changed columns are set, to spare the indexes."""
         stored, new_runs = self._stored, []
         by_mask: dict[tuple[bool, ...], list[tuple[Any, ...]]] = {}
         for handle, run in self._runs.items():
@@ -115,13 +117,14 @@ class Draft:
 
 
 class Changes(Draft):
-    """What one transaction does. Its runs are new, or come from `load_runs`."""
+    """A Draft that a transaction saves. Its runs must be new, or come from `load_runs`."""
 
     def __init__(self, transaction: Transaction):
         super().__init__(transaction.now, transaction.runs)
         self._transaction = transaction
 
     def save(self, *inputs: Write, notify: bool = False) -> None:
+        """Write the collected changes, together with the given rows of jobs' own tables."""
         bulk.write(self._transaction, [*inputs, *self.writes()], notify=notify)
 
     def conclude(self, moves: Iterable[Move], *, notify: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""A worker's side of the store: the runs that it claims, and their outcomes."""
+"""Exchanges a worker's outcomes for new claims, in one transaction."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from jobshape._store.queue.due import IS_PAUSED, ClaimQuery
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
 _LOCK_MINE = _MINE.with_for_update(skip_locked=True)
-# While a run is held, whatever else changes and matters to its outcome changes one of these.
+# Any change to a held run that matters to its outcome also changes one of these columns.
 _CHANGE_COLUMNS = ("handle", "claims", "size", "cancelled", "digest")
 _change_columns = attrgetter(*_CHANGE_COLUMNS)
 _LOCK_CHANGE_COLUMNS = _LOCK_MINE.with_only_columns(*runs.c[_CHANGE_COLUMNS])
@@ -37,16 +37,18 @@ _CANCELLED = sa.select(runs.c.handle).where(_IS_MINE, runs.c.cancelled)
 
 
 class Claim(NamedTuple):
+    """A run that a worker has started, with its current target and its input's row."""
+
     run: RunState
     target: Target
     row: Mapping[Any, Any] | None  # None if someone deleted the input, or spoiled a cell.
 
 
 class Report(NamedTuple):
-    """What a worker has to say of one claim. With no outcome, it is still running."""
+    """A worker's report on one claim. Without an outcome, the attempt is still running."""
 
-    run: RunState  # As it was claimed.
-    columns: Mapping[str, Any] = {}  # Progress, counts and result.
+    run: RunState  # The run as it was claimed.
+    columns: Mapping[str, Any] = {}  # The assignment's progress, counts and result.
     outcome: Outcome | None = None
     source: Source | None = None  # The source token to save if the attempt is delivered.
     age: float = 0  # How long the attempt has been running, in seconds.
@@ -108,7 +110,7 @@ def exchange(
 def settle(
     transaction: Transaction, worker: str, capabilities: Capabilities, reports: Mapping[str, Report]
 ) -> dict[str, RunState]:
-    """Records the reports that are not stale. Returns the runs that the worker still holds."""
+    """Record the reports on claims that are still valid, and return the runs still held."""
     changes, moves, held, unseen = Changes(transaction), [], {}, set(reports)
     for run in _lock_mine(transaction, worker, reports):
         report = reports.get(run.handle)
@@ -129,7 +131,7 @@ def settle(
             lifecycle.finish(run, report.outcome, policy, transaction.now, random.random())
         )
     changes.conclude(moves)
-    if unseen:  # Someone else has them locked, or they are no longer its own.
+    if unseen:  # Those runs are locked by someone else, or are no longer this worker's.
         return {run.handle: run for run in load_runs(transaction, _MINE, {"worker": worker})}
     return held
 
@@ -137,7 +139,7 @@ def settle(
 def _lock_mine(
     transaction: Transaction, worker: str, reports: Mapping[str, Report]
 ) -> list[RunState]:
-    """It reads them whole only if one is no longer as it was claimed."""
+    """Lock and return a worker's runs. Whole rows are read only if one has changed."""
     claimed = {_change_columns(each.run): each.run for each in reports.values()}
     locked = list(map(tuple, transaction.execute(_LOCK_CHANGE_COLUMNS, {"worker": worker}).all()))
     if not all(each in claimed for each in locked):
@@ -183,4 +185,5 @@ def _current_targets(is_sqlite: bool) -> sa.Select[str, Any]:
 
 
 def cancelled_handles(transaction: Transaction, worker: str) -> set[str]:
+    """Return the handles of a worker's runs that someone has cancelled."""
     return set(transaction.execute(_CANCELLED, {"worker": worker}).scalars())

@@ -1,4 +1,4 @@
-"""Cancel, retry, run now, pause and resume."""
+"""Cancels, retries and hurries runs, and pauses and resumes jobs."""
 
 from __future__ import annotations
 
@@ -105,6 +105,7 @@ def _lock(transaction: Transaction, *which: Condition) -> list[RunState]:
 
 
 def cancel(transaction: Transaction, which: Condition, *, dry_run: bool) -> list[str]:
+    """Cancel the matching unfinished runs, and return their handles."""
     found = _lock(transaction, which, CANCELLABLE)
     if found and not dry_run:
         moves = [lifecycle.cancel(run, transaction.now) for run in found]
@@ -113,6 +114,7 @@ def cancel(transaction: Transaction, which: Condition, *, dry_run: bool) -> list
 
 
 def run_now(transaction: Transaction, which: Condition) -> list[str]:
+    """Make the matching delayed runs due now, and return their handles."""
     changes, now = Changes(transaction), transaction.now
     found = _lock(transaction, which, IS_PENDING, runs.c.run_at > now)
     for run in found:
@@ -129,16 +131,16 @@ def retry(
     retired: Mapping[str, str],
     dry_run: bool,
 ) -> list[Enqueued[Any]]:
-    """A run that was already retried gives the same answer again."""
+    """Make a new run of each matching run's undelivered targets, unless it has one already."""
     found, now = _lock(transaction, which, RETRYABLE), transaction.now
     undelivered = _undelivered(transaction, found)
     models = inputs.load_models(transaction, catalog, [run for run in found if not run.retried_as])
-    changes, answer = Changes(transaction), list[Enqueued[Any]]()
+    changes, result = Changes(transaction), list[Enqueued[Any]]()
     rows: dict[str, tuple[Job[Any, Any], dict[str, inputs.Row]]] = {}
     for run in found:
         handle, wanted = run.retried_as, undelivered[run.handle]
         if handle is None and run.schedule and run.schedule in retired and not run.overrode:
-            raise scheduling.refusal(run.schedule, retired[run.schedule])
+            raise scheduling.retired_error(run.schedule, retired[run.schedule])
         job = catalog.reader(run.job, run.digest)
         if handle is None and run.handle not in models:
             raise LookupError(
@@ -163,9 +165,9 @@ def retry(
             if origin.schedule is not None:
                 schedules.record(transaction, origin, now, [handle])
             changes.move(run._replace(retried_as=handle))
-        answer += (Enqueued(target, handle or run.handle, "queued") for target in wanted)
+        result += (Enqueued(target, handle or run.handle, "queued") for target in wanted)
     changes.save(*(inputs.to_write(*each, new=True) for each in rows.values()), notify=True)
-    return answer
+    return result
 
 
 def _undelivered(transaction: Transaction, found: Sequence[RunState]) -> dict[str, list[Target]]:
@@ -184,6 +186,7 @@ def known_jobs(transaction: Transaction) -> set[str]:
 
 
 def set_paused(transaction: Transaction, job: str, *, paused: bool) -> None:
+    """Pause or resume a job in every scope."""
     if paused:
         transaction.execute(transaction.insert(pauses).on_conflict_do_nothing(), {"job": job})
     else:
@@ -192,4 +195,5 @@ def set_paused(transaction: Transaction, job: str, *, paused: bool) -> None:
 
 
 def paused_jobs(transaction: Transaction) -> list[str]:
+    """Return the names of the paused jobs, in alphabetical order."""
     return sorted(transaction.execute(sa.select(pauses.c.job)).scalars())

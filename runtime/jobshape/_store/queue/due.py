@@ -1,4 +1,4 @@
-"""Which runs are next. A worker skips any run that is locked, and comes back to it."""
+"""Finds the runs that are next. A worker skips a run that is locked, and comes back to it."""
 
 from __future__ import annotations
 
@@ -23,15 +23,15 @@ UNTIL, SLOTS = (
     sa.bindparam("slots", type_=sa.Integer),
 )
 IS_PAUSED = runs.c.job.in_(sa.select(pauses.c.job))
-_LATE_WHILE_BUSY = timedelta(milliseconds=100)  # How late a delayed run may get its turn.
+_LATE_WHILE_BUSY = timedelta(milliseconds=100)  # How late a busy worker may see a due run.
 _NEVER = datetime.max.replace(tzinfo=UTC)
-HAS_COME = IS_DELAYED & (runs.c.run_at <= UNTIL)
-_COME = (
-    sa.select(runs.c.id).where(HAS_COME).order_by(runs.c.run_at).limit(sa.literal_column("5000"))
+BECAME_DUE = IS_DELAYED & (runs.c.run_at <= UNTIL)
+_BECAME_DUE_IDS = (
+    sa.select(runs.c.id).where(BECAME_DUE).order_by(runs.c.run_at).limit(sa.literal_column("5000"))
 )
 _MARK_DUE = (
     runs.update()
-    .where(runs.c.id.in_(_COME.with_for_update(skip_locked=True)))
+    .where(runs.c.id.in_(_BECAME_DUE_IDS.with_for_update(skip_locked=True)))
     .values(is_due=sa.true())
 )
 
@@ -41,11 +41,12 @@ def any_run(*which: Condition) -> Condition:
 
 
 def in_queue_order(found: Iterable[RunState]) -> list[RunState]:
-    """As QUEUE_ORDER orders them. Runs that tie stay as they came."""
+    """Sort runs as QUEUE_ORDER does. Runs that tie keep their order."""
     return sorted(found, key=lambda run: (-run.priority, run.run_at))
 
 
 def mark_due(transaction: Transaction, until: datetime) -> None:
+    """Move a batch of delayed runs whose time has come into the index of due runs."""
     transaction.execute(_MARK_DUE, {"until": until})
 
 
@@ -77,17 +78,18 @@ class ClaimQuery:
             .limit(SLOTS)
             .with_for_update(skip_locked=True, of=runs)
         )
-        self._any = sa.select(any_run(self._may_start, self._is_handled) | any_run(HAS_COME))
+        self._any = sa.select(any_run(self._may_start, self._is_handled) | any_run(BECAME_DUE))
 
     def _until(self, transaction: Transaction) -> dict[str, Any]:
         return {"until": _NEVER if self._ignore_delays else transaction.now}
 
     def has_due(self, transaction: Transaction) -> bool:
+        """Return whether a run may start, or a delayed run needs to be marked as due."""
         transaction.prefer_indexes()
         return bool(transaction.execute(self._any, self._until(transaction)).scalar())
 
     def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
-        """In turn. It locks no more than it returns, so that other workers find the rest."""
+        """Lock and return the next runs in queue order. Others stay unlocked for other workers."""
         until, jobs, found = (
             self._until(transaction),
             set(self.capabilities.policies),
@@ -127,6 +129,7 @@ class ClaimQuery:
         return in_queue_order(found), locked, missed - locked
 
     def _shares(self, transaction: Transaction, jobs: list[str], slots: int) -> Mapping[str, int]:
+        """Return how many of the next `slots` runs belong to each job."""
         if len(jobs) == 1:
             return {jobs[0]: slots}
         query = self._leading_in_sqlite if transaction.is_sqlite else self._leading_in_postgresql
@@ -134,6 +137,7 @@ class ClaimQuery:
         return Counter(transaction.execute(query, given).scalars())
 
     def _heads(self, jobs: Any) -> sa.Select[*tuple[Any, ...]]:
+        """Select the first due runs of each job in `jobs`."""
         query = sa.select(*runs.c["id", "job", "priority", "run_at"]).correlate(jobs)
         return (
             query.where(self._may_start, runs.c.job == jobs.c.value)
@@ -154,7 +158,7 @@ class ClaimQuery:
         return _leading(heads, jobs.join(heads, sa.true()))
 
     def is_idle(self, transaction: Transaction, since: datetime) -> bool:
-        """Nothing is due or backing off, and whoever holds other runs was alive after `since`."""
+        """Return whether nothing is due, backing off or held by a worker silent since `since`."""
         alive = sa.select(workers.c.id).where(workers.c.renewed_at > since)
         busy = (
             any_run(self._may_start, self._is_handled)
@@ -165,10 +169,10 @@ class ClaimQuery:
 
 
 def _leading(heads: Any, source: sa.FromClause) -> sa.Select[str]:
-    turn = heads.c.priority.desc(), heads.c.run_at, heads.c.id
-    return sa.select(heads.c.job).select_from(source).order_by(*turn).limit(SLOTS)
+    order = heads.c.priority.desc(), heads.c.run_at, heads.c.id
+    return sa.select(heads.c.job).select_from(source).order_by(*order).limit(SLOTS)
 
 
 def _constants(texts: Iterable[str]) -> list[sa.ColumnElement[str]]:
-    """A plain list would be expanded again each time that the statement runs."""
+    """Return texts as SQL literals. A plain list would be expanded again on each execution."""
     return [sa.literal(each, sa.Text) for each in sorted(texts)]

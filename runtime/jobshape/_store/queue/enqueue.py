@@ -24,7 +24,7 @@ from jobshape._store.queue.growing import GrowingInput
 from jobshape.model import Model
 from jobshape.model._wire import to_wire
 
-Answer = list[Enqueued[Any]]
+EnqueueResult = list[Enqueued[Any]]
 
 _MATCHING = (
     SELECT_RUNS.where(tables.runs.c.match_key.in_(sa.bindparam("keys")))
@@ -37,49 +37,50 @@ _HELD = sa.select(*tables.targets.c["handle", "target", "position"]).where(
 
 
 def new_handle(now: datetime) -> str:
-    """Starts with the time only so that new rows stay together in the indexes."""
+    """Return a new handle. It starts with the time, so new rows stay together in the indexes."""
     return f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
 
 
-def commit(database: Database, catalog: Catalog, request: Request) -> list[Answer]:
-    """`admit` in a transaction of its own, or in one statement if there is nothing to look up."""
+def commit(database: Database, catalog: Catalog, request: Request) -> list[EnqueueResult]:
+    """Store a request in its own transaction, or in one statement if it needs no look-up."""
     looks_up = request.key or any(item.match_key for item in request.items)
     rows = sum(len(item.targets) for item in request.items)
     now = database.recent_time()
     if looks_up or not 0 < rows <= bulk.ROWS_AT_ONCE or now is None:
         return database.write(lambda transaction: admit(transaction, catalog, request))
     admission = _Admission(request, Draft(now, {}))
-    answers, writes = list(map(admission.admit, request.items)), admission.writes()
+    results, writes = list(map(admission.admit, request.items)), admission.writes()
     if not database.try_at_once(*bulk.as_one_statement(writes)):
-        try:  # It may yet have committed. If so, the same handles cannot be stored again.
+        try:  # The statement may have committed, in which case the same handles are rejected.
             database.write(lambda transaction: bulk.write(transaction, writes, notify=True))
         except sa.exc.IntegrityError:
-            handle = next(each.handle for answer in answers for each in answer)
+            handle = next(each.handle for result in results for each in result)
             if not database.read(lambda t: t.execute(_HELD, {"handles": [handle]}).first()):
                 raise
-    return answers
+    return results
 
 
-def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[Answer]:
+def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[EnqueueResult]:
+    """Store a request within a transaction, applying its idempotency key and coalescing."""
     keys = {item.match_key for item in request.items if item.match_key}
     transaction.lock(keys | ({request.key} if request.key else set()))
-    if request.key and (first := _first_answers(transaction, request)):
+    if request.key and (first := _stored_results(transaction, request)):
         return first
     # The second pass is for a limit that a schema does not state, such as the size of an index.
     for always_validate in (False, True):
         admission = _Admission(request, Changes(transaction), always_validate=always_validate)
         admission.load_matches(transaction, catalog, keys)
-        answers = [admission.admit(item) for item in request.items]
+        results = [admission.admit(item) for item in request.items]
         if admission.is_storable():
             break
     bulk.write(transaction, admission.writes(), notify=True)
     if request.key:
-        _keep_answers(transaction, request, answers)
-    return answers
+        _store_results(transaction, request, results)
+    return results
 
 
 class _Admission:
-    """Keeps the matching runs up to date, so that each input of a batch sees the earlier ones."""
+    """Places a request's inputs in runs. Each input sees the runs made by the earlier ones."""
 
     def __init__(self, request: Request, changes: Draft, *, always_validate: bool = False):
         self._request, self._job, self._changes = request, request.job, changes
@@ -95,6 +96,7 @@ class _Admission:
         self._run_at = max(run_at, now + (request.debounce or timedelta(0)))
 
     def load_matches(self, transaction: Transaction, catalog: Catalog, keys: set[str]) -> None:
+        """Lock and load the unfinished runs that have these match keys."""
         found = [
             run
             for chunk in chunks(sorted(keys))
@@ -114,7 +116,8 @@ class _Admission:
             self._matches[run.match_key] = coalescing.Matches(self._job.coalesce)
         self._matches[run.match_key].add(run, positions)
 
-    def admit(self, item: Item) -> Answer:
+    def admit(self, item: Item) -> EnqueueResult:
+        """Cover, append or queue each target of one input, and return where each went."""
         if not item.targets:
             return []
         if (matches := self._matches.get(item.match_key)) is None:
@@ -183,6 +186,7 @@ class _Admission:
         return handle
 
     def is_storable(self) -> bool:
+        """Return whether every input that gained targets is still valid and fits its table."""
         return all(self._growing[handle].model() is not None for handle in self._grown)
 
     def writes(self) -> list[bulk.Write]:
@@ -204,12 +208,13 @@ def _by_handle(handles: dict[Target, str]) -> dict[str, list[Target]]:
 
 
 def _input_digests(request: Request) -> list[str]:
-    """As given and with defaults, so that a resend is known after a default has changed."""
+    """Return the inputs' digests as given and with defaults, so a changed default still matches."""
     forms = [item.given for item in request.items], [item.model for item in request.items]
     return [digest_of(*(to_wire(model)[0] for model in models)) for models in forms]
 
 
-def _first_answers(transaction: Transaction, request: Request) -> list[Answer] | None:
+def _stored_results(transaction: Transaction, request: Request) -> list[EnqueueResult] | None:
+    """Return the stored result for the request's idempotency key, or None if the key is new."""
     kept = tables.answers
     rows = transaction.execute(
         kept.select().where(kept.c.key == request.key).order_by(kept.c.number)
@@ -218,17 +223,19 @@ def _first_answers(transaction: Transaction, request: Request) -> list[Answer] |
         return None
     if set(rows[0].digests.split()).isdisjoint(_input_digests(request)):
         raise IdempotencyConflict("this idempotency key was already used with a different input")
-    answers: list[Answer] = [[] for _ in request.items]
+    results: list[EnqueueResult] = [[] for _ in request.items]
     for row in rows:
-        answers[row.item].append(Enqueued(row.target, row.handle, row.disposition))
-    return answers
+        results[row.item].append(Enqueued(row.target, row.handle, row.disposition))
+    return results
 
 
-def _keep_answers(transaction: Transaction, request: Request, answers: list[Answer]) -> None:
+def _store_results(
+    transaction: Transaction, request: Request, results: list[EnqueueResult]
+) -> None:
     common = {"key": request.key, "digests": " ".join(_input_digests(request))}
     rows = [
         {**common, "item": item, **vars(each)}
-        for item, answer in enumerate(answers)
-        for each in answer
+        for item, result in enumerate(results)
+        for each in result
     ]
     transaction.each(tables.answers.insert(), [row | {"number": n} for n, row in enumerate(rows)])

@@ -15,7 +15,7 @@ from jobshape.model._wire import to_wire
 
 
 class GrowingInput:
-    """Validates the whole input only near a limit. Doing so for each target would be quadratic."""
+    """A run's input as targets are appended. It is validated only near a limit, to stay linear."""
 
     def __init__(self, job: Job[Any, Any], model: Model, *, always_validate: bool):
         self._job, self._model, self._always_validate = job, model, always_validate
@@ -25,6 +25,7 @@ class GrowingInput:
         self._validated: tuple[list[Target], Model | None] | None = None
 
     def accepts(self, more: Sequence[Target]) -> bool:
+        """Return whether the input would stay valid and storable with these targets too."""
         new = self._unlisted(more)
         return bool(self._headroom and self._headroom.after(new)) or self._with(new) is not None
 

@@ -1,4 +1,4 @@
-"""Runs' inputs, in their jobs' generated tables."""
+"""Reads and writes runs' inputs in their jobs' generated tables."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ Row = dict[str, Any]
 
 
 def with_targets(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model | None:
-    """None if the input would not be valid or storable with these."""
+    """Return an input with these targets instead, or None if that is invalid or unstorable."""
     assert job.targets is not None
     try:
         changed: Model = job.model.model_validate(
@@ -44,14 +44,17 @@ def with_targets(job: Job[Any, Any], model: Model, targets: Sequence[Target]) ->
 
 
 def narrowed(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model:
-    """The input for a run of some of its targets. It lists them all if it could not list fewer."""
+    """Return an input with only these targets, or unchanged if the schema does not allow that."""
     if set(targets) == set(targets_of(job, model)):
         return model
     return with_targets(job, model, targets) or model
 
 
 def load_rows(transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]) -> dict[str, Row]:
-    """By handle, for each of `wanted` (with a handle, job and digest) whose revision is known."""
+    """Return input rows by handle, for the runs whose revision is known.
+
+    Each item of `wanted` needs the attributes `handle`, `job` and `digest`.
+    """
     handles: dict[tuple[str, str], set[str]] = {}
     for each in wanted:
         handles.setdefault((each.job, each.digest), set()).add(each.handle)
@@ -69,7 +72,7 @@ def _by_handles(table: sa.Table, is_sqlite: bool) -> sa.Select[*tuple[Any, ...]]
 
 
 def _select(transaction: Transaction, table: sa.Table, handles: list[str]) -> dict[str, Row]:
-    """A cell that Python cannot hold, such as an infinite time, loses only its own row."""
+    """Return a table's rows by handle, without any row that has a cell Python cannot hold."""
     try:
         with transaction.execute(
             _by_handles(table, transaction.is_sqlite), bulk.listed(handles)
@@ -83,7 +86,7 @@ def _select(transaction: Transaction, table: sa.Table, handles: list[str]) -> di
             raise
     except (TypeError, ValueError):
         pass
-    # The database answered, but the driver or a column's type could not convert some cell.
+    # The query succeeded, but the driver or a column's type could not convert some cell.
     if len(handles) == 1:
         log.warning("The row of %s in %s has a cell that cannot be read", handles[0], table.name)
         return {}
@@ -102,7 +105,7 @@ def _lacks_columns(transaction: Transaction, table: sa.Table, error: Exception) 
 def load_models(
     transaction: Transaction, catalog: Catalog, wanted: Sequence[Any]
 ) -> dict[str, Model]:
-    """Without those that cannot be read, as after a bad edit by hand."""
+    """Return inputs by handle, without those that are missing, invalid or unreadable."""
     rows = load_rows(transaction, catalog, wanted)
     models = {}
     for each in wanted:
@@ -116,7 +119,7 @@ def load_models(
 
 
 def to_write(job: Job[Any, Any], rows: Mapping[str, dict[str, Any]], *, new: bool) -> bulk.Write:
-    """`rows` are from `to_row`, by handle."""
+    """Return the insert or update for input rows from `to_row`, which are given by handle."""
     columns = (*(column.name for column in job.storage.columns), REST, HANDLE)
     cells = [(*row.values(), handle) for handle, row in rows.items()]
     shape = bulk.Shape(job.storage.table, columns, keys=0 if new else 1)
@@ -124,7 +127,7 @@ def to_write(job: Job[Any, Any], rows: Mapping[str, dict[str, Any]], *, new: boo
 
 
 def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
-    """Moves each key that has gained a column out of `_rest`. Returns how many rows had one."""
+    """Move each key that has gained a column out of `_rest`, and return how many rows changed."""
     storage, table = job.storage, job.storage.table
     declared = {column.property_name for column in storage.columns}
     query = sa.select(table.c[HANDLE], table.c[REST]).order_by(table.c[HANDLE]).limit(100)
@@ -151,7 +154,7 @@ def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
 
 
 def require_indexable(transaction: Transaction, job: Job[Any, Any], found: Collection[str]) -> None:
-    """Before an index is added, among the columns that were `found`."""
+    """Raise TableMismatch if stored rows are too large for a new index on the `found` columns."""
     table, texts = job.storage.table, {c.name for c in job.storage.columns if c.kind == "text"}
     for index in job.storage.layout.indexes:
         cells = [table.c[name] for name in index if name in texts and name in found]

@@ -1,4 +1,4 @@
-"""One lease covers all of a worker's claims, so renewing it never waits for a run's lock."""
+"""Stores workers' leases. One covers all of a worker's claims, so no run's lock delays renewal."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ def open_lease(
     callbacks: Collection[str] = (),
     digests: Collection[str] = (),
 ) -> None:
+    """Record a new worker, with the callbacks that it has and the revisions that it can read."""
     times = {"renewed_at": transaction.now, "expires_at": transaction.now + lease}
     abilities = {"callbacks": sorted(callbacks), "digests": sorted(digests)}
     transaction.execute(
@@ -50,6 +51,7 @@ def recover(transaction: Transaction, renewal: Renewal) -> list[RunState]:
 
 
 def abandoned_threads(transaction: Transaction) -> int:
+    """Return how many hung threads the live workers have in all."""
     total = sa.select(sa.func.sum(workers.c.abandoned_threads))
     return int(
         transaction.execute(total.where(workers.c.expires_at > transaction.now)).scalar() or 0
@@ -66,12 +68,13 @@ def end_backoffs_from_the_future(transaction: Transaction) -> int:
 
 
 def close_lease(transaction: Transaction, worker: str) -> None:
+    """End a worker's lease, and wake the others to take over from it."""
     transaction.execute(workers.delete().where(workers.c.id == worker))
     transaction.notify()
 
 
 def reclaim(transaction: Transaction) -> list[RunState]:
-    """Ends expired leases, and takes back the runs that have no lease any more."""
+    """End expired leases, and record a crash for each run without one. Return those runs."""
     expired = sa.select(workers.c.id).where(
         (workers.c.expires_at < transaction.now)
         | (workers.c.renewed_at > transaction.now + CLOCK_TOLERANCE)  # The clock was set back.

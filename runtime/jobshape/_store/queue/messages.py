@@ -1,4 +1,4 @@
-"""Which due runs a broker has been told of. Its messages are only hints: the claim decides."""
+"""Records which due runs a broker has been told of. A message is only a hint; the claim decides."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import QUEUE_ORDER, runs
 from jobshape._store.query.filters import Condition
-from jobshape._store.queue.due import HAS_COME, SLOTS, any_run, mark_due, may_start
+from jobshape._store.queue.due import BECAME_DUE, SLOTS, any_run, mark_due, may_start
 
 MESSAGE_BATCH = 1000
 _AMONG = runs.c.handle.in_(sa.bindparam("handles"))
@@ -23,8 +23,9 @@ Message = tuple[str, str]
 
 
 def _stamping(*which: Condition, order: Sequence[Any] = QUEUE_ORDER) -> sa.Executable:
+    """Return the statement that marks a batch of the matching runs as sent."""
     chosen = sa.select(runs.c.id).where(_MAY_START, *which).order_by(*order).limit(SLOTS)
-    # Materialised, since the planner might otherwise run it again for each row.
+    # Without MATERIALIZED, the planner might run the selection again for each row.
     locked = chosen.with_for_update(skip_locked=True, of=runs).cte().prefix_with("MATERIALIZED")
     update = runs.update().where(runs.c.id.in_(sa.select(locked.c.id))).values(sent_at=_NOW)
     return update.returning(*runs.c["priority", "run_at", "id", "handle", "job"])
@@ -34,7 +35,7 @@ _IS_OVERDUE = runs.c.sent_at <= sa.bindparam("before", type_=runs.c.sent_at.type
 _IS_UNSENT = runs.c.sent_at.is_(None)
 _STAMP_ANY, _STAMP_THESE = _stamping(_IS_UNSENT), _stamping(_IS_UNSENT, _AMONG, order=())
 _STAMP_AGAIN = _stamping(_IS_OVERDUE, runs.c.job.in_(sa.bindparam("jobs")), order=[runs.c.sent_at])
-_HAS_NEWS = sa.select(any_run(_IS_UNSENT, _MAY_START) | any_run(HAS_COME))
+_HAS_NEWS = sa.select(any_run(_IS_UNSENT, _MAY_START) | any_run(BECAME_DUE))
 
 
 def _stamp(transaction: Transaction, statement: sa.Executable, **given: Any) -> list[Message]:
@@ -43,6 +44,7 @@ def _stamp(transaction: Transaction, statement: sa.Executable, **given: Any) -> 
 
 
 def has_unsent(transaction: Transaction, digests: Collection[str]) -> bool:
+    """Return whether a run needs a message, or a delayed run needs to be marked as due."""
     transaction.prefer_indexes()
     given = {"digests": list(digests), "until": transaction.now}
     return bool(transaction.execute(_HAS_NEWS, given).scalar())
@@ -51,7 +53,7 @@ def has_unsent(transaction: Transaction, digests: Collection[str]) -> bool:
 def take_unsent(
     transaction: Transaction, digests: Collection[str], handles: Sequence[str] | None = None
 ) -> list[Message]:
-    """A batch of these runs or of any, now counted as sent."""
+    """Mark a batch of due runs as sent and return them, choosing among `handles` if given."""
     if handles is not None:
         return _stamp(transaction, _STAMP_THESE, digests=list(digests), handles=handles)
     transaction.prefer_indexes()
@@ -60,7 +62,7 @@ def take_unsent(
 
 
 def outstanding(transaction: Transaction, digests: Collection[str]) -> dict[str, int]:
-    """By job, how many messages should be on their way."""
+    """Return how many messages should be waiting in the broker, by job."""
     query = sa.select(runs.c.job, sa.func.count(runs.c.sent_at)).where(_MAY_START)
     rows = transaction.execute(query.group_by(runs.c.job), {"digests": list(digests)})
     return {job: number for job, number in rows if number}
@@ -69,12 +71,13 @@ def outstanding(transaction: Transaction, digests: Collection[str]) -> dict[str,
 def take_overdue(
     transaction: Transaction, digests: Collection[str], jobs: list[str], age: timedelta, most: int
 ) -> list[Message]:
-    """Those that were sent longest ago."""
+    """Mark as sent again up to `most` runs that were sent `age` ago or more, oldest first."""
     given = {"digests": list(digests), "jobs": jobs, "before": transaction.now - age}
     return _stamp(transaction, _STAMP_AGAIN, **given, slots=min(most, MESSAGE_BATCH))
 
 
 def unsend(transaction: Transaction, handles: Sequence[str], *which: Condition) -> None:
+    """Clear the mark of these runs, so that the next sweep sends them again."""
     free = sa.select(runs.c.id).where(runs.c.handle.in_(handles), *which)
     free = free.with_for_update(skip_locked=True, of=runs)
     transaction.execute(runs.update().where(runs.c.id.in_(free)).values(sent_at=None))

@@ -30,6 +30,7 @@ def prune(
     *,
     dry_run: bool,
 ) -> Pruned:
+    """Delete old runs and ticks, except runs that a callback not in `ignored` still needs."""
     if not isinstance(older_than, timedelta) or older_than < timedelta(0):
         raise ValueError("older_than should be a timedelta that is not negative")
     which = in_scope(scope, by_index=True) & (sa.true() if job is None else runs.c.job == job)
@@ -59,6 +60,7 @@ def prune(
 def _prune_some(
     transaction: Transaction, which: Condition, ignored: Collection[str], *, dry_run: bool
 ) -> tuple[int, int, Counter[str]] | None:
+    """Prune one batch. Return its last id, the number deleted and those held back, or None."""
     known = tables.input_tables
     query = sa.select(runs.c.id, runs.c.handle, known.c.name).join_from(
         runs, known, (known.c.job == runs.c.job) & (known.c.version == runs.c.version)
