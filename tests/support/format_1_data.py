@@ -11,7 +11,7 @@ from jobshape import ALL_SCOPES, App, Degraded, GiveUp
 from generated.jobs import job, other
 
 app = App(lease=timedelta(seconds=0.5))
-started = threading.Event()
+started, stopping = threading.Event(), threading.Event()
 
 
 @app.on("degraded", name="webhook")
@@ -21,7 +21,8 @@ def webhook(event):
 
 @app.on("queued", name="audit")
 def audit(event):
-    pass
+    if stopping.is_set():  # A draining worker still calls callbacks, and these events must wait.
+        time.sleep(600)
 
 
 @app.handler(job, backoff=timedelta(hours=1), max_backoff=timedelta(hours=1))
@@ -59,6 +60,9 @@ while not (
 ):
     time.sleep(0.05)
 app.pause(other)
+while any(each.waiting for each in app.callbacks() if each.name == "audit"):
+    time.sleep(0.05)
+stopping.set()
 app.stop()
 time.sleep(0.3)
 handles["paused"] = app.enqueue(other, {})[0].handle

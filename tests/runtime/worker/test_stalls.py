@@ -144,3 +144,20 @@ def test_a_clock_that_jumps_ahead_makes_no_worker_reclaim_a_live_one(url, unbloc
             app.wait(each, 30)
     assert [kinds(app, each) for each in handles] == [["queued", "started", "delivered"]] * 2
     app.close()
+
+
+def test_a_hung_plain_send_of_an_async_handler_counts_as_abandoned(memory, unblock):
+    is_sending = threading.Event()
+
+    @memory.handler(harvest)
+    async def publish(job, ctx):
+        await ctx.publish("key", {}, lambda key, record: is_sending.set() or unblock.wait(60))
+
+    handle = reap(memory)
+    with working(memory):
+        assert is_sending.wait(30)
+        memory.cancel(handle)
+        assert memory.wait(handle, 30).status == "cancelled"
+        eventually(lambda: memory.summary().abandoned_threads == 1)
+        unblock.set()
+        eventually(lambda: memory.summary().abandoned_threads == 0)
