@@ -107,9 +107,7 @@ def test_a_suspect_starts_alone_unless_the_worker_is_busy_for_long():
     assert chosen([other], [(started(suspect._replace(isolations=1)), 0)]) == ""
 
 
-@pytest.mark.parametrize(
-    ("seconds", "expected"), [(1, False), (-5, False), (7, True), (-11, True)]
-)
+@pytest.mark.parametrize(("seconds", "expected"), [(1, False), (-5, False), (7, True), (-11, True)])
 def test_a_gap_between_renewals_or_a_clock_jump_is_an_interruption(seconds, expected):
     assert Renewal("w", 10 * SECOND, NOW).was_interrupted(NOW + seconds * SECOND) is expected
 
