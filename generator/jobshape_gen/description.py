@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from jobshape.table import Layout
@@ -119,6 +119,17 @@ class Alias:
 
 
 @dataclass(frozen=True)
+class Naming:
+    """Where the name of a class or alias came from."""
+
+    wanted: str  # The name that the type has if no other type wants it too.
+    by_use: str  # A name made from the property that holds the type.
+    owner: str  # The class that has that property.
+    is_title: bool
+    is_numbered: bool
+
+
+@dataclass(frozen=True)
 class SchemaDescription:
     """The types that one JSON Schema gives rise to, independent of any job or table.
 
@@ -129,6 +140,10 @@ class SchemaDescription:
         document: The schema as one self-contained 2020-12 document. Emitters copy it into their
             output, but do not interpret its keywords.
         max_bytes: The largest value that is allowed, measured as compact JSON.
+        bundled: The schema as digests and baselines have it. It accepts the same values as
+            `document`, but may have loops, and secrets that are not yet marked `writeOnly`.
+        namings: Where the name of each type other than the root came from.
+        renames: The final name of each type that does not have its provisional name.
     """
 
     name: str
@@ -136,6 +151,9 @@ class SchemaDescription:
     types: Mapping[str, Record | Alias]
     document: Mapping[str, Any]
     max_bytes: int
+    bundled: Mapping[str, Any]
+    namings: Mapping[str, Naming]
+    renames: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -188,7 +206,7 @@ def shapes_of(named: Record | Alias) -> list[Shape]:
     if isinstance(named, Alias):
         return [(named.variant,)]
     narrowed = (each.shape for group in named.cases for case in group for each in case)
-    return [*(field.shape for field in named.fields), named.extras, *narrowed]
+    return [*(each.shape for each in named.fields), named.extras, *narrowed]
 
 
 def names_in(named: Record | Alias) -> list[str]:

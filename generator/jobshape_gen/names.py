@@ -62,6 +62,11 @@ def pascal(text: str) -> str:
     return name if re.match("[A-Z]", name) else f"Type{name}"
 
 
+def is_type_name(name: object) -> bool:
+    """Return whether a value can be the name of a generated class or alias."""
+    return isinstance(name, str) and pascal(name) == name and name not in RESERVED_TYPES
+
+
 def ascii_name(text: str) -> str:
     """Return a name for `$defs` or an OpenAPI component that needs no escaping in a pointer."""
     return component_name(pascal(text))

@@ -34,8 +34,14 @@ class Project:
 
     def baseline_of(self, job: JobDescription) -> JobDescription | None:
         """Return the baseline of the job's own version, or else its latest baseline, or None."""
-        own = [each for each in self.baselines if each.name == job.name]
-        return max(own, key=lambda each: (each.version == job.version, each.version), default=None)
+        return _baseline_of(job.name, job.version, self.baselines)
+
+
+def _baseline_of(
+    name: str, version: int, baselines: tuple[JobDescription, ...]
+) -> JobDescription | None:
+    own = [each for each in baselines if each.name == name]
+    return max(own, key=lambda each: (each.version == version, each.version), default=None)
 
 
 def load_project(settings: Settings, only: str | None = None) -> Project:
@@ -49,13 +55,14 @@ def load_project(settings: Settings, only: str | None = None) -> Project:
         DiagnosticError: A file has an error. The exception lists every error and warning.
     """
     diagnostics: list[Diagnostic] = []
+    baselines = tuple(load_baselines(settings, diagnostics))
     jobs = []
     for source in load_sources(settings, diagnostics, only):
+        accepted = _baseline_of(source.name, source.options.get("version", 1), baselines)
         try:
-            jobs.append(describe(source, diagnostics))
+            jobs.append(describe(source, diagnostics, accepted))
         except DiagnosticError as error:
             diagnostics += error.diagnostics
-    baselines = tuple(load_baselines(settings, diagnostics))
     if not all(each.is_warning for each in diagnostics):
         raise DiagnosticError(*diagnostics)
     described = tuple(_with_baselines(job, baselines) for job in jobs)

@@ -24,6 +24,8 @@ class Source:
         origins: Where each subschema was written, by its JSON pointer in `document`.
         is_complete: False if invalid keywords were left out, which may have widened the types.
         earlier: For a baseline, the digests of the revisions before it.
+        renames: For a baseline, the accepted name of each type that does not have its provisional
+            name. It is None for any other schema, whose names are still to be chosen.
     """
 
     name: str
@@ -33,6 +35,7 @@ class Source:
     is_complete: bool
     max_input_bytes: int
     earlier: tuple[str, ...] = ()
+    renames: Mapping[str, str] | None = None
 
     def digest(self) -> str:
         """Return the hash that identifies this revision of the job.

@@ -14,6 +14,7 @@ from jobshape_gen.load.bundle import Bundle
 from jobshape_gen.load.documents import Document, Location
 from jobshape_gen.load.drafts import LATEST
 from jobshape_gen.load.sources import origins_in, read_options
+from jobshape_gen.names import is_type_name
 from jobshape_gen.settings import Settings, display_path, read_text
 from jobshape_gen.source import Source
 
@@ -36,11 +37,12 @@ def content_of(job: JobDescription) -> dict[str, Any]:
         "coalesce": job.coalesce,
         "index": [[wire[name] for name in index] for index in job.table.indexes] or None,
     }
+    stamp = {"format": FORMAT, "job": job.name, "digests": list(job.digests)}
     return {
         "$schema": LATEST.uri,
-        KEYWORD: {"format": FORMAT, "job": job.name, "digests": list(job.digests)},
+        KEYWORD: stamp | ({"names": dict(job.input.renames)} if job.input.renames else {}),
         "x-job": {key: value for key, value in options.items() if value is not None},
-        **job.input.document,
+        **job.input.bundled,
     }
 
 
@@ -94,9 +96,13 @@ def read_baseline(path: Path, settings: Settings) -> Source:
             is_complete=True,
             max_input_bytes=settings.max_input_bytes,
             earlier=tuple(earlier),
+            renames=(renames := dict(stamp.get("names", {}))),
         )
         is_intact = (
-            not errors and LATEST.metaschema.is_valid(document) and source.digest() == digest
+            not errors
+            and all(map(is_type_name, renames.values()))
+            and LATEST.metaschema.is_valid(document)
+            and source.digest() == digest
         )
     except json.JSONDecodeError as error:
         message = f"this baseline is not JSON, as after a merge conflict; {_REMEDY}"

@@ -11,6 +11,7 @@ from jobshape_gen import names
 from jobshape_gen.describe.annotations import default_holder
 from jobshape_gen.describe.columns import describe_columns
 from jobshape_gen.describe.nodes import KINDS, Tree
+from jobshape_gen.describe.pitfalls import open_root_branches
 from jobshape_gen.describe.schema import describe_schema
 from jobshape_gen.description import (
     ANY,
@@ -33,25 +34,38 @@ from jobshape_gen.source import Source
 MAX_PROPERTIES = 1000
 
 
-def describe(source: Source, diagnostics: list[Diagnostic]) -> JobDescription:
+def describe(
+    source: Source, diagnostics: list[Diagnostic], accepted: JobDescription | None = None
+) -> JobDescription:
     """Describe a job's input, options and table, and append any problems to `diagnostics`.
+
+    The types keep the names that they have in `accepted`, which is the job's baseline.
 
     Raises:
         DiagnosticError: The schema is too broken to describe at all.
     """
     try:
-        return _describe(source, diagnostics)
+        return _describe(source, diagnostics, accepted)
     except RecursionError:
         message = "its choices and lists refer to one another too deeply; put objects between them"
         raise DiagnosticError(source.origins["#"].error(message)) from None
 
 
-def _describe(source: Source, diagnostics: list[Diagnostic]) -> JobDescription:
+def _describe(
+    source: Source, diagnostics: list[Diagnostic], accepted: JobDescription | None
+) -> JobDescription:
     tree = _object_tree(source, diagnostics)
-    schema, properties = describe_schema(source, tree, names.input_name(source.name), diagnostics)
+    schema, properties = describe_schema(
+        source,
+        tree,
+        names.input_name(source.name),
+        diagnostics,
+        accepted.input if accepted else None,
+    )
     types = schema.types
     record = types[schema.name]
     assert isinstance(record, Record)
+    diagnostics += open_root_branches(source, record, properties)
 
     if len(record.fields) > MAX_PROPERTIES:
         message = (
@@ -90,16 +104,23 @@ def _describe(source: Source, diagnostics: list[Diagnostic]) -> JobDescription:
 
 
 def _object_tree(source: Source, diagnostics: list[Diagnostic]) -> Tree:
-    """Check that the root schema is an object, and return its tree. A missing type means object."""
+    """Check that the root schema is an object, and return its tree. A missing type means object.
+
+    Singer's schemas, among others, allow null for every value. At the root, that is ignored.
+    """
     root, document = source.origins["#"], source.document
     kinds = Tree(document).root.kinds
     if not kinds:
         raise DiagnosticError(
             root.error("the root accepts no input at all; remove the contradiction")
         )
-    if kinds not in ({"object"}, set(KINDS)):
+    if kinds not in ({"object"}, {"object", "null"}, set(KINDS)):
         problem = "allows more than objects" if "object" in kinds else "is not an object"
         remedy = 'set "type": "object", and make any other value a property of it'
+        if "array" in kinds and "object" not in kinds:
+            wrapped = '{"type": "object", "properties": {"items": {"type": "array", ...}}}'
+            problem = "is an array, but a job's input is an object"
+            remedy = f"wrap the array in a property, as in {wrapped}, or make one item the job"
         diagnostics.append((root / "type").error(f"the root {problem}; {remedy}"))
         if "object" not in kinds:
             raise DiagnosticError

@@ -13,7 +13,7 @@ from jobshape.model import Schema
 
 __all__ = [
     "KINDS", "Branch", "Choice", "Node", "Tag", "Term", "Tree",
-    "annotation", "closure", "in_place", "kind_of", "kinds_of",
+    "annotation", "closure", "in_place", "kind_of", "kinds_of", "named_kinds",
 ]  # fmt: skip
 
 # Every JSON value has exactly one of these kinds. A fraction is a number that is not an integer.
@@ -93,9 +93,9 @@ class Node(SchemaNode):
         negated = self.schema.get("not", False)
         if self.is_false or negated in (True, {}):
             return frozenset()
-        kinds = _named_kinds(self.schema.get("type", KINDS))
+        kinds = named_kinds(self.schema.get("type", KINDS))
         if isinstance(negated, dict) and negated.keys() == {"type"}:
-            kinds -= _named_kinds(negated["type"])
+            kinds -= named_kinds(negated["type"])
         return kinds if self.values is None else kinds & set(map(kind_of, self.values))
 
 
@@ -123,6 +123,7 @@ def annotation(term: Term, keyword: str) -> Any:
     return next((node.schema[keyword] for node in closure(term) if keyword in node.schema), None)
 
 
-def _named_kinds(types: str | Iterable[str]) -> frozenset[str]:
+def named_kinds(types: str | Iterable[str]) -> frozenset[str]:
+    """Return the kinds of value that the value of a `type` keyword allows."""
     named = frozenset([types] if isinstance(types, str) else types)
     return named - {"number"} | {"integer", "fraction"} if "number" in named else named

@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
+
+from jobshape.codegen import rewrite
 
 from jobshape_gen.describe.annotations import drop_invalid_defaults, impossible_requirements
+from jobshape_gen.describe.loops import Loops, UnbreakableLoop
 from jobshape_gen.describe.members import Properties
 from jobshape_gen.describe.nodes import Tree
+from jobshape_gen.describe.pitfalls import untagged_branches, values_of_the_wrong_type
+from jobshape_gen.describe.renaming import choose_names, renamed
 from jobshape_gen.describe.secrets import mark_secrets
 from jobshape_gen.describe.shapes import Shapes
 from jobshape_gen.description import Alias, Named, Record, SchemaDescription, names_in
-from jobshape_gen.diagnostics import Diagnostic
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
+from jobshape_gen.secret_marks import is_secret
 from jobshape_gen.source import Source
 
 
 def describe_schema(
-    source: Source, tree: Tree, name: str, diagnostics: list[Diagnostic]
+    source: Source,
+    tree: Tree,
+    name: str,
+    diagnostics: list[Diagnostic],
+    accepted: SchemaDescription | None = None,
 ) -> tuple[SchemaDescription, Properties]:
     """Work out the classes and aliases of an object schema.
 
@@ -24,24 +35,54 @@ def describe_schema(
         tree: The subschemas of the source's document. Invalid defaults are removed from it.
         name: The name to give the root class.
         diagnostics: The list that warnings are appended to.
+        accepted: The baseline's description, whose names the types keep.
 
     Returns:
         The description, and the rules for the root's properties, from which columns are chosen.
     """
     diagnostics += drop_invalid_defaults(source, tree)
     diagnostics += impossible_requirements(source, tree)
-    shapes = Shapes(tree, name, max_records=1000 + 4 * len(source.origins))
+    diagnostics += values_of_the_wrong_type(source, tree)
+    diagnostics += untagged_branches(source, tree)
+    loops = Loops(tree)
+    shapes = Shapes(tree, name, max_records=1000 + 4 * len(source.origins), loops=loops.members)
     types = _in_dependency_order(shapes.types, name)
-    if any(tree.node(pointer).schema.get("writeOnly") for pointer in source.origins):
+    if any(is_secret(tree.node(pointer).schema) for pointer in source.origins):
         types = mark_secrets(types, name, tree.root)
     schema = SchemaDescription(
         name=name,
         shape=(Named(name),),
         types=types,
-        document=tree.schema.document,
+        document=rewrite(_without_loops(source, tree, loops, diagnostics), _with_write_only),
         max_bytes=source.max_input_bytes,
+        bundled=tree.schema.document,
+        namings=shapes.namings,
     )
-    return schema, shapes.root
+    renames = choose_names(schema, accepted) if source.renames is None else source.renames
+    final = renamed(schema, renames)
+    if len(final.types) < len(types) or name in renames:
+        message = "this baseline gives two types one name; take the target branch's copy from git"
+        raise DiagnosticError(source.origins["#"].error(message))
+    return final, shapes.root
+
+
+def _without_loops(
+    source: Source, tree: Tree, loops: Loops, diagnostics: list[Diagnostic]
+) -> dict[str, Any]:
+    try:
+        return loops.removed()
+    except UnbreakableLoop as loop:
+        message = (
+            "this schema applies itself to the same value again, which other validators do for "
+            "ever; move what the branches share into a definition without the oneOf or anyOf, and "
+            "refer to that from each branch"
+        )
+        diagnostics.append(source.origins[loop.pointer].error(message))
+        return tree.schema.document
+
+
+def _with_write_only(schema: dict[str, Any]) -> dict[str, Any]:
+    return schema | {"writeOnly": True} if is_secret(schema) else schema
 
 
 def _in_dependency_order(

@@ -16,6 +16,7 @@ from jobshape_gen.description import (
     SchemaDescription,
     Shape,
 )
+from jobshape_gen.secret_marks import is_secret
 
 # A slot is a record's name with a field's JSON name, or with None for its undeclared properties.
 Slot = tuple[str, str | None]
@@ -40,7 +41,7 @@ def mark_secrets(
             continue
         seen.add(step)
         nodes = None if node is None else in_place((node,))
-        if nodes is None or any(each.schema.get("writeOnly") for each in nodes):
+        if nodes is None or any(is_secret(each.schema) for each in nodes):
             secret.add(slot)
             nodes = None
         for variant in shape:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -62,12 +62,15 @@ _MAX_CASE_GROUPS = 6
 class Shapes:
     """Builds the classes and aliases of a schema, and leaves them in `types`.
 
-    Classes are filled in from a queue, so a recursive schema does not cause recursion here.
+    Classes are filled in from a queue, so a recursive schema does not cause recursion here. `loops`
+    has the pointers of the definitions that are part of a loop.
     """
 
-    def __init__(self, tree: Tree, root_name: str, max_records: int):
+    def __init__(self, tree: Tree, root_name: str, max_records: int, loops: Container[str]):
         self.types: dict[str, Record | Alias] = {}
         self._names = TypeNames(tree, root_name)
+        self.namings = self._names.namings
+        self._loops = loops
         # Without a limit, recursive choices can combine into a huge number of classes.
         self._records_left = max_records
         self._branches: dict[Term, Properties] = {}
@@ -226,6 +229,8 @@ class Shapes:
         outermost = [atom for atom in properties.atoms if atom not in included]
         reached = set(closure(outermost))
         atoms = outermost + [atom for atom in properties.atoms if atom not in reached]
+        # Once a loop is removed, its definitions no longer include one another.
+        atoms += [a for a in properties.atoms if a.pointer in self._loops and a not in atoms]
         record = Record(name, tuple(a.pointer for a in atoms), tuple(fields), extras, description)
         return replace(record, cases=tuple(self._cases(record, properties)))
 

@@ -1,4 +1,7 @@
-"""Chooses a name for each class and alias of a schema."""
+"""Chooses a provisional name for each class and alias of a schema.
+
+Baselines record only the names that differ from these, so the rules here must not change.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ from typing import NamedTuple
 
 from jobshape_gen.describe.alternatives import Alternative
 from jobshape_gen.describe.nodes import Node, Term, Tree, closure
+from jobshape_gen.description import Naming
 from jobshape_gen.names import RESERVED_TYPES, numbered, pascal
 
 _MAX_TITLE_LENGTH = 40  # A longer title is a sentence rather than a name.
@@ -26,6 +30,7 @@ class TypeNames:
     """Hands out type names that are unique within one schema."""
 
     def __init__(self, tree: Tree, root_name: str):
+        self.namings: dict[str, Naming] = {}
         self._taken = {*RESERVED_TYPES, root_name}
         self._definitions = set(tree.root.schema.get("$defs", ()))
 
@@ -37,6 +42,9 @@ class TypeNames:
         own = source.definition_name if source else None
         title = source.schema.get("title", "") if source else ""
         preferred = own or pascal(title if _is_name(title) else hint.name)[:_MAX_NAME_LENGTH]
+        # Definitions of the same name from several files were numbered when they were bundled.
+        stem = preferred.rstrip("0123456789")
+        wanted = stem if own and stem in self._definitions else preferred
 
         def is_taken(name: str) -> bool:
             return name in self._taken or (name in self._definitions and name != own)
@@ -49,6 +57,8 @@ class TypeNames:
             preferred = hint.owner + preferred
         name = numbered(preferred, is_taken)
         self._taken.add(name)
+        by_use, is_title = pascal(hint.name)[:_MAX_NAME_LENGTH], not own and _is_name(title)
+        self.namings[name] = Naming(wanted, by_use, hint.owner, is_title, name != preferred)
         return name
 
 

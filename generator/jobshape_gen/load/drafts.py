@@ -55,7 +55,7 @@ class Draft:
     @property
     def ref_stands_alone(self) -> bool:
         """Whether the draft ignores the other keywords beside a `$ref`."""
-        return self.number <= 7
+        return self.number <= 7 or self is OPENAPI_3_0
 
     @cached_property
     def formats(self) -> frozenset[str]:
@@ -78,6 +78,9 @@ DRAFTS = (
     Draft("2019-09", 19, "https://json-schema.org/draft/2019-09/schema", _IN_2019),
     LATEST,
 )
+# Its own keywords are translated first. Newer ones, such as `const`, are common in real documents,
+# and ignoring them would accept inputs that their authors rule out.
+OPENAPI_3_0 = Draft("OpenAPI 3.0", LATEST.number, LATEST.uri, _IN_2020)
 
 
 def draft_named(uri: object) -> Draft | None:

@@ -8,7 +8,18 @@ from jobshape.codegen import OLDER_DRAFT, InputError, follow, matcher, validator
 
 from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
 from jobshape_gen.load.documents import Location
-from jobshape_gen.load.drafts import ANNOTATIONS, CONTAINERS, KEYWORDS, LATEST, Draft, subschemas
+from jobshape_gen.load.drafts import (
+    ANNOTATIONS,
+    CONTAINERS,
+    KEYWORDS,
+    LATEST,
+    OPENAPI_3_0,
+    Draft,
+    subschemas,
+)
+from jobshape_gen.load.openapi import as_json_schema
+from jobshape_gen.load.typos import intended_words
+from jobshape_gen.secret_marks import SECRET_MARK, is_secret
 
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 _TYPE_HINTS = {
@@ -28,7 +39,7 @@ def valid_keywords(
 
     An invalid keyword is reported and left out, so that the rest can still be checked.
     """
-    schema: dict[str, Any] = location.value
+    schema = as_json_schema(location, diagnostics) if draft is OPENAPI_3_0 else location.value
     invalid = set()
     for error in _metaschema_errors(schema, draft):
         diagnostics.append(location.below(error.path).error(_explain(error, schema, draft)))
@@ -55,7 +66,7 @@ def valid_keywords(
             )
         elif not alone or keyword in {"$ref", "$schema", *ANNOTATIONS, *CONTAINERS}:
             kept[keyword] = value
-        elif keyword not in ("type", draft.id_keyword):
+        elif keyword not in ("type", draft.id_keyword) and not is_secret({keyword: value}):
             message = f"{draft.name} ignores {keyword} beside $ref; put the $ref in an allOf"
             diagnostics.append((location / keyword).warning(message))
 
@@ -65,10 +76,11 @@ def valid_keywords(
             del kept["format"]
             message = f"{draft.name} does not check the format {quote(name)}; name a newer $schema"
             diagnostics.append((location / "format").warning(message))
-        elif guess := did_you_mean(name, draft.formats, cutoff=0.8):
-            diagnostics.append(
-                (location / "format").warning(f"{quote(name)} is not a format; {guess}")
-            )
+        elif guesses := intended_words(name, draft.formats):
+            message = f"{quote(name)} is not a format; did you mean {quote(guesses[0])}?"
+            diagnostics.append((location / "format").warning(message))
+    if is_secret(schema) and not is_secret(kept):
+        kept[SECRET_MARK] = True
     return kept
 
 
@@ -120,8 +132,19 @@ def _unknown_keyword_warning(keyword: str, value: Any, draft: Draft) -> str | No
         return '"nullable" is not a keyword; add "null" to the type'
     if keyword == "x-job" or (keyword.startswith("x-") and not keyword.lower().startswith("x-job")):
         return None
-    guess = did_you_mean(keyword, {*draft.keywords, "x-job"}, cutoff=0.8)
-    return f"{quote(keyword)} is not a keyword; {guess}" if guess else None
+    for guess in intended_words(keyword, {*draft.keywords, "x-job"}):
+        if guess.lower() == keyword.lower() or _could_be_value_of(guess, value, draft):
+            return f"{quote(keyword)} is not a keyword; did you mean {quote(guess)}?"
+    return None
+
+
+def _could_be_value_of(keyword: str, value: Any, draft: Draft) -> bool:
+    # Draft 4 allows an exclusive flag only beside its bound.
+    bounds = {"minimum": 0, "maximum": 0}
+    checker = LATEST if keyword in ANNOTATIONS else draft
+    if not all(isinstance(each, dict | bool) for _, each in subschemas(keyword, value)):
+        return False
+    return not _metaschema_errors(bounds | {keyword: value}, checker)
 
 
 def _patterns(schema: dict[str, Any]) -> list[tuple[tuple[str, ...], str]]:

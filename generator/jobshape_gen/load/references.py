@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import os
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urljoin, urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urljoin
 
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, quote
-from jobshape_gen.load.documents import SUFFIXES, Document, Location, read_document
-from jobshape_gen.load.drafts import DRAFTS, LATEST, Draft, draft_named, subschemas
+from jobshape_gen.load.documents import Document, Location
+from jobshape_gen.load.drafts import CONTAINERS, LATEST, Draft, subschemas
 from jobshape_gen.load.keywords import valid_keywords
+from jobshape_gen.load.local_files import DocumentCache, NotFound
+from jobshape_gen.load.metaschemas import DRAFT_SETTINGS, draft_behind
+from jobshape_gen.load.openapi import openapi_draft
+from jobshape_gen.load.wrappers import fragment_of, wrapped_schemas
 
 REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 
@@ -38,44 +40,10 @@ class Subschema:
     references: dict[str, Location] = field(default_factory=dict)  # Broken references are left out.
 
 
-class DocumentCache:
-    """Reads the project's schema files, each only once however many jobs refer to it."""
-
-    def __init__(self, folder: Path):
-        self._folder = folder
-        self._read: dict[Path, Document | DiagnosticError] = {}
-
-    def read(self, path: Path) -> Document:
-        if path not in self._read:
-            try:
-                self._read[path] = read_document(path)
-            except DiagnosticError as error:
-                self._read[path] = error
-        found = self._read[path]
-        if isinstance(found, DiagnosticError):
-            raise found
-        return found
-
-    def identified_as(self, uri: str) -> Document | None:
-        """Return the metaschema or local file whose `$id` is `uri`, or None if there is none."""
-        if urlsplit(uri).hostname == "json-schema.org":
-            # This package is slow to import and rarely needed.
-            from jsonschema_specifications import REGISTRY
-
-            for known in REGISTRY:
-                if known.partition("://")[2] == uri.partition("://")[2]:
-                    return Document(known, known, REGISTRY.contents(known))
-        for path in sorted(self._folder.rglob("*")):
-            if path.suffix.lower() not in SUFFIXES or path.parent == self._folder / "baseline":
-                continue
-            try:
-                document = self.read(path)
-            except (DiagnosticError, OSError):
-                continue
-            top = document.value if isinstance(document.value, dict) else {}
-            if str(top.get("$id", top.get("id"))).rstrip("#") == uri:
-                return document
-        return None
+def _foreign_content(root: Location) -> Location | None:
+    """Return the first schema inside a file of another format, or None if the file is a schema."""
+    inner = [] if root.steps else wrapped_schemas(root)
+    return next((each for each in inner if each.steps[0] not in CONTAINERS), None)
 
 
 class _BrokenReference(Exception):
@@ -83,9 +51,21 @@ class _BrokenReference(Exception):
 
 
 class Graph:
-    """All the subschemas that one job's file reaches, checked and with references resolved."""
+    """All the subschemas that one job's file reaches, checked and with references resolved.
 
-    def __init__(self, root: Document, documents: DocumentCache, diagnostics: list[Diagnostic]):
+    `assumed` is the draft for a `$schema` that leads to no known one, or None to report it.
+    """
+
+    def __init__(
+        self,
+        root: Document,
+        documents: DocumentCache,
+        diagnostics: list[Diagnostic],
+        assumed: Draft | None,
+    ):
+        self._assumed = assumed
+        # These schemas are inside a file of another format, and were reached only by a pointer.
+        self._wrapped: list[Location] = []
         self.subschemas: dict[Location, Subschema] = {}
         self._documents, self._diagnostics = documents, diagnostics
         self._resources: dict[str, Resource] = {}
@@ -96,7 +76,7 @@ class Graph:
             assert isinstance(subschema.keywords, dict)
             for keyword in filter(subschema.keywords.__contains__, REFERENCES):
                 try:
-                    target = self._resolve(subschema.keywords[keyword], subschema.resource)
+                    target = self._resolve(subschema.keywords[keyword], location)
                     subschema.references[keyword] = target
                 except _BrokenReference as broken:
                     diagnostics.append((location / keyword).error(str(broken)))
@@ -107,6 +87,7 @@ class Graph:
         """Add a file's subschemas to the graph. `draft` applies if the file names none itself."""
         if document.uri not in self._resources:
             self._diagnostics += document.errors
+            draft = openapi_draft(document.value) or draft
             resource = Resource(Location(document), document.uri, draft)
             self._resources[document.uri] = resource
             self._add(resource.location, resource)
@@ -127,8 +108,10 @@ class Graph:
 
         draft = resource.draft
         if "$schema" in value and (not location.steps or value.keys() & {"$id", "id"}):
-            draft = draft_named(value["$schema"]) or self._unknown_draft(location / "$schema")
-        keywords = valid_keywords(location, draft, self._diagnostics)
+            draft = self._draft_at(location / "$schema")
+        # The top level of a wrapper is in another format, so its keys are not mistaken keywords.
+        is_wrapper = not location.steps and _foreign_content(location)
+        keywords = valid_keywords(location, draft, [] if is_wrapper else self._diagnostics)
         resource = self._identify(location, keywords, resource, draft)
         for keyword in REFERENCES:
             # Draft 4's metaschema does not check that a reference is a string.
@@ -144,13 +127,17 @@ class Graph:
             for steps, _ in subschemas(keyword, value[keyword]):
                 self._add(location.below((keyword, *steps)), resource)
 
-    def _unknown_draft(self, location: Location) -> Draft:
-        names = ", ".join(draft.name for draft in DRAFTS)
-        remedy = f"use one of {names}, such as {quote(LATEST.uri)}"
-        self._diagnostics.append(
-            location.error(f"{quote(location.value)} is not a known draft; {remedy}")
-        )
-        return LATEST
+    def _draft_at(self, location: Location) -> Draft:
+        draft = draft_behind(location.value, location.document, self._documents) or self._assumed
+        if draft is None:
+            drafts = ", ".join(DRAFT_SETTINGS)
+            message = (
+                f"{quote(location.value)} is not a known draft or a local metaschema; name a draft "
+                f"such as {quote(LATEST.uri)}, save the metaschema in a subfolder, or set "
+                f'draft = "4" in [tool.jobshape] to the draft to assume ({drafts})'
+            )
+            self._diagnostics.append(location.error(message))
+        return draft or LATEST
 
     def _identify(
         self, location: Location, keywords: dict[str, Any], resource: Resource, draft: Draft
@@ -177,14 +164,20 @@ class Graph:
             resource.dynamic_anchors[""] = location
         return resource
 
-    def _resolve(self, reference: str, source: Resource) -> Location:
+    def _resolve(self, reference: str, referrer: Location) -> Location:
+        source = self.subschemas[referrer].resource
         address, _, fragment = reference.partition("#")
         try:
             resource = self._resource_at(address, source) if address else source
+        except NotFound as error:
+            raise _BrokenReference(f"$ref {quote(address)} {error}") from None
         except (ValueError, OSError):
             raise _BrokenReference(
                 f"{quote(reference)} is not a usable address; correct the $ref"
             ) from None
+        if address and not fragment and (inner := _foreign_content(resource.location)):
+            remedy = f"write {quote(address + fragment_of(inner))}"
+            raise _BrokenReference(f"$ref {quote(address)} only wraps a schema; {remedy}")
         fragment = unquote(fragment)
         if fragment and not fragment.startswith("/"):
             if fragment in resource.anchors:
@@ -192,7 +185,22 @@ class Graph:
             remedy = did_you_mean(fragment, resource.anchors, 'a pointer starts with "#/"')
             raise _BrokenReference(f"$ref {quote(reference)} names no anchor; {remedy}")
 
-        location = resource.location
+        try:
+            return self._follow(reference, resource.location, resource)
+        except _BrokenReference:
+            # A schema that was pasted into another file still points from its own root.
+            for root in () if address else self._wrapped:
+                if Location(referrer.document, referrer.steps[: len(root.steps)]) == root:
+                    with suppress(_BrokenReference):
+                        return self._follow(reference, root, resource)
+            raise
+
+    def _follow(self, reference: str, location: Location, resource: Resource) -> Location:
+        """Return where the JSON pointer in a reference leads, starting from `location`."""
+        fragment = unquote(reference.partition("#")[2])
+        # Strictly, "#/" names the key "", but people write it for the whole schema.
+        if fragment == "/" and isinstance(location.value, dict) and "" not in location.value:
+            return location
         for token in fragment.split("/")[1:]:
             key, value = token.replace("~1", "/").replace("~0", "~"), location.value
             options = list(map(str, range(len(value)))) if isinstance(value, list) else value
@@ -206,26 +214,14 @@ class Graph:
             if location in self.subschemas:
                 resource = self.subschemas[location].resource
         # The target may be under an unknown keyword, and so not added yet.
-        self._add(location, resource)
+        if location not in self.subschemas:
+            self._wrapped.append(location)
+            self._add(location, resource)
         return location
 
     def _resource_at(self, address: str, source: Resource) -> Resource:
         uri = urljoin(source.uri, address)
         if uri in self._resources:
             return self._resources[uri]
-        # A relative address names a neighbouring file even where `$id` makes it look remote.
-        nearby = urlsplit(urljoin(source.location.document.uri, address))
-        is_relative = nearby.scheme == "file" and not urlsplit(address).scheme and not nearby.netloc
-        path = Path(os.path.normpath(url2pathname(nearby.path)))
-        if is_relative and path.is_file():
-            return self._add_document(self._documents.read(path), source.draft)
-        if document := self._documents.identified_as(uri):
-            return self._add_document(document, source.draft)
-        if is_relative:
-            siblings = [each.name for each in path.parent.glob("*")]
-            remedy = did_you_mean(path.name, siblings, "paths are relative to this file")
-            raise _BrokenReference(f"$ref {quote(address)} names no file; {remedy}")
-        raise _BrokenReference(
-            f"$ref {quote(address)} is remote, and nothing is ever fetched; "
-            "save a copy in a subfolder and refer to it by a relative path"
-        )
+        document = self._documents.find(address, source.uri, source.location.document)
+        return self._add_document(document, source.draft)

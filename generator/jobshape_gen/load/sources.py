@@ -14,7 +14,10 @@ from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, 
 from jobshape_gen.load.bundle import Bundle, bundle
 from jobshape_gen.load.documents import SUFFIXES, Location
 from jobshape_gen.load.drafts import LATEST, subschemas
-from jobshape_gen.load.references import DocumentCache, Graph
+from jobshape_gen.load.local_files import DocumentCache
+from jobshape_gen.load.metaschemas import assumed_draft
+from jobshape_gen.load.references import Graph
+from jobshape_gen.load.wrappers import wrapper_error
 from jobshape_gen.settings import Settings, display_path
 from jobshape_gen.source import Source
 
@@ -124,9 +127,11 @@ def _load(
         raise DiagnosticError(
             root.error('the root is not an object schema; write {"type": "object"}')
         )
+    if error := wrapper_error(root):
+        raise DiagnosticError(error)
     own_diagnostics: list[Diagnostic] = []
     try:
-        graph = Graph(root.document, documents, own_diagnostics)
+        graph = Graph(root.document, documents, own_diagnostics, assumed_draft(settings))
         options = read_options(root, own_diagnostics)
         bundled = bundle(graph, root)
     finally:

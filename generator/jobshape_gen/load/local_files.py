@@ -1,0 +1,130 @@
+"""Finds the local file that a `$ref` or `$schema` names. Nothing is ever fetched."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urljoin, urlsplit
+from urllib.request import url2pathname
+
+from jobshape_gen.diagnostics import DiagnosticError, did_you_mean, quote
+from jobshape_gen.load.documents import SUFFIXES, Document, read_document
+from jobshape_gen.settings import display_path
+
+
+class NotFound(Exception):
+    """An address names no local file, or several. The message continues "the address ..."."""
+
+
+class DocumentCache:
+    """Reads the project's schema files, each only once however many jobs refer to it."""
+
+    def __init__(self, folder: Path):
+        self._folder = folder
+        self._read: dict[Path, Document | DiagnosticError] = {}
+
+    def read(self, path: Path) -> Document:
+        if path not in self._read:
+            try:
+                self._read[path] = read_document(path)
+            except DiagnosticError as error:
+                self._read[path] = error
+        found = self._read[path]
+        if isinstance(found, DiagnosticError):
+            raise found
+        return found
+
+    def find(self, address: str, base: str, referrer: Document) -> Document:
+        """Return the document that an address names.
+
+        Args:
+            address: The address as it was written, without its fragment.
+            base: The URI that the address is relative to, which an `$id` may have set.
+            referrer: The file in which the address was written.
+
+        Raises:
+            NotFound: No local file has this address, or several do.
+        """
+        written, uri = urlsplit(address), urljoin(base, address)
+        is_local = written.scheme == "file" or not (written.scheme or written.netloc)
+        # People write file://name.json for a neighbouring file, although that names a host.
+        host = "" if written.netloc == "localhost" else written.netloc
+        # A relative address names a neighbouring file even where `$id` makes it look remote.
+        nearby = urlsplit(urljoin(referrer.uri, host + written.path))
+        path = Path(os.path.normpath(url2pathname(nearby.path)))
+        is_local = is_local and nearby.scheme == "file"
+        if is_local and path.is_file():
+            return self.read(path)
+        if document := _metaschema(uri) or self._identified_as(uri, address):
+            return document
+        if not is_local:
+            raise NotFound(
+                "is remote, and nothing is ever fetched; "
+                "save a copy in a subfolder and refer to it by a relative path"
+            )
+
+        # Projects that write YAML and publish JSON refer to files by another extension, or none.
+        matches = [each for each in self._paths if _stem(each) == _stem(path)]
+        if not matches and (written.scheme or address.startswith("/")):
+            tail = "/" + _stem(PurePosixPath(unquote(host + written.path))).lstrip("/")
+            matches = [each for each in self._paths if _stem(each).endswith(tail)]
+        if len(set(map(_stem, matches))) > 1:
+            listed = " and ".join(map(display_path, matches))
+            raise NotFound(f"could name {listed}; refer to one of them by a relative path")
+        if matches:
+            return self.read(matches[0])
+        siblings = [each.name for each in path.parent.glob("*")]
+        remedy = did_you_mean(path.name, siblings, "paths are relative to this file")
+        if address.startswith("/"):
+            remedy = f"save the schema with the $id {quote(address)} in a subfolder"
+        raise NotFound(f"names no file; {remedy}")
+
+    @cached_property
+    def _paths(self) -> list[Path]:
+        return [
+            path
+            for path in sorted(self._folder.rglob("*"))
+            # A file in an Iglu registry is named for its version, such as 1-0-0.
+            if (path.suffix.lower() in SUFFIXES or not path.suffix)
+            and path.parent != self._folder / "baseline"
+            and path.is_file()
+        ]
+
+    def _identified_as(self, uri: str, address: str) -> Document | None:
+        """Return the local file whose `$id` is the resolved URI, or else the written address."""
+        identified = list(self._identifiers())
+        rooted = urlsplit(uri).path if not urlsplit(address).netloc else uri
+        for wanted in (uri, address, rooted):
+            for identifier, document in identified:
+                if identifier == wanted:
+                    return document
+        return None
+
+    def _identifiers(self) -> Iterator[tuple[str, Document]]:
+        for path in self._paths:
+            try:
+                document = self.read(path)
+            except (DiagnosticError, OSError):
+                continue
+            top = document.value if isinstance(document.value, dict) else {}
+            identifier = top.get("$id", top.get("id"))
+            if isinstance(identifier, str):
+                yield identifier.rstrip("#"), document
+
+
+def _stem(path: Path | PurePosixPath) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in SUFFIXES else path).as_posix()
+
+
+def _metaschema(uri: str) -> Document | None:
+    if urlsplit(uri).hostname != "json-schema.org":
+        return None
+    # This package is slow to import and rarely needed.
+    from jsonschema_specifications import REGISTRY
+
+    for known in REGISTRY:
+        if known.partition("://")[2] == uri.partition("://")[2]:
+            return Document(known, known, REGISTRY.contents(known))
+    return None
