@@ -36,7 +36,12 @@ def messages(project, schema, name="job.json", exit_code=0):
         {"asyncapi": "2.6.0", "channels": {"a/b": {"publish": {"message": {"payload": INNER}}}}},
         {"streams": [{"stream": "users", "schema": INNER}]},
         {"type": "SCHEMA", "stream": "users", "schema": INNER},
-        {"definitions": {"Job": INNER}},
+        {
+            "definitions": {
+                "Part": closed({}),
+                "Job": closed({"host": TEXT, "part": {"$ref": "#/definitions/Part"}}, "host"),
+            }
+        },
         {"spec": closed({"host": {"$ref": "#/$defs/h"}}, "host", **{"$defs": {"h": TEXT}})},
     ],
 )
@@ -247,6 +252,10 @@ def test_only_real_typos_get_a_suggestion(project):
     }  # fmt: skip
     said = messages(project, closed({"a": vendor, "b": typos}))
     assert re.findall(r'"(\S+)" is not a keyword', said) == list(typos)
+
+
+def test_a_placeholder_for_a_preprocessor_is_reported(project):
+    assert "any value is valid here" in messages(project, closed({"a": {"$const": "version"}}))
 
 
 def test_an_open_choice_at_the_root_gets_a_hint_that_works(project):

@@ -58,6 +58,10 @@ def valid_keywords(
         if keyword not in draft.keywords:
             if warning := _unknown_keyword_warning(keyword, value, draft):
                 diagnostics.append((location / keyword).warning(warning))
+            elif keyword.startswith("$") and keyword not in KEYWORDS and len(schema) == 1:
+                message = f"{quote(keyword)} is not a keyword, so any value is valid here"
+                remedy = "use the file that your own tool builds from this one"
+                diagnostics.append((location / keyword).warning(f"{message}; {remedy}"))
             elif keyword.startswith("x-"):
                 kept[keyword] = value
         elif keyword in ANNOTATIONS and not LATEST.metaschema.is_valid({keyword: value}):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote as escape
@@ -39,8 +40,10 @@ def wrapped_schemas(root: Location) -> list[Location]:
             if key not in KEYWORDS and key[:2] != "x-" and not intended_words(key, KEYWORDS)
         ]
     inner = [each for key in keys for each in _object_schemas(root / key, top[key])]
-    # A named schema is more likely to be the one that is meant than one written inline in a path.
-    return sorted(inner, key=lambda each: each.steps[0] not in ("components", *CONTAINERS))
+    # The schema that is meant is likely to have a name, and not to be a part of another.
+    parts = set(re.findall(r'"\$ref": "([^"]*)"', json.dumps([each.value for each in inner])))
+    named = ("components", *CONTAINERS)
+    return sorted(inner, key=lambda each: (each.steps[0] not in named, fragment_of(each) in parts))
 
 
 def wrapper_error(root: Location) -> Diagnostic | None:

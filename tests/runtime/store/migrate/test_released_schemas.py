@@ -56,13 +56,14 @@ def test_a_run_that_the_release_queued_is_claimed_and_its_secrets_are_hidden(
             assert "class JobInputOptions2(" in project.read("generated/job/models.py")
     migrated = project.run("migrate")
     assert migrated.exit_code == 0, migrated.output
-    shown = project.run("show", handle).output
-    assert ("<redacted>" in shown, "hunter2" in shown) == (True, False)
+    assert "hunter2" not in project.run("show", handle).output
 
     seen = []
     with closing(App(url)) as app:
         app.handler(project.module("jobs").job)(lambda given, ctx: seen.append(given.model_dump()))
         app.work(until_idle=True)
+        assert repr(app.get(handle).input) == "JobInput(key=<redacted>, token=<redacted>)"
+        assert "hunter2" not in repr(app.list())
     assert seen == [SECRETS]
 
 
