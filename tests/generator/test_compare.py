@@ -234,7 +234,8 @@ def test_a_witness_too_large_to_store_is_not_built(huge):
 def test_a_schema_that_applies_itself_in_place_is_not_proved():
     looping = {"anyOf": [{"$ref": "#"}, {"required": ["a"]}]}
     old, new = closed({"a": {}}, **looping), closed({"a": {}, "b": {}}, **looping)
-    assert "refers to itself" in verdict_on(old, new).reason
+    with_loops = (described(each).input.bundled for each in (old, new))
+    assert "refers to itself" in SchemaPair(*with_loops).verdict().reason
 
 
 def test_the_verdict_is_the_same_in_every_process():
