@@ -41,7 +41,7 @@ export interface Jobs {
   };
 }
 
-/** Sent with each input, so that this client goes on working once the server has a later one. */
+/** Each input is sent with its version, so that this client keeps working with a newer server. */
 const VERSIONS: Record<keyof Jobs, number> = {
   harvest: 1,
   ingest: 1,
@@ -69,18 +69,18 @@ export type EventKind =
   | "crashed"
   | "released";
 
-/** Null if the job has none. */
+/** The target, or null if the job has none. */
 export type Target = string | number | null;
 
-/** The assignment that answers one requested target. */
+/** The assignment for one requested target. */
 export interface Enqueued {
   target: Target;
   handle: string;
-  /** Whether it has a new run, or joined one. */
+  /** Whether the target got a new run, or joined one. */
   disposition: "queued" | "appended" | "covered";
 }
 
-/** One answer for each distinct target. */
+/** One assignment for each distinct target. */
 export interface Accepted {
   assignments: Enqueued[];
 }
@@ -110,7 +110,7 @@ export interface Attempt {
 export interface Assignment {
   target: Target;
   status: Status;
-  /** Its latest error, or why it did not deliver. */
+  /** The latest error, or why the target was not delivered. */
   reason: string | null;
   progress: Progress | null;
   attempts: Attempt[];
@@ -126,15 +126,15 @@ export interface Run {
   version: number;
   scope: string;
   status: Status;
-  /** In the run's own version, with writeOnly values redacted; null if unreadable. */
+  /** The input in the run's own version, with secrets redacted; null if unreadable. */
   input: object | null;
   created_at: string;
   ended_at: string | null;
-  /** Why its input cannot be upgraded. */
+  /** Why the run's input cannot be upgraded. */
   stranded: string | null;
   run_at: string;
   priority: number;
-  /** What asked for it. */
+  /** What asked for the run. */
   trigger: "api" | "schedule" | "manual" | "backfill" | "retry";
   schedule: string | null;
   dry_run: boolean;
@@ -143,11 +143,11 @@ export interface Run {
   assignments: Assignment[];
 }
 
-/** How one target stands. */
+/** The state of one target, without its history. */
 export interface TargetState {
   target: Target;
   status: Status;
-  /** Its latest error, or why it did not deliver. */
+  /** The latest error, or why the target was not delivered. */
   reason: string | null;
   progress: Progress | null;
   attempts: number;
@@ -160,11 +160,11 @@ export interface RunEntry {
   version: number;
   scope: string;
   status: Status;
-  /** In the run's own version, with writeOnly values redacted; null if unreadable. */
+  /** The input in the run's own version, with secrets redacted; null if unreadable. */
   input: object | null;
   created_at: string;
   ended_at: string | null;
-  /** Why its input cannot be upgraded. */
+  /** Why the run's input cannot be upgraded. */
   stranded: string | null;
   targets: TargetState[];
 }
@@ -172,7 +172,7 @@ export interface RunEntry {
 /** Runs, newest first. */
 export interface Page {
   items: RunEntry[];
-  /** Pass it as `after` to go on; null at the end. */
+  /** Pass this as `after` for the next page. It is null on the last page. */
   cursor: string | null;
 }
 
@@ -184,27 +184,28 @@ export interface RunEvent {
   kind: EventKind;
   at: string;
   attempt: number | null;
+  /** The latest error, or why the target was not delivered. */
   reason: string | null;
 }
 
 /** One thing that is wrong with a request. */
-export interface Fault {
+export interface ErrorDetail {
   source: "body" | "query" | "header";
   path: (string | number)[];
   type: string;
   message: string;
 }
 
-/** A refusal, as in RFC 9457. */
+/** An error response, as in RFC 9457. */
 export interface Problem {
   type: string;
   title: string;
   status: number;
   detail: string;
-  errors: Fault[];
+  errors: ErrorDetail[];
 }
 
-/** A run or an outline whose `job` narrows its `input`. An older `version` may have other fields. */
+/** A Run or RunEntry whose `job` narrows its `input`. An older `version` may have other fields. */
 export type Of<T, J extends keyof Jobs = keyof Jobs> = {
   [K in J]: Omit<T, "job" | "input"> & { job: K; input: Jobs[K]["input"] | null };
 }[J];
@@ -225,7 +226,7 @@ export interface Options {
   /** Where the API is mounted, such as "https://example.com/api". */
   baseUrl: string;
   token?: string;
-  /** To add your own headers or credentials. */
+  /** Replaces the global `fetch`, so that you can add your own headers or credentials. */
   fetch?: (url: string, request: RequestInit) => Promise<Response>;
 }
 
@@ -233,15 +234,15 @@ export interface Abortable {
   signal?: AbortSignal;
 }
 
-/** The server refused. `problem` is null if something else answered, such as a proxy. */
+/** An error response. `problem` is null if it did not come from jobshape, but from a proxy, say. */
 export class Refusal extends Error {
   override readonly name = "Refusal";
   readonly status: number;
   readonly problem: Problem | null;
 
   constructor(status: number, problem: Problem | null) {
-    const faults = problem?.errors?.map((each) => `\n${each.path.join(".")}: ${each.message}`);
-    super(`${status} ${problem?.detail ?? ""}${faults?.join("") ?? ""}`);
+    const errors = problem?.errors?.map((each) => `\n${each.path.join(".")}: ${each.message}`);
+    super(`${status} ${problem?.detail ?? ""}${errors?.join("") ?? ""}`);
     this.status = status;
     this.problem = problem;
   }
@@ -254,7 +255,7 @@ export class Client {
     this.options = options;
   }
 
-  /** With an `idempotencyKey`, it is safe to send again after a failure. */
+  /** Enqueues an input. With an `idempotencyKey`, it is safe to send again after a failure. */
   async enqueue<J extends keyof Jobs>(
     job: J,
     input: Jobs[J]["input"],
@@ -267,7 +268,7 @@ export class Client {
     return (await this.json("POST", path, options, headers, body)).assignments;
   }
 
-  /** Newest first. Pass a page's `cursor` as `after` to go on. */
+  /** Lists runs, newest first. Pass a page's `cursor` as `after` to get the next page. */
   async list<J extends keyof Jobs = keyof Jobs>(
     filter: Filter<J> & { limit?: number; after?: string } = {},
     options: Abortable = {},
@@ -276,16 +277,17 @@ export class Client {
     return query === null ? { items: [], cursor: null } : this.json("GET", `/runs?${query}`, options);
   }
 
+  /** Reads a run, with its attempts, progress and results. */
   async get(handle: string, options: Abortable = {}): Promise<Of<Run>> {
     return this.json("GET", pathOf(handle), options);
   }
 
-  /** False if it had ended, or was cancelled already. */
+  /** Cancels a run. Returns false if it had already ended or been cancelled. */
   async cancel(handle: string, options: Abortable = {}): Promise<boolean> {
     return (await this.json("POST", `${pathOf(handle)}/cancel`, options)).handles.length > 0;
   }
 
-  /** The handles of the runs that it cancelled. An empty filter is refused. */
+  /** Cancels the matching runs and returns their handles. An empty filter is an error. */
   async cancelAll<J extends keyof Jobs = keyof Jobs>(
     filter: Filter<J> & { dry_run?: boolean },
     options: Abortable = {},
@@ -298,11 +300,12 @@ export class Client {
     return query === null ? [] : (await this.json("POST", `/runs/cancel?${query}`, options)).handles;
   }
 
+  /** Makes a new run of an ended run's undelivered targets, and returns its assignments. */
   async retry(handle: string, options: Abortable = {}): Promise<Enqueued[]> {
     return (await this.json("POST", `${pathOf(handle)}/retry`, options)).assignments;
   }
 
-  /** False if it had no delay or backoff to end. */
+  /** Ends a run's delay or backoff. Returns false if it had neither. */
   async runNow(handle: string, options: Abortable = {}): Promise<boolean> {
     return (await this.json("POST", `${pathOf(handle)}/run-now`, options)).handles.length > 0;
   }
@@ -325,7 +328,7 @@ export class Client {
           yield update;
           if (update.type === "done") return;
         }
-        if (!wasReached) throw new Error("The answer was not a stream of events.");
+        if (!wasReached) throw new Error("The response was not a stream of events.");
       } catch (error) {
         const mayPass = error instanceof Refusal ? RETRIED.includes(error.status) : wasReached;
         if (!mayPass || options.signal?.aborted) throw error;
@@ -334,7 +337,7 @@ export class Client {
     }
   }
 
-  /** The run once it has ended. */
+  /** Waits until a run has ended, and returns it. */
   async wait(handle: string, options: Abortable = {}): Promise<Of<Run>> {
     for await (const update of this.events(handle, options)) {
       if (update.type === "done") return update.data;
@@ -373,13 +376,13 @@ function pathOf(handle: string): string {
   return `/runs/${encodeURIComponent(handle)}`;
 }
 
-/** JSON.stringify would send null instead, which the schema may accept. */
+/** Rejects NaN and Infinity, which JSON.stringify would send as a null that may be valid. */
 function refuseNonFinite(key: string, value: unknown): unknown {
   if (typeof value !== "number" || Number.isFinite(value)) return value;
   throw new RangeError(`${key} is not a finite number.`);
 }
 
-/** Null if a list is empty: that matches nothing, while leaving it out would match everything. */
+/** Builds a filter's query. Returns null if a list is empty, since the filter matches nothing. */
 function queryOf({ where, ...rest }: { job?: string; where?: object }): URLSearchParams | null {
   const fields = Object.entries(where ?? {}).map(([name, value]) => [`${rest.job}.${name}`, value]);
   const query = new URLSearchParams();

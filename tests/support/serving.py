@@ -20,7 +20,6 @@ from support.missing import unavailable
 from support.runs import eventually
 
 TOKEN = "correct-horse-battery"
-SCHEMATHESIS = Path(__file__).parent / "schemathesis"
 
 
 def by_team(request):
@@ -86,17 +85,24 @@ def problem(response, status):
     return [each["path"] for each in response.json()["errors"]]
 
 
-def schemathesis(*arguments, cwd):
-    """From an environment of its own, since it needs another jsonschema-rs than the judge."""
-    folder, pinned = SCHEMATHESIS / ".venv", SCHEMATHESIS / "requirements.txt"
+def in_environment(name, *command, cwd):
+    """Run a command in a tool's own environment, because the tool's pins clash with ours."""
+    home = Path(__file__).parent / name.replace("-", "_")
+    folder, pinned = home / ".venv", home / "requirements.txt"
     ready = folder / ".ready"
     if not ready.exists() or ready.stat().st_mtime < pinned.stat().st_mtime:
         failure = run(sys.executable, "-m", "venv", "--clear", folder, cwd=cwd) or run(
             folder / "bin" / "pip", "install", "--quiet", "-r", pinned, cwd=cwd
         )
         if failure:
-            unavailable(f"schemathesis could not be installed: {failure}")
+            unavailable(f"{name} could not be installed: {failure}")
         ready.touch()
-    options = {"cwd": cwd, "env": os.environ | {"NO_PROXY": "127.0.0.1"}, "text": True}
-    command = [folder / "bin" / "schemathesis", "--no-color", *arguments]
-    return subprocess.run(command, capture_output=True, check=False, **options)
+    path = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    variables = os.environ | {"NO_PROXY": "127.0.0.1", "PATH": path}
+    return subprocess.run(
+        command, cwd=cwd, env=variables, capture_output=True, text=True, check=False
+    )
+
+
+def schemathesis(*arguments, cwd):
+    return in_environment("schemathesis", "schemathesis", "--no-color", *arguments, cwd=cwd)

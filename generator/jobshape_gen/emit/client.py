@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jobshape.openapi import ANSWERS
+from jobshape.openapi import RESPONSE_SCHEMAS
 from jobshape.table import Column
 
 from jobshape_gen.description import JobDescription
@@ -30,8 +30,10 @@ def emit_client(jobs: Sequence[JobDescription]) -> str:
         }
         for job in sorted(jobs, key=lambda job: job.name)
     ]
-    responses = [_declaration(_RENAMED.get(name, name), schema) for name, schema in ANSWERS.items()]
-    return render_template("client.ts", entries=entries, answers=responses)
+    responses = [
+        _declaration(_RENAMED.get(name, name), schema) for name, schema in RESPONSE_SCHEMAS.items()
+    ]
+    return render_template("client.ts", entries=entries, responses=responses)
 
 
 def _target(job: JobDescription) -> str:

@@ -1,4 +1,4 @@
-"""The HTTP API and the queue view. It needs the `http` extra."""
+"""The HTTP API and the queue view. This package needs the `http` extra."""
 
 try:
     from jobshape.http._access import Authorize, require_token

@@ -1,4 +1,4 @@
-"""Who may ask: the host's hook, a token, and the rule against requests from other sites."""
+"""Access control: the host's `authorize` hook, tokens, and the ban on cross-origin requests."""
 
 from __future__ import annotations
 
@@ -16,14 +16,15 @@ from jobshape import Scope, is_scope
 from jobshape.http._problems import Problem
 
 Authorize: TypeAlias = Callable[[Request], Scope | Awaitable[Scope | None] | None]
-"""Returns the caller's scope. Anything else refuses the request."""
+"""A hook that returns the caller's scope. Any other result rejects the request with 403."""
 
-_SHORTEST_TOKEN = 16
+_MIN_TOKEN_LENGTH = 16
 _ORIGIN = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:[1-9][0-9]*)?")
-_USUAL_PORT = re.compile(r"http:.*:80|https:.*:443")  # Browsers leave it out.
+_DEFAULT_PORT = re.compile(r"http:.*:80|https:.*:443")  # Browsers omit these ports.
 
 
 async def scope_of(request: Request, authorize: Authorize) -> Scope:
+    """Call the hook and return the caller's scope, or raise a 403 Problem if it gives none."""
     if inspect.iscoroutinefunction(authorize):
         given: object = authorize(request)
     else:
@@ -35,14 +36,24 @@ async def scope_of(request: Request, authorize: Authorize) -> Scope:
 
 
 def require_token(token: str, *, scope: Scope = "") -> Authorize:
-    """A hook that gives `scope` to whoever sends the token: as a bearer, or as any user's password.
+    """Return an `authorize` hook that admits whoever sends one shared token.
 
-    A browser asks for that password and then sends it by itself, streams included, so the token
-    is in no URL and no cookie.
+    A program sends the token as a bearer. A browser asks for a password, and then sends it with
+    every request and stream, so the token is in no URL and no cookie. Any user name will do.
+
+    Args:
+        token: The secret, of at least 16 printable ASCII characters without spaces.
+        scope: The scope that its holders get, or ALL_SCOPES.
+
+    Returns:
+        The hook, for `mount` or `standalone`. Callers without the token get 401.
+
+    Raises:
+        ValueError: The token is too short, or has other characters.
     """
-    if not isinstance(token, str) or not re.fullmatch(f"[!-~]{{{_SHORTEST_TOKEN},}}", token):
+    if not isinstance(token, str) or not re.fullmatch(f"[!-~]{{{_MIN_TOKEN_LENGTH},}}", token):
         raise ValueError(
-            f"the token should be at least {_SHORTEST_TOKEN} ASCII characters, without spaces"
+            f"the token should be at least {_MIN_TOKEN_LENGTH} ASCII characters, without spaces"
         )
 
     async def authorize(request: Request) -> Scope:
@@ -51,7 +62,7 @@ def require_token(token: str, *, scope: Scope = "") -> Authorize:
         given = _password(credentials) if scheme == "basic" else credentials.encode()
         if scheme in ("basic", "bearer") and compare_digest(given, token.encode()):
             return scope
-        # Offered Basic, a browser would open its dialog over a page whose script sent a bearer.
+        # A Basic challenge would open the password dialog over a page whose script sent a bearer.
         challenge = "Bearer" if scheme == "bearer" else 'Basic realm="jobshape"'
         detail = "Send the token as a bearer or, in a browser, as the password of any user."
         raise Problem(401, detail, headers={"WWW-Authenticate": challenge})
@@ -66,24 +77,27 @@ def _password(credentials: str) -> bytes:
         return b""
 
 
-def checked_origins(origins: Iterable[str]) -> frozenset[str]:
-    """As browsers write them, since any other spelling would silently match nothing."""
+def validate_origins(origins: Iterable[str]) -> frozenset[str]:
+    """Require each origin to be spelled as browsers send it, since no other spelling matches."""
     given = [origins] if isinstance(origins, str) else list(origins)
     for each in given:
-        if not _ORIGIN.fullmatch(each) or _USUAL_PORT.fullmatch(each):
+        if not _ORIGIN.fullmatch(each) or _DEFAULT_PORT.fullmatch(each):
             raise ValueError(f"write an origin like https://example.com, not {each!r}")
     return frozenset(given)
 
 
-def is_foreign(request: Request, trusted: Collection[str]) -> bool:
-    """Whether a browser sent it for a page of another origin. Other clients send neither header."""
+def is_cross_origin(request: Request, trusted: Collection[str]) -> bool:
+    """Return whether a browser sent the request for a page of another, untrusted origin.
+
+    Other clients send neither `Origin` nor `Sec-Fetch-Site`, and so are never cross-origin.
+    """
     origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
     if origin in trusted:
         return False
-    if site is not None:  # It holds even where a proxy has rewritten Host.
+    if site is not None:  # Unlike Host, this header is not rewritten by proxies.
         return site not in ("same-origin", "none")
     return origin is not None and origin.partition("://")[2] != request.headers.get("host")
 
 
-def foreign() -> Problem:
+def cross_origin() -> Problem:
     return Problem(403, "The request came from a page of another origin.")

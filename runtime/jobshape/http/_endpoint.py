@@ -1,4 +1,4 @@
-"""What happens around every answer: the checks before it, and the refusals in its place."""
+"""The steps around every request: access checks, parameter validation and error responses."""
 
 from __future__ import annotations
 
@@ -13,20 +13,20 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from jobshape import App, Job, Run, Scope, TableMismatch, is_outage
-from jobshape.http._access import Authorize, foreign, is_foreign, scope_of
+from jobshape import App, Job, Run, Scope
+from jobshape.http._access import Authorize, cross_origin, is_cross_origin, scope_of
 from jobshape.http._parameters import Parameters
-from jobshape.http._problems import Problem, as_json, not_found, unavailable
+from jobshape.http._problems import Problem, as_json, is_unavailable, not_found, unavailable
 
 log = logging.getLogger("jobshape.http")
 
-# Every answer is one scope's, and may quote what a user wrote.
+# Every response is private to one scope, and may quote what a user wrote.
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 @dataclass(frozen=True)
 class Site:
-    """One mounting of one App."""
+    """An App as it is mounted at one prefix."""
 
     app: App
     jobs: Mapping[str, Job[Any, Any]]
@@ -35,13 +35,13 @@ class Site:
     origins: frozenset[str]
 
     def base(self, request: Request) -> str:
-        """The path at which the caller reaches it."""
+        """Return the path at which the caller reaches the site, with any proxy's root path."""
         return str(request.scope.get("root_path", "")).rstrip("/") + self.prefix
 
 
 @dataclass(frozen=True)
 class Call:
-    """An authorized request, with its parameters."""
+    """An authorized request, with its validated parameters in `values`."""
 
     site: Site
     request: Request
@@ -57,6 +57,7 @@ class Call:
         return str(self.request.path_params["handle"])
 
     def run(self) -> Run:
+        """Load the run that the path names, or raise a 404 Problem."""
         if (run := self.app.get(self.handle, scope=self.scope)) is None:
             raise not_found()
         return run
@@ -66,44 +67,48 @@ Respond: TypeAlias = Callable[[Call], Awaitable[Response]]
 
 
 def blocking(respond: Callable[[Call], Response]) -> Respond:
+    """Wrap a function that uses the database, so that it runs in a thread."""
     return lambda call: run_in_threadpool(respond, call)
 
 
 @dataclass(frozen=True, eq=False)
 class Endpoint:
-    """It installs no exception handler, and leaves what it does not expect to the host's."""
+    """The ASGI application of one route.
 
-    __name__ = "jobshape"  # A host's middleware may take every route's endpoint for a function.
+    It installs no exception handler in the host, and leaves unexpected errors to the host's own.
+    """
+
+    __name__ = "jobshape"  # A host's middleware may assume that an endpoint is a function.
 
     site: Site
     respond: Respond
     parameters: Parameters | None = None
-    refuse: Callable[[Request, Problem], Response] = as_json
+    render_problem: Callable[[Request, Problem], Response] = as_json
     is_public: bool = False
 
     async def __call__(self, scope: asgi.Scope, receive: asgi.Receive, send: asgi.Send) -> None:
         request = Request(scope, receive)
         try:
-            response = await self._answer(request)
+            response = await self._handle(request)
         except ClientDisconnect:
             log.debug("A client left before it had sent its whole request")
-            response = Response(status_code=400)  # Nobody reads it, but middleware wants one.
+            response = Response(status_code=400)  # The host's middleware expects a response.
         except Problem as problem:
-            response = self.refuse(request, problem)
+            response = self.render_problem(request, problem)
         except Exception as error:
-            if not (isinstance(error, TableMismatch) or is_outage(error)):
+            if not is_unavailable(error):
                 raise
-            log.warning("Answered 503: %s", str(error).partition("\n")[0])
-            response = self.refuse(request, unavailable(error))
+            log.warning("Responded with 503: %s", str(error).partition("\n")[0])
+            response = self.render_problem(request, unavailable(error))
         response.headers.update(_HEADERS)
         try:
             await response(scope, receive, send)
         except SendTimeoutError:
             log.debug("Closed a stream whose reader had stopped reading")
 
-    async def _answer(self, request: Request) -> Response:
-        if request.method not in ("GET", "HEAD") and is_foreign(request, self.site.origins):
-            raise foreign()
+    async def _handle(self, request: Request) -> Response:
+        if request.method not in ("GET", "HEAD") and is_cross_origin(request, self.site.origins):
+            raise cross_origin()
         scope = "" if self.is_public else await scope_of(request, self.site.authorize)
-        values = self.parameters.of(request) if self.parameters else {}
+        values = self.parameters.from_request(request) if self.parameters else {}
         return await self.respond(Call(self.site, request, scope, values))

@@ -1,4 +1,4 @@
-"""POST /jobs/JOB. The model judges the body's own bytes, so no other parser has a say."""
+"""POST /jobs/JOB. The job's model validates the raw body, so no other parser can alter it."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from jobshape import IdempotencyConflict, Job
-from jobshape.http._answers import answer
 from jobshape.http._endpoint import Call
-from jobshape.http._problems import Fault, Problem, blaming, invalid
+from jobshape.http._problems import Problem, invalid, value_errors_as_invalid
+from jobshape.http._responses import json_response
+from jobshape.openapi import Accepted, ErrorDetail
 
 _JSON = re.compile(r"application/([^;]+\+)?json\s*(;|$)", re.IGNORECASE)
 
@@ -29,6 +30,7 @@ async def enqueue(job: Job[Any, Any], call: Call) -> Response:
 
 
 async def _body(request: Request, limit: int) -> bytearray:
+    """Read the request's body, and raise a 413 Problem as soon as it passes `limit` bytes."""
     too_large = Problem(413, f"The body is past the limit of {limit:,} bytes.")
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and float(declared) > limit:
@@ -43,13 +45,14 @@ async def _body(request: Request, limit: int) -> bytearray:
 
 def _store(call: Call, job: Job[Any, Any], body: bytearray, scope: str) -> Response:
     key = call.values.get("Idempotency-Key")
-    with blaming("body"):
+    with value_errors_as_invalid("body"):
         try:
             model = job.model.model_validate_json(body)
             assignments = call.app.enqueue(job, model, scope=scope, idempotency_key=key)
-        except ValidationError as error:  # Without each fault's `input`, which may be a secret.
-            faults = (Fault("body", e["loc"], e["type"], e["msg"]) for e in error.errors())
-            raise invalid(*faults) from None
+        except ValidationError as error:
+            # Each error's `input` is left out, because it may be a secret.
+            errors = (ErrorDetail("body", e["loc"], e["type"], e["msg"]) for e in error.errors())
+            raise invalid(*errors) from None
         except IdempotencyConflict:
             raise Problem(409, "This Idempotency-Key was used with a different input.") from None
-    return answer({"assignments": assignments}, 202)
+    return json_response(Accepted(assignments), 202)

@@ -1,4 +1,4 @@
-"""GET /metrics and /healthz. The figures are the database's, so every server gives the same."""
+"""GET /metrics and /healthz. Figures come from the database, so every server gives the same."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from starlette.responses import PlainTextResponse, Response
 
 from jobshape import Summary
 from jobshape.http._endpoint import Call
-from jobshape.openapi import ANSWERS
+from jobshape.openapi import RESPONSE_SCHEMAS
 
 _UNFINISHED = ("pending", "running")
-_ENDINGS = [each for each in ANSWERS["Status"]["enum"] if each not in _UNFINISHED]
+_ENDINGS = [each for each in RESPONSE_SCHEMAS["Status"]["enum"] if each not in _UNFINISHED]
 
 
 def health(call: Call) -> Response:
-    call.app.paused()  # The least that needs the database.
+    call.app.paused()  # This is the cheapest call that reads the database.
     return PlainTextResponse("ok\n")
 
 
@@ -31,15 +31,15 @@ def metrics(call: Call) -> Response:
 @dataclass(frozen=True)
 class _Collector:
     summary: Summary
-    known: Iterable[str]  # These get zeros, since an alert cannot compare a series that is absent.
+    jobs: Iterable[str]  # Jobs without runs get zeros, since an alert cannot test an absent series.
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         summary, runs, stranded = self.summary, Counter[tuple[str, str]](), Counter[str]()
-        waited = dict.fromkeys(sorted({*self.known, *(t.job for t in summary.tallies)}), 0.0)
-        for tally in summary.tallies:
-            runs[tally.job, tally.status] += tally.runs
-            seconds = (summary.at - (tally.due_since or summary.at)).total_seconds()
-            waited[tally.job] = max(waited[tally.job], seconds)
+        waited = dict.fromkeys(sorted({*self.jobs, *(t.job for t in summary.tallies)}), 0.0)
+        for count in summary.tallies:
+            runs[count.job, count.status] += count.runs
+            seconds = (summary.at - (count.due_since or summary.at)).total_seconds()
+            waited[count.job] = max(waited[count.job], seconds)
         for group in summary.stranded:
             stranded[group.job] += group.unfinished
 
@@ -88,7 +88,7 @@ class _Collector:
 def _gauge(
     name: str, description: str, labels: list[str], values: dict[tuple[str, ...], float]
 ) -> GaugeMetricFamily:
-    """No label is called `job`, which Prometheus keeps for the scrape's own."""
+    """Build one gauge. Do not name a label `job`, which Prometheus reserves for the scrape."""
     family = GaugeMetricFamily(f"jobshape_{name}", description, labels=labels)
     for key, value in values.items():
         family.add_metric(key, value)

@@ -1,4 +1,4 @@
-"""Adds a route for each operation of the document, and the view's, to a host application."""
+"""Adds the routes of the API and of the queue view to a host application."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from starlette.routing import Match
 
 from jobshape import App
 from jobshape.http import _runs, _view
-from jobshape.http._access import Authorize, checked_origins
-from jobshape.http._answers import answer
+from jobshape.http._access import Authorize, validate_origins
 from jobshape.http._endpoint import Call, Endpoint, Respond, Site, blocking
 from jobshape.http._enqueueing import enqueue
 from jobshape.http._metrics import health, metrics
 from jobshape.http._parameters import Parameters
+from jobshape.http._responses import json_response
 from jobshape.http._streams import follow_run
 from jobshape.openapi import Interface, document
 
@@ -43,19 +43,33 @@ def mount(
     *,
     authorize: Authorize,
     prefix: str = "",
-    origins: Iterable[str] = (),  # Pages of these origins can enqueue and cancel as their visitor.
+    origins: Iterable[str] = (),
 ) -> None:
-    """Serves the jobs that have been imported. A route that the host already has is kept.
+    """Add the API and the queue view to a FastAPI or Starlette application.
 
-    `authorize` takes the request, and returns the caller's scope or ALL_SCOPES. Anything else
-    refuses the request. It may be a `def` or an `async def`. It is called again every few seconds
-    for each open event stream.
+    The routes cover every job that has been imported. A route that the host already has is kept,
+    and mounting the same App again in the same way does nothing.
+
+    Args:
+        api: The host application.
+        app: The App whose runs are served.
+        authorize: A `def` or `async def` that takes the request and returns the caller's scope or
+            ALL_SCOPES. Any other result gives 403. It is called again every few seconds for each
+            open event stream.
+        prefix: The path under which the routes are added, such as "/work".
+        origins: Other origins, such as "https://example.com", whose pages may enqueue and cancel
+            in their visitor's name.
+
+    Raises:
+        TypeError: `authorize` is not callable.
+        ValueError: The prefix or an origin is malformed, no job has been imported, or the prefix is
+            already mounted with another App, hook or origins.
     """
     if not callable(authorize):
         raise TypeError("authorize should be a function from the request to the caller's scope")
     if not re.fullmatch(r"(/[^/{}?#]+)*/?", prefix):
         raise ValueError(f"write the prefix like /api, without parameters; not {prefix!r}")
-    site = Site(app, app.jobs, prefix.rstrip("/"), authorize, checked_origins(origins))
+    site = Site(app, app.jobs, prefix.rstrip("/"), authorize, validate_origins(origins))
     if not site.jobs:
         raise ValueError("there are no jobs to serve; import the generated jobs.py first")
     for route in api.routes:
@@ -69,7 +83,7 @@ def mount(
                     "which would stay in force; mount it once, or give this one its own prefix"
                 )
             return
-    add: Any = api.add_route  # It takes an ASGI application too, though its type says not.
+    add: Any = api.add_route  # Despite its annotation, add_route takes an ASGI application.
     for method, path, each in _routes(site):
         if not _is_redirected(api, method, site.prefix + path):
             add(site.prefix + path, each, methods=[method], include_in_schema=False)
@@ -84,7 +98,7 @@ def _access_rules(site: Site) -> tuple[object, ...]:
 
 
 def _is_redirected(api: Starlette, method: str, path: str) -> bool:
-    """Whether the host answers it by adding a slash, which it does only while no route matches."""
+    """Return whether the host redirects the path by adding a slash, which our route would stop."""
     slashed = path.format(handle="0" * 32) + "/"
     scope = {"type": "http", "method": method.upper(), "path": slashed, "headers": []}
     return api.router.redirect_slashes and any(
@@ -109,4 +123,4 @@ def _routes(site: Site) -> Iterator[tuple[str, str, Endpoint]]:
 
 def _document(served: Mapping[str, Any], call: Call) -> Response:
     base = quote(call.site.base(call.request))
-    return answer({**served, "servers": [{"url": base}]} if base else served)
+    return json_response({**served, "servers": [{"url": base}]} if base else served)

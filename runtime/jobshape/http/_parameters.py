@@ -1,4 +1,4 @@
-"""Reads a request's query and headers, and judges them by what the document declares."""
+"""Reads a request's query and headers, and validates them against the OpenAPI document."""
 
 from __future__ import annotations
 
@@ -12,12 +12,15 @@ import jsonschema_rs
 from starlette.requests import Request
 
 from jobshape import Job
-from jobshape.http._problems import Fault, Source, invalid
+from jobshape.http._problems import Source, invalid
+from jobshape.openapi import RESPONSE_SCHEMAS, ErrorDetail
 
 _SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 class Parameters:
+    """The query and header parameters that one operation declares."""
+
     def __init__(self, operation: Mapping[str, Any], document: Mapping[str, Any]):
         shared = document["components"]["parameters"]
         self._declared: dict[Source, dict[str, Any]] = {"query": {}, "header": {}}
@@ -25,39 +28,45 @@ class Parameters:
             each = shared[listed["$ref"].rpartition("/")[2]] if "$ref" in listed else listed
             if each["in"] != "path":
                 self._declared[each["in"]][each["name"]] = each["schema"]
+        root = {"components": {"schemas": RESPONSE_SCHEMAS}}  # A parameter may refer to these.
         self._validators = {
             source: jsonschema_rs.Draft202012Validator(
-                {"properties": schemas}, validate_formats=True, offline=True, mask="Input"
+                root | {"properties": schemas}, validate_formats=True, offline=True, mask="Input"
             )
             for source, schemas in self._declared.items()
         }
 
-    def of(self, request: Request) -> dict[str, Any]:
+    def from_request(self, request: Request) -> dict[str, Any]:
+        """Return the request's query and header values, or raise a 422 Problem."""
         names, headers = self._declared["header"], request.headers
         sent = [(name, value) for name in names for value in headers.getlist(name)]
-        # A plain read leaves its query to the hook, since an EventSource can send no header.
-        is_judged = self._declared["query"] or request.method == "POST"
-        query = request.query_params.multi_items() if is_judged else []
+        # A GET that declares no query may have any, since an EventSource can pass a credential to
+        # the `authorize` hook only there.
+        is_validated = self._declared["query"] or request.method == "POST"
+        query = request.query_params.multi_items() if is_validated else []
         return self.read("query", query) | self.read("header", sent)
 
     def read(self, source: Source, pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
-        """An unknown name is a fault, since a misspelled filter would cancel too much."""
-        declared, values, faults = self._declared[source], dict[str, Any](), list[Fault]()
+        """Convert names and texts to typed values with their defaults, or raise a 422 Problem.
+
+        An unknown name is an error, because a misspelled filter would cancel too much.
+        """
+        declared, values, errors = self._declared[source], dict[str, Any](), list[ErrorDetail]()
         for name, text in pairs:
             if (schema := declared.get(name)) is None:
-                faults.append(Fault(source, [name], "unknown", "There is no such parameter"))
+                errors.append(ErrorDetail(source, [name], "unknown", "There is no such parameter"))
             elif "items" in schema:
                 values.setdefault(name, []).append(_typed(text, schema["items"]))
             elif name in values:
-                faults.append(Fault(source, [name], "repeated", "Give this parameter once"))
+                errors.append(ErrorDetail(source, [name], "repeated", "Give this parameter once"))
             else:
                 values[name] = _typed(text, schema)
-        faults += (
-            Fault(source, error.instance_path[:1], error.kind.name, error.message)
+        errors += (
+            ErrorDetail(source, error.instance_path[:1], error.kind.name, error.message)
             for error in self._validators[source].iter_errors(values)
         )
-        if faults:
-            raise invalid(*faults)
+        if errors:
+            raise invalid(*errors)
         return {name: s["default"] for name, s in declared.items() if "default" in s} | values
 
 
@@ -68,13 +77,13 @@ def _typed(text: str, schema: Mapping[str, Any]) -> Any:
 
 
 def _scalar(text: str) -> Any:
-    """The number or boolean that it spells, else itself."""
+    """Return the number or boolean that the text spells, or else the text itself."""
     value = json.loads(text) if _SCALAR.fullmatch(text) else text
     return text if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def as_filter(values: Mapping[str, Any], jobs: Mapping[str, Job[Any, Any]]) -> dict[str, Any]:
-    """The runtime's filter. `JOB.FIELD` matches only that job's runs."""
+    """Convert query values to the App's filter. `JOB.FIELD` matches only that job's runs."""
     only: dict[str, Any] = {name: values.get(name) for name in ("job", "version", "stranded")}
     only["run_status"] = values.get("status")
     for name, wanted in values.items():

@@ -1,7 +1,7 @@
-"""The one poll that all of an App's open streams share.
+"""The one database poll that all of an App's open streams share.
 
-A stream asks only once it has sent what it had. So nothing is queued for a slow reader, and
-nothing waits for one.
+A stream asks for news only after it has sent the previous news. So nothing is queued for a slow
+reader, and no other stream waits for one.
 """
 
 from __future__ import annotations
@@ -17,28 +17,33 @@ from jobshape.http._problems import is_unavailable
 
 log = logging.getLogger("jobshape.http")
 
-_SECONDS = 0.2  # As often as a worker stores progress.
-_MOST_SECONDS = 2.0
-_REST = 4  # Times as long as a poll took, so that many streams leave time for other requests.
+_MIN_SECONDS = 0.2  # Workers store progress no more often than this.
+_MAX_SECONDS = 2.0
+# The pause is this many times as long as the poll, so that streams leave time for other requests.
+_REST_FACTOR = 4
 
-_POLLS: dict[tuple[App, asyncio.AbstractEventLoop], _Poll] = {}  # While it has streams.
+# A poll is listed here only while it has streams.
+_POLLS: dict[tuple[App, asyncio.AbstractEventLoop], _Poll] = {}
 
 
 @dataclass(frozen=True)
-class Place:
-    """What a stream has sent."""
+class Position:
+    """The last event and progress report that a stream has sent."""
 
     handle: str
     sequence: int
     running: TargetState | None = None
 
 
-async def news_after(app: App, place: Place) -> News | None:
-    """Waits for some; None once the run is gone. The caller has checked the run's scope."""
+async def news_after(app: App, position: Position) -> News | None:
+    """Wait for news of a run after `position`, or return None if the run no longer exists.
+
+    The poll reads every scope, so the caller must already have checked access to the run.
+    """
     key = app, asyncio.get_running_loop()
     poll = _POLLS.get(key) or _POLLS.setdefault(key, _Poll(*key))
     future: asyncio.Future[News | None] = asyncio.Future()
-    poll.waiting[future] = place
+    poll.waiting[future] = position
     try:
         return await future
     finally:
@@ -47,18 +52,18 @@ async def news_after(app: App, place: Place) -> News | None:
 
 class _Poll:
     def __init__(self, app: App, loop: asyncio.AbstractEventLoop):
-        self.waiting: dict[asyncio.Future[News | None], Place] = {}
-        self._app, self._is_away = app, False
-        # It outlives the request that starts it, so it must not carry that request's context.
+        self.waiting: dict[asyncio.Future[News | None], Position] = {}
+        self._app, self._is_unavailable = app, False
+        # The task outlives the request that starts it, so it must not carry that request's context.
         self._task = loop.create_task(self._run(), context=contextvars.Context())
 
     async def _run(self) -> None:
         try:
             while self.waiting:
                 start = time.monotonic()
-                await self._once()
-                rest = _REST * (time.monotonic() - start)
-                await asyncio.sleep(min(max(rest, _SECONDS), _MOST_SECONDS))
+                await self._poll_once()
+                rest = _REST_FACTOR * (time.monotonic() - start)
+                await asyncio.sleep(min(max(rest, _MIN_SECONDS), _MAX_SECONDS))
         except Exception:
             log.exception("The streams' poll has failed")
         finally:  # No stream may be left waiting for a poll that has ended.
@@ -67,25 +72,27 @@ class _Poll:
                 if not future.done():
                     future.set_result(None)
 
-    async def _once(self) -> None:
-        asking, seen = dict(self.waiting), dict[str, int]()
-        for place in asking.values():
-            seen[place.handle] = min(place.sequence, seen.get(place.handle, place.sequence))
+    async def _poll_once(self) -> None:
+        waiting, seen = dict(self.waiting), dict[str, int]()
+        for position in waiting.values():
+            seen[position.handle] = min(
+                position.sequence, seen.get(position.handle, position.sequence)
+            )
         try:
             found = await self._app.aio.news(seen, scope=ALL_SCOPES)
         except Exception as error:
             if not is_unavailable(error):
                 raise
-            if not self._is_away:
+            if not self._is_unavailable:
                 log.warning("Streams wait for the database: %s", str(error).partition("\n")[0])
-            self._is_away = True
+            self._is_unavailable = True
             return
-        self._is_away = False
-        for future, place in asking.items():
-            news = found.get(place.handle)
+        self._is_unavailable = False
+        for future, position in waiting.items():
+            news = found.get(position.handle)
             if news is not None:
-                unseen = tuple(each for each in news.events if each.sequence > place.sequence)
-                if not (unseen or news.ended or news.running != place.running):
+                unseen = tuple(each for each in news.events if each.sequence > position.sequence)
+                if not (unseen or news.ended or news.running != position.running):
                     continue
                 news = replace(news, events=unseen)
             if not future.done():

@@ -1,4 +1,4 @@
-"""Asks the `authorize` hook again while a stream is open, and ends the stream if it refuses."""
+"""Calls `authorize` again while a stream is open, and ends the stream when access is lost."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ log = logging.getLogger("jobshape.http")
 
 INTERVAL_SECONDS = 3.0
 HOOK_TIMEOUT_SECONDS = 10.0
-MAX_CONCURRENT_CHECKS = 16  # Of Starlette's 40 threads, so that requests keep the rest.
+MAX_CONCURRENT_CHECKS = 16  # Starlette has 40 threads, and requests need the rest.
 
 _LIMITS = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
 
@@ -32,32 +32,32 @@ async def while_authorized(call: Call, frames: AsyncIterator[bytes]) -> AsyncIte
     limit = _LIMITS.setdefault(loop, asyncio.Semaphore(MAX_CONCURRENT_CHECKS))
     check_at = time.monotonic() + INTERVAL_SECONDS
     while True:
-        coming = asyncio.ensure_future(anext(frames, b""))
+        next_frame = asyncio.ensure_future(anext(frames, b""))
         try:
-            while not coming.done():
-                await asyncio.wait([coming], timeout=check_at - time.monotonic())
+            while not next_frame.done():
+                await asyncio.wait([next_frame], timeout=check_at - time.monotonic())
                 if time.monotonic() >= check_at:
                     async with limit:
                         if not await _is_authorized(call):
                             return
                     check_at = time.monotonic() + INTERVAL_SECONDS
         finally:
-            coming.cancel()
-        if not (frame := coming.result()):
+            next_frame.cancel()
+        if not (frame := next_frame.result()):
             return
         yield frame
-        del frame  # A large run's snapshot is not kept for as long as its stream.
+        del frame  # Otherwise a large snapshot would stay in memory until the next frame.
 
 
 async def _is_authorized(call: Call) -> bool:
-    # In a task, since cancelling a plain hook would wait for its thread.
-    asking = asyncio.ensure_future(_gives_same_scope(call))
+    # The hook runs in a task, because cancelling a plain `def` directly would wait for its thread.
+    check = asyncio.ensure_future(_gives_same_scope(call))
     try:
-        if not (await asyncio.wait([asking], timeout=HOOK_TIMEOUT_SECONDS))[0]:
+        if not (await asyncio.wait([check], timeout=HOOK_TIMEOUT_SECONDS))[0]:
             log.warning("Ended a stream, since authorize took over %g s", HOOK_TIMEOUT_SECONDS)
-        return asking.done() and asking.result()
+        return check.done() and check.result()
     finally:
-        asking.cancel()
+        check.cancel()
 
 
 async def _gives_same_scope(call: Call) -> bool:
@@ -65,7 +65,7 @@ async def _gives_same_scope(call: Call) -> bool:
         return await scope_of(call.request, call.site.authorize) == call.scope
     except (Problem, HTTPException):
         return False
-    except Exception as error:  # noqa: BLE001 - The host's handlers cannot answer a begun response.
+    except Exception as error:  # noqa: BLE001 - The response has begun, so nobody else can act.
         # The error's text may quote a credential.
         log.warning("Ended a stream, since authorize raised %s", type(error).__name__)
         return False

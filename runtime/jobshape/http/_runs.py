@@ -1,4 +1,4 @@
-"""The operations that read and control runs. The view's buttons do what they do."""
+"""The operations that read and control runs. The view's buttons call the same functions."""
 
 from __future__ import annotations
 
@@ -8,35 +8,37 @@ from typing import Any
 from starlette.responses import Response
 
 from jobshape import Enqueued, GateRefused, Page, RunEntry
-from jobshape.http._answers import answer
 from jobshape.http._endpoint import Call
 from jobshape.http._parameters import as_filter
-from jobshape.http._problems import Problem, blaming
+from jobshape.http._problems import Problem, value_errors_as_invalid
+from jobshape.http._responses import json_response
+from jobshape.openapi import Accepted, Changed
 
 
 def list_runs(call: Call) -> Response:
-    return answer(page_of(call, call.values))
+    return json_response(page_of(call, call.values))
 
 
 def page_of(call: Call, values: Mapping[str, Any]) -> Page[RunEntry]:
+    """Return the page of runs that validated query values select."""
     only = as_filter(values, call.site.jobs)
-    with blaming("query"):
+    with value_errors_as_invalid("query"):
         return call.app.runs(
             scope=call.scope, after=values.get("after"), limit=values["limit"], **only
         )
 
 
 def get_run(call: Call) -> Response:
-    return answer(call.run())
+    return json_response(call.run())
 
 
 def cancel_runs(call: Call) -> Response:
     only = as_filter(call.values, call.site.jobs)
     if all(value is None for value in only.values()):
         raise Problem(403, "No caller may cancel everything; give a filter, such as job or status.")
-    with blaming("query"):
+    with value_errors_as_invalid("query"):
         handles = call.app.cancel(scope=call.scope, dry_run=call.values["dry_run"], **only)
-    return answer({"handles": handles})
+    return json_response(Changed(handles))
 
 
 def cancel_run(call: Call) -> Response:
@@ -49,19 +51,20 @@ def run_now(call: Call) -> Response:
 
 def _changed(call: Call, handles: list[str]) -> Response:
     if not handles:
-        call.run()  # To tell one that needed no change from one that is not found.
-    return answer({"handles": handles})
+        call.run()  # This raises 404 for an unknown run, unlike one that needed no change.
+    return json_response(Changed(handles))
 
 
 def retry_run(call: Call) -> Response:
-    return answer({"assignments": retried(call)}, 202)
+    return json_response(Accepted(retry_or_conflict(call)), 202)
 
 
-def retried(call: Call) -> list[Enqueued[Any]]:
+def retry_or_conflict(call: Call) -> list[Enqueued[Any]]:
+    """Retry the run and return the new assignments, or raise a 409 Problem that says why not."""
     try:
         assignments = call.app.retry([call.handle], scope=call.scope)
-    except GateRefused as refusal:
-        raise Problem(409, str(refusal)) from None
+    except GateRefused as error:
+        raise Problem(409, str(error)) from None
     except LookupError:
         raise Problem(409, "This server cannot read the run's input.") from None
     if not assignments:

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from jobshape import App
-from jobshape.http._access import Authorize, checked_origins, foreign, is_foreign
+from jobshape.http._access import Authorize, cross_origin, is_cross_origin, validate_origins
 from jobshape.http._mounting import mount
 from jobshape.http._problems import Problem, as_json
 
@@ -24,9 +24,24 @@ _LOOPBACK = re.compile(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?")
 def standalone(
     app: App, *, authorize: Authorize, origins: Iterable[str] = (), loopback: bool = True
 ) -> Starlette:
-    """With `loopback`, it answers only to loopback's names and to those in `origins`."""
-    trusted = checked_origins(origins)
-    api = Starlette(exception_handlers={HTTPException: _refused, Exception: _failed})
+    """Create an ASGI application that serves only the API and the queue view.
+
+    Args:
+        app: The App whose runs are served.
+        authorize: The hook that returns each caller's scope, as for `mount`.
+        origins: The addresses at which a proxy serves this application, and other trusted origins.
+        loopback: Whether to reject requests for any host but localhost, a loopback address or one
+            of `origins`. Keep this on when listening on loopback, to prevent DNS rebinding.
+
+    Returns:
+        The application, for uvicorn or any other ASGI server.
+
+    Raises:
+        TypeError: `authorize` is not callable.
+        ValueError: An origin is malformed, or no job has been imported.
+    """
+    trusted = validate_origins(origins)
+    api = Starlette(exception_handlers={HTTPException: _http_error, Exception: _server_error})
     api.router.redirect_slashes = False
     mount(api, app, authorize=authorize, origins=trusted)
     api.add_route("/", _to_the_view)
@@ -39,33 +54,33 @@ async def _to_the_view(request: Request) -> Response:
     return RedirectResponse(quote(request.scope.get("root_path", "")) + "/queue")
 
 
-async def _refused(request: Request, error: Exception) -> Response:
+async def _http_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     return as_json(request, Problem(error.status_code, str(error.detail), headers=error.headers))
 
 
-async def _failed(request: Request, error: Exception) -> Response:
+async def _server_error(request: Request, error: Exception) -> Response:
     return as_json(request, Problem(500, "The server has failed; its log says why."))
 
 
 @dataclass
 class _OnlyLoopback:
-    """Any site can point a name of its own at 127.0.0.1, and so become the server's origin."""
+    """Middleware that rejects unknown hosts, since any site can point its own name at 127.0.0.1."""
 
     app: asgi.ASGIApp
     origins: Collection[str]
 
     async def __call__(self, scope: asgi.Scope, receive: asgi.Receive, send: asgi.Send) -> None:
         respond = self.app
-        if scope["type"] == "http" and (problem := self._objection(request := Request(scope))):
+        if scope["type"] == "http" and (problem := self._check(request := Request(scope))):
             respond = as_json(request, problem)
         await respond(scope, receive, send)
 
-    def _objection(self, request: Request) -> Problem | None:
+    def _check(self, request: Request) -> Problem | None:
         host = request.headers.get("host", "").lower()
         is_trusted = any(each.partition("://")[2] == host for each in self.origins)
         if not is_trusted and not _LOOPBACK.fullmatch(host):
             return Problem(403, "This server answers only to localhost, or to a trusted origin.")
         # A link from another site has no Origin, and may be followed.
-        is_refused = "origin" in request.headers and is_foreign(request, self.origins)
-        return foreign() if is_refused else None
+        is_rejected = "origin" in request.headers and is_cross_origin(request, self.origins)
+        return cross_origin() if is_rejected else None

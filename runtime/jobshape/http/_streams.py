@@ -1,4 +1,4 @@
-"""GET /runs/HANDLE/events, as server-sent events. The run's stored log is their only source."""
+"""GET /runs/HANDLE/events, which streams a run's stored log as server-sent events."""
 
 from __future__ import annotations
 
@@ -9,25 +9,25 @@ from contextlib import contextmanager
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.responses import Response
 
-from jobshape.http._answers import encode
 from jobshape.http._endpoint import Call
-from jobshape.http._poll import Place, log, news_after
+from jobshape.http._poll import Position, log, news_after
 from jobshape.http._problems import Problem, is_unavailable
 from jobshape.http._reauthorizing import while_authorized
+from jobshape.http._responses import encode
 
 KEEP_ALIVE_SECONDS = 15.0  # Proxies close a connection that is silent for much longer.
-PATIENCE_SECONDS = 30.0  # A reader that takes nothing for this long is dropped, and may resume.
+SEND_TIMEOUT_SECONDS = 30.0  # A reader that takes nothing for this long is dropped, and may resume.
 
 _RECONNECT_MILLISECONDS = 1000
 _DAY_MILLISECONDS = 86_400_000  # An EventSource reconnects even after `done`, unless it is closed.
 
 
 async def follow_run(call: Call) -> Response:
-    # In asyncio's threads, so that a wave of reconnections takes none from other requests.
+    # This uses asyncio's threads, so that many reconnections cannot use up Starlette's.
     snapshot = await asyncio.to_thread(_whole_run, call, "snapshot", _RECONNECT_MILLISECONDS)
     frames = while_authorized(call, _frames(call, [snapshot]))
     return EventSourceResponse(
-        frames, ping=KEEP_ALIVE_SECONDS, send_timeout=PATIENCE_SECONDS, sep="\n"
+        frames, ping=KEEP_ALIVE_SECONDS, send_timeout=SEND_TIMEOUT_SECONDS, sep="\n"
     )
 
 
@@ -43,29 +43,33 @@ def _ending_quietly() -> Iterator[None]:
 
 
 async def _frames(call: Call, first: list[bytes]) -> AsyncIterator[bytes]:
-    """If it ends without `done`, the reader resumes and learns why."""
-    yield first.pop()  # A large run's snapshot is not kept for as long as its stream.
-    place = Place(call.handle, int(call.values.get("Last-Event-ID") or 0))
+    """Yield the snapshot that `first` holds, then events and progress, and finally `done`.
+
+    If the stream ends without `done`, the reader reconnects and gets the error then.
+    """
+    yield first.pop()  # Popping frees a large snapshot while the stream stays open.
+    position = Position(call.handle, int(call.values.get("Last-Event-ID") or 0))
     with _ending_quietly():
-        news = await news_after(call.app, place)
+        news = await news_after(call.app, position)
         while news is not None:
             frames = [_frame("event", each, id=str(each.sequence)) for each in news.events]
-            running = place.running if news.more else news.running
-            if running and running.progress and running != place.running:
+            running = position.running if news.more else news.running
+            if running and running.progress and running != position.running:
                 frames.append(_frame("progress", running))
             if frames:
                 yield b"".join(frames)
 
-            sequence = news.events[-1].sequence if news.events else place.sequence
-            place = Place(call.handle, sequence, running)
-            if news.more:  # It catches up alone, or it would hold back the run's other readers.
+            sequence = news.events[-1].sequence if news.events else position.sequence
+            position = Position(call.handle, sequence, running)
+            if news.more:
+                # Catching up through the shared poll would hold back the run's other readers.
                 found = await call.app.aio.news({call.handle: sequence}, scope=call.scope)
                 news = found.get(call.handle)
             elif news.ended:
                 yield await asyncio.to_thread(_whole_run, call, "done", _DAY_MILLISECONDS)
                 return
             else:
-                news = await news_after(call.app, place)
+                news = await news_after(call.app, position)
 
 
 def _whole_run(call: Call, name: str, retry: int) -> bytes:

@@ -1,7 +1,16 @@
 """The OpenAPI document. The generator writes it, and the server takes its routes from it."""
 
-from jobshape.openapi._answers import ANSWERS
 from jobshape.openapi._document import document
 from jobshape.openapi._interface import Interface, component_name
+from jobshape.openapi._responses import RESPONSE_SCHEMAS, Accepted, Changed, ErrorDetail, Problem
 
-__all__ = ["ANSWERS", "Interface", "component_name", "document"]
+__all__ = [
+    "RESPONSE_SCHEMAS",
+    "Accepted",
+    "Changed",
+    "ErrorDetail",
+    "Interface",
+    "Problem",
+    "component_name",
+    "document",
+]

@@ -1,4 +1,4 @@
-"""What the document says of a job, whether a generator or a running process describes it."""
+"""The facts about a job that the document is built from, in the generator or in a server."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from jobshape._job import Job
 from jobshape.table import Column
 from jobshape.table._column import INT64
 
-_VALUES: dict[str, dict[str, Any]] = {
+_SCHEMA_BY_KIND: dict[str, dict[str, Any]] = {
     "text": {"type": "string"},
     "integer": {"type": "integer", "minimum": INT64[0], "maximum": INT64[-1]},
     "wide integer": {"type": "integer"},
@@ -23,10 +23,12 @@ _VALUES: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Interface:
+    """A job as the HTTP API presents it."""
+
     name: str
     input_name: str
-    schemas: Mapping[int, Mapping[str, Any]]  # By version.
-    columns: tuple[Column, ...]  # Of the present version, without those that are writeOnly.
+    schemas: Mapping[int, Mapping[str, Any]]  # The input's schema in each version.
+    columns: tuple[Column, ...]  # The present version's columns, without the secret ones.
 
     @classmethod
     def of(cls, job: Job[Any, Any]) -> Interface:
@@ -40,30 +42,35 @@ class Interface:
 
     @property
     def version(self) -> int:
+        """Return the job's present version."""
         return max(self.schemas)
 
     def component(self, version: int) -> str:
-        """No job's own name ends in a digit, so an older version's can clash with none."""
+        """Return the component name of one version's input, such as `MailInput` or `MailInputV1`.
+
+        No input's own name ends in a digit, so an older version's name cannot clash with one.
+        """
         return component_name(self.input_name) + ("" if version == self.version else f"V{version}")
 
     @property
     def filters(self) -> dict[Column, dict[str, Any]]:
-        """The columns that hold no object or array, each with the schema of a value to match."""
+        """Map each column that holds no object or array to the schema of a filter's value."""
         return {
-            column: self._value(column)
+            column: self._filter_schema(column)
             for column in self.columns
             if column.kind != "json"
             or not {"array", "object"} & {*(column.json_types or ["array"])}
         }
 
-    def _value(self, column: Column) -> dict[str, Any]:
+    def _filter_schema(self, column: Column) -> dict[str, Any]:
+        # With several versions, an older run may hold a value that the enum no longer lists.
         if column.kind == "text" and column.enum and len(self.schemas) == 1:
-            return {"type": "string", "enum": list(column.enum)}  # An older run may have another.
-        return _VALUES.get(column.kind, _VALUES["text"])
+            return {"type": "string", "enum": list(column.enum)}
+        return _SCHEMA_BY_KIND.get(column.kind, _SCHEMA_BY_KIND["text"])
 
 
 def component_name(identifier: str) -> str:
-    """In ASCII, so that it needs no escaping in a pointer."""
+    """Spell an identifier in ASCII, so that a JSON pointer to it needs no escaping."""
     plain = unicodedata.normalize("NFKD", identifier)
     return "".join(
         c if c.isascii() else f"U{ord(c):04X}" for c in plain if not unicodedata.combining(c)

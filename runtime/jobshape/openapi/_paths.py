@@ -1,4 +1,4 @@
-"""The operations: their paths, parameters and answers."""
+"""The API's operations, with their paths, parameters and responses."""
 
 from __future__ import annotations
 
@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
-from jobshape.openapi._answers import ANSWERS, Schema, array, ref
 from jobshape.openapi._interface import Interface
+from jobshape.openapi._responses import Schema, ref
 
-REFUSALS = {
+ERROR_RESPONSES = {
     401: "The token is missing or wrong.",
     403: "The caller may not do this, or the request came from another site.",
     404: "There is no such run in the caller's scope.",
     409: "The request conflicts with what is stored.",
     413: "The body is past the job's max_input_bytes.",
     415: "The body is not declared as JSON.",
-    422: "The request is not valid. Each fault is in `errors`, with its path.",
-    503: "The database is away, or its tables need a migration.",
+    422: "The request is not valid. Each error is in `errors`, with its path.",
+    503: "The database is unreachable, or its tables need a migration.",
 }
 
-_MOST_VALUES = 100  # Of one filter. The databases limit how many parameters a statement has.
+_MAX_VALUES = 100  # One filter takes at most this many values.
 _FRAMES = {"snapshot": "Run", "event": "Event", "progress": "TargetState", "done": "Run"}
 
 
@@ -30,12 +30,15 @@ def _parameter(name: str, description: str | None, schema: Schema, where: str = 
 
 
 def _any_of(value: Schema) -> Schema:
-    return array(value) | {"maxItems": _MOST_VALUES}
+    return {"type": "array", "items": value, "maxItems": _MAX_VALUES}
 
 
 def filters(jobs: Sequence[Interface]) -> dict[str, Schema]:
-    """By component name. A field's filter names its job, so none depends on another parameter."""
-    statuses = {"type": "string", "enum": ANSWERS["Status"]["enum"]}
+    """Return the parameters that filter runs, by component name.
+
+    The filter on a field has its job in its name, so that it depends on no other parameter.
+    """
+    statuses = ref("Status") | {"type": "string"}
     common = (
         _parameter("job", "Only this job.", {"type": "string"}),
         _parameter("status", "The run's own status; any of these.", _any_of(statuses)),
@@ -58,12 +61,12 @@ def _operation(
     name: str,
     summary: str,
     parameters: Sequence[Schema],
-    answer: Schema,
-    *refusals: int,
+    response: Schema,
+    *errors: int,
     status: int = 200,
     media: str = "application/json",
 ) -> Schema:
-    success = {"description": HTTPStatus(status).phrase, "content": {media: {"schema": answer}}}
+    success = {"description": HTTPStatus(status).phrase, "content": {media: {"schema": response}}}
     return {
         "operationId": name,
         "summary": summary,
@@ -72,7 +75,7 @@ def _operation(
             str(status): success,
             **{
                 str(each): {"$ref": f"#/components/responses/{each}"}
-                for each in sorted({401, 403, 422, 503, *refusals})
+                for each in sorted({401, 403, 422, 503, *errors})
             },
         },
     }
@@ -82,12 +85,12 @@ def _enqueue(job: Interface) -> Schema:
     versions = sorted(job.schemas, reverse=True)
     version = _parameter(
         "version",
-        "The version of the schema that judges the body.",
+        "The version of the schema that validates the body.",
         {"type": "integer", "enum": versions, "default": job.version},
     )
     key = _parameter(
         "Idempotency-Key",
-        "A repeat gets the first answer; with another input, 409.",
+        "A repeat gets the first response; with another input, 409.",
         {"type": "string", "maxLength": 255, "pattern": "[^ \\t]"},
         "header",
     )
@@ -108,6 +111,7 @@ def _follow(handle: Schema) -> Schema:
     )
     frames = [
         {
+            "title": name,  # Client generators name the class by this.
             "type": "object",
             "properties": {
                 "event": {"const": name},
@@ -123,7 +127,7 @@ def _follow(handle: Schema) -> Schema:
 
 
 def paths(jobs: Sequence[Interface]) -> dict[str, dict[str, Any]]:
-    """A fixed path comes before any template that would match it."""
+    """Return the document's paths. A fixed path comes before any template that would match it."""
     only = [{"$ref": f"#/components/parameters/{name}"} for name in filters(jobs)]
     paging = (
         _parameter(
@@ -140,7 +144,9 @@ def paths(jobs: Sequence[Interface]) -> dict[str, dict[str, Any]]:
     dry_run = _parameter("dry_run", "Change nothing.", {"type": "boolean", "default": False})
     handle = _parameter("handle", None, {"type": "string"}, "path") | {"required": True}
     text, changed = {"type": "string"}, ref("Changed")
-    health = _operation("health", "Say whether the database answers", [], text, media="text/plain")
+    health = _operation(
+        "health", "Check that the database is reachable", [], text, media="text/plain"
+    )
     return {
         **{f"/jobs/{job.name}": {"post": _enqueue(job)} for job in jobs},
         "/runs": {"get": _operation("list_runs", "List runs", [*only, *paging], ref("Page"))},

@@ -1,4 +1,4 @@
-"""A job's table, and the exact way into and out of its rows."""
+"""A job's SQL table, and the lossless conversion between inputs and its rows."""
 
 from jobshape.table._column import HANDLE, REST, Column, Kind
 from jobshape.table._definition import create_statements, define_table, fit_identifier

@@ -25,17 +25,21 @@ _TOKEN = re.compile(
 
 
 class SqliteTable(NamedTuple):
-    """As the database has it, with whatever its owner has added."""
+    """A table as SQLite has it, including whatever the user has added to it."""
 
     sql: str
-    columns: Sequence[str]  # Without generated ones.
+    columns: Sequence[str]  # Generated columns are left out.
     dependents: Mapping[str, str]  # The SQL of each index and trigger, by name.
 
 
 def alter_statements(
     old: Layout, new: Layout, dialect: str, found: SqliteTable | None = None
 ) -> list[str]:
-    """There must be no obstacle. Comments alone are no reason to alter a table."""
+    """Return the statements that change a table from `old` to `new`.
+
+    The layouts must have no `obstacles`. A change to comments alone gives no statements. `found` is
+    the table as SQLite has it, so that a rebuild can keep the user's additions.
+    """
     tables = define_table(old), define_table(new)
     before, after = (index_statements(table, dialect) for table in tables)
     statements = [f'DROP INDEX IF EXISTS "{name}"' for name in before if name not in after]
@@ -50,49 +54,49 @@ def alter_statements(
         if name not in before
     )
     if statements:
-        said, to_say = (comments_of(table, dialect) for table in tables)
+        old_comments, new_comments = (comments_of(table, dialect) for table in tables)
         statements += (
-            f"COMMENT ON {subject} IS {to_say.get(subject, 'NULL')}"
-            for subject in said | to_say
-            if said.get(subject) != to_say.get(subject)
+            f"COMMENT ON {subject} IS {new_comments.get(subject, 'NULL')}"
+            for subject in old_comments | new_comments
+            if old_comments.get(subject) != new_comments.get(subject)
         )
     return statements
 
 
 def _actions(old: Layout, new: Layout, dialect: str) -> Iterator[str]:
-    """As PostgreSQL's ALTER TABLE spells them."""
+    """Yield the changes to columns and checks, as clauses of PostgreSQL's ALTER TABLE."""
     existing, table = {column.name: column for column in old.columns}, define_table(new)
     for column in new.columns:
-        was, checks = existing.get(column.name), named_checks(column, dialect)
-        had = named_checks(was, dialect) if was else {}
-        if was is None:
+        old_column, checks = existing.get(column.name), named_checks(column, dialect)
+        old_checks = named_checks(old_column, dialect) if old_column else {}
+        if old_column is None:
             yield f"ADD COLUMN {compiled(CreateColumn(table.c[column.name]), dialect)}"
         else:
             alter = f'ALTER COLUMN "{column.name}"'
-            if was.not_null != column.not_null:
+            if old_column.not_null != column.not_null:
                 yield f"{alter} {'SET' if column.not_null else 'DROP'} NOT NULL"
             previous, default = (
                 None if each.default is None else literal(each, each.default, dialect)
-                for each in (was, column)
+                for each in (old_column, column)
             )
             if previous != default:
                 yield f"{alter} SET DEFAULT {default}" if default else f"{alter} DROP DEFAULT"
-        for name in had | checks:
-            if had.get(name) != checks.get(name):
-                if was:
+        for name in old_checks | checks:
+            if old_checks.get(name) != checks.get(name):
+                if old_column:
                     yield f'DROP CONSTRAINT IF EXISTS "{name}"'
                 if name in checks:
                     yield f'ADD CONSTRAINT "{name}" CHECK ({checks[name]})'
 
 
 def _rebuild(old: Layout, new: Layout, found: SqliteTable | None, dropped: set[str]) -> list[str]:
-    """SQLite cannot alter a constraint.
+    """Return statements that copy, drop and create a table, since SQLite cannot alter a check.
 
     Nothing is renamed, since that would rewrite or break the views and keys that name the table.
     """
     table = define_table(old)
     kept = {k: v for k, v in index_statements(table, "sqlite").items() if k not in dropped}
-    checked = _guard(old, None if found else list(kept))
+    guard = _guard_statements(old, None if found else list(kept))
     found = found or SqliteTable(compiled(CreateTable(table), "sqlite"), table.c.keys(), kept)
 
     ours = _parts(compiled(CreateTable(define_table(new)), "sqlite"))
@@ -106,7 +110,7 @@ def _rebuild(old: Layout, new: Layout, found: SqliteTable | None, dropped: set[s
     name, copy = f'"{new.name}"', "jobshape_rebuilding"
     columns = ", ".join('"' + each.replace('"', '""') + '"' for each in found.columns)
     return [
-        *checked,
+        *guard,
         f"CREATE TABLE {copy} AS SELECT {columns} FROM {name} ORDER BY rowid",
         f"DROP TABLE {name}",
         f"CREATE TABLE {name} (\n    " + ",\n    ".join(ordered) + "\n)",
@@ -116,8 +120,12 @@ def _rebuild(old: Layout, new: Layout, found: SqliteTable | None, dropped: set[s
     ]
 
 
-def _guard(old: Layout, indexes: Sequence[str] | None) -> list[str]:
-    """Printed SQL may run where its DROP would cascade. Given `indexes`, it was written blind."""
+def _guard_statements(old: Layout, indexes: Sequence[str] | None) -> list[str]:
+    """Return statements that fail if rebuilding the table would lose anything.
+
+    Printed SQL may run with foreign keys on, where its DROP would cascade. `indexes` names the
+    expected indexes when the SQL is written without a database, and any addition then fails too.
+    """
     name = text(old.name, "sqlite")
     same = f"{name} COLLATE NOCASE"
     why = f"{old.name} has columns, indexes, triggers or keys of your own: run jobshape migrate"
@@ -143,7 +151,7 @@ def _tokens(sql: str) -> list[str]:
 
 
 def _parts(create_table: str) -> dict[tuple[str, str], str]:
-    """The text of each column and constraint, by its kind and name."""
+    """Split a CREATE TABLE into the text of each column and constraint, by its kind and name."""
     depth, parts = 0, list[list[str]]()
     for token in _tokens(create_table):
         depth += (token == "(") - (token == ")")
@@ -166,7 +174,7 @@ def _parts(create_table: str) -> dict[tuple[str, str], str]:
 
 
 def _references(column: str) -> str:
-    """A foreign key that was written into the definition of one of jobshape's columns."""
+    """Return the REFERENCES clause that a user has added to a column's definition, if any."""
     tokens = _tokens(column)
     start = next((i for i, each in enumerate(tokens) if each.lower() == "references"), None)
     return "" if start is None else " " + "".join(tokens[start:])

@@ -1,4 +1,4 @@
-"""The plain description of a column, and the nearest value that it can hold."""
+"""Describes a column, and converts values between their JSON form and the column's cells."""
 
 from __future__ import annotations
 
@@ -22,34 +22,35 @@ Kind: TypeAlias = Literal[
 
 @dataclass(frozen=True)
 class Column:
-    """Where one top-level property is stored. No limit here is stricter than the schema."""
+    """The column that stores one top-level property. No limit here is stricter than the schema."""
 
     name: str
     kind: Kind
     _: KW_ONLY
     wire: str | None = None  # The property's name, where it differs from the column's.
     not_null: bool = False
-    default: Any = None  # In wire form; None for no DEFAULT.
-    json_types: tuple[str, ...] | None = None  # Of a json column, by JSON Schema's names.
+    default: Any = None  # The DEFAULT as a JSON value, or None if the column has none.
+    json_types: tuple[str, ...] | None = None  # The JSON Schema types that a json column holds.
     enum: tuple[Any, ...] | None = None
     minimum: float | None = None
     maximum: float | None = None
     exclusive_minimum: float | None = None
     exclusive_maximum: float | None = None
-    min_length: int | None = None  # In characters for text, and in items for a JSON array.
+    min_length: int | None = None  # Lengths count characters of text, or items of an array.
     max_length: int | None = None
     comment: str | None = None
 
     @property
     def property_name(self) -> str:
+        """Return the name of the property that this column stores."""
         return self.name if self.wire is None else self.wire
 
     def encode(self, value: Any) -> Any:
-        """The cell nearest to a wire value. Rounding keeps order, so bounds still hold."""
+        """Convert a JSON value to the nearest cell. Rounding keeps order, so bounds still hold."""
         if value is None:
             return None
         match self.kind:
-            case "text":  # PostgreSQL refuses U+0000, and SQLite's length() stops at it.
+            case "text":  # PostgreSQL rejects U+0000, and SQLite's length() stops at it.
                 return value.replace("\0", "\ufffd")
             case "integer" | "wide integer":
                 return int(value)
@@ -65,7 +66,7 @@ class Column:
                 return value
 
     def decode(self, cell: Any) -> Any:
-        """A cell's wire value."""
+        """Convert a cell to its JSON value."""
         if self.kind == "number" and isinstance(cell, float):
             return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
         if isinstance(cell, datetime):
@@ -74,7 +75,7 @@ class Column:
 
 
 def in_utc(moment: datetime) -> datetime:
-    """A plain datetime in UTC, kept within Python's years. A naive one is already UTC."""
+    """Convert to a plain datetime in UTC, clamped to Python's years. A naive one counts as UTC."""
     if moment.tzinfo is UTC and type(moment) is datetime:
         return moment
     if moment.tzinfo is None:

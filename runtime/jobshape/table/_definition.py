@@ -21,7 +21,10 @@ _MAX_IDENTIFIER_BYTES = 63
 
 
 def fit_identifier(name: str, suffix: str = "") -> str:
-    """PostgreSQL silently cuts a long name, which could make two names one."""
+    """Join a name and a suffix, shortened with a digest if they pass PostgreSQL's 63 bytes.
+
+    PostgreSQL would silently cut a longer name, which could make two names equal.
+    """
     if len((name + suffix).encode()) <= _MAX_IDENTIFIER_BYTES:
         return name + suffix
     tail = f"_{_digest(name)}{suffix}"
@@ -33,7 +36,7 @@ def _digest(name: str) -> str:
 
 
 class _Sql(sa.ColumnElement[Any]):
-    """SQL that differs by database, and in which a colon is no parameter."""
+    """Raw SQL for each database. Unlike in `sa.text`, a colon does not start a parameter."""
 
     inherit_cache = False
 
@@ -48,6 +51,7 @@ def _compile(element: _Sql, compiler: SQLCompiler, **_: Any) -> str:
 
 
 def define_table(layout: Layout) -> sa.Table:
+    """Build the SQLAlchemy table for a layout, in a MetaData of its own."""
     name, columns = layout.name, layout.columns
     # Names are always quoted: each database reserves words that SQLAlchemy does not list.
     return sa.Table(
@@ -78,6 +82,7 @@ def _define_column(column: Column) -> sa.Column[Any]:
 
 
 def named_checks(column: Column, dialect: str) -> dict[str, str]:
+    """Return the conditions of a column's CHECK constraints, by constraint name."""
     found = checks(column, dialect)
     return {fit_identifier(column.name, f"_{label}"): condition for label, condition in found}
 
@@ -105,20 +110,20 @@ def _storable(comment: str | None) -> str | None:
 
 
 def compiled(element: sa.schema.BaseDDLElement, dialect_name: str) -> str:
-    """To be run as it is: no driver's placeholders are escaped in it."""
+    """Compile DDL to plain SQL, in which no character is escaped for a driver's placeholders."""
     dialect = sa.make_url(f"{dialect_name}://").get_dialect()(paramstyle="named")  # type: ignore[call-arg]
     sql = str(element.compile(dialect=dialect))
     return sql.strip().replace(" \n", "\n").replace("\n\t", "\n    ")
 
 
 def index_statements(table: sa.Table, dialect: str) -> dict[str, str]:
-    """By the index's name."""
+    """Return the CREATE INDEX statement of each index, by the index's name."""
     found = {str(index.name): compiled(CreateIndex(index), dialect) for index in table.indexes}
     return dict(sorted(found.items()))
 
 
 def comments_of(table: sa.Table, dialect: str) -> dict[str, str]:
-    """Each comment as a literal, by what `COMMENT ON` calls its subject."""
+    """Map each subject of a `COMMENT ON` statement to its comment, as a SQL literal."""
     comments = {f'TABLE "{table.name}"': table.comment} | {
         f'COLUMN "{table.name}"."{column.name}"': column.comment for column in table.columns
     }
@@ -127,8 +132,9 @@ def comments_of(table: sa.Table, dialect: str) -> dict[str, str]:
 
 
 def create_statements(table: sa.Table, dialect: str) -> list[str]:
+    """Return the statements that create a table and its indexes on "postgresql" or "sqlite"."""
     return [
         compiled(CreateTable(table), dialect),
         *index_statements(table, dialect).values(),
-        *(f"COMMENT ON {each} IS {said}" for each, said in comments_of(table, dialect).items()),
+        *(f"COMMENT ON {each} IS {sql}" for each, sql in comments_of(table, dialect).items()),
     ]

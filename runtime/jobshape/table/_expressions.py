@@ -21,7 +21,7 @@ _SQLITE_JSON_TYPES = {
 
 
 def literal(column: Column, value: Any, dialect: str) -> str:
-    """A wire value as its cell."""
+    """Return the SQL literal of the cell that stores a JSON value."""
     cell = column.encode(value)
     sqlite = dialect == "sqlite"
     match column.kind:
@@ -41,7 +41,7 @@ def literal(column: Column, value: Any, dialect: str) -> str:
 
 
 def text(value: str, dialect: str) -> str:
-    """Control characters are spelled out, so that no editor or checkout changes their meaning."""
+    """Quote a string for SQL. Control characters are escaped, so that no editor can alter them."""
     quoted = value.replace("'", "''")
     if dialect == "sqlite":
         spelled = _CONTROL.sub(lambda found: f"' || char({ord(found[0])}) || '", quoted)
@@ -53,7 +53,7 @@ def text(value: str, dialect: str) -> str:
 
 
 def _sqlite_double(number: float) -> str:
-    """SQLite can misread the last bit of a long decimal, but its arithmetic is exact."""
+    """Write a float as exact arithmetic, since SQLite can misread a long decimal's last bit."""
     if abs(number) < 2**53 and Decimal(repr(number)) % Decimal("0.0001") == 0:
         return repr(number)
     numerator, denominator = Decimal(repr(number)).as_integer_ratio()
@@ -69,14 +69,13 @@ def _sqlite_double(number: float) -> str:
 
 
 def checks(column: Column, dialect: str) -> Iterator[tuple[str, str]]:
-    """Each CHECK's label and condition."""
+    """Yield the label and the condition of each CHECK constraint of a column."""
     name, sqlite = f'"{column.name}"', dialect == "sqlite"
     if kind := _kind_check(column, name, sqlite):
         yield "type", kind
     if column.enum is not None:
-        cells = sorted(
-            {literal(column, value, dialect) for value in column.enum}
-        )  # Order is no change.
+        # Sorting means that reordering an enum does not change its constraint.
+        cells = sorted({literal(column, value, dialect) for value in column.enum})
         subject = f"CAST({name} AS TEXT)" if column.kind == "json" and not sqlite else name
         yield "enum", f"{subject} IN ({', '.join(cells)})"
 
@@ -107,12 +106,12 @@ def checks(column: Column, dialect: str) -> Iterator[tuple[str, str]]:
 
 
 def _kind_check(column: Column, name: str, sqlite: bool) -> str | None:
-    """What the declared type leaves open. In SQLite, 'abc' >= 1 holds."""
+    """Return a condition for what the SQL type does not enforce. In SQLite, even 'abc' >= 1."""
     if column.kind == "json":
         return _json_check(column.json_types, name, sqlite)
     if not sqlite:
         return {
-            "number": f"abs({name}) < 'Infinity'",  # NaN is greater still.
+            "number": f"abs({name}) < 'Infinity'",  # NaN counts as greater than Infinity.
             "wide integer": f"{name} = trunc({name})",
         }.get(column.kind)
     return {

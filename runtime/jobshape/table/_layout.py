@@ -1,4 +1,4 @@
-"""A table as plain values, and what keeps one from becoming another in place."""
+"""Describes a table as plain values, and finds the changes that cannot be made in place."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from jobshape.table._column import Column
 
 @dataclass(frozen=True)
 class Layout:
+    """A job's table, without the `_handle` and `_rest` columns that every such table has."""
+
     name: str
     columns: tuple[Column, ...]
     indexes: tuple[tuple[str, ...], ...] = ()
@@ -17,9 +19,9 @@ class Layout:
 
 
 def obstacles(old: Sequence[Column], new: Sequence[Column]) -> Iterator[tuple[str, str]]:
-    """Each property whose column would be dropped, retyped or repurposed, with the reason.
+    """Yield each property whose column cannot be changed in place, with the reason.
 
-    No CHECK is an obstacle: it is never stricter than its schema, which accepts every old input.
+    A CHECK is never an obstacle: it is no stricter than its schema, which accepts every old input.
     """
     before = {column.property_name: column for column in old}
     after = {column.property_name: column for column in new}

@@ -1,4 +1,4 @@
-"""Moves an input into a row and back, losing nothing."""
+"""Converts an input to a row and back, losing nothing."""
 
 from __future__ import annotations
 
@@ -19,14 +19,22 @@ M = TypeVar("M", bound=Model)
 # A PostgreSQL index entry holds 2,704 bytes. SQLite gets the same limit, so that an input
 # accepted in development is accepted in production.
 MAX_INDEX_BYTES = 2600
-_CONVERTED = ("number", "date-time", "date", "uuid")  # Other cells are wire values as they are.
+_CONVERTED = ("number", "date-time", "date", "uuid")  # Other kinds need no decoding.
 
 
 class Storage(Generic[M]):
-    """One version of a job's table.
+    """The table of one version of a job, and the conversion between its inputs and rows.
 
-    `_rest` is NULL, or an object with up to two members, both keyed by wire name: `extra` has
-    the properties that have no column, and `exact` those whose cell is only the nearest value.
+    The `_rest` column is NULL, or an object with up to two members, both keyed by property name.
+    `extra` has the properties that have no column, and `exact` has the exact values of those whose
+    cell holds only the nearest value.
+
+    Args:
+        model: The job's input model.
+        name: The table's name.
+        columns: The columns for the input's top-level properties.
+        indexes: The column names of each index.
+        comment: The table's comment.
     """
 
     def __init__(
@@ -53,16 +61,29 @@ class Storage(Generic[M]):
         ]
 
     def to_row(self, model: M) -> dict[str, Any]:
-        """Every column but `_handle`, with defaults written in. Validates the model again."""
+        """Validate an input again, fill in its defaults, and convert it to a row.
+
+        Args:
+            model: An instance of the job's input model.
+
+        Returns:
+            The value of every column but `_handle`, by column name.
+
+        Raises:
+            TypeError: `model` is not an instance of this job's model.
+            ValidationError: The input was changed, and is no longer valid.
+            UnstorableValue: A value does not fit its column or an index.
+        """
         if not isinstance(model, self.model):
             raise TypeError(f"expected a {self.model.__name__}, not a {type(model).__name__}")
         return self.row_of(model.with_defaults())
 
     def row_of(self, filled: M) -> dict[str, Any]:
-        """`to_row` for a model that `with_defaults()` has just returned."""
+        """Convert an input that `with_defaults()` has just returned, without validating it."""
         return self.row_of_wire(to_wire(filled)[0])
 
     def row_of_wire(self, wire: Mapping[str, Any]) -> dict[str, Any]:
+        """Convert the JSON form of a valid input, with its defaults filled in, to a row."""
         extra = dict(wire)
         row: dict[str, Any] = {}
         exact = {}
@@ -90,27 +111,35 @@ class Storage(Generic[M]):
         return row | {REST: rest or None}
 
     def from_row(self, row: Mapping[Any, Any]) -> M:
-        """`row` is a mapping that SQLAlchemy read through `table`, or that `to_row` gave."""
+        """Convert a row back to the input that was stored.
+
+        Args:
+            row: A mapping that SQLAlchemy read through `table`, or that `to_row` returned.
+
+        Returns:
+            An instance of the job's input model.
+        """
         data = {
             name: cell if decode is None else decode(cell)
             for key, name, decode in self._cells
             if (cell := row[key]) is not None
         }
         if rest := row[REST]:
-            data = self._with_leftovers(data, rest.get("extra", {}), rest.get("exact", {}))
+            data = self._merge_rest(data, rest.get("extra", {}), rest.get("exact", {}))
         for name in self._required_nulls:
             data.setdefault(name, None)
         return self._read(data)
 
-    def _with_leftovers(
+    def _merge_rest(
         self, cells: dict[str, Any], extra: dict[str, Any], exact: dict[str, Any]
     ) -> dict[str, Any]:
+        """Combine the cells' values with the two members of `_rest`."""
         data = dict(extra)
         for column in self.columns:
             name = column.property_name
-            if name in extra:  # Its writer did not know the column, so the cell is a mere DEFAULT.
+            if name in extra:  # The row predates the column, so the cell holds only the DEFAULT.
                 continue
-            # A cell that no longer matches its leftover was edited by hand, and wins.
+            # A cell that no longer matches its exact value was edited by hand, so it is used.
             if name in exact and _same(column.decode(column.encode(exact[name])), cells.get(name)):
                 data[name] = exact[name]
             elif name in cells:
@@ -119,7 +148,7 @@ class Storage(Generic[M]):
 
 
 def _same(one: Any, other: Any) -> bool:
-    """Stricter than `==`, to which 1.0 is 1."""
+    """Compare two values and their types, since `==` treats 1.0 and 1 as equal."""
     return type(one) is type(other) and one == other
 
 

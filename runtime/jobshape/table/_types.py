@@ -16,11 +16,12 @@ from jobshape.table._column import Kind, in_utc
 
 
 def json_text(value: Any) -> str:
+    """Serialize a value as the compact JSON that both databases store."""
     return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 class JsonText(TypeDecorator[Any]):
-    """SQLite's JSON affinity would round big numbers."""
+    """JSON stored as text, because SQLite's JSON affinity would round big numbers."""
 
     impl = sa.Text
     cache_ok = True
@@ -33,7 +34,10 @@ class JsonText(TypeDecorator[Any]):
 
 
 class PostgresJson(UserDefinedType[Any]):
-    """Not jsonb, which refuses U+0000. It is spelled as on SQLite, so that SQL can compare it."""
+    """PostgreSQL's json type, since jsonb rejects U+0000.
+
+    The text is the same as on SQLite, so that SQL can compare values as text.
+    """
 
     cache_ok = True
 
@@ -45,6 +49,8 @@ class PostgresJson(UserDefinedType[Any]):
 
 
 class IntegerText(TypeDecorator[int]):
+    """An integer of any size, stored as text on SQLite."""
+
     impl = sa.Text
     cache_ok = True
 
@@ -56,7 +62,7 @@ class IntegerText(TypeDecorator[int]):
 
 
 class IntegerNumeric(UserDefinedType[int]):
-    """SQLAlchemy's own Numeric can pass a value through a float."""
+    """An integer of any size on PostgreSQL. SQLAlchemy's Numeric could round it through a float."""
 
     cache_ok = True
 
@@ -68,7 +74,7 @@ class IntegerNumeric(UserDefinedType[int]):
 
 
 class UuidText(TypeDecorator[UUID]):
-    """With hyphens, so that SQL can compare it with a uuid as people write one."""
+    """A UUID stored as text with hyphens, so that SQL can compare it with the usual spelling."""
 
     impl = sa.Text
     cache_ok = True
@@ -81,7 +87,7 @@ class UuidText(TypeDecorator[UUID]):
 
 
 class Instant(TypeDecorator[datetime]):
-    """Aware in Python; SQLite holds it as text in UTC."""
+    """A datetime in UTC, which SQLite stores as text without a zone."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True
@@ -94,6 +100,8 @@ class Instant(TypeDecorator[datetime]):
 
 
 class PostgresInstant(Instant):
+    """An Instant that is read in UTC, whatever the session's time zone is."""
+
     cache_ok = True
 
     def column_expression(self, column: sa.ColumnElement[datetime]) -> sa.ColumnElement[datetime]:

@@ -10,6 +10,7 @@ import threading
 import pytest
 from support.compilers import REPOSITORY
 from support.processes import processes
+from support.projects import DRAFT_4, closed
 from support.runs import SECRET, UPLOAD, Hand, ask, eventually, kinds, reap, request
 
 from examples.text import chunk
@@ -130,6 +131,25 @@ def test_prune_names_a_callback_and_can_forget_it(run, app):
     assert "Kept 1 run that old.audit has yet to see" in run(*prune).output
     assert "Would prune 1 run" in run(*prune, "--forget-callback", "old.audit", "--dry-run").output
     assert run(*prune, "--forget-callback", "old.audit").output == "Pruned 1 run.\n"
+
+
+def test_migrate_accepts_a_new_field_of_a_draft_4_job_that_has_no_baseline(
+    project, url, app, monkeypatch
+):
+    monkeypatch.setenv("JOBSHAPE_DATABASE_URL", url)
+    fields = {"size": {"type": "integer"}}
+    project.generate(job=closed(fields, "size", **{"$schema": DRAFT_4}))
+    assert "created" in project.run("migrate").output
+    fields["extra"] = {"type": "integer"}
+    project.generate(job=closed(fields, "size", **{"$schema": DRAFT_4}))
+    result = project.run("migrate")
+    assert (result.exit_code, result.output.split()[0]) == (0, "altered"), result.output
+    [stored] = app.enqueue(project.module("jobs").job, {"size": 1, "extra": 2})
+    assert app.get(stored.handle).input.extra == 2
+
+
+def test_a_job_can_be_named_as_its_schema_file_is(run, app):
+    assert run("pause", "Harvest.json").output == "Paused: harvest.\n"
 
 
 def test_pause_and_resume(run, app):

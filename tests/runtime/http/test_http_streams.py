@@ -16,7 +16,7 @@ from support.serving import client_of, frames, listening, problem
 
 @pytest.fixture(autouse=True)
 def quick_poll(monkeypatch):
-    monkeypatch.setattr(_poll, "_SECONDS", 0.01)
+    monkeypatch.setattr(_poll, "_MIN_SECONDS", 0.01)
 
 
 @pytest.fixture
@@ -125,7 +125,7 @@ def test_a_reader_that_stops_reading_stalls_nobody_and_is_dropped(app, job_of, m
         stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
         stalled.connect(("127.0.0.1", client.base_url.port))
         with monkeypatch.context() as impatient:
-            impatient.setattr(_streams, "PATIENCE_SECONDS", 0.2)
+            impatient.setattr(_streams, "SEND_TIMEOUT_SECONDS", 0.2)
             stalled.sendall(
                 f"GET /runs/{handle}/events HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
             )

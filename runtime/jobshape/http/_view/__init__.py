@@ -1,4 +1,4 @@
-"""The queue view: pages that the server renders, which need no script but to stay live."""
+"""The queue view: pages rendered on the server, which need a script only for live updates."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from functools import partial
 from jobshape.http._endpoint import Endpoint, Site, blocking
 from jobshape.http._parameters import Parameters
 from jobshape.http._view import listing, run
-from jobshape.http._view.rendering import refusal
+from jobshape.http._view.rendering import problem_page
 
 
 def routes(site: Site, filters: Parameters) -> Iterator[tuple[str, str, Endpoint]]:
+    """Yield the method, path and endpoint of each page and button."""
     pages = (
         ("get", "", partial(listing.runs, filters)),
         ("get", "/schedules", listing.schedules),
@@ -21,5 +22,6 @@ def routes(site: Site, filters: Parameters) -> Iterator[tuple[str, str, Endpoint
         ("post", "/runs/{handle}/retry", run.retry),
         ("post", "/runs/{handle}/run-now", run.run_now),
     )
+    on_problem = partial(problem_page, site)
     for method, path, page in pages:
-        yield method, f"/queue{path}", Endpoint(site, blocking(page), refuse=partial(refusal, site))
+        yield method, f"/queue{path}", Endpoint(site, blocking(page), render_problem=on_problem)

@@ -14,11 +14,11 @@ from jobshape.http._runs import page_of
 from jobshape.http._view.rendering import page
 from jobshape.openapi import Interface
 
-_MOST_COLUMNS = 12  # The run's own page has the rest.
+_MAX_COLUMNS = 12  # A run's own page shows all of its fields.
 
 
 class Control(NamedTuple):
-    """The filter on one field."""
+    """The form control that filters on one field."""
 
     name: str
     label: str
@@ -28,15 +28,16 @@ class Control(NamedTuple):
 
 def runs(filters: Parameters, call: Call) -> Response:
     jobs, asked = call.site.jobs, dict[str, list[str]]()
+    # A form also sends its blank fields, which are not filters.
     pairs = [(name, text) for name, text in call.request.query_params.multi_items() if text]
-    for name, text in pairs:  # A form also sends the fields that were left blank.
+    for name, text in pairs:
         asked.setdefault(name, []).append(text)
     try:
         values = filters.read("query", pairs)
         found, problem = page_of(call, values), None
         counts = call.app.run_counts(scope=call.scope, **as_filter(values | {"status": None}, jobs))
-    except Problem as refused:  # The form stays, to be corrected.
-        found, counts, problem = Page([], None), {}, refused
+    except Problem as error:  # The form is still shown, so that it can be corrected.
+        found, counts, problem = Page([], None), {}, error
 
     named = asked.get("job") or [name.partition(".")[0] for name in asked if "." in name]
     job = jobs.get(named[0]) if named else None
@@ -61,7 +62,7 @@ def runs(filters: Parameters, call: Call) -> Response:
 
 def _columns(job: Job[Any, Any]) -> list[Any]:
     shown = [each for each in Interface.of(job).columns if each.property_name != job.targets]
-    return shown[:_MOST_COLUMNS]
+    return shown[:_MAX_COLUMNS]
 
 
 def _controls(job: Job[Any, Any]) -> list[Control]:

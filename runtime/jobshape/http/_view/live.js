@@ -10,14 +10,14 @@ const TEMPORARY = [429, 502, 503, 504];
 
 function connect() {
   source?.close();
-  // A browser allows a server only six connections, so a hidden tab gives its own up.
+  // A browser allows a server only six connections, so a hidden tab closes its stream.
   if (document.hidden || !page.dataset.stream) return;
   source = new EventSource(page.dataset.stream);
   const on = (name, act) => source.addEventListener(name, (e) => act(JSON.parse(e.data)));
   on("snapshot", () => (note.textContent = "Live"));
   on("event", (event) => event.sequence > Number(page.dataset.sequence) && refresh());
-  on("progress", (standing) => {
-    latest = standing;
+  on("progress", (state) => {
+    latest = state;
     if (!showProgress()) refresh();
   });
   on("done", () => {
@@ -32,7 +32,7 @@ function connect() {
   };
 }
 
-// An EventSource does not say why it failed, so ask again to tell an outage from a refusal.
+// An EventSource does not say why it failed, so ask again to tell an outage from a loss of access.
 async function diagnose() {
   const abort = new AbortController();
   const address = location.origin + page.dataset.stream;
@@ -49,7 +49,7 @@ async function diagnose() {
   note.textContent = "Updates have stopped: this run is no longer available. Reload to try again.";
 }
 
-// False if the page does not show that attempt with a bar yet.
+// Updates the progress bar. Returns false if the page has no bar for that attempt yet.
 function showProgress() {
   const meter = page.querySelector("[data-attempt]");
   if (meter?.dataset.attempt !== `${latest.attempts} ${latest.target ?? ""}`) return false;
@@ -85,7 +85,7 @@ async function refresh() {
   isRefreshing = false;
 }
 
-// Only the parts that changed, so that focus and selection stay where they are.
+// Replaces only the parts that changed, so that focus and selection stay where they are.
 function adopt(fresh) {
   const focused = document.activeElement?.id;
   for (const part of page.querySelectorAll("[data-live]")) {

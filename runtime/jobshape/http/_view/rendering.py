@@ -1,4 +1,4 @@
-"""Templates into pages, under a policy that lets only their own style and script run."""
+"""Renders pages, under a security policy that allows only their own style and script."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ _STYLE, _SCRIPT = (
 )
 
 
-def _hashed(text: str) -> str:
+def _hash(text: str) -> str:
     return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
 
 
 _HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; style-src {_hashed(_STYLE)}; script-src {_hashed(_SCRIPT)}; "
+        f"default-src 'none'; style-src {_hash(_STYLE)}; script-src {_hash(_SCRIPT)}; "
         "connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; "
         "frame-ancestors 'none'"
     ),
@@ -40,17 +40,19 @@ _HEADERS = {
 
 
 def as_text(value: Any, limit: int = 80) -> str:
+    """Format a value as text or JSON, cut to `limit` characters."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= limit else f"{text[:limit]}…"
 
 
 def as_block(value: Any) -> str:
-    """An object takes several lines only if it is long."""
+    """Format a value for a code block. Only a long object is spread over several lines."""
     is_long = isinstance(value, dict) and len(as_text(value)) > 60
     return as_text(json.dumps(value, ensure_ascii=False, indent=2) if is_long else value, 2000)
 
 
 def relative(moment: datetime) -> str:
+    """Describe a time relative to now, such as "3 min ago" or "in 2 h"."""
     seconds = (datetime.now(UTC) - moment).total_seconds()
     for unit, length in _UNITS:
         if number := int(abs(seconds) // length):
@@ -83,14 +85,14 @@ def page(call: Call, template: str, code: int = 200, /, **values: Any) -> Respon
     return _render(call.site, call.request, template, code, scope=scope, **values)
 
 
-def refusal(site: Site, request: Request, problem: Problem) -> Response:
-    response = _render(site, request, "refusal", problem.status, scope="", problem=problem)
+def problem_page(site: Site, request: Request, problem: Problem) -> Response:
+    response = _render(site, request, "problem", problem.status, scope="", problem=problem)
     response.headers.update(problem.headers)
     return response
 
 
 def _render(site: Site, request: Request, template: str, code: int, /, **values: Any) -> Response:
-    """`scope` is None for a caller who has all of them."""
+    """Render a template. In `values`, `scope` is None for a caller who has every scope."""
     text = _TEMPLATES.get_template(f"{template}.html").render(
         values, base=quote(site.base(request))
     )

@@ -13,22 +13,22 @@ from jobshape.http import _runs
 from jobshape.http._endpoint import Call
 from jobshape.http._view.rendering import page
 
-_MOST_TARGETS = 50  # To a page.
-_MOST_EVENTS = 200
+_MAX_TARGETS = 50  # A page shows at most this many targets.
+_MAX_EVENTS = 200
 
 
 def show(call: Call) -> Response:
-    # The events first: the script goes by the last of them to know that the page is up to date.
+    # Read the events before the run. The script takes the page to be as new as its last event.
     events = call.app.events(call.handle, scope=call.scope)
     run = call.run()
     assignments, asked = run.assignments, call.request.query_params.get("from", "")
     if re.fullmatch("[0-9]{1,9}", asked):
         position = min(int(asked), len(assignments) - 1)
     else:
-        owed = (i for i, each in enumerate(assignments) if each.status in ("pending", "running"))
-        position = next(owed, 0)
-    start = position - position % _MOST_TARGETS
-    shown = assignments[start : start + _MOST_TARGETS]
+        unfinished = (i for i, a in enumerate(assignments) if a.status in ("pending", "running"))
+        position = next(unfinished, 0)
+    start = position - position % _MAX_TARGETS
+    shown = assignments[start : start + _MAX_TARGETS]
     targets = {each.target for each in shown}
     timeline = [each for each in events if each.target in targets]
     job = call.site.jobs.get(run.job)
@@ -41,9 +41,9 @@ def show(call: Call) -> Response:
         counts=Counter(each.status for each in assignments),
         assignments=shown,
         start=start,
-        step=_MOST_TARGETS,
-        events=timeline[-_MOST_EVENTS:],
-        earlier=max(len(timeline) - _MOST_EVENTS, 0),
+        step=_MAX_TARGETS,
+        events=timeline[-_MAX_EVENTS:],
+        earlier=max(len(timeline) - _MAX_EVENTS, 0),
         sequence=events[-1].sequence if events else 0,
         comments={c.property_name: c.comment for each in versions for c in each.storage.columns},
     )
@@ -60,7 +60,7 @@ def run_now(call: Call) -> Response:
 
 
 def retry(call: Call) -> Response:
-    return _to_run(call, _runs.retried(call)[0].handle)
+    return _to_run(call, _runs.retry_or_conflict(call)[0].handle)
 
 
 def _to_run(call: Call, handle: str) -> Response:

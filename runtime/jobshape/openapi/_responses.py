@@ -1,0 +1,131 @@
+"""The schemas of the server's responses, derived from the types of the runtime's records."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from jobshape import Assignment, Attempt, Enqueued, Event, Page, Progress, Run, RunEntry, Status
+from jobshape._records import EventKind, Target, TargetState
+
+Schema = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Accepted:
+    assignments: Sequence[Enqueued[Any]]
+
+
+@dataclass(frozen=True)
+class Changed:
+    handles: Sequence[str]
+
+
+@dataclass(frozen=True)
+class ErrorDetail:
+    source: Literal["body", "query", "header"]
+    path: Sequence[str | int]
+    type: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Problem:
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: Sequence[ErrorDetail]
+
+
+_RUN = "handle job version scope status input created_at ended_at stranded"
+_TARGET = "target status reason progress attempts"
+
+# Each record's description, and the only fields of it that the server sends. A field that is added
+# to a record stays private until it is listed here. Never list `traceback`.
+_RECORDS: dict[Any, tuple[str, str]] = {
+    Enqueued: ("The assignment for one requested target.", "target handle disposition"),
+    Accepted: ("One assignment for each distinct target.", "assignments"),
+    Changed: ("The runs that a request changed.", "handles"),
+    Progress: ("What a handler last reported.", "done total message"),
+    Attempt: ("One try at one target.", "number started_at ended_at outcome error"),
+    Assignment: ("One target of a run, with its history.", f"{_TARGET} result published unchanged"),
+    Run: (
+        "A run in full.",
+        f"{_RUN} run_at priority trigger schedule dry_run retry_of retried_as assignments",
+    ),
+    TargetState: ("The state of one target, without its history.", _TARGET),
+    RunEntry: ("A run in a listing.", f"{_RUN} targets"),
+    Page: ("Runs, newest first.", "items cursor"),
+    Event: ("One entry of a run's log.", "sequence handle target kind at attempt reason"),
+    ErrorDetail: ("One thing that is wrong with a request.", "source path type message"),
+    Problem: ("An error response, as in RFC 9457.", "type title status detail errors"),
+}
+_ALIASES: dict[Any, tuple[str, str]] = {
+    Status: ("Status", "Pending, running, or one of the four endings."),
+    EventKind: ("EventKind", "What happened to an assignment."),
+    Target: ("Target", "The target, or null if the job has none."),
+}
+# The records declare these fields as generic or as Any, but the server's values are narrower.
+_FIELD_TYPES = {"target": Target, "items": list[RunEntry], "input": dict | None}
+_FIELD_DESCRIPTIONS = {
+    "cursor": "Pass this as `after` for the next page. It is null on the last page.",
+    "disposition": "Whether the target got a new run, or joined one.",
+    "input": "The input in the run's own version, with secrets redacted; null if unreadable.",
+    "reason": "The latest error, or why the target was not delivered.",
+    "stranded": "Why the run's input cannot be upgraded.",
+    "trigger": "What asked for the run.",
+}
+_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
+
+
+def ref(name: str) -> Schema:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _schema_of(annotation: Any) -> Schema:
+    """Return a reference for a type that has a name in the document, and else its schema."""
+    if annotation in _ALIASES:
+        return ref(_ALIASES[annotation][0])
+    record = get_origin(annotation) or annotation
+    return ref(record.__name__) if record in _RECORDS else _expand(annotation)
+
+
+def _expand(annotation: Any) -> Schema:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return {"type": "string", "enum": list(arguments)}
+    if origin in (Sequence, list, tuple):
+        return {"type": "array", "items": _schema_of(arguments[0])}
+    if origin in (Union, UnionType):
+        options = list(map(_schema_of, arguments))
+        if any("$ref" in each or "enum" in each for each in options):
+            return {"anyOf": options}
+        return options[0] | {"type": [each["type"] for each in options]}
+    if annotation is datetime:
+        return {"type": "string", "format": "date-time"}
+    if annotation is dict:  # Client generators name the class by the title, and else `Type0`.
+        return {"title": "Input", "type": "object", "additionalProperties": True}
+    return {} if annotation is Any else {"type": _JSON_TYPES[annotation]}
+
+
+def _record_schema(record: type, description: str, names: str) -> Schema:
+    types = get_type_hints(record) | _FIELD_TYPES
+    fields = {name: _schema_of(types[name]) for name in names.split()}
+    for name in fields.keys() & _FIELD_DESCRIPTIONS.keys():
+        fields[name]["description"] = _FIELD_DESCRIPTIONS[name]
+    return {
+        "description": description,
+        "type": "object",
+        "properties": fields,
+        "required": [*fields],
+    }
+
+
+RESPONSE_SCHEMAS: dict[str, Schema] = {
+    **{name: {"description": text} | _expand(alias) for alias, (name, text) in _ALIASES.items()},
+    **{record.__name__: _record_schema(record, *listed) for record, listed in _RECORDS.items()},
+}
