@@ -150,6 +150,7 @@ class Formulas:
         self._forms: list[Form] = [All(()), All(())]
         self._numbers: dict[Form, Formula] = {All(()): TRUE}
         self._narrowed: dict[tuple[Formula, str], Formula | None] = {}
+        self._property_names: dict[Formula, frozenset[str]] = {}
         # This counts the work done so far. Searches are limited by steps and not by time, so that
         # every machine reaches the same verdict.
         self.steps = 0
@@ -243,6 +244,18 @@ class Formulas:
         if narrowed is None:
             raise Circular
         return narrowed
+
+    def property_names(self, formula: Formula) -> frozenset[str]:
+        """Return the names of the object's own properties that a narrowed formula mentions."""
+        if abs(formula) not in self._property_names:
+            names: frozenset[str] = frozenset()
+            match self[formula]:
+                case All(parts):
+                    names = names.union(*map(self.property_names, parts))
+                case Members(only=str(name)):
+                    names = frozenset([name])
+            self._property_names[abs(formula)] = names
+        return self._property_names[abs(formula)]
 
     def holds(self, formula: Formula, value: Any, known: dict[Formula, bool] | None = None) -> bool:
         """Return whether a value satisfies a formula. `known` caches results for this value."""

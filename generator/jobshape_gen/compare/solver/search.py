@@ -15,6 +15,7 @@ from __future__ import annotations
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from jobshape_gen.compare.solver.arrays import find_array
 from jobshape_gen.compare.solver.formulas import (
@@ -133,12 +134,22 @@ class Search:
             return Undecided("it refers to itself with no property or item in between")
         except TooManyBranches:
             return Undecided("what counts as unevaluated depends on too many branches")
-        return IMPOSSIBLE if FALSE in narrowed else self._decide(kind, {}, {}, narrowed)
+        if FALSE in narrowed:
+            return IMPOSSIBLE
+        return self._decide(kind, {}, {}, narrowed, narrowed[-1] if narrowed else TRUE)
 
     def _decide(
-        self, kind: str, facts: dict[Formula, None], choices: Choices, added: list[Formula]
+        self,
+        kind: str,
+        facts: dict[Formula, None],
+        choices: Choices,
+        added: list[Formula],
+        focus: Formula,
     ) -> Outcome:
-        """Add formulas to the facts and search for a value of one kind, branching on choices."""
+        """Add formulas to the facts and search for a value of one kind, branching on choices.
+
+        `focus` is the goal's last formula. In a comparison, that is "fails the new schema".
+        """
         formulas = self._formulas
         if formulas.steps > self._limit or self._decisions > _MAX_DECISIONS:
             return OUT_OF_STEPS
@@ -150,19 +161,43 @@ class Search:
         unmet = list(choices)
         if isinstance(outcome, Found):
             known: dict[Formula, bool] = {}
-            unmet = [each for each in unmet if not formulas.holds(each, outcome.value, known)]
+            # Only the options that are still possible count. A value that fails a rule of both
+            # schemas would otherwise seem to meet "fails the new schema", and the search would try
+            # every combination of the shared choices before it looked at what changed.
+            unmet = [
+                choice
+                for choice, options in choices.items()
+                if not any(formulas.holds(each, outcome.value, known) for each in options)
+            ]
         if outcome is IMPOSSIBLE or not unmet:
             return outcome
 
-        # Try first the choice that has failed most often, or it would fail again under every option
-        # of the other choices.
-        choice = max(reversed(unmet), key=self._dead_ends.__getitem__)
+        # Splitting `focus` first gives each changed rule a small search of its own.
+        choice = focus if focus in choices else self._next_choice(unmet, facts, focus)
         options = choices.pop(choice)
         self._decisions += 1
-        outcome = first_found(self._decide(kind, facts, choices, [each]) for each in options)
+        outcome = first_found(self._decide(kind, facts, choices, [each], focus) for each in options)
         self._decisions -= 1
         self._dead_ends[choice] += outcome is IMPOSSIBLE
         return outcome
+
+    def _next_choice(
+        self, unmet: list[Formula], facts: dict[Formula, None], focus: Formula
+    ) -> Formula:
+        """Pick the choice that is likeliest to fail, or it would fail under every other's options.
+
+        Choices that follow from `focus`, or that concern the same properties as the facts that do,
+        come first. Among those, the one that has failed most often is picked.
+        """
+        formulas = self._formulas
+        later = set(dropwhile(lambda fact: fact != focus, facts))
+        names = {name for each in later - {focus} for name in formulas.property_names(each)}
+
+        def rank(choice: Formula) -> tuple[bool, int]:
+            is_near = choice in later or not names.isdisjoint(formulas.property_names(choice))
+            return is_near, self._dead_ends[choice]
+
+        return max(reversed(unmet), key=rank)
 
     def _infer(self, facts: dict[Formula, None], choices: Choices, added: list[Formula]) -> bool:
         """Add formulas and all that they imply to the facts. Return False on a contradiction."""

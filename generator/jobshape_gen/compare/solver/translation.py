@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import Any
 
@@ -59,15 +60,15 @@ class Translator:
 
     def _translate(self, node: Node) -> Formula:
         if node not in self._known:
-            parts = (part for keyword in assertions(node) for part in self._parts(node, keyword))
+            parts = (part for keyword in assertions(node) for part in self.parts(node, keyword))
             self._known[node] = self.formulas.all(parts)
         return self._known[node]
 
     def of_keyword(self, node: Node, keyword: str) -> Formula:
         """Return the formula for a single keyword of a subschema."""
-        return self.formulas.all(self._parts(node, keyword))
+        return self.formulas.all(self.parts(node, keyword))
 
-    def _parts(self, node: Node, keyword: str) -> list[Formula]:
+    def parts(self, node: Node, keyword: str) -> list[Formula]:
         """Return the formulas that together mean the same as one keyword of a subschema."""
         f, value = self.formulas, node.schema[keyword]
         match keyword:
@@ -94,10 +95,12 @@ class Translator:
             case "allOf":
                 return [*map(self.of, node.each(keyword))]
             case "anyOf":
-                return [f.any(map(self.of, node.each(keyword)))]
+                return [f.any(self._options(node.each(keyword))[0])]
             case "oneOf":
-                options = sorted(map(self.of, node.each(keyword)))
-                two = f.any(f.all([each, f.any(options[:i])]) for i, each in enumerate(options))
+                options, repeated = self._options(node.each(keyword))
+                options.sort()
+                pairs = (f.all([each, f.any(options[:i])]) for i, each in enumerate(options))
+                two = f.any([*pairs, *repeated])
                 may_overlap = -f.of_kind("object") if _is_tagged(node) else TRUE
                 return [f.any(options), -f.all([may_overlap, two])]
             case "not":
@@ -107,6 +110,42 @@ class Translator:
                 then, otherwise = self._under(node, "then"), self._under(node, "else")
                 return [f.any([-test, then]), f.any([test, otherwise])]
         return self._of_object(node, keyword, value) or self._of_array(node, keyword, value)
+
+    def _options(self, branches: Iterable[Node]) -> tuple[list[Formula], list[Formula]]:
+        """Translate the branches of a choice, merging those that differ only in listed scalars.
+
+        A `oneOf` of many `const`s is then as cheap to search as one `enum`.
+
+        Returns:
+            The formula of each merged branch, and formulas for the values that satisfy more than
+            one of the branches that were merged.
+        """
+        f = self.formulas
+        options, repeated = [], []
+        groups: dict[Formula, list[tuple[Node, list[Any]]]] = {}
+        for branch in branches:
+            node = self._representatives.get(branch, branch)
+            keyword = "const" if "const" in node.schema else "enum"
+            values = [node.schema[keyword]] if keyword == "const" else node.schema.get(keyword)
+            if values and not any(isinstance(each, dict | list) for each in values):
+                rest = f.all(self.of_keyword(node, k) for k in assertions(node) if k != keyword)
+                groups.setdefault(rest, []).append((node, values))
+            else:
+                options.append(self.of(node))
+        for rest, group in groups.items():
+            if len(group) == 1:
+                options += (self.of(node) for node, _ in group)
+                continue
+            # Each value is paired with whether it is a boolean, because in Python True == 1.
+            counts = Counter(
+                pair
+                for _, values in group
+                for pair in dict.fromkeys((each, isinstance(each, bool)) for each in values)
+            )
+            options.append(f.all([rest, f.equal_to(value for value, _ in counts)]))
+            twice = (value for (value, _), count in counts.items() if count > 1)
+            repeated.append(f.all([rest, f.equal_to(twice)]))
+        return options, repeated
 
     def _under(self, node: Node, keyword: str) -> Formula:
         return self.formulas.all(map(self.of, node.under(keyword)))
