@@ -94,11 +94,57 @@ def test_a_bad_byte_is_located_and_other_lines_are_still_checked(validate):
     ]
 
 
-def test_a_pretty_printed_array_is_one_wrong_input(validate):
-    assert validate("in.jsonl", "[\n  {},\n  {}\n]") == (
+@pytest.mark.parametrize("name", ["in.json", "in.jsonl"])
+def test_each_item_of_an_array_is_an_input_with_its_own_position(validate, name):
+    text = f'\n [{GOOD}, {BAD},\n  {{\n    "to": ["],\\"", 3]\n  }}, []\n]\n'
+    assert validate(name, text) == (
         1,
-        ["in.jsonl:1:1: Input should be an object"],
+        [
+            f"{name}:2:31: to.1: Input should be a string",
+            f"{name}:2:35: cc: Extra inputs are not permitted",
+            f"{name}:4:20: to.1: Input should be a string",
+            f"{name}:5:6: Input should be an object",
+        ],
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("[ ]", "1:1: holds no input"),
+        (f"[{GOOD},\n]", "1:15: JSON allows no trailing comma"),
+        (f"[{GOOD},,{GOOD}]", "1:16: there is no input before this comma"),
+        (f"[{GOOD}", "1:15: the JSON ends too early"),
+        ('[{"to": ["a"', "1:13: the JSON ends too early"),
+        (f"[{GOOD} {GOOD}]", "1:16: invalid JSON"),
+        (f"[{GOOD}]\n[{GOOD}]", "2:1: the file goes on after its array"),
+    ],
+)
+def test_a_malformed_array_is_refused_at_the_place(validate, text, error):
+    code, [line] = validate("in.json", text)
+    assert (code, line[: len(error) + 8]) == (1, f"in.json:{error}")
+
+
+@pytest.mark.parametrize("gap", [",", ",\n"])
+@pytest.mark.usefixtures("validate")
+def test_the_size_limit_applies_to_each_item_and_not_to_the_array(project, gap):
+    project.write("pyproject.toml", "[tool.jobshape]\nmax_input_bytes = 30")
+    result = project.run("validate", "send_mail", "-", stdin=f"[{gap.join([GOOD] * 6000)}]")
+    assert (result.exit_code, result.output) == (0, "6,000 inputs: valid.\n")
+
+
+@pytest.mark.usefixtures("validate")
+def test_enqueue_takes_an_array(project):
+    project.generate()
+    project.write("in.json", [{"to": ["a"]}, {"to": ["b"]}])
+    assert project.run("migrate").exit_code == 0
+    result = project.run("enqueue", "send_mail", "in.json")
+    assert (result.exit_code, result.stdout.count("queued")) == (0, 2), result.output
+
+
+def test_a_duplicate_key_names_the_line_of_the_file(validate):
+    _, [line] = validate("in.json", f'[{GOOD},\n{{"to": [],\n"to": []}}]')
+    assert line.startswith('in.json:3:1: warning: the key "to" is a duplicate of the one on line 2')
 
 
 def test_another_jobs_broken_schema_does_not_matter(validate, project):
