@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+from jsonschema_rs import validator_for
 from pydantic import ValidationError
 
 MODELS = """
@@ -120,10 +121,10 @@ def test_an_existing_job_is_never_replaced(project):
 @pytest.mark.parametrize(
     ("reference", "message"),
     [
-        ("acme_models", "write it like acme.jobs:SendMail"),
+        ("acme_models", "write it like acme.jobs:send_mail"),
         ("acme_modls:Plain", "No module named 'acme_modls'"),
         ("acme_models:Plane", "has no attribute 'Plane'"),
-        ("acme_models:Tone", "is not a Pydantic 2 model"),
+        ("acme_models:Tone", "is not a function, a task, a dataclass"),
     ],
 )
 def test_a_wrong_reference_is_explained(project, reference, message):
@@ -345,3 +346,39 @@ def test_a_union_that_a_function_discriminates_accepts_what_fits_several_branche
     branches = "Annotated[Box, Tag('box')] | Annotated[Bag, Tag('crate')]"
     _, generated, losses = import_field(project, f"Annotated[{branches}, Discriminator(kind_of)]")
     assert (accepts(generated, {"n": 1}), losses) == (True, ["Job.x: the discriminator kind_of"])
+
+
+def import_model(project, body):
+    project.write("src/acme_models.py", f"{PRELUDE}\n{body}\n")
+    result = project.run("import", "acme_models:Job")
+    assert result.exit_code == 0, result.output
+    assert "warning" not in project.generate().output
+    return json.loads(project.read("schema/job.schema.json")), result.output
+
+
+def test_two_fields_with_one_alias_keep_both_rules_and_the_required_list(project):
+    fields = "a: int = Field(alias='x', gt=0); b: int = Field(alias='x', lt=9); c: str"
+    schema, _ = import_model(project, f"class Job(BaseModel): {fields}")
+    is_valid = validator_for(schema).is_valid
+    assert schema["required"] == ["x", "c"]
+    assert [is_valid({"x": x, "c": ""}) for x in (0, 1, 9)] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "data", [{"$ref": "x"}, {"a": [{"$ref": "#/$defs/Box"}]}, {"$defs": 1, "$ref": "#"}]
+)
+def test_data_that_looks_like_a_reference_stays_data(project, data):
+    field = (
+        f"dict[str, Any] = Field({data}, examples=[{data}], json_schema_extra={{'x-a': {data}}})"
+    )
+    schema, _ = import_model(project, f"class Job(BaseModel): box: Box; x: {field}")
+    x = schema["properties"]["x"]
+    assert [x["default"], *x["examples"], x["x-a"]] == [data] * 3
+
+
+@pytest.mark.parametrize("alias", ["'b'", "AliasChoices('b', 'c')"])
+def test_aliases_that_a_model_does_not_read_are_neither_used_nor_missed(project, alias):
+    config = "validate_by_alias=False, validate_by_name=True"
+    body = f"class Job(BaseModel, {config}): a: int = Field(validation_alias={alias})"
+    schema, output = import_model(project, body)
+    assert (list(schema["properties"]), "Not carried over" in output) == (["a"], False)

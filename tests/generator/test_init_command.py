@@ -142,3 +142,44 @@ def test_retyping_a_field_in_one_branch_changes_the_vocabulary(project):
 def test_init_stops_at_a_broken_pyproject(project):
     project.write("pyproject.toml", "[project")
     assert (project.run("init").exit_code, list(project.files())) == (1, ["pyproject.toml"])
+
+
+def collapsed(project, *paths):
+    project.git("init")
+    marks = shell(project, "git", "check-attr", "linguist-generated", *paths).stdout
+    return [line.endswith(": set") for line in marks.splitlines()]
+
+
+def test_generated_files_are_marked_once_and_no_others(tmp_path):
+    project = Project(tmp_path)
+    project.write(".gitattributes", "*.png binary")
+    project.write("pyproject.toml", '[tool.jobshape]\ntypescript_out = "web app/[id]"')
+    project.run("init")
+    project.generate()
+    generated = [*project.files("generated"), *project.files("web app")]
+    assert set(collapsed(project, *generated)) == {True}
+    assert collapsed(project, SCHEMA, "web app/[id]/page.ts") == [False, False]
+    before = project.read(".gitattributes")
+    project.run("init")
+    assert before.startswith("*.png binary\n")
+    assert project.read(".gitattributes") == before
+
+
+@pytest.mark.parametrize(
+    ("files", "out"),
+    [
+        (["src/shop/__init__.py", "src/shop.egg-info/PKG-INFO"], "src/shop/generated"),
+        (["src/my_shop/__init__.py", "src/tools/__init__.py"], "src/my_shop/generated"),
+        (["src/a/__init__.py", "src/b/__init__.py"], "src/generated"),
+        (["src/main.py"], "src/generated"),
+        (["src/components/index.ts"], "generated"),
+    ],
+)
+def test_the_output_goes_inside_a_src_layout(tmp_path, files, out):
+    project = Project(tmp_path)
+    project.write("pyproject.toml", '[project]\nname = "My-Shop"\n')
+    for name in files:
+        project.write(name, "")
+    assert project.run("init").exit_code == project.run("generate").exit_code == 0
+    assert (tmp_path / out / "jobs.py").exists()
+    assert collapsed(project, f"{out}/jobs.py", files[0]) == [True, False]

@@ -1,15 +1,23 @@
-"""Builds a closed JSON Schema for a Pydantic model, corrected to match what it validates."""
+"""Builds a closed JSON Schema for a class, corrected to match what Pydantic validates."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import partial
 from typing import Any
 
-from jobshape.codegen import matcher, retarget, rewrite, validator_for
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+from jobshape.codegen import (
+    SCHEMA_KEYWORDS,
+    SCHEMA_LIST_KEYWORDS,
+    SCHEMA_MAP_KEYWORDS,
+    matcher,
+    retarget,
+    rewrite,
+    validator_for,
+)
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, NoDefault
 from pydantic_core import MISSING, PydanticOmit, core_schema
 
@@ -29,6 +37,10 @@ Json = dict[str, Any]
 # This temporary keyword lists what a subschema lost, until it is known which field the subschema
 # belongs to.
 _LOST = "x-job-lost"
+# Pydantic follows a "$ref" key even inside data such as a default. While it works, keys in data
+# that start with a dollar sign have this prefix.
+_MASK = "\0jobshape:"
+_NOT_DATA = {*SCHEMA_KEYWORDS, *SCHEMA_LIST_KEYWORDS, *SCHEMA_MAP_KEYWORDS, "discriminator"}
 _NO_DEFAULT = "{}; the field is optional instead".format
 _COUNTED = {"string": "Length", "array": "Items", "object": "Properties"}
 # For a late constraint, Pydantic writes these names. Each is either not a JSON Schema keyword, or
@@ -38,15 +50,15 @@ _MISWRITTEN = {
 }  # fmt: skip
 
 
-def closed_schema(model: type[BaseModel]) -> tuple[Json, list[str]]:
-    """Return a model's schema with undeclared properties forbidden, and a list of losses.
+def closed_schema(adapter: TypeAdapter[Any], class_name: str) -> tuple[Json, list[str]]:
+    """Return a class's schema with undeclared properties forbidden, and a list of losses.
 
     Each loss names something that was left out so that the schema generates without a warning.
     """
-    root = model.model_json_schema(schema_generator=_ClosedSchemaGenerator)
+    root = _with_keys(adapter.json_schema(schema_generator=_ClosedSchemaGenerator), _unmasked)
     definitions: dict[str, Json] = root.pop("$defs", {})
     # Pydantic puts a `$ref` at the root only for a recursive model.
-    own = root.pop("$ref", f"#/$defs/{model.__name__}:root")
+    own = root.pop("$ref", f"#/$defs/{class_name}:root")
     own_name = own.rpartition("/")[2]
     definitions[own_name] = definitions.get(own_name, {}) | root
     rewrite({"$defs": definitions}, partial(_require_tags, definitions))
@@ -57,11 +69,11 @@ def closed_schema(model: type[BaseModel]) -> tuple[Json, list[str]]:
         change = partial(step, definitions)
         definitions = {
             name: _rewrite_with_losses(
-                each, model.__name__ if name == own_name else name, change, losses
+                each, class_name if name == own_name else name, change, losses
             )
             for name, each in definitions.items()
         }
-    schema = {"$schema": LATEST.uri, "x-job": {"version": 1}} | definitions.pop(own_name)
+    schema = definitions.pop(own_name)
     if definitions:
         schema["$defs"] = definitions
     return retarget(schema, lambda ref: "#" if ref == own else ref), losses
@@ -170,6 +182,39 @@ def _combined(schema: Json, more: Json) -> Json:
     return schema | more
 
 
+def _with_keys(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Copy a JSON value with each key, at any depth, replaced by `change(key)`."""
+    if isinstance(value, dict):
+        return {change(key): _with_keys(each, change) for key, each in value.items()}
+    return [_with_keys(each, change) for each in value] if isinstance(value, list) else value
+
+
+def _masked(key: Any) -> Any:
+    return _MASK + key if isinstance(key, str) and key.startswith("$") else key
+
+
+def _unmasked(key: Any) -> Any:
+    return key.removeprefix(_MASK) if isinstance(key, str) else key
+
+
+def _mask_data(schema: Json) -> None:
+    for keyword in schema.keys() - _NOT_DATA:
+        schema[keyword] = _with_keys(schema[keyword], _masked)
+
+
+def _both_fields(one: Json, other: Json) -> Json:
+    """Return the schema of a property that two fields are read from."""
+    if one == other:
+        return one
+    rules = [{k: v for k, v in each.items() if k != "default"} for each in (one, other)]
+    merged = rules[0] if rules[0] == rules[1] else {"allOf": rules}
+    if "default" in one and "default" in other:
+        if one["default"] == other["default"]:
+            return merged | {"default": one["default"]}
+        _drop_keyword(merged, "default", _NO_DEFAULT("the defaults of two fields with this name"))
+    return merged
+
+
 def _leaves(value: Any) -> Iterator[object]:
     """Yield every scalar inside a value, looking into models, dataclasses and collections."""
     if isinstance(value, BaseModel):
@@ -255,6 +300,26 @@ class _ClosedSchemaGenerator(GenerateJsonSchema):
             generated if keys in ({}, {"type": "string"}) else generated | {"propertyNames": keys}
         )
 
+    def _named_required_fields_schema(self, named_required_fields: Any) -> JsonSchemaValue:
+        """Merge the fields that share an alias.
+
+        Pydantic would keep only the last one's rules, and list the name twice in `required`.
+        """
+        properties: dict[str, Json] = {}
+        required: dict[str, None] = {}
+        for field in named_required_fields:
+            alone = super()._named_required_fields_schema([field])
+            for name, each in alone["properties"].items():
+                properties[name] = _both_fields(properties.get(name, each), each)
+            required |= dict.fromkeys(alone.get("required", ()))
+        generated = {"type": "object", "properties": properties}
+        return generated | {"required": list(required)} if required else generated
+
+    def dataclass_args_schema(self, schema: core_schema.DataclassArgsSchema) -> JsonSchemaValue:
+        """Leave out the fields that the class's constructor does not take."""
+        fields = [each for each in schema["fields"] if each.get("init", True)]
+        return super().dataclass_args_schema({**schema, "fields": fields})
+
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         metadata = dict(schema.get("metadata", {}))
         if late_constraints(schema):
@@ -267,4 +332,7 @@ class _ClosedSchemaGenerator(GenerateJsonSchema):
             generated = super().generate_inner(schema | {"metadata": metadata})
         if schema["type"] in ("model", "dataclass", "typed-dict") and not schema.get("root_model"):
             self.resolve_ref_schema(generated)["additionalProperties"] = False
+        _mask_data(generated)
+        if definition := self.json_to_defs_refs.get(generated.get("$ref", "")):
+            _mask_data(self.definitions.get(definition, {}))
         return generated

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import Any
 
-from pydantic import BaseModel, WithJsonSchema
+from pydantic import TypeAdapter, WithJsonSchema
 
 from jobshape_gen.adopt import pydantic_functions as functions
 from jobshape_gen.adopt.pydantic_functions import BOUNDS, LENGTHS
@@ -69,18 +69,22 @@ _LOST_SETTINGS = ("str_strip_whitespace", "str_to_lower", "str_to_upper")
 _CLASSES = ("model", "dataclass", "typed-dict")
 
 
-def find_losses(model: type[BaseModel]) -> Iterator[str]:
-    """Yield a "Class.field: loss" line for each behaviour that the model's schema will lack."""
-    return _walk(model.__pydantic_core_schema__, model.__name__)
+def find_losses(adapter: TypeAdapter[Any], class_name: str) -> Iterator[str]:
+    """Yield a "Class.field: loss" line for each behaviour that the class's schema will lack."""
+    return _walk(adapter.core_schema, class_name, by_alias=True)
 
 
-def _walk(schema: Any, location: str) -> Iterator[str]:
+def _walk(schema: Any, location: str, *, by_alias: bool) -> Iterator[str]:
+    if schema["type"] in _CLASSES:
+        by_alias = schema.get("config", {}).get("validate_by_alias", True)
     location = _class_name(schema) or location
     yield from (f"{location}: {loss}" for loss in _losses(schema))
+    if by_alias and isinstance(schema.get("validation_alias"), list):
+        yield f"{location}: other names or paths for the field"
     for name, field in _fields(schema).items():
-        yield from _walk(field, f"{location}.{name}")
+        yield from _walk(field, f"{location}.{name}", by_alias=by_alias)
     for child in _children(schema):
-        yield from _walk(child, location)
+        yield from _walk(child, location, by_alias=by_alias)
 
 
 def _fields(schema: dict[str, Any]) -> dict[str, Any]:
@@ -130,8 +134,6 @@ def _losses(schema: dict[str, Any]) -> Iterator[str]:
         yield f"the type {name}, which has no JSON form"
     if "default_factory" in schema and schema["default_factory"] not in EMPTY_FACTORIES:
         yield "a computed default; the field is optional instead"
-    if isinstance(schema.get("validation_alias"), list):
-        yield "other names or paths for the field"
 
 
 def _function_losses(schema: dict[str, Any]) -> Iterator[str]:
@@ -174,7 +176,9 @@ def _class_losses(schema: dict[str, Any]) -> Iterator[str]:
     inner = schema
     while not _fields(inner) and "schema" in inner:
         inner = inner["schema"]
-    if config.get("validate_by_name") and any(
+    # With `validate_by_alias=False` the schema has the Python names, and no other name was valid.
+    takes_both = config.get("validate_by_name") and config.get("validate_by_alias", True)
+    if takes_both and any(
         field.get("validation_alias", name) != name for name, field in _fields(inner).items()
     ):
         yield "fields given by their Python names; only the aliases are accepted"

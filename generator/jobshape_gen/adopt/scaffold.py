@@ -7,16 +7,20 @@ import re
 import tomllib
 from collections.abc import Iterator
 from importlib.resources import files
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.load.sources import job_files
 from jobshape_gen.packages import generated_temporarily
 from jobshape_gen.project import load_project
 from jobshape_gen.settings import Settings, display_path, read_pyproject, read_settings, read_text
+from jobshape_gen.stamp import is_stamped
 from jobshape_gen.vocabulary.snapshot import Vocabularies
 
 _TEST = Path("tests", "test_job_vocabulary.py")
+_GENERATED = "linguist-generated gitlab-generated"
+# Only generated files are likely to have these names.
+_DISTINCT_NAMES = ("jobs.py", "openapi.json", "**/postgresql.sql", "**/sqlite.sql")
 _RECIPES = {
     "generate": ["jobshape generate"],
     "check": ["jobshape check"],
@@ -32,6 +36,8 @@ def scaffold(root: Path) -> Iterator[str]:
     """Set up the project at `root`, and yield a line that reports each step."""
     settings = read_settings(root)
     yield from _settings(settings)
+    settings = read_settings(root)
+    yield _git_attributes(settings)
     if not job_files(settings):
         name = "send_email.schema.json"
         yield _create(root / settings.schema / name, _template(name))
@@ -76,13 +82,58 @@ def _settings(settings: Settings) -> Iterator[str]:
     if "jobshape" in read_pyproject(settings.root).get("tool", {}):
         yield f"kept the settings in {display_path(path)}"
         return
-    table = f'[tool.jobshape]\nschema = "{settings.schema}"\nout = "{settings.out}"\n'
+    table = f'[tool.jobshape]\nschema = "{settings.schema}"\nout = "{_out(settings)}"\n'
     try:
         tomllib.loads(f"{read_text(path) if path.exists() else ''}\n{table}")
     except tomllib.TOMLDecodeError:
         yield f"kept {display_path(path)}: its tool table is inline, so the default settings apply"
     else:
         yield _append(path, table)
+
+
+def _out(settings: Settings) -> PurePosixPath:
+    """Choose the output folder. In a `src/` layout, only what is under `src/` gets installed."""
+    source = settings.root / "src"
+    if (settings.root / settings.out / "jobs.py").exists():
+        return settings.out
+    packages = {
+        each.name
+        for each in source.glob("*/")
+        if each.name.isidentifier() and each.name != settings.out.name and any(each.rglob("*.py"))
+    }
+    pyproject = read_pyproject(settings.root)
+    project = pyproject.get("project") or pyproject.get("tool", {}).get("poetry", {})
+    own = packages & {re.sub(r"[-.]+", "_", str(project.get("name", ""))).lower()} or packages
+    if len(own) == 1:
+        return PurePosixPath("src", *own, settings.out)
+    return "src" / settings.out if packages or any(source.glob("*.py")) else settings.out
+
+
+def _git_attributes(settings: Settings) -> str:
+    """Mark the generated files, so that GitHub and GitLab collapse them in reviews."""
+    out = settings.root / settings.out
+    # Hand-written files that share a folder with generated ones must stay visible.
+    is_shared = any(
+        not is_stamped(each, PurePosixPath(each.relative_to(out).as_posix()))
+        for each in out.rglob("*.py")
+        if each.name != "__init__.py"
+    )
+    marked = [(settings.out, name) for name in (_DISTINCT_NAMES if is_shared else ["**"])]
+    if is_shared or settings.typescript_folder != settings.out:
+        marked += [(settings.typescript_folder, name) for name in ("client.ts", "*/types.ts")]
+    path = settings.root / ".gitattributes"
+    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+    decided = {line.split()[0].lstrip("/") for line in text.splitlines() if "-generated" in line}
+    patterns = [_git_pattern(folder, name) for folder, name in marked if ".." not in folder.parts]
+    lines = [f"/{each} {_GENERATED}\n" for each in patterns if each not in decided]
+    return _append(path, "".join(lines)) if lines else f"kept {display_path(path)}"
+
+
+def _git_pattern(folder: PurePosixPath, files: str) -> str:
+    parts = (
+        re.sub(r"[*?\[]", r"\\\g<0>", part).replace(" ", "[[:space:]]") for part in folder.parts
+    )
+    return "/".join([*parts, files])
 
 
 def _makefile(root: Path) -> Iterator[str]:

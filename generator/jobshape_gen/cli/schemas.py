@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from jobshape_gen.adopt.pydantic_import import import_model
+from jobshape_gen.adopt.importing import import_code, import_samples
 from jobshape_gen.adopt.scaffold import scaffold
 from jobshape_gen.baselines.review import review
 from jobshape_gen.cli.terminal import count, reporting, say
@@ -80,17 +80,34 @@ def init() -> None:
 
 @commands.command("import")
 def import_(
-    model: Annotated[
-        str, typer.Argument(metavar="MODULE:MODEL", help="Such as acme.mail:SendMail.")
-    ],
-    name: Annotated[str | None, typer.Option(help="The job's name; else the model's.")] = None,
+    code: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[MODULE:NAME]",
+            help="A function, task, dataclass, TypedDict or Pydantic model.",
+        ),
+    ] = None,
+    samples: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Infer the schema from this file of inputs instead."),
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The job's name; else the code's.")] = None,
 ) -> None:
-    """Write a closed schema from a Pydantic model, and list what it could not carry over."""
+    """Write a closed schema from Python code or sample inputs, and list what to check in it."""
     with reporting():
-        path, losses = import_model(find_settings(), model, name)
+        if code and not samples:
+            path, notes = import_code(find_settings(), code, name)
+            summary = 'values that Pydantic would convert, such as "1" for 1.'
+            heading = "Not carried over; say these in the schema, or check them in the handler:"
+        elif samples and name and not code:
+            path, notes = import_samples(find_settings(), samples, name)
+            summary = "types that no sample has. Check that no property's name is private data."
+            heading = "Check these in the schema:"
+        else:
+            raise typer.BadParameter("give either MODULE:NAME, or --samples FILE with --name JOB")
     say(f"created {display_path(path)}")
-    say('It refuses unknown keys, and values that Pydantic would convert, such as "1" for 1.')
-    if losses:
-        say("Not carried over; say these in the schema, or check them in the handler:")
-    for loss in losses:
-        say(f"  {printable(loss)}")
+    say(f"It refuses unknown keys, and {summary}")
+    if notes:
+        say(heading)
+    for note in notes:
+        say(f"  {printable(note)}")
