@@ -35,6 +35,7 @@ from jobshape.model._properties import (
     models_within,
     resolve_alias,
 )
+from jobshape.model._redaction import redact
 from jobshape.model._schema import (
     MAX_INPUT_BYTES,
     OLDER_DRAFT,
@@ -102,6 +103,7 @@ __all__ = [
     "read_pyproject",
     "read_settings",
     "read_text",
+    "redact",
     "reporting",
     "resolve_alias",
     "retarget",

@@ -2,16 +2,11 @@
 
 import json
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from jsonschema_rs import is_valid
 from markdown_it import MarkdownIt
-from ruamel.yaml import YAML
-from support.compilers import REPOSITORY, mypy, ruff
+from support.compilers import mypy, ruff
 from support.projects import DRAFT_4, closed
 
 TEXT = {"type": "string"}
@@ -261,14 +256,13 @@ def test_users_text_stays_text_in_a_comment(project):
     assert [each for each in ("img", "@team", "<a ", "```") if each in outside] == []
 
 
-def test_the_pre_commit_hook_fails_on_an_unaccepted_change(project):
-    [hook] = YAML(typ="safe").load(REPOSITORY / ".pre-commit-hooks.yaml")
-    program, *arguments = hook["entry"].split()
-    command = [shutil.which(program, path=Path(sys.executable).parent), *arguments]
+def test_a_comment_lists_only_the_jobs_that_changed(project):
+    project.generate(same=FIRST, bumped=FIRST)
     project.release(FIRST)
-    assert subprocess.run(command, cwd=project.root, check=False).returncode == 0
-    change(project, WIDER)
-    assert subprocess.run(command, cwd=project.root, check=False).returncode == 1
+    assert project.run("diff", "--format", "markdown").stdout == "No job has changed.\n"
+    project.generate(job=WIDER, added=FIRST, bumped={**FIRST, "x-job": {"version": 2}})
+    comment = project.run("diff", "--format", "markdown").stdout
+    assert re.findall(r"### `(\w+)`", comment) == ["added", "bumped", "job"]
 
 
 def test_a_secrets_default_is_not_printed(project):

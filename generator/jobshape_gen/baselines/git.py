@@ -1,16 +1,16 @@
-"""Reads the project's schemas and baselines as they are at a git reference."""
+"""Reads the project's files as git has them, at a reference or in the next commit."""
 
 from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
-from jobshape_gen.diagnostics import DiagnosticError, file_error
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, file_error
 from jobshape_gen.load.documents import SUFFIXES
 from jobshape_gen.settings import Settings, display_path, read_settings
 
@@ -60,3 +60,46 @@ def checked_out(settings: Settings, reference: str) -> Iterator[Settings]:
             raise DiagnosticError(
                 *(replace(d, file=d.file.replace(there, f"{reference}:")) for d in diagnostics)
             ) from None
+
+
+def unstaged_files(settings: Settings, generated: Iterable[PurePosixPath]) -> Iterator[Diagnostic]:
+    """Report the schemas, baselines and generated files that the next commit would not match.
+
+    pre-commit hides unstaged edits from its hooks, but leaves untracked files in place. Without
+    this check, the files on disk can agree with each other although the commit lacks some of them.
+    """
+
+    def git(*arguments: str) -> list[str]:
+        command = ["git", "--literal-pathspecs", *arguments]
+        try:
+            done = subprocess.run(command, cwd=settings.root, capture_output=True, check=False)
+        except OSError as error:
+            raise file_error("git", f"cannot be run: {error.strerror}") from None
+        if done.returncode:
+            raise file_error("git", done.stderr.decode(errors="replace").strip().partition("\n")[0])
+        return [each for each in os.fsdecode(done.stdout).removesuffix("\n").split("\0") if each]
+
+    root = settings.root.resolve()
+    top = Path(git("rev-parse", "--show-toplevel")[0]).resolve()
+    schemas, *outputs = (
+        (root / each).resolve()
+        for each in (settings.schema, settings.out, settings.typescript_folder)
+    )
+    folders = [str(each) for each in (schemas, *outputs) if each.is_relative_to(top)]
+    if not folders:
+        return
+
+    def listed(*options: str) -> set[Path]:
+        return {
+            top / each for each in git("ls-files", "-z", "--full-name", *options, "--", *folders)
+        }
+
+    wanted = {(root / each).resolve() for each in generated}
+    visible = listed("--modified", "--others", "--exclude-standard")
+    for path in sorted(visible | (listed("--others") & wanted)):
+        is_schema = path.is_relative_to(schemas) and path.name.lower().endswith(SUFFIXES)
+        if path in wanted or is_schema or not os.path.lexists(path):
+            remedy = "run `git add` on it" if path in visible else "stop ignoring it in git"
+            yield Diagnostic(
+                display_path(path), 1, 1, f"this is not staged for the commit; {remedy}"
+            )

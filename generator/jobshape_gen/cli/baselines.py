@@ -12,7 +12,7 @@ from jobshape.codegen import generated_jobs, import_app
 from typer.core import TyperCommand
 
 from jobshape_gen.baselines.files import KEYWORD, load_baselines, read_baseline
-from jobshape_gen.baselines.git import checked_out
+from jobshape_gen.baselines.git import checked_out, unstaged_files
 from jobshape_gen.baselines.review import changes_to_accept, check_against, review
 from jobshape_gen.baselines.upgrade_steps import check_steps
 from jobshape_gen.cli import diff_views
@@ -117,12 +117,23 @@ def check(
         str | None,
         typer.Option("--app", metavar="[MODULE:APP]", help="Also try this App's upgrade steps."),
     ] = None,
+    staged: Annotated[
+        bool,
+        typer.Option(
+            "--staged",
+            envvar="PRE_COMMIT",
+            help="Also require schemas, baselines and generated files to be staged in git.",
+        ),
+    ] = False,
 ) -> None:
     """Exit 1 if the output is stale, or a schema differs from its baseline. Writes nothing."""
     with reporting():
         project = load()
-        changes = find_changes(project.settings, render(project))
+        files = render(project)
+        changes = find_changes(project.settings, files)
         diagnostics = [each.diagnostic for each in review(project)]
+        if staged:
+            diagnostics += unstaged_files(project.settings, files)
         if reference is not None:
             diagnostics += check_against(
                 project, _baselines_at(project.settings, reference), reference

@@ -50,6 +50,10 @@ class Diff:
         return self.comparison.changes if self.comparison else ()
 
     @property
+    def has_changed(self) -> bool:
+        return bool(self.changes) or self.old_version != self.new_version
+
+    @property
     def heading(self) -> str:
         old, new = self.old_version, self.new_version
         if self.comparison is None:
@@ -114,7 +118,7 @@ def as_text(diffs: Sequence[Diff]) -> str:
 
 def as_markdown(diffs: Sequence[Diff]) -> str:
     blocks = []
-    for diff in diffs:
+    for diff in (each for each in diffs if each.has_changed):
         blocks.append(f"### {_code(diff.job)}: {diff.heading}")
         if diff.changes:
             urgent_first = sorted(diff.changes, key=lambda change: not change.needs_version)
@@ -137,7 +141,7 @@ def as_markdown(diffs: Sequence[Diff]) -> str:
             blocks.append(f"Why: {_escape_markdown(diff.reason)}")
         if diff.advice:
             blocks.append(f"**{diff.advice}**" if diff.lacks_version else diff.advice)
-    return "\n\n".join(blocks)
+    return "\n\n".join(blocks) or "No job has changed."
 
 
 def _code(text: str) -> str:

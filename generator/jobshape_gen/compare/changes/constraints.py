@@ -48,7 +48,8 @@ class Constraints:
         self._translator, self._formulas = schemas.translator, schemas.translator.formulas
         self._search = schemas.search()
 
-    def _formula(self, slot: Slot) -> Formula:
+    def formula(self, slot: Slot) -> Formula:
+        """Return the formula for the values that a slot allows."""
         f = self._formulas
         return f.any(f.all(map(self._translator.of, term)) for term in slot.terms)
 
@@ -58,7 +59,7 @@ class Constraints:
 
     def _find_only_in(self, old: Slot, new: Slot) -> Outcome:
         """Search for a value that `old` allows and `new` does not."""
-        return self._search.find([self._formula(old), -self._formula(new)])
+        return self._search.find([self.formula(old), -self.formula(new)])
 
     def differences(self, pair: PathPair) -> Iterator[Difference]:
         """Yield the changes to types, enums and limits at a path, but not at the paths below it."""
@@ -96,7 +97,7 @@ class Constraints:
         if added := self._only_in(new, old):
             yield f"now also allows {join_words(added, 'and')}", False
         for kind in KINDS:
-            before, after = self._enumerated(old, kind), self._enumerated(new, kind)
+            before, after = self.enumerated(old, kind), self.enumerated(new, kind)
             if before is None and after:
                 yield f"now limits {_KIND_WORDS[kind]} to {join_words(map(quote, after))}", True
             elif before and after is None:
@@ -109,10 +110,10 @@ class Constraints:
         """Name the enum values and whole kinds of value that `slot` allows and `other` does not."""
         words: list[str] = []
         for kind in KINDS:
-            values = self._enumerated(slot, kind)
+            values = self.enumerated(slot, kind)
             if values is not None:
-                words += (quote(value) for value in values if not self._allows(other, value))
-            elif self._enumerated(other, kind) == []:
+                words += (quote(value) for value in values if not self.allows(other, value))
+            elif self.enumerated(other, kind) == []:
                 words.append(_KIND_WORDS[kind])
         if "integers" in words and "fractions" in words:
             return ["numbers" if w == "integers" else w for w in words if w != "fractions"]
@@ -139,7 +140,7 @@ class Constraints:
 
     def _explains(self, limit: Formula, slot: Slot, other: Slot) -> bool:
         """Return whether `limit` may reject a value that `slot` allows and `other` does not."""
-        wanted = [self._formula(slot), -limit, -self._formula(other)]
+        wanted = [self.formula(slot), -limit, -self.formula(other)]
         return self._search.find(wanted) is not IMPOSSIBLE
 
     def _uses(self, slot: Slot, keyword: str) -> dict[Formula, Any]:
@@ -152,7 +153,7 @@ class Constraints:
         found.pop(TRUE, None)
         return found
 
-    def _enumerated(self, slot: Slot, kind: str) -> list[Any] | None:
+    def enumerated(self, slot: Slot, kind: str) -> list[Any] | None:
         """Return the allowed values of one kind, or None if no `enum` or `const` lists them."""
         found: dict[str, Any] = {}
         for alternative in alternatives(slot.terms, kind):
@@ -160,10 +161,11 @@ class Constraints:
             if values is None:
                 return None
             found |= {to_string(value): value for value in values if kind_of(value) == kind}
-        return [value for value in found.values() if self._allows(slot, value)]
+        return [value for value in found.values() if self.allows(slot, value)]
 
-    def _allows(self, slot: Slot, value: Any) -> bool:
-        formula = self._formula(slot)
+    def allows(self, slot: Slot, value: Any) -> bool:
+        """Return whether a value is valid in a slot."""
+        formula = self.formula(slot)
         # Narrowing avoids the validator, which would scan a long enum once for each value.
         with suppress(Circular, TooManyBranches):
             formula = self._formulas.narrow(formula, exact_kind(value))

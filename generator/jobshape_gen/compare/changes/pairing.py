@@ -34,6 +34,10 @@ class SchemaView:
         self._properties: dict[Term, Properties] = {}
         self._tags: dict[str, dict[str, set[object]]] = {}
 
+    def whole(self) -> Slot:
+        """Return the slot of the whole input."""
+        return Slot(self, self.schema.shape, ((self.root,),))
+
     def properties(self, term: Term) -> Properties:
         if term not in self._properties:
             atoms = closure(term)
@@ -154,11 +158,7 @@ def pair_paths(old: SchemaView, new: SchemaView) -> Iterator[PathPair]:
 
     Each class is entered only once, at the shortest path to it.
     """
-
-    def whole(view: SchemaView) -> Slot:
-        return Slot(view, view.schema.shape, ((view.root,),))
-
-    waiting: list[tuple[Path, Slot, Slot]] = [((), whole(old), whole(new))]
+    waiting: list[tuple[Path, Slot, Slot]] = [((), old.whole(), new.whole())]
     entered: set[object] = set()
 
     def is_first(*key: object) -> bool:
@@ -167,7 +167,7 @@ def pair_paths(old: SchemaView, new: SchemaView) -> Iterator[PathPair]:
         return is_new
 
     for path, before, after in waiting:
-        every = [_match(each, before, after) for each in before.records]
+        every = [match_class(each, before, after) for each in before.records]
         matches = [m for m in every if is_first(m.old.name, *(each.name for each in m.new))]
         is_repeat = len(matches) < len(every)
         for match in matches:
@@ -202,7 +202,7 @@ def _contents(path: Path, before: Slot, after: Slot) -> Iterator[tuple[Path, Slo
         yield (*path, Wildcard.PROPERTY), before.values(), after.values()
 
 
-def _match(record: Record, before: Slot, after: Slot) -> ClassMatch:
+def match_class(record: Record, before: Slot, after: Slot) -> ClassMatch:
     """Find the new classes that correspond to an old one, by their tags and shared fields."""
     if len(before.records) == len(after.records) == 1:
         return ClassMatch(record, tuple(after.records))
