@@ -174,6 +174,19 @@ def test_a_listed_value_that_its_type_rules_out_is_reported(project, schema, exp
     assert said.count("warning:") == 1
 
 
+@pytest.mark.parametrize(
+    ("text", "exit_code", "expected"),
+    [
+        ("properties: {a: {type:string}}", 0, "put an ordinary space after type:"),
+        ("properties: {a: {type:\u00a0string}}", 0, "put an ordinary space after type:"),
+        ("type:\u00a0object\nproperties: {}", 1, "replace the no-break space"),
+        ("```yaml\ntype: object\n```", 1, "Markdown code fence"),
+    ],
+)
+def test_a_slip_in_typed_or_pasted_yaml_is_named(project, text, exit_code, expected):
+    assert expected in messages(project, text, "job.yaml", exit_code)
+
+
 def notifications(sms, email, keyword="oneOf", **base):
     def branch(properties):
         return {"allOf": [{"$ref": "#/$defs/Base"}, {"properties": properties}]}

@@ -68,5 +68,7 @@ def read_document(path: Path) -> Document:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
         raise file_error(label, f"the file is empty; start with {json.dumps({'type': 'object'})}")
+    if text.lstrip().startswith("```"):
+        raise file_error(label, "the schema is in a Markdown code fence; remove the ``` lines")
     parse = parse_yaml if path.suffix.lower() in (".yaml", ".yml") else parse_json
     return Document(path.as_uri(), label, *parse(text, label))

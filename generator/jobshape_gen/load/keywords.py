@@ -132,6 +132,8 @@ def _unknown_keyword_warning(keyword: str, value: Any, draft: Draft) -> str | No
         if keyword in ("id", "$id"):
             return None
         return f"{quote(keyword)} has no effect in {draft.name}; name the $schema that you mean"
+    if value is None and (name := keyword.partition(":")[0]) in KEYWORDS:
+        return f"{quote(keyword)} is read as one key; put an ordinary space after {name}:"
     if keyword == "nullable" and value is True:
         return '"nullable" is not a keyword; add "null" to the type'
     if keyword == "x-job" or (keyword.startswith("x-") and not keyword.lower().startswith("x-job")):

@@ -53,6 +53,9 @@ def parse_yaml(text: str, label: str) -> Parsed:
         for symptom, remedy in _REMEDIES.items():
             if symptom in str(error.problem):
                 message = remedy
+        # After a colon, the parser notices the mistake only on the next line.
+        if "\u00a0" in "".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]):
+            message += ", and replace the no-break space on or just above this line with a space"
         raise DiagnosticError(Diagnostic(label, mark.line + 1, mark.column + 1, message)) from None
     except ReaderError as error:
         message = "YAML does not allow this control character; remove it"
