@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """Every generated model imports this package, and must not load SQLAlchemy."""
+        """Import the App on first use, so that importing a model does not load SQLAlchemy."""
         if name == "is_outage":
             from jobshape._store import is_outage
 

@@ -175,7 +175,7 @@ class AsyncApp:
         def run() -> None:  # The loop's executor would lose one of its threads for good.
             try:
                 worker.run()
-            except BaseException as error:  # noqa: BLE001 - It may not be awaited until exit.
+            except BaseException as error:  # noqa: BLE001 - Log now, since the caller may await much later.
                 log.exception("The worker has stopped")
                 ended.set_exception(error)
             else:

@@ -97,7 +97,7 @@ class Registry:
     def __init__(self) -> None:
         self.handlers: dict[str, Handler] = {}
         self.schedules: dict[str, Definition] = {}
-        # By name, then by the event's kind and the job's name, or None for any job.
+        # Each callback's functions, by the callback's name.
         self.callbacks: dict[str, dict[tuple[str, str | None], Function]] = {}
 
     def add_handler(self, handler: Handler) -> None:

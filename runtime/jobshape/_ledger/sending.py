@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 WAIT_SECONDS = 0.05  # Between tries at a key that another attempt is sending.
 NOT_AWAITED = "ctx.publish was not awaited; in an async handler, write `await ctx.publish(...)`"
-_MAX_THREADS = 16  # For the plain sends of one attempt at a time.
+_MAX_THREADS = 16  # The most plain sends that one attempt can have in progress.
 
 if TYPE_CHECKING:
 

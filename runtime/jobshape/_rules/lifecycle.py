@@ -51,9 +51,8 @@ class RunState(NamedTuple):
     crashes: int = 0  # The workers lost since a handler last returned.
     isolations: int = 0  # How often the run has been started alone since a handler last returned.
     max_crashes: int = 0  # Kept here, since the worker that reclaims may have no handler.
-    cancelled: bool = (
-        False  # A cancelled run that is still running has only its current target left.
-    )
+    # A cancelled run that is still running has only its current target left.
+    cancelled: bool = False
     worst_ending: Ending | None = None
     ended_at: datetime | None = None
     stranded: str | None = None  # Why its input cannot be upgraded.

@@ -119,7 +119,7 @@ def make_request(
 def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> Item:
     if isinstance(given, Model) and not isinstance(given, job.model):
         raise TypeError(f"{job.name} takes a {job.model.__name__}, not a {type(given).__name__}")
-    if isinstance(given, Model):  # Its lists may have been changed since it was validated.
+    if isinstance(given, Model):  # Validate it again, since its lists may have been changed.
         valid, model = given, given.with_defaults()
         wire = to_wire(model)[0]
     else:

@@ -78,7 +78,7 @@ def _take(step: Step, version: int, data: dict[str, Any], scrub: Scrubber) -> di
         result: object = step(data)
     except KeyboardInterrupt:
         raise
-    except BaseException as error:  # noqa: BLE001 - It strands this run alone.
+    except BaseException as error:  # noqa: BLE001 - A failing step must strand only this run.
         summary = summary_of(error)
         raise UpgradeError(scrub(f"the step from version {version} raised {summary}")) from None
     if not isinstance(result, dict):

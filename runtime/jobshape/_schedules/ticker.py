@@ -28,7 +28,7 @@ def request_at(definition: Definition, due: datetime) -> Request | str:
         )
     except KeyboardInterrupt:
         raise
-    except BaseException as error:  # noqa: BLE001 - It costs this tick alone.
+    except BaseException as error:  # noqa: BLE001 - A failing function must cost only this tick.
         why = summarize_errors(error) if isinstance(error, ValidationError) else error
         return f"its input could not be made: {type(error).__name__}: {why}"
 

@@ -111,7 +111,7 @@ class Broker:
                         self._publish(producer, handle, job)
                     except OperationalError:
                         raise
-                    except Exception as error:  # noqa: BLE001 - It must not hold up other queues.
+                    except Exception as error:  # noqa: BLE001 - One bad queue must not hold up others.
                         rejected[job] = error
                     sent += 1
         finally:

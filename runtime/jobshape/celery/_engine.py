@@ -103,7 +103,7 @@ class Engine:
         while not ended.wait(_WAIT_SECONDS):
             if not (thread.is_alive() and worker.is_leased):
                 ended.set()
-        self._announce([handle])  # Its next target need not wait for a sweep.
+        self._announce([handle])  # The run's next target need not wait for a sweep.
 
     def _started(self) -> tuple[Worker, threading.Thread, Messages]:
         """Return this process's worker, its thread and its source, starting them if necessary."""

@@ -53,9 +53,8 @@ class Watch:
     is_callers: bool = False  # Whether the transaction belongs to the caller of `enqueue`.
     backend: int | None = None  # The server's process, which a pooler hides from the driver.
     began: str | None = None  # When the transaction began, which tells it from a later one.
-    waits_for_itself: bool = (
-        False  # Whether a statement was cancelled for waiting on its own thread.
-    )
+    # Whether a statement was cancelled for waiting on its own thread.
+    waits_for_itself: bool = False
 
 
 current: ContextVar[Watch | None] = ContextVar("jobshape_watch", default=None)
@@ -96,12 +95,12 @@ def _wait(reference: weakref.ref[Any], steps: Any, *arguments: Any, **options: A
     forks.drop_if_inherited(driver)
     if watch := current.get():
         steps = _watched(steps, driver, watch)
-    # Not type(driver), which a tracing library's proxy would not pass on.
+    # A tracing library's proxy passes on `__class__`, but not `type(driver)`.
     return driver.__class__.wait(driver, steps, *arguments, **options)
 
 
 def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
-    """Pass on psycopg's steps. It resumes them several times a second, even if nothing is ready."""
+    """Relay psycopg's I/O steps, and close the connection if the server has gone silent."""
     began = heard_at = time.monotonic()
     failed_checks = 0
     try:
@@ -170,7 +169,7 @@ def _has_response(driver: Any) -> bool:
 
 
 def _server_responds(driver: Any) -> bool:
-    """Tell a server that turns new connections away, as a full one does, from one that is gone."""
+    """Return whether the server is up, even if it is too full to accept a connection."""
     from psycopg import conninfo, pq
 
     info = driver.info

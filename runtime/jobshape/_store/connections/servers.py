@@ -62,7 +62,7 @@ def mapped_schema(connection: sa.Connection) -> str | None:
 
 
 def examine(connection: sa.Connection, known: Server | None) -> Server:
-    """Look at the server through a transaction whose `begin` hooks have run.
+    """Return the server's version, schema and encoding, as this transaction sees them.
 
     An App keeps the schema that it found first, which `known` holds.
     """

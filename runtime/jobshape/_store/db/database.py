@@ -364,7 +364,7 @@ def _explaining_errors(watch: deadlines.Watch) -> Iterator[None]:
     try:
         yield
     except sa.exc.DBAPIError as error:
-        if watch.waits_for_itself:  # Without a SQLSTATE, so that it does not count as an outage.
+        if watch.waits_for_itself:  # The new error has no SQLSTATE, so it is not an outage.
             cause = RuntimeError(
                 "this call is waiting for a lock that your own open transaction holds; commit "
                 "that first, or give it to enqueue as connection="

@@ -15,7 +15,7 @@ from sqlalchemy.types import NullType, TypeEngine
 
 MAX_PLAIN_VALUES = 500  # A longer list is packed into one parameter.
 
-_MIN_EXPONENT, _MAX_EXPONENT = -1074, 971  # Of a double that is written as integer * 2**exponent.
+_MIN_EXPONENT, _MAX_EXPONENT = -1074, 971  # The range when a double is integer * 2**exponent.
 _MAX_SHIFT = 62  # SQLite shifts signed 64-bit integers.
 
 

@@ -243,7 +243,7 @@ entries = sa.Table(
     sa.Column("ledger", sa.Text, primary_key=True),
     sa.Column("key", sa.Text, primary_key=True),
     *_required(sa.Text, "fingerprint", "state"),  # sending, sent, or unsure
-    *_required(sa.Text, "handle"),  # With `claims`, the attempt that wrote it.
+    *_required(sa.Text, "handle"),  # `handle` and `claims` identify the attempt that wrote it.
     *_required(sa.Integer, "claims"),
     sqlite_with_rowid=False,
 )

@@ -58,7 +58,7 @@ def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prove
     if relation == "older":
         return Plan(recorded, [], [], [])
 
-    # Without the columns that someone dropped, so that they are added again.
+    # Leave out the columns that someone dropped, so that they are added again.
     present = found.columns or {column.name for column in recorded.layout.columns}
     columns = tuple(column for column in recorded.layout.columns if column.name in present)
     old = replace(recorded.layout, columns=columns)
