@@ -4,9 +4,11 @@ import json
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import version
 
 import pytest
 from jobshape_gen.export.render import MODEL_REQUIREMENTS
+from packaging.requirements import Requirement
 from support import compilers
 from support.exactness import Case, Report
 from support.exported import check_exported_models, check_typed_dicts, export, has_type
@@ -93,6 +95,21 @@ CASES = [
             {"untyped": 1, "mixed": each, "pair": ["a", 1, {}], "maybe": None}
             for each in (True, [1])
         ],
+    ),
+    case(
+        "aliases in a cycle",
+        closed(
+            {"a": ref("Items")},
+            **{
+                "$defs": {
+                    "Items": {"type": "array", "items": ref("Value")},
+                    "Map": {"type": "object", "additionalProperties": ref("Value")},
+                    "Value": {"anyOf": [TEXT, ref("Items"), ref("Map")]},
+                }
+            },
+        ),
+        [{"a": ["x", [{"k": ["y"]}]]}],
+        [{"a": [{"k": 1}]}],
     ),
     case("no properties", {"type": "object"}, [{}, {"a": 1}], [[]]),
 ]
@@ -289,6 +306,6 @@ def test_only_types_only_needs_its_library(mail, monkeypatch):
     assert "pip install 'jobshape[types-only]'" in run_export(mail, "--types-only").output
 
 
-def test_the_exports_dependency_ranges_are_jobshapes_own():
-    own = tomllib.loads((compilers.REPOSITORY / "pyproject.toml").read_text())["project"]
-    assert set(MODEL_REQUIREMENTS) <= set(own["dependencies"])
+def test_an_export_allows_the_library_versions_that_jobshape_runs_on():
+    for each in map(Requirement, MODEL_REQUIREMENTS):
+        assert version(each.name) in each.specifier

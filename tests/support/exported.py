@@ -118,7 +118,7 @@ def check_typed_dicts(project, cases, report):
             data = _parsed(text)
             fits = has_type(data, getattr(module, name), module)
             report.record("fits its TypedDict", fits, case, text)
-            lines.append(f"input{len(lines)}: {name} = {data!a}")
+            lines.append(f"input{len(lines)}: {name} = {data!r}")
             owners[len(lines)] = case, text
     folder = project.write("exported_types/inputs.py", "\n".join(lines)).parent
 

@@ -45,7 +45,7 @@ _SUPPORT = "jobshape.model"
 _IMPORTS = {
     "builtins": ("bool", "dict", "float", "int", "list", "str"),
     "datetime": ("date", "datetime"),
-    "typing": ("Annotated", "Any", "ClassVar", "Literal", "Never", "TypeAlias"),
+    "typing": ("TYPE_CHECKING", "Annotated", "Any", "ClassVar", "Literal", "Never", "TypeAlias"),
     "uuid": ("UUID",),
     _SUPPORT: ("Model", "Nullable", "WriteOnly"),
     "pydantic": ("Field",),
@@ -85,9 +85,14 @@ def emit_schema(job: JobDescription, support: str = _SUPPORT) -> str:
 def emit_models(job: JobDescription, support: str = _SUPPORT) -> str:
     """Return models.py. `support` names the package that stands for `jobshape.model`."""
     module = _Module(job.input, support)
-    blocks, defined, needs_rebuild = [], set(), []
+    blocks: list[_Class | str] = []
+    defined: set[str] = set()
+    needs_rebuild = []
     for named in job.input.types.values():
-        blocks.append(module.model(named) if isinstance(named, Record) else module.alias(named))
+        if isinstance(named, Record):
+            blocks.append(module.model(named))
+        else:
+            blocks.append(module.alias(named, is_recursive=not defined.issuperset(names_in(named))))
         defined.add(named.name)
         if isinstance(named, Record) and not defined.issuperset(names_in(named)):
             needs_rebuild.append(named.name)
@@ -135,7 +140,7 @@ class _Module:
             lines += (f"from {source} import {each}" for _, each in sorted(found, key=_isort_order))
         return lines
 
-    def alias(self, alias: Alias) -> str:
+    def alias(self, alias: Alias, *, is_recursive: bool) -> str:
         self._shadowed = set()
         target = self._type((alias.variant,))
         if isinstance(alias.variant, Literals):
@@ -143,7 +148,17 @@ class _Module:
         else:  # The type is quoted because it may refer to itself or to a later class.
             function = f"{alias.name} = {self._use('TypeAliasType')}"
             code = call(function, string(alias.name), string(str(target)))
-        return "\n".join(filter(None, [lay_out(code), docstring(alias.description)]))
+        if not is_recursive:
+            return "\n".join(filter(None, [lay_out(code), docstring(alias.description)]))
+        # pyright can take a TypeAliasType in a cycle for a variable, so it is shown a plain alias.
+        lines = [
+            f"if {self._use('TYPE_CHECKING')}:",
+            f"{_INDENT}{alias.name}: {self._use('TypeAlias')} = {string(str(target))}",
+            docstring(alias.description, _INDENT),
+            "else:",
+            lay_out(code, _INDENT),
+        ]
+        return "\n".join(filter(None, lines))
 
     def model(self, record: Record) -> _Class:
         self._shadowed = {field.attribute for field in record.fields}

@@ -17,7 +17,8 @@ from jobshape_gen.emit.typescript import emit_typescript
 from jobshape_gen.export.package import Package
 from jobshape_gen.export.typed_dicts import emit_typed_dicts
 
-# These are jobshape's own ranges, so that exported models validate as the worker's models do.
+# The corpus gives the same results from both ends of these ranges. jobshape itself needs a newer
+# jsonschema-rs, but only to compare schemas.
 MODEL_REQUIREMENTS = ("jsonschema-rs>=0.63.2,<0.69", "pydantic>=2.11,<3")
 _TYPED_DICT_REQUIREMENTS = ("typing-extensions>=4.13",)  # It added `extra_items`.
 _SUPPORT = "_model"  # No job's module starts with an underscore.

@@ -155,7 +155,8 @@ def test_numbers_keep_their_value(project):
     model = project.model(closed({"count": INTEGER, "big": INTEGER, "ratio": {"type": "number"}}))
     job = model.model_validate_json('{"count": 4.0, "big": 1e23, "ratio": 9007199254740993}')
     assert type(job.count) is int
-    assert job.model_dump_json() == '{"count":4,"big":1e+23,"ratio":9007199254740993}'
+    dumped = job.model_dump_json().replace("e+", "e")  # Pydantic 2.11 writes no plus sign.
+    assert dumped == '{"count":4,"big":1e23,"ratio":9007199254740993}'
 
 
 def test_dump_options_go_by_attribute_names(project):
@@ -293,3 +294,9 @@ FileSource(kind="file")  # type: ignore[call-arg]
 """,
     )
     assert compilers.mypy(compilers.REPOSITORY, project.root / "use.py") == ""
+
+
+def test_classes_that_refer_to_each_other_are_typed(project):
+    child = {"type": "object", "properties": {"parent": {"$ref": "#"}}}
+    model = project.model({"type": "object", "properties": {"child": child}})
+    assert type(model.model_validate({"child": {"parent": {}}}).child.parent) is model
