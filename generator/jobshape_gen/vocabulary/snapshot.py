@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from jobshape import Job
 from jobshape.codegen import DIALECTS, Property, declared_properties, models_within, retarget
+from jobshape.openapi import for_client_generators
 from jobshape.table import Column, create_statements
 
 from jobshape_gen.describe.columns import MAX_COLUMNS
@@ -184,7 +185,7 @@ def _root_disagreements(
         n not in members or not members[n].required for n in required
     ):
         yield "models.py and openapi.json have different fields"
-    source = job.model.__schema__.schema.document
+    source = for_client_generators(job.model.__schema__.schema.document)
     if _without_references(source) != _without_references(component):
         yield "schema.py and openapi.json have different schemas"
 

@@ -1,6 +1,6 @@
 """The OpenAPI document. The generator writes it, and the server takes its routes from it."""
 
-from jobshape.openapi._document import document
+from jobshape.openapi._document import document, for_client_generators
 from jobshape.openapi._interface import Interface, component_name
 from jobshape.openapi._responses import RESPONSE_SCHEMAS, Accepted, Changed, ErrorDetail, Problem
 
@@ -13,4 +13,5 @@ __all__ = [
     "Problem",
     "component_name",
     "document",
+    "for_client_generators",
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from jobshape.model._schema import retarget
+from jobshape.model._schema import retarget, rewrite
 from jobshape.openapi._interface import Interface
 from jobshape.openapi._paths import ERROR_RESPONSES, filters, paths
 from jobshape.openapi._responses import RESPONSE_SCHEMAS, ref
@@ -57,7 +57,37 @@ def _components(job: Interface, version: int) -> dict[str, Any]:
     def component(ref: str) -> str:
         return "#/components/schemas/" + ref.replace("#/$defs/", f"{name}.").replace("#", name)
 
-    schema = retarget(job.schemas[version], component)
+    schema = retarget(for_client_generators(job.schemas[version]), component)
     del schema["$schema"]
     definitions = schema.pop("$defs", {})
     return {name: schema} | {f"{name}.{key}": each for key, each in definitions.items()}
+
+
+def for_client_generators(schema: Any) -> Any:
+    """Copy a schema into an equivalent one from which client generators make good classes.
+
+    They name a class by its `title`, which is usually a sentence, so titles move to the
+    descriptions. The branches of a tagged union get their tags as titles instead. `true` and
+    `false` become objects where openapi-python-client would reject the whole document.
+    """
+    return rewrite(schema, _adapt)
+
+
+def _adapt(schema: dict[str, Any]) -> dict[str, Any]:
+    if title := schema.pop("title", None):
+        schema["description"] = f"{title}\n\n{schema.get('description', '')}".strip()
+    properties = schema.get("properties", {})
+    for parent, key in [(schema, "items"), *((properties, name) for name in properties)]:
+        if isinstance(parent.get(key), bool):
+            parent[key] = {} if parent[key] else {"not": {}}
+    for name, union in properties.items():
+        branches = [b for b in union.get("oneOf", union.get("anyOf", ())) if isinstance(b, dict)]
+        tags = [_tag(branch) for branch in branches]
+        for branch, tag in zip(branches, tags, strict=True):
+            if tag and tags.count(tag) == 1:
+                branch["title"] = f"{name} {tag}"
+    return schema
+
+
+def _tag(branch: dict[str, Any]) -> str:
+    return " ".join(str(p["const"]) for p in branch.get("properties", {}).values() if "const" in p)

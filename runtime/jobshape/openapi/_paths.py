@@ -129,17 +129,11 @@ def _follow(handle: Schema) -> Schema:
 def paths(jobs: Sequence[Interface]) -> dict[str, dict[str, Any]]:
     """Return the document's paths. A fixed path comes before any template that would match it."""
     only = [{"$ref": f"#/components/parameters/{name}"} for name in filters(jobs)]
+    limit = {"type": "integer", "minimum": 1, "maximum": 200, "default": 50}
+    cursor = {"type": "string", "pattern": "^[0-9]{1,18}$"}
     paging = (
-        _parameter(
-            "limit",
-            "The most runs in a page.",
-            {"type": "integer", "minimum": 1, "maximum": 200, "default": 50},
-        ),
-        _parameter(
-            "after",
-            "The cursor of the page before.",
-            {"type": "string", "pattern": "^[0-9]{1,18}$"},
-        ),
+        _parameter("limit", "The most runs in a page.", limit),
+        _parameter("after", "The cursor of the page before.", cursor),
     )
     dry_run = _parameter("dry_run", "Change nothing.", {"type": "boolean", "default": False})
     handle = _parameter("handle", None, {"type": "string"}, "path") | {"required": True}
@@ -147,6 +141,7 @@ def paths(jobs: Sequence[Interface]) -> dict[str, dict[str, Any]]:
     health = _operation(
         "health", "Check that the database is reachable", [], text, media="text/plain"
     )
+    retry = "Make a new run of an ended run's undelivered targets"
     return {
         **{f"/jobs/{job.name}": {"post": _enqueue(job)} for job in jobs},
         "/runs": {"get": _operation("list_runs", "List runs", [*only, *paging], ref("Page"))},
@@ -162,15 +157,7 @@ def paths(jobs: Sequence[Interface]) -> dict[str, dict[str, Any]]:
             )
         },
         "/runs/{handle}/retry": {
-            "post": _operation(
-                "retry_run",
-                "Make a new run of an ended run's undelivered targets",
-                [handle],
-                ref("Accepted"),
-                404,
-                409,
-                status=202,
-            )
+            "post": _operation("retry_run", retry, [handle], ref("Accepted"), 404, 409, status=202)
         },
         "/runs/{handle}/run-now": {
             "post": _operation("run_now", "End a run's delay or backoff", [handle], changed, 404)

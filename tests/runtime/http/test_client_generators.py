@@ -7,9 +7,9 @@ import pytest
 from support import compilers
 from support.missing import unavailable
 from support.processes import processes
+from support.projects import closed
 from support.serving import in_environment, serve
 
-DOCUMENT = compilers.REPOSITORY / "generated" / "openapi.json"
 MANUAL = (compilers.REPOSITORY / "docs" / "http.md").read_text()
 
 
@@ -20,10 +20,11 @@ def documented(tool):
 
 
 @pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "generated").mkdir()
-    shutil.copy(DOCUMENT, tmp_path / "generated")
-    return tmp_path
+def folder(project):
+    shutil.copytree(compilers.REPOSITORY / "schema", project.root / "schema", dirs_exist_ok=True)
+    fields = {"pair": {"type": "array", "prefixItems": [{}, {}], "items": False}, "extra": True}
+    project.generate(open={"type": "object"}, odd={"title": "Harvest a source", **closed(fields)})
+    return project.root
 
 
 @pytest.fixture
@@ -60,13 +61,11 @@ export const misspelled: Body = { source: "a", mode: "ful" };
 """
 
 
-def test_openapi_typescript_leaves_fields_with_defaults_optional(project, node_tools):
-    shutil.copytree(compilers.REPOSITORY / "schema", project.root / "schema", dirs_exist_ok=True)
-    project.generate(open={"type": "object"})
+def test_openapi_typescript_leaves_fields_with_defaults_optional(project, folder, node_tools):
     tool, *arguments = documented("openapi-typescript")
-    assert compilers.run(node_tools / tool, *arguments, cwd=project.root) == ""
+    assert compilers.run(node_tools / tool, *arguments, cwd=folder) == ""
     project.write("use.ts", TYPESCRIPT)
-    assert compilers.tsc(project.root, "use.ts") == ""
+    assert compilers.tsc(folder, "use.ts") == ""
 
 
 PYTHON = """
@@ -75,23 +74,33 @@ from jobs_client import Client, models
 from jobs_client.api.default import enqueue_harvest, get_run, list_runs
 
 client = Client(sys.argv[1])
-[first] = enqueue_harvest.sync(client=client, body=models.HarvestASource(source="a")).assignments
+[first] = enqueue_harvest.sync(client=client, body=models.HarvestInput(source="a")).assignments
 run = get_run.sync(first.handle, client=client)
 print(type(run.input_).__name__, run.input_["limit"], run.status, run.ended_at)
 print(len(list_runs.sync(client=client, status=[models.Status.PENDING]).items))
-[error] = enqueue_harvest.sync(client=client, body=models.HarvestASource(source="A")).errors
+[error] = enqueue_harvest.sync(client=client, body=models.HarvestInput(source="A")).errors
 print(type(error).__name__, error.path)
+print(models.IngestInputSourceInline(kind="inline", text="a").text, models.OddInput().to_dict())
+print([name for name in models.__all__ if "Type0" in name])
 """
 
 
-def test_openapi_python_client_gives_plain_names_and_a_client_that_works(folder, url_of):
+def test_openapi_python_client_gives_plain_names_and_a_client_that_works(
+    folder, url_of, tmp_path_factory
+):
     def run(*command):
         done = in_environment("openapi-python-client", *command, cwd=folder)
         assert (done.returncode, done.stderr) == (0, ""), done.stdout
         return done.stdout
 
     assert "Warning" not in run(*documented("openapi-python-client"))
-    with processes(folder, url_of("sqlite")) as group:
+    with processes(tmp_path_factory.mktemp("server"), url_of("sqlite")) as group:
         _, url = serve(group)
         printed = run("python", "-c", PYTHON, url)
-    assert printed.splitlines() == ["RunInput 1000 pending None", "1", "ErrorDetail ['source']"]
+    assert printed.splitlines() == [
+        "RunInput 1000 pending None",
+        "1",
+        "ErrorDetail ['source']",
+        "a {}",
+        "[]",
+    ]
