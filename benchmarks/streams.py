@@ -74,7 +74,7 @@ def _measure(name: str, url: str) -> Iterator[Result]:
 
 @contextmanager
 def _command(url: str, *arguments: str) -> Iterator[None]:
-    command = [sys.executable, "-m", "jobshape_gen", *arguments, "--app", f"{__name__}:app"]
+    command = [sys.executable, "-m", "jobshape", *arguments, "--app", f"{__name__}:app"]
     variables = {k: v for k, v in os.environ.items() if k != "JOBSHAPE_TOKEN"}
     variables["JOBSHAPE_DATABASE_URL"] = url
     with subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL) as process:

@@ -51,7 +51,7 @@ def test_the_walk_through_of_a_change_prints_what_the_page_shows(project):
         project.write("schema/mail.yaml", schema)
         printed = ""
         for command in re.findall(r"^\$ jobshape (.*)", shown, re.MULTILINE):
-            arguments = [sys.executable, "-m", "jobshape_gen", *command.split()]
+            arguments = [sys.executable, "-m", "jobshape", *command.split()]
             done = subprocess.run(
                 arguments, cwd=project.root, capture_output=True, text=True, check=False
             )

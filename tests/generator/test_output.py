@@ -32,7 +32,7 @@ def test_output_is_the_same_in_every_process(project):
     for seed, command in enumerate(["generate", "check", "check"]):
         environment = {**os.environ, "PYTHONHASHSEED": str(seed)}
         subprocess.run(
-            [sys.executable, "-m", "jobshape_gen", command],
+            [sys.executable, "-m", "jobshape", command],
             cwd=project.root,
             env=environment,
             check=True,
@@ -161,7 +161,7 @@ def test_settings_move_the_output_into_a_package_of_the_user(project):
     )
     project.write("specs/mail.json", ONE)
     project.write("src/acme/jobs/__init__.py", "MINE = 1")
-    command = [sys.executable, "-m", "jobshape_gen", "generate"]
+    command = [sys.executable, "-m", "jobshape", "generate"]
     subprocess.run(command, cwd=project.root / "src/acme", check=True)
     code = "from acme.jobs import MINE; from acme.jobs.jobs import mail; print(mail.model(a='x'))"
     assert (

@@ -68,7 +68,7 @@ def diff(
 
 def _describe_file(name: str, path: Path) -> JobDescription:
     """Describe a single schema or baseline file as the job `name`."""
-    settings, diagnostics = Settings(Path.cwd()), list[Diagnostic]()
+    settings, diagnostics = Settings(Path.cwd(), draft=find_settings().draft), list[Diagnostic]()
     content = read_document(path.absolute()).value
     if isinstance(content, dict) and KEYWORD in content:
         return describe(replace(read_baseline(path, settings), name=name), [])

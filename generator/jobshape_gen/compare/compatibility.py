@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from jobshape_gen.compare.paths import format_path
 from jobshape_gen.compare.solver.outcomes import Found, Impossible, Undecided
 from jobshape_gen.compare.solver.search import Search
 from jobshape_gen.compare.solver.translation import Translator
+from jobshape_gen.describe.loops import Loops, UnbreakableLoop
 from jobshape_gen.describe.nodes import Node, Tree
 
 _MAX_EXAMPLES = 200
@@ -73,6 +75,8 @@ def is_compatible(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
 
     This takes the same arguments as the runtime's `covers`, and proves more changes.
     """
+    with suppress(UnbreakableLoop):  # An earlier jobshape may have recorded a schema with a loop.
+        old = Loops(Tree(dict(old))).removed()
     return SchemaPair(old, new).verdict().kind == "compatible"
 
 

@@ -77,7 +77,7 @@ def test_a_rolling_deploy_a_rollback_and_a_roll_forward_lose_and_repeat_nothing(
             eventually(lambda: handled(made_by, run_by) >= wanted, 60)
 
         def deploy(name):
-            migrate = group.start("migrate", "jobshape_gen", "migrate", "--app", f"{name}.tasks")
+            migrate = group.start("migrate", "jobshape", "migrate", "--app", f"{name}.tasks")
             assert migrate.wait(60) == 0, group.lines("migrate-*.log")
             slots = "1" if name == "first" else "5"  # The first falls behind its producer.
             worker = group.worker(f"{name}.tasks", "--concurrency", slots)
@@ -103,7 +103,7 @@ def test_a_rolling_deploy_a_rollback_and_a_roll_forward_lose_and_repeat_nothing(
         )
         stop(added[0], *renamed)
         stop(*deploy("renamed"))
-        status = group.start("status", "jobshape_gen", "status", "--app", "renamed.tasks")
+        status = group.start("status", "jobshape", "status", "--app", "renamed.tasks")
         assert status.wait(60) == 0
         assert "does not know their revision" in "".join(group.lines("status-*.out"))
 
@@ -129,7 +129,7 @@ def test_an_upgrade_that_is_killed_leaves_each_row_in_exactly_one_table(project,
             return tuple(connection.execute(sa.text(f"SELECT {', '.join(cells)}")).one())
 
     with processes(project.root, url) as group:
-        command = ("upgrade", "jobshape_gen", "upgrade", "--app", "renamed.tasks")
+        command = ("upgrade", "jobshape", "upgrade", "--app", "renamed.tasks")
         upgrading = group.start(*command)
         eventually(lambda: app.counts(version=2)["pending"] > 100, 60)
         upgrading.kill()
