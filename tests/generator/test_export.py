@@ -246,7 +246,7 @@ def test_another_process_and_folder_give_the_same_bytes(with_cases, options, mon
     folders = [f"same{len(options)}/{seed}" for seed in (1, 2)]
     for folder in folders:
         monkeypatch.setenv("PYTHONHASHSEED", folder[-1])
-        command = ("-m", "jobshape_gen", "export", folder, "--name", "acme_jobs", *options)
+        command = ("-m", "jobshape", "export", folder, "--name", "acme_jobs", *options)
         assert compilers.run(sys.executable, *command, cwd=with_cases.root) == ""
     first, second = ([*with_cases.files(each).values()] for each in folders)
     assert first == second != []

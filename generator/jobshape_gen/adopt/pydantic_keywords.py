@@ -8,6 +8,7 @@ from dataclasses import is_dataclass
 from functools import partial
 from typing import Any
 
+import pydantic_core
 from jobshape.codegen import (
     SCHEMA_KEYWORDS,
     SCHEMA_LIST_KEYWORDS,
@@ -19,7 +20,7 @@ from jobshape.codegen import (
 )
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, NoDefault
-from pydantic_core import MISSING, PydanticOmit, core_schema
+from pydantic_core import PydanticOmit, core_schema
 
 from jobshape_gen.adopt.pydantic_functions import (
     BOUNDS,
@@ -254,7 +255,7 @@ class _ClosedSchemaGenerator(GenerateJsonSchema):
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         generated = super().default_schema(schema)
         default = self.get_default_value(schema)
-        if default is NoDefault or default is MISSING:
+        if default is NoDefault or default is getattr(pydantic_core, "MISSING", NoDefault):
             return generated
         leaves = list(_leaves(default))  # Pydantic writes a secret as stars, and NaN as null.
         if any(isinstance(each, Secret | SecretStr | SecretBytes) for each in leaves):

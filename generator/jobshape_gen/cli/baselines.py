@@ -26,7 +26,7 @@ from jobshape_gen.load.sources import load_file
 from jobshape_gen.names import job_name
 from jobshape_gen.output import apply_changes, find_changes
 from jobshape_gen.project import Project, jobs_at, render
-from jobshape_gen.settings import Settings, display_path
+from jobshape_gen.settings import Settings, display_path, find_settings
 
 commands = typer.Typer()
 
