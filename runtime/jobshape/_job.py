@@ -4,20 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Never
 
-from jobshape.model import Model
+from typing_extensions import TypeVar
+
+from jobshape.model import Model, Result
 
 if TYPE_CHECKING:
     from jobshape.table import Storage
 
 InputT = TypeVar("InputT", bound=Model)
 TargetT = TypeVar("TargetT", bound=str | int | None)
+ResultT = TypeVar("ResultT", default=Any)
+# This is separate from ResultT because a job without a result schema has results of any type, and
+# yet its handler returns none of them.
+ReturnT_contra = TypeVar("ReturnT_contra", contravariant=True, default=Never)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job(Generic[InputT, TargetT]):
+class Concurrency:
+    """A job's `x-job.concurrency`, which limits how many of its runs run at once in a scope.
+
+    Attributes:
+        by: The wire names of top-level properties. Runs with equal values share one limit, and
+            with no names all the runs of the job in a scope do.
+        limit: The most runs that run at once.
+    """
+
+    by: tuple[str, ...]
+    limit: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Generic[InputT, TargetT, ResultT, ReturnT_contra]):
     """One version of a job. The generated jobs.py declares each, so you never construct one.
+
+    The type arguments are the input, one target, the result as it is read, and what a handler may
+    return as the result. The last two are optional, so `Job[TranslateInput, str]` fits a job with
+    any result.
 
     Attributes:
         name: The job's name.
@@ -27,6 +51,8 @@ class Job(Generic[InputT, TargetT]):
         digests: The digest of each revision of this version, ending with the current one.
         targets: The wire name of the array that the job fans out over, if it has one.
         coalesce: The schema's `x-job.coalesce`.
+        concurrency: The schema's `x-job.concurrency`.
+        result: The schema's `x-job.result`, which validates and reads results.
         older: The earlier versions that have a baseline, oldest first.
     """
 
@@ -37,6 +63,8 @@ class Job(Generic[InputT, TargetT]):
     digests: tuple[str, ...]
     targets: str | None = None
     coalesce: Literal["waiting", "live"] | None = None
+    concurrency: Concurrency | None = None
+    result: Result[ResultT] | None = None
     older: tuple[Job[Any, Any], ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:

@@ -6,6 +6,7 @@ works when it is copied elsewhere.
 
 from ._base import Model
 from ._properties import Nullable, WriteOnly
+from ._result import Result
 from ._schema import Schema
 
-__all__ = ["Model", "Nullable", "Schema", "WriteOnly"]
+__all__ = ["Model", "Nullable", "Result", "Schema", "WriteOnly"]

@@ -1,10 +1,13 @@
-"""The placeholder that stands for a `writeOnly` value when a model is shown."""
+"""Replaces each `writeOnly` value with a placeholder, so that a model can be shown."""
 
 from __future__ import annotations
 
+from typing import Any
+
+from pydantic import BaseModel
 from pydantic_core import SchemaSerializer, core_schema
 
-from ._properties import REDACTED
+from ._properties import REDACTED, attributes_of, declared_properties, holds_secret
 
 
 class Redacted:
@@ -24,3 +27,25 @@ class Redacted:
 
     def __hash__(self) -> int:
         return hash(REDACTED)
+
+
+def redact(value: Any, found: list[Any] | None = None) -> Any:
+    """Return a copy of a model without its secrets, and add those to `found`."""
+    if isinstance(value, list):
+        return [redact(item, found) for item in value]
+    if isinstance(value, dict):
+        return {key: redact(item, found) for key, item in value.items()}
+    if not isinstance(value, BaseModel) or not holds_secret(type(value)):
+        return value
+
+    def hide(item: Any, is_secret: bool) -> Any:
+        if is_secret and found is not None:
+            found.append(item)
+        return Redacted() if is_secret else redact(item, found)
+
+    members, copy = declared_properties(type(value)), value.model_copy()
+    for name, item in attributes_of(value).items():
+        vars(copy)[name] = hide(item, members.by_attribute[name].secret)
+    extras = copy.model_extra or {}
+    extras |= {name: hide(item, members.secret_extras) for name, item in extras.items()}
+    return copy

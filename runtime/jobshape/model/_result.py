@@ -1,0 +1,147 @@
+"""Validates and reads the results of a job that has a result schema."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Container, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Generic, TypeVar, cast
+
+from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
+
+from ._base import Model
+from ._builder import builder_for
+from ._properties import REDACTED, declared_properties, models_within
+from ._reader import Reader
+from ._redaction import Redacted, redact
+from ._schema import retarget
+
+T_co = TypeVar("T_co", covariant=True)
+
+RESULT = "result"
+"""The one property of a holder. A result may have any type, but a model is always an object."""
+
+
+class Result(Generic[T_co]):
+    """A job's result schema. Generated code declares it, and `job.result` gives it to you.
+
+    Args:
+        name: The name of the result's type, such as `TranslateResult`.
+        holder: The generated model whose one property, `result`, has that type.
+    """
+
+    def __init__(self, name: str, holder: type[Model]):
+        self.name = name
+        self._holder = holder
+
+    def __repr__(self) -> str:
+        return f"Result({self.name!r})"
+
+    @cached_property
+    def schema(self) -> Mapping[str, Any]:
+        """The result's schema, as one self-contained document in draft 2020-12."""
+        return held_schema(self._holder.__schema__.schema.document)
+
+    def validate(self, value: object) -> T_co:
+        """Validate a result against the schema.
+
+        Args:
+            value: The result, as generated models, plain data or a mix of both.
+
+        Returns:
+            The typed result, which dumps as exactly the data that was given.
+
+        Raises:
+            ValidationError: The schema rejects the value, or the value is past a limit.
+        """
+        try:
+            return cast("T_co", _held(self._holder.model_validate({RESULT: value})))
+        except ValidationError as error:
+            details = [
+                InitErrorDetails(
+                    type=PydanticCustomError(each["type"], each["msg"]),  # pyright: ignore[reportArgumentType]
+                    loc=each["loc"][1:],
+                    input=each["input"],
+                )
+                for each in error.errors()
+            ]
+        raise ValidationError.from_exception_data(self.name, details)
+
+    def read(self, stored: Any, *, reveal: bool = False) -> T_co:
+        """Turn a stored result into its type. This never raises.
+
+        Args:
+            stored: The result as JSON data.
+            reveal: Whether to keep the `writeOnly` values, which are otherwise redacted.
+
+        Returns:
+            The typed result. Data that the schema rejects, because it was stored before the job
+            had this schema, is returned as plain data.
+        """
+        held = self._build(stored)
+        if held is not None:
+            return cast("T_co", _held(held if reveal else redact(held)))
+        return cast("T_co", stored if reveal else self._hide_by_name(stored))
+
+    def hold(self, result: object) -> Model:
+        """Put a typed result inside a model, for code that looks for the secrets of a model."""
+        return self._holder.model_construct(None, **{RESULT: result})
+
+    def _build(self, stored: Any) -> Model | None:
+        with suppress(ValidationError):
+            return self._stored.read({RESULT: stored})
+        # An input's secret that was hidden in the result may have broken a pattern or a length.
+        with suppress(ValueError):
+            if REDACTED in json.dumps(stored):
+                return cast("Model", builder_for(self._holder)({RESULT: stored}))
+        return None
+
+    @cached_property
+    def _stored(self) -> Reader[Model]:
+        return Reader(self._holder, stored=True)
+
+    def _hide_by_name(self, stored: Any) -> Any:
+        """Redact data of an unknown shape, by the names of the schema's secret properties."""
+        if stored is not None and declared_properties(self._holder).by_wire[RESULT].secret:
+            return Redacted()
+        models = [declared_properties(each) for each in models_within(self._holder)]
+        members = [member for each in models for member in each.by_wire.values()]
+        secret = {member.wire for member in members if member.secret}
+        if any(each.secret_extras for each in models):
+            return _hide(stored, secret, {member.wire for member in members})
+        return _hide(stored, secret, None) if secret else stored
+
+
+def _held(holder: Model) -> Any:
+    return getattr(holder, RESULT)
+
+
+def _hide(data: Any, secret: Container[str], declared: Container[str] | None) -> Any:
+    """Redact the values under `secret` keys, and under any key outside `declared` if given."""
+    if isinstance(data, list):
+        return [_hide(item, secret, declared) for item in data]
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: Redacted()
+        if key in secret or (declared is not None and key not in declared)
+        else _hide(item, secret, declared)
+        for key, item in data.items()
+    }
+
+
+def held_schema(holder: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the result's schema as a document of its own, given its holder's document.
+
+    The holder's one property is a `$ref` to the definition that holds the result's schema.
+    """
+    own = holder["properties"][RESULT]["$ref"]
+    definitions = dict(holder["$defs"])
+    body = definitions.pop(own.rpartition("/")[2])
+    if isinstance(body, bool):
+        body = {} if body else {"not": {}}
+    document = {"$schema": holder["$schema"], **body}
+    if definitions:
+        document["$defs"] = definitions
+    return dict(retarget(document, lambda ref: "#" if ref == own else ref))
