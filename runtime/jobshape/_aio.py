@@ -69,6 +69,8 @@ class AsyncApp:
         self.resume = _in_thread(app.resume)
         self.prune = _in_thread(app.prune)
         self.forget_callback = _in_thread(app.forget_callback)
+        self.replay_callback = _in_thread(app.replay_callback)
+        self.discard_callback_failures = _in_thread(app.discard_callback_failures)
         self.migrate = _in_thread(app.migrate)
         self.upgrade_stored = _in_thread(app.upgrade_stored)
         self.trigger = _in_thread(app.trigger)

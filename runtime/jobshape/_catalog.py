@@ -18,6 +18,8 @@ class Catalog:
         self.jobs: ChainMap[str, Job[Any, Any]] = ChainMap({}, IMPORTED)
         self.steps: dict[str, dict[int, upgrading.Step]] = {}  # By job and source version.
         self._inherited: dict[str, set[str]] = {}
+        # Each digest for which `reader` found no version, paired with its job's current digest.
+        self.misses: set[tuple[str, str]] = set()
 
     def register(self, job: Job[Any, Any]) -> Job[Any, Any]:
         """Register a job and return it. A newer version that is already known stays current."""
@@ -55,7 +57,10 @@ class Catalog:
     def reader(self, name: str, digest: str) -> Job[Any, Any] | None:
         """Return the version that can read a run's whole input, or None if there is none."""
         versions = self.jobs[name].versions if name in self.jobs else ()
-        return next((each for each in versions if digest in self.digests(each)), None)
+        found = next((each for each in versions if digest in self.digests(each)), None)
+        if versions and found is None:
+            self.misses.add((digest, versions[-1].digest))
+        return found
 
     def upgraded(self, version: Job[Any, Any], model: Model) -> Model:
         """Return an input of `version` in the job's current version, or raise UpgradeError."""

@@ -3,6 +3,10 @@
 The two packages are released together, so any of them may change in any release.
 """
 
+# Every name that this module imports is exported.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from jobshape._cli.diagnostics import (
     Diagnostic,
     DiagnosticError,
@@ -53,67 +57,3 @@ from jobshape.model._wire import MAX_DEPTH, MAX_DIGITS, to_wire, too_large, with
 from jobshape.table._column import INT64
 from jobshape.table._definition import DIALECTS, named_checks
 from jobshape.table._layout import obstacles
-
-__all__ = [
-    "DIALECTS",
-    "INT64",
-    "MAX_DEPTH",
-    "MAX_DIGITS",
-    "MAX_INPUT_BYTES",
-    "OLDER_DRAFT",
-    "REDACTED",
-    "SCHEMA_KEYWORDS",
-    "SCHEMA_LIST_KEYWORDS",
-    "SCHEMA_MAP_KEYWORDS",
-    "Against",
-    "Diagnostic",
-    "DiagnosticError",
-    "Graph",
-    "InputError",
-    "Node",
-    "Path",
-    "Property",
-    "Settings",
-    "Step",
-    "UpgradeError",
-    "closure",
-    "count",
-    "covers",
-    "declared_properties",
-    "did_you_mean",
-    "display_path",
-    "error_at",
-    "fail",
-    "file_error",
-    "find_errors",
-    "find_settings",
-    "follow",
-    "generated_jobs",
-    "import_app",
-    "import_object",
-    "in_place",
-    "matcher",
-    "models_within",
-    "named_checks",
-    "obstacles",
-    "open_package",
-    "pointer_below",
-    "printable",
-    "quote",
-    "read_pyproject",
-    "read_settings",
-    "read_text",
-    "redact",
-    "reporting",
-    "resolve_alias",
-    "retarget",
-    "rewrite",
-    "say",
-    "to_wire",
-    "too_large",
-    "upgrade",
-    "validator_errors",
-    "validator_for",
-    "within_limits",
-    "without_prose",
-]

@@ -15,6 +15,7 @@ from jobshape._rules.requests import Request, make_request
 from jobshape._rules.upgrading import summarize_errors
 from jobshape._schedules.definition import Definition
 from jobshape._store import Store, first_line, is_outage
+from jobshape._text import message_of
 
 _MAX_POLL_SECONDS = 0.5  # Someone may have resumed a schedule.
 
@@ -29,7 +30,7 @@ def request_at(definition: Definition, due: datetime) -> Request | str:
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # noqa: BLE001 - A failing function must cost only this tick.
-        why = summarize_errors(error) if isinstance(error, ValidationError) else error
+        why = summarize_errors(error) if isinstance(error, ValidationError) else message_of(error)
         return f"its input could not be made: {type(error).__name__}: {why}"
 
 

@@ -61,7 +61,7 @@ def _with_catalog(
     """Make a method as `_reads` or `_writes` does, for work that also takes the catalog."""
 
     def method(store: Store, /, *args: P.args, **kw: P.kwargs) -> T:
-        run = store._database.write if write else store._database.read
+        run = store._database.write if write else store._read_inputs
         return run(lambda t: work(t, store._catalog, *args, **kw))
 
     return method
@@ -80,6 +80,7 @@ class Store:
         self._database, self._catalog = Database(database), catalog
         self._setup = Setup(self._database, catalog, create_tables=create_tables)
         self._claim_query = cache(due.ClaimQuery)
+        self._looked_up: set[tuple[str, str]] = set()  # The catalog's misses at the last look-up.
         self.engine, self.close = self._database.engine, self._database.close
         self.is_sqlite, self.is_in_memory = self._database.is_sqlite, self._database.is_in_memory
         self.advance_clock = self._database.advance_clock
@@ -135,6 +136,18 @@ class Store:
 
     # Reading runs
 
+    def _read_inputs(self, work: Callable[[Transaction], T]) -> T:
+        """Run a read. If it meets a new unknown revision, learn the recorded ones and repeat it.
+
+        A job without baselines lists no earlier revisions, so only the database knows them.
+        """
+        looked_up, result = self._looked_up, self._database.read(work)
+        if (misses := self._catalog.misses.copy()) <= looked_up:
+            return result
+        self._database.read(self._setup.learn_revisions)
+        self._looked_up = misses
+        return self._database.read(work)
+
     get = _with_catalog(reads.get_run)
     has_ended = _reads(reads.has_ended)
     events = _reads(reads.get_events)
@@ -175,6 +188,7 @@ class Store:
         """Retry runs. `retired` has the reason for each retired schedule, by name."""
         work = partial(control.retry, catalog=self._catalog, retired=retired, dry_run=dry_run)
         eligible = control.can_retry(retired)
+        self._database.read(self._setup.learn_revisions)
         return control.in_batches(self._database, work, eligible, handles, scope, only)
 
     def run_now(self, handles: Handles, scope: Scope) -> list[str]:

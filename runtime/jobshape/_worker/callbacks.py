@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -197,8 +196,10 @@ class CallbackRunner:
         if version is None and self._hand_over(subscriber, item.digest):
             return False
         if version and item.input is not None:
-            with suppress(UpgradeError):  # Each call gets a copy, which it is free to change.
+            try:  # Each call gets a copy, which it is free to change.
                 model = copy.deepcopy(catalog.upgraded(version, item.input))
+            except UpgradeError as error:
+                log.warning("%s gets no input for %s: %s", subscriber.name, event.handle, error)
 
         is_stored = delivery.retry_at is not None or subscriber.calls_to_record > 0
         if is_stored:

@@ -156,8 +156,11 @@ class Caller:
         assert self._closed is not None
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:  # type: ignore[arg-type,return-value]
             while not self._closed.done():
-                with suppress(SystemExit, KeyboardInterrupt):  # A handler's own task raised it.
+                try:
                     runner.get_loop().run_until_complete(self._closed)
+                except (SystemExit, KeyboardInterrupt, RuntimeError) as error:
+                    # A handler's own task exited, or the handler called `loop.stop()`.
+                    log.warning("Restarting the event loop after %s", type(error).__name__)
 
     def _create_tasks(self, calls: Sequence[Call]) -> None:
         create_task = asyncio.get_running_loop().create_task

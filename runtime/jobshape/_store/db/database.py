@@ -283,7 +283,9 @@ class Database:
         if not connection.in_transaction():
             connection.begin()
         driver: Any = connection.connection.dbapi_connection
-        is_autocommit = connection.dialect.detect_autocommit_setting(driver)
+        is_autocommit = (
+            driver.isolation_level is None if transaction.is_sqlite else driver.autocommit
+        )
         if self._sqlite:
             is_open = getattr(connection.connection.driver_connection, "in_transaction", False)
             if not is_open and not is_autocommit:  # The driver would only begin at the first write.

@@ -56,7 +56,8 @@ def test_a_run_that_the_release_queued_is_claimed_and_its_secrets_are_hidden(
             assert "class JobInputOptions2(" in project.read("generated/job/models.py")
     migrated = project.run("migrate")
     assert migrated.exit_code == 0, migrated.output
-    assert "hunter2" not in project.run("show", handle).output
+    shown = project.run("show", handle).output
+    assert "<redacted>" in shown and "hunter2" not in shown
 
     seen = []
     with closing(App(url)) as app:
