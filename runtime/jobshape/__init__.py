@@ -1,5 +1,6 @@
 """Typed background jobs, each with exactly one recorded ending."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from jobshape._context import Cancelled, Context, Degraded, GiveUp
@@ -43,18 +44,13 @@ if TYPE_CHECKING:
     from jobshape._app import App
     from jobshape._store import is_outage
 else:
+    _LAZY = {"App": "jobshape._app", "is_outage": "jobshape._store"}
 
     def __getattr__(name: str) -> Any:
         """Import the App on first use, so that importing a model does not load SQLAlchemy."""
-        if name == "is_outage":
-            from jobshape._store import is_outage
-
-            return is_outage
-        if name != "App":
+        if name not in _LAZY:
             raise AttributeError(f"module 'jobshape' has no attribute {name!r}")
-        from jobshape._app import App
-
-        return App
+        return getattr(importlib.import_module(_LAZY[name]), name)
 
 
 __all__ = [

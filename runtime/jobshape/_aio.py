@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
-from concurrent.futures import Future
 from datetime import timedelta
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack
@@ -16,6 +14,7 @@ from jobshape._log import log
 from jobshape._records import Enqueued, Run, Scope
 from jobshape._rules.requests import EnqueueOptions
 from jobshape._store import is_async_connection
+from jobshape._threads import start_thread
 from jobshape._worker.config import GRACE
 
 if TYPE_CHECKING:
@@ -172,20 +171,16 @@ class AsyncApp:
         config = self._app._worker_config(
             jobs, concurrency=concurrency, until_idle=until_idle, grace=grace
         )
-        ended: Future[None] = Future()
 
-        def run() -> None:  # The loop's executor would lose one of its threads for good.
+        def run() -> None:
             try:
                 worker.run()
-            except BaseException as error:  # noqa: BLE001 - Log now, since the caller may await much later.
+            except BaseException:  # Log now, since the caller may await much later.
                 log.exception("The worker has stopped")
-                ended.set_exception(error)
-            else:
-                ended.set_result(None)
+                raise
 
         with self._app._worker(config, asyncio.get_running_loop()) as worker:
-            threading.Thread(target=run, name="jobshape-worker", daemon=True).start()
-            waiting = asyncio.wrap_future(ended)
+            waiting = asyncio.wrap_future(start_thread("jobshape-worker", run))
             try:
                 await asyncio.shield(waiting)
             except asyncio.CancelledError:

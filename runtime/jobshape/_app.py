@@ -13,33 +13,13 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
 
 import sqlalchemy as sa
 
+from jobshape import _records as records
 from jobshape._aio import AsyncApp, pauses_within
 from jobshape._catalog import Catalog
 from jobshape._context import Context, Degraded
 from jobshape._job import InputT, Job, TargetT
 from jobshape._ledger import fingerprints
-from jobshape._records import (
-    ALL_SCOPES,
-    AllScopes,
-    Announcement,
-    Callback,
-    Enqueued,
-    Entry,
-    Event,
-    Migrated,
-    News,
-    Notice,
-    Page,
-    Pruned,
-    Run,
-    RunEntry,
-    Schedule,
-    Scope,
-    Status,
-    Summary,
-    Tick,
-    Upgraded,
-)
+from jobshape._records import ALL_SCOPES, Announcement, Page, Scope, Status
 from jobshape._registry import ANNOUNCEMENTS, Function, Handler, Registry, check_plain, check_policy
 from jobshape._rules import selection
 from jobshape._rules.lifecycle import Policy
@@ -74,8 +54,8 @@ class _HandlerDecorator(Protocol[InputT, TargetT]):
 
 class _CallbackDecorator(Protocol[InputT]):
     def __call__(
-        self, function: Callable[[Notice[InputT]], T], /
-    ) -> Callable[[Notice[InputT]], T]: ...
+        self, function: Callable[[records.Notice[InputT]], T], /
+    ) -> Callable[[records.Notice[InputT]], T]: ...
 
 
 class App:
@@ -246,7 +226,7 @@ class App:
         *,
         connection: sa.Connection | Session | None = None,
         **options: Unpack[EnqueueOptions],
-    ) -> list[Enqueued[TargetT]]:
+    ) -> list[records.Enqueued[TargetT]]:
         """Validate an input and store it as a run.
 
         Args:
@@ -275,7 +255,7 @@ class App:
         *,
         connection: sa.Connection | Session | None = None,
         **options: Unpack[EnqueueOptions],
-    ) -> list[list[Enqueued[TargetT]]]:
+    ) -> list[list[records.Enqueued[TargetT]]]:
         """Enqueue several inputs in one transaction, so that all are stored or none is.
 
         Args:
@@ -300,7 +280,7 @@ class App:
 
     # Reading
 
-    def get(self, handle: str, *, scope: Scope = "", reveal: bool = False) -> Run | None:
+    def get(self, handle: str, *, scope: Scope = "", reveal: bool = False) -> records.Run | None:
         """Return a run with its assignments, or None if there is no such run.
 
         Args:
@@ -311,7 +291,7 @@ class App:
         """
         return self._ready().get(handle, scope, reveal=reveal)
 
-    def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[Event]:
+    def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[records.Event]:
         """Return a run's events in order. The list is empty if there is no such run.
 
         Args:
@@ -321,7 +301,7 @@ class App:
         """
         return self._ready().events(handle, scope, after)
 
-    def news(self, seen: Mapping[str, int], *, scope: Scope = "") -> dict[str, News]:
+    def news(self, seen: Mapping[str, int], *, scope: Scope = "") -> dict[str, records.News]:
         """Return what has happened to many runs since they were last seen.
 
         Args:
@@ -335,7 +315,7 @@ class App:
 
     def wait(
         self, handle: str, timeout: float | timedelta | None = None, *, scope: Scope = ""
-    ) -> Run | None:
+    ) -> records.Run | None:
         """Block until a run has ended and return it, or return None if there is no such run.
 
         Args:
@@ -359,7 +339,7 @@ class App:
         after: str | None = None,
         limit: int = 100,
         **only: Unpack[Filter],
-    ) -> Page[Entry]:
+    ) -> Page[records.Entry]:
         """Return a page of the matching assignments, with the newest run first.
 
         Args:
@@ -383,7 +363,7 @@ class App:
         after: str | None = None,
         limit: int = 100,
         **only: Unpack[Filter],
-    ) -> Page[RunEntry]:
+    ) -> Page[records.RunEntry]:
         """Return a page of the runs that have a matching assignment, newest first.
 
         Args:
@@ -415,7 +395,9 @@ class App:
         """
         return self._ready_for(only).count(only, scope, by_run=True)
 
-    def feed(self, *, after: str | None = None, limit: int = 100, scope: Scope = "") -> Page[Event]:
+    def feed(
+        self, *, after: str | None = None, limit: int = 100, scope: Scope = ""
+    ) -> Page[records.Event]:
         """Return a page of the events of all runs, oldest first.
 
         The page always has a cursor, and a reader that follows it misses no event.
@@ -430,7 +412,7 @@ class App:
         """
         return self._ready().feed(scope, after, limit)
 
-    def summary(self, *, scope: Scope = "") -> Summary:
+    def summary(self, *, scope: Scope = "") -> records.Summary:
         """Count runs by job, version and status, and report stranded runs and callbacks.
 
         Args:
@@ -471,7 +453,7 @@ class App:
         scope: Scope = "",
         dry_run: bool = False,
         **only: Unpack[Filter],
-    ) -> List[Enqueued[Any]]:
+    ) -> List[records.Enqueued[Any]]:
         """Make a new run of each ended run's undelivered targets.
 
         Args:
@@ -541,7 +523,7 @@ class App:
         scope: Scope = "",
         forget_callbacks: Sequence[str] = (),
         dry_run: bool = False,
-    ) -> Pruned:
+    ) -> records.Pruned:
         """Delete runs that ended long ago, with their inputs and events.
 
         A run is kept while a callback has yet to handle one of its events.
@@ -568,7 +550,7 @@ class App:
 
     # Callbacks
 
-    def callbacks(self) -> List[Callback]:
+    def callbacks(self) -> List[records.Callback]:
         """Return the backlog of every callback that any process has registered in the database."""
         return self._ready().describe_callbacks()
 
@@ -654,7 +636,7 @@ class App:
 
     def trigger(
         self, name: str, *, backfill: bool = False, force_full: bool = False, dry_run: bool = False
-    ) -> List[Enqueued[Any]]:
+    ) -> List[records.Enqueued[Any]]:
         """Enqueue a schedule's input now, and return what `enqueue` would.
 
         Args:
@@ -677,7 +659,7 @@ class App:
             raise ValueError(f"the schedule {name}: {request}")  # noqa: TRY004
         return self._waking(self._store.trigger_schedule(definition, request.coming_from(origin)))
 
-    def schedules(self, *, scope: Scope = "") -> List[Schedule]:
+    def schedules(self, *, scope: Scope = "") -> List[records.Schedule]:
         """Return this App's schedules, each with its next fire and its counts.
 
         Args:
@@ -685,7 +667,7 @@ class App:
         """
         return self._ready().describe_schedules(self._registry.schedules_in(scope))
 
-    def ticks(self, name: str, *, limit: int = 100) -> List[Tick]:
+    def ticks(self, name: str, *, limit: int = 100) -> List[records.Tick]:
         """Return a schedule's latest ticks, newest first.
 
         Args:
@@ -766,7 +748,7 @@ class App:
         if (target is None) != (self._catalog.register(job).targets is None):
             need = "a ledger for each target; give target=" if target is None else "no targets"
             raise ValueError(f"{job.name} has {need}")
-        if isinstance(selection.checked_scope(scope), AllScopes):
+        if selection.checked_scope(scope) is ALL_SCOPES:
             raise TypeError("a ledger belongs to one scope, which is a string")
         name = fingerprints.ledger_of(job.name, scope, target)
         pairs = records.items() if isinstance(records, Mapping) else records
@@ -775,7 +757,7 @@ class App:
 
     # Changing schemas
 
-    def migrate(self, *jobs: Job[Any, Any], dry_run: bool = False) -> Migrated:
+    def migrate(self, *jobs: Job[Any, Any], dry_run: bool = False) -> records.Migrated:
         """Create tables, add columns and relax constraints, in one transaction.
 
         Args:
@@ -795,7 +777,7 @@ class App:
         *jobs: Job[Any, Any],
         dry_run: bool = False,
         progress: Callable[[int, int], object] = lambda done, total: None,
-    ) -> Upgraded:
+    ) -> records.Upgraded:
         """Move the stored inputs of every scope, finished or not, to their job's current version.
 
         Args:

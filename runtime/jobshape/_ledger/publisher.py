@@ -13,10 +13,11 @@ from typing import Literal, TypeVar
 from jobshape._context import AttemptState, Cancelled
 from jobshape._ledger import entries, fingerprints
 from jobshape._ledger.entries import Publication, Source
-from jobshape._ledger.sending import WAIT_SECONDS, in_thread
+from jobshape._ledger.sending import WAIT_SECONDS
 from jobshape._records import Target
 from jobshape._rules.lifecycle import RunState
 from jobshape._store import Store, is_outage
+from jobshape._threads import in_thread
 
 T = TypeVar("T")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextvars
 import inspect
 import threading
 import time
@@ -11,6 +10,8 @@ from collections.abc import Awaitable, Callable, Collection, Coroutine, Generato
 from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+from jobshape._threads import in_thread
 
 T = TypeVar("T")
 
@@ -167,24 +168,6 @@ async def _call_in_executor(function: Callable[[], T]) -> T:
     finally:
         if not running.done():
             await asyncio.wait([running])
-
-
-def in_thread(function: Callable[[], T]) -> Future[T]:
-    """Start a function in a new daemon thread, with the caller's context variables.
-
-    A shared executor would not do: one handler's slow calls could take all of its threads.
-    """
-    future, context = Future[T](), contextvars.copy_context()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(context.run(function))
-            except BaseException as error:  # noqa: BLE001 - The future's reader raises it.
-                future.set_exception(error)
-
-    threading.Thread(target=run, name="jobshape-attempt", daemon=True).start()
-    return future
 
 
 def _is_finished(result: object) -> bool:

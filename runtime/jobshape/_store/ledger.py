@@ -76,12 +76,8 @@ def begin_send(
     found = find(transaction, ledger, intent.key)
     if is_sent(found, intent, force_full=run.force_full):
         return number, found, False
-    if (
-        found
-        and found.state == "sending"
-        and found.handle != run.handle
-        and is_running(transaction, found)
-    ):
+    is_taken = found and found.state == "sending" and found.handle != run.handle
+    if found and is_taken and is_running(transaction, found):
         return number, found, False
     put(transaction, ledger, intent)
     if has_source:

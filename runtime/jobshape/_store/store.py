@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from jobshape import _records as records
 from jobshape._catalog import Catalog
 from jobshape._job import Job
-from jobshape._records import Enqueued, Page, Scope
+from jobshape._records import Enqueued, Scope
 from jobshape._rules.leases import Renewal
 from jobshape._rules.requests import Request
 from jobshape._rules.revisions import Prover, covers
@@ -28,12 +28,12 @@ from jobshape._store.connections.given import connection_of
 from jobshape._store.db import listener
 from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.db.tables import IS_DUE, runs
-from jobshape._store.events import backlog, callbacks, delivery, feed
+from jobshape._store.events import backlog, callbacks, delivery
+from jobshape._store.events.feed import assign_positions, read_page
 from jobshape._store.ledger_cache import LedgerCache
 from jobshape._store.migrate import job_tables, upgrades
 from jobshape._store.migrate.setup import Setup
 from jobshape._store.query import news, reads, summary
-from jobshape._store.query.filters import in_scope
 from jobshape._store.queue import claims, control, due, leases, messages, prune
 from jobshape._store.queue.enqueue import EnqueueResult, admit, commit
 
@@ -55,6 +55,11 @@ def _writes(work: Callable[Concatenate[Transaction, P], T]) -> Callable[Concaten
     return lambda store, /, *args, **kw: store._database.write(lambda t: work(t, *args, **kw))
 
 
+def _batches(work: Callable[Concatenate[Database, P], T]) -> Callable[Concatenate[Store, P], T]:
+    """Make a method that calls `work` with the database, in which it runs several transactions."""
+    return lambda store, /, *args, **kw: work(store._database, *args, **kw)
+
+
 def _with_catalog(
     work: Callable[Concatenate[Transaction, Catalog, P], T], *, write: bool = False
 ) -> Callable[Concatenate[Store, P], T]:
@@ -71,7 +76,7 @@ class Store:
     """Takes and returns plain values, and owns every transaction. Threads may share it.
 
     Call `prepare` before any method that needs the tables. A method that is made by `_reads`,
-    `_writes` or `_with_catalog` is documented on the function that it runs.
+    `_writes`, `_batches` or `_with_catalog` is documented on the function that it runs.
     """
 
     def __init__(
@@ -153,17 +158,13 @@ class Store:
     events = _reads(reads.get_events)
     page = _with_catalog(reads.list_page)
     count = _reads(reads.count)
+    feed = _batches(read_page)
 
     def news(self, seen: Mapping[str, int], scope: Scope) -> dict[str, records.News]:
-        return self._database.read(lambda t: news.read(t, seen, in_scope(scope)))
-
-    def feed(self, scope: Scope, after: str | None, limit: int) -> Page[records.Event]:
-        return feed.read_page(self._database, in_scope(scope), after, limit)
+        return self._database.read(lambda t: news.read(t, seen, scope))
 
     def summary(self, scope: Scope) -> records.Summary:
-        read = partial(
-            summary.summarise, catalog=self._catalog, which=in_scope(scope, by_index=True)
-        )
+        read = partial(summary.summarise, catalog=self._catalog, scope=scope)
         found = self._database.read(read)
         if not any(each.is_unknown for each in found.stranded):
             return found
@@ -194,18 +195,7 @@ class Store:
     def run_now(self, handles: Handles, scope: Scope) -> list[str]:
         return control.in_batches(self._database, control.run_now, sa.true(), handles, scope, {})
 
-    def prune(
-        self,
-        job: str | None,
-        scope: Scope,
-        age: timedelta,
-        ignored: Collection[str],
-        *,
-        dry_run: bool,
-    ) -> records.Pruned:
-        """Delete the runs that ended `age` ago, without waiting for the `ignored` callbacks."""
-        return prune.prune(self._database, job, scope, age, ignored, dry_run=dry_run)
-
+    prune = _batches(prune.prune)
     set_paused = _writes(control.set_paused)
     paused_jobs = _reads(control.paused_jobs)
     known_jobs = _reads(control.known_jobs)
@@ -275,6 +265,7 @@ class Store:
     # Callbacks
 
     describe_callbacks = _reads(callbacks.describe)
+    extend_feed = _batches(assign_positions)
     new_events = _with_catalog(delivery.new_events)
     due_retries = _with_catalog(delivery.due_retries)
     save_callbacks = _writes(callbacks.advance)
@@ -291,10 +282,6 @@ class Store:
         if self._database.read(lambda t: callbacks.any_free(t, names)):
             self._database.write(lambda t: callbacks.take(t, worker, names))
         return self._database.read(lambda t: (t.now, callbacks.held_by(t, worker)))
-
-    def extend_feed(self) -> None:
-        """Give every committed event its position in the feed, so that `new_events` sees it."""
-        feed.assign_positions(self._database)
 
     # Schedules
 

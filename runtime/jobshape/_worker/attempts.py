@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from jobshape import _tracing
 from jobshape._context import Cancelled, Context, Degraded, GiveUp, checked_result
 from jobshape._ledger.publisher import Publisher
-from jobshape._ledger.sending import NOT_AWAITED, in_thread
+from jobshape._ledger.sending import NOT_AWAITED
 from jobshape._log import log
 from jobshape._records import Progress
 from jobshape._registry import Handler
@@ -27,6 +27,7 @@ from jobshape._rules.requests import input_key
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._store import Claim, Report, Store
 from jobshape._text import message_of, storable, summary_of, traceback_of, type_name
+from jobshape._threads import in_thread
 from jobshape._worker.calls import Call, Caller
 from jobshape.model._properties import REDACTED
 
@@ -223,11 +224,8 @@ class RunningAttempt:
     @property
     def deadline(self) -> float:
         """The monotonic time at which `check_deadline` next has something to do."""
-        return (
-            math.inf
-            if self.outcome or self._has_returned
-            else min(self._times_out, self._interrupt_at)
-        )
+        has_ended = self.outcome or self._has_returned
+        return math.inf if has_ended else min(self._times_out, self._interrupt_at)
 
     def ask_to_stop(self) -> None:
         """Set `ctx.cancelled`. An async handler that goes on is interrupted a second later."""

@@ -6,12 +6,14 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from functools import partial
 
 from jobshape._log import log
 from jobshape._rules.starting import Capabilities
 from jobshape._schedules.ticker import Ticker
 from jobshape._store import Store
+from jobshape._threads import start_thread
 from jobshape._worker.config import WorkerConfig
 
 _UPGRADE_SECONDS = 5  # How long an upgrade may keep a worker from claiming anything else.
@@ -23,40 +25,30 @@ class BackgroundTask:
 
     def __init__(self, wake: Callable[[], None]):
         self._wake = wake
-        self._thread: threading.Thread | None = None
-        self._error: BaseException | None = None
-        self._is_busy, self.began = False, 0.0
+        self._running: Future[bool] | None = None
+        self.began = 0.0
 
     def is_busy(self) -> bool:
         """Return whether a function is running. If the last one failed, raise its error instead."""
-        is_busy = self._is_busy
-        if (error := self._error) is not None:
-            self._error = None
-            raise error
-        return is_busy
+        if self._running and self._running.done():
+            ended, self._running = self._running, None
+            ended.result()
+        return self._running is not None
 
     def start(self, work: Callable[[], bool]) -> None:
         """Start `work` unless the task is busy. If `work` returns True, the worker is woken."""
-
-        def run() -> None:
-            has_news = False
-            try:
-                has_news = work()
-            except BaseException as error:  # noqa: BLE001 - The worker's thread decides.
-                self._error = error
-            self._is_busy = False
-            if has_news:
-                self._wake()
-
         if not self.is_busy():
-            self._is_busy, self.began = True, time.monotonic()
-            self._thread = threading.Thread(target=run, name="jobshape-background", daemon=True)
-            self._thread.start()
+            self.began, self._running = time.monotonic(), start_thread("jobshape-background", work)
+            self._running.add_done_callback(self._wake_for_news)
+
+    def _wake_for_news(self, ended: Future[bool]) -> None:
+        if not ended.exception() and ended.result():
+            self._wake()
 
     def finish(self) -> None:
         """Wait up to a second for the function. Another worker will do what it leaves undone."""
-        if self._thread:
-            self._thread.join(1)
+        if self._running:
+            wait([self._running], 1)
 
 
 class Maintenance:

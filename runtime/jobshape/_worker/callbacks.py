@@ -157,10 +157,8 @@ class CallbackRunner:
         for item, position in found:
             event = item.event
             for each in [each for each in keeping_up if each.function_for(event)]:
-                delivery, began = (
-                    Delivery(event.sequence, event.handle, self._now()),
-                    time.monotonic(),
-                )
+                delivery = Delivery(event.sequence, event.handle, self._now())
+                began = time.monotonic()
                 if event.handle in each.blocked:
                     each.changed[delivery], each.position = True, position
                 elif not (

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from jobshape._rules.starting import Capabilities
 from jobshape._store import Demand, Exchange, Store
+
+
+class WorkerView(NamedTuple):
+    """The parts of a worker that its source may use."""
+
+    store: Store
+    capabilities: Capabilities
+    wake: Callable[[], None]
+    closed: threading.Event  # Set when the worker has stopped.
 
 
 class RunSource(Protocol):
@@ -15,14 +24,8 @@ class RunSource(Protocol):
 
     description: str  # Ends the line that the worker logs when it starts.
 
-    def open(
-        self,
-        store: Store,
-        capabilities: Capabilities,
-        wake: Callable[[], None],
-        closed: threading.Event,
-    ) -> None:
-        """Start any threads, which must end when `closed` is set. Each new lease calls this."""
+    def open(self, worker: WorkerView) -> None:
+        """Start any threads, which must end when the worker does. Each new lease calls this."""
 
     def demand(self, running: int) -> Demand:
         """Return what to claim next, given how many attempts are running."""
@@ -38,13 +41,8 @@ class Polling:
         self._slots, self.description = slots, f"{slots} at a time"
         self._listener: threading.Thread | None = None
 
-    def open(
-        self,
-        store: Store,
-        capabilities: Capabilities,
-        wake: Callable[[], None],
-        closed: threading.Event,
-    ) -> None:
+    def open(self, worker: WorkerView) -> None:
+        store, _, wake, closed = worker
         if self._listener is None:
             self._listener = threading.Thread(target=store.listen, args=(wake, closed), daemon=True)
             self._listener.start()

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import wait
 from datetime import timedelta
-from queue import Empty, SimpleQueue
 
 from jobshape._errors import WorkerExhausted
 from jobshape._log import log
+from jobshape._threads import start_thread
 from jobshape._worker.calls import Caller
 from jobshape._worker.config import POLL_SECONDS
 
@@ -55,28 +54,18 @@ class Shutdown:
 
     def supervise(self, loop: Callable[[], None]) -> None:
         """Run a worker's loop in another thread, so that a hung connection cannot delay a stop."""
-        ended: SimpleQueue[BaseException | None] = SimpleQueue()
-
-        def work() -> None:
-            try:
-                loop()
-                ended.put(None)
-            except BaseException as error:  # noqa: BLE001 - The calling thread raises it.
-                ended.put(error)
-
-        threading.Thread(target=work, name="jobshape-claims", daemon=True).start()
+        ended = start_thread("jobshape-claims", loop)
         try:
-            while not self.is_overdue:
-                with suppress(Empty):
-                    error = ended.get(timeout=POLL_SECONDS)
-                    break
-            else:
-                log.warning("Stopped without the database; this worker's lease is left to expire")
-                error = None
+            while not (ended.done() or self.is_overdue):
+                wait([ended], POLL_SECONDS)
         finally:
             self.release_at = min(self.release_at, time.monotonic())
-        if error := error or self._exhausted:
-            raise error
+        if ended.done():
+            ended.result()
+        else:
+            log.warning("Stopped without the database; this worker's lease is left to expire")
+        if self._exhausted:
+            raise self._exhausted
 
 
 class HungThreads:

@@ -22,7 +22,7 @@ from jobshape._worker.calls import Caller
 from jobshape._worker.config import POLL_SECONDS, WorkerConfig
 from jobshape._worker.lease import Lease, LeaseLost
 from jobshape._worker.outages import ErrorLog
-from jobshape._worker.sources import RunSource
+from jobshape._worker.sources import RunSource, WorkerView
 from jobshape._worker.stopping import HungThreads, Shutdown
 
 _IDLE_POLL_SECONDS = 0.02  # Used while `until_idle` waits for a backoff, callback or other worker.
@@ -46,7 +46,8 @@ class Worker:
         self._hung = HungThreads(self._caller, config.concurrency)
         self._errors: SimpleQueue[BaseException] = SimpleQueue()
         self._callbacks = CallbackRunner(store, config, self._lease, self._caller, self._errors.put)
-        self._maintenance = Maintenance(store, config, self.wake, self._callbacks.closed)
+        self._closed = self._callbacks.closed
+        self._maintenance = Maintenance(store, config, self.wake, self._closed)
         # Unlike an Event, this queue is safe to use in a signal handler.
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._outcomes: deque[tuple[RunningAttempt, Outcome]] = deque()
@@ -84,7 +85,7 @@ class Worker:
             self._loop()
         finally:
             self._abandon_all()
-            self._callbacks.closed.set()
+            self._closed.set()
             self._callbacks.wake_up.set()
             began = time.monotonic()  # Callbacks get at least a second to store their positions.
             while calling.is_alive() and time.monotonic() < max(
@@ -164,7 +165,7 @@ class Worker:
         self._started_at = self._store.now()
         self._lease.open(config.callbacks, catalog.all_digests())
         # This comes last, since two pools must not both make the Engine's first connection.
-        self._source.open(self._store, self._capabilities, self.wake, self._callbacks.closed)
+        self._source.open(WorkerView(self._store, self._capabilities, self.wake, self._closed))
 
     def _step(self, *, is_woken: bool) -> float | None:
         """Do what is due. Return the seconds to wait before the next step, or None to end."""

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from queue import SimpleQueue
 
-from jobshape._rules.starting import Capabilities
-from jobshape._store import Demand, Exchange, Store
+from jobshape._store import Demand, Exchange
 from jobshape._worker.config import POLL_SECONDS
-from jobshape._worker.sources import Polling
+from jobshape._worker.sources import Polling, WorkerView
 from jobshape.celery._broker import Broker
 
 _LOCK_SECONDS = 1  # A run that is locked for longer gives up its slot, and is sent again.
@@ -35,7 +34,7 @@ class Messages:
         self._requests.put((handle, ended := threading.Event()))
         return ended
 
-    def open(self, *_: object) -> None:
+    def open(self, worker: WorkerView) -> None:
         """Start nothing, since each task wakes the worker itself."""
 
     def demand(self, running: int) -> Demand:
@@ -49,10 +48,8 @@ class Messages:
     def update(self, exchange: Exchange | None, held: Collection[str]) -> None:
         if exchange:
             now = time.monotonic()
-            since = self._locked_since = {
-                h: self._locked_since.get(h, now) for h in exchange.locked
-            }
-            given_up = [handle for handle in since if now - since[handle] >= _LOCK_SECONDS]
+            self._locked_since = {h: self._locked_since.get(h, now) for h in exchange.locked}
+            given_up = [h for h, at in self._locked_since.items() if now - at >= _LOCK_SECONDS]
             for handle in (*exchange.unavailable, *given_up):
                 self._waiting.pop(handle).set()
             for claim in exchange.claims:
@@ -72,17 +69,11 @@ class Sweep:
         self._broker, self._news, self._listening = broker, threading.Event(), Polling(0)
         self._sender: threading.Thread | None = None
 
-    def open(
-        self,
-        store: Store,
-        capabilities: Capabilities,
-        wake: Callable[[], None],
-        closed: threading.Event,
-    ) -> None:
-        self._digests = capabilities.digests
-        self._listening.open(store, capabilities, self._news.set, closed)
+    def open(self, worker: WorkerView) -> None:
+        self._digests = worker.capabilities.digests
+        self._listening.open(worker._replace(wake=self._news.set))
         if self._sender is None:  # A slow broker must not keep the worker from renewing its lease.
-            self._sender = threading.Thread(target=self._send, args=(store, closed), daemon=True)
+            self._sender = threading.Thread(target=self._send, args=[worker], daemon=True)
             self._sender.start()
 
     def demand(self, running: int) -> Demand:
@@ -97,12 +88,12 @@ class Sweep:
         if self._sender:
             self._sender.join(1)
 
-    def _send(self, store: Store, closed: threading.Event) -> None:
+    def _send(self, worker: WorkerView) -> None:
         resend_at = 0.0
-        while not closed.is_set():
+        while not worker.closed.is_set():
             self._news.clear()
-            self._broker.send_due(store)
+            self._broker.send_due(worker.store)
             if time.monotonic() >= resend_at:
-                self._broker.resend_lost(store, self._digests)
+                self._broker.resend_lost(worker.store, self._digests)
                 resend_at = time.monotonic() + self._broker.resend_after.total_seconds() / 2
             self._news.wait(POLL_SECONDS)

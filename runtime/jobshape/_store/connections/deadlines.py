@@ -110,10 +110,8 @@ def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
                 heard_at, failed_checks = time.monotonic(), 0
             elif time.monotonic() - heard_at >= SILENT_SECONDS:
                 is_alive = _is_alive(driver, watch, time.monotonic() - began)
-                heard_at, failed_checks = (
-                    time.monotonic(),
-                    failed_checks + 1 if is_alive is None else 0,
-                )
+                heard_at = time.monotonic()
+                failed_checks = failed_checks + 1 if is_alive is None else 0
                 if is_alive is False or failed_checks >= _MAX_FAILED_CHECKS:
                     _hang_up(driver, watch)
             wanted = steps.send(ready)

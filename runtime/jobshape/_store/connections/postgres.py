@@ -58,6 +58,14 @@ def guard(engine: sa.Engine) -> None:
     sa.event.listen(engine.pool, "close", is_inherited)
 
 
+def guard_borrowed(connection: sa.Connection) -> None:
+    """Guard a caller's connection and its Engine. Raise ValueError if it is a parent process's."""
+    forks.require_own(connection)
+    if not connection.dialect.is_async:
+        guard(connection.engine)
+        track(connection.connection.driver_connection, {}, os.getpid())
+
+
 def track(driver: Any, info: dict[Any, Any], presumed_owner: int) -> None:
     """Guard one driver connection against forks and silence."""
     forks.track(driver, info, presumed_owner)

@@ -19,6 +19,7 @@ from jobshape.table._column import in_utc
 from jobshape.table._types import json_text
 
 ROWS_AT_ONCE = 500  # The limit for each table. With 1 MiB inputs, more could be too much.
+_POSTGRESQL = postgresql.dialect(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 _CELLS: dict[str, Callable[[Any], Any]] = {
     "JSON": lambda value: None if value is None else json_text(value),
     "TIMESTAMP WITH TIME ZONE": lambda value: value and in_utc(value),
@@ -113,7 +114,7 @@ def as_one_statement(writes: Sequence[Write]) -> tuple[str, dict[str, Any]]:
 @lru_cache(maxsize=1024)
 def _for_psycopg(shapes: tuple[Shape, ...]) -> str:
     statement = _statement(shapes, notify=True, is_alone=True)
-    return str(statement.compile(dialect=postgresql.dialect(paramstyle="pyformat")))  # type: ignore[no-untyped-call]
+    return str(statement.compile(dialect=_POSTGRESQL))
 
 
 def _parameters(batch: Batch, codec: str | None) -> dict[str, Any]:
@@ -132,11 +133,10 @@ def _parameters(batch: Batch, codec: str | None) -> dict[str, Any]:
 
 
 def _fitted(shape: Shape, rows: Sequence[Sequence[Any]], codec: str) -> list[tuple[Any, ...]]:
-    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
     columns = [shape.table.c[name] for name in shape.columns]
     fitters: list[Callable[[Any], Any]] = [
         partial(
-            encodings.fit_cell, column=c, codec=codec, is_json=c.type.compile(dialect) == "JSON"
+            encodings.fit_cell, column=c, codec=codec, is_json=c.type.compile(_POSTGRESQL) == "JSON"
         )
         for c in columns
     ]
@@ -168,8 +168,7 @@ def _for_postgresql(
     JSON cells travel as text, in which PostgreSQL accepts an escaped U+0000.
     """
     table, columns, keys = shape
-    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
-    types = {f"c{n}": table.c[name].type.compile(dialect) for n, name in enumerate(columns)}
+    types = {f"c{n}": table.c[name].type.compile(_POSTGRESQL) for n, name in enumerate(columns)}
     values = [
         f"CAST(v.{name} AS JSON)" if t == "JSON" else f"v.{name}" for name, t in types.items()
     ]
@@ -193,11 +192,9 @@ def _for_postgresql(
 def is_among(column: sa.ColumnElement[Any], *, is_sqlite: bool) -> sa.ColumnElement[bool]:
     """Match a column against the parameter from `listed`. Unlike IN, the SQL never varies."""
     items = sa.select(as_table(is_sqlite=is_sqlite).c.value)
-    return (
-        column.in_(items)
-        if is_sqlite
-        else column == sa.any_(sa.func.array(items.scalar_subquery()))
-    )
+    if is_sqlite:
+        return column.in_(items)
+    return column == sa.any_(sa.func.array(items.scalar_subquery()))
 
 
 def as_table(*, is_sqlite: bool) -> sa.TableValuedAlias:

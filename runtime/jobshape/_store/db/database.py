@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-import os
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -19,17 +18,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from jobshape._log import log
-from jobshape._store.connections import (
-    deadlines,
-    encodings,
-    failures,
-    forks,
-    postgres,
-    servers,
-    settings,
-    urls,
-)
+from jobshape._store.connections import deadlines, encodings, failures, postgres, servers, settings
 from jobshape._store.connections.sqlite import Sqlite
+from jobshape._store.connections.urls import is_in_memory, parse
 from jobshape._store.db import tables
 
 T = TypeVar("T")
@@ -38,17 +29,8 @@ CHANNEL = "jobshape"
 IN_SCHEMA = "\0"  # Put before a table's name in the SQL for `try_at_once`. No name can contain it.
 _CLOCK_GOOD_FOR_SECONDS = 1.0
 _TRIES = 5
-_PREFER_INDEXES = "; ".join(
-    f"SET LOCAL {name} = off"
-    for name in (
-        "enable_seqscan",
-        "enable_bitmapscan",
-        "enable_sort",
-        "enable_hashjoin",
-        "enable_mergejoin",
-        "jit",
-    )
-)
+_SLOW = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin")
+_PREFER_INDEXES = "SET LOCAL jit = off" + "".join(f"; SET LOCAL enable_{n} = off" for n in _SLOW)
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
@@ -139,13 +121,11 @@ class Database:
     def __init__(self, given: str | sa.URL | sa.Engine):
         self._skews: list[timedelta] = []  # Added to the clock, so that tests need not sleep.
         self._known = _Known()
-        self._clock = datetime.min, -math.inf  # The database's time, and when that was read.
-        url = urls.parse(given)
+        # The database's time and when that was read. It is kept only where `try_at_once` can work.
+        self._clock = datetime.min, -math.inf
+        url = parse(given)
         backend = url.get_backend_name()
-        self.is_sqlite, self.is_in_memory = (
-            backend in ("memory", "sqlite"),
-            urls.is_in_memory(url),
-        )
+        self.is_sqlite, self.is_in_memory = backend in ("memory", "sqlite"), is_in_memory(url)
         if isinstance(given, sa.Engine) and self.is_in_memory:
             raise ValueError('an in-memory Engine cannot be shared by threads; use "memory://"')
         if not self.is_sqlite and backend not in ("postgres", "postgresql"):
@@ -157,10 +137,8 @@ class Database:
         self._sqlite = Sqlite(url) if self.is_sqlite else None
         self.close: Callable[[], object] = lambda: None
         if self._sqlite:
-            self.engine, self.close = (
-                self._sqlite.engine,
-                weakref.finalize(self, self._sqlite.close),
-            )
+            self.engine = self._sqlite.engine
+            self.close = weakref.finalize(self, self._sqlite.close)
         elif isinstance(given, sa.Engine):
             self.engine = given
         else:
@@ -209,15 +187,9 @@ class Database:
         """
         then, when = self._clock
         passed = time.monotonic() - when
-        server = self._known.server
-        if (
-            passed < _CLOCK_GOOD_FOR_SECONDS
-            and self._is_own_postgresql
-            and server
-            and not server.codec
-        ):
-            return then + timedelta(seconds=passed) + self.skew
-        return None
+        if passed >= _CLOCK_GOOD_FOR_SECONDS:
+            return None
+        return then + timedelta(seconds=passed) + self.skew
 
     def try_at_once(self, sql: str, parameters: Mapping[str, Any]) -> bool:
         """Run one INSERT in a single round trip, and return whether that surely succeeded.
@@ -260,10 +232,7 @@ class Database:
         with ExitStack() as stack:
             is_postgresql = connection.dialect.name == "postgresql"
             if is_postgresql:
-                forks.require_own(connection)
-                if not connection.dialect.is_async:
-                    postgres.guard(connection.engine)
-                    postgres.track(connection.connection.driver_connection, {}, os.getpid())
+                postgres.guard_borrowed(connection)
                 watch = stack.enter_context(deadlines.watching(self.engine, is_callers=True))
                 stack.enter_context(settings.unprepared(connection, watch))
                 stack.enter_context(_explaining_errors(watch))
@@ -317,11 +286,8 @@ class Database:
 
     def _try_on_sqlite(self, work: Callable[[Transaction], T], *, is_write: bool) -> T:
         with self.engine.connect() as connection:
-            transaction = Transaction(connection, self.skew)
             connection.exec_driver_sql("BEGIN IMMEDIATE" if is_write else "BEGIN")
-            if is_write:
-                self._clock = transaction.now - self.skew, time.monotonic()
-            result = work(transaction)
+            result = work(Transaction(connection, self.skew))
             connection.commit()
             return result
 
@@ -348,7 +314,7 @@ class Database:
             if server.codec:
                 encodings.fit_parameters(connection, server.codec)
             transaction = Transaction(connection, self.skew, began, server.codec)
-            if idle_timeout:
+            if idle_timeout and self._is_own_postgresql and not server.codec:
                 self._clock = transaction.now - self.skew, time.monotonic()
             result = work(transaction)
             committing.append(True)

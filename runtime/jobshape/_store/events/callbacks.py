@@ -122,12 +122,12 @@ def _ahead(transaction: Transaction, *which: Condition) -> dict[str, Condition]:
     return {row.name: wanted(row.wants) & feed.is_after(transaction, row.seen) for row in rows}
 
 
-def unseen(transaction: Transaction, *which: Condition) -> dict[str, Condition]:
-    """For each callback, match the events that it has not handled, failed ones included."""
+def unseen(transaction: Transaction, ignored: Collection[str]) -> dict[str, Condition]:
+    """For each callback not in `ignored`, match its unhandled events, failed ones included."""
     in_backlog = sa.exists().where(callback_backlog.c.sequence == events.c.sequence)
     return {
         name: is_ahead | in_backlog.where(callback_backlog.c.name == name)
-        for name, is_ahead in _ahead(transaction, *which).items()
+        for name, is_ahead in _ahead(transaction, callbacks.c.name.not_in(ignored)).items()
     }
 
 
@@ -167,11 +167,8 @@ def describe(transaction: Transaction, in_scope: Condition = _ANY_SCOPE) -> list
         rows = transaction.execute(errors.where(callback_backlog.c.failed).limit(_FAILURES_SHOWN))
         failures = tuple((as_event(row), row.error) for row in rows)
         retrying, failed = counts.get(False, 0), counts.get(True, 0)
-        found.append(
-            Callback(
-                name, ahead + retrying, failures, retrying, failed, latest.error if latest else None
-            )
-        )
+        last_error = latest.error if latest else None
+        found.append(Callback(name, ahead + retrying, failures, retrying, failed, last_error))
     return found
 
 

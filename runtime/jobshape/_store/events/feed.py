@@ -13,11 +13,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._records import Event, Page
+from jobshape._records import Event, Page, Scope
 from jobshape._rules.selection import checked_limit
 from jobshape._store.db.database import Database, Transaction
 from jobshape._store.db.tables import events, store
-from jobshape._store.query.filters import Condition
+from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.query.reads import SELECT_EVENTS, as_event
 
 _BATCH = 10_000
@@ -73,11 +73,11 @@ def read_rows(
     return rows, rows[-1].in_feed if len(rows) == limit else max(after, end(transaction))
 
 
-def read_page(database: Database, which: Condition, after: str | None, limit: int) -> Page[Event]:
+def read_page(database: Database, scope: Scope, after: str | None, limit: int) -> Page[Event]:
     """Return a page of the feed for `App.feed`. Raise ValueError for a bad cursor or limit."""
     if after is not None and not re.fullmatch("[0-9]{1,18}", after):
         raise ValueError("after should be the cursor of an earlier page of the feed")
     checked_limit(limit)
     assign_positions(database)
-    rows, reached = database.read(lambda t: read_rows(t, which, int(after or 0), limit))
+    rows, reached = database.read(lambda t: read_rows(t, in_scope(scope), int(after or 0), limit))
     return Page(list(map(as_event, rows)), str(reached))

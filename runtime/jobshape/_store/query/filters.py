@@ -11,13 +11,8 @@ from sqlalchemy.sql import visitors
 
 from jobshape._job import Job
 from jobshape._records import AllScopes, Scope, Status
-from jobshape._rules.selection import (
-    Filter,
-    checked_scope,
-    filterable_columns,
-    job_name,
-    well_formed,
-)
+from jobshape._rules import selection
+from jobshape._rules.selection import Filter, checked_scope, filterable_columns, job_name
 from jobshape._store.db.membership import is_one_of, with_packed_lists
 from jobshape._store.db.tables import HAS_PROBLEM, IS_UNFINISHED, runs, targets
 from jobshape.model._wire import to_wire
@@ -48,7 +43,7 @@ def in_scope(scope: Scope, *, by_index: bool = False) -> Condition:
 
 def among(handles: Iterable[object], scope: Scope) -> Condition:
     """Match the runs that have these handles, within a scope."""
-    return is_one_of(runs.c.handle, well_formed(handles)) & in_scope(scope)
+    return is_one_of(runs.c.handle, selection.well_formed(handles)) & in_scope(scope)
 
 
 def selected(only: Filter, scope: Scope) -> Condition:
@@ -56,24 +51,24 @@ def selected(only: Filter, scope: Scope) -> Condition:
     return matching(only) & in_scope(scope, by_index=True)
 
 
-def matching(selection: Filter) -> Condition:
+def matching(only: Filter) -> Condition:
     """Return a filter's condition, for a query that joins runs and targets."""
-    if unknown := selection.keys() - Filter.__optional_keys__:
+    if unknown := only.keys() - Filter.__optional_keys__:
         name = min(unknown)
         raise TypeError(
             f"{name} is not a filter; for a job's own field, write where={{{name!r}: ...}}"
         )
-    job, where = selection.get("job"), selection.get("where")
+    job, where = only.get("job"), only.get("where")
     conditions = [] if job is None else [runs.c.job == job_name(job)]
-    if (status := selection.get("status")) is not None:
+    if (status := only.get("status")) is not None:
         conditions += _with_status(targets.c.status, status)
-    if (status := selection.get("run_status")) is not None:
+    if (status := only.get("run_status")) is not None:
         conditions += _with_status(runs.c.status, status)
-    if (version := selection.get("version")) is not None:
+    if (version := only.get("version")) is not None:
         if type(version) is not int or not 0 < version < 2**31:
             raise ValueError("version should be a positive 32-bit integer")
         conditions.append(runs.c.version == version)
-    if (stranded := selection.get("stranded")) is not None:
+    if (stranded := only.get("stranded")) is not None:
         conditions.append(runs.c.stranded.is_not(None) if stranded else runs.c.stranded.is_(None))
     if where is not None:
         if not isinstance(job, Job):

@@ -9,22 +9,22 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._records import Event, News
+from jobshape._records import Event, News, Scope
 from jobshape._rules.selection import well_formed
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import events, runs, targets
-from jobshape._store.query.filters import Condition
+from jobshape._store.query.filters import in_scope
 from jobshape._store.query.reads import SELECT_EVENTS, TARGET_STATE, as_event, as_target_state
 
 MOST_EVENTS = 500  # The limit for each run, which bounds what a slow follower holds.
 
 
-def read(transaction: Transaction, seen: Mapping[str, int], which: Condition) -> dict[str, News]:
+def read(transaction: Transaction, seen: Mapping[str, int], scope: Scope) -> dict[str, News]:
     """Return each run's events after its sequence number in `seen`, with its current state."""
     given = {"seen": json.dumps({handle: seen[handle] for handle in well_formed(seen)})}
     select_runs, select_events = _statements(transaction.is_sqlite)
     unseen: dict[str, list[Event]] = {}
-    for row in transaction.execute(select_events.where(which), given):
+    for row in transaction.execute(select_events.where(in_scope(scope)), given):
         unseen.setdefault(row.handle, []).append(as_event(row))
     return {
         row.handle: News(
@@ -33,7 +33,7 @@ def read(transaction: Transaction, seen: Mapping[str, int], which: Condition) ->
             running=None if row.status is None else as_target_state(row),
             ended=row.ended,
         )
-        for row in transaction.execute(select_runs.where(which), given)
+        for row in transaction.execute(select_runs.where(in_scope(scope)), given)
         for logged in [unseen.get(row.handle, [])]
     }
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
-from jobshape._records import RunCount, Stranded, Summary
+from jobshape._records import RunCount, Scope, Stranded, Summary
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IS_CLAIMABLE, runs
 from jobshape._store.events import callbacks
-from jobshape._store.query.filters import Condition
+from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.queue import leases
 
 _MAX_REASONS = 50  # A step's errors may each quote a value, and so all differ.
@@ -66,7 +66,8 @@ def _why_unknown(catalog: Catalog, name: str, version: int) -> str:
     return f"this checkout does not know their revision (digest) of version {version}; roll forward"
 
 
-def summarise(transaction: Transaction, catalog: Catalog, which: Condition) -> Summary:
+def summarise(transaction: Transaction, catalog: Catalog, scope: Scope) -> Summary:
+    which = in_scope(scope, by_index=True)
     keys = runs.c.job, runs.c.version, runs.c.status
     due = sa.case((IS_CLAIMABLE & (runs.c.run_at <= transaction.now), runs.c.run_at))
     query = sa.select(*keys, sa.func.count(), sa.func.min(due)).where(which).group_by(*keys)

@@ -89,12 +89,9 @@ def exchange(
     held = settle(transaction, renewal.worker, capabilities, reports)
     if demand.slots <= 0:
         return Exchange(transaction.now, held, reclaimed)
+    locked, unavailable = set[str](), set[str]()
     if demand.handles is None:
-        due, locked, unavailable = (
-            query.lock_next(transaction, demand.slots),
-            set[str](),
-            set[str](),
-        )
+        due = query.lock_next(transaction, demand.slots)
     else:
         due, locked, unavailable = query.lock_named(transaction, demand.handles)
         due = due[: demand.slots]
@@ -163,16 +160,11 @@ def _start(
         for run in chosen
     ]
     changes.save()
-    fanning = {
-        name for name in {run.job for run in started} if catalog.jobs[name].targets is not None
-    }
     found: dict[str, Target] = {}
-    if fanning:
-        handles = bulk.listed([run.handle for run in started if run.job in fanning])
-        found = {
-            row[0]: row[1]
-            for row in transaction.execute(_current_targets(transaction.is_sqlite), handles)
-        }
+    single = {job for job in {run.job for run in started} if catalog.jobs[job].targets is None}
+    if fanning := [run.handle for run in started if run.job not in single]:
+        query = _current_targets(transaction.is_sqlite)
+        found = dict(transaction.execute(query, bulk.listed(fanning)).all())
     rows = inputs.load_rows(transaction, catalog, started)
     return [Claim(run, found.get(run.handle), rows.get(run.handle)) for run in started]
 

@@ -24,7 +24,7 @@ from jobshape._store.query.filters import Condition, among, matching, selected
 from jobshape._store.query.reads import ASSIGNMENTS
 from jobshape._store.queue import inputs
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
-from jobshape._store.queue.enqueue import new_handle
+from jobshape._store.queue.enqueue import new_run
 
 T = TypeVar("T")
 
@@ -148,20 +148,14 @@ def retry(
                 "import the generated code of that revision or a later one, and check its row"
             )
         if handle is None and job and not dry_run:
-            handle = new_handle(now)
-            model = inputs.narrowed(job, models[run.handle], wanted).with_defaults()
-            rows.setdefault(job.digest, (job, {}))[1][handle] = job.storage.row_of(model)
-            new = RunState(
-                handle, job.name, job.version, job.digest, run.scope, now, now, run.priority
-            )
             origin = run.origin._replace(trigger="retry")  # A dry run's retry is dry too.
+            model = inputs.narrowed(job, models[run.handle], wanted).with_defaults()
             key = match_key(job, run.scope, model) if origin.may_coalesce else None
-            changes.append(
-                new._replace(
-                    match_key=key, retry_of=run.handle, trace=_tracing.current(), **origin._asdict()
-                ),
-                wanted,
+            new = new_run(job, run.scope, now, origin)._replace(
+                priority=run.priority, match_key=key, retry_of=run.handle, trace=_tracing.current()
             )
+            handle = changes.append(new, wanted).handle
+            rows.setdefault(job.digest, (job, {}))[1][handle] = job.storage.row_of(model)
             if origin.schedule is not None:
                 schedules.record(transaction, origin, now, [handle])
             changes.move(run._replace(retried_as=handle))

@@ -18,10 +18,8 @@ from jobshape._store.db.tables import IS_DELAYED, IS_DUE, QUEUE_ORDER, pauses, r
 from jobshape._store.query.filters import Condition
 from jobshape._store.queue.changes import SELECT_RUNS, load_runs
 
-UNTIL, SLOTS = (
-    sa.bindparam("until", type_=runs.c.run_at.type),
-    sa.bindparam("slots", type_=sa.Integer),
-)
+UNTIL = sa.bindparam("until", type_=runs.c.run_at.type)
+SLOTS = sa.bindparam("slots", type_=sa.Integer)
 IS_PAUSED = runs.c.job.in_(sa.select(pauses.c.job))
 _LATE_WHILE_BUSY = timedelta(milliseconds=100)  # How late a busy worker may see a due run.
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -73,11 +71,8 @@ class ClaimQuery:
         self._named = SELECT_RUNS.where(self._may_start, runs.c.handle.in_(sa.bindparam("handles")))
         self._lock_named = self._named.with_for_update(skip_locked=True, of=runs)
         of_one_job = SELECT_RUNS.where(self._may_start, runs.c.job == sa.bindparam("job"))
-        self._lock = (
-            of_one_job.order_by(*QUEUE_ORDER)
-            .limit(SLOTS)
-            .with_for_update(skip_locked=True, of=runs)
-        )
+        next_ones = of_one_job.order_by(*QUEUE_ORDER).limit(SLOTS)
+        self._lock = next_ones.with_for_update(skip_locked=True, of=runs)
         self._any = sa.select(any_run(self._may_start, self._is_handled) | any_run(BECAME_DUE))
 
     def _until(self, transaction: Transaction) -> dict[str, Any]:
@@ -90,19 +85,15 @@ class ClaimQuery:
 
     def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
         """Lock and return the next runs in queue order. Others stay unlocked for other workers."""
-        until, jobs, found = (
-            self._until(transaction),
-            set(self.capabilities.policies),
-            list[RunState](),
-        )
+        jobs, found = set(self.capabilities.policies), list[RunState]()
         is_busy = self._full_at and transaction.now - self._full_at < _LATE_WHILE_BUSY
         if self._ignore_delays or not is_busy:
-            mark_due(transaction, until["until"])
+            mark_due(transaction, **self._until(transaction))
             self._full_at = transaction.now
         while jobs:
             shares = self._shares(transaction, sorted(jobs), slots - len(found))
             locked = {
-                job: load_runs(transaction, self._lock, {**until, "job": job, "slots": share})
+                job: load_runs(transaction, self._lock, {"job": job, "slots": share})
                 for job, share in shares.items()
             }
             # Others hold the rest of these jobs' runs, so their slots go to the remaining jobs.
@@ -133,17 +124,14 @@ class ClaimQuery:
         if len(jobs) == 1:
             return {jobs[0]: slots}
         query = self._leading_in_sqlite if transaction.is_sqlite else self._leading_in_postgresql
-        given = {**self._until(transaction), **bulk.listed(jobs), "slots": slots}
+        given = {**bulk.listed(jobs), "slots": slots}
         return Counter(transaction.execute(query, given).scalars())
 
     def _heads(self, jobs: Any) -> sa.Select[*tuple[Any, ...]]:
         """Select the first due runs of each job in `jobs`."""
         query = sa.select(*runs.c["id", "job", "priority", "run_at"]).correlate(jobs)
-        return (
-            query.where(self._may_start, runs.c.job == jobs.c.value)
-            .order_by(*QUEUE_ORDER)
-            .limit(SLOTS)
-        )
+        query = query.where(self._may_start, runs.c.job == jobs.c.value)
+        return query.order_by(*QUEUE_ORDER).limit(SLOTS)
 
     @cached_property
     def _leading_in_sqlite(self) -> sa.Select[str]:

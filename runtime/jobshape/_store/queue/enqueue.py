@@ -11,9 +11,10 @@ import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
 from jobshape._errors import IdempotencyConflict
+from jobshape._job import Job
 from jobshape._records import Enqueued, Target
 from jobshape._rules import coalescing
-from jobshape._rules.lifecycle import NewEvent, RunState
+from jobshape._rules.lifecycle import NewEvent, Origin, RunState
 from jobshape._rules.requests import MAX_TARGETS, Item, Request, digest_of
 from jobshape._schedules.zones import intended_moment
 from jobshape._store.db import bulk, tables
@@ -36,9 +37,13 @@ _HELD = sa.select(*tables.targets.c["handle", "target", "position"]).where(
 )
 
 
-def new_handle(now: datetime) -> str:
-    """Return a new handle. It starts with the time, so new rows stay together in the indexes."""
-    return f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
+def new_run(job: Job[Any, Any], scope: str, now: datetime, origin: Origin) -> RunState:
+    """Return a run that is due now and has no targets yet.
+
+    Its handle starts with the time, so new rows stay together in the indexes.
+    """
+    handle = f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
+    return RunState(handle, job.name, job.version, job.digest, scope, now, now, **origin._asdict())
 
 
 def commit(database: Database, catalog: Catalog, request: Request) -> list[EnqueueResult]:
@@ -128,14 +133,9 @@ class _Admission:
         for handle in covered | appended:
             self._join(handle, covered.get(handle, []), appended.get(handle, []))
         new = self._create(item, plan.queued) if plan.queued else ""
-        return [
-            Enqueued(target, plan.covered[target], "covered")
-            if target in plan.covered
-            else Enqueued(target, plan.appended[target], "appended")
-            if target in plan.appended
-            else Enqueued(target, new, "queued")
-            for target in item.targets
-        ]
+        joined = {t: Enqueued(t, handle, "covered") for t, handle in plan.covered.items()}
+        joined |= {t: Enqueued(t, handle, "appended") for t, handle in plan.appended.items()}
+        return [joined.get(target) or Enqueued(target, new, "queued") for target in item.targets]
 
     def _input(self, handle: str) -> GrowingInput:
         if handle not in self._growing:
@@ -162,22 +162,14 @@ class _Admission:
         self._runs[handle] = run
 
     def _create(self, item: Item, targets: list[Target]) -> str:
-        job, request, now = self._job, self._request, self._changes.now
-        handle = new_handle(now)
-        run = RunState(
-            handle,
-            job.name,
-            job.version,
-            job.digest,
-            request.scope,
-            now,
-            self._run_at,
-            request.priority,
+        job, request = self._job, self._request
+        run = new_run(job, request.scope, self._changes.now, request.origin)._replace(
+            run_at=self._run_at,
+            priority=request.priority,
+            match_key=item.match_key,
+            trace=request.trace,
         )
-        run = self._changes.append(
-            run._replace(match_key=item.match_key, trace=request.trace, **request.origin._asdict()),
-            targets,
-        )
+        run, handle = self._changes.append(run, targets), run.handle
         model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
         self._new_rows[handle] = item.row if model is item.model else job.storage.to_row(model)
         if item.match_key:

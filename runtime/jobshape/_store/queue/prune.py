@@ -71,17 +71,10 @@ def _prune_some(
     if not rows:
         return None
     doomed = {row.handle: row.name for row in rows}
-    logged = (
-        sa.select(events.c.handle)
-        .select_from(EVENTS)
-        .where(events.c.handle.in_(list(doomed)))
-        .distinct()
-    )
+    logged = sa.select(events.c.handle).select_from(EVENTS).where(events.c.handle.in_(list(doomed)))
     held_back = Counter[str]()
-    for name, unseen in callbacks.unseen(
-        transaction, tables.callbacks.c.name.not_in(ignored)
-    ).items():
-        for handle in transaction.execute(logged.where(unseen)).scalars():
+    for name, unseen in callbacks.unseen(transaction, ignored).items():
+        for handle in transaction.execute(logged.where(unseen).distinct()).scalars():
             held_back[name] += 1
             doomed.pop(handle, None)
     if not dry_run:
