@@ -15,7 +15,13 @@ from sqlalchemy.schema import CreateColumn, CreateIndex, CreateTable
 from jobshape._errors import TableMismatch
 from jobshape._store.db import tables
 from jobshape._store.db.database import Transaction
+from jobshape._store.migrate import guards
+from jobshape._store.migrate.guards import Step
 from jobshape.table._definition import compiled
+
+# Printed SQL has this comment if it brings tables of any earlier format to the present one.
+MARKER = f"-- This brings the jobshape runtime tables to format {tables.FORMAT}."
+FORMER_TABLES = frozenset({"jobshape_callback_failures"})  # Only earlier formats have these.
 
 _LIVE_WORKERS = (
     "a worker of an older jobshape still holds a lease: stop every worker, "
@@ -60,23 +66,49 @@ def pending(transaction: Transaction, *, dry_run: bool) -> list[str]:
         and transaction.execute(sa.text(f"SELECT {_has_live_workers(dialect)}")).scalar()
     ):
         raise TableMismatch(_LIVE_WORKERS)
-    expected = "the runtime tables are not in format 1, from which this SQL starts"
-    steps = [*_stop_if(f"{_FORMAT} <> 1", expected, dialect), *_from_format_1(dialect)]
-    return steps if dialect == "sqlite" else [_block(steps)]
+    return guards.script([_upgrade(dialect)], dialect)
+
+
+def steps_from(found: int | None, dialect: str) -> list[Step]:
+    """Return the steps from a known format, or from no tables, which are safe to run twice."""
+    done = f"EXISTS (SELECT 1 FROM jobshape_store WHERE format >= {tables.FORMAT})"
+    if found is not None:
+        return [] if found == tables.FORMAT else [_upgrade(dialect)._replace(done=done)]
+    store = _create(tables.store, dialect)
+    rest = [each for each in _create_all(dialect) if each not in store]
+    return [Step([], store), Step(_stop_if_old(dialect), rest, done)]
 
 
 def without_database(dialect: str) -> list[str]:
     """Return SQL for a database that may have no tables yet, or those of any format."""
     store, first_row = _create(tables.store, dialect)[0], _first_row(dialect)
-    if dialect == "postgresql":
-        upgrade = [
-            _block([f"IF {_FORMAT} = 1 THEN " + "\n; ".join([*_from_format_1(dialect), "END IF"])])
-        ]
-    else:  # SQLite has no conditional DDL.
-        old = "the runtime tables are in an older format: run jobshape migrate, or its --sql"
-        upgrade = _stop_if(f"{_FORMAT} < {tables.FORMAT}", old, dialect)
+    upgrade = guards.script([_upgrade_if_old(dialect)], dialect)
     rest = [each for each in _create_all(dialect) if each not in (store, first_row)]
     return [store, first_row, *upgrade, *rest]
+
+
+def for_existing_tables(dialect: str, *, may_be_old: bool) -> Step:
+    """Return the step for a database that should already have the tables."""
+    absent = f"NOT {guards.has_table(tables.store.name, dialect)}"
+    why = "the runtime tables are missing: apply the earlier SQL first, or run jobshape migrate"
+    step = _upgrade_if_old(dialect) if may_be_old else Step(_stop_if_old(dialect), [])
+    return step._replace(guards=[*guards.stop_if(absent, why, dialect), *step.guards])
+
+
+def _upgrade(dialect: str) -> Step:
+    expected = "the runtime tables are not in format 1, from which this SQL starts"
+    return Step(guards.stop_if(f"{_FORMAT} <> 1", expected, dialect), _from_format_1(dialect))
+
+
+def _upgrade_if_old(dialect: str) -> Step:
+    if dialect == "sqlite":  # SQLite has no conditional DDL.
+        return Step(_stop_if_old(dialect), [])
+    return Step([], [f"{MARKER}\n" + guards.only_if(f"{_FORMAT} = 1", _from_format_1(dialect))])
+
+
+def _stop_if_old(dialect: str) -> list[str]:
+    old = "the runtime tables are in an older format: run jobshape migrate, or its --sql"
+    return guards.stop_if(f"coalesce({_FORMAT} < {tables.FORMAT}, false)", old, dialect)
 
 
 def _create(table: sa.Table, dialect: str) -> list[str]:
@@ -106,22 +138,6 @@ def _first_row(dialect: str) -> str:
     )
 
 
-def _block(statements: list[str]) -> str:
-    return "DO $jobshape$ BEGIN\n" + "\n; ".join([*statements, "END $jobshape$"])
-
-
-def _stop_if(condition: str, message: str, dialect: str) -> list[str]:
-    """Return statements that fail with the message. On PostgreSQL they belong in a `_block`."""
-    if dialect == "postgresql":
-        return [f"IF {condition} THEN RAISE EXCEPTION '{message}'; END IF"]
-    return [
-        "DROP TABLE IF EXISTS temp.jobshape_guard",
-        f'CREATE TEMP TABLE jobshape_guard (stop CONSTRAINT "{message}" CHECK (NOT stop))',
-        f"INSERT INTO jobshape_guard SELECT {condition}",
-        "DROP TABLE jobshape_guard",
-    ]
-
-
 def _has_live_workers(dialect: str) -> str:
     return f"EXISTS (SELECT 1 FROM jobshape_workers WHERE expires_at > {_NOW[dialect]})"
 
@@ -149,7 +165,7 @@ def _from_format_1(dialect: str) -> list[str]:
     )
     return [
         *lock,
-        *_stop_if(_has_live_workers(dialect), _LIVE_WORKERS, dialect),
+        *guards.stop_if(_has_live_workers(dialect), _LIVE_WORKERS, dialect),
         "DROP TABLE jobshape_workers",  # Their runs are then reclaimed, as after any crash.
         *_create(tables.workers, dialect),
         *store_key,
