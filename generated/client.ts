@@ -3,15 +3,18 @@
 
 import type { HarvestInput } from "./harvest/types.js";
 import type { IngestInput } from "./ingest/types.js";
+import type { MergePagesInput, MergePagesResult } from "./merge_pages/types.js";
+import type { ScanPageInput, ScanPageResult } from "./scan_page/types.js";
 import type { TranslateInput } from "./translate/types.js";
 
 /** One value, or any of several. */
 type Any<T> = T | readonly T[];
 
-/** Each job's input, its kind of target, and the fields that a filter can name. */
+/** Each job's input, its result, its kind of target, and the fields that a filter can name. */
 export interface Jobs {
   harvest: {
     input: HarvestInput;
+    result: unknown;
     target: null;
     where: {
       source?: Any<string>;
@@ -22,13 +25,33 @@ export interface Jobs {
   };
   ingest: {
     input: IngestInput;
+    result: unknown;
     target: null;
     where: {
       knowledge_base?: Any<string>;
     };
   };
+  merge_pages: {
+    input: MergePagesInput;
+    result: MergePagesResult;
+    target: null;
+    where: {
+      document_id?: Any<string>;
+      separator?: Any<string>;
+    };
+  };
+  scan_page: {
+    input: ScanPageInput;
+    result: ScanPageResult;
+    target: null;
+    where: {
+      document_id?: Any<string>;
+      page?: Any<number>;
+    };
+  };
   translate: {
     input: TranslateInput;
+    result: unknown;
     target: string;
     where: {
       collection?: Any<string>;
@@ -45,6 +68,8 @@ export interface Jobs {
 const VERSIONS: Record<keyof Jobs, number> = {
   harvest: 1,
   ingest: 1,
+  merge_pages: 1,
+  scan_page: 1,
   translate: 1,
 };
 
@@ -210,6 +235,15 @@ export type Of<T, J extends keyof Jobs = keyof Jobs> = {
   [K in J]: Omit<T, "job" | "input"> & { job: K; input: Jobs[K]["input"] | null };
 }[J];
 
+/** A Run whose `job` narrows its results too. One stored before its schema may have another type. */
+export type RunOf<J extends keyof Jobs = keyof Jobs> = {
+  [K in J]: Omit<Run, "job" | "input" | "assignments"> & {
+    job: K;
+    input: Jobs[K]["input"] | null;
+    assignments: (Omit<Assignment, "result"> & { result: Jobs[K]["result"] | null })[];
+  };
+}[J];
+
 export type Filter<J extends keyof Jobs> = {
   status?: Any<Status>;
   version?: number;
@@ -217,10 +251,10 @@ export type Filter<J extends keyof Jobs> = {
 } & ({ job: J; where?: Jobs[J]["where"] } | { job?: never; where?: never });
 
 export type Update =
-  | { type: "snapshot"; data: Of<Run> }
+  | { type: "snapshot"; data: RunOf }
   | { type: "event"; data: RunEvent }
   | { type: "progress"; data: TargetState }
-  | { type: "done"; data: Of<Run> };
+  | { type: "done"; data: RunOf };
 
 export interface Options {
   /** Where the API is mounted, such as "https://example.com/api". */
@@ -232,6 +266,11 @@ export interface Options {
 
 export interface Abortable {
   signal?: AbortSignal;
+}
+
+export interface ReadOptions<J extends keyof Jobs> extends Abortable {
+  /** The run's job, which types its input and results. A run of another job is a TypeError. */
+  job?: J;
 }
 
 /** An error response. `problem` is null if it did not come from jobshape, but from a proxy, say. */
@@ -278,8 +317,11 @@ export class Client {
   }
 
   /** Reads a run, with its attempts, progress and results. */
-  async get(handle: string, options: Abortable = {}): Promise<Of<Run>> {
-    return this.json("GET", pathOf(handle), options);
+  async get<J extends keyof Jobs = keyof Jobs>(
+    handle: string,
+    options: ReadOptions<J> = {},
+  ): Promise<RunOf<J>> {
+    return ofJob(await this.json("GET", pathOf(handle), options), options);
   }
 
   /** Cancels a run. Returns false if it had already ended or been cancelled. */
@@ -338,9 +380,13 @@ export class Client {
   }
 
   /** Waits until a run has ended, and returns it. */
-  async wait(handle: string, options: Abortable = {}): Promise<Of<Run>> {
+  async wait<J extends keyof Jobs = keyof Jobs>(
+    handle: string,
+    options: ReadOptions<J> = {},
+  ): Promise<RunOf<J>> {
     for await (const update of this.events(handle, options)) {
-      if (update.type === "done") return update.data;
+      if (update.type === "snapshot") ofJob(update.data, options);
+      if (update.type === "done") return ofJob(update.data, options);
     }
     throw new Error("The stream ended without its run.");
   }
@@ -371,6 +417,11 @@ export class Client {
 }
 
 const RETRIED = [429, 502, 503, 504];
+
+function ofJob<J extends keyof Jobs>(run: Run, { job }: ReadOptions<J>): RunOf<J> {
+  if (job === undefined || run.job === job) return run as unknown as RunOf<J>;
+  throw new TypeError(`The run ${run.handle} belongs to ${run.job}, not to ${job}.`);
+}
 
 function pathOf(handle: string): string {
   return `/runs/${encodeURIComponent(handle)}`;

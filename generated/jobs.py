@@ -4,15 +4,22 @@
 """Each job, typed by its input and its target."""
 
 from jobshape import Job
+from jobshape.model import Concurrency
 
 from .harvest.models import HarvestInput
 from .harvest.table import storage as _harvest_storage
 from .ingest.models import IngestInput
 from .ingest.table import storage as _ingest_storage
+from .merge_pages.models import JOB_RESULT as _merge_pages_result
+from .merge_pages.models import MergePagesInput, MergePagesResult, MergePagesResultLike
+from .merge_pages.table import storage as _merge_pages_storage
+from .scan_page.models import JOB_RESULT as _scan_page_result
+from .scan_page.models import ScanPageInput, ScanPageResult, ScanPageResultLike
+from .scan_page.table import storage as _scan_page_storage
 from .translate.models import TranslateInput
 from .translate.table import storage as _translate_storage
 
-__all__ = ["harvest", "ingest", "translate"]
+__all__ = ["harvest", "ingest", "merge_pages", "scan_page", "translate"]
 
 harvest: Job[HarvestInput, None] = Job(
     name="harvest",
@@ -31,6 +38,27 @@ ingest: Job[IngestInput, None] = Job(
     digests=("3f3a31669c0c4291",),
 )
 """Splits a text into chunks and adds them to a knowledge base."""
+
+merge_pages: Job[MergePagesInput, None, MergePagesResult, MergePagesResultLike] = Job(
+    name="merge_pages",
+    version=1,
+    model=MergePagesInput,
+    storage=_merge_pages_storage,
+    digests=("dd050de6bda35908",),
+    result=_merge_pages_result,
+)
+"""Joins the texts of the pages that were scanned before it."""
+
+scan_page: Job[ScanPageInput, None, ScanPageResult, ScanPageResultLike] = Job(
+    name="scan_page",
+    version=1,
+    model=ScanPageInput,
+    storage=_scan_page_storage,
+    digests=("82901e3244a7ad24",),
+    concurrency=Concurrency(by=("document_id",), limit=2),
+    result=_scan_page_result,
+)
+"""Reads the text of one page of a document."""
 
 translate: Job[TranslateInput, str] = Job(
     name="translate",

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from jobshape.model import Concurrency
 from jobshape.table import Layout
 
 
@@ -157,6 +158,39 @@ class SchemaDescription:
 
 
 @dataclass(frozen=True)
+class ResultDescription:
+    """The types of a job's result.
+
+    A result may be any JSON value, so it is described as the one property of an object, its holder.
+    That lets everything that works on an input work on a result.
+
+    Attributes:
+        name: The name of the result's type in generated code, such as `TranslateResult`.
+        like_name: The name of the Python type that a handler may return.
+        document: The result's own schema, as one self-contained 2020-12 document.
+        bundled: The result's own schema as baselines have it.
+    """
+
+    name: str
+    like_name: str
+    holder: SchemaDescription
+    document: Mapping[str, Any]
+    bundled: Mapping[str, Any]
+
+    @property
+    def field(self) -> Field:
+        """The holder's one field, which has the result's shape and description."""
+        record = self.holder.types[self.holder.name]
+        assert isinstance(record, Record)
+        return record.fields[0]
+
+    @property
+    def types(self) -> dict[str, Record | Alias]:
+        """The classes and aliases without the holder. `name` is among them if the result is one."""
+        return {k: each for k, each in self.holder.types.items() if k != self.holder.name}
+
+
+@dataclass(frozen=True)
 class JobDescription:
     """One version of a job: its input schema, its `x-job` options and its table.
 
@@ -179,6 +213,8 @@ class JobDescription:
     table: Layout
     digests: tuple[str, ...]
     older: tuple[JobDescription, ...] = ()
+    result: ResultDescription | None = None
+    concurrency: Concurrency | None = None
 
     @property
     def input_name(self) -> str:
@@ -213,6 +249,21 @@ def names_in(named: Record | Alias) -> list[str]:
     """List the names of the types that a class or alias refers to."""
     found = (each for shape in shapes_of(named) for each in variants_within(shape))
     return list(dict.fromkeys(each.name for each in found if isinstance(each, Named)))
+
+
+def has_secret(shape: Shape, types: Mapping[str, Record | Alias]) -> bool:
+    """Return whether a value of this shape can contain a writeOnly property, at any depth."""
+    names = [each.name for each in variants_within(shape) if isinstance(each, Named)]
+    seen = set(names)
+    for name in names:  # This list grows as nested types are reached.
+        named = types[name]
+        if isinstance(named, Record) and (
+            named.secret_extras or any(each.secret for each in named.fields)
+        ):
+            return True
+        names += (each for each in names_in(named) if each not in seen)
+        seen.update(names_in(named))
+    return False
 
 
 def unaliased(shape: Shape, types: Mapping[str, Record | Alias]) -> Shape:

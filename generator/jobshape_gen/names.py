@@ -148,6 +148,12 @@ def input_name(job: str) -> str:
     return f"{name if job[0].isascii() and job[0].isalpha() else pascal(f'job {job}')}Input"
 
 
+def result_names(job: str) -> tuple[str, str, str]:
+    """Return the names of a job's result, of its holder, and of what its handler may return."""
+    name = input_name(job).removesuffix("Input") + "Result"
+    return name, f"{name}Holder", f"{name}Like"
+
+
 def table_name(job: str, version: int) -> str:
     """Return the name of the table for one version of a job, such as `send_email_v1`."""
     name = _identifier(job, "job")

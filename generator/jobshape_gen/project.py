@@ -86,11 +86,15 @@ def _with_baselines(job: JobDescription, baselines: tuple[JobDescription, ...]) 
     for index, each in enumerate(older):
         later = [version.input for version in (*older[index + 1 :], job)]
         older[index] = replace(each, input=with_secrets_of(later, each.input))
+        if each.result:
+            later = [v.result.holder for v in (*older[index + 1 :], job) if v.result]
+            result = replace(each.result, holder=with_secrets_of(later, each.result.holder))
+            older[index] = replace(older[index], result=result)
     job = replace(job, older=tuple(older))
     for accepted in (each for each in own if each.version == job.version):
         if accepted.digests[-1:] == job.digests:
             return replace(job, digests=accepted.digests)
-        if not compare(accepted, job).needs_version:
+        if not compare(accepted, replace(job, result=accepted.result)).needs_version:
             return replace(job, digests=accepted.digests + job.digests)
     return job
 
@@ -105,7 +109,7 @@ def render(project: Project) -> dict[PurePosixPath, str]:
     }
     for job in project.jobs:
         texts |= {f"{job.module}/{name}": text for name, text in _package_files(job, "").items()}
-        texts[f"{job.module}/types.ts"] = emit_typescript(job.input)
+        texts[f"{job.module}/types.ts"] = emit_typescript(job)
         for older in job.older:
             package = _package_files(older, f", as it was in version {older.version}")
             texts |= {f"{job.module}/v{older.version}/{k}": text for k, text in package.items()}

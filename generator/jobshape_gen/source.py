@@ -26,6 +26,7 @@ class Source:
         earlier: For a baseline, the digests of the revisions before it.
         renames: For a baseline, the accepted name of each type that does not have its provisional
             name. It is None for any other schema, whose names are still to be chosen.
+        result: The schema in `x-job.result`, bundled on its own. It is no part of the digest.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Source:
     max_input_bytes: int
     earlier: tuple[str, ...] = ()
     renames: Mapping[str, str] | None = None
+    result: Source | None = None
 
     def digest(self) -> str:
         """Return the hash that identifies this revision of the job.
@@ -44,5 +46,9 @@ class Source:
         """
         options = self.options
         stored = options.get("version", 1), options.get("targets"), sorted(options.get("index", []))
-        text = canonical.json.to_string([self.name, *stored, without_prose(self.document)])
-        return sha256(text.encode()).hexdigest()[:16]
+        return digest_of([self.name, *stored, without_prose(self.document)])
+
+
+def digest_of(value: Any) -> str:
+    """Return a short hash of a JSON value, which does not depend on the order of its keys."""
+    return sha256(canonical.json.to_string(value).encode()).hexdigest()[:16]

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Never
 
 from typing_extensions import TypeVar
 
-from jobshape.model import Model, Result
+from jobshape.model import Concurrency, Model, Result
 
 if TYPE_CHECKING:
     from jobshape.table import Storage
+
+__all__ = ["IMPORTED", "Concurrency", "InputT", "Job", "ResultT", "ReturnT_contra", "TargetT"]
 
 InputT = TypeVar("InputT", bound=Model)
 TargetT = TypeVar("TargetT", bound=str | int | None)
@@ -19,20 +21,6 @@ ResultT = TypeVar("ResultT", default=Any)
 # This is separate from ResultT because a job without a result schema has results of any type, and
 # yet its handler returns none of them.
 ReturnT_contra = TypeVar("ReturnT_contra", contravariant=True, default=Never)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Concurrency:
-    """A job's `x-job.concurrency`, which limits how many of its runs run at once in a scope.
-
-    Attributes:
-        by: The wire names of top-level properties. Runs with equal values share one limit, and
-            with no names all the runs of the job in a scope do.
-        limit: The most runs that run at once.
-    """
-
-    by: tuple[str, ...]
-    limit: int
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,7 +29,6 @@ from jobshape._cli.settings import (
 from jobshape._cli.terminal import count, fail, reporting, say
 from jobshape._rules.revisions import covers
 from jobshape._rules.upgrading import Step, UpgradeError, upgrade
-from jobshape._secrets.scrubber import redact
 from jobshape.model._error_search import find_errors
 from jobshape.model._errors import InputError, Path, follow, validator_errors
 from jobshape.model._nodes import Graph, Node, closure, in_place
@@ -40,6 +39,8 @@ from jobshape.model._properties import (
     models_within,
     resolve_alias,
 )
+from jobshape.model._redaction import redact
+from jobshape.model._result import RESULT, held_schema
 from jobshape.model._schema import (
     MAX_INPUT_BYTES,
     OLDER_DRAFT,

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from jobshape.codegen import without_prose
+
 from jobshape_gen.describe.job import describe
-from jobshape_gen.description import JobDescription
+from jobshape_gen.description import JobDescription, SchemaDescription
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, file_error
 from jobshape_gen.load.bundle import Bundle
 from jobshape_gen.load.documents import Document, Location
@@ -16,9 +19,9 @@ from jobshape_gen.load.drafts import LATEST
 from jobshape_gen.load.sources import origins_in, read_options
 from jobshape_gen.names import is_type_name
 from jobshape_gen.settings import Settings, display_path, read_text
-from jobshape_gen.source import Source
+from jobshape_gen.source import Source, digest_of
 
-KEYWORD, FORMAT = "x-baseline", 1
+KEYWORD, FORMAT = "x-baseline", 2
 _NAME = re.compile(r"([^.]+)\.v([1-9][0-9]*)\.json")
 _REMEDY = "take the target branch's copy from git, then run `jobshape accept`"
 
@@ -31,19 +34,39 @@ def path_of(settings: Settings, job: JobDescription) -> Path:
 def content_of(job: JobDescription) -> dict[str, Any]:
     """Return the JSON content of the baseline that accepting this job would write."""
     wire = {column.name: column.property_name for column in job.table.columns}
+    limit, result = job.concurrency, job.result
     options = {
         "version": job.version,
         "targets": job.targets,
         "coalesce": job.coalesce,
         "index": [[wire[name] for name in index] for index in job.table.indexes] or None,
+        "concurrency": limit and {"by": list(limit.by), "limit": limit.limit},
+        "result": result and result.bundled,
     }
-    stamp = {"format": FORMAT, "job": job.name, "digests": list(job.digests)}
+    # Format 2 added the concurrency and the result. A job with neither keeps format 1.
+    stamp: dict[str, Any] = {
+        "format": FORMAT if limit or result else 1,
+        "job": job.name,
+        "digests": list(job.digests),
+        **_names_of(job.input),
+    }
+    if result:
+        stamp["result"] = {"digest": _result_digest(result.bundled), **_names_of(result.holder)}
     return {
         "$schema": LATEST.uri,
-        KEYWORD: stamp | ({"names": dict(job.input.renames)} if job.input.renames else {}),
+        KEYWORD: stamp,
         "x-job": {key: value for key, value in options.items() if value is not None},
         **job.input.bundled,
     }
+
+
+def _names_of(schema: SchemaDescription) -> dict[str, Any]:
+    return {"names": dict(schema.renames)} if schema.renames else {}
+
+
+def _result_digest(document: Any) -> str:
+    """Return the hash that shows whether a baseline's result was edited by hand."""
+    return digest_of(without_prose(document))
 
 
 def text_of(job: JobDescription) -> str:
@@ -96,19 +119,30 @@ def read_baseline(path: Path, settings: Settings) -> Source:
             is_complete=True,
             max_input_bytes=settings.max_input_bytes,
             earlier=tuple(earlier),
-            renames=(renames := dict(stamp.get("names", {}))),
+            renames=dict(stamp.get("names", {})),
         )
-        is_intact = (
-            not errors
-            and all(map(is_type_name, renames.values()))
-            and LATEST.metaschema.is_valid(document)
-            and source.digest() == digest
-        )
+        is_intact = not errors and _is_well_formed(source) and source.digest() == digest
+        if "result" in stamp or "result" in source.options:
+            document = source.options["result"]
+            result = replace(
+                source,
+                document=document,
+                origins=origins_in(Bundle(document, []), root / "x-job" / "result"),
+                renames=dict(stamp["result"].get("names", {})),
+            )
+            is_intact &= _is_well_formed(result) and "$schema" in document
+            is_intact &= _result_digest(document) == stamp["result"]["digest"]
+            source = replace(source, result=result)
     except json.JSONDecodeError as error:
         message = f"this baseline is not JSON, as after a merge conflict; {_REMEDY}"
         raise DiagnosticError(Diagnostic(label, error.lineno, error.colno, message)) from None
-    except (LookupError, RecursionError, TypeError, ValueError):
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         is_intact = False
     if not is_intact:
         raise file_error(label, f"this baseline was edited or merged by hand; {_REMEDY}")
     return source
+
+
+def _is_well_formed(source: Source) -> bool:
+    names = (source.renames or {}).values()
+    return all(map(is_type_name, names)) and LATEST.metaschema.is_valid(source.document)

@@ -53,8 +53,10 @@ def review(project: Project) -> Iterator[Finding]:
             what = f"version {job.version} of {job.name}" if accepted else job.name
             message = f"{what} has no baseline yet; run `jobshape accept`"
             yield Finding(path, message, job, is_warning=accepted is None)
-        elif accepted.digests[-1] not in job.digests:
-            remedy = f"set x-job.version to {job.version + 1} and add an upgrade step"
+        elif accepted.digests[-1] not in job.digests or _breaks_results(accepted, job):
+            remedy = f"set x-job.version to {job.version + 1}"
+            if accepted.digests[-1] not in job.digests:
+                remedy += " and add an upgrade step"
             message = f"{job.name} needs a new version, since {_why_new_version(accepted, job)}"
             yield Finding(path, f"{message}; {remedy}; {_IF_UNDEPLOYED}", job, needs_rewrite=True)
         elif content_of(accepted) != content_of(job):
@@ -65,11 +67,16 @@ def review(project: Project) -> Iterator[Finding]:
 _IF_UNDEPLOYED = "if that version was never deployed, run `jobshape accept --rewrite`"
 
 
+def _breaks_results(old: JobDescription, new: JobDescription) -> bool:
+    """Return whether the result's change needs a new version, which no digest shows."""
+    return old.result is not None and compare(old, new).result_needs_version
+
+
 def _why_new_version(old: JobDescription, new: JobDescription) -> str:
     comparison = compare(old, new)
-    verdict = comparison.verdict
+    subject, verdict = comparison.worst
     if verdict.kind == "breaking":
-        return f"it would refuse the stored input {quote(verdict.witness)}"
+        return f"it would refuse the stored {subject} {quote(verdict.witness)}"
     if verdict.kind == "unknown":
         return f"the change cannot be proved safe ({verdict.reason})"
     change = next(each for each in comparison.changes if each.needs_version)
@@ -125,17 +132,17 @@ def check_against(
             yield _at_baseline(
                 project.settings, other, f"{message}; merge {reference}, or restore the file"
             )
-        elif (
-            mine
-            and mine.digests != other.digests
-            and (
-                mine.digests[: len(other.digests)] != other.digests
-                or compare(other, mine).needs_version
-            )
-        ):
+        elif mine and not _builds_on(mine, other):
             message = f"{reference} has accepted another {what}, which this does not build on"
             remedy = f"merge {reference}, keep its baseline, and run `jobshape accept` again"
             yield _at_baseline(project.settings, other, f"{message}; {remedy}")
+
+
+def _builds_on(mine: JobDescription, other: JobDescription) -> bool:
+    if mine.digests == other.digests:
+        return not _breaks_results(other, mine)
+    is_later = mine.digests[: len(other.digests)] == other.digests
+    return is_later and not compare(other, mine).needs_version
 
 
 def _at_baseline(

@@ -14,6 +14,7 @@ from jobshape_gen.diagnostics import printable
 
 _AFFECTS = {
     "inputs": "stored inputs",
+    "results": "stored results",
     "table": "the table",
     "names": "generated names",
     "behaviour": "behaviour",
@@ -60,20 +61,25 @@ class Diff:
             return "removed" if old else f"new, at version {new}"
         versions = f"version {new}" if old == new else f"version {old} to {new}"
         quiet = "" if self.changes else ", no changes"
-        return f"{self.comparison.verdict.kind}{quiet} ({versions})"
+        return f"{self.comparison.worst[1].kind}{quiet} ({versions})"
 
     @property
     def witness(self) -> str | None:
-        """An input that the change breaks, as shortened JSON, or None if there is none."""
-        if self.comparison is None or self.comparison.verdict.kind != "breaking":
+        """An input or result that the change breaks, as shortened JSON, if there is one."""
+        if self.comparison is None or self.comparison.worst[1].kind != "breaking":
             return None
-        text = printable(json.dumps(self.comparison.verdict.witness, ensure_ascii=False))
+        text = printable(json.dumps(self.comparison.worst[1].witness, ensure_ascii=False))
         cut = "... (--format json has all of it)" * (len(text) > _MAX_WITNESS_LENGTH)
         return text[:_MAX_WITNESS_LENGTH] + cut
 
     @property
+    def subject(self) -> str | None:
+        """Whether the verdict is on the "input" or the "result"."""
+        return self.comparison.worst[0] if self.comparison else None
+
+    @property
     def reason(self) -> str | None:
-        return self.comparison.verdict.reason if self.comparison else None
+        return self.comparison.worst[1].reason if self.comparison else None
 
     @property
     def advice(self) -> str | None:
@@ -108,7 +114,10 @@ def as_text(diffs: Sequence[Diff]) -> str:
             affects = _affects(change, diff)
             lines.append(f"  {change.path}: {change.message}" + (affects and f" [{affects}]"))
         if diff.witness:
-            lines += ["  This input was valid, and would be refused:", f"    {diff.witness}"]
+            lines += [
+                f"  This {diff.subject} was valid, and would be refused:",
+                f"    {diff.witness}",
+            ]
         if diff.reason:
             lines.append(f"    {diff.reason}" if diff.witness else f"  Undecided: {diff.reason}")
         if diff.advice:
@@ -131,10 +140,10 @@ def as_markdown(diffs: Sequence[Diff]) -> str:
             rows = [("Path", "Change", "Affects"), ("---",) * 3, *cells]
             escaped = ([cell.replace("|", "\\|") for cell in row] for row in rows)
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in escaped))
-        # The witness is one line that starts with a brace, so it cannot close the code fence.
+        # The witness is one line of JSON, so it cannot close the code fence.
         if diff.witness:
             blocks += [
-                "This input was valid, and would be refused:",
+                f"This {diff.subject} was valid, and would be refused:",
                 f"```json\n{diff.witness}\n```",
             ]
         if diff.reason:
@@ -165,8 +174,9 @@ def as_json(diffs: Sequence[Diff], *, is_single: bool) -> str:
             "job": diff.job,
             "old_version": diff.old_version,
             "new_version": diff.new_version,
-            "verdict": comparison and comparison.verdict.kind,
-            "witness": comparison and comparison.verdict.witness,
+            "verdict": comparison and comparison.worst[1].kind,
+            "subject": diff.subject,
+            "witness": comparison and comparison.worst[1].witness,
             "reason": diff.reason,
             "changes": list(map(asdict, diff.changes)),
             "needs_version": bool(comparison and comparison.needs_version),

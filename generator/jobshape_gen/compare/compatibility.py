@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -43,20 +43,23 @@ class SchemaPair:
     def __init__(self, old: Mapping[str, Any], new: Mapping[str, Any]):
         self.old, self.new = Tree(dict(old)).root, Tree(dict(new)).root
         self.translator = Translator(self.old, self.new)
-        texts = (each for each in _examples([old, new]) if isinstance(each, str))
+        texts = (each for each in example_scalars([old, new]) if isinstance(each, str))
         self._texts = list(islice(dict.fromkeys(texts), _MAX_EXAMPLES))
 
     def search(self) -> Search:
         """Start a new search over the two schemas' formulas, with its own budget of steps."""
         return Search(self.translator.formulas, self._texts)
 
-    def verdict(self) -> Verdict:
-        """Prove the change compatible, or find a witness that the validator confirms."""
+    def verdict(self, examples: Iterable[Any] = ()) -> Verdict:
+        """Prove the change compatible, or find a witness that the validator confirms.
+
+        `examples` are tried as witnesses, after those of the old schema's root.
+        """
         outcome = self.search().find([self.translator.of(self.old), -self.translator.of(self.new)])
         if isinstance(outcome, Impossible):
             return Verdict("compatible")
         built = [outcome.value] if isinstance(outcome, Found) else []
-        for value in (*built, *self.old.schema.get("examples", ())):
+        for value in (*built, *self.old.schema.get("examples", ()), *examples):
             if not to_wire(value)[1] and self._breaks(value):
                 witness = _shrunk(json.loads(json.dumps(value)), self._breaks)
                 return Verdict("breaking", witness, _first_error(self.new, witness))
@@ -85,14 +88,14 @@ def _first_error(node: Node, value: Any) -> str:
     return f"{format_path(error.path)}: {error.message}"
 
 
-def _examples(value: Any, is_example: bool = False) -> Iterator[Any]:
+def example_scalars(value: Any, is_example: bool = False) -> Iterator[Any]:
     """Yield every scalar inside the `examples` and `default` keywords of a schema."""
     if isinstance(value, Mapping):
         for key, each in value.items():
-            yield from _examples(each, is_example or key in ("default", "examples"))
+            yield from example_scalars(each, is_example or key in ("default", "examples"))
     elif isinstance(value, list):
         for each in value:
-            yield from _examples(each, is_example)
+            yield from example_scalars(each, is_example)
     elif is_example:
         yield value
 

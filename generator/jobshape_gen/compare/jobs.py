@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import get_args
 
+from jobshape.model import Concurrency
+
 from jobshape_gen.compare.changes.differences import Affected, Difference
 from jobshape_gen.compare.changes.tables import table_differences
 from jobshape_gen.compare.compatibility import Verdict
 from jobshape_gen.compare.paths import format_path
+from jobshape_gen.compare.results import compare_results
 from jobshape_gen.compare.schemas import compare_schemas
+from jobshape_gen.compare.secrets import without_example_secrets
 from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import quote
 
@@ -27,35 +31,56 @@ class Change:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The verdict on a job's stored inputs, and the list of changes."""
+    """The verdicts on a job's stored inputs and stored results, and the list of changes."""
 
     verdict: Verdict
     changes: tuple[Change, ...]
+    result_verdict: Verdict
+    result_needs_version: bool
 
     @property
     def needs_version(self) -> bool:
-        return self.verdict.kind != "compatible" or any(c.needs_version for c in self.changes)
+        return self.worst[1].kind != "compatible" or any(c.needs_version for c in self.changes)
+
+    @property
+    def worst(self) -> tuple[str, Verdict]:
+        """The worse verdict, and whether it is on the "input" or the "result"."""
+        both = ("input", self.verdict), ("result", self.result_verdict)
+        return min(both, key=lambda each: ("breaking", "unknown", "compatible").index(each[1].kind))
 
 
 def compare(old: JobDescription, new: JobDescription) -> Comparison:
-    """Compare the input schemas, tables and options of two revisions of a job."""
+    """Compare the input and result schemas, tables and options of two revisions of a job."""
     verdict, differences = compare_schemas(old.input, new.input)
+    result_verdict, of_result = compare_results(old.result, new.result)
     differences += table_differences(old.table, new.table)
     differences += _option_differences(old, new)
-    return Comparison(verdict, _merged(differences, verdict))
+    return Comparison(
+        without_example_secrets(verdict, old.input, new.input),
+        _merged(differences + of_result, verdict),
+        result_verdict,
+        result_needs_version=any(each.needs_version for each in of_result),
+    )
 
 
 def _option_differences(old: JobDescription, new: JobDescription) -> Iterator[Difference]:
     for name, was, now in (
         ("targets", old.targets, new.targets),
         ("coalesce", old.coalesce, new.coalesce),
+        ("concurrency", old.concurrency, new.concurrency),
     ):
         if was != now:
-            words = ["unset" if each is None else quote(each) for each in (was, now)]
+            words = [_in_words(was), _in_words(now)]
             message = f"went from {words[0]} to {words[1]}"
             yield Difference(
                 ("x-job", name), message, ("behaviour",), needs_version=name == "targets"
             )
+
+
+def _in_words(option: str | Concurrency | None) -> str:
+    if isinstance(option, Concurrency):
+        return f"{option.limit} at once by {quote(list(option.by))}"
+    return "unset" if option is None else quote(option)
 
 
 def _merged(differences: list[Difference], verdict: Verdict) -> tuple[Change, ...]:

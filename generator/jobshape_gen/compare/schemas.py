@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from jobshape.codegen import without_prose
 
@@ -17,14 +18,14 @@ from jobshape_gen.description import Named, Record, SchemaDescription
 
 
 def compare_schemas(
-    old: SchemaDescription, new: SchemaDescription
+    old: SchemaDescription, new: SchemaDescription, examples: Iterable[Any] = ()
 ) -> tuple[Verdict, list[Difference]]:
     """Return the verdict on stored values, and the differences in rules and generated names."""
     # The documents are compared as text, because in Python True == 1.
     if repr(without_prose(old.document)) == repr(without_prose(new.document)):
         return Verdict("compatible"), []
     schemas = SchemaPair(old.document, new.document)
-    verdict = schemas.verdict()
+    verdict = schemas.verdict(examples)
     before = SchemaView(old, schemas.old)
     pairs = list(pair_paths(before, SchemaView(new, schemas.new)))
     return verdict, [

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from jobshape.model import Concurrency
 from jobshape.table import Column, Layout
 
 from jobshape_gen import names
@@ -12,7 +13,8 @@ from jobshape_gen.describe.annotations import default_holder
 from jobshape_gen.describe.columns import describe_columns
 from jobshape_gen.describe.nodes import KINDS, Tree
 from jobshape_gen.describe.pitfalls import open_root_branches
-from jobshape_gen.describe.schema import describe_schema
+from jobshape_gen.describe.result import describe_result
+from jobshape_gen.describe.schema import compiled_tree, describe_schema
 from jobshape_gen.description import (
     ANY,
     NULL,
@@ -25,6 +27,7 @@ from jobshape_gen.description import (
     Record,
     Scalar,
     Shape,
+    has_secret,
     unaliased,
     union,
 )
@@ -37,7 +40,7 @@ MAX_PROPERTIES = 1000
 def describe(
     source: Source, diagnostics: list[Diagnostic], accepted: JobDescription | None = None
 ) -> JobDescription:
-    """Describe a job's input, options and table, and append any problems to `diagnostics`.
+    """Describe a job's input, result, options and table, and append any problems to `diagnostics`.
 
     The types keep the names that they have in `accepted`, which is the job's baseline.
 
@@ -55,12 +58,20 @@ def _describe(
     source: Source, diagnostics: list[Diagnostic], accepted: JobDescription | None
 ) -> JobDescription:
     tree = _object_tree(source, diagnostics)
+    accepted_result = accepted.result if accepted else None
+    reserved = []
+    if source.result:
+        reserved = [
+            *names.result_names(source.name),
+            *(accepted_result.types if accepted_result else ()),
+        ]
     schema, properties = describe_schema(
         source,
         tree,
         names.input_name(source.name),
         diagnostics,
         accepted.input if accepted else None,
+        reserved,
     )
     types = schema.types
     record = types[schema.name]
@@ -85,7 +96,7 @@ def _describe(
     fields = {field.wire: field for field in record.fields}
     diagnostics += _index_errors(source, fields, columns)
     version = int(source.options.get("version", 1))
-    return JobDescription(
+    job = JobDescription(
         name=source.name,
         module=names.module_name(source.name),
         version=version,
@@ -93,6 +104,7 @@ def _describe(
         targets=source.options.get("targets"),
         target_shape=_target_shape(source, fields, types, diagnostics),
         coalesce=source.options.get("coalesce"),
+        concurrency=_concurrency(source, fields, types, diagnostics),
         digests=(*source.earlier, replace(source, document=tree.schema.document).digest()),
         table=Layout(
             name=names.table_name(source.name, version),
@@ -101,6 +113,10 @@ def _describe(
             comment=record.description,
         ),
     )
+    if source.result is None:
+        return job
+    result = describe_result(source.name, source.result, diagnostics, accepted_result, types)
+    return replace(job, result=result)
 
 
 def _object_tree(source: Source, diagnostics: list[Diagnostic]) -> Tree:
@@ -124,15 +140,8 @@ def _object_tree(source: Source, diagnostics: list[Diagnostic]) -> Tree:
         diagnostics.append((root / "type").error(f"the root {problem}; {remedy}"))
         if "object" not in kinds:
             raise DiagnosticError
-    tree = Tree(document if document.get("type") == "object" else _with_object_type(document))
-    try:
-        tree.schema.validator("#")
-    except ValueError as error:
-        reason = str(error).splitlines()[0]
-        raise DiagnosticError(
-            root.error(f"the validator refuses this schema: {reason}; correct it")
-        ) from None
-    return tree
+    is_object = document.get("type") == "object"
+    return compiled_tree(document if is_object else _with_object_type(document), root)
 
 
 def _with_object_type(document: Mapping[str, object]) -> dict[str, object]:
@@ -182,6 +191,31 @@ def _target_shape(
         location.error(f"x-job.targets names {quote(name)}, which {each}") for each in problems
     )
     return union(tuple(map(Scalar, kinds)))
+
+
+def _concurrency(
+    source: Source,
+    fields: Mapping[str, Field],
+    types: Mapping[str, Record | Alias],
+    diagnostics: list[Diagnostic],
+) -> Concurrency | None:
+    """Return the job's limit, and report if `x-job.concurrency` names an unsuitable field."""
+    option = source.options.get("concurrency")
+    if option is None:
+        return None
+    for position, name in enumerate(option["by"]):
+        start = f"x-job.concurrency.by names {quote(name)}, which"
+        if name not in fields:
+            message = _unknown_property("concurrency.by", name, fields)
+        elif name == source.options.get("targets"):
+            message = f"{start} lists the targets; a limit counts runs, so name another property"
+        elif fields[name].secret or has_secret(fields[name].shape, types):
+            message = f"{start} is or holds a writeOnly value; name a property that is not secret"
+        else:
+            continue
+        location = source.origins["#"] / "x-job" / "concurrency" / "by" / position
+        diagnostics.append(location.error(message))
+    return Concurrency(by=tuple(option["by"]), limit=int(option["limit"]))
 
 
 def _index_errors(

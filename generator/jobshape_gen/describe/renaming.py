@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from jobshape_gen.description import (
@@ -19,14 +19,17 @@ from jobshape_gen.description import (
 from jobshape_gen.names import RESERVED_TYPES, numbered
 
 
-def choose_names(schema: SchemaDescription, accepted: SchemaDescription | None) -> dict[str, str]:
+def choose_names(
+    schema: SchemaDescription, accepted: SchemaDescription | None, reserved: Collection[str] = ()
+) -> dict[str, str]:
     """Return a new name for each type whose provisional name should not be its final one.
 
     A type keeps its accepted name unless its own title or definition was renamed. Any other type
     that cannot have the name it wants is named after its property, rather than given a number.
+    No type gets a name in `reserved`, which are those of the other schema in the same module.
     """
     final = {schema.name: schema.name}
-    taken = {*RESERVED_TYPES, schema.name}
+    taken = {*RESERVED_TYPES, *reserved, schema.name}
     if accepted is not None:
         for old, new in _counterparts(accepted, schema):
             is_free = new not in final and old not in taken
@@ -42,7 +45,9 @@ def choose_names(schema: SchemaDescription, accepted: SchemaDescription | None) 
             taken.add(name)
     for name, naming in namings.items():
         if name not in final:
-            options = (naming.by_use, final.get(naming.owner, naming.owner) + naming.by_use, name)
+            options = [naming.by_use, final.get(naming.owner, naming.owner) + naming.by_use, name]
+            if name in reserved:
+                options.insert(0, ("Input" if schema.name.endswith("Input") else "Result") + name)
             free = next((each for each in options if each not in taken), naming.wanted)
             final[name] = numbered(free, taken.__contains__)
             taken.add(final[name])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
 
 from jobshape.codegen import rewrite
 
@@ -20,6 +20,9 @@ from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
 from jobshape_gen.secret_marks import is_secret
 from jobshape_gen.source import Source
 
+if TYPE_CHECKING:
+    from jobshape_gen.load.documents import Location
+
 
 def describe_schema(
     source: Source,
@@ -27,6 +30,7 @@ def describe_schema(
     name: str,
     diagnostics: list[Diagnostic],
     accepted: SchemaDescription | None = None,
+    reserved: Collection[str] = (),
 ) -> tuple[SchemaDescription, Properties]:
     """Work out the classes and aliases of an object schema.
 
@@ -36,6 +40,7 @@ def describe_schema(
         name: The name to give the root class.
         diagnostics: The list that warnings are appended to.
         accepted: The baseline's description, whose names the types keep.
+        reserved: The names that no type may take.
 
     Returns:
         The description, and the rules for the root's properties, from which columns are chosen.
@@ -58,12 +63,27 @@ def describe_schema(
         bundled=tree.schema.document,
         namings=shapes.namings,
     )
-    renames = choose_names(schema, accepted) if source.renames is None else source.renames
+    renames = source.renames
+    if renames is None:
+        renames = choose_names(schema, accepted, reserved)
     final = renamed(schema, renames)
     if len(final.types) < len(types) or name in renames:
         message = "this baseline gives two types one name; take the target branch's copy from git"
         raise DiagnosticError(source.origins["#"].error(message))
     return final, shapes.root
+
+
+def compiled_tree(document: dict[str, Any], root: Location) -> Tree:
+    """Return a document's tree, or raise DiagnosticError if the validator cannot compile it."""
+    tree = Tree(document)
+    try:
+        tree.schema.validator("#")
+    except ValueError as error:
+        reason = str(error).splitlines()[0]
+        raise DiagnosticError(
+            root.error(f"the validator refuses this schema: {reason}; correct it")
+        ) from None
+    return tree
 
 
 def _without_loops(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from jobshape.codegen import MAX_INPUT_BYTES
 
 from jobshape_gen.description import (
     ANY,
     NULL,
+    TYPED_FORMATS,
     Alias,
     Anything,
     Array,
@@ -18,13 +20,14 @@ from jobshape_gen.description import (
     Map,
     Named,
     Record,
+    ResultDescription,
     Scalar,
-    SchemaDescription,
     Shape,
     Variant,
     names_in,
     unaliased,
     union,
+    variants_within,
 )
 from jobshape_gen.emit.layout import Code, Group, one_of, prefixed
 from jobshape_gen.emit.python_text import call, docstring, lay_out, literal, string
@@ -44,14 +47,15 @@ _SUPPORT = "jobshape.model"
 # The names that models.py may import, in the order of its import block.
 _IMPORTS = {
     "builtins": ("bool", "dict", "float", "int", "list", "str"),
+    "collections.abc": ("Mapping",),
     "datetime": ("date", "datetime"),
     "typing": ("TYPE_CHECKING", "Annotated", "Any", "ClassVar", "Literal", "Never", "TypeAlias"),
     "uuid": ("UUID",),
-    _SUPPORT: ("Model", "Nullable", "WriteOnly"),
+    _SUPPORT: ("Model", "Nullable", "Result", "WriteOnly"),
     "pydantic": ("Field",),
     "typing_extensions": ("TypeAliasType",),
 }
-_STANDARD = ("builtins", "datetime", "typing", "uuid")
+_STANDARD = ("builtins", "collections.abc", "datetime", "typing", "uuid")
 _THIRD_PARTY = ("pydantic", "typing_extensions")
 _INDENT = "    "
 
@@ -69,33 +73,40 @@ class _Class:
 
 def emit_schema(job: JobDescription, support: str = _SUPPORT) -> str:
     """Return schema.py. `support` names the package that stands for `jobshape.model`."""
+    documents = {"SCHEMA": job.input.document}
+    if job.result:
+        documents["RESULT_SCHEMA"] = job.result.holder.document
     limit = (
         {"max_input_bytes": f"{job.input.max_bytes:_}"}
         if job.input.max_bytes != MAX_INPUT_BYTES
         else {}
     )
+    schemas = (call(f"{name} = Schema", literal(each), **limit) for name, each in documents.items())
     return render_template(
-        "schema.py",
-        job=job,
-        support=support,
-        schema=lay_out(call("SCHEMA = Schema", literal(job.input.document), **limit)),
+        "schema.py", job=job, support=support, schema="\n\n".join(map(lay_out, schemas))
     )
 
 
 def emit_models(job: JobDescription, support: str = _SUPPORT) -> str:
     """Return models.py. `support` names the package that stands for `jobshape.model`."""
-    module = _Module(job.input, support)
+    types = {**job.input.types, **(job.result.holder.types if job.result else {})}
+    module = _Module(types, support)
     blocks: list[_Class | str] = []
     defined: set[str] = set()
     needs_rebuild = []
-    for named in job.input.types.values():
+    for named in types.values():
         if isinstance(named, Record):
-            blocks.append(module.model(named))
+            if job.result and named.name == job.result.holder.name:
+                named = _as_holder(named)
+            schema = "SCHEMA" if named.name in job.input.types else "RESULT_SCHEMA"
+            blocks.append(module.model(named, schema))
         else:
             blocks.append(module.alias(named, is_recursive=not defined.issuperset(names_in(named))))
         defined.add(named.name)
         if isinstance(named, Record) and not defined.issuperset(names_in(named)):
             needs_rebuild.append(named.name)
+    if job.result:
+        blocks.append(module.result(job.result))
     is_local = support.startswith(".")
     return render_template(
         "models.py",
@@ -108,11 +119,17 @@ def emit_models(job: JobDescription, support: str = _SUPPORT) -> str:
     )
 
 
+def _as_holder(record: Record) -> Record:
+    fields = tuple(replace(each, description=None) for each in record.fields)
+    description = "Holds a result for `JOB_RESULT`, since only an object can be a model."
+    return replace(record, fields=fields, description=description)
+
+
 class _Module:
     """Formats the definitions of one models.py, and tracks the imports that they need."""
 
-    def __init__(self, schema: SchemaDescription, support: str):
-        self._schema = schema
+    def __init__(self, types: Mapping[str, Record | Alias], support: str):
+        self._types = types
         self._support = support
         self._used = {"Model"}
         # These names are hidden by attributes of the class being written.
@@ -160,9 +177,43 @@ class _Module:
         ]
         return "\n".join(filter(None, lines))
 
-    def model(self, record: Record) -> _Class:
+    def result(self, result: ResultDescription) -> str:
+        """Return the result's alias, the type that a handler may return, and `JOB_RESULT`."""
+        self._shadowed = {"Mapping", "Result"}  # A generated class may have either name.
+        alias, lines = self._use("TypeAlias"), []
+        if result.name not in result.types:
+            code = prefixed(f"{result.name}: {alias} = ", self._type(result.field.shape))
+            lines += [*filter(None, [lay_out(code), docstring(result.field.description)]), ""]
+        plain = filter(None, map(self._plain, unaliased(result.field.shape, self._types)))
+        validator = self._use("Result")
+        lines += [
+            lay_out(prefixed(f"{result.like_name}: {alias} = ", one_of([result.name, *plain]))),
+            docstring("What a handler may return: the result, or the same as plain data."),
+            "",
+            lay_out(
+                call(
+                    f"JOB_RESULT: {validator}[{result.name}] = {validator}",
+                    string(result.name),
+                    result.holder.name,
+                )
+            ),
+            docstring("Validates and reads results."),
+        ]
+        return "\n".join(lines)
+
+    def _plain(self, variant: Variant) -> str | None:
+        """Return the type of a variant's values as plain data, or None if it is no different."""
+        formats = map(Scalar, TYPED_FORMATS)
+        within = list(variants_within((variant,)))
+        if set(within).isdisjoint(formats) and not any(isinstance(v, Named) for v in within):
+            return None
+        if isinstance(variant, Array):
+            return f"list[{self._use('Any')}]"
+        return "str" if isinstance(variant, Scalar) else f"{self._use('Mapping')}[str, object]"
+
+    def model(self, record: Record, schema: str) -> _Class:
         self._shadowed = {field.attribute for field in record.fields}
-        settings = [call("__schema__ = SCHEMA.at", *map(string, record.pointers))]
+        settings = [call(f"__schema__ = {schema}.at", *map(string, record.pointers))]
         if record.extras not in ((), ANY) or record.secret_extras:
             extras = self._wrap("WriteOnly", self._type(record.extras), record.secret_extras)
             settings.append(prefixed("__extras__: ", self._wrap("ClassVar", extras, True)))
@@ -203,9 +254,7 @@ class _Module:
         if field.default is None:
             return "" if field.required else "None"
         value = field.default.value
-        if any(
-            _literal_has_type(value, each) for each in unaliased(field.shape, self._schema.types)
-        ):
+        if any(_literal_has_type(value, each) for each in unaliased(field.shape, self._types)):
             return literal(value)
         return call(self._use("Field"), default=literal(value), validate_default="True")
 

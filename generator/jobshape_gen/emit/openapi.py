@@ -21,4 +21,5 @@ def interface_of(job: JobDescription) -> Interface:
     secret = {field.wire for field in root.fields if field.secret}
     columns = tuple(each for each in job.table.columns if each.property_name not in secret)
     schemas = {each.version: each.input.document for each in job.versions}
-    return Interface(job.name, job.input_name, schemas, columns)
+    results = {each.version: each.result.document for each in job.versions if each.result}
+    return Interface(job.name, job.input_name, schemas, columns, results)

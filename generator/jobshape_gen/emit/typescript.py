@@ -15,12 +15,12 @@ from jobshape_gen.description import (
     Array,
     Case,
     Field,
+    JobDescription,
     Literals,
     Map,
     Named,
     Record,
     Scalar,
-    SchemaDescription,
     Shape,
     Variant,
     union,
@@ -51,25 +51,37 @@ INHERITED = frozenset({
 })  # fmt: skip
 
 
-def emit_typescript(described: SchemaDescription) -> str:
-    # Ajv's strict mode rejects keywords that it does not know.
-    schema = rewrite(
-        described.document, lambda s: {k: v for k, v in s.items() if not k.startswith("x-")}
-    )
+def emit_typescript(job: JobDescription) -> str:
+    declarations = list(map(_declaration, job.input.types.values()))
+    if result := job.result:
+        declarations += map(_declaration, result.types.values())
+        if result.name not in result.types:
+            declarations.append(_alias(result.name, result.field.shape, result.field.description))
     return render_template(
         "types.ts",
-        declarations=[_declaration(named) for named in described.types.values()],
-        input_name=described.name,
-        schema=lay_out(prefixed("export const schema = ", _value(schema)), end=" as const;"),
+        job=job,
+        declarations=declarations,
+        schema=_constant("schema", job.input.document),
+        result_schema=result and _constant("resultSchema", result.document),
     )
+
+
+def _constant(name: str, document: Mapping[str, Any]) -> str:
+    # Ajv's strict mode rejects keywords that it does not know.
+    schema = rewrite(document, lambda s: {k: v for k, v in s.items() if not k.startswith("x-")})
+    return lay_out(prefixed(f"export const {name} = ", _value(schema)), end=" as const;")
+
+
+def _alias(name: str, shape: Shape, description: str | None) -> str:
+    code = prefixed(f"export type {name} = ", _type(shape))
+    return "\n".join([*comment(description), lay_out(code, end=";")])
 
 
 def _declaration(named: Record | Alias) -> str:
-    lines = comment(named.description)
     if isinstance(named, Alias):
-        code = prefixed(f"export type {named.name} = ", _type((named.variant,)))
-        return "\n".join([*lines, lay_out(code, end=";")])
+        return _alias(named.name, (named.variant,), named.description)
 
+    lines = comment(named.description)
     lines.append(
         f"export type {named.name} = {{" if named.cases else f"export interface {named.name} {{"
     )

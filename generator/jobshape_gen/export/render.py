@@ -71,7 +71,7 @@ def _job_files(job: JobDescription, folder: str, package: Package) -> dict[str, 
 
 def _npm_files(jobs: Sequence[JobDescription], package: Package) -> dict[str, str]:
     modules = {"client": emit_client(jobs)}
-    modules |= {f"{job.module}/types": emit_typescript(job.input) for job in jobs}
+    modules |= {f"{job.module}/types": emit_typescript(job) for job in jobs}
     sources = {f"typescript/{name}.ts": text for name, text in modules.items()}
     entries = {
         name: {"types": f"./lib/{name}.d.ts", "default": f"./lib/{name}.js"} for name in modules

@@ -11,18 +11,19 @@ import ast
 import json
 import keyword
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from jobshape_gen.description import (
     Alias,
     Array,
+    Field,
     JobDescription,
     Literals,
     Map,
     Named,
     Record,
     Scalar,
-    SchemaDescription,
     Shape,
     Variant,
     union,
@@ -42,13 +43,18 @@ _MYPY_SETTING = '# mypy: disable-error-code="call-arg"\n'
 
 def emit_typed_dicts(job: JobDescription) -> str:
     """Return a module with the class names of the job's models, as TypedDicts of JSON data."""
-    placeholders = _Placeholders(job.input)
-    records = [each for each in job.input.types.values() if isinstance(each, Record)]
+    types, aliases = dict(job.input.types), {}
+    if result := job.result:
+        types |= result.types
+        aliases = {} if result.name in types else {result.name: result.field}
+    placeholders = _Placeholders({**types, **aliases})
+    records = [each for each in types.values() if isinstance(each, Record)]
     open_records = {placeholders.name(each.name): each for each in records if _is_open(each)}
-    schema = _TypesSchema(job.input, placeholders).document()
+    schema = _TypesSchema(types, placeholders).document(aliases)
     code = _generate(schema, imports=["typing.Any"] if open_records else [])
     code = _allow_extra_keys(code, open_records)
-    header = _MYPY_SETTING * bool(open_records) + f'"""The input of the {job.name} job."""\n\n'
+    subject = "The input and the result" if result else "The input"
+    header = _MYPY_SETTING * bool(open_records) + f'"""{subject} of the {job.name} job."""\n\n'
     return header + placeholders.restore(code)
 
 
@@ -104,11 +110,11 @@ def _allow_extra_keys(code: str, records: dict[str, Record]) -> str:
 class _Placeholders:
     """Stands in for names and text that the library would change, and later puts them back."""
 
-    def __init__(self, schema: SchemaDescription):
-        taken, self._prefix = repr(schema.types), "Jobshape"
+    def __init__(self, types: Mapping[str, object]):
+        taken, self._prefix = repr(types), "Jobshape"
         while self._prefix in taken:
             self._prefix += "x"
-        self._names = {name: f"{self._prefix}{n}Type" for n, name in enumerate(schema.types)}
+        self._names = {name: f"{self._prefix}{n}Type" for n, name in enumerate(types)}
         self._texts: dict[str, str] = {}
 
     def name(self, name: str) -> str:
@@ -136,12 +142,16 @@ class _Placeholders:
 class _TypesSchema:
     """Writes a description's types as a JSON Schema that accepts at least what they accept."""
 
-    def __init__(self, schema: SchemaDescription, placeholders: _Placeholders):
-        self._types = schema.types
+    def __init__(self, types: Mapping[str, Record | Alias], placeholders: _Placeholders):
+        self._types = types
         self._placeholders = placeholders
 
-    def document(self) -> dict[str, Any]:
+    def document(self, aliases: Mapping[str, Field]) -> dict[str, Any]:
+        """Return the schema, with one more definition for the type of each field in `aliases`."""
         definitions = {self._placeholders.name(k): self._named(v) for k, v in self._types.items()}
+        for name, field in aliases.items():
+            definition = self._shape(field.shape) | _described(field.description)
+            definitions[self._placeholders.name(name)] = definition
         return {"$schema": "https://json-schema.org/draft/2020-12/schema", "$defs": definitions}
 
     def _named(self, named: Record | Alias) -> dict[str, Any]:

@@ -54,6 +54,8 @@ class _Bundler:
 
     def run(self) -> Bundle:
         body = self._convert(self._root, ())
+        if isinstance(body, bool):
+            body = {} if body else {"not": {}}
         definitions = {}
         for key in self._waiting:  # This list grows as definitions are converted.
             definitions[self._names[key]] = self._convert(*key)
@@ -112,10 +114,9 @@ class _Bundler:
         """Return the `$ref` for a subschema, and queue the subschema for `$defs` if it is new."""
         key = location, self._enter(location, scope)
         # A job's root gets "type": "object" added later, so "#" means the same as the source only
-        # if the source already has that type.
-        if (
-            key == (self._root, self._enter(self._root, ()))
-            and location.value.get("type") == "object"
+        # if the source already has that type. A result, which is not its file's root, gets nothing.
+        if key == (self._root, self._enter(self._root, ())) and (
+            location.steps or location.value.get("type") == "object"
         ):
             return "#"
         if key not in self._names:

@@ -62,6 +62,8 @@ def _syntax_error(error: json.JSONDecodeError, label: str) -> Diagnostic:
 
 def _likely_cause(error: json.JSONDecodeError) -> str:
     after = error.doc[error.pos :]
+    if re.search(r"^[ \t]*```", error.doc, re.MULTILINE):
+        return "the JSON is in a Markdown code fence; remove the ``` lines and all outside them"
     if after.startswith(("//", "/*", "#")):
         return "JSON has no comments; remove this one"
     if after.startswith(("'", "\u201c", "\u201d", "\u2018")):

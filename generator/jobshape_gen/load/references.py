@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote, urljoin
 
@@ -70,7 +70,19 @@ class Graph:
         self._documents, self._diagnostics = documents, diagnostics
         self._resources: dict[str, Resource] = {}
         self._unresolved: list[Location] = []
-        self._add_document(root, LATEST)
+        self._root = self._add_document(root, LATEST)
+        self._resolve_references()
+
+    def add_embedded(self, location: Location) -> None:
+        """Add a schema that the job's file holds outside its keywords, as in `x-job.result`."""
+        resource, value = self._root, location.value
+        if isinstance(value, dict) and "$schema" in value:
+            resource = replace(resource, draft=self._draft_at(location / "$schema"))
+        self._wrapped.append(location)
+        self._add(location, resource)
+        self._resolve_references()
+
+    def _resolve_references(self) -> None:
         for location in self._unresolved:  # This list grows as other files are reached.
             subschema = self.subschemas[location]
             assert isinstance(subschema.keywords, dict)
@@ -79,9 +91,10 @@ class Graph:
                     target = self._resolve(subschema.keywords[keyword], location)
                     subschema.references[keyword] = target
                 except _BrokenReference as broken:
-                    diagnostics.append((location / keyword).error(str(broken)))
+                    self._diagnostics.append((location / keyword).error(str(broken)))
                 except DiagnosticError as error:
-                    diagnostics += error.diagnostics
+                    self._diagnostics += error.diagnostics
+        self._unresolved.clear()
 
     def _add_document(self, document: Document, draft: Draft) -> Resource:
         """Add a file's subschemas to the graph. `draft` applies if the file names none itself."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,16 @@ _X_JOB: dict[str, Any] = {
         "version": {"type": "integer", "minimum": 1, "maximum": 1_000_000_000},
         "targets": {"type": "string"},
         "coalesce": {"enum": ["waiting", "live"]},
+        "result": {"type": ["object", "boolean"]},
+        "concurrency": {
+            "type": "object",
+            "additionalProperties": False,
+            "required": ["by", "limit"],
+            "properties": {
+                "by": {"type": "array", "items": {"type": "string"}, "uniqueItems": True},
+                "limit": {"type": "integer", "minimum": 1, "maximum": 1_000_000},
+            },
+        },
         "index": {
             "type": "array",
             "uniqueItems": True,
@@ -42,6 +53,10 @@ _X_JOB: dict[str, Any] = {
     },
 }
 _X_JOB_EXAMPLE = {"version": 1, "targets": "locales", "coalesce": "live", "index": [["a", "b"]]}
+_OPTION_EXAMPLES = _X_JOB_EXAMPLE | {
+    "result": {"type": "string"},
+    "concurrency": {"by": ["a"], "limit": 1},
+}
 
 
 def job_files(settings: Settings) -> list[Path]:
@@ -134,6 +149,11 @@ def _load(
         graph = Graph(root.document, documents, own_diagnostics, assumed_draft(settings))
         options = read_options(root, own_diagnostics)
         bundled = bundle(graph, root)
+        # The result is added last, so that it cannot affect the input or the input's digest.
+        result = None
+        if "result" in options:
+            graph.add_embedded(at := root / "x-job" / "result")
+            result = bundle(graph, at), at
     finally:
         diagnostics += own_diagnostics
     for location, subschema in graph.subschemas.items():
@@ -145,14 +165,19 @@ def _load(
             diagnostics.append(
                 (location / "x-job").warning("x-job only counts at the root; move it there")
             )
-    return Source(
-        name=name,
-        options=options,
-        document={"$schema": LATEST.uri, **bundled.document},
-        origins=origins_in(bundled, root),
-        is_complete=all(each.is_warning for each in own_diagnostics),
-        max_input_bytes=settings.max_input_bytes,
-    )
+
+    def source_of(schema: Bundle, location: Location) -> Source:
+        return Source(
+            name=name,
+            options={},
+            document={"$schema": LATEST.uri, **schema.document},
+            origins=origins_in(schema, location),
+            is_complete=all(each.is_warning for each in own_diagnostics),
+            max_input_bytes=settings.max_input_bytes,
+        )
+
+    job = replace(source_of(bundled, root), options=options)
+    return replace(job, result=source_of(*result)) if result else job
 
 
 def read_options(root: Location, diagnostics: list[Diagnostic]) -> dict[str, Any]:
@@ -169,10 +194,13 @@ def _explain(error: InputError) -> str:
     if not error.path:
         return f"x-job is not valid: {rule}; write it like {quote(_X_JOB_EXAMPLE)}"
     key = str(error.path[0])
-    if key not in _X_JOB_EXAMPLE:
-        remedy = did_you_mean(key, _X_JOB_EXAMPLE, f"its options are {', '.join(_X_JOB_EXAMPLE)}")
+    if key not in _OPTION_EXAMPLES:
+        options = f"its options are {', '.join(_OPTION_EXAMPLES)}"
+        remedy = did_you_mean(key, _OPTION_EXAMPLES, options)
         return f"x-job has no option {quote(key)}; {remedy}"
-    return f"x-job.{key} is not valid: {rule}; write it like {quote(_X_JOB_EXAMPLE[key])}"
+    if key == "concurrency" and error.kind in ("missing", "extra_forbidden"):
+        rule = f"it {'needs' if error.kind == 'missing' else 'has no'} {quote(error.path[-1])}"
+    return f"x-job.{key} is not valid: {rule}; write it like {quote(_OPTION_EXAMPLES[key])}"
 
 
 def origins_in(bundled: Bundle, root: Location) -> dict[str, Location]:

@@ -9,7 +9,15 @@ from typing import Any
 
 import sqlalchemy as sa
 from jobshape import Job
-from jobshape.codegen import DIALECTS, Property, declared_properties, models_within, retarget
+from jobshape.codegen import (
+    DIALECTS,
+    RESULT,
+    Property,
+    declared_properties,
+    models_within,
+    retarget,
+)
+from jobshape.model import Concurrency, Result
 from jobshape.openapi import for_client_generators
 from jobshape.table import Column, create_statements
 
@@ -60,6 +68,11 @@ class Vocabularies:
             *_ddl_disagreements(job.storage.table, self._out / module),
             *_root_disagreements(job, columns, component),
             *_typescript_disagreements(job, typescript),
+            *(
+                _result_disagreements(job.result, typescript, self._components)
+                if job.result
+                else ()
+            ),
         ]
         if disagreements:
             raise AssertionError(f"{name}: {'; '.join(disagreements)}. Run `jobshape generate`.")
@@ -70,6 +83,8 @@ class Vocabularies:
             "table": job.storage.table.name,
             "targets": job.targets,
             "coalesce": job.coalesce,
+            "concurrency": job.concurrency and _concurrency(job.concurrency),
+            "result": job.result and _result(job.result),
         }
         rows = [_HEADINGS, *_rows(job, columns, typescript)]
         lines = [
@@ -90,10 +105,29 @@ class Vocabularies:
         return "".join(printable(line) + "\n" for line in lines)
 
 
+def _concurrency(limit: Concurrency) -> str:
+    return f"{limit.limit} at once, by {', '.join(['scope', *limit.by])}"
+
+
+def _result(result: Result[Any]) -> str:
+    member = declared_properties(result.holder).by_wire[RESULT]
+    python = python_types.show(member.annotation)
+    return result.name + f" = {python}" * (python != result.name) + " (writeOnly)" * member.secret
+
+
+def _models(job: Job[Any, Any]) -> list[Any]:
+    """List the input's classes, with the root first, and then the result's."""
+    models = sorted(models_within(job.model), key=lambda m: (m is not job.model, m.__name__))
+    if job.result is None:
+        return models
+    of_result = set(models_within(job.result.holder)) - {job.result.holder}
+    return models + sorted(of_result, key=lambda model: model.__name__)
+
+
 def _rows(
     job: Job[Any, Any], columns: dict[str, Column], typescript: Declarations
 ) -> Iterator[tuple[str, ...]]:
-    for model in sorted(models_within(job.model), key=lambda m: (m is not job.model, m.__name__)):
+    for model in _models(job):
         members = declared_properties(model)
         prefix = "" if model is job.model else f"{model.__name__}."
         for wire, member in members.by_wire.items():
@@ -111,7 +145,7 @@ def _rows(
 
 
 def _typescript_disagreements(job: Job[Any, Any], typescript: Declarations) -> Iterator[str]:
-    for model in models_within(job.model):
+    for model in _models(job):
         members, properties = (
             declared_properties(model).by_wire,
             typescript.objects.get(model.__name__, {}),
@@ -123,6 +157,18 @@ def _typescript_disagreements(job: Job[Any, Any], typescript: Declarations) -> I
         for wire in in_python | in_typescript:
             if in_python.get(wire) != in_typescript.get(wire):
                 yield f"{model.__name__}.{wire} differs between models.py and types.ts"
+
+
+def _result_disagreements(
+    result: Result[Any], typescript: Declarations, components: dict[str, Any]
+) -> Iterator[str]:
+    member = declared_properties(result.holder).by_wire[RESULT]
+    if _kinds(member) != typescript.kinds([result.name]):
+        yield f"{result.name} differs between models.py and types.ts"
+    component = components.get(ascii_name(result.name))
+    source = for_client_generators(result.schema)
+    if component is None or _without_references(source) != _without_references(component):
+        yield f"{result.name} differs between schema.py and openapi.json"
 
 
 def _read(path: Path) -> str:

@@ -33,7 +33,7 @@ class Result(Generic[T_co]):
 
     def __init__(self, name: str, holder: type[Model]):
         self.name = name
-        self._holder = holder
+        self.holder = holder
 
     def __repr__(self) -> str:
         return f"Result({self.name!r})"
@@ -41,7 +41,7 @@ class Result(Generic[T_co]):
     @cached_property
     def schema(self) -> Mapping[str, Any]:
         """The result's schema, as one self-contained document in draft 2020-12."""
-        return held_schema(self._holder.__schema__.schema.document)
+        return held_schema(self.holder.__schema__.schema.document)
 
     def validate(self, value: object) -> T_co:
         """Validate a result against the schema.
@@ -56,7 +56,7 @@ class Result(Generic[T_co]):
             ValidationError: The schema rejects the value, or the value is past a limit.
         """
         try:
-            return cast("T_co", _held(self._holder.model_validate({RESULT: value})))
+            return cast("T_co", _held(self.holder.model_validate({RESULT: value})))
         except ValidationError as error:
             details = [
                 InitErrorDetails(
@@ -86,7 +86,7 @@ class Result(Generic[T_co]):
 
     def hold(self, result: object) -> Model:
         """Put a typed result inside a model, for code that looks for the secrets of a model."""
-        return self._holder.model_construct(None, **{RESULT: result})
+        return self.holder.model_construct(None, **{RESULT: result})
 
     def _build(self, stored: Any) -> Model | None:
         with suppress(ValidationError):
@@ -94,18 +94,18 @@ class Result(Generic[T_co]):
         # An input's secret that was hidden in the result may have broken a pattern or a length.
         with suppress(ValueError):
             if REDACTED in json.dumps(stored):
-                return cast("Model", builder_for(self._holder)({RESULT: stored}))
+                return cast("Model", builder_for(self.holder)({RESULT: stored}))
         return None
 
     @cached_property
     def _stored(self) -> Reader[Model]:
-        return Reader(self._holder, stored=True)
+        return Reader(self.holder, stored=True)
 
     def _hide_by_name(self, stored: Any) -> Any:
         """Redact data of an unknown shape, by the names of the schema's secret properties."""
-        if stored is not None and declared_properties(self._holder).by_wire[RESULT].secret:
+        if stored is not None and declared_properties(self.holder).by_wire[RESULT].secret:
             return Redacted()
-        models = [declared_properties(each) for each in models_within(self._holder)]
+        models = [declared_properties(each) for each in models_within(self.holder)]
         members = [member for each in models for member in each.by_wire.values()]
         secret = {member.wire for member in members if member.secret}
         if any(each.secret_extras for each in models):

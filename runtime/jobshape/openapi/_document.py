@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jobshape.model._schema import retarget, rewrite
@@ -21,12 +21,12 @@ def document(interfaces: Iterable[Interface]) -> dict[str, Any]:
         The document, as JSON values.
     """
     jobs = sorted(interfaces, key=lambda job: job.name)
-    inputs = {
-        name: schema
-        for job in jobs
-        for version in sorted(job.schemas, reverse=True)
-        for name, schema in _components(job, version).items()
-    }
+    schemas: dict[str, Any] = {}
+    for job in jobs:
+        for version in sorted(job.schemas, reverse=True):
+            schemas |= _components(job.component(version), job.schemas[version])
+            if version in job.results:
+                schemas |= _components(job.result_component(version), job.results[version])
     problem = {"application/problem+json": {"schema": ref("Problem")}}
     return {
         # The generator recognizes its own output by this marker.
@@ -36,7 +36,7 @@ def document(interfaces: Iterable[Interface]) -> dict[str, Any]:
         "security": [{"token": []}, {}],  # A host's own hook may need no token.
         "paths": paths(jobs),
         "components": {
-            "schemas": inputs | RESPONSE_SCHEMAS,
+            "schemas": schemas | RESPONSE_SCHEMAS,
             "parameters": filters(jobs),
             "responses": {
                 str(status): {"description": text, "content": problem}
@@ -47,17 +47,16 @@ def document(interfaces: Iterable[Interface]) -> dict[str, Any]:
     }
 
 
-def _components(job: Interface, version: int) -> dict[str, Any]:
-    """Return one version's input schema and its definitions, by component name.
+def _components(name: str, source: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an input's or a result's schema and its definitions, by component name.
 
     A definition's name starts with its job's, so a change to one job renames nothing of another.
     """
-    name = job.component(version)
 
     def component(ref: str) -> str:
         return "#/components/schemas/" + ref.replace("#/$defs/", f"{name}.").replace("#", name)
 
-    schema = retarget(for_client_generators(job.schemas[version]), component)
+    schema = retarget(for_client_generators(source), component)
     del schema["$schema"]
     definitions = schema.pop("$defs", {})
     return {name: schema} | {f"{name}.{key}": each for key, each in definitions.items()}

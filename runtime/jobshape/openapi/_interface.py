@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from jobshape._job import Job
@@ -29,6 +29,8 @@ class Interface:
     input_name: str
     schemas: Mapping[int, Mapping[str, Any]]  # The input's schema in each version.
     columns: tuple[Column, ...]  # The present version's columns, without the secret ones.
+    # The result's schema in each version that has one.
+    results: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, job: Job[Any, Any]) -> Interface:
@@ -38,7 +40,8 @@ class Interface:
 
         schemas = {each.version: each.schema for each in job.versions}
         columns = {each.name: each for each in filterable_columns(job).values()}
-        return cls(job.name, job.model.__name__, schemas, tuple(columns.values()))
+        results = {each.version: each.result.schema for each in job.versions if each.result}
+        return cls(job.name, job.model.__name__, schemas, tuple(columns.values()), results)
 
     @property
     def version(self) -> int:
@@ -51,6 +54,11 @@ class Interface:
         No input's own name ends in a digit, so an older version's name cannot clash with one.
         """
         return component_name(self.input_name) + ("" if version == self.version else f"V{version}")
+
+    def result_component(self, version: int) -> str:
+        """Return the component name of one version's result, such as `MailResult`."""
+        stem, _, suffix = self.component(version).rpartition("Input")
+        return f"{stem}Result{suffix}"
 
     @property
     def filters(self) -> dict[Column, dict[str, Any]]:

@@ -4,9 +4,13 @@ import pytest
 from support import compilers
 
 USE = """
-from typing import assert_type
+from typing import Any, assert_type
+
+from jobshape import Job
 
 from generated.harvest.models import HarvestInput
+from generated.jobs import harvest, scan_page
+from generated.scan_page.models import ScanPageInput, ScanPageResult
 
 
 class Loud(HarvestInput):
@@ -18,6 +22,12 @@ job = HarvestInput(source="permits")
 assert_type(job.limit, int)
 assert_type(Loud(source="permits").with_defaults(), Loud)
 seen = {job, Loud(source="permits")}
+assert scan_page.result and harvest.result
+assert_type(scan_page.result.validate({}), ScanPageResult)
+assert_type(harvest.result.validate({}), Any)
+with_any_result: Job[ScanPageInput, None] = scan_page
+with_its_result: Job[ScanPageInput, None, ScanPageResult] = scan_page
+with_another: Job[ScanPageInput, None, str] = scan_page  # wrong
 job.source = "other"  # wrong
 Loud(source="permits").limit = 1  # wrong
 print(job.sorce)  # wrong

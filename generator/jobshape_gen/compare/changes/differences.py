@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from jobshape_gen.compare.paths import Path
 
-Affected: TypeAlias = Literal["inputs", "table", "names", "behaviour"]
+Affected: TypeAlias = Literal["inputs", "results", "table", "names", "behaviour"]
 
 _MAX_LISTED = 8
 
