@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from jobshape._context import Cancelled, Context, Degraded, GiveUp
 from jobshape._errors import (
+    ArchiveUnavailable,
     GateRefused,
     IdempotencyConflict,
     TableMismatch,
@@ -56,6 +57,7 @@ else:
 __all__ = [
     "ALL_SCOPES",
     "App",
+    "ArchiveUnavailable",
     "Assignment",
     "Attempt",
     "Callback",

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from jobshape import _records as records
 from jobshape._aio import AsyncApp, pauses_within
+from jobshape._archive.archiver import Archiver
 from jobshape._catalog import Catalog
 from jobshape._context import Context, Degraded
 from jobshape._job import InputT, Job, TargetT
@@ -90,6 +91,7 @@ class App:
         self._catalog, self._create_tables = Catalog(), create_tables
         self._workers: set[Worker] = set()
         self._announce: Callable[[list[str]], None] | None = None  # Tells a broker of new runs.
+        self._archiver: Archiver | None = None
         self._store = self._open_store(
             database or os.environ.get("JOBSHAPE_DATABASE_URL") or DEFAULT_URL
         )
@@ -111,6 +113,8 @@ class App:
 
     def close(self) -> None:
         """Close the App's own connections. An Engine that the App was given stays open."""
+        if self._archive:
+            self._archive.close()
         self._store.close()
 
     # Registering
@@ -287,9 +291,14 @@ class App:
             handle: The run's handle, from `enqueue`.
             scope: The tenant that the run belongs to.
             reveal: Return the exact input and results, with their `writeOnly` values. Reasons,
-                tracebacks and progress are stored redacted, and stay so.
+                tracebacks and progress are stored redacted, and stay so. So does a run that comes
+                from the archive.
+
+        Raises:
+            ArchiveUnavailable: The queue does not have the run, and the archive is unreachable.
         """
-        return self._ready().get(handle, scope, reveal=reveal)
+        run = self._ready().get(handle, scope, reveal=reveal)
+        return self._archive.reader.get(handle, scope) if run is None and self._archive else run
 
     def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[records.Event]:
         """Return a run's events in order. The list is empty if there is no such run.
@@ -299,7 +308,10 @@ class App:
             after: Return only the events whose sequence number is higher than this.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
         """
-        return self._ready().events(handle, scope, after)
+        found = self._ready().events(handle, scope, after)
+        if not found and self._archive and self._store.has_ended(handle, scope) is None:
+            return self._archive.reader.events(handle, scope, after)
+        return found
 
     def news(self, seen: Mapping[str, int], *, scope: Scope = "") -> dict[str, records.News]:
         """Return what has happened to many runs since they were last seen.
@@ -831,9 +843,17 @@ class App:
     def _open_store(self, database: str | sa.URL | sa.Engine) -> Store:
         return Store(database, self._catalog, create_tables=self._create_tables)
 
+    @property
+    def _archive(self) -> Archiver | None:
+        """The attached archive, unless a test has replaced the database that it belongs to."""
+        return self._archiver if self._archiver and self._archiver.store is self._store else None
+
     def _ready(self, *jobs: Job[Any, Any]) -> Store:
         """Return the store, once its tables, these jobs' tables and the callbacks are set up."""
-        self._store.prepare(jobs, self._registry.wants())
+        archive = self._archive
+        self._store.prepare(jobs, {**self._registry.wants(), **(archive.wants if archive else {})})
+        if archive:
+            archive.start()
         return self._store
 
     def _ready_for(self, only: Filter) -> Store:
@@ -866,7 +886,10 @@ class App:
         return request
 
     def _has_ended(self, handle: str, scope: Scope) -> bool | None:
-        return self._ready().has_ended(handle, scope)
+        has_ended = self._ready().has_ended(handle, scope)
+        if has_ended is None and self._archive:
+            return self._archive.reader.has_ended(handle, scope)
+        return has_ended
 
     def _existing_name(self, job: Job[Any, Any] | str) -> str:
         name = job_name(job)
@@ -889,7 +912,8 @@ class App:
 
     def _worker_config(self, jobs: Any = None, **options: Any) -> WorkerConfig:
         jobs = [jobs] if isinstance(jobs, str | Job) else jobs
-        handlers = self._registry.handlers_for(None if jobs is None else map(job_name, jobs))
+        names = None if jobs is None else map(job_name, jobs)
+        handlers = self._registry.handlers_for(names, archives=self._archive is not None)
         schedules = list(self._registry.schedules.values())
         return WorkerConfig(
             store=self._store,
@@ -899,6 +923,7 @@ class App:
             callbacks={name: dict(each) for name, each in self._registry.callbacks.items()},
             schedules=schedules,
             lease=self._lease,
+            archiver=self._archive,
             **options,
         )
 

@@ -21,6 +21,10 @@ class TableMismatch(RuntimeError):
     """The database or its tables are not what this process needs. The message says what to do."""
 
 
+class ArchiveUnavailable(RuntimeError):
+    """The archive cannot be reached, so it is unknown whether it has the run."""
+
+
 class GateRefused(ValueError):
     """A retired schedule was run without `backfill`, or an active schedule was run with it."""
 

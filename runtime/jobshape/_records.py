@@ -140,6 +140,9 @@ class Run:
         dry_run: Whether `ctx.publish` sends nothing.
         force_full: Whether `ctx.publish` ignores the ledger.
         assignments: One for each target, in the order in which they run.
+        archived: Whether the record came from the archive, since the queue does not have the run.
+        interrupted: Whether the run was unfinished when its queue in memory was lost. Its status is
+            then "failed".
     """
 
     handle: str
@@ -161,6 +164,8 @@ class Run:
     dry_run: bool
     force_full: bool
     assignments: tuple[Assignment, ...]
+    archived: bool = field(default=False, compare=False, kw_only=True)
+    interrupted: bool = field(default=False, kw_only=True)
 
     @property
     def published(self) -> int:

@@ -140,12 +140,12 @@ class Registry:
         """Return the event kinds and jobs that each callback receives, by the callback's name."""
         return {name: frozenset(functions) for name, functions in self.callbacks.items()}
 
-    def handlers_for(self, names: Iterable[str] | None) -> list[Handler]:
+    def handlers_for(self, names: Iterable[str] | None, *, archives: bool = False) -> list[Handler]:
         """Return the named jobs' handlers, or all for None. Raise if a worker has nothing to do."""
         names = list(self.handlers if names is None else names)
         if unknown := [name for name in names if name not in self.handlers]:
             known = ", ".join(self.handlers) or "no job"
             raise ValueError(f"{unknown[0]} has no handler; this App has one for {known}")
-        if not (names or self.callbacks or self.schedules):
+        if not (names or self.callbacks or self.schedules or archives):
             raise ValueError("there is nothing to run; import the module that has the handlers")
         return [self.handlers[name] for name in names]

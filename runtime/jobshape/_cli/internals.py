@@ -20,14 +20,18 @@ def handled_jobs(app: App) -> dict[str, Job[Any, Any]]:
     return {name: handler.job for name, handler in app._registry.handlers.items()}
 
 
+def has_archive(app: App) -> bool:
+    return app._archive is not None
+
+
 def is_in_memory(app: App) -> bool:
     """Return whether the App's database exists only in this process."""
     return app._store.is_in_memory
 
 
 def run_exists(app: App, handle: str, scope: Scope) -> bool:
-    """Return whether the scope has a run with this handle, without loading the run."""
-    return app._has_ended(handle, scope) is not None
+    """Return whether the queue has this run in the scope, without loading the run."""
+    return app._ready().has_ended(handle, scope) is not None
 
 
 def migrate(app: App, jobs: Iterable[Job[Any, Any]], prove: Prover, *, dry_run: bool) -> Migrated:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from jobshape import App, Job, TableMismatch
+from jobshape import App, ArchiveUnavailable, Job, TableMismatch
 from jobshape._cli import internals
 from jobshape._cli.diagnostics import did_you_mean, quote
 from jobshape._cli.imports import generated_jobs, import_app
@@ -19,6 +19,7 @@ from jobshape._cli.terminal import fail, reporting, say
 
 Purpose = Literal[
     "existing",  # The command uses a database that already exists.
+    "record",  # The command reads one run, which may be in the archive of a database in memory.
     "create",  # The command may create the default database.
     "offline",  # The command does not connect.
     "own app",  # The command needs the user's App, for its upgrade steps or schedules.
@@ -37,7 +38,12 @@ class Session:
         self.jobs = generated_jobs(settings)
         self.app = _default_app(purpose) if reference is None else import_app(settings, reference)
         self.jobs |= internals.handled_jobs(self.app)
-        if purpose not in ("work", "offline") and internals.is_in_memory(self.app):
+        is_archived = purpose == "record" and internals.has_archive(self.app)
+        if (
+            purpose not in ("work", "offline")
+            and not is_archived
+            and internals.is_in_memory(self.app)
+        ):
             fail("the database is in memory, so no worker shares it; name a file or a server")
 
     def only_job(self, names: Sequence[str] | None) -> Job[Any, Any] | None:
@@ -70,6 +76,8 @@ def open_session(reference: str | None, purpose: Purpose = "existing") -> Iterat
             yield session
         except (LookupError, TableMismatch, TypeError, ValueError, sa.exc.ArgumentError) as error:
             fail(str(error))
+        except ArchiveUnavailable as error:
+            fail(str(error))
         except sa.exc.DBAPIError as error:
             database = session.app.engine.url if session else "the database"
             fail(f"{database}: {str(error.orig).strip().splitlines()[0]}")
@@ -79,7 +87,7 @@ def _default_app(purpose: Purpose) -> App:
     app = App()
     if not os.environ.get("JOBSHAPE_DATABASE_URL") and purpose != "offline":
         remedy = "for another, give --app, set app in [tool.jobshape], or set JOBSHAPE_DATABASE_URL"
-        if purpose == "existing" and not Path(str(app.engine.url.database)).exists():
+        if purpose in ("existing", "record") and not Path(str(app.engine.url.database)).exists():
             fail(f"there is no database ./jobshape.db; {remedy}")
         say(f"Using ./jobshape.db; {remedy}.", aside=True)
     return app

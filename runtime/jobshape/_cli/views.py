@@ -112,7 +112,8 @@ def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
     facts = {
         "run": run.handle,
         "job": f"{run.job}, version {run.version}",
-        "status": run.status,
+        "status": f"{run.status} (interrupted)" if run.interrupted else run.status,
+        "read from": "the archive" if run.archived else None,
         "stranded": run.stranded,
         "trigger": ", ".join(
             filter(None, [run.trigger, "force-full" * run.force_full, "dry run" * run.dry_run])

@@ -28,8 +28,8 @@ from jobshape._store.connections.given import connection_of
 from jobshape._store.db import listener
 from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.db.tables import IS_DUE, runs
-from jobshape._store.events import backlog, callbacks, delivery
-from jobshape._store.events.feed import assign_positions, read_page
+from jobshape._store.events import archiving, backlog, callbacks, delivery
+from jobshape._store.events.feed import assign_positions, end, read_page
 from jobshape._store.ledger_cache import LedgerCache
 from jobshape._store.migrate import job_tables, upgrades
 from jobshape._store.migrate.setup import Setup
@@ -282,6 +282,20 @@ class Store:
         if self._database.read(lambda t: callbacks.any_free(t, names)):
             self._database.write(lambda t: callbacks.take(t, worker, names))
         return self._database.read(lambda t: (t.now, callbacks.held_by(t, worker)))
+
+    # An archive
+
+    unarchived = _with_catalog(archiving.unarchived)
+    mark_archived = _writes(archiving.mark_archived)
+
+    def holds_callback(self, worker: str, name: str) -> bool:
+        """Take a position in the feed if it is free, and return whether the worker holds it."""
+        return any(each[0] == name for each in self.take_callbacks(worker, [name])[1])
+
+    def end_of_feed(self) -> int:
+        """Return the position of the last event that has been committed."""
+        self.extend_feed()
+        return self._database.read(end)
 
     # Schedules
 

@@ -143,6 +143,7 @@ class CallbackRunner:
             name: self._subscribers.get(name)
             or _Subscriber(name, self._config.callbacks[name], position, position)
             for name, position, _ in held
+            if name in self._config.callbacks  # The worker may also hold an archive's position.
         }
         return {name for name, _, has_retries in held if has_retries}
 

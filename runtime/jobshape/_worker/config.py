@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from jobshape._archive.archiver import Archiver
 from jobshape._catalog import Catalog
 from jobshape._registry import Functions, Handler
 from jobshape._schedules.definition import Definition
@@ -26,6 +27,7 @@ class WorkerConfig:
     callbacks: Mapping[str, Functions]
     schedules: Sequence[Definition]
     lease: timedelta
+    archiver: Archiver | None = None
     concurrency: int = 10
     until_idle: bool = False
     grace: timedelta = GRACE

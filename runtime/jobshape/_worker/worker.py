@@ -79,6 +79,8 @@ class Worker:
         calling = threading.Thread(target=self._callbacks.run, args=[POLL_SECONDS], daemon=True)
         if config.callbacks:
             calling.start()
+        archiving = threading.Thread(target=self._archive, name="jobshape-archive", daemon=True)
+        archiving.start()
         jobs = ", ".join(self._handlers) or "no job"
         log.info("Working on %s, %s", jobs, self._source.description)
         try:
@@ -92,11 +94,19 @@ class Worker:
                 began + 1, min(self._shutdown.release_at, began + config.grace.total_seconds())
             ):
                 calling.join(0.1)
+            while archiving.is_alive() and time.monotonic() < max(
+                began + 1, self._shutdown.release_at
+            ):
+                archiving.join(0.1)
             self._maintenance.finish()
             self._caller.close()
             self._close_lease()
         if not self._errors.empty():
             raise self._errors.get()
+
+    def _archive(self) -> None:
+        if archiver := self._config.archiver:
+            archiver.follow(self._store, lambda: self._lease.worker, self._callbacks.closed)
 
     def _loop(self) -> None:
         wait: float | None = 0
@@ -163,7 +173,8 @@ class Worker:
         if config.ignore_delays:
             self._store.end_callback_backoffs(config.callbacks)
         self._started_at = self._store.now()
-        self._lease.open(config.callbacks, catalog.all_digests())
+        archives = config.archiver.wants if config.archiver else ()
+        self._lease.open([*config.callbacks, *archives], catalog.all_digests())
         # This comes last, since two pools must not both make the Engine's first connection.
         self._source.open(WorkerView(self._store, self._capabilities, self.wake, self._closed))
 

@@ -121,7 +121,9 @@ class Engine:
         with self._lock:
             if self._running is None or not self._running[1].is_alive():
                 config = self._app._worker_config(concurrency=_NOMINAL_SLOTS, grace=timedelta(0))
-                config = replace(config, callbacks={}, schedules=(), retry_stranded=False)
+                config = replace(
+                    config, callbacks={}, schedules=(), archiver=None, retry_stranded=False
+                )
                 stack, messages = ExitStack(), Messages()
                 worker = Worker(stack.enter_context(self._store.with_own_pool()), config, messages)
                 thread = threading.Thread(target=work, name="jobshape-worker", daemon=True)

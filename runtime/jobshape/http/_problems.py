@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from starlette.requests import Request
 from starlette.responses import Response
 
-from jobshape import TableMismatch, UnstorableValue, is_outage
+from jobshape import ArchiveUnavailable, TableMismatch, UnstorableValue, is_outage
 from jobshape.http._responses import encode
 from jobshape.openapi import ErrorDetail
 from jobshape.openapi import Problem as ProblemBody
@@ -52,6 +52,8 @@ def unavailable(error: Exception) -> Problem:
     detail = "The database is unreachable."
     if isinstance(error, TableMismatch):
         detail = "The database's tables do not fit this server."
+    elif isinstance(error, ArchiveUnavailable):
+        detail = "The archive is unreachable."
     return Problem(503, detail, headers={"Retry-After": "1"})
 
 

@@ -68,6 +68,7 @@ def retry_or_conflict(call: Call) -> list[Enqueued[Any]]:
     except LookupError:
         raise Problem(409, "This server cannot read the run's input.") from None
     if not assignments:
-        status = call.run().status
-        raise Problem(409, f"The run is {status}; only one that ended undelivered is retried.")
+        if (run := call.run()).archived:
+            raise Problem(409, "The run is only in the archive, so it cannot be retried.")
+        raise Problem(409, f"The run is {run.status}; only one that ended undelivered is retried.")
     return assignments

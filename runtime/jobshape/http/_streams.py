@@ -70,6 +70,17 @@ async def _frames(call: Call, first: list[bytes]) -> AsyncIterator[bytes]:
                 return
             else:
                 news = await news_after(call.app, position)
+        if frame := await asyncio.to_thread(_rest_from_archive, call, position.sequence):
+            yield frame
+
+
+def _rest_from_archive(call: Call, after: int) -> bytes:
+    """Return the remaining frames for a run that has ended and is no longer in the queue."""
+    if not ((run := call.run()).archived and run.ended_at):
+        return b""
+    events = call.app.events(call.handle, after=after, scope=call.scope)
+    frames = [_frame("event", each, id=str(each.sequence)) for each in events]
+    return b"".join([*frames, _frame("done", run, retry=_DAY_MILLISECONDS)])
 
 
 def _whole_run(call: Call, name: str, retry: int) -> bytes:

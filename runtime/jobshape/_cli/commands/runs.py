@@ -103,7 +103,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a run: its input, targets and events."""
-    with open_session(app) as session:
+    with open_session(app, "record") as session:
         within = scope_of(scope, all_scopes)
         run = session.app.get(handle, scope=within)
         if run and follow:
@@ -126,6 +126,8 @@ def _require_all(app: App, handles: list[str] | None, scope: Scope) -> None:
     """Fail if any handle is unknown, so that a mistyped one is noticed before anything changes."""
     for handle in handles or ():
         if not internals.run_exists(app, handle, scope):
+            if app.get(handle, scope=scope):
+                fail(f"the run {handle} is only in the archive, so it cannot be changed")
             fail(_not_found(handle))
 
 

@@ -6,6 +6,8 @@ import sqlite3
 
 import sqlalchemy as sa
 
+from jobshape._errors import ArchiveUnavailable
+
 READ_ONLY = "25006"
 UNTRANSLATABLE = "22P05"
 CONFLICTS = ("40001", "40P01")  # A serialization failure and a deadlock.
@@ -54,11 +56,11 @@ def is_outage(error: Exception) -> bool:
         error: What a call on an App raised.
 
     Returns:
-        True if the database is unreachable, read-only, locked or out of resources. False for any
-        other error, which trying again would only repeat.
+        True if the database is unreachable, read-only, locked or out of resources, or if the
+        archive is unreachable. False for any other error, which trying again would only repeat.
     """
     if not isinstance(error, sa.exc.DBAPIError):
-        return isinstance(error, sa.exc.TimeoutError)
+        return isinstance(error, sa.exc.TimeoutError | ArchiveUnavailable)
     if isinstance(error.orig, sqlite3.Error):
         return sqlite_code(error) in _SQLITE_OUTAGES
     if error.connection_invalidated:

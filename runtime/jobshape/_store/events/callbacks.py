@@ -21,12 +21,17 @@ Want = tuple[str, str | None]
 
 Wants = Mapping[str, frozenset[Want]]
 
+EVERY_EVENT: Want = "*", None
+"""What an archive wants: all events, including those of dry runs and those already stored."""
+
 _FAILURES_SHOWN = 100
 _ANY_SCOPE = sa.true()
 
 
-def wanted(wants: Iterable[Sequence[str | None]]) -> Condition:
+def wanted(wants: Collection[Sequence[str | None]]) -> Condition:
     """Match the events of these kinds and jobs. Callbacks never get a dry run's events."""
+    if EVERY_EVENT in map(tuple, wants):
+        return sa.true()
     return ~runs.c.dry_run & sa.or_(
         sa.false(),
         *(
@@ -54,11 +59,12 @@ def register(transaction: Transaction, wants: Wants) -> None:
     upsert = insert.on_conflict_do_update(
         index_elements=["name"], set_={"wants": insert.excluded.wants}
     )
-    start = {"seen": feed.end(transaction), "is_calling": False}
-    new = unregistered(transaction, wants)
-    transaction.each(
-        upsert, [{"name": name, "wants": list(each), **start} for name, each in new.items()]
-    )
+    end = feed.end(transaction)
+    rows = [
+        {"name": name, "wants": list(each), "seen": 0 if EVERY_EVENT in each else end}
+        for name, each in unregistered(transaction, wants).items()
+    ]
+    transaction.each(upsert, [each | {"is_calling": False} for each in rows])
 
 
 def _is_free(names: Collection[str]) -> Condition:
@@ -125,10 +131,15 @@ def _ahead(transaction: Transaction, *which: Condition) -> dict[str, Condition]:
 def unseen(transaction: Transaction, ignored: Collection[str]) -> dict[str, Condition]:
     """For each callback not in `ignored`, match its unhandled events, failed ones included."""
     in_backlog = sa.exists().where(callback_backlog.c.sequence == events.c.sequence)
-    return {
+    found: dict[str, Condition] = {
         name: is_ahead | in_backlog.where(callback_backlog.c.name == name)
         for name, is_ahead in _ahead(transaction, callbacks.c.name.not_in(ignored)).items()
     }
+    for row in transaction.execute(callbacks.select().where(callbacks.c.name.in_(found))):
+        if EVERY_EVENT in map(tuple, row.wants):  # An archive learns of a retry from the new run.
+            is_new = events.c.handle == runs.c.retried_as, feed.is_after(transaction, row.seen)
+            found[row.name] |= sa.exists().where(*is_new).correlate(runs)
+    return found
 
 
 def any_behind(

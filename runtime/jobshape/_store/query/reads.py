@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import accumulate, groupby
 from typing import Any
@@ -37,7 +37,7 @@ EVENTS = events.join(runs, runs.c.handle == events.c.handle).join(
     targets, (targets.c.handle == events.c.handle) & (targets.c.position == events.c.position)
 )
 TARGET_STATE = targets.c["target", "status", "reason", "progress", "attempts"]
-_SHOWN = [column for column in targets.c if column.name != "exact_result"]
+SHOWN = [column for column in targets.c if column.name != "exact_result"]
 SELECT_EVENTS = sa.select(
     events, runs.c.job, runs.c.digest, runs.c.scope, targets.c.target
 ).select_from(EVENTS)
@@ -77,25 +77,51 @@ def get_run(
     if run is None:
         return None
     logged = events.select().where(events.c.handle == run.handle).order_by(events.c.sequence)
-    attempts = _attempts(transaction.execute(logged))
-    columns = targets.c if reveal else _SHOWN
+    attempts = attempts_of(transaction.execute(logged))
+    columns = targets.c if reveal else SHOWN
     held = sa.select(*columns).where(targets.c.handle == run.handle).order_by(targets.c.position)
     assignments = tuple(
-        _copy(
-            Assignment,
-            row,
-            progress=_progress(row.progress),
-            result=row.exact_result if reveal and row.exact_result is not None else row.result,
-            attempts=tuple(attempts.get(row.position, ())),
-        )
+        as_assignment(row, attempts.get(row.position, ()), reveal=reveal)
         for row in transaction.execute(held)
     )
-    model = load_models(transaction, catalog, [run]).get(run.handle)
-    found: Run = _copy(Run, run, input=model if reveal else redact(model), assignments=assignments)
-    return found
+    models = load_models(transaction, catalog, [run])
+    inputs = models if reveal else redact(models)
+    return as_runs(transaction, [run], inputs, {run.handle: assignments})[0]
 
 
-def _attempts(logged: Iterable[Any]) -> dict[int, list[Attempt]]:
+def as_runs(
+    transaction: Transaction,
+    rows: Sequence[Any],
+    inputs: Mapping[str, Any],
+    assignments: Mapping[str, tuple[Assignment, ...]],
+) -> list[Run]:
+    """Make runs from their rows. Fill in any new field here, so that the archive gets it too."""
+    return [
+        _copy(
+            Run,
+            row,
+            input=inputs.get(row.handle),
+            assignments=assignments.get(row.handle, ()),
+            archived=False,
+            interrupted=False,
+        )
+        for row in rows
+    ]
+
+
+def as_assignment(
+    row: Any, attempts: Iterable[Attempt] = (), *, reveal: bool = False
+) -> Assignment:
+    """Make an assignment from its row, for `get_run` and for the archive."""
+    result = row.exact_result if reveal and row.exact_result is not None else row.result
+    progress = _progress(row.progress)
+    made: Assignment = _copy(
+        Assignment, row, progress=progress, result=result, attempts=tuple(attempts)
+    )
+    return made
+
+
+def attempts_of(logged: Iterable[Any]) -> dict[int, list[Attempt]]:
     """Rebuild a run's attempts from its events, by the position of their target."""
     found: dict[int, list[Attempt]] = {}
     for event in logged:
@@ -134,7 +160,7 @@ def list_page(
     The cursor names the last item, so new runs do not shift the pages.
     """
     columns = runs.c["id", "job", "version", "digest", "scope", "created_at", "stranded"]
-    query = runs.select() if by_run else sa.select(*_SHOWN, *columns).select_from(ASSIGNMENTS)
+    query = runs.select() if by_run else sa.select(*SHOWN, *columns).select_from(ASSIGNMENTS)
     order = [runs.c.id.desc()] if by_run else [runs.c.id.desc(), targets.c.position]
     query = query.where(
         _listed(only, scope, by_run=by_run), _after_cursor(after, by_run=by_run)

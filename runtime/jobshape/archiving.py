@@ -1,0 +1,37 @@
+"""The seam between the runtime and an archive, such as `jobshape.cassandra`.
+
+It is not part of the public interface, and may change in any release.
+"""
+
+from __future__ import annotations
+
+from jobshape._app import App
+from jobshape._archive.archiver import Archiver
+from jobshape._archive.backend import Backend, Detail, Saved, SavedAssignment, Update
+from jobshape._archive.reader import Reader
+from jobshape._rules.selection import checked_limit, checked_scope
+
+__all__ = [
+    "Backend",
+    "Detail",
+    "Reader",
+    "Saved",
+    "SavedAssignment",
+    "Update",
+    "attach",
+    "attached",
+    "checked_limit",
+    "checked_scope",
+]
+
+
+def attach(app: App, backend: Backend) -> Reader:
+    """Have an App keep its records in an archive and fall back to it. Return its reader."""
+    app._archiver = Archiver(app._store, app._catalog, backend)
+    return app._archiver.reader
+
+
+def attached(app: App) -> tuple[Backend, Reader] | None:
+    """Return the archive of an App's present database with its reader, if there is one."""
+    archiver = app._archive
+    return None if archiver is None else (archiver.backend, archiver.reader)
