@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: help demo generate check accept test lint corpus chaos bench pin
+.PHONY: help demo generate check accept test test-cassandra lint corpus chaos bench pin
 
 help:  ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 16
 
 demo: generate  ## Generate, then enqueue and work the examples on SQLite
 	$(BIN)/python -m examples.demo
@@ -23,6 +23,9 @@ accept: $(READY)  ## Move the baselines and the snapshots to the present schemas
 
 test: $(READY)  ## Run the tests
 	$(BIN)/pytest
+
+test-cassandra: $(READY)  ## Test the archive on a real Cassandra; needs Java 17 and Maven
+	$(BIN)/pytest -o addopts=-ra tests/cassandra
 
 lint: $(READY)  ## Run ruff, mypy and the import rules
 	$(BIN)/ruff check .

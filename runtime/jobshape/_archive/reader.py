@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -42,7 +43,7 @@ class Reader:
         """Return a run with its assignments, or None if the archive has no such run."""
         if (saved := self._read(handle, scope, "all")) is None:
             return None
-        attempts = attempts_of(_EventRow(json.loads(each)) for each in saved.events)
+        attempts = attempts_of(_event_rows(saved))
         assignments = tuple(
             decode(
                 Assignment,
@@ -88,6 +89,17 @@ class Reader:
         if saved.lost_at:
             given |= {"status": "failed", "ended_at": saved.lost_at}
         return decode(kind, data, input=model, **given)
+
+
+def _event_rows(saved: Saved) -> Iterator[Any]:
+    """Yield a run's events. A write may be half done, so skip an attempt that lacks its start."""
+    started = set()
+    for text in saved.events:
+        row: Any = _EventRow(json.loads(text))
+        if row.kind == "started":
+            started.add((row.position, row.attempt))
+        if row.attempt is None or (row.position, row.attempt) in started:
+            yield row
 
 
 def _states(saved: Saved) -> list[dict[str, Any]]:
