@@ -7,9 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum
-from typing import Any, Final, Generic, Literal, TypeAlias, TypeGuard, TypeVar
+from typing import Any, Final, Generic, Literal, TypeAlias, TypeGuard
+
+from typing_extensions import TypeVar
 
 T = TypeVar("T")
+InputT_co = TypeVar("InputT_co", covariant=True, default=Any)
+ResultT_co = TypeVar("ResultT_co", covariant=True, default=Any)
 
 Target: TypeAlias = str | int | None
 Ending: TypeAlias = Literal["failed", "cancelled", "degraded", "delivered"]
@@ -90,7 +94,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Assignment:
+class Assignment(Generic[ResultT_co]):
     """One target of one run, with its history.
 
     Attributes:
@@ -98,7 +102,8 @@ class Assignment:
         status: "pending", "running" or the assignment's ending.
         reason: Why it degraded or was cancelled, or else its latest error.
         progress: The latest progress that was stored.
-        result: The value given to `ctx.set_result`.
+        result: The handler's result, or None. If it matches the job's result schema, it has the
+            generated type. Otherwise it is plain JSON values.
         attempts: Each attempt, oldest first.
         published: How many records `ctx.publish` sent, over all attempts.
         unchanged: How many records `ctx.publish` skipped, because they were already sent.
@@ -109,7 +114,7 @@ class Assignment:
     status: Status
     reason: str | None
     progress: Progress | None
-    result: Any
+    result: ResultT_co
     attempts: tuple[Attempt, ...]
     published: int
     unchanged: int
@@ -117,7 +122,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Generic[InputT_co, ResultT_co]):
     """One stored input of a job, and the state of each of its targets.
 
     Attributes:
@@ -150,7 +155,7 @@ class Run:
     version: int
     scope: str
     status: Status
-    input: Any
+    input: InputT_co
     priority: int
     created_at: datetime
     run_at: datetime
@@ -163,7 +168,7 @@ class Run:
     overrode: str | None
     dry_run: bool
     force_full: bool
-    assignments: tuple[Assignment, ...]
+    assignments: tuple[Assignment[ResultT_co], ...]
     archived: bool = field(default=False, compare=False, kw_only=True)
     interrupted: bool = field(default=False, kw_only=True)
 
