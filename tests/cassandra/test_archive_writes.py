@@ -11,6 +11,7 @@ from collections import Counter
 from datetime import timedelta
 
 import pytest
+from cassandra import ConsistencyLevel
 from jobshape import ALL_SCOPES, App, ArchiveUnavailable, Progress, archiving
 from jobshape._job import IMPORTED
 from jobshape.cassandra import archive
@@ -18,9 +19,9 @@ from jobshape.testing import advance_clock, drain, use_database
 from support.cassandra_archive import connect, is_caught_up, prune
 from support.compilers import REPOSITORY
 from support.projects import closed
-from support.runs import Hand, ask, eventually, reap, working
+from support.runs import UPLOAD, Hand, ask, eventually, reap, working
 
-from generated.jobs import harvest
+from generated.jobs import harvest, ingest
 
 
 def record_writes(app, monkeypatch):
@@ -149,6 +150,23 @@ def test_the_archive_passes_to_a_worker_that_can_read_the_input(project, open_ap
             before = newer.wait(handle, 30)
             eventually(lambda: is_caught_up(newer))
     assert prune(newer).runs == 3 and newer.get(handle) == before and before.input.name == "second"
+
+
+def test_statements_stay_within_astras_limits(open_app, session, keyspace, scope, request):
+    app, sent = open_app(), []
+    session.add_request_init_listener(sent.append)
+    request.addfinalizer(lambda: session.remove_request_init_listener(sent.append))
+    source = {"kind": "inline", "text": "😀" * 100_000 + "a" * 300_000}
+    handle = app.enqueue(ingest, UPLOAD | {"source": source}, scope=scope)[0].handle
+    app.work(until_idle=True)
+    before, records = app.get(handle, scope=scope), archive(app, session, keyspace=keyspace)
+    assert prune(app).runs == 1 and app.get(handle, scope=ALL_SCOPES) == before
+    assert len(records.runs(scope=scope)) == 1
+
+    assert {each.message.consistency_level for each in sent} == {ConsistencyLevel.LOCAL_QUORUM}
+    assert 250_000 < max(len(value) for each in sent for value in each.query.values) <= 1_000_000
+    for cql in {each.query.prepared_statement.query_string for each in sent}:
+        assert re.match("INSERT|SELECT|DELETE", cql) and not re.search(" (IF|IN|ALLOW) ", cql)
 
 
 def test_a_record_from_another_release_is_read(open_app, monkeypatch):

@@ -68,13 +68,6 @@ class Node:
             "native_transport_max_threads": 16,
             "write_request_timeout": "10s",
             "read_request_timeout": "10s",
-            # These guardrails turn anything that Astra refuses, or would be slow at, into an error.
-            "write_consistency_levels_disallowed": ["ANY", "ONE", "LOCAL_ONE"],
-            "allow_filtering_enabled": False,
-            "secondary_indexes_enabled": False,
-            "read_before_write_list_operations_enabled": False,
-            "partition_keys_in_select_fail_threshold": 1,
-            "column_value_size_fail_threshold": "1MiB",
         }
         (folder / "cassandra.yaml").write_text(json.dumps(settings))
 
