@@ -70,7 +70,7 @@ _ALIASES: dict[Any, tuple[str, str]] = {
     Target: ("Target", "The target, or null if the job has none."),
 }
 # The records declare these fields as generic or as Any, but the server's values are narrower.
-_FIELD_TYPES = {"target": Target, "items": list[RunEntry], "input": dict | None}
+_FIELD_TYPES = {"target": Target, "items": list[RunEntry], "input": dict | None, "result": Any}
 _FIELD_DESCRIPTIONS = {
     "cursor": "Pass this as `after` for the next page. It is null on the last page.",
     "disposition": "Whether the target got a new run, or joined one.",

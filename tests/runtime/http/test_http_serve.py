@@ -213,4 +213,4 @@ def test_schemathesis_finds_no_failure(app, group, tmp_path):
     )
     print(done.stdout)
     assert done.returncode == 0, done.stderr
-    assert "Tested: 12" in done.stdout
+    assert "Tested: 14" in done.stdout
