@@ -2,12 +2,58 @@
 
 from __future__ import annotations
 
-import sqlalchemy as sa
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
-from jobshape._store import TABLE_NAMES
+import sqlalchemy as sa
+from alembic import context, op
+from alembic.autogenerate import renderers
+from alembic.operations import MigrateOperation
+from alembic.util import CommandError
+
+from jobshape._errors import TableMismatch
+from jobshape._store import TABLE_NAMES, scripts
 from jobshape.table import HANDLE, REST
 
-__all__ = ["include_object"]
+if TYPE_CHECKING:
+    from alembic.autogenerate.api import AutogenContext
+    from alembic.operations.ops import MigrationScript
+    from alembic.runtime.migration import MigrationContext
+
+    from jobshape._app import App
+
+__all__ = ["attach", "include_object", "run_sql"]
+
+
+def attach(app: App, *, dialects: Sequence[Literal["postgresql", "sqlite"]] = ()) -> None:
+    """Make `alembic revision --autogenerate` and `alembic check` cover jobshape's tables.
+
+    Call it in `env.py`, after `context.configure`. Your own `include_object` and
+    `process_revision_directives` go on working.
+
+    Args:
+        app: The App, whose jobs must be imported. On PostgreSQL, its schema is used.
+        dialects: The kinds of database that revisions must run on, besides the kind that Alembic
+            is connected to.
+    """
+    options = context.get_context().opts
+    their_filter = options.get("include_object")
+    their_hook = options.get("process_revision_directives")
+
+    def include(*arguments: Any) -> bool:
+        return include_object(*arguments) and (not their_filter or their_filter(*arguments))
+
+    def add_changes(migration: MigrationContext, at: Any, made: list[MigrationScript]) -> None:
+        if made and options["revision_context"].command_args["autogenerate"]:
+            assert migration.connection is not None
+            if changes := _changes(migration.connection, app, dialects):
+                made[0].upgrade_ops_list[-1].ops[:0] = changes
+                made[0].downgrade_ops_list[-1].ops.append(_Keep())
+        if their_hook:
+            their_hook(migration, at, made)
+
+    options.update(include_object=include, process_revision_directives=add_changes)
 
 
 def include_object(item: sa.schema.SchemaItem, *_: object) -> bool:
@@ -18,5 +64,117 @@ def include_object(item: sa.schema.SchemaItem, *_: object) -> bool:
     """
     table = item if isinstance(item, sa.Table) else getattr(item, "table", None)
     return table is None or not (
-        table.name in TABLE_NAMES or (HANDLE in table.c and REST in table.c)
+        table.name in TABLE_NAMES | scripts.FORMER_TABLES or (HANDLE in table.c and REST in table.c)
     )
+
+
+def run_sql(
+    *,
+    postgresql: Sequence[str] | None = None,
+    sqlite: Sequence[str] | None = None,
+    schema: str | None = None,
+    sqlite_skip_if: str | None = None,
+) -> None:
+    """Run statements exactly as written, or print them under `--sql`. Revisions call this.
+
+    Args:
+        postgresql: The statements for PostgreSQL.
+        sqlite: The statements for SQLite.
+        schema: The PostgreSQL schema to run them in. The default is the connection's own.
+        sqlite_skip_if: A condition that is true if a SQLite database already has the change.
+
+    Raises:
+        CommandError: There are no statements for this kind of database.
+    """
+    migration = op.get_context()
+    dialect, connection = migration.dialect.name, None if migration.as_sql else migration.connection
+    statements = {"postgresql": postgresql, "sqlite": sqlite}.get(dialect)
+    if statements is None:
+        raise CommandError(
+            f"this revision has no SQL for jobshape's tables on {dialect}; give "
+            'dialects=["postgresql", "sqlite"] to jobshape.alembic.attach, and generate it again'
+        )
+
+    def run(sql: str) -> Any:
+        assert connection is not None
+        return connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
+
+    if dialect == "postgresql":
+        statements = [scripts.in_schema(each, schema, connection) for each in statements]
+    elif connection and sqlite_skip_if and run(f"SELECT {sqlite_skip_if}").scalar():
+        return
+    for each in statements:
+        if connection:
+            run(each)
+        else:
+            migration.impl.static_output(each + migration.impl.command_terminator)
+
+
+@dataclass
+class _Change(MigrateOperation):
+    """One call of `run_sql` in a revision."""
+
+    subject: str
+    arguments: Mapping[str, str | list[str]]
+
+    def to_diff_tuple(self) -> tuple[str, str]:
+        return "migrate_jobshape", self.subject
+
+    def reverse(self) -> MigrateOperation:
+        return _Keep()
+
+
+class _Keep(MigrateOperation):
+    """The downgrade of a `_Change`, which does nothing."""
+
+    def to_diff_tuple(self) -> tuple[str]:
+        return ("keep_jobshape",)
+
+
+def _changes(connection: sa.Connection, app: App, others: Sequence[str]) -> list[_Change]:
+    jobs = app._catalog.named_or_all([])
+    if not jobs:
+        raise CommandError("jobshape knows no jobs; import your generated jobs.py in env.py")
+    try:
+        schema = _other_schema(connection, app)
+        steps = scripts.pending_steps(connection, schema, jobs, {connection.dialect.name, *others})
+    except TableMismatch as error:
+        raise CommandError(str(error)) from None
+    calls: dict[str, dict[str, Any]] = {}
+    for dialect, found in sorted(steps.items()):
+        for subject, step in found.items():
+            statements, skip_if = scripts.sql_of(step, dialect)
+            calls.setdefault(subject, dict.fromkeys(sorted(steps), ()))[dialect] = statements
+            optional = {"schema": schema, "sqlite_skip_if": skip_if}
+            calls[subject] |= {name: value for name, value in optional.items() if value}
+    return [_Change(subject, arguments) for subject, arguments in calls.items()]
+
+
+def _other_schema(connection: sa.Connection, app: App) -> str | None:
+    """Return the App's PostgreSQL schema, unless Alembic's connection uses that one too."""
+    if not connection.dialect.name == app.engine.name == "postgresql":
+        return None
+    with app.engine.connect() as own:
+        schema = scripts.schema_of(own)
+    return None if scripts.uses_schema(connection, schema) else schema
+
+
+@renderers.dispatch_for(_Change)
+def _render_change(autogenerate: AutogenContext, change: _Change) -> list[str]:
+    autogenerate.imports.add("import jobshape.alembic")
+    lines = ["jobshape.alembic.run_sql("]
+    for name, value in change.arguments.items():
+        if isinstance(value, str):
+            lines.append(f"    {name}={value!r},")
+            continue
+        lines.append(f"    {name}=[")
+        for statement in value:
+            lines += (f"        {line!r}" for line in statement.splitlines(keepends=True))
+            lines[-1] += ","
+        lines.append("    ],")
+    return [f"# jobshape: {change.subject}", "\n".join([*lines, ")"])]
+
+
+@renderers.dispatch_for(_Keep)
+def _render_keep(*_: object) -> list[str]:
+    return ["pass  # A downgrade leaves jobshape's tables and their runs as they are."]

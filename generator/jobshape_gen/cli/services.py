@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -18,7 +19,14 @@ from jobshape_gen.output import find_changes
 from jobshape_gen.project import jobs_at, load_project, render
 from jobshape_gen.settings import find_settings
 
-__all__ = ["is_compatible", "is_output_stale", "job_name", "read_inputs", "versions_at"]
+__all__ = [
+    "has_text_at",
+    "is_compatible",
+    "is_output_stale",
+    "job_name",
+    "read_inputs",
+    "versions_at",
+]
 
 
 def is_output_stale() -> bool:
@@ -45,6 +53,15 @@ def versions_at(reference: str) -> dict[tuple[str, int], dict[str, Any]]:
         for job in jobs_at(find_settings(), reference)
         for each in job.versions
     }
+
+
+def has_text_at(reference: str, text: str) -> bool:
+    """Return whether any file of the project has this text at a git reference."""
+    if reference.startswith("-"):
+        return False
+    command = ["git", "grep", "--quiet", "--fixed-strings", "-e", text, reference, "--"]
+    done = subprocess.run(command, cwd=find_settings().root, capture_output=True, check=False)
+    return done.returncode == 0
 
 
 def read_inputs(model: type[Model], arguments: Sequence[str]) -> list[Model]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from jobshape import App, Job, Migrated, Scope
 from jobshape._rules.revisions import Prover, Revision
 from jobshape._rules.selection import Filter, filterable_columns
-from jobshape._store import offline_migration
+from jobshape._store import scripts
 from jobshape._worker.config import GRACE
 from jobshape._worker.signals import calling_on_signal
 
@@ -44,11 +44,13 @@ def migration_sql(
     earlier: Mapping[tuple[str, int], Mapping[str, Any]],
     dialect: str,
     prove: Prover,
+    is_committed: Callable[[str], bool],
 ) -> list[str]:
     """Return the statements that migrate a database, without connecting to it.
 
     `earlier` says what the database holds: for each job name and version, the other fields of
-    its Revision.
+    its Revision. `is_committed` says whether the SQL that was printed earlier has some text.
     """
     recorded = [Revision(*key, **fields) for key, fields in earlier.items()]
-    return offline_migration(dialect, list(jobs), recorded, prove)
+    has_format = is_committed(scripts.FORMAT_MARKER)
+    return scripts.offline_migration(dialect, list(jobs), recorded, prove, has_format=has_format)

@@ -10,7 +10,7 @@ from jobshape._store.db.tables import TABLE_NAMES as TABLE_NAMES
 from jobshape._store.events.archiving import ChangedRun as ChangedRun
 from jobshape._store.events.callbacks import EVERY_EVENT as EVERY_EVENT
 from jobshape._store.events.delivery import EventWithInput as EventWithInput
-from jobshape._store.migrate.setup import offline_migration as offline_migration
+from jobshape._store.migrate import scripts as scripts
 from jobshape._store.query.reads import attempts_of as attempts_of
 from jobshape._store.queue.claims import Claim as Claim
 from jobshape._store.queue.claims import Demand as Demand

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 from sqlalchemy.schema import CreateColumn, CreateTable
 
-from jobshape.table._column import HANDLE, REST
+from jobshape.table._column import HANDLE, REST, Column
 from jobshape.table._definition import (
     comments_of,
     compiled,
     define_table,
+    fit_identifier,
     index_statements,
     named_checks,
 )
-from jobshape.table._expressions import literal, text
+from jobshape.table._expressions import CHECK_LABELS, literal, text
 from jobshape.table._layout import Layout
 
 _TOKEN = re.compile(
@@ -33,25 +34,31 @@ class SqliteTable(NamedTuple):
 
 
 def alter_statements(
-    old: Layout, new: Layout, dialect: str, found: SqliteTable | None = None
+    old: Layout,
+    new: Layout,
+    dialect: str,
+    found: SqliteTable | None = None,
+    *,
+    restate: bool = False,
 ) -> list[str]:
     """Return the statements that change a table from `old` to `new`.
 
     The layouts must have no `obstacles`. A change to comments alone gives no statements. `found` is
-    the table as SQLite has it, so that a rebuild can keep the user's additions.
+    the table as SQLite has it, so that a rebuild can keep the user's additions. `restate` sets
+    every default, check and index, for a table in which they may differ from those of `old`.
     """
     tables = define_table(old), define_table(new)
     before, after = (index_statements(table, dialect) for table in tables)
     statements = [f'DROP INDEX IF EXISTS "{name}"' for name in before if name not in after]
-    if actions := list(_actions(old, new, dialect)):
+    if actions := list(_actions(old, new, dialect, restate=restate)):
         if dialect == "sqlite":
-            statements += _rebuild(old, new, found, dropped=before.keys() - after.keys())
+            statements += _rebuild(old, new, found, before.keys() - after.keys(), restate=restate)
         else:
             statements.append(f'ALTER TABLE "{new.name}"\n    ' + ",\n    ".join(actions))
     statements += (
         sql.replace("CREATE INDEX", "CREATE INDEX IF NOT EXISTS", 1)
         for name, sql in after.items()
-        if name not in before
+        if restate or name not in before
     )
     if statements:
         old_comments, new_comments = (comments_of(table, dialect) for table in tables)
@@ -63,7 +70,7 @@ def alter_statements(
     return statements
 
 
-def _actions(old: Layout, new: Layout, dialect: str) -> Iterator[str]:
+def _actions(old: Layout, new: Layout, dialect: str, *, restate: bool) -> Iterator[str]:
     """Yield the changes to columns and checks, as clauses of PostgreSQL's ALTER TABLE."""
     existing, table = {column.name: column for column in old.columns}, define_table(new)
     for column in new.columns:
@@ -73,34 +80,44 @@ def _actions(old: Layout, new: Layout, dialect: str) -> Iterator[str]:
             yield f"ADD COLUMN {compiled(CreateColumn(table.c[column.name]), dialect)}"
         else:
             alter = f'ALTER COLUMN "{column.name}"'
-            if old_column.not_null != column.not_null:
+            if restate or old_column.not_null != column.not_null:
                 yield f"{alter} {'SET' if column.not_null else 'DROP'} NOT NULL"
             previous, default = (
                 None if each.default is None else literal(each, each.default, dialect)
                 for each in (old_column, column)
             )
-            if previous != default:
+            if restate or previous != default:
                 yield f"{alter} SET DEFAULT {default}" if default else f"{alter} DROP DEFAULT"
-        for name in old_checks | checks:
-            if old_checks.get(name) != checks.get(name):
+        for name in _check_names(column) if restate else old_checks | checks:
+            if restate or old_checks.get(name) != checks.get(name):
                 if old_column:
                     yield f'DROP CONSTRAINT IF EXISTS "{name}"'
                 if name in checks:
                     yield f'ADD CONSTRAINT "{name}" CHECK ({checks[name]})'
 
 
-def _rebuild(old: Layout, new: Layout, found: SqliteTable | None, dropped: set[str]) -> list[str]:
+def _check_names(column: Column) -> list[str]:
+    """List every name that a check of this column may have, in any revision."""
+    return [fit_identifier(column.name, f"_{label}") for label in CHECK_LABELS]
+
+
+def _rebuild(
+    old: Layout, new: Layout, found: SqliteTable | None, dropped: set[str], *, restate: bool
+) -> list[str]:
     """Return statements that copy, drop and create a table, since SQLite cannot alter a check.
 
     Nothing is renamed, since that would rewrite or break the views and keys that name the table.
     """
     table = define_table(old)
     kept = {k: v for k, v in index_statements(table, "sqlite").items() if k not in dropped}
-    guard = _guard_statements(old, None if found else list(kept))
+    guard = _guard_statements(old, found, list(found.dependents if found else kept))
     found = found or SqliteTable(compiled(CreateTable(table), "sqlite"), table.c.keys(), kept)
 
     ours = _parts(compiled(CreateTable(define_table(new)), "sqlite"))
-    stale = _parts(compiled(CreateTable(table), "sqlite")).keys() - ours.keys()
+    replaced = set(_parts(compiled(CreateTable(table), "sqlite")))
+    if restate:
+        replaced |= {("constraint", name.lower()) for c in old.columns for name in _check_names(c)}
+    stale = replaced - ours.keys()
     present = {key: part for key, part in _parts(found.sql).items() if key not in stale}
     parts = ours | present
     for key in ours.keys() - {("column", HANDLE), ("column", REST), ("primary key", "")}:
@@ -120,26 +137,31 @@ def _rebuild(old: Layout, new: Layout, found: SqliteTable | None, dropped: set[s
     ]
 
 
-def _guard_statements(old: Layout, indexes: Sequence[str] | None) -> list[str]:
+def _guard_statements(
+    old: Layout, found: SqliteTable | None, dependents: Sequence[str]
+) -> list[str]:
     """Return statements that fail if rebuilding the table would lose anything.
 
-    Printed SQL may run with foreign keys on, where its DROP would cascade. `indexes` names the
-    expected indexes when the SQL is written without a database, and any addition then fails too.
+    Printed SQL may run with foreign keys on, where its DROP would cascade. It also fails if the
+    table has a column that it did not expect, or an index or trigger besides `dependents`.
     """
     name = text(old.name, "sqlite")
     same = f"{name} COLLATE NOCASE"
     why = f"{old.name} has columns, indexes, triggers or keys of your own: run jobshape migrate"
     referring = "pragma_foreign_keys AS p, sqlite_master AS m, pragma_foreign_key_list(m.name) AS k"
     counts = [f'SELECT count(*) FROM {referring} WHERE p.foreign_keys AND k."table" = {same}']
-    if indexes is not None:
-        known = ", ".join(text(each, "sqlite") for each in indexes)
-        others = f"type <> 'table' AND sql IS NOT NULL AND name NOT IN ({known})"
+    known = ", ".join(text(each, "sqlite") for each in dependents)
+    others = f"type <> 'table' AND sql IS NOT NULL AND name NOT IN ({known})"
+    counts.append(f"SELECT count(*) FROM sqlite_master WHERE tbl_name = {same} AND {others}")
+    if found:
+        counts.append(f"SELECT count(*) <> {len(found.columns)} FROM pragma_table_info({name})")
+    else:
         counts += [
-            f"SELECT count(*) FROM sqlite_master WHERE tbl_name = {same} AND {others}",
             f"SELECT count(*) <> {len(old.columns) + 2} FROM pragma_table_xinfo({name})",
             f"SELECT count(*) FROM pragma_foreign_key_list({name})",
         ]
     return [
+        "DROP TABLE IF EXISTS temp.jobshape_additions",
         f'CREATE TEMP TABLE jobshape_additions (n CONSTRAINT "{why}" CHECK (n = 0))',
         "INSERT INTO jobshape_additions\n    " + "\n    UNION ALL ".join(counts),
         "DROP TABLE jobshape_additions",

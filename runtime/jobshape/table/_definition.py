@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.schema import CreateIndex, CreateTable
-from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.schema import CreateIndex, CreateTable, conv
+from sqlalchemy.sql.compiler import DDLCompiler, SQLCompiler
 
 from jobshape.table._column import HANDLE, REST, Column
 from jobshape.table._expressions import checks, literal, text
 from jobshape.table._layout import Layout
-from jobshape.table._types import TYPES
+from jobshape.table._types import TYPES, json_text
 
 DIALECTS = ("postgresql", "sqlite")
 _MAX_IDENTIFIER_BYTES = 63
+_COLON = re.compile(r":(?=[\w$]*(?![:\w$]))")  # Where `sa.text` takes a backslash as an escape.
 
 
 def fit_identifier(name: str, suffix: str = "") -> str:
@@ -40,13 +43,21 @@ class _Sql(sa.ColumnElement[Any]):
 
     inherit_cache = False
 
-    def __init__(self, by_dialect: Mapping[str, str]):
+    def __init__(self, by_dialect: Mapping[str, str], reflected: str | None = None):
         self.by_dialect = by_dialect
+        self.reflected = reflected  # How PostgreSQL spells a default that `=` cannot compare.
 
 
 @compiles(_Sql)
-def _compile(element: _Sql, compiler: SQLCompiler, **_: Any) -> str:
-    sql = element.by_dialect.get(compiler.dialect.name) or next(iter(element.by_dialect.values()))
+def _compile(element: _Sql, compiler: SQLCompiler, **options: Any) -> str:
+    dialect = compiler.dialect.name if compiler.dialect.name in DIALECTS else DIALECTS[0]
+    # Alembic writes every check into a revision, even one that only the other database needs.
+    sql = element.by_dialect.get(dialect, "1 = 1")
+    if compiler.statement is element:  # Alembic compiles the expression alone, outside any DDL.
+        if "include_table" in options:  # The result goes into a revision, inside `sa.text`.
+            return _COLON.sub(r"\\:", sql)
+        if element.reflected and dialect == "postgresql":  # The result is compared as text.
+            return element.reflected
     return str(compiler.post_process_text(sql))  # type: ignore[no-untyped-call]
 
 
@@ -70,7 +81,9 @@ def define_table(layout: Layout) -> sa.Table:
 def _define_column(column: Column) -> sa.Column[Any]:
     default = None
     if column.default is not None:
-        default = _Sql({dialect: literal(column, column.default, dialect) for dialect in DIALECTS})
+        literals = {dialect: literal(column, column.default, dialect) for dialect in DIALECTS}
+        as_json = json_text(column.default).replace("'", "''")
+        default = _Sql(literals, f"'{as_json}'::json" if column.kind == "json" else None)
     return sa.Column(
         column.name,
         TYPES[column.kind],
@@ -92,12 +105,20 @@ def _define_checks(column: Column) -> list[sa.CheckConstraint]:
     for dialect in DIALECTS:
         for name, condition in named_checks(column, dialect).items():
             conditions.setdefault(name, {})[dialect] = condition
+    # `to_metadata` copies a `_create_rule`, but loses a `ddl_if`. `conv` keeps the copy's naming
+    # convention from renaming a check that a later migration must find.
     return [
-        sa.CheckConstraint(_Sql(by_dialect), name=sa.quoted_name(name, True)).ddl_if(
-            dialect=tuple(by_dialect)  # type: ignore[arg-type]
+        sa.CheckConstraint(
+            _Sql(by_dialect),
+            name=conv(sa.quoted_name(name, True)),
+            _create_rule=partial(_is_among, tuple(by_dialect)),
         )
         for name, by_dialect in conditions.items()
     ]
+
+
+def _is_among(dialects: Collection[str], compiler: DDLCompiler) -> bool:
+    return compiler.dialect.name in dialects
 
 
 def _index_name(table: str, columns: Sequence[str]) -> str:

@@ -11,6 +11,8 @@ from typing import Any
 from jobshape.table._column import Column
 from jobshape.table._types import json_text
 
+CHECK_LABELS = ("type", "enum", "range", "length")
+
 _CONTROL = re.compile("([\x00-\x1f\x7f\x85\u2028\u2029])")
 _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 _SQLITE_JSON_TYPES = {

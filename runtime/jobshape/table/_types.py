@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 import sqlalchemy as sa
@@ -14,12 +14,45 @@ from sqlalchemy.types import TypeDecorator, TypeEngine, UserDefinedType
 
 from jobshape.table._column import Kind, in_utc
 
+T = TypeVar("T", bound=type)
+
 
 def json_text(value: Any) -> str:
     """Serialize a value as the compact JSON that both databases store."""
     return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
+def _in_revisions(plain: str) -> Callable[[T], T]:
+    """Make Alembic write a type as the SQLAlchemy type with the same DDL, such as `Text()`.
+
+    Alembic writes a type's module and repr, and a revision must not depend on a private module.
+    """
+
+    def decorate(kind: T) -> T:
+        members = {
+            "__module__": "sqlalchemy.types",
+            "__repr__": lambda self: plain,
+            "__reduce__": _reduce,
+        }
+        for name, member in members.items():
+            setattr(kind, name, member)
+        return kind
+
+    return decorate
+
+
+def _reduce(instance: object) -> tuple[object, ...]:
+    """Pickle a type without naming its class, which pickle would look for in the wrong module."""
+    cached = ("dispatch", "_static_cache_key", "_type_affinity")
+    state = {name: value for name, value in vars(instance).items() if name not in cached}
+    return _unpickle, (type(instance).__name__,), state
+
+
+def _unpickle(name: str) -> object:
+    return object.__new__(globals()[name])
+
+
+@_in_revisions("Text()")
 class JsonText(TypeDecorator[Any]):
     """JSON stored as text, because SQLite's JSON affinity would round big numbers."""
 
@@ -33,6 +66,7 @@ class JsonText(TypeDecorator[Any]):
         return None if value is None else from_json(value)
 
 
+@_in_revisions("JSON()")
 class PostgresJson(UserDefinedType[Any]):
     """PostgreSQL's json type, since jsonb rejects U+0000.
 
@@ -48,6 +82,7 @@ class PostgresJson(UserDefinedType[Any]):
         return lambda value: None if value is None else json_text(value)
 
 
+@_in_revisions("Text()")
 class IntegerText(TypeDecorator[int]):
     """An integer of any size, stored as text on SQLite."""
 
@@ -61,6 +96,7 @@ class IntegerText(TypeDecorator[int]):
         return None if value is None else int(value)
 
 
+@_in_revisions("Numeric()")
 class IntegerNumeric(UserDefinedType[int]):
     """An integer of any size on PostgreSQL. SQLAlchemy's Numeric could round it through a float."""
 
@@ -73,6 +109,7 @@ class IntegerNumeric(UserDefinedType[int]):
         return lambda value: None if value is None else int(value)
 
 
+@_in_revisions("Text()")
 class UuidText(TypeDecorator[UUID]):
     """A UUID stored as text with hyphens, so that SQL can compare it with the usual spelling."""
 
@@ -86,6 +123,7 @@ class UuidText(TypeDecorator[UUID]):
         return None if value is None else UUID(value)
 
 
+@_in_revisions("DateTime(timezone=True)")
 class Instant(TypeDecorator[datetime]):
     """A datetime in UTC, which SQLite stores as text without a zone."""
 
@@ -99,6 +137,7 @@ class Instant(TypeDecorator[datetime]):
         return None if value is None else in_utc(value)
 
 
+@_in_revisions("DateTime(timezone=True)")
 class PostgresInstant(Instant):
     """An Instant that is read in UTC, whatever the session's time zone is."""
 

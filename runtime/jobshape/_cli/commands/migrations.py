@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
@@ -26,7 +27,7 @@ def migrate(
     ] = None,
 ) -> None:
     """Create tables, add columns and relax constraints, in one transaction."""
-    from jobshape_gen.cli.services import is_compatible, is_output_stale, versions_at
+    from jobshape_gen.cli.services import has_text_at, is_compatible, is_output_stale, versions_at
 
     if (reference is not None and not sql) or (dialect and reference is None):
         raise typer.BadParameter("--dialect needs --against, and --against needs --sql")
@@ -41,7 +42,9 @@ def migrate(
         name = dialect or session.app.engine.name
         jobs = session.jobs.values()
         if reference is not None:
-            statements = internals.migration_sql(jobs, versions_at(reference), name, is_compatible)
+            statements = internals.migration_sql(
+                jobs, versions_at(reference), name, is_compatible, partial(has_text_at, reference)
+            )
             return _print_sql(list(statements), name)
         done = internals.migrate(session.app, jobs, is_compatible, dry_run=sql)
     if sql:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -14,9 +13,10 @@ from jobshape._job import Job
 from jobshape._rules.revisions import Prover, Revision, compare_revisions, covers
 from jobshape._store.db import tables
 from jobshape._store.db.database import Transaction
+from jobshape._store.migrate import records, repair
 from jobshape.table import HANDLE, REST, Column, Layout, create_statements, define_table
 from jobshape.table._alteration import SqliteTable, alter_statements
-from jobshape.table._expressions import text
+from jobshape.table._layout import obstacles
 
 
 class ExistingTable(NamedTuple):
@@ -25,6 +25,7 @@ class ExistingTable(NamedTuple):
     recorded: Revision | None  # None if it was made from its .sql file.
     columns: frozenset[str] | None = None  # None means that the record is trusted.
     sqlite: SqliteTable | None = None
+    unrecorded: frozenset[str] = frozenset()  # The columns of a revision that the record lost.
 
 
 class Plan(NamedTuple):
@@ -35,19 +36,29 @@ class Plan(NamedTuple):
     alter: list[str]
     record: list[str]
     to_index: frozenset[str] = frozenset()  # The columns that exist, if an index is added.
+    start: Revision | None = None  # What the database had recorded.
+    is_behind: bool = False  # Whether the database has a later revision than the one planned for.
 
     @property
     def statements(self) -> list[str]:
         return [*self.create, *self.alter, *self.record]
 
 
+def versions_of(jobs: Sequence[Job[Any, Any]]) -> list[Job[Any, Any]]:
+    """List every version of these jobs, once each."""
+    return list({(v.name, v.version): v for job in jobs for v in job.versions}.values())
+
+
 def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prover = covers) -> Plan:
     """Plan the changes to one version's table. Raise TableMismatch if it has another schema."""
     if found is None:
         create = create_statements(define_table(mine.layout), dialect)
-        return Plan(mine, create, [], [_record(mine, dialect)])
+        return Plan(mine, create, [], [records.write(mine, dialect)])
     recorded = found.recorded or _presumed(mine, found)
     relation = compare_revisions(mine, recorded, prove)
+    if relation == "incompatible" and _is_merged_into(mine, recorded, prove):
+        merged = records.with_branch(recorded, mine.digests)
+        return Plan(merged, [], [], [records.write(merged, dialect)], is_behind=True)
     if relation == "incompatible":
         raise TableMismatch(
             f"version {mine.version} of {mine.job} is at odds with the schema that the database "
@@ -56,11 +67,14 @@ def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prove
             "or else restore that schema or raise x-job.version"
         )
     if relation == "older":
-        return Plan(recorded, [], [], [])
+        return Plan(recorded, [], [], [], is_behind=True)
 
     # Leave out the columns that someone dropped, so that they are added again.
     present = found.columns or {column.name for column in recorded.layout.columns}
     columns = tuple(column for column in recorded.layout.columns if column.name in present)
+    columns += tuple(
+        replace(each, comment=None) for each in mine.layout.columns if each.name in found.unrecorded
+    )
     old = replace(recorded.layout, columns=columns)
     added = {each.name for each in mine.layout.columns} - {each.name for each in columns}
     if taken := added & present:
@@ -69,13 +83,32 @@ def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prove
             "rename it, then run `jobshape migrate`"
         )
     alter = alter_statements(old, mine.layout, dialect, found.sqlite)
-    lineage = (
-        mine.after(recorded) if relation == "newer" else replace(mine, digests=recorded.digests)
-    )
+    branch = repair.branch_digests(mine, recorded)
+    if found.unrecorded or (alter and branch):  # The table may not be as the record describes it.
+        alter = alter_statements(old, mine.layout, dialect, found.sqlite, restate=True)
+    if relation == "same":
+        lineage = replace(mine, digests=recorded.digests)
+    elif branch:
+        lineage = replace(mine, digests=(*recorded.digests, mine.digests[-1]))
+        lineage = records.with_branch(lineage, branch)
+    else:
+        lineage = mine.after(recorded)
     revision = replace(lineage, layout=mine.layout if alter else old)
     to_index = frozenset(present if set(mine.layout.indexes) - set(old.indexes) else ())
     is_recorded = found.recorded is not None and relation == "same" and not alter
-    return Plan(revision, [], alter, [] if is_recorded else [_record(revision, dialect)], to_index)
+    record = [] if is_recorded else [records.write(revision, dialect)]
+    return Plan(revision, [], alter, record, to_index, found.recorded)
+
+
+def _is_merged_into(mine: Revision, recorded: Revision, prove: Prover) -> bool:
+    """Return whether `mine` is a branch off the recorded history, which the record now includes."""
+    return (
+        not set(mine.digests[:-1]).isdisjoint(recorded.digests)
+        and recorded.digests[-1] not in mine.digests
+        and mine.targets == recorded.targets
+        and not any(obstacles(mine.layout.columns, recorded.layout.columns))
+        and prove(recorded.schema, mine.schema)
+    )
 
 
 def _presumed(mine: Revision, found: ExistingTable) -> Revision:
@@ -106,9 +139,13 @@ def find(transaction: Transaction, revisions: Iterable[Revision]) -> Iterator[Ex
             sa.table(sa.quoted_name(each.layout.name, True))
         )
         with transaction.execute(empty.limit(0)) as result:
-            columns = frozenset(result.keys())
+            columns = list(result.keys())
         sqlite = _sqlite_table(transaction, each.layout.name) if transaction.is_sqlite else None
-        yield ExistingTable(stored and _revision(stored), columns, sqlite)
+        found = ExistingTable(stored and records.read(stored), frozenset(columns), sqlite)
+        if found.recorded:
+            lost = repair.unrecorded_columns(transaction, each, found.recorded, columns)
+            found = found._replace(unrecorded=lost)
+        yield found
 
 
 def recorded_defaults(transaction: Transaction, job: Job[Any, Any]) -> dict[str, Any]:
@@ -136,31 +173,3 @@ def execute(transaction: Transaction, statements: Iterable[str]) -> None:
         if transaction.codec and statement.startswith("COMMENT ON"):
             sql = statement.encode(transaction.codec, "replace").decode(transaction.codec)
         transaction.connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
-
-
-def _record(revision: Revision, dialect: str) -> str:
-    stored = asdict(revision)
-    stored["layout"]["columns"] = [
-        {key: value for key, value in each.items() if value is not None}
-        for each in stored["layout"]["columns"]
-    ]
-    job, name = text(revision.job, dialect), text(revision.layout.name, dialect)
-    return (
-        f"INSERT INTO {tables.input_tables.name} (job, version, name, revision)\n"
-        f"VALUES ({job}, {revision.version}, {name}, {text(json.dumps(stored), dialect)})\n"
-        "ON CONFLICT (job, version) DO UPDATE SET revision = excluded.revision"
-    )
-
-
-def _revision(stored: Mapping[str, Any]) -> Revision:
-    layout = stored["layout"]
-    columns = tuple(Column(**each) for each in layout["columns"])
-    indexes = tuple(map(tuple, layout["indexes"]))
-    return Revision(
-        stored["job"],
-        stored["version"],
-        tuple(stored["digests"]),
-        stored["schema"],
-        stored["targets"],
-        Layout(layout["name"], columns, indexes, layout["comment"]),
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,14 +19,10 @@ from jobshape._store.connections import servers
 from jobshape._store.db import tables
 from jobshape._store.db.database import Database, Transaction
 from jobshape._store.events import callbacks, feed
-from jobshape._store.migrate import formats, job_tables
+from jobshape._store.migrate import formats, guards, job_tables, records, repair, scripts
 from jobshape._store.queue import inputs
 
 T = TypeVar("T")
-
-
-def _versions(jobs: Sequence[Job[Any, Any]]) -> list[Job[Any, Any]]:
-    return list({(v.name, v.version): v for job in jobs for v in job.versions}.values())
 
 
 def _plans(
@@ -35,6 +31,15 @@ def _plans(
     revisions, dialect = list(map(Revision.of, jobs)), transaction.connection.dialect.name
     pairs = zip(revisions, job_tables.find(transaction, revisions), strict=True)
     return [job_tables.plan(mine, found, dialect, prove) for mine, found in pairs]
+
+
+def _recover_digests(transaction: Transaction, job: Job[Any, Any], plan: job_tables.Plan) -> None:
+    """After a migration to a newer revision, record the digests that only stored runs have."""
+    is_newer = plan.start is not None and plan.start.digests != plan.revision.digests
+    if is_newer and (lost := repair.lost_digests(transaction, job, plan.revision)):
+        revision = records.with_branch(plan.revision, lost)
+        dialect = transaction.connection.dialect.name
+        job_tables.execute(transaction, [records.write(revision, dialect)])
 
 
 def _identity(connection: sa.Connection) -> object:
@@ -48,18 +53,6 @@ def _identity(connection: sa.Connection) -> object:
         # A database that was copied from another has the same id.
         return connection.execute(sa.select(tables.store.c.id, sa.func.current_database())).first()
     return None
-
-
-def offline_migration(
-    dialect: str, jobs: Sequence[Job[Any, Any]], recorded: Iterable[Revision], prove: Prover
-) -> list[str]:
-    """Return the SQL that migrates a database with the `recorded` revisions, without connecting."""
-    before = {(each.job, each.version): job_tables.ExistingTable(each) for each in recorded}
-    statements = formats.without_database(dialect)
-    for each in map(Revision.of, _versions(jobs)):
-        found = before.get((each.job, each.version))
-        statements += job_tables.plan(each, found, dialect, prove).statements
-    return statements
 
 
 class Setup:
@@ -84,7 +77,7 @@ class Setup:
         needed = {None, *(job.storage for job in jobs), *wants.items()}
         if needed <= self._done:
             return
-        database, versions = self._database, _versions(jobs)
+        database, versions = self._database, job_tables.versions_of(jobs)
         database.recheck_server()
 
         def run(work: Callable[[Transaction], T], otherwise: Callable[[Any], T]) -> T:
@@ -131,12 +124,12 @@ class Setup:
         """Plan each version's table, and tell the catalog which earlier revisions it can read."""
         plans = _plans(transaction, versions)
         for version, plan in zip(versions, plans, strict=True):
-            self._catalog.inherit(version, plan.revision.up_to(version.digest))
+            self._catalog.inherit(version, records.readable_by(version.digest, plan.revision))
         return plans
 
     def learn_revisions(self, transaction: Transaction) -> None:
         """Tell the catalog the recorded revisions of every known job, without creating tables."""
-        for version in _versions(list(self._catalog.jobs.values())):
+        for version in job_tables.versions_of(list(self._catalog.jobs.values())):
             try:
                 self._learn(transaction, [version])
             except TableMismatch as error:
@@ -146,7 +139,7 @@ class Setup:
         self, jobs: Sequence[Job[Any, Any]], *, dry_run: bool, prove: Prover = covers
     ) -> Migrated:
         """Create and alter tables in one transaction. `prove` decides what is compatible."""
-        versions = _versions(jobs)
+        versions = job_tables.versions_of(jobs)
 
         def migrate(transaction: Transaction) -> Migrated:
             transaction.lock_setup()
@@ -156,9 +149,13 @@ class Setup:
             for version, plan in zip(versions, plans, strict=True):
                 inputs.require_indexable(transaction, version, plan.to_index)
             moved = 0
-            if not dry_run:
+            if dry_run:
+                dialect = transaction.connection.dialect.name
+                statements = [*runtime, *guards.script(scripts.for_plans(plans, dialect), dialect)]
+            else:
                 job_tables.execute(transaction, statements)
                 for version, plan in zip(versions, plans, strict=True):
+                    _recover_digests(transaction, version, plan)
                     if plan.revision.digests[1:] and plan.revision.digests[-1] == version.digest:
                         moved += inputs.move_extras(transaction, version)
             return Migrated(
