@@ -12,17 +12,20 @@ from support.cassandra_node import running_node
 from support.databases import empty_postgres
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def node():
-    """A node that a test may kill. It starts even if JOBSHAPE_TEST_CASSANDRA is set."""
+    """A node for one test to kill, which leaves the other tests' node alone."""
     with running_node() as running:
         yield running
 
 
 @pytest.fixture(scope="session")
-def address(request):
-    given = os.environ.get("JOBSHAPE_TEST_CASSANDRA")
-    return given or f"127.0.0.1:{request.getfixturevalue('node').port}"
+def address():
+    if given := os.environ.get("JOBSHAPE_TEST_CASSANDRA"):
+        yield given
+    else:
+        with running_node() as running:
+            yield f"127.0.0.1:{running.port}"
 
 
 @pytest.fixture(scope="session")
