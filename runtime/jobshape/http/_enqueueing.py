@@ -20,16 +20,22 @@ _JSON = re.compile(r"application/([^;]+\+)?json\s*(;|$)", re.IGNORECASE)
 
 
 async def enqueue(job: Job[Any, Any], call: Call) -> Response:
-    if not isinstance(call.scope, str):
-        raise Problem(403, "A run belongs to one scope, and this caller has all of them.")
+    scope = own_scope(call)
     if not _JSON.match(call.request.headers.get("content-type", "")):
         raise Problem(415, "Send the input with Content-Type: application/json.")
     [version] = (each for each in job.versions if each.version == call.values["version"])
-    body = await _body(call.request, version.max_input_bytes)
-    return await run_in_threadpool(_store, call, version, body, call.scope)
+    body = await read_body(call.request, version.max_input_bytes)
+    return await run_in_threadpool(_store, call, version, body, scope)
 
 
-async def _body(request: Request, limit: int) -> bytearray:
+def own_scope(call: Call) -> str:
+    """Return the scope that the caller enqueues in, or raise a 403 Problem if it has all scopes."""
+    if not isinstance(call.scope, str):
+        raise Problem(403, "A run belongs to one scope, and this caller has all of them.")
+    return call.scope
+
+
+async def read_body(request: Request, limit: int) -> bytearray:
     """Read the request's body, and raise a 413 Problem as soon as it passes `limit` bytes."""
     too_large = Problem(413, f"The body is past the limit of {limit:,} bytes.")
     declared = request.headers.get("content-length", "")

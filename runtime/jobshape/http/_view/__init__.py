@@ -7,7 +7,7 @@ from functools import partial
 
 from jobshape.http._endpoint import Endpoint, Site, blocking
 from jobshape.http._parameters import Parameters
-from jobshape.http._view import listing, run
+from jobshape.http._view import enqueueing, listing, run
 from jobshape.http._view.rendering import problem_page
 
 
@@ -25,3 +25,7 @@ def routes(site: Site, filters: Parameters) -> Iterator[tuple[str, str, Endpoint
     on_problem = partial(problem_page, site)
     for method, path, page in pages:
         yield method, f"/queue{path}", Endpoint(site, blocking(page), render_problem=on_problem)
+    for job in site.jobs.values():
+        path, show = f"/queue/jobs/{job.name}", blocking(partial(enqueueing.show, job))
+        for method, respond in (("get", show), ("post", partial(enqueueing.submit, job))):
+            yield method, path, Endpoint(site, respond, render_problem=on_problem)

@@ -20,9 +20,12 @@ from jobshape.http._problems import Problem
 
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 
-_STYLE, _SCRIPT = (
-    Markup(files(__package__).joinpath(name).read_text("utf-8")) for name in ("view.css", "live.js")
-)
+
+def _asset(*names: str) -> Markup:
+    return Markup("".join(files(__package__).joinpath(name).read_text("utf-8") for name in names))
+
+
+_STYLE, _SCRIPT = _asset("view.css", "form.css"), _asset("live.js")
 
 
 def _hash(text: str) -> str:

@@ -51,17 +51,18 @@ def show(call: Call) -> Response:
 
 def cancel(call: Call) -> Response:
     _runs.cancel_run(call)
-    return _to_run(call, call.handle)
+    return to_run(call, call.handle)
 
 
 def run_now(call: Call) -> Response:
     _runs.run_now(call)
-    return _to_run(call, call.handle)
+    return to_run(call, call.handle)
 
 
 def retry(call: Call) -> Response:
-    return _to_run(call, _runs.retry_or_conflict(call)[0].handle)
+    return to_run(call, _runs.retry_or_conflict(call)[0].handle)
 
 
-def _to_run(call: Call, handle: str) -> Response:
+def to_run(call: Call, handle: str) -> Response:
+    """Redirect to a run's page, so that reloading does not repeat the action."""
     return RedirectResponse(quote(f"{call.site.base(call.request)}/queue/runs/{handle}"), 303)

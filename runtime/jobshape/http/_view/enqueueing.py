@@ -1,0 +1,101 @@
+"""The page that enqueues a job from a form."""
+
+from __future__ import annotations
+
+import re
+from secrets import token_hex
+from typing import Any
+from urllib.parse import parse_qsl
+
+from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response
+
+from jobshape import IdempotencyConflict, Job, UnstorableValue
+from jobshape.http._endpoint import Call
+from jobshape.http._enqueueing import own_scope, read_body
+from jobshape.http._problems import Problem, is_unavailable, unavailable
+from jobshape.http._view.form import Field, Form, Submission, TooManyFields
+from jobshape.http._view.rendering import page
+from jobshape.http._view.run import to_run
+
+_ENCODING = "application/x-www-form-urlencoded"
+_MAX_GROWTH = 3  # Percent-encoding makes each byte of an input at most this many.
+_NAMES_BYTES = 4 * 1024 * 1024  # The names of a form's controls may take this much besides.
+_MAX_CONTROLS = 100_000
+_TOO_MANY = "The form has too many fields. Enter long lists as JSON."
+
+
+def show(job: Job[Any, Any], call: Call) -> Response:
+    own_scope(call)
+    return _page(call, job, Form(job.schema).fields(), token_hex(16))
+
+
+async def submit(job: Job[Any, Any], call: Call) -> Response:
+    own_scope(call)
+    return await run_in_threadpool(_submit, job, call, await read_controls(job, call))
+
+
+async def read_controls(job: Job[Any, Any], call: Call) -> dict[str, str]:
+    """Return the texts of a submitted form by name, or raise a Problem."""
+    if call.request.headers.get("content-type", "").partition(";")[0].strip().lower() != _ENCODING:
+        raise Problem(415, f"Send the form with Content-Type: {_ENCODING}.")
+    body = await read_body(call.request, _MAX_GROWTH * job.max_input_bytes + _NAMES_BYTES)
+    if body.count(b"&") >= _MAX_CONTROLS:
+        raise Problem(413, _TOO_MANY)
+    try:
+        text = body.decode()
+        return dict(await run_in_threadpool(parse_qsl, text, True, errors="strict"))
+    except UnicodeDecodeError:
+        raise Problem(422, "The form is not encoded as UTF-8.") from None
+
+
+def _submit(job: Job[Any, Any], call: Call, controls: dict[str, str]) -> Response:
+    if not re.fullmatch("[0-9a-f]{32}", token := controls.get("token", "")):
+        raise Problem(422, "The form is incomplete. Open it again.")
+    try:
+        submission = Form(job.schema).read(controls)
+    except TooManyFields:
+        raise Problem(413, _TOO_MANY) from None
+
+    problem = None
+    if controls.get("revision") != job.digest:
+        problem = Problem(409, "The job's schema has changed. Check the fields, and submit again.")
+    elif "add" not in controls:
+        try:
+            if handle := _enqueue(job, call, submission, token):
+                return to_run(call, handle)
+            problem = Problem(422, "Nothing was enqueued. Correct the fields that are marked.")
+        except IdempotencyConflict:
+            detail = "This form has already enqueued another input. Submit again to add this one."
+            problem, token = Problem(409, detail), token_hex(16)
+        except Exception as error:
+            if not is_unavailable(error):
+                raise
+            problem = unavailable(error)  # The form keeps its token, so resending it is safe.
+    return _page(call, job, submission.fields(), token, problem)
+
+
+def _enqueue(job: Job[Any, Any], call: Call, submission: Submission, token: str) -> str | None:
+    """Enqueue the value and return its run's handle, or add the errors to their fields."""
+    if submission.has_errors:
+        return None
+    try:
+        model = job.model.model_validate(submission.value)
+        key = f"form {token}"
+        return call.app.enqueue(job, model, scope=own_scope(call), idempotency_key=key)[0].handle
+    except ValidationError as error:
+        for each in error.errors():
+            submission.add_error(each["loc"], each["msg"])
+    except IdempotencyConflict:
+        raise
+    except ValueError as error:
+        submission.add_error(error.path if isinstance(error, UnstorableValue) else (), str(error))
+    return None
+
+
+def _page(
+    call: Call, job: Job[Any, Any], root: Field, token: str, problem: Problem | None = None
+) -> Response:
+    status = problem.status if problem else 200
+    return page(call, "enqueue", status, job=job, root=root, token=token, problem=problem)
