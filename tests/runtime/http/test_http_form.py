@@ -144,6 +144,17 @@ def test_errors_are_beside_their_fields_and_only_secrets_are_cleared(app):
         assert (page.status_code, "hunter" in page.text) == (422, False)
 
 
+def test_json_that_was_redacted_is_not_enqueued_as_it_stands(app, job_of):
+    job = job_of(closed({"key": SECRET, "rest": {}, "count": {"type": "integer"}}, "count"))
+    client, rest, size = client_of(app), "object/.rest/json", "object/.count/number"
+    page = post(client, job, {rest: '{"key": "public"}', size: "many"})
+    assert errors_of(page)["object/.count"] == "Write a number, such as 42 or -0.5"
+    page = post(client, job, {size: "1"}, page)
+    assert (list(errors_of(page)), app.runs().items) == (["object/.rest"], [])
+    post(client, job, {rest: '{"key": "public"}'}, page)
+    assert app.runs().items[0].input.rest == {"key": "public"}
+
+
 def test_an_error_in_a_list_is_beside_its_own_row_after_a_blank_one(app):
     client, rows = client_of(app), "object/.target_locales/list"
     page = post(client, translate, {"add": f"input/{rows}"})

@@ -78,10 +78,10 @@ def _submit(job: Job[Any, Any], call: Call, controls: dict[str, str]) -> Respons
 
 def _enqueue(job: Job[Any, Any], call: Call, submission: Submission, token: str) -> str | None:
     """Enqueue the value and return its run's handle, or add the errors to their fields."""
-    if submission.has_errors:
-        return None
     try:
         model = job.model.model_validate(submission.value)
+        if submission.has_errors:
+            return None
         key = f"form {token}"
         return call.app.enqueue(job, model, scope=own_scope(call), idempotency_key=key)[0].handle
     except ValidationError as error:

@@ -15,6 +15,7 @@ from jobshape.http._view.form.texts import as_json, from_text
 _ROOT = "input"
 _ABSENT: Any = object()
 _ENTER_AGAIN = "A secret is never sent back to the browser. Enter this again, or choose Not set"
+_REPLACE = f"A secret is never sent back to the browser. Replace each {REDACTED} with its value"
 
 
 class Form:
@@ -74,6 +75,7 @@ class Submission:
         self._by_path: dict[Path, Field] = {}
         self.unchanged: dict[Path, Path] = {}
         value = self._read(root, (), self._by_path)
+        self._unreadable = {each.name for each in root.walk() if each.errors}
         self.value: Any = replaced({} if value is _ABSENT else value, self._note_placeholder)
 
     @property
@@ -94,10 +96,14 @@ class Submission:
         return replaced(self.value, restore)
 
     def add_error(self, path: Path, message: str) -> None:
-        """Show an error beside the field at this path of `value`, or the nearest one around it."""
+        """Show an error beside the field at this path of `value`, or the nearest one around it.
+
+        A field whose text could not be read keeps only that error.
+        """
         length = max(n for n in range(len(path) + 1) if path[:n] in self._by_path)
         rest = ".".join(map(str, path[length:]))
-        self._by_path[path[:length]].errors.append(f"{rest}: {message}" if rest else message)
+        if (field := self._by_path[path[:length]]).name not in self._unreadable:
+            field.errors.append(f"{rest}: {message}" if rest else message)
 
     def fields(self) -> Field:
         """Return the form to show again, with its errors and without the secrets typed into it."""
@@ -122,7 +128,10 @@ class Submission:
         if not (panel.text if editor.kind == "text" else panel.text.strip()):
             field.errors += [_ENTER_AGAIN] if field.was_cleared else []
             return _ABSENT
-        field.was_cleared = False
+        if field.was_cleared and REDACTED in panel.text:
+            field.errors.append(_REPLACE)
+        else:
+            field.was_cleared = False
         try:
             return from_text(editor, panel.text)
         except ValueError as error:
@@ -158,21 +167,21 @@ class Submission:
         return value
 
     def _clear_secrets(self, field: Field, *, is_secret: bool, is_visible: bool) -> None:
-        names = self._secret_names
-        is_secret = is_secret or field.shape.is_secret or bool(field.key and field.key in names)
+        names, key = self._secret_names, field.key
+        field.key = "" if is_secret else key  # The keys of a secret object are secret too.
+        is_secret = is_secret or field.shape.is_secret or bool(key and key in names)
         for panel in field.panels:
-            is_shown = is_visible and panel is field.chosen
+            is_shown, typed = is_visible and panel is field.chosen, panel.text
             for each in (*panel.properties.values(), *panel.rows):
                 self._clear_secrets(each, is_secret=is_secret, is_visible=is_shown)
-            if not panel.text or panel.editor.kind == "fixed":
-                continue
-            if is_secret:
+            if is_secret and panel.editor.kind != "fixed":
                 panel.text = ""
-            elif panel.editor.kind == "json" and names:
-                panel.text = self._without_secrets(panel.text)
-            if is_shown and not panel.text:
+            elif names and panel.editor.kind == "json":
+                panel.text = self._without_secrets(typed)
+            if is_shown and panel.text != typed:
                 field.was_cleared = True
-                field.errors += [_ENTER_AGAIN] if _ENTER_AGAIN not in field.errors else []
+                message = _REPLACE if panel.text else _ENTER_AGAIN
+                field.errors += [] if message in field.errors else [message]
 
     def _without_secrets(self, text: str) -> str:
         """Redact JSON text. Text that does not parse is dropped, since it may hold a secret."""
