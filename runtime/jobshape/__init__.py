@@ -13,6 +13,7 @@ from jobshape._errors import (
     WorkerExhausted,
 )
 from jobshape._job import Job
+from jobshape._log import LogFilter
 from jobshape._records import (
     ALL_SCOPES,
     Assignment,
@@ -71,6 +72,7 @@ __all__ = [
     "GiveUp",
     "IdempotencyConflict",
     "Job",
+    "LogFilter",
     "Migrated",
     "News",
     "Notice",

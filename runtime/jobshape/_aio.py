@@ -7,20 +7,20 @@ import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from datetime import timedelta
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
-from jobshape._job import InputT, Job, TargetT
+from jobshape._job import InputT, Job, ResultT, TargetT
 from jobshape._log import log
 from jobshape._records import Enqueued, Run, Scope
 from jobshape._rules.requests import EnqueueOptions
-from jobshape._store import is_async_connection
+from jobshape._store import is_async_connection, is_django_connection
 from jobshape._threads import start_thread
 from jobshape._worker.config import GRACE
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
-    from jobshape._app import App
+    from jobshape._app import App, DjangoConnection
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,7 +50,6 @@ class AsyncApp:
 
     def __init__(self, app: App):
         self._app = app
-        self.get = _in_thread(app.get)
         self.events = _in_thread(app.events)
         self.list = _in_thread(app.list)
         self.counts = _in_thread(app.counts)
@@ -84,7 +83,7 @@ class AsyncApp:
         job: Job[InputT, TargetT],
         input: InputT | Mapping[str, Any],
         *,
-        connection: AsyncConnection | AsyncSession | None = None,
+        connection: AsyncConnection | AsyncSession | DjangoConnection | None = None,
         **options: Unpack[EnqueueOptions],
     ) -> list[Enqueued[TargetT]]:
         """Validate an input and store it as a run, with the result and errors of `App.enqueue`.
@@ -92,8 +91,8 @@ class AsyncApp:
         Args:
             job: The job, from the generated jobs.py.
             input: The job's model, or a mapping of its wire form.
-            connection: Your AsyncConnection or AsyncSession. The run is then stored when you
-                commit.
+            connection: Your AsyncConnection, AsyncSession or Django connection. The run is then
+                stored when you commit.
             **options: As for `App.enqueue`.
         """
         return (await self.enqueue_many(job, [input], connection=connection, **options))[0]
@@ -103,7 +102,7 @@ class AsyncApp:
         job: Job[InputT, TargetT],
         inputs: Iterable[InputT | Mapping[str, Any]],
         *,
-        connection: AsyncConnection | AsyncSession | None = None,
+        connection: AsyncConnection | AsyncSession | DjangoConnection | None = None,
         **options: Unpack[EnqueueOptions],
     ) -> list[list[Enqueued[TargetT]]]:
         """Enqueue inputs in one transaction, with the result and errors of `App.enqueue_many`.
@@ -111,12 +110,16 @@ class AsyncApp:
         Args:
             job: The job, from the generated jobs.py.
             inputs: The inputs, each as for `enqueue`.
-            connection: Your AsyncConnection or AsyncSession. The runs are then stored when you
-                commit.
+            connection: Your AsyncConnection, AsyncSession or Django connection. The runs are then
+                stored when you commit.
             **options: As for `App.enqueue`. They apply to the batch as a whole.
         """
         app = self._app
         given: Any = connection
+        if is_django_connection(given):  # Django's transaction belongs to the ORM's own thread.
+            from asgiref.sync import sync_to_async
+
+            return await sync_to_async(app.enqueue_many)(job, inputs, connection=given, **options)
         if not is_async_connection(given):
             return await asyncio.to_thread(
                 lambda: app.enqueue_many(job, inputs, connection=given, **options)
@@ -128,14 +131,71 @@ class AsyncApp:
         results: list[list[Enqueued[TargetT]]] = await given.run_sync(enqueue, request, wants)
         return results
 
+    @overload
+    async def get(
+        self,
+        handle: str,
+        *,
+        job: Job[InputT, Any, ResultT],
+        scope: Scope = "",
+        reveal: bool = False,
+    ) -> Run[InputT, ResultT | None] | None: ...
+    @overload
+    async def get(
+        self, handle: str, *, job: None = None, scope: Scope = "", reveal: bool = False
+    ) -> Run | None: ...
+    async def get(
+        self,
+        handle: str,
+        *,
+        job: Job[Any, Any] | None = None,
+        scope: Scope = "",
+        reveal: bool = False,
+    ) -> Run | None:
+        """Return a run with its assignments, or None if there is no such run, as `App.get` does.
+
+        Args:
+            handle: The run's handle, from `enqueue`.
+            job: The run's job, which gives the input and the results their static types.
+            scope: The tenant that the run belongs to.
+            reveal: Return the exact input and results, with their `writeOnly` values.
+        """
+        return await asyncio.to_thread(
+            lambda: self._app.get(handle, job=job, scope=scope, reveal=reveal)
+        )
+
+    @overload
     async def wait(
-        self, handle: str, timeout: float | timedelta | None = None, *, scope: Scope = ""
+        self,
+        handle: str,
+        timeout: float | timedelta | None = None,
+        *,
+        job: Job[InputT, Any, ResultT],
+        scope: Scope = "",
+    ) -> Run[InputT, ResultT | None] | None: ...
+    @overload
+    async def wait(
+        self,
+        handle: str,
+        timeout: float | timedelta | None = None,
+        *,
+        job: None = None,
+        scope: Scope = "",
+    ) -> Run | None: ...
+    async def wait(
+        self,
+        handle: str,
+        timeout: float | timedelta | None = None,
+        *,
+        job: Job[Any, Any] | None = None,
+        scope: Scope = "",
     ) -> Run | None:
         """Wait until a run has ended and return it, or return None if there is no such run.
 
         Args:
             handle: The run's handle, from `enqueue`.
             timeout: How long to wait, in seconds, or None for no limit. The run goes on regardless.
+            job: The run's job, which gives the input and the results their static types.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
 
         Raises:
@@ -145,7 +205,7 @@ class AsyncApp:
             if await asyncio.to_thread(self._app._has_ended, handle, scope) is not False:
                 break
             await asyncio.sleep(pause)
-        return await self.get(handle, scope=scope)
+        return await self.get(handle, job=job, scope=scope)
 
     async def work(
         self,

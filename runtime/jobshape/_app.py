@@ -5,8 +5,19 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
+from dataclasses import replace
 from datetime import date, datetime, timedelta, tzinfo
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
@@ -18,17 +29,27 @@ from jobshape._aio import AsyncApp, pauses_within
 from jobshape._archive.archiver import Archiver
 from jobshape._catalog import Catalog
 from jobshape._context import Context, Degraded
-from jobshape._job import InputT, Job, TargetT
+from jobshape._job import InputT, Job, ResultT, ReturnT_contra, TargetT
 from jobshape._ledger import fingerprints
 from jobshape._records import ALL_SCOPES, Announcement, Page, Scope, Status
-from jobshape._registry import ANNOUNCEMENTS, Function, Handler, Registry, check_plain, check_policy
+from jobshape._registry import (
+    ANNOUNCEMENTS,
+    Function,
+    Handler,
+    Registry,
+    as_hook,
+    check_plain,
+    check_policy,
+)
 from jobshape._rules import selection
 from jobshape._rules.lifecycle import Policy
 from jobshape._rules.requests import EnqueueOptions, Request, make_request
 from jobshape._rules.selection import Filter, job_name
 from jobshape._rules.upgrading import Step
 from jobshape._schedules import checking, ticker
-from jobshape._store import Store
+from jobshape._secrets.scrubber import redact
+from jobshape._store import Store, adapted
+from jobshape._typed import upgraded_input, with_typed_results
 from jobshape._worker.config import GRACE, WorkerConfig
 from jobshape._worker.signals import calling_on_signal
 from jobshape._worker.sources import Polling
@@ -45,12 +66,38 @@ T = TypeVar("T")
 Returned = TypeVar("Returned", bound=Degraded | Awaitable[Degraded | None] | None)
 
 StepT = TypeVar("StepT", bound=Step)
+_Hook = (
+    AbstractContextManager[Any]
+    | AbstractAsyncContextManager[Any]
+    | Iterator[Any]
+    | AsyncIterator[Any]
+)
+AroundT = TypeVar("AroundT", bound=Callable[[Context[Any]], _Hook])
+LifespanT = TypeVar("LifespanT", bound=Callable[[], _Hook])
 
 
-class _HandlerDecorator(Protocol[InputT, TargetT]):
-    def __call__(
+class DjangoConnection(Protocol):
+    """The type of `django.db.connection`, which needs no Django to be installed."""
+
+    @property
+    def in_atomic_block(self) -> bool: ...
+
+
+class _HandlerDecorator(Protocol[InputT, TargetT, ReturnT_contra]):
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
         self, function: Callable[[InputT, Context[TargetT]], Returned], /
     ) -> Callable[[InputT, Context[TargetT]], Returned]: ...
+    @overload
+    def __call__(
+        self, function: Callable[[InputT, Context[TargetT]], ReturnT_contra | Degraded | None], /
+    ) -> Callable[[InputT, Context[TargetT]], Any]: ...
+    @overload
+    def __call__(
+        self,
+        function: Callable[[InputT, Context[TargetT]], Awaitable[ReturnT_contra | Degraded | None]],
+        /,
+    ) -> Callable[[InputT, Context[TargetT]], Coroutine[Any, Any, Any]]: ...
 
 
 class _CallbackDecorator(Protocol[InputT]):
@@ -121,7 +168,7 @@ class App:
 
     def handler(
         self,
-        job: Job[InputT, TargetT],
+        job: Job[InputT, TargetT, Any, ReturnT_contra],
         *,
         max_attempts: int = 3,
         max_run_failures: int | None = None,
@@ -129,10 +176,11 @@ class App:
         timeout: timedelta | None = None,
         backoff: timedelta = timedelta(seconds=1),
         max_backoff: timedelta = timedelta(minutes=10),
-    ) -> _HandlerDecorator[InputT, TargetT]:
+    ) -> _HandlerDecorator[InputT, TargetT, ReturnT_contra]:
         """Return a decorator that registers a job's handler.
 
-        The handler is a `def` or `async def` that takes the input and a Context.
+        The handler is a `def` or `async def` that takes the input and a Context. It returns None
+        or Degraded, or the result if the job has a result schema.
 
         Args:
             job: The job, from the generated jobs.py.
@@ -160,11 +208,42 @@ class App:
         self._catalog.register(job)
         check_policy(policy)
 
-        def register(function: T) -> T:
-            self._registry.add_handler(Handler(job, function, policy))  # type: ignore[arg-type]
+        def register(function: Any, /) -> Any:
+            self._registry.add_handler(Handler(job, function, policy))
             return function
 
         return register
+
+    def around(self, hook: AroundT) -> AroundT:
+        """Register a context manager that wraps each attempt. Use this as a decorator.
+
+        The first hook that is registered is the outermost. A hook sees the handler's exception,
+        and an exception of its own fails the attempt.
+
+        Args:
+            hook: A function of the Context. It returns a plain or async context manager, or is a
+                plain or async generator that yields once.
+
+        Raises:
+            TypeError: The function does not take a context.
+        """
+        self._registry.around.setdefault(hook, as_hook(hook, "ctx"))
+        return hook
+
+    def lifespan(self, hook: LifespanT) -> LifespanT:
+        """Register a context manager that wraps each worker. Use this as a decorator.
+
+        It is entered before the first attempt or callback, and left after the last.
+
+        Args:
+            hook: A function without arguments. It returns a plain or async context manager, or is
+                a generator that yields once. An async one runs on the async handlers' event loop.
+
+        Raises:
+            TypeError: The function needs arguments.
+        """
+        self._registry.lifespans.setdefault(hook, as_hook(hook))
+        return hook
 
     @overload
     def on(
@@ -228,7 +307,7 @@ class App:
         job: Job[InputT, TargetT],
         input: InputT | Mapping[str, Any],
         *,
-        connection: sa.Connection | Session | None = None,
+        connection: sa.Connection | Session | DjangoConnection | None = None,
         **options: Unpack[EnqueueOptions],
     ) -> list[records.Enqueued[TargetT]]:
         """Validate an input and store it as a run.
@@ -236,7 +315,8 @@ class App:
         Args:
             job: The job, from the generated jobs.py.
             input: The job's model, or a mapping of its wire form.
-            connection: Your Connection or Session. The run is then stored when you commit.
+            connection: Your Connection, your Session or `django.db.connection`. The run is then
+                stored when you commit.
             **options: `scope` is the tenant. `run_at` is the earliest start. `debounce` delays the
                 start by that long from now, even for a joined run that has not begun. A higher
                 `priority` starts first. A repeat with the same `idempotency_key` returns the first
@@ -257,7 +337,7 @@ class App:
         job: Job[InputT, TargetT],
         inputs: Iterable[InputT | Mapping[str, Any]],
         *,
-        connection: sa.Connection | Session | None = None,
+        connection: sa.Connection | Session | DjangoConnection | None = None,
         **options: Unpack[EnqueueOptions],
     ) -> list[list[records.Enqueued[TargetT]]]:
         """Enqueue several inputs in one transaction, so that all are stored or none is.
@@ -265,7 +345,7 @@ class App:
         Args:
             job: The job, from the generated jobs.py.
             inputs: The inputs, each as for `enqueue`.
-            connection: Your Connection or Session. The runs are then stored when you commit.
+            connection: As for `enqueue`. The runs are then stored when you commit.
             **options: As for `enqueue`. They apply to the batch as a whole.
 
         Returns:
@@ -276,7 +356,8 @@ class App:
         """
         request = self._request(job, inputs, options, joins=connection is not None)
         if connection is not None:
-            return self._store.enqueue_within(connection, request, self._registry.wants())
+            with adapted(connection) as joined:
+                return self._store.enqueue_within(joined, request, self._registry.wants())
         results = self._waking(self._store.enqueue(request))
         if self._announce:
             self._announce([each.handle for result in results for each in result])
@@ -284,11 +365,33 @@ class App:
 
     # Reading
 
-    def get(self, handle: str, *, scope: Scope = "", reveal: bool = False) -> records.Run | None:
+    @overload
+    def get(
+        self,
+        handle: str,
+        *,
+        job: Job[InputT, Any, ResultT],
+        scope: Scope = "",
+        reveal: bool = False,
+    ) -> records.Run[InputT, ResultT | None] | None: ...
+    @overload
+    def get(
+        self, handle: str, *, job: None = None, scope: Scope = "", reveal: bool = False
+    ) -> records.Run | None: ...
+    def get(
+        self,
+        handle: str,
+        *,
+        job: Job[Any, Any] | None = None,
+        scope: Scope = "",
+        reveal: bool = False,
+    ) -> records.Run | None:
         """Return a run with its assignments, or None if there is no such run.
 
         Args:
             handle: The run's handle, from `enqueue`.
+            job: The run's job, which gives the input and the results their static types. An input
+                of an older version is then upgraded, if there are steps for it.
             scope: The tenant that the run belongs to.
             reveal: Return the exact input and results, with their `writeOnly` values. Reasons,
                 tracebacks and progress are stored redacted, and stay so. So does a run that comes
@@ -296,9 +399,23 @@ class App:
 
         Raises:
             ArchiveUnavailable: The queue does not have the run, and the archive is unreachable.
+            ValueError: The run belongs to another job than `job`.
         """
+        if job is not None:
+            self._catalog.register(job)
         run = self._ready().get(handle, scope, reveal=reveal)
-        return self._archive.reader.get(handle, scope) if run is None and self._archive else run
+        if run is None and self._archive:
+            run = self._archive.reader.get(handle, scope)
+        if run is None:
+            return None
+        if job is None:
+            return with_typed_results(run, self._catalog.jobs.get(run.job), reveal=reveal)
+        if run.job != job.name:
+            raise ValueError(f"{handle} is a run of {run.job}, not of {job.name}")
+        if run.version < job.version and (exact := self._store.get(handle, scope, reveal=True)):
+            upgraded = upgraded_input(exact, self._catalog)
+            run = replace(run, input=upgraded if reveal else redact(upgraded))
+        return with_typed_results(run, job, reveal=reveal, prefer_current=True)
 
     def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[records.Event]:
         """Return a run's events in order. The list is empty if there is no such run.
@@ -325,14 +442,38 @@ class App:
         """
         return self._ready().news(seen, scope)
 
+    @overload
     def wait(
-        self, handle: str, timeout: float | timedelta | None = None, *, scope: Scope = ""
+        self,
+        handle: str,
+        timeout: float | timedelta | None = None,
+        *,
+        job: Job[InputT, Any, ResultT],
+        scope: Scope = "",
+    ) -> records.Run[InputT, ResultT | None] | None: ...
+    @overload
+    def wait(
+        self,
+        handle: str,
+        timeout: float | timedelta | None = None,
+        *,
+        job: None = None,
+        scope: Scope = "",
+    ) -> records.Run | None: ...
+    def wait(
+        self,
+        handle: str,
+        timeout: float | timedelta | None = None,
+        *,
+        job: Job[Any, Any] | None = None,
+        scope: Scope = "",
     ) -> records.Run | None:
         """Block until a run has ended and return it, or return None if there is no such run.
 
         Args:
             handle: The run's handle, from `enqueue`.
             timeout: How long to wait, in seconds, or None for no limit. The run goes on regardless.
+            job: The run's job, which gives the input and the results their static types.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
 
         Raises:
@@ -342,7 +483,7 @@ class App:
             if self._has_ended(handle, scope) is not False:
                 break
             time.sleep(pause)
-        return self.get(handle, scope=scope)
+        return self.get(handle, job=job, scope=scope)
 
     def list(
         self,
@@ -923,6 +1064,8 @@ class App:
             callbacks={name: dict(each) for name, each in self._registry.callbacks.items()},
             schedules=schedules,
             lease=self._lease,
+            around=list(self._registry.around.values()),
+            lifespans=list(self._registry.lifespans.values()),
             archiver=self._archive,
             **options,
         )

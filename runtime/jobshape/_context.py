@@ -10,17 +10,14 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, overload
 from uuid import UUID
 
-from pydantic_core import from_json, to_json
-
 from jobshape._ledger.sending import AwaitableBool, Publishing
 from jobshape._records import Progress
-from jobshape.model._wire import to_wire
+from jobshape._results import InvalidResult, checked_result
+from jobshape.model import Result
 
 K = TypeVar("K", bound=str | int | UUID)
 R = TypeVar("R")
 TargetT_co = TypeVar("TargetT_co", covariant=True)
-
-MAX_RESULT_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,17 @@ class AttemptState:
         self.progress: Progress | None = None
         self.result: Any = None
         self.lent_result: Any = None  # The copy that `ctx.result` gave out, which may be changed.
+        self.result_schema: Result[Any] | None = None
+        self.invalid_result: str | None = None  # Why the latest result was rejected.
         self.publishing = Publishing()
+
+    def set_result(self, result: object) -> None:
+        try:
+            self.result = checked_result(result, self.result_schema)
+        except InvalidResult as error:
+            self.result, self.lent_result, self.invalid_result = None, None, str(error)
+            raise
+        self.lent_result = self.invalid_result = None
 
     def raise_if_cancelled(self) -> None:
         if self.cancelled:
@@ -64,6 +71,7 @@ class Context(Generic[TargetT_co]):
     """What a handler is told about its attempt at one target, and how it reports back.
 
     Attributes:
+        job: The job's name.
         handle: The run's handle.
         attempt: The number of this attempt at the target, counted from 1.
         scope: The tenant that the run belongs to.
@@ -71,8 +79,16 @@ class Context(Generic[TargetT_co]):
     """
 
     def __init__(
-        self, *, handle: str, target: TargetT_co, attempt: int, scope: str, dry_run: bool = False
+        self,
+        *,
+        handle: str,
+        target: TargetT_co,
+        attempt: int,
+        scope: str,
+        dry_run: bool = False,
+        job: str = "",
     ):
+        self.job = job
         self.handle, self.attempt, self.scope, self.dry_run = handle, attempt, scope, dry_run
         self.__target = target
         self.__state = AttemptState()
@@ -133,12 +149,13 @@ class Context(Generic[TargetT_co]):
         """Set the result, which is stored as JSON when the attempt ends.
 
         Args:
-            result: Any value that has a JSON form. A later call replaces it.
+            result: A model or plain data. A later call replaces it.
 
         Raises:
-            ValueError: The result has no JSON form, or is larger than 1 MiB.
+            ValueError: The result has no JSON form, is larger than 1 MiB, or does not match the
+                job's result schema. If the job has one, the target then fails without a retry.
         """
-        self.__state.result, self.__state.lent_result = checked_result(result), None
+        self.__state.set_result(result)
 
     @overload
     def publish(  # type: ignore[overload-overlap]
@@ -183,16 +200,6 @@ class Context(Generic[TargetT_co]):
         """
         result: AwaitableBool = self.__state.publishing.source_unchanged(token)
         return result
-
-
-def checked_result(result: object) -> Any:
-    """Return a copy of a result that is made of built-in JSON types alone."""
-    wire, errors = to_wire(result)
-    if errors:
-        raise ValueError(errors[0].message.replace("Input", "The result", 1))
-    if len(text := to_json(wire)) > MAX_RESULT_BYTES:
-        raise ValueError(f"The result is past the limit of {MAX_RESULT_BYTES:,} bytes")
-    return from_json(text, allow_inf_nan=False)
 
 
 def _checked_number(number: object) -> float:

@@ -6,6 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -55,6 +56,10 @@ def name_of(function: Function) -> str:
 def _check_arguments(function: Function, *names: str) -> None:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"{name_of(function)} is a generator, so calling it would run nothing")
+    _check_signature(function, names)
+
+
+def _check_signature(function: Function, names: tuple[str, ...]) -> None:
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except ValueError:  # Some built-in functions have none.
@@ -70,6 +75,20 @@ def check_plain(function: Function, argument: str) -> None:
     _check_arguments(function, argument)
     if inspect.iscoroutinefunction(function):
         raise TypeError(f"{name_of(function)} is async; write a plain function of the {argument}")
+
+
+def as_hook(function: Function, *names: str) -> Function:
+    """Return a function that gives a hook's context manager. A bare generator is made into one."""
+    if inspect.iscoroutinefunction(function):
+        raise TypeError(f"{name_of(function)} should yield once, or return a context manager")
+    if inspect.isgeneratorfunction(function):
+        function = contextmanager(function)
+    elif inspect.isasyncgenfunction(function):
+        function = asynccontextmanager(function)
+    # Only contextlib's wrappers are known to pass their arguments on unchanged.
+    is_wrapper = getattr(function, "__globals__", {}).get("__name__") == "contextlib"
+    _check_signature(vars(function)["__wrapped__"] if is_wrapper else function, names)
+    return function
 
 
 def check_policy(policy: Policy) -> None:
@@ -97,6 +116,9 @@ class Registry:
     def __init__(self) -> None:
         self.handlers: dict[str, Handler] = {}
         self.schedules: dict[str, Definition] = {}
+        # The hooks as they were given, each with a function that returns its context manager.
+        self.around: dict[Function, Function] = {}
+        self.lifespans: dict[Function, Function] = {}
         # Each callback's functions, by the callback's name.
         self.callbacks: dict[str, dict[tuple[str, str | None], Function]] = {}
 

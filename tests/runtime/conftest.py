@@ -19,6 +19,8 @@ CONTRACT = {
     "test_stalls",
     "test_ledger",
     "test_tracing",
+    "test_results",
+    "test_hooks",
 }
 
 

@@ -7,7 +7,17 @@ import jobshape
 import pytest
 from jobshape import App, Context, celery, http, testing
 
-WITHOUT_DATABASE = {"close", "handler", "on", "plan", "schedule", "stop", "upgrade"}
+WITHOUT_DATABASE = {
+    "around",
+    "close",
+    "handler",
+    "lifespan",
+    "on",
+    "plan",
+    "schedule",
+    "stop",
+    "upgrade",
+}
 
 
 def methods(of):

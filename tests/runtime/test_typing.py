@@ -83,3 +83,71 @@ async def use(job: TranslateInput, other: HarvestInput) -> None:
 def test_the_wrong_jobs_model_fails_mypy(project):
     """Under --strict, an ignore that is not needed is itself an error."""
     assert compilers.mypy(compilers.REPOSITORY, project.write("use.py", USE)) == ""
+
+
+RESULTS = """
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from typing import Any, assert_type
+
+from generated.jobs import merge_pages, scan_page, translate
+from generated.merge_pages.models import MergePagesInput
+from generated.scan_page.models import ScanPageInput, ScanPageResult
+from jobshape import App, Context, Degraded, Run
+
+app = App()
+
+
+@app.handler(scan_page)
+def model(job: ScanPageInput, ctx: Context[None]) -> ScanPageResult | Degraded:
+    return ScanPageResult(page=1, text="")
+
+
+@app.handler(scan_page)
+async def data(job: ScanPageInput, ctx: Context[None]) -> dict[str, Any]:
+    return {}
+
+
+def number(job: MergePagesInput, ctx: Context[None]) -> int:
+    return 1
+
+
+async def async_number(job: MergePagesInput, ctx: Context[None]) -> int:
+    return 1
+
+
+app.handler(merge_pages)(number)  # type: ignore
+app.handler(merge_pages)(async_number)  # type: ignore
+
+
+@app.around
+@contextmanager
+def timed(ctx: Context[Any]) -> Iterator[None]:
+    yield
+
+
+@app.lifespan
+async def clients() -> AsyncIterator[None]:
+    yield
+
+
+async def read() -> None:
+    run = app.get("h", job=scan_page)
+    assert run is not None
+    assert_type(run.input, ScanPageInput)
+    assert_type(run.assignments[0].result, ScanPageResult | None)
+    assert_type(app.wait("h", 1, job=merge_pages), Run[MergePagesInput, str | None] | None)
+    assert_type(await app.aio.get("h", job=merge_pages), Run[MergePagesInput, str | None] | None)
+    assert_type(await app.aio.wait("h", job=merge_pages), Run[MergePagesInput, str | None] | None)
+    other = app.get("h", job=translate)
+    assert other is not None
+    assert_type(other.input.document_id, str)
+"""
+
+
+def test_results_are_typed_for_mypy(project):
+    assert compilers.mypy(compilers.REPOSITORY, project.write("results.py", RESULTS)) == ""
+
+
+def test_results_are_typed_for_pyright(project):
+    assert compilers.pyright(compilers.REPOSITORY, project.write("results.py", RESULTS)) == ""

@@ -11,6 +11,7 @@ from typing import NoReturn
 import typer
 
 from jobshape._cli.diagnostics import DiagnosticError, file_error, printable
+from jobshape._log import AttemptFormatter
 
 
 def say(text: object, *, aside: bool = False) -> None:
@@ -27,7 +28,10 @@ def fail(message: str) -> NoReturn:
 
 
 def log_to_stderr() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    handler = logging.StreamHandler()
+    layout = "%(asctime)s %(levelname)s %(jobshape_attempt)s%(message)s"
+    handler.setFormatter(AttemptFormatter(layout))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
 
 
 def count(number: int, noun: str) -> str:

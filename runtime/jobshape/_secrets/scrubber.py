@@ -3,42 +3,22 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
 
 from jobshape._secrets.search import SEPARATOR, Finder, spans_of
-from jobshape.model._properties import REDACTED, attributes_of, declared_properties, holds_secret
-from jobshape.model._redaction import Redacted
+from jobshape.model._properties import REDACTED, attributes_of
+from jobshape.model._redaction import redact
 from jobshape.model._wire import to_wire
+
+__all__ = ["Scrubber", "redact", "secrets_of"]
 
 _MIN_VALUE = 3  # A value in a result that equals a secret is hidden from this length on.
 _MIN_KEY = 16  # A shorter key of a secret object is taken to be a name, such as "password".
 _MARGIN = 500  # How far past a cut the search reads, to recognise a secret that the cut divides.
 _CUT = " [...] "
-
-
-def redact(value: Any, found: list[Any] | None = None) -> Any:
-    """Return a copy of a model without its secrets, and add those to `found`."""
-    if isinstance(value, list):
-        return [redact(item, found) for item in value]
-    if isinstance(value, dict):
-        return {key: redact(item, found) for key, item in value.items()}
-    if not isinstance(value, BaseModel) or not holds_secret(type(value)):
-        return value
-
-    def hide(item: Any, is_secret: bool) -> Any:
-        if is_secret and found is not None:
-            found.append(item)
-        return Redacted() if is_secret else redact(item, found)
-
-    members, copy = declared_properties(type(value)), value.model_copy()
-    for name, item in attributes_of(value).items():
-        vars(copy)[name] = hide(item, members.by_attribute[name].secret)
-    extras = copy.model_extra or {}
-    extras |= {name: hide(item, members.secret_extras) for name, item in extras.items()}
-    return copy
 
 
 def secrets_of(model: BaseModel | None) -> list[str]:
@@ -65,6 +45,10 @@ def _spellings(value: Any) -> Iterator[str]:
             yield from (str(abs(int(value))), f"{int(value):,}")
 
 
+def _searchable(models: Iterable[BaseModel | None]) -> set[str]:
+    return {each for model in models for each in secrets_of(model) if len(each) >= _MIN_VALUE}
+
+
 class Scrubber:
     """Hides the secrets of some inputs in text and in results. docs/secrets.md has the rules.
 
@@ -74,11 +58,14 @@ class Scrubber:
     """
 
     def __init__(self, *models: BaseModel | None):
-        self._secrets = {
-            secret for model in models for secret in secrets_of(model) if len(secret) >= _MIN_VALUE
-        }
+        self._secrets = self._indexed = _searchable(models)
         self._finder: Finder | None = None
         self._lock = threading.Lock()
+
+    def add(self, *models: BaseModel | None) -> None:
+        """Also hide the secrets of these models."""
+        if more := _searchable(models):
+            self._secrets = self._secrets | more  # A search in another thread keeps the old set.
 
     @property
     def has_secrets(self) -> bool:
@@ -113,7 +100,10 @@ class Scrubber:
         if not self._secrets:
             return bytearray(len(text))
         with self._lock:
-            finder = self._finder = self._finder or Finder(self._secrets)
+            if self._finder is None or self._indexed is not self._secrets:
+                self._indexed = self._secrets
+                self._finder = Finder(self._indexed)
+            finder = self._finder
         return finder.mask(text)
 
 

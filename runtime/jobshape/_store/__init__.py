@@ -5,7 +5,9 @@ A run, its targets and its events change only while its row is locked, and in on
 
 from jobshape._store.connections.failures import first_line as first_line
 from jobshape._store.connections.failures import is_outage as is_outage
+from jobshape._store.connections.given import adapted as adapted
 from jobshape._store.connections.given import is_async_connection as is_async_connection
+from jobshape._store.connections.given import is_django_connection as is_django_connection
 from jobshape._store.db.tables import TABLE_NAMES as TABLE_NAMES
 from jobshape._store.events.archiving import ChangedRun as ChangedRun
 from jobshape._store.events.callbacks import EVERY_EVENT as EVERY_EVENT

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,20 +16,22 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from jobshape import _tracing
-from jobshape._context import Cancelled, Context, Degraded, GiveUp, checked_result
+from jobshape import _results, _tracing
+from jobshape._context import Cancelled, Context, Degraded, GiveUp
 from jobshape._ledger.publisher import Publisher
 from jobshape._ledger.sending import NOT_AWAITED
-from jobshape._log import log
+from jobshape._log import LogFields, current_attempt, log
 from jobshape._records import Progress
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome
 from jobshape._rules.requests import input_key
 from jobshape._secrets.scrubber import Scrubber
-from jobshape._store import Claim, Report, Store
+from jobshape._store import Claim, Report
 from jobshape._text import message_of, storable, summary_of, traceback_of, type_name
 from jobshape._threads import in_thread
 from jobshape._worker.calls import Call, Caller
+from jobshape._worker.config import WorkerConfig
+from jobshape._worker.hooks import call_inside
 from jobshape.model._properties import REDACTED
 
 # An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
@@ -71,11 +74,12 @@ class RunningAttempt:
         claim: Claim,
         handler: Handler,
         caller: Caller,
-        store: Store,
+        config: WorkerConfig,
         returned: Callable[[RunningAttempt, Outcome, BaseException | None], None],
     ):
         run = self.run = claim.run
         self._context = Context(
+            job=run.job,
             handle=run.handle,
             target=claim.target,
             attempt=run.failures + 1,
@@ -85,7 +89,9 @@ class RunningAttempt:
         self._state = Context._state_of(self._context)
         self._state.publishing.open_ledger = self._open_publisher
         self._state.publishing.is_on_worker_loop = self._is_on_worker_loop
-        self._store, self._target = store, claim.target
+        self._state.result_schema = handler.job.result
+        self._config, self._store, self._target = config, config.store, claim.target
+        self._log_fields = LogFields(run.job, run.handle, claim.target, run.failures + 1)
         self._publisher: Publisher | None = None
         self._opening = threading.Lock()  # A handler may publish from several threads.
         # The first outcome counts, so a late result changes nothing.
@@ -109,6 +115,7 @@ class RunningAttempt:
         self.call.threads = self._state.publishing.running_sends
 
     def _invoke(self) -> Any:
+        current_attempt.set(self._log_fields)
         if _tracing.is_wanted(self.run):
             self._end_span = _tracing.begin(self.run, self._target)
         if self._row is None:
@@ -126,7 +133,26 @@ class RunningAttempt:
             self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
             model = job.storage.from_row(self._row)
         self._scrub = Scrubber(model)
-        return self._handler.function(model, self._context)
+        handle = partial(self._call_handler, model)
+        return call_inside(self._config.around, self._context, self._caller, self.call, handle)
+
+    def _call_handler(self, model: Any) -> Any:
+        returned = self._handler.function(model, self._context)
+        if self._handler.job.result is None:
+            return returned
+        if inspect.isawaitable(returned):
+            return self._await_result(returned)
+        return self._take_result(returned)
+
+    async def _await_result(self, returned: Awaitable[Any]) -> Degraded | None:
+        return self._take_result(await returned)
+
+    def _take_result(self, returned: Any) -> Degraded | None:
+        """Set a returned value as the result. This runs inside the hooks, so that they see it."""
+        if returned is None or isinstance(returned, Degraded):
+            return returned
+        self._state.set_result(returned)
+        return None
 
     def _is_on_worker_loop(self) -> bool:
         task = self.call.task
@@ -154,7 +180,8 @@ class RunningAttempt:
         finish = partial(self._finish, outcome, error_type, state.progress, state.result)
 
         has_text = outcome.reason or state.progress or state.result is not None
-        is_slow = (self._scrub.has_secrets and has_text) or (
+        has_secrets = self._scrub.has_secrets or _results.has_secrets(state.result_schema)
+        is_slow = (has_secrets and has_text) or (
             self._publisher and self._publisher.is_checking_source
         )
         if is_slow and (loop := asyncio._get_running_loop()):
@@ -171,7 +198,7 @@ class RunningAttempt:
             return self._timeout(), "TimeoutError"
         if state.lent_result is not None:
             try:
-                state.result = checked_result(state.lent_result)
+                state.set_result(state.lent_result)
             except ValueError as invalid:
                 if error is None:
                     reason = f"ctx.result was changed after set_result: {message_of(invalid)}"
@@ -179,6 +206,8 @@ class RunningAttempt:
         if error is not None:
             if state.cancelled and isinstance(error, Cancelled | asyncio.CancelledError):
                 return Outcome("stopped"), ""
+            if isinstance(error, _results.InvalidResult):
+                return Outcome("misused", message_of(error)), "misused"
             if isinstance(error, GiveUp):
                 reason = message_of(error) or "the handler gave up"
                 return Outcome("gave up", reason, traceback_of(error)), type_name(error)
@@ -186,11 +215,23 @@ class RunningAttempt:
         if state.publishing.unawaited:
             return Outcome("misused", NOT_AWAITED), "misused"
         if result is None:
-            return _DELIVERED, ""
+            problem = self._result_problem()
+            return (Outcome("misused", problem), "misused") if problem else (_DELIVERED, "")
         if isinstance(result, Degraded):
             return Outcome("degraded", str.__str__(str(result.reason))), ""
         wrong = f"the handler returned a {type(result).__name__}, not None or Degraded"
         return Outcome("misused", f"{wrong}; store a value with ctx.set_result"), "misused"
+
+    def _result_problem(self) -> str | None:
+        """Return why a handler that has returned cannot count as delivered, or None if it can."""
+        state, schema = self._state, self._handler.job.result
+        if state.invalid_result or schema is None or state.result is not None:
+            return state.invalid_result
+        try:
+            schema.validate(None)
+        except ValidationError:
+            return f"the handler gave no result; return a {schema.name}, or call ctx.set_result"
+        return None
 
     def _finish(
         self, outcome: Outcome, error_type: str, progress: Progress | None, result: Any
@@ -201,11 +242,15 @@ class RunningAttempt:
         if self._publisher:
             self._publisher.wait_for_source_check()
         try:
+            hidden, schema = result, self._handler.job.result
+            if schema and result is not None and _results.has_secrets(schema):
+                scrub.add(holder := _results.held(schema, result))
+                hidden = _results.without_secrets(holder)
             if reason or trace:
                 reason = reason and _clean(reason, scrub, _MAX_REASON)
                 outcome = Outcome(kind, reason, trace and _clean(trace, scrub, _MAX_TRACEBACK))
             self._final_progress = _redacted(progress, scrub)
-            shown = result if result is None else scrub.data(result)
+            shown = result if result is None else scrub.data(hidden)
         except Exception as failure:  # noqa: BLE001 - Such as MemoryError. The run must still end.
             log.error("Could not redact run %s: %s", self.run.handle, type_name(failure))
             outcome = Outcome(kind, reason and REDACTED)
@@ -220,6 +265,10 @@ class RunningAttempt:
             except Exception:  # noqa: BLE001 - A broken span processor must not lose the outcome.
                 log.exception("Could not end the span of %s %s", self.run.job, self.run.handle)
         return outcome
+
+    def is_unexpected(self, outcome: Outcome) -> bool:
+        """Return whether the handler ended with an exception that `drain` should raise."""
+        return outcome.kind == "error" and not self._is_abandoned
 
     @property
     def deadline(self) -> float:
@@ -302,10 +351,8 @@ class RunningAttempt:
         if self.outcome is None:  # Someone changed the run by hand.
             self.abandon(Outcome("stopped"))
             return
-        (kind, reason, trace), run = self.outcome, self.run
+        (kind, reason, trace), fields = self.outcome, self._log_fields
         if not log.isEnabledFor(level := _LEVELS.get(kind, logging.WARNING)):
             return
-        target = "" if self._target is None else f" {self._target!r}"
-        which = f"{run.job} {run.handle}{target}, attempt {run.failures + 1}"
         detail = f": {trace or reason}" if trace or reason else ""
-        log.log(level, "%s: %s%s", which, kind, detail)
+        log.log(level, "%s: %s%s", fields, kind, detail, extra=fields._asdict())

@@ -28,6 +28,7 @@ from jobshape._store import EventWithInput, Store
 from jobshape._worker.attempts import describe
 from jobshape._worker.calls import Call, Caller
 from jobshape._worker.config import WorkerConfig
+from jobshape._worker.hooks import call_inside
 from jobshape._worker.lease import Lease
 from jobshape._worker.outages import ErrorLog
 
@@ -212,8 +213,9 @@ class CallbackRunner:
         function = subscriber.function_for(event) or _not_registered
         ended: Future[BaseException | None] = Future()
         ended.add_done_callback(lambda _: self.wake_up.set())
-        call = Call(
-            partial(function, Notice(**vars(event), input=model)),
+        invoke = partial(function, Notice(**vars(event), input=model))
+        call: Call = Call(
+            lambda: call_inside((), None, self._caller, call, invoke),
             lambda _, error: ended.set_result(error),
             is_async=inspect.iscoroutinefunction(function),
         )

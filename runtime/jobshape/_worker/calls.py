@@ -8,7 +8,8 @@ import inspect
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
@@ -17,6 +18,7 @@ from typing import Any
 from jobshape._log import log
 
 _SECONDS_TO_RETURN = 1.0  # An abandoned call that returns within this time is not worth a warning.
+_LOST_LOOP_SECONDS = 10  # A hook no longer waits for an event loop that is blocked for this long.
 
 Done = Callable[[Any, BaseException | None], None]
 """A function that receives a call's result and its exception, one of which is None."""
@@ -144,13 +146,42 @@ class Caller:
             else:
                 call.end(result, error)
 
-    def _on_loop(self, calls: Sequence[Call]) -> None:
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """Return the event loop of async calls, and start it if this is its first use."""
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 self._closed = self._loop.create_future()
                 threading.Thread(target=self._run_loop, name="jobshape-async", daemon=True).start()
-        self._loop.call_soon_threadsafe(self._create_tasks, calls)
+        return self._loop
+
+    def is_loop_lost(self) -> bool:
+        """Return whether the event loop is closed, or blocked by a call that was abandoned."""
+        return self.loop().is_closed() or self.loop_blocked_seconds() >= _LOST_LOOP_SECONDS
+
+    def wait_for(self, call: Call, function: Callable[[], Awaitable[Any]]) -> Any:
+        """Run the async part of a plain call on the event loop, while the call's thread waits."""
+        ended: Future[tuple[Any, BaseException | None]] = Future()
+
+        async def run() -> None:
+            call.task = asyncio.current_task()
+            try:
+                if call.is_interrupted:
+                    raise asyncio.CancelledError
+                outcome: tuple[Any, BaseException | None] = await function(), None
+            except BaseException as error:  # noqa: BLE001 - The waiting thread raises it.
+                outcome = None, error
+            call.task = None
+            ended.set_result(outcome)
+
+        asyncio.run_coroutine_threadsafe(run(), self.loop())
+        result, error = ended.result()
+        if error is not None:
+            raise error
+        return result
+
+    def _on_loop(self, calls: Sequence[Call]) -> None:
+        self.loop().call_soon_threadsafe(self._create_tasks, calls)
 
     def _run_loop(self) -> None:
         assert self._closed is not None

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from jobshape._archive.archiver import Archiver
 from jobshape._catalog import Catalog
-from jobshape._registry import Functions, Handler
+from jobshape._registry import Function, Functions, Handler
 from jobshape._schedules.definition import Definition
 from jobshape._store import Store
 
@@ -27,6 +27,8 @@ class WorkerConfig:
     callbacks: Mapping[str, Functions]
     schedules: Sequence[Definition]
     lease: timedelta
+    around: Sequence[Function] = ()
+    lifespans: Sequence[Function] = ()
     archiver: Archiver | None = None
     concurrency: int = 10
     until_idle: bool = False

@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections import deque
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from queue import Empty, SimpleQueue
 
@@ -20,6 +20,7 @@ from jobshape._worker.background import Maintenance
 from jobshape._worker.callbacks import CallbackRunner
 from jobshape._worker.calls import Caller
 from jobshape._worker.config import POLL_SECONDS, WorkerConfig
+from jobshape._worker.hooks import enter_lifespans
 from jobshape._worker.lease import Lease, LeaseLost
 from jobshape._worker.outages import ErrorLog
 from jobshape._worker.sources import RunSource, WorkerView
@@ -70,7 +71,14 @@ class Worker:
 
     def run(self) -> None:
         """Work until stopped, or until idle if the configuration says so."""
-        self._shutdown.supervise(self._run)
+        with ExitStack() as stack:
+            stack.callback(self._caller.close)
+            enter_lifespans(stack, self._config.lifespans, self._caller)
+            # A lifespan is not shown the worker's error, so the code after its `yield` always runs.
+            try:
+                self._shutdown.supervise(self._run)
+            finally:
+                stack.close()
 
     def _run(self) -> None:
         config = self._config
@@ -99,7 +107,6 @@ class Worker:
             ):
                 archiving.join(0.1)
             self._maintenance.finish()
-            self._caller.close()
             self._close_lease()
         if not self._errors.empty():
             raise self._errors.get()
@@ -156,7 +163,7 @@ class Worker:
         self, running: RunningAttempt, outcome: Outcome, error: BaseException | None
     ) -> None:
         """Receive an attempt's outcome from its handler's thread or task."""
-        if self._config.raise_errors and error is not None and outcome.kind == "error":
+        if self._config.raise_errors and error is not None and running.is_unexpected(outcome):
             self._errors.put(error)
         self._outcomes.append((running, outcome))
         self._caller.after_others(running.call, self.wake)
@@ -226,9 +233,7 @@ class Worker:
                     running.ask_to_stop()
         for claim in result.claims:
             handler = self._handlers[claim.run.job]
-            running = RunningAttempt(
-                claim, handler, self._caller, self._config.store, self._returned
-            )
+            running = RunningAttempt(claim, handler, self._caller, self._config, self._returned)
             self._held[claim.run.handle] = running
         self._caller.start([self._held[claim.run.handle].call for claim in result.claims])
         if result.outdated:

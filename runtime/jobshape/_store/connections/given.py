@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -11,6 +13,25 @@ import sqlalchemy as sa
 def is_async_connection(given: object) -> bool:
     """Recognize SQLAlchemy's async connections and sessions. Importing them would need greenlet."""
     return hasattr(given, "run_sync") or iscoroutinefunction(getattr(given, "connection", None))
+
+
+def is_django_connection(given: object) -> bool:
+    """Recognize `django.db.connection` and `django.db.connections[alias]`."""
+    base, proxies = map(sys.modules.get, ("django.db.backends.base.base", "django.db"))
+    is_default = proxies is not None and given is proxies.connection
+    return is_default or (base is not None and isinstance(given, base.BaseDatabaseWrapper))
+
+
+def adapted(given: Any) -> AbstractContextManager[Any]:
+    """Return a context manager that gives Django's connection in SQLAlchemy's form.
+
+    It gives any other value as it is.
+    """
+    if not is_django_connection(given):
+        return nullcontext(given)
+    from jobshape._store.connections.django import joined
+
+    return joined(given)
 
 
 def connection_of(given: Any) -> sa.Connection:
@@ -23,6 +44,6 @@ def connection_of(given: Any) -> sa.Connection:
         kind = f"{type(given).__module__}.{type(given).__qualname__}".removeprefix("builtins.")
         raise TypeError(
             f"connection= should be a SQLAlchemy Connection or Session, not {kind}; "
-            "get one from `engine.begin()` or `Session(engine)`"
+            "get one from `engine.begin()` or `Session(engine)`, or give `django.db.connection`"
         )
     return connection

@@ -12,6 +12,7 @@ from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from pydantic_core import to_jsonable_python
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
@@ -50,6 +51,7 @@ def as_text(value: Any, limit: int = 80) -> str:
 
 def as_block(value: Any) -> str:
     """Format a value for a code block. Only a long object is spread over several lines."""
+    value = to_jsonable_python(value)  # A typed result may hold models and dates.
     is_long = isinstance(value, dict) and len(as_text(value)) > 60
     return as_text(json.dumps(value, ensure_ascii=False, indent=2) if is_long else value, 2000)
 

@@ -1,0 +1,1 @@
+"""A small Django project that uses jobshape as docs/django.md describes."""
