@@ -21,6 +21,7 @@ Status: TypeAlias = Literal["pending", "running", Ending]
 Announcement: TypeAlias = Literal["queued", Ending]
 EventKind: TypeAlias = Literal[Announcement, "started", "retrying", "crashed", "released"]
 Trigger: TypeAlias = Literal["api", "schedule", "manual", "backfill", "retry"]
+When: TypeAlias = Literal["delivered", "failed", "ended"]
 Disposition: TypeAlias = Literal["queued", "appended", "covered"]
 
 
@@ -83,6 +84,8 @@ class Attempt:
         outcome: The kind of the event that ended it.
         error: The summary of its error, with secrets redacted.
         traceback: The traceback of its error, with secrets redacted.
+        host: The name of the machine that its worker ran on, or None if that was not recorded.
+        pid: The process id of its worker, or None if that was not recorded.
     """
 
     number: int
@@ -91,6 +94,8 @@ class Attempt:
     outcome: EventKind | None = None
     error: str | None = None
     traceback: str | None = field(default=None, repr=False)
+    host: str | None = None
+    pid: int | None = None
 
 
 @dataclass(frozen=True)
@@ -145,6 +150,10 @@ class Run(Generic[InputT_co, ResultT_co]):
         dry_run: Whether `ctx.publish` sends nothing.
         force_full: Whether `ctx.publish` ignores the ledger.
         assignments: One for each target, in the order in which they run.
+        after: The handles of its predecessors. If it waits for one's retry, that is listed instead.
+        when: How its predecessors must end, or None if it was enqueued without `after`.
+        waiting_for: How many predecessors it still waits for.
+        expires_at: When it is cancelled if it has not started, or None.
         archived: Whether the record came from the archive, since the queue does not have the run.
         interrupted: Whether the run was unfinished when its queue in memory was lost. Its status is
             then "failed".
@@ -169,6 +178,10 @@ class Run(Generic[InputT_co, ResultT_co]):
     dry_run: bool
     force_full: bool
     assignments: tuple[Assignment[ResultT_co], ...]
+    after: tuple[str, ...] = field(default=(), kw_only=True)
+    when: When | None = field(default=None, kw_only=True)
+    waiting_for: int = field(default=0, kw_only=True)
+    expires_at: datetime | None = field(default=None, kw_only=True)
     archived: bool = field(default=False, compare=False, kw_only=True)
     interrupted: bool = field(default=False, kw_only=True)
 
@@ -190,7 +203,11 @@ class Run(Generic[InputT_co, ResultT_co]):
 
 @dataclass(frozen=True)
 class Entry:
-    """One assignment in `App.list`. Fields are as in Run and Assignment; `attempts` counts."""
+    """One assignment in `App.list`.
+
+    The fields are as in Run and Assignment, but `attempts` is a count and `after` has only the
+    first ten predecessors.
+    """
 
     handle: str
     job: str
@@ -204,6 +221,10 @@ class Entry:
     attempts: int
     created_at: datetime
     stranded: str | None
+    after: tuple[str, ...] = field(default=(), kw_only=True)
+    when: When | None = field(default=None, kw_only=True)
+    waiting_for: int = field(default=0, kw_only=True)
+    expires_at: datetime | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -219,7 +240,11 @@ class TargetState:
 
 @dataclass(frozen=True)
 class RunEntry:
-    """One run in `App.runs`. The fields are as in Run, and `targets` has each target's state."""
+    """One run in `App.runs`.
+
+    The fields are as in Run, but `targets` has each target's state and `after` has only the first
+    ten predecessors.
+    """
 
     handle: str
     job: str
@@ -231,6 +256,10 @@ class RunEntry:
     ended_at: datetime | None
     stranded: str | None
     targets: tuple[TargetState, ...]
+    after: tuple[str, ...] = field(default=(), kw_only=True)
+    when: When | None = field(default=None, kw_only=True)
+    waiting_for: int = field(default=0, kw_only=True)
+    expires_at: datetime | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, get_args
 
-from jobshape._records import Ending, EventKind, Status, Trigger
+from jobshape._records import Ending, EventKind, Status, Trigger, When
 
 ENDINGS: tuple[Ending, ...] = get_args(Ending)  # Worst first. A run's status is its worst ending.
 
@@ -59,6 +59,13 @@ class RunState(NamedTuple):
     is_due: bool = True  # False until a worker has seen `run_at` pass.
     sent_at: datetime | None = None  # When a broker was told of its next attempt.
     trace: str | None = None  # The trace context of the request that made the run.
+    start_when: When | None = None  # Set only for a follow-up.
+    waiting_for: int = 0  # The predecessors whose endings have not been counted.
+    predecessor_failed: bool = False
+    has_followers: bool = False  # Whether its ending has yet to be passed on to follow-ups.
+    expires_at: datetime | None = None
+    concurrency_key: str | None = None
+    parked: str | None = None  # The key of the full limit that keeps it out of the queue.
     trigger: Trigger = "api"
     schedule: str | None = None
     overrode: str | None = None
@@ -78,6 +85,7 @@ class NewEvent(NamedTuple):
     attempt: int | None = None
     reason: str | None = None
     traceback: str | None = None
+    worker: str | None = None  # Set only for `started`.
 
 
 Move = tuple[RunState, list[NewEvent]]
@@ -93,6 +101,7 @@ class Policy:
     timeout: timedelta | None
     backoff: timedelta
     max_backoff: timedelta
+    max_running: int | None = None
 
     def delay(self, failures: int, jitter: float) -> timedelta:
         """Return the backoff after some failures. `jitter`, from 0 to 1, takes off up to half."""
@@ -102,11 +111,18 @@ class Policy:
 
 
 class Outcome(NamedTuple):
-    """How a handler ended an attempt. `misused` is an error that another try would repeat."""
+    """How a handler ended an attempt.
 
-    kind: Literal["delivered", "degraded", "error", "misused", "gave up", "stopped"]
+    An `error` may be retried. `failed` and `misused` fail the target at once, and `gave up` fails
+    the whole run. `deferred` tries again after `delay`, and uses no attempt.
+    """
+
+    kind: Literal[
+        "delivered", "degraded", "error", "failed", "misused", "gave up", "deferred", "stopped"
+    ]
     reason: str | None = None
     traceback: str | None = None
+    delay: timedelta = timedelta(0)
 
 
 def start(run: RunState, worker: str, policy: Policy) -> Move:
@@ -118,17 +134,21 @@ def start(run: RunState, worker: str, policy: Policy) -> Move:
         sent_at=None,
         max_crashes=policy.max_crashes,
     )
-    return started, [_event(run, "started")]
+    return started, [NewEvent(run.position, "started", run.failures + 1, None, None, worker)]
 
 
 def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitter: float) -> Move:
     """Apply an attempt's outcome: end the target, schedule a retry, or fail the whole run."""
-    kind, reason, traceback = outcome
+    kind, reason, traceback, delay = outcome
     if kind == "stopped":
         return release(run, now)
     run = _due_by(run._replace(crashes=0, isolations=0) if run.crashes else run, now)
     if kind in ("delivered", "degraded"):
         return _end_target(run, _event(run, kind, reason), now)
+    if kind == "deferred":
+        delay = max(timedelta(0), min(delay, LONGEST_DELAY))
+        reason = reason or f"the handler asked to try again in {delay.total_seconds():g} s"
+        return _try_again(run._replace(run_at=now + delay), _event(run, "released", reason), now)
 
     failed = _event(run, "failed", reason, traceback)
     run = run._replace(failures=run.failures + 1, run_failures=run.run_failures + 1)
@@ -137,7 +157,7 @@ def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitte
     if policy.max_run_failures is not None and run.run_failures > policy.max_run_failures:
         why = f"the run passed its limit of {policy.max_run_failures} failures, with {reason}"
         return _end_all(run, failed, why, now)
-    if kind == "misused" or run.failures >= policy.max_attempts:
+    if kind in ("failed", "misused") or run.failures >= policy.max_attempts:
         return _end_target(run, failed, now)
     run = run._replace(run_at=now + policy.delay(run.failures, jitter))
     return _try_again(run, failed._replace(kind="retrying"), now)
@@ -165,26 +185,48 @@ def crash(run: RunState, now: datetime, *, alone: bool) -> Move:
     return _end_target(run, failed, now)
 
 
-def cancel(run: RunState, now: datetime) -> Move:
+def cancel(run: RunState, now: datetime, reason: str | None = None) -> Move:
     """Cancel a run's remaining targets. A running target keeps the run open until it returns."""
     if run.ended_at or run.cancelled:
         return run, []
     is_running = run.status == "running"
-    events = [NewEvent(each, "cancelled") for each in range(run.position + is_running, run.size)]
+    remaining = range(run.position + is_running, run.size)
+    events = [NewEvent(each, "cancelled", None, reason) for each in remaining]
     worst = _worst(run, events)
     run = run._replace(cancelled=True, match_key=None, stranded=None, worst_ending=worst)
     return (run if is_running else _close(run, worst, now)), events
 
 
+def has_expired(run: RunState, now: datetime) -> bool:
+    """Return whether it is too late for a run's first attempt."""
+    return run.expires_at is not None and run.claims == 0 and run.expires_at <= now
+
+
+def expire(run: RunState, now: datetime) -> Move:
+    """Cancel a run that has not started in time."""
+    assert run.expires_at is not None
+    deadline = run.expires_at.isoformat(timespec="seconds")
+    return cancel(run, now, f"it expired: it had not started by its expires_at, {deadline}")
+
+
 def strand(run: RunState, reason: str) -> RunState:
     """Mark a run whose input cannot be upgraded, so that no worker claims it."""
-    return run._replace(stranded=reason, match_key=None, sent_at=None)
+    return run._replace(stranded=reason, match_key=None, sent_at=None, parked=None)
 
 
-def upgrade(run: RunState, version: int, digest: str, match_key: str | None) -> RunState:
+def upgrade(
+    run: RunState, version: int, digest: str, match_key: str | None, concurrency_key: str | None
+) -> RunState:
     """Return a run's state after its input has moved to another version."""
-    joinable = None if run.ended_at or run.cancelled or not run.origin.may_coalesce else match_key
-    return run._replace(version=version, digest=digest, stranded=None, match_key=joinable)
+    is_closed = run.ended_at or run.cancelled or run.start_when or run.expires_at
+    return run._replace(
+        version=version,
+        digest=digest,
+        stranded=None,
+        match_key=None if is_closed or not run.origin.may_coalesce else match_key,
+        concurrency_key=concurrency_key,
+        parked=run.parked if concurrency_key == run.concurrency_key else None,
+    )
 
 
 def _due_by(run: RunState, now: datetime) -> RunState:
@@ -234,4 +276,5 @@ def _close(run: RunState, worst: Ending | None, now: datetime) -> RunState:
         position=run.size,
         match_key=None,
         ended_at=now,
+        parked=None,
     )

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, get_args
 
 from jsonschema_rs import canonical
 
 from jobshape import _tracing
 from jobshape._errors import UnstorableValue
 from jobshape._job import Job
-from jobshape._records import Target
-from jobshape._rules.lifecycle import Origin
+from jobshape._records import Enqueued, Target, When
+from jobshape._rules.lifecycle import Origin, RunState
 from jobshape._rules.selection import checked_scope
 from jobshape._rules.upgrading import targets_of
 from jobshape._secrets.scrubber import secrets_of
@@ -24,12 +25,19 @@ from jobshape.model._properties import REDACTED
 from jobshape.model._wire import to_wire
 
 MAX_TARGETS = 10_000
+MAX_PREDECESSORS = 10_000
+_MAX_LINKS = 1_000_000  # The limit on a request's inputs times its predecessors.
 _API = Origin()
 
 
 def digest_of(*parts: Any) -> str:
     """Return the SHA-256 of the parts as canonical JSON. Stored keys depend on this form."""
     return sha256(canonical.json.to_string(list(parts)).encode()).hexdigest()
+
+
+def new_handle(now: datetime) -> str:
+    """Return a handle. It starts with the time, so that new rows stay together in the indexes."""
+    return f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
 
 
 def match_key(job: Job[Any, Any], scope: str, model: Model) -> str | None:
@@ -51,6 +59,9 @@ class EnqueueOptions(TypedDict, total=False):
     debounce: timedelta | None
     priority: int
     idempotency_key: str | None
+    after: str | Iterable[str] | None
+    when: When
+    expires_at: datetime | None
 
 
 class Item(NamedTuple):
@@ -76,6 +87,10 @@ class Request:
     key: str | None
     trace: str | None
     origin: Origin = _API
+    after: tuple[str, ...] | None = None  # The predecessors, without repeats.
+    when: When = "delivered"
+    expires_at: datetime | None = None
+    handles: tuple[str, ...] | None = None  # One for each input, if they were chosen beforehand.
 
     def coming_from(self, origin: Origin) -> Request:
         """Return this request with another origin, which may rule out coalescing."""
@@ -94,13 +109,18 @@ def make_request(
     debounce: timedelta | None = None,
     priority: int = 0,
     idempotency_key: str | None = None,
+    after: str | Iterable[str] | None = None,
+    when: When = "delivered",
+    expires_at: datetime | None = None,
 ) -> Request:
     """Return a checked request. Raise for a bad option, or an invalid or unstorable input."""
     if not isinstance(scope, str):
         raise TypeError("a run belongs to one scope, which is a string")
     checked_scope(scope)
-    if run_at is not None and (not isinstance(run_at, datetime) or run_at.utcoffset() is None):
-        raise ValueError("run_at should be a datetime with a time zone")
+    for name, time in (("run_at", run_at), ("expires_at", expires_at)):
+        if time is not None and (not isinstance(time, datetime) or time.utcoffset() is None):
+            raise ValueError(f"{name} should be a datetime with a time zone")
+    predecessors = _predecessors(after, when)
     if debounce is not None and (not isinstance(debounce, timedelta) or debounce < timedelta(0)):
         raise ValueError("debounce should be a timedelta that is not negative")
     if type(priority) is not int or abs(priority) >= 2**31:
@@ -113,7 +133,49 @@ def make_request(
     if isinstance(given, Mapping | Model):
         raise TypeError("enqueue_many takes a list of inputs; use enqueue for one")
     items = [_item(job, scope, each) for each in given]
-    return Request(job, items, scope, run_at, debounce, priority, key, _tracing.current())
+    if len(items) * len(predecessors or ()) > _MAX_LINKS:
+        raise ValueError(f"inputs times predecessors is past the limit of {_MAX_LINKS:,} in a call")
+    if predecessors is not None or expires_at:  # Sharing a run would break either condition.
+        items = [each._replace(match_key=None) for each in items]
+    options = scope, run_at, debounce, priority, key, _tracing.current()
+    return Request(job, items, *options, after=predecessors, when=when, expires_at=expires_at)
+
+
+def child_request(
+    job: Job[Any, Any], given: Iterable[Model | Mapping[str, Any]], parent: RunState, **options: Any
+) -> tuple[Request, list[list[Enqueued[Any]]]]:
+    """Return a request that a handler makes, and the assignments for each of its inputs.
+
+    The handles are chosen now, before the runs are stored, so the request joins no existing run.
+    """
+    if options.pop("scope", parent.scope) != parent.scope:
+        raise ValueError("ctx.enqueue makes runs only in the attempt's own scope")
+    if options.get("idempotency_key") is not None:
+        raise ValueError("ctx.enqueue takes no idempotency_key, since it never stores a run twice")
+    request = make_request(job, given, scope=parent.scope, **options)
+    handles = tuple(new_handle(datetime.now(UTC)) for _ in request.items)
+    results = [
+        [Enqueued(target, handle, "queued") for target in item.targets]
+        for item, handle in zip(request.items, handles, strict=True)
+    ]
+    return replace(request, handles=handles), results
+
+
+def _predecessors(after: str | Iterable[str] | None, when: When) -> tuple[str, ...] | None:
+    if when not in get_args(When):
+        raise ValueError(f'when should be "delivered", "failed" or "ended", not {when!r}')
+    if after is None:
+        if when != "delivered":
+            raise ValueError("when needs after=, with the handles of the runs to wait for")
+        return None
+    handles: dict[str, None] = {}
+    for each in after if isinstance(after, Iterable) and not isinstance(after, str) else [after]:
+        if not isinstance(each, str):
+            raise TypeError(f"after should list handles as strings, not a {type(each).__name__}")
+        handles[each] = None
+        if len(handles) > MAX_PREDECESSORS:
+            raise ValueError(f"after is past the limit of {MAX_PREDECESSORS:,} predecessors")
+    return tuple(handles)
 
 
 def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> Item:

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -64,6 +65,15 @@ def choose(
         return list(due[: due.index(suspects[0])])
     first = min(suspects, key=lambda run: run.isolations)
     return [first._replace(isolations=first.isolations + 1)]
+
+
+def in_turns(queued: Sequence[tuple[int, str]]) -> list[int]:
+    """Return the indexes of (priority, scope) pairs, ordered so that the scopes take turns."""
+    seen, keys = Counter[tuple[int, str]](), []
+    for priority, scope in queued:
+        seen[priority, scope] += 1
+        keys.append((-priority, seen[priority, scope]))
+    return sorted(range(len(queued)), key=keys.__getitem__)
 
 
 def _isolation_seconds(run: RunState) -> float:

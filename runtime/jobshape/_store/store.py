@@ -33,9 +33,10 @@ from jobshape._store.events.feed import assign_positions, end, read_page
 from jobshape._store.ledger_cache import LedgerCache
 from jobshape._store.migrate import job_tables, upgrades
 from jobshape._store.migrate.setup import Setup
-from jobshape._store.query import news, reads, summary
+from jobshape._store.query import news, predecessors, reads, summary
 from jobshape._store.queue import claims, control, due, leases, messages, prune
 from jobshape._store.queue.enqueue import EnqueueResult, admit, commit
+from jobshape._store.waiting import followups
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -84,7 +85,7 @@ class Store:
     ):
         self._database, self._catalog = Database(database), catalog
         self._setup = Setup(self._database, catalog, create_tables=create_tables)
-        self._claim_query = cache(due.ClaimQuery)
+        self._claim_query = cache(partial(due.ClaimQuery, catalog))
         self._looked_up: set[tuple[str, str]] = set()  # The catalog's misses at the last look-up.
         self.engine, self.close = self._database.engine, self._database.close
         self.is_sqlite, self.is_in_memory = self._database.is_sqlite, self._database.is_in_memory
@@ -96,7 +97,7 @@ class Store:
     def with_own_pool(self) -> Iterator[Store]:
         """Yield a copy with its own connection pool, so that handlers cannot starve a worker."""
         twin = copy.copy(self)
-        twin._claim_query = cache(due.ClaimQuery)
+        twin._claim_query = cache(partial(due.ClaimQuery, self._catalog))
         with self._database.with_own_pool() as twin._database:
             yield twin
 
@@ -139,6 +140,15 @@ class Store:
             self._setup.ensure([request.job], wants, transaction)
             return admit(transaction, self._catalog, request)
 
+    def check_children(self, request: Request, unstored: Collection[str] = ()) -> None:
+        """Prepare the table for a handler's request, and raise LookupError for an unknown handle.
+
+        `unstored` has the handles of the attempt's earlier children, which `after` may also name.
+        """
+        self._setup.ensure([request.job], {})
+        if named := [handle for handle in request.after or () if handle not in unstored]:
+            self._database.read(lambda t: followups.require_stored(t, named, request.scope))
+
     # Reading runs
 
     def _read_inputs(self, work: Callable[[Transaction], T]) -> T:
@@ -154,6 +164,7 @@ class Store:
         return self._database.read(work)
 
     get = _with_catalog(reads.get_run)
+    predecessors = _with_catalog(predecessors.read)
     has_ended = _reads(reads.has_ended)
     events = _reads(reads.get_events)
     page = _with_catalog(reads.list_page)

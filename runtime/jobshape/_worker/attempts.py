@@ -237,7 +237,7 @@ class RunningAttempt:
         self, outcome: Outcome, error_type: str, progress: Progress | None, result: Any
     ) -> Outcome:
         """Redact everything that the attempt leaves, end its span, and return its outcome."""
-        scrub, (kind, reason, trace) = self._scrub, outcome
+        scrub, (kind, reason, trace, _) = self._scrub, outcome
         shown: Any = REDACTED
         if self._publisher:
             self._publisher.wait_for_source_check()

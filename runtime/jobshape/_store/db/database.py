@@ -54,6 +54,7 @@ class Transaction:
         self.is_sqlite = connection.dialect.name == "sqlite"
         self.codec = codec  # Set if the database cannot hold all of Unicode.
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
+        self.contested_keys: set[str] = set()  # See `parking.make_room`.
         self._skew = skew
         self._now = None if began is None else began.replace(tzinfo=UTC) + skew
 

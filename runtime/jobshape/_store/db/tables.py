@@ -49,6 +49,10 @@ def _counters(kind: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind, nullable=False, server_default=sa.text("0")) for name in names]
 
 
+def _flags(*names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(n, sa.Boolean, nullable=False, server_default=sa.false()) for n in names]
+
+
 def _partial_index(name: str, *columns: Any, where: sa.ColumnElement[bool]) -> sa.Index:
     return sa.Index(f"jobshape_{name}", *columns, sqlite_where=where, postgresql_where=where)
 
@@ -87,18 +91,39 @@ runs = sa.Table(
     *_optional(_TIME, "ended_at", "sent_at"),
     *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst_ending"),
     *_optional(sa.Text, "stranded", "schedule", "overrode", "trace"),
-    *_counters(sa.Integer, "isolations"),
+    *_counters(sa.Integer, "isolations", "waiting_for"),
+    *_flags("predecessor_failed", "has_followers"),
+    *_optional(_TIME, "expires_at"),
+    *_optional(sa.Text, "start_when", "concurrency_key", "parked"),
     sa.Index("jobshape_runs_by_scope", "scope", "id"),
     **_stored_with(autovacuum_vacuum_scale_factor=0.02),  # Claims step over dead entries.
 )
 # The status is a literal, since a database cannot match a parameter to a partial index.
 IS_PENDING = runs.c.status == sa.literal_column("'pending'")
-IS_CLAIMABLE = IS_PENDING & runs.c.stranded.is_(None)
+_ZERO = sa.literal_column("0", sa.Integer)
+IS_READY = IS_PENDING & runs.c.stranded.is_(None) & (runs.c.waiting_for == _ZERO)
+IS_CLAIMABLE = IS_READY & runs.c.parked.is_(None)
 # Due and delayed runs have separate indexes, so that a claim never reads past delayed ones.
 IS_DUE, IS_DELAYED = IS_CLAIMABLE & runs.c.is_due, IS_CLAIMABLE & ~runs.c.is_due
 QUEUE_ORDER = runs.c.priority.desc(), runs.c.run_at, runs.c.id
-_partial_index("runs_due", runs.c.job, *QUEUE_ORDER, where=IS_DUE)
+# The default scope comes last, so a claim that finds it first knows that no other scope is waiting.
+TURN_ORDER = runs.c.priority.desc(), runs.c.scope.desc(), runs.c.run_at, runs.c.id
+_partial_index("runs_due", runs.c.job, *TURN_ORDER, where=IS_DUE)
 _partial_index("runs_delayed", runs.c.run_at, where=IS_DELAYED)
+# A due run with a concurrency key is either parked under that key or in line to start.
+IS_PARKED = runs.c.parked.is_not(None)
+IS_IN_LINE = (
+    runs.c.concurrency_key.is_not(None)
+    & IS_READY
+    & runs.c.is_due
+    & runs.c.parked.is_distinct_from(runs.c.concurrency_key)
+)
+_partial_index("runs_parked", runs.c.parked, *QUEUE_ORDER, where=IS_PARKED)
+_partial_index("runs_in_line", runs.c.concurrency_key, *QUEUE_ORDER, where=IS_IN_LINE)
+MAY_EXPIRE = runs.c.expires_at.is_not(None) & IS_PENDING & (runs.c.claims == _ZERO)
+HAS_ENDING_TO_PASS_ON = runs.c.has_followers & runs.c.ended_at.is_not(None)
+_partial_index("runs_expiring", runs.c.expires_at, where=MAY_EXPIRE)
+_partial_index("runs_to_pass_on", runs.c.ended_at, where=HAS_ENDING_TO_PASS_ON)
 # These indexes find runs by status among many delivered ones.
 IS_UNFINISHED = runs.c.ended_at.is_(None)
 HAS_PROBLEM = runs.c.worst_ending != sa.literal_column("'delivered'")
@@ -123,6 +148,19 @@ targets = sa.Table(
     **_stored_with(fillfactor=50),  # Free space keeps an update on its own page.
 )
 
+# Each row links a follow-up to a predecessor. The columns are the fields of Dependency.
+dependencies = sa.Table(
+    "jobshape_dependencies",
+    metadata,
+    sa.Column("handle", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("retries", sa.Integer, primary_key=True),
+    *_required(sa.Text, "predecessor"),
+    *_optional(sa.Text, "awaits"),
+    sa.Index("jobshape_dependencies_by_predecessor", "predecessor"),
+    sqlite_with_rowid=False,
+)
+
 events = sa.Table(
     "jobshape_events",
     metadata,
@@ -133,6 +171,7 @@ events = sa.Table(
     *_optional(sa.Integer, "attempt"),
     *_optional(sa.Text, "reason", "traceback"),
     *_optional(sa.BigInteger, "place"),  # The position in the feed, used only on PostgreSQL.
+    *_optional(sa.Text, "worker"),  # The worker that started the attempt.
     sa.Index("jobshape_events_by_run", "handle"),
     sqlite_autoincrement=True,  # Pruning must not let a number be used twice.
 )

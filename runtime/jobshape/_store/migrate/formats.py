@@ -27,6 +27,10 @@ _LIVE_WORKERS = (
     "a worker of an older jobshape still holds a lease: stop every worker, "
     "or wait for the lease of a killed one to expire, and run jobshape migrate again"
 )
+_NEW_RUN_COLUMNS = (
+    *("isolations", "waiting_for", "predecessor_failed", "has_followers"),
+    *("expires_at", "start_when", "concurrency_key", "parked"),
+)
 _FORMAT = "(SELECT format FROM jobshape_store)"
 _NOW = {"sqlite": "strftime('%Y-%m-%d %H:%M:%f', 'now')", "postgresql": "clock_timestamp()"}
 
@@ -170,7 +174,11 @@ def _from_format_1(dialect: str) -> list[str]:
         *_create(tables.workers, dialect),
         *store_key,
         "ALTER TABLE jobshape_runs RENAME COLUMN worst TO worst_ending",
-        _add(tables.runs.c.isolations, dialect),
+        *(_add(column, dialect) for column in tables.runs.c[_NEW_RUN_COLUMNS]),
+        *(f"DROP INDEX IF EXISTS jobshape_runs_{name}" for name in ("due", "delayed", "unsent")),
+        *_create(tables.runs, dialect)[1:],
+        *_create(tables.dependencies, dialect),
+        _add(tables.events.c.worker, dialect),
         _add(tables.targets.c.exact_result, dialect),
         "ALTER TABLE jobshape_schedules RENAME COLUMN since TO active_since",
         _add(tables.schedules.c.job, dialect),

@@ -19,6 +19,7 @@ from jobshape._job import Job
 from jobshape._records import Stranded, Upgraded
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
+from jobshape._rules.limits import concurrency_key
 from jobshape._rules.requests import match_key
 from jobshape._rules.upgrading import UpgradeError, summarize_errors
 from jobshape._secrets.scrubber import Scrubber
@@ -204,7 +205,8 @@ def _save(
         run, job = each.run, catalog.jobs[each.run.job]
         if not each.reason:
             digest = run.digest if each.row is None else job.digest
-            changes.move(lifecycle.upgrade(run, job.version, digest, each.match_key))
+            key = concurrency_key(job, run.scope, each.models[-1]) if each.models else None
+            changes.move(lifecycle.upgrade(run, job.version, digest, each.match_key, key))
         elif each.reason != run.stranded:
             changes.move(lifecycle.strand(run, each.reason))
     changes.save(notify=True)

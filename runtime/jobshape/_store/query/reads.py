@@ -24,14 +24,15 @@ from jobshape._records import (
     Status,
     TargetState,
 )
-from jobshape._rules.requests import MAX_TARGETS
+from jobshape._rules.requests import MAX_PREDECESSORS, MAX_TARGETS
 from jobshape._rules.selection import RUN_CURSOR, Filter, checked_limit
 from jobshape._secrets.scrubber import redact
-from jobshape._store.db.database import Transaction
-from jobshape._store.db.tables import events, runs, targets
+from jobshape._store.db.database import Transaction, chunks
+from jobshape._store.db.tables import dependencies, events, runs, targets
 from jobshape._store.query.filters import STATUSES, Condition, among, selected
 from jobshape._store.queue.inputs import load_models
 
+_LISTED_PREDECESSORS = 10
 ASSIGNMENTS = runs.join(targets, targets.c.handle == runs.c.handle)
 EVENTS = events.join(runs, runs.c.handle == events.c.handle).join(
     targets, (targets.c.handle == events.c.handle) & (targets.c.position == events.c.position)
@@ -73,20 +74,50 @@ def get_run(
     transaction: Transaction, catalog: Catalog, handle: str, scope: Scope, *, reveal: bool = False
 ) -> Run | None:
     """Return a run with its assignments and attempts, or None."""
-    run = transaction.execute(runs.select().where(among([handle], scope))).one_or_none()
-    if run is None:
-        return None
-    logged = events.select().where(events.c.handle == run.handle).order_by(events.c.sequence)
-    attempts = attempts_of(transaction.execute(logged))
-    columns = targets.c if reveal else SHOWN
-    held = sa.select(*columns).where(targets.c.handle == run.handle).order_by(targets.c.position)
-    assignments = tuple(
-        as_assignment(row, attempts.get(row.position, ()), reveal=reveal)
-        for row in transaction.execute(held)
-    )
-    models = load_models(transaction, catalog, [run])
-    inputs = models if reveal else redact(models)
-    return as_runs(transaction, [run], inputs, {run.handle: assignments})[0]
+    return next(iter(get_runs(transaction, catalog, [handle], scope, reveal=reveal)), None)
+
+
+def get_runs(
+    transaction: Transaction, catalog: Catalog, handles: list[str], scope: Scope, *, reveal: bool
+) -> list[Run]:
+    """Return the runs that exist among one batch of handles, in no particular order."""
+    rows = transaction.execute(runs.select().where(among(handles, scope))).all()
+    if not (found := [row.handle for row in rows]):
+        return []
+    logged = events.select().where(events.c.handle.in_(found))
+    in_order = transaction.execute(logged.order_by(events.c.handle, events.c.sequence))
+    attempts = {h: attempts_of(group) for h, group in groupby(in_order, lambda row: row.handle)}
+    held = sa.select(*(targets.c if reveal else SHOWN)).where(targets.c.handle.in_(found))
+    in_order = transaction.execute(held.order_by(targets.c.handle, targets.c.position))
+    assignments = {
+        handle: tuple(
+            as_assignment(row, attempts.get(handle, {}).get(row.position, ()), reveal=reveal)
+            for row in group
+        )
+        for handle, group in groupby(in_order, lambda row: row.handle)
+    }
+    models = load_models(transaction, catalog, rows)
+    return as_runs(transaction, rows, models if reveal else redact(models), assignments)
+
+
+def _waits(
+    transaction: Transaction, rows: Sequence[Any], most: int = MAX_PREDECESSORS
+) -> dict[str, dict[str, Any]]:
+    """Return the fields that say what each run waits for, with up to `most` predecessors."""
+    after: dict[str, dict[int, str]] = {row.handle: {} for row in rows}
+    query = sa.select(*dependencies.c["handle", "number", "predecessor"])
+    query = query.where(dependencies.c.number < most).order_by(*dependencies.primary_key)
+    for chunk in chunks({row.handle for row in rows if row.start_when}):
+        for link in transaction.execute(query.where(dependencies.c.handle.in_(chunk))):
+            after[link.handle][link.number] = link.predecessor
+    return {
+        row.handle: {
+            "after": tuple(after[row.handle].values()),
+            "when": row.start_when,
+            "waiting_for": 0 if row.ended_at else row.waiting_for,
+        }
+        for row in rows
+    }
 
 
 def as_runs(
@@ -96,6 +127,7 @@ def as_runs(
     assignments: Mapping[str, tuple[Assignment, ...]],
 ) -> list[Run]:
     """Make runs from their rows. Fill in any new field here, so that the archive gets it too."""
+    waits = _waits(transaction, rows)
     return [
         _copy(
             Run,
@@ -104,6 +136,7 @@ def as_runs(
             assignments=assignments.get(row.handle, ()),
             archived=False,
             interrupted=False,
+            **waits[row.handle],
         )
         for row in rows
     ]
@@ -126,7 +159,11 @@ def attempts_of(logged: Iterable[Any]) -> dict[int, list[Attempt]]:
     found: dict[int, list[Attempt]] = {}
     for event in logged:
         if event.kind == "started":
-            found.setdefault(event.position, []).append(Attempt(event.attempt, event.at))
+            # A worker's id is `host:pid:random`. Events from before format 2 have none.
+            worker = re.fullmatch("(.*):([0-9]+):[^:]*", getattr(event, "worker", None) or "")
+            host, pid = (worker[1], int(worker[2])) if worker else (None, None)
+            attempt = Attempt(event.attempt, event.at, host=host, pid=pid)
+            found.setdefault(event.position, []).append(attempt)
         elif event.attempt is not None:
             tries, error = found[event.position], None if event.kind == "degraded" else event.reason
             tries[-1] = replace(
@@ -159,7 +196,10 @@ def list_page(
 
     The cursor names the last item, so new runs do not shift the pages.
     """
-    columns = runs.c["id", "job", "version", "digest", "scope", "created_at", "stranded"]
+    columns = (
+        *runs.c["id", "job", "version", "digest", "scope", "created_at", "stranded"],
+        *runs.c["ended_at", "start_when", "waiting_for", "expires_at"],
+    )
     query = runs.select() if by_run else sa.select(*SHOWN, *columns).select_from(ASSIGNMENTS)
     order = [runs.c.id.desc()] if by_run else [runs.c.id.desc(), targets.c.position]
     query = query.where(
@@ -171,14 +211,25 @@ def list_page(
         limit = min(limit, max(fitting, 1))
     rows = found[:limit]
     shown = redact(load_models(transaction, catalog, rows))
+    waits = _waits(transaction, rows, _LISTED_PREDECESSORS)
     if by_run:
         states = _target_states(transaction, [row.handle for row in rows])
         items = [
-            _copy(RunEntry, r, input=shown.get(r.handle), targets=states[r.handle]) for r in rows
+            _copy(
+                RunEntry, r, input=shown.get(r.handle), targets=states[r.handle], **waits[r.handle]
+            )
+            for r in rows
         ]
     else:
         items = [
-            _copy(Entry, r, input=shown.get(r.handle), progress=_progress(r.progress)) for r in rows
+            _copy(
+                Entry,
+                r,
+                input=shown.get(r.handle),
+                progress=_progress(r.progress),
+                **waits[r.handle],
+            )
+            for r in rows
         ]
     if len(found) == len(rows):
         return Page(items, None)

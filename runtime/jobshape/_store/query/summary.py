@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from jobshape._catalog import Catalog
 from jobshape._records import RunCount, Scope, Stranded, Summary
 from jobshape._store.db.database import Transaction
-from jobshape._store.db.tables import IS_CLAIMABLE, runs
+from jobshape._store.db.tables import IS_READY, runs
 from jobshape._store.events import callbacks
 from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.queue import leases
@@ -69,7 +69,7 @@ def _why_unknown(catalog: Catalog, name: str, version: int) -> str:
 def summarise(transaction: Transaction, catalog: Catalog, scope: Scope) -> Summary:
     which = in_scope(scope, by_index=True)
     keys = runs.c.job, runs.c.version, runs.c.status
-    due = sa.case((IS_CLAIMABLE & (runs.c.run_at <= transaction.now), runs.c.run_at))
+    due = sa.case((IS_READY & (runs.c.run_at <= transaction.now), runs.c.run_at))
     query = sa.select(*keys, sa.func.count(), sa.func.min(due)).where(which).group_by(*keys)
     tallies = tuple(RunCount(*row) for row in transaction.execute(query.order_by(*keys)))
 

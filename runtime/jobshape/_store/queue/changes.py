@@ -12,10 +12,12 @@ import sqlalchemy as sa
 
 from jobshape._records import Target
 from jobshape._rules.lifecycle import Move, NewEvent, RunState
+from jobshape._rules.limits import uses_room
 from jobshape._store.db import bulk
 from jobshape._store.db.bulk import Shape, Write
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import events, runs, targets
+from jobshape._store.waiting import parking
 from jobshape._text import storable
 
 SELECT_RUNS = sa.select(*runs.c[RunState._fields])
@@ -58,19 +60,21 @@ class Draft:
         return self.move(run._replace(size=run.size + len(new_events)), new_events)
 
     def move(self, run: RunState, new_events: Iterable[NewEvent] = ()) -> RunState:
-        """Record a run's new state and its events. Only `Changes.conclude` may end a run."""
+        """Record a run's new state and its events. Only `record_endings` may end a run."""
         assert not run.ended_at or self._stored[run.handle].ended_at
         return self._record(run, new_events)
 
     def _record(self, run: RunState, new_events: Iterable[NewEvent]) -> RunState:
         if run.status == "pending" and run.is_due != (run.run_at <= self.now):
-            run = run._replace(is_due=not run.is_due, sent_at=None)
+            run = run._replace(is_due=not run.is_due, sent_at=None, parked=None)
         handle = run.handle
         self._runs[handle] = run
-        for position, kind, attempt, reason, traceback in new_events:
+        for position, kind, attempt, reason, traceback, worker in new_events:
             if reason or traceback:
                 reason, traceback = storable(reason, 4000), storable(traceback)
-            self._events.append((handle, self.now, position, kind, attempt, reason, traceback))
+            self._events.append(
+                (handle, self.now, position, kind, attempt, reason, traceback, worker)
+            )
             if kind == "started":
                 fresh = {"status": "running", "attempts": attempt}
                 self.set(handle, position, fresh | _CLEARED if run.claims > 1 else fresh)
@@ -121,18 +125,25 @@ class Changes(Draft):
 
     def __init__(self, transaction: Transaction):
         super().__init__(transaction.now, transaction.runs)
-        self._transaction = transaction
+        self.transaction = transaction
 
-    def save(self, *inputs: Write, notify: bool = False) -> None:
-        """Write the collected changes, together with the given rows of jobs' own tables."""
-        bulk.write(self._transaction, [*inputs, *self.writes()], notify=notify)
+    def save(self, *others: Write, notify: bool = False) -> None:
+        """Write the collected changes with the given rows, and unpark the runs that gain room."""
+        left, replaced = set[str](), set[str]()
+        for handle, run in self._runs.items():
+            if (old := self._stored.get(handle)) and (key := old.concurrency_key):
+                if run.concurrency_key != key:
+                    replaced.add(key)
+                elif uses_room(old) and not uses_room(run):
+                    left.add(key)
+        bulk.write(self.transaction, [*others, *self.writes()], notify=notify)
+        parking.unpark_all(self.transaction, replaced)
+        parking.make_room(self.transaction, left)
 
-    def conclude(self, moves: Iterable[Move], *, notify: bool = False) -> None:
-        """Save outcomes, crashes or cancellations. This is the only place where a run ends.
+    def record_endings(self, moves: Iterable[Move]) -> list[RunState]:
+        """Record moves that may end runs, and return the runs that ended.
 
-        Work that must commit with an ending belongs here: a run whose `ended_at` is set has just
-        ended, and is still locked.
+        After saving, the caller must give those to `followups.pass_on`, as `conclude` there does.
         """
-        for run, new_events in moves:
-            self._record(run, new_events)
-        self.save(notify=notify)
+        recorded = [self._record(run, new_events) for run, new_events in moves]
+        return [run for run in recorded if run.ended_at]

@@ -17,20 +17,23 @@ from jobshape._records import Target
 from jobshape._rules import lifecycle, starting
 from jobshape._rules.leases import Renewal
 from jobshape._rules.lifecycle import Outcome, RunState
+from jobshape._rules.requests import Request
 from jobshape._rules.starting import Capabilities
 from jobshape._store import ledger
 from jobshape._store.db import bulk
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import runs, targets
-from jobshape._store.queue import inputs, leases, messages
+from jobshape._store.queue import children, inputs, leases, messages
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.queue.due import IS_PAUSED, ClaimQuery
+from jobshape._store.waiting import followups, upkeep
 
+_MOST_ROUNDS = 10  # How often one exchange looks further after runs were parked or had expired.
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
 _LOCK_MINE = _MINE.with_for_update(skip_locked=True)
 # Any change to a held run that matters to its outcome also changes one of these columns.
-_CHANGE_COLUMNS = ("handle", "claims", "size", "cancelled", "digest")
+_CHANGE_COLUMNS = ("handle", "claims", "size", "cancelled", "digest", "has_followers")
 _change_columns = attrgetter(*_CHANGE_COLUMNS)
 _LOCK_CHANGE_COLUMNS = _LOCK_MINE.with_only_columns(*runs.c[_CHANGE_COLUMNS])
 _CANCELLED = sa.select(runs.c.handle).where(_IS_MINE, runs.c.cancelled)
@@ -52,6 +55,7 @@ class Report(NamedTuple):
     outcome: Outcome | None = None
     source: Source | None = None  # The source token to save if the attempt is delivered.
     age: float = 0  # How long the attempt has been running, in seconds.
+    children: Sequence[Request] = ()  # The runs to store if the attempt is delivered.
 
 
 class Demand(NamedTuple):
@@ -87,47 +91,111 @@ def exchange(
     reclaimed, capabilities = leases.recover(transaction, renewal), query.capabilities
     transaction.prefer_indexes()
     held = settle(transaction, renewal.worker, capabilities, reports)
-    if demand.slots <= 0:
-        return Exchange(transaction.now, held, reclaimed)
-    locked, unavailable = set[str](), set[str]()
-    if demand.handles is None:
-        due = query.lock_next(transaction, demand.slots)
-    else:
-        due, locked, unavailable = query.lock_named(transaction, demand.handles)
-        due = due[: demand.slots]
-        if unavailable:  # A paused run's message is used up, so resuming must send another.
-            messages.unsend(transaction, list(unavailable), IS_PAUSED)
-    ages = [(run, reports[handle].age if handle in reports else 0) for handle, run in held.items()]
-    chosen = starting.choose(due, ages, capabilities)
-    claims = _start(transaction, renewal.worker, catalog, capabilities, chosen)
+    ended = {report.run.job for report in reports.values() if report.outcome}
+    query.limits.review(transaction, ended, sweep=renewal.reclaim or renewal.previous is None)
+    if renewal.reclaim or (demand.slots > 0 and demand.handles is None):
+        query.catch_up(transaction)
+    result = Exchange(transaction.now, held, reclaimed)
+    if demand.slots > 0:
+        ages = [(run, reports[h].age if h in reports else 0) for h, run in held.items()]
+        claim = _claim_next if demand.handles is None else _claim_named
+        result = claim(transaction, catalog, query, renewal.worker, demand, ages, result)
+    query.limits.contested_keys |= transaction.contested_keys
+    return result
+
+
+def _claim_next(
+    transaction: Transaction,
+    catalog: Catalog,
+    query: ClaimQuery,
+    worker: str,
+    demand: Demand,
+    ages: list[tuple[RunState, float]],
+    result: Exchange,
+) -> Exchange:
+    """Fill the slots with the runs whose turn it is, and look past those that may not start."""
+    capabilities, claims = query.capabilities, list[Claim]()
+    refused: set[str] = set()
+    for _ in range(_MOST_ROUNDS):
+        found = query.lock_next(transaction, demand.slots - len(claims))
+        due = query.limits.admit(transaction, _unexpired(transaction, found))
+        chosen = starting.choose(due, [*ages, *((each.run, 0) for each in claims)], capabilities)
+        claims += _start(transaction, worker, catalog, capabilities, chosen)
+        # A run that must wait for an upgrade or for an idle worker keeps its scope's turn.
+        query.note_served(found if len(chosen) == len(due) else chosen)
+        earlier, refused = refused, {run.handle for run in found} - {run.handle for run in due}
+        if len(chosen) < len(due) or refused <= earlier:
+            break
     outdated = [run.handle for run in due if run.digest in capabilities.outdated]
-    return Exchange(transaction.now, held, reclaimed, claims, outdated, locked, unavailable)
+    return result._replace(claims=claims, outdated=outdated)
+
+
+def _claim_named(
+    transaction: Transaction,
+    catalog: Catalog,
+    query: ClaimQuery,
+    worker: str,
+    demand: Demand,
+    ages: list[tuple[RunState, float]],
+    result: Exchange,
+) -> Exchange:
+    """Start the runs that messages name, and say why the others did not start."""
+    capabilities = query.capabilities
+    found, locked, unavailable = query.lock_named(transaction, demand.handles or [])
+    if unavailable:  # A paused run's message is used up, so resuming must send another.
+        messages.unsend(transaction, list(unavailable), IS_PAUSED)
+    found = found[: demand.slots]
+    due = query.limits.admit_named(transaction, _unexpired(transaction, found))
+    if refused := {run.handle for run in found} - {run.handle for run in due}:
+        _, _, gone = query.lock_named(transaction, list(refused))
+        locked, unavailable = locked | (refused - gone), unavailable | gone
+    chosen = starting.choose(due, ages, capabilities)
+    claims = _start(transaction, worker, catalog, capabilities, chosen)
+    outdated = [run.handle for run in due if run.digest in capabilities.outdated]
+    return result._replace(claims=claims, outdated=outdated, locked=locked, unavailable=unavailable)
+
+
+def _unexpired(transaction: Transaction, found: list[RunState]) -> list[RunState]:
+    """Cancel the runs that would start too late, and return the others."""
+    now = transaction.now
+    if expired := [run for run in found if run.expires_at and lifecycle.has_expired(run, now)]:
+        upkeep.expire(transaction, expired)
+        return [run for run in found if not lifecycle.has_expired(run, now)]
+    return found
 
 
 def settle(
     transaction: Transaction, worker: str, capabilities: Capabilities, reports: Mapping[str, Report]
 ) -> dict[str, RunState]:
     """Record the reports on claims that are still valid, and return the runs still held."""
-    changes, moves, held, unseen = Changes(transaction), [], {}, set(reports)
+    changes, held, unseen = Changes(transaction), {}, set(reports)
+    outcomes: dict[str, Outcome] = {}
     for run in _lock_mine(transaction, worker, reports):
         report = reports.get(run.handle)
         unseen.discard(run.handle)
         if report is None or report.run.claims != run.claims:
             # The worker never learned that the transaction which claimed it had committed.
-            moves.append(lifecycle.release(run, transaction.now))
+            outcomes[run.handle] = Outcome("stopped")
             continue
-        if report.columns:
-            changes.set(run.handle, run.position, report.columns)
-        if report.outcome is None:
+        outcome, columns = report.outcome, report.columns
+        if report.children and outcome and outcome.kind == "delivered":
+            outcome = children.store(transaction, report.children, outcome)
+            if outcome is not report.outcome:
+                columns = {k: v for k, v in columns.items() if k not in ("result", "exact_result")}
+        if columns:
+            changes.set(run.handle, run.position, columns)
+        if outcome is None:
             held[run.handle] = run
             continue
-        if report.source and report.outcome.kind == "delivered":
+        if report.source and outcome.kind == "delivered":
             ledger.keep_source(transaction, report.source)
+        outcomes[run.handle] = outcome
+    moves = []
+    for handle, outcome in outcomes.items():
+        run = transaction.runs[handle]  # A child may have become its follow-up.
         policy = capabilities.policies[run.job]
-        moves.append(
-            lifecycle.finish(run, report.outcome, policy, transaction.now, random.random())
-        )
-    changes.conclude(moves)
+        moves.append(lifecycle.finish(run, outcome, policy, transaction.now, random.random()))
+    followups.conclude(changes, moves)
     if unseen:  # Those runs are locked by someone else, or are no longer this worker's.
         return {run.handle: run for run in load_runs(transaction, _MINE, {"worker": worker})}
     return held

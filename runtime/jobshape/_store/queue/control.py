@@ -14,17 +14,19 @@ from jobshape._job import Job
 from jobshape._records import Enqueued, Scope, Target
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
+from jobshape._rules.limits import concurrency_key
 from jobshape._rules.requests import match_key
 from jobshape._rules.selection import Filter, well_formed
 from jobshape._schedules import definition as scheduling
 from jobshape._store import schedules
 from jobshape._store.db.database import Database, Transaction, chunks
-from jobshape._store.db.tables import IS_PENDING, input_tables, pauses, runs, targets
+from jobshape._store.db.tables import IS_PENDING, dependencies, input_tables, pauses, runs, targets
 from jobshape._store.query.filters import Condition, among, matching, selected
 from jobshape._store.query.reads import ASSIGNMENTS
 from jobshape._store.queue import inputs
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.queue.enqueue import new_run
+from jobshape._store.waiting import followups
 
 T = TypeVar("T")
 
@@ -69,7 +71,10 @@ def in_batches(
 def can_retry(retired: Iterable[str]) -> Condition:
     """Match the runs that a retry by filter takes, given the names of the retired schedules."""
     is_gated = sa.func.coalesce(runs.c.schedule, "").in_(retired) & runs.c.overrode.is_(None)
-    return RETRYABLE & runs.c.retried_as.is_(None) & ~is_gated
+    other = runs.alias()
+    is_stored = sa.exists().where(other.c.handle == dependencies.c.predecessor)
+    lacks_predecessor = sa.exists().where(dependencies.c.handle == runs.c.handle, ~is_stored)
+    return RETRYABLE & runs.c.retried_as.is_(None) & ~is_gated & ~lacks_predecessor
 
 
 def find(transaction: Transaction, which: Condition) -> dict[str, InputState]:
@@ -109,7 +114,7 @@ def cancel(transaction: Transaction, which: Condition, *, dry_run: bool) -> list
     found = _lock(transaction, which, CANCELLABLE)
     if found and not dry_run:
         moves = [lifecycle.cancel(run, transaction.now) for run in found]
-        Changes(transaction).conclude(moves, notify=True)
+        followups.conclude(Changes(transaction), moves, notify=True)
     return [run.handle for run in found]
 
 
@@ -137,6 +142,7 @@ def retry(
     models = inputs.load_models(transaction, catalog, [run for run in found if not run.retried_as])
     changes, result = Changes(transaction), list[Enqueued[Any]]()
     rows: dict[str, tuple[Job[Any, Any], dict[str, inputs.Row]]] = {}
+    retried: dict[str, str] = {}
     for run in found:
         handle, wanted = run.retried_as, undelivered[run.handle]
         if handle is None and run.schedule and run.schedule in retired and not run.overrode:
@@ -150,17 +156,23 @@ def retry(
         if handle is None and job and not dry_run:
             origin = run.origin._replace(trigger="retry")  # A dry run's retry is dry too.
             model = inputs.narrowed(job, models[run.handle], wanted).with_defaults()
-            key = match_key(job, run.scope, model) if origin.may_coalesce else None
+            may_coalesce = origin.may_coalesce and not run.start_when
             new = new_run(job, run.scope, now, origin)._replace(
-                priority=run.priority, match_key=key, retry_of=run.handle, trace=_tracing.current()
+                priority=run.priority,
+                match_key=match_key(job, run.scope, model) if may_coalesce else None,
+                concurrency_key=concurrency_key(job, run.scope, model),
+                start_when=run.start_when,
+                retry_of=run.handle,
+                trace=_tracing.current(),
             )
-            handle = changes.append(new, wanted).handle
+            handle = retried[run.handle] = changes.append(new, wanted).handle
             rows.setdefault(job.digest, (job, {}))[1][handle] = job.storage.row_of(model)
             if origin.schedule is not None:
                 schedules.record(transaction, origin, now, [handle])
             changes.move(run._replace(retried_as=handle))
         result += (Enqueued(target, handle or run.handle, "queued") for target in wanted)
     changes.save(*(inputs.to_write(*each, new=True) for each in rows.values()), notify=True)
+    followups.link_retries(transaction, retried)
     return result
 
 

@@ -3,49 +3,53 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cache, partial
 from typing import Any
 
 import sqlalchemy as sa
 
+from jobshape._catalog import Catalog
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.starting import Capabilities
 from jobshape._store.db import bulk
 from jobshape._store.db.database import Transaction
-from jobshape._store.db.tables import IS_DELAYED, IS_DUE, QUEUE_ORDER, pauses, runs, workers
+from jobshape._store.db.tables import (
+    IS_DELAYED,
+    IS_DUE,
+    IS_PARKED,
+    TURN_ORDER,
+    pauses,
+    runs,
+    workers,
+)
 from jobshape._store.query.filters import Condition
 from jobshape._store.queue.changes import SELECT_RUNS, load_runs
+from jobshape._store.waiting import upkeep
+from jobshape._store.waiting.limits import Limits
+from jobshape._store.waiting.upkeep import UNTIL, any_run
 
-UNTIL = sa.bindparam("until", type_=runs.c.run_at.type)
 SLOTS = sa.bindparam("slots", type_=sa.Integer)
 IS_PAUSED = runs.c.job.in_(sa.select(pauses.c.job))
 _LATE_WHILE_BUSY = timedelta(milliseconds=100)  # How late a busy worker may see a due run.
 _NEVER = datetime.max.replace(tzinfo=UTC)
-BECAME_DUE = IS_DELAYED & (runs.c.run_at <= UNTIL)
-_BECAME_DUE_IDS = (
-    sa.select(runs.c.id).where(BECAME_DUE).order_by(runs.c.run_at).limit(sa.literal_column("5000"))
-)
-_MARK_DUE = (
-    runs.update()
-    .where(runs.c.id.in_(_BECAME_DUE_IDS.with_for_update(skip_locked=True)))
-    .values(is_due=sa.true())
-)
+_MOST_CURSORS = 1000
 
-
-def any_run(*which: Condition) -> Condition:
-    return sa.exists(sa.select(runs.c.id).where(*which))
+_PRIORITY, _CURSOR = sa.bindparam("level", type_=sa.Integer), sa.bindparam("cursor", type_=sa.Text)
+# These are ranges of the index of due runs. The last four cover it in the order of a turn.
+_RANGES: dict[str, tuple[Condition, ...]] = {
+    "all": (),
+    "higher": (runs.c.priority > _PRIORITY,),
+    "next scopes": (runs.c.priority == _PRIORITY, runs.c.scope < _CURSOR),
+    "served scopes": (runs.c.priority == _PRIORITY, runs.c.scope >= _CURSOR),
+    "lower": (runs.c.priority < _PRIORITY,),
+}
 
 
 def in_queue_order(found: Iterable[RunState]) -> list[RunState]:
     """Sort runs as QUEUE_ORDER does. Runs that tie keep their order."""
     return sorted(found, key=lambda run: (-run.priority, run.run_at))
-
-
-def mark_due(transaction: Transaction, until: datetime) -> None:
-    """Move a batch of delayed runs whose time has come into the index of due runs."""
-    transaction.execute(_MARK_DUE, {"until": until})
 
 
 def is_allowed(digests: Any) -> Condition:
@@ -59,9 +63,15 @@ def may_start(digests: Any) -> Condition:
 
 
 class ClaimQuery:
-    """One worker's queries for due runs. Building one costs more than running it, so it is kept."""
+    """One worker's queries for due runs. Building one costs more than running it, so it is kept.
 
-    def __init__(self, capabilities: Capabilities):
+    Within a priority, scopes take turns: a claim starts with the scope after the last one served.
+    """
+
+    def __init__(self, catalog: Catalog, capabilities: Capabilities):
+        self.limits = Limits(catalog, capabilities)
+        self._cursors: dict[int, str] = {}  # The scope that was served last, by priority.
+        self._has_rivals = False  # Whether the last claim saw several scopes competing for slots.
         self.capabilities, self._ignore_delays = capabilities, capabilities.ignore_delays
         # When delayed runs were last marked as due, if every claim since has filled its slots.
         self._full_at: datetime | None = None
@@ -70,39 +80,93 @@ class ClaimQuery:
         self._is_handled = runs.c.job.in_(_constants(self.capabilities.policies))
         self._named = SELECT_RUNS.where(self._may_start, runs.c.handle.in_(sa.bindparam("handles")))
         self._lock_named = self._named.with_for_update(skip_locked=True, of=runs)
-        of_one_job = SELECT_RUNS.where(self._may_start, runs.c.job == sa.bindparam("job"))
-        next_ones = of_one_job.order_by(*QUEUE_ORDER).limit(SLOTS)
-        self._lock = next_ones.with_for_update(skip_locked=True, of=runs)
-        self._any = sa.select(any_run(self._may_start, self._is_handled) | any_run(BECAME_DUE))
+        self._lock, self._leading = cache(self._build_lock), cache(self._build_leading)
+        self._any = sa.select(any_run(self._may_start, self._is_handled) | upkeep.IS_NEEDED)
 
-    def _until(self, transaction: Transaction) -> dict[str, Any]:
-        return {"until": _NEVER if self._ignore_delays else transaction.now}
+    def _times(self, transaction: Transaction) -> dict[str, Any]:
+        return {"until": _NEVER if self._ignore_delays else transaction.now, "now": transaction.now}
 
     def has_due(self, transaction: Transaction) -> bool:
-        """Return whether a run may start, or a delayed run needs to be marked as due."""
+        """Return whether a run may start, or an exchange has other work to do."""
         transaction.prefer_indexes()
-        return bool(transaction.execute(self._any, self._until(transaction)).scalar())
+        query = self._any
+        if full := self.limits.full_jobs(transaction):
+            others = runs.c.job.in_(self.capabilities.policies.keys() - full)
+            query = sa.select(any_run(self._may_start, others) | upkeep.IS_NEEDED)
+        is_due = transaction.execute(query, self._times(transaction)).scalar()
+        return bool(is_due or self.limits.contested_keys)
 
-    def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
-        """Lock and return the next runs in queue order. Others stay unlocked for other workers."""
-        jobs, found = set(self.capabilities.policies), list[RunState]()
+    def catch_up(self, transaction: Transaction) -> None:
+        """Mark delayed runs as due and expire late ones, unless a busy worker just did that."""
         is_busy = self._full_at and transaction.now - self._full_at < _LATE_WHILE_BUSY
         if self._ignore_delays or not is_busy:
-            mark_due(transaction, **self._until(transaction))
+            upkeep.catch_up(transaction, self._times(transaction)["until"])
             self._full_at = transaction.now
+
+    def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
+        """Lock and return the runs whose turn it is. Others stay unlocked for other workers."""
+        room = cache(partial(self.limits.room, transaction))
+        parts, given, found = ["all"], dict[str, Any](), list[RunState]()
+        jobs = sorted(self.capabilities.policies)
+        if self._has_rivals:
+            leading = self._peek(transaction, [j for j in jobs if room(j) != 0], "all", slots, {})
+            # Only at the lowest priority that gets a slot do the scopes compete.
+            if leading and (cursor := self._cursors.get(level := leading[-1].priority)):
+                parts = list(_RANGES)[1 if leading[0].priority > level else 2 :]
+                given = {"level": level, "cursor": cursor}
+        for part in parts:
+            if len(found) < slots:
+                found += self._lock_part(transaction, part, given, slots - len(found), room, found)
+        if len(found) < slots:
+            self._full_at = None
+        self._has_rivals = bool(found) and self._sees_rivals(transaction, jobs, found)
+        return found
+
+    def note_served(self, served: Iterable[RunState]) -> None:
+        """Record that the scopes of these runs, in this order, have had their turn."""
+        if len(self._cursors) > _MOST_CURSORS:
+            self._cursors.clear()
+        self._cursors.update((run.priority, run.scope) for run in served)
+
+    def _sees_rivals(
+        self, transaction: Transaction, jobs: list[str], found: list[RunState]
+    ) -> bool:
+        last = found[-1]
+        if any(run.priority == last.priority and run.scope != last.scope for run in found):
+            return True
+        if self._has_rivals:  # A scope gets two turns in a row only if it is alone.
+            return self._cursors.get(last.priority) != last.scope
+        given = {"level": last.priority, "cursor": last.scope}
+        return bool(last.scope and self._peek(transaction, jobs, "next scopes", 1, given))
+
+    def _lock_part(
+        self,
+        transaction: Transaction,
+        part: str,
+        given: Mapping[str, Any],
+        slots: int,
+        room: Callable[[str], int | None],
+        taken: Sequence[RunState],
+    ) -> list[RunState]:
+        """Lock the first runs in one of `_RANGES`, within the room that each job has left."""
+        jobs, found = set(self.capabilities.policies), list[RunState]()
         while jobs:
-            shares = self._shares(transaction, sorted(jobs), slots - len(found))
-            locked = {
-                job: load_runs(transaction, self._lock, {"job": job, "slots": share})
-                for job, share in shares.items()
-            }
-            # Others hold the rest of these jobs' runs, so their slots go to the remaining jobs.
+            shares: Mapping[str, int] = dict.fromkeys(jobs, slots - len(found))
+            if len(jobs) > 1:
+                leading = self._peek(transaction, sorted(jobs), part, slots - len(found), given)
+                shares = Counter(row.job for row in leading)
+            locked = {}
+            for job, share in shares.items():
+                most = room(job)
+                most = share if most is None else most - sum(run.job == job for run in taken)
+                values = {**given, "job": job, "slots": min(share, most)}
+                locked[job] = load_runs(transaction, self._lock(part), values) if most else []
+            # These jobs are at their limit, or others hold the rest of their runs, so their slots
+            # go to the remaining jobs.
             spent = {job for job, share in shares.items() if len(locked[job]) < share}
             found += (run for job in spent or shares for run in locked[job])
             jobs = jobs - spent if spent else set()
-        if len(found) < slots:
-            self._full_at = None
-        return in_queue_order(found)
+        return sorted(in_queue_order(found), key=lambda r: (r.priority, r.scope), reverse=True)
 
     def lock_named(
         self, transaction: Transaction, handles: list[str]
@@ -119,46 +183,48 @@ class ClaimQuery:
         locked = missed and missed & {row.handle for row in transaction.execute(self._named, given)}
         return in_queue_order(found), locked, missed - locked
 
-    def _shares(self, transaction: Transaction, jobs: list[str], slots: int) -> Mapping[str, int]:
-        """Return how many of the next `slots` runs belong to each job."""
-        if len(jobs) == 1:
-            return {jobs[0]: slots}
-        query = self._leading_in_sqlite if transaction.is_sqlite else self._leading_in_postgresql
-        given = {**bulk.listed(jobs), "slots": slots}
-        return Counter(transaction.execute(query, given).scalars())
+    def _peek(
+        self,
+        transaction: Transaction,
+        jobs: list[str],
+        part: str,
+        slots: int,
+        given: Mapping[str, Any],
+    ) -> Sequence[Any]:
+        """Return the job and priority of the first runs in one of `_RANGES`, without locking."""
+        query = self._leading(part, transaction.is_sqlite)
+        return transaction.execute(query, {**given, **bulk.listed(jobs), "slots": slots}).all()
 
-    def _heads(self, jobs: Any) -> sa.Select[*tuple[Any, ...]]:
-        """Select the first due runs of each job in `jobs`."""
-        query = sa.select(*runs.c["id", "job", "priority", "run_at"]).correlate(jobs)
-        query = query.where(self._may_start, runs.c.job == jobs.c.value)
-        return query.order_by(*QUEUE_ORDER).limit(SLOTS)
+    def _build_lock(self, part: str) -> sa.Select[*tuple[Any, ...]]:
+        of_one_job = self._may_start, runs.c.job == sa.bindparam("job"), *_RANGES[part]
+        query = SELECT_RUNS.where(*of_one_job).order_by(*TURN_ORDER).limit(SLOTS)
+        return query.with_for_update(skip_locked=True, of=runs)
 
-    @cached_property
-    def _leading_in_sqlite(self) -> sa.Select[str]:
-        jobs, own = bulk.as_table(is_sqlite=True), runs.alias()
-        heads = own.c.id.in_(self._heads(jobs).with_only_columns(runs.c.id))
-        return _leading(own, jobs.join(own, heads))
-
-    @cached_property
-    def _leading_in_postgresql(self) -> sa.Select[str]:
-        jobs = bulk.as_table(is_sqlite=False)
-        heads = self._heads(jobs).lateral()
-        return _leading(heads, jobs.join(heads, sa.true()))
+    def _build_leading(self, part: str, is_sqlite: bool) -> sa.Select[*tuple[Any, ...]]:
+        jobs = bulk.as_table(is_sqlite=is_sqlite)
+        first = sa.select(*runs.c["id", "job", "priority", "scope", "run_at"]).correlate(jobs)
+        first = first.where(self._may_start, runs.c.job == jobs.c.value, *_RANGES[part])
+        first = first.order_by(*TURN_ORDER).limit(SLOTS)
+        heads: Any = runs.alias() if is_sqlite else first.lateral()
+        joined = heads.c.id.in_(first.with_only_columns(runs.c.id)) if is_sqlite else sa.true()
+        order = heads.c.priority.desc(), heads.c.scope.desc(), heads.c.run_at, heads.c.id
+        query = sa.select(heads.c.job, heads.c.priority).select_from(jobs.join(heads, joined))
+        return query.order_by(*order).limit(SLOTS)
 
     def is_idle(self, transaction: Transaction, since: datetime) -> bool:
-        """Return whether nothing is due, backing off or held by a worker silent since `since`."""
+        """Return whether no run is due, parked, backing off, or held by a silent worker.
+
+        A worker is silent if it has not renewed its lease after `since`.
+        """
         alive = sa.select(workers.c.id).where(workers.c.renewed_at > since)
         busy = (
             any_run(self._may_start, self._is_handled)
+            | any_run(IS_PARKED, self._is_allowed, self._is_handled)
+            | upkeep.HAS_RUNS_TO_END
             | any_run(IS_DELAYED, self._is_allowed, (runs.c.run_at <= UNTIL) | (runs.c.claims > 0))
             | any_run(runs.c.worker.is_not(None), runs.c.worker.not_in(alive), self._is_allowed)
         )
-        return not transaction.execute(sa.select(busy), self._until(transaction)).scalar()
-
-
-def _leading(heads: Any, source: sa.FromClause) -> sa.Select[str]:
-    order = heads.c.priority.desc(), heads.c.run_at, heads.c.id
-    return sa.select(heads.c.job).select_from(source).order_by(*order).limit(SLOTS)
+        return not transaction.execute(sa.select(busy), self._times(transaction)).scalar()
 
 
 def _constants(texts: Iterable[str]) -> list[sa.ColumnElement[str]]:

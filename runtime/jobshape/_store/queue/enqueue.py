@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -13,15 +12,17 @@ from jobshape._catalog import Catalog
 from jobshape._errors import IdempotencyConflict
 from jobshape._job import Job
 from jobshape._records import Enqueued, Target
-from jobshape._rules import coalescing
+from jobshape._rules import coalescing, dependencies
 from jobshape._rules.lifecycle import NewEvent, Origin, RunState
-from jobshape._rules.requests import MAX_TARGETS, Item, Request, digest_of
+from jobshape._rules.limits import concurrency_key
+from jobshape._rules.requests import MAX_TARGETS, Item, Request, digest_of, new_handle
 from jobshape._schedules.zones import intended_moment
 from jobshape._store.db import bulk, tables
 from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.queue import inputs
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, Draft, load_runs
 from jobshape._store.queue.growing import GrowingInput
+from jobshape._store.waiting import followups
 from jobshape.model import Model
 from jobshape.model._wire import to_wire
 
@@ -37,18 +38,17 @@ _HELD = sa.select(*tables.targets.c["handle", "target", "position"]).where(
 )
 
 
-def new_run(job: Job[Any, Any], scope: str, now: datetime, origin: Origin) -> RunState:
-    """Return a run that is due now and has no targets yet.
-
-    Its handle starts with the time, so new rows stay together in the indexes.
-    """
-    handle = f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
+def new_run(
+    job: Job[Any, Any], scope: str, now: datetime, origin: Origin, handle: str | None = None
+) -> RunState:
+    """Return a run that is due now and has no targets yet."""
+    handle = handle or new_handle(now)
     return RunState(handle, job.name, job.version, job.digest, scope, now, now, **origin._asdict())
 
 
 def commit(database: Database, catalog: Catalog, request: Request) -> list[EnqueueResult]:
     """Store a request in its own transaction, or in one statement if it needs no look-up."""
-    looks_up = request.key or any(item.match_key for item in request.items)
+    looks_up = request.key or request.after is not None or any(i.match_key for i in request.items)
     rows = sum(len(item.targets) for item in request.items)
     now = database.recent_time()
     if looks_up or not 0 < rows <= bulk.ROWS_AT_ONCE or now is None:
@@ -71,6 +71,8 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
     transaction.lock(keys | ({request.key} if request.key else set()))
     if request.key and (first := _stored_results(transaction, request)):
         return first
+    if request.after:
+        followups.lock_predecessors(transaction, request.after, request.scope)
     # The second pass is for a limit that a schema does not state, such as the size of an index.
     for always_validate in (False, True):
         admission = _Admission(request, Changes(transaction), always_validate=always_validate)
@@ -79,9 +81,26 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
         if admission.is_storable():
             break
     bulk.write(transaction, admission.writes(), notify=True)
+    if request.after is not None:
+        followups.link(transaction, admission.links())
     if request.key:
         _store_results(transaction, request, results)
     return results
+
+
+def admit_children(transaction: Transaction, requests: Sequence[Request]) -> None:
+    """Store requests whose handles are already chosen. Their predecessors must be locked."""
+    changes, links = Changes(transaction), dict[str, list[dependencies.Dependency]]()
+    rows: dict[tuple[str, str], tuple[Job[Any, Any], dict[str, inputs.Row]]] = {}
+    for request in requests:
+        admission, job = _Admission(request, changes), request.job
+        for item, handle in zip(request.items, request.handles or (), strict=True):
+            if item.targets:
+                admission.create(item, item.targets, handle)
+        rows.setdefault((job.name, job.digest), (job, {}))[1].update(admission.new_rows)
+        links |= admission.links()
+    changes.save(*(inputs.to_write(*each, new=True) for each in rows.values()), notify=True)
+    followups.link(transaction, links)
 
 
 class _Admission:
@@ -89,7 +108,7 @@ class _Admission:
 
     def __init__(self, request: Request, changes: Draft, *, always_validate: bool = False):
         self._request, self._job, self._changes = request, request.job, changes
-        self._new_rows: dict[str, dict[str, Any]] = {}
+        self.new_rows: dict[str, dict[str, Any]] = {}
         self._always_validate = always_validate
         self._growing: dict[str, GrowingInput] = {}
         self._grown: set[str] = set()
@@ -126,13 +145,13 @@ class _Admission:
         if not item.targets:
             return []
         if (matches := self._matches.get(item.match_key)) is None:
-            new = self._create(item, item.targets)
+            new = self.create(item, item.targets)
             return [Enqueued(target, new, "queued") for target in item.targets]
         plan = coalescing.plan(item.targets, matches, self._has_room)
         covered, appended = _by_handle(plan.covered), _by_handle(plan.appended)
         for handle in covered | appended:
             self._join(handle, covered.get(handle, []), appended.get(handle, []))
-        new = self._create(item, plan.queued) if plan.queued else ""
+        new = self.create(item, plan.queued) if plan.queued else ""
         joined = {t: Enqueued(t, handle, "covered") for t, handle in plan.covered.items()}
         joined |= {t: Enqueued(t, handle, "appended") for t, handle in plan.appended.items()}
         return [joined.get(target) or Enqueued(target, new, "queued") for target in item.targets]
@@ -158,24 +177,36 @@ class _Admission:
             self._input(handle).append(appended)
             self._grown.add(handle)
             self._index(run, {target: n for n, target in enumerate(appended, run.size)})
+            if self._job.concurrency and self._job.targets in self._job.concurrency.by:
+                run = run._replace(concurrency_key=None, parked=None)  # A claim makes the new key.
             run = self._changes.append(run._replace(digest=self._job.digest), appended)
         self._runs[handle] = run
 
-    def _create(self, item: Item, targets: list[Target]) -> str:
+    def create(self, item: Item, targets: list[Target], handle: str | None = None) -> str:
+        """Make a new run of an input with these targets, and return its handle."""
         job, request = self._job, self._request
-        run = new_run(job, request.scope, self._changes.now, request.origin)._replace(
+        model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
+        run = new_run(job, request.scope, self._changes.now, request.origin, handle)._replace(
             run_at=self._run_at,
             priority=request.priority,
             match_key=item.match_key,
             trace=request.trace,
+            start_when=None if request.after is None else request.when,
+            waiting_for=len(request.after or ()),
+            expires_at=request.expires_at and intended_moment(request.expires_at),
+            concurrency_key=concurrency_key(job, request.scope, model),
         )
         run, handle = self._changes.append(run, targets), run.handle
-        model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
-        self._new_rows[handle] = item.row if model is item.model else job.storage.to_row(model)
+        self.new_rows[handle] = item.row if model is item.model else job.storage.to_row(model)
         if item.match_key:
             self._runs[handle], self._models[handle] = run, model
             self._index(run, {target: position for position, target in enumerate(targets)})
         return handle
+
+    def links(self) -> dict[str, list[dependencies.Dependency]]:
+        """Return the links of each new run, if the request is for follow-ups."""
+        after = self._request.after
+        return {} if after is None else {h: dependencies.named(h, after) for h in self.new_rows}
 
     def is_storable(self) -> bool:
         """Return whether every input that gained targets is still valid and fits its table."""
@@ -184,7 +215,7 @@ class _Admission:
     def writes(self) -> list[bulk.Write]:
         to_row = self._job.storage.to_row
         grown = {handle: to_row(self._growing[handle].model()) for handle in self._grown}
-        new = {handle: grown.pop(handle, row) for handle, row in self._new_rows.items()}
+        new = {handle: grown.pop(handle, row) for handle, row in self.new_rows.items()}
         return [
             inputs.to_write(self._job, new, new=True),
             inputs.to_write(self._job, grown, new=False),

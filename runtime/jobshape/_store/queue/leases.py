@@ -15,6 +15,7 @@ from jobshape._rules.lifecycle import RunState
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IS_DELAYED, callbacks, events, runs, workers
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._store.waiting import followups
 
 _RENEW = workers.update().where(workers.c.id == sa.bindparam("worker"))
 
@@ -95,7 +96,6 @@ def reclaim(transaction: Transaction) -> list[RunState]:
     in_progress.update(
         transaction.execute(sa.select(callbacks.c.worker).where(callbacks.c.is_calling)).scalars()
     )
-    Changes(transaction).conclude(
-        lifecycle.crash(run, transaction.now, alone=in_progress[run.worker] == 1) for run in found
-    )
+    moves = [lifecycle.crash(r, transaction.now, alone=in_progress[r.worker] == 1) for r in found]
+    followups.conclude(Changes(transaction), moves)
     return found

@@ -8,10 +8,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from jobshape._rules.starting import in_turns
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import QUEUE_ORDER, runs
 from jobshape._store.query.filters import Condition
-from jobshape._store.queue.due import BECAME_DUE, SLOTS, any_run, mark_due, may_start
+from jobshape._store.queue.due import SLOTS, may_start
+from jobshape._store.waiting.upkeep import IS_NEEDED, any_run, catch_up
 
 MESSAGE_BATCH = 1000
 _AMONG = runs.c.handle.in_(sa.bindparam("handles"))
@@ -28,25 +30,27 @@ def _stamping(*which: Condition, order: Sequence[Any] = QUEUE_ORDER) -> sa.Execu
     # Without MATERIALIZED, the planner might run the selection again for each row.
     locked = chosen.with_for_update(skip_locked=True, of=runs).cte().prefix_with("MATERIALIZED")
     update = runs.update().where(runs.c.id.in_(sa.select(locked.c.id))).values(sent_at=_NOW)
-    return update.returning(*runs.c["priority", "run_at", "id", "handle", "job"])
+    return update.returning(*runs.c["priority", "run_at", "id", "handle", "job", "scope"])
 
 
 _IS_OVERDUE = runs.c.sent_at <= sa.bindparam("before", type_=runs.c.sent_at.type)
 _IS_UNSENT = runs.c.sent_at.is_(None)
 _STAMP_ANY, _STAMP_THESE = _stamping(_IS_UNSENT), _stamping(_IS_UNSENT, _AMONG, order=())
 _STAMP_AGAIN = _stamping(_IS_OVERDUE, runs.c.job.in_(sa.bindparam("jobs")), order=[runs.c.sent_at])
-_HAS_NEWS = sa.select(any_run(_IS_UNSENT, _MAY_START) | any_run(BECAME_DUE))
+_HAS_NEWS = sa.select(any_run(_IS_UNSENT, _MAY_START) | IS_NEEDED)
 
 
 def _stamp(transaction: Transaction, statement: sa.Executable, **given: Any) -> list[Message]:
     rows = transaction.execute(statement, {"now": transaction.now, "slots": MESSAGE_BATCH, **given})
-    return [(r.handle, r.job) for r in sorted(rows, key=lambda r: (-r.priority, r.run_at, r.id))]
+    queued = sorted(rows, key=lambda row: (-row.priority, row.run_at, row.id))
+    order = in_turns([(row.priority, row.scope) for row in queued])
+    return [(queued[index].handle, queued[index].job) for index in order]
 
 
 def has_unsent(transaction: Transaction, digests: Collection[str]) -> bool:
-    """Return whether a run needs a message, or a delayed run needs to be marked as due."""
+    """Return whether a run needs a message, or `catch_up` has work to do."""
     transaction.prefer_indexes()
-    given = {"digests": list(digests), "until": transaction.now}
+    given = {"digests": list(digests), "until": transaction.now, "now": transaction.now}
     return bool(transaction.execute(_HAS_NEWS, given).scalar())
 
 
@@ -57,7 +61,7 @@ def take_unsent(
     if handles is not None:
         return _stamp(transaction, _STAMP_THESE, digests=list(digests), handles=handles)
     transaction.prefer_indexes()
-    mark_due(transaction, transaction.now)
+    catch_up(transaction, transaction.now)
     return _stamp(transaction, _STAMP_ANY, digests=list(digests))
 
 

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from jobshape._records import AllScopes, Pruned, Scope
 from jobshape._store.db import tables
 from jobshape._store.db.database import Database, Transaction, chunks
-from jobshape._store.db.tables import answers, events, runs, schedules, ticks
+from jobshape._store.db.tables import answers, dependencies, events, runs, schedules, ticks
 from jobshape._store.events import callbacks
 from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.query.reads import EVENTS
@@ -44,7 +44,13 @@ def prune(
     moved = database.read(lambda t: t.execute(earlier.where(old, ~is_named)).scalars().all())
     pruned, held_back = 0, Counter[str]()
     while found := database.write(
-        partial(_prune_some, which=old & (runs.c.id > after), ignored=ignored, dry_run=dry_run)
+        partial(
+            _prune_some,
+            which=old & (runs.c.id > after),
+            cutoff=cutoff,
+            ignored=ignored,
+            dry_run=dry_run,
+        )
     ):
         after, number, held = found
         pruned += number
@@ -58,7 +64,12 @@ def prune(
 
 
 def _prune_some(
-    transaction: Transaction, which: Condition, ignored: Collection[str], *, dry_run: bool
+    transaction: Transaction,
+    which: Condition,
+    cutoff: datetime,
+    ignored: Collection[str],
+    *,
+    dry_run: bool,
 ) -> tuple[int, int, Counter[str]] | None:
     """Prune one batch. Return its last id, the number deleted and those held back, or None."""
     known = tables.input_tables
@@ -71,6 +82,8 @@ def _prune_some(
     if not rows:
         return None
     doomed = {row.handle: row.name for row in rows}
+    for handle in _still_needed(transaction, list(doomed), cutoff):
+        del doomed[handle]
     logged = sa.select(events.c.handle).select_from(EVENTS).where(events.c.handle.in_(list(doomed)))
     held_back = Counter[str]()
     for name, unseen in callbacks.unseen(transaction, ignored).items():
@@ -82,9 +95,19 @@ def _prune_some(
             table = sa.table(sa.quoted_name(name, True), sa.column(HANDLE))
             if sa.inspect(transaction.connection).has_table(name):  # A retired one may be dropped.
                 transaction.execute(table.delete().where(table.c[HANDLE].in_(doomed)))
-        for own in (events, tables.targets, runs):
+        for own in (events, tables.targets, dependencies, runs):
             transaction.execute(own.delete().where(own.c.handle.in_(doomed)))
     return rows[-1].id, len(doomed), held_back
+
+
+def _still_needed(transaction: Transaction, handles: list[str], cutoff: datetime) -> set[str]:
+    """Return the runs whose follow-up is unfinished, or is recent and could still be retried."""
+    can_retry = (runs.c.status != "delivered") & runs.c.retried_as.is_(None)
+    needs = runs.c.ended_at.is_(None) | (can_retry & (runs.c.ended_at > cutoff))
+    is_needed = sa.exists().where(runs.c.handle == dependencies.c.handle, needs)
+    query = sa.select(dependencies.c.predecessor).distinct()
+    query = query.where(dependencies.c.predecessor.in_(handles), is_needed)
+    return set(transaction.execute(query).scalars())
 
 
 def _of_named_schedules(job: str | None, scope: Scope) -> Condition:

@@ -1,0 +1,1 @@
+"""What keeps a due run from starting: its predecessors, its limits and its expiry."""
