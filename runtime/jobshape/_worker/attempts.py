@@ -351,7 +351,7 @@ class RunningAttempt:
         if self.outcome is None:  # Someone changed the run by hand.
             self.abandon(Outcome("stopped"))
             return
-        (kind, reason, trace), fields = self.outcome, self._log_fields
+        (kind, reason, trace, _), fields = self.outcome, self._log_fields
         if not log.isEnabledFor(level := _LEVELS.get(kind, logging.WARNING)):
             return
         detail = f": {trace or reason}" if trace or reason else ""
