@@ -94,6 +94,9 @@ export type EventKind =
   | "crashed"
   | "released";
 
+/** All were delivered, all have ended and one failed, or all have ended. */
+export type When = "delivered" | "failed" | "ended";
+
 /** The target, or null if the job has none. */
 export type Target = string | number | null;
 
@@ -129,6 +132,10 @@ export interface Attempt {
   ended_at: string | null;
   outcome: EventKind | null;
   error: string | null;
+  /** The worker's machine. It is null unless the caller has all scopes. */
+  host: string | null;
+  /** The worker's process id. It is null unless the caller has all scopes. */
+  pid: number | null;
 }
 
 /** One target of a run, with its history. */
@@ -157,6 +164,14 @@ export interface Run {
   ended_at: string | null;
   /** Why the run's input cannot be upgraded. */
   stranded: string | null;
+  /** The runs that this run follows. A listing has only the first ten. */
+  after: string[];
+  /** How the runs in `after` must end for this run to start. */
+  when: When | null;
+  /** How many of the runs in `after` this run still waits for. */
+  waiting_for: number;
+  /** When the run is cancelled if it has not started. */
+  expires_at: string | null;
   run_at: string;
   priority: number;
   /** What asked for the run. */
@@ -191,6 +206,14 @@ export interface RunEntry {
   ended_at: string | null;
   /** Why the run's input cannot be upgraded. */
   stranded: string | null;
+  /** The runs that this run follows. A listing has only the first ten. */
+  after: string[];
+  /** How the runs in `after` must end for this run to start. */
+  when: When | null;
+  /** How many of the runs in `after` this run still waits for. */
+  waiting_for: number;
+  /** When the run is cancelled if it has not started. */
+  expires_at: string | null;
   targets: TargetState[];
 }
 
@@ -268,6 +291,17 @@ export interface Abortable {
   signal?: AbortSignal;
 }
 
+export interface EnqueueOptions extends Abortable {
+  /** Makes it safe to send the request again after a failure. */
+  idempotencyKey?: string;
+  /** The handles of up to 10,000 runs to wait for. */
+  after?: readonly string[];
+  /** How the runs in `after` must end. The default is "delivered". */
+  when?: When;
+  /** Cancel the run if it has not started by then. Text is RFC 3339, with an offset. */
+  expiresAt?: Date | string;
+}
+
 export interface ReadOptions<J extends keyof Jobs> extends Abortable {
   /** The run's job, which types its input and results. A run of another job is a TypeError. */
   job?: J;
@@ -298,12 +332,18 @@ export class Client {
   async enqueue<J extends keyof Jobs>(
     job: J,
     input: Jobs[J]["input"],
-    options: Abortable & { idempotencyKey?: string } = {},
+    options: EnqueueOptions = {},
   ): Promise<(Enqueued & { target: Jobs[J]["target"] })[]> {
     const headers: Record<string, string> = { "Content-Type": "application/json" };
     if (options.idempotencyKey !== undefined) headers["Idempotency-Key"] = options.idempotencyKey;
-    const path = `/jobs/${encodeURIComponent(job)}?version=${VERSIONS[job]}`;
-    const body = JSON.stringify(input, refuseNonFinite);
+    const { after, when, expiresAt } = options;
+    const expiry = expiresAt instanceof Date ? expiresAt.toISOString() : expiresAt;
+    const query = new URLSearchParams({ version: String(VERSIONS[job]) });
+    if (when !== undefined) query.set("when", when);
+    if (expiry !== undefined) query.set("expires_at", expiry);
+    // Handles go in the body, since a URL has room for only a few.
+    const path = `/jobs/${encodeURIComponent(job)}${after ? "/follow-up" : ""}?${query}`;
+    const body = JSON.stringify(after ? { after, input } : input, refuseNonFinite);
     return (await this.json("POST", path, options, headers, body)).assignments;
   }
 

@@ -18,7 +18,7 @@ from rich.text import Text
 
 import jobshape
 from jobshape._cli.diagnostics import printable
-from jobshape._cli.terminal import say
+from jobshape._cli.terminal import count, say
 
 _STYLES = {
     "delivered": "green",
@@ -27,6 +27,12 @@ _STYLES = {
     "running": "cyan",
     "cancelled": "dim",
 }
+_CONDITIONS: dict[str | None, str] = {
+    "delivered": "all were delivered",
+    "failed": "all have ended and one failed",
+    "ended": "all have ended",
+}
+_MAX_HANDLES = 10
 _INPUT_WIDTH = 60
 _WIDE = 130  # A narrower terminal has no room for a column of details.
 
@@ -79,10 +85,25 @@ def print_enqueued(enqueued: Sequence[jobshape.Enqueued[Any]]) -> None:
     )
 
 
+def _start_conditions(entry: jobshape.Entry) -> str:
+    """Say what an assignment that has not started waits for, and when it expires."""
+    if entry.status != "pending" or entry.attempts:
+        return ""
+    parts = []
+    if entry.waiting_for:
+        first = entry.after[0] + (", ..." if len(entry.after) > 1 else "")
+        parts.append(f"waits for {count(entry.waiting_for, 'run')} ({entry.when}), after {first}")
+    if entry.expires_at:
+        parts.append(f"start by {_cell(entry.expires_at)}")
+    return "; ".join(parts)
+
+
 def print_entries(entries: Sequence[jobshape.Entry]) -> None:
     def detail(entry: jobshape.Entry) -> Any:
         if entry.status == "running" and entry.progress:
             return entry.progress
+        if not entry.stranded and (conditions := _start_conditions(entry)):
+            return conditions
         text = entry.stranded and f"stranded: {entry.stranded}"
         text = (
             text
@@ -108,6 +129,29 @@ def _record_counts(run: jobshape.Run) -> str | None:
     return f"{sent} published, {run.unchanged:,} unchanged" if has_any else None
 
 
+def _some_handles(handles: Sequence[str]) -> str:
+    rest = len(handles) - _MAX_HANDLES
+    return " ".join(handles[:_MAX_HANDLES]) + (f" and {rest:,} more (see --json)" * (rest > 0))
+
+
+def _print_attempts(run: jobshape.Run) -> None:
+    rows = [
+        (
+            each.target,
+            attempt.number,
+            attempt.started_at,
+            attempt.outcome,
+            attempt.host,
+            attempt.pid,
+        )
+        for each in run.assignments
+        for attempt in each.attempts
+    ]
+    if rows:
+        print_table(("target", "attempt", "started", "outcome", "host", "pid"), rows)
+        say("")
+
+
 def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
     facts = {
         "run": run.handle,
@@ -124,6 +168,12 @@ def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
         "scope": run.scope,
         "priority": run.priority,
         "due": run.run_at if run.status == "pending" else None,
+        "start by": run.expires_at,
+        "after": _some_handles(run.after),
+        "when": _CONDITIONS.get(run.when),
+        "waits for": count(run.waiting_for, "run")
+        if run.waiting_for and not run.ended_at
+        else None,
         "retry of": run.retry_of,
         "retried as": run.retried_as,
         "input": _compact(run.input),
@@ -137,6 +187,7 @@ def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
         ),
     )
     say("")
+    _print_attempts(run)
     print_table(
         ("at", "target", "event", "reason"), ((e.at, e.target, e.kind, e.reason) for e in events)
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from sse_starlette.sse import SendTimeoutError
@@ -56,11 +56,26 @@ class Call:
     def handle(self) -> str:
         return str(self.request.path_params["handle"])
 
+    @property
+    def is_operator(self) -> bool:
+        """Whether the caller may see what all scopes share, such as the workers."""
+        return not isinstance(self.scope, str)
+
     def run(self) -> Run:
-        """Load the run that the path names, or raise a 404 Problem."""
+        """Load the run that the path names as this caller may see it, or raise a 404 Problem."""
         if (run := self.app.get(self.handle, scope=self.scope)) is None:
             raise not_found()
-        return run
+        return run if self.is_operator else _without_workers(run)
+
+
+def _without_workers(run: Run) -> Run:
+    assignments = (
+        replace(each, attempts=tuple(replace(a, host=None, pid=None) for a in each.attempts))
+        if each.attempts
+        else each
+        for each in run.assignments
+    )
+    return replace(run, assignments=tuple(assignments))
 
 
 Respond: TypeAlias = Callable[[Call], Awaitable[Response]]

@@ -17,7 +17,7 @@ from jobshape import App
 from jobshape.http import _runs, _view
 from jobshape.http._access import Authorize, validate_origins
 from jobshape.http._endpoint import Call, Endpoint, Respond, Site, blocking
-from jobshape.http._enqueueing import enqueue
+from jobshape.http._enqueueing import enqueue, follow_up
 from jobshape.http._metrics import health, metrics
 from jobshape.http._parameters import Parameters
 from jobshape.http._responses import json_response
@@ -108,9 +108,10 @@ def _is_redirected(api: Starlette, method: str, path: str) -> bool:
 
 def _routes(site: Site) -> Iterator[tuple[str, str, Endpoint]]:
     served = document(map(Interface.of, site.jobs.values()))
-    responders = _OPERATIONS | {
-        f"enqueue_{name}": partial(enqueue, job) for name, job in site.jobs.items()
-    }
+    responders = dict(_OPERATIONS)
+    for name, job in site.jobs.items():
+        responders[f"enqueue_{name}"] = partial(enqueue, job)
+        responders[f"follow_up_{name}"] = partial(follow_up, job)
     for path, operations in served["paths"].items():
         for method, operation in operations.items():
             respond = responders[operation["operationId"]]

@@ -58,7 +58,7 @@ def unavailable(error: Exception) -> Problem:
 
 
 @contextmanager
-def value_errors_as_invalid(source: Source) -> Iterator[None]:
+def value_errors_as_invalid(source: Source, *prefix: str) -> Iterator[None]:
     """Turn a ValueError from the App into a 422 that points at this part of the request.
 
     The App enforces limits that no schema can state, such as the size of an indexed value.
@@ -67,7 +67,7 @@ def value_errors_as_invalid(source: Source) -> Iterator[None]:
         yield
     except ValueError as error:
         path = error.path if isinstance(error, UnstorableValue) else ()
-        raise invalid(ErrorDetail(source, path, "value_error", str(error))) from None
+        raise invalid(ErrorDetail(source, (*prefix, *path), "value_error", str(error))) from None
 
 
 def as_json(request: Request, problem: Problem) -> Response:

@@ -65,8 +65,10 @@ def retry_or_conflict(call: Call) -> list[Enqueued[Any]]:
         assignments = call.app.retry([call.handle], scope=call.scope)
     except GateRefused as error:
         raise Problem(409, str(error)) from None
-    except LookupError:
-        raise Problem(409, "This server cannot read the run's input.") from None
+    except LookupError as error:
+        if call.run().input is None:
+            raise Problem(409, "This server cannot read the run's input.") from None
+        raise Problem(409, str(error)) from None  # A predecessor has been pruned.
     if not assignments:
         if (run := call.run()).archived:
             raise Problem(409, "The run is only in the archive, so it cannot be retried.")

@@ -2,9 +2,11 @@
 
 from jobshape.openapi._document import document, for_client_generators
 from jobshape.openapi._interface import Interface, component_name
+from jobshape.openapi._paths import MAX_PREDECESSORS
 from jobshape.openapi._responses import RESPONSE_SCHEMAS, Accepted, Changed, ErrorDetail, Problem
 
 __all__ = [
+    "MAX_PREDECESSORS",
     "RESPONSE_SCHEMAS",
     "Accepted",
     "Changed",

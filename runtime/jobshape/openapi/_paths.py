@@ -21,6 +21,7 @@ ERROR_RESPONSES = {
 }
 
 _MAX_VALUES = 100  # One filter takes at most this many values.
+MAX_PREDECESSORS = 10_000
 _FRAMES = {"snapshot": "Run", "event": "Event", "progress": "TargetState", "done": "Run"}
 
 
@@ -81,25 +82,66 @@ def _operation(
     }
 
 
-def _enqueue(job: Interface) -> Schema:
+def _enqueueing(job: Interface) -> dict[str, Any]:
+    """Return the two paths that enqueue a job. They differ only in where `after` is given."""
     versions = sorted(job.schemas, reverse=True)
-    version = _parameter(
-        "version",
-        "The version of the schema that validates the body.",
-        {"type": "integer", "enum": versions, "default": job.version},
-    )
-    key = _parameter(
-        "Idempotency-Key",
-        "A repeat gets the first response; with another input, 409.",
-        {"type": "string", "maxLength": 255, "pattern": "[^ \\t]"},
-        "header",
-    )
-    bodies = [ref(job.component(each)) for each in versions]
-    body = {"anyOf": bodies} if len(bodies) > 1 else bodies[0]
-    summary = f"Enqueue {job.name}"
-    return _operation(
-        f"enqueue_{job.name}", summary, [version, key], ref("Accepted"), 409, 413, 415, status=202
-    ) | {"requestBody": {"required": True, "content": {"application/json": {"schema": body}}}}
+    options = [
+        _parameter(
+            "version",
+            "The version of the schema that validates the input.",
+            {"type": "integer", "enum": versions, "default": job.version},
+        ),
+        _parameter(
+            "Idempotency-Key",
+            "A repeat gets the first response; with another input, 409.",
+            {"type": "string", "maxLength": 255, "pattern": "[^ \\t]"},
+            "header",
+        ),
+        _parameter(
+            "when",
+            "How the runs in `after` must end. The default is `delivered`.",
+            ref("When") | {"type": "string"},
+        ),
+        _parameter(
+            "expires_at",
+            "Cancel the run if it has not started by then.",
+            {"type": "string", "format": "date-time"},
+        ),
+    ]
+    inputs = [ref(job.component(each)) for each in versions]
+    input = {"anyOf": inputs} if len(inputs) > 1 else inputs[0]
+    after, handles = "The handles of the runs to wait for.", _any_of({"type": "string"})
+    follow_up = {
+        "type": "object",
+        "properties": {
+            "after": handles | {"maxItems": MAX_PREDECESSORS, "description": after},
+            "input": input,
+        },
+        "required": ["after", "input"],
+        "additionalProperties": False,
+    }
+
+    def post(name: str, summary: str, parameters: list[Schema], body: Schema) -> Schema:
+        operation = _operation(
+            name, summary, parameters, ref("Accepted"), 409, 413, 415, status=202
+        )
+        content = {"application/json": {"schema": body}}
+        return {"post": operation | {"requestBody": {"required": True, "content": content}}}
+
+    return {
+        f"/jobs/{job.name}": post(
+            f"enqueue_{job.name}",
+            f"Enqueue {job.name}",
+            [*options, _parameter("after", after, handles)],
+            input,
+        ),
+        f"/jobs/{job.name}/follow-up": post(
+            f"follow_up_{job.name}",
+            f"Enqueue {job.name} after more runs than a URL can name",
+            options,
+            follow_up,
+        ),
+    }
 
 
 def _follow(handle: Schema) -> Schema:
@@ -143,7 +185,7 @@ def paths(jobs: Sequence[Interface]) -> dict[str, dict[str, Any]]:
     )
     retry = "Make a new run of an ended run's undelivered targets"
     return {
-        **{f"/jobs/{job.name}": {"post": _enqueue(job)} for job in jobs},
+        **{path: item for job in jobs for path, item in _enqueueing(job).items()},
         "/runs": {"get": _operation("list_runs", "List runs", [*only, *paging], ref("Page"))},
         "/runs/cancel": {
             "post": _operation(

@@ -9,7 +9,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from jobshape import Assignment, Attempt, Enqueued, Event, Page, Progress, Run, RunEntry, Status
-from jobshape._records import EventKind, Target, TargetState
+from jobshape._records import EventKind, Target, TargetState, When
 
 Schema = dict[str, Any]
 
@@ -41,7 +41,10 @@ class Problem:
     errors: Sequence[ErrorDetail]
 
 
-_RUN = "handle job version scope status input created_at ended_at stranded"
+_RUN = (
+    "handle job version scope status input created_at ended_at stranded "
+    "after when waiting_for expires_at"
+)
 _TARGET = "target status reason progress attempts"
 
 # Each record's description, and the only fields of it that the server sends. A field that is added
@@ -51,7 +54,7 @@ _RECORDS: dict[Any, tuple[str, str]] = {
     Accepted: ("One assignment for each distinct target.", "assignments"),
     Changed: ("The runs that a request changed.", "handles"),
     Progress: ("What a handler last reported.", "done total message"),
-    Attempt: ("One try at one target.", "number started_at ended_at outcome error"),
+    Attempt: ("One try at one target.", "number started_at ended_at outcome error host pid"),
     Assignment: ("One target of a run, with its history.", f"{_TARGET} result published unchanged"),
     Run: (
         "A run in full.",
@@ -67,17 +70,24 @@ _RECORDS: dict[Any, tuple[str, str]] = {
 _ALIASES: dict[Any, tuple[str, str]] = {
     Status: ("Status", "Pending, running, or one of the four endings."),
     EventKind: ("EventKind", "What happened to an assignment."),
+    When: ("When", "All were delivered, all have ended and one failed, or all have ended."),
     Target: ("Target", "The target, or null if the job has none."),
 }
 # The records declare these fields as generic or as Any, but the server's values are narrower.
 _FIELD_TYPES = {"target": Target, "items": list[RunEntry], "input": dict | None, "result": Any}
 _FIELD_DESCRIPTIONS = {
+    "after": "The runs that this run follows. A listing has only the first ten.",
     "cursor": "Pass this as `after` for the next page. It is null on the last page.",
     "disposition": "Whether the target got a new run, or joined one.",
+    "expires_at": "When the run is cancelled if it has not started.",
+    "host": "The worker's machine. It is null unless the caller has all scopes.",
     "input": "The input in the run's own version, with secrets redacted; null if unreadable.",
+    "pid": "The worker's process id. It is null unless the caller has all scopes.",
     "reason": "The latest error, or why the target was not delivered.",
     "stranded": "Why the run's input cannot be upgraded.",
     "trigger": "What asked for the run.",
+    "waiting_for": "How many of the runs in `after` this run still waits for.",
+    "when": "How the runs in `after` must end for this run to start.",
 }
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 

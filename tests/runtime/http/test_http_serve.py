@@ -116,6 +116,11 @@ async function main() {
   await client.enqueue("harvest", { source: "" }).catch((error: unknown) => {
     if (error instanceof Refusal) console.log(error.status, error.problem?.errors[0].path.join());
   });
+  const after = Array<string>(10_000).fill(first.handle);
+  const options = { after, when: "ended", expiresAt: new Date("2100-01-01T00:00:00Z") } as const;
+  const [tidy] = await client.enqueue("harvest", { source: "tidy" }, options);
+  const tidied = await client.wait(tidy.handle);
+  console.log(tidied.status, tidied.after.join(), tidied.when, tidied.expires_at);
   await client.wait("unknown").catch((error: Refusal) => console.log(error.status));
 }
 main();
@@ -143,6 +148,7 @@ def test_the_generated_client_follows_a_run_across_a_restart(app, group, project
         f"de 1 {handle}",
         "false []",
         "422 source",
+        f"delivered {handle} ended 2100-01-01T00:00:00Z",
         "404",
     ]
 
@@ -186,6 +192,7 @@ def test_a_wrong_use_of_the_client_does_not_compile(project):
         'client.list({ job: "ingest", where: { token: "a" } });',
         'client.list({ where: { source: "a" } });',
         'client.list({ status: "done" });',
+        'client.enqueue("harvest", { source: "a" }, { after: ["a"], when: "done" });',
         'client.get("a").then((run) => run.input?.collection);',
     ]
     opening = 'import { Client } from "./generated/client.js"; declare const client: Client;'
@@ -201,9 +208,10 @@ def test_a_wrong_use_of_the_client_does_not_compile(project):
     }, output
 
 
-def test_schemathesis_finds_no_failure(app, group, tmp_path):
-    app.cancel([ask(app, "de", "fr")])
+def test_schemathesis_finds_no_failure(app, group, tmp_path, monkeypatch):
+    app.cancel([ended := ask(app, "de", "fr")])
     app.enqueue(translate, request("it"))
+    monkeypatch.setenv("PREDECESSOR", ended)
     _, url = serve(group, "--worker", JOBSHAPE_TOKEN=TOKEN)
     settings = compilers.REPOSITORY / "tests" / "support" / "schemathesis" / "schemathesis.toml"
     done = schemathesis(
@@ -213,4 +221,4 @@ def test_schemathesis_finds_no_failure(app, group, tmp_path):
     )
     print(done.stdout)
     assert done.returncode == 0, done.stderr
-    assert "Tested: 14" in done.stdout
+    assert "Tested: 19" in done.stdout

@@ -1,7 +1,7 @@
 """The commands that enqueue, read and control runs."""
 
 from datetime import datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -46,11 +46,24 @@ def enqueue(
     ] = None,
     priority: Annotated[int, typer.Option(help="Higher starts first.")] = 0,
     idempotency_key: Annotated[str | None, typer.Option(help="Makes a repeat harmless.")] = None,
+    after: Annotated[
+        list[str] | None, typer.Option(metavar="HANDLE", help="Wait for this run; repeat for more.")
+    ] = None,
+    when: Annotated[
+        Literal["delivered", "failed", "ended"] | None,
+        typer.Option(help="How the runs of --after must end; delivered by default."),
+    ] = None,
+    expires_at: Annotated[
+        datetime | None,
+        typer.Option(parser=moment, metavar="MOMENT", help="Cancel it if not started by this."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Enqueue all of the inputs or, if any is invalid, none."""
     from jobshape_gen.cli.services import read_inputs
 
+    if when and not after:
+        raise typer.BadParameter("give --after as well", param_hint="--when")
     with open_session(app, "create") as session:
         chosen = session.job(job)
         enqueued = session.app.enqueue_many(
@@ -61,6 +74,9 @@ def enqueue(
             debounce=debounce,
             priority=priority,
             idempotency_key=idempotency_key,
+            after=after or None,
+            when=when or "delivered",
+            expires_at=expires_at,
         )
     (views.print_json if as_json else views.print_enqueued)(
         [each for targets in enqueued for each in targets]
@@ -102,7 +118,7 @@ def show(
     follow: Annotated[bool, typer.Option("--follow", help="Show progress until it ends.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a run: its input, targets and events."""
+    """Show a run: its input, targets, attempts and events."""
     with open_session(app, "record") as session:
         within = scope_of(scope, all_scopes)
         run = session.app.get(handle, scope=within)

@@ -98,5 +98,7 @@ function adopt(fresh) {
   if (latest) showProgress();
 }
 
+// A predecessor's ending is not an event of this run, so the stream does not report it.
+setInterval(() => !document.hidden && page.querySelector("[data-waiting]") && refresh(), 5000);
 document.addEventListener("visibilitychange", connect);
 connect();
