@@ -229,5 +229,6 @@ def test_in_a_browser_values_survive_and_a_run_is_enqueued(app):
         page.get_by_label("metadata 2, name").fill("team")
         page.keyboard.press("Enter")
         page.wait_for_url("**/queue/runs/*")
+        page.close()  # The server would wait for the run's stream.
     [run] = app.runs()
     assert (run.input.source.path, run.input.metadata) == ("a.md", {"team": "support"})
