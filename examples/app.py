@@ -7,9 +7,10 @@ from pathlib import Path
 from jobshape import App, Context, Degraded, GiveUp
 
 from examples.harvest import harvest_source
+from examples.scanning import merge, scan
 from examples.text import chunk, pseudo_localise
 from generated.ingest.models import IngestInput
-from generated.jobs import harvest, ingest, translate
+from generated.jobs import harvest, ingest, merge_pages, scan_page, translate
 from generated.translate.models import TranslateInput
 
 CONTENT = Path(__file__).parent / "content"
@@ -17,6 +18,8 @@ OUTPUT = Path("output")  # Under the working directory.
 
 app = App()
 
+app.handler(scan_page)(scan)
+app.handler(merge_pages)(merge)
 app.handler(harvest)(harvest_source)
 app.schedule("city", harvest, {"source": "city-permits"}, cron="30 2 * * *", timezone="Europe/Oslo")
 app.schedule(

@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 from contextlib import chdir
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,8 +12,9 @@ from uuid import uuid4
 
 from jobshape import App, Enqueued, GateRefused
 
+from examples.scanning import request_scan
 from generated.ingest.models import Chunking, FileSource, IngestInput
-from generated.jobs import ingest, translate
+from generated.jobs import ingest, merge_pages, scan_page, translate
 from generated.translate.models import TranslateInput
 
 
@@ -73,8 +75,31 @@ def main() -> None:
                 if attempt.error:
                     error = attempt.error.replace(str(Path.cwd()), ".")
                     print(f"      attempt {attempt.number} had failed: {error}")
+    scan_and_merge(app)
     backfill_twice(app)
     app.close()
+
+
+def scan_and_merge(app: App) -> None:
+    handle = request_scan(app, "refunds")
+    waiting = app.get(handle)
+    assert waiting is not None
+    print(f"\nScan each page of a document; the merge waits for {waiting.waiting_for} runs:")
+    app.work(until_idle=True)
+    for each in waiting.after:
+        scanned = app.get(each, job=scan_page)
+        assert scanned is not None
+        if result := scanned.assignments[0].result:
+            print(f"  page {result.page} has {len(result.text)} characters")
+
+    changes = {"started": 1, "delivered": -1}
+    events = [each for each in app.feed(limit=1000) if each.job == scan_page.name]
+    most = max(accumulate(changes.get(each.kind, 0) for each in events))
+    print(f"The worker has 10 slots, but at most {most} pages ran at once")
+    merged = app.get(handle, job=merge_pages)
+    assert merged is not None
+    text = merged.assignments[0].result or ""
+    print(f"The merge is {merged.status}, with {len(text.split())} words: {text[:30]!r}...")
 
 
 def backfill_twice(app: App) -> None:

@@ -1,5 +1,6 @@
 """The examples in the README and the docs run as they are written."""
 
+import json
 import re
 import subprocess
 import sys
@@ -30,12 +31,32 @@ def test_the_readme_works_in_an_empty_folder(project):
 
 
 @pytest.mark.parametrize(
-    "name", ["celery", "http", "models", "running", "schedules", "tables", "testing"]
+    "name",
+    ["celery", "hooks", "http", "models", "pipelines", "running", "schedules", "tables", "testing"],
 )
 def test_a_pages_examples_run(name):
     examples = blocks(REPOSITORY / "docs" / f"{name}.md", "python")
     assert examples
     run("\n".join(examples), REPOSITORY)
+
+
+def test_the_django_page_works_as_a_project(project, monkeypatch):
+    jobs, enqueue, worker, tests = blocks(REPOSITORY / "docs" / "django.md", "python")
+    site = REPOSITORY / "tests" / "runtime" / "django" / "site"
+    for name in ("manage.py", "shop/__init__.py", "shop/settings.py", "shop/models.py"):
+        project.write(name, (site / name).read_text(encoding="utf-8"))
+    project.write("shop/jobs.py", jobs)
+    project.write("shop/worker.py", worker)
+    project.write(
+        "shop/tests.py", f"from django.db import connection\nfrom shop.jobs import *\n{tests}"
+    )
+    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "a.db", "TEST": {"NAME": "b.db"}}
+    monkeypatch.setenv("SHOP_DATABASE", json.dumps(database))
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
+    setup = "import shop.worker\nfrom django.core.management import call_command\n"
+    run(f"{setup}call_command('test', 'shop.tests')", project.root)
+    migrate = "call_command('migrate', run_syncdb=True)\nfrom shop.jobs import *\n"
+    run(f"{setup}{migrate}{enqueue}assert app.counts()['pending'] == 1", project.root)
 
 
 def test_the_walk_through_of_a_change_prints_what_the_page_shows(project):

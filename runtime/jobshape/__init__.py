@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jobshape._context import Cancelled, Context, Degraded, GiveUp
+from jobshape._context import Cancelled, Context, Degraded, Fail, GiveUp, RetryAfter
 from jobshape._errors import (
     ArchiveUnavailable,
     GateRefused,
@@ -68,6 +68,7 @@ __all__ = [
     "Enqueued",
     "Entry",
     "Event",
+    "Fail",
     "GateRefused",
     "GiveUp",
     "IdempotencyConflict",
@@ -79,6 +80,7 @@ __all__ = [
     "Page",
     "Progress",
     "Pruned",
+    "RetryAfter",
     "Run",
     "RunCount",
     "RunEntry",

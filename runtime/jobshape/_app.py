@@ -40,6 +40,7 @@ from jobshape._registry import (
     as_hook,
     check_plain,
     check_policy,
+    exception_types,
 )
 from jobshape._rules import selection
 from jobshape._rules.lifecycle import Policy
@@ -176,6 +177,8 @@ class App:
         timeout: timedelta | None = None,
         backoff: timedelta = timedelta(seconds=1),
         max_backoff: timedelta = timedelta(minutes=10),
+        retry_on: type[BaseException] | Iterable[type[BaseException]] | None = None,
+        max_running: int | None = None,
     ) -> _HandlerDecorator[InputT, TargetT, ReturnT_contra]:
         """Return a decorator that registers a job's handler.
 
@@ -192,6 +195,9 @@ class App:
                 ever.
             backoff: The wait before the first retry. It doubles after each failure.
             max_backoff: The longest wait between two attempts.
+            retry_on: The exception types that are worth a retry. Any other fails the target at
+                once, and a timeout counts as TimeoutError. The default retries every exception.
+            max_running: How many runs of the job may run at once, over all scopes and workers.
 
         Raises:
             ValueError: An option is out of range, or the job already has another handler.
@@ -204,12 +210,14 @@ class App:
             timeout=timeout,
             backoff=backoff,
             max_backoff=max_backoff,
+            max_running=max_running,
         )
+        retried = exception_types(retry_on)
         self._catalog.register(job)
         check_policy(policy)
 
         def register(function: Any, /) -> Any:
-            self._registry.add_handler(Handler(job, function, policy))
+            self._registry.add_handler(Handler(job, function, policy, retried))
             return function
 
         return register
@@ -320,7 +328,10 @@ class App:
             **options: `scope` is the tenant. `run_at` is the earliest start. `debounce` delays the
                 start by that long from now, even for a joined run that has not begun. A higher
                 `priority` starts first. A repeat with the same `idempotency_key` returns the first
-                result, until its runs are pruned.
+                result, until its runs are pruned. `after` has the handles of up to 10,000 runs to
+                wait for, and `when` says how they must end: all "delivered" (the default), one
+                "failed" once all have ended, or just "ended". A run that has not started by
+                `expires_at` is cancelled.
 
         Returns:
             One item for each distinct target, with the handle of the run that will do it.
@@ -329,6 +340,7 @@ class App:
             ValidationError: The input does not match the schema.
             UnstorableValue: A valid value does not fit its column or index.
             IdempotencyConflict: The key was already used with another input.
+            LookupError: `after` has a handle that is not in this scope.
         """
         return self.enqueue_many(job, [input], connection=connection, **options)[0]
 

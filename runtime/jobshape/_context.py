@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Awaitable, Callable, Collection, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, overload
+from datetime import datetime, timedelta
+from typing import Any, Generic, NoReturn, TypedDict, TypeVar, Unpack, overload
 from uuid import UUID
 
+from jobshape._job import InputT, Job, TargetT
 from jobshape._ledger.sending import AwaitableBool, Publishing
-from jobshape._records import Progress
+from jobshape._records import Enqueued, Progress, Run, When
 from jobshape._results import InvalidResult, checked_result
 from jobshape.model import Result
 
@@ -35,6 +37,39 @@ class GiveUp(Exception):
     """Raise this in a handler to fail the current and all remaining targets, with no retry."""
 
 
+class Fail(Exception):
+    """Raise this in a handler to fail the current target, with no retry. Other targets go on."""
+
+
+class RetryAfter(Exception):
+    """Raise this in a handler to try the target again later, without using up an attempt.
+
+    Attributes:
+        delay: How long to wait. The run's other targets wait too.
+    """
+
+    def __init__(self, delay: timedelta):
+        if not isinstance(delay, timedelta):
+            raise TypeError(f"RetryAfter takes a timedelta, not {delay!r}")
+        super().__init__(delay)
+        self.delay = delay
+
+
+class ChildOptions(TypedDict, total=False):
+    """The keyword options of `Context.enqueue`, which mean the same as in `App.enqueue`."""
+
+    run_at: datetime | None
+    debounce: timedelta | None
+    priority: int
+    after: str | Iterable[str] | None
+    when: When
+    expires_at: datetime | None
+
+
+def _cannot_enqueue(*_: object) -> NoReturn:
+    raise RuntimeError("this Context belongs to no run; make one with jobshape.testing.context")
+
+
 class Cancelled(BaseException):
     """Raised to stop a handler that was asked to stop. `except Exception` does not catch it."""
 
@@ -53,6 +88,8 @@ class AttemptState:
         self.result_schema: Result[Any] | None = None
         self.invalid_result: str | None = None  # Why the latest result was rejected.
         self.publishing = Publishing()
+        self.predecessors: Callable[[], list[Run]] = list
+        self.enqueue: Callable[[Job[Any, Any], Any, Any], list[Enqueued[Any]]] = _cannot_enqueue
 
     def set_result(self, result: object) -> None:
         try:
@@ -108,6 +145,11 @@ class Context(Generic[TargetT_co]):
         return copy(self.__state.progress)
 
     @property
+    def predecessors(self) -> list[Run]:
+        """The runs that this one waited for, in the order of `after=`, with nothing redacted."""
+        return self.__state.predecessors()
+
+    @property
     def result(self) -> Any:
         """The value last given to `set_result`, as plain JSON values, or None."""
         state = self.__state
@@ -127,6 +169,33 @@ class Context(Generic[TargetT_co]):
             Cancelled: The attempt was asked to stop.
         """
         self.__state.raise_if_cancelled()
+
+    def enqueue(
+        self,
+        job: Job[InputT, TargetT],
+        input: InputT | Mapping[str, Any],
+        **options: Unpack[ChildOptions],
+    ) -> list[Enqueued[TargetT]]:
+        """Ask for a run in this attempt's scope. It is stored only if the attempt is delivered.
+
+        The run never joins an existing one, and a dry run creates none. This call does not block
+        an event loop, so an async handler does not await it.
+
+        Args:
+            job: The job, from the generated jobs.py.
+            input: The job's model, or a mapping of its wire form.
+            **options: `run_at`, `debounce`, `priority`, `after`, `when` and `expires_at`, as for
+                `App.enqueue`. `after` may have handles from this attempt's earlier calls.
+
+        Returns:
+            One item for each distinct target, with the handle that the run will have.
+
+        Raises:
+            ValidationError: The input does not match the schema.
+            LookupError: `after` has an unknown handle. In an async handler, the attempt fails with
+                this error after the handler has returned.
+        """
+        return self.__state.enqueue(job, input, options)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Report progress. It is cheap to call often, since the worker stores only the latest.

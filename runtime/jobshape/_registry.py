@@ -33,6 +33,7 @@ class Handler:
     job: Job[Any, Any]
     function: Function
     policy: Policy
+    retry_on: tuple[type[BaseException], ...] = (BaseException,)
 
     @functools.cached_property
     def is_async(self) -> bool:
@@ -92,15 +93,26 @@ def as_hook(function: Function, *names: str) -> Function:
 
 
 def check_policy(policy: Policy) -> None:
-    for name, least in (("max_attempts", 1), ("max_crashes", 1), ("max_run_failures", 0)):
+    minimums = {"max_attempts": 1, "max_crashes": 1, "max_run_failures": 0, "max_running": 1}
+    for name, least in minimums.items():
         value = getattr(policy, name)
-        if not (isinstance(value, int) and least <= value < 2**31) and (value is not None or least):
+        is_unset = value is None and name in ("max_run_failures", "max_running")
+        if not (is_unset or (isinstance(value, int) and least <= value < 2**31)):
             raise ValueError(f"{name} should be an integer of at least {least}")
     for name in ("backoff", "max_backoff", "timeout"):
         value = getattr(policy, name)
         is_unset = name == "timeout" and value is None
         if not (is_unset or (isinstance(value, timedelta) and value >= timedelta(0))):
             raise ValueError(f"{name} should be a timedelta that is not negative")
+
+
+def exception_types(retry_on: object) -> tuple[type[BaseException], ...]:
+    """Return the `retry_on` option as a tuple. None stands for every exception."""
+    given = BaseException if retry_on is None else retry_on
+    types = tuple(given) if isinstance(given, Iterable) else (given,)
+    if not all(isinstance(each, type) and issubclass(each, BaseException) for each in types):
+        raise TypeError(f"retry_on should be an exception class or several, not {retry_on!r}")
+    return types
 
 
 def _comparable(given: object) -> object:
@@ -127,7 +139,7 @@ class Registry:
         first = self.handlers.setdefault(handler.job.name, handler)
         if first.function != handler.function:
             raise ValueError(f"{handler.job.name} already has a handler, {name_of(first.function)}")
-        if (first.policy, first.job.version) != (handler.policy, handler.job.version):
+        if replace(first, job=handler.job) != handler or first.job.version != handler.job.version:
             raise ValueError(
                 f"{handler.job.name}'s handler is already registered with other options"
             )

@@ -56,7 +56,7 @@ def begin(run: RunState, target: Target) -> Callable[[Outcome, str], None]:
 
     def end(outcome: Outcome, error_type: str) -> None:
         span.set_attribute("jobshape.outcome", outcome.kind)
-        if outcome.kind in ("error", "misused", "gave up"):
+        if outcome.kind in ("error", "failed", "misused", "gave up"):
             span.set_attribute("error.type", error_type)
             span.set_status(trace.StatusCode.ERROR, outcome.reason)
             said = {"exception.message": outcome.reason, "exception.stacktrace": outcome.traceback}

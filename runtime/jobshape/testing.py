@@ -2,29 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import timedelta
-from typing import Any, TypeVar, overload
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
+from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
 from jobshape._app import App
+from jobshape._children import Children
 from jobshape._context import Context
+from jobshape._job import InputT, Job, ResultT
+from jobshape._records import Assignment, Ending, Run, When
+from jobshape._results import checked_result
+from jobshape._rules.lifecycle import RunState
+from jobshape._rules.requests import make_request, new_handle
 
-__all__ = ["advance_clock", "context", "drain", "use_database"]
+__all__ = ["Child", "advance_clock", "context", "drain", "ended_run", "enqueued", "use_database"]
 
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Child:
+    """A run that a handler asked for with `ctx.enqueue`.
+
+    Attributes:
+        handle: The handle that `ctx.enqueue` returned.
+        job: The job's name.
+        input: The validated input.
+        after: The handles of its predecessors. This and the other fields are its options.
+    """
+
+    handle: str
+    job: str
+    input: Any
+    after: tuple[str, ...]
+    when: When
+    priority: int
+    run_at: datetime | None
+    debounce: timedelta | None
+    expires_at: datetime | None
+
+
+class _ContextOptions(TypedDict, total=False):
+    attempt: int
+    scope: str
+    cancelled: bool
+    dry_run: bool
+    job: Job[Any, Any] | None
+    predecessors: Iterable[Run]
+
+
+_CHILDREN: WeakKeyDictionary[Context[Any], Children] = WeakKeyDictionary()
+
+
 @overload
-def context(
-    *, attempt: int = ..., scope: str = ..., cancelled: bool = ..., dry_run: bool = ...
-) -> Context[None]: ...
+def context(**options: Unpack[_ContextOptions]) -> Context[None]: ...
 @overload
-def context(
-    target: T, *, attempt: int = ..., scope: str = ..., cancelled: bool = ..., dry_run: bool = ...
-) -> Context[T]: ...
+def context(target: T, **options: Unpack[_ContextOptions]) -> Context[T]: ...
 def context(
     target: Any = None,
     *,
@@ -32,21 +70,106 @@ def context(
     scope: str = "",
     cancelled: bool = False,
     dry_run: bool = False,
+    job: Job[Any, Any] | None = None,
+    predecessors: Iterable[Run] = (),
 ) -> Context[Any]:
     """Return a Context for calling a handler directly, with no database and no ledger.
 
-    After the call, check the context's `last_progress` and `result`.
+    After the call, check the context's `last_progress` and `result`, and `enqueued(ctx)`.
 
     Args:
         target: The value of `ctx.target`.
         attempt: The value of `ctx.attempt`.
         scope: The value of `ctx.scope`.
         cancelled: Whether the attempt has already been asked to stop.
-        dry_run: Whether `ctx.publish` should send nothing.
+        dry_run: Whether `ctx.publish` and `ctx.enqueue` should do nothing.
+        job: The handler's job. With it, `ctx.set_result` checks the job's result schema.
+        predecessors: The value of `ctx.predecessors`. `ended_run` makes such runs.
     """
-    made = Context(handle="0" * 32, target=target, attempt=attempt, scope=scope, dry_run=dry_run)
-    Context._state_of(made).cancelled = cancelled
+    handle, name, now = "0" * 32, job.name if job else "", datetime.now(UTC)
+    made = Context(
+        job=name, handle=handle, target=target, attempt=attempt, scope=scope, dry_run=dry_run
+    )
+    children = _CHILDREN[made] = Children(
+        RunState(handle, name, 1, "", scope, now, now, dry_run=dry_run)
+    )
+    state = Context._state_of(made)
+    state.cancelled, state.result_schema = cancelled, job.result if job else None
+    state.predecessors, state.enqueue = list(predecessors).copy, children.add
     return made
+
+
+def enqueued(ctx: Context[Any]) -> list[Child]:
+    """Return the runs that a handler has asked for with `ctx.enqueue`, in order.
+
+    Args:
+        ctx: A Context that `context` made.
+    """
+    return [
+        Child(
+            handle,
+            r.job.name,
+            item.model,
+            r.after or (),
+            r.when,
+            r.priority,
+            r.run_at,
+            r.debounce,
+            r.expires_at,
+        )
+        for r in _CHILDREN[ctx].requests
+        for handle, item in zip(r.handles or (), r.items, strict=True)
+    ]
+
+
+def ended_run(
+    job: Job[InputT, Any, ResultT],
+    input: InputT | Mapping[str, Any],
+    *,
+    result: object = None,
+    status: Ending = "delivered",
+    reason: str | None = None,
+) -> Run[InputT, ResultT | None]:
+    """Return a run that has ended, to give to `context` as a predecessor.
+
+    Args:
+        job: The run's job.
+        input: The job's model, or a mapping of its wire form.
+        result: The result of each of its targets.
+        status: The ending of each of its targets.
+        reason: Why they were not delivered.
+
+    Raises:
+        ValueError: The input or the result does not match its schema.
+    """
+    [item], now = make_request(job, [input]).items, datetime.now(UTC)
+    if result is not None:
+        result = checked_result(result, job.result)
+        result = job.result.read(result, reveal=True) if job.result else result
+    assignments: Any = tuple(
+        Assignment(each, status, reason, None, result, (), 0, 0, 0) for each in item.targets
+    )
+    return Run(
+        handle=new_handle(now),
+        job=job.name,
+        version=job.version,
+        scope="",
+        status=status,
+        input=cast("InputT", item.model),
+        priority=0,
+        created_at=now,
+        run_at=now,
+        ended_at=now,
+        retry_of=None,
+        retried_as=None,
+        stranded=None,
+        trigger="api",
+        schedule=None,
+        overrode=None,
+        dry_run=False,
+        force_full=False,
+        assignments=assignments,
+    )
 
 
 @contextmanager
@@ -75,6 +198,9 @@ def drain(app: App, *, raise_errors: bool = True) -> None:
         app: The App whose handlers and callbacks to run.
         raise_errors: Stop at the first exception from a handler or callback, and raise it. With
             False, failures are retried and recorded as in production.
+
+    Raises:
+        RuntimeError: A handler raised RetryAfter 1,000 times for one target.
     """
     config = app._worker_config(
         concurrency=1, until_idle=True, ignore_delays=True, raise_errors=raise_errors

@@ -21,6 +21,8 @@ CONTRACT = {
     "test_tracing",
     "test_results",
     "test_hooks",
+    "test_pipelines",
+    "test_steering",
 }
 
 

@@ -58,14 +58,14 @@ class Scrubber:
     """
 
     def __init__(self, *models: BaseModel | None):
-        self._secrets = self._indexed = _searchable(models)
+        self._secrets = _searchable(models)
+        self._indexed = 0  # How many secrets the finder has.
         self._finder: Finder | None = None
         self._lock = threading.Lock()
 
     def add(self, *models: BaseModel | None) -> None:
         """Also hide the secrets of these models."""
-        if more := _searchable(models):
-            self._secrets = self._secrets | more  # A search in another thread keeps the old set.
+        self._secrets.update(_searchable(models))
 
     @property
     def has_secrets(self) -> bool:
@@ -100,9 +100,9 @@ class Scrubber:
         if not self._secrets:
             return bytearray(len(text))
         with self._lock:
-            if self._finder is None or self._indexed is not self._secrets:
-                self._indexed = self._secrets
-                self._finder = Finder(self._indexed)
+            if self._finder is None or self._indexed < len(self._secrets):
+                secrets = self._secrets.copy()  # Another thread may add more meanwhile.
+                self._finder, self._indexed = Finder(secrets), len(secrets)
             finder = self._finder
         return finder.mask(text)
 

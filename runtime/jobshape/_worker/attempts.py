@@ -17,27 +17,30 @@ from typing import Any
 from pydantic import ValidationError
 
 from jobshape import _results, _tracing
-from jobshape._context import Cancelled, Context, Degraded, GiveUp
+from jobshape._context import Context, Degraded, Fail
 from jobshape._ledger.publisher import Publisher
-from jobshape._ledger.sending import NOT_AWAITED
 from jobshape._log import LogFields, current_attempt, log
 from jobshape._records import Progress
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome
 from jobshape._rules.requests import input_key
 from jobshape._secrets.scrubber import Scrubber
-from jobshape._store import Claim, Report
-from jobshape._text import message_of, storable, summary_of, traceback_of, type_name
+from jobshape._store import Claim, Report, is_outage
+from jobshape._text import storable, summary_of, traceback_of, type_name
 from jobshape._threads import in_thread
 from jobshape._worker.calls import Call, Caller
 from jobshape._worker.config import WorkerConfig
 from jobshape._worker.hooks import call_inside
+from jobshape._worker.outcomes import outcome_of
+from jobshape._worker.related import RelatedRuns
 from jobshape.model._properties import REDACTED
 
 # An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
 _SECONDS_TO_STOP = 1.0
-_NO_SECRETS, _DELIVERED = Scrubber(), Outcome("delivered")
-_LEVELS = {"delivered": logging.DEBUG, "degraded": logging.INFO, "stopped": logging.INFO}
+_LEVELS = {
+    "delivered": logging.DEBUG,
+    **dict.fromkeys(("degraded", "deferred", "stopped"), logging.INFO),
+}
 _MAX_MESSAGE, _MAX_REASON, _MAX_TRACEBACK = 1000, 4000, 20_000  # In characters.
 
 
@@ -97,7 +100,10 @@ class RunningAttempt:
         # The first outcome counts, so a late result changes nothing.
         self.outcome: Outcome | None = None
         self._row, self._handler, self._caller = claim.row, handler, caller
-        self._scrub = _NO_SECRETS
+        self._scrub = Scrubber()
+        self._related = RelatedRuns(run, config, self._scrub)
+        self._state.enqueue = self._related.enqueue
+        self._state.predecessors = self._related.predecessors
         self._is_abandoned = self._has_returned = False
         self._results: dict[str, Any] = {}  # The columns for the result, once it is redacted.
         self._progress: Progress | None = None  # The latest progress that has been redacted.
@@ -132,12 +138,22 @@ class RunningAttempt:
             defaults = self._store.recorded_defaults(job)
             self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
             model = job.storage.from_row(self._row)
-        self._scrub = Scrubber(model)
+        self._scrub.add(model)
         handle = partial(self._call_handler, model)
-        return call_inside(self._config.around, self._context, self._caller, self.call, handle)
+        call = partial(
+            call_inside, self._config.around, self._context, self._caller, self.call, handle
+        )
+        return self._after_loading(call) if self.run.start_when and self.call.is_async else call()
+
+    async def _after_loading(self, call: Callable[[], Awaitable[Any]]) -> Any:
+        """Read the predecessors in a thread first, so that `ctx.predecessors` blocks no loop."""
+        await asyncio.wrap_future(in_thread(self._related.predecessors))
+        return await call()
 
     def _call_handler(self, model: Any) -> Any:
         returned = self._handler.function(model, self._context)
+        if self.run.start_when and inspect.isawaitable(returned):
+            self._related.predecessors()  # A plain decorator has hidden an async handler.
         if self._handler.job.result is None:
             return returned
         if inspect.isawaitable(returned):
@@ -171,6 +187,7 @@ class RunningAttempt:
         """Take what the handler left, in its own thread or task, and then finish the attempt."""
         state = self._state
         state.publishing.open_ledger, state.publishing.is_on_worker_loop = _too_late, bool
+        self._related.close()
         try:
             outcome, error_type = self._outcome_of(result, error)
         except BaseException as raised:  # noqa: BLE001 - Reading a returned value runs user code.
@@ -181,8 +198,10 @@ class RunningAttempt:
 
         has_text = outcome.reason or state.progress or state.result is not None
         has_secrets = self._scrub.has_secrets or _results.has_secrets(state.result_schema)
-        is_slow = (has_secrets and has_text) or (
-            self._publisher and self._publisher.is_checking_source
+        is_slow = (
+            (has_secrets and has_text)
+            or self._related.unchecked
+            or (self._publisher and self._publisher.is_checking_source)
         )
         if is_slow and (loop := asyncio._get_running_loop()):
             with suppress(RuntimeError):  # If no thread can be started, finish on the loop.
@@ -192,51 +211,27 @@ class RunningAttempt:
 
     def _outcome_of(self, result: Any, error: BaseException | None) -> tuple[Outcome, str]:
         """Return the outcome, which is not yet redacted, and the `error.type` for its span."""
-        state = self._state
         if time.monotonic() >= self._times_out:  # The worker's thread may have been kept waiting.
             self._is_abandoned = True
             return self._timeout(), "TimeoutError"
-        if state.lent_result is not None:
-            try:
-                state.set_result(state.lent_result)
-            except ValueError as invalid:
-                if error is None:
-                    reason = f"ctx.result was changed after set_result: {message_of(invalid)}"
-                    return Outcome("misused", reason), "misused"
-        if error is not None:
-            if state.cancelled and isinstance(error, Cancelled | asyncio.CancelledError):
-                return Outcome("stopped"), ""
-            if isinstance(error, _results.InvalidResult):
-                return Outcome("misused", message_of(error)), "misused"
-            if isinstance(error, GiveUp):
-                reason = message_of(error) or "the handler gave up"
-                return Outcome("gave up", reason, traceback_of(error)), type_name(error)
-            return Outcome("error", summary_of(error), traceback_of(error)), type_name(error)
-        if state.publishing.unawaited:
-            return Outcome("misused", NOT_AWAITED), "misused"
-        if result is None:
-            problem = self._result_problem()
-            return (Outcome("misused", problem), "misused") if problem else (_DELIVERED, "")
-        if isinstance(result, Degraded):
-            return Outcome("degraded", str.__str__(str(result.reason))), ""
-        wrong = f"the handler returned a {type(result).__name__}, not None or Degraded"
-        return Outcome("misused", f"{wrong}; store a value with ctx.set_result"), "misused"
+        may_retry = isinstance(error, self._handler.retry_on) or error is self._related.outage
+        return outcome_of(self._state, result, error, may_retry=may_retry)
 
-    def _result_problem(self) -> str | None:
-        """Return why a handler that has returned cannot count as delivered, or None if it can."""
-        state, schema = self._state, self._handler.job.result
-        if state.invalid_result or schema is None or state.result is not None:
-            return state.invalid_result
-        try:
-            schema.validate(None)
-        except ValidationError:
-            return f"the handler gave no result; return a {schema.name}, or call ctx.set_result"
-        return None
+    def _with_children_checked(self, outcome: Outcome) -> Outcome:
+        """Return an error instead of `delivered` if an async handler's child cannot be stored."""
+        if outcome.kind == "delivered":
+            try:
+                self._related.check_the_rest()
+            except Exception as error:  # noqa: BLE001 - A plain handler would have raised it.
+                may_retry = isinstance(error, self._handler.retry_on) or is_outage(error)
+                return outcome_of(self._state, None, error, may_retry=may_retry)[0]
+        return outcome
 
     def _finish(
         self, outcome: Outcome, error_type: str, progress: Progress | None, result: Any
     ) -> Outcome:
         """Redact everything that the attempt leaves, end its span, and return its outcome."""
+        outcome = self._with_children_checked(outcome)
         scrub, (kind, reason, trace, _) = self._scrub, outcome
         shown: Any = REDACTED
         if self._publisher:
@@ -266,9 +261,11 @@ class RunningAttempt:
                 log.exception("Could not end the span of %s %s", self.run.job, self.run.handle)
         return outcome
 
-    def is_unexpected(self, outcome: Outcome) -> bool:
+    def is_unexpected(self, outcome: Outcome, error: BaseException) -> bool:
         """Return whether the handler ended with an exception that `drain` should raise."""
-        return outcome.kind == "error" and not self._is_abandoned
+        return outcome.kind in ("error", "failed") and not (
+            self._is_abandoned or isinstance(error, Fail)
+        )
 
     @property
     def deadline(self) -> float:
@@ -291,7 +288,10 @@ class RunningAttempt:
 
     def _timeout(self) -> Outcome:
         seconds = self._times_out - self.began
-        return Outcome("error", f"TimeoutError: the attempt took more than {seconds:g} s")
+        reason = f"TimeoutError: the attempt took more than {seconds:g} s"
+        return Outcome(
+            "error" if issubclass(TimeoutError, self._handler.retry_on) else "failed", reason
+        )
 
     def check_deadline(self, now: float) -> None:
         """Time the attempt out, or interrupt a handler that ignores a request to stop."""
@@ -340,7 +340,8 @@ class RunningAttempt:
             counts, source = dict(self._publisher.counts), self._publisher.source
             columns |= counts
         self._reported = progress, counts
-        return Report(self.run, columns, self.outcome, source, now - self.began)
+        children = self._related.children if self.outcome else ()
+        return Report(self.run, columns, self.outcome, source, now - self.began, children=children)
 
     def note_stored(self) -> None:
         """Mark the last report as saved."""

@@ -6,13 +6,13 @@ import asyncio
 import math
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from queue import Empty, SimpleQueue
 
 from jobshape._log import log
-from jobshape._rules.lifecycle import Outcome
+from jobshape._rules.lifecycle import Outcome, RunState
 from jobshape._rules.starting import Capabilities
 from jobshape._store import Demand, Exchange, Store, is_outage
 from jobshape._worker.attempts import RunningAttempt
@@ -27,6 +27,7 @@ from jobshape._worker.sources import RunSource, WorkerView
 from jobshape._worker.stopping import HungThreads, Shutdown
 
 _IDLE_POLL_SECONDS = 0.02  # Used while `until_idle` waits for a backoff, callback or other worker.
+_MAX_DEFERRALS = 1000
 
 
 class Worker:
@@ -53,6 +54,7 @@ class Worker:
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._outcomes: deque[tuple[RunningAttempt, Outcome]] = deque()
         self._held: dict[str, RunningAttempt] = {}  # The claims whose outcome is not stored yet.
+        self._deferrals = Counter[tuple[str, int]]()  # By handle and position, only in `drain`.
         self._started_at: datetime | None = None
         self._idle_since: datetime | None = None
 
@@ -163,10 +165,23 @@ class Worker:
         self, running: RunningAttempt, outcome: Outcome, error: BaseException | None
     ) -> None:
         """Receive an attempt's outcome from its handler's thread or task."""
-        if self._config.raise_errors and error is not None and running.is_unexpected(outcome):
+        if (
+            self._config.raise_errors
+            and error is not None
+            and running.is_unexpected(outcome, error)
+        ):
             self._errors.put(error)
+        if self._config.ignore_delays and outcome.kind == "deferred":
+            self._count_deferral(running.run)
         self._outcomes.append((running, outcome))
         self._caller.after_others(running.call, self.wake)
+
+    def _count_deferral(self, run: RunState) -> None:
+        """Stop `drain` if a handler never stops raising RetryAfter, since that uses no attempt."""
+        self._deferrals[run.handle, run.position] += 1
+        if self._deferrals[run.handle, run.position] == _MAX_DEFERRALS:
+            said = f"{run.job} {run.handle} raised RetryAfter {_MAX_DEFERRALS:,} times"
+            self._errors.put(RuntimeError(f"{said}, so drain would never end"))
 
     def _open(self) -> None:
         """Take a lease, at the start and after losing one."""

@@ -1,0 +1,86 @@
+"""Gives an attempt its predecessors and checks its children, without blocking an event loop."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from jobshape import _results
+from jobshape._children import Children
+from jobshape._job import Job
+from jobshape._records import Enqueued, Run
+from jobshape._rules.lifecycle import RunState
+from jobshape._rules.requests import Request
+from jobshape._secrets.scrubber import Scrubber
+from jobshape._store import is_outage
+from jobshape._typed import upgraded_input, with_typed_results
+from jobshape._worker.config import WorkerConfig
+
+
+class RelatedRuns:
+    """The runs before and after one attempt. Their secrets are hidden like its input's own."""
+
+    def __init__(self, run: RunState, config: WorkerConfig, scrubber: Scrubber):
+        self._run, self._store, self._catalog = run, config.store, config.catalog
+        self._scrubber = scrubber
+        self._predecessors: list[Run] | None = None if run.start_when else []
+        self._children = Children(run)
+        self._is_closed = False
+        self.unchecked: list[Request] = []  # The requests that were made on an event loop.
+        self.outage: Exception | None = None  # It is worth a retry, whatever `retry_on` says.
+
+    def predecessors(self) -> list[Run]:
+        """Return the predecessors with their exact results. The first call reads the database."""
+        if self._predecessors is None:
+            with self._noting_outage():
+                found = self._store.predecessors(self._run.handle)
+            self._predecessors = list(map(self._typed, found))
+        return self._predecessors
+
+    def _typed(self, run: Run) -> Run:
+        job, scrub = self._catalog.jobs.get(run.job), self._scrubber
+        upgraded = upgraded_input(run, self._catalog)
+        scrub.add(run.input, upgraded)
+        for schema in (each.result for each in (job.versions if job else ())):
+            if schema and _results.has_secrets(schema):
+                scrub.add(*(_results.held(schema, each.result) for each in run.assignments))
+        run = replace(run, input=upgraded)
+        return with_typed_results(run, job, reveal=True, prefer_current=True)
+
+    def enqueue(self, job: Job[Any, Any], input: Any, options: Any) -> list[Enqueued[Any]]:
+        if self._is_closed:
+            raise RuntimeError("the handler has returned, so its attempt can no longer enqueue")
+        return self._children.add(job, input, options, self._check)
+
+    def close(self) -> None:
+        """Refuse further children, since the handler has returned."""
+        self._is_closed = True
+
+    @property
+    def children(self) -> list[Request]:
+        return self._children.requests
+
+    def check_the_rest(self) -> None:
+        """Check the requests that were made on an event loop. Call this in a thread."""
+        for request in self.unchecked:
+            self._store.check_children(request, self._children.handles)
+
+    def _check(self, request: Request, handles: Collection[str]) -> None:
+        self._catalog.register(request.job)
+        self._scrubber.add(*(each.model for each in request.items))
+        if asyncio._get_running_loop():
+            self.unchecked.append(request)
+        else:
+            with self._noting_outage():
+                self._store.check_children(request, handles)
+
+    @contextmanager
+    def _noting_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.outage = error if is_outage(error) else self.outage
+            raise
