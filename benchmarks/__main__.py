@@ -7,7 +7,16 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-NAMES = ["validation", "generation", "queues", "backlog", "stored", "streams", "redaction"]
+NAMES = [
+    "validation",
+    "generation",
+    "queues",
+    "backlog",
+    "blocked",
+    "stored",
+    "streams",
+    "redaction",
+]
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {min(unknown)}; there are {', '.join(NAMES)}.")

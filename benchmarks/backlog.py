@@ -21,20 +21,38 @@ FINISHED, WAITING, ROUNDS = 1_000_000, 100_000, 100
 FANNED = {**SHORT_ORDER, "required": ["tags"], "x-job": {"targets": "tags", "coalesce": "live"}}
 
 
-def _multiply(app: App, job: Job[Any, Any], handle: str, number: int) -> None:
-    """Copies a run with its input, targets and events in SQL; the API would take minutes."""
+def multiply(app: App, job: Job[Any, Any], handle: str, number: int, **changed: str) -> None:
+    """Copies a run with its input, targets and events in SQL; the API would take minutes.
+
+    `changed` has SQL for the columns that differ between the copies, which are numbered by `i`.
+    """
     numbers = f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {number})"
     copied = f"'{handle[:22]}' || (1000000000 + i)"
     with app.engine.begin() as connection:
-        for table in (tables.runs, tables.targets, tables.events, job.storage.table):
+        for table in (
+            tables.runs,
+            tables.targets,
+            tables.events,
+            tables.dependencies,
+            job.storage.table,
+        ):
             key = "_handle" if table is job.storage.table else "handle"
             names = [f'"{name}"' for name in table.c.keys() if name not in ("id", "sequence")]  # noqa: SIM118
             fresh = {f'"{key}"': copied, '"match_key"': "match_key || i"}
+            fresh |= {f'"{name}"': sql for name, sql in changed.items()}
             connection.exec_driver_sql(
                 f"{numbers} INSERT INTO {table.name} ({', '.join(names)})"
                 f" SELECT {', '.join(fresh.get(name, name) for name in names)}"
                 f" FROM n CROSS JOIN {table.name} WHERE {key} = '{handle}'"
             )
+
+
+def vacuum(app: App) -> None:
+    """Do what PostgreSQL's autovacuum would have done over time."""
+    if app.engine.name == "postgresql":
+        with app.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.execute(sa.text("VACUUM ANALYZE"))
+            connection.execute(sa.text("CHECKPOINT"))
 
 
 def _measures(app: App, jobs: Any, *, is_full: bool) -> dict[str, Callable[[], object]]:
@@ -45,17 +63,14 @@ def _measures(app: App, jobs: Any, *, is_full: bool) -> dict[str, Callable[[], o
 
     hand, finished = Hand(app, jobs=[job]), ask(job)
     hand.attempt("delivered")
-    _multiply(app, job, finished, FINISHED if is_full else 100)
+    multiply(app, job, finished, FINISHED if is_full else 100)
     if is_full:  # Two thirds come before the runs that are claimed, and may not be taken.
-        _multiply(app, job, ask(job, priority=9, debounce=timedelta(days=1)), WAITING // 3)
-        _multiply(app, jobs.other, ask(jobs.other, priority=9), WAITING // 3)
-        _multiply(app, job, ask(job, priority=-1), WAITING // 3)
+        multiply(app, job, ask(job, priority=9, debounce=timedelta(days=1)), WAITING // 3)
+        multiply(app, jobs.other, ask(jobs.other, priority=9), WAITING // 3)
+        multiply(app, job, ask(job, priority=-1), WAITING // 3)
     for _ in range(ROUNDS + 101):  # So that a full page is still pending after the claims.
         ask(job)
-    if app.engine.name == "postgresql":  # As autovacuum would have, over the months.
-        with app.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            connection.execute(sa.text("VACUUM ANALYZE"))
-            connection.execute(sa.text("CHECKPOINT"))
+    vacuum(app)
     return {
         "claim and finish": lambda: hand.attempt("delivered"),
         "coalescing enqueue": lambda: app.enqueue(job, order(10**9)),

@@ -94,8 +94,8 @@ class Attempt:
     outcome: EventKind | None = None
     error: str | None = None
     traceback: str | None = field(default=None, repr=False)
-    host: str | None = None
-    pid: int | None = None
+    host: str | None = field(default=None, repr=False)
+    pid: int | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from jobshape._rules.lifecycle import ENDINGS, Outcome, Policy
 from jobshape._rules.starting import Capabilities
 from jobshape._store import Demand, Report
 
-from generated.jobs import harvest, ingest, translate
+from generated.jobs import harvest, ingest, scan_page, translate
 
 LEASE = timedelta(days=1)  # Only a test that moves the clock that far sees it expire.
 NOTHING = Demand()
@@ -35,6 +35,11 @@ def ask(app, *locales, **options):
 
 def reap(app, source="a", **options):
     return app.enqueue(harvest, {"source": source}, **options)[0].handle
+
+
+def scan(app, document="a", **options):
+    """Enqueue a run of the job that allows two runs at once for each document."""
+    return app.enqueue(scan_page, {"document_id": document, "page": 1}, **options)[0].handle
 
 
 def dispositions(answers):
@@ -88,10 +93,10 @@ class Hand:
         self.store = app._ready(*jobs)
         self.store.open_lease(name, LEASE)
 
-    def exchange(self, demand=NOTHING, outcomes=None, age=0, reclaim=False):
+    def exchange(self, demand=NOTHING, outcomes=None, age=0, reclaim=False, **reported):
         """Report on every held claim. Return None if the lease has been ended."""
         reports = {
-            handle: Report(claim.run, outcome=(outcomes or {}).get(handle), age=age)
+            handle: Report(claim.run, outcome=(outcomes or {}).get(handle), age=age, **reported)
             for handle, claim in self.held.items()
         }
         renewal = Renewal(self.name, LEASE, self.store.now(), reclaim)
@@ -111,9 +116,9 @@ class Hand:
             self.app.inbox = [each for each in self.app.inbox if each not in spent]
         return started
 
-    def finish(self, kind="delivered", reason=None, handle=None):
+    def finish(self, kind="delivered", reason=None, handle=None, **reported):
         handle = handle or next(iter(self.held))
-        if not self.exchange(outcomes={handle: Outcome(kind, reason)}):
+        if not self.exchange(outcomes={handle: Outcome(kind, reason)}, **reported):
             self.held = {}
 
     def attempt(self, *outcomes):

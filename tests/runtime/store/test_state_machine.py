@@ -1,5 +1,6 @@
 """Random orders of enqueue, claim, fail, cancel and lease expiry, against a plain model."""
 
+from collections import Counter
 from datetime import timedelta
 from itertools import count
 
@@ -13,26 +14,33 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from jobshape import ALL_SCOPES
 from jobshape._rules.lifecycle import ENDINGS
+from jobshape._rules.requests import child_request
 from jobshape._store.db.tables import metadata
 from jobshape.testing import advance_clock
-from support.runs import HOUR, LEASE, Hand, request
+from support.runs import HOUR, LEASE, Hand, request, scan
 
-from generated.jobs import translate
+from generated.jobs import scan_page, translate
 
 LOCALES = st.lists(st.sampled_from(["de", "fr", "it", "es"]), min_size=1, max_size=3)
 OUTCOMES = st.sampled_from(["delivered", "degraded", "error", "error", "gave up", "stopped"])
 MAX_ATTEMPTS = 2
+KEY_LIMIT, MAX_RUNNING = scan_page.concurrency.limit, 3
+
+
+def empty(app, job):
+    with app._ready(job).engine.begin() as connection:
+        for table in (*metadata.tables.values(), job.storage.table):
+            if table.name not in ("jobshape_store", "jobshape_input_tables"):
+                connection.execute(sa.delete(table))
 
 
 class Queue(RuleBasedStateMachine):
     def __init__(self, app):
         super().__init__()
         self.app, self.names = app, count()
-        with app._ready(translate).engine.begin() as connection:
-            for table in (*metadata.tables.values(), translate.storage.table):
-                if table.name not in ("jobshape_store", "jobshape_input_tables"):
-                    connection.execute(sa.delete(table))
+        empty(app, translate)
         self.hands, self.stale = [self.hire(), self.hire()], []
         self.expected = {}  # By handle, each target's status.
         self.documents, self.failures, self.cancelled = {}, {}, set()
@@ -149,4 +157,111 @@ class Queue(RuleBasedStateMachine):
 def test_every_assignment_has_queued_first_and_exactly_one_ending_last(app):
     run_state_machine_as_test(
         lambda: Queue(app), settings=settings(max_examples=40, stateful_step_count=40)
+    )
+
+
+class Workflow(RuleBasedStateMachine):
+    """Follow-ups and children under a concurrency key and `max_running`, in two scopes."""
+
+    def __init__(self, app):
+        super().__init__()
+        empty(app, scan_page)
+        self.app, self.names = app, count()
+        self.hands = [self.hire(), self.hire()]
+        self.status, self.keys, self.waits = {}, {}, {}
+
+    def hire(self):
+        options = {"max_crashes": 1000, "max_running": MAX_RUNNING}
+        return Hand(self.app, str(next(self.names)), [scan_page], **options)
+
+    def holds(self, handle):
+        """Return whether a run's condition holds, or None if that is not decided yet."""
+        after, when = self.waits[handle]
+        endings = [self.status[each] for each in after]
+        if when == "delivered" and set(endings) & set(ENDINGS) - {"delivered"}:
+            return False
+        if not set(endings) <= set(ENDINGS):
+            return None
+        return when != "failed" or "failed" in endings
+
+    def update(self, handle, status):
+        self.status[handle] = status
+        for each in self.status:  # Predecessors come before their follow-ups.
+            if self.status[each] == "pending" and self.holds(each) is False:
+                self.status[each] = "cancelled"
+
+    def options(self, data, scope):
+        known = [handle for handle, key in self.keys.items() if key[0] == scope]
+        chosen = data.draw(st.lists(st.integers(1, len(known)), max_size=3)) if known else []
+        when = data.draw(st.sampled_from(["delivered", "failed", "ended"]))
+        return {"after": [known[-n] for n in chosen], "when": when} if chosen else {}
+
+    def add(self, handle, key, after=(), when="delivered"):
+        self.keys[handle], self.waits[handle] = key, (after, when)
+        self.update(handle, "pending")
+
+    def running(self):
+        return Counter(self.keys[h] for h, status in self.status.items() if status == "running")
+
+    @rule(key=st.sampled_from([("", "a"), ("", "b"), ("x", "a")]), data=st.data())
+    def enqueue(self, key, data):
+        for _ in range(data.draw(st.integers(1, 3))):
+            options = self.options(data, key[0])
+            self.add(scan(self.app, key[1], scope=key[0], **options), key, **options)
+
+    @rule(which=st.integers(0, 1), slots=st.integers(1, 4))
+    def claim(self, which, slots):
+        running = self.running()
+        ready = [h for h, status in self.status.items() if status == "pending" and self.holds(h)]
+        waiting = Counter(map(self.keys.get, ready))
+        room = sum(min(number, KEY_LIMIT - running[key]) for key, number in waiting.items())
+        claimed = self.hands[which].claim(slots)
+        assert claimed.keys() <= set(ready)
+        assert len(claimed) == min(slots, room, MAX_RUNNING - running.total())
+        self.status |= dict.fromkeys(claimed, "running")
+        assert max(self.running().values(), default=0) <= KEY_LIMIT
+
+    @precondition(lambda self: any(hand.held for hand in self.hands))
+    @rule(outcome=st.sampled_from(["delivered", "degraded", "failed", "deferred"]), data=st.data())
+    def finish_with_a_child(self, outcome, data):
+        held = [(hand, claim.run) for hand in self.hands for claim in hand.held.values()]
+        hand, run = held[data.draw(st.integers(0, len(held) - 1))]
+        options, given = self.options(data, run.scope), [{"document_id": "a", "page": 1}]
+        child, [[enqueued]] = child_request(scan_page, given, run, **options)
+        hand.finish(outcome, handle=run.handle, children=[child])
+        self.update(run.handle, "pending" if outcome == "deferred" else outcome)
+        if outcome == "delivered":
+            self.add(enqueued.handle, (run.scope, "a"), **options)
+
+    @precondition(lambda self: "pending" in self.status.values())
+    @rule(data=st.data())
+    def cancel(self, data):
+        pending = [handle for handle, status in self.status.items() if status == "pending"]
+        handle = pending[data.draw(st.integers(0, len(pending) - 1))]
+        self.app.cancel([handle], scope=ALL_SCOPES)
+        self.update(handle, "cancelled")
+
+    @rule(which=st.integers(0, 1))
+    def expire_lease(self, which):
+        lost = self.hands.pop(which)
+        advance_clock(self.app, LEASE + HOUR)
+        assert set(self.hands[0].reclaim()) == set(lost.held)
+        self.status |= dict.fromkeys(lost.held, "pending")
+        self.hands.append(self.hire())
+
+    @invariant()
+    def the_store_agrees(self):
+        listed = self.app.runs(scope=ALL_SCOPES, limit=1000)
+        assert {each.handle: each.status for each in listed} == self.status
+
+    def teardown(self):
+        events = self.app.feed(scope=ALL_SCOPES, limit=1000)
+        endings = sorted((each.handle, each.kind) for each in events if each.kind in ENDINGS)
+        assert endings == sorted(pair for pair in self.status.items() if pair[1] in ENDINGS)
+
+
+def test_follow_ups_start_only_after_their_condition_and_within_every_limit(open_app):
+    app = open_app()
+    run_state_machine_as_test(
+        lambda: Workflow(app), settings=settings(max_examples=20, stateful_step_count=30)
     )

@@ -94,7 +94,7 @@ def exchange(
     ended = {report.run.job for report in reports.values() if report.outcome}
     query.limits.review(transaction, ended, sweep=renewal.reclaim or renewal.previous is None)
     if renewal.reclaim or (demand.slots > 0 and demand.handles is None):
-        query.catch_up(transaction)
+        query.catch_up(transaction, always=renewal.reclaim)
     result = Exchange(transaction.now, held, reclaimed)
     if demand.slots > 0:
         ages = [(run, reports[h].age if h in reports else 0) for h, run in held.items()]

@@ -71,7 +71,7 @@ class ClaimQuery:
     def __init__(self, catalog: Catalog, capabilities: Capabilities):
         self.limits = Limits(catalog, capabilities)
         self._cursors: dict[int, str] = {}  # The scope that was served last, by priority.
-        self._has_rivals = False  # Whether the last claim saw several scopes competing for slots.
+        self._contested: set[int] = set()  # The priorities at which several scopes were waiting.
         self.capabilities, self._ignore_delays = capabilities, capabilities.ignore_delays
         # When delayed runs were last marked as due, if every claim since has filled its slots.
         self._full_at: datetime | None = None
@@ -96,10 +96,10 @@ class ClaimQuery:
         is_due = transaction.execute(query, self._times(transaction)).scalar()
         return bool(is_due or self.limits.contested_keys)
 
-    def catch_up(self, transaction: Transaction) -> None:
+    def catch_up(self, transaction: Transaction, *, always: bool) -> None:
         """Mark delayed runs as due and expire late ones, unless a busy worker just did that."""
         is_busy = self._full_at and transaction.now - self._full_at < _LATE_WHILE_BUSY
-        if self._ignore_delays or not is_busy:
+        if always or self._ignore_delays or not is_busy:
             upkeep.catch_up(transaction, self._times(transaction)["until"])
             self._full_at = transaction.now
 
@@ -108,8 +108,13 @@ class ClaimQuery:
         room = cache(partial(self.limits.room, transaction))
         parts, given, found = ["all"], dict[str, Any](), list[RunState]()
         jobs = sorted(self.capabilities.policies)
-        if self._has_rivals:
-            leading = self._peek(transaction, [j for j in jobs if room(j) != 0], "all", slots, {})
+        if self._contested:
+            with_room = [job for job in jobs if room(job) != 0]
+            leading = self._peek(transaction, with_room, "all", slots, {})
+            if with_room == jobs:  # Forget the priorities at which nothing is waiting any more.
+                self._contested = {
+                    p for p in self._contested if leading and p <= leading[0].priority
+                }
             # Only at the lowest priority that gets a slot do the scopes compete.
             if leading and (cursor := self._cursors.get(level := leading[-1].priority)):
                 parts = list(_RANGES)[1 if leading[0].priority > level else 2 :]
@@ -119,7 +124,10 @@ class ClaimQuery:
                 found += self._lock_part(transaction, part, given, slots - len(found), room, found)
         if len(found) < slots:
             self._full_at = None
-        self._has_rivals = bool(found) and self._sees_rivals(transaction, jobs, found)
+        if found and self._sees_rivals(transaction, jobs, found, took_turns=bool(given)):
+            self._contested.add(found[-1].priority)
+        elif found:
+            self._contested.discard(found[-1].priority)
         return found
 
     def note_served(self, served: Iterable[RunState]) -> None:
@@ -129,12 +137,13 @@ class ClaimQuery:
         self._cursors.update((run.priority, run.scope) for run in served)
 
     def _sees_rivals(
-        self, transaction: Transaction, jobs: list[str], found: list[RunState]
+        self, transaction: Transaction, jobs: list[str], found: list[RunState], *, took_turns: bool
     ) -> bool:
+        """Return whether another scope may be waiting at the priority of the last run found."""
         last = found[-1]
         if any(run.priority == last.priority and run.scope != last.scope for run in found):
             return True
-        if self._has_rivals:  # A scope gets two turns in a row only if it is alone.
+        if took_turns:  # A scope gets two turns in a row only if it is alone.
             return self._cursors.get(last.priority) != last.scope
         given = {"level": last.priority, "cursor": last.scope}
         return bool(last.scope and self._peek(transaction, jobs, "next scopes", 1, given))

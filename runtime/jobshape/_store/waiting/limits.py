@@ -97,11 +97,8 @@ class Limits:
             ended: The jobs of the attempts that have just ended.
             sweep: Whether it is time for the periodic sweep.
         """
-        policies, keys, self.contested_keys = (
-            self._capabilities.policies,
-            self.contested_keys,
-            set(),
-        )
+        policies = self._capabilities.policies
+        keys, self.contested_keys = self.contested_keys, set()
         keys |= {limits.job_key(job) for job in ended if policies[job].max_running}
         if sweep:
             found = parking.parked_keys(transaction, self._reviewed_to, _BATCH)
