@@ -37,7 +37,7 @@ def multiply(app: App, job: Job[Any, Any], handle: str, number: int, **changed: 
             job.storage.table,
         ):
             key = "_handle" if table is job.storage.table else "handle"
-            names = [f'"{name}"' for name in table.c.keys() if name not in ("id", "sequence")]  # noqa: SIM118
+            names = [f'"{c.name}"' for c in table.c if c is not table.autoincrement_column]
             fresh = {f'"{key}"': copied, '"match_key"': "match_key || i"}
             fresh |= {f'"{name}"': sql for name, sql in changed.items()}
             connection.exec_driver_sql(
