@@ -71,8 +71,8 @@ def test_enqueue_takes_json_and_files_and_stores_all_or_nothing(run, project, ap
 
 def test_runs_lists_filters_and_pages(run, app):
     ask(app, "de", "fr")
-    reap(app, "permits", scope="acme")
     Hand(app).attempt("degraded")
+    reap(app, "permits", scope="acme")
     table = run("runs", "--limit", "1")
     assert table.stdout.splitlines()[1].split()[1:4] == ["translate", "de", "degraded"]
     assert "1 pending, 1 degraded. For the next page: --after" in table.stderr
