@@ -31,7 +31,8 @@ class LogFilter(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         """Add the fields to a record, and return True so that it is logged."""
-        fields = current_attempt.get()
+        # The worker logs an attempt's outcome from its own thread, and passes the fields along.
+        fields = getattr(record, "jobshape_fields", None) or current_attempt.get()
         for name in LogFields._fields:
             vars(record).setdefault(name, getattr(fields, name, None))
         return True

@@ -356,4 +356,4 @@ class RunningAttempt:
         if not log.isEnabledFor(level := _LEVELS.get(kind, logging.WARNING)):
             return
         detail = f": {trace or reason}" if trace or reason else ""
-        log.log(level, "%s: %s%s", fields, kind, detail, extra=fields._asdict())
+        log.log(level, "%s: %s%s", fields, kind, detail, extra={"jobshape_fields": fields})

@@ -182,6 +182,15 @@ def test_log_records_carry_their_attempt(memory, caplog, kind):
     assert found == [("translate", handle, "de", 1), ("my own", None, None, None)]
 
 
+def test_the_workers_record_of_a_failure_carries_its_attempt(memory, caplog):
+    memory.handler(translate, max_attempts=1)(lambda job, ctx: 1 / 0)
+    handle = ask(memory, "de")
+    memory.work(until_idle=True)
+    [record] = [each for each in caplog.records if "ZeroDivisionError" in each.message]
+    LogFilter().filter(record)
+    assert (record.job, record.handle, record.target) == ("translate", handle, "de")
+
+
 WORKER = """
 import logging
 from generated.jobs import harvest
