@@ -15,11 +15,13 @@ from jobshape import App
 from jobshape._rules.lifecycle import ENDINGS
 from jobshape._store.db.tables import events
 from redis import Redis
-from support.chaos import LEASE_SECONDS
+from support.chaos import LEASE_SECONDS, MOST_MERGES
 from support.databases import cluster
 from support.processes import processes, signal_all
 from support.runs import eventually
 from support.servers import redis_url
+
+from generated.jobs import scan_page
 
 TARGETS = int(os.environ.get("JOBSHAPE_CHAOS_TARGETS", "500"))
 MOST_ROUNDS = 200
@@ -115,9 +117,49 @@ def upset(group, app, restart, broker):
     return upsets + Counter({"leases lost by a live worker": lost_leases()})
 
 
+def check_follow_ups_and_limits(app, feed):
+    """Replay the feed, whose order agrees with what each claim could see."""
+    jobs = {event.handle: event.job for event in feed if event.job != "translate"}
+    runs = {handle: app.get(handle) for handle in jobs}
+    endings, running, most, merged = {}, defaultdict(set), Counter(), []
+    for event in feed:
+        if (run := runs.get(event.handle)) is None:
+            continue
+        group = running[run.job, run.job == "scan_page" and run.input.document_id]
+        if event.kind == "started":
+            assert run.handle not in group
+            assert run.handle not in endings
+            group.add(run.handle)
+            most[run.job] = max(most[run.job], len(group))
+            assert run.when is None or holds(run.when, [endings[each] for each in run.after])
+        elif event.attempt is not None:
+            group.remove(run.handle)
+        if event.kind in ENDINGS:
+            endings[run.handle] = event.kind
+    assert most["scan_page"] == scan_page.concurrency.limit
+    assert 0 < most["merge_pages"] <= MOST_MERGES
+    for run in runs.values():
+        if run.when:
+            seen = [endings[each] for each in run.after]
+            assert (run.status == "cancelled") is not holds(run.when, seen)
+            if run.status == "delivered":
+                assert run.assignments[0].result == " ".join(seen)
+                merged.append(run.handle)
+    assert merged
+    assert sorted(r.input.source[1:] for r in runs.values() if r.job == "harvest") == sorted(merged)
+    return len(merged)
+
+
+def holds(when, endings):
+    return {"delivered": set(endings) == {"delivered"}, "failed": "failed" in endings}.get(
+        when, True
+    )
+
+
 def check(app, group, upsets, name):
-    logged, page = defaultdict(list), app.feed(limit=1000)
+    logged, feed, page = defaultdict(list), [], app.feed(limit=1000)
     while page.items:
+        feed += page
         for event in page:
             logged[event.handle, event.target].append(event.kind)
         page = app.feed(after=page.cursor, limit=1000)
@@ -128,20 +170,23 @@ def check(app, group, upsets, name):
     for kinds in logged.values():
         assert (kinds[0], [kind for kind in kinds if kind in ENDINGS]) == ("queued", kinds[-1:])
     printed = map(str.split, group.lines("worker-*.out"))
-    assert {tuple(words[1:]) for words in printed if words[:1] == ["heard"]} == logged.keys()
+    heard = {tuple(words[1:]) for words in printed if words[:1] == ["heard"]}
+    assert heard == {(handle, str(target)) for handle, target in logged}
 
     crashed = [key for key, kinds in logged.items() if "crashed" in kinds]
     assert crashed
     assert upsets["leases lost by a live worker"]
     for handle, target in crashed:
         [assignment] = (each for each in app.get(handle).assignments if each.target == target)
-        if assignment.result:  # It must come from the last attempt, not from one that was lost.
+        # A result must come from the last attempt, not from one that was lost.
+        if target and assignment.result:
             assert assignment.result["began"] >= assignment.attempts[-1].started_at.timestamp()
     assert [line for line in group.lines("*.log") if "database is locked" in line] == []
 
+    merged = check_follow_ups_and_limits(app, feed)
     endings = Counter(kinds[-1] for kinds in logged.values())
     print(
-        f"\n{name}: {len(wanted):,} acknowledged, {len(crashed)} reclaimed",
+        f"\n{name}: {len(wanted):,} acknowledged, {len(crashed)} reclaimed, {merged} follow-ups",
         dict(endings),
         dict(upsets),
     )
