@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter, OrderedDict
 from functools import partial
 from inspect import getclosurevars
 from operator import attrgetter
@@ -31,6 +32,7 @@ _HARMLESS = {
     "_BaseMultiHostUrl.__get_pydantic_core_schema__.<locals>.wrap_val",
     "_BaseUrl.__get_pydantic_core_schema__.<locals>.wrap_val",
     "defaultdict_validator",
+    "deque_validator",
     "forbid_inf_nan_check",
     "ip_v4_address_validator",
     "ip_v6_address_validator",
@@ -63,11 +65,14 @@ def is_harmless(schema: Any) -> bool:
     function = _function(schema)
     if isinstance(function, attrgetter):  # Pydantic adds this function for `use_enum_values`.
         return repr(function) == repr(attrgetter("value"))
-    return _pydantic_name(function) in _HARMLESS
+    # Older versions of Pydantic call these two classes to convert a validated dict.
+    return function in (Counter, OrderedDict) or _pydantic_name(function) in _HARMLESS
 
 
 def describe(function: Any, role: str = "validator") -> str:
     """Name a function for a message, using its author's name for it and not a wrapper's."""
+    if _pydantic_name(function) == "fraction_validator":  # Newer versions have a core type for it.
+        return "the check that it is a valid fraction value"
     if _pydantic_name(function).startswith(
         ("make_generic_v1_", "make_v1_", "apply_known_metadata.")
     ):

@@ -43,6 +43,7 @@ _LOST = "x-job-lost"
 _MASK = "\0jobshape:"
 _NOT_DATA = {*SCHEMA_KEYWORDS, *SCHEMA_LIST_KEYWORDS, *SCHEMA_MAP_KEYWORDS, "discriminator"}
 _NO_DEFAULT = "{}; the field is optional instead".format
+_DECIMAL = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _COUNTED = {"string": "Length", "array": "Items", "object": "Properties"}
 # For a late constraint, Pydantic writes these names. Each is either not a JSON Schema keyword, or
 # may be the keyword for another type.
@@ -245,8 +246,16 @@ class _ClosedSchemaGenerator(GenerateJsonSchema):
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
         return {}
 
-    def get_decimal_pattern(self, schema: core_schema.DecimalSchema) -> str:
-        return r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
+        generated = super().decimal_schema(schema)
+        for branch in generated.get("anyOf", [generated]):
+            if branch["type"] == "string":
+                branch["pattern"] = _DECIMAL
+        return generated
+
+    def _get_alias_name(self, field: Any, name: str) -> str:
+        # Pydantic 2.11 would write the alias even for a model that does not read it.
+        return super()._get_alias_name(field, name) if self._config.validate_by_alias else name
 
     def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:
         factory: Any = schema.get("default_factory")
@@ -289,13 +298,20 @@ class _ClosedSchemaGenerator(GenerateJsonSchema):
         # Without a tag to tell the branches apart, a valid input may match several.
         return generated if "discriminator" in generated else {"anyOf": generated["oneOf"]}
 
+    def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
+        return self._with_key_rules(super().dict_schema, schema)
+
     def _common_dict_schema(self, schema: Any) -> JsonSchemaValue:
+        # Newer versions of Pydantic call this for mappings other than dict.
+        return self._with_key_rules(super()._common_dict_schema, schema)
+
+    def _with_key_rules(self, generate: Callable[[Any], Json], schema: Any) -> JsonSchemaValue:
         """Express the rules for a dict's keys with `propertyNames`.
 
         Pydantic would use `patternProperties`, which also allows the keys that do not match.
         """
         rest: Any = {name: each for name, each in schema.items() if name != "keys_schema"}
-        generated = super()._common_dict_schema(rest)
+        generated = generate(rest)
         keys = self.generate_inner(schema.get("keys_schema", core_schema.any_schema()))
         return (
             generated if keys in ({}, {"type": "string"}) else generated | {"propertyNames": keys}

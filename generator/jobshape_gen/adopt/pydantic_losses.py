@@ -75,6 +75,7 @@ def find_losses(adapter: TypeAdapter[Any], class_name: str) -> Iterator[str]:
 
 
 def _walk(schema: Any, location: str, *, by_alias: bool) -> Iterator[str]:
+    schema = _as_named_tuple(schema)
     if schema["type"] in _CLASSES:
         by_alias = schema.get("config", {}).get("validate_by_alias", True)
     location = _class_name(schema) or location
@@ -85,6 +86,18 @@ def _walk(schema: Any, location: str, *, by_alias: bool) -> Iterator[str]:
         yield from _walk(field, f"{location}.{name}", by_alias=by_alias)
     for child in _children(schema):
         yield from _walk(child, location, by_alias=by_alias)
+
+
+def _as_named_tuple(schema: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite the call that older versions of Pydantic use for a NamedTuple in the newer form."""
+    called = schema["function"] if schema["type"] == "call" else None
+    if not (isinstance(called, type) and issubclass(called, tuple)):
+        return schema
+    fields = [
+        {"type": "named-tuple-field", "name": each["name"], "schema": each["schema"]}
+        for each in schema["arguments_schema"]["arguments_schema"]
+    ]
+    return {"type": "named-tuple", "fields": fields}
 
 
 def _fields(schema: dict[str, Any]) -> dict[str, Any]:
