@@ -1,8 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+LOWEST := .venv-lowest
+# With JOBS=0, the tests run in one process.
+JOBS ?= 2
+PARALLEL := -n $(JOBS) --dist loadfile --no-loadscope-reorder
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+	pyproject.toml
+# The types-only extra is left out: it needs a newer typing-extensions than the rest, and
+# requirements.txt already pins it at its lowest version.
+LOWEST_EXTRAS := $(addprefix --extra ,alembic cassandra celery http postgres)
 
-.PHONY: help demo generate check accept test test-cassandra lint corpus chaos bench pin
+.PHONY: help demo generate check accept test test-fast test-lowest test-cassandra lint corpus chaos bench pin
 
 help:  ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 16
@@ -21,8 +30,17 @@ accept: $(READY)  ## Move the baselines and the snapshots to the present schemas
 	$(BIN)/jobshape generate
 	$(BIN)/pytest -q --snapshot-update tests/test_job_vocabulary.py tests/generator/test_cases.py
 
-test: $(READY)  ## Run the tests
-	$(BIN)/pytest
+test: $(READY)  ## Run all the tests, in JOBS processes
+	$(BIN)/pytest $(PARALLEL)
+
+test-fast: $(READY)  ## Run the quick tests, which need no server, browser or compiler
+	$(BIN)/pytest $(PARALLEL) --fast
+
+# Old libraries use calls that their newer dependencies have deprecated, so those warnings are ignored.
+test-lowest: TESTS ?= --fast
+test-lowest: $(LOWEST)/.ready  ## Run the quick tests, or TESTS, on the lowest supported dependencies
+	$(LOWEST)/bin/jobshape check
+	$(LOWEST)/bin/pytest -W ignore::DeprecationWarning $(PARALLEL) $(TESTS)
 
 test-cassandra: $(READY)  ## Test the archive on a real Cassandra; needs Java 17 and Maven
 	$(BIN)/pytest -o addopts=-ra tests/cassandra
@@ -43,13 +61,16 @@ bench: $(READY)  ## Measure speed and memory beside the peers; ONLY=queues runs 
 	$(BIN)/pip install --quiet -c requirements.txt -r benchmarks/requirements.txt
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(ONLY)
 
-pin:  ## Rewrite requirements.txt from pyproject.toml; needs uv
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--all-extras --group dev pyproject.toml -o requirements.txt
+pin:  ## Rewrite requirements.txt and requirements-lowest.txt from pyproject.toml; needs uv
+	$(COMPILE) --all-extras --group dev -o requirements.txt
+	floors=$$($(COMPILE) $(LOWEST_EXTRAS) --resolution lowest-direct --no-deps) && \
+		echo "$$floors" | $(COMPILE) $(LOWEST_EXTRAS) --group lowest -c - -o requirements-lowest.txt
 
 $(READY): requirements.txt pyproject.toml
+$(LOWEST)/.ready: requirements-lowest.txt pyproject.toml
+$(READY) $(LOWEST)/.ready:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jobshape needs Python 3.11 or newer; run make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet -r requirements.txt
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e .
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet -r $(filter %.txt,$^)
+	$(@D)/bin/pip install --quiet --no-deps --no-build-isolation -e .
 	touch $@

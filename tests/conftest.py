@@ -1,8 +1,10 @@
+import os
 import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 from jobshape._job import IMPORTED
+from support import selection
 from support.databases import empty_postgres, empty_sqlite, postgres_url
 from support.projects import Project
 from support.release import Release
@@ -17,10 +19,36 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="Leave out external and slow tests.")
+
+
+def pytest_configure(config):
+    if config.getoption("fast"):
+        selection.forbid_external_programs()
+
+
+@pytest.hookimpl(tryfirst=True)  # `-m` must see the markers that this adds.
+def pytest_collection_modifyitems(config, items):
+    left_out = {item for item in items if selection.add_markers(item)}
+    if config.getoption("fast"):
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+    items.sort(key=selection.longest_files_first)
+
+
 @pytest.fixture(autouse=True)
 def no_real_queue(monkeypatch):
     for name in ("JOBSHAPE_DATABASE_URL", "JOBSHAPE_TOKEN"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def no_outer_run(monkeypatch):
+    """Keep a pytest or make that a test starts from acting as part of the one that runs it."""
+    for name in list(os.environ):
+        if name.startswith(("PYTEST_XDIST_", "PYTEST_ADDOPTS", "MAKEFLAGS", "MAKELEVEL", "MFLAGS")):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +76,9 @@ def release(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def postgres(pytestconfig):
+    if pytestconfig.getoption("fast"):  # A server that is given by its URL starts no program.
+        selection.refuse("PostgreSQL")
     with postgres_url() as url:
         yield url
 

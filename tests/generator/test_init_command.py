@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -41,6 +42,18 @@ def test_a_changed_field_fails_the_tests_until_it_is_accepted(fresh):
     assert theirs.read_text() == "kept"
     theirs.unlink()
     assert shell(fresh, "pytest").returncode == 0
+
+
+def test_the_snapshot_test_reports_a_changed_and_a_removed_job_under_xdist(fresh):
+    fresh.write("schema/old.json", closed({}))
+    assert shell(fresh, "make", "accept").returncode == 0
+    (fresh.root / "schema" / "old.json").unlink()
+    fresh.write(SCHEMA, fresh.read(SCHEMA).replace("subject", "topic"))
+    fresh.generate()
+    failed = shell(fresh, "pytest", "-n", "2")
+    assert failed.returncode == 1
+    assert "1 snapshot failed. 1 snapshot unused." in failed.stdout
+    assert re.search(r"^E +\+ topic ", failed.stdout, re.MULTILINE), failed.stdout
 
 
 @pytest.mark.parametrize(

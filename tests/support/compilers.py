@@ -1,9 +1,12 @@
 """tsc, Node, mypy, pyright and ruff, run on generated code."""
 
+import fcntl
 import json
+import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,16 +24,30 @@ def run(*command, cwd):
     return (done.stdout + done.stderr or f"exit {done.returncode}") if done.returncode else ""
 
 
+@contextmanager
+def locked(folder):
+    """Keep other test processes out of a shared folder, such as one that is being installed."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A forked child may hold the descriptor open.
+        os.close(descriptor)
+
+
 @cache
-def node_modules():
-    installed = NODE_TOOLS / "node_modules" / ".package-lock.json"
+def node_modules(home=NODE_TOOLS):
+    """Install the npm packages that a folder pins, unless they are current, and return where."""
+    installed = home / "node_modules" / ".package-lock.json"
     if not shutil.which("npm"):
-        unavailable("npm is not installed, so there is no tsc")
-    pinned = (NODE_TOOLS / "package-lock.json").stat().st_mtime
-    if not installed.exists() or installed.stat().st_mtime < pinned:
-        failure = run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=NODE_TOOLS)
-        if failure:
-            unavailable(f"tsc could not be installed: {failure}")
+        unavailable("npm is not installed")
+    pinned = (home / "package-lock.json").stat().st_mtime
+    with locked(home):
+        if not installed.exists() or installed.stat().st_mtime < pinned:
+            failure = run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=home)
+            if failure:
+                unavailable(f"the npm packages of {home} could not be installed: {failure}")
     return installed.parent
 
 
@@ -44,7 +61,9 @@ def tsc(folder, *files, emit=False):
 
 def mypy(folder, *paths):
     options = ("--strict", "--no-error-summary", "--cache-dir", MYPY_CACHE)
-    return run(sys.executable, "-m", "mypy", *options, *paths, cwd=folder)
+    MYPY_CACHE.mkdir(parents=True, exist_ok=True)
+    with locked(MYPY_CACHE):  # Projects share module names, and so their entries in the cache.
+        return run(sys.executable, "-m", "mypy", *options, *paths, cwd=folder)
 
 
 def pyright(folder, *paths, python=sys.executable, **settings):

@@ -1,0 +1,157 @@
+"""Decides which tests are `external` or `slow`, and so left out by `pytest --fast`.
+
+Both are found from a test's fixtures, parameters and code. Where that fails, put the marker on
+the test, or add the test to `SLOW`.
+"""
+
+import inspect
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+
+import pytest
+
+TESTS = Path(__file__).parents[1]
+
+# These are files and tests that take over a second although they start no process.
+SLOW = (
+    "test_state_machine.py",
+    "test_random_schemas.py",
+    "test_outages.py",
+    "test_stalls.py",
+    "test_no_small_array_or_object_refutes_a_compatible_verdict",
+    "test_at_most_a_thousand_faults_are_reported",
+    "test_a_change_of_daylight_saving_neither_drops_nor_repeats_a_tick",
+    "test_running_out_of_steps_is_an_error_that_names_the_limit",
+    "test_a_large_batch_of_coalescing_inputs_is_one_transaction",
+    "test_unique_items_is_quick_on_large_integers",
+    "test_a_schema_past_a_limit_is_refused_by_its_name",
+    "test_older_drafts_keep_their_meaning",
+    "test_a_body_names_ten_thousand_predecessors",
+    "test_the_step_limit_is_for_the_whole_input",
+    "test_a_backreference_gets_the_right_answer_under_not",
+    "test_an_input_at_the_size_limit_fits_through_the_form",
+    "test_a_length_in_another_subschema_is_reported_when_the_steps_run_out",
+    "test_a_long_chain_of_definitions_generates",
+    "test_until_idle_makes_three_tries_and_leaves_the_rest_to_a_later_worker",
+    "test_no_event_is_dropped_while_the_receiver_is_down",
+    "test_a_lease_is_renewed_while_a_handler_blocks_the_event_loop",
+    "test_the_time_that_redaction_takes_does_not_time_an_attempt_out",
+)
+
+# These files start first, so that no process is left with one of them at the end.
+LONGEST = (
+    "test_chaos.py",
+    "test_formats.py",
+    "test_deploy.py",
+    "test_state_machine.py",
+    "test_export.py",
+    "test_ledger.py",
+    "test_http_serve.py",
+    "test_random_schemas.py",
+    "test_lifecycle.py",
+    "test_schedules.py",
+    "test_celery.py",
+)
+
+_SERVERS = {"postgresql", "pgbouncer", "celery"}
+_EXTERNAL_FIXTURES = {"postgres", "redis", "release"}
+# Every helper that needs an installed program calls `unavailable` if the program is missing.
+_EXTERNAL_WORDS = {"unavailable", "mypy", "pyright", "pre-commit", "gunicorn", "--types-only"}
+_PROCESS_WORDS = {"subprocess", "processes", "fork"}
+
+_ALLOWED_PROGRAMS = ("python", "git", "uname")
+
+
+def add_markers(item):
+    """Mark a test as `external` or `slow` if it is, and return whether it has either marker."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    given = [
+        each
+        for value in parameters.values()
+        for each in (value if isinstance(value, list | tuple) else [value])
+    ]
+    functions = [*_own_functions(item), *(each for each in given if isinstance(each, FunctionType))]
+    texts = {each for each in given if isinstance(each, str)}
+    words, servers = texts.union(*map(_words, functions)), _SERVERS & texts
+    if "url_of" in words:
+        servers |= _SERVERS & words
+    if servers or words & _EXTERNAL_WORDS or _EXTERNAL_FIXTURES & set(item.fixturenames):
+        item.add_marker("external")
+    elif (
+        words & _PROCESS_WORDS
+        or item.path.name in SLOW
+        or item.originalname in SLOW
+        or getattr(item.function, "is_hypothesis_test", False)
+        or parameters.get("backend") == "sqlite"  # The same test runs on SQLite in memory.
+    ):
+        item.add_marker("slow")
+    return any(mark.name in ("external", "slow") for mark in item.iter_markers())
+
+
+def longest_files_first(item):
+    """Return a sort key that keeps the order of the tests within each file."""
+    return LONGEST.index(item.path.name) if item.path.name in LONGEST else len(LONGEST)
+
+
+def _own_functions(item):
+    """Yield a test's function and those of its fixtures that its own file defines.
+
+    The shared fixtures are left out because they serve every backend, so only the test's
+    parameters tell which servers they start.
+    """
+    yield inspect.unwrap(item.function)
+    for name in item.fixturenames:
+        if fixture := getattr(item.module, name, None):
+            function = inspect.unwrap(fixture)
+            if isinstance(function, FunctionType):
+                yield function
+
+
+@cache
+def _words(function):
+    """Return the names and strings in a function, and in the tests' helpers that it uses."""
+    words, seen, waiting = set(), set(), [function]
+    while waiting:
+        function = waiting.pop()
+        if function in seen or not Path(function.__code__.co_filename).is_relative_to(TESTS):
+            continue
+        seen.add(function)
+        own = set(_words_of_code(function.__code__))
+        words |= own
+        used = [function.__globals__[name] for name in own & function.__globals__.keys()]
+        for module in [each for each in used if isinstance(each, ModuleType)]:
+            used += [vars(module)[name] for name in own & vars(module).keys()]
+        helpers = (inspect.unwrap(each) for each in used if inspect.isroutine(each))
+        waiting += [each for each in helpers if isinstance(each, FunctionType)]
+    return words
+
+
+def _words_of_code(code):
+    yield from (*code.co_names, *code.co_varnames, *code.co_cellvars)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _words_of_code(constant)
+        else:
+            values = constant if isinstance(constant, tuple) else (constant,)
+            yield from (each for each in values if isinstance(each, str))
+
+
+def refuse(what):
+    pytest.fail(f"A fast test must not start {what}. Mark it with `pytest.mark.external`.")
+
+
+def forbid_external_programs():
+    """From now on, fail a test that starts a server, a browser, a compiler or an installer."""
+
+    def check(event, arguments):
+        if event == "subprocess.Popen":
+            program, *rest = map(os.fsdecode, arguments[1])
+            if not Path(program).name.startswith(_ALLOWED_PROGRAMS):
+                refuse(program)
+            if tools := {"build", "celery", "mypy", "pip", "venv"} & set(rest[:2]):
+                refuse(*tools)
+
+    sys.addaudithook(check)
