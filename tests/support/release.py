@@ -6,6 +6,9 @@ import sys
 import tarfile
 from io import BytesIO
 
+import pytest
+import sqlalchemy
+
 from support.compilers import REPOSITORY
 from support.missing import unavailable
 
@@ -14,6 +17,8 @@ COMMIT = "752dce9"  # It writes runtime tables in format 1.
 
 class Release:
     def __init__(self, folder):
+        if sqlalchemy.__version__.startswith("2.0."):
+            pytest.skip("the released code needs SQLAlchemy 2.1")
         command = ["git", "archive", COMMIT, "runtime", "generator"]
         archive = subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=False)
         if archive.returncode:

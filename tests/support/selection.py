@@ -21,6 +21,8 @@ SLOW = (
     "test_random_schemas.py",
     "test_outages.py",
     "test_stalls.py",
+    "test_no_generated_input_refutes_a_compatible_verdict",
+    "test_an_ending_costs_the_same_with_10_or_10_000_predecessors",
     "test_no_small_array_or_object_refutes_a_compatible_verdict",
     "test_at_most_a_thousand_faults_are_reported",
     "test_a_change_of_daylight_saving_neither_drops_nor_repeats_a_tick",
