@@ -54,6 +54,8 @@ def _compile(element: _Sql, compiler: SQLCompiler, **options: Any) -> str:
     # Alembic writes every check into a revision, even one that only the other database needs.
     sql = element.by_dialect.get(dialect, "1 = 1")
     if compiler.statement is element:  # Alembic compiles the expression alone, outside any DDL.
+        # SQLAlchemy 2.0 would take a "%(name)s" inside a string for a parameter, and write "?".
+        compiler.positional = False
         if "include_table" in options:  # The result goes into a revision, inside `sa.text`.
             return _COLON.sub(r"\\:", sql)
         if element.reflected and dialect == "postgresql":  # The result is compared as text.
