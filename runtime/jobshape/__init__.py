@@ -8,6 +8,7 @@ from jobshape._errors import (
     ArchiveUnavailable,
     GateRefused,
     IdempotencyConflict,
+    RetryRefused,
     TableMismatch,
     UnstorableValue,
     WorkerExhausted,
@@ -16,12 +17,15 @@ from jobshape._job import Job
 from jobshape._log import LogFilter
 from jobshape._records import (
     ALL_SCOPES,
+    REMOVE,
     Assignment,
     Attempt,
     Callback,
+    Ending,
     Enqueued,
     Entry,
     Event,
+    FailureGroup,
     Migrated,
     News,
     Notice,
@@ -39,6 +43,8 @@ from jobshape._records import (
     TargetState,
     Tick,
     Upgraded,
+    Waiting,
+    WorkerInfo,
     is_scope,
 )
 
@@ -57,6 +63,7 @@ else:
 
 __all__ = [
     "ALL_SCOPES",
+    "REMOVE",
     "App",
     "ArchiveUnavailable",
     "Assignment",
@@ -65,10 +72,12 @@ __all__ = [
     "Cancelled",
     "Context",
     "Degraded",
+    "Ending",
     "Enqueued",
     "Entry",
     "Event",
     "Fail",
+    "FailureGroup",
     "GateRefused",
     "GiveUp",
     "IdempotencyConflict",
@@ -81,6 +90,7 @@ __all__ = [
     "Progress",
     "Pruned",
     "RetryAfter",
+    "RetryRefused",
     "Run",
     "RunCount",
     "RunEntry",
@@ -94,7 +104,9 @@ __all__ = [
     "Tick",
     "UnstorableValue",
     "Upgraded",
+    "Waiting",
     "WorkerExhausted",
+    "WorkerInfo",
     "is_outage",
     "is_scope",
 ]

@@ -49,12 +49,13 @@ from jobshape._rules.selection import Filter, job_name
 from jobshape._rules.upgrading import Step
 from jobshape._schedules import checking, ticker
 from jobshape._secrets.scrubber import redact
-from jobshape._store import Store, adapted
+from jobshape._store import Store, adapted, versions_left_out
 from jobshape._typed import upgraded_input, with_typed_results
 from jobshape._worker.config import GRACE, WorkerConfig
 from jobshape._worker.signals import calling_on_signal
 from jobshape._worker.sources import Polling
 from jobshape._worker.worker import Worker
+from jobshape.model import Model
 
 if TYPE_CHECKING:
     from builtins import list as List  # App has a method called `list`.
@@ -120,6 +121,7 @@ class App:
         *,
         lease: timedelta = timedelta(seconds=30),
         create_tables: bool = True,
+        keep: timedelta | None = None,
     ):
         """Create an App. It connects to nothing until it is first used.
 
@@ -129,13 +131,17 @@ class App:
             lease: How long a silent worker keeps its runs. Too short, and a stalled worker's jobs
                 run twice; too long, and a crashed worker's jobs wait.
             create_tables: Create missing tables on first use. False leaves that to `migrate`.
+            keep: How long to keep a run after it has ended. Workers then prune every job and scope,
+                as `prune` would. The default keeps everything.
 
         Raises:
-            ValueError: The URL or the lease is not valid, or the database is not supported.
+            ValueError: An argument is not valid, or the database is not supported.
         """
         if not isinstance(lease, timedelta) or not timedelta(0) < lease <= timedelta(days=36_500):
             raise ValueError("lease should be a positive timedelta of at most 100 years")
-        self._lease, self._registry = lease, Registry()
+        if keep is not None and (not isinstance(keep, timedelta) or keep <= timedelta(0)):
+            raise ValueError("keep should be a positive timedelta, or None to keep everything")
+        self._lease, self._keep, self._registry = lease, keep, Registry()
         self._catalog, self._create_tables = Catalog(), create_tables
         self._workers: set[Worker] = set()
         self._announce: Callable[[list[str]], None] | None = None  # Tells a broker of new runs.
@@ -420,6 +426,8 @@ class App:
             run = self._archive.reader.get(handle, scope)
         if run is None:
             return None
+        if run.can_retry and run.schedule and not run.overrode:
+            run = replace(run, can_retry=run.schedule not in self._retired_schedules())
         if job is None:
             return with_typed_results(run, self._catalog.jobs.get(run.job), reveal=reveal)
         if run.job != job.name:
@@ -512,8 +520,13 @@ class App:
             after: The `cursor` of the previous page, or None for the first page.
             limit: The most items to return, from 1 to 1,000.
             **only: The filter. `job` is a job or its name, `status` and `run_status` are one status
-                or several, `version` is a number, and `stranded` is a bool. `where` matches the
-                job's own fields, as a mapping or a SQLAlchemy condition.
+                or several, and `version` is a number. `where` matches the job's own fields in any
+                kept version, as a mapping or a SQLAlchemy condition. `since` and `until` are aware
+                datetimes, which are compared with when the run ended, or else was created.
+                `handle` is a handle or its last characters. `unresolved=True` matches the failed
+                assignments of ended runs that are neither dismissed nor retried. `stranded=True`
+                matches the runs whose input cannot be upgraded, or cannot be read here. `error` is
+                the `key` of a FailureGroup, and `stranded_reason` the `reason` of a Stranded group.
 
         Raises:
             TypeError: A filter is unknown, or `where` was given without the generated job.
@@ -585,6 +598,61 @@ class App:
         """
         return self._ready().summary(scope)
 
+    def failures(
+        self, *, scope: Scope = "", limit: int = 50, **only: Unpack[Filter]
+    ) -> List[records.FailureGroup]:
+        """Group the failed targets by job and error, with the group of the most runs first.
+
+        Errors that differ only in numbers, ids or quoted values are one group. To list or retry a
+        group's runs, give its `key` as the filter `error`.
+
+        Args:
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+            limit: The most groups to return, from 1 to 1,000.
+            **only: A filter, as for `list`. `unresolved=True` leaves out what has been dealt with.
+
+        Raises:
+            ValueError: A filter's value or the limit is not valid.
+        """
+        return self._ready_for(only).failures(only, scope, limit)
+
+    def endings(
+        self, *, scope: Scope = "", since: datetime, buckets: int
+    ) -> dict[str, List[dict[records.Ending, int]]]:
+        """Count the runs that have ended, by job, by period and by ending.
+
+        Args:
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+            since: The start of the first period. The last period ends now.
+            buckets: How many equal periods to divide that time into, from 1 to 500.
+
+        Returns:
+            The counts of each period, oldest first, for each job that had a run end in that time.
+
+        Raises:
+            ValueError: `since` has no time zone, or `buckets` is out of range.
+        """
+        return self._ready().endings(scope, since, buckets)
+
+    def workers(self) -> List[records.WorkerInfo]:
+        """Return the live workers of the database. They serve every scope."""
+        return self._ready().live_workers()
+
+    def versions_left_out(
+        self, job: Job[Any, Any], where: Mapping[str, Any] | sa.ColumnElement[bool]
+    ) -> List[int]:
+        """Return the kept versions whose runs a `where` filter cannot match. This uses no database.
+
+        Args:
+            job: The job, from the generated jobs.py.
+            where: The filter, as for `list`. A version is left out if it lacks one of the fields,
+                or if its field cannot hold the value.
+
+        Raises:
+            ValueError: No version can be filtered in this way.
+        """
+        return versions_left_out(job, where)
+
     # Controlling
 
     def cancel(
@@ -617,15 +685,24 @@ class App:
         *,
         scope: Scope = "",
         dry_run: bool = False,
+        input: Model | Mapping[str, Any] | None = None,
+        changes: Mapping[str, Any] | None = None,
         **only: Unpack[Filter],
     ) -> List[records.Enqueued[Any]]:
         """Make a new run of each ended run's undelivered targets.
 
+        With `input` or `changes`, retry one run with a corrected input, in the job's present
+        version. The new run has the targets that the corrected input lists.
+
         Args:
             handles: The runs to retry. Give either these or a filter. A run that was already
-                retried gives the same result again.
+                retried gives the same result again. A filter skips retried and dismissed runs.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
             dry_run: Make no runs, and return the old handles instead.
+            input: The whole corrected input, as for `enqueue`. Nothing is carried over.
+            changes: New values by field, such as `{"options.tone": "formal", "tags.0": REMOVE}`,
+                which are applied in order to what `retry_input` gives. Everything else is carried
+                over, including secrets. Put a backslash before a dot that is part of a name.
             **only: A filter, as for `list`.
 
         Returns:
@@ -634,15 +711,63 @@ class App:
         Raises:
             TypeError: Both handles and a filter were given, or neither.
             GateRefused: A named run belongs to a retired schedule.
-            LookupError: This process cannot read a run's input.
+            LookupError: This process cannot read a run's input, or the run to correct is unknown.
+            RetryRefused: The run to correct is unfinished, delivered or already retried.
+            ValueError: The corrected input is rejected, with the same subclasses as in `enqueue`.
         """
         store = self._ready_to_change(handles, only)
-        schedules: List[tuple[str, Any]] = [
-            *store.schedule_states()[1].items(),
-            *self._registry.schedules.items(),
-        ]
-        retired = {name: each.retired for name, each in schedules if each.retired}
-        return self._waking(store.retry(handles, scope, only, retired, dry_run=dry_run))
+        retired = self._retired_schedules()
+        if input is None and changes is None:
+            return self._waking(store.retry(handles, scope, only, retired, dry_run=dry_run))
+        named = [handles] if isinstance(handles, str) else [*(handles or ())]
+        if len(named) != 1:
+            raise TypeError("a corrected retry takes exactly one handle, and no filter")
+        if changes is not None and (input is not None or not isinstance(changes, Mapping)):
+            raise TypeError("give either input, or changes as a mapping of fields to values")
+        return self._waking(
+            store.retry_corrected(named[0], scope, input, changes or {}, retired, dry_run=dry_run)
+        )
+
+    def retry_input(self, handle: str, *, scope: Scope = "", reveal: bool = False) -> Any:
+        """Return the input from which a corrected retry starts, as the job's present model.
+
+        That is the run's input, upgraded and narrowed to the targets that were not delivered.
+
+        Args:
+            handle: The run's handle, from `enqueue`.
+            scope: The tenant that the run belongs to, or ALL_SCOPES.
+            reveal: Return the exact input, with its `writeOnly` values.
+
+        Raises:
+            LookupError: There is no such run, or its input cannot be read or upgraded.
+        """
+        model = self._ready().retry_input(handle, scope)
+        return model if reveal else redact(model)
+
+    def dismiss(
+        self,
+        handles: str | Iterable[str] | None = None,
+        *,
+        scope: Scope = "",
+        dry_run: bool = False,
+        **only: Unpack[Filter],
+    ) -> List[str]:
+        """Mark undelivered runs as dealt with, and return the handles of those that changed.
+
+        A dismissed run keeps its ending. It is no longer `unresolved`, and a retry by filter skips
+        it, but it can still be retried by its handle. Unfinished runs are left as they are.
+
+        Args:
+            handles: The runs to dismiss. Give either these or a filter.
+            scope: The tenant that the runs belong to, or ALL_SCOPES.
+            dry_run: Return the handles, but dismiss nothing.
+            **only: A filter, as for `list`. It skips the runs that were retried.
+
+        Raises:
+            TypeError: Both handles and a filter were given, or neither.
+            ValueError: The filter is not valid, or misspells a job's name.
+        """
+        return self._ready_to_change(handles, only).dismiss(handles, scope, only, dry_run=dry_run)
 
     def run_now(self, handles: str | Iterable[str], *, scope: Scope = "") -> List[str]:
         """End the delay or backoff of runs, and return the handles of those that had one.
@@ -1011,6 +1136,8 @@ class App:
 
     def _ready_for(self, only: Filter) -> Store:
         """Return the store, with the job's own table set up if the filter reads that."""
+        if only.get("stranded") is not None or only.get("stranded_reason") is not None:
+            self._ready().learn_revisions()
         if isinstance(job := only.get("job"), Job) and only.get("where") is not None:
             return self._ready(self._catalog.register(job))
         return self._ready()
@@ -1043,6 +1170,14 @@ class App:
         if has_ended is None and self._archive:
             return self._archive.reader.has_ended(handle, scope)
         return has_ended
+
+    def _retired_schedules(self) -> dict[str, str]:
+        """Return the reason for each schedule that this App or the database has as retired."""
+        schedules: List[tuple[str, Any]] = [
+            *self._store.schedule_states()[1].items(),
+            *self._registry.schedules.items(),
+        ]
+        return {name: each.retired for name, each in schedules if each.retired}
 
     def _existing_name(self, job: Job[Any, Any] | str) -> str:
         name = job_name(job)
@@ -1079,6 +1214,7 @@ class App:
             around=list(self._registry.around.values()),
             lifespans=list(self._registry.lifespans.values()),
             archiver=self._archive,
+            keep=self._keep,
             **options,
         )
 

@@ -29,5 +29,9 @@ class GateRefused(ValueError):
     """A retired schedule was run without `backfill`, or an active schedule was run with it."""
 
 
+class RetryRefused(ValueError):
+    """A run cannot get a corrected retry: it is unfinished, delivered or already retried."""
+
+
 class WorkerExhausted(RuntimeError):
     """A worker stopped because handlers or callbacks hang, and only a new process can free them."""

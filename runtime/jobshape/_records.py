@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from enum import Enum
 from typing import Any, Final, Generic, Literal, TypeAlias, TypeGuard
 
@@ -19,10 +19,13 @@ Target: TypeAlias = str | int | None
 Ending: TypeAlias = Literal["failed", "cancelled", "degraded", "delivered"]
 Status: TypeAlias = Literal["pending", "running", Ending]
 Announcement: TypeAlias = Literal["queued", Ending]
-EventKind: TypeAlias = Literal[Announcement, "started", "retrying", "crashed", "released"]
+EventKind: TypeAlias = Literal[
+    Announcement, "started", "retrying", "crashed", "released", "cancelling"
+]
 Trigger: TypeAlias = Literal["api", "schedule", "manual", "backfill", "retry"]
 When: TypeAlias = Literal["delivered", "failed", "ended"]
 Disposition: TypeAlias = Literal["queued", "appended", "covered"]
+Waiting: TypeAlias = Literal["paused", "delayed", "limit", "predecessors", "no worker", "stranded"]
 
 
 class AllScopes(Enum):
@@ -34,6 +37,19 @@ class AllScopes(Enum):
 ALL_SCOPES: Final = AllScopes.ALL_SCOPES
 Scope: TypeAlias = str | AllScopes
 MAX_SCOPE_LENGTH = 255
+FINISHED_REMEDY = (
+    "Workers do not try finished runs again, so their reason may be out of date. "
+    "Run `jobshape upgrade` to try them with the present code, or prune them."
+)
+
+
+class Remove(Enum):
+    """The type of REMOVE, which takes a field out of the input in `App.retry(changes=...)`."""
+
+    REMOVE = "REMOVE"
+
+
+REMOVE: Final = Remove.REMOVE
 
 
 def is_scope(value: object) -> TypeGuard[Scope]:
@@ -154,6 +170,10 @@ class Run(Generic[InputT_co, ResultT_co]):
         when: How its predecessors must end, or None if it was enqueued without `after`.
         waiting_for: How many predecessors it still waits for.
         expires_at: When it is cancelled if it has not started, or None.
+        waiting: Why a pending run does not start, or None if it is simply in line for a free slot.
+        cancelling: Whether it was cancelled, and its running target has yet to stop.
+        dismissed: Whether someone has marked its ending as dealt with.
+        can_retry: Whether `App.retry` can make a new run of it, with the same input.
         archived: Whether the record came from the archive, since the queue does not have the run.
         interrupted: Whether the run was unfinished when its queue in memory was lost. Its status is
             then "failed".
@@ -182,6 +202,10 @@ class Run(Generic[InputT_co, ResultT_co]):
     when: When | None = field(default=None, kw_only=True)
     waiting_for: int = field(default=0, kw_only=True)
     expires_at: datetime | None = field(default=None, kw_only=True)
+    waiting: Waiting | None = field(default=None, compare=False, kw_only=True)
+    cancelling: bool = field(default=False, kw_only=True)
+    dismissed: bool = field(default=False, kw_only=True)
+    can_retry: bool = field(default=False, compare=False, kw_only=True)
     archived: bool = field(default=False, compare=False, kw_only=True)
     interrupted: bool = field(default=False, kw_only=True)
 
@@ -225,6 +249,8 @@ class Entry:
     when: When | None = field(default=None, kw_only=True)
     waiting_for: int = field(default=0, kw_only=True)
     expires_at: datetime | None = field(default=None, kw_only=True)
+    waiting: Waiting | None = field(default=None, compare=False, kw_only=True)
+    dismissed: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -260,6 +286,11 @@ class RunEntry:
     when: When | None = field(default=None, kw_only=True)
     waiting_for: int = field(default=0, kw_only=True)
     expires_at: datetime | None = field(default=None, kw_only=True)
+    waiting: Waiting | None = field(default=None, compare=False, kw_only=True)
+    cancelling: bool = field(default=False, kw_only=True)
+    dismissed: bool = field(default=False, kw_only=True)
+    retried_as: str | None = field(default=None, kw_only=True)
+    dry_run: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -315,12 +346,16 @@ class News:
         more: Whether further events are already stored.
         running: The target that is running now, if one is.
         ended: Whether the run has ended.
+        run_at: The earliest time for its next attempt, which can change without an event.
+        waiting: Why a pending run does not start, which can also change without an event.
     """
 
     events: tuple[Event, ...]
     more: bool
     running: TargetState | None
     ended: bool
+    run_at: datetime | None = field(default=None, compare=False, kw_only=True)
+    waiting: Waiting | None = field(default=None, compare=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -406,8 +441,7 @@ class Stranded:
         runs: How many such runs there are.
         unfinished: How many of them have not ended.
         handle: The handle of one of them, as an example.
-        is_unknown: Whether this process merely lacks their revision. The `stranded` filter does not
-            find such runs.
+        is_unknown: Whether this process merely lacks their revision.
     """
 
     job: str
@@ -417,6 +451,61 @@ class Stranded:
     unfinished: int
     handle: str
     is_unknown: bool = False
+
+    @property
+    def remedy(self) -> str | None:
+        """What to do about the group's finished runs, or None if the reason says enough."""
+        return None if self.is_unknown or self.unfinished == self.runs else FINISHED_REMEDY
+
+
+@dataclass(frozen=True)
+class FailureGroup:
+    """The failed targets of one job whose errors differ only in numbers, ids or quoted values.
+
+    Attributes:
+        job: The job's name.
+        error: The error of the latest failure, with secrets redacted.
+        key: The value of the `error` filter that selects this group.
+        runs: How many runs have such a target.
+        targets: How many such targets there are.
+        last_at: When the latest of those runs ended, or was created if it has not ended.
+        handle: The handle of that run.
+    """
+
+    job: str
+    error: str
+    key: str
+    runs: int
+    targets: int
+    last_at: datetime
+    handle: str
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    """A live worker, as `App.workers` returns it.
+
+    Attributes:
+        id: The identifier of the worker's lease.
+        host: The name of the machine that it runs on.
+        pid: Its process id.
+        jobs: The names of the jobs whose handlers it has.
+        slots: How many attempts it may run at once, or None if Celery decides that.
+        running: How many attempts it is running, in all scopes.
+        abandoned_threads: How many calls it has given up on that are still running.
+        started_at: When it took its lease.
+        renewed_at: When it last renewed its lease.
+    """
+
+    id: str
+    host: str
+    pid: int
+    jobs: tuple[str, ...]
+    slots: int | None
+    running: int
+    abandoned_threads: int
+    started_at: datetime
+    renewed_at: datetime
 
 
 @dataclass(frozen=True)
@@ -503,6 +592,9 @@ class Schedule:
         skipped: How many ticks were skipped because an earlier run was unfinished.
         errors: How many ticks had an input that could not be made or stored.
         last_tick: The most recent tick.
+        timezone: The schedule's own time zone. Use `next_fire.astimezone(timezone)` to show a time.
+        last_handle: The handle of its latest run that is still stored, without dry runs.
+        last_status: The status of that run.
     """
 
     name: str
@@ -517,3 +609,6 @@ class Schedule:
     skipped: int
     errors: int
     last_tick: Tick | None
+    timezone: tzinfo = field(default=UTC, kw_only=True)
+    last_handle: str | None = field(default=None, kw_only=True)
+    last_status: Status | None = field(default=None, kw_only=True)

@@ -28,6 +28,7 @@ _PROGRESS_SECONDS = 1.0
 _ALIVE_SECONDS = 5  # Too short, and a stalled process's runs look interrupted for a moment.
 _MIN_BATCH, _MAX_BATCH = 8, 256  # Batches grow while they stay below _BATCH_CHARACTERS.
 _BATCH_CHARACTERS = 8_000_000
+_NOT_IN_RUN_PART = ("input", "assignments", "archived", "interrupted", "waiting", "can_retry")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -135,7 +136,7 @@ class Archiver:
             created_at=run.created_at,
             number=changed.number,
             stamp=self._stamp,
-            run=encode(fields_of(run, "input", "assignments", "archived", "interrupted")),
+            run=encode(fields_of(run, *_NOT_IN_RUN_PART)),
             has_ended=run.ended_at is not None,
             input=None if run.input is None else encode(stored),
             assignments=assignments,

@@ -14,7 +14,7 @@ from jobshape._archive.encoding import decode
 from jobshape._archive.inputs import restore
 from jobshape._catalog import Catalog
 from jobshape._records import Assignment, Attempt, Event, Run, RunEntry, Scope, TargetState
-from jobshape._rules.selection import checked_scope, well_formed
+from jobshape._rules.selection import LISTED_PREDECESSORS, checked_scope, well_formed
 from jobshape._store import attempts_of
 
 _Record = TypeVar("_Record", Run, RunEntry)
@@ -59,7 +59,8 @@ class Reader:
     def entry(self, saved: Saved) -> RunEntry:
         """Return a record, which was read with the detail "entry", as an item of a listing."""
         targets = tuple(decode(TargetState, each) for each in _states(saved))
-        return self._decode(RunEntry, saved, targets=targets)
+        entry = self._decode(RunEntry, saved, targets=targets)
+        return replace(entry, after=entry.after[:LISTED_PREDECESSORS])
 
     def events(self, handle: str, scope: Scope, after: int) -> list[Event]:
         """Return a run's events after a sequence number, in order."""
@@ -87,7 +88,7 @@ class Reader:
                     with suppress(ValueError):  # A later revision wrote the input.
                         model = restore(version.model, stored["input"])
         if saved.lost_at:
-            given |= {"status": "failed", "ended_at": saved.lost_at}
+            given |= {"status": "failed", "ended_at": saved.lost_at, "cancelling": False}
         return decode(kind, data, input=model, **given)
 
 

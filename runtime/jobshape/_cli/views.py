@@ -7,7 +7,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -44,7 +44,7 @@ def _plain(value: Any) -> Any:
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
-    return to_jsonable_python(value)
+    return str(value) if isinstance(value, tzinfo) else to_jsonable_python(value)
 
 
 def print_json(value: Any) -> None:

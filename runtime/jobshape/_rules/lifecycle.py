@@ -192,6 +192,8 @@ def cancel(run: RunState, now: datetime, reason: str | None = None) -> Move:
     is_running = run.status == "running"
     remaining = range(run.position + is_running, run.size)
     events = [NewEvent(each, "cancelled", None, reason) for each in remaining]
+    if is_running:
+        events.insert(0, NewEvent(run.position, "cancelling", None, reason))
     worst = _worst(run, events)
     run = run._replace(cancelled=True, match_key=None, stranded=None, worst_ending=worst)
     return (run if is_running else _close(run, worst, now)), events

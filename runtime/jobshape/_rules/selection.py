@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import Any, TypedDict
 
@@ -16,6 +17,7 @@ from jobshape.model._properties import declared_properties, holds_secret
 from jobshape.table import Column
 
 MAX_PAGE = 1000
+LISTED_PREDECESSORS = 10
 RUN_CURSOR = "[0-9]{1,18}"
 
 
@@ -28,6 +30,12 @@ class Filter(TypedDict, total=False):
     version: int | None
     stranded: bool | None
     where: Mapping[str, Any] | ColumnElement[bool] | None  # Matches the job's own columns.
+    since: datetime | None  # Compared with when the run ended, or else when it was created.
+    until: datetime | None
+    handle: str | None  # A whole handle, or its last characters.
+    unresolved: bool | None  # A failure whose run has ended, and is neither dismissed nor retried.
+    error: str | None  # The key of a FailureGroup.
+    stranded_reason: str | None  # The reason of a Stranded group.
 
 
 def checked_scope(scope: Scope) -> Scope:
@@ -46,6 +54,24 @@ def well_formed(handles: str | Iterable[object]) -> list[str]:
     """Return the values that can be handles, sorted and without repeats."""
     given = [handles] if isinstance(handles, str) else handles
     return sorted({h for h in given if isinstance(h, str) and re.fullmatch("[0-9a-f]{32}", h)})
+
+
+def handle_ending(given: object) -> str:
+    """Return the characters of a whole or shortened handle, without a leading ellipsis."""
+    text = given.strip().lstrip("….").lower() if isinstance(given, str) else ""
+    if not re.fullmatch("[0-9a-f]{4,32}", text):
+        raise ValueError("handle should be a run's handle, or at least its last 4 characters")
+    return text
+
+
+def checked_time(name: str, time: object) -> datetime:
+    """Return an aware datetime in UTC, or raise ValueError."""
+    if not isinstance(time, datetime) or time.utcoffset() is None:
+        raise ValueError(f"{name} should be a datetime with a time zone")
+    try:
+        return time.astimezone(UTC)
+    except OverflowError:
+        raise ValueError(f"{name} should be in the years 1 to 9999") from None
 
 
 def job_name(job: Job[Any, Any] | str) -> str:

@@ -32,11 +32,16 @@ def targets_of(job: Job[Any, Any], model: Model) -> list[Target]:
 
 
 def upgrade(
-    job: Job[Any, Any], steps: Mapping[int, Step], source: Job[Any, Any], stored: Model
+    job: Job[Any, Any],
+    steps: Mapping[int, Step],
+    source: Job[Any, Any],
+    stored: Model,
+    correct: Step | None = None,
 ) -> Model:
     """Return a stored input in the job's current version, or raise UpgradeError.
 
     The input is validated in each kept version, so that a step gets only what it was written for.
+    `correct` may change anything, even the targets, before the current version validates it.
     """
     model, version, seen = stored, source.version, [stored]
     for later in (each for each in job.versions if each.version > source.version):
@@ -45,6 +50,8 @@ def upgrade(
         data = copy.deepcopy(to_wire(model)[0])
         for number in leaving:
             data = _take(steps[number], number, data, scrub)
+        if correct and later.version == job.version:
+            data = correct(data)
         how = f"after the step from version {leaving[-1]}" if leaving else ""
         how = how or f"there is no step from version {version}, and"
         try:
@@ -61,7 +68,7 @@ def upgrade(
             )
         model, version = moved, later.version
         seen.append(moved)
-    if set(targets_of(job, model)) != set(targets_of(source, stored)):
+    if not correct and set(targets_of(job, model)) != set(targets_of(source, stored)):
         raise UpgradeError(f"its targets would not be the same in version {job.version}")
     return model
 

@@ -13,6 +13,7 @@ from jobshape._store.events.archiving import ChangedRun as ChangedRun
 from jobshape._store.events.callbacks import EVERY_EVENT as EVERY_EVENT
 from jobshape._store.events.delivery import EventWithInput as EventWithInput
 from jobshape._store.migrate import scripts as scripts
+from jobshape._store.query.filters import versions_left_out as versions_left_out
 from jobshape._store.query.reads import attempts_of as attempts_of
 from jobshape._store.queue.claims import Claim as Claim
 from jobshape._store.queue.claims import Demand as Demand

@@ -210,6 +210,11 @@ def describe(transaction: Transaction, definitions: Iterable[Definition]) -> lis
         )
         fired = runs.c.handle.in_(sa.select(ticks.c.handle).where(own))
         outcomes = dict(transaction.execute(by_outcome).all())
+        stored_runs = sa.select(runs.c.handle, runs.c.status).join_from(
+            ticks, runs, runs.c.handle == ticks.c.handle
+        )
+        last = transaction.execute(stored_runs.where(own).order_by(ticks.c.id.desc()).limit(1))
+        last_handle, last_status = last.first() or (None, None)
         found.append(
             Schedule(
                 name=each.name,
@@ -224,6 +229,9 @@ def describe(transaction: Transaction, definitions: Iterable[Definition]) -> lis
                 skipped=outcomes.get("skipped", 0),
                 errors=outcomes.get("error", 0),
                 last_tick=next(iter(latest_ticks(transaction, each.name, 1)), None),
+                timezone=each.cadence.zone,
+                last_handle=last_handle,
+                last_status=last_status,
             )
         )
     return found

@@ -33,10 +33,21 @@ from jobshape._store.events.feed import assign_positions, end, read_page
 from jobshape._store.ledger_cache import LedgerCache
 from jobshape._store.migrate import job_tables, upgrades
 from jobshape._store.migrate.setup import Setup
-from jobshape._store.query import news, predecessors, reads, summary
-from jobshape._store.queue import claims, control, due, leases, messages, prune
+from jobshape._store.query import groups, news, predecessors, reads, stranded, summary, workers
+from jobshape._store.query.filters import Condition, is_known
+from jobshape._store.queue import (
+    claims,
+    control,
+    corrections,
+    due,
+    leases,
+    messages,
+    prune,
+    retries,
+)
 from jobshape._store.queue.enqueue import EnqueueResult, admit, commit
 from jobshape._store.waiting import followups
+from jobshape.model import Model
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -159,7 +170,7 @@ class Store:
         looked_up, result = self._looked_up, self._database.read(work)
         if (misses := self._catalog.misses.copy()) <= looked_up:
             return result
-        self._database.read(self._setup.learn_revisions)
+        self.learn_revisions()
         self._looked_up = misses
         return self._database.read(work)
 
@@ -167,26 +178,50 @@ class Store:
     predecessors = _with_catalog(predecessors.read)
     has_ended = _reads(reads.has_ended)
     events = _reads(reads.get_events)
-    page = _with_catalog(reads.list_page)
-    count = _reads(reads.count)
     feed = _batches(read_page)
+    news = _with_catalog(news.read)
+    endings = _reads(summary.endings)
+    live_workers = _reads(workers.describe)
+    page = _with_catalog(reads.list_page)
+    count = _with_catalog(reads.count)
+    failures = _with_catalog(groups.failures)
 
-    def news(self, seen: Mapping[str, int], scope: Scope) -> dict[str, records.News]:
-        return self._database.read(lambda t: news.read(t, seen, scope))
+    def learn_revisions(self) -> None:
+        """Learn which earlier revisions the database has proved this process able to read."""
+        self._database.read(self._setup.learn_revisions)
 
     def summary(self, scope: Scope) -> records.Summary:
         read = partial(summary.summarise, catalog=self._catalog, scope=scope)
         found = self._database.read(read)
         if not any(each.is_unknown for each in found.stranded):
             return found
-        self._database.read(self._setup.learn_revisions)
+        self.learn_revisions()
         return self._database.read(read)
 
     # Controlling runs and jobs
 
+    def _in_batches(
+        self,
+        work: Callable[..., list[T]],
+        eligible: Condition,
+        handles: Handles,
+        scope: Scope,
+        only: Filter,
+    ) -> list[T]:
+        database, catalog = self._database, self._catalog
+        return control.in_batches(database, catalog, work, eligible, handles, scope, only)
+
     def cancel(self, handles: Handles, scope: Scope, only: Filter, *, dry_run: bool) -> list[str]:
-        work = partial(control.cancel, dry_run=dry_run)
-        return control.in_batches(self._database, work, control.CANCELLABLE, handles, scope, only)
+        work, eligible = partial(control.cancel, dry_run=dry_run), control.CANCELLABLE
+        if only.get("stranded"):  # An outdated checkout must not cancel what newer workers can do.
+            readable = self._database.read(workers.readable_digests)
+            eligible &= runs.c.stranded.is_not(None) | runs.c.digest.not_in(readable)
+        return self._in_batches(work, eligible, handles, scope, only)
+
+    def dismiss(self, handles: Handles, scope: Scope, only: Filter, *, dry_run: bool) -> list[str]:
+        work = partial(control.dismiss, dry_run=dry_run)
+        eligible = control.DISMISSABLE & runs.c.retried_as.is_(None)
+        return self._in_batches(work, eligible, handles, scope, only)
 
     def retry(
         self,
@@ -198,14 +233,42 @@ class Store:
         dry_run: bool,
     ) -> list[Enqueued[Any]]:
         """Retry runs. `retired` has the reason for each retired schedule, by name."""
-        work = partial(control.retry, catalog=self._catalog, retired=retired, dry_run=dry_run)
-        eligible = control.can_retry(retired)
-        self._database.read(self._setup.learn_revisions)
-        return control.in_batches(self._database, work, eligible, handles, scope, only)
+        work = partial(retries.retry, catalog=self._catalog, retired=retired, dry_run=dry_run)
+        self.learn_revisions()
+        eligible = retries.eligible(retired)
+        if only.get("stranded"):  # That filter also matches the runs that cannot be read here.
+            eligible &= is_known(self._catalog)
+        return self._in_batches(work, eligible, handles, scope, only)
+
+    _original = _with_catalog(retries.read_original)
+
+    def retry_input(self, handle: str, scope: Scope) -> Model:
+        """Return the exact input from which a run's corrected retry starts."""
+        return corrections.present_input(self._catalog, self._original(handle, scope))
+
+    def retry_corrected(
+        self,
+        handle: str,
+        scope: Scope,
+        given: Model | Mapping[str, Any] | None,
+        changes: Mapping[str, Any],
+        retired: Mapping[str, str],
+        *,
+        dry_run: bool,
+    ) -> list[Enqueued[Any]]:
+        """Retry one run with a whole new input, or else with changes to its own."""
+        original = self._original(handle, scope)
+        retries.require_correctable(original.run, retired)
+        new = corrections.new_input(self._catalog, original, given, changes)
+        self._setup.ensure([new.job], {})
+        return self._database.write(
+            lambda t: retries.retry_corrected(t, handle, scope, new, retired, dry_run=dry_run)
+        )
 
     def run_now(self, handles: Handles, scope: Scope) -> list[str]:
-        return control.in_batches(self._database, control.run_now, sa.true(), handles, scope, {})
+        return self._in_batches(control.run_now, sa.true(), handles, scope, {})
 
+    prune_gently = _batches(prune.prune_gently)
     prune = _batches(prune.prune)
     set_paused = _writes(control.set_paused)
     paused_jobs = _reads(control.paused_jobs)
@@ -257,7 +320,7 @@ class Store:
     ) -> records.Upgraded:
         """Upgrade these jobs' inputs. Without `only_these`, also report runs of unknown jobs."""
         which = runs.c.job.in_([job.name for job in jobs]) if only_these else sa.true()
-        self._database.read(self._setup.learn_revisions)
+        self.learn_revisions()
         return upgrades.upgrade_all(
             self._database, self._catalog, jobs, which, progress, dry_run=dry_run
         )
@@ -271,7 +334,7 @@ class Store:
     def unreadable_runs(self, jobs: Collection[str]) -> list[records.Stranded]:
         """Return the due runs of these jobs whose revision this process lacks, in groups."""
         which = IS_DUE & runs.c.job.in_(jobs)
-        return self._database.read(lambda t: summary.unknown(t, self._catalog, which))
+        return self._database.read(lambda t: stranded.unknown(t, self._catalog, which))
 
     # Callbacks
 

@@ -7,17 +7,20 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
+from datetime import timedelta
 from functools import partial
 
 from jobshape._log import log
 from jobshape._rules.starting import Capabilities
 from jobshape._schedules.ticker import Ticker
-from jobshape._store import Store
+from jobshape._store import Store, is_outage
 from jobshape._threads import start_thread
 from jobshape._worker.config import WorkerConfig
 
 _UPGRADE_SECONDS = 5  # How long an upgrade may keep a worker from claiming anything else.
 _MIN_RETRY_SECONDS = 30  # The shortest rest between two tries at the stranded runs.
+_MIN_PRUNE_SECONDS, _MAX_PRUNE_SECONDS = 1, 600  # Bounds on the rest, which is a tenth of `keep`.
+_PRUNE_PAUSE_SECONDS = 0.05  # The pause between batches lets other writers take SQLite's one lock.
 
 
 class BackgroundTask:
@@ -52,24 +55,27 @@ class BackgroundTask:
 
 
 class Maintenance:
-    """A worker's background tasks: firing schedules, upgrading runs and retrying stranded ones."""
+    """A worker's background tasks: firing schedules, and upgrading and pruning runs."""
 
     def __init__(
         self, store: Store, config: WorkerConfig, wake: Callable[[], None], closed: threading.Event
     ):
         self._store, self._closed = store, closed
         self._ticker = Ticker(store, config.schedules)
-        self._tasks = [BackgroundTask(wake) for _ in range(3)]
-        self._ticking, self._upgrading, self._retrying = self._tasks
+        self._tasks = [BackgroundTask(wake) for _ in range(4)]
+        self._ticking, self._upgrading, self._retrying, self._pruning = self._tasks
+        self._keep, self._prune_at = config.keep, 0.0
         self._retry_at = 0.0 if config.retry_stranded else math.inf
         self._warned: set[str] = set()
 
     def start_due(self, capabilities: Capabilities) -> None:
-        """Start firing schedules and retrying stranded runs, if it is time for either."""
+        """Start firing schedules, retrying stranded runs and pruning, if it is time for each."""
         if time.monotonic() >= self._ticker.poll_at:
             self._ticking.start(self._ticker.tick)
         if time.monotonic() >= self._retry_at:
             self._retrying.start(partial(self._retry_stranded, capabilities))
+        if self._keep is not None and time.monotonic() >= self._prune_at:
+            self._pruning.start(partial(self._prune, self._keep))
 
     def start_upgrade(self, handles: Sequence[str], capabilities: Capabilities) -> None:
         """Start upgrading these runs, unless another upgrade is in progress."""
@@ -112,3 +118,18 @@ class Maintenance:
         now = time.monotonic()
         self._retry_at = now + max(_MIN_RETRY_SECONDS, 20 * (now - began))
         return has_moved
+
+    def _prune(self, keep: timedelta) -> bool:
+        """Delete the runs of every scope that ended longer ago than `keep`."""
+        began = time.monotonic()
+        try:
+            stop = partial(self._closed.wait, _PRUNE_PAUSE_SECONDS)
+            if number := self._store.prune_gently(keep, stop):
+                log.info("Pruned %d runs that ended more than %s ago", number, keep)
+        except Exception as error:  # noqa: BLE001 - Pruning must not stop the jobs.
+            cause, trace = getattr(error, "orig", error), None if is_outage(error) else error
+            log.warning("Pruning failed, and will be tried again: %s", cause, exc_info=trace)
+        rest = min(max(keep.total_seconds() / 10, _MIN_PRUNE_SECONDS), _MAX_PRUNE_SECONDS)
+        now = time.monotonic()
+        self._prune_at = now + max(rest, min(20 * (now - began), _MAX_PRUNE_SECONDS))
+        return False

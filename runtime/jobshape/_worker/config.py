@@ -30,6 +30,7 @@ class WorkerConfig:
     around: Sequence[Function] = ()
     lifespans: Sequence[Function] = ()
     archiver: Archiver | None = None
+    keep: timedelta | None = None
     concurrency: int = 10
     until_idle: bool = False
     grace: timedelta = GRACE

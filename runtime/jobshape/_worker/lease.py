@@ -36,10 +36,16 @@ class Lease:
     def renew_at(self) -> float:
         return self._renewed_at + self._interval
 
-    def open(self, callbacks: Collection[str], digests: Collection[str]) -> None:
-        """Take a new lease, and record which callbacks and revisions this worker has."""
+    def open(
+        self,
+        callbacks: Collection[str],
+        digests: Collection[str],
+        jobs: Mapping[str, int | None],
+        slots: int | None,
+    ) -> None:
+        """Take a new lease, and record this worker's callbacks, revisions, handlers and slots."""
         worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}"
-        self._store.open_lease(worker, self._length, callbacks, digests)
+        self._store.open_lease(worker, self._length, callbacks, digests, jobs, slots)
         self.worker = worker
         # If the database has just come back, live workers need a moment to renew.
         self._reclaim_at = max(self._reclaim_at, time.monotonic() + self._interval)

@@ -23,6 +23,7 @@ class RunSource(Protocol):
     """Decides what a worker asks the store for. Only the worker's thread calls these methods."""
 
     description: str  # Ends the line that the worker logs when it starts.
+    slots: int | None  # How many attempts may run at once, or None if a broker decides that.
 
     def open(self, worker: WorkerView) -> None:
         """Start any threads, which must end when the worker does. Each new lease calls this."""
@@ -39,6 +40,7 @@ class Polling:
 
     def __init__(self, slots: int):
         self._slots, self.description = slots, f"{slots} at a time"
+        self.slots: int | None = slots
         self._listener: threading.Thread | None = None
 
     def open(self, worker: WorkerView) -> None:

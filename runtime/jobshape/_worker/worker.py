@@ -196,7 +196,9 @@ class Worker:
             self._store.end_callback_backoffs(config.callbacks)
         self._started_at = self._store.now()
         archives = config.archiver.wants if config.archiver else ()
-        self._lease.open([*config.callbacks, *archives], catalog.all_digests())
+        limits = {name: policy.max_running for name, policy in policies.items()}
+        callbacks = [*config.callbacks, *archives]
+        self._lease.open(callbacks, catalog.all_digests(), limits, self._source.slots)
         # This comes last, since two pools must not both make the Engine's first connection.
         self._source.open(WorkerView(self._store, self._capabilities, self.wake, self._closed))
 

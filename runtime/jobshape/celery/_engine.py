@@ -122,7 +122,12 @@ class Engine:
             if self._running is None or not self._running[1].is_alive():
                 config = self._app._worker_config(concurrency=_NOMINAL_SLOTS, grace=timedelta(0))
                 config = replace(
-                    config, callbacks={}, schedules=(), archiver=None, retry_stranded=False
+                    config,
+                    callbacks={},
+                    schedules=(),
+                    archiver=None,
+                    keep=None,
+                    retry_stranded=False,
                 )
                 stack, messages = ExitStack(), Messages()
                 worker = Worker(stack.enter_context(self._store.with_own_pool()), config, messages)

@@ -19,6 +19,7 @@ class Messages:
     """Claims the runs that Celery's tasks name. All tasks of a process share one worker."""
 
     description = "as Celery's messages ask"
+    slots: int | None = None
 
     def __init__(self) -> None:
         self._requests: SimpleQueue[tuple[str, threading.Event]] = SimpleQueue()
@@ -64,6 +65,7 @@ class Sweep:
     """Sends messages and claims nothing. Its worker reclaims runs and runs all background work."""
 
     description = "as the sweep for Celery"
+    slots: int | None = None
 
     def __init__(self, broker: Broker):
         self._broker, self._news, self._listening = broker, threading.Event(), Polling(0)

@@ -74,7 +74,8 @@ def test_the_backoff_doubles_up_to_its_cap_and_jitter_takes_off_up_to_half():
 
 def test_cancelling_a_running_run_leaves_its_current_target_to_end_it():
     run, events = lifecycle.cancel(started(), NOW)
-    assert ([event.position for event in events], run.ended_at) == ([1], None)
+    assert [event[:2] for event in events] == [(0, "cancelling"), (1, "cancelled")]
+    assert run.ended_at is None
     assert lifecycle.cancel(run, NOW) == (run, [])
     run, [event] = lifecycle.finish(run, Outcome("error"), policy(), NOW, 1)
     assert (event.kind, run.status) == ("cancelled", "cancelled")

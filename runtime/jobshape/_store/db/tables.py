@@ -77,7 +77,7 @@ def _backport_storage_parameters() -> None:
 if _IS_SQLALCHEMY_2_0 := sa.__version__.startswith("2.0."):
     _backport_storage_parameters()
 
-# The columns after `id` are the fields of RunState.
+# The columns between `id` and `dismissed` are the fields of RunState.
 runs = sa.Table(
     "jobshape_runs",
     metadata,
@@ -95,6 +95,7 @@ runs = sa.Table(
     *_flags("predecessor_failed", "has_followers"),
     *_optional(_TIME, "expires_at"),
     *_optional(sa.Text, "start_when", "concurrency_key", "parked"),
+    *_flags("dismissed"),
     sa.Index("jobshape_runs_by_scope", "scope", "id"),
     **_stored_with(autovacuum_vacuum_scale_factor=0.02),  # Claims step over dead entries.
 )
@@ -175,6 +176,10 @@ events = sa.Table(
     sa.Index("jobshape_events_by_run", "handle"),
     sqlite_autoincrement=True,  # Pruning must not let a number be used twice.
 )
+# A dismissal is logged only so that an archive notices it. Callers never see that event, since an
+# assignment's events end with its ending.
+DISMISSAL = "dismissed"
+IS_PUBLIC = events.c.kind != DISMISSAL
 IS_UNSENT = IS_DUE & runs.c.sent_at.is_(None)
 POSTGRESQL_ONLY = (
     _partial_index("runs_unsent", *QUEUE_ORDER, where=IS_UNSENT),
@@ -198,6 +203,9 @@ workers = sa.Table(
     *_required(_TIME, "renewed_at", "expires_at"),
     *_required(_JSON, "callbacks", "digests"),  # The worker's callbacks and readable revisions.
     *_required(sa.Integer, "abandoned_threads"),
+    *_optional(_JSON, "jobs"),  # The `max_running` of each of its handlers, by job.
+    *_optional(sa.BigInteger, "slots"),
+    *_optional(_TIME, "started_at"),
 )
 
 callbacks = sa.Table(

@@ -13,7 +13,15 @@ from jobshape._catalog import Catalog
 from jobshape._records import Assignment, Run
 from jobshape._secrets.scrubber import redact
 from jobshape._store.db.database import Transaction, chunks
-from jobshape._store.db.tables import callbacks, events, runs, targets, workers
+from jobshape._store.db.tables import (
+    DISMISSAL,
+    IS_PUBLIC,
+    callbacks,
+    events,
+    runs,
+    targets,
+    workers,
+)
 from jobshape._store.events import feed
 from jobshape._store.query import reads
 from jobshape._store.queue.inputs import load_models
@@ -106,6 +114,7 @@ def _changed_runs(
             run = replace(run, status="running", ended_at=None)
         changed[row.handle] = ChangedRun(run, row.id, {}, [])
 
+    logged = [each for each in logged if each.kind != DISMISSAL]
     for each in logged:
         columns = {k: v for k, v in each._asdict().items() if k not in _NOT_ARCHIVED}
         changed[each.handle].events.append(columns | vars(reads.as_event(each)))
@@ -125,7 +134,9 @@ def _changed_runs(
 
 def _load_runs(transaction: Transaction, handles: set[str], reached: int) -> list[Any]:
     """Return the rows of runs. `is_ahead` marks one that ended after the position `reached`."""
-    later = sa.exists().where(events.c.handle == runs.c.handle, feed.is_after(transaction, reached))
+    later = sa.exists().where(
+        events.c.handle == runs.c.handle, IS_PUBLIC, feed.is_after(transaction, reached)
+    )
     is_ahead = sa.case((runs.c.ended_at.is_(None), sa.false()), else_=later)
     query = sa.select(runs, is_ahead.label("is_ahead"))
     return [

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from jobshape._records import Event, Page, Scope
 from jobshape._rules.selection import checked_limit
 from jobshape._store.db.database import Database, Transaction
-from jobshape._store.db.tables import events, store
+from jobshape._store.db.tables import IS_PUBLIC, events, store
 from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.query.reads import SELECT_EVENTS, as_event
 
@@ -79,5 +79,6 @@ def read_page(database: Database, scope: Scope, after: str | None, limit: int) -
         raise ValueError("after should be the cursor of an earlier page of the feed")
     checked_limit(limit)
     assign_positions(database)
-    rows, reached = database.read(lambda t: read_rows(t, in_scope(scope), int(after or 0), limit))
+    which = in_scope(scope) & IS_PUBLIC
+    rows, reached = database.read(lambda t: read_rows(t, which, int(after or 0), limit))
     return Page(list(map(as_event, rows)), str(reached))

@@ -29,7 +29,7 @@ _LIVE_WORKERS = (
 )
 _NEW_RUN_COLUMNS = (
     *("isolations", "waiting_for", "predecessor_failed", "has_followers"),
-    *("expires_at", "start_when", "concurrency_key", "parked"),
+    *("expires_at", "start_when", "concurrency_key", "parked", "dismissed"),
 )
 _FORMAT = "(SELECT format FROM jobshape_store)"
 _NOW = {"sqlite": "strftime('%Y-%m-%d %H:%M:%f', 'now')", "postgresql": "clock_timestamp()"}

@@ -28,7 +28,7 @@ from jobshape._store.db import bulk
 from jobshape._store.db.database import Database, Transaction
 from jobshape._store.db.tables import runs, workers
 from jobshape._store.migrate import additions
-from jobshape._store.query import summary
+from jobshape._store.query import stranded
 from jobshape._store.query.filters import Condition
 from jobshape._store.queue import inputs
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
@@ -81,20 +81,23 @@ def upgrade_all(
     dry_run: bool,
 ) -> Upgraded:
     """Upgrade the matching outdated runs of these jobs, and return the totals."""
-    outdated = runs.c.digest.in_(catalog.older_digests(jobs))
+    # After a rollback, a finished run may still have the reason that a later version gave it.
+    is_marked = runs.c.stranded.is_not(None) & runs.c.ended_at.is_not(None)
+    is_older = runs.c.digest.in_(catalog.older_digests(jobs))
+    outdated = is_older | (is_marked & runs.c.digest.in_(catalog.digests(*jobs)))
     counting = sa.select(sa.func.count()).where(which, outdated)
     total = database.read(lambda transaction: transaction.execute(counting).scalar_one())
-    moved, left, done, reasons = 0, 0, 0, summary.Reasons()
+    moved, left, done, reasons = 0, 0, 0, stranded.Reasons()
     for batch in batches(database, catalog, which & outdated, dry_run=dry_run):
         for each in batch.results:
             if each.reason:
                 run, unfinished = each.run, int(each.run.ended_at is None)
                 reasons.add(Stranded(run.job, run.version, each.reason, 1, unfinished, run.handle))
-            moved += not each.reason
+            moved += each.row is not None
         left += batch.left
         done += len(batch.results) + batch.left
         progress(done, max(done, total))
-    for unknown in database.read(lambda t: summary.unknown(t, catalog, which)):
+    for unknown in database.read(lambda t: stranded.unknown(t, catalog, which)):
         reasons.add(unknown)
     return Upgraded(moved, left, reasons.records())
 

@@ -9,12 +9,14 @@ from typing import Any, get_args
 import sqlalchemy as sa
 from sqlalchemy.sql import visitors
 
+from jobshape._catalog import Catalog
 from jobshape._job import Job
 from jobshape._records import AllScopes, Scope, Status
 from jobshape._rules import selection
 from jobshape._rules.selection import Filter, checked_scope, filterable_columns, job_name
 from jobshape._store.db.membership import is_one_of, with_packed_lists
 from jobshape._store.db.tables import HAS_PROBLEM, IS_UNFINISHED, runs, targets
+from jobshape.model._properties import declared_properties
 from jobshape.model._wire import to_wire
 from jobshape.table import HANDLE, Column
 from jobshape.table._column import INT64
@@ -23,6 +25,10 @@ from jobshape.table._types import json_text
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 Condition = sa.ColumnElement[bool]
+
+RUN_TIME = sa.func.coalesce(runs.c.ended_at, runs.c.created_at)
+IS_FAILURE = (targets.c.status == "failed") & HAS_PROBLEM  # The second part has an index.
+_IS_UNRESOLVED = (runs.c.status == "failed") & runs.c.retried_as.is_(None) & ~runs.c.dismissed
 
 _WIRE_TYPES = {
     "integer": (int,),
@@ -46,13 +52,11 @@ def among(handles: Iterable[object], scope: Scope) -> Condition:
     return is_one_of(runs.c.handle, selection.well_formed(handles)) & in_scope(scope)
 
 
-def selected(only: Filter, scope: Scope) -> Condition:
-    """Match the assignments that a filter selects within a scope."""
-    return matching(only) & in_scope(scope, by_index=True)
+def matching(catalog: Catalog, only: Filter) -> Condition:
+    """Return a filter's condition, for a query that joins runs and targets.
 
-
-def matching(only: Filter) -> Condition:
-    """Return a filter's condition, for a query that joins runs and targets."""
+    `error` and `stranded_reason` need a look-up, so only `groups.selected` applies those.
+    """
     if unknown := only.keys() - Filter.__optional_keys__:
         name = min(unknown)
         raise TypeError(
@@ -69,16 +73,59 @@ def matching(only: Filter) -> Condition:
             raise ValueError("version should be a positive 32-bit integer")
         conditions.append(runs.c.version == version)
     if (stranded := only.get("stranded")) is not None:
-        conditions.append(runs.c.stranded.is_not(None) if stranded else runs.c.stranded.is_(None))
+        is_stranded = runs.c.stranded.is_not(None) | ~is_known(catalog)
+        conditions.append(is_stranded if stranded else ~is_stranded)
+    if (since := only.get("since")) is not None:
+        conditions.append(selection.checked_time("since", since) <= RUN_TIME)
+    if (until := only.get("until")) is not None:
+        conditions.append(selection.checked_time("until", until) > RUN_TIME)
+    if (handle := only.get("handle")) is not None:
+        ending = selection.handle_ending(handle)
+        is_whole = selection.well_formed(ending)
+        conditions.append(runs.c.handle == ending if is_whole else runs.c.handle.endswith(ending))
+    if (unresolved := only.get("unresolved")) is not None:
+        conditions.append(_IS_UNRESOLVED & IS_FAILURE if unresolved else ~_IS_UNRESOLVED)
     if where is not None:
-        if not isinstance(job, Job):
-            raise TypeError("where needs job=, as the generated Job")
-        inputs = [_inputs(job, where)]
-        for older in job.older:
-            with suppress(ValueError):  # That version has no such columns.
-                inputs.append(_inputs(older, where))
+        inputs = _inputs_by_version(job, where).values()
         conditions.append(runs.c.handle.in_(sa.union_all(*inputs)))
     return sa.and_(sa.true(), *conditions)
+
+
+def is_known(catalog: Catalog) -> Condition:
+    """Match the runs whose revision this process can read."""
+    return runs.c.digest.in_(catalog.all_digests())
+
+
+def reads_targets(only: Filter) -> bool:
+    """Return whether a filter tests the assignment, and not only its run."""
+    is_failure = bool(only.get("unresolved")) or only.get("error") is not None
+    return is_failure or only.get("status") is not None
+
+
+def versions_left_out(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> list[int]:
+    """Return the kept versions of a job whose columns `where` cannot match."""
+    matched = _inputs_by_version(job, where)
+    return [each.version for each in job.versions if each.version not in matched]
+
+
+def _inputs_by_version(
+    job: object, where: Mapping[str, Any] | Condition
+) -> dict[int, sa.Select[str]]:
+    """Return a query for each version that has the columns. Raise ValueError if none has."""
+    if not isinstance(job, Job):
+        raise TypeError("where needs job=, as the generated Job")
+    members = declared_properties(job.model)
+    secret = {*members.by_wire, *members.by_attribute} - filterable_columns(job).keys()
+    names_secret = isinstance(where, Mapping) and not secret.isdisjoint(where)
+    found, errors = {}, []
+    for version in (job,) if names_secret else job.versions:
+        try:
+            found[version.version] = _inputs(version, where)
+        except ValueError as error:
+            errors.append(error)
+    if not found:
+        raise errors[-1]
+    return found
 
 
 def _with_status(column: sa.Column[str], given: Status | Collection[Status]) -> Iterator[Condition]:

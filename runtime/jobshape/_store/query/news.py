@@ -1,4 +1,4 @@
-"""Reads what has happened to many runs since each was last seen, in two statements."""
+"""Reads what has happened to many runs since each was last seen."""
 
 from __future__ import annotations
 
@@ -9,31 +9,39 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from jobshape._catalog import Catalog
 from jobshape._records import Event, News, Scope
 from jobshape._rules.selection import well_formed
 from jobshape._store.db.database import Transaction
-from jobshape._store.db.tables import events, runs, targets
+from jobshape._store.db.tables import IS_PUBLIC, events, runs, targets
 from jobshape._store.query.filters import in_scope
 from jobshape._store.query.reads import SELECT_EVENTS, TARGET_STATE, as_event, as_target_state
+from jobshape._store.query.workers import WAITING_COLUMNS, why_waiting
 
 MOST_EVENTS = 500  # The limit for each run, which bounds what a slow follower holds.
 
 
-def read(transaction: Transaction, seen: Mapping[str, int], scope: Scope) -> dict[str, News]:
+def read(
+    transaction: Transaction, catalog: Catalog, seen: Mapping[str, int], scope: Scope
+) -> dict[str, News]:
     """Return each run's events after its sequence number in `seen`, with its current state."""
     given = {"seen": json.dumps({handle: seen[handle] for handle in well_formed(seen)})}
     select_runs, select_events = _statements(transaction.is_sqlite)
     unseen: dict[str, list[Event]] = {}
-    for row in transaction.execute(select_events.where(in_scope(scope)), given):
+    for row in transaction.execute(select_events.where(in_scope(scope), IS_PUBLIC), given):
         unseen.setdefault(row.handle, []).append(as_event(row))
+    rows = transaction.execute(select_runs.where(in_scope(scope)), given).all()
+    waiting = why_waiting(transaction, catalog, rows)
     return {
         row.handle: News(
             events=tuple(logged[:MOST_EVENTS]),
             more=len(logged) > MOST_EVENTS,
             running=None if row.status is None else as_target_state(row),
             ended=row.ended,
+            run_at=row.run_at,
+            waiting=waiting.get(row.handle),
         )
-        for row in transaction.execute(select_runs.where(in_scope(scope)), given)
+        for row in rows
         for logged in [unseen.get(row.handle, [])]
     }
 
@@ -52,6 +60,7 @@ def _statements(is_sqlite: bool) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
     )
     select_runs = (
         sa.select(runs.c.handle, runs.c.ended_at.is_not(None).label("ended"), *TARGET_STATE)
+        .add_columns(*WAITING_COLUMNS)
         .select_from(runs.outerjoin(targets, is_running))
         .where(runs.c.handle.in_(sa.select(seen.c.key)))
     )

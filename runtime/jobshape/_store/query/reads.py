@@ -25,15 +25,21 @@ from jobshape._records import (
     TargetState,
 )
 from jobshape._rules.requests import MAX_PREDECESSORS, MAX_TARGETS
-from jobshape._rules.selection import RUN_CURSOR, Filter, checked_limit
+from jobshape._rules.selection import LISTED_PREDECESSORS, RUN_CURSOR, Filter, checked_limit
 from jobshape._secrets.scrubber import redact
 from jobshape._store.db.database import Transaction, chunks
-from jobshape._store.db.tables import dependencies, events, runs, targets
-from jobshape._store.query.filters import STATUSES, Condition, among, selected
+from jobshape._store.db.tables import IS_PUBLIC, dependencies, events, runs, targets
+from jobshape._store.query.filters import STATUSES, Condition, among, reads_targets
+from jobshape._store.query.groups import ASSIGNMENTS, selected
+from jobshape._store.query.workers import WAITING_COLUMNS, why_waiting
 from jobshape._store.queue.inputs import load_models
 
-_LISTED_PREDECESSORS = 10
-ASSIGNMENTS = runs.join(targets, targets.c.handle == runs.c.handle)
+_OTHER = runs.alias("predecessor_run")
+LACKS_PREDECESSOR = sa.exists().where(
+    dependencies.c.handle == runs.c.handle,
+    ~sa.exists().where(_OTHER.c.handle == dependencies.c.predecessor),
+)
+_SELECT_RUNS = sa.select(runs, runs.c.status.label("run_status"))
 EVENTS = events.join(runs, runs.c.handle == events.c.handle).join(
     targets, (targets.c.handle == events.c.handle) & (targets.c.position == events.c.position)
 )
@@ -81,7 +87,7 @@ def get_runs(
     transaction: Transaction, catalog: Catalog, handles: list[str], scope: Scope, *, reveal: bool
 ) -> list[Run]:
     """Return the runs that exist among one batch of handles, in no particular order."""
-    rows = transaction.execute(runs.select().where(among(handles, scope))).all()
+    rows = transaction.execute(_SELECT_RUNS.where(among(handles, scope))).all()
     if not (found := [row.handle for row in rows]):
         return []
     logged = events.select().where(events.c.handle.in_(found))
@@ -97,7 +103,26 @@ def get_runs(
         for handle, group in groupby(in_order, lambda row: row.handle)
     }
     models = load_models(transaction, catalog, rows)
-    return as_runs(transaction, rows, models if reveal else redact(models), assignments)
+    waiting = why_waiting(transaction, catalog, rows)
+    retryable = _retryable(transaction, [row for row in rows if row.handle in models])
+    return [
+        replace(run, waiting=waiting.get(run.handle), can_retry=run.handle in retryable)
+        for run in as_runs(transaction, rows, models if reveal else redact(models), assignments)
+    ]
+
+
+def _retryable(transaction: Transaction, rows: Sequence[Any]) -> set[str]:
+    """Return the handles of the runs that can be retried, unless their schedule is retired."""
+    rows = [row for row in rows if row.ended_at and row.status != "delivered"]
+    handles = {row.handle for row in rows if not row.retried_as}
+    if follow_ups := [row.handle for row in rows if row.start_when]:
+        query = sa.select(runs.c.handle).where(runs.c.handle.in_(follow_ups), LACKS_PREDECESSOR)
+        handles.difference_update(transaction.execute(query).scalars())
+    return handles
+
+
+def _is_cancelling(row: Any) -> bool:
+    return bool(row.cancelled and not row.ended_at)
 
 
 def _waits(
@@ -134,6 +159,9 @@ def as_runs(
             row,
             input=inputs.get(row.handle),
             assignments=assignments.get(row.handle, ()),
+            waiting=None,
+            cancelling=_is_cancelling(row),
+            can_retry=False,
             archived=False,
             interrupted=False,
             **waits[row.handle],
@@ -178,7 +206,7 @@ def attempts_of(logged: Iterable[Any]) -> dict[int, list[Attempt]]:
 
 def get_events(transaction: Transaction, handle: str, scope: Scope, after: int) -> list[Event]:
     """Return a run's events after a sequence number, in order."""
-    query = SELECT_EVENTS.where(among([handle], scope), events.c.sequence > after)
+    query = SELECT_EVENTS.where(among([handle], scope), events.c.sequence > after, IS_PUBLIC)
     return list(map(as_event, transaction.execute(query.order_by(events.c.sequence))))
 
 
@@ -197,13 +225,15 @@ def list_page(
     The cursor names the last item, so new runs do not shift the pages.
     """
     columns = (
-        *runs.c["id", "job", "version", "digest", "scope", "created_at", "stranded"],
-        *runs.c["ended_at", "start_when", "waiting_for", "expires_at"],
+        *runs.c["id", "version", "scope", "created_at", "ended_at"],
+        *runs.c["start_when", "expires_at", "dismissed"],
+        *WAITING_COLUMNS,
     )
-    query = runs.select() if by_run else sa.select(*SHOWN, *columns).select_from(ASSIGNMENTS)
+    query = _SELECT_RUNS if by_run else sa.select(*SHOWN, *columns).select_from(ASSIGNMENTS)
     order = [runs.c.id.desc()] if by_run else [runs.c.id.desc(), targets.c.position]
     query = query.where(
-        _listed(only, scope, by_run=by_run), _after_cursor(after, by_run=by_run)
+        _listed(transaction, catalog, only, scope, by_run=by_run),
+        _after_cursor(after, by_run=by_run),
     ).order_by(*order)
     found = transaction.execute(query.limit(checked_limit(limit) + 1)).all()
     if by_run:  # A page ends early rather than hold more targets than one run may have.
@@ -211,12 +241,19 @@ def list_page(
         limit = min(limit, max(fitting, 1))
     rows = found[:limit]
     shown = redact(load_models(transaction, catalog, rows))
-    waits = _waits(transaction, rows, _LISTED_PREDECESSORS)
+    waits = _waits(transaction, rows, LISTED_PREDECESSORS)
+    waiting = why_waiting(transaction, catalog, rows)
     if by_run:
         states = _target_states(transaction, [row.handle for row in rows])
         items = [
             _copy(
-                RunEntry, r, input=shown.get(r.handle), targets=states[r.handle], **waits[r.handle]
+                RunEntry,
+                r,
+                input=shown.get(r.handle),
+                targets=states[r.handle],
+                waiting=waiting.get(r.handle),
+                cancelling=_is_cancelling(r),
+                **waits[r.handle],
             )
             for r in rows
         ]
@@ -227,6 +264,7 @@ def list_page(
                 r,
                 input=shown.get(r.handle),
                 progress=_progress(r.progress),
+                waiting=waiting.get(r.handle) if r.status == "pending" else None,
                 **waits[r.handle],
             )
             for r in rows
@@ -256,19 +294,27 @@ def _target_states(
     return {handle: tuple(map(as_target_state, group)) for handle, group in by_run}
 
 
-def _listed(only: Filter, scope: Scope, *, by_run: bool) -> Condition:
+def _listed(
+    transaction: Transaction, catalog: Catalog, only: Filter, scope: Scope, *, by_run: bool
+) -> Condition:
     """Match the assignments that a filter selects, or with `by_run` the runs that have one."""
-    which = selected(only, scope)
-    if by_run and only.get("status") is not None:
-        return sa.exists().where(targets.c.handle == runs.c.handle, which).correlate(runs)
+    which = selected(transaction, catalog, only, scope)
+    if by_run and reads_targets(only):
+        return (
+            sa.exists()
+            .select_from(targets)
+            .where(targets.c.handle == runs.c.handle, which)
+            .correlate(runs)
+        )
     return which
 
 
 def count(
-    transaction: Transaction, only: Filter, scope: Scope, *, by_run: bool
+    transaction: Transaction, catalog: Catalog, only: Filter, scope: Scope, *, by_run: bool
 ) -> dict[Status, int]:
     """Count the matching assignments by status, or with `by_run` the matching runs."""
-    return count_by_status(transaction, _listed(only, scope, by_run=by_run), by_run=by_run)
+    which = _listed(transaction, catalog, only, scope, by_run=by_run)
+    return count_by_status(transaction, which, by_run=by_run)
 
 
 def count_by_status(

@@ -1,69 +1,23 @@
-"""Counts runs by version and status, and groups the stranded ones by reason."""
+"""Counts runs by version and status, and their endings over time."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
-from jobshape._records import RunCount, Scope, Stranded, Summary
+from jobshape._records import Ending, RunCount, Scope, Summary
+from jobshape._rules.lifecycle import ENDINGS
+from jobshape._rules.selection import checked_time
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IS_READY, runs
 from jobshape._store.events import callbacks
-from jobshape._store.query.filters import Condition, in_scope
+from jobshape._store.query import stranded
+from jobshape._store.query.filters import in_scope
 from jobshape._store.queue import leases
 
-_MAX_REASONS = 50  # A step's errors may each quote a value, and so all differ.
-_OTHERS = "other reasons"
-_COUNTS = (
-    sa.func.count(),
-    sa.func.count() - sa.func.count(runs.c.ended_at),
-    sa.func.min(runs.c.handle),
-)
-
-
-class Reasons:
-    """Groups stranded runs by reason. Past 50 groups, further reasons are counted together."""
-
-    def __init__(self) -> None:
-        self._groups: dict[tuple[str, int, str], Stranded] = {}
-
-    def add(self, more: Stranded) -> None:
-        key = more.job, more.version, more.reason
-        if key not in self._groups and len(self._groups) >= _MAX_REASONS and not more.is_unknown:
-            key, more = (more.job, more.version, _OTHERS), replace(more, reason=_OTHERS)
-        if group := self._groups.get(key):
-            more = replace(
-                group, runs=group.runs + more.runs, unfinished=group.unfinished + more.unfinished
-            )
-        self._groups[key] = more
-
-    def records(self) -> tuple[Stranded, ...]:
-        return tuple(sorted(self._groups.values(), key=lambda g: (g.job, g.version, -g.runs)))
-
-
-def unknown(transaction: Transaction, catalog: Catalog, which: Condition) -> list[Stranded]:
-    """Return the matching runs whose revision this process lacks, grouped by job and version."""
-    query = sa.select(runs.c.job, runs.c.version, *_COUNTS).group_by(runs.c.job, runs.c.version)
-    rows = transaction.execute(query.where(which, runs.c.digest.not_in(catalog.all_digests())))
-    return [
-        Stranded(
-            job, version, _why_unknown(catalog, job, version), number, unfinished, handle, True
-        )
-        for job, version, number, unfinished, handle in rows
-    ]
-
-
-def _why_unknown(catalog: Catalog, name: str, version: int) -> str:
-    job = catalog.jobs.get(name)
-    if job is None:
-        return "this checkout does not know the job; restore its schema"
-    if version > job.version:
-        return f"this checkout does not know version {version}, only {job.version}; roll forward"
-    if all(each.version != version for each in job.versions):
-        return f"this checkout does not know version {version}; restore its baseline"
-    return f"this checkout does not know their revision (digest) of version {version}; roll forward"
+_MAX_BUCKETS = 500
 
 
 def summarise(transaction: Transaction, catalog: Catalog, scope: Scope) -> Summary:
@@ -72,15 +26,28 @@ def summarise(transaction: Transaction, catalog: Catalog, scope: Scope) -> Summa
     due = sa.case((IS_READY & (runs.c.run_at <= transaction.now), runs.c.run_at))
     query = sa.select(*keys, sa.func.count(), sa.func.min(due)).where(which).group_by(*keys)
     tallies = tuple(RunCount(*row) for row in transaction.execute(query.order_by(*keys)))
-
-    reasons = Reasons()
-    for each in unknown(transaction, catalog, which):
-        reasons.add(each)
-    keys = runs.c.job, runs.c.version, runs.c.stranded
-    marked = sa.select(*keys, *_COUNTS).group_by(*keys).order_by(sa.func.count().desc())
-    known = runs.c.digest.in_(catalog.all_digests())
-    for row in transaction.execute(marked.where(which, known, runs.c.stranded.is_not(None))):
-        reasons.add(Stranded(*row))
+    groups = stranded.groups(transaction, catalog, which)
     behind = tuple(callbacks.describe(transaction, which))
     abandoned = leases.abandoned_threads(transaction)
-    return Summary(transaction.now, tallies, reasons.records(), behind, abandoned)
+    return Summary(transaction.now, tallies, groups, behind, abandoned)
+
+
+def endings(
+    transaction: Transaction, scope: Scope, since: datetime, buckets: int
+) -> dict[str, list[dict[Ending, int]]]:
+    """Count each job's runs by their ending, in equal periods from `since` until now."""
+    since = checked_time("since", since)
+    if type(buckets) is not int or not 0 < buckets <= _MAX_BUCKETS:
+        raise ValueError(f"buckets should be from 1 to {_MAX_BUCKETS}")
+    width = max(transaction.now - since, timedelta(0)) / buckets
+    starts = [(runs.c.ended_at >= since + n * width, n) for n in reversed(range(buckets))]
+    ended = sa.select(runs.c.job, sa.case(*starts).label("bucket"), runs.c.status)
+    rows = ended.where(in_scope(scope, by_index=True), runs.c.ended_at >= since).subquery()
+    query = sa.select(rows.c.job, rows.c.bucket, rows.c.status, sa.func.count())
+    query = query.group_by(*rows.c).order_by(rows.c.job)
+    found: dict[str, list[dict[Ending, int]]] = {}
+    for job, bucket, status, number in transaction.execute(query):
+        if job not in found:
+            found[job] = [dict.fromkeys(ENDINGS, 0) for _ in range(buckets)]
+        found[job][bucket][status] = number
+    return found

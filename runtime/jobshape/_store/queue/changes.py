@@ -22,7 +22,6 @@ from jobshape._text import storable
 
 SELECT_RUNS = sa.select(*runs.c[RunState._fields])
 
-_STATUS_AFTER = {"retrying": "pending", "crashed": "pending", "released": "pending"}
 _CLEARED = {"progress": None, "result": None, "exact_result": None, "unchanged": 0, "withheld": 0}
 _NEW_RUN = Shape(runs, RunState._fields)
 _NEW_TARGET = Shape(targets, ("handle", "position", "target", "label", "status", "attempts"))
@@ -78,10 +77,13 @@ class Draft:
             if kind == "started":
                 fresh = {"status": "running", "attempts": attempt}
                 self.set(handle, position, fresh | _CLEARED if run.claims > 1 else fresh)
-            elif kind != "queued":
+            elif kind in ("crashed", "released"):  # The progress was that of the lost attempt.
                 self.set(
-                    handle, position, {"status": _STATUS_AFTER.get(kind, kind), "reason": reason}
+                    handle, position, {"status": "pending", "reason": reason, "progress": None}
                 )
+            elif kind not in ("queued", "cancelling"):
+                status = "pending" if kind == "retrying" else kind
+                self.set(handle, position, {"status": status, "reason": reason})
         return run
 
     def set(self, handle: str, position: int, columns: Mapping[str, Any]) -> None:

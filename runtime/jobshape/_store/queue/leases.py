@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 
 import sqlalchemy as sa
@@ -26,10 +26,18 @@ def open_lease(
     lease: timedelta,
     callbacks: Collection[str] = (),
     digests: Collection[str] = (),
+    jobs: Mapping[str, int | None] | None = None,
+    slots: int | None = None,
 ) -> None:
-    """Record a new worker, with the callbacks that it has and the revisions that it can read."""
-    times = {"renewed_at": transaction.now, "expires_at": transaction.now + lease}
-    abilities = {"callbacks": sorted(callbacks), "digests": sorted(digests)}
+    """Record a new worker, with its callbacks, its revisions, and each handler's `max_running`."""
+    now = transaction.now
+    times = {"started_at": now, "renewed_at": now, "expires_at": now + lease}
+    abilities = {
+        "callbacks": sorted(callbacks),
+        "digests": sorted(digests),
+        "jobs": dict(jobs or {}),
+        "slots": slots,
+    }
     transaction.execute(
         workers.insert(), {"id": worker, "abandoned_threads": 0, **times, **abilities}
     )

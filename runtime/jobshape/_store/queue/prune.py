@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from functools import partial
 
 import sqlalchemy as sa
 
-from jobshape._records import AllScopes, Pruned, Scope
+from jobshape._records import ALL_SCOPES, AllScopes, Pruned, Scope
 from jobshape._store.db import tables
 from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.db.tables import answers, dependencies, events, runs, schedules, ticks
@@ -18,7 +18,7 @@ from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.query.reads import EVENTS
 from jobshape.table import HANDLE
 
-_BATCH = 500
+_BATCH, _GENTLE_BATCH = 500, 100
 
 
 def prune(
@@ -29,8 +29,12 @@ def prune(
     ignored: Collection[str],
     *,
     dry_run: bool,
+    stop: Callable[[], bool] | None = None,
 ) -> Pruned:
-    """Delete old runs and ticks, except runs that a callback not in `ignored` still needs."""
+    """Delete old runs and ticks, except runs that a callback not in `ignored` still needs.
+
+    With `stop`, the batches are smaller and skip locked runs, and `stop` is asked after each.
+    """
     if not isinstance(older_than, timedelta) or older_than < timedelta(0):
         raise ValueError("older_than should be a timedelta that is not negative")
     which = in_scope(scope, by_index=True) & (sa.true() if job is None else runs.c.job == job)
@@ -42,25 +46,37 @@ def prune(
     # A schedule may have changed its job or scope. The ticks from before go with their runs.
     earlier = sa.select(ticks.c.id).join(runs, runs.c.handle == ticks.c.handle)
     moved = database.read(lambda t: t.execute(earlier.where(old, ~is_named)).scalars().all())
+    # Without this bound, the last batch would read all newer runs while it holds SQLite's lock.
+    last = database.read(lambda t: t.execute(sa.select(sa.func.max(runs.c.id)).where(old)).scalar())
     pruned, held_back = 0, Counter[str]()
-    while found := database.write(
-        partial(
-            _prune_some,
-            which=old & (runs.c.id > after),
-            cutoff=cutoff,
-            ignored=ignored,
-            dry_run=dry_run,
+    while last and (
+        found := database.write(
+            partial(
+                _prune_some,
+                which=old & (runs.c.id > after) & (runs.c.id <= last),
+                cutoff=cutoff,
+                ignored=ignored,
+                dry_run=dry_run,
+                is_gentle=stop is not None,
+            )
         )
     ):
         after, number, held = found
         pruned += number
         held_back += held
+        if stop and stop():
+            break
     if not dry_run:
         for chunk in chunks(moved):
             database.write(partial(_delete_ticks, which=ticks.c.id.in_(chunk)))
         database.write(partial(_delete_ticks, which=is_named & (ticks.c.due <= cutoff)))
         database.write(partial(_sweep, cutoff=cutoff))
     return Pruned(pruned, dict(held_back))
+
+
+def prune_gently(database: Database, keep: timedelta, stop: Callable[[], bool]) -> int:
+    """Prune every scope on behalf of a worker, and return how many runs were deleted."""
+    return prune(database, None, ALL_SCOPES, keep, (), dry_run=False, stop=stop).runs
 
 
 def _prune_some(
@@ -70,15 +86,15 @@ def _prune_some(
     ignored: Collection[str],
     *,
     dry_run: bool,
+    is_gentle: bool,
 ) -> tuple[int, int, Counter[str]] | None:
     """Prune one batch. Return its last id, the number deleted and those held back, or None."""
     known = tables.input_tables
     query = sa.select(runs.c.id, runs.c.handle, known.c.name).join_from(
         runs, known, (known.c.job == runs.c.job) & (known.c.version == runs.c.version)
     )
-    rows = transaction.execute(
-        query.where(which).order_by(runs.c.id).limit(_BATCH).with_for_update(of=runs)
-    ).all()
+    query = query.where(which).order_by(runs.c.id).limit(_GENTLE_BATCH if is_gentle else _BATCH)
+    rows = transaction.execute(query.with_for_update(of=runs, skip_locked=is_gentle)).all()
     if not rows:
         return None
     doomed = {row.handle: row.name for row in rows}

@@ -1,0 +1,53 @@
+"""Says why a pending run does not start."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from jobshape._job import Job
+from jobshape._records import Waiting
+
+
+class LiveWorker(NamedTuple):
+    """What one live worker can run."""
+
+    jobs: Mapping[str, int | None]  # The `max_running` of each of its handlers.
+    digests: Collection[str]
+
+
+class QueueState(NamedTuple):
+    """Everything outside a run that can keep it from starting."""
+
+    now: datetime
+    paused: Collection[str]
+    workers: Sequence[LiveWorker]
+    running: Counter[str]  # The number of running runs, by job and by concurrency key.
+
+
+def reason(run: Any, reader: Job[Any, Any] | None, queue: QueueState) -> Waiting | None:
+    """Return what holds back a pending run, or None if it only waits for a free slot.
+
+    Args:
+        run: The run's row.
+        reader: The version with which this process reads the run's input, if it has one.
+        queue: The state of the queue.
+    """
+    able = [w for w in queue.workers if run.job in w.jobs and run.digest in w.digests]
+    if run.stranded or not (reader or able):
+        return "stranded"
+    if run.waiting_for:
+        return "predecessors"
+    if run.job in queue.paused:
+        return "paused"
+    if run.run_at > queue.now:
+        return "delayed"
+    if not able:
+        return "no worker"
+    limits = [worker.jobs[run.job] for worker in able]
+    is_job_full = all(most is not None and queue.running[run.job] >= most for most in limits)
+    concurrency = reader.concurrency if reader else None
+    is_key_full = concurrency and queue.running[run.concurrency_key] >= concurrency.limit
+    return "limit" if run.parked or is_job_full or is_key_full else None

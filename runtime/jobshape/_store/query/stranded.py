@@ -1,0 +1,78 @@
+"""Groups by reason the runs whose input cannot be upgraded, or cannot be read by this process."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from jobshape._catalog import Catalog
+from jobshape._records import Stranded
+from jobshape._store.db.database import Transaction
+from jobshape._store.db.tables import runs
+from jobshape._store.query.filters import Condition, is_known
+
+_MAX_REASONS = 50  # A step's errors may each quote a value, and so all differ.
+OTHERS = "other reasons"
+_COUNTS = (
+    sa.func.count(),
+    sa.func.count() - sa.func.count(runs.c.ended_at),
+    sa.func.min(runs.c.handle),
+)
+
+
+class Reasons:
+    """Groups stranded runs by reason. Past 50 groups, further reasons are counted together."""
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[str, int, str], Stranded] = {}
+
+    def add(self, more: Stranded) -> None:
+        key = more.job, more.version, more.reason
+        if key not in self._groups and len(self._groups) >= _MAX_REASONS and not more.is_unknown:
+            key, more = (more.job, more.version, OTHERS), replace(more, reason=OTHERS)
+        if group := self._groups.get(key):
+            more = replace(
+                group, runs=group.runs + more.runs, unfinished=group.unfinished + more.unfinished
+            )
+        self._groups[key] = more
+
+    def records(self) -> tuple[Stranded, ...]:
+        return tuple(sorted(self._groups.values(), key=lambda g: (g.job, g.version, -g.runs)))
+
+
+def unknown(transaction: Transaction, catalog: Catalog, which: Condition) -> list[Stranded]:
+    """Return the matching runs whose revision this process lacks, grouped by job and version."""
+    query = sa.select(runs.c.job, runs.c.version, *_COUNTS).group_by(runs.c.job, runs.c.version)
+    rows = transaction.execute(query.where(which, ~is_known(catalog)))
+    return [
+        Stranded(
+            job, version, _why_unknown(catalog, job, version), number, unfinished, handle, True
+        )
+        for job, version, number, unfinished, handle in rows
+    ]
+
+
+def _why_unknown(catalog: Catalog, name: str, version: int) -> str:
+    job = catalog.jobs.get(name)
+    if job is None:
+        return "this checkout does not know the job; restore its schema"
+    if version > job.version:
+        return f"this checkout does not know version {version}, only {job.version}; roll forward"
+    if all(each.version != version for each in job.versions):
+        return f"this checkout does not know version {version}; restore its baseline"
+    return f"this checkout does not know their revision (digest) of version {version}; roll forward"
+
+
+def groups(transaction: Transaction, catalog: Catalog, which: Condition) -> tuple[Stranded, ...]:
+    """Return the matching runs that are stranded or unknown here, grouped by reason."""
+    reasons = Reasons()
+    for each in unknown(transaction, catalog, which):
+        reasons.add(each)
+    keys = runs.c.job, runs.c.version, runs.c.stranded
+    marked = sa.select(*keys, *_COUNTS).group_by(*keys).order_by(sa.func.count().desc(), *keys)
+    for row in transaction.execute(
+        marked.where(which, is_known(catalog), runs.c.stranded.is_not(None))
+    ):
+        reasons.add(Stranded(*row))
+    return reasons.records()

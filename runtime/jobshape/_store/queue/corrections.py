@@ -1,0 +1,59 @@
+"""Prepares a corrected retry's input. Users' upgrade steps run outside any transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from jobshape._catalog import Catalog
+from jobshape._rules import correcting
+from jobshape._rules.requests import make_request
+from jobshape._rules.upgrading import UpgradeError
+from jobshape._store.queue import inputs
+from jobshape._store.queue.retries import NewInput, Original, unreadable
+from jobshape.model import Model
+
+
+def present_input(catalog: Catalog, original: Original) -> Model:
+    """Return a run's input in its job's present version, narrowed to the undelivered targets.
+
+    Raises:
+        LookupError: The input cannot be read, or cannot be upgraded.
+    """
+    run, model, undelivered = original
+    if model is None or (source := catalog.reader(run.job, run.digest)) is None:
+        raise unreadable(run)
+    try:
+        model = catalog.upgraded(source, model)
+    except UpgradeError as error:
+        raise LookupError(f"the input of {run.handle} cannot be upgraded: {error}") from None
+    return inputs.narrowed(catalog.jobs[run.job], model, undelivered) if undelivered else model
+
+
+def new_input(
+    catalog: Catalog,
+    original: Original,
+    given: Model | Mapping[str, Any] | None,
+    changes: Mapping[str, Any],
+) -> NewInput:
+    """Validate the whole input that was given, or else the run's own input with the changes."""
+    run, stored, undelivered = original
+    job, source = catalog.jobs.get(run.job), catalog.reader(run.job, run.digest)
+    if job is None:
+        raise unreadable(run)
+    base, base_version = None, job
+    with suppress(LookupError):
+        base = present_input(catalog, original)
+    if base is not None:
+        given = correcting.changed(job, base, changes) if given is None else given
+    elif stored is not None and source is not None:  # The input cannot be upgraded as it is.
+        base, base_version = inputs.narrowed(source, stored, undelivered), source
+        if given is None:
+            steps = catalog.steps.get(job.name, {})
+            given = correcting.changed_while_upgrading(job, steps, source, base, changes)
+    elif given is None:
+        raise LookupError(f"{unreadable(run)}; or give the whole input")
+    [item] = make_request(job, [given], scope=run.scope).items
+    wanted = correcting.targets_to_run(item.targets, base_version, base, undelivered)
+    return NewInput(job, item.model, wanted)
