@@ -11,6 +11,7 @@ NAMES = [
     "validation",
     "generation",
     "queues",
+    "history",
     "backlog",
     "blocked",
     "stored",

@@ -51,7 +51,8 @@ def choose(
         capabilities: What the worker can run. No run overtakes one that needs an upgrade.
     """
     policies = capabilities.policies
-    due = list(takewhile(lambda run: run.digest in capabilities.current, due))
+    if not {run.digest for run in due} <= capabilities.current:
+        due = list(takewhile(lambda run: run.digest in capabilities.current, due))
     if len(held) == 1:
         [(run, age)] = held
         if is_suspect(run, run.max_crashes) and age < _isolation_seconds(run):

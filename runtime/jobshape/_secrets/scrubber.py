@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
 
 from jobshape._secrets.search import SEPARATOR, Finder, spans_of
-from jobshape.model._properties import REDACTED, attributes_of
+from jobshape.model._properties import REDACTED, attributes_of, holds_secret
 from jobshape.model._redaction import redact
 from jobshape.model._wire import to_wire
 
@@ -45,10 +45,6 @@ def _spellings(value: Any) -> Iterator[str]:
             yield from (str(abs(int(value))), f"{int(value):,}")
 
 
-def _searchable(models: Iterable[BaseModel | None]) -> set[str]:
-    return {each for model in models for each in secrets_of(model) if len(each) >= _MIN_VALUE}
-
-
 class Scrubber:
     """Hides the secrets of some inputs in text and in results. docs/secrets.md has the rules.
 
@@ -58,14 +54,18 @@ class Scrubber:
     """
 
     def __init__(self, *models: BaseModel | None):
-        self._secrets = _searchable(models)
+        self._secrets: set[str] = set()
         self._indexed = 0  # How many secrets the finder has.
         self._finder: Finder | None = None
         self._lock = threading.Lock()
+        if models:
+            self.add(*models)
 
     def add(self, *models: BaseModel | None) -> None:
         """Also hide the secrets of these models."""
-        self._secrets.update(_searchable(models))
+        for model in models:
+            if not isinstance(model, BaseModel) or holds_secret(model.__class__):
+                self._secrets.update({e for e in secrets_of(model) if len(e) >= _MIN_VALUE})
 
     @property
     def has_secrets(self) -> bool:

@@ -30,7 +30,7 @@ from jobshape._text import storable, summary_of, traceback_of, type_name
 from jobshape._threads import in_thread
 from jobshape._worker.calls import Call, Caller
 from jobshape._worker.config import WorkerConfig
-from jobshape._worker.hooks import call_inside
+from jobshape._worker.hooks import call_inside, uses_django
 from jobshape._worker.outcomes import outcome_of
 from jobshape._worker.related import RelatedRuns
 from jobshape.model._properties import REDACTED
@@ -139,6 +139,8 @@ class RunningAttempt:
             self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
             model = job.storage.from_row(self._row)
         self._scrub.add(model)
+        if not (self._config.around or job.result or self.run.start_when or uses_django()):
+            return self._handler.function(model, self._context)
         handle = partial(self._call_handler, model)
         call = partial(
             call_inside, self._config.around, self._context, self._caller, self.call, handle
@@ -187,7 +189,7 @@ class RunningAttempt:
         """Take what the handler left, in its own thread or task, and then finish the attempt."""
         state = self._state
         state.publishing.open_ledger, state.publishing.is_on_worker_loop = _too_late, bool
-        self._related.close()
+        self._related.is_closed = True
         try:
             outcome, error_type = self._outcome_of(result, error)
         except BaseException as raised:  # noqa: BLE001 - Reading a returned value runs user code.
@@ -197,9 +199,8 @@ class RunningAttempt:
         finish = partial(self._finish, outcome, error_type, state.progress, state.result)
 
         has_text = outcome.reason or state.progress or state.result is not None
-        has_secrets = self._scrub.has_secrets or _results.has_secrets(state.result_schema)
         is_slow = (
-            (has_secrets and has_text)
+            (has_text and (self._scrub.has_secrets or _results.has_secrets(state.result_schema)))
             or self._related.unchecked
             or (self._publisher and self._publisher.is_checking_source)
         )
@@ -214,7 +215,9 @@ class RunningAttempt:
         if time.monotonic() >= self._times_out:  # The worker's thread may have been kept waiting.
             self._is_abandoned = True
             return self._timeout(), "TimeoutError"
-        may_retry = isinstance(error, self._handler.retry_on) or error is self._related.outage
+        may_retry = error is not None and (
+            isinstance(error, self._handler.retry_on) or error is self._related.outage
+        )
         return outcome_of(self._state, result, error, may_retry=may_retry)
 
     def _with_children_checked(self, outcome: Outcome) -> Outcome:
@@ -231,7 +234,8 @@ class RunningAttempt:
         self, outcome: Outcome, error_type: str, progress: Progress | None, result: Any
     ) -> Outcome:
         """Redact everything that the attempt leaves, end its span, and return its outcome."""
-        outcome = self._with_children_checked(outcome)
+        if self._related.unchecked:
+            outcome = self._with_children_checked(outcome)
         scrub, (kind, reason, trace, _) = self._scrub, outcome
         shown: Any = REDACTED
         if self._publisher:
@@ -341,7 +345,7 @@ class RunningAttempt:
             columns |= counts
         self._reported = progress, counts
         children = self._related.children if self.outcome else ()
-        return Report(self.run, columns, self.outcome, source, now - self.began, children=children)
+        return Report(self.run, columns, self.outcome, source, now - self.began, children)
 
     def note_stored(self) -> None:
         """Mark the last report as saved."""

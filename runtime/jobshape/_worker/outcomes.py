@@ -32,7 +32,7 @@ def outcome_of(
     if state.publishing.unawaited:
         return _misused(NOT_AWAITED)
     if returned is None:
-        problem = _result_problem(state)
+        problem = state.result_schema and _result_problem(state)
         return _misused(problem) if problem else (_DELIVERED, "")
     if isinstance(returned, Degraded):
         return Outcome("degraded", str.__str__(str(returned.reason))), ""

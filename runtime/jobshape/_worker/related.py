@@ -28,7 +28,8 @@ class RelatedRuns:
         self._scrubber = scrubber
         self._predecessors: list[Run] | None = None if run.start_when else []
         self._children = Children(run)
-        self._is_closed = False
+        self.children = self._children.requests
+        self.is_closed = False  # It is set when the handler has returned.
         self.unchecked: list[Request] = []  # The requests that were made on an event loop.
         self.outage: Exception | None = None  # It is worth a retry, whatever `retry_on` says.
 
@@ -51,17 +52,9 @@ class RelatedRuns:
         return with_typed_results(run, job, reveal=True, prefer_current=True)
 
     def enqueue(self, job: Job[Any, Any], input: Any, options: Any) -> list[Enqueued[Any]]:
-        if self._is_closed:
+        if self.is_closed:
             raise RuntimeError("the handler has returned, so its attempt can no longer enqueue")
         return self._children.add(job, input, options, self._check)
-
-    def close(self) -> None:
-        """Refuse further children, since the handler has returned."""
-        self._is_closed = True
-
-    @property
-    def children(self) -> list[Request]:
-        return self._children.requests
 
     def check_the_rest(self) -> None:
         """Check the requests that were made on an event loop. Call this in a thread."""

@@ -164,3 +164,38 @@ def test_scopes_take_turns_at_a_full_job_and_between_urgent_runs(open_app):
         reap(app, priority=1)
         hand.attempt("delivered")
     assert served == list("baba")
+
+
+@pytest.mark.parametrize("newcomer", ["", "a", "t 10a", "z"])
+def test_many_backlogs_share_each_round_so_a_newcomer_waits_for_few(open_app, newcomer):
+    app = open_app()
+    hand = Hand(app, jobs=[harvest, scan_page])
+    for number in range(12):
+        sources = [{"source": f"s{each}"} for each in range(20)]
+        app.enqueue_many(harvest, sources, scope=f"t {number:02}")
+
+    def one_round():
+        claimed = hand.claim(10)
+        hand.exchange(outcomes=dict.fromkeys(claimed, Outcome("delivered")))
+        assert len(claimed) == 10
+        return claimed
+
+    for _ in range(4):
+        one_round()
+    assert scan(app, scope=newcomer) in one_round() | one_round()
+
+
+@pytest.mark.parametrize(("busy", "priority"), [("a", 0), ("z", 0), ("", 0), ("z", 1), ("z", -1)])
+def test_scopes_take_turns_at_a_capped_job_whatever_other_jobs_do(open_app, busy, priority):
+    app = open_app()
+    hand, served = Hand(app, jobs=[harvest, scan_page]), Counter()
+    policies = hand.capabilities.policies
+    policies["harvest"] = replace(policies["harvest"], max_running=1)
+    capped = {reap(app, f"s{n}", scope=s, priority=priority): s for s in "xy" for n in range(8)}
+    pages = [{"document_id": str(each), "page": 1} for each in range(40)]
+    app.enqueue_many(scan_page, pages[: 40 if priority >= 0 else 2], scope=busy)
+    for _ in range(8):
+        claimed = hand.claim(4)
+        hand.exchange(outcomes=dict.fromkeys(claimed, Outcome("delivered")))
+        served.update(capped[handle] for handle in claimed if handle in capped)
+    assert min(served["x"], served["y"]) >= 3

@@ -123,6 +123,8 @@ def _claim_next(
         claims += _start(transaction, worker, catalog, capabilities, chosen)
         # A run that must wait for an upgrade or for an idle worker keeps its scope's turn.
         query.note_served(found if len(chosen) == len(due) else chosen)
+        if len(due) == len(found):
+            break
         earlier, refused = refused, {run.handle for run in found} - {run.handle for run in due}
         if len(chosen) < len(due) or refused <= earlier:
             break
@@ -190,11 +192,11 @@ def settle(
         if report.source and outcome.kind == "delivered":
             ledger.keep_source(transaction, report.source)
         outcomes[run.handle] = outcome
-    moves = []
+    moves, now = [], transaction.now
     for handle, outcome in outcomes.items():
         run = transaction.runs[handle]  # A child may have become its follow-up.
         policy = capabilities.policies[run.job]
-        moves.append(lifecycle.finish(run, outcome, policy, transaction.now, random.random()))
+        moves.append(lifecycle.finish(run, outcome, policy, now, random.random()))
     followups.conclude(changes, moves)
     if unseen:  # Those runs are locked by someone else, or are no longer this worker's.
         return {run.handle: run for run in load_runs(transaction, _MINE, {"worker": worker})}

@@ -26,6 +26,7 @@ from jobshape._store.db.tables import (
 )
 from jobshape._store.query.filters import Condition
 from jobshape._store.queue.changes import SELECT_RUNS, load_runs
+from jobshape._store.queue.turns import CURSOR, PRIORITY, Heads, first_of_each_scope
 from jobshape._store.waiting import upkeep
 from jobshape._store.waiting.limits import Limits
 from jobshape._store.waiting.upkeep import UNTIL, any_run
@@ -36,15 +37,18 @@ _LATE_WHILE_BUSY = timedelta(milliseconds=100)  # How late a busy worker may see
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _MOST_CURSORS = 1000
 
-_PRIORITY, _CURSOR = sa.bindparam("level", type_=sa.Integer), sa.bindparam("cursor", type_=sa.Text)
+_IS_NOT_TAKEN = runs.c.handle.not_in(sa.bindparam("taken", expanding=True))
 # These are ranges of the index of due runs. The last four cover it in the order of a turn.
 _RANGES: dict[str, tuple[Condition, ...]] = {
     "all": (),
-    "higher": (runs.c.priority > _PRIORITY,),
-    "next scopes": (runs.c.priority == _PRIORITY, runs.c.scope < _CURSOR),
-    "served scopes": (runs.c.priority == _PRIORITY, runs.c.scope >= _CURSOR),
-    "lower": (runs.c.priority < _PRIORITY,),
+    "higher": (runs.c.priority > PRIORITY,),
+    "next scopes": (runs.c.priority == PRIORITY, runs.c.scope < CURSOR),
+    "served scopes": (runs.c.priority == PRIORITY, runs.c.scope >= CURSOR),
+    "lower": (runs.c.priority < PRIORITY,),
 }
+
+Room = Callable[[str], int | None]
+"""Returns how many more runs of a job may start, or None if there is no limit."""
 
 
 def in_queue_order(found: Iterable[RunState]) -> list[RunState]:
@@ -65,12 +69,16 @@ def may_start(digests: Any) -> Condition:
 class ClaimQuery:
     """One worker's queries for due runs. Building one costs more than running it, so it is kept.
 
-    Within a priority, scopes take turns: a claim starts with the scope after the last one served.
+    Within a priority, scopes take turns. A claim gives one slot to each scope, starting after the
+    last one served, and the slots that remain go to the scopes in the same order.
     """
 
     def __init__(self, catalog: Catalog, capabilities: Capabilities):
         self.limits = Limits(catalog, capabilities)
         self._cursors: dict[int, str] = {}  # The scope that was served last, by priority.
+        # A job with `max_running` also has its own turns, since it is full during most of those.
+        self._capped = {job for job, policy in capabilities.policies.items() if policy.max_running}
+        self._job_cursors: dict[tuple[str, int], str] = {}
         self._contested: set[int] = set()  # The priorities at which several scopes were waiting.
         self.capabilities, self._ignore_delays = capabilities, capabilities.ignore_delays
         # When delayed runs were last marked as due, if every claim since has filled its slots.
@@ -81,6 +89,15 @@ class ClaimQuery:
         self._named = SELECT_RUNS.where(self._may_start, runs.c.handle.in_(sa.bindparam("handles")))
         self._lock_named = self._named.with_for_update(skip_locked=True, of=runs)
         self._lock, self._leading = cache(self._build_lock), cache(self._build_leading)
+        self._heads = Heads(self._may_start)
+        # CASE keeps a planner with old statistics from reading the whole index of due runs.
+        still_may_start = sa.case((self._may_start, sa.true()), else_=sa.false())
+        self._lock_in_turns = (
+            SELECT_RUNS.where(still_may_start, runs.c.id.in_(sa.bindparam("ids")))
+            .order_by(runs.c.scope >= CURSOR, runs.c.scope.desc())
+            .limit(SLOTS)
+            .with_for_update(skip_locked=True, of=runs)
+        )
         self._any = sa.select(any_run(self._may_start, self._is_handled) | upkeep.IS_NEEDED)
 
     def _times(self, transaction: Transaction) -> dict[str, Any]:
@@ -108,33 +125,74 @@ class ClaimQuery:
         room = cache(partial(self.limits.room, transaction))
         parts, given, found = ["all"], dict[str, Any](), list[RunState]()
         jobs = sorted(self.capabilities.policies)
-        if self._contested:
-            with_room = [job for job in jobs if room(job) != 0]
-            leading = self._peek(transaction, with_room, "all", slots, {})
-            if with_room == jobs:  # Forget the priorities at which nothing is waiting any more.
-                self._contested = {
-                    p for p in self._contested if leading and p <= leading[0].priority
-                }
-            # Only at the lowest priority that gets a slot do the scopes compete.
-            if leading and (cursor := self._cursors.get(level := leading[-1].priority)):
-                parts = list(_RANGES)[1 if leading[0].priority > level else 2 :]
-                given = {"level": level, "cursor": cursor}
+        if self._contested or self._capped:
+            for level, has_higher in self._levels(transaction, slots, room).items():
+                given = {"level": level, "cursor": self._cursors.get(level, "")}
+                if has_higher and (free := slots - len(found)):
+                    found += self._lock_part(transaction, "higher", given, free, room, found)
+                if free := slots - len(found):
+                    found += self._lock_heads(transaction, given, free, room, found)
+        if given:
+            parts = list(_RANGES)[2 if given["cursor"] else 3 :]
         for part in parts:
             if len(found) < slots:
                 found += self._lock_part(transaction, part, given, slots - len(found), room, found)
         if len(found) < slots:
             self._full_at = None
-        if found and self._sees_rivals(transaction, jobs, found, took_turns=bool(given)):
+        took_turns = bool(given.get("cursor"))
+        if found and self._sees_rivals(transaction, jobs, found, took_turns=took_turns):
             self._contested.add(found[-1].priority)
         elif found:
             self._contested.discard(found[-1].priority)
         return found
 
-    def note_served(self, served: Iterable[RunState]) -> None:
+    def _levels(self, transaction: Transaction, slots: int, room: Room) -> dict[int, bool]:
+        """Return the priorities at which scopes compete, and whether a run waits above each.
+
+        Scopes compete only where the slots run out, or the room of a job with `max_running` does.
+        """
+        free = sorted(self.capabilities.policies.keys() - self._capped)
+        rows = list(self._peek(transaction, free, "all", slots, {})) if free else []
+        levels = set[int]()
+        for job in self._capped:
+            most = min(slots, room(job) or 0)
+            if own := most and self._peek(transaction, [job], "all", most, {}):
+                rows += own
+                levels.add(own[-1].priority)
+        leading = sorted((row.priority for row in rows), reverse=True)[:slots]
+        # Forget the priorities at which nothing is waiting any more.
+        self._contested = {p for p in self._contested if leading and p <= leading[0]}
+        return {p: p < leading[0] for p in leading if p in levels or p == leading[-1]}
+
+    def _lock_heads(
+        self,
+        transaction: Transaction,
+        given: Mapping[str, Any],
+        slots: int,
+        room: Room,
+        taken: Sequence[RunState],
+    ) -> list[RunState]:
+        """Lock the first run of each of the next scopes at one priority, in the order of turns."""
+        level, cursor = given["level"], given["cursor"]
+        free = sorted(self.capabilities.policies.keys() - self._capped)
+        heads = self._heads.after(transaction, free, level, cursor, slots) if free else []
+        for job in self._capped:
+            if most := min(slots, (room(job) or 0) - sum(run.job == job for run in taken)):
+                own = self._job_cursors.get((job, level), "")
+                heads += self._heads.after(transaction, [job], level, own, most)
+        ids = [row.id for row in first_of_each_scope(heads)]
+        values = {"ids": ids, "cursor": cursor, "slots": slots}
+        return load_runs(transaction, self._lock_in_turns, values) if ids else []
+
+    def note_served(self, served: Sequence[RunState]) -> None:
         """Record that the scopes of these runs, in this order, have had their turn."""
         if len(self._cursors) > _MOST_CURSORS:
             self._cursors.clear()
-        self._cursors.update((run.priority, run.scope) for run in served)
+            self._job_cursors.clear()
+        for run in served:
+            self._cursors[run.priority] = run.scope
+            if run.job in self._capped:
+                self._job_cursors[run.job, run.priority] = run.scope
 
     def _sees_rivals(
         self, transaction: Transaction, jobs: list[str], found: list[RunState], *, took_turns: bool
@@ -154,11 +212,13 @@ class ClaimQuery:
         part: str,
         given: Mapping[str, Any],
         slots: int,
-        room: Callable[[str], int | None],
+        room: Room,
         taken: Sequence[RunState],
     ) -> list[RunState]:
         """Lock the first runs in one of `_RANGES`, within the room that each job has left."""
         jobs, found = set(self.capabilities.policies), list[RunState]()
+        if taken:  # SKIP LOCKED does not skip this transaction's own locks.
+            given = {**given, "taken": [run.handle for run in taken]}
         while jobs:
             shares: Mapping[str, int] = dict.fromkeys(jobs, slots - len(found))
             if len(jobs) > 1:
@@ -169,7 +229,8 @@ class ClaimQuery:
                 most = room(job)
                 most = share if most is None else most - sum(run.job == job for run in taken)
                 values = {**given, "job": job, "slots": min(share, most)}
-                locked[job] = load_runs(transaction, self._lock(part), values) if most else []
+                query = self._lock(part, bool(taken))
+                locked[job] = load_runs(transaction, query, values) if most else []
             # These jobs are at their limit, or others hold the rest of their runs, so their slots
             # go to the remaining jobs.
             spent = {job for job, share in shares.items() if len(locked[job]) < share}
@@ -201,19 +262,25 @@ class ClaimQuery:
         given: Mapping[str, Any],
     ) -> Sequence[Any]:
         """Return the job and priority of the first runs in one of `_RANGES`, without locking."""
-        query = self._leading(part, transaction.is_sqlite)
+        query = self._leading(part, "taken" in given, transaction.is_sqlite)
         return transaction.execute(query, {**given, **bulk.listed(jobs), "slots": slots}).all()
 
-    def _build_lock(self, part: str) -> sa.Select[*tuple[Any, ...]]:
+    def _build_lock(self, part: str, skips: bool) -> sa.Select[*tuple[Any, ...]]:
         of_one_job = self._may_start, runs.c.job == sa.bindparam("job"), *_RANGES[part]
-        query = SELECT_RUNS.where(*of_one_job).order_by(*TURN_ORDER).limit(SLOTS)
+        query = (
+            SELECT_RUNS.where(*of_one_job, *[_IS_NOT_TAKEN] * skips)
+            .order_by(*TURN_ORDER)
+            .limit(SLOTS)
+        )
         return query.with_for_update(skip_locked=True, of=runs)
 
-    def _build_leading(self, part: str, is_sqlite: bool) -> sa.Select[*tuple[Any, ...]]:
+    def _build_leading(
+        self, part: str, skips: bool, is_sqlite: bool
+    ) -> sa.Select[*tuple[Any, ...]]:
         jobs = bulk.as_table(is_sqlite=is_sqlite)
         first = sa.select(*runs.c["id", "job", "priority", "scope", "run_at"]).correlate(jobs)
         first = first.where(self._may_start, runs.c.job == jobs.c.value, *_RANGES[part])
-        first = first.order_by(*TURN_ORDER).limit(SLOTS)
+        first = first.where(*[_IS_NOT_TAKEN] * skips).order_by(*TURN_ORDER).limit(SLOTS)
         heads: Any = runs.alias() if is_sqlite else first.lateral()
         joined = heads.c.id.in_(first.with_only_columns(runs.c.id)) if is_sqlite else sa.true()
         order = heads.c.priority.desc(), heads.c.scope.desc(), heads.c.run_at, heads.c.id
