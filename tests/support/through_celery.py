@@ -61,7 +61,7 @@ class CeleryApp(App):
         config.prepare()
         started, jobs = store.now(), [each.job for each in config.handlers]
         digests = self._catalog.digests(*(version for job in jobs for version in job.versions))
-        capabilities = Capabilities({job.name: None for job in jobs}, digests)
+        capabilities = Capabilities({e.job.name: e.policy for e in config.handlers}, digests)
 
         def is_idle():
             now, states = store.schedule_states()
