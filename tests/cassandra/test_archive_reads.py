@@ -108,3 +108,17 @@ def test_secrets_never_reach_cassandra(open_app, session, keyspace, scope):
     assert "no access with" in stored and "echo" in stored and "hunter2" not in stored
     prune(app)
     assert "hunter2" not in app.get(handle, scope=scope, reveal=True).input.model_dump_json()
+
+
+def test_a_dismissal_reaches_the_archive_and_adds_no_event(app, source, scope):
+    handle = reap(app, scope=scope)
+    app.cancel(handle, scope=scope)
+    app.work(until_idle=True)
+    events = app.events(handle, scope=scope)
+    app.dismiss(handle, scope=scope)
+    app.work(until_idle=True)
+
+    reader = source()
+    run = reader.get(handle, scope=scope)
+    assert (run.status, run.dismissed, run.can_retry) == ("cancelled", True, not source.is_archive)
+    assert reader.events(handle, scope=scope) == events

@@ -13,6 +13,8 @@ CONTRACT = {
     "test_lifecycle",
     "test_coalescing",
     "test_control",
+    "test_corrected_retries",
+    "test_failures",
     "test_follow_ups",
     "test_limits_and_turns",
     "test_worker",

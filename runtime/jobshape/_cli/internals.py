@@ -6,13 +6,25 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from jobshape import App, Job, Migrated, Scope
+from jobshape._records import FINISHED_REMEDY
+from jobshape._rules.correcting import apply as apply_changes
+from jobshape._rules.correcting import path_of
 from jobshape._rules.revisions import Prover, Revision
-from jobshape._rules.selection import Filter, filterable_columns
+from jobshape._rules.selection import Filter, filterable_columns, handle_ending
 from jobshape._store import scripts
 from jobshape._worker.config import GRACE
 from jobshape._worker.signals import calling_on_signal
 
-__all__ = ["GRACE", "Filter", "calling_on_signal", "filterable_columns"]
+__all__ = [
+    "FINISHED_REMEDY",
+    "GRACE",
+    "Filter",
+    "apply_changes",
+    "calling_on_signal",
+    "filterable_columns",
+    "handle_ending",
+    "path_of",
+]
 
 
 def handled_jobs(app: App) -> dict[str, Job[Any, Any]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
@@ -30,6 +30,15 @@ def moment(text: str) -> datetime:
         if (value := datetime.fromisoformat(text)).tzinfo is not None:
             return value
     raise typer.BadParameter("write a time with its offset, such as 2027-03-01T09:30:00Z")
+
+
+def past_moment(text: str) -> datetime:
+    """Parse an ISO 8601 time with an offset, or a duration such as `1h`, which is that long ago."""
+    with suppress(typer.BadParameter, OverflowError):
+        return datetime.now(UTC) - duration(text)
+    with suppress(typer.BadParameter):
+        return moment(text)
+    raise typer.BadParameter("write how long ago, such as 1h, or a time like 2027-03-01T09:30:00Z")
 
 
 def scope_of(scope: str, all_scopes: bool) -> Scope:

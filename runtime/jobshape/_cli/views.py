@@ -18,6 +18,7 @@ from rich.text import Text
 
 import jobshape
 from jobshape._cli.diagnostics import printable
+from jobshape._cli.internals import FINISHED_REMEDY
 from jobshape._cli.terminal import count, say
 
 _STYLES = {
@@ -32,7 +33,14 @@ _CONDITIONS: dict[str | None, str] = {
     "failed": "all have ended and one failed",
     "ended": "all have ended",
 }
-_MAX_HANDLES = 10
+_WAITING: dict[str | None, str] = {
+    "paused": "its job is paused",
+    "delayed": "it is not due yet",
+    "limit": "it is over a concurrency limit",
+    "no worker": "no live worker has its handler",
+    "stranded": "its input cannot be read or upgraded here; see `jobshape status`",
+}
+_MAX_HANDLES = _MAX_TRACEBACKS = 10
 _INPUT_WIDTH = 60
 _WIDE = 130  # A narrower terminal has no room for a column of details.
 
@@ -45,6 +53,10 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     return str(value) if isinstance(value, tzinfo) else to_jsonable_python(value)
+
+
+def prints_unicode() -> bool:
+    return (sys.stdout.encoding or "utf-8").lower().startswith("utf")
 
 
 def print_json(value: Any) -> None:
@@ -102,6 +114,8 @@ def print_entries(entries: Sequence[jobshape.Entry]) -> None:
     def detail(entry: jobshape.Entry) -> Any:
         if entry.status == "running" and entry.progress:
             return entry.progress
+        if entry.waiting == "stranded" and not entry.stranded:
+            return f"stranded: {_WAITING[entry.waiting]}"
         if not entry.stranded and (conditions := _start_conditions(entry)):
             return conditions
         text = entry.stranded and f"stranded: {entry.stranded}"
@@ -112,15 +126,60 @@ def print_entries(entries: Sequence[jobshape.Entry]) -> None:
         )
         return text if len(text) <= _INPUT_WIDTH else text[: _INPUT_WIDTH - 3] + "..."
 
+    def noted(entry: jobshape.Entry) -> Any:
+        is_said = entry.waiting in ("stranded", "predecessors")
+        note = "dismissed" if entry.dismissed else None if is_said else entry.waiting
+        return f"({note}) {detail(entry)}" if note else detail(entry)
+
     if sys.stdout.isatty() and Console().width < _WIDE:
         for e in entries:
             head = Text.assemble(f"{e.handle}  ", (f"{e.status:9}", _STYLES.get(e.status, "")))
-            Console().print(head, Text(f" {e.job} {_cell(e.target)}\n  {_cell(detail(e))}"))
+            Console().print(head, Text(f" {e.job} {_cell(e.target)}\n  {_cell(noted(e))}"))
         return
     print_table(
         ("handle", "job", "target", "status", "created", "detail"),
-        ((e.handle, e.job, e.target, e.status, e.created_at, detail(e)) for e in entries),
+        ((e.handle, e.job, e.target, e.status, e.created_at, noted(e)) for e in entries),
     )
+
+
+def print_failures(groups: Sequence[jobshape.FailureGroup]) -> None:
+    if sys.stdout.isatty() and Console().width < _WIDE:
+        for g in groups:
+            sizes = f"{count(g.runs, 'run')}, {count(g.targets, 'target')}"
+            say(f"{g.key}  {g.job}  {sizes}\n  last {_cell(g.last_at)} in {g.handle}")
+            say(f"  {_cell(g.error)}")
+        return
+    print_table(
+        ("key", "job", "runs", "targets", "last", "handle", "error"),
+        (
+            (g.key, g.job, f"{g.runs:,}", f"{g.targets:,}", g.last_at, g.handle, g.error)
+            for g in groups
+        ),
+    )
+
+
+def _print_tracebacks(run: jobshape.Run) -> None:
+    """Print each distinct traceback once, starting with those that ended a target."""
+    found: dict[str, list[str]] = {}
+    attempts = [(each.target, attempt) for each in run.assignments for attempt in each.attempts]
+    for target, attempt in sorted(attempts, key=lambda pair: pair[1].outcome != "failed"):
+        if attempt.traceback:
+            of = "" if target is None else f" of {_cell(target)}"
+            found.setdefault(attempt.traceback, []).append(f"{attempt.number}{of}")
+    for traceback, (first, *others) in list(found.items())[:_MAX_TRACEBACKS]:
+        say(f"\nAttempt {first}" + f", and {count(len(others), 'other')}" * bool(others) + ":")
+        say("\n".join(f"  {printable(line)}" for line in traceback.rstrip().split("\n")))
+    if (rest := len(found) - _MAX_TRACEBACKS) > 0:
+        say(f"\nFor {count(rest, 'more traceback')}, see --json.")
+
+
+def _status(run: jobshape.Run) -> str:
+    notes = {
+        "interrupted": run.interrupted,
+        "cancelling": run.cancelling,
+        "dismissed": run.dismissed,
+    }
+    return " ".join([run.status, *(f"({note})" for note, is_so in notes.items() if is_so)])
 
 
 def _record_counts(run: jobshape.Run) -> str | None:
@@ -156,9 +215,11 @@ def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
     facts = {
         "run": run.handle,
         "job": f"{run.job}, version {run.version}",
-        "status": f"{run.status} (interrupted)" if run.interrupted else run.status,
+        "status": _status(run),
+        "waiting": _WAITING.get(run.waiting),
         "read from": "the archive" if run.archived else None,
         "stranded": run.stranded,
+        "remedy": FINISHED_REMEDY if run.stranded and run.ended_at else None,
         "trigger": ", ".join(
             filter(None, [run.trigger, "force-full" * run.force_full, "dry run" * run.dry_run])
         ),
@@ -191,6 +252,7 @@ def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
     print_table(
         ("at", "target", "event", "reason"), ((e.at, e.target, e.kind, e.reason) for e in events)
     )
+    _print_tracebacks(run)
 
 
 def print_stranded(groups: Sequence[jobshape.Stranded]) -> None:

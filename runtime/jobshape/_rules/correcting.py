@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,6 @@ from jobshape._job import Job
 from jobshape._records import REMOVE, Target
 from jobshape._rules import upgrading
 from jobshape._rules.upgrading import Step, UpgradeError, targets_of
-from jobshape._secrets.scrubber import redact, secrets_of
 from jobshape.model import Model
 from jobshape.model._properties import declared_properties
 from jobshape.model._wire import to_wire
@@ -79,7 +78,6 @@ def _set(holder: Any, key: str | int, value: Any) -> None:
 def changed(job: Job[Any, Any], base: Model, changes: Mapping[str, Any]) -> Model:
     """Return an input of the present version with the changes made, and validated."""
     model: Model = job.model.model_validate(apply(job, changes, to_wire(base)[0]))
-    _require_still_secret(base, model, changes)
     return model
 
 
@@ -95,33 +93,6 @@ def changed_while_upgrading(
         return upgrading.upgrade(job, steps, source, stored, partial(apply, job, changes))
     except UpgradeError as error:
         raise ValueError(f"{error}; change more fields, or give the whole input") from None
-
-
-def _require_still_secret(base: Model, model: Model, changes: Mapping[str, Any]) -> None:
-    """Refuse a change that moves a carried-over secret into a branch where it would be shown."""
-    if secrets := set(secrets_of(base)):
-        given = [to_wire(each)[0] for each in changes.values() if each is not REMOVE]
-        public = set(_texts([_shown(base), given]))
-        if (secrets - public).intersection(_texts(_shown(model))):
-            raise ValueError(
-                "after these changes a writeOnly value would no longer be secret; "
-                "remove that field or set it too"
-            )
-
-
-def _shown(model: Model) -> Any:
-    return redact(model).model_dump(mode="json", warnings=False)
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _texts(item)
-    else:
-        yield str(value)
 
 
 def targets_to_run(

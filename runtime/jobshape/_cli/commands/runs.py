@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from jobshape import App, Scope
-from jobshape._cli import internals, views
+from jobshape._cli import assignments, internals, views
+from jobshape._cli.assignments import SetFields
 from jobshape._cli.diagnostics import printable, quote
 from jobshape._cli.options import (
     AllScopes,
@@ -19,9 +20,16 @@ from jobshape._cli.options import (
     moment,
     scope_of,
 )
-from jobshape._cli.selection import Selection, with_selection
+from jobshape._cli.selection import (
+    Selection,
+    not_found,
+    stored_handles,
+    whole_handle,
+    with_selection,
+)
 from jobshape._cli.session import open_session
 from jobshape._cli.terminal import count, fail, say
+from jobshape.model import Model
 
 commands = typer.Typer()
 
@@ -33,8 +41,9 @@ Handles = Annotated[list[str] | None, typer.Argument(help="Or give a filter inst
 def enqueue(
     job: Job,
     inputs: Annotated[
-        list[str], typer.Argument(help="JSON objects, or JSON (Lines) files; - is stdin.")
-    ],
+        list[str] | None, typer.Argument(help="JSON objects, or JSON (Lines) files; - is stdin.")
+    ] = None,
+    settings: SetFields = None,
     app: AppName = None,
     scope: ScopeName = "",
     run_at: Annotated[
@@ -64,23 +73,33 @@ def enqueue(
 
     if when and not after:
         raise typer.BadParameter("give --after as well", param_hint="--when")
-    with open_session(app, "create") as session:
+    if bool(inputs) == bool(settings):
+        raise typer.BadParameter("give either inputs, or --set for each field of one input")
+    with open_session(app, "create") as session, assignments.listing_errors():
         chosen = session.job(job)
+        changes = assignments.changes_from(chosen, settings or ())
         enqueued = session.app.enqueue_many(
             chosen,
-            read_inputs(chosen.model, inputs),
+            read_inputs(chosen.model, inputs)
+            if inputs
+            else [internals.apply_changes(chosen, changes, {})],
             scope=scope,
             run_at=run_at,
             debounce=debounce,
             priority=priority,
             idempotency_key=idempotency_key,
-            after=after or None,
+            after=[_predecessor(session.app, each, scope) for each in after] if after else None,
             when=when or "delivered",
             expires_at=expires_at,
         )
     (views.print_json if as_json else views.print_enqueued)(
         [each for targets in enqueued for each in targets]
     )
+
+
+def _predecessor(app: App, given: str, scope: Scope) -> str:
+    """Expand a shortened handle. `enqueue` itself reports any other that is unknown."""
+    return whole_handle(app, given, scope) if len(given) < 32 else given
 
 
 @commands.command()
@@ -111,22 +130,23 @@ def runs(
 
 @commands.command()
 def show(
-    handle: Annotated[str, typer.Argument(help="As enqueue or runs printed it.")],
+    handle: Annotated[str, typer.Argument(help="The whole handle, or its last characters.")],
     app: AppName = None,
     scope: ScopeName = "",
     all_scopes: AllScopes = False,
     follow: Annotated[bool, typer.Option("--follow", help="Show progress until it ends.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a run: its input, targets, attempts and events."""
+    """Show a run: its input, targets, attempts, events and tracebacks."""
     with open_session(app, "record") as session:
         within = scope_of(scope, all_scopes)
+        handle = whole_handle(session.app, handle, within)
         run = session.app.get(handle, scope=within)
         if run and follow:
             views.follow(session.app, run)
             run = session.app.get(handle, scope=within)
         if run is None:
-            fail(_not_found(handle))
+            fail(not_found(handle))
         events = session.app.events(handle, scope=within)
     if as_json:
         counts = {name: getattr(run, name) for name in ("published", "unchanged", "withheld")}
@@ -134,17 +154,26 @@ def show(
     views.print_run(run, events)
 
 
-def _not_found(handle: str) -> str:
-    return f"there is no run {quote(handle)}; if it has a scope, give --scope or --all-scopes"
-
-
-def _require_all(app: App, handles: list[str] | None, scope: Scope) -> None:
-    """Fail if any handle is unknown, so that a mistyped one is noticed before anything changes."""
-    for handle in handles or ():
-        if not internals.run_exists(app, handle, scope):
-            if app.get(handle, scope=scope):
-                fail(f"the run {handle} is only in the archive, so it cannot be changed")
-            fail(_not_found(handle))
+@commands.command()
+@with_selection
+def failures(
+    app: AppName = None,
+    *,
+    selection: Selection,
+    limit: Annotated[int, typer.Option(help="The most groups to show.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Count failures by job and error, largest group first."""
+    with open_session(app) as session:
+        only, within = selection.resolve(session)
+        groups = session.app.failures(scope=within, limit=limit, **only)
+    if as_json:
+        return views.print_json(groups)
+    if not groups:
+        return say("No failures.", aside=True)
+    views.print_failures(groups)
+    more = " For more groups, raise --limit." * (len(groups) == limit)
+    say(f"Give a key as --error to runs, retry or dismiss.{more}", aside=True)
 
 
 @commands.command()
@@ -160,8 +189,8 @@ def cancel(
     """Cancel runs: waiting targets end at once, and a running one is told to stop."""
     with open_session(app) as session:
         only, within = selection.resolve(session)
-        _require_all(session.app, handles, within)
-        cancelled = session.app.cancel(handles or None, scope=within, dry_run=dry_run, **only)
+        handles = stored_handles(session.app, handles, within)
+        cancelled = session.app.cancel(handles, scope=within, dry_run=dry_run, **only)
     if as_json:
         return views.print_json(cancelled)
     for handle in cancelled:
@@ -176,20 +205,76 @@ def retry(
     app: AppName = None,
     *,
     selection: Selection,
+    settings: SetFields = None,
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD", help="Remove a field. Repeatable.")
+    ] = None,
+    whole: Annotated[
+        str | None,
+        typer.Option("--input", metavar="INPUT", help="A whole new input, as for enqueue."),
+    ] = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make a new run of each ended run's undelivered targets."""
-    with open_session(app) as session:
+    """Make a new run of each ended run's undelivered targets. One run's input can be corrected."""
+    is_corrected = bool(settings or unset or whole is not None)
+    if is_corrected and len(handles or ()) != 1:
+        raise typer.BadParameter("--set, --unset and --input correct one run; give its handle")
+    if whole is not None and (settings or unset):
+        raise typer.BadParameter("give either --input, or --set and --unset")
+    with open_session(app) as session, assignments.listing_errors():
         only, within = selection.resolve(session)
-        _require_all(session.app, handles, within)
-        enqueued = session.app.retry(handles or None, scope=within, dry_run=dry_run, **only)
+        handles, input, changes = stored_handles(session.app, handles, within), None, None
+        if handles and is_corrected and (run := session.app.get(handles[0], scope=within)):
+            job = session.job(run.job)
+            if whole is None:
+                changes = assignments.changes_from(job, settings or (), unset or ())
+            else:
+                input = _one_input(job.model, whole)
+        elif is_corrected:  # The run was pruned just now.
+            fail("the run no longer exists")
+        enqueued = session.app.retry(
+            handles, scope=within, dry_run=dry_run, input=input, changes=changes, **only
+        )
     if as_json:
         return views.print_json(enqueued)
     if enqueued:
         views.print_table(("handle", "target"), ((each.handle, each.target) for each in enqueued))
     number = len({each.handle for each in enqueued})
     say(f"{'Would retry' if dry_run else 'Retried as'} {count(number, 'run')}.", aside=True)
+
+
+def _one_input(model: type[Model], argument: str) -> Model:
+    from jobshape_gen.cli.services import read_inputs
+
+    if len(found := read_inputs(model, [argument])) != 1:
+        fail(f"--input should hold one input, and holds {len(found):,}")
+    return found[0]
+
+
+@commands.command()
+@with_selection
+def dismiss(
+    handles: Handles = None,
+    app: AppName = None,
+    *,
+    selection: Selection,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Mark undelivered runs as dealt with. They keep their ending, and a bulk retry skips them."""
+    with open_session(app) as session:
+        only, within = selection.resolve(session)
+        handles = stored_handles(session.app, handles, within)
+        dismissed = session.app.dismiss(handles, scope=within, dry_run=dry_run, **only)
+    if as_json:
+        return views.print_json(dismissed)
+    for handle in dismissed:
+        say(handle)
+    verb = "Would dismiss" if dry_run else "Dismissed"
+    say(f"{verb} {count(len(dismissed), 'run')}.", aside=True)
+    if left := len({*(handles or ())} - {*dismissed}):
+        say(f"Left {count(left, 'run')}: unfinished, delivered or already dismissed.", aside=True)
 
 
 @commands.command()

@@ -29,9 +29,17 @@ def _state(schedule: Schedule) -> str:
     return "paused" if schedule.paused else "live"
 
 
+def _local(schedule: Schedule, moment: datetime | None) -> str | None:
+    return f"{moment.astimezone(schedule.timezone):%Y-%m-%d %H:%M:%S %Z}" if moment else None
+
+
+def _last_run(schedule: Schedule) -> str | None:
+    return schedule.last_handle and f"{schedule.last_status} {schedule.last_handle[-8:]}"
+
+
 @commands.command("list")
 def list_(app: OwnApp = None, as_json: AsJson = False) -> None:
-    """Show each schedule's next and last fire, and its runs by status."""
+    """Show each schedule's next and last fire in its own time zone, and how its runs ended."""
     with open_session(app, "own app") as session:
         schedules = session.app.schedules(scope=ALL_SCOPES)
     if as_json:
@@ -44,9 +52,18 @@ def list_(app: OwnApp = None, as_json: AsJson = False) -> None:
         return ", ".join(f"{n:,} {name}" for name, n in numbers if n) or None
 
     views.print_table(
-        ("schedule", "job", "cadence", "next", "last", "runs", "state"),
+        ("schedule", "job", "cadence", "next", "last", "last run", "runs", "state"),
         (
-            (s.name, s.job, s.cadence, s.next_fire, s.last_fire, counts(s), _state(s))
+            (
+                s.name,
+                s.job,
+                s.cadence,
+                _local(s, s.next_fire),
+                _local(s, s.last_fire),
+                _last_run(s),
+                counts(s),
+                _state(s),
+            )
             for s in schedules
         ),
     )

@@ -1,0 +1,148 @@
+"""Reads options of the form FIELD=VALUE, and gives each value the type that its schema expects."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from pydantic import ValidationError
+from typer import Exit, Option
+
+from jobshape import REMOVE, Job
+from jobshape._cli.diagnostics import printable, quote
+from jobshape._cli.internals import path_of
+from jobshape._cli.terminal import fail, say
+
+SetFields = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="FIELD=VALUE",
+        help="Set a field, such as tone=formal or tags.0=a; FIELD:=JSON is exact. Repeatable.",
+    ),
+]
+
+Types = frozenset[str] | None  # None means that the schema says nothing of the field.
+
+_TYPE_NAMES = {str: "string", bool: "boolean", dict: "object", list: "array", type(None): "null"}
+
+
+def split(option: str, given: str) -> tuple[str, str, bool]:
+    """Return the field, the text and whether that is JSON. No error quotes a possible secret."""
+    field, equals, text = given.partition("=")
+    if not equals or not field.removesuffix(":"):
+        fail(f"write {option} FIELD=VALUE, or {option} FIELD:=JSON")
+    return field.removesuffix(":"), text, field.endswith(":")
+
+
+def parse_json(name: str, text: str) -> Any:
+    """Parse an option's JSON, or fail with a message that does not quote it."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        fail(f"the value of {name} is not JSON: {error}")
+
+
+def changes_from(
+    job: Job[Any, Any], settings: Sequence[str], removed: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Return what `--set` and `--unset` ask for, as the `changes` of `App.retry`."""
+    pairs = []
+    for field, text, is_json in (split("--set", each) for each in settings):
+        types = _types_at(job.schema, tuple(path_of(job, field)))
+        pairs.append((field, parse_json(quote(field), text) if is_json else _typed(text, types)))
+    # Later items go first, so that each index refers to the list before anything was removed.
+    for field in sorted(removed, key=lambda f: [(len(s), s) for s in f.split(".")], reverse=True):
+        pairs.append((field, REMOVE))
+    changes: dict[str, Any] = {}
+    for field, value in pairs:
+        if field in changes:
+            fail(f"{quote(field)} is given twice")
+        changes[field] = value
+    return changes
+
+
+@contextmanager
+def listing_errors() -> Iterator[None]:
+    """Print each error of an invalid input beside its field, and end the command."""
+    try:
+        yield
+    except ValidationError as error:
+        for each in error.errors():
+            field = ".".join(map(str, each["loc"])) or "the input"
+            say(printable(f"jobshape: {field}: {each['msg']}"), aside=True)
+        raise Exit(1) from None
+
+
+def _typed(text: str, types: Types) -> Any:
+    """Read text as JSON if the field can hold that value, and otherwise leave it as text."""
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text)
+        if not isinstance(value, str) and (
+            types is None or "string" not in types or _type_name(value) in types
+        ):
+            return value
+    return text
+
+
+def _type_name(value: Any) -> str:
+    return _TYPE_NAMES.get(type(value), "number")
+
+
+def _types_at(root: Any, path: tuple[str, ...]) -> Types:
+    """Return the JSON types that a schema may allow at a path."""
+
+    @cache
+    def behind(reference: str, path: tuple[str, ...]) -> Types:
+        schema = root
+        for step in unquote(reference).split("/")[1:]:
+            name = step.replace("~1", "/").replace("~0", "~")
+            schema = schema[int(name) if isinstance(schema, list) else name]
+        return at(schema, path)
+
+    def at(schema: Any, path: tuple[str, ...]) -> Types:
+        if not isinstance(schema, dict):
+            return None
+        found = (
+            [at(each, path[1:]) for each in _children(schema, path[0])] if path else _own(schema)
+        )
+        found += [at(each, path) for each in schema.get("allOf", ())]
+        if "$ref" in schema:
+            found.append(behind(schema["$ref"], path))
+        conditional = [schema.get("then"), schema.get("else")]
+        for branches in (schema.get("anyOf", ()), schema.get("oneOf", ()), conditional):
+            said = _known(at(each, path) for each in branches)
+            if said and (branches is not conditional or not _known(found)):
+                found.append(frozenset.union(*said))
+        return frozenset.intersection(*said) if (said := _known(found)) else None
+
+    return at(root, path)
+
+
+def _known(found: Iterable[Types]) -> list[frozenset[str]]:
+    return [each for each in found if each is not None]
+
+
+def _own(schema: dict[str, Any]) -> list[Types]:
+    found: list[Types] = []
+    if names := schema.get("type"):
+        listed = [names] if isinstance(names, str) else names
+        found.append(frozenset("number" if name == "integer" else name for name in listed))
+    if values := [schema["const"]] if "const" in schema else schema.get("enum"):
+        found.append(frozenset(map(_type_name, values)))
+    return found
+
+
+def _children(schema: dict[str, Any], step: str) -> list[Any]:
+    """Return the subschemas that may apply to one property or item."""
+    if step in schema.get("properties", ()):
+        return [schema["properties"][step]]
+    if re.fullmatch("[0-9]{1,9}", step) and schema.keys() & {"items", "prefixItems"}:
+        return schema.get("prefixItems", [])[int(step) :][:1] or [schema.get("items")]
+    others = [*schema.get("patternProperties", {}).values(), schema.get("additionalProperties")]
+    return [{"anyOf": others}]

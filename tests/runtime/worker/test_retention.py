@@ -1,0 +1,74 @@
+"""Workers list themselves, and with `keep` they prune."""
+
+import os
+import socket
+import threading
+from datetime import timedelta
+
+import pytest
+from jobshape import ALL_SCOPES, App
+from jobshape._store.queue import prune
+from jobshape.testing import advance_clock
+from support.runs import HOUR, eventually, reap, working
+
+from generated.jobs import harvest
+
+DAY = timedelta(days=1)
+
+
+def remaining(app):
+    return {each.handle for each in app.runs(scope=ALL_SCOPES)}
+
+
+def ended(app, *sources, **options):
+    handles = [reap(app, source, **options) for source in sources]
+    app.cancel(handles, scope=ALL_SCOPES)
+    return handles
+
+
+def test_workers_prune_every_scope_and_keep_what_is_still_needed(open_app, monkeypatch):
+    monkeypatch.setattr(prune, "_GENTLE_BATCH", 2)
+    app, by_default, listener = open_app(keep=DAY), open_app(), open_app()
+    ended(app, "a", "b", "c")
+    ended(app, "d", scope="theirs")
+    [predecessor] = ended(app, "e")
+    follower = reap(app, "f", after=predecessor, when="ended", debounce=9 * DAY)
+    listener.on("cancelled", name="elsewhere")(lambda event: None)
+    [unseen] = ended(listener, "g")
+    for each in (app, by_default):
+        each.handler(harvest)(lambda job, ctx: None)
+        advance_clock(each, DAY + HOUR)
+
+    by_default.work(until_idle=True)
+    assert len(remaining(app)) == 7
+    recent = reap(app, "h")
+    app.work(until_idle=True)
+    assert remaining(app) == {predecessor, follower, unseen, recent}
+
+
+def test_a_failure_to_prune_does_not_stop_the_worker(caplog, monkeypatch):
+    app = App("memory://", keep=DAY)
+    app.handler(harvest)(lambda job, ctx: None)
+    monkeypatch.setattr(prune, "prune", lambda *given, **options: 1 / 0)
+    handle = reap(app)
+    app.work(until_idle=True)
+    assert (app.get(handle).status, "Pruning failed" in caplog.text) == ("delivered", True)
+    app.close()
+
+
+@pytest.mark.parametrize("keep", [timedelta(0), -DAY, 30])
+def test_keep_must_be_a_positive_timedelta(keep):
+    with pytest.raises(ValueError, match="keep should be"):
+        App("memory://", keep=keep)
+
+
+def test_a_live_worker_is_listed_with_its_slots(open_app):
+    app, release = open_app(), threading.Event()
+    app.handler(harvest)(lambda job, ctx: release.wait(30) and None)
+    reap(app)
+    with working(app, concurrency=3):
+        [worker] = eventually(lambda: [each for each in app.workers() if each.running])
+        release.set()
+    assert (worker.host, worker.pid) == (socket.gethostname(), os.getpid())
+    assert (worker.jobs, worker.slots, worker.running) == (("harvest",), 3, 1)
+    assert app.workers() == []
