@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from jobshape import ALL_SCOPES
+from jobshape._rules.lifecycle import Outcome
 from jobshape._store.queue import control
 from jobshape.testing import advance_clock
 from support.runs import HOUR, LEASE, Hand, ask, kinds, reap, scan
@@ -184,3 +185,25 @@ def test_a_lost_attempts_progress_is_cleared_and_news_has_the_due_time(app):
     assert app.news({delayed: 0})[delayed].run_at == later
     app.run_now(delayed)
     assert app.news({delayed: 0})[delayed].run_at < later
+
+
+def test_a_group_of_many_distinct_errors_is_selected_whole(open_app):
+    app = open_app()
+    hand, made = Hand(app), app.enqueue_many(harvest, [{"source": f"s{n}"} for n in range(602)])
+    other, *group = hand.claim(len(made))
+    outcomes = {handle: Outcome("failed", f'no "\\{n}", é') for n, handle in enumerate(group)}
+    hand.exchange(outcomes=outcomes | {other: Outcome("failed", "other")})
+    key = app.failures()[0].key
+    assert app.run_counts(error=key)["failed"] == 601
+    assert set(app.dismiss(error=key)) == set(group)
+
+
+def test_the_worker_of_every_back_end_prunes(app):
+    app._keep = HOUR
+    app.handler(harvest)(lambda job, ctx: None)
+    old = reap(app, scope="theirs")
+    app.cancel(old, scope="theirs")
+    advance_clock(app, 2 * HOUR)
+    recent = reap(app)
+    app.work(until_idle=True)
+    assert handles(app.runs(scope=ALL_SCOPES)) == {recent}
