@@ -94,7 +94,7 @@ class Result(Generic[T_co]):
         # An input's secret that was hidden in the result may have broken a pattern or a length.
         with suppress(ValueError):
             if REDACTED in json.dumps(stored):
-                return cast("Model", builder_for(self.holder)({RESULT: stored}))
+                return cast("Model", builder_for(self.holder)({RESULT: stored}))  # pyright: ignore[reportArgumentType]
         return None
 
     @cached_property
