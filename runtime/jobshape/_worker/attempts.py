@@ -12,15 +12,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic import ValidationError
 
 from jobshape import _results, _tracing
 from jobshape._context import Context, Degraded, Fail
+from jobshape._job import Job
 from jobshape._ledger.publisher import Publisher
 from jobshape._log import LogFields, current_attempt, log
-from jobshape._records import Progress
+from jobshape._records import Enqueued, Progress
 from jobshape._registry import Handler
 from jobshape._rules.lifecycle import Outcome
 from jobshape._rules.requests import input_key
@@ -66,6 +67,10 @@ def _too_late() -> Publisher:
     raise RuntimeError("the handler has returned, so its attempt can no longer use the ledger")
 
 
+def _too_late_to_enqueue(*_: object) -> NoReturn:
+    raise RuntimeError("the handler has returned, so its attempt can no longer enqueue")
+
+
 class RunningAttempt:
     """One attempt in progress. The worker's thread sets `outcome`; the handler's calls `returned`.
 
@@ -96,14 +101,15 @@ class RunningAttempt:
         self._config, self._store, self._target = config, config.store, claim.target
         self._log_fields = LogFields(run.job, run.handle, claim.target, run.failures + 1)
         self._publisher: Publisher | None = None
-        self._opening = threading.Lock()  # A handler may publish from several threads.
+        self._opening = threading.Lock()  # A handler may publish or enqueue from several threads.
         # The first outcome counts, so a late result changes nothing.
         self.outcome: Outcome | None = None
         self._row, self._handler, self._caller = claim.row, handler, caller
         self._scrub = Scrubber()
-        self._related = RelatedRuns(run, config, self._scrub)
-        self._state.enqueue = self._related.enqueue
-        self._state.predecessors = self._related.predecessors
+        self._related: RelatedRuns | None = None  # Most attempts never need one.
+        self._state.enqueue = self._enqueue
+        if run.start_when:
+            self._state.predecessors = self._open_related().predecessors
         self._is_abandoned = self._has_returned = False
         self._results: dict[str, Any] = {}  # The columns for the result, once it is redacted.
         self._progress: Progress | None = None  # The latest progress that has been redacted.
@@ -149,13 +155,13 @@ class RunningAttempt:
 
     async def _after_loading(self, call: Callable[[], Awaitable[Any]]) -> Any:
         """Read the predecessors in a thread first, so that `ctx.predecessors` blocks no loop."""
-        await asyncio.wrap_future(in_thread(self._related.predecessors))
+        await asyncio.wrap_future(in_thread(self._state.predecessors))
         return await call()
 
     def _call_handler(self, model: Any) -> Any:
         returned = self._handler.function(model, self._context)
         if self.run.start_when and inspect.isawaitable(returned):
-            self._related.predecessors()  # A plain decorator has hidden an async handler.
+            self._state.predecessors()  # A plain decorator has hidden an async handler.
         if self._handler.job.result is None:
             return returned
         if inspect.isawaitable(returned):
@@ -176,6 +182,14 @@ class RunningAttempt:
         task = self.call.task
         return task is not None and task.get_loop() is asyncio._get_running_loop()
 
+    def _open_related(self) -> RelatedRuns:
+        with self._opening:
+            self._related = self._related or RelatedRuns(self.run, self._config, self._scrub)
+            return self._related
+
+    def _enqueue(self, job: Job[Any, Any], input: Any, options: Any) -> list[Enqueued[Any]]:
+        return (self._related or self._open_related()).enqueue(job, input, options)
+
     def _open_publisher(self) -> Publisher:
         with self._opening:
             if self._publisher is None:
@@ -189,7 +203,7 @@ class RunningAttempt:
         """Take what the handler left, in its own thread or task, and then finish the attempt."""
         state = self._state
         state.publishing.open_ledger, state.publishing.is_on_worker_loop = _too_late, bool
-        self._related.is_closed = True
+        state.enqueue = _too_late_to_enqueue
         try:
             outcome, error_type = self._outcome_of(result, error)
         except BaseException as raised:  # noqa: BLE001 - Reading a returned value runs user code.
@@ -201,7 +215,7 @@ class RunningAttempt:
         has_text = outcome.reason or state.progress or state.result is not None
         is_slow = (
             (has_text and (self._scrub.has_secrets or _results.has_secrets(state.result_schema)))
-            or self._related.unchecked
+            or (self._related and self._related.unchecked)
             or (self._publisher and self._publisher.is_checking_source)
         )
         if is_slow and (loop := asyncio._get_running_loop()):
@@ -216,7 +230,8 @@ class RunningAttempt:
             self._is_abandoned = True
             return self._timeout(), "TimeoutError"
         may_retry = error is not None and (
-            isinstance(error, self._handler.retry_on) or error is self._related.outage
+            isinstance(error, self._handler.retry_on)
+            or bool(self._related and error is self._related.outage)
         )
         return outcome_of(self._state, result, error, may_retry=may_retry)
 
@@ -224,7 +239,7 @@ class RunningAttempt:
         """Return an error instead of `delivered` if an async handler's child cannot be stored."""
         if outcome.kind == "delivered":
             try:
-                self._related.check_the_rest()
+                self._open_related().check_the_rest()
             except Exception as error:  # noqa: BLE001 - A plain handler would have raised it.
                 may_retry = isinstance(error, self._handler.retry_on) or is_outage(error)
                 return outcome_of(self._state, None, error, may_retry=may_retry)[0]
@@ -234,7 +249,7 @@ class RunningAttempt:
         self, outcome: Outcome, error_type: str, progress: Progress | None, result: Any
     ) -> Outcome:
         """Redact everything that the attempt leaves, end its span, and return its outcome."""
-        if self._related.unchecked:
+        if self._related and self._related.unchecked:
             outcome = self._with_children_checked(outcome)
         scrub, (kind, reason, trace, _) = self._scrub, outcome
         shown: Any = REDACTED
@@ -344,7 +359,7 @@ class RunningAttempt:
             counts, source = dict(self._publisher.counts), self._publisher.source
             columns |= counts
         self._reported = progress, counts
-        children = self._related.children if self.outcome else ()
+        children = self._related.children if self._related and self.outcome else ()
         return Report(self.run, columns, self.outcome, source, now - self.began, children)
 
     def note_stored(self) -> None:

@@ -29,7 +29,6 @@ class RelatedRuns:
         self._predecessors: list[Run] | None = None if run.start_when else []
         self._children = Children(run)
         self.children = self._children.requests
-        self.is_closed = False  # It is set when the handler has returned.
         self.unchecked: list[Request] = []  # The requests that were made on an event loop.
         self.outage: Exception | None = None  # It is worth a retry, whatever `retry_on` says.
 
@@ -52,8 +51,6 @@ class RelatedRuns:
         return with_typed_results(run, job, reveal=True, prefer_current=True)
 
     def enqueue(self, job: Job[Any, Any], input: Any, options: Any) -> list[Enqueued[Any]]:
-        if self.is_closed:
-            raise RuntimeError("the handler has returned, so its attempt can no longer enqueue")
         return self._children.add(job, input, options, self._check)
 
     def check_the_rest(self) -> None:
