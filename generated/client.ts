@@ -18,9 +18,9 @@ export interface Jobs {
     target: null;
     where: {
       source?: Any<string>;
-      mode?: Any<"full" | "incremental">;
-      since?: Any<string>;
-      limit?: Any<number>;
+      mode?: Any<"full" | "incremental" | null>;
+      since?: Any<string | null>;
+      limit?: Any<number | null>;
     };
   };
   ingest: {
@@ -37,7 +37,7 @@ export interface Jobs {
     target: null;
     where: {
       document_id?: Any<string>;
-      separator?: Any<string>;
+      separator?: Any<string | null>;
     };
   };
   scan_page: {
@@ -57,9 +57,9 @@ export interface Jobs {
       collection?: Any<string>;
       document_id?: Any<string>;
       source_locale?: Any<string>;
-      strategy?: Any<"overwrite" | "skip_existing">;
-      publish?: Any<boolean>;
-      requester?: Any<string | number | boolean>;
+      strategy?: Any<"overwrite" | "skip_existing" | null>;
+      publish?: Any<boolean | null>;
+      requester?: Any<string | number | boolean | null>;
     };
   };
 }
@@ -92,7 +92,8 @@ export type EventKind =
   | "started"
   | "retrying"
   | "crashed"
-  | "released";
+  | "released"
+  | "cancelling";
 
 /** All were delivered, all have ended and one failed, or all have ended. */
 export type When = "delivered" | "failed" | "ended";
@@ -132,9 +133,9 @@ export interface Attempt {
   ended_at: string | null;
   outcome: EventKind | null;
   error: string | null;
-  /** The worker's machine. It is null unless the caller has all scopes. */
+  /** The worker's machine. It is null unless the caller is an operator. */
   host: string | null;
-  /** The worker's process id. It is null unless the caller has all scopes. */
+  /** The worker's process id. It is null unless the caller is an operator. */
   pid: number | null;
 }
 
@@ -149,6 +150,8 @@ export interface Assignment {
   result: unknown;
   published: number;
   unchanged: number;
+  /** How many records a dry run would have published. */
+  withheld: number;
 }
 
 /** A run in full. */
@@ -172,14 +175,33 @@ export interface Run {
   waiting_for: number;
   /** When the run is cancelled if it has not started. */
   expires_at: string | null;
+  dry_run: boolean;
+  retried_as: string | null;
+  /** Whether the run's failure was marked as dealt with. */
+  dismissed: boolean;
+  /** Why a pending run does not start, or null if it is only waiting its turn. */
+  waiting:
+    | "paused"
+    | "delayed"
+    | "limit"
+    | "predecessors"
+    | "no worker"
+    | "stranded"
+    | null;
+  /** Whether the run was cancelled while a target was running, and has not ended. */
+  cancelling: boolean;
   run_at: string;
   priority: number;
   /** What asked for the run. */
   trigger: "api" | "schedule" | "manual" | "backfill" | "retry";
   schedule: string | null;
-  dry_run: boolean;
   retry_of: string | null;
-  retried_as: string | null;
+  /** Whether a retry with the same input can succeed. */
+  can_retry: boolean;
+  /** Whether the run is only in the archive, where nothing can change it. */
+  archived: boolean;
+  /** Whether the run was unfinished when its queue in memory was lost. */
+  interrupted: boolean;
   assignments: Assignment[];
 }
 
@@ -214,6 +236,21 @@ export interface RunEntry {
   waiting_for: number;
   /** When the run is cancelled if it has not started. */
   expires_at: string | null;
+  dry_run: boolean;
+  retried_as: string | null;
+  /** Whether the run's failure was marked as dealt with. */
+  dismissed: boolean;
+  /** Why a pending run does not start, or null if it is only waiting its turn. */
+  waiting:
+    | "paused"
+    | "delayed"
+    | "limit"
+    | "predecessors"
+    | "no worker"
+    | "stranded"
+    | null;
+  /** Whether the run was cancelled while a target was running, and has not ended. */
+  cancelling: boolean;
   targets: TargetState[];
 }
 
@@ -234,6 +271,130 @@ export interface RunEvent {
   attempt: number | null;
   /** The latest error, or why the target was not delivered. */
   reason: string | null;
+}
+
+/** The failures of one job that have the same error. */
+export interface FailureGroup {
+  job: string;
+  error: string;
+  /** Pass this as the filter `error` to select the group's runs. */
+  key: string;
+  runs: number;
+  targets: number;
+  last_at: string;
+  handle: string;
+}
+
+/** Groups of failures, largest first. */
+export interface Failures {
+  groups: FailureGroup[];
+}
+
+/** How many runs had each ending in one period. */
+export interface EndingCounts {
+  delivered: number;
+  degraded: number;
+  cancelled: number;
+  failed: number;
+}
+
+/** One job's runs in the caller's scope. */
+export interface JobState {
+  job: string;
+  paused: boolean;
+  pending: number;
+  running: number;
+  /** When the longest-waiting pending run became due. */
+  due_since: string | null;
+  /** The endings in 24 equal periods from `since` until now, oldest first. */
+  endings: EndingCounts[];
+}
+
+/** The state of each job. */
+export interface Overview {
+  at: string;
+  since: string;
+  jobs: JobState[];
+}
+
+/** Whether the job or schedule is now paused. */
+export interface Paused {
+  paused: boolean;
+}
+
+/** A live worker. */
+export interface WorkerInfo {
+  id: string;
+  /** The worker's machine. It is null unless the caller is an operator. */
+  host: string;
+  /** The worker's process id. It is null unless the caller is an operator. */
+  pid: number;
+  jobs: string[];
+  slots: number | null;
+  running: number;
+  abandoned_threads: number;
+  started_at: string;
+  renewed_at: string;
+}
+
+/** The live workers. */
+export interface Workers {
+  workers: WorkerInfo[];
+}
+
+/** How far a callback is behind. */
+export interface Callback {
+  name: string;
+  /** Why a pending run does not start, or null if it is only waiting its turn. */
+  waiting: number;
+  retrying: number;
+  failed: number;
+  last_error: string | null;
+}
+
+/** Every callback that the database knows. */
+export interface Callbacks {
+  callbacks: Callback[];
+}
+
+/** How many failed events will be tried again. */
+export interface Replayed {
+  events: number;
+}
+
+/** One time that a schedule was due or was run by hand. */
+export interface Tick {
+  due: string;
+  /** What asked for the run. */
+  trigger: "api" | "schedule" | "manual" | "backfill" | "retry";
+  outcome: "fired" | "skipped" | "error";
+  handle: string | null;
+  /** The latest error, or why the target was not delivered. */
+  reason: string | null;
+}
+
+/** A schedule and its state. */
+export interface Schedule {
+  name: string;
+  job: string;
+  scope: string;
+  cadence: string;
+  timezone: string;
+  retired: string | null;
+  paused: boolean;
+  next_fire: string | null;
+  last_fire: string | null;
+  last_handle: string | null;
+  last_status: Status | null;
+  runs: Record<string, number>;
+  skipped: number;
+  errors: number;
+  last_tick: Tick | null;
+}
+
+/** The schedules in the caller's scope. */
+export interface Schedules {
+  schedules: Schedule[];
 }
 
 /** One thing that is wrong with a request. */
@@ -271,6 +432,17 @@ export type Filter<J extends keyof Jobs> = {
   status?: Any<Status>;
   version?: number;
   stranded?: boolean;
+  stranded_reason?: string;
+  /** Compared with when the run ended, or else was created. Text is RFC 3339. */
+  since?: Date | string;
+  until?: Date | string;
+  /** A whole handle, or its last four or more characters. */
+  handle?: string;
+  scope?: string;
+  /** Only failures that are neither dismissed nor retried. */
+  unresolved?: boolean;
+  /** The `key` of a FailureGroup. */
+  error?: string;
 } & ({ job: J; where?: Jobs[J]["where"] } | { job?: never; where?: never });
 
 export type Update =
@@ -300,6 +472,22 @@ export interface EnqueueOptions extends Abortable {
   when?: When;
   /** Cancel the run if it has not started by then. Text is RFC 3339, with an offset. */
   expiresAt?: Date | string;
+}
+
+export interface RetryOptions<J extends keyof Jobs> extends Abortable {
+  /** New values by field, such as "source.path". All else is carried over, secrets too. */
+  changes?: Record<string, unknown>;
+  /** The whole new input, instead of `changes`. A secret left as "<redacted>" is carried over. */
+  input?: Jobs[J]["input"];
+}
+
+export interface RunScheduleOptions extends Abortable {
+  /** Required for a retired schedule, and refused for any other. */
+  backfill?: boolean;
+  /** Publish every record, whatever the ledger says. */
+  forceFull?: boolean;
+  /** Run the handler, but publish nothing. */
+  dryRun?: boolean;
 }
 
 export interface ReadOptions<J extends keyof Jobs> extends Abortable {
@@ -374,17 +562,100 @@ export class Client {
     filter: Filter<J> & { dry_run?: boolean },
     options: Abortable = {},
   ): Promise<string[]> {
-    const parts = Object.values({ ...filter, dry_run: false });
-    if ([...parts, ...Object.values(filter.where ?? {})].some((part) => part === undefined)) {
-      throw new TypeError("A part of the filter is undefined, so it would cancel more than meant.");
-    }
-    const query = queryOf(filter);
-    return query === null ? [] : (await this.json("POST", `/runs/cancel?${query}`, options)).handles;
+    return (await this.changeAll("cancel", filter, options))?.handles ?? [];
   }
 
-  /** Makes a new run of an ended run's undelivered targets, and returns its assignments. */
-  async retry(handle: string, options: Abortable = {}): Promise<Enqueued[]> {
-    return (await this.json("POST", `${pathOf(handle)}/retry`, options)).assignments;
+  /** Makes a new run of an ended run's undelivered targets, with a corrected input if given. */
+  async retry<J extends keyof Jobs = keyof Jobs>(
+    handle: string,
+    options: RetryOptions<J> = {},
+  ): Promise<Enqueued[]> {
+    const { changes, input } = options;
+    const body = changes || input ? JSON.stringify({ changes, input }, refuseNonFinite) : null;
+    const headers: Record<string, string> = body ? { "Content-Type": "application/json" } : {};
+    return (await this.json("POST", `${pathOf(handle)}/retry`, options, headers, body)).assignments;
+  }
+
+  /** Retries the matching runs, except dismissed ones. An empty filter is an error. */
+  async retryAll<J extends keyof Jobs = keyof Jobs>(
+    filter: Filter<J> & { dry_run?: boolean },
+    options: Abortable = {},
+  ): Promise<Enqueued[]> {
+    return (await this.changeAll("retry", filter, options))?.assignments ?? [];
+  }
+
+  /** Marks a failure as dealt with. Returns false if there was nothing to mark. */
+  async dismiss(handle: string, options: Abortable = {}): Promise<boolean> {
+    return (await this.json("POST", `${pathOf(handle)}/dismiss`, options)).handles.length > 0;
+  }
+
+  /** Dismisses the matching runs and returns their handles. An empty filter is an error. */
+  async dismissAll<J extends keyof Jobs = keyof Jobs>(
+    filter: Filter<J> & { dry_run?: boolean },
+    options: Abortable = {},
+  ): Promise<string[]> {
+    return (await this.changeAll("dismiss", filter, options))?.handles ?? [];
+  }
+
+  /** Groups the matching failures by job and error, with the largest group first. */
+  async failures<J extends keyof Jobs = keyof Jobs>(
+    filter: Filter<J> & { limit?: number } = {},
+    options: Abortable = {},
+  ): Promise<FailureGroup[]> {
+    const query = queryOf(filter);
+    return query === null ? [] : (await this.json("GET", `/failures?${query}`, options)).groups;
+  }
+
+  /** Reads each job's depth and oldest wait, and its endings over the last `hours` (24). */
+  async overview(options: Abortable & { hours?: number } = {}): Promise<Overview> {
+    return this.json("GET", `/overview?${queryOf({ hours: options.hours })}`, options);
+  }
+
+  /** Starts no more attempts of a job, in any scope. Only an operator may. */
+  async pause(job: keyof Jobs, options: Abortable = {}): Promise<void> {
+    await this.json("POST", `/jobs/${encodeURIComponent(job)}/pause`, options);
+  }
+
+  /** Lets a paused job run again. Only an operator may. */
+  async resume(job: keyof Jobs, options: Abortable = {}): Promise<void> {
+    await this.json("POST", `/jobs/${encodeURIComponent(job)}/resume`, options);
+  }
+
+  /** Lists the live workers. Only an operator may. */
+  async workers(options: Abortable = {}): Promise<WorkerInfo[]> {
+    return (await this.json("GET", "/workers", options)).workers;
+  }
+
+  /** Lists the callbacks, with how far each is behind. Only an operator may. */
+  async callbacks(options: Abortable = {}): Promise<Callback[]> {
+    return (await this.json("GET", "/callbacks", options)).callbacks;
+  }
+
+  /** Tries a callback's failed events again, and returns their number. Only an operator may. */
+  async replayCallback(name: string, options: Abortable = {}): Promise<number> {
+    return (await this.json("POST", `/callbacks/replay?${queryOf({ name })}`, options)).events;
+  }
+
+  /** Lists the schedules, each with its next fire and its last run. */
+  async schedules(options: Abortable = {}): Promise<Schedule[]> {
+    return (await this.json("GET", "/schedules", options)).schedules;
+  }
+
+  /** Stops a schedule from firing. */
+  async pauseSchedule(name: string, options: Abortable = {}): Promise<void> {
+    await this.json("POST", `/schedules/pause?${queryOf({ name })}`, options);
+  }
+
+  /** Lets a paused schedule fire again, starting with its next tick. */
+  async resumeSchedule(name: string, options: Abortable = {}): Promise<void> {
+    await this.json("POST", `/schedules/resume?${queryOf({ name })}`, options);
+  }
+
+  /** Enqueues a schedule's input now, and returns the assignments. */
+  async runSchedule(name: string, options: RunScheduleOptions = {}): Promise<Enqueued[]> {
+    const { backfill, forceFull, dryRun } = options;
+    const query = queryOf({ name, backfill, force_full: forceFull, dry_run: dryRun });
+    return (await this.json("POST", `/schedules/run?${query}`, options)).assignments;
   }
 
   /** Ends a run's delay or backoff. Returns false if it had neither. */
@@ -431,6 +702,16 @@ export class Client {
     throw new Error("The stream ended without its run.");
   }
 
+  /** Acts on the runs that a filter matches. Returns null if the filter can match nothing. */
+  private async changeAll(action: string, filter: Query, options: Abortable): Promise<any> {
+    const parts = Object.values({ ...filter, dry_run: false });
+    if ([...parts, ...Object.values(filter.where ?? {})].some((part) => part === undefined)) {
+      throw new TypeError(`A part of the filter is undefined, so it would ${action} too much.`);
+    }
+    const query = queryOf(filter);
+    return query && this.json("POST", `/runs/${action}?${query}`, options);
+  }
+
   private async json(...request: Parameters<Client["send"]>): Promise<any> {
     return (await this.send(...request)).json();
   }
@@ -456,6 +737,8 @@ export class Client {
   }
 }
 
+type Query = { job?: string; where?: object; [name: string]: unknown };
+
 const RETRIED = [429, 502, 503, 504];
 
 function ofJob<J extends keyof Jobs>(run: Run, { job }: ReadOptions<J>): RunOf<J> {
@@ -474,12 +757,15 @@ function refuseNonFinite(key: string, value: unknown): unknown {
 }
 
 /** Builds a filter's query. Returns null if a list is empty, since the filter matches nothing. */
-function queryOf({ where, ...rest }: { job?: string; where?: object }): URLSearchParams | null {
+function queryOf({ where, ...rest }: Query): URLSearchParams | null {
   const fields = Object.entries(where ?? {}).map(([name, value]) => [`${rest.job}.${name}`, value]);
   const query = new URLSearchParams();
   for (const [name, value] of [...Object.entries(rest), ...fields]) {
     if (Array.isArray(value) && value.length === 0) return null;
-    if (value !== undefined) for (const each of [value].flat()) query.append(name, String(each));
+    for (const each of value === undefined ? [] : [value].flat()) {
+      if (each === null) query.append("unset", name);
+      else query.append(name, each instanceof Date ? each.toISOString() : String(each));
+    }
   }
   return query;
 }

@@ -37,14 +37,20 @@ def connect(url, **options):
 @contextmanager
 def listening(app):
     """A client of a real server in a thread, since TestClient waits for a stream's end."""
-    server = uvicorn.Server(uvicorn.Config(standalone(app, authorize=by_team), log_config=None))
+    with running(standalone(app, authorize=by_team)) as url, connect(url) as client:
+        yield client
+
+
+@contextmanager
+def running(api):
+    """Serve an ASGI application from a thread, and yield its URL."""
+    server = uvicorn.Server(uvicorn.Config(api, log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            with connect(url) as client:
-                yield client
+            yield url
         finally:
             server.should_exit = True
             thread.join(30)

@@ -45,8 +45,9 @@ def _filter(column: Column, value: Mapping[str, Any]) -> str:
     """Return the TypeScript member for filtering runs by one column."""
     name = column.property_name
     one = "string | number | boolean" if column.kind == "json" else one_of(_parts(value))
+    null = "" if column.not_null else " | null"
     inherited = f" | Object[{string(name)}]" if name in INHERITED else ""
-    return f"{key_of(name)}?: Any<{one}>{inherited};"
+    return f"{key_of(name)}?: Any<{one}{null}>{inherited};"
 
 
 def _declaration(name: str, schema: Mapping[str, Any]) -> str:
@@ -74,6 +75,8 @@ def _parts(schema: Mapping[str, Any]) -> list[Code]:
         case {"items": dict(items)}:
             parts = _parts(items)
             return [f"({one_of(parts)})[]" if len(parts) > 1 else f"{parts[0]}[]"]
+        case {"additionalProperties": dict(values)}:
+            return [f"Record<string, {one_of(_parts(values))}>"]
         case {"type": str(kind)}:
             return ["number" if kind == "integer" else kind]
         case {"type": list(kinds)}:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 
 from jobshape.openapi import Interface, document
+from jobshape.table import Column
 
 from jobshape_gen.description import JobDescription, Record
 
@@ -16,10 +17,14 @@ def emit_openapi(jobs: Sequence[JobDescription]) -> str:
 
 def interface_of(job: JobDescription) -> Interface:
     """Return the facts about a job that the OpenAPI document is built from."""
+    tables = tuple(map(_public_columns, reversed(job.versions)))
+    schemas = {each.version: each.input.document for each in job.versions}
+    results = {each.version: each.result.document for each in job.versions if each.result}
+    return Interface(job.name, job.input_name, schemas, tables, results)
+
+
+def _public_columns(job: JobDescription) -> tuple[Column, ...]:
     root = job.input.types[job.input_name]
     assert isinstance(root, Record)
     secret = {field.wire for field in root.fields if field.secret}
-    columns = tuple(each for each in job.table.columns if each.property_name not in secret)
-    schemas = {each.version: each.input.document for each in job.versions}
-    results = {each.version: each.result.document for each in job.versions if each.result}
-    return Interface(job.name, job.input_name, schemas, columns, results)
+    return tuple(each for each in job.table.columns if each.property_name not in secret)

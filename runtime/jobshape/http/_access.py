@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import re
 from base64 import b64decode
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from hmac import compare_digest
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -28,11 +29,26 @@ async def scope_of(request: Request, authorize: Authorize) -> Scope:
     if inspect.iscoroutinefunction(authorize):
         given: object = authorize(request)
     else:
-        given = await run_in_threadpool(authorize, request)
+        given = await _call_in_thread(authorize, request)
     scope = await given if inspect.isawaitable(given) else given
     if not is_scope(scope):
         raise Problem(403, "The request is not authorized.")
     return scope
+
+
+async def _call_in_thread(authorize: Authorize, request: Request) -> object:
+    """Call a plain hook. If its caller is cancelled, close any coroutine that the hook returns."""
+    call = asyncio.ensure_future(run_in_threadpool(authorize, request))
+    try:
+        return await asyncio.shield(call)
+    except asyncio.CancelledError:
+        call.add_done_callback(_discard_result)
+        raise
+
+
+def _discard_result(call: asyncio.Future[Any]) -> None:
+    if not call.cancelled() and not call.exception() and inspect.iscoroutine(call.result()):
+        call.result().close()
 
 
 def require_token(token: str, *, scope: Scope = "") -> Authorize:

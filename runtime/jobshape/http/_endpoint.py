@@ -33,6 +33,14 @@ class Site:
     prefix: str
     authorize: Authorize
     origins: frozenset[str]
+    hides_jobs: bool  # Whether runs of any job but `jobs` are treated as if they did not exist.
+    read_only: bool
+    shows_tracebacks: bool
+    is_for_operators: bool  # Whether every caller is an operator, whatever its scope.
+
+    def serves(self, job: str) -> bool:
+        """Return whether callers may see the job of this name."""
+        return not self.hides_jobs or job in self.jobs
 
     def base(self, request: Request) -> str:
         """Return the path at which the caller reaches the site, with any proxy's root path."""
@@ -59,11 +67,17 @@ class Call:
     @property
     def is_operator(self) -> bool:
         """Whether the caller may see what all scopes share, such as the workers."""
-        return not isinstance(self.scope, str)
+        return self.site.is_for_operators or not isinstance(self.scope, str)
+
+    @property
+    def sees_callbacks(self) -> bool:
+        """Whether the caller may see the callbacks, whose counts mix all scopes and all jobs."""
+        return self.is_operator and not self.site.hides_jobs
 
     def run(self) -> Run:
         """Load the run that the path names as this caller may see it, or raise a 404 Problem."""
-        if (run := self.app.get(self.handle, scope=self.scope)) is None:
+        run = self.app.get(self.handle, scope=self.scope)
+        if run is None or not self.site.serves(run.job):
             raise not_found()
         return run if self.is_operator else _without_workers(run)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
@@ -15,12 +15,14 @@ from starlette.responses import Response
 
 from jobshape import IdempotencyConflict, Job
 from jobshape.http._endpoint import Call
+from jobshape.http._parameters import parse_time
 from jobshape.http._problems import Problem, Source, invalid, value_errors_as_invalid
 from jobshape.http._responses import json_response
 from jobshape.openapi import MAX_PREDECESSORS, Accepted, ErrorDetail
 
 _JSON = re.compile(r"application/([^;]+\+)?json\s*(;|$)", re.IGNORECASE)
 _HANDLES_BYTES = 64 * MAX_PREDECESSORS  # This leaves room to indent each handle.
+_HANDLES_AT_ONCE = 200
 
 
 class _FollowUp(BaseModel, extra="forbid", strict=True):
@@ -45,9 +47,14 @@ async def follow_up(job: Job[Any, Any], call: Call) -> Response:
 def _requested_version(job: Job[Any, Any], call: Call) -> Job[Any, Any]:
     """Make the checks that need no body, and return the version that validates the input."""
     own_scope(call)
-    if not _JSON.match(call.request.headers.get("content-type", "")):
-        raise Problem(415, "Send the input with Content-Type: application/json.")
+    require_json(call.request)
     return next(each for each in job.versions if each.version == call.values["version"])
+
+
+def require_json(request: Request) -> None:
+    """Raise a 415 Problem unless the request's body is declared as JSON."""
+    if not _JSON.match(request.headers.get("content-type", "")):
+        raise Problem(415, "Send the input with Content-Type: application/json.")
 
 
 def own_scope(call: Call) -> str:
@@ -72,20 +79,20 @@ async def read_body(request: Request, limit: int) -> bytearray:
 
 
 def _store_input(call: Call, job: Job[Any, Any], body: bytearray) -> Response:
-    with _input_errors():
+    with input_errors():
         model = job.model.model_validate_json(body)
         return _store(call, job, model, call.values.get("after"), "query")
 
 
 def _store_follow_up(call: Call, job: Job[Any, Any], body: bytearray) -> Response:
-    with _input_errors():
+    with input_errors():
         given = _FollowUp.model_validate_json(body)
-    with _input_errors("input"):
+    with input_errors("input"):
         return _store(call, job, job.model.model_validate(given.input), given.after, "body")
 
 
 @contextmanager
-def _input_errors(*prefix: str) -> Iterator[None]:
+def input_errors(*prefix: str) -> Iterator[None]:
     """Turn the errors of an input, which is at this path of the body, into a 422 Problem."""
     with value_errors_as_invalid("body", *prefix):
         try:
@@ -105,6 +112,8 @@ def _store(
     """Enqueue a valid input. `source` is the part of the request that `after` came from."""
     options: dict[str, Any] = {"idempotency_key": call.values.get("Idempotency-Key")}
     if after is not None:
+        if call.site.hides_jobs:
+            _require_served(call, after, source)
         options |= {"after": after, "when": call.values.get("when", "delivered")}
     elif "when" in call.values:
         raise invalid(ErrorDetail("query", ["when"], "missing", "Give `after` with `when`"))
@@ -121,10 +130,19 @@ def _store(
     return json_response(Accepted(assignments), 202)
 
 
+def _require_served(call: Call, handles: list[str], source: Source) -> None:
+    """Reject a predecessor of a job that is not served, in the same way as an unknown one."""
+    for start in range(0, len(handles), _HANDLES_AT_ONCE):
+        batch = handles[start : start + _HANDLES_AT_ONCE]
+        found = call.app.news(dict.fromkeys(batch, 0), scope=call.scope)
+        if not all(each in found and call.site.serves(found[each].events[0].job) for each in batch):
+            message = "One of these runs does not exist"
+            raise invalid(ErrorDetail(source, ["after"], "unknown_run", message))
+
+
 def _expiry(text: str) -> datetime:
-    """Parse a valid RFC 3339 time. A leap second counts as the second before it."""
     try:
-        return datetime.fromisoformat(text.upper().replace(":60", ":59")).astimezone(UTC)
+        return parse_time(text)
     except (ValueError, OverflowError):
         message = "Give a time in the years 1 to 9999"
         raise invalid(ErrorDetail("query", ["expires_at"], "value_error", message)) from None

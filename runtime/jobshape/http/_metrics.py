@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -12,6 +12,7 @@ from starlette.responses import PlainTextResponse, Response
 
 from jobshape import Summary
 from jobshape.http._endpoint import Call
+from jobshape.http._operating import summary
 from jobshape.openapi import RESPONSE_SCHEMAS
 
 _UNFINISHED = ("pending", "running")
@@ -24,18 +25,20 @@ def health(call: Call) -> Response:
 
 
 def metrics(call: Call) -> Response:
-    collector = _Collector(call.app.summary(scope=call.scope), call.site.jobs)
+    collector = _Collector(summary(call), call)
     return Response(generate_latest(collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @dataclass(frozen=True)
 class _Collector:
     summary: Summary
-    jobs: Iterable[str]  # Jobs without runs get zeros, since an alert cannot test an absent series.
+    call: Call
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         summary, runs, stranded = self.summary, Counter[tuple[str, str]](), Counter[str]()
-        waited = dict.fromkeys(sorted({*self.jobs, *(t.job for t in summary.tallies)}), 0.0)
+        # Jobs without runs get zeros, since an alert cannot test an absent series.
+        jobs = {*self.call.site.jobs, *(each.job for each in summary.tallies)}
+        waited = dict.fromkeys(sorted(jobs), 0.0)
         for count in summary.tallies:
             runs[count.job, count.status] += count.runs
             seconds = (summary.at - (count.due_since or summary.at)).total_seconds()
@@ -67,22 +70,24 @@ class _Collector:
             ["job_name"],
             {(job,): stranded[job] for job in waited},
         )
-        yield _gauge(
-            "callback_events",
-            "Events that a callback has not handled. Retrying ones also count as waiting.",
-            ["callback", "state"],
-            {
-                (each.name, state): getattr(each, state)
-                for each in summary.callbacks
-                for state in ("waiting", "retrying", "failed")
-            },
-        )
-        yield _gauge(
-            "abandoned_threads",
-            "Calls that live workers have given up on, and that are still running.",
-            [],
-            {(): summary.abandoned_threads},
-        )
+        if self.call.sees_callbacks:
+            yield _gauge(
+                "callback_events",
+                "Events that a callback has not handled. Retrying ones also count as waiting.",
+                ["callback", "state"],
+                {
+                    (each.name, state): getattr(each, state)
+                    for each in summary.callbacks
+                    for state in ("waiting", "retrying", "failed")
+                },
+            )
+        if self.call.is_operator:
+            yield _gauge(
+                "abandoned_threads",
+                "Calls that live workers have given up on, and that are still running.",
+                [],
+                {(): summary.abandoned_threads},
+            )
 
 
 def _gauge(

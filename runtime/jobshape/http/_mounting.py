@@ -13,8 +13,8 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Match
 
-from jobshape import App
-from jobshape.http import _runs, _view
+from jobshape import App, Job
+from jobshape.http import _operating, _retrying, _runs, _view
 from jobshape.http._access import Authorize, validate_origins
 from jobshape.http._endpoint import Call, Endpoint, Respond, Site, blocking
 from jobshape.http._enqueueing import enqueue, follow_up
@@ -27,11 +27,23 @@ from jobshape.openapi import Interface, document
 _OPERATIONS: dict[str, Respond] = {
     "list_runs": blocking(_runs.list_runs),
     "cancel_runs": blocking(_runs.cancel_runs),
+    "retry_runs": blocking(_retrying.retry_runs),
+    "dismiss_runs": blocking(_runs.dismiss_runs),
+    "list_failures": blocking(_runs.list_failures),
     "get_run": blocking(_runs.get_run),
     "cancel_run": blocking(_runs.cancel_run),
-    "retry_run": blocking(_runs.retry_run),
+    "retry_run": _retrying.retry_run,
+    "dismiss_run": blocking(_runs.dismiss_run),
     "run_now": blocking(_runs.run_now),
     "follow_run": follow_run,
+    "get_overview": blocking(_operating.get_overview),
+    "list_workers": blocking(_operating.list_workers),
+    "list_callbacks": blocking(_operating.list_callbacks),
+    "replay_callback": blocking(_operating.replay_callback),
+    "list_schedules": blocking(_operating.list_schedules),
+    "pause_schedule": blocking(partial(_operating.set_schedule_paused, True)),
+    "resume_schedule": blocking(partial(_operating.set_schedule_paused, False)),
+    "run_schedule": blocking(_operating.run_schedule),
     "health": blocking(health),
     "metrics": blocking(metrics),
 }
@@ -44,11 +56,14 @@ def mount(
     authorize: Authorize,
     prefix: str = "",
     origins: Iterable[str] = (),
+    jobs: Iterable[Job[Any, Any] | str] | None = None,
+    read_only: bool = False,
+    tracebacks: bool = False,
 ) -> None:
     """Add the API and the queue view to a FastAPI or Starlette application.
 
-    The routes cover every job that has been imported. A route that the host already has is kept,
-    and mounting the same App again in the same way does nothing.
+    A route that the host already has is kept, and mounting the same App again in the same way does
+    nothing.
 
     Args:
         api: The host application.
@@ -59,27 +74,71 @@ def mount(
         prefix: The path under which the routes are added, such as "/work".
         origins: Other origins, such as "https://example.com", whose pages may enqueue and cancel
             in their visitor's name.
+        jobs: The jobs to serve, or their names. Runs and schedules of any other job are treated as
+            if they did not exist. The default is every job that has been imported.
+        read_only: Serve nothing that enqueues or changes anything.
+        tracebacks: Show each failed attempt's redacted traceback in the view, to every caller.
 
     Raises:
         TypeError: `authorize` is not callable.
-        ValueError: The prefix or an origin is malformed, no job has been imported, or the prefix is
-            already mounted with another App, hook or origins.
+        ValueError: The prefix or an origin is malformed, a job is unknown, there is no job to
+            serve, or the prefix is already mounted with another App or other options.
     """
+    site = make_site(app, authorize, prefix, origins, jobs, read_only, tracebacks)
+    add_routes(api, site)
+
+
+def make_site(
+    app: App,
+    authorize: Authorize,
+    prefix: str,
+    origins: Iterable[str],
+    jobs: Iterable[Job[Any, Any] | str] | None,
+    read_only: bool,
+    tracebacks: bool,
+) -> Site:
+    """Check the arguments of `mount`, and return the site that they describe."""
     if not callable(authorize):
         raise TypeError("authorize should be a function from the request to the caller's scope")
     if not re.fullmatch(r"(/[^/{}?#]+)*/?", prefix):
         raise ValueError(f"write the prefix like /api, without parameters; not {prefix!r}")
-    site = Site(app, app.jobs, prefix.rstrip("/"), authorize, validate_origins(origins))
-    if not site.jobs:
+    if not app.jobs:
         raise ValueError("there are no jobs to serve; import the generated jobs.py first")
+    return Site(
+        app,
+        app.jobs if jobs is None else _chosen(app.jobs, jobs),
+        prefix.rstrip("/"),
+        authorize,
+        validate_origins(origins),
+        hides_jobs=jobs is not None,
+        read_only=read_only,
+        shows_tracebacks=tracebacks,
+        is_for_operators=False,
+    )
+
+
+def _chosen(
+    known: Mapping[str, Job[Any, Any]], jobs: Iterable[Job[Any, Any] | str]
+) -> dict[str, Job[Any, Any]]:
+    given = [jobs] if isinstance(jobs, str | Job) else list(jobs)
+    names = [each.name if isinstance(each, Job) else each for each in given]
+    if not names:
+        raise ValueError("jobs is empty; name at least one job, or leave it out to serve them all")
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"there is no job {unknown[0]!r}; the jobs are: {', '.join(known)}")
+    return {name: job for name, job in known.items() if name in names}
+
+
+def add_routes(api: Starlette, site: Site) -> None:
+    """Add a site's routes to the host, unless it has them already."""
     for route in api.routes:
         endpoint = getattr(route, "endpoint", None)
         if isinstance(endpoint, Endpoint) and endpoint.site.prefix == site.prefix:
-            if endpoint.site.app is not app:
+            if endpoint.site.app is not site.app:
                 raise ValueError("another App is mounted there; give this one its own prefix")
             if _access_rules(endpoint.site) != _access_rules(site):
                 raise ValueError(
-                    "this App is already mounted there with another authorize or other origins, "
+                    "this App is already mounted there with another authorize or other options, "
                     "which would stay in force; mount it once, or give this one its own prefix"
                 )
             return
@@ -91,10 +150,11 @@ def mount(
 
 def _access_rules(site: Site) -> tuple[object, ...]:
     """Return a value that is equal for a hook which is defined again with the same variables."""
-    hook = site.authorize
+    hook, jobs = site.authorize, site.hides_jobs and list(site.jobs)
+    options = site.origins, jobs, site.read_only, site.shows_tracebacks
     if inspect.isfunction(hook):
-        return site.origins, hook.__code__, hook.__closure__, hook.__defaults__, hook.__kwdefaults__
-    return site.origins, hook
+        return options, hook.__code__, hook.__closure__, hook.__defaults__, hook.__kwdefaults__
+    return options, hook
 
 
 def _is_redirected(api: Starlette, method: str, path: str) -> bool:
@@ -107,11 +167,14 @@ def _is_redirected(api: Starlette, method: str, path: str) -> bool:
 
 
 def _routes(site: Site) -> Iterator[tuple[str, str, Endpoint]]:
-    served = document(map(Interface.of, site.jobs.values()))
+    interfaces = map(Interface.of, site.jobs.values())
+    served = document(interfaces, hides_jobs=site.hides_jobs, read_only=site.read_only)
     responders = dict(_OPERATIONS)
     for name, job in site.jobs.items():
         responders[f"enqueue_{name}"] = partial(enqueue, job)
         responders[f"follow_up_{name}"] = partial(follow_up, job)
+        responders[f"pause_job_{name}"] = blocking(partial(_operating.set_job_paused, job, True))
+        responders[f"resume_job_{name}"] = blocking(partial(_operating.set_job_paused, job, False))
     for path, operations in served["paths"].items():
         for method, operation in operations.items():
             respond = responders[operation["operationId"]]
@@ -119,7 +182,7 @@ def _routes(site: Site) -> Iterator[tuple[str, str, Endpoint]]:
             parameters = Parameters(operation, served)
             yield method, path, Endpoint(site, respond, parameters, is_public=is_public)
     yield "get", "/openapi.json", Endpoint(site, blocking(partial(_document, served)))
-    yield from _view.routes(site, Parameters(served["paths"]["/runs"]["get"], served))
+    yield from _view.routes(site, served)
 
 
 def _document(served: Mapping[str, Any], call: Call) -> Response:

@@ -6,12 +6,12 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 import jsonschema_rs
 from starlette.requests import Request
 
-from jobshape import Job
 from jobshape.http._problems import Source, invalid
 from jobshape.openapi import RESPONSE_SCHEMAS, ErrorDetail
 
@@ -35,6 +35,11 @@ class Parameters:
             )
             for source, schemas in self._declared.items()
         }
+
+    @property
+    def query(self) -> Mapping[str, Any]:
+        """The schema of each query parameter, by name."""
+        return self._declared["query"]
 
     def from_request(self, request: Request) -> dict[str, Any]:
         """Return the request's query and header values, or raise a 422 Problem."""
@@ -71,31 +76,17 @@ class Parameters:
 
 
 def _typed(text: str, schema: Mapping[str, Any]) -> Any:
-    value = text if schema["type"] == "string" else _scalar(text)
+    value = text if schema["type"] == "string" else scalar(text)
     is_whole = schema["type"] == "integer" and isinstance(value, float) and value.is_integer()
     return int(value) if is_whole else value
 
 
-def _scalar(text: str) -> Any:
+def scalar(text: str) -> Any:
     """Return the number or boolean that the text spells, or else the text itself."""
     value = json.loads(text) if _SCALAR.fullmatch(text) else text
     return text if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def as_filter(values: Mapping[str, Any], jobs: Mapping[str, Job[Any, Any]]) -> dict[str, Any]:
-    """Convert query values to the App's filter. `JOB.FIELD` matches only that job's runs."""
-    only: dict[str, Any] = {name: values.get(name) for name in ("job", "version", "stranded")}
-    only["run_status"] = values.get("status")
-    for name, wanted in values.items():
-        job_name, is_field, field = name.partition(".")
-        if not is_field:
-            continue
-        job = jobs[job_name]
-        if only["job"] not in (None, job_name) and only["job"] is not job:
-            return {"run_status": []}
-        # A query cannot tell 42 from "42", so where a field takes both, either matches.
-        if any(c.property_name == field and c.kind == "json" for c in job.storage.columns):
-            wanted = [*wanted, *map(_scalar, wanted)]
-        only["job"] = job
-        only.setdefault("where", {})[field] = wanted
-    return only
+def parse_time(text: str) -> datetime:
+    """Parse a valid RFC 3339 time. A leap second counts as the second before it."""
+    return datetime.fromisoformat(text.upper().replace(":60", ":59")).astimezone(UTC)

@@ -11,6 +11,7 @@ import contextvars
 import logging
 import time
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from jobshape import ALL_SCOPES, App, News, TargetState
 from jobshape.http._problems import is_unavailable
@@ -28,11 +29,17 @@ _POLLS: dict[tuple[App, asyncio.AbstractEventLoop], _Poll] = {}
 
 @dataclass(frozen=True)
 class Position:
-    """The last event and progress report that a stream has sent."""
+    """The last event, progress report and wait that a stream has sent."""
 
     handle: str
     sequence: int
     running: TargetState | None = None
+    wait: tuple[datetime | None, str | None] | None = None  # When the run is due, and why it waits.
+
+
+def wait_of(news: News) -> tuple[datetime | None, str | None]:
+    """Return the parts of a run's state that can change without an event."""
+    return news.run_at, news.waiting
 
 
 async def news_after(app: App, position: Position) -> News | None:
@@ -92,7 +99,8 @@ class _Poll:
             news = found.get(position.handle)
             if news is not None:
                 unseen = tuple(each for each in news.events if each.sequence > position.sequence)
-                if not (unseen or news.ended or news.running != position.running):
+                is_same = (news.running, wait_of(news)) == (position.running, position.wait)
+                if is_same and not (unseen or news.ended):
                     continue
                 news = replace(news, events=unseen)
             if not future.done():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import is_dataclass
+from datetime import tzinfo
 from typing import Any
 
 from pydantic_core import to_json
@@ -23,6 +24,8 @@ def _public_fields(value: Any) -> Any:
     if is_dataclass(value):
         fields = RESPONSE_SCHEMAS[type(value).__name__]["properties"]
         return {name: _public_fields(getattr(value, name)) for name in fields}
+    if isinstance(value, tzinfo):
+        return str(value)
     if isinstance(value, dict):
         return {key: _public_fields(each) for key, each in value.items()}
     return list(map(_public_fields, value)) if isinstance(value, list | tuple) else value

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 from urllib.parse import quote
 
 from starlette import types as asgi
@@ -13,16 +14,24 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from jobshape import App
-from jobshape.http._access import Authorize, cross_origin, is_cross_origin, validate_origins
-from jobshape.http._mounting import mount
+from jobshape import App, Job
+from jobshape.http._access import Authorize, cross_origin, is_cross_origin
+from jobshape.http._mounting import add_routes, make_site
 from jobshape.http._problems import Problem, as_json
 
 _LOOPBACK = re.compile(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?")
 
 
 def standalone(
-    app: App, *, authorize: Authorize, origins: Iterable[str] = (), loopback: bool = True
+    app: App,
+    *,
+    authorize: Authorize,
+    origins: Iterable[str] = (),
+    loopback: bool = True,
+    jobs: Iterable[Job[Any, Any] | str] | None = None,
+    read_only: bool = False,
+    tracebacks: bool = False,
+    operator: bool = False,
 ) -> Starlette:
     """Create an ASGI application that serves only the API and the queue view.
 
@@ -32,21 +41,26 @@ def standalone(
         origins: The addresses at which a proxy serves this application, and other trusted origins.
         loopback: Whether to reject requests for any host but localhost, a loopback address or one
             of `origins`. Keep this on when listening on loopback, to prevent DNS rebinding.
+        jobs: The only jobs to serve, as for `mount`.
+        read_only: Serve nothing that enqueues or changes anything.
+        tracebacks: Show each failed attempt's redacted traceback in the view.
+        operator: Let every caller that `authorize` admits pause jobs and see the workers and the
+            callbacks, as a caller with ALL_SCOPES can. Its runs are still those of its scope.
 
     Returns:
         The application, for uvicorn or any other ASGI server.
 
     Raises:
         TypeError: `authorize` is not callable.
-        ValueError: An origin is malformed, or no job has been imported.
+        ValueError: An origin is malformed, a job is unknown, or there is no job to serve.
     """
-    trusted = validate_origins(origins)
+    site = make_site(app, authorize, "", origins, jobs, read_only, tracebacks)
     api = Starlette(exception_handlers={HTTPException: _http_error, Exception: _server_error})
     api.router.redirect_slashes = False
-    mount(api, app, authorize=authorize, origins=trusted)
+    add_routes(api, replace(site, is_for_operators=operator))
     api.add_route("/", _to_the_view)
     if loopback:
-        api.add_middleware(_OnlyLoopback, trusted)
+        api.add_middleware(_OnlyLoopback, site.origins)
     return api
 
 

@@ -10,7 +10,7 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.responses import Response
 
 from jobshape.http._endpoint import Call
-from jobshape.http._poll import Position, log, news_after
+from jobshape.http._poll import Position, log, news_after, wait_of
 from jobshape.http._problems import Problem, is_unavailable
 from jobshape.http._reauthorizing import while_authorized
 from jobshape.http._responses import encode
@@ -24,7 +24,7 @@ _DAY_MILLISECONDS = 86_400_000  # An EventSource reconnects even after `done`, u
 
 async def follow_run(call: Call) -> Response:
     # This uses asyncio's threads, so that many reconnections cannot use up Starlette's.
-    snapshot = await asyncio.to_thread(_whole_run, call, "snapshot", _RECONNECT_MILLISECONDS)
+    snapshot = await asyncio.to_thread(_snapshot, call)
     frames = while_authorized(call, _frames(call, [snapshot]))
     return EventSourceResponse(
         frames, ping=KEEP_ALIVE_SECONDS, send_timeout=SEND_TIMEOUT_SECONDS, sep="\n"
@@ -56,11 +56,14 @@ async def _frames(call: Call, first: list[bytes]) -> AsyncIterator[bytes]:
             running = position.running if news.more else news.running
             if running and running.progress and running != position.running:
                 frames.append(_frame("progress", running))
+            if not news.events and position.wait not in (None, wait_of(news)):
+                # No event records that a run was made due or paused, so send the run again.
+                frames.append(await asyncio.to_thread(_snapshot, call))
             if frames:
                 yield b"".join(frames)
 
             sequence = news.events[-1].sequence if news.events else position.sequence
-            position = Position(call.handle, sequence, running)
+            position = Position(call.handle, sequence, running, wait_of(news))
             if news.more:
                 # Catching up through the shared poll would hold back the run's other readers.
                 found = await call.app.aio.news({call.handle: sequence}, scope=call.scope)
@@ -81,6 +84,10 @@ def _rest_from_archive(call: Call, after: int) -> bytes:
     events = call.app.events(call.handle, after=after, scope=call.scope)
     frames = [_frame("event", each, id=str(each.sequence)) for each in events]
     return b"".join([*frames, _frame("done", run, retry=_DAY_MILLISECONDS)])
+
+
+def _snapshot(call: Call) -> bytes:
+    return _whole_run(call, "snapshot", _RECONNECT_MILLISECONDS)
 
 
 def _whole_run(call: Call, name: str, retry: int) -> bytes:

@@ -1,18 +1,42 @@
 """The OpenAPI document. The generator writes it, and the server takes its routes from it."""
 
+from jobshape.openapi._bodies import (
+    Accepted,
+    Callbacks,
+    Changed,
+    EndingCounts,
+    ErrorDetail,
+    Failures,
+    JobState,
+    Overview,
+    Paused,
+    Problem,
+    Replayed,
+    Schedules,
+    Workers,
+)
 from jobshape.openapi._document import document, for_client_generators
 from jobshape.openapi._interface import Interface, component_name
 from jobshape.openapi._paths import MAX_PREDECESSORS
-from jobshape.openapi._responses import RESPONSE_SCHEMAS, Accepted, Changed, ErrorDetail, Problem
+from jobshape.openapi._responses import RESPONSE_SCHEMAS
 
 __all__ = [
     "MAX_PREDECESSORS",
     "RESPONSE_SCHEMAS",
     "Accepted",
+    "Callbacks",
     "Changed",
+    "EndingCounts",
     "ErrorDetail",
+    "Failures",
     "Interface",
+    "JobState",
+    "Overview",
+    "Paused",
     "Problem",
+    "Replayed",
+    "Schedules",
+    "Workers",
     "component_name",
     "document",
     "for_client_generators",

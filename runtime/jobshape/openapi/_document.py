@@ -11,11 +11,15 @@ from jobshape.openapi._paths import ERROR_RESPONSES, filters, paths
 from jobshape.openapi._responses import RESPONSE_SCHEMAS, ref
 
 
-def document(interfaces: Iterable[Interface]) -> dict[str, Any]:
+def document(
+    interfaces: Iterable[Interface], *, hides_jobs: bool = False, read_only: bool = False
+) -> dict[str, Any]:
     """Build the OpenAPI document of the HTTP API.
 
     Args:
         interfaces: The jobs to serve, in any order.
+        hides_jobs: Whether the server serves only these jobs, which changes its cursors.
+        read_only: Leave out every operation that changes something.
 
     Returns:
         The document, as JSON values.
@@ -34,7 +38,11 @@ def document(interfaces: Iterable[Interface]) -> dict[str, Any]:
         "openapi": "3.1.0",
         "info": {"title": "Jobs", "version": "1"},
         "security": [{"token": []}, {}],  # A host's own hook may need no token.
-        "paths": paths(jobs),
+        "paths": {
+            path: item
+            for path, item in paths(jobs, hides_jobs).items()
+            if not (read_only and "post" in item)
+        },
         "components": {
             "schemas": schemas | RESPONSE_SCHEMAS,
             "parameters": filters(jobs),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from jobshape._job import Job
@@ -28,7 +29,8 @@ class Interface:
     name: str
     input_name: str
     schemas: Mapping[int, Mapping[str, Any]]  # The input's schema in each version.
-    columns: tuple[Column, ...]  # The present version's columns, without the secret ones.
+    # Each version's columns without the secret ones, starting with the present version's.
+    tables: tuple[tuple[Column, ...], ...]
     # The result's schema in each version that has one.
     results: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
 
@@ -39,9 +41,22 @@ class Interface:
         from jobshape._rules.selection import filterable_columns
 
         schemas = {each.version: each.schema for each in job.versions}
-        columns = {each.name: each for each in filterable_columns(job).values()}
+        tables = tuple(
+            tuple({column.name: column for column in filterable_columns(each).values()}.values())
+            for each in reversed(job.versions)
+        )
         results = {each.version: each.result.schema for each in job.versions if each.result}
-        return cls(job.name, job.model.__name__, schemas, tuple(columns.values()), results)
+        return cls(job.name, job.model.__name__, schemas, tables, results)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """Return the present version's columns, and then those that only older versions have."""
+        present = self.schemas[self.version].get("properties", {})
+        found = {each.property_name: each for each in self.tables[0]}
+        for each in chain(*self.tables[1:]):
+            if each.property_name not in present:  # Otherwise the field has become a secret.
+                found.setdefault(each.property_name, each)
+        return tuple(found.values())
 
     @property
     def version(self) -> int:
@@ -71,9 +86,11 @@ class Interface:
         }
 
     def _filter_schema(self, column: Column) -> dict[str, Any]:
-        # With several versions, an older run may hold a value that the enum no longer lists.
-        if column.kind == "text" and column.enum and len(self.schemas) == 1:
-            return {"type": "string", "enum": list(column.enum)}
+        # An older run may hold a value that the present version's enum no longer lists.
+        same = [each for each in chain(*self.tables) if each.property_name == column.property_name]
+        if all(each.kind == "text" and each.enum for each in same):
+            values = dict.fromkeys(value for each in same for value in each.enum or ())
+            return {"type": "string", "enum": list(values)}
         return _SCHEMA_BY_KIND.get(column.kind, _SCHEMA_BY_KIND["text"])
 
 

@@ -3,47 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from jobshape import Assignment, Attempt, Enqueued, Event, Page, Progress, Run, RunEntry, Status
+from jobshape import (
+    Assignment,
+    Attempt,
+    Callback,
+    Enqueued,
+    Event,
+    FailureGroup,
+    Page,
+    Progress,
+    Run,
+    RunEntry,
+    Schedule,
+    Status,
+    Tick,
+    WorkerInfo,
+)
 from jobshape._records import EventKind, Target, TargetState, When
+from jobshape.openapi._bodies import (
+    Accepted,
+    Callbacks,
+    Changed,
+    EndingCounts,
+    ErrorDetail,
+    Failures,
+    JobState,
+    Overview,
+    Paused,
+    Problem,
+    Replayed,
+    Schedules,
+    Workers,
+)
 
 Schema = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Accepted:
-    assignments: Sequence[Enqueued[Any]]
-
-
-@dataclass(frozen=True)
-class Changed:
-    handles: Sequence[str]
-
-
-@dataclass(frozen=True)
-class ErrorDetail:
-    source: Literal["body", "query", "header"]
-    path: Sequence[str | int]
-    type: str
-    message: str
-
-
-@dataclass(frozen=True)
-class Problem:
-    type: str
-    title: str
-    status: int
-    detail: str
-    errors: Sequence[ErrorDetail]
-
-
 _RUN = (
     "handle job version scope status input created_at ended_at stranded "
-    "after when waiting_for expires_at"
+    "after when waiting_for expires_at dry_run retried_as dismissed waiting cancelling"
 )
 _TARGET = "target status reason progress attempts"
 
@@ -55,15 +57,56 @@ _RECORDS: dict[Any, tuple[str, str]] = {
     Changed: ("The runs that a request changed.", "handles"),
     Progress: ("What a handler last reported.", "done total message"),
     Attempt: ("One try at one target.", "number started_at ended_at outcome error host pid"),
-    Assignment: ("One target of a run, with its history.", f"{_TARGET} result published unchanged"),
+    Assignment: (
+        "One target of a run, with its history.",
+        f"{_TARGET} result published unchanged withheld",
+    ),
     Run: (
         "A run in full.",
-        f"{_RUN} run_at priority trigger schedule dry_run retry_of retried_as assignments",
+        (
+            f"{_RUN} run_at priority trigger schedule retry_of can_retry archived interrupted "
+            "assignments"
+        ),
     ),
     TargetState: ("The state of one target, without its history.", _TARGET),
     RunEntry: ("A run in a listing.", f"{_RUN} targets"),
     Page: ("Runs, newest first.", "items cursor"),
     Event: ("One entry of a run's log.", "sequence handle target kind at attempt reason"),
+    FailureGroup: (
+        "The failures of one job that have the same error.",
+        "job error key runs targets last_at handle",
+    ),
+    Failures: ("Groups of failures, largest first.", "groups"),
+    EndingCounts: (
+        "How many runs had each ending in one period.",
+        "delivered degraded cancelled failed",
+    ),
+    JobState: (
+        "One job's runs in the caller's scope.",
+        "job paused pending running due_since endings",
+    ),
+    Overview: ("The state of each job.", "at since jobs"),
+    Paused: ("Whether the job or schedule is now paused.", "paused"),
+    WorkerInfo: (
+        "A live worker.",
+        "id host pid jobs slots running abandoned_threads started_at renewed_at",
+    ),
+    Workers: ("The live workers.", "workers"),
+    Callback: ("How far a callback is behind.", "name waiting retrying failed last_error"),
+    Callbacks: ("Every callback that the database knows.", "callbacks"),
+    Replayed: ("How many failed events will be tried again.", "events"),
+    Tick: (
+        "One time that a schedule was due or was run by hand.",
+        "due trigger outcome handle reason",
+    ),
+    Schedule: (
+        "A schedule and its state.",
+        (
+            "name job scope cadence timezone retired paused next_fire last_fire last_handle "
+            "last_status runs skipped errors last_tick"
+        ),
+    ),
+    Schedules: ("The schedules in the caller's scope.", "schedules"),
     ErrorDetail: ("One thing that is wrong with a request.", "source path type message"),
     Problem: ("An error response, as in RFC 9457.", "type title status detail errors"),
 }
@@ -74,15 +117,31 @@ _ALIASES: dict[Any, tuple[str, str]] = {
     Target: ("Target", "The target, or null if the job has none."),
 }
 # The records declare these fields as generic or as Any, but the server's values are narrower.
-_FIELD_TYPES = {"target": Target, "items": list[RunEntry], "input": dict | None, "result": Any}
+_FIELD_TYPES = {
+    "target": Target,
+    "items": list[RunEntry],
+    "input": dict | None,
+    "result": Any,
+    "timezone": str,
+}
 _FIELD_DESCRIPTIONS = {
     "after": "The runs that this run follows. A listing has only the first ten.",
+    "archived": "Whether the run is only in the archive, where nothing can change it.",
+    "can_retry": "Whether a retry with the same input can succeed.",
+    "cancelling": "Whether the run was cancelled while a target was running, and has not ended.",
+    "dismissed": "Whether the run's failure was marked as dealt with.",
+    "due_since": "When the longest-waiting pending run became due.",
+    "endings": "The endings in 24 equal periods from `since` until now, oldest first.",
+    "interrupted": "Whether the run was unfinished when its queue in memory was lost.",
+    "key": "Pass this as the filter `error` to select the group's runs.",
+    "waiting": "Why a pending run does not start, or null if it is only waiting its turn.",
+    "withheld": "How many records a dry run would have published.",
     "cursor": "Pass this as `after` for the next page. It is null on the last page.",
     "disposition": "Whether the target got a new run, or joined one.",
     "expires_at": "When the run is cancelled if it has not started.",
-    "host": "The worker's machine. It is null unless the caller has all scopes.",
+    "host": "The worker's machine. It is null unless the caller is an operator.",
     "input": "The input in the run's own version, with secrets redacted; null if unreadable.",
-    "pid": "The worker's process id. It is null unless the caller has all scopes.",
+    "pid": "The worker's process id. It is null unless the caller is an operator.",
     "reason": "The latest error, or why the target was not delivered.",
     "stranded": "Why the run's input cannot be upgraded.",
     "trigger": "What asked for the run.",
@@ -115,6 +174,8 @@ def _expand(annotation: Any) -> Schema:
         if any("$ref" in each or "enum" in each for each in options):
             return {"anyOf": options}
         return options[0] | {"type": [each["type"] for each in options]}
+    if origin is dict:
+        return {"type": "object", "additionalProperties": _schema_of(arguments[1])}
     if annotation is datetime:
         return {"type": "string", "format": "date-time"}
     if annotation is dict:  # Client generators name the class by the title, and else `Type0`.

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from html import unescape
 from urllib.parse import parse_qsl, urlencode
 
@@ -12,9 +11,8 @@ from jobshape import ALL_SCOPES, App
 from jobshape.http._view.form import Form, redacted_paths
 from jobshape.http._view.rendering import _TEMPLATES
 from jobshape.model._redaction import redact
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support.forms import controls_of
-from support.missing import unavailable
 from support.projects import closed
 from support.random_cases import FORMATS, NUMBERS, TEXTS, random_cases
 from support.serving import client_of, listening
@@ -98,6 +96,11 @@ def test_an_unchanged_form_gives_each_valid_input_of_random_schemas(project):
             assert submission.unchanged == {path: path for path in secrets}, case.name
             assert exact(submission.with_secrets_from(original)) == exact(original), case.name
             assert exact(resubmitted(job.schema, json.loads(text)).value) == exact(json.loads(text))
+
+
+def test_text_of_only_spaces_does_not_look_blank():
+    controls = controls_of(html_of(Form(closed({"a": TEXT}), {"a": " "}).fields()))
+    assert (controls["input/object/.a"], controls["input/object/.a/json"]) == ("json", '" "')
 
 
 def test_a_secret_follows_its_item_and_cannot_move_to_another_field():
@@ -199,12 +202,9 @@ def test_an_input_at_the_size_limit_fits_through_the_form(app, job_of):
     assert "past the limit" in errors_of(post(client, job, {"object/.a/text": text + "a"}))[""]
 
 
-def test_in_a_browser_values_survive_and_a_run_is_enqueued(app):
-    if not (program := shutil.which("chromium")):
-        unavailable("Chromium is not installed")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright, listening(app) as client:
-        page = playwright.chromium.launch(executable_path=program, args=quiet).new_page()
+def test_in_a_browser_values_survive_and_a_run_is_enqueued(app, browser):
+    with listening(app) as client:
+        page = browser.new_page()
         url = str(client.base_url.join("/filled"))
 
         def submit(html):

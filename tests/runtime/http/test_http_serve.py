@@ -8,12 +8,13 @@ import sys
 
 import pytest
 from jobshape import App
+from jobshape.http import standalone
 from support import compilers
 from support.processes import processes
-from support.runs import ask, request
-from support.serving import TOKEN, connect, frames, problem, schemathesis, serve
+from support.runs import HOUR, ask, request
+from support.serving import TOKEN, connect, frames, problem, running, schemathesis, serve
 
-from generated.jobs import translate
+from generated.jobs import harvest, translate
 
 
 @pytest.fixture
@@ -88,6 +89,71 @@ def test_it_uses_a_hook_checks_the_host_and_ends_its_streams_on_sigterm(app, gro
             assert list(stream) == []  # A stream that was cut off instead would raise.
     assert process.wait(30) == 0
     assert not [line for line in group.lines("*.log") if "ERROR" in line]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ([], {"operator": True, "tracebacks": True, "jobs": None, "read_only": False}),
+        (["--scope", "a", "--no-tracebacks"], {"operator": False, "tracebacks": False}),
+        (["--authorize", "support.served:by_header"], {"operator": False}),
+        (["--job", "job", "--read-only"], {"jobs": ["job"], "read_only": True}),
+        (
+            ["--origin", "https://localhost:1", "--authorize", "support.served:by_header"],
+            {"tracebacks": False},
+        ),
+    ],
+)
+def test_its_options_decide_what_is_exposed(project, monkeypatch, options, expected):
+    given = {}
+    monkeypatch.delenv("JOBSHAPE_TOKEN", raising=False)
+    monkeypatch.setattr("jobshape.http.standalone", lambda app, **kw: sys.exit(given.update(kw)))
+    project.generate(job={"type": "object"})
+    project.run("serve", *options)
+    assert {name: given[name] for name in expected} == expected
+
+
+_OPERATE = """
+import { Client } from "./generated/client.js";
+
+declare const process: { argv: string[] };
+const client = new Client({ baseUrl: process.argv[2] });
+
+async function main() {
+  const [group] = await client.failures({ job: "harvest", since: new Date(0) });
+  const [corrected] = await client.retry(group.handle, { changes: { limit: 5 } });
+  console.log(group.runs, (await client.get(corrected.handle, { job: "harvest" })).input?.limit);
+  const [entry] = (await client.list({ unresolved: true })).items;
+  console.log(await client.dismiss(entry.handle), await client.dismissAll({ job: "ingest" }));
+  console.log((await client.retryAll({ job: "harvest", where: { since: null } })).length);
+  await client.pause("harvest");
+  console.log((await client.overview({ hours: 1 })).jobs.find((each) => each.paused)?.pending);
+  await client.resume("harvest");
+  await client.pauseSchedule("a/b");
+  console.log((await client.schedules())[0].paused, (await client.workers()).length);
+  await client.resumeSchedule("a/b");
+  const [dry] = await client.runSchedule("a/b", { dryRun: true });
+  console.log((await client.get(dry.handle)).dry_run);
+  console.log(await client.replayCallback((await client.callbacks())[0].name));
+}
+main();
+"""
+
+
+def test_the_generated_client_operates_the_queue(app, project):
+    app.on("failed", name="tell")(lambda notice: None)
+    app.handler(harvest, max_attempts=1)(lambda job, ctx: 1 / 0)
+    app.enqueue_many(harvest, [{"source": "a"}] * 3)
+    app.work(until_idle=True)
+    app.schedule("a/b", harvest, {"source": "a"}, every=HOUR)
+    shutil.copytree(compilers.REPOSITORY / "generated", project.root / "generated")
+    project.write("use.ts", _OPERATE)
+    assert compilers.tsc(project.root, "use.ts", emit=True) == ""
+    with running(standalone(app, authorize=lambda _: "", operator=True)) as url:
+        printed = subprocess.check_output(
+            ["node", "built/use.js", url], cwd=project.root, text=True
+        )
+    assert printed.splitlines() == ["3 5", "true []", "1", "2", "true 0", "true", "0"]
 
 
 _USE = """
@@ -221,4 +287,4 @@ def test_schemathesis_finds_no_failure(app, group, tmp_path, monkeypatch):
     )
     print(done.stdout)
     assert done.returncode == 0, done.stderr
-    assert "Tested: 19" in done.stdout
+    assert "Tested: 41" in done.stdout

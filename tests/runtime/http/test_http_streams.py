@@ -76,9 +76,9 @@ def test_a_quiet_stream_is_kept_alive_and_ends_if_its_run_is_pruned(app, monkeyp
 
 
 def test_streams_share_one_poll_that_ends_with_the_last_of_them(app, monkeypatch):
-    handles, asked, read = [reap(app) for _ in range(20)], [], news.read
+    handles, asked, read = [reap(app) for _ in range(20)], [], app.aio.news
     monkeypatch.setattr(
-        news, "read", lambda t, seen, w: asked.append(len(seen)) or read(t, seen, w)
+        app.aio, "news", lambda seen, **options: asked.append(len(seen)) or read(seen, **options)
     )
     with listening(app) as client:
         with ExitStack() as stack:
@@ -104,13 +104,13 @@ def test_readers_of_one_run_at_different_places_get_nothing_twice(app):
 def test_streams_outlast_an_outage(app, monkeypatch):
     handle, failures = reap(app), []
 
-    def away(*arguments):
+    async def away(seen, **options):
         failures.append(1)
         raise sa.exc.OperationalError("", None, OSError("away"))
 
     with listening(app) as client, client.stream("GET", f"/runs/{handle}/events") as response:
         with monkeypatch.context() as outage:
-            outage.setattr(news, "read", away)
+            outage.setattr(app.aio, "news", away)
             eventually(lambda: len(failures) > 2)
         app.cancel([handle])
         assert ids(frames(response)) == sequences(app, handle)

@@ -1,14 +1,12 @@
 """The queue view: its pages as text, and in a real browser."""
 
 import re
-import shutil
 from datetime import UTC, datetime
 from html import unescape
 
 import pytest
-from jobshape import App, Degraded
-from playwright.sync_api import expect, sync_playwright
-from support.missing import unavailable
+from jobshape import App, Degraded, Fail
+from playwright.sync_api import expect
 from support.processes import processes
 from support.projects import closed
 from support.runs import HOUR, reap, request
@@ -40,17 +38,26 @@ def test_what_users_wrote_stays_text(app, job_of):
     def echo(input, ctx):
         ctx.progress(1, message=MARKUP)
         ctx.set_result({MARKUP: MARKUP})
+        if ctx.target != MARKUP:
+            raise Fail(ctx.target)
         return Degraded(MARKUP)
 
     given = {MARKUP: MARKUP, "kind": MARKUP, "to": [MARKUP]}
     app.schedule(MARKUP, job, given, every=HOUR, retired=MARKUP, scope=MARKUP)
     handle = app.trigger(MARKUP, backfill=True)[0].handle
     app.work(until_idle=True)
-    client = client_of(app, lambda request: MARKUP)
+    client = client_of(app, lambda request: MARKUP, tracebacks=True)
     queries = ({}, {"job": "job"}, {f"job.{MARKUP}": MARKUP}, {MARKUP: MARKUP}, {"job": MARKUP})
     pages = [client.get("/queue", params=query) for query in queries]
     pages += [client.get(f"/queue/runs/{handle}"), client.get("/queue/schedules")]
-    assert [each.status_code for each in pages] == [200, 200, 200, 422, 200, 200, 200]
+    pages += [client.get(f"/queue/runs/{handle}/correct"), client.get("/queue/overview")]
+    pages += [client.get("/queue/schedules/run", params={"name": MARKUP})]
+    pages += [client.get("/queue/all/retry", params={f"job.{MARKUP}": MARKUP})]
+    pages += [client.get("/queue/failures", params={"job": MARKUP})]
+    failed = app.enqueue(job, given | {"to": [MARKUP * 9]}, scope=MARKUP)[0].handle
+    app.work(until_idle=True)
+    pages += [client.get(f"/queue{path}") for path in ("", "/failures", f"/runs/{failed}")]
+    assert [each.status_code for each in pages] == [200, 200, 200, 422, *[200] * 11]
     for each in pages:
         assert ("<img" in each.text, MARKUP in unescape(each.text)) == (False, True)
         policy = each.headers["content-security-policy"]
@@ -98,17 +105,6 @@ def test_a_run_of_many_targets_is_paged_and_its_buttons_need_no_script(app, job_
     assert "Run now" not in text_of(client.post(f"{path}/run-now"))
     assert "120 cancelled" in text_of(client.post(f"{path}/cancel"))
     assert client.post(f"{path}/retry").url.path == f"/queue/runs/{app.get(handle).retried_as}"
-
-
-@pytest.fixture
-def browser():
-    if not (program := shutil.which("chromium")):
-        unavailable("Chromium is not installed")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        opened = playwright.chromium.launch(executable_path=program, args=quiet)
-        yield opened
-        opened.close()
 
 
 def test_a_narrow_window_cuts_off_no_schedule_or_stranded_reason(app, project, browser):

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 
 import pytest
 from jobshape.http import _reauthorizing, mount, require_token
-from playwright.sync_api import expect, sync_playwright
+from jobshape.http._access import scope_of
+from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from support import compilers, serving
-from support.missing import unavailable
 from support.runs import eventually, reap
 from support.serving import TOKEN, frames, listening
 
@@ -97,12 +97,28 @@ def test_only_a_few_checks_run_at_once(memory, hook, monkeypatch):
     assert max(seen) == 2
 
 
-def test_the_live_page_stops_once_it_is_refused(memory, hook):
-    if not (program := shutil.which("chromium")):
-        unavailable("Chromium is not installed")
-    handle, quiet = reap(memory), ["--disable-background-networking", "--disable-component-update"]
-    with listening(memory) as client, sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program, args=quiet).new_page()
+def test_a_coroutine_that_the_hook_returns_too_late_is_closed():
+    entered, release, made = threading.Event(), threading.Event(), []
+
+    def hook(request):
+        entered.set()
+        release.wait(30)
+        made.append(asyncio.sleep(0, ""))
+        return made[0]
+
+    async def cancel_a_check():
+        check = asyncio.ensure_future(scope_of(None, hook))
+        await asyncio.to_thread(entered.wait, 30)
+        check.cancel()
+        release.set()
+        await asyncio.to_thread(eventually, lambda: made and made[0].cr_frame is None)
+
+    asyncio.run(cancel_a_check())
+
+
+def test_the_live_page_stops_once_it_is_refused(memory, hook, browser):
+    handle = reap(memory)
+    with listening(memory) as client, browser.new_page() as page:
         page.clock.install()
         page.goto(str(client.base_url.join(f"/queue/runs/{handle}")))
         expect(page.locator("#connection")).to_have_text("Live", timeout=30_000)

@@ -46,6 +46,14 @@ def serve(
     ] = None,
     scope: ScopeName = "",
     all_scopes: AllScopes = False,
+    job: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Serve only this job; repeatable.")
+    ] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Serve no action.")] = False,
+    tracebacks: Annotated[
+        bool | None,
+        typer.Option(help="Show tracebacks in the view. This is on for loopback without --origin."),
+    ] = None,
 ) -> None:
     """Serve the HTTP API and the queue view."""
     try:
@@ -63,7 +71,16 @@ def serve(
             reached = origin[0] if origin else host
             fail(f"anyone who reaches {reached} could run jobs; set {_TOKEN}, or give --authorize")
         hook = _hook(authorize, token, within)
-        api = standalone(session.app, authorize=hook, origins=origin or (), loopback=is_loopback)
+        api = standalone(
+            session.app,
+            authorize=hook,
+            origins=origin or (),
+            loopback=is_loopback,
+            jobs=job or None,
+            read_only=read_only,
+            tracebacks=is_loopback and not origin if tracebacks is None else tracebacks,
+            operator=authorize is None and not scope,
+        )
         log_to_stderr()
 
         # Unlike an Event, this queue is safe to use in a signal handler.

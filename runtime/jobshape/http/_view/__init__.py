@@ -2,30 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Any
 
-from jobshape.http._endpoint import Endpoint, Site, blocking
+from jobshape.http._endpoint import Endpoint, Respond, Site, blocking
 from jobshape.http._parameters import Parameters
-from jobshape.http._view import enqueueing, listing, run
+from jobshape.http._view import bulk, correcting, enqueueing, listing, overview, run, schedules
 from jobshape.http._view.rendering import problem_page
 
 
-def routes(site: Site, filters: Parameters) -> Iterator[tuple[str, str, Endpoint]]:
+def routes(site: Site, document: Mapping[str, Any]) -> Iterator[tuple[str, str, Endpoint]]:
     """Yield the method, path and endpoint of each page and button."""
-    pages = (
-        ("get", "", partial(listing.runs, filters)),
-        ("get", "/schedules", listing.schedules),
-        ("get", "/stranded", listing.stranded),
-        ("get", "/runs/{handle}", run.show),
-        ("post", "/runs/{handle}/cancel", run.cancel),
-        ("post", "/runs/{handle}/retry", run.retry),
-        ("post", "/runs/{handle}/run-now", run.run_now),
-    )
-    on_problem = partial(problem_page, site)
-    for method, path, page in pages:
-        yield method, f"/queue{path}", Endpoint(site, blocking(page), render_problem=on_problem)
+
+    def parameters(path: str) -> Parameters:
+        [operation] = document["paths"][path].values()
+        return Parameters(operation, document)
+
+    def route(
+        method: str, path: str, respond: Respond, like: str | None = None
+    ) -> tuple[str, str, Endpoint]:
+        """Make a route, which takes the same query as the API's path `like`."""
+        query = parameters(like) if like else None
+        return method, f"/queue{path}", Endpoint(site, respond, query, partial(problem_page, site))
+
+    filters = parameters("/runs")
+    yield route("get", "", blocking(partial(listing.runs, filters)))
+    yield route("get", "/", blocking(listing.without_slash))
+    yield route("get", "/overview", blocking(overview.show), like="/overview")
+    yield route("get", "/failures", blocking(partial(listing.failures, filters)))
+    yield route("get", "/schedules", blocking(schedules.show))
+    yield route("get", "/stranded", blocking(listing.stranded))
+    yield route("get", "/runs/{handle}", blocking(run.show))
+    if site.read_only:
+        return
+
+    for name, button in run.BUTTONS.items():
+        yield route("post", f"/runs/{{handle}}/{name}", blocking(button))
+    yield route("get", "/runs/{handle}/correct", blocking(correcting.show))
+    yield route("post", "/runs/{handle}/correct", correcting.submit)
+    for action in bulk.ACTIONS:
+        yield route("get", f"/all/{action}", blocking(partial(bulk.ask, action, filters)))
+        yield route("post", f"/all/{action}", partial(bulk.confirm, action, filters))
+    yield route("post", "/callbacks/replay", blocking(overview.replay), like="/callbacks/replay")
+    yield route("get", "/schedules/run", blocking(schedules.ask), like="/schedules/pause")
+    yield route("post", "/schedules/run", schedules.run, like="/schedules/pause")
+    for verb, paused in (("pause", True), ("resume", False)):
+        path = f"/schedules/{verb}"
+        yield route("post", path, blocking(partial(schedules.set_paused, paused)), like=path)
+        for job in site.jobs.values():
+            path = f"/jobs/{job.name}/{verb}"
+            yield route("post", path, blocking(partial(overview.set_paused, job, paused)))
     for job in site.jobs.values():
-        path, show = f"/queue/jobs/{job.name}", blocking(partial(enqueueing.show, job))
-        for method, respond in (("get", show), ("post", partial(enqueueing.submit, job))):
-            yield method, path, Endpoint(site, respond, render_problem=on_problem)
+        yield route("get", f"/jobs/{job.name}", blocking(partial(enqueueing.show, job)))
+        yield route("post", f"/jobs/{job.name}", partial(enqueueing.submit, job))

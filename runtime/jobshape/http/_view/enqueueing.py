@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from secrets import token_hex
 from typing import Any
 from urllib.parse import parse_qsl
@@ -24,6 +26,7 @@ _MAX_GROWTH = 3  # Percent-encoding makes each byte of an input at most this man
 _NAMES_BYTES = 4 * 1024 * 1024  # The names of a form's controls may take this much besides.
 _MAX_CONTROLS = 100_000
 _TOO_MANY = "The form has too many fields. Enter long lists as JSON."
+SCHEMA_CHANGED = "The job's schema has changed. Check the fields, and submit again."
 
 
 def show(job: Job[Any, Any], call: Call) -> Response:
@@ -33,14 +36,15 @@ def show(job: Job[Any, Any], call: Call) -> Response:
 
 async def submit(job: Job[Any, Any], call: Call) -> Response:
     own_scope(call)
-    return await run_in_threadpool(_submit, job, call, await read_controls(job, call))
+    return await run_in_threadpool(_submit, job, call, await read_controls(call))
 
 
-async def read_controls(job: Job[Any, Any], call: Call) -> dict[str, str]:
+async def read_controls(call: Call) -> dict[str, str]:
     """Return the texts of a submitted form by name, or raise a Problem."""
     if call.request.headers.get("content-type", "").partition(";")[0].strip().lower() != _ENCODING:
         raise Problem(415, f"Send the form with Content-Type: {_ENCODING}.")
-    body = await read_body(call.request, _MAX_GROWTH * job.max_input_bytes + _NAMES_BYTES)
+    largest = max(job.max_input_bytes for job in call.site.jobs.values())
+    body = await read_body(call.request, _MAX_GROWTH * largest + _NAMES_BYTES)
     if body.count(b"&") >= _MAX_CONTROLS:
         raise Problem(413, _TOO_MANY)
     try:
@@ -50,17 +54,20 @@ async def read_controls(job: Job[Any, Any], call: Call) -> dict[str, str]:
         raise Problem(422, "The form is not encoded as UTF-8.") from None
 
 
-def _submit(job: Job[Any, Any], call: Call, controls: dict[str, str]) -> Response:
-    if not re.fullmatch("[0-9a-f]{32}", token := controls.get("token", "")):
-        raise Problem(422, "The form is incomplete. Open it again.")
+def read_form(form: Form, controls: dict[str, str]) -> Submission:
+    """Read a submitted form, or raise a 413 Problem if it has too many fields."""
     try:
-        submission = Form(job.schema).read(controls)
+        return form.read(controls)
     except TooManyFields:
         raise Problem(413, _TOO_MANY) from None
 
-    problem = None
+
+def _submit(job: Job[Any, Any], call: Call, controls: dict[str, str]) -> Response:
+    if not re.fullmatch("[0-9a-f]{32}", token := controls.get("token", "")):
+        raise Problem(422, "The form is incomplete. Open it again.")
+    submission, problem = read_form(Form(job.schema), controls), None
     if controls.get("revision") != job.digest:
-        problem = Problem(409, "The job's schema has changed. Check the fields, and submit again.")
+        problem = Problem(409, SCHEMA_CHANGED)
     elif "add" not in controls:
         try:
             if handle := _enqueue(job, call, submission, token):
@@ -78,12 +85,20 @@ def _submit(job: Job[Any, Any], call: Call, controls: dict[str, str]) -> Respons
 
 def _enqueue(job: Job[Any, Any], call: Call, submission: Submission, token: str) -> str | None:
     """Enqueue the value and return its run's handle, or add the errors to their fields."""
-    try:
+    with beside_fields(submission):
         model = job.model.model_validate(submission.value)
         if submission.has_errors:
             return None
         key = f"form {token}"
         return call.app.enqueue(job, model, scope=own_scope(call), idempotency_key=key)[0].handle
+    return None
+
+
+@contextmanager
+def beside_fields(submission: Submission) -> Iterator[None]:
+    """Catch the errors of an input, and add each to its field of the form."""
+    try:
+        yield
     except ValidationError as error:
         for each in error.errors():
             submission.add_error(each["loc"], each["msg"])
@@ -91,7 +106,6 @@ def _enqueue(job: Job[Any, Any], call: Call, submission: Submission, token: str)
         raise
     except ValueError as error:
         submission.add_error(error.path if isinstance(error, UnstorableValue) else (), str(error))
-    return None
 
 
 def _page(

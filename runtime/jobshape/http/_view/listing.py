@@ -1,20 +1,25 @@
-"""The pages that list runs, schedules and stranded runs."""
+"""The pages that list runs, failures and stranded runs."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
-from jobshape import Job, Page
+from jobshape import Job, Page, RunEntry
 from jobshape.http._endpoint import Call
-from jobshape.http._parameters import Parameters, as_filter
+from jobshape.http._operating import summary
+from jobshape.http._parameters import Parameters
 from jobshape.http._problems import Problem
-from jobshape.http._runs import page_of
-from jobshape.http._view.rendering import page
+from jobshape.http._selection import Selection
+from jobshape.http._view import filtering
+from jobshape.http._view.rendering import page, redirect
 from jobshape.openapi import Interface
 
 _MAX_COLUMNS = 12  # A run's own page shows all of its fields.
+_MAX_GROUPS = 100
 
 
 class Control(NamedTuple):
@@ -27,59 +32,120 @@ class Control(NamedTuple):
 
 
 def runs(filters: Parameters, call: Call) -> Response:
-    jobs, asked = call.site.jobs, dict[str, list[str]]()
-    # A form also sends its blank fields, which are not filters.
-    pairs = [(name, text) for name, text in call.request.query_params.multi_items() if text]
-    for name, text in pairs:
-        asked.setdefault(name, []).append(text)
+    asked = filtering.asked(call)
+    done = re.fullmatch(
+        "(retry|cancel|dismiss)-([0-9]{1,6})-([0-9]{1,6})", asked.pop("done", [""])[0]
+    )
+    job = _named_job(call.site.jobs, asked)
+    shown: dict[str, Any] = {"runs": Page([], None), "counts": {}, "left_out": [], "actions": []}
+    problem = None
     try:
-        values = filters.read("query", pairs)
-        found, problem = page_of(call, values), None
-        counts = call.app.run_counts(scope=call.scope, **as_filter(values | {"status": None}, jobs))
+        values = filtering.read(filters, asked)
+        selection = Selection(call, values)
+        shown["runs"] = selection.page(values.get("after"), values["limit"])
+        shown["counts"] = Selection(call, values | {"status": None}).counts()
+        shown["left_out"] = selection.versions_left_out()
+        if selection.is_filtered and not call.site.read_only:
+            shown["actions"] = _actions(shown["counts"], values.get("status"))
     except Problem as error:  # The form is still shown, so that it can be corrected.
-        found, counts, problem = Page([], None), {}, error
-
-    named = asked.get("job") or [name.partition(".")[0] for name in asked if "." in name]
-    job = jobs.get(named[0]) if named else None
-    if not named and len(jobs) == 1:
-        [job] = jobs.values()
+        problem = error
     return page(
         call,
         "runs",
         problem.status if problem else 200,
         problem=problem,
-        jobs=jobs,
+        done=done and (done[1], int(done[2]), int(done[3])),
+        jobs=call.site.jobs,
         job=job,
         asked={name: texts for name, texts in asked.items() if name != "after"},
         is_first="after" not in asked,
         controls=_controls(job) if job else [],
-        columns=_columns(job) if job else [],
-        paused=call.app.paused(),
-        counts=counts,
-        runs=found,
+        columns=_columns(job, shown["runs"]) if job else [],
+        paused=list(filter(call.site.serves, call.app.paused())),
+        **shown,
     )
 
 
-def _columns(job: Job[Any, Any]) -> list[Any]:
-    shown = [each for each in Interface.of(job).columns if each.property_name != job.targets]
-    return shown[:_MAX_COLUMNS]
+def _named_job(
+    jobs: Mapping[str, Job[Any, Any]], asked: Mapping[str, list[str]]
+) -> Job[Any, Any] | None:
+    named = asked.get("job") or [name.partition(".")[0] for name in asked if "." in name]
+    if named:
+        return jobs.get(named[0])
+    return next(iter(jobs.values())) if len(jobs) == 1 else None
 
 
-def _controls(job: Job[Any, Any]) -> list[Control]:
+def _actions(counts: Mapping[str, int], statuses: list[str] | None) -> list[str]:
+    """Return the bulk actions that could change a run with one of the listed statuses."""
+    listed = {status for status in statuses or counts if counts[status]}
+    undelivered = {"failed", "cancelled", "degraded"}
+    applies_to = {"retry": undelivered, "dismiss": undelivered, "cancel": {"pending", "running"}}
+    return [action for action, wanted in applies_to.items() if wanted & listed]
+
+
+def _columns(job: Job[Any, Any], runs: Page[RunEntry]) -> list[Any]:
+    """Return the present version's columns, and those of any older version on this page."""
+    versions = {job.version, *(run.version for run in runs)}
+    stored = {
+        column.property_name
+        for each in job.versions
+        if each.version in versions
+        for column in each.storage.columns
+        if column.property_name != each.targets
+    }
+    present = {column.property_name for column in job.storage.columns}
+    columns = [each for each in Interface.of(job).columns if each.property_name in stored]
     return [
-        Control(
-            f"{job.name}.{column.property_name}",
-            column.property_name,
-            column.comment,
-            ["true", "false"] if value["type"] == "boolean" else value.get("enum"),
-        )
-        for column, value in Interface.of(job).filters.items()
+        *[each for each in columns if each.property_name in present][:_MAX_COLUMNS],
+        *[each for each in columns if each.property_name not in present][:_MAX_COLUMNS],
     ]
 
 
-def schedules(call: Call) -> Response:
-    return page(call, "schedules", schedules=call.app.schedules(scope=call.scope))
+def _controls(job: Job[Any, Any]) -> list[Control]:
+    controls = []
+    for column, value in Interface.of(job).filters.items():
+        name, label = column.property_name, column.property_name
+        having = [
+            each.version
+            for each in job.versions
+            if any(other.property_name == name for other in each.storage.columns)
+        ]
+        if job.version not in having:
+            label += f" (v{max(having)})"
+        options = ["true", "false"] if value["type"] == "boolean" else value.get("enum")
+        if options and not column.not_null and "null" not in options:
+            options = [*options, "null"]
+        controls.append(Control(f"{job.name}.{name}", label, column.comment, options))
+    return controls
+
+
+def without_slash(call: Call) -> Response:
+    return redirect(call, "", filtering.asked(call))
+
+
+def failures(filters: Parameters, call: Call) -> Response:
+    asked = filtering.asked(call)
+    with_resolved = asked.pop("resolved", None) is not None
+    asked |= {} if with_resolved else {"unresolved": ["true"]}
+    try:
+        groups, problem = (
+            Selection(call, filtering.read(filters, asked)).failures(_MAX_GROUPS),
+            None,
+        )
+    except Problem as error:
+        groups, problem = [], error
+    return page(
+        call,
+        "failures",
+        problem.status if problem else 200,
+        problem=problem,
+        groups=groups,
+        is_cut=len(groups) == _MAX_GROUPS,
+        asked=asked,
+        with_resolved=with_resolved,
+        jobs=call.site.jobs,
+    )
 
 
 def stranded(call: Call) -> Response:
-    return page(call, "stranded", groups=call.app.summary(scope=call.scope).stranded)
+    return page(call, "stranded", groups=summary(call).stranded)

@@ -14,8 +14,15 @@ function connect() {
   if (document.hidden || !page.dataset.stream) return;
   source = new EventSource(page.dataset.stream);
   const on = (name, act) => source.addEventListener(name, (e) => act(JSON.parse(e.data)));
-  on("snapshot", () => (note.textContent = "Live"));
-  on("event", (event) => event.sequence > Number(page.dataset.sequence) && refresh());
+  on("snapshot", () => {
+    note.textContent = "Live";
+    latest = null;
+    refresh(); // A change without an event, such as a new due time, shows only in a snapshot.
+  });
+  on("event", (event) => {
+    latest = null; // An attempt that follows a crash has the same number as the one that was lost.
+    if (event.sequence > Number(page.dataset.sequence)) refresh();
+  });
   on("progress", (state) => {
     latest = state;
     if (!showProgress()) refresh();
@@ -44,9 +51,19 @@ async function diagnose() {
     setTimeout(connect, 5000);
     return;
   }
+  stop(response.status);
+}
+
+function stop(status) {
   isRefused = true;
   delete page.dataset.stream;
+  source?.close();
+  document.getElementById("actions").replaceChildren();
   note.textContent = "Updates have stopped: this run is no longer available. Reload to try again.";
+  if (status !== 404) return;
+  document.getElementById("status").textContent = "no longer stored";
+  document.getElementById("notices").replaceChildren();
+  note.textContent = "Updates have stopped: this run is no longer available. It may have been pruned.";
 }
 
 // Updates the progress bar. Returns false if the page has no bar for that attempt yet.
@@ -73,9 +90,12 @@ async function refresh() {
     const start = performance.now();
     let rest = 250;
     try {
+      const query = new URLSearchParams(location.search);
+      query.set("keep", page.dataset.keep); // The targets that are shown stay in their places.
       // A credential in the page's own address would make fetch throw.
-      const response = await fetch(location.origin + location.pathname + location.search);
+      const response = await fetch(`${location.origin}${location.pathname}?${query}`);
       if (response.status >= 500) throw new Error(response.statusText);
+      if (response.status === 404) stop(404);
       if (response.ok) adopt(new DOMParser().parseFromString(await response.text(), "text/html"));
     } catch {
       [isStale, rest] = [true, 3000];
@@ -88,17 +108,21 @@ async function refresh() {
 // Replaces only the parts that changed, so that focus and selection stay where they are.
 function adopt(fresh) {
   const focused = document.activeElement?.id;
+  for (const opened of page.querySelectorAll("details[open]")) {
+    fresh.getElementById(opened.id)?.setAttribute("open", "");
+  }
   for (const part of page.querySelectorAll("[data-live]")) {
     const next = fresh.getElementById(part.id);
     if (next.innerHTML !== part.innerHTML) part.replaceChildren(...next.childNodes);
   }
-  page.dataset.sequence = fresh.getElementById("run").dataset.sequence;
+  const { sequence, keep } = fresh.getElementById("run").dataset;
+  Object.assign(page.dataset, { sequence, keep });
   document.title = fresh.title;
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   if (latest) showProgress();
 }
 
-// A predecessor's ending is not an event of this run, so the stream does not report it.
+// Why a run waits can change without an event of its own, so the stream does not report it.
 setInterval(() => !document.hidden && page.querySelector("[data-waiting]") && refresh(), 5000);
 document.addEventListener("visibilitychange", connect);
 connect();

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 from base64 import b64encode
-from datetime import UTC, datetime
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, tzinfo
 from hashlib import sha256
 from importlib.resources import files
+from operator import contains
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -14,19 +16,22 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from jobshape import Assignment, TargetState
 from jobshape.http._endpoint import Call, Site
 from jobshape.http._problems import Problem
 
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+_FEW_TARGETS = 50
 
 
 def _asset(*names: str) -> Markup:
     return Markup("".join(files(__package__).joinpath(name).read_text("utf-8") for name in names))
 
 
-_STYLE, _SCRIPT = _asset("view.css", "form.css"), _asset("live.js")
+_STYLE = _asset("view.css", "form.css", "operating.css")
+_PAGE_SCRIPT, _LIVE_SCRIPT = _asset("page.js"), _asset("live.js")
 
 
 def _hash(text: str) -> str:
@@ -35,7 +40,8 @@ def _hash(text: str) -> str:
 
 _HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; style-src {_hash(_STYLE)}; script-src {_hash(_SCRIPT)}; "
+        f"default-src 'none'; style-src {_hash(_STYLE)}; "
+        f"script-src {_hash(_PAGE_SCRIPT)} {_hash(_LIVE_SCRIPT)}; "
         "connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; "
         "frame-ancestors 'none'"
     ),
@@ -49,11 +55,35 @@ def as_text(value: Any, limit: int = 80) -> str:
     return text if len(text) <= limit else f"{text[:limit]}…"
 
 
+def as_shown(value: Any) -> str:
+    """Format a value in full. Text that could look blank or like null is quoted, as in JSON."""
+    if not isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    if value not in ("", "null") and value == value.strip() and value[0].isprintable():
+        return value
+    quoted = json.dumps(value, ensure_ascii=False)
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in quoted)
+
+
 def as_block(value: Any) -> str:
     """Format a value for a code block. Only a long object is spread over several lines."""
     value = to_jsonable_python(value)  # A typed result may hold models and dates.
     is_long = isinstance(value, dict) and len(as_text(value)) > 60
-    return as_text(json.dumps(value, ensure_ascii=False, indent=2) if is_long else value, 2000)
+    return json.dumps(value, ensure_ascii=False, indent=2) if is_long else as_shown(value)
+
+
+def worst_first(targets: Sequence[Assignment | TargetState]) -> list[int]:
+    """Return the positions of a run's targets, with failed and degraded ones first.
+
+    Among many targets the running one comes next, since it could be pages away.
+    """
+    rank = {"failed": 0, "degraded": 1} | ({"running": 2} if len(targets) > _FEW_TARGETS else {})
+    return sorted(range(len(targets)), key=lambda position: rank.get(targets[position].status, 3))
+
+
+def in_zone(moment: datetime, zone: tzinfo) -> str:
+    """Format a time as a clock in that time zone shows it."""
+    return moment.astimezone(zone).strftime("%a %Y-%m-%d %H:%M %Z")
 
 
 def relative(moment: datetime) -> str:
@@ -65,6 +95,10 @@ def relative(moment: datetime) -> str:
     return "now"
 
 
+def _query(values: Mapping[str, Any]) -> str:
+    return urlencode({name: value for name, value in values.items() if value}, doseq=True)
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("jobshape.http._view"),
     autoescape=True,
@@ -72,16 +106,20 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals |= {"style": _STYLE, "script": _SCRIPT}
+_TEMPLATES.globals |= {"style": _STYLE, "page_script": _PAGE_SCRIPT, "live_script": _LIVE_SCRIPT}
+_TEMPLATES.tests["has"] = contains
 _TEMPLATES.filters |= {
     "text": as_text,
+    "shown": as_shown,
+    "worst_first": worst_first,
+    "in_zone": in_zone,
     "block": as_block,
     "relative": relative,
     "count": "{:,}".format,
     "number": lambda value: as_text(round(value, 2), 20),
     "utc": lambda moment: moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S"),
     "fields": lambda model: {} if model is None else model.model_dump(mode="json"),
-    "query": lambda values: urlencode({k: v for k, v in values.items() if v}, doseq=True),
+    "query": _query,
 }
 
 
@@ -90,8 +128,16 @@ def page(call: Call, template: str, code: int = 200, /, **values: Any) -> Respon
     return _render(call.site, call.request, template, code, scope=scope, **values)
 
 
+def redirect(call: Call, path: str, query: Mapping[str, Any] | None = None) -> Response:
+    """Redirect to a page of the view, so that reloading does not repeat an action."""
+    address = quote(f"{call.site.base(call.request)}/queue{path}")
+    return RedirectResponse(f"{address}?{_query(query)}" if query else address, 303)
+
+
 def problem_page(site: Site, request: Request, problem: Problem) -> Response:
-    response = _render(site, request, "problem", problem.status, scope="", problem=problem)
+    handle = request.path_params.get("handle") if problem.status == 409 else None
+    values = {"scope": "", "problem": problem, "handle": handle}
+    response = _render(site, request, "problem", problem.status, **values)
     response.headers.update(problem.headers)
     return response
 
@@ -99,6 +145,6 @@ def problem_page(site: Site, request: Request, problem: Problem) -> Response:
 def _render(site: Site, request: Request, template: str, code: int, /, **values: Any) -> Response:
     """Render a template. In `values`, `scope` is None for a caller who has every scope."""
     text = _TEMPLATES.get_template(f"{template}.html").render(
-        values, base=quote(site.base(request))
+        values, base=quote(site.base(request)), read_only=site.read_only
     )
     return HTMLResponse(text, code, _HEADERS)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from urllib.parse import quote
+from functools import partial
 
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
-from jobshape.http import _runs
+from jobshape import Run
+from jobshape.http import _operating, _retrying, _runs
 from jobshape.http._endpoint import Call
-from jobshape.http._view.rendering import page
+from jobshape.http._view.rendering import page, redirect, worst_first
 
 _MAX_TARGETS = 50  # A page shows at most this many targets.
 _MAX_EVENTS = 200
@@ -20,26 +22,30 @@ _MAX_EVENTS = 200
 def show(call: Call) -> Response:
     # Read the events before the run. The script takes the page to be as new as its last event.
     events = call.app.events(call.handle, scope=call.scope)
-    run = call.run()
-    assignments, asked = run.assignments, call.request.query_params.get("from", "")
-    if re.fullmatch("[0-9]{1,9}", asked):
-        position = min(int(asked), len(assignments) - 1)
-    else:
-        unfinished = (i for i, a in enumerate(assignments) if a.status in ("pending", "running"))
-        position = next(unfinished, 0)
-    start = position - position % _MAX_TARGETS
-    shown = assignments[start : start + _MAX_TARGETS]
-    targets = {each.target for each in shown}
-    timeline = [each for each in events if each.target in targets]
+    run, query = call.run(), call.request.query_params
+    status = query.get("status") or None
+    listed = [
+        i for i in worst_first(run.assignments) if status in (None, run.assignments[i].status)
+    ]
+    start, positions = _page_of(listed, len(run.assignments), query)
+    targets = {run.assignments[position].target for position in positions}
+    timeline = [each for each in events if each.target in targets or each.kind == "cancelling"]
     job = call.site.jobs.get(run.job)
     versions = [each for each in job.versions if each.version == run.version] if job else []
+    is_delayed = run.status == "pending" and run.run_at > datetime.now(UTC)
+    retired = _is_retired(call, run)
     return page(
         call,
         "run",
         run=run,
-        is_delayed=run.status == "pending" and run.run_at > datetime.now(UTC),
-        counts=Counter(each.status for each in assignments),
-        assignments=shown,
+        actions=set() if call.site.read_only else _actions(run, is_delayed, retired),
+        is_delayed=is_delayed,
+        is_retired=retired,
+        shows_tracebacks=call.site.shows_tracebacks,
+        counts=Counter(run.assignments[i].status for i in worst_first(run.assignments)),
+        status=status,
+        positions=positions,
+        listed=len(listed),
         start=start,
         step=_MAX_TARGETS,
         events=timeline[-_MAX_EVENTS:],
@@ -49,20 +55,58 @@ def show(call: Call) -> Response:
     )
 
 
-def cancel(call: Call) -> Response:
-    _runs.cancel_run(call)
+def _page_of(listed: list[int], size: int, query: Mapping[str, str]) -> tuple[int, list[int]]:
+    """Return where the page starts in `listed`, and the positions of the targets that it shows.
+
+    A live page sends the positions that it has as `keep`, so that they stay where they are.
+    """
+    asked = query.get("from", "")
+    offset = min(int(asked), max(len(listed) - 1, 0)) if re.fullmatch("[0-9]{1,9}", asked) else 0
+    start = offset - offset % _MAX_TARGETS
+    kept = [
+        each for each in map(int, re.findall("[0-9]{1,9}", query.get("keep", ""))) if each < size
+    ]
+    return start, list(dict.fromkeys(kept + listed[start : start + _MAX_TARGETS]))[:_MAX_TARGETS]
+
+
+def _is_retired(call: Call, run: Run) -> bool:
+    """Return whether only a backfill can do the run's work again."""
+    if not run.schedule or run.overrode or run.can_retry or _retrying.why_not_retried(run):
+        return False
+    return any(each.name == run.schedule and each.retired for each in _operating.schedules(call))
+
+
+def _actions(run: Run, is_delayed: bool, is_retired: bool) -> set[str]:
+    """Return the actions that can succeed."""
+    may_retry = not _retrying.why_not_retried(run) and not is_retired
+    is_undelivered = run.ended_at is not None and run.status != "delivered"
+    offered = {
+        "retry": may_retry and run.can_retry,
+        "correct": may_retry and (run.can_retry or bool(run.stranded)),
+        "dismiss": is_undelivered and not run.dismissed and not run.retried_as,
+        "run-now": is_delayed,
+        "cancel": not run.ended_at and not run.cancelling,
+    }
+    return {name for name, is_offered in offered.items() if is_offered and not run.archived}
+
+
+def _press(operation: Callable[[Call], Response], call: Call) -> Response:
+    operation(call)
     return to_run(call, call.handle)
 
 
-def run_now(call: Call) -> Response:
-    _runs.run_now(call)
-    return to_run(call, call.handle)
+def _retry(call: Call) -> Response:
+    return to_run(call, _retrying.retry(call)[0].handle)
 
 
-def retry(call: Call) -> Response:
-    return to_run(call, _runs.retry_or_conflict(call)[0].handle)
+BUTTONS: dict[str, Callable[[Call], Response]] = {
+    "cancel": partial(_press, _runs.cancel_run),
+    "dismiss": partial(_press, _runs.dismiss_run),
+    "run-now": partial(_press, _runs.run_now),
+    "retry": _retry,
+}
 
 
 def to_run(call: Call, handle: str) -> Response:
     """Redirect to a run's page, so that reloading does not repeat the action."""
-    return RedirectResponse(quote(f"{call.site.base(call.request)}/queue/runs/{handle}"), 303)
+    return redirect(call, f"/runs/{handle}")

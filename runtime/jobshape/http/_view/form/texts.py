@@ -39,8 +39,8 @@ def to_text(editor: Editor, value: Any) -> str | None:
             return spelled(value)
         case "number", int() | float() if not isinstance(value, bool):
             return spelled(value)
-        case "text", str() if value and not _CONTROL.search(value):
-            return value
+        case "text", str() if value.strip() and not _CONTROL.search(value):
+            return value  # Text of only spaces would look blank, so it is shown as JSON.
         case "date" | "date-time", str() if re.fullmatch(_PICKABLE[editor.kind], value):
             with suppress(
                 ValueError

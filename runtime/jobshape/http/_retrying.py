@@ -1,0 +1,113 @@
+"""The operations that retry runs, as they were or with a corrected input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response
+
+from jobshape import Enqueued, GateRefused, RetryRefused, Run
+from jobshape.http._endpoint import Call
+from jobshape.http._enqueueing import input_errors, read_body, require_json
+from jobshape.http._problems import Problem, invalid
+from jobshape.http._responses import json_response
+from jobshape.http._selection import Selection
+from jobshape.openapi import Accepted, ErrorDetail
+
+_REDACTED = "<redacted>"
+_WRAPPER_BYTES = 1024  # A body may be this much larger than the input that it holds.
+
+
+class _Correction(BaseModel, extra="forbid", strict=True):
+    changes: dict[str, Any] = {}
+    input: dict[str, Any] = {}
+
+
+def retry_runs(call: Call) -> Response:
+    with as_conflict():
+        selection = Selection(call, call.values)
+        assignments = selection.change(call.app.retry, dry_run=call.values["dry_run"])
+    return json_response(Accepted(assignments), 202)
+
+
+async def retry_run(call: Call) -> Response:
+    """Handle POST /runs/HANDLE/retry, whose optional body corrects the input."""
+    limit = max(job.max_input_bytes for job in call.site.jobs.values()) + _WRAPPER_BYTES
+    if body := await read_body(call.request, limit):
+        require_json(call.request)
+    return await run_in_threadpool(_retry_run, call, body)
+
+
+def _retry_run(call: Call, body: bytearray) -> Response:
+    with input_errors():
+        correction = _Correction.model_validate_json(body or b"{}").model_dump(exclude_unset=True)
+    if len(correction) > 1:
+        raise invalid(ErrorDetail("body", [], "value_error", "Give `changes` or `input`, not both"))
+    if "input" in correction:
+        correction["input"] = _with_secrets(call, correction["input"])
+    with input_errors(*correction):
+        return json_response(Accepted(retry(call, **correction)), 202)
+
+
+def _with_secrets(call: Call, input: dict[str, Any]) -> Any:
+    """Put back each secret that the caller left as "<redacted>", which is how it was read."""
+    if (original := retry_input(call, reveal=True)) is None:
+        return input
+
+    def restored(given: Any, stored: Any) -> Any:
+        if isinstance(given, dict) and isinstance(stored, dict):
+            return {k: restored(v, stored[k]) if k in stored else v for k, v in given.items()}
+        if isinstance(given, list) and isinstance(stored, list):
+            return [*map(restored, given, stored), *given[len(stored) :]]
+        return stored if given == _REDACTED else given
+
+    return restored(input, original.model_dump(mode="json"))
+
+
+def retry_input(call: Call, *, reveal: bool) -> Any:
+    """Return the input that a retry would have, or None if the stored one cannot be upgraded."""
+    try:
+        return call.app.retry_input(call.handle, scope=call.scope, reveal=reveal)
+    except LookupError:
+        return None
+
+
+def retry(call: Call, **correction: Any) -> list[Enqueued[Any]]:
+    """Retry the run and return the new assignments, or raise a 409 Problem that says why not.
+
+    `correction` is the `input` or the `changes` of `App.retry`, whose ValueErrors are passed on.
+    """
+    run = call.run()
+    if (correction or not run.retried_as) and (reason := why_not_retried(run)):
+        raise Problem(409, reason)
+    with as_conflict():
+        assignments = call.app.retry(call.handle, scope=call.scope, **correction)
+    if not assignments:
+        raise Problem(409, why_not_retried(call.run()) or "The run cannot be retried.")
+    return assignments
+
+
+def why_not_retried(run: Run) -> str | None:
+    """Return why a run cannot have a new retry, if its own record shows a reason."""
+    if run.archived:
+        return "The run is only in the archive, so it cannot be retried."
+    if run.retried_as:
+        return f"The run has already been retried, as {run.retried_as}."
+    if not run.ended_at or run.status == "delivered":
+        return f"The run is {run.status}; only one that ended undelivered is retried."
+    return "This server cannot read the run's input." if run.input is None else None
+
+
+@contextmanager
+def as_conflict() -> Iterator[None]:
+    """Turn the App's reasons for refusing a retry into a 409 Problem."""
+    try:
+        yield
+    except (GateRefused, RetryRefused, LookupError) as error:
+        if isinstance(error, KeyError | IndexError):  # These would be our own fault.
+            raise
+        raise Problem(409, str(error)) from None
