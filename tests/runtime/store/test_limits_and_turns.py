@@ -183,6 +183,7 @@ def test_many_backlogs_share_each_round_so_a_newcomer_waits_for_few(open_app, ne
     for _ in range(4):
         one_round()
     assert scan(app, scope=newcomer) in one_round() | one_round()
+    assert scan(app, scope=newcomer, priority=1) in one_round()
 
 
 @pytest.mark.parametrize(("busy", "priority"), [("a", 0), ("z", 0), ("", 0), ("z", 1), ("z", -1)])

@@ -90,6 +90,9 @@ class ClaimQuery:
         self._lock_named = self._named.with_for_update(skip_locked=True, of=runs)
         self._lock, self._leading = cache(self._build_lock), cache(self._build_leading)
         self._heads = Heads(self._may_start)
+        higher = any_run(self._may_start, self._is_handled, *_RANGES["higher"])
+        self._top_heads = Heads(self._may_start, unless=higher)
+        self._crowded: int | None = None  # The priority whose scopes last outnumbered the slots.
         # CASE keeps a planner with old statistics from reading the whole index of due runs.
         still_may_start = sa.case((self._may_start, sa.true()), else_=sa.false())
         self._lock_in_turns = (
@@ -125,7 +128,13 @@ class ClaimQuery:
         room = cache(partial(self.limits.room, transaction))
         parts, given, found = ["all"], dict[str, Any](), list[RunState]()
         jobs = sorted(self.capabilities.policies)
-        if self._contested or self._capped:
+        if (level := self._crowded) is not None:  # This saves looking for the level.
+            cursor = self._cursors.get(level, "")
+            heads = self._top_heads.after(transaction, jobs, level, cursor, slots)
+            if len(heads) == slots:
+                given = {"level": level, "cursor": cursor}
+                found += self._lock_first(transaction, heads, cursor, slots)
+        if not given and (self._contested or self._capped):
             for level, has_higher in self._levels(transaction, slots, room).items():
                 given = {"level": level, "cursor": self._cursors.get(level, "")}
                 if has_higher and (free := slots - len(found)):
@@ -134,6 +143,8 @@ class ClaimQuery:
                     found += self._lock_heads(transaction, given, free, room, found)
         if given:
             parts = list(_RANGES)[2 if given["cursor"] else 3 :]
+        is_crowded = given and not self._capped and 1 < slots == len({r.scope for r in found})
+        self._crowded = given["level"] if is_crowded else None
         for part in parts:
             if len(found) < slots:
                 found += self._lock_part(transaction, part, given, slots - len(found), room, found)
@@ -180,6 +191,11 @@ class ClaimQuery:
             if most := min(slots, (room(job) or 0) - sum(run.job == job for run in taken)):
                 own = self._job_cursors.get((job, level), "")
                 heads += self._heads.after(transaction, [job], level, own, most)
+        return self._lock_first(transaction, heads, cursor, slots)
+
+    def _lock_first(
+        self, transaction: Transaction, heads: Sequence[Any], cursor: str, slots: int
+    ) -> list[RunState]:
         ids = [row.id for row in first_of_each_scope(heads)]
         values = {"ids": ids, "cursor": cursor, "slots": slots}
         return load_runs(transaction, self._lock_in_turns, values) if ids else []

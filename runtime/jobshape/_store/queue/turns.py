@@ -31,8 +31,9 @@ def first_of_each_scope(heads: Sequence[Any]) -> list[Any]:
 class Heads:
     """One worker's query for the first run of each scope, among those that `may_start` matches."""
 
-    def __init__(self, may_start: Condition):
+    def __init__(self, may_start: Condition, unless: Condition | None = None):
         self._may_start, self._query = may_start, cache(self._build)
+        self._guard = [] if unless is None else [~unless]  # While `unless` holds, nothing is found.
 
     def after(
         self, transaction: Transaction, jobs: list[str], level: int, cursor: str, count: int
@@ -54,7 +55,12 @@ class Heads:
         one = sa.literal_column("1", sa.Integer)
         jobs, last, head = bulk.as_table(is_sqlite=is_sqlite), runs.alias(), runs.alias()
         start = first(jobs.c.value, jobs, *([] if wraps else [runs.c.scope < CURSOR]))
-        found = sa.select(start, one.label("number")).select_from(jobs).cte(recursive=True)
+        found = (
+            sa.select(start, one.label("number"))
+            .select_from(jobs)
+            .where(*self._guard)
+            .cte(recursive=True)
+        )
         step = sa.select(first(last.c.job, last, runs.c.scope < last.c.scope), found.c.number + one)
         step = step.select_from(found.join(last, last.c.id == found.c.id))
         found = found.union_all(
