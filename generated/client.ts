@@ -98,6 +98,15 @@ export type EventKind =
 /** All were delivered, all have ended and one failed, or all have ended. */
 export type When = "delivered" | "failed" | "ended";
 
+/** Why a pending run does not start. */
+export type Waiting =
+  | "paused"
+  | "delayed"
+  | "limit"
+  | "predecessors"
+  | "no worker"
+  | "stranded";
+
 /** The target, or null if the job has none. */
 export type Target = string | number | null;
 
@@ -180,14 +189,7 @@ export interface Run {
   /** Whether the run's failure was marked as dealt with. */
   dismissed: boolean;
   /** Why a pending run does not start, or null if it is only waiting its turn. */
-  waiting:
-    | "paused"
-    | "delayed"
-    | "limit"
-    | "predecessors"
-    | "no worker"
-    | "stranded"
-    | null;
+  waiting: Waiting | null;
   /** Whether the run was cancelled while a target was running, and has not ended. */
   cancelling: boolean;
   run_at: string;
@@ -241,14 +243,7 @@ export interface RunEntry {
   /** Whether the run's failure was marked as dealt with. */
   dismissed: boolean;
   /** Why a pending run does not start, or null if it is only waiting its turn. */
-  waiting:
-    | "paused"
-    | "delayed"
-    | "limit"
-    | "predecessors"
-    | "no worker"
-    | "stranded"
-    | null;
+  waiting: Waiting | null;
   /** Whether the run was cancelled while a target was running, and has not ended. */
   cancelling: boolean;
   targets: TargetState[];

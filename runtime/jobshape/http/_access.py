@@ -7,8 +7,9 @@ import inspect
 import re
 from base64 import b64decode
 from collections.abc import Awaitable, Callable, Collection, Iterable
+from concurrent.futures import Future
 from hmac import compare_digest
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -38,17 +39,18 @@ async def scope_of(request: Request, authorize: Authorize) -> Scope:
 
 async def _call_in_thread(authorize: Authorize, request: Request) -> object:
     """Call a plain hook. If its caller is cancelled, close any coroutine that the hook returns."""
-    call = asyncio.ensure_future(run_in_threadpool(authorize, request))
+    result: Future[object] = Future()  # This kind of future works after the event loop has closed.
     try:
-        return await asyncio.shield(call)
+        await run_in_threadpool(lambda: result.set_result(authorize(request)))
     except asyncio.CancelledError:
-        call.add_done_callback(_discard_result)
+        result.add_done_callback(_close_coroutine)
         raise
+    return result.result()
 
 
-def _discard_result(call: asyncio.Future[Any]) -> None:
-    if not call.cancelled() and not call.exception() and inspect.iscoroutine(call.result()):
-        call.result().close()
+def _close_coroutine(done: Future[object]) -> None:
+    if inspect.iscoroutine(returned := done.result()):
+        returned.close()
 
 
 def require_token(token: str, *, scope: Scope = "") -> Authorize:

@@ -26,6 +26,7 @@ _TEXT = {"type": "string"}
 _TIME = {"type": "string", "format": "date-time"}
 _FLAG = {"type": "boolean", "default": False}
 _HANDLE_END = {"type": "string", "pattern": "^[0-9a-f]{4,32}$"}
+_GROUP_KEY = {"type": "string", "pattern": "^[0-9a-f]{16}$"}
 _SCOPE = {"type": "string", "maxLength": 255, "pattern": "^[^\\x00]*$"}
 _FRAMES = {"snapshot": "Run", "event": "Event", "progress": "TargetState", "done": "Run"}
 
@@ -64,7 +65,7 @@ def filters(jobs: Sequence[Interface]) -> dict[str, Schema]:
             "Only failures that are neither dismissed nor retried, or only the others.",
             {"type": "boolean"},
         ),
-        _parameter("error", "Only the failures in the group that has this key.", _TEXT),
+        _parameter("error", "Only the failures in the group that has this key.", _GROUP_KEY),
         _parameter("unset", "Match a null or absent value of each JOB.FIELD too.", _any_of(_TEXT)),
     )
     found = {each["name"]: each for each in common}

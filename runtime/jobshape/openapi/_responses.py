@@ -23,7 +23,7 @@ from jobshape import (
     Tick,
     WorkerInfo,
 )
-from jobshape._records import EventKind, Target, TargetState, When
+from jobshape._records import EventKind, Target, TargetState, Waiting, When
 from jobshape.openapi._bodies import (
     Accepted,
     Callbacks,
@@ -114,6 +114,7 @@ _ALIASES: dict[Any, tuple[str, str]] = {
     Status: ("Status", "Pending, running, or one of the four endings."),
     EventKind: ("EventKind", "What happened to an assignment."),
     When: ("When", "All were delivered, all have ended and one failed, or all have ended."),
+    Waiting: ("Waiting", "Why a pending run does not start."),
     Target: ("Target", "The target, or null if the job has none."),
 }
 # The records declare these fields as generic or as Any, but the server's values are narrower.

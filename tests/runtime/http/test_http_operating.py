@@ -3,12 +3,14 @@
 import json
 import os
 import re
+from dataclasses import replace
 
 import pytest
 from jobshape import ALL_SCOPES, Fail, UnstorableValue
 from jobshape.http import mount
 from starlette.applications import Starlette
 from support.forms import controls_of
+from support.projects import closed
 from support.random_cases import random_cases
 from support.runs import HOUR, SECRET, UPLOAD, Hand, ask, reap, scan
 from support.serving import by_team, client_of, problem
@@ -77,6 +79,33 @@ def test_an_input_that_was_read_back_does_not_store_redacted_as_its_secret(memor
     [new] = handles(client.post(f"/runs/{handle}/retry", json={"input": input}), "assignments")
     stored = memory.get(new, reveal=True).input
     assert (stored.token, stored.metadata) == (SECRET, {"a": "<redacted>"})
+
+
+def test_a_correction_cannot_reveal_a_secret_by_choosing_another_branch(memory, job_of):
+    def branch(kind, **marks):
+        return closed({"kind": {"const": kind}, "key": {"type": "string", **marks}}, "kind", "key")
+
+    job = job_of(closed({"login": {"oneOf": [branch("a", writeOnly=True), branch("b")]}}))
+    client = client_of(memory)
+    for body in (
+        {"changes": {"login.kind": "b"}},
+        {"input": {"login": {"kind": "b", "key": "<redacted>"}}},
+    ):
+        enqueued = memory.enqueue(job, {"login": {"kind": "a", "key": SECRET}})
+        client.post(f"/runs/{memory.cancel(enqueued[0].handle)[0]}/retry", json=body)
+        assert "hunter2" not in client.get("/runs").text
+
+
+def test_an_archived_run_is_marked_and_offers_no_action(memory, monkeypatch):
+    [handle] = memory.cancel(reap(memory))
+    archived = replace(memory.get(handle), archived=True, interrupted=True)
+    monkeypatch.setattr(memory, "get", lambda *arguments, **options: archived)
+    client = client_of(memory)
+    sent = client.get(f"/runs/{handle}").json()
+    assert (sent["archived"], sent["interrupted"]) == (True, True)
+    body = client.get(f"/queue/runs/{handle}").text.partition("<main")[2]
+    assert ("From the archive" in body, "<form" in body, "/correct" in body) == (True, False, False)
+    problem(client.post(f"/runs/{handle}/retry"), 409)
 
 
 def test_the_retry_form_submitted_unchanged_gives_the_same_input(project, memory):

@@ -94,7 +94,7 @@ def test_only_a_few_checks_run_at_once(memory, hook, monkeypatch):
             stack.enter_context(client.stream("GET", f"/runs/{handle}/events"))
         hook.answer = slow
         eventually(lambda: len(seen) > 16)
-    assert max(seen) == 2
+        assert max(seen) == 2  # A check that is cancelled when its stream closes stays in `active`.
 
 
 def test_a_coroutine_that_the_hook_returns_too_late_is_closed():
@@ -110,10 +110,10 @@ def test_a_coroutine_that_the_hook_returns_too_late_is_closed():
         check = asyncio.ensure_future(scope_of(None, hook))
         await asyncio.to_thread(entered.wait, 30)
         check.cancel()
-        release.set()
-        await asyncio.to_thread(eventually, lambda: made and made[0].cr_frame is None)
 
     asyncio.run(cancel_a_check())
+    release.set()  # The event loop has closed by now, as it has when a server stops.
+    eventually(lambda: made and made[0].cr_frame is None)
 
 
 def test_the_live_page_stops_once_it_is_refused(memory, hook, browser):

@@ -1,6 +1,7 @@
 """A run's page, in a browser."""
 
 import re
+import threading
 from datetime import UTC, datetime, timedelta
 
 from jobshape import App, Fail
@@ -9,10 +10,10 @@ from support.databases import free_port
 from support.processes import processes
 from support.projects import closed
 from support.proxying import through_nginx
-from support.runs import HOUR, LEASE, SECRET, UPLOAD, Hand, ask, reap, request
+from support.runs import HOUR, LEASE, SECRET, UPLOAD, Hand, ask, reap, request, scan, working
 from support.serving import TOKEN, serve
 
-from generated.jobs import harvest, ingest, translate
+from generated.jobs import harvest, ingest, scan_page, translate
 
 
 def failed(app, reason="refused"):
@@ -96,6 +97,7 @@ def test_long_errors_and_tracebacks_can_be_opened(view):
     for summary in first.locator("summary").all():
         summary.click()
     assert re.search("cause 1.*reap_badly", first.inner_text(), re.DOTALL)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_an_opened_error_stays_open_while_live(view):
@@ -202,6 +204,15 @@ def test_a_pending_run_says_why_it_waits(view):
     expect(notices).to_contain_text("1 of the 1 run before it")
     view.press("Run now")
     expect(view.page.locator("#facts")).not_to_contain_text("Due")
+
+
+def test_a_run_over_a_limit_says_so(view):
+    *_, third = [scan(view.app) for _ in range(3)]
+    release = threading.Event()
+    view.app.handler(scan_page)(lambda job, ctx: release.wait(30) and None)
+    with working(view.app):
+        expect(view.open(f"/runs/{third}").locator("#notices")).to_contain_text("concurrency limit")
+        release.set()
 
 
 def test_the_live_page_works_through_nginx_with_tls(url_of, browser, tmp_path):
