@@ -428,6 +428,8 @@ class App:
             return None
         if run.can_retry and run.schedule and not run.overrode:
             run = replace(run, can_retry=run.schedule not in self._retired_schedules())
+        if run.can_retry and run.stranded:
+            run = replace(run, can_retry=self._store.can_upgrade(handle, scope))
         if job is None:
             return with_typed_results(run, self._catalog.jobs.get(run.job), reveal=reveal)
         if run.job != job.name:
@@ -697,6 +699,7 @@ class App:
         Args:
             handles: The runs to retry. Give either these or a filter. A run that was already
                 retried gives the same result again. A filter skips retried and dismissed runs.
+                It also skips those that this process cannot read, and logs a warning about them.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
             dry_run: Make no runs, and return the old handles instead.
             input: The whole corrected input, as for `enqueue`. Nothing is carried over.
@@ -711,7 +714,7 @@ class App:
         Raises:
             TypeError: Both handles and a filter were given, or neither.
             GateRefused: A named run belongs to a retired schedule.
-            LookupError: This process cannot read a run's input, or the run to correct is unknown.
+            LookupError: This process cannot read a named run, or the run to correct is unknown.
             RetryRefused: The run to correct is unfinished, delivered or already retried.
             ValueError: The corrected input is rejected, with the same subclasses as in `enqueue`.
         """

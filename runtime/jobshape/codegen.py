@@ -16,7 +16,13 @@ from jobshape._cli.diagnostics import (
     printable,
     quote,
 )
-from jobshape._cli.imports import generated_jobs, import_app, import_object, open_package
+from jobshape._cli.imports import (
+    generated_jobs,
+    import_app,
+    import_object,
+    open_package,
+    upgrade_steps,
+)
 from jobshape._cli.options import Against
 from jobshape._cli.settings import (
     Settings,

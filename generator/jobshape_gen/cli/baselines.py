@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-from jobshape.codegen import generated_jobs, import_app
+from jobshape.codegen import generated_jobs, import_app, upgrade_steps
 from typer.core import TyperCommand
 
 from jobshape_gen.baselines.files import KEYWORD, load_baselines, read_baseline
@@ -165,6 +165,6 @@ def _check_upgrade_steps(project: Project, given: str) -> Iterator[Diagnostic]:
     settings = project.settings
     if not (reference := given or settings.app):
         fail("name the App with --app module:app, or set app in [tool.jobshape]")
-    steps, jobs = import_app(settings, reference)._catalog.steps, generated_jobs(settings)
+    app, jobs = import_app(settings, reference), generated_jobs(settings)
     for job in project.jobs:
-        yield from check_steps(settings, job, jobs[job.name], steps.get(job.name, {}))
+        yield from check_steps(settings, job, jobs[job.name], upgrade_steps(app, job.name))

@@ -13,6 +13,7 @@ from jobshape_gen.compare.changes.fields import field_differences
 from jobshape_gen.compare.changes.pairing import PathPair, SchemaView, pair_paths
 from jobshape_gen.compare.compatibility import SchemaPair, Verdict
 from jobshape_gen.compare.paths import Path, format_path
+from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.describe.nodes import Tree
 from jobshape_gen.description import Named, Record, SchemaDescription
 
@@ -29,7 +30,7 @@ def compare_schemas(
     before = SchemaView(old, schemas.old)
     pairs = list(pair_paths(before, SchemaView(new, schemas.new)))
     return verdict, [
-        *_value_differences(pairs, Constraints(schemas), verdict),
+        *_value_differences(pairs, Constraints(schemas, ExampleSecrets(old, new)), verdict),
         *_name_differences(pairs, before, new),
     ]
 

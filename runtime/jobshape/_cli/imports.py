@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
@@ -54,3 +54,8 @@ def import_app(settings: Settings, reference: str) -> jobshape.App:
     if not isinstance(found, jobshape.App):
         fail(f"{reference} is a {type(found).__name__}, not a jobshape App")
     return found
+
+
+def upgrade_steps(app: jobshape.App, job: str) -> Mapping[int, Callable[..., Any]]:
+    """Return an App's upgrade steps for a job, by the version that each upgrades from."""
+    return app._catalog.steps.get(job, {})

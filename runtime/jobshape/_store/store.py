@@ -34,7 +34,7 @@ from jobshape._store.ledger_cache import LedgerCache
 from jobshape._store.migrate import job_tables, upgrades
 from jobshape._store.migrate.setup import Setup
 from jobshape._store.query import groups, news, predecessors, reads, stranded, summary, workers
-from jobshape._store.query.filters import Condition, is_known
+from jobshape._store.query.filters import Condition
 from jobshape._store.queue import (
     claims,
     control,
@@ -233,18 +233,29 @@ class Store:
         dry_run: bool,
     ) -> list[Enqueued[Any]]:
         """Retry runs. `retired` has the reason for each retired schedule, by name."""
-        work = partial(retries.retry, catalog=self._catalog, retired=retired, dry_run=dry_run)
+        skipped = set[str]() if handles is None else None
+        work = partial(
+            retries.retry, catalog=self._catalog, retired=retired, skipped=skipped, dry_run=dry_run
+        )
         self.learn_revisions()
-        eligible = retries.eligible(retired)
-        if only.get("stranded"):  # That filter also matches the runs that cannot be read here.
-            eligible &= is_known(self._catalog)
-        return self._in_batches(work, eligible, handles, scope, only)
+        enqueued = self._in_batches(work, retries.eligible(retired), handles, scope, only)
+        if skipped:
+            retries.warn_of_skipped(skipped)
+        return enqueued
 
     _original = _with_catalog(retries.read_original)
 
     def retry_input(self, handle: str, scope: Scope) -> Model:
         """Return the exact input from which a run's corrected retry starts."""
         return corrections.present_input(self._catalog, self._original(handle, scope))
+
+    def can_upgrade(self, handle: str, scope: Scope) -> bool:
+        """Return whether this process can bring a run's input to its job's present version."""
+        try:
+            self.retry_input(handle, scope)
+        except LookupError:
+            return False
+        return True
 
     def retry_corrected(
         self,

@@ -158,3 +158,25 @@ def test_an_old_input_is_corrected_in_the_present_version(project, open_app):
     with pytest.raises(LookupError, match="cannot be read"):
         producer.retry(unreadable, changes={"user": "d"})
     assert stored(producer, producer.retry(unreadable, input={"user": "d"})) == {"user": "d"}
+
+
+def test_a_stranded_run_can_be_retried_only_once_its_input_can_be_upgraded(project, open_app):
+    handle = cancelled(open_app(), project.release(closed({"user": TEXT})), {"user": "a"})
+    app, job = open_app(), project.release(closed({"name": TEXT}, "name"), version=2)
+    app.upgrade_stored(job)
+    assert app.get(handle).stranded
+    assert not app.get(handle).can_retry
+    app.upgrade(job, from_version=1)(lambda data: {"name": data["user"]})
+    assert app.get(handle).can_retry
+
+
+def test_a_retry_by_filter_skips_unreadable_runs_and_says_so(project, open_app, caplog):
+    app, first = open_app(), project.release(closed({"user": TEXT}))
+    readable = {cancelled(app, first, {"user": name}) for name in "ab"}
+    second = project.release(closed({"name": TEXT}), version=2)
+    unreadable = cancelled(open_app(), second, {"name": "c"})
+    assert {each.handle for each in app.retry(status="cancelled", dry_run=True)} == readable
+    caplog.clear()
+    assert {app.get(each.handle).retry_of for each in app.retry(status="cancelled")} == readable
+    assert "Skipped 1 " in caplog.text
+    assert unreadable in caplog.text

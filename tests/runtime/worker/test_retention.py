@@ -46,6 +46,29 @@ def test_workers_prune_every_scope_and_keep_what_is_still_needed(open_app, monke
     assert remaining(app) == {predecessor, follower, unseen, recent}
 
 
+@pytest.mark.parametrize("timing", ["", "DEFERRABLE INITIALLY DEFERRED"])
+def test_runs_that_a_foreign_key_protects_hold_back_no_others(open_app, caplog, timing):
+    app = open_app(keep=DAY)
+    app.handler(harvest)(lambda job, ctx: None)
+    handles = ended(app, *"abcdefg")
+    protected = {handles[0], handles[3], handles[4]}
+    with app.engine.begin() as connection:
+        table = harvest.storage.table.name
+        connection.exec_driver_sql(f"CREATE TABLE notes (run text REFERENCES {table} {timing})")
+        for handle in protected:
+            connection.exec_driver_sql(f"INSERT INTO notes VALUES ('{handle}')")
+        if app.engine.dialect.name == "sqlite":  # SQLite enforces no foreign key by default.
+            connection.exec_driver_sql(
+                f"CREATE TRIGGER protect BEFORE DELETE ON {table} "
+                "WHEN old._handle IN (SELECT run FROM notes) BEGIN SELECT RAISE(ABORT, 'no'); END"
+            )
+    advance_clock(app, DAY + HOUR)
+    app.work(until_idle=True)
+    assert remaining(app) == protected
+    assert "Kept 3 old runs" in caplog.text
+    assert app.prune(DAY).runs == 0
+
+
 def test_a_failure_to_prune_does_not_stop_the_worker(caplog, monkeypatch):
     app = App("memory://", keep=DAY)
     app.handler(harvest)(lambda job, ctx: None)

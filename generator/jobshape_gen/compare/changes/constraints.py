@@ -12,6 +12,7 @@ from jsonschema_rs.canonical.json import to_string
 from jobshape_gen.compare.changes.differences import Difference, inputs_if, join_words
 from jobshape_gen.compare.changes.pairing import PathPair, Slot
 from jobshape_gen.compare.compatibility import SchemaPair
+from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.compare.solver.formulas import TRUE, Circular, Formula, exact_kind
 from jobshape_gen.compare.solver.outcomes import IMPOSSIBLE, Found, Outcome
 from jobshape_gen.compare.solver.translation import TooManyBranches
@@ -44,7 +45,8 @@ _RULES = {
 class Constraints:
     """Compares what two schemas allow at a path. All its comparisons share one search budget."""
 
-    def __init__(self, schemas: SchemaPair):
+    def __init__(self, schemas: SchemaPair, secrets: ExampleSecrets | None = None):
+        self.secrets = secrets or ExampleSecrets()
         self._translator, self._formulas = schemas.translator, schemas.translator.formulas
         self._search = schemas.search()
 
@@ -83,7 +85,7 @@ class Constraints:
         outcome = self._find_only_in(*((pair.old, pair.new) if narrowing else (pair.new, pair.old)))
         if isinstance(outcome, Found):
             start = "no longer allows some values" if narrowing else "now allows more values"
-            message = f"{start}, such as {quote(outcome.value)}"
+            message = f"{start}, such as {quote(self.secrets.shown(outcome.value, pair.path))}"
         elif narrowing and outcome is not IMPOSSIBLE:
             message = "has changed in a way that could not be proved safe"
         else:

@@ -12,6 +12,7 @@ from jobshape_gen.compare.changes.constraints import Constraints
 from jobshape_gen.compare.changes.differences import Difference, inputs_if
 from jobshape_gen.compare.changes.pairing import ClassMatch, PathPair, Slot, declared
 from jobshape_gen.compare.paths import Path, Wildcard, format_path
+from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.description import Field, Record
 from jobshape_gen.diagnostics import quote
 
@@ -39,7 +40,12 @@ def field_differences(pair: PathPair, constraints: Constraints) -> Iterator[Diff
         elif pair.old.maps and not pair.matches and not pair.new.maps:
             for field in declared(record).values():
                 now = pair.new.view.member(record, field)
-                yield _added(pair.path, field, constraints.narrows(pair.old.values(), now))
+                yield _added(
+                    constraints.secrets,
+                    pair.path,
+                    field,
+                    constraints.narrows(pair.old.values(), now),
+                )
 
 
 def _of_class(pair: PathPair, match: ClassMatch, constraints: Constraints) -> Iterator[Difference]:
@@ -52,10 +58,10 @@ def _of_class(pair: PathPair, match: ClassMatch, constraints: Constraints) -> It
     before, after = declared(old), declared(new)
     added = [field for wire, field in after.items() if wire not in before]
     yield from (_removed(pair.path, field, added, narrows(field)) for field in match.lost)
-    yield from (_added(pair.path, field, narrows(field)) for field in added)
+    yield from (_added(constraints.secrets, pair.path, field, narrows(field)) for field in added)
     for wire, field in before.items():
         if wire in after:
-            yield from _changed((*pair.path, wire), field, after[wire])
+            yield from _changed(constraints.secrets, (*pair.path, wire), field, after[wire])
 
     meant = {field.attribute: field.wire for field in new.fields}
     for field in old.fields:
@@ -96,19 +102,20 @@ def _removed(path: Path, field: Field, added: list[Field], may_reject: bool) -> 
     )
 
 
-def _added(path: Path, field: Field, may_clash: bool) -> Difference:
+def _added(secrets: ExampleSecrets, path: Path, field: Field, may_clash: bool) -> Difference:
     message = "was added"
     if field.required:
         message += ", and is required"
     elif may_clash:
         message += ", but stored inputs were free to hold other values under that name"
     elif field.default:
-        message += f", with the default {REDACTED if field.secret else quote(field.default.value)}"
+        shown = quote(secrets.shown(field.default.value, path))
+        message += f", with the default {REDACTED if field.secret else shown}"
     affects = inputs_if(field.required or may_clash)
     return Difference((*path, field.wire), message, affects, topic="presence")
 
 
-def _changed(path: Path, old: Field, new: Field) -> Iterator[Difference]:
+def _changed(secrets: ExampleSecrets, path: Path, old: Field, new: Field) -> Iterator[Difference]:
     if old.required != new.required:
         message = "is now required" if new.required else "is no longer required"
         yield Difference(path, message, inputs_if(new.required), topic="required")
@@ -117,12 +124,11 @@ def _changed(path: Path, old: Field, new: Field) -> Iterator[Difference]:
         if old.secret or new.secret:
             message = "its default has changed"
         elif old.default and new.default:
-            message = (
-                f"its default went from {quote(old.default.value)} to {quote(new.default.value)}"
-            )
+            before, after = (secrets.shown(d.value, path) for d in (old.default, new.default))
+            message = f"its default went from {quote(before)} to {quote(after)}"
         elif default := new.default or old.default:
             start = "now has" if new.default else "no longer has"
-            message = f"{start} the default {quote(default.value)}"
+            message = f"{start} the default {quote(secrets.shown(default.value, path))}"
         yield Difference(path, message, ("behaviour",), topic="default")
     if old.secret != new.secret:
         yield _secrecy_difference(path, new.secret)

@@ -9,7 +9,9 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from jobshape._log import log
 from jobshape._records import ALL_SCOPES, AllScopes, Pruned, Scope
+from jobshape._store.connections import failures
 from jobshape._store.db import tables
 from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.db.tables import answers, dependencies, events, runs, schedules, ticks
@@ -48,24 +50,35 @@ def prune(
     moved = database.read(lambda t: t.execute(earlier.where(old, ~is_named)).scalars().all())
     # Without this bound, the last batch would read all newer runs while it holds SQLite's lock.
     last = database.read(lambda t: t.execute(sa.select(sa.func.max(runs.c.id)).where(old)).scalar())
-    pruned, held_back = 0, Counter[str]()
-    while last and (
-        found := database.write(
-            partial(
-                _prune_some,
-                which=old & (runs.c.id > after) & (runs.c.id <= last),
-                cutoff=cutoff,
-                ignored=ignored,
-                dry_run=dry_run,
-                is_gentle=stop is not None,
-            )
-        )
-    ):
-        after, number, held = found
-        pruned += number
-        held_back += held
+    pruned, held_back, refused = 0, Counter[str](), Counter[str]()
+    size = full_size = _GENTLE_BATCH if stop else _BATCH
+    prune_some = partial(
+        _prune_some, cutoff=cutoff, ignored=ignored, dry_run=dry_run, is_gentle=stop is not None
+    )
+    while last:
+        rest = old & (runs.c.id > after) & (runs.c.id <= last)
+        try:
+            found = database.write(partial(prune_some, which=rest, limit=size))
+        except sa.exc.DBAPIError as error:
+            if not failures.is_rejection(error):
+                raise
+            # A user's foreign key or trigger protects a run. Smaller batches single that run out.
+            if size == 1:
+                refused[failures.first_line(error)] += 1
+                after = database.read(partial(_first_id, which=rest)) or last
+            size = max(1, size // 4)
+        else:
+            if not found:
+                break
+            after, number, held = found
+            pruned += number
+            held_back += held
+            size = min(2 * size, full_size)
         if stop and stop():
             break
+    if refused:
+        message = "Kept %d old runs that the database refuses to delete: %s"
+        log.warning(message, refused.total(), refused.most_common(1)[0][0])
     if not dry_run:
         for chunk in chunks(moved):
             database.write(partial(_delete_ticks, which=ticks.c.id.in_(chunk)))
@@ -79,9 +92,15 @@ def prune_gently(database: Database, keep: timedelta, stop: Callable[[], bool]) 
     return prune(database, None, ALL_SCOPES, keep, (), dry_run=False, stop=stop).runs
 
 
+def _first_id(transaction: Transaction, which: Condition) -> int | None:
+    query = sa.select(runs.c.id).where(which).order_by(runs.c.id).limit(1)
+    return transaction.execute(query).scalar()
+
+
 def _prune_some(
     transaction: Transaction,
     which: Condition,
+    limit: int,
     cutoff: datetime,
     ignored: Collection[str],
     *,
@@ -93,7 +112,7 @@ def _prune_some(
     query = sa.select(runs.c.id, runs.c.handle, known.c.name).join_from(
         runs, known, (known.c.job == runs.c.job) & (known.c.version == runs.c.version)
     )
-    query = query.where(which).order_by(runs.c.id).limit(_GENTLE_BATCH if is_gentle else _BATCH)
+    query = query.where(which).order_by(runs.c.id).limit(limit)
     rows = transaction.execute(query.with_for_update(of=runs, skip_locked=is_gentle)).all()
     if not rows:
         return None

@@ -11,6 +11,7 @@ from jobshape import _tracing
 from jobshape._catalog import Catalog
 from jobshape._errors import RetryRefused
 from jobshape._job import Job
+from jobshape._log import log
 from jobshape._records import Enqueued, Scope, Target
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.limits import concurrency_key
@@ -57,9 +58,13 @@ def retry(
     *,
     catalog: Catalog,
     retired: Mapping[str, str],
+    skipped: set[str] | None,
     dry_run: bool,
 ) -> list[Enqueued[Any]]:
-    """Make a new run of each matching run's undelivered targets, unless it has one already."""
+    """Make a new run of each matching run's undelivered targets, unless it has one already.
+
+    The handle of a run that cannot be read is added to `skipped`. If that is None, this raises.
+    """
     found = lock(transaction, which, RETRYABLE)
     undelivered, new = _undelivered(transaction, found), dict[str, NewInput]()
     first_time = [run for run in found if not run.retried_as]
@@ -68,8 +73,11 @@ def retry(
         _require_active(run, retired)
         job, wanted = catalog.reader(run.job, run.digest), undelivered[run.handle]
         if job is None or run.handle not in models:
-            raise unreadable(run)
-        if not dry_run:
+            if skipped is None:
+                raise unreadable(run)
+            skipped.add(run.handle)
+            undelivered[run.handle] = []
+        elif not dry_run:
             model = inputs.narrowed(job, models[run.handle], wanted).with_defaults()
             new[run.handle] = NewInput(job, model, wanted)
     retried = _save(transaction, new)
@@ -78,6 +86,16 @@ def retry(
         for run in found
         for target in undelivered[run.handle]
     ]
+
+
+def warn_of_skipped(handles: set[str]) -> None:
+    """Log the runs that a retry by filter left out because it could not read them."""
+    log.warning(
+        "Skipped %d of the matching runs, such as %s, whose input this process cannot read; "
+        "retry them with the generated code of their revision, or give each a whole input",
+        len(handles),
+        min(handles),
+    )
 
 
 def read_original(
