@@ -45,6 +45,38 @@ def _spellings(value: Any) -> Iterator[str]:
             yield from (str(abs(int(value))), f"{int(value):,}")
 
 
+def _removed(exact: Any, shown: Any) -> Iterator[str]:
+    """Yield the texts that redaction took out of a JSON value."""
+    if exact == shown:
+        return
+    if isinstance(exact, str) and isinstance(shown, str):
+        yield from _gaps(exact, shown.split(REDACTED))
+    elif isinstance(exact, list) and isinstance(shown, list):
+        for pair in zip(exact, shown, strict=False):
+            yield from _removed(*pair)
+    elif isinstance(exact, dict) and isinstance(shown, dict):
+        for key in exact.keys() & shown.keys():
+            yield from _removed(exact[key], shown[key])
+        # A key that held a secret was renamed, and may have been numbered.
+        renamed = [key for key in shown if key not in exact]
+        for old, new in zip([key for key in exact if key not in shown], renamed, strict=False):
+            yield from _removed([old, exact[old]], [new, shown[new]])
+    else:
+        yield from _spellings(exact)
+
+
+def _gaps(text: str, pieces: list[str]) -> Iterator[str]:
+    """Yield what lies between the pieces of a text, or all the rest once a piece is not found."""
+    rest = text.removeprefix(pieces[0]).removesuffix(pieces[-1])
+    start = 0
+    for piece in pieces[1:-1]:
+        if (end := rest.find(piece, start + _MIN_VALUE)) < 0:
+            break
+        yield rest[start:end]
+        start = end + len(piece)
+    yield rest[start:]
+
+
 class Scrubber:
     """Hides the secrets of some inputs in text and in results. docs/secrets.md has the rules.
 
@@ -66,6 +98,10 @@ class Scrubber:
         for model in models:
             if not isinstance(model, BaseModel) or holds_secret(model.__class__):
                 self._secrets.update({e for e in secrets_of(model) if len(e) >= _MIN_VALUE})
+
+    def add_removed(self, exact: Any, shown: Any) -> None:
+        """Also hide whatever was taken out of the JSON value `exact` to make `shown`."""
+        self._secrets.update({e for e in _removed(exact, shown) if len(e) >= _MIN_VALUE})
 
     @property
     def has_secrets(self) -> bool:

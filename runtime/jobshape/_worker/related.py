@@ -37,6 +37,9 @@ class RelatedRuns:
         if self._predecessors is None:
             with self._noting_outage():
                 found = self._store.predecessors(self._run.handle)
+                # A result may hold a secret of a run further up the chain, or of an unknown job.
+                for exact, shown in self._store.redacted_predecessor_results(self._run.handle):
+                    self._scrubber.add_removed(exact, shown)
             self._predecessors = list(map(self._typed, found))
         return self._predecessors
 

@@ -131,3 +131,25 @@ def test_a_test_context_takes_predecessors_and_checks_results():
     assert merge(None, ctx) == "hello hello"
     with pytest.raises(ValueError, match="not a valid MergePagesResult"):
         ctx.set_result(1)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda key: key, lambda key: f"the key {key} works", lambda key: {"keys": [{key: [key]}]}],
+)
+def test_a_secret_stays_hidden_however_far_results_pass_it_on(app, wrap):
+    def pass_on(job, ctx):
+        ctx.set_result(wrap(job.token if ctx.job == "ingest" else "opensesame"))
+        return Degraded("the key is opensesame")
+
+    app.handler(ingest)(pass_on)
+    app.handler(harvest)(lambda job, ctx: ctx.predecessors and pass_on(job, ctx))
+    handles = [app.enqueue(ingest, {**UPLOAD, "token": "opensesame"})[0].handle]
+    for _ in range(3):
+        handles.append(reap(app, after=handles[-1], when="ended"))
+    testing.drain(app)
+    for handle in handles:
+        [shown] = app.get(handle).assignments
+        assert shown.reason == "the key is <redacted>"
+        assert shown.result == wrap("<redacted>")
+        assert app.get(handle, reveal=True).assignments[0].result == wrap("opensesame")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
 from jobshape._records import ALL_SCOPES, Run
 from jobshape._store.db.database import Transaction, chunks
-from jobshape._store.db.tables import dependencies
+from jobshape._store.db.tables import dependencies, targets
 from jobshape._store.query.reads import get_runs
 
 
@@ -34,3 +35,11 @@ def read(transaction: Transaction, catalog: Catalog, handle: str) -> list[Run]:
                 run = replace(run, assignments=tuple(merged.values()))
             latest[number] = run
     return list(latest.values())
+
+
+def redacted_results(transaction: Transaction, handle: str) -> list[tuple[Any, Any]]:
+    """Return the exact and the shown form of each predecessor's result that had a secret."""
+    query = sa.select(*targets.c["exact_result", "result"])
+    query = query.join_from(dependencies, targets, targets.c.handle == dependencies.c.predecessor)
+    query = query.where(dependencies.c.handle == handle, targets.c.exact_result.is_not(None))
+    return [(exact, shown) for exact, shown in transaction.execute(query) if exact is not None]
