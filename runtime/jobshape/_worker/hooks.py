@@ -22,9 +22,12 @@ from typing import TYPE_CHECKING, Any
 from jobshape._log import log
 from jobshape._registry import Function, name_of
 from jobshape._worker.config import POLL_SECONDS
+from jobshape._worker.signals import Interrupted, interrupting
 
 if TYPE_CHECKING:
     from jobshape._worker.calls import Call, Caller
+
+_SECONDS_TO_CANCEL = 5  # How long a cancelled lifespan gets to clean up.
 
 
 def uses_django() -> bool:
@@ -111,12 +114,25 @@ def call_inside(
     return _call_in_thread(function, hooks, argument, caller, call)
 
 
-def enter_lifespans(stack: ExitStack, hooks: Sequence[Function], caller: Caller) -> None:
-    """Enter each lifespan. Async ones run on the same event loop as async handlers."""
-    for hook in hooks:
-        manager = _manager_of(hook)
-        is_async = isinstance(manager, AbstractAsyncContextManager)
-        stack.enter_context(_OnLoop(manager, caller) if is_async else manager)
+def enter_lifespans(
+    stack: ExitStack, hooks: Sequence[Function], caller: Caller, is_stopping: Callable[[], bool]
+) -> bool:
+    """Enter each lifespan, and return False if the worker was stopped meanwhile.
+
+    Async lifespans run on the same event loop as async handlers.
+    """
+    try:
+        for hook in hooks:
+            with interrupting(is_stopping):
+                manager = _manager_of(hook)
+                if not isinstance(manager, AbstractAsyncContextManager):
+                    stack.enter_context(manager)
+                    continue
+            stack.enter_context(_OnLoop(manager, caller, is_stopping))
+    except Interrupted:
+        log.info("Stopped while a lifespan was starting")
+        return False
+    return True
 
 
 @asynccontextmanager
@@ -131,8 +147,13 @@ class _OnLoop:
     The thread sees the context variables that the manager sets.
     """
 
-    def __init__(self, manager: AbstractAsyncContextManager[Any], caller: Caller):
-        self._manager, self._caller = manager, caller
+    def __init__(
+        self,
+        manager: AbstractAsyncContextManager[Any],
+        caller: Caller,
+        is_stopping: Callable[[], bool] = bool,
+    ):
+        self._manager, self._caller, self._is_stopping = manager, caller, is_stopping
         self._entered: Future[contextvars.Context] = Future()
         self._block_ended: Future[BaseException | None] = Future()
         self._exited: Future[bool] = Future()  # Its result says whether to suppress the exception.
@@ -153,7 +174,11 @@ class _OnLoop:
 
     def __enter__(self) -> None:
         self._task = asyncio.run_coroutine_threadsafe(self._hold(), self._caller.loop())
-        if not self._wait(self._entered):
+        if not self._wait(self._entered, self._is_stopping):
+            if self._is_stopping():
+                self._task.cancel()
+                wait([self._entered], _SECONDS_TO_CANCEL)
+                raise Interrupted
             raise RuntimeError("the event loop does not respond, so an async hook cannot start")
         changed = self._entered.result().items()
         self._tokens = [each.set(value) for each, value in changed if _is_shared(each, value)]
@@ -167,9 +192,9 @@ class _OnLoop:
         log.warning("The event loop does not respond, so an async hook was left unfinished")
         return False
 
-    def _wait(self, future: Future[Any]) -> bool:
+    def _wait(self, future: Future[Any], gives_up: Callable[[], bool] = bool) -> bool:
         while not wait([future], POLL_SECONDS).done:
-            if self._caller.is_loop_lost():
+            if gives_up() or self._caller.is_loop_lost():
                 return False
         return True
 

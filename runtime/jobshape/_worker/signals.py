@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -31,3 +32,34 @@ def calling_on_signal(stop: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         restore()
+
+
+class Interrupted(BaseException):
+    """Raised in code that is still starting up when the worker is stopped."""
+
+
+@contextmanager
+def interrupting(is_stopping: Callable[[], bool]) -> Iterator[None]:
+    """Raise Interrupted in the block if a signal stops the worker, in the main thread only."""
+    previous: dict[int, Any] = {}
+    is_inside = True
+
+    def handle(number: int, frame: object) -> None:
+        previous[number](number, frame)
+        if is_inside and is_stopping():
+            raise Interrupted
+
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGINT):
+                if callable(signal.getsignal(number)):
+                    previous[number] = signal.getsignal(number)
+                    signal.signal(number, handle)
+        if is_stopping():
+            raise Interrupted
+        yield
+    finally:
+        is_inside = False
+        for changed, handler in previous.items():
+            if signal.getsignal(changed) is handle:  # The block may have set a handler of its own.
+                signal.signal(changed, handler)

@@ -75,7 +75,9 @@ class Worker:
         """Work until stopped, or until idle if the configuration says so."""
         with ExitStack() as stack:
             stack.callback(self._caller.close)
-            enter_lifespans(stack, self._config.lifespans, self._caller)
+            hooks, shutdown = self._config.lifespans, self._shutdown
+            if not enter_lifespans(stack, hooks, self._caller, lambda: shutdown.is_stopping):
+                return
             # A lifespan is not shown the worker's error, so the code after its `yield` always runs.
             try:
                 self._shutdown.supervise(self._run)

@@ -208,3 +208,46 @@ def test_the_worker_command_prints_each_records_attempt(tmp_path, monkeypatch):
     command = [sys.executable, "-m", "jobshape", "worker", "--app", "tasks:app", "--until-idle"]
     done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, check=True)
     assert f"INFO [harvest {done.stdout.strip()}, attempt 1] hello" in done.stderr
+
+
+HANGING = """
+import asyncio
+import time
+from generated.jobs import harvest
+from jobshape import App
+
+app = App("memory://")
+app.handler(harvest)(lambda job, ctx: print("claimed"))
+app.enqueue(harvest, {"source": "a"})
+
+@app.lifespan
+def first():
+    yield
+    print("left")
+
+@app.lifespan
+%s
+    try:
+        print("starting", flush=True)
+        %s
+    finally:
+        print("interrupted")
+    yield
+
+app.work()
+"""
+
+
+@pytest.mark.parametrize(
+    "form", [("def hang():", "time.sleep(600)"), ("async def hang():", "await asyncio.sleep(600)")]
+)
+def test_sigterm_interrupts_a_lifespan_that_hangs_while_starting(form):
+    command = [sys.executable, "-c", HANGING % form]
+    with subprocess.Popen(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "starting\n"
+            process.terminate()
+            assert process.wait(30) == 0
+            assert process.stdout.read().split() == ["interrupted", "left"]
+        finally:
+            process.kill()
