@@ -28,6 +28,7 @@ from jobshape._worker.stopping import HungThreads, Shutdown
 
 _IDLE_POLL_SECONDS = 0.02  # Used while `until_idle` waits for a backoff, callback or other worker.
 _MAX_DEFERRALS = 1000
+_MAX_DEFERRED_SECONDS = 600  # How long `until_idle` goes on while handlers only raise RetryAfter.
 
 
 class Worker:
@@ -55,6 +56,7 @@ class Worker:
         self._outcomes: deque[tuple[RunningAttempt, Outcome]] = deque()
         self._held: dict[str, RunningAttempt] = {}  # The claims whose outcome is not stored yet.
         self._deferrals = Counter[tuple[str, int]]()  # By handle and position, only in `drain`.
+        self._deferred_since = math.inf  # Since when every outcome has been a RetryAfter.
         self._started_at: datetime | None = None
         self._idle_since: datetime | None = None
 
@@ -161,6 +163,10 @@ class Worker:
         while self._outcomes:
             running, outcome = self._outcomes.popleft()
             running.outcome, is_woken = running.outcome or outcome, True
+            is_deferred = outcome.kind == "deferred"
+            self._deferred_since = (
+                min(self._deferred_since, time.monotonic()) if is_deferred else math.inf
+            )
         return is_woken
 
     def _returned(
@@ -213,11 +219,16 @@ class Worker:
         if not (is_stopping := self._shutdown.is_stopping):
             self._maintenance.start_due(self._capabilities)
         demand = self._source.demand(sum(not each.outcome for each in self._held.values()))
-        if self._maintenance.blocks_claims() or is_stopping or self._hung.is_at_limit:
+        deferred_for = time.monotonic() - self._deferred_since
+        is_stuck = self._config.until_idle and deferred_for >= _MAX_DEFERRED_SECONDS
+        if self._maintenance.blocks_claims() or is_stopping or is_stuck or self._hung.is_at_limit:
             demand = Demand()
         exchange = self._exchange(demand) if self._should_exchange(demand, is_woken) else None
         self._source.update(exchange, self._held.keys())
         if not self._held and self._shutdown.is_stopping:
+            return None
+        if not self._held and is_stuck:
+            log.warning("Handlers only raised RetryAfter for %d s; runs stay pending", deferred_for)
             return None
         if not self._held and self._config.until_idle:
             return None if self._is_idle() else _IDLE_POLL_SECONDS

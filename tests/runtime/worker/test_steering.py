@@ -121,3 +121,15 @@ def test_bad_options_are_refused(memory):
         memory.handler(harvest, max_running=0)
     with pytest.raises(TypeError, match="takes a timedelta"):
         RetryAfter(30)
+
+
+@pytest.mark.parametrize("delay", [timedelta(0), HOUR])
+def test_until_idle_leaves_a_run_that_only_raises_retry_after(memory, monkeypatch, caplog, delay):
+    monkeypatch.setattr(worker, "_MAX_DEFERRED_SECONDS", 0.1)
+    memory.handler(harvest)(raising(RetryAfter(delay)))
+    handle = reap(memory)
+    with working(memory, until_idle=True) as thread:
+        thread.join(30)
+        assert not thread.is_alive()
+    assert memory.get(handle).status == "pending"
+    assert "only raised RetryAfter" in caplog.text
