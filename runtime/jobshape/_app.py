@@ -10,7 +10,6 @@ from collections.abc import (
     Awaitable,
     Callable,
     Collection,
-    Coroutine,
     Iterable,
     Iterator,
     Mapping,
@@ -66,6 +65,10 @@ DEFAULT_URL = "sqlite:///jobshape.db"
 
 T = TypeVar("T")
 Returned = TypeVar("Returned", bound=Degraded | Awaitable[Degraded | None] | None)
+_InputT_contra = TypeVar("_InputT_contra", contravariant=True)
+_TargetT_contra = TypeVar("_TargetT_contra", contravariant=True)
+_AllowedT_co = TypeVar("_AllowedT_co", covariant=True)
+_ReturnT_co = TypeVar("_ReturnT_co", covariant=True)
 
 StepT = TypeVar("StepT", bound=Step)
 _Hook = (
@@ -85,21 +88,33 @@ class DjangoConnection(Protocol):
     def in_atomic_block(self) -> bool: ...
 
 
+class _Returning(Protocol[_InputT_contra, _TargetT_contra, _AllowedT_co, _ReturnT_co]):
+    """A handler, which must match both forms: one keeps its return type, and one checks it."""
+
+    @overload
+    def __call__(self, job: _InputT_contra, ctx: Context[_TargetT_contra], /) -> _ReturnT_co: ...
+    @overload
+    def __call__(  # type: ignore[overload-cannot-match]
+        self, job: _InputT_contra, ctx: Context[_TargetT_contra], /
+    ) -> _AllowedT_co: ...
+
+
 class _HandlerDecorator(Protocol[InputT, TargetT, ReturnT_contra]):
     @overload
-    def __call__(  # type: ignore[overload-overlap]
+    def __call__(
         self, function: Callable[[InputT, Context[TargetT]], Returned], /
     ) -> Callable[[InputT, Context[TargetT]], Returned]: ...
     @overload
     def __call__(
-        self, function: Callable[[InputT, Context[TargetT]], ReturnT_contra | Degraded | None], /
-    ) -> Callable[[InputT, Context[TargetT]], Any]: ...
-    @overload
-    def __call__(
         self,
-        function: Callable[[InputT, Context[TargetT]], Awaitable[ReturnT_contra | Degraded | None]],
+        function: _Returning[
+            InputT,
+            TargetT,
+            ReturnT_contra | Degraded | Awaitable[ReturnT_contra | Degraded | None] | None,
+            T,
+        ],
         /,
-    ) -> Callable[[InputT, Context[TargetT]], Coroutine[Any, Any, Any]]: ...
+    ) -> Callable[[InputT, Context[TargetT]], T]: ...
 
 
 class _CallbackDecorator(Protocol[InputT]):

@@ -131,6 +131,11 @@ async def clients() -> AsyncIterator[None]:
     yield
 
 
+async def call_directly(job: ScanPageInput, ctx: Context[None]) -> None:
+    assert_type(model(job, ctx), ScanPageResult | Degraded)
+    assert_type(await data(job, ctx), dict[str, Any])
+
+
 async def read() -> None:
     run = app.get("h", job=scan_page)
     assert run is not None
