@@ -272,6 +272,20 @@ def test_a_read_only_mount_serves_no_action(memory):
         assert not re.search('method="post"|class="button', body), path
 
 
+def test_no_text_in_a_query_breaks_a_page(open_app):
+    app = open_app()
+    handle = ask(app, "de", "fr")
+    fail_all(app, translate)
+    client = client_of(app, lambda _: ALL_SCOPES)
+    texts = ["%00", "%20", "9999w", "9999-12-31", "0000-01-01", "%22%5Cud800%22", "null", "9" * 30]
+    names = ["since", "handle", "scope", "error", "stranded_reason", "unset", "translate.requester"]
+    paths = [f"?{name}=" for name in (*names, "harvest.since", "harvest.mode", "done")]
+    paths += ["/failures?until=", "/all/retry?job=", "/schedules/run?name=", "/overview?hours="]
+    paths += [f"/runs/{handle}?{name}=" for name in ("status", "keep", "from")]
+    for path in (f"/queue{each}{text}" for each in paths for text in texts):
+        assert client.get(path).status_code in (200, 404, 422), path
+
+
 def test_the_jobs_to_serve_are_checked(memory):
     for jobs, message in ((["harvst"], "there is no job 'harvst'"), ([], "jobs is empty")):
         with pytest.raises(ValueError, match=message):
