@@ -8,10 +8,11 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NoReturn
 
 from pydantic import ValidationError
@@ -77,6 +78,20 @@ class RunningAttempt:
     The worker's thread renews the lease, so it never runs user code and never searches for secrets.
     """
 
+    # Most attempts never set most of these, and class-level defaults make starting one cheaper.
+    outcome: Outcome | None = None  # The first outcome counts, so a late result changes nothing.
+    _publisher: Publisher | None = None
+    _related: RelatedRuns | None = None
+    _is_abandoned = _has_returned = _is_redacting = False
+    _results: Mapping[str, Any] = MappingProxyType({})  # The result's columns, once redacted.
+    _progress: Progress | None = None  # The latest progress that has been redacted.
+    _progress_source: Progress | None = None
+    _final_progress: Progress | None = None
+    _stored: tuple[Progress | None, dict[str, int] | None] = None, None
+    _reported: tuple[Progress | None, dict[str, int] | None] = None, None
+    _interrupt_at = math.inf
+    _end_span: Callable[[Outcome, str], None] | None = None
+
     def __init__(
         self,
         claim: Claim,
@@ -100,29 +115,15 @@ class RunningAttempt:
         self._state.result_schema = handler.job.result
         self._config, self._store, self._target = config, config.store, claim.target
         self._log_fields = LogFields(run.job, run.handle, claim.target, run.failures + 1)
-        self._publisher: Publisher | None = None
         self._opening = threading.Lock()  # A handler may publish or enqueue from several threads.
-        # The first outcome counts, so a late result changes nothing.
-        self.outcome: Outcome | None = None
         self._row, self._handler, self._caller = claim.row, handler, caller
         self._scrub = Scrubber()
-        self._related: RelatedRuns | None = None  # Most attempts never need one.
         self._state.enqueue = self._enqueue
         if run.start_when:
             self._state.predecessors = self._open_related().predecessors
-        self._is_abandoned = self._has_returned = False
-        self._results: dict[str, Any] = {}  # The columns for the result, once it is redacted.
-        self._progress: Progress | None = None  # The latest progress that has been redacted.
-        self._progress_source: Progress | None = None
-        self._final_progress: Progress | None = None
-        self._is_redacting = False
-        self._stored: tuple[Progress | None, dict[str, int] | None] = None, None
-        self._reported: tuple[Progress | None, dict[str, int] | None] = None, None
         self.began, timeout = time.monotonic(), handler.policy.timeout
         self._times_out = math.inf if timeout is None else self.began + timeout.total_seconds()
-        self._interrupt_at = math.inf
         self._returned = returned
-        self._end_span: Callable[[Outcome, str], None] | None = None
         self.call = Call(self._invoke, self._done, is_async=handler.is_async)
         self.call.threads = self._state.publishing.running_sends
 
@@ -349,7 +350,8 @@ class RunningAttempt:
 
     def report(self, now: float) -> Report:
         """Return what the store should save of this attempt now."""
-        progress, columns = self._latest_progress(), dict[str, Any]()
+        progress = self._latest_progress()
+        columns: dict[str, Any] = {}
         if progress and (self.outcome or progress != self._stored[0]):
             columns["progress"] = dict(vars(progress))
         if self.outcome and not self._is_abandoned:

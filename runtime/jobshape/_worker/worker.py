@@ -256,11 +256,12 @@ class Worker:
             running, run = self._held[handle], result.held.get(handle)
             if run is None or run.claims != running.run.claims:
                 self._let_go(self._held.pop(handle)).close()
-                self._callbacks.wake_up.set()
             elif running.outcome is None:
                 running.note_stored()
                 if run.cancelled:
                     running.ask_to_stop()
+        if len(self._held) < len(reports):  # Some attempts have ended, so there are new events.
+            self._callbacks.wake_up.set()
         for claim in result.claims:
             handler = self._handlers[claim.run.job]
             running = RunningAttempt(claim, handler, self._caller, self._config, self._returned)

@@ -4,11 +4,10 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from jobshape import testing
 from jobshape._rules import callbacks as rules
-from jobshape.http import mount
+from jobshape.http import standalone
 from support.runs import HOUR, ask, eventually, reap, working
 
 from generated.jobs import harvest, translate
@@ -164,6 +163,6 @@ def test_metrics_count_the_failed_events_of_the_callers_scope(memory):
     for scope in ("acme", "acme", "other"):
         reap(memory, scope=scope)
     fail_for_a_day(memory)
-    mount(api := FastAPI(), memory, authorize=lambda request: "acme")
+    api = standalone(memory, authorize=lambda request: "acme", loopback=False, operator=True)
     metric = 'jobshape_callback_events{callback="webhook",state="failed"} 2.0'
     assert metric in TestClient(api).get("/metrics").text

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import repeat
+from operator import is_not
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -80,7 +82,7 @@ def _converted(rows: Sequence[Sequence[Any]], converters: Converters) -> list[tu
     columns: list[Any] = list(zip(*rows, strict=True))
     for index, convert in converters:
         column, first = columns[index], columns[index][0]
-        is_constant = all(each is first for each in column)
+        is_constant = not any(map(is_not, column, repeat(first)))
         columns[index] = [convert(first)] * len(column) if is_constant else map(convert, column)
     return list(zip(*columns, strict=True))
 
