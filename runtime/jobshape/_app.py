@@ -443,7 +443,9 @@ class App:
             return None
         if run.can_retry and run.schedule and not run.overrode:
             run = replace(run, can_retry=run.schedule not in self._retired_schedules())
-        if run.can_retry and run.stranded:
+        is_older = run.can_retry and run.version < self._catalog.jobs[run.job].version
+        # An App without steps may be a producer, which cannot tell what the workers can upgrade.
+        if (run.can_retry and run.stranded) or (is_older and self._catalog.steps):
             run = replace(run, can_retry=self._store.can_upgrade(handle, scope))
         if job is None:
             return with_typed_results(run, self._catalog.jobs.get(run.job), reveal=reveal)

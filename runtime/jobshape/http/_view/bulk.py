@@ -46,11 +46,7 @@ def _apply(action: str, filters: Parameters, call: Call, confirmed: set[str]) ->
 def _would_change(action: str, filters: Parameters, call: Call) -> list[str]:
     values, change = filtering.read(filters, filtering.asked(call)), getattr(call.app, action)
     with as_conflict():
-        try:
-            return _handles(Selection(call, values).change(change, dry_run=True))
-        except LookupError:  # One run that cannot be read must not keep the others from a retry.
-            readable = Selection(call, {"stranded": False} | values)
-            return _handles(readable.change(change, dry_run=True))
+        return _handles(Selection(call, values).change(change, dry_run=True))
 
 
 def _handles(changed: list[object]) -> list[str]:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import partial
+from typing import Literal, TypeAlias
 
 from starlette.responses import Response
 
@@ -17,6 +18,8 @@ from jobshape.http._view.rendering import page, redirect, worst_first
 
 _MAX_TARGETS = 50  # A page shows at most this many targets.
 _MAX_EVENTS = 200
+
+_Obstacle: TypeAlias = Literal["retired", "pruned predecessor", "outdated input"]
 
 
 def show(call: Call) -> Response:
@@ -33,14 +36,14 @@ def show(call: Call) -> Response:
     job = call.site.jobs.get(run.job)
     versions = [each for each in job.versions if each.version == run.version] if job else []
     is_delayed = run.status == "pending" and run.run_at > datetime.now(UTC)
-    retired = _is_retired(call, run)
+    obstacle = _obstacle_to_retry(call, run)
     return page(
         call,
         "run",
         run=run,
-        actions=set() if call.site.read_only else _actions(run, is_delayed, retired),
+        actions=set() if call.site.read_only else _actions(run, is_delayed, obstacle),
         is_delayed=is_delayed,
-        is_retired=retired,
+        obstacle=obstacle,
         shows_tracebacks=call.site.shows_tracebacks,
         counts=Counter(run.assignments[i].status for i in worst_first(run.assignments)),
         status=status,
@@ -69,20 +72,25 @@ def _page_of(listed: list[int], size: int, query: Mapping[str, str]) -> tuple[in
     return start, list(dict.fromkeys(kept + listed[start : start + _MAX_TARGETS]))[:_MAX_TARGETS]
 
 
-def _is_retired(call: Call, run: Run) -> bool:
-    """Return whether only a backfill can do the run's work again."""
-    if not run.schedule or run.overrode or run.can_retry or _retrying.why_not_retried(run):
-        return False
-    return any(each.name == run.schedule and each.retired for each in _operating.schedules(call))
+def _obstacle_to_retry(call: Call, run: Run) -> _Obstacle | None:
+    """Return what prevents the retry of an undelivered run, where its record does not show that."""
+    if run.can_retry or _retrying.why_not_retried(run):
+        return None
+    schedules = _operating.schedules(call) if run.schedule and not run.overrode else []
+    if any(each.name == run.schedule and each.retired for each in schedules):
+        return "retired"
+    if run.after and _retrying.retry_input(call, reveal=False) is not None:
+        return "pruned predecessor"
+    return "outdated input"
 
 
-def _actions(run: Run, is_delayed: bool, is_retired: bool) -> set[str]:
+def _actions(run: Run, is_delayed: bool, obstacle: _Obstacle | None) -> set[str]:
     """Return the actions that can succeed."""
-    may_retry = not _retrying.why_not_retried(run) and not is_retired
+    may_retry = not _retrying.why_not_retried(run)
     is_undelivered = run.ended_at is not None and run.status != "delivered"
     offered = {
-        "retry": may_retry and run.can_retry,
-        "correct": may_retry and (run.can_retry or bool(run.stranded)),
+        "retry": may_retry and obstacle is None,
+        "correct": may_retry and obstacle in (None, "outdated input"),
         "dismiss": is_undelivered and not run.dismissed and not run.retried_as,
         "run-now": is_delayed,
         "cancel": not run.ended_at and not run.cancelling,
