@@ -51,6 +51,7 @@ from jobshape._secrets.scrubber import redact
 from jobshape._store import Store, adapted, versions_left_out
 from jobshape._typed import upgraded_input, with_typed_results
 from jobshape._worker.config import GRACE, WorkerConfig
+from jobshape._worker.heap import frozen_heap
 from jobshape._worker.signals import calling_on_signal
 from jobshape._worker.sources import Polling
 from jobshape._worker.worker import Worker
@@ -1128,7 +1129,7 @@ class App:
         config = self._worker_config(
             jobs, concurrency=concurrency, until_idle=until_idle, grace=grace
         )
-        with self._worker(config) as worker, calling_on_signal(worker.stop):
+        with self._worker(config) as worker, calling_on_signal(worker.stop), frozen_heap():
             worker.run()
 
     def stop(self) -> None:

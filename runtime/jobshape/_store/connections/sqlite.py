@@ -119,6 +119,9 @@ class Sqlite:
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA cache_size = -8000")  # KiB; a batch's pages must fit.
+            connection.execute(
+                "PRAGMA wal_autocheckpoint = 4000"
+            )  # Pages; most are rewritten soon.
             connection.execute("PRAGMA foreign_keys = OFF")  # A table's rebuild would cascade.
         except BaseException:
             connection.close()
