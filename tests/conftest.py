@@ -1,5 +1,6 @@
 import os
 import sys
+from contextlib import contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -51,9 +52,8 @@ def no_outer_run(monkeypatch):
             monkeypatch.delenv(name)
 
 
-@pytest.fixture(autouse=True)
-def forget_imports():
-    """A test's jobs and Apps must not be there for the next."""
+@contextmanager
+def _forgetting_imports():
     jobs, modules, path = dict(IMPORTED), set(sys.modules), list(sys.path)
     yield
     IMPORTED.clear()
@@ -62,6 +62,19 @@ def forget_imports():
     for name in sys.modules.keys() - modules:
         if name.partition(".")[0] in ("acme", "tasks"):
             del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def forget_imports():
+    """A test's jobs and Apps must not be there for the next."""
+    with _forgetting_imports():
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def forget_imports_of_shared_fixtures():
+    with _forgetting_imports():
+        yield
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -43,6 +43,15 @@ class Definition:
     priority: int
     # The time since this process registered it. The machine's clock may not be the database's.
     age: Callable[[], timedelta] = field(compare=False)
+
+    def with_fixed_age(self) -> Definition:
+        """Return a copy whose age stays as it is now.
+
+        An age that is measured after the database's clock was read would date the registration too
+        early, and a tick from just before it would fire.
+        """
+        age = self.age() - timedelta(milliseconds=1)  # SQLite's clock rounds down to that.
+        return replace(self, age=lambda: age)
 
     def input_at(self, due: datetime) -> Any:
         given = self.input

@@ -45,7 +45,7 @@ class Ticker:
     def tick(self) -> bool:
         """Fire the due schedules. Return whether one was due, or will be before the next poll."""
         if not self._is_registered:
-            self._store.register_schedules(self._definitions)
+            self._store.register_schedules([each.with_fixed_age() for each in self._definitions])
             self._is_registered = True
         now, states = self._store.schedule_states()
         for each in self._definitions:

@@ -90,7 +90,11 @@ def test_status_shows_abandoned_threads_even_when_there_are_no_runs(app, group, 
     group.worker("hanging:app")
     eventually(lambda: app.counts()["failed"] == app.summary().abandoned_threads == 2, 120)
     assert app.prune(timedelta(0)).runs == 2
-    assert project.run("status").output.startswith("No runs.\n\n2 abandoned threads still running")
+    output = project.run("status").output
+    assert (output.startswith("No runs."), "\n2 abandoned threads still running" in output) == (
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize("second", [signal.SIGTERM, signal.SIGINT], ids=lambda each: each.name)

@@ -4,12 +4,14 @@ import asyncio
 import json
 import sys
 import threading
+import time
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice, pairwise
 
 import pytest
 from jobshape import ALL_SCOPES, App, GateRefused
 from jobshape._schedules.cadence import make_cadence
+from jobshape._store import schedules as stored_schedules
 from jobshape.testing import advance_clock
 from support.compilers import REPOSITORY
 from support.databases import run_script
@@ -378,3 +380,12 @@ def test_a_slow_input_function_keeps_no_job_or_lease_waiting(app, seen):
         assert eventually(lambda: app.ticks("s"))[0].outcome == "error"
     with pytest.raises(ValueError, match="the schedule s: its input could not be made"):
         app.trigger("s")
+
+
+def test_a_slow_registration_does_not_fire_a_tick_from_before_it(app, seen, monkeypatch):
+    lock = stored_schedules._lock
+    monkeypatch.setattr(stored_schedules, "_lock", lambda *given: time.sleep(0.1) or lock(*given))
+    set_clock(app, utc("01-01 00:31:00.010"))
+    app.schedule("s", harvest, SOURCE, every=MINUTE)
+    app.work(until_idle=True)
+    assert ticks(app) == []
