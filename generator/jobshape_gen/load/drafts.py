@@ -78,8 +78,8 @@ DRAFTS = (
     Draft("2019-09", 19, "https://json-schema.org/draft/2019-09/schema", _IN_2019),
     LATEST,
 )
-# Its own keywords are translated first. Newer ones, such as `const`, are common in real documents,
-# and ignoring them would accept inputs that their authors rule out.
+# OpenAPI 3.0's own keywords are translated first. Newer keywords, such as `const`, are common in
+# real documents, and ignoring them would accept inputs that their authors rule out.
 OPENAPI_3_0 = Draft("OpenAPI 3.0", LATEST.number, LATEST.uri, _IN_2020)
 
 
