@@ -1,12 +1,91 @@
-"""The examples in the pages on running jobs run as they are written."""
+"""The examples in the pages on running jobs run, and their tables list what the code has."""
+
+import inspect
+import re
+from typing import get_args
 
 import pytest
+from jobshape import App, Ending, Waiting
+from jobshape._records import EventKind
+from jobshape._rules.requests import EnqueueOptions
+from jobshape._rules.selection import Filter
 from support.compilers import REPOSITORY
 from support.pages import DOCS, blocks, run
 
 
-@pytest.mark.parametrize("name", ["hooks", "pipelines", "running", "schedules", "testing"])
-def test_a_pages_examples_run(name):
+def run_page(name, then=""):
     examples = blocks(DOCS / f"{name}.md", "python")
     assert examples
-    run("\n".join(examples), REPOSITORY)
+    run("\n".join([*examples, then]), REPOSITORY)
+
+
+def listed(name, heading, header):
+    """Return the names in the first column of the first table with this header under a heading."""
+    section = (DOCS / f"{name}.md").read_text(encoding="utf-8").split(f"# {heading}\n")[1]
+    table = section.split(f"\n| {header} |")[1].split("\n\n")[0]
+    cells = [row.split("|")[1] for row in table.splitlines()[2:]]
+    return {found for cell in cells for found in re.findall(r"`([\w ]+)[`=]", cell)}
+
+
+def keyword_options(function):
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
+
+
+@pytest.mark.parametrize("name", ["lifecycle", "pipelines", "schedules", "secrets", "testing"])
+def test_a_pages_examples_run(name):
+    run_page(name)
+
+
+def test_the_examples_on_running_jobs_run_and_the_query_finds_their_runs():
+    [query] = blocks(DOCS / "running.md", "sql")
+    run_page(
+        "running",
+        then=f"""
+with app.engine.connect() as connection:
+    assert set(connection.exec_driver_sql({query!r})) == {{("1", "fr", "no glossary")}}
+""",
+    )
+
+
+def test_the_examples_on_workers_run_and_the_service_delivers_what_it_saves(tmp_path):
+    path = str(tmp_path / "jobs.db")
+    run_page(
+        "workers",
+        then=f"""
+from sqlalchemy.ext.asyncio import create_async_engine
+
+app = App("sqlite:///" + {path!r})
+app.handler(harvest)(lambda job, ctx: None)
+
+
+async def serve():
+    engine = create_async_engine("sqlite+aiosqlite:///" + {path!r})
+    async with lifespan(api), AsyncSession(engine) as session:
+        await save_and_harvest(session, "county")
+        [saved] = await app.aio.list()
+        assert (await app.aio.wait(saved.handle, 120)).status == "delivered"
+    await engine.dispose()
+
+
+asyncio.run(serve())
+""",
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "heading", "header", "expected"),
+    [
+        ("running", "The App", "Argument", {"database", *keyword_options(App)}),
+        ("running", "Handlers", "Option", keyword_options(App.handler)),
+        ("running", "Enqueueing", "Option", {"connection", *EnqueueOptions.__annotations__}),
+        ("running", "Filters", "Filter", set(Filter.__annotations__)),
+        ("workers", "Workers", "Argument", keyword_options(App.work)),
+        ("schedules", "Schedules", "Option", keyword_options(App.schedule)),
+        ("lifecycle", "Statuses", "Ending", set(get_args(Ending))),
+        ("lifecycle", "Events", "Kind", set(get_args(EventKind)) - set(get_args(Ending))),
+        ("lifecycle", "Why a run waits", "`waiting`", set(get_args(Waiting))),
+    ],
+)
+def test_a_table_lists_exactly_what_the_code_has(name, heading, header, expected):
+    assert listed(name, heading, header) == expected
