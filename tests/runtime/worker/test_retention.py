@@ -3,13 +3,14 @@
 import os
 import socket
 import threading
+from contextlib import ExitStack
 from datetime import timedelta
 
 import pytest
 from jobshape import ALL_SCOPES, App
 from jobshape._store.queue import prune
 from jobshape.testing import advance_clock
-from support.runs import HOUR, eventually, reap, working
+from support.runs import HOUR, ask, eventually, reap, working
 
 from generated.jobs import harvest
 
@@ -57,16 +58,44 @@ def test_runs_that_a_foreign_key_protects_hold_back_no_others(open_app, caplog, 
         connection.exec_driver_sql(f"CREATE TABLE notes (run text REFERENCES {table} {timing})")
         for handle in protected:
             connection.exec_driver_sql(f"INSERT INTO notes VALUES ('{handle}')")
-        if app.engine.dialect.name == "sqlite":  # SQLite enforces no foreign key by default.
-            connection.exec_driver_sql(
-                f"CREATE TRIGGER protect BEFORE DELETE ON {table} "
-                "WHEN old._handle IN (SELECT run FROM notes) BEGIN SELECT RAISE(ABORT, 'no'); END"
-            )
     advance_clock(app, DAY + HOUR)
     app.work(until_idle=True)
     assert remaining(app) == protected
     assert "Kept 3 old runs" in caplog.text
     assert app.prune(DAY).runs == 0
+
+
+def add_notes(app, key, *values):
+    with app.engine.begin() as connection:
+        connection.exec_driver_sql(f"CREATE TABLE notes (run text REFERENCES {key})")
+        for value in values:
+            connection.exec_driver_sql(f"INSERT INTO notes VALUES ('{value}')")
+
+
+@pytest.mark.parametrize(("action", "left"), [("CASCADE", []), ("SET NULL", [None])])
+def test_pruning_carries_out_a_foreign_keys_action(app, action, left):
+    [old], waiting = ended(app, "a"), reap(app, "b")
+    add_notes(app, f"harvest_v1 ON DELETE {action}", old, waiting)
+    assert app.prune(timedelta(0)).runs == 1
+    with app.engine.connect() as connection:
+        notes = connection.exec_driver_sql("SELECT run FROM notes").scalars()
+        assert set(notes) == {waiting, *left}
+
+
+def test_pruning_leaves_sqlites_foreign_keys_off_so_that_a_rebuild_cannot_cascade(memory):
+    add_notes(memory, "harvest_v1", ended(memory, "a", "b")[0])
+    assert memory.prune(timedelta(0)).runs == 1
+    with ExitStack() as stack:
+        pooled = [stack.enter_context(memory.engine.connect()) for _ in range(3)]
+        assert not any(each.exec_driver_sql("PRAGMA foreign_keys").scalar() for each in pooled)
+
+
+def test_a_foreign_key_that_sqlite_cannot_check_holds_back_only_its_own_job(memory, caplog):
+    [kept] = ended(memory, "a")
+    memory.cancel(ask(memory, "de"))
+    add_notes(memory, "harvest_v1 (source)", "a")  # That column is not unique.
+    assert (memory.prune(timedelta(0)).runs, remaining(memory)) == (1, {kept})
+    assert "foreign key mismatch" in caplog.text
 
 
 def test_a_failure_to_prune_does_not_stop_the_worker(caplog, monkeypatch):

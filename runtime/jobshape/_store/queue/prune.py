@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from functools import partial
+from typing import TypeVar
 
 import sqlalchemy as sa
 
@@ -20,7 +21,11 @@ from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.query.reads import EVENTS
 from jobshape.table import HANDLE
 
+T = TypeVar("T")
+
 _BATCH, _GENTLE_BATCH = 500, 100
+# SQLite lets a key refer to columns that are not unique, and then fails each delete with this.
+_INVALID_KEY = "foreign key mismatch"
 
 
 def prune(
@@ -58,9 +63,10 @@ def prune(
     while last:
         rest = old & (runs.c.id > after) & (runs.c.id <= last)
         try:
-            found = database.write(partial(prune_some, which=rest, limit=size))
+            work = partial(prune_some, which=rest, limit=size)
+            found = database.write(partial(_with_foreign_keys, work))
         except sa.exc.DBAPIError as error:
-            if not failures.is_rejection(error):
+            if not (failures.is_rejection(error) or _INVALID_KEY in failures.first_line(error)):
                 raise
             # A user's foreign key or trigger protects a run. Smaller batches single that run out.
             if size == 1:
@@ -90,6 +96,23 @@ def prune(
 def prune_gently(database: Database, keep: timedelta, stop: Callable[[], bool]) -> int:
     """Prune every scope on behalf of a worker, and return how many runs were deleted."""
     return prune(database, None, ALL_SCOPES, keep, (), dry_run=False, stop=stop).runs
+
+
+def _with_foreign_keys(work: Callable[[Transaction], T], transaction: Transaction) -> T:
+    """Run `work` as a whole transaction, with users' foreign keys enforced on SQLite too."""
+    if not transaction.is_sqlite:
+        return work(transaction)
+    execute = transaction.connection.exec_driver_sql
+    execute("COMMIT")  # SQLite ignores the pragma inside a transaction. This one is still empty.
+    try:
+        execute("PRAGMA foreign_keys = ON")
+        execute("BEGIN IMMEDIATE")
+        result = work(transaction)
+        execute("COMMIT")
+        return result
+    finally:
+        transaction.connection.rollback()
+        execute("PRAGMA foreign_keys = OFF")  # Otherwise a later rebuild of a table would cascade.
 
 
 def _first_id(transaction: Transaction, which: Condition) -> int | None:
