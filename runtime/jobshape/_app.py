@@ -17,7 +17,7 @@ from collections.abc import (
 )
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from dataclasses import replace
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
 
@@ -685,6 +685,9 @@ class App:
     ) -> List[str]:
         """Cancel runs, by handle or by filter, and return the handles of those that changed.
 
+        The result includes each follow-up that is cancelled with them, since it could never start.
+        The follow-ups of a running run are decided only when that run ends.
+
         Args:
             handles: The runs to cancel. Give either these or a filter.
             scope: The tenant that the runs belong to.
@@ -693,11 +696,13 @@ class App:
                 matches at the moment when the run is locked.
 
         Raises:
-            TypeError: Both handles and a filter were given, or neither.
+            TypeError: Both handles and a filter were given, or neither. A value that narrows
+                nothing, such as `unresolved=False` or every status, is not a filter by itself.
             ValueError: The filter is not valid, or misspells a job's name.
         """
         store = self._ready_to_change(handles, only)
-        return self._waking(store.cancel(handles, scope, only, dry_run=dry_run))
+        changed = store.cancel(handles, scope, only, dry_run=dry_run)
+        return self._waking([*dict.fromkeys(changed)])  # Two batches may name one follow-up.
 
     def retry(
         self,
@@ -730,7 +735,8 @@ class App:
             One item for each retried target, with the handle of its new run.
 
         Raises:
-            TypeError: Both handles and a filter were given, or neither.
+            TypeError: Both handles and a filter were given, or neither. A value that narrows
+                nothing, such as `unresolved=False` or every status, is not a filter by itself.
             GateRefused: A named run belongs to a retired schedule.
             LookupError: This process cannot read a named run, or the run to correct is unknown.
             RetryRefused: The run to correct is unfinished, delivered or already retried.
@@ -785,7 +791,8 @@ class App:
             **only: A filter, as for `list`. It skips the runs that were retried.
 
         Raises:
-            TypeError: Both handles and a filter were given, or neither.
+            TypeError: Both handles and a filter were given, or neither. A value that narrows
+                nothing, such as `unresolved=False` or every status, is not a filter by itself.
             ValueError: The filter is not valid, or misspells a job's name.
         """
         return self._ready_to_change(handles, only).dismiss(handles, scope, only, dry_run=dry_run)
@@ -1164,7 +1171,8 @@ class App:
         return self._ready()
 
     def _ready_to_change(self, handles: object, only: Filter) -> Store:
-        selection.require_handles_or_filter(handles, only)
+        now = datetime.now(UTC) + self._store.clock_offset()
+        selection.require_handles_or_filter(handles, only, now)
         self._reject_misspelling(only.get("job"))
         return self._ready_for(only)
 

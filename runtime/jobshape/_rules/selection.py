@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
-from typing import Any, TypedDict
+from typing import Any, TypedDict, get_args
 
 from sqlalchemy import ColumnElement
 
@@ -19,6 +19,7 @@ from jobshape.table import Column
 MAX_PAGE = 1000
 LISTED_PREDECESSORS = 10
 RUN_CURSOR = "[0-9]{1,18}"
+_GIVE_ONE = "give either handles, or a filter such as job, status or where"
 
 
 class Filter(TypedDict, total=False):
@@ -102,14 +103,29 @@ def checked_limit(limit: int) -> int:
     return limit
 
 
-def require_handles_or_filter(handles: object, only: Filter) -> None:
+def require_handles_or_filter(handles: object, only: Filter, now: datetime) -> None:
     """Raise TypeError unless exactly one is given, so that no call acts on all runs by mistake."""
-    is_filtered = any(
-        value is not None and not (isinstance(value, Mapping) and not value)
-        for value in only.values()
-    )
-    if (handles is None) != is_filtered:
-        raise TypeError("give either handles, or a filter such as job, status or where")
+    given = {
+        name: value
+        for name, value in only.items()
+        if value is not None and not (isinstance(value, Mapping) and not value)
+    }
+    if (handles is None) != bool(given):
+        raise TypeError(_GIVE_ONE)
+    if given and not any(_narrows(name, value, now) for name, value in given.items()):
+        raise TypeError(f"{_GIVE_ONE}; this {min(given)} leaves out almost no run")
+
+
+def _narrows(name: str, value: Any, now: datetime) -> bool:
+    """Return whether a value leaves out more than a few runs. `http/_selection.py` must agree."""
+    if name in ("stranded", "unresolved"):
+        return bool(value)
+    if name in ("status", "run_status"):
+        return isinstance(value, str) or not all(each in value for each in get_args(Status))
+    if name == "since":
+        return checked_time(name, value).year > 1970
+    # The minute allows for a caller whose clock is a little ahead.
+    return name != "until" or checked_time(name, value) < now + timedelta(minutes=1)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str | None:

@@ -22,6 +22,7 @@ log = logging.getLogger("jobshape.http")
 
 # Every response is private to one scope, and may quote what a user wrote.
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_HANDLES_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,17 @@ class Call:
         if run is None or not self.site.serves(run.job):
             raise not_found()
         return run if self.is_operator else _without_workers(run)
+
+    def served(self, handles: list[str]) -> list[str]:
+        """Return the handles. If the site hides jobs, keep only those of runs that it serves."""
+        if not self.site.hides_jobs:
+            return handles
+        kept = set[str]()
+        for start in range(0, len(handles), _HANDLES_AT_ONCE):
+            batch = dict.fromkeys(handles[start : start + _HANDLES_AT_ONCE], 0)
+            found = self.app.news(batch, scope=self.scope)
+            kept.update(h for h, news in found.items() if self.site.serves(news.events[0].job))
+        return [each for each in handles if each in kept]
 
 
 def _without_workers(run: Run) -> Run:

@@ -22,7 +22,6 @@ from jobshape.openapi import MAX_PREDECESSORS, Accepted, ErrorDetail
 
 _JSON = re.compile(r"application/([^;]+\+)?json\s*(;|$)", re.IGNORECASE)
 _HANDLES_BYTES = 64 * MAX_PREDECESSORS  # This leaves room to indent each handle.
-_HANDLES_AT_ONCE = 200
 
 
 class _FollowUp(BaseModel, extra="forbid", strict=True):
@@ -112,8 +111,9 @@ def _store(
     """Enqueue a valid input. `source` is the part of the request that `after` came from."""
     options: dict[str, Any] = {"idempotency_key": call.values.get("Idempotency-Key")}
     if after is not None:
-        if call.site.hides_jobs:
-            _require_served(call, after, source)
+        if call.served(after) != after:  # A hidden run must get the same answer as an unknown one.
+            message = "One of these runs does not exist"
+            raise invalid(ErrorDetail(source, ["after"], "unknown_run", message))
         options |= {"after": after, "when": call.values.get("when", "delivered")}
     elif "when" in call.values:
         raise invalid(ErrorDetail("query", ["when"], "missing", "Give `after` with `when`"))
@@ -128,16 +128,6 @@ def _store(
             raise
         raise invalid(ErrorDetail(source, ["after"], "unknown_run", str(error))) from None
     return json_response(Accepted(assignments), 202)
-
-
-def _require_served(call: Call, handles: list[str], source: Source) -> None:
-    """Reject a predecessor of a job that is not served, in the same way as an unknown one."""
-    for start in range(0, len(handles), _HANDLES_AT_ONCE):
-        batch = handles[start : start + _HANDLES_AT_ONCE]
-        found = call.app.news(dict.fromkeys(batch, 0), scope=call.scope)
-        if not all(each in found and call.site.serves(found[each].events[0].job) for each in batch):
-            message = "One of these runs does not exist"
-            raise invalid(ErrorDetail(source, ["after"], "unknown_run", message))
 
 
 def _expiry(text: str) -> datetime:

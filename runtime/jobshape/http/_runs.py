@@ -26,11 +26,13 @@ def get_run(call: Call) -> Response:
 
 
 def cancel_runs(call: Call) -> Response:
-    return _change_matching(call, call.app.cancel)
+    selection = Selection(call, call.values)
+    return json_response(Changed(selection.cancel(dry_run=call.values["dry_run"])))
 
 
 def dismiss_runs(call: Call) -> Response:
-    return _change_matching(call, call.app.dismiss)
+    selection, dry_run = Selection(call, call.values), call.values["dry_run"]
+    return json_response(Changed(selection.change(call.app.dismiss, dry_run=dry_run)))
 
 
 def cancel_run(call: Call) -> Response:
@@ -45,14 +47,9 @@ def run_now(call: Call) -> Response:
     return _change_one(call, call.app.run_now)
 
 
-def _change_matching(call: Call, action: Callable[..., list[str]]) -> Response:
-    selection = Selection(call, call.values)
-    return json_response(Changed(selection.change(action, dry_run=call.values["dry_run"])))
-
-
 def _change_one(call: Call, action: Callable[..., list[str]]) -> Response:
     if call.site.hides_jobs:
         call.run()  # This raises 404 for a run of a job that is not served.
     if not (handles := action([call.handle], scope=call.scope)):
         call.run()  # This raises 404 for an unknown run, unlike one that needed no change.
-    return json_response(Changed(handles))
+    return json_response(Changed(call.served(handles)))

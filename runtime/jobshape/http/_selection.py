@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections import Counter
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, TypeVar, get_args
 
@@ -28,10 +28,10 @@ class Selection:
     """
 
     def __init__(self, call: Call, values: Mapping[str, Any]):
-        self._app, site = call.app, call.site
+        self._call, self._app, site = call, call.app, call.site
         self._scope = values.get("scope", call.scope)
         only = _as_filter(values, site.jobs)
-        self.is_filtered = only != {}
+        self.is_filtered = only is None or any(_narrows(*each) for each in only.items())
         self._filters: list[dict[str, Any]]
         if only is None or (isinstance(call.scope, str) and self._scope != call.scope):
             self._filters = []
@@ -73,6 +73,13 @@ class Selection:
         if not self.is_filtered:
             raise Problem(403, "No caller may change every run; give a filter, such as job.")
         return [each for found in self._each(action, dry_run=dry_run) for each in found]
+
+    def cancel(self, *, dry_run: bool) -> list[str]:
+        """Cancel the runs. Return them, and those of their cancelled follow-ups that are served."""
+        handles = self.change(self._app.cancel, dry_run=dry_run)
+        if dry_run and len(self._filters) > 1:  # A follow-up may wait for runs of several jobs.
+            handles = self._app.cancel(handles, scope=self._scope, dry_run=True)
+        return self._call.served(handles)
 
     def _each(self, method: Callable[..., T], **options: Any) -> list[T]:
         with value_errors_as_invalid("query"):
@@ -131,6 +138,20 @@ def _as_filter(
         only["job"] = job
         only.setdefault("where", {})[field] = wanted
     return {name: value for name, value in only.items() if value is not None}
+
+
+def _narrows(name: str, value: Any) -> bool:
+    """Return whether a value counts as a bulk action's filter, by the same rule as the App.
+
+    The App cannot enforce this for a site that serves only some jobs, since each call names a job.
+    """
+    if name in ("stranded", "unresolved"):
+        return bool(value)
+    if name == "run_status":
+        return not set(value).issuperset(_STATUSES)
+    if name == "since":
+        return bool(value >= datetime(1971, 1, 1, tzinfo=UTC))
+    return name != "until" or bool(value < datetime.now(UTC) + timedelta(minutes=1))
 
 
 def _bound(text: str) -> datetime:

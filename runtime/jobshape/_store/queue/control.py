@@ -11,12 +11,15 @@ import sqlalchemy as sa
 from jobshape._catalog import Catalog
 from jobshape._records import Scope
 from jobshape._rules import lifecycle
+from jobshape._rules.dependencies import count_ending
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.selection import Filter, checked_scope, well_formed
 from jobshape._store.db.database import Database, Transaction, chunks
+from jobshape._store.db.membership import is_one_of
 from jobshape._store.db.tables import (
     DISMISSAL,
     IS_PENDING,
+    dependencies,
     events,
     input_tables,
     pauses,
@@ -32,6 +35,12 @@ T = TypeVar("T")
 CANCELLABLE = runs.c.ended_at.is_(None) & ~runs.c.cancelled
 RETRYABLE = runs.c.ended_at.is_not(None) & (runs.c.status != "delivered")
 DISMISSABLE = RETRYABLE & ~runs.c.dismissed
+
+_WAITING = (
+    SELECT_RUNS.add_columns(dependencies.c.predecessor)
+    .join_from(dependencies, runs, dependencies.c.handle == runs.c.handle)
+    .where(dependencies.c.awaits == "ending", runs.c.ended_at.is_(None))
+)
 
 
 class InputState(NamedTuple):
@@ -116,12 +125,33 @@ def lock(transaction: Transaction, *which: Condition) -> list[RunState]:
 
 
 def cancel(transaction: Transaction, which: Condition, *, dry_run: bool) -> list[str]:
-    """Cancel the matching unfinished runs, and return their handles."""
-    found = lock(transaction, which, CANCELLABLE)
-    if found and not dry_run:
-        moves = [lifecycle.cancel(run, transaction.now) for run in found]
-        followups.conclude(Changes(transaction), moves, notify=True)
-    return [run.handle for run in found]
+    """Cancel the matching unfinished runs. Return them, and the follow-ups that end with them."""
+    found = {run.handle: run for run in lock(transaction, which, CANCELLABLE)}
+    followers = _follow_ups_ended_by(transaction, found.values())
+    # A matching follow-up comes last, so that its reason can name the predecessor that ended it.
+    for handles in ([h for h in found if h not in followers], [h for h in found if h in followers]):
+        if handles and not dry_run:
+            moves = [lifecycle.cancel(transaction.runs[h], transaction.now) for h in handles]
+            followups.conclude(Changes(transaction), [m for m in moves if m[1]], notify=True)
+    return list(found | followers)
+
+
+def _follow_ups_ended_by(
+    transaction: Transaction, found: Iterable[RunState]
+) -> dict[str, RunState]:
+    """Return the follow-ups that cancelling these runs would end, without changing anything."""
+    now, passed_on, followers = transaction.now, set[str](), dict[str, RunState]()
+    moved = [lifecycle.cancel(run, now)[0] for run in found if run.has_followers]
+    while ended := {r.handle: r for r in moved if r.ended_at and r.handle not in passed_on}:
+        passed_on |= ended.keys()
+        query = _WAITING.where(is_one_of(dependencies.c.predecessor, list(ended)))
+        moved = []
+        for *state, predecessor in transaction.execute(query):
+            run = RunState._make(state)
+            run = count_ending(followers.get(run.handle, run), ended[predecessor], now)[0]
+            followers[run.handle] = run
+            moved += [run] if run.has_followers else []
+    return {handle: run for handle, run in followers.items() if run.ended_at}
 
 
 def run_now(transaction: Transaction, which: Condition) -> list[str]:

@@ -38,15 +38,17 @@ def _apply(action: str, filters: Parameters, call: Call, confirmed: set[str]) ->
     """Change the confirmed runs that still match, and none that has begun to match since."""
     handles = [each for each in _would_change(action, filters, call) if each in confirmed]
     with as_conflict():
-        changed = _handles(getattr(call.app, action)(handles, scope=call.scope))
+        changed = call.served(_handles(getattr(call.app, action)(handles, scope=call.scope)))
     done = f"{action}-{len(changed)}-{len(confirmed)}"
     return redirect(call, "", filtering.asked(call) | {"done": [done]})
 
 
 def _would_change(action: str, filters: Parameters, call: Call) -> list[str]:
-    values, change = filtering.read(filters, filtering.asked(call)), getattr(call.app, action)
+    selection = Selection(call, filtering.read(filters, filtering.asked(call)))
+    if action == "cancel":
+        return sorted(selection.cancel(dry_run=True))
     with as_conflict():
-        return _handles(Selection(call, values).change(change, dry_run=True))
+        return _handles(selection.change(getattr(call.app, action), dry_run=True))
 
 
 def _handles(changed: list[object]) -> list[str]:

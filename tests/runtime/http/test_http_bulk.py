@@ -1,0 +1,92 @@
+"""What counts as a bulk action's filter, and which runs a cancel reports."""
+
+from datetime import UTC, datetime
+from typing import get_args
+
+import pytest
+from jobshape import Status
+from support.forms import controls_of
+from support.runs import HOUR, ask, eventually, reap, scan
+from support.serving import client_of, problem
+
+from generated.jobs import harvest, translate
+
+ALL_STATUSES = list(get_args(Status))
+WIDE = [
+    {"unresolved": False},
+    {"stranded": False},
+    {"status": ALL_STATUSES},
+    {"since": datetime(1970, 1, 1, tzinfo=UTC)},
+    {"until": datetime(2999, 1, 1, tzinfo=UTC)},
+    {"unresolved": False, "stranded": False, "since": datetime.min.replace(tzinfo=UTC)},
+]
+
+
+def query(only):
+    return {k: v.isoformat() if isinstance(v, datetime) else v for k, v in only.items()}
+
+
+@pytest.mark.parametrize("only", [*WIDE, {"run_status": ALL_STATUSES}])
+def test_a_value_that_narrows_nothing_is_no_filter_for_the_app(memory, only):
+    handle, _ = reap(memory), ask(memory, "de")
+    for action in (memory.cancel, memory.retry, memory.dismiss):
+        for handles in (None, handle):
+            with pytest.raises(TypeError, match="either handles"):
+                action(handles, **only)
+    assert memory.cancel(job=harvest, **only) == [handle]
+
+
+@pytest.mark.parametrize("options", [{}, {"jobs": [harvest, translate]}])
+def test_a_value_that_narrows_nothing_is_no_filter_over_http(memory, options):
+    handle, client = reap(memory), client_of(memory, **options)
+    for only in map(query, WIDE):
+        for action in ("cancel", "retry", "dismiss"):
+            problem(client.post(f"/runs/{action}", params=only), 403)
+            assert client.get(f"/queue/all/{action}", params=only).status_code == 403
+        listing = client.get("/queue", params=only).text
+        assert (handle in listing, "/all/cancel" in listing) == (True, False)
+    assert memory.get(handle).status == "pending"
+
+
+def test_a_period_or_some_statuses_are_a_filter(memory):
+    handle, client, now = reap(memory), client_of(memory), datetime.now(UTC)
+    for only in ({"since": now - HOUR}, {"until": now}, {"status": ["pending", "running"]}):
+        assert memory.cancel(dry_run=True, **only) == [handle]
+        response = client.post("/runs/cancel", params=query(only | {"dry_run": True}))
+        assert response.json() == {"handles": [handle]}
+
+
+def test_the_view_counts_the_follow_ups_that_a_cancel_ends(memory):
+    first = ask(memory, "de")
+    last = reap(memory, after=[reap(memory, after=[first])])
+    client, path = client_of(memory), "/queue/all/cancel?job=translate"
+    question = client.get(path).text
+    assert "Cancel 3 runs?" in question
+    result = client.post(path, data=controls_of(question)).text
+    assert ("Cancelled 3 runs." in result, "already changed" in result) == (True, False)
+    assert "its predecessor" in memory.get(last).assignments[0].reason
+
+
+def test_a_cancel_names_no_follow_up_of_a_job_that_is_not_served(memory):
+    client = client_of(memory, jobs=[harvest, translate])
+    first = ask(memory, "de")
+    hidden = scan(memory, after=[first])
+    served = sorted([first, reap(memory, after=[hidden])])
+    assert (
+        controls_of(client.get("/queue/all/cancel?status=pending").text)["handles"].split()
+        == served
+    )
+    assert (
+        sorted(client.post("/runs/cancel?status=pending&dry_run=true").json()["handles"]) == served
+    )
+    assert sorted(client.post(f"/runs/{first}/cancel").json()["handles"]) == served
+
+
+def test_a_dry_run_sees_a_follow_up_that_ends_with_runs_of_two_served_jobs(memory):
+    both = [ask(memory, "de"), reap(memory)]
+    until = datetime.now(UTC)
+    eventually(lambda: memory._store.now() > until)
+    follower = reap(memory, after=both, when="failed")
+    client = client_of(memory, jobs=[harvest, translate])
+    response = client.post("/runs/cancel", params=query({"until": until, "dry_run": True}))
+    assert sorted(response.json()["handles"]) == sorted([*both, follower])
