@@ -6,14 +6,14 @@ import copy
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from jobshape._job import Job
 from jobshape._records import REMOVE, Target
 from jobshape._rules import upgrading
 from jobshape._rules.upgrading import Step, UpgradeError, targets_of
 from jobshape.model import Model
-from jobshape.model._properties import declared_properties
+from jobshape.model._properties import declared_properties, holds_secret
 from jobshape.model._wire import to_wire
 
 
@@ -87,12 +87,20 @@ def changed_while_upgrading(
     source: Job[Any, Any],
     stored: Model,
     changes: Mapping[str, Any],
+    stranded_for: str,
 ) -> Model:
-    """Return a stranded input in the present version, with the changes made before validation."""
+    """Return a stranded input in the present version, with the changes made before validation.
+
+    Raises:
+        ValueError: The changes are not enough. For a job with secrets, the message gives only
+            `stranded_for`. A redacted error that quoted a change would confirm a guessed secret.
+    """
     try:
         return upgrading.upgrade(job, steps, source, stored, partial(apply, job, changes))
     except UpgradeError as error:
-        raise ValueError(f"{error}; change more fields, or give the whole input") from None
+        has_secrets = any(holds_secret(cast(Any, each.model)) for each in job.versions)
+        why = f"{stranded_for}; these changes do not make it valid" if has_secrets else error
+        raise ValueError(f"{why}; change more fields, or give the whole input") from None
 
 
 def targets_to_run(

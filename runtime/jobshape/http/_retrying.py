@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from pydantic import BaseModel
@@ -15,10 +18,10 @@ from jobshape.http._endpoint import Call
 from jobshape.http._enqueueing import input_errors, read_body, require_json
 from jobshape.http._problems import Problem, invalid
 from jobshape.http._responses import json_response
+from jobshape.http._secrets import REDACTED, Path, SecretNames, redacted_paths, replaced
 from jobshape.http._selection import Selection
 from jobshape.openapi import Accepted, ErrorDetail
 
-_REDACTED = "<redacted>"
 _WRAPPER_BYTES = 1024  # A body may be this much larger than the input that it holds.
 
 
@@ -49,23 +52,36 @@ def _retry_run(call: Call, body: bytearray) -> Response:
         raise invalid(ErrorDetail("body", [], "value_error", "Give `changes` or `input`, not both"))
     if "input" in correction:
         correction["input"] = _with_secrets(call, correction["input"])
+    elif "changes" in correction:
+        _require_whole_secrets(call, correction["changes"])
     with input_errors(*correction):
         return json_response(Accepted(retry(call, **correction)), 202)
 
 
 def _with_secrets(call: Call, input: dict[str, Any]) -> Any:
-    """Put back each secret that the caller left as "<redacted>", which is how it was read."""
-    if (original := retry_input(call, reveal=True)) is None:
+    """Put back each whole secret that the caller left as "<redacted>", which is how it was read."""
+    shown, original = (retry_input(call, reveal=each) for each in (False, True))
+    if shown is None or original is None:
         return input
+    secrets, stored = set(redacted_paths(shown)), original.model_dump(mode="json")
 
-    def restored(given: Any, stored: Any) -> Any:
-        if isinstance(given, dict) and isinstance(stored, dict):
-            return {k: restored(v, stored[k]) if k in stored else v for k, v in given.items()}
-        if isinstance(given, list) and isinstance(stored, list):
-            return [*map(restored, given, stored), *given[len(stored) :]]
-        return stored if given == _REDACTED else given
+    def restore(path: Path, given: Any) -> Any:
+        return reduce(getitem, path, stored) if path in secrets and given == REDACTED else given
 
-    return restored(input, original.model_dump(mode="json"))
+    return replaced(input, restore)
+
+
+def _require_whole_secrets(call: Call, changes: dict[str, Any]) -> None:
+    """Reject a change to a part of a secret, whose errors would describe the other parts."""
+    if (job := call.site.jobs.get(call.run().job)) is None:
+        return
+    secret_names = SecretNames(job.schema)
+    aliases = {name: each.alias or name for name, each in job.model.model_fields.items()}
+    for field in changes:
+        parents = [step.replace("\\.", ".") for step in re.split(r"(?<!\\)\.", field)[:-1]]
+        if any(step in secret_names or aliases.get(step, step) in secret_names for step in parents):
+            message = "A secret can only be replaced whole"
+            raise invalid(ErrorDetail("body", ["changes", field], "value_error", message))
 
 
 def retry_input(call: Call, *, reveal: bool) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from jobshape._catalog import Catalog
@@ -42,16 +41,18 @@ def new_input(
     job, source = catalog.jobs.get(run.job), catalog.reader(run.job, run.digest)
     if job is None:
         raise unreadable(run)
-    base, base_version = None, job
-    with suppress(LookupError):
+    base, base_version, why = None, job, ""
+    try:
         base = present_input(catalog, original)
+    except LookupError as error:
+        why = str(error)
     if base is not None:
         given = correcting.changed(job, base, changes) if given is None else given
     elif stored is not None and source is not None:  # The input cannot be upgraded as it is.
         base, base_version = inputs.narrowed(source, stored, undelivered), source
         if given is None:
             steps = catalog.steps.get(job.name, {})
-            given = correcting.changed_while_upgrading(job, steps, source, base, changes)
+            given = correcting.changed_while_upgrading(job, steps, source, base, changes, why)
     elif given is None:
         raise LookupError(f"{unreadable(run)}; or give the whole input")
     [item] = make_request(job, [given], scope=run.scope).items

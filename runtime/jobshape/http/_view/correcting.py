@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -14,7 +13,7 @@ from jobshape.http._problems import Problem, is_unavailable, unavailable
 from jobshape.http._retrying import retry, retry_input, why_not_retried
 from jobshape.http._view.enqueueing import SCHEMA_CHANGED, beside_fields, read_controls, read_form
 from jobshape.http._view.form import Field, Form, Submission, redacted_paths
-from jobshape.http._view.rendering import page
+from jobshape.http._view.rendering import page, redirect
 from jobshape.http._view.run import to_run
 
 
@@ -32,16 +31,20 @@ async def submit(call: Call) -> Response:
 
 def _submit(call: Call, controls: dict[str, str]) -> Response:
     run, job = _run_and_job(call)
+    if run.retried_as:
+        return _to_existing_retry(call, run.retried_as)
     shown = retry_input(call, reveal=False)
     submission, problem = read_form(_form(job, shown), controls), None
     if controls.get("revision") != job.digest:
         problem = Problem(409, SCHEMA_CHANGED)
     elif "add" not in controls:
         try:
-            if handle := _retry(call, run, job, submission):
+            if handle := _retry(call, job, submission):
                 return to_run(call, handle)
             problem = Problem(422, "Nothing was retried. Correct the fields that are marked.")
         except Problem as refusal:
+            if handle := call.run().retried_as:  # Another click was quicker.
+                return _to_existing_retry(call, handle)
             problem = refusal
         except Exception as error:
             if not is_unavailable(error):
@@ -50,7 +53,7 @@ def _submit(call: Call, controls: dict[str, str]) -> Response:
     return _page(call, run, job, submission.fields(), problem, is_blank=shown is None)
 
 
-def _retry(call: Call, run: Run, job: Job[Any, Any], submission: Submission) -> str | None:
+def _retry(call: Call, job: Job[Any, Any], submission: Submission) -> str | None:
     """Retry with the submitted value and return the new handle, or add errors to the fields."""
     original = retry_input(call, reveal=True)
     value = submission.with_secrets_from(original and original.model_dump(mode="json"))
@@ -58,18 +61,13 @@ def _retry(call: Call, run: Run, job: Job[Any, Any], submission: Submission) -> 
         model = job.model.model_validate(value)
         if submission.has_errors:
             return None
-        if run.retried_as and _has_input(call, run.retried_as, model):
-            return run.retried_as  # The same form was submitted twice.
         return retry(call, input=model)[0].handle
     return None
 
 
-def _has_input(call: Call, handle: str, model: Any) -> bool:
-    run = call.app.get(handle, scope=call.scope, reveal=True)
-    if run is None or run.input is None:
-        return False
-    stored, given = (each.with_defaults().model_dump(mode="json") for each in (run.input, model))
-    return json.dumps(stored, sort_keys=True) == json.dumps(given, sort_keys=True)
+def _to_existing_retry(call: Call, handle: str) -> Response:
+    """Answer a resent form without reading it. Comparing it would let a caller guess a secret."""
+    return redirect(call, f"/runs/{handle}", {"resent": "true"})
 
 
 def _run_and_job(call: Call) -> tuple[Run, Job[Any, Any]]:

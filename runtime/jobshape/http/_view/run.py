@@ -43,6 +43,7 @@ def show(call: Call) -> Response:
         run=run,
         actions=set() if call.site.read_only else _actions(run, is_delayed, obstacle),
         is_delayed=is_delayed,
+        was_resent="resent" in query,
         obstacle=obstacle,
         shows_tracebacks=call.site.shows_tracebacks,
         counts=Counter(run.assignments[i].status for i in worst_first(run.assignments)),

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
+from jobshape.http._secrets import REDACTED, Path, Schema, SecretNames, replaced
 from jobshape.http._view.form.fields import Builder, Controls, Field, Filler, Panel
-from jobshape.http._view.form.secrets import REDACTED, Path, Schema, SecretNames, replaced
 from jobshape.http._view.form.shapes import JSON, shape_of
 from jobshape.http._view.form.texts import as_json, from_text
 

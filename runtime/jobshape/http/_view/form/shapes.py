@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
 
-from jobshape.http._view.form.secrets import Schema, SecretNames, referent
+from jobshape.http._secrets import Schema, SecretNames, referent
 
 Kind: TypeAlias = Literal[
     "text", "number", "date", "date-time", "choice", "object", "list", "json", "fixed", "absent"
