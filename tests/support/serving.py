@@ -15,7 +15,7 @@ import uvicorn
 from jobshape.http import standalone
 from starlette.testclient import TestClient
 
-from support.compilers import run
+from support.compilers import locked, run
 from support.missing import unavailable
 from support.runs import eventually
 
@@ -96,13 +96,14 @@ def in_environment(name, *command, cwd):
     home = Path(__file__).parent / name.replace("-", "_")
     folder, pinned = home / ".venv", home / "requirements.txt"
     ready = folder / ".ready"
-    if not ready.exists() or ready.stat().st_mtime < pinned.stat().st_mtime:
-        failure = run(sys.executable, "-m", "venv", "--clear", folder, cwd=cwd) or run(
-            folder / "bin" / "pip", "install", "--quiet", "-r", pinned, cwd=cwd
-        )
-        if failure:
-            unavailable(f"{name} could not be installed: {failure}")
-        ready.touch()
+    with locked(home):
+        if not ready.exists() or ready.stat().st_mtime < pinned.stat().st_mtime:
+            failure = run(sys.executable, "-m", "venv", "--clear", folder, cwd=cwd) or run(
+                folder / "bin" / "pip", "install", "--quiet", "-r", pinned, cwd=cwd
+            )
+            if failure:
+                unavailable(f"{name} could not be installed: {failure}")
+            ready.touch()
     path = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
     variables = os.environ | {"NO_PROXY": "127.0.0.1", "PATH": path}
     return subprocess.run(
