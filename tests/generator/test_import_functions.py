@@ -162,3 +162,9 @@ def test_a_field_whose_type_cannot_be_resolved_is_named(project):
     project.write("tasks.py", f"{PRELUDE}\n@dataclasses.dataclass\nclass Job:\n  a: Hidden")
     result = project.run("import", "tasks:Job")
     assert (result.exit_code, "'Hidden'" in result.output) == (1, True)
+
+
+def test_properties_keep_the_order_of_the_parameters(project):
+    code = "def job(a: int, b: int = 1, *, c: int, d: int = Field(2, gt=0), e: int): ..."
+    schema, _ = imported(project, code)
+    assert (list(schema["properties"]), schema["required"]) == (list("abcde"), list("ace"))

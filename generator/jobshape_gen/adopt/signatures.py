@@ -63,7 +63,9 @@ def parameters_as_class(
         annotation, loss = _annotation(each, namespace)
         losses += [f"{name}.{each.name}: {loss}"] if loss else []
         fields.append((each.name, annotation, _default(each)))
-    return make_dataclass(name, fields, kw_only=True), losses
+    # Without an `__init__`, a required field may follow one with a default. `kw_only` allows that
+    # too, but then Pydantic moves the fields that have defaults to the front.
+    return make_dataclass(name, fields, init=False), losses
 
 
 def _annotation(parameter: inspect.Parameter, namespace: dict[str, Any]) -> tuple[Any, str | None]:
