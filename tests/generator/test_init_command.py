@@ -157,6 +157,14 @@ def test_init_stops_at_a_broken_pyproject(project):
     assert (project.run("init").exit_code, list(project.files())) == (1, ["pyproject.toml"])
 
 
+def test_the_default_database_stays_out_of_git(project):
+    project.write(".gitignore", ".env")
+    project.run("init")
+    project.git("init")
+    ignored = [".env", "jobshape.db", "jobshape.db-wal", "tests/jobshape.db"]
+    assert shell(project, "git", "check-ignore", SCHEMA, *ignored).stdout.split() == ignored
+
+
 def collapsed(project, *paths):
     project.git("init")
     marks = shell(project, "git", "check-attr", "linguist-generated", *paths).stdout

@@ -38,6 +38,7 @@ def scaffold(root: Path) -> Iterator[str]:
     yield from _settings(settings)
     settings = read_settings(root)
     yield _git_attributes(settings)
+    yield _git_ignore(root)
     if not job_files(settings):
         name = "send_email.schema.json"
         yield _create(root / settings.schema / name, _template(name))
@@ -134,6 +135,14 @@ def _git_pattern(folder: PurePosixPath, files: str) -> str:
         re.sub(r"[*?\[]", r"\\\g<0>", part).replace(" ", "[[:space:]]") for part in folder.parts
     )
     return "/".join([*parts, files])
+
+
+def _git_ignore(root: Path) -> str:
+    """Keep the default database out of git, since it holds every input, secrets included."""
+    path = root / ".gitignore"
+    if path.exists() and b"jobshape.db" in path.read_bytes():
+        return f"kept {display_path(path)}"
+    return _append(path, "jobshape.db*\n")
 
 
 def _makefile(root: Path) -> Iterator[str]:
