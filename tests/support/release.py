@@ -15,16 +15,21 @@ from support.missing import unavailable
 COMMIT = "752dce9"  # It writes runtime tables in format 1.
 
 
+def unpack(folder, *paths):
+    """Copy files and folders, as they were released, into `folder`."""
+    command = ["git", "archive", COMMIT, *paths]
+    archive = subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=False)
+    if archive.returncode:
+        unavailable(f"this checkout's history lacks the commit {COMMIT}")
+    with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+
+
 class Release:
     def __init__(self, folder):
         if sqlalchemy.__version__.startswith("2.0."):
             pytest.skip("the released code needs SQLAlchemy 2.1")
-        command = ["git", "archive", COMMIT, "runtime", "generator"]
-        archive = subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=False)
-        if archive.returncode:
-            unavailable(f"this checkout's history lacks the commit {COMMIT}")
-        with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
-            files.extractall(folder, filter="data")
+        unpack(folder, "runtime", "generator")
         self._paths = [str(folder / "runtime"), str(folder / "generator")]
 
     def start(self, cwd, *arguments, **variables):
