@@ -6,13 +6,29 @@ import pytest
 from support.compilers import REPOSITORY
 from support.pages import DOCS, blocks, run
 
-PAGES = [REPOSITORY / "README.md", *sorted((DOCS).glob("*.md"))]
+README = REPOSITORY / "README.md"
+PAGES = [README, *sorted(DOCS.glob("*.md"))]
 
 
-def test_the_readme_works_in_an_empty_folder(project):
-    project.write("schema/send_report.yaml", blocks(PAGES[0], "yaml")[0])
-    assert f"$ jobshape generate\n{project.generate().output}" == blocks(PAGES[0], "console")[0]
-    run("\n".join(blocks(PAGES[0], "python")), project.root)
+@pytest.fixture
+def generated(project):
+    project.write("schema/send_report.yaml", blocks(README, "yaml")[0])
+    project.generate()
+    return project
+
+
+@pytest.mark.parametrize(
+    ("language", "file"), [("python", "models.py"), ("sql", "postgresql.sql"), ("ts", "types.ts")]
+)
+def test_the_readme_quotes_generated_lines_in_their_order(generated, language, file):
+    shown = blocks(README, language)[0].splitlines()
+    lines = generated.read(f"generated/send_report/{file}").splitlines()
+    assert [line for line in lines if line in shown] == shown
+
+
+def test_the_readmes_job_runs_in_an_empty_folder(generated):
+    _, example = blocks(README, "python")
+    run(example, generated.root)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
