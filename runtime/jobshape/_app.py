@@ -444,9 +444,7 @@ class App:
             return None
         if run.can_retry and run.schedule and not run.overrode:
             run = replace(run, can_retry=run.schedule not in self._retired_schedules())
-        is_older = run.can_retry and run.version < self._catalog.jobs[run.job].version
-        # An App without steps may be a producer, which cannot tell what the workers can upgrade.
-        if (run.can_retry and run.stranded) or (is_older and self._catalog.steps):
+        if run.can_retry and run.version < self._catalog.jobs[run.job].version:
             run = replace(run, can_retry=self._store.can_upgrade(handle, scope))
         if job is None:
             return with_typed_results(run, self._catalog.jobs.get(run.job), reveal=reveal)
@@ -701,8 +699,7 @@ class App:
             ValueError: The filter is not valid, or misspells a job's name.
         """
         store = self._ready_to_change(handles, only)
-        changed = store.cancel(handles, scope, only, dry_run=dry_run)
-        return self._waking([*dict.fromkeys(changed)])  # Two batches may name one follow-up.
+        return self._waking(store.cancel(handles, scope, only, dry_run=dry_run))
 
     def retry(
         self,
@@ -722,7 +719,7 @@ class App:
         Args:
             handles: The runs to retry. Give either these or a filter. A run that was already
                 retried gives the same result again. A filter skips retried and dismissed runs.
-                It also skips those that this process cannot read, and logs a warning about them.
+                It also skips those that this process cannot read or upgrade, and logs a warning.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
             dry_run: Make no runs, and return the old handles instead.
             input: The whole corrected input, as for `enqueue`. Nothing is carried over.
@@ -738,7 +735,8 @@ class App:
             TypeError: Both handles and a filter were given, or neither. A value that narrows
                 nothing, such as `unresolved=False` or every status, is not a filter by itself.
             GateRefused: A named run belongs to a retired schedule.
-            LookupError: This process cannot read a named run, or the run to correct is unknown.
+            LookupError: This process cannot read or upgrade a named run, or the run to correct is
+                unknown.
             RetryRefused: The run to correct is unfinished, delivered or already retried.
             ValueError: The corrected input is rejected, with the same subclasses as in `enqueue`.
         """

@@ -217,7 +217,10 @@ class Store:
         if only.get("stranded"):  # An outdated checkout must not cancel what newer workers can do.
             readable = self._database.read(workers.readable_digests)
             eligible &= runs.c.stranded.is_not(None) | runs.c.digest.not_in(readable)
-        return self._in_batches(work, eligible, handles, scope, only)
+        found = self._in_batches(work, eligible, handles, scope, only)
+        return (
+            self._database.read(lambda t: control.with_follow_ups(t, found)) if dry_run else found
+        )
 
     def dismiss(self, handles: Handles, scope: Scope, only: Filter, *, dry_run: bool) -> list[str]:
         work = partial(control.dismiss, dry_run=dry_run)
@@ -239,7 +242,9 @@ class Store:
             retries.retry, catalog=self._catalog, retired=retired, skipped=skipped, dry_run=dry_run
         )
         self.learn_revisions()
-        enqueued = self._in_batches(work, retries.eligible(retired), handles, scope, only)
+        database, catalog, eligible = self._database, self._catalog, retries.eligible(retired)
+        keep = partial(corrections.without_stranding, database, catalog, scope, skipped)
+        enqueued = control.in_batches(database, catalog, work, eligible, handles, scope, only, keep)
         if skipped:
             retries.warn_of_skipped(skipped)
         return enqueued
@@ -251,12 +256,9 @@ class Store:
         return corrections.present_input(self._catalog, self._original(handle, scope))
 
     def can_upgrade(self, handle: str, scope: Scope) -> bool:
-        """Return whether this process can bring a run's input to its job's present version."""
-        try:
-            self.retry_input(handle, scope)
-        except LookupError:
-            return False
-        return True
+        """Return whether a run's retry can be upgraded, as far as this process can tell."""
+        database, catalog = self._database, self._catalog
+        return bool(corrections.without_stranding(database, catalog, scope, set(), [handle]))
 
     def retry_corrected(
         self,

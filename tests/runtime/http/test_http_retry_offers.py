@@ -36,6 +36,8 @@ def test_an_input_that_cannot_be_upgraded_is_offered_only_a_correction(memory, p
     assert [memory.get(each).can_retry for each in (good, bad)] == [True, False]
     assert (offered(client, good), offered(client, bad)) == (["retry", "correct"], ["correct"])
     assert "cannot be upgraded" in client.get(f"/queue/runs/{bad}").text
+    problem(client.post(f"/runs/{bad}/retry"), 409)
+    assert controls_of(client.get("/queue/all/retry?job=job").text)["handles"] == good
     path = f"/queue/runs/{bad}/correct"
     client.post(path, data=controls_of(client.get(path).text))
     assert memory.get(memory.get(bad).retried_as).version == 2

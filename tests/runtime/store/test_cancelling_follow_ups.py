@@ -2,7 +2,7 @@
 
 from support.runs import Hand, ask, reap
 
-from generated.jobs import translate
+from generated.jobs import harvest, translate
 
 
 def cancelled(app):
@@ -42,3 +42,11 @@ def test_a_follow_up_that_is_named_with_its_predecessor_still_says_why_it_ended(
     second = reap(app, after=[first])
     assert sorted(app.cancel([first, second])) == sorted([first, second])
     assert first in app.get(second).assignments[0].reason
+
+
+def test_a_dry_run_sees_a_follow_up_whose_predecessors_are_in_several_batches(app):
+    enqueued = app.enqueue_many(harvest, [{"source": f"s{n}"} for n in range(501)])
+    handles = [each.handle for [each] in enqueued]
+    expected = sorted([*handles, ask(app, "de", after=handles, when="failed")])
+    assert sorted(app.cancel(job=harvest, dry_run=True)) == expected
+    assert sorted(app.cancel(job=harvest)) == expected

@@ -59,14 +59,18 @@ def in_batches(
     handles: str | Iterable[str] | None,
     scope: Scope,
     only: Filter,
+    keep: Callable[[list[str]], list[str]] = list,
 ) -> list[T]:
-    """Apply `work` to the named or matching runs in batches, so that no lock is held for long."""
+    """Apply `work` to the named or matching runs in batches, so that no lock is held for long.
+
+    `keep` may drop handles from each batch. It runs outside any transaction.
+    """
     done = list[T]()
     if handles is not None:
         matching(catalog, only)  # This raises for an unknown filter.
         checked_scope(scope)
         for chunk in chunks(well_formed(handles)):
-            done += database.write(partial(work, which=among(chunk, scope)))
+            done += database.write(partial(work, which=among(keep(chunk), scope)))
         return done
 
     def search(transaction: Transaction) -> tuple[Condition, dict[str, InputState]]:
@@ -83,7 +87,7 @@ def in_batches(
         return work(transaction, which=among(still, scope))
 
     for chunk in chunks(sorted(found)):
-        done += database.write(partial(work_on_matching, chunk))
+        done += database.write(partial(work_on_matching, keep(chunk)))
     return done
 
 
@@ -134,6 +138,13 @@ def cancel(transaction: Transaction, which: Condition, *, dry_run: bool) -> list
             moves = [lifecycle.cancel(transaction.runs[h], transaction.now) for h in handles]
             followups.conclude(Changes(transaction), [m for m in moves if m[1]], notify=True)
     return list(found | followers)
+
+
+def with_follow_ups(transaction: Transaction, handles: list[str]) -> list[str]:
+    """Complete a dry run of `cancel`, whose batches cannot see what the earlier ones would end."""
+    query = SELECT_RUNS.where(is_one_of(runs.c.handle, handles), runs.c.has_followers, CANCELLABLE)
+    followers = _follow_ups_ended_by(transaction, load_runs(transaction, query))
+    return list(dict.fromkeys([*handles, *followers]))
 
 
 def _follow_ups_ended_by(

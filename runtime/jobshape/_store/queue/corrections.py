@@ -1,4 +1,4 @@
-"""Prepares a corrected retry's input. Users' upgrade steps run outside any transaction."""
+"""Prepares and checks a retry's input. Users' upgrade steps run outside any transaction."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from jobshape._catalog import Catalog
+from jobshape._errors import UnstorableValue
+from jobshape._records import Scope
 from jobshape._rules import correcting
 from jobshape._rules.requests import make_request
 from jobshape._rules.upgrading import UpgradeError
+from jobshape._store.db.database import Database
 from jobshape._store.queue import inputs
-from jobshape._store.queue.retries import NewInput, Original, unreadable
+from jobshape._store.queue.retries import NewInput, Original, read_outdated, unreadable
 from jobshape.model import Model
 
 
@@ -28,6 +31,32 @@ def present_input(catalog: Catalog, original: Original) -> Model:
     except UpgradeError as error:
         raise LookupError(f"the input of {run.handle} cannot be upgraded: {error}") from None
     return inputs.narrowed(catalog.jobs[run.job], model, undelivered) if undelivered else model
+
+
+def without_stranding(
+    database: Database, catalog: Catalog, scope: Scope, skipped: set[str] | None, handles: list[str]
+) -> list[str]:
+    """Return the handles, except those of runs whose retry with the same input would strand.
+
+    Those are added to `skipped`. If that is None, this raises LookupError instead.
+    """
+    for run, model, undelivered in database.read(
+        lambda t: read_outdated(t, catalog, handles, scope)
+    ):
+        source = catalog.reader(run.job, run.digest)
+        assert source is not None
+        assert model is not None
+        try:
+            upgraded = catalog.upgraded(source, inputs.narrowed(source, model, undelivered))
+            catalog.jobs[run.job].storage.row_of(upgraded)
+        except (UpgradeError, UnstorableValue) as error:
+            if skipped is None:
+                raise LookupError(
+                    f"the input of {run.handle} cannot be upgraded: {error}; "
+                    "fix the upgrade step, or retry the run with a corrected input"
+                ) from None
+            skipped.add(run.handle)
+    return [each for each in handles if each not in (skipped or ())]
 
 
 def new_input(

@@ -89,10 +89,10 @@ def retry(
 
 
 def warn_of_skipped(handles: set[str]) -> None:
-    """Log the runs that a retry by filter left out because it could not read them."""
+    """Log the runs that a retry by filter left out because it could not read or upgrade them."""
     log.warning(
-        "Skipped %d of the matching runs, such as %s, whose input this process cannot read; "
-        "retry them with the generated code of their revision, or give each a whole input",
+        "Skipped %d of the matching runs, such as %s, whose input this process cannot read or "
+        "upgrade; retry them with their generated code and upgrade steps, or correct each input",
         len(handles),
         min(handles),
     )
@@ -105,6 +105,22 @@ def read_original(
     run = _only(load_runs(transaction, SELECT_RUNS.where(among([handle], scope))), handle)
     model = inputs.load_models(transaction, catalog, [run]).get(handle)
     return Original(run, model, _undelivered(transaction, [run])[handle])
+
+
+def read_outdated(
+    transaction: Transaction, catalog: Catalog, handles: list[str], scope: Scope
+) -> list[Original]:
+    """Return the runs whose retry would need an upgrade that this process can judge."""
+    query = SELECT_RUNS.where(among(handles, scope), RETRYABLE, runs.c.retried_as.is_(None))
+    query = query.where(runs.c.digest.in_(catalog.older_digests(catalog.jobs.values())))
+    if not catalog.steps:  # This may be a producer, which cannot tell what the workers can upgrade.
+        query = query.where(runs.c.stranded.is_not(None))
+    found = load_runs(transaction, query)
+    models = inputs.load_models(transaction, catalog, found)
+    undelivered = _undelivered(transaction, found)
+    return [
+        Original(r, models[r.handle], undelivered[r.handle]) for r in found if r.handle in models
+    ]
 
 
 def retry_corrected(
