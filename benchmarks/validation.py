@@ -70,13 +70,16 @@ def run(folder: Path) -> Iterator[Result]:
     project = load_project(Settings(write_project(folder / "order", {"order": ORDER})))
     with generated_temporarily(project) as aside:
         generated = open_package(aside.root / aside.out)("order.models").OrderInput
-    for method, data in (("model_validate", INPUT), ("model_validate_json", json.dumps(INPUT))):
+    for method, data, limit in (
+        ("model_validate", INPUT, 2.0),
+        ("model_validate_json", json.dumps(INPUT), 1.75),
+    ):
         timers = [
             timeit.Timer(partial(getattr(model, method), data)) for model in (generated, Order)
         ]
         ours, plain = medians(*(partial(timer.timeit, CALLS) for timer in timers), rounds=51)
         figures = f"{ours / CALLS * 1e6:.1f} us; plain Pydantic {plain / CALLS * 1e6:.1f} us"
-        yield Result(f"{method}, 12 fields", figures, ours / plain, 2.5)
+        yield Result(f"{method}, 12 fields", figures, ours / plain, limit)
     yield from _growth(folder)
 
 

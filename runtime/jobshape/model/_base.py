@@ -15,7 +15,7 @@ from ._defaults import read_default, write_defaults
 from ._dump import serializer_for
 from ._errors import EXTRA_FORBIDDEN, InputError
 from ._properties import attributes_of, declared_properties
-from ._reader import Reader
+from ._reader import reader_for
 from ._redaction import Redacted
 from ._schema import Rules
 from ._subclasses import check_subclass
@@ -33,6 +33,10 @@ if TYPE_CHECKING:
 else:
     _FrozenByDefault = type(BaseModel)
 
+# This replaces a slot of Pydantic's that could only hold None, so that no instance has to fill it.
+_ALWAYS_NONE = property(lambda self: None, lambda self, value: None)
+_EXTRAS_SLOT = vars(BaseModel)["__pydantic_extra__"]
+
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(Field,))
 class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
@@ -45,7 +49,6 @@ class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
     model_config = ConfigDict(extra="forbid", protected_namespaces=())
 
     __schema__: ClassVar[Rules]
-    __reader__: ClassVar[Reader[Any]]
 
     def __init__(self, /, **attributes: Any) -> None:
         """Validate Python values and create the model.
@@ -94,7 +97,7 @@ class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
         Raises:
             ValidationError: The schema rejects the data, or the data is past a limit.
         """
-        return cls.__reader__.read(obj)  # type: ignore[no-any-return]
+        return reader_for(cls).read(obj)  # type: ignore[no-any-return]
 
     @classmethod
     def model_validate_json(cls, json_data: str | bytes | bytearray, **options: Any) -> Self:
@@ -110,7 +113,7 @@ class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
         Raises:
             ValidationError: The text is not JSON, the schema rejects it, or it is past a limit.
         """
-        return cls.__reader__.read_json(json_data)  # type: ignore[no-any-return]
+        return reader_for(cls).read_json(json_data)  # type: ignore[no-any-return]
 
     @classmethod
     def model_json_schema(
@@ -193,6 +196,7 @@ class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
             lambda self: {*attributes_of(self), *(self.__pydantic_extra__ or ())},
             lambda self, value: None,
         )
+        __pydantic_private__ = _ALWAYS_NONE  # `check_subclass` rejects private attributes.
 
         def __getattr__(self, name):
             member = declared_properties(type(self)).by_attribute.get(name)
@@ -216,14 +220,19 @@ class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         check_subclass(cls)
-        cls.__reader__ = Reader(cls)
+        is_open = cls.model_config.get("extra") == "allow"
+        cls.__pydantic_extra__ = _EXTRAS_SLOT if is_open else _ALWAYS_NONE  # type: ignore[assignment]
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         if not hasattr(cls, "__schema__"):
             return core.is_instance_schema(cls)
+
+        def read(data: Any) -> Any:
+            return reader_for(cls).read(data)
+
         return core.no_info_plain_validator_function(
-            Reader(cls).read,
+            read,
             ref=_json_schema.core_ref_of(cls, cls.__schema__),
             serialization=serializer_for(cls),
         )

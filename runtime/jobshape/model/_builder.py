@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import date, datetime
 from functools import cache
-from types import NoneType, UnionType
+from types import GenericAlias, NoneType, UnionType
 from typing import Annotated, Any, Literal, Never, Union, get_args, get_origin
 from uuid import UUID
 
@@ -19,7 +19,7 @@ from pydantic_core import core_schema as core
 from typing_extensions import TypeAliasType
 
 from . import _spelling
-from ._properties import Property, declared_properties, is_model, resolve_alias
+from ._properties import Property, declared_properties, is_model, models_within, resolve_alias
 from ._schema import rules_of
 
 
@@ -52,15 +52,17 @@ _SCALARS: dict[Any, CoreSchema] = {
     Never: core.is_instance_schema(()),
 }
 _JSON = core.definition_reference_schema("json")
-_JSON_DEFINITION = core.nullable_schema(
-    _first_of(
-        _TEXT,
-        _INT,
-        _SCALARS[bool],
-        _FLOAT,
-        core.dict_schema(_TEXT, _JSON, strict=True),
-        core.list_schema(_JSON, strict=True),
-    ),
+_JSON_DEFINITION = core.tagged_union_schema(
+    {
+        str: _TEXT,
+        int: _INT,
+        bool: _SCALARS[bool],
+        float: _FLOAT,
+        NoneType: core.none_schema(),
+        dict: core.dict_schema(_TEXT, _JSON, strict=True),
+        list: core.list_schema(_JSON, strict=True),
+    },
+    discriminator=type,
     ref="json",
 )
 
@@ -69,6 +71,40 @@ _JSON_DEFINITION = core.nullable_schema(
 def builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
     """Return a function that builds the model from valid wire data."""
     return _Compiler().compile(model)
+
+
+@cache
+def quick_builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
+    """Return a quicker equivalent of `builder_for(model)`, whose errors may be incomplete.
+
+    Pydantic is slow to look for undeclared keys, so here the keys are only counted.
+    """
+    members = declared_properties(model)
+    convert = _Compiler(quick=True).compile_declared(model)
+    declared, is_open = frozenset(members.by_wire), members.extras is not None
+
+    def build(data: Any) -> BaseModel:
+        values = convert(data)
+        instance = _new(model)
+        _set_attributes(instance, values)
+        if len(values) < len(data):
+            _set_extras(instance, _extras_builder_for(model)(_without(declared, data)))
+        elif is_open:
+            _set_extras(instance, {})
+        return instance
+
+    return build
+
+
+def _without(keys: frozenset[str], data: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if key not in keys}
+
+
+@cache
+def _extras_builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
+    """Return a function that builds a model's undeclared properties, or rejects them."""
+    extras = declared_properties(model).extras
+    return _Compiler().compile(GenericAlias(dict, (str, Never if extras is None else extras)))
 
 
 @cache
@@ -81,15 +117,24 @@ class _Compiler:
     """Compiles an annotation to a Pydantic core schema.
 
     Each model and alias becomes an entry in one flat list of definitions, so that recursive types
-    and long chains of models do not overflow the stack.
+    and long chains of models do not overflow the stack. With `quick`, a model that holds no other
+    model is left to its quick builder instead.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, quick: bool = False) -> None:
+        self._is_quick = quick
         self._refs: dict[tuple[Any, bool], str] = {}
         self._waiting: list[tuple[Any, bool]] = []
 
     def compile(self, annotation: Any) -> Callable[[Any], Any]:
         root = self._object(annotation) if is_model(annotation) else self._schema(annotation)
+        return self._finish(root)
+
+    def compile_declared(self, model: type[BaseModel]) -> Callable[[Any], Any]:
+        """Return a function that gives a model's attributes, and ignores undeclared keys."""
+        return self._finish(self._attributes(model, "ignore"))
+
+    def _finish(self, root: CoreSchema) -> Callable[[Any], Any]:
         definitions: list[CoreSchema] = [_JSON_DEFINITION]
         while self._waiting:
             named, ambiguous = key = self._waiting.pop()
@@ -105,6 +150,8 @@ class _Compiler:
         return SchemaValidator(core.definitions_schema(root, definitions)).validate_python
 
     def _ref(self, named: Any, ambiguous: bool = False) -> CoreSchema:
+        if self._is_quick and is_model(named) and not _holds_models(named):
+            return core.no_info_plain_validator_function(quick_builder_for(named))
         if (named, ambiguous) not in self._refs:
             self._refs[named, ambiguous] = str(len(self._refs))
             self._waiting.append((named, ambiguous))
@@ -152,18 +199,39 @@ class _Compiler:
 
     def _object(self, model: type[BaseModel]) -> CoreSchema:
         members = declared_properties(model)
+        if members.extras is None:
+
+            def make(attributes: dict[str, Any]) -> BaseModel:
+                instance = _new(model)
+                _set_attributes(instance, attributes)
+                return instance
+
+            return core.no_info_after_validator_function(make, self._attributes(model, "forbid"))
+        # These values keep their wire names, since an undeclared key may be an attribute's name.
         fields = {
             wire: core.typed_dict_field(self._schema(member.annotation), required=False)
             for wire, member in members.by_wire.items()
         }
-        closed = members.extras is None
         properties = core.typed_dict_schema(
-            fields,
-            strict=True,
-            extra_behavior="forbid" if closed else "allow",
-            extras_schema=None if closed else self._schema(members.extras),
+            fields, strict=True, extra_behavior="allow", extras_schema=self._schema(members.extras)
         )
         return core.no_info_after_validator_function(_instance_factory(model), properties)
+
+    def _attributes(self, model: type[BaseModel], undeclared: core.ExtraBehavior) -> CoreSchema:
+        """Return the core schema of a dict of the declared properties, by attribute name."""
+        fields = {
+            name: core.typed_dict_field(
+                self._schema(member.annotation),
+                required=False,
+                validation_alias=None if member.wire == name else member.wire,
+            )
+            for name, member in declared_properties(model).by_attribute.items()
+        }
+        return core.typed_dict_schema(fields, strict=True, extra_behavior=undeclared)
+
+
+def _holds_models(model: type[BaseModel]) -> bool:
+    return any(any(models_within(each)) for each in declared_properties(model).annotations())
 
 
 def _variants(annotation: Any) -> list[Any]:
@@ -203,10 +271,9 @@ def _discriminator(models: list[type[BaseModel]]) -> Callable[[Any], type[BaseMo
     return choose
 
 
-_set_attributes, _set_extras, _set_private = (
-    vars(BaseModel)[slot].__set__
-    for slot in ("__dict__", "__pydantic_extra__", "__pydantic_private__")
-)
+_new = object.__new__
+_set_attributes = vars(BaseModel)["__dict__"].__set__
+_set_extras = vars(BaseModel)["__pydantic_extra__"].__set__
 
 
 def _instance_factory(model: type[BaseModel]) -> Callable[[dict[str, Any]], BaseModel]:
@@ -218,18 +285,18 @@ def _instance_factory(model: type[BaseModel]) -> Callable[[dict[str, Any]], Base
     attributes = {wire: member.attribute for wire, member in members.by_wire.items()}
     is_open = members.extras is not None
     renames = any(wire != attribute for wire, attribute in attributes.items())
-    declared, new = frozenset(attributes), object.__new__
+    declared = frozenset(attributes)
 
     def make(values: dict[str, Any]) -> BaseModel:
-        extras: dict[str, Any] | None = {} if is_open else None
-        if is_open and not declared.issuperset(values):
-            extras = {key: values.pop(key) for key in list(values) if key not in declared}
+        instance = _new(model)
+        if is_open:
+            extras = {}
+            if not declared.issuperset(values):
+                extras = {key: values.pop(key) for key in list(values) if key not in declared}
+            _set_extras(instance, extras)
         if renames:
             values = {attributes[key]: value for key, value in values.items()}
-        instance = new(model)
         _set_attributes(instance, values)
-        _set_extras(instance, extras)
-        _set_private(instance, None)
         return instance
 
     return make

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from ._builder import builder_for, default_builder_for
+from ._builder import default_builder_for, quick_builder_for
 from ._patterns import pattern_budget
-from ._properties import Property, declared_properties
+from ._properties import Property, declared_properties, models_within
 from ._schema import rules_of
 from ._wire import properties_of, within_limits
 
@@ -65,20 +65,35 @@ def _fill(model: M, wire: dict[str, Any], accepts: Callable[[Any], bool]) -> M:
         missing = [place for place in _find_missing(model, wire) if not _is_endless(place.member)]
         if not missing or not (_fill_all(missing, is_valid) or _fill_some(missing, is_valid)):
             return model
-        model = builder_for(type(model))(wire)
+        model = quick_builder_for(type(model))(wire)
 
 
 def _find_missing(value: Any, wire: Any) -> Iterator[_Missing]:
     if isinstance(value, BaseModel):
         model: Any = type(value)
-        for name, member in declared_properties(model).by_wire.items():
-            if member.has_default and name not in wire:
+        for member in _members_with_defaults(model):
+            if member.wire not in wire:
                 yield _Missing(wire, model, member)
-        value = properties_of(value)
-    if isinstance(value, dict | list):
+        value = properties_of(value) if _has_defaults_inside(model) else None
+    if isinstance(value, (dict, list)):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(item, BaseModel | dict | list):
+            if isinstance(wire[key], (dict, list)):
                 yield from _find_missing(item, wire[key])
+
+
+@cache
+def _members_with_defaults(model: type[BaseModel]) -> list[Property]:
+    return [each for each in declared_properties(model).by_wire.values() if each.has_default]
+
+
+@cache
+def _has_defaults_inside(model: type[BaseModel]) -> bool:
+    """Return whether a model's properties can hold other models that have defaults."""
+    return any(
+        _members_with_defaults(inner)
+        for annotation in declared_properties(model).annotations()
+        for inner in models_within(annotation)
+    )
 
 
 @cache

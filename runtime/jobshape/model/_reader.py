@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any, Generic, TypeVar
+from functools import cache
+from typing import Any, Generic, TypeVar, cast
 
 from pydantic import BaseModel
 from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json, to_json
 
-from ._builder import builder_for
+from ._builder import builder_for, quick_builder_for
 from ._error_search import MAX_ERRORS, find_errors
 from ._errors import InputError, Path
 from ._patterns import has_pattern_budget, pattern_budget
@@ -18,16 +18,7 @@ from ._properties import nests_within
 from ._schema import rules_of
 from ._spelling import YEAR_LIMIT
 from ._validation_error import validation_error
-from ._wire import (
-    MAX_DEPTH,
-    MAX_DIGITS,
-    TOO_DEEP,
-    has_few_brackets,
-    to_wire,
-    too_complex,
-    too_large,
-    within_limits,
-)
+from ._wire import TOO_DEEP, to_wire, too_complex, too_large, within_depth, within_limits
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -42,6 +33,8 @@ class Reader(Generic[M]):
     Valid data that is already plain JSON takes a fast path. Anything else is first converted to
     JSON values, and then searched for errors.
 
+    A reader compiles the model, so make it on first use: a model may name classes defined after it.
+
     Args:
         model: The generated model class.
         stored: Whether the data comes from the database. Such data is exempt from the limits on
@@ -50,24 +43,13 @@ class Reader(Generic[M]):
 
     def __init__(self, model: type[M], *, stored: bool = False):
         self._model = model
-        self._is_stored = stored
         self._rules = rules_of(model)
+        self._accept = self._rules.accept
+        self._build: Callable[[Any], M] = quick_builder_for(model)
         self._max_bytes = math.inf if stored else self._rules.schema.max_input_bytes
-
-    @cached_property
-    def _build(self) -> Callable[[Any], M]:
-        # The builder is made on first use, because the model may name classes defined after it.
-        return builder_for(self._model)
-
-    @cached_property
-    def _safe_length(self) -> float:
-        """The length up to which compact JSON of the model's types cannot exceed any limit."""
-        is_shallow = nests_within(self._model, 8)
-        return min(self._max_bytes, MAX_DIGITS if is_shallow else 2 * MAX_DEPTH)
-
-    @cached_property
-    def _needs_budget(self) -> bool:
-        return not self._is_stored and self._rules.schema.needs_pattern_budget
+        self._needs_budget = not stored and self._rules.schema.needs_pattern_budget
+        # The builder of a shallow model rejects deep data, so its depth needs no other check.
+        self._is_shallow = nests_within(model, 8)
 
     def _within_budget(self, data: Any, *, is_json: bool) -> M:
         """Read the data under one pattern budget, and reject it if the budget runs out."""
@@ -96,11 +78,10 @@ class Reader(Generic[M]):
         text = b""
         try:
             text = to_json(data)
-            small = len(text) <= self._safe_length or within_limits(data, text, self._max_bytes)
-            if small:
+            if within_limits(data, text, self._max_bytes, check_depth=not self._is_shallow):
                 # Building comes first, because the validator is slow on values that aren't JSON.
                 built = self._build(data)
-                if self._rules.accept(data):
+                if self._accept(data):
                     return built
         except ValueError:
             pass
@@ -115,8 +96,8 @@ class Reader(Generic[M]):
         try:
             if len(text) * _MAX_GROWTH <= self._max_bytes:
                 data = from_json(text, cache_strings="keys")
-                small = len(text) <= self._safe_length or has_few_brackets(text)
-                if small and self._rules.accept(data):
+                # The parser itself rejects an integer that has too many digits.
+                if (self._is_shallow or within_depth(data, text)) and self._accept(data):
                     return self._build(data)
         except (TypeError, ValueError):
             pass
@@ -149,7 +130,7 @@ class Reader(Generic[M]):
         )
         if not errors:
             try:
-                return self._build(wire)
+                return cast("M", builder_for(self._model)(wire))
             except ValidationError as error:
                 errors = [
                     InputError(_without_labels(wire, each["loc"]), YEAR_LIMIT, each["msg"])
@@ -161,6 +142,10 @@ class Reader(Generic[M]):
                     )
                 ]
         raise validation_error(self._model, list(dict.fromkeys(errors))[:MAX_ERRORS], wire)
+
+
+reader_for: Callable[[type[BaseModel]], Reader[Any]] = cache(Reader)
+"""Return the shared reader of new inputs for a model."""
 
 
 def _without_labels(data: Any, location: Path) -> Path:

@@ -143,17 +143,21 @@ class Schema:
     def _by_pointer(self) -> jsonschema_rs.ValidatorMap:
         return jsonschema_rs.validator_map_for(self._bounded, **self._options)
 
-    @property
+    @cached_property
     def _bounded(self) -> Any:
         return rewrite(self.document, with_bounded_keywords)
 
     @property
     def _options(self) -> dict[str, Any]:
+        # The validator is slower once it has any custom keyword, so give it only those in use.
+        text = repr(self._bounded)
+        used = {name: each for name, each in _BOUNDED_OPTIONS["keywords"].items() if name in text}
+        options = _OPTIONS | {"keywords": used or None}
         if not self.key_patterns:
-            return _BOUNDED_OPTIONS
+            return options
         # The default limit would cut short a match that the budget has allowed.
         generous = jsonschema_rs.FancyRegexOptions(backtrack_limit=2 * MAX_PATTERN_STEPS)
-        return _BOUNDED_OPTIONS | {"pattern_options": generous}
+        return options | {"pattern_options": generous}
 
     @cached_property
     def key_patterns(self) -> list[Pattern]:

@@ -15,7 +15,7 @@ from uuid import UUID
 
 from pydantic_core import PydanticCustomError, SchemaSerializer, core_schema
 
-_DATE_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d):(\d\d)(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
+_DATE_TIME = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d):(\d\d)(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.ASCII | re.IGNORECASE)
 
@@ -78,17 +78,18 @@ def read_date_time(text: str) -> datetime:
 
     A leap second becomes the last microsecond before it, and digits past microseconds are cut off.
     """
-    match = _DATE_TIME.fullmatch(text.upper())
+    capitals = text.upper()
+    match = _DATE_TIME.fullmatch(capitals)
     if match is None:
         raise ValueError("not a date-time")
-    day, minute, second, fraction, offset = match.groups("")
-    _check_year(day)
+    minute, second, fraction, offset = match.groups("")
+    _check_year(text)
+    # Python writes no fraction or six digits that are not all zero, and `spell` writes UTC as Z.
+    keeps_fraction = not fraction or (len(fraction) == 7 and fraction != ".000000")
+    if keeps_fraction and text == capitals and second != "60" and offset[1:] != "00:00":
+        return datetime.fromisoformat(text)
     seconds = "59.999999" if second == "60" else second + fraction[:7]
-    readable = f"{day}T{minute}:{seconds}{offset}"
-    value = datetime.fromisoformat(readable)
-    if spell(value) == text:
-        return value
-    spelled = SpelledDateTime.fromisoformat(readable)
+    spelled = SpelledDateTime.fromisoformat(f"{minute}:{seconds}{offset}")
     spelled.spelling = text
     return spelled
 

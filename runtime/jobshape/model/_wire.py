@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -18,7 +18,7 @@ from pydantic import BaseModel
 
 from ._errors import InputError, Path
 from ._patterns import MAX_PATTERN_STEPS
-from ._properties import attributes_of, declared_properties
+from ._properties import declared_properties
 from ._spelling import spell
 
 MAX_DEPTH = 64
@@ -26,6 +26,7 @@ MAX_DIGITS = 4300  # Python's json.loads could not read a longer integer back.
 
 _TOO_LONG = 10**MAX_DIGITS
 _LONG_NUMBER = re.compile(rb"[:,\[]-?[0-9]{%d}" % (MAX_DIGITS + 1))
+_WRITTEN_AS_TEXT = (datetime, UUID, date)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 TOO_DEEP = InputError((), "too_deep", f"Input is nested past the limit of {MAX_DEPTH} levels")
@@ -63,6 +64,12 @@ def _convert(value: Any, path: Path, errors: list[InputError]) -> Any:
         return value
     if exact is int and -_TOO_LONG < value < _TOO_LONG:
         return value
+    if exact in _WRITTEN_AS_TEXT:
+        return spell(value)
+    if exact is float and math.isfinite(value):
+        return value
+    if exact is list or exact is dict:
+        return _convert_container(value, path, errors)
     if isinstance(value, Enum):
         return _convert(value.value, path, errors)
     if isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) == value:
@@ -78,24 +85,34 @@ def _convert(value: Any, path: Path, errors: list[InputError]) -> Any:
         kind, message = "finite_number", "Input is not a finite number"
     elif isinstance(value, int) and abs(value) >= _TOO_LONG:
         kind, message = "too_large", f"Input is past the limit of {MAX_DIGITS} digits"
-    elif isinstance(value, int | date | UUID):
+    elif isinstance(value, (int, date, UUID)):
         return spell(value)
-    elif isinstance(value, list | tuple | Mapping | BaseModel):
-        if len(path) >= MAX_DEPTH:
-            raise _TooDeep
-        if isinstance(value, list | tuple):
-            return [_convert(item, (*path, index), errors) for index, item in enumerate(value)]
-        items = properties_of(value) if isinstance(value, BaseModel) else value
-        if all(isinstance(key, str) and not _SURROGATE.search(key) for key in items):
-            return {
-                str.__str__(key): _convert(item, (*path, key), errors)
-                for key, item in items.items()
-            }
-        kind, message = "invalid_key", "Input has a key that is not Unicode text"
+    elif isinstance(value, (list, tuple)):
+        return _convert_container(value, path, errors)
+    elif isinstance(value, BaseModel):
+        return _convert(properties_of(value), path, errors)
+    elif isinstance(value, Mapping):
+        return _convert_container(value, path, errors)
     else:
         kind, message = "not_json", f"Input is a {type(value).__name__}, which JSON cannot hold"
     errors.append(InputError(path, kind, message))
     return None
+
+
+def _convert_container(items: Any, path: Path, errors: list[InputError]) -> Any:
+    if len(path) >= MAX_DEPTH:
+        raise _TooDeep
+    if isinstance(items, (list, tuple)):
+        return [_convert(item, (*path, index), errors) for index, item in enumerate(items)]
+    try:
+        "".join(items).encode()  # This checks all the keys at once.
+    except (TypeError, UnicodeEncodeError):
+        errors.append(InputError(path, "invalid_key", "Input has a key that is not Unicode text"))
+        return None
+    return {
+        key if type(key) is str else str.__str__(key): _convert(item, (*path, key), errors)
+        for key, item in items.items()
+    }
 
 
 def properties_of(model: BaseModel) -> dict[str, Any]:
@@ -103,25 +120,29 @@ def properties_of(model: BaseModel) -> dict[str, Any]:
     if not hasattr(model, "__schema__"):
         return model.model_dump(by_alias=True)
     members = declared_properties(type(model)).by_attribute
-    declared = {members[name].wire: value for name, value in attributes_of(model).items()}
-    return declared | (model.__pydantic_extra__ or {})
+    declared = {members[name].wire: item for name, item in vars(model).items() if name in members}
+    return declared | extras if (extras := model.__pydantic_extra__) else declared
 
 
-def has_few_brackets(text: str | bytes | bytearray) -> bool:
-    """Return whether the JSON text has too few brackets to be nested past the depth limit."""
-    if isinstance(text, str):
-        return text.count("{") + text.count("[") <= MAX_DEPTH
-    return text.count(b"{") + text.count(b"[") <= MAX_DEPTH
+def within_limits(data: Any, text: bytes, max_bytes: float, *, check_depth: bool = True) -> bool:
+    """Return True if the data is certainly within the limits on size, digits and depth.
 
-
-def within_limits(data: Any, text: bytes, max_bytes: float) -> bool:
-    """Return True if the data is certainly within the limits on size, depth and digits.
-
-    `text` is the data as compact JSON. The data itself is walked only if the text looks deep.
+    `text` is the data as compact JSON.
     """
     if len(text) > max_bytes or (len(text) > MAX_DIGITS and _LONG_NUMBER.search(text)):
         return False
-    if has_few_brackets(text):
+    return not check_depth or within_depth(data, text)
+
+
+def within_depth(data: Any, text: str | bytes | bytearray) -> bool:
+    """Return whether data is within the depth limit. It is walked only if its JSON looks deep."""
+    if len(text) <= 2 * MAX_DEPTH:
+        return True
+    if isinstance(text, str):
+        brackets = text.count("{") + text.count("[")
+    else:
+        brackets = text.count(b"{") + text.count(b"[")
+    if brackets <= MAX_DEPTH or not isinstance(data, (dict, list)):
         return True
     level = [data]
     for _ in range(MAX_DEPTH):
@@ -131,4 +152,6 @@ def within_limits(data: Any, text: bytes, max_bytes: float) -> bool:
             for item in (each.values() if isinstance(each, dict) else each)
             if isinstance(item, (dict, list))
         ]
-    return not level
+        if not level:
+            return True
+    return False

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, date, datetime
 from typing import Any, Literal, TypeAlias
 from uuid import UUID
 
-from jobshape.model._spelling import read_date_time, spell
+from jobshape.model._spelling import read_date_time
 
 HANDLE = "_handle"
 REST = "_rest"
 
 INT64 = range(-(2**63), 2**63)
+_MAX_FLOAT = sys.float_info.max
 
 Kind: TypeAlias = Literal[
     "text", "integer", "wide integer", "number", "boolean", "date-time", "date", "uuid", "json"
@@ -47,31 +49,13 @@ class Column:
 
     def encode(self, value: Any) -> Any:
         """Convert a JSON value to the nearest cell. Rounding keeps order, so bounds still hold."""
-        if value is None:
-            return None
-        match self.kind:
-            case "text":  # PostgreSQL rejects U+0000, and SQLite's length() stops at it.
-                return value.replace("\0", "\ufffd")
-            case "integer" | "wide integer":
-                return int(value)
-            case "number":
-                return float(max(-sys.float_info.max, min(value, sys.float_info.max))) + 0.0
-            case "date-time":
-                return in_utc(read_date_time(value))
-            case "date":
-                return date.fromisoformat(value)
-            case "uuid":
-                return UUID(value)
-            case "boolean" | "json":
-                return value
+        encode = ENCODERS.get(self.kind)
+        return value if encode is None or value is None else encode(value)
 
     def decode(self, cell: Any) -> Any:
         """Convert a cell to its JSON value."""
-        if self.kind == "number" and isinstance(cell, float):
-            return int(cell) if cell.is_integer() and abs(cell) < 2**53 else cell
-        if isinstance(cell, datetime):
-            return spell(in_utc(cell))
-        return spell(cell) if isinstance(cell, date | UUID) else cell
+        decode = DECODERS.get(self.kind)
+        return cell if decode is None else decode(cell)
 
 
 def in_utc(moment: datetime) -> datetime:
@@ -85,3 +69,41 @@ def in_utc(moment: datetime) -> datetime:
         return plain.astimezone(UTC)
     except OverflowError:
         return (datetime.min if moment.year == 1 else datetime.max).replace(tzinfo=UTC)
+
+
+def _encode_number(number: float) -> float:
+    if not -_MAX_FLOAT <= number <= _MAX_FLOAT:
+        return _MAX_FLOAT if number > 0 else -_MAX_FLOAT
+    return number + 0.0  # Adding zero makes a float, and turns -0.0 into 0.0.
+
+
+def _decode_number(cell: Any) -> Any:
+    is_whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53
+    return int(cell) if is_whole else cell
+
+
+def _decode_date_time(cell: Any) -> Any:
+    if not isinstance(cell, datetime):
+        return cell
+    moment = in_utc(cell)
+    naive = datetime.combine(moment, moment.time())  # Python is slow to write a time zone.
+    return naive.isoformat() + "Z"
+
+
+# A kind that is missing from one of these tables needs no conversion in that direction.
+ENCODERS: dict[Kind, Callable[[Any], Any]] = {
+    # PostgreSQL rejects U+0000, and SQLite's length() stops at it.
+    "text": lambda text: text.replace("\0", "\ufffd"),
+    "integer": int,
+    "wide integer": int,
+    "number": _encode_number,
+    "date-time": lambda text: in_utc(read_date_time(text)),
+    "date": date.fromisoformat,
+    "uuid": UUID,
+}
+DECODERS: dict[Kind, Callable[[Any], Any]] = {
+    "number": _decode_number,
+    "date-time": _decode_date_time,
+    "date": lambda cell: cell.isoformat() if isinstance(cell, date) else cell,
+    "uuid": lambda cell: str(cell) if isinstance(cell, UUID) else cell,
+}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from jobshape._errors import UnstorableValue
@@ -10,7 +11,7 @@ from jobshape.model import Model
 from jobshape.model._properties import declared_properties
 from jobshape.model._reader import Reader
 from jobshape.model._wire import to_wire
-from jobshape.table._column import INT64, REST, Column
+from jobshape.table._column import DECODERS, ENCODERS, INT64, REST, Column
 from jobshape.table._definition import define_table
 from jobshape.table._layout import Layout
 
@@ -19,7 +20,6 @@ M = TypeVar("M", bound=Model)
 # A PostgreSQL index entry holds 2,704 bytes. SQLite gets the same limit, so that an input
 # accepted in development is accepted in production.
 MAX_INDEX_BYTES = 2600
-_CONVERTED = ("number", "date-time", "date", "uuid")  # Other kinds need no decoding.
 
 
 class Storage(Generic[M]):
@@ -51,14 +51,18 @@ class Storage(Generic[M]):
         self.layout = Layout(name, self.columns, tuple(map(tuple, indexes)), comment)
         self.table = define_table(self.layout)
         self._cells = [
-            (c.name, c.property_name, c.decode if c.kind in _CONVERTED else None) for c in columns
+            (c.name, c.property_name, ENCODERS.get(c.kind), DECODERS.get(c.kind)) for c in columns
         ]
-        self._read = Reader(model, stored=True).read
+        self._integers = [column for column in columns if column.kind == "integer"]
         self._required_nulls = [
             member.wire
             for member in declared_properties(model).by_wire.values()
             if member.required and member.nullable
         ]
+
+    @cached_property
+    def _read(self) -> Callable[[Any], M]:
+        return Reader(self.model, stored=True).read
 
     def to_row(self, model: M) -> dict[str, Any]:
         """Validate an input again, fill in its defaults, and convert it to a row.
@@ -86,19 +90,24 @@ class Storage(Generic[M]):
         """Convert the JSON form of a valid input, with its defaults filled in, to a row."""
         extra = dict(wire)
         row: dict[str, Any] = {}
-        exact = {}
-        for column in self.columns:
-            name = column.property_name
-            present, value = name in extra, extra.pop(name, None)
-            cell = row[column.name] = column.encode(value)
-            if column.kind == "integer" and cell is not None and cell not in INT64:
+        exact: dict[str, Any] = {}
+        for key, name, encode, decode in self._cells:
+            value = row[key] = extra.pop(name, None)
+            if value is None:
+                if name in wire:
+                    exact[name] = None
+            elif encode is not None:
+                cell = row[key] = encode(value)
+                read_back = cell if decode is None else decode(cell)
+                if read_back is not value and not _same(read_back, value):
+                    exact[name] = value
+        for column in self._integers:
+            if row[column.name] is not None and row[column.name] not in INT64:
                 raise UnstorableValue(
-                    f"{name} does not fit a 64-bit column; "
+                    f"{column.property_name} does not fit a 64-bit column; "
                     "give it a minimum or maximum beyond 64 bits to get a wider one",
-                    (name,),
+                    (column.property_name,),
                 )
-            if present and (value is None or not _same(column.decode(cell), value)):
-                exact[name] = value
         for index in self.layout.indexes:
             if sum(_index_bytes(row[name]) for name in index) > MAX_INDEX_BYTES:
                 largest = max(
@@ -107,8 +116,9 @@ class Storage(Generic[M]):
                 limit = f"is limited to {MAX_INDEX_BYTES:,} bytes a row"
                 message = f"the index on {', '.join(index)} {limit}"
                 raise UnstorableValue(message, (largest.property_name,))
-        rest = {part: values for part, values in (("extra", extra), ("exact", exact)) if values}
-        return row | {REST: rest or None}
+        parts = (("extra", extra), ("exact", exact))
+        row[REST] = {part: values for part, values in parts if values} if extra or exact else None
+        return row
 
     def from_row(self, row: Mapping[Any, Any]) -> M:
         """Convert a row back to the input that was stored.
@@ -121,7 +131,7 @@ class Storage(Generic[M]):
         """
         data = {
             name: cell if decode is None else decode(cell)
-            for key, name, decode in self._cells
+            for key, name, _, decode in self._cells
             if (cell := row[key]) is not None
         }
         if rest := row[REST]:

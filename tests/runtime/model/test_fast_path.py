@@ -1,0 +1,109 @@
+"""The shortcuts that valid JSON takes change no result and skip no check."""
+
+import copy
+import json
+import pickle
+from collections import OrderedDict
+from datetime import date
+from enum import IntEnum, StrEnum
+
+import pytest
+from jobshape.model import Model, Schema
+from pydantic import RootModel, ValidationError
+from support.projects import closed
+
+from generated.ingest.models import Chunking
+
+TEXT, INTEGER, DATE = {"type": "string"}, {"type": "integer"}, {"type": "string", "format": "date"}
+ANY_OBJECT = Schema({"type": "object"})
+
+
+class Inner(Model):
+    __schema__ = ANY_OBJECT.at("#")
+
+    name: str | None = None
+
+
+class Outdated(Model):
+    """A model whose annotations allow less than its schema does."""
+
+    __schema__ = ANY_OBJECT.at("#")
+
+    inner: Inner | None = None
+
+
+def read_both_ways(model, data):
+    return model.model_validate(data), model.model_validate_json(json.dumps(data))
+
+
+def errors_both_ways(model, data):
+    found = []
+    for read, given in (model.model_validate, data), (model.model_validate_json, json.dumps(data)):
+        with pytest.raises(ValidationError) as raised:
+            read(given)
+        found.append([(each["loc"], each["type"]) for each in raised.value.errors()])
+    assert found[0] == found[1]
+    return found[0]
+
+
+@pytest.mark.parametrize("data", [{"new": 1}, {"inner": {"new": 1}}, {"inner": {"name": 1}}])
+def test_an_outdated_model_rejects_what_it_cannot_hold(data):
+    assert errors_both_ways(Outdated, data) == [((), "model_type")]
+
+
+def test_renamed_and_undeclared_properties_keep_their_values_and_order(project):
+    leaf = {"type": "object", "properties": {"userId": INTEGER}, "additionalProperties": DATE}
+    branch = closed({"firstName": TEXT, "theLeaf": leaf})
+    model = project.model({"type": "object", "properties": {"a-b": TEXT, "theBranch": branch}})
+    branch_data = {"theLeaf": {"user_id": "2031-05-06", "userId": 4.0}, "firstName": "Ann"}
+    for job in read_both_ways(model, {"the_branch": 1, "theBranch": branch_data, "a-b": "c"}):
+        assert job.model_extra == {"the_branch": 1}
+        assert job.the_branch.model_extra is None
+        assert job.the_branch.the_leaf.model_extra == {"user_id": date(2031, 5, 6)}
+        assert job.model_dump_json() == (
+            '{"a-b":"c","theBranch":{"firstName":"Ann",'
+            '"theLeaf":{"userId":4,"user_id":"2031-05-06"}},"the_branch":1}'
+        )
+    assert [job.model_extra for job in read_both_ways(model, {})] == [{}, {}]
+
+
+def test_every_year_zero_is_reported_under_its_schema_name(project):
+    inner = closed({"lastDay": DATE})
+    properties = {"firstDay": DATE, "theRest": inner}
+    model = project.model(
+        {"type": "object", "properties": properties, "additionalProperties": DATE}
+    )
+    zero = "0000-01-01"
+    errors = errors_both_ways(model, {"firstDay": zero, "theRest": {"lastDay": zero}, "x": zero})
+    assert [path for path, _ in errors] == [("firstDay",), ("theRest", "lastDay"), ("x",)]
+
+
+def test_a_closed_model_survives_copying_and_pickling():
+    job = Chunking.model_validate({})
+    for same in copy.copy(job), copy.deepcopy(job), pickle.loads(pickle.dumps(job)), Chunking():
+        assert same == job
+        assert (vars(same), same.model_extra) == ({}, None)
+
+
+def test_the_limits_hold_for_a_long_input_of_a_shallow_model(project):
+    model = project.model(closed({"rows": {"type": "array", "items": closed({"n": INTEGER})}}))
+    rows = [{"n": number} for number in range(1000)]
+    assert [len(job.rows) for job in read_both_ways(model, {"rows": rows})] == [1000, 1000]
+
+    deep = json.loads("[" * 70 + "]" * 70)
+    for last in {"n": deep}, {"other": deep}:
+        assert errors_both_ways(model, {"rows": [*rows, last]}) == [((), "too_deep")]
+
+    with pytest.raises(ValidationError, match="limit of 4300 digits"):
+        model.model_validate({"rows": [*rows, {"n": 10**4300}]})
+    text = json.dumps({"rows": [*rows, {"n": "DIGITS"}]})
+    for sign in "", "-":
+        with pytest.raises(ValidationError, match="number out of range"):
+            model.model_validate_json(text.replace('"DIGITS"', sign + "1" * 4301))
+
+
+def test_subclasses_and_root_models_become_plain_json_where_anything_goes(project):
+    size, colour = IntEnum("Size", {"LARGE": 3}), StrEnum("Colour", ["red"])
+    given = [size.LARGE, colour.red, OrderedDict({colour.red: 1.5}), RootModel[list[str]](["a"])]
+    value = project.model({"type": "object"}).model_validate({"a": given}).model_extra["a"]
+    assert repr(value) == "[3, 'red', {'red': 1.5}, ['a']]"
