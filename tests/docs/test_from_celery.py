@@ -17,7 +17,7 @@ DELAYED = "import tasks; tasks.send_receipt.apply_async((9, 'late@example.com', 
 @pytest.fixture
 def database(postgres):
     with empty_postgres(postgres) as engine:
-        yield engine.url.render_as_string(hide_password=False)
+        yield engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
 
 
 @pytest.fixture

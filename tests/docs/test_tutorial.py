@@ -33,14 +33,14 @@ def reader(tmp_path):
 
 
 def look_at_the_queue(reader, shown, log):
+    """Serve the view on a free port, since the page's may be taken, and read it."""
     with reader.running("jobshape serve --port 0", log):
-        eventually(lambda: log.read_text().endswith("\n"), 300)
-        assert steady(log.read_text()) == steady(shown)
-        with closing(HTTPConnection(log.read_text().split("/")[2])) as connection:
-            connection.request("GET", "/queue?job=send_report")
+        serving = eventually(lambda: re.search(r"http://(.*)/queue\n", log.read_text()), 300)
+        with closing(HTTPConnection(serving[1])) as connection:
+            connection.request("GET", "/queue")
             view = connection.getresponse().read().decode()
     assert set(re.findall(r">\s*(ops|sales|support)\s*<", view)) == {"ops", "sales", "support"}
-    assert "Traceback" not in log.read_text()
+    assert steady(re.sub(r'.*"GET /queue.*\n', "", log.read_text())) == steady(shown)
 
 
 def test_the_tutorial_prints_what_it_shows(reader, tmp_path):

@@ -1,5 +1,6 @@
 """The command that serves the HTTP API and the queue view."""
 
+import logging
 import os
 import signal
 import socket
@@ -156,6 +157,8 @@ def _serving(api: Any, listener: socket.socket) -> Iterator[None]:
 
     # Without TCP_NODELAY, each response on a reused connection waits 40 ms for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Uvicorn's notes on starting up would bury the line that gives the address.
+    logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
     options = uvicorn.Config(api, log_config=None, timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
     server, failed = uvicorn.Server(options), threading.Event()
 
