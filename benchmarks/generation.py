@@ -1,5 +1,6 @@
 """`jobshape generate` beside `datamodel-codegen`, and beside itself with ten times the fields."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -25,9 +26,14 @@ PEAK = (
 def run(folder: Path) -> Iterator[Result]:
     root = write_project(folder / "fifty", {f"job{n}": with_fields(12 + n % 13) for n in range(50)})
 
+    # Both commands get cached bytecode, as pip gives an installed package. Otherwise an editable
+    # install under PYTHONDONTWRITEBYTECODE would be the only one to compile its source each time.
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+    run_command = partial(subprocess.run, cwd=root, env=os.environ | bytecode, check=True)
+
     def afresh(*command: str | Path) -> str:
         shutil.rmtree(root / "generated", ignore_errors=True)
-        return subprocess.run(command, cwd=root, check=True, capture_output=True, text=True).stdout
+        return str(run_command(command, capture_output=True, text=True).stdout)
 
     generate = (BIN / "jobshape", "generate")
     peer = (
@@ -37,7 +43,7 @@ def run(folder: Path) -> Iterator[Result]:
     )
     ours, theirs = medians(partial(afresh, *generate), partial(afresh, *peer), rounds=5)
     figures = f"{ours:.2f} s; datamodel-codegen's models {theirs:.2f} s"
-    yield Result("generate everything, 50 schemas", figures, ours / theirs, 1.5)
+    yield Result("generate everything, 50 schemas", figures, ours / theirs, 0.75)
 
     peak = int(afresh(sys.executable, "-c", PEAK, *generate))
     megabytes = peak / 1e6 * (1 if sys.platform == "darwin" else 1024)

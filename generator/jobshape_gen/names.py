@@ -6,6 +6,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from jobshape.openapi import component_name
 from jobshape.table import fit_identifier
@@ -35,6 +36,7 @@ def _words(text: str) -> list[str]:
     return "".join(c if c != "_" and f"a{c}".isidentifier() else " " for c in folded).split()
 
 
+@lru_cache(maxsize=4096)
 def snake(text: str) -> str:
     """Convert text to snake_case. The result may be empty, or start with a digit."""
     letters = []

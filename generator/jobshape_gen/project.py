@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from jobshape_gen.baselines.files import load_baselines
 from jobshape_gen.baselines.git import checked_out
-from jobshape_gen.compare.jobs import compare
+from jobshape_gen.compare import compare
 from jobshape_gen.describe.job import describe
 from jobshape_gen.describe.secrets import with_secrets_of
 from jobshape_gen.description import JobDescription

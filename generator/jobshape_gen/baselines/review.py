@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jobshape_gen.baselines.files import content_of, path_of, text_of
-from jobshape_gen.compare.jobs import compare
+from jobshape_gen.compare import compare
 from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, quote
 from jobshape_gen.output import Change

@@ -13,7 +13,6 @@ from jobshape.codegen import Path as Steps
 from jobshape_gen.diagnostics import Diagnostic, file_error
 from jobshape_gen.load.json_syntax import parse_json
 from jobshape_gen.load.parsed import MAX_SCHEMA_BYTES, Position
-from jobshape_gen.load.yaml_syntax import parse_yaml
 from jobshape_gen.settings import display_path, read_text
 
 SUFFIXES = (".json", ".yaml", ".yml")
@@ -70,5 +69,8 @@ def read_document(path: Path) -> Document:
         raise file_error(label, f"the file is empty; start with {json.dumps({'type': 'object'})}")
     if text.lstrip().startswith("```"):
         raise file_error(label, "the schema is in a Markdown code fence; remove the ``` lines")
-    parse = parse_yaml if path.suffix.lower() in (".yaml", ".yml") else parse_json
-    return Document(path.as_uri(), label, *parse(text, label))
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return Document(path.as_uri(), label, *parse_json(text, label))
+    from jobshape_gen.load.yaml_syntax import parse_yaml  # The YAML library is slow to import.
+
+    return Document(path.as_uri(), label, *parse_yaml(text, label))

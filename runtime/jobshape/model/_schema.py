@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jsonschema_rs
 
@@ -16,6 +16,8 @@ from ._keywords import (
     without_budgeted_keywords,
 )
 from ._patterns import MAX_PATTERN_STEPS, Pattern, compiled, keys_are_affordable
+
+T = TypeVar("T")
 
 MAX_INPUT_BYTES = 1024 * 1024
 
@@ -137,27 +139,23 @@ class Schema:
 
     @cached_property
     def _root(self) -> jsonschema_rs.Validator:
-        return jsonschema_rs.validator_for(self._bounded, **self._options)
+        return self._compile(jsonschema_rs.validator_for)
 
     @cached_property
     def _by_pointer(self) -> jsonschema_rs.ValidatorMap:
-        return jsonschema_rs.validator_map_for(self._bounded, **self._options)
+        return self._compile(jsonschema_rs.validator_map_for)
 
-    @cached_property
-    def _bounded(self) -> Any:
-        return rewrite(self.document, with_bounded_keywords)
-
-    @property
-    def _options(self) -> dict[str, Any]:
+    def _compile(self, compiler: Callable[..., T]) -> T:
+        bounded = rewrite(self.document, with_bounded_keywords)
         # The validator is slower once it has any custom keyword, so give it only those in use.
-        text = repr(self._bounded)
+        text = repr(bounded)
         used = {name: each for name, each in _BOUNDED_OPTIONS["keywords"].items() if name in text}
         options = _OPTIONS | {"keywords": used or None}
-        if not self.key_patterns:
-            return options
-        # The default limit would cut short a match that the budget has allowed.
-        generous = jsonschema_rs.FancyRegexOptions(backtrack_limit=2 * MAX_PATTERN_STEPS)
-        return options | {"pattern_options": generous}
+        if self.key_patterns:
+            # The default limit would cut short a match that the budget has allowed.
+            generous = jsonschema_rs.FancyRegexOptions(backtrack_limit=2 * MAX_PATTERN_STEPS)
+            options["pattern_options"] = generous
+        return compiler(bounded, **options)
 
     @cached_property
     def key_patterns(self) -> list[Pattern]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
 from typing import Any
 
@@ -132,10 +132,14 @@ def _storable(comment: str | None) -> str | None:
     return comment and comment.replace("\0", "\ufffd")
 
 
+@cache
+def _dialect(name: str) -> sa.Dialect:
+    return sa.make_url(f"{name}://").get_dialect()(paramstyle="named")  # type: ignore[call-arg]
+
+
 def compiled(element: sa.schema.BaseDDLElement, dialect_name: str) -> str:
     """Compile DDL to plain SQL, in which no character is escaped for a driver's placeholders."""
-    dialect = sa.make_url(f"{dialect_name}://").get_dialect()(paramstyle="named")  # type: ignore[call-arg]
-    sql = str(element.compile(dialect=dialect))
+    sql = str(element.compile(dialect=_dialect(dialect_name)))
     return sql.strip().replace(" \n", "\n").replace("\n\t", "\n    ")
 
 
