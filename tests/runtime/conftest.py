@@ -1,9 +1,11 @@
 """One contract, held on each kind of database."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
+import sqlalchemy as sa
 from jobshape import App
+from support.counting import check_counts
 from support.databases import empty_postgres
 from support.servers import redis_url, through_pgbouncer
 from support.through_celery import CeleryApp, Fleet
@@ -74,7 +76,9 @@ def app(request, backend, url_of):
         else App(url_of(backend))
     )
     yield made
-    made.close()
+    with closing(made):
+        if sa.inspect(made.engine).has_table("jobshape_counts"):
+            check_counts(made)
 
 
 @pytest.fixture

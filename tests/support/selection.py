@@ -41,7 +41,6 @@ SLOW = (
     "test_no_event_is_dropped_while_the_receiver_is_down",
     "test_a_lease_is_renewed_while_a_handler_blocks_the_event_loop",
     "test_the_time_that_redaction_takes_does_not_time_an_attempt_out",
-    "test_a_coroutine_that_the_hook_returns_too_late_is_closed",
     "test_anything_but_a_scope_refuses_every_route",
     "test_the_retry_form_submitted_unchanged_gives_the_same_input",
     "test_workers_that_an_outage_held_up_do_not_reclaim_each_other",

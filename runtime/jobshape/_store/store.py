@@ -25,6 +25,7 @@ from jobshape._rules.starting import Capabilities
 from jobshape._schedules.definition import Definition, ScheduleState
 from jobshape._store import ledger, schedules
 from jobshape._store.connections.given import connection_of
+from jobshape._store.counts import changes as counts
 from jobshape._store.db import listener
 from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.db.tables import IS_DUE, runs
@@ -96,7 +97,7 @@ class Store:
     ):
         self._database, self._catalog = Database(database), catalog
         self._setup = Setup(self._database, catalog, create_tables=create_tables)
-        self._claim_query = cache(partial(due.ClaimQuery, catalog))
+        self._claim_query = self._new_claim_queries()
         self._looked_up: set[tuple[str, str]] = set()  # The catalog's misses at the last look-up.
         self.engine, self.close = self._database.engine, self._database.close
         self.is_sqlite, self.is_in_memory = self._database.is_sqlite, self._database.is_in_memory
@@ -108,9 +109,12 @@ class Store:
     def with_own_pool(self) -> Iterator[Store]:
         """Yield a copy with its own connection pool, so that handlers cannot starve a worker."""
         twin = copy.copy(self)
-        twin._claim_query = cache(partial(due.ClaimQuery, self._catalog))
+        twin._claim_query = self._new_claim_queries()
         with self._database.with_own_pool() as twin._database:
             yield twin
+
+    def _new_claim_queries(self) -> Callable[[Capabilities], due.ClaimQuery]:
+        return cache(partial(due.ClaimQuery, self._catalog, is_sqlite=self._database.is_sqlite))
 
     def listen(self, wake: Callable[[], None], closed: threading.Event) -> None:
         """Call `wake` on each notification of new work, until `closed` is set. This blocks."""
@@ -181,19 +185,34 @@ class Store:
     events = _reads(reads.get_events)
     feed = _batches(read_page)
     news = _with_catalog(news.read)
-    endings = _reads(summary.endings)
     live_workers = _reads(workers.describe)
     page = _with_catalog(reads.list_page)
-    count = _with_catalog(reads.count)
     failures = _with_catalog(groups.failures)
 
     def learn_revisions(self) -> None:
         """Learn which earlier revisions the database has proved this process able to read."""
         self._database.read(self._setup.learn_revisions)
 
+    def _read_counts(self, work: Callable[[Transaction], T]) -> T:
+        """Run a read of the counts, and afterwards add up any changes that have piled up."""
+        result, is_behind = self._database.read(lambda t: (work(t), counts.is_behind(t)))
+        if is_behind:
+            counts.catch_up(self._database)
+        return result
+
+    def count(self, only: Filter, scope: Scope, *, by_run: bool) -> dict[records.Status, int]:
+        return self._read_counts(
+            lambda t: reads.count(t, self._catalog, only, scope, by_run=by_run)
+        )
+
+    def endings(
+        self, scope: Scope, since: datetime, buckets: int
+    ) -> dict[str, list[dict[records.Ending, int]]]:
+        return self._read_counts(lambda t: summary.endings(t, scope, since, buckets))
+
     def summary(self, scope: Scope) -> records.Summary:
         read = partial(summary.summarise, catalog=self._catalog, scope=scope)
-        found = self._database.read(read)
+        found = self._read_counts(read)
         if not any(each.is_unknown for each in found.stranded):
             return found
         self.learn_revisions()

@@ -137,8 +137,8 @@ def _dialect(name: str) -> sa.Dialect:
     return sa.make_url(f"{name}://").get_dialect()(paramstyle="named")  # type: ignore[call-arg]
 
 
-def compiled(element: sa.schema.BaseDDLElement, dialect_name: str) -> str:
-    """Compile DDL to plain SQL, in which no character is escaped for a driver's placeholders."""
+def compiled(element: sa.ClauseElement, dialect_name: str) -> str:
+    """Compile to plain SQL, in which no character is escaped for a driver's placeholders."""
     sql = str(element.compile(dialect=_dialect(dialect_name)))
     return sql.strip().replace(" \n", "\n").replace("\n\t", "\n    ")
 

@@ -19,6 +19,7 @@ from jobshape._rules.lifecycle import ENDINGS
 from jobshape._rules.requests import child_request
 from jobshape._store.db.tables import metadata
 from jobshape.testing import advance_clock
+from support.counting import check_counts
 from support.runs import HOUR, LEASE, Hand, request, scan
 
 from generated.jobs import scan_page, translate
@@ -131,6 +132,7 @@ class Queue(RuleBasedStateMachine):
 
     @invariant()
     def the_store_agrees(self):
+        check_counts(self.app)
         stored = {(entry.handle, entry.target): entry.status for entry in self.app.list(limit=1000)}
         assert stored == {
             (h, t): status for h, each in self.expected.items() for t, status in each.items()
@@ -251,6 +253,7 @@ class Workflow(RuleBasedStateMachine):
 
     @invariant()
     def the_store_agrees(self):
+        check_counts(self.app)
         listed = self.app.runs(scope=ALL_SCOPES, limit=1000)
         assert {each.handle: each.status for each in listed} == self.status
 

@@ -16,6 +16,7 @@ from jobshape._rules.lifecycle import ENDINGS
 from jobshape._store.db.tables import events
 from redis import Redis
 from support.chaos import LEASE_SECONDS, MOST_MERGES
+from support.counting import check_counts
 from support.databases import cluster
 from support.processes import processes, signal_all
 from support.runs import eventually
@@ -114,6 +115,7 @@ def upset(group, app, restart, broker):
     for each in workers:
         each.terminate()
     assert [each.wait(30) for each in workers] == [0] * 3
+    check_counts(app)
     return upsets + Counter({"leases lost by a live worker": lost_leases()})
 
 

@@ -10,6 +10,7 @@ from jobshape._errors import ArchiveUnavailable
 
 READ_ONLY = "25006"
 UNTRANSLATABLE = "22P05"
+OUTDATED_PLAN = "0A000"  # A migration has changed a prepared statement's result, among others.
 CONFLICTS = ("40001", "40P01")  # A serialization failure and a deadlock.
 MISSING = ("42P01", "42703")  # An undefined table and an undefined column.
 

@@ -156,10 +156,11 @@ def is_direct(driver: Any) -> bool:
 def unprepared(connection: sa.Connection, watch: Watch) -> Iterator[None]:
     """Stop psycopg from preparing statements, which a pooler would send to the wrong session."""
     driver: Any = connection.connection.driver_connection
-    if (threshold := getattr(driver, "prepare_threshold", None)) is None:
+    if not hasattr(driver, "prepare_threshold") or driver.closed:
         yield
         return
-    own_backend, driver.prepare_threshold = driver.info.backend_pid, None
+    threshold, own_backend = driver.prepare_threshold, driver.info.backend_pid
+    driver.prepare_threshold = None
     try:
         yield
     finally:

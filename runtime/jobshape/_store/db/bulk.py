@@ -1,6 +1,7 @@
 """Writes many rows of several tables at little more than the database's own cost.
 
-PostgreSQL gets them as JSON in one statement, since each statement costs a round trip and a plan.
+PostgreSQL gets them in one statement, since each statement costs a round trip and a plan. They
+travel as JSON with an array for each column, or a single value where all rows have the same.
 """
 
 from __future__ import annotations
@@ -53,14 +54,14 @@ def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = F
     ]
     if transaction.codec:  # Refuse before writing, since a caller may go on to commit.
         for some in batches[1:]:
-            _parameters(some, transaction.codec)
+            _as_json(some, transaction.codec)
     try:
         for some in batches:
             if transaction.is_sqlite:
                 _to_sqlite(transaction, some)
             else:
-                statement = _statement(tuple(shape for shape, _ in some), notify)
-                transaction.execute(statement, _parameters(some, transaction.codec))
+                forms, parameters = _as_json(some, transaction.codec)
+                transaction.execute(_statement(forms, notify), parameters)
     except sa.exc.DBAPIError as error:
         if not any(each.has_secrets for each in writes):
             raise
@@ -69,28 +70,28 @@ def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = F
         raise error from None
 
 
-Converters = list[tuple[int, Callable[[Any], Any]]]
+Converters = dict[int, Callable[[Any], Any]]  # By the column's index.
 Batch = Sequence[tuple[Shape, Sequence[Sequence[Any]]]]
+Form = tuple[Shape, tuple[bool, ...]]  # A shape, and whether each column's cells are an array.
 
 
-def _converted(rows: Sequence[Sequence[Any]], converters: Converters) -> list[tuple[Any, ...]]:
-    if len(rows) == 1:
-        row = list(rows[0])
-        for index, convert in converters:
-            row[index] = convert(row[index])
-        return [tuple(row)]
-    columns: list[Any] = list(zip(*rows, strict=True))
-    for index, convert in converters:
-        column, first = columns[index], columns[index][0]
-        is_constant = not any(map(is_not, column, repeat(first)))
-        columns[index] = [convert(first)] * len(column) if is_constant else map(convert, column)
-    return list(zip(*columns, strict=True))
+def _varies(column: Sequence[Any]) -> bool:
+    first = column[0]
+    if type(first) is str:  # Only texts can be compared safely, since 1 == 1.0 == True.
+        return column[-1] != first or column.count(first) < len(column)
+    return any(map(is_not, column, repeat(first)))
 
 
 def _to_sqlite(transaction: Transaction, batch: Batch) -> None:
     for shape, rows in batch:
         sql, converters = _for_sqlite(shape)
-        transaction.connection.exec_driver_sql(sql, _converted(rows, converters))
+        columns: list[Any] = list(zip(*rows, strict=True))
+        for index, convert in converters.items():
+            column = columns[index]
+            columns[index] = (
+                map(convert, column) if _varies(column) else [convert(column[0])] * len(rows)
+            )
+        transaction.connection.exec_driver_sql(sql, list(zip(*columns, strict=True)))
 
 
 @lru_cache(maxsize=1024)
@@ -104,55 +105,66 @@ def _for_sqlite(shape: Shape) -> tuple[str, Converters]:
         sql = f'UPDATE "{table.name}" SET {changed} WHERE {found_by}'
     types = (table.c[name].type.dialect_impl(dialect) for name in columns)
     found = (None if isinstance(t, sa.Boolean) else t.bind_processor(dialect) for t in types)
-    return sql, [(index, each) for index, each in enumerate(found) if each]
+    return sql, {index: each for index, each in enumerate(found) if each}
 
 
 def as_one_statement(writes: Sequence[Write]) -> tuple[str, dict[str, Any]]:
     """Return the writes as SQL and parameters for psycopg, for up to ROWS_AT_ONCE rows each."""
-    batch = [(w.shape, w.rows) for w in writes if w.rows]
-    return _for_psycopg(tuple(shape for shape, _ in batch)), _parameters(batch, None)
+    forms, parameters = _as_json([(w.shape, w.rows) for w in writes if w.rows], None)
+    return _for_psycopg(forms), parameters
 
 
 @lru_cache(maxsize=1024)
-def _for_psycopg(shapes: tuple[Shape, ...]) -> str:
-    statement = _statement(shapes, notify=True, is_alone=True)
-    return str(statement.compile(dialect=_POSTGRESQL))
+def _for_psycopg(forms: tuple[Form, ...]) -> str:
+    return str(_statement(forms, notify=True, is_alone=True).compile(dialect=_POSTGRESQL))
 
 
-def _parameters(batch: Batch, codec: str | None) -> dict[str, Any]:
-    parameters: dict[str, Any] = {}
+def _as_json(batch: Batch, codec: str | None) -> tuple[tuple[Form, ...], dict[str, str]]:
+    """Return the form of each write, and the parameters that hold their cells."""
+    forms, parameters = [], {}
     for number, (shape, rows) in enumerate(batch):
-        _, names, converters = _for_postgresql(shape, number)
-        plain = _converted(rows, converters) if converters else rows
-        if codec:
-            plain = _fitted(shape, plain, codec)
-        parameters[f"rows{number}"] = to_json(
-            [dict(zip(names, r, strict=True)) for r in plain]
-        ).decode()
-        if shape.keys:
-            parameters[f"count{number}"] = len(rows)
-    return parameters
+        if len(rows) == 1:
+            cells, is_array = list(rows[0]), (False,) * len(shape.columns)
+        else:  # The first column is always an array, which gives the number of rows.
+            columns = list(zip(*rows, strict=True))
+            is_array = (True, *map(_varies, columns[1:]))
+            cells = [
+                each if many else each[0] for each, many in zip(columns, is_array, strict=True)
+            ]
+        for index, convert in _converters(shape, codec):
+            cell = cells[index]
+            cells[index] = list(map(convert, cell)) if is_array[index] else convert(cell)
+        forms.append((shape, is_array))
+        parameters[f"cells{number}"] = to_json(dict(enumerate(cells))).decode()
+    return tuple(forms), parameters
 
 
-def _fitted(shape: Shape, rows: Sequence[Sequence[Any]], codec: str) -> list[tuple[Any, ...]]:
-    columns = [shape.table.c[name] for name in shape.columns]
-    fitters: list[Callable[[Any], Any]] = [
-        partial(
-            encodings.fit_cell, column=c, codec=codec, is_json=c.type.compile(_POSTGRESQL) == "JSON"
-        )
-        for c in columns
-    ]
-    return _converted(rows, list(enumerate(fitters)))
+def _types(shape: Shape) -> list[str]:
+    return [shape.table.c[name].type.compile(_POSTGRESQL) for name in shape.columns]
 
 
 @lru_cache(maxsize=1024)
-def _statement(shapes: tuple[Shape, ...], notify: bool, is_alone: bool = False) -> sa.TextClause:
+def _converters(shape: Shape, codec: str | None) -> list[tuple[int, Callable[[Any], Any]]]:
+    """Return the functions to apply to a write's cells, in order, each with its column's index."""
+    types = _types(shape)
+    found = [(index, _CELLS[each]) for index, each in enumerate(types) if each in _CELLS]
+    if codec:
+        fit = partial(encodings.fit_cell, codec=codec)
+        for index, name in enumerate(shape.columns):
+            found.append(
+                (index, partial(fit, column=shape.table.c[name], is_json=types[index] == "JSON"))
+            )
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _statement(forms: tuple[Form, ...], notify: bool, is_alone: bool = False) -> sa.TextClause:
     """Join the writes into one statement. With `is_alone`, it relies on no transaction's settings.
 
     The last write is the statement proper, since one that returns no row costs less to run.
     """
     prefix = IN_SCHEMA if is_alone else ""
-    *others, last = (_for_postgresql(shape, n, prefix)[0] for n, shape in enumerate(shapes))
+    *others, last = (_for_postgresql(form, n, prefix) for n, form in enumerate(forms))
     first = ", ".join(f"w{n} AS ({sql})" for n, sql in enumerate(others))
     if is_alone:
         last = last.replace(" FROM ", f" FROM {settings.DURABLE}, ", 1)
@@ -161,34 +173,26 @@ def _statement(shapes: tuple[Shape, ...], notify: bool, is_alone: bool = False) 
     return sa.text(f"WITH {first} {last}" if others else last)
 
 
-@lru_cache(maxsize=1024)
-def _for_postgresql(
-    shape: Shape, number: int, prefix: str = ""
-) -> tuple[str, list[str], Converters]:
-    """Return a write's SQL, its JSON field names and its cell converters.
-
-    JSON cells travel as text, in which PostgreSQL accepts an escaped U+0000.
-    """
-    table, columns, keys = shape
-    types = {f"c{n}": table.c[name].type.compile(_POSTGRESQL) for n, name in enumerate(columns)}
-    values = [
-        f"CAST(v.{name} AS JSON)" if t == "JSON" else f"v.{name}" for name, t in types.items()
-    ]
-    fields = ", ".join(f"{name} {'TEXT' if t == 'JSON' else t}" for name, t in types.items())
-    source = f"json_to_recordset(CAST(CAST(:rows{number} AS TEXT) AS JSON)) AS v({fields})"
-    names = [f'"{name}"' for name in columns]
-    sql = (
-        f'INSERT INTO {prefix}"{table.name}" ({", ".join(names)})'
-        f" SELECT {', '.join(values)} FROM {source}"
+def _for_postgresql(form: Form, number: int, prefix: str) -> str:
+    """Return a write's SQL. JSON cells travel as text, in which PostgreSQL accepts U+0000."""
+    shape, is_array = form
+    fields, values = [], []
+    for index, kind in enumerate(_types(shape)):
+        field, many = f'"{index}"', is_array[index]
+        fields.append(f"{field} {'TEXT' if kind == 'JSON' else kind}{'[]' if many else ''}")
+        value = f"unnest(v.{field})" if many else f"v.{field}"
+        values.append(f"CAST({value} AS {kind}) AS {field}")
+    cells = f"json_to_record(CAST(CAST(:cells{number} AS TEXT) AS JSON)) AS v({', '.join(fields)})"
+    rows = f"SELECT {', '.join(values)} FROM {cells}"
+    table, names = f'{prefix}"{shape.table.name}"', [f'"{name}"' for name in shape.columns]
+    if not (keys := shape.keys):
+        return f"INSERT INTO {table} ({', '.join(names)}) {rows}"
+    pairs = [f'{name} = given."{index}"' for index, name in enumerate(names)]
+    return (
+        f"UPDATE {table} AS t SET {', '.join(pairs[:-keys])}"
+        f" FROM ({rows}) AS given"
+        f" WHERE {' AND '.join(f't.{each}' for each in pairs[-keys:])}"
     )
-    if keys:  # The LIMIT tells the planner how few rows there are.
-        pairs = [f"{name} = {value}" for name, value in zip(names, values, strict=True)]
-        sql = (
-            f'UPDATE {prefix}"{table.name}" AS t SET {", ".join(pairs[:-keys])}'
-            f" FROM (SELECT * FROM {source} LIMIT :count{number}) AS v"
-            f" WHERE {' AND '.join(f't.{each}' for each in pairs[-keys:])}"
-        )
-    return sql, list(types), [(n, _CELLS[t]) for n, t in enumerate(types.values()) if t in _CELLS]
 
 
 def is_among(column: sa.ColumnElement[Any], *, is_sqlite: bool) -> sa.ColumnElement[bool]:

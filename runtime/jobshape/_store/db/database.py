@@ -55,6 +55,7 @@ class Transaction:
         self.codec = codec  # Set if the database cannot hold all of Unicode.
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
         self.contested_keys: set[str] = set()  # See `parking.make_room`.
+        self.may_prepare = False  # True on a connection of jobshape's own, with no pooler between.
         self._skew = skew
         self._now = None if began is None else began.replace(tzinfo=UTC) + skew
 
@@ -78,6 +79,18 @@ class Transaction:
         """Make PostgreSQL use indexes. A queue outgrows its statistics, which would cause scans."""
         if not self.is_sqlite:
             self.connection.exec_driver_sql(_PREFER_INDEXES)
+
+    def reuse_plans(self, *, afresh: bool) -> None:
+        """Have PostgreSQL prepare the statements that recur, for the rest of this transaction.
+
+        A plan that suits a near-empty queue can be very slow on a full one, so the caller must
+        often ask for plans `afresh`.
+        """
+        if self.may_prepare:
+            if afresh:
+                self.connection.exec_driver_sql("DISCARD PLANS")
+            driver: Any = self.connection.connection.driver_connection
+            driver.prepare_threshold = 2
 
     def each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
         """Run a statement once for each row, or not at all if there are none."""
@@ -278,7 +291,7 @@ class Database:
             except sa.exc.DBAPIError as error:
                 state = failures.sqlstate(error)
                 was_stale = error.connection_invalidated and not committing
-                if not (was_stale or state in failures.CONFLICTS):
+                if not (was_stale or state in (*failures.CONFLICTS, failures.OUTDATED_PLAN)):
                     raise
                 if state == failures.READ_ONLY and tried:  # A new connection found no primary.
                     raise
@@ -317,6 +330,9 @@ class Database:
             transaction = Transaction(connection, self.skew, began, server.codec)
             if idle_timeout and self._is_own_postgresql and not server.codec:
                 self._clock = transaction.now - self.skew, time.monotonic()
+            if self._is_own_postgresql:
+                driver: Any = connection.connection.driver_connection
+                transaction.may_prepare = watch.backend == driver.info.backend_pid
             result = work(transaction)
             committing.append(True)
             connection.commit()

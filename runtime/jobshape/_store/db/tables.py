@@ -130,6 +130,9 @@ IS_UNFINISHED = runs.c.ended_at.is_(None)
 HAS_PROBLEM = runs.c.worst_ending != sa.literal_column("'delivered'")
 _partial_index("runs_unfinished", runs.c.scope, runs.c.id, where=IS_UNFINISHED)
 _partial_index("runs_with_mishaps", runs.c.scope, runs.c.id, where=HAS_PROBLEM)
+# These two give the longest wait, and the endings in part of a minute, without reading other runs.
+_partial_index("runs_ready", *runs.c["scope", "job", "version", "run_at"], where=IS_READY)
+_partial_index("runs_ended", runs.c.ended_at, where=runs.c.ended_at.is_not(None))
 _partial_index("runs_stranded", runs.c.id, where=runs.c.stranded.is_not(None))
 _partial_index("runs_held", runs.c.worker, where=runs.c.worker.is_not(None))
 _partial_index("runs_joinable", runs.c.match_key, where=runs.c.match_key.is_not(None))
@@ -148,6 +151,15 @@ targets = sa.Table(
     sqlite_with_rowid=False,
     **_stored_with(fillfactor=50),  # Free space keeps an update on its own page.
 )
+# Most runs have one target, which is delivered at the first attempt. So the start of a run's first
+# attempt is not written to `targets`, nor is its delivery if that ends the run. The run's row then
+# stands for the target's, so read a status or a number of attempts only through these expressions.
+_FOLLOWS_RUN = (
+    (targets.c.position == _ZERO) & (targets.c.attempts == _ZERO) & (runs.c.claims > _ZERO)
+)
+TARGET_STATUS = sa.case((_FOLLOWS_RUN, runs.c.status), else_=targets.c.status).label("status")
+TARGET_ATTEMPTS = sa.case((_FOLLOWS_RUN, runs.c.claims), else_=targets.c.attempts).label("attempts")
+ASSIGNMENTS = runs.join(targets, targets.c.handle == runs.c.handle)
 
 # Each row links a follow-up to a predecessor. The columns are the fields of Dependency.
 dependencies = sa.Table(
@@ -185,6 +197,29 @@ POSTGRESQL_ONLY = (
     _partial_index("runs_unsent", *QUEUE_ORDER, where=IS_UNSENT),
     _partial_index("events_placed", events.c.place, where=events.c.place.is_not(None)),
     _partial_index("events_unplaced", events.c.sequence, where=events.c.place.is_(None)),
+)
+
+# Writers only append their changes to the counts, so they never wait for each other.
+count_changes = sa.Table(
+    "jobshape_count_changes",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    *_required(sa.Text, "scope", "job", "digest"),
+    *_required(sa.Text, "status"),  # An ending, or "stored" for the count of every status.
+    *_required(sa.Integer, "version"),
+    *_required(sa.BigInteger, "minute", "runs", "assignments"),  # Minutes are counted from 1970.
+)
+
+# The changes are later added to these totals. A kind leaves the keys that it does not use empty.
+counts = sa.Table(
+    "jobshape_counts",
+    metadata,
+    sa.Column("kind", sa.Text, primary_key=True),  # runs, assignments, or endings
+    sa.Column("minute", sa.BigInteger, primary_key=True),
+    *(sa.Column(name, sa.Text, primary_key=True) for name in ("scope", "job", "status", "digest")),
+    sa.Column("version", sa.Integer, primary_key=True),
+    *_required(sa.BigInteger, "number"),
+    sqlite_with_rowid=False,
 )
 
 # This table has one row: the format, the database's identity and the feed's last position.
@@ -329,8 +364,11 @@ sources = sa.Table(
 TABLE_NAMES = frozenset(metadata.tables)
 
 VIEW_NAME = "jobshape_assignments"
-VIEW = """\
-SELECT r.handle, r.job, r.version, r.scope, t.position, t.label AS target, t.status, t.attempts,
+_IF_FOLLOWS_RUN = "CASE WHEN t.position = 0 AND t.attempts = 0 AND r.claims > 0"
+VIEW = f"""\
+SELECT r.handle, r.job, r.version, r.scope, t.position, t.label AS target,
+       {_IF_FOLLOWS_RUN} THEN r.status ELSE t.status END AS status,
+       {_IF_FOLLOWS_RUN} THEN r.claims ELSE t.attempts END AS attempts,
        t.reason, t.progress, t.result, r.status AS run_status, r.priority, r.created_at, r.run_at,
        r.ended_at, r.retry_of, r.stranded, r.trigger, r.schedule, r.dry_run, t.published,
        t.unchanged

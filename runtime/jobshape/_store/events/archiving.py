@@ -14,6 +14,7 @@ from jobshape._records import Assignment, Run
 from jobshape._secrets.scrubber import redact
 from jobshape._store.db.database import Transaction, chunks
 from jobshape._store.db.tables import (
+    ASSIGNMENTS,
     DISMISSAL,
     IS_PUBLIC,
     callbacks,
@@ -119,13 +120,13 @@ def _changed_runs(
         columns = {k: v for k, v in each._asdict().items() if k not in _NOT_ARCHIVED}
         changed[each.handle].events.append(columns | vars(reads.as_event(each)))
     one_for_each = {(each.handle, each.position): each.sequence for each in logged}.values()
-    shown = sa.select(*reads.SHOWN).select_from(targets)
+    shown = sa.select(*reads.SHOWN).select_from(ASSIGNMENTS)
     for query in (
         *(
             shown.join(events, _IS_LOGGED).where(events.c.sequence.in_(c))
             for c in chunks(one_for_each)
         ),
-        *(shown.join(runs, _IS_CURRENT).where(runs.c.handle.in_(c)) for c in chunks(advanced)),
+        *(shown.where(_IS_CURRENT, runs.c.handle.in_(c)) for c in chunks(advanced)),
     ):
         for row in transaction.execute(query):
             changed[row.handle].assignments[row.position] = reads.as_assignment(row), row.attempts

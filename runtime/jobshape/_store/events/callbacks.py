@@ -122,18 +122,21 @@ def advance(
             backlog.save(transaction, name, changed)
 
 
-def _ahead(transaction: Transaction, *which: Condition) -> dict[str, Condition]:
-    """For each callback, match the events that its position has not reached."""
+def _ahead(transaction: Transaction, *which: Condition) -> dict[str, list[Condition]]:
+    """For each callback, match the events that its position has not reached, range by range."""
     rows = transaction.execute(callbacks.select().where(*which).order_by(callbacks.c.name))
-    return {row.name: wanted(row.wants) & feed.is_after(transaction, row.seen) for row in rows}
+    return {
+        row.name: [wanted(row.wants) & each for each in feed.ranges_after(transaction, row.seen)]
+        for row in rows
+    }
 
 
 def unseen(transaction: Transaction, ignored: Collection[str]) -> dict[str, Condition]:
     """For each callback not in `ignored`, match its unhandled events, failed ones included."""
     in_backlog = sa.exists().where(callback_backlog.c.sequence == events.c.sequence)
     found: dict[str, Condition] = {
-        name: is_ahead | in_backlog.where(callback_backlog.c.name == name)
-        for name, is_ahead in _ahead(transaction, callbacks.c.name.not_in(ignored)).items()
+        name: sa.or_(*ranges, in_backlog.where(callback_backlog.c.name == name))
+        for name, ranges in _ahead(transaction, callbacks.c.name.not_in(ignored)).items()
     }
     for row in transaction.execute(callbacks.select().where(callbacks.c.name.in_(found))):
         if EVERY_EVENT in map(tuple, row.wants):  # An archive learns of a retry from the new run.
@@ -158,7 +161,7 @@ def any_behind(
     mine = _ahead(transaction, callbacks.c.name.in_(names), holder.not_in(others))
     logged = sa.select(events.c.sequence).select_from(EVENTS)
     awaited = callback_backlog.select().where(backlog.is_awaited(started_at))
-    queries = [logged.where(each) for each in mine.values()]
+    queries = [logged.where(each) for ranges in mine.values() for each in ranges]
     queries.append(awaited.where(callback_backlog.c.name.in_(mine)))
     return any(transaction.execute(each.limit(1)).first() for each in queries)
 
@@ -166,9 +169,9 @@ def any_behind(
 def describe(transaction: Transaction, in_scope: Condition = _ANY_SCOPE) -> list[Callback]:
     """Return how far each callback is behind, counting only the events that match `in_scope`."""
     found = []
-    for name, is_ahead in _ahead(transaction).items():
-        counting = sa.select(sa.func.count()).select_from(EVENTS).where(is_ahead, in_scope)
-        ahead = transaction.execute(counting).scalar_one()
+    counting = sa.select(sa.func.count()).select_from(EVENTS).where(in_scope)
+    for name, ranges in _ahead(transaction).items():
+        ahead = sum(transaction.execute(counting.where(each)).scalar_one() for each in ranges)
         own = backlog.WITH_EVENTS.where(callback_backlog.c.name == name, in_scope)
         by_failed = own.with_only_columns(callback_backlog.c.failed, sa.func.count())
         counts = dict(transaction.execute(by_failed.group_by(callback_backlog.c.failed)).all())

@@ -29,9 +29,15 @@ def position_column(transaction: Transaction) -> sa.ColumnElement[int]:
     return events.c.sequence if transaction.is_sqlite else events.c.place
 
 
+def ranges_after(transaction: Transaction, seen: int) -> list[Condition]:
+    """Return index ranges for the events after a position, and for those that have none yet."""
+    later = position_column(transaction) > seen
+    return [later] if transaction.is_sqlite else [later, events.c.place.is_(None)]
+
+
 def is_after(transaction: Transaction, seen: int) -> Condition:
-    """Match the events after a position, including those that have no position yet."""
-    return position_column(transaction).is_(None) | (position_column(transaction) > seen)
+    """Match the events in any of `ranges_after`."""
+    return sa.or_(*ranges_after(transaction, seen))
 
 
 def end(transaction: Transaction) -> int:

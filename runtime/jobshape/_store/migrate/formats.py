@@ -126,12 +126,16 @@ def _create(table: sa.Table, dialect: str) -> list[str]:
 
 
 def _create_all(dialect: str) -> list[str]:
-    view = "VIEW IF NOT EXISTS" if dialect == "sqlite" else "OR REPLACE VIEW"
     return [
         *(each for table in tables.metadata.tables.values() for each in _create(table, dialect)),
-        f"CREATE {view} {tables.VIEW_NAME} AS\n{tables.VIEW}",
+        _create_view(dialect),
         _first_row(dialect),
     ]
+
+
+def _create_view(dialect: str) -> str:
+    view = "VIEW IF NOT EXISTS" if dialect == "sqlite" else "OR REPLACE VIEW"
+    return f"CREATE {view} {tables.VIEW_NAME} AS\n{tables.VIEW}"
 
 
 def _first_row(dialect: str) -> str:
@@ -148,6 +152,30 @@ def _has_live_workers(dialect: str) -> str:
 
 def _add(column: sa.Column[object], dialect: str) -> str:
     return f"ALTER TABLE {column.table.name} ADD COLUMN {compiled(CreateColumn(column), dialect)}"
+
+
+def _first_counts(dialect: str) -> list[str]:
+    """Return the SQL that counts the runs of format 1, in which every target's row is current."""
+    if dialect == "sqlite":  # With its fraction, a time would be rounded.
+        minute = "CAST(strftime('%s', substr(ended_at, 1, 19)) AS INTEGER) / 60"
+    else:
+        minute = "CAST(floor(extract(epoch FROM ended_at) / 60) AS BIGINT)"
+    ended = "jobshape_runs WHERE ended_at IS NOT NULL"
+    ended_targets = (
+        "jobshape_runs AS r JOIN jobshape_targets AS t ON t.handle = r.handle "
+        "WHERE t.status NOT IN ('pending', 'running')"
+    )
+    parts = [
+        ("'runs', 0, scope, job, 'stored', digest, version, count(*)", "jobshape_runs"),
+        ("'runs', 0, scope, job, status, digest, version, count(*)", ended),
+        ("'assignments', 0, scope, job, 'stored', '', 0, sum(size)", "jobshape_runs"),
+        ("'assignments', 0, scope, job, t.status, '', 0, count(*)", ended_targets),
+        (f"'endings', {minute}, scope, job, status, '', 0, count(*)", ended),
+    ]
+    return [
+        f"INSERT INTO jobshape_counts\nSELECT {values} FROM {source} GROUP BY 1, 2, 3, 4, 5, 6, 7"
+        for values, source in parts
+    ]
 
 
 def _from_format_1(dialect: str) -> list[str]:
@@ -180,6 +208,11 @@ def _from_format_1(dialect: str) -> list[str]:
         *_create(tables.dependencies, dialect),
         _add(tables.events.c.worker, dialect),
         _add(tables.targets.c.exact_result, dialect),
+        *([f"DROP VIEW IF EXISTS {tables.VIEW_NAME}"] if dialect == "sqlite" else []),
+        _create_view(dialect),
+        *_create(tables.count_changes, dialect),
+        *_create(tables.counts, dialect),
+        *_first_counts(dialect),
         "ALTER TABLE jobshape_schedules RENAME COLUMN since TO active_since",
         _add(tables.schedules.c.job, dialect),
         _add(tables.schedules.c.scope, dialect),

@@ -15,7 +15,7 @@ from jobshape._records import AllScopes, Scope, Status
 from jobshape._rules import selection
 from jobshape._rules.selection import Filter, checked_scope, filterable_columns, job_name
 from jobshape._store.db.membership import is_one_of, with_packed_lists
-from jobshape._store.db.tables import HAS_PROBLEM, IS_UNFINISHED, runs, targets
+from jobshape._store.db.tables import HAS_PROBLEM, IS_UNFINISHED, TARGET_STATUS, runs, targets
 from jobshape.model._properties import declared_properties
 from jobshape.model._wire import to_wire
 from jobshape.table import HANDLE, Column
@@ -65,7 +65,7 @@ def matching(catalog: Catalog, only: Filter) -> Condition:
     job, where = only.get("job"), only.get("where")
     conditions = [] if job is None else [runs.c.job == job_name(job)]
     if (status := only.get("status")) is not None:
-        conditions += _with_status(targets.c.status, status)
+        conditions += _with_status(TARGET_STATUS, status)
     if (status := only.get("run_status")) is not None:
         conditions += _with_status(runs.c.status, status)
     if (version := only.get("version")) is not None:
@@ -128,7 +128,9 @@ def _inputs_by_version(
     return found
 
 
-def _with_status(column: sa.Column[str], given: Status | Collection[Status]) -> Iterator[Condition]:
+def _with_status(
+    column: sa.ColumnElement[str], given: Status | Collection[Status]
+) -> Iterator[Condition]:
     statuses = [given] if isinstance(given, str) else list(given)
     if wrong := [each for each in statuses if each not in STATUSES]:
         raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")

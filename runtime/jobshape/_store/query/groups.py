@@ -15,7 +15,7 @@ from jobshape._rules.grouping import error_key
 from jobshape._rules.selection import Filter, checked_limit
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.membership import is_one_of
-from jobshape._store.db.tables import runs, targets
+from jobshape._store.db.tables import ASSIGNMENTS, runs, targets
 from jobshape._store.query import stranded
 from jobshape._store.query.filters import (
     IS_FAILURE,
@@ -26,16 +26,14 @@ from jobshape._store.query.filters import (
     matching,
 )
 
-ASSIGNMENTS = runs.join(targets, targets.c.handle == runs.c.handle)
 _ERROR = sa.func.coalesce(targets.c.reason, sa.literal_column("''"))
 
 
 def selected(transaction: Transaction, catalog: Catalog, only: Filter, scope: Scope) -> Condition:
     """Match the assignments that a filter selects within a scope."""
-    within = in_scope(scope, by_index=True)
-    which = matching(catalog, only) & within
+    which = matching(catalog, only) & in_scope(scope, by_index=True)
     if (reason := only.get("stranded_reason")) is not None:
-        which &= _stranded_for(catalog, stranded.groups(transaction, catalog, within), reason)
+        which &= _stranded_for(catalog, stranded.groups(transaction, catalog, scope), reason)
     if (key := only.get("error")) is not None:
         which &= _failed_with(transaction, which, key)
     return which

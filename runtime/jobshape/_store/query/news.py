@@ -56,7 +56,7 @@ def _statements(is_sqlite: bool) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
     is_running = sa.and_(
         targets.c.handle == runs.c.handle,
         targets.c.position == runs.c.position,
-        targets.c.status == "running",
+        runs.c.status == "running",
     )
     select_runs = (
         sa.select(runs.c.handle, runs.c.ended_at.is_not(None).label("ended"), *TARGET_STATE)

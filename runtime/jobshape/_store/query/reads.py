@@ -27,10 +27,20 @@ from jobshape._records import (
 from jobshape._rules.requests import MAX_PREDECESSORS, MAX_TARGETS
 from jobshape._rules.selection import LISTED_PREDECESSORS, RUN_CURSOR, Filter, checked_limit
 from jobshape._secrets.scrubber import redact
+from jobshape._store.counts import totals
 from jobshape._store.db.database import Transaction, chunks
-from jobshape._store.db.tables import IS_PUBLIC, dependencies, events, runs, targets
+from jobshape._store.db.tables import (
+    ASSIGNMENTS,
+    IS_PUBLIC,
+    TARGET_ATTEMPTS,
+    TARGET_STATUS,
+    dependencies,
+    events,
+    runs,
+    targets,
+)
 from jobshape._store.query.filters import STATUSES, Condition, among, reads_targets
-from jobshape._store.query.groups import ASSIGNMENTS, selected
+from jobshape._store.query.groups import selected
 from jobshape._store.query.workers import WAITING_COLUMNS, why_waiting
 from jobshape._store.queue.inputs import load_models
 
@@ -43,8 +53,11 @@ _SELECT_RUNS = sa.select(runs, runs.c.status.label("run_status"))
 EVENTS = events.join(runs, runs.c.handle == events.c.handle).join(
     targets, (targets.c.handle == events.c.handle) & (targets.c.position == events.c.position)
 )
-TARGET_STATE = targets.c["target", "status", "reason", "progress", "attempts"]
-SHOWN = [column for column in targets.c if column.name != "exact_result"]
+TARGET_STATE = *targets.c["target", "reason", "progress"], TARGET_STATUS, TARGET_ATTEMPTS
+SHOWN = (
+    *TARGET_STATE,
+    *targets.c["handle", "position", "label", "result", "published", "unchanged", "withheld"],
+)
 SELECT_EVENTS = sa.select(
     events, runs.c.job, runs.c.digest, runs.c.scope, targets.c.target
 ).select_from(EVENTS)
@@ -93,7 +106,8 @@ def get_runs(
     logged = events.select().where(events.c.handle.in_(found))
     in_order = transaction.execute(logged.order_by(events.c.handle, events.c.sequence))
     attempts = {h: attempts_of(group) for h, group in groupby(in_order, lambda row: row.handle)}
-    held = sa.select(*(targets.c if reveal else SHOWN)).where(targets.c.handle.in_(found))
+    columns = (*SHOWN, targets.c.exact_result) if reveal else SHOWN
+    held = sa.select(*columns).select_from(ASSIGNMENTS).where(targets.c.handle.in_(found))
     in_order = transaction.execute(held.order_by(targets.c.handle, targets.c.position))
     assignments = {
         handle: tuple(
@@ -288,7 +302,8 @@ def _after_cursor(cursor: str | None, *, by_run: bool) -> Condition:
 def _target_states(
     transaction: Transaction, handles: list[str]
 ) -> dict[str, tuple[TargetState, ...]]:
-    query = sa.select(targets.c.handle, *TARGET_STATE).where(targets.c.handle.in_(handles))
+    query = sa.select(targets.c.handle, *TARGET_STATE).select_from(ASSIGNMENTS)
+    query = query.where(targets.c.handle.in_(handles))
     rows = transaction.execute(query.order_by(targets.c.handle, targets.c.position))
     by_run = groupby(rows, lambda row: row.handle)
     return {handle: tuple(map(as_target_state, group)) for handle, group in by_run}
@@ -313,13 +328,16 @@ def count(
     transaction: Transaction, catalog: Catalog, only: Filter, scope: Scope, *, by_run: bool
 ) -> dict[Status, int]:
     """Count the matching assignments by status, or with `by_run` the matching runs."""
-    which = _listed(transaction, catalog, only, scope, by_run=by_run)
+    which = _listed(transaction, catalog, only, scope, by_run=by_run)  # This checks the filter.
+    if (counted := totals.by_status(transaction, only, scope, by_run=by_run)) is not None:
+        return counted
     return count_by_status(transaction, which, by_run=by_run)
 
 
 def count_by_status(
     transaction: Transaction, which: Condition, *, by_run: bool
 ) -> dict[Status, int]:
-    status, source = (runs.c.status, runs) if by_run else (targets.c.status, ASSIGNMENTS)
-    query = sa.select(status, sa.func.count()).select_from(source).where(which).group_by(status)
+    status, source = (runs.c.status, runs) if by_run else (TARGET_STATUS, ASSIGNMENTS)
+    rows = sa.select(status).select_from(source).where(which).subquery()
+    query = sa.select(rows.c.status, sa.func.count()).group_by(rows.c.status)
     return dict.fromkeys(STATUSES, 0) | dict(transaction.execute(query).all())

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
-from jobshape._records import Stranded
+from jobshape._records import Scope, Stranded
+from jobshape._rules.lifecycle import ENDINGS
+from jobshape._store.counts import totals
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import runs
-from jobshape._store.query.filters import Condition, is_known
+from jobshape._store.query.filters import Condition, in_scope, is_known
 
 _MAX_REASONS = 50  # A step's errors may each quote a value, and so all differ.
 OTHERS = "other reasons"
@@ -64,15 +69,33 @@ def _why_unknown(catalog: Catalog, name: str, version: int) -> str:
     return f"this checkout does not know their revision (digest) of version {version}; roll forward"
 
 
-def groups(transaction: Transaction, catalog: Catalog, which: Condition) -> tuple[Stranded, ...]:
-    """Return the matching runs that are stranded or unknown here, grouped by reason."""
+def groups(transaction: Transaction, catalog: Catalog, scope: Scope) -> tuple[Stranded, ...]:
+    """Return a scope's runs that are stranded or unknown here, grouped by reason."""
     reasons = Reasons()
-    for each in unknown(transaction, catalog, which):
+    for each in _unknown_by_totals(transaction, catalog, scope):
         reasons.add(each)
     keys = runs.c.job, runs.c.version, runs.c.stranded
     marked = sa.select(*keys, *_COUNTS).group_by(*keys).order_by(sa.func.count().desc(), *keys)
     for row in transaction.execute(
-        marked.where(which, is_known(catalog), runs.c.stranded.is_not(None))
+        marked.where(in_scope(scope), is_known(catalog), runs.c.stranded.is_not(None))
     ):
         reasons.add(Stranded(*row))
     return reasons.records()
+
+
+def _unknown_by_totals(
+    transaction: Transaction, catalog: Catalog, scope: Scope
+) -> Iterator[Stranded]:
+    """Return what `unknown` would for a whole scope, but read only up to each group's first run."""
+    known, stored, unfinished = catalog.all_digests(), Counter[Any](), Counter[Any]()
+    counted = totals.by_keys(transaction, "runs", scope, ("job", "version", "digest"))
+    for (job, version, digest, status), number in counted.items():
+        if digest not in known:
+            stored[job, version] += number
+            unfinished[job, version] += 0 if status in ENDINGS else number
+    for (job, version), number in stored.items():
+        own = sa.select(runs.c.handle).filter_by(job=job, version=version)
+        own = own.where(in_scope(scope, by_index=True), ~is_known(catalog))
+        if handle := transaction.execute(own.order_by(runs.c.id).limit(1)).scalar():
+            why = _why_unknown(catalog, job, version)
+            yield Stranded(job, version, why, number, unfinished[job, version], handle, True)

@@ -11,9 +11,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._records import Target
-from jobshape._rules.lifecycle import Move, NewEvent, RunState
+from jobshape._rules.lifecycle import ENDINGS, Move, NewEvent, RunState
 from jobshape._rules.limits import uses_room
-from jobshape._store.db import bulk
+from jobshape._store.counts import changes as counts
 from jobshape._store.db.bulk import Shape, Write
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import events, runs, targets
@@ -39,6 +39,15 @@ def load_runs(
     return found
 
 
+def _target_columns(kind: str, attempt: int | None, reason: str | None) -> dict[str, Any]:
+    """Return what an event changes in its target's row."""
+    if kind == "started":
+        return {"status": "running", "attempts": attempt, **_CLEARED}
+    if kind in ("crashed", "released"):  # The progress was that of the lost attempt.
+        return {"status": "pending", "reason": reason, "progress": None}
+    return {"status": "pending" if kind == "retrying" else kind, "reason": reason}
+
+
 class Draft:
     """Collects changes to runs, targets and events, so that they can be written together."""
 
@@ -48,6 +57,7 @@ class Draft:
         self._new_targets: list[tuple[Any, ...]] = []
         self._targets: dict[tuple[str, int], dict[str, Any]] = {}
         self._events: list[tuple[Any, ...]] = []
+        self._endings: list[counts.Key] = []  # One for each assignment that has ended.
 
     def append(self, run: RunState, wanted: Sequence[Target]) -> RunState:
         """Add targets to a new or existing run, each with its `queued` event."""
@@ -74,16 +84,18 @@ class Draft:
             self._events.append(
                 (handle, self.now, position, kind, attempt, reason, traceback, worker)
             )
-            if kind == "started":
-                fresh = {"status": "running", "attempts": attempt}
-                self.set(handle, position, fresh | _CLEARED if run.claims > 1 else fresh)
-            elif kind in ("crashed", "released"):  # The progress was that of the lost attempt.
-                self.set(
-                    handle, position, {"status": "pending", "reason": reason, "progress": None}
-                )
-            elif kind not in ("queued", "cancelling"):
-                status = "pending" if kind == "retrying" else kind
-                self.set(handle, position, {"status": status, "reason": reason})
+            if kind in ENDINGS:
+                self._endings.append((run.scope, run.job, run.version, run.digest, kind))
+            if kind in ("queued", "cancelling"):
+                continue
+            # `tables.TARGET_STATUS` explains why these moves leave the target's row as it is.
+            is_first = run.claims == 1 and attempt is not None
+            if is_first and (
+                kind == "started" or (kind == "delivered" and run.size == 1 and not reason)
+            ):
+                continue
+            columns = _target_columns(kind, attempt, reason)
+            self.set(handle, position, columns | {"attempts": 1} if is_first else columns)
         return run
 
     def set(self, handle: str, position: int, columns: Mapping[str, Any]) -> None:
@@ -99,6 +111,12 @@ class Draft:
                 new_runs.append(run)
             elif any(mask := tuple(map(is_not, stored[handle], run))):
                 by_mask.setdefault(mask, []).append((*compress(run, mask), handle))
+        recounted = counts.difference(
+            [stored[h] for h in self._runs if h in stored],
+            self._runs.values(),
+            self._endings,
+            self.now,
+        )
         stored |= self._runs
         by_columns: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
         for key, columns in self._targets.items():
@@ -118,6 +136,7 @@ class Draft:
                 )
                 for names, rows in by_columns.items()
             ),
+            recounted,
             Write(_NEW_EVENT, self._events),
         ]
 
@@ -138,7 +157,7 @@ class Changes(Draft):
                     replaced.add(key)
                 elif uses_room(old) and not uses_room(run):
                     left.add(key)
-        bulk.write(self.transaction, [*others, *self.writes()], notify=notify)
+        counts.write(self.transaction, [*others, *self.writes()], notify=notify)
         parking.unpark_all(self.transaction, replaced)
         parking.make_room(self.transaction, left)
 

@@ -20,9 +20,11 @@ from jobshape._rules.lifecycle import Outcome, RunState
 from jobshape._rules.requests import Request
 from jobshape._rules.starting import Capabilities
 from jobshape._store import ledger
+from jobshape._store.counts import changes as counts
 from jobshape._store.db import bulk
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import runs, targets
+from jobshape._store.query.filters import Condition
 from jobshape._store.queue import children, inputs, leases, messages
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.queue.due import IS_PAUSED, ClaimQuery
@@ -31,12 +33,23 @@ from jobshape._store.waiting import followups, upkeep
 _MOST_ROUNDS = 10  # How often one exchange looks further after runs were parked or had expired.
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
-_LOCK_MINE = _MINE.with_for_update(skip_locked=True)
 # Any change to a held run that matters to its outcome also changes one of these columns.
 _CHANGE_COLUMNS = ("handle", "claims", "size", "cancelled", "digest", "has_followers")
 _change_columns = attrgetter(*_CHANGE_COLUMNS)
-_LOCK_CHANGE_COLUMNS = _LOCK_MINE.with_only_columns(*runs.c[_CHANGE_COLUMNS])
 _CANCELLED = sa.select(runs.c.handle).where(_IS_MINE, runs.c.cancelled)
+
+
+def _locking(*which: Condition) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
+    """Return the queries that lock runs and read their whole rows, or their change columns."""
+    whole = SELECT_RUNS.where(*which).with_for_update(skip_locked=True)
+    return whole, whole.with_only_columns(*runs.c[_CHANGE_COLUMNS])
+
+
+_LOCK_MINE = _locking(_IS_MINE)
+# The concatenation keeps PostgreSQL from using the index of held runs.
+_LOCK_REPORTED = _locking(
+    bulk.is_among(runs.c.handle, is_sqlite=False), runs.c.worker + "" == sa.bindparam("worker")
+)
 
 
 class Claim(NamedTuple):
@@ -86,15 +99,22 @@ def exchange(
     demand: Demand,
 ) -> Exchange | None:
     """Renew a lease, record the reports and claim more runs. Return None if the lease is lost."""
+    transaction.prefer_indexes()
+    transaction.reuse_plans(afresh=renewal.reclaim)
     if not leases.renew_lease(transaction, renewal):
         return None
     reclaimed, capabilities = leases.recover(transaction, renewal), query.capabilities
-    transaction.prefer_indexes()
-    held = settle(transaction, renewal.worker, capabilities, reports)
+    has_searched = transaction.is_sqlite or query.bookmark.update(
+        transaction, may_search=renewal.reclaim
+    )
+    by_handle = query.bookmark.is_set and not has_searched
+    held = settle(transaction, renewal.worker, capabilities, reports, by_handle=by_handle)
     ended = {report.run.job for report in reports.values() if report.outcome}
     query.limits.review(transaction, ended, sweep=renewal.reclaim or renewal.previous is None)
     if renewal.reclaim or (demand.slots > 0 and demand.handles is None):
         query.catch_up(transaction, always=renewal.reclaim)
+    if renewal.reclaim:
+        counts.add_up(transaction)
     result = Exchange(transaction.now, held, reclaimed)
     if demand.slots > 0:
         ages = [(run, reports[h].age if h in reports else 0) for h, run in held.items()]
@@ -167,12 +187,20 @@ def _unexpired(transaction: Transaction, found: list[RunState]) -> list[RunState
 
 
 def settle(
-    transaction: Transaction, worker: str, capabilities: Capabilities, reports: Mapping[str, Report]
+    transaction: Transaction,
+    worker: str,
+    capabilities: Capabilities,
+    reports: Mapping[str, Report],
+    *,
+    by_handle: bool,
 ) -> dict[str, RunState]:
-    """Record the reports on claims that are still valid, and return the runs still held."""
+    """Record the reports on claims that are still valid, and return the runs still held.
+
+    With `by_handle`, this avoids the index of held runs, and so overlooks unreported claims.
+    """
     changes, held, unseen = Changes(transaction), {}, set(reports)
     outcomes: dict[str, Outcome] = {}
-    for run in _lock_mine(transaction, worker, reports):
+    for run in _lock_mine(transaction, worker, reports, by_handle=by_handle):
         report = reports.get(run.handle)
         unseen.discard(run.handle)
         if report is None or report.run.claims != run.claims:
@@ -204,13 +232,15 @@ def settle(
 
 
 def _lock_mine(
-    transaction: Transaction, worker: str, reports: Mapping[str, Report]
+    transaction: Transaction, worker: str, reports: Mapping[str, Report], *, by_handle: bool
 ) -> list[RunState]:
     """Lock and return a worker's runs. Whole rows are read only if one has changed."""
     claimed = {_change_columns(each.run): each.run for each in reports.values()}
-    locked = list(map(tuple, transaction.execute(_LOCK_CHANGE_COLUMNS, {"worker": worker}).all()))
+    given = {"worker": worker} | (bulk.listed(list(reports)) if by_handle else {})
+    whole, changeable = _LOCK_REPORTED if by_handle else _LOCK_MINE
+    locked = list(map(tuple, transaction.execute(changeable, given).all()))
     if not all(each in claimed for each in locked):
-        return load_runs(transaction, _LOCK_MINE, {"worker": worker})
+        return load_runs(transaction, whole, given)
     found = [claimed[each] for each in locked]
     transaction.runs.update((run.handle, run) for run in found)
     return found

@@ -17,6 +17,7 @@ from jobshape._rules.selection import Filter, checked_scope, well_formed
 from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.db.membership import is_one_of
 from jobshape._store.db.tables import (
+    ASSIGNMENTS,
     DISMISSAL,
     IS_PENDING,
     dependencies,
@@ -26,7 +27,7 @@ from jobshape._store.db.tables import (
     runs,
 )
 from jobshape._store.query.filters import Condition, among, matching
-from jobshape._store.query.groups import ASSIGNMENTS, selected
+from jobshape._store.query.groups import selected
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.waiting import followups
 

@@ -25,6 +25,7 @@ from jobshape._store.db.tables import (
     workers,
 )
 from jobshape._store.query.filters import Condition
+from jobshape._store.queue.bookmark import Bookmark
 from jobshape._store.queue.changes import SELECT_RUNS, load_runs
 from jobshape._store.queue.turns import CURSOR, PRIORITY, Heads, first_of_each_scope
 from jobshape._store.waiting import upkeep
@@ -38,14 +39,19 @@ _NEVER = datetime.max.replace(tzinfo=UTC)
 _MOST_CURSORS = 1000
 
 _IS_NOT_TAKEN = runs.c.handle.not_in(sa.bindparam("taken", expanding=True))
-# These are ranges of the index of due runs. The last four cover it in the order of a turn.
+# These are ranges of the index of due runs.
 _RANGES: dict[str, tuple[Condition, ...]] = {
     "all": (),
     "higher": (runs.c.priority > PRIORITY,),
     "next scopes": (runs.c.priority == PRIORITY, runs.c.scope < CURSOR),
     "served scopes": (runs.c.priority == PRIORITY, runs.c.scope >= CURSOR),
     "lower": (runs.c.priority < PRIORITY,),
+    "earlier scopes": (runs.c.priority == PRIORITY, runs.c.scope > CURSOR),
+    "own scope": (runs.c.priority == PRIORITY, runs.c.scope == CURSOR),
 }
+_IN_TURNS = ("next scopes", "served scopes", "lower")  # With "higher", these cover the index.
+# These cover it too. Only within one scope and priority can a search jump to the bookmark.
+_AROUND_ONE_SCOPE = ("higher", "earlier scopes", "own scope", "next scopes", "lower")
 
 Room = Callable[[str], int | None]
 """Returns how many more runs of a job may start, or None if there is no limit."""
@@ -73,7 +79,7 @@ class ClaimQuery:
     last one served, and the slots that remain go to the scopes in the same order.
     """
 
-    def __init__(self, catalog: Catalog, capabilities: Capabilities):
+    def __init__(self, catalog: Catalog, capabilities: Capabilities, *, is_sqlite: bool):
         self.limits = Limits(catalog, capabilities)
         self._cursors: dict[int, str] = {}  # The scope that was served last, by priority.
         # A job with `max_running` also has its own turns, since it is full during most of those.
@@ -87,6 +93,10 @@ class ClaimQuery:
         self._is_allowed, self._may_start = is_allowed(digests), may_start(digests)
         self._is_handled = runs.c.job.in_(_constants(self.capabilities.policies))
         self._named = SELECT_RUNS.where(self._may_start, runs.c.handle.in_(sa.bindparam("handles")))
+        self.bookmark = Bookmark(self._is_allowed & self._is_handled)
+        self._last: RunState | None = None  # The last run that a claim found.
+        if not is_sqlite:
+            self._may_start &= self.bookmark.is_reached
         self._lock_named = self._named.with_for_update(skip_locked=True, of=runs)
         self._lock, self._leading = cache(self._build_lock), cache(self._build_leading)
         self._heads = Heads(self._may_start)
@@ -126,7 +136,8 @@ class ClaimQuery:
     def lock_next(self, transaction: Transaction, slots: int) -> list[RunState]:
         """Lock and return the runs whose turn it is. Others stay unlocked for other workers."""
         room = cache(partial(self.limits.room, transaction))
-        parts, given, found = ["all"], dict[str, Any](), list[RunState]()
+        parts: Sequence[str] = ["all"]
+        given, found = dict[str, Any](), list[RunState]()
         jobs = sorted(self.capabilities.policies)
         if (level := self._crowded) is not None:  # This saves looking for the level.
             cursor = self._cursors.get(level, "")
@@ -141,16 +152,19 @@ class ClaimQuery:
                     found += self._lock_part(transaction, "higher", given, free, room, found)
                 if free := slots - len(found):
                     found += self._lock_heads(transaction, given, free, room, found)
-        if given:
-            parts = list(_RANGES)[2 if given["cursor"] else 3 :]
         is_crowded = given and not self._capped and 1 < slots == len({r.scope for r in found})
         self._crowded = given["level"] if is_crowded else None
+        took_turns = bool(given.get("cursor"))
+        if given:
+            parts = _IN_TURNS if took_turns else _IN_TURNS[1:]
+        elif self.bookmark.is_set and (last := self._last):
+            parts, given = _AROUND_ONE_SCOPE, {"level": last.priority, "cursor": last.scope}
         for part in parts:
             if len(found) < slots:
                 found += self._lock_part(transaction, part, given, slots - len(found), room, found)
         if len(found) < slots:
             self._full_at = None
-        took_turns = bool(given.get("cursor"))
+        self._last = found[-1] if found else self._last
         if found and self._sees_rivals(transaction, jobs, found, took_turns=took_turns):
             self._contested.add(found[-1].priority)
         elif found:
@@ -310,7 +324,7 @@ class ClaimQuery:
         """
         alive = sa.select(workers.c.id).where(workers.c.renewed_at > since)
         busy = (
-            any_run(self._may_start, self._is_handled)
+            any_run(IS_DUE, self._is_allowed, self._is_handled)
             | any_run(IS_PARKED, self._is_allowed, self._is_handled)
             | upkeep.HAS_RUNS_TO_END
             | any_run(IS_DELAYED, self._is_allowed, (runs.c.run_at <= UNTIL) | (runs.c.claims > 0))

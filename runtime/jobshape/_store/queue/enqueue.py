@@ -17,6 +17,7 @@ from jobshape._rules.lifecycle import NewEvent, Origin, RunState
 from jobshape._rules.limits import concurrency_key
 from jobshape._rules.requests import MAX_TARGETS, Item, Request, digest_of, new_handle
 from jobshape._schedules.zones import intended_moment
+from jobshape._store.counts import changes as counts
 from jobshape._store.db import bulk, tables
 from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.queue import inputs
@@ -80,7 +81,7 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
         results = [admission.admit(item) for item in request.items]
         if admission.is_storable():
             break
-    bulk.write(transaction, admission.writes(), notify=True)
+    counts.write(transaction, admission.writes(), notify=True)
     if request.after is not None:
         followups.link(transaction, admission.links())
     if request.key:

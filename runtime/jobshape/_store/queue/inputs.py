@@ -21,6 +21,7 @@ from jobshape._store.connections.failures import is_outage
 from jobshape._store.db import bulk
 from jobshape._store.db.database import Transaction, chunks
 from jobshape._store.db.tables import runs
+from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape.model import Model
 from jobshape.model._properties import holds_secret
 from jobshape.model._wire import properties_of
@@ -138,17 +139,20 @@ def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
         handles = [handle for handle, rest in page if declared & rest.get("extra", {}).keys()]
         if not handles:
             continue
-        locked = sa.select(runs.c.id).where(runs.c.handle.in_(handles)).order_by(runs.c.id)
-        transaction.execute(locked.with_for_update()).all()
+        locking = SELECT_RUNS.where(runs.c.handle.in_(handles)).order_by(runs.c.id)
+        locked = load_runs(transaction, locking.with_for_update())
         rows = {}
         for handle, row in _select(transaction, table, handles).items():
             try:
                 rows[handle] = storage.row_of(storage.from_row(row))
             except (ValidationError, UnstorableValue):
                 log.warning("The input of %s does not fit its new columns, and stays as is", handle)
-        bulk.write(transaction, [to_write(job, rows, new=False)])
-        # A worker of an earlier revision would no longer find the key.
-        transaction.execute(runs.update().where(runs.c.handle.in_(rows)).values(digest=job.digest))
+        changes = Changes(transaction)
+        for run in locked:
+            if run.handle in rows:  # A worker of an earlier revision would no longer find the key.
+                changes.move(run._replace(digest=job.digest))
+        changes.save(to_write(job, rows, new=False))
+        transaction.runs.clear()  # A large table's runs would otherwise pile up in memory.
         moved += len(rows)
     return moved
 

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from jobshape._log import log
 from jobshape._records import ALL_SCOPES, AllScopes, Pruned, Scope
 from jobshape._store.connections import failures
+from jobshape._store.counts import changes as counts
 from jobshape._store.db import tables
 from jobshape._store.db.database import Database, Transaction, chunks
 from jobshape._store.db.tables import answers, dependencies, events, runs, schedules, ticks
@@ -153,6 +154,7 @@ def _prune_some(
             table = sa.table(sa.quoted_name(name, True), sa.column(HANDLE))
             if sa.inspect(transaction.connection).has_table(name):  # A retired one may be dropped.
                 transaction.execute(table.delete().where(table.c[HANDLE].in_(doomed)))
+        counts.remove(transaction, list(doomed))
         for own in (events, tables.targets, dependencies, runs):
             transaction.execute(own.delete().where(own.c.handle.in_(doomed)))
     return rows[-1].id, len(doomed), held_back
@@ -185,7 +187,8 @@ def _delete_ticks(transaction: Transaction, which: Condition) -> None:
 
 
 def _sweep(transaction: Transaction, cutoff: datetime) -> None:
-    """Delete what belongs to no run: idempotency keys whose runs are gone, and idle lock rows."""
+    """Delete what belongs to no run: counts and idempotency keys of pruned runs, and idle locks."""
+    counts.drop_zeros(transaction)
     keys = sa.select(answers.c.key).correlate(None)
     dead = keys.except_(keys.join(runs, runs.c.handle == answers.c.handle))
     transaction.execute(answers.delete().where(answers.c.key.in_(dead)))

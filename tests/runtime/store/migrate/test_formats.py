@@ -13,6 +13,7 @@ from jobshape import ALL_SCOPES, App, TableMismatch, testing
 from jobshape._store.db import tables
 from jobshape._store.migrate import formats
 from support.compilers import REPOSITORY
+from support.counting import check_counts
 from support.databases import run_script
 from support.projects import closed
 
@@ -135,6 +136,7 @@ def test_what_the_release_stored_opens_whole(
         == handles["delivered"]
     )
     assert app.paused() == ["other"]
+    check_counts(app)
 
     ran, audited, replayed = [], [], []
 
@@ -155,6 +157,7 @@ def test_what_the_release_stored_opens_whole(
     assert audited[-3:] == [handles[who] for who in ("paused", "version 1", "delayed")]
     assert handles["failed"] not in audited
     assert replayed == [handles["degraded"]]
+    check_counts(app)
 
 
 def test_old_processes_block_a_migration_while_they_work_and_get_errors_after_it(
