@@ -77,6 +77,17 @@ class RunState(NamedTuple):
         return Origin._make(self[-len(Origin._fields) :])
 
 
+_POSITIONS = {name: position for position, name in enumerate(RunState._fields)}
+
+
+def _changed(run: RunState, **changes: object) -> RunState:
+    """Do what `_replace` does in half the time, for the two moves that every run makes."""
+    values: list[object] = list(run)
+    for name, value in changes.items():
+        values[_POSITIONS[name]] = value
+    return tuple.__new__(RunState, values)
+
+
 class NewEvent(NamedTuple):
     """An event that is yet to be stored, for the assignment at `position`."""
 
@@ -127,7 +138,8 @@ class Outcome(NamedTuple):
 
 def start(run: RunState, worker: str, policy: Policy) -> Move:
     """Claim a run for a worker, which begins an attempt at the current target."""
-    started = run._replace(
+    started = _changed(
+        run,
         status="running",
         worker=worker,
         claims=run.claims + 1,
@@ -265,13 +277,16 @@ def _end_all(run: RunState, event: NewEvent, reason: str | None, now: datetime) 
 
 
 def _worst(run: RunState, events: list[NewEvent]) -> Ending | None:
+    if run.worst_ending is None and len(events) == 1 and events[0].kind in ENDINGS:
+        return events[0].kind
     kinds = {run.worst_ending, *(event.kind for event in events)}
     return next(filter(kinds.__contains__, ENDINGS), None)
 
 
 def _close(run: RunState, worst: Ending | None, now: datetime) -> RunState:
     assert worst is not None
-    return run._replace(
+    return _changed(
+        run,
         status=worst,
         worst_ending=worst,
         worker=None,

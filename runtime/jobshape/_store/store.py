@@ -323,7 +323,9 @@ class Store:
         """Renew a lease, record outcomes and claim runs at once. Return None for a lost lease."""
         arguments = self._catalog, self._claim_query(capabilities), renewal, reports, demand
         idle_timeout = max(renewal.length, _MIN_IDLE_TIMEOUT)
-        return self._database.write(lambda t: claims.exchange(t, *arguments), idle_timeout)
+        return self._database.write(
+            lambda t: claims.exchange(t, *arguments), idle_timeout, prefer_indexes=True
+        )
 
     def has_due(self, capabilities: Capabilities) -> bool:
         """Return whether a claim might find a run. Unlike a claim, this writes nothing."""

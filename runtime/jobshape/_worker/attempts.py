@@ -35,6 +35,7 @@ from jobshape._worker.config import WorkerConfig
 from jobshape._worker.hooks import call_inside, uses_django
 from jobshape._worker.outcomes import outcome_of
 from jobshape._worker.related import RelatedRuns
+from jobshape.model import Model
 from jobshape.model._properties import REDACTED
 
 # An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
@@ -89,7 +90,8 @@ class RunningAttempt:
     _final_progress: Progress | None = None
     _stored: tuple[Progress | None, dict[str, int] | None] = None, None
     _reported: tuple[Progress | None, dict[str, int] | None] = None, None
-    _interrupt_at = math.inf
+    _model: Model | None = None
+    began = _interrupt_at = _times_out = math.inf
     _end_span: Callable[[Outcome, str], None] | None = None
 
     def __init__(
@@ -121,11 +123,21 @@ class RunningAttempt:
         self._state.enqueue = self._enqueue
         if run.start_when:
             self._state.predecessors = self._open_related().predecessors
-        self.began, timeout = time.monotonic(), handler.policy.timeout
-        self._times_out = math.inf if timeout is None else self.began + timeout.total_seconds()
         self._returned = returned
         self.call = Call(self._invoke, self._done, is_async=handler.is_async)
         self.call.threads = self._state.publishing.running_sends
+
+    def read_input(self) -> None:
+        """Build the input ahead of the attempt. If that fails, the attempt itself reports why."""
+        with suppress(Exception):
+            self._model = self._handler.job.storage.from_row(self._row or {})
+
+    def begin(self, now: float) -> Call:
+        """Start the attempt's clock, and return the call to make."""
+        self.began, timeout = now, self._handler.policy.timeout
+        if timeout is not None:
+            self._times_out = now + timeout.total_seconds()
+        return self.call
 
     def _invoke(self) -> Any:
         current_attempt.set(self._log_fields)
@@ -137,7 +149,7 @@ class RunningAttempt:
             )
         job = self._handler.job
         try:
-            model = job.storage.from_row(self._row)
+            model = job.storage.from_row(self._row) if self._model is None else self._model
         except ValidationError:
             if self.run.digest == job.digest:
                 raise

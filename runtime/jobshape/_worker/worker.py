@@ -7,14 +7,16 @@ import math
 import threading
 import time
 from collections import Counter, deque
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
+from functools import partial
 from queue import Empty, SimpleQueue
 
 from jobshape._log import log
 from jobshape._rules.lifecycle import Outcome, RunState
 from jobshape._rules.starting import Capabilities
-from jobshape._store import Demand, Exchange, Store, is_outage
+from jobshape._store import Claim, Demand, Exchange, Store, is_outage
 from jobshape._worker.attempts import RunningAttempt
 from jobshape._worker.background import Maintenance
 from jobshape._worker.callbacks import CallbackRunner
@@ -27,6 +29,7 @@ from jobshape._worker.sources import RunSource, WorkerView
 from jobshape._worker.stopping import HungThreads, Shutdown
 
 _IDLE_POLL_SECONDS = 0.02  # Used while `until_idle` waits for a backoff, callback or other worker.
+_PREPARING_SECONDS = 0.01  # The transaction stays open while attempts are prepared.
 _MAX_DEFERRALS = 1000
 _MAX_DEFERRED_SECONDS = 600  # How long `until_idle` goes on while handlers only raise RetryAfter.
 
@@ -251,6 +254,8 @@ class Worker:
         """Store the progress and outcomes of the held attempts, and start newly claimed ones."""
         now = time.monotonic()
         reports = {handle: running.report(now) for handle, running in self._held.items()}
+        prepared: dict[str, RunningAttempt] = {}
+        demand = demand._replace(prepare=partial(self._prepare, prepared))
         result = self._lease.exchange(self._capabilities, reports, demand, self._hung.count)
         for handle in reports:
             running, run = self._held[handle], result.held.get(handle)
@@ -262,14 +267,29 @@ class Worker:
                     running.ask_to_stop()
         if len(self._held) < len(reports):  # Some attempts have ended, so there are new events.
             self._callbacks.wake_up.set()
+        calls, now = [], time.monotonic()
         for claim in result.claims:
-            handler = self._handlers[claim.run.job]
-            running = RunningAttempt(claim, handler, self._caller, self._config, self._returned)
+            ready = prepared.get(claim.run.handle)
+            running = ready if ready and ready.run is claim.run else self._new_attempt(claim)
             self._held[claim.run.handle] = running
-        self._caller.start([self._held[claim.run.handle].call for claim in result.claims])
+            calls.append(running.begin(now))
+        self._caller.start(calls)
         if result.outdated:
             self._maintenance.start_upgrade(result.outdated, self._capabilities)
         return result
+
+    def _new_attempt(self, claim: Claim) -> RunningAttempt:
+        handler = self._handlers[claim.run.job]
+        return RunningAttempt(claim, handler, self._caller, self._config, self._returned)
+
+    def _prepare(self, prepared: dict[str, RunningAttempt], claims: Sequence[Claim]) -> None:
+        """Get attempts ready while the database stores their claims, for a limited time."""
+        stop_at = time.monotonic() + _PREPARING_SECONDS
+        for claim in claims:
+            running = prepared[claim.run.handle] = self._new_attempt(claim)
+            running.read_input()
+            if time.monotonic() >= stop_at:
+                break
 
     def _is_idle(self) -> bool:
         self._callbacks.wake_up.set()

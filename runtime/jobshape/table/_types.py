@@ -147,6 +147,9 @@ class PostgresInstant(Instant):
         # In the session's time zone, the end of year 9999 may be one that Python cannot hold.
         return sa.func.timezone(sa.literal_column("'UTC'"), column, type_=self)
 
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], Any]:
+        return lambda value: value and in_utc(value)  # This spares a call for each cell.
+
 
 TYPES: dict[Kind, TypeEngine[Any]] = {
     "text": sa.Text(),

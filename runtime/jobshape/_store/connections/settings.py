@@ -28,6 +28,9 @@ DURABLE = (
 )
 _IDENTITY = "pg_backend_pid(), CAST(extract(epoch FROM now()) AS text)"
 _IDLE_READ = timedelta(minutes=10)
+_SLOW_PLANS = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin")
+_FOR_INDEXES = dict.fromkeys(["jit", *(f"enable_{each}" for each in _SLOW_PLANS)], "off")
+PREFER_INDEXES = "; ".join(f"SET LOCAL {name} = off" for name in _FOR_INDEXES)
 _AS_TEXT = {"no_parameters": True}
 
 
@@ -51,13 +54,17 @@ def _set(values: dict[str, str]) -> str:
 
 
 @lru_cache(maxsize=256)
-def _opening(server: Server, driver: str, idle_timeout: timedelta | None) -> str:
+def _opening(
+    server: Server, driver: str, idle_timeout: timedelta | None, prefer_indexes: bool
+) -> str:
     # Without the idle limit, a process that is stopped midway would keep its locks for good.
     idle = min(int((idle_timeout or _IDLE_READ).total_seconds() * 1000), 2**31 - 1)
     limits = {"statement_timeout": "0", "lock_timeout": "0"}
     limits |= {"transaction_timeout": "0"} if server.version >= 17 else {}
     limits["idle_in_transaction_session_timeout"] = str(idle)
-    changes = _set(_for_values(server, driver) | limits) + (f", {DURABLE}" if idle_timeout else "")
+    planning = _FOR_INDEXES if prefer_indexes else {}
+    changes = _set(_for_values(server, driver) | limits | planning)
+    changes += f", {DURABLE}" if idle_timeout else ""
     # The time is text in a fixed format, since the driver learns the DateStyle only afterwards.
     clock = f"to_char({CLOCK}, 'YYYY-MM-DD HH24:MI:SS.US')"
     return f"SELECT {clock}, {_IDENTITY}, concat({changes}) IS NULL"
@@ -74,10 +81,15 @@ def begin(connection: sa.Connection, idle_timeout: timedelta | None) -> None:
 
 
 def open_transaction(
-    connection: sa.Connection, server: Server, idle_timeout: timedelta | None, watch: Watch
+    connection: sa.Connection,
+    server: Server,
+    idle_timeout: timedelta | None,
+    watch: Watch,
+    *,
+    prefer_indexes: bool,
 ) -> datetime:
     """Apply the settings, beginning a transaction if need be, and return the time in UTC."""
-    sql = _opening(server, connection.dialect.driver, idle_timeout)
+    sql = _opening(server, connection.dialect.driver, idle_timeout, prefer_indexes)
     driver: Any = connection.connection.driver_connection
     has_hooks = connection.dispatch.begin or connection.dialect.driver != "psycopg"
     if has_hooks or connection.in_transaction() or driver.autocommit or driver.read_only:

@@ -29,8 +29,6 @@ CHANNEL = "jobshape"
 IN_SCHEMA = "\0"  # Put before a table's name in the SQL for `try_at_once`. No name can contain it.
 _CLOCK_GOOD_FOR_SECONDS = 1.0
 _TRIES = 5
-_SLOW = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin")
-_PREFER_INDEXES = "SET LOCAL jit = off" + "".join(f"; SET LOCAL enable_{n} = off" for n in _SLOW)
 
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
@@ -55,7 +53,9 @@ class Transaction:
         self.codec = codec  # Set if the database cannot hold all of Unicode.
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
         self.contested_keys: set[str] = set()  # See `parking.make_room`.
-        self.may_prepare = False  # True on a connection of jobshape's own, with no pooler between.
+        self.is_direct = (
+            False  # True on a PostgreSQL connection of our own, with no pooler between.
+        )
         self._skew = skew
         self._now = None if began is None else began.replace(tzinfo=UTC) + skew
 
@@ -78,7 +78,7 @@ class Transaction:
     def prefer_indexes(self) -> None:
         """Make PostgreSQL use indexes. A queue outgrows its statistics, which would cause scans."""
         if not self.is_sqlite:
-            self.connection.exec_driver_sql(_PREFER_INDEXES)
+            self.connection.exec_driver_sql(settings.PREFER_INDEXES)
 
     def reuse_plans(self, *, afresh: bool) -> None:
         """Have PostgreSQL prepare the statements that recur, for the rest of this transaction.
@@ -86,11 +86,23 @@ class Transaction:
         A plan that suits a near-empty queue can be very slow on a full one, so the caller must
         often ask for plans `afresh`.
         """
-        if self.may_prepare:
+        if self.is_direct:
             if afresh:
                 self.connection.exec_driver_sql("DISCARD PLANS")
             driver: Any = self.connection.connection.driver_connection
             driver.prepare_threshold = 2
+
+    @contextmanager
+    def without_waiting(self) -> Iterator[bool]:
+        """Send the block's writes without awaiting each, and yield whether that is possible.
+
+        The block must run no query. A write's error may be raised as late as the block's end.
+        """
+        if not (self.is_direct and postgres.has_pipelines()):
+            yield False
+            return
+        with postgres.pipeline(self.connection):
+            yield True
 
     def each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
         """Run a statement once for each row, or not at all if there are none."""
@@ -178,17 +190,22 @@ class Database:
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` in a transaction that sees one snapshot, and return its result."""
-        return self._run(work, None)
+        return self._run(work, None, False)
 
     def write(
-        self, work: Callable[[Transaction], T], idle_timeout: timedelta = timedelta(minutes=2)
+        self,
+        work: Callable[[Transaction], T],
+        idle_timeout: timedelta = timedelta(minutes=2),
+        *,
+        prefer_indexes: bool = False,
     ) -> T:
         """Run `work` in a write transaction, and return its result.
 
         `work` may run again, but only after a try that certainly committed nothing. PostgreSQL ends
-        the transaction if it stays idle for `idle_timeout`.
+        the transaction if it stays idle for `idle_timeout`. `prefer_indexes` does what that method
+        of the Transaction does, without a round trip of its own.
         """
-        return self._run(work, idle_timeout)
+        return self._run(work, idle_timeout, prefer_indexes)
 
     def recheck_server(self) -> None:
         """Have the next transaction check which other schemas hold a queue of their own."""
@@ -280,14 +297,16 @@ class Database:
             )
         return transaction
 
-    def _run(self, work: Callable[[Transaction], T], idle_timeout: timedelta | None) -> T:
+    def _run(
+        self, work: Callable[[Transaction], T], idle_timeout: timedelta | None, prefer_indexes: bool
+    ) -> T:
         if self._sqlite:
             wait = self._sqlite.write if idle_timeout else self._sqlite.wait
             return wait(lambda: self._try_on_sqlite(work, is_write=bool(idle_timeout)))
         for tried in range(_TRIES - 1):
             committing: list[bool] = []
             try:
-                return self._try_on_postgresql(work, idle_timeout, committing)
+                return self._try_on_postgresql(work, idle_timeout, prefer_indexes, committing)
             except sa.exc.DBAPIError as error:
                 state = failures.sqlstate(error)
                 was_stale = error.connection_invalidated and not committing
@@ -296,7 +315,7 @@ class Database:
                 if state == failures.READ_ONLY and tried:  # A new connection found no primary.
                     raise
                 log.debug("Trying a transaction again: %s", failures.first_line(error))
-        return self._try_on_postgresql(work, idle_timeout, [])
+        return self._try_on_postgresql(work, idle_timeout, prefer_indexes, [])
 
     def _try_on_sqlite(self, work: Callable[[Transaction], T], *, is_write: bool) -> T:
         with self.engine.connect() as connection:
@@ -309,6 +328,7 @@ class Database:
         self,
         work: Callable[[Transaction], T],
         idle_timeout: timedelta | None,
+        prefer_indexes: bool,
         committing: list[bool],
     ) -> T:
         with (
@@ -322,7 +342,9 @@ class Database:
                 settings.begin(connection, idle_timeout)
                 server = self._known.server = servers.examine(connection, server)
                 self._known.is_fresh = True
-            began = settings.open_transaction(connection, server, idle_timeout, watch)
+            began = settings.open_transaction(
+                connection, server, idle_timeout, watch, prefer_indexes=prefer_indexes
+            )
             if connection.get_execution_options().get("schema_translate_map"):
                 connection.execution_options(schema_translate_map=None)  # The path does its job.
             if server.codec:
@@ -332,7 +354,7 @@ class Database:
                 self._clock = transaction.now - self.skew, time.monotonic()
             if self._is_own_postgresql:
                 driver: Any = connection.connection.driver_connection
-                transaction.may_prepare = watch.backend == driver.info.backend_pid
+                transaction.is_direct = watch.backend == driver.info.backend_pid
             result = work(transaction)
             committing.append(True)
             connection.commit()

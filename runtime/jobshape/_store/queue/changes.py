@@ -102,6 +102,10 @@ class Draft:
         """Set columns of one assignment."""
         self._targets.setdefault((handle, position), {}).update(columns)
 
+    @property
+    def has_secrets(self) -> bool:
+        return any("exact_result" in columns for columns in self._targets.values())
+
     def writes(self) -> list[Write]:
         """Return the collected writes. Only changed columns are set, to spare the indexes."""
         stored, new_runs = self._stored, []

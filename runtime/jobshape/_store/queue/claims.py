@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
 from jobshape._ledger.entries import Source
-from jobshape._records import Target
 from jobshape._rules import lifecycle, starting
 from jobshape._rules.leases import Renewal
 from jobshape._rules.lifecycle import Outcome, RunState
@@ -23,11 +21,12 @@ from jobshape._store import ledger
 from jobshape._store.counts import changes as counts
 from jobshape._store.db import bulk
 from jobshape._store.db.database import Transaction
-from jobshape._store.db.tables import runs, targets
+from jobshape._store.db.tables import runs
 from jobshape._store.query.filters import Condition
-from jobshape._store.queue import children, inputs, leases, messages
+from jobshape._store.queue import children, leases, messages
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.queue.due import IS_PAUSED, ClaimQuery
+from jobshape._store.queue.starts import Claim, Prepare, Starter
 from jobshape._store.waiting import followups, upkeep
 
 _MOST_ROUNDS = 10  # How often one exchange looks further after runs were parked or had expired.
@@ -52,14 +51,6 @@ _LOCK_REPORTED = _locking(
 )
 
 
-class Claim(NamedTuple):
-    """A run that a worker has started, with its current target and its input's row."""
-
-    run: RunState
-    target: Target
-    row: Mapping[Any, Any] | None  # None if someone deleted the input, or spoiled a cell.
-
-
 class Report(NamedTuple):
     """A worker's report on one claim. Without an outcome, the attempt is still running."""
 
@@ -76,6 +67,7 @@ class Demand(NamedTuple):
 
     slots: int = 0
     handles: list[str] | None = None  # Claim only these runs. None takes the next in queue order.
+    prepare: Prepare | None = None
 
 
 class Exchange(NamedTuple):
@@ -99,16 +91,21 @@ def exchange(
     demand: Demand,
 ) -> Exchange | None:
     """Renew a lease, record the reports and claim more runs. Return None if the lease is lost."""
-    transaction.prefer_indexes()
     transaction.reuse_plans(afresh=renewal.reclaim)
     if not leases.renew_lease(transaction, renewal):
         return None
     reclaimed, capabilities = leases.recover(transaction, renewal), query.capabilities
-    has_searched = transaction.is_sqlite or query.bookmark.update(
-        transaction, may_search=renewal.reclaim
-    )
-    by_handle = query.bookmark.is_set and not has_searched
-    held = settle(transaction, renewal.worker, capabilities, reports, by_handle=by_handle)
+    starter = Starter(transaction, catalog, capabilities, renewal.worker, demand.prepare)
+    by_handle = False
+    if not transaction.is_sqlite:
+        has_searched = query.bookmark.update(transaction, may_search=renewal.reclaim)
+        by_handle = query.bookmark.is_set and not has_searched
+    mine = _lock_mine(transaction, renewal.worker, reports, by_handle=by_handle)
+    held = _settle(transaction, starter, capabilities, mine, reports)
+    if reports.keys() - {run.handle for run in mine}:
+        # Some runs are locked by someone else, or are no longer this worker's.
+        starter.save_endings()
+        held = {r.handle: r for r in load_runs(transaction, _MINE, {"worker": renewal.worker})}
     ended = {report.run.job for report in reports.values() if report.outcome}
     query.limits.review(transaction, ended, sweep=renewal.reclaim or renewal.previous is None)
     if renewal.reclaim or (demand.slots > 0 and demand.handles is None):
@@ -119,16 +116,16 @@ def exchange(
     if demand.slots > 0:
         ages = [(run, reports[h].age if h in reports else 0) for h, run in held.items()]
         claim = _claim_next if demand.handles is None else _claim_named
-        result = claim(transaction, catalog, query, renewal.worker, demand, ages, result)
+        result = claim(transaction, starter, query, demand, ages, result)
+    starter.save_endings()
     query.limits.contested_keys |= transaction.contested_keys
     return result
 
 
 def _claim_next(
     transaction: Transaction,
-    catalog: Catalog,
+    starter: Starter,
     query: ClaimQuery,
-    worker: str,
     demand: Demand,
     ages: list[tuple[RunState, float]],
     result: Exchange,
@@ -140,7 +137,7 @@ def _claim_next(
         found = query.lock_next(transaction, demand.slots - len(claims))
         due = query.limits.admit(transaction, _unexpired(transaction, found))
         chosen = starting.choose(due, [*ages, *((each.run, 0) for each in claims)], capabilities)
-        claims += _start(transaction, worker, catalog, capabilities, chosen)
+        claims += starter.start(chosen)
         # A run that must wait for an upgrade or for an idle worker keeps its scope's turn.
         query.note_served(found if len(chosen) == len(due) else chosen)
         if len(due) == len(found):
@@ -154,9 +151,8 @@ def _claim_next(
 
 def _claim_named(
     transaction: Transaction,
-    catalog: Catalog,
+    starter: Starter,
     query: ClaimQuery,
-    worker: str,
     demand: Demand,
     ages: list[tuple[RunState, float]],
     result: Exchange,
@@ -172,7 +168,7 @@ def _claim_named(
         _, _, gone = query.lock_named(transaction, list(refused))
         locked, unavailable = locked | (refused - gone), unavailable | gone
     chosen = starting.choose(due, ages, capabilities)
-    claims = _start(transaction, worker, catalog, capabilities, chosen)
+    claims = starter.start(chosen)
     outdated = [run.handle for run in due if run.digest in capabilities.outdated]
     return result._replace(claims=claims, outdated=outdated, locked=locked, unavailable=unavailable)
 
@@ -186,23 +182,18 @@ def _unexpired(transaction: Transaction, found: list[RunState]) -> list[RunState
     return found
 
 
-def settle(
+def _settle(
     transaction: Transaction,
-    worker: str,
+    starter: Starter,
     capabilities: Capabilities,
+    mine: Sequence[RunState],
     reports: Mapping[str, Report],
-    *,
-    by_handle: bool,
 ) -> dict[str, RunState]:
-    """Record the reports on claims that are still valid, and return the runs still held.
-
-    With `by_handle`, this avoids the index of held runs, and so overlooks unreported claims.
-    """
-    changes, held, unseen = Changes(transaction), {}, set(reports)
+    """Record the reports on a worker's locked runs, and return the runs that it still holds."""
+    changes, held = Changes(transaction), {}
     outcomes: dict[str, Outcome] = {}
-    for run in _lock_mine(transaction, worker, reports, by_handle=by_handle):
+    for run in mine:
         report = reports.get(run.handle)
-        unseen.discard(run.handle)
         if report is None or report.run.claims != run.claims:
             # The worker never learned that the transaction which claimed it had committed.
             outcomes[run.handle] = Outcome("stopped")
@@ -225,16 +216,22 @@ def settle(
         run = transaction.runs[handle]  # A child may have become its follow-up.
         policy = capabilities.policies[run.job]
         moves.append(lifecycle.finish(run, outcome, policy, now, random.random()))
-    followups.conclude(changes, moves)
-    if unseen:  # Those runs are locked by someone else, or are no longer this worker's.
-        return {run.handle: run for run in load_runs(transaction, _MINE, {"worker": worker})}
+    ended = changes.record_endings(moves)
+    if len(ended) == len(moves) and not changes.has_secrets and starter.may_postpone(ended):
+        starter.endings = changes
+    else:
+        changes.save()
+        followups.pass_on(transaction, ended)
     return held
 
 
 def _lock_mine(
     transaction: Transaction, worker: str, reports: Mapping[str, Report], *, by_handle: bool
 ) -> list[RunState]:
-    """Lock and return a worker's runs. Whole rows are read only if one has changed."""
+    """Lock and return a worker's runs. Whole rows are read only if one has changed.
+
+    With `by_handle`, this avoids the index of held runs, and so overlooks unreported claims.
+    """
     claimed = {_change_columns(each.run): each.run for each in reports.values()}
     given = {"worker": worker} | (bulk.listed(list(reports)) if by_handle else {})
     whole, changeable = _LOCK_REPORTED if by_handle else _LOCK_MINE
@@ -244,36 +241,6 @@ def _lock_mine(
     found = [claimed[each] for each in locked]
     transaction.runs.update((run.handle, run) for run in found)
     return found
-
-
-def _start(
-    transaction: Transaction,
-    worker: str,
-    catalog: Catalog,
-    capabilities: Capabilities,
-    chosen: list[RunState],
-) -> list[Claim]:
-    """Mark locked runs as running, and load the target and the input of each."""
-    changes = Changes(transaction)
-    started = [
-        changes.move(*lifecycle.start(run, worker, capabilities.policies[run.job]))
-        for run in chosen
-    ]
-    changes.save()
-    found: dict[str, Target] = {}
-    single = {job for job in {run.job for run in started} if catalog.jobs[job].targets is None}
-    if fanning := [run.handle for run in started if run.job not in single]:
-        query = _current_targets(transaction.is_sqlite)
-        found = dict(transaction.execute(query, bulk.listed(fanning)).all())
-    rows = inputs.load_rows(transaction, catalog, started)
-    return [Claim(run, found.get(run.handle), rows.get(run.handle)) for run in started]
-
-
-@cache
-def _current_targets(is_sqlite: bool) -> sa.Select[str, Any]:
-    at = (targets.c.handle == runs.c.handle) & (targets.c.position == runs.c.position)
-    query = sa.select(runs.c.handle, targets.c.target).join_from(runs, targets, at)
-    return query.where(bulk.is_among(runs.c.handle, is_sqlite=is_sqlite))
 
 
 def cancelled_handles(transaction: Transaction, worker: str) -> set[str]:

@@ -1,0 +1,109 @@
+"""Starts the runs that a worker has locked, and loads the target and the input of each.
+
+The two large writes of an exchange are its endings and its starts. PostgreSQL works on both while
+Python converts the inputs and prepares the attempts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from jobshape._catalog import Catalog
+from jobshape._records import Target
+from jobshape._rules import lifecycle
+from jobshape._rules.lifecycle import RunState
+from jobshape._rules.starting import Capabilities
+from jobshape._store.db import bulk
+from jobshape._store.db.database import Transaction
+from jobshape._store.db.tables import ASSIGNMENTS, runs, targets
+from jobshape._store.queue.changes import Changes
+from jobshape._store.queue.inputs import PendingRows
+
+
+class Claim(NamedTuple):
+    """A run that a worker has started, with its current target and its input's row."""
+
+    run: RunState
+    target: Target
+    row: Mapping[Any, Any] | None  # None if someone deleted the input, or spoiled a cell.
+
+
+Prepare = Callable[[Sequence[Claim]], None]
+"""Gets claims before they are committed, if that costs no time. They may still be rolled back."""
+
+
+class Starter:
+    """Starts runs for one worker in one transaction.
+
+    Attributes:
+        endings: Changes that no claim depends on. They are saved together with the first starts.
+    """
+
+    def __init__(
+        self,
+        transaction: Transaction,
+        catalog: Catalog,
+        capabilities: Capabilities,
+        worker: str,
+        prepare: Prepare | None,
+    ):
+        self._transaction, self._catalog, self._worker = transaction, catalog, worker
+        self._policies, self._prepare = capabilities.policies, prepare
+        self.endings: Changes | None = None
+
+    def may_postpone(self, ended: Sequence[RunState]) -> bool:
+        """Return whether these endings neither make room for another run nor let one start."""
+        return not any(run.has_followers or run.concurrency_key for run in ended) and not any(
+            self._policies[job].max_running or self._catalog.jobs[job].concurrency
+            for job in {run.job for run in ended}
+        )
+
+    def save_endings(self) -> None:
+        endings, self.endings = self.endings, None
+        if endings:
+            endings.save()
+
+    def start(self, chosen: Sequence[RunState]) -> list[Claim]:
+        """Mark locked runs as running, and return their claims."""
+        if not chosen:
+            return []
+        transaction, policies = self._transaction, self._policies
+        current, rows = (
+            self._current_targets(chosen),
+            PendingRows(transaction, self._catalog, chosen),
+        )
+        with transaction.without_waiting() as is_overlapped:
+            self.save_endings()
+            changes = Changes(transaction)
+            started = [
+                changes.move(*lifecycle.start(run, self._worker, policies[run.job]))
+                for run in chosen
+            ]
+            changes.save()
+            found = rows.convert()
+            claims = [Claim(run, current.get(run.handle), found.get(run.handle)) for run in started]
+            if is_overlapped and self._prepare:
+                self._prepare([each for each in claims if each.row])
+        if late := rows.read_singly():
+            return [each._replace(row=late.get(each.run.handle, each.row)) for each in claims]
+        return claims
+
+    def _current_targets(self, chosen: Sequence[RunState]) -> dict[str, Target]:
+        known = self._catalog.jobs
+        jobs = {job for job in {run.job for run in chosen} if known[job].targets is not None}
+        if not jobs:
+            return {}
+        handles = bulk.listed([run.handle for run in chosen if run.job in jobs])
+        query = _select_current_targets(self._transaction.is_sqlite)
+        return dict(self._transaction.execute(query, handles).all())
+
+
+@cache
+def _select_current_targets(is_sqlite: bool) -> sa.Select[str, Any]:
+    query = sa.select(runs.c.handle, targets.c.target).select_from(ASSIGNMENTS)
+    is_current = targets.c.position == runs.c.position
+    return query.where(is_current, bulk.is_among(runs.c.handle, is_sqlite=is_sqlite))
