@@ -33,8 +33,8 @@ def run(folder: Path) -> Iterator[Result]:
             _turn(empty, with_procrastinate.drain, JOBS // 10),
             rounds=ROUNDS,
         )
-        yield _beside("PostgreSQL drain", ours, "pgqueuer, batch of 10,", by_ten, 1)
-        yield _beside("PostgreSQL drain", ours, "pgqueuer, batch of 100,", by_hundred, None)
+        yield _beside("PostgreSQL drain", ours, "pgqueuer, batch of 10,", by_ten, 1.5)
+        yield _beside("PostgreSQL drain", ours, "pgqueuer, batch of 100,", by_hundred, 0.6)
         yield _beside("PostgreSQL drain", ours, "procrastinate", slow, 5)
 
         def with_both(measure: str, number: int) -> list[float]:
@@ -55,11 +55,11 @@ def run(folder: Path) -> Iterator[Result]:
     empty, threads = databases.sqlite(folder), (1, 4)
     ours, *by_threads = reported_medians(
         _turn(empty, with_jobshape.drain, JOBS, package),
-        *(_turn(empty, with_huey.drain, JOBS // 2, each) for each in threads),
+        *(_turn(empty, with_huey.drain, JOBS, each) for each in threads),
         rounds=ROUNDS,
     )
     theirs, best = max(zip(by_threads, threads, strict=True))
-    yield _beside("SQLite drain", ours, f"huey at its best (threads: {best})", theirs, 1)
+    yield _beside("SQLite drain", ours, f"huey at its best (threads: {best})", theirs, 1.3)
 
     url, many = empty(), 200_000
     in_own_process(with_jobshape.enqueue_batches, url, many, package)

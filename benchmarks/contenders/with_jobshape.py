@@ -1,9 +1,11 @@
+import multiprocessing
 import threading
 from collections.abc import Callable
+from multiprocessing.synchronize import Barrier
 from pathlib import Path
 from typing import Any
 
-from jobshape import App, Job
+from jobshape import ALL_SCOPES, App, Job
 from jobshape_gen.packages import open_package
 
 from benchmarks.contenders import BATCH, CONCURRENCY, idle_latency, rate
@@ -40,6 +42,43 @@ def drain(url: str, number: int, package: Path) -> float:
     measured = rate(number, lambda: app.work(until_idle=True, concurrency=CONCURRENCY))
     assert app.counts()["delivered"] == number
     return measured
+
+
+def drain_more(url: str, number: int, package: Path, scopes: int) -> float:
+    """Add to a queue that has been used, spreading the jobs over some scopes, and drain it."""
+    (app, job), orders = _open(url, package), list(map(order, range(BATCH // scopes)))
+    before = app.counts(scope=ALL_SCOPES)["delivered"]
+    for _ in range(number // BATCH):
+        for scope in range(scopes):
+            app.enqueue_many(job, orders, scope=str(scope or ""))
+    measured = rate(number, lambda: app.work(until_idle=True, concurrency=CONCURRENCY))
+    assert app.counts(scope=ALL_SCOPES)["delivered"] == before + number
+    return measured
+
+
+def drain_with_workers(url: str, number: int, package: Path, workers: int) -> float:
+    """Drain with several worker processes, which start together once all have loaded."""
+    enqueue_batches(url, number, package)
+    spawning = multiprocessing.get_context("spawn")
+    barrier = spawning.Barrier(workers + 1)
+    processes = [
+        spawning.Process(target=_work, args=(url, package, barrier)) for _ in range(workers)
+    ]
+    for each in processes:
+        each.start()
+    barrier.wait()
+    measured = rate(number, barrier.wait)
+    for each in processes:
+        each.join()
+    assert _open(url, package)[0].counts()["delivered"] == number
+    return measured
+
+
+def _work(url: str, package: Path, barrier: Barrier) -> None:
+    app, _ = _open(url, package)
+    barrier.wait()
+    app.work(until_idle=True, concurrency=CONCURRENCY)
+    barrier.wait()
 
 
 def latency(url: str, number: int, package: Path) -> float:

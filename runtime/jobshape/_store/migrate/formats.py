@@ -154,22 +154,19 @@ def _add(column: sa.Column[object], dialect: str) -> str:
     return f"ALTER TABLE {column.table.name} ADD COLUMN {compiled(CreateColumn(column), dialect)}"
 
 
-def _first_counts(dialect: str) -> list[str]:
-    """Return the SQL that counts the runs of format 1, in which every target's row is current."""
+def counting_all(dialect: str) -> list[str]:
+    """Return the SQL that fills an empty table of counts from the stored runs."""
     if dialect == "sqlite":  # With its fraction, a time would be rounded.
         minute = "CAST(strftime('%s', substr(ended_at, 1, 19)) AS INTEGER) / 60"
     else:
         minute = "CAST(floor(extract(epoch FROM ended_at) / 60) AS BIGINT)"
     ended = "jobshape_runs WHERE ended_at IS NOT NULL"
-    ended_targets = (
-        "jobshape_runs AS r JOIN jobshape_targets AS t ON t.handle = r.handle "
-        "WHERE t.status NOT IN ('pending', 'running')"
-    )
+    ended_targets = f"{tables.VIEW_NAME} WHERE status NOT IN ('pending', 'running')"
     parts = [
         ("'runs', 0, scope, job, 'stored', digest, version, count(*)", "jobshape_runs"),
         ("'runs', 0, scope, job, status, digest, version, count(*)", ended),
         ("'assignments', 0, scope, job, 'stored', '', 0, sum(size)", "jobshape_runs"),
-        ("'assignments', 0, scope, job, t.status, '', 0, count(*)", ended_targets),
+        ("'assignments', 0, scope, job, status, '', 0, count(*)", ended_targets),
         (f"'endings', {minute}, scope, job, status, '', 0, count(*)", ended),
     ]
     return [
@@ -212,7 +209,7 @@ def _from_format_1(dialect: str) -> list[str]:
         _create_view(dialect),
         *_create(tables.count_changes, dialect),
         *_create(tables.counts, dialect),
-        *_first_counts(dialect),
+        *counting_all(dialect),
         "ALTER TABLE jobshape_schedules RENAME COLUMN since TO active_since",
         _add(tables.schedules.c.job, dialect),
         _add(tables.schedules.c.scope, dialect),

@@ -45,9 +45,10 @@ def _locking(*which: Condition) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
 
 
 _LOCK_MINE = _locking(_IS_MINE)
-# The concatenation keeps PostgreSQL from using the index of held runs.
+# IS NOT DISTINCT FROM keeps PostgreSQL from using the index of held runs.
 _LOCK_REPORTED = _locking(
-    bulk.is_among(runs.c.handle, is_sqlite=False), runs.c.worker + "" == sa.bindparam("worker")
+    bulk.is_among(runs.c.handle, is_sqlite=False),
+    runs.c.worker.is_not_distinct_from(sa.bindparam("worker")),
 )
 
 

@@ -49,12 +49,13 @@ class Heads:
     def _build(self, is_sqlite: bool, wraps: bool) -> sa.Select[*tuple[Any, ...]]:
         def first(job: Any, source: Any, *which: Condition) -> Any:
             query = sa.select(runs.c.id).where(self._may_start, runs.c.priority == PRIORITY)
-            query = query.where(runs.c.job == job, *which).order_by(*TURN_ORDER)
+            query = query.where(runs.c.job == job, side, *which).order_by(*TURN_ORDER)
             return query.limit(one).correlate(source).scalar_subquery().label("id")
 
+        side = runs.c.scope >= CURSOR if wraps else runs.c.scope < CURSOR
         one = sa.literal_column("1", sa.Integer)
         jobs, last, head = bulk.as_table(is_sqlite=is_sqlite), runs.alias(), runs.alias()
-        start = first(jobs.c.value, jobs, *([] if wraps else [runs.c.scope < CURSOR]))
+        start = first(jobs.c.value, jobs)
         found = (
             sa.select(start, one.label("number"))
             .select_from(jobs)
