@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from jobshape_gen.adopt.importing import import_code, import_samples
-from jobshape_gen.adopt.scaffold import scaffold
 from jobshape_gen.baselines.review import review
 from jobshape_gen.cli.terminal import count, reporting, say
 from jobshape_gen.diagnostics import printable
@@ -33,6 +33,7 @@ def load() -> Project:
 @commands.command()
 def generate() -> None:
     """Write the models, tables and API types. If anything fails, write nothing."""
+    atexit.register(gc.freeze)  # Collecting garbage at exit would add a tenth to the time.
     with reporting():
         project = load()
         changes = find_changes(project.settings, render(project))
@@ -72,6 +73,8 @@ def validate(
 @commands.command()
 def init() -> None:
     """Add an example schema, settings, make targets and a snapshot test to this folder."""
+    from jobshape_gen.adopt.scaffold import scaffold  # Loading it would slow the other commands.
+
     with reporting():
         for step in scaffold(Path.cwd()):
             say(step)
@@ -94,6 +97,8 @@ def import_(
     name: Annotated[str | None, typer.Option(help="The job's name; else the code's.")] = None,
 ) -> None:
     """Write a closed schema from Python code or sample inputs, and list what to check in it."""
+    from jobshape_gen.adopt.importing import import_code, import_samples  # It is slow to load.
+
     with reporting():
         if code and not samples:
             path, notes = import_code(find_settings(), code, name)
