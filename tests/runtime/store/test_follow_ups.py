@@ -222,6 +222,7 @@ def test_an_ending_costs_the_same_with_10_or_10_000_predecessors(open_app):
 
     app, rows = open_app(), []
     hand = Hand(app)
+    hand.renew()  # A worker's first two exchanges also look for dead index entries.
     sa.event.listen(app.engine, "after_cursor_execute", lambda _, c, *a: rows.append(c.rowcount))
     assert work_for_one_ending(10) == work_for_one_ending(10_000)
 
