@@ -1,20 +1,26 @@
 """A worker's prepared statements and pipelined writes survive migrations and lost connections."""
 
-from datetime import UTC, date, datetime
+from contextlib import ExitStack
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from uuid import UUID
 
 import pytest
 import sqlalchemy as sa
 from jobshape import is_outage
+from jobshape._rules.leases import Renewal
 from jobshape._rules.lifecycle import Outcome
 from jobshape._store import Demand
 from jobshape._store.connections import deadlines
+from jobshape._store.queue import claims
 from support.connections import Opener, scalar
-from support.counting import check_counts
+from support.counting import check_counts, note_work
 from support.databases import run_script
 from support.projects import closed
-from support.runs import Hand, kinds, reap
+from support.runs import Hand, eventually, kinds, reap
 from support.servers import Proxy
+
+from generated.jobs import harvest
 
 pytestmark = pytest.mark.external
 ONCE = ["queued", "started", "delivered"]
@@ -111,8 +117,8 @@ def test_a_full_disk_inside_the_pipeline_is_an_outage(opener, server):
 
 
 def test_a_connection_that_goes_silent_inside_the_pipeline_is_replaced(opener, server, monkeypatch):
-    def silence_once(claims):
-        prepared.extend(claims)
+    def silence_once(started):
+        prepared.extend(started)
         if len(prepared) == 1:
             proxy.silence()
 
@@ -155,3 +161,79 @@ def test_a_job_with_a_thousand_properties_keeps_every_value(project, open_app):
             expected[enqueued.handle] = repr(job.model.model_validate(given))
     app.work(until_idle=True)
     assert [handle for handle in expected if seen.get(handle) != expected[handle]] == []
+
+
+def test_a_worker_that_freezes_inside_the_pipeline_gives_up_its_locks(opener, server, monkeypatch):
+    def freeze_once(started):
+        prepared.extend(started)
+        if len(prepared) == 1:
+            eventually(lambda: scalar(outside, unlocked), 15)
+
+    monkeypatch.setattr("jobshape._store.store._MIN_IDLE_TIMEOUT", timedelta(0))
+    app, outside, prepared = opener.app(server), opener.engine(server), []
+    hand, handle = Hand(app), reap(app)
+    monkeypatch.setattr("support.runs.LEASE", timedelta(seconds=1))
+    unlocked = "SELECT id FROM jobshape_workers FOR UPDATE SKIP LOCKED"
+    assert deliver_and_claim(hand, freeze_once).run.handle == handle
+    assert len(prepared) > 1
+
+
+def test_a_worker_with_a_full_pool_goes_on_after_a_column_changes_its_type(opener, server):
+    app = opener.app(server)
+    hand, size = Hand(app), app.engine.pool.size()
+    with ExitStack() as stack:
+        for _ in range(size):
+            stack.enter_context(app.engine.connect())
+    app.enqueue_many(harvest, [{"source": "a"}] * 50)
+    renewal = Renewal(hand.name, timedelta(days=1), None, False)
+    exchange = partial(hand.store.exchange, hand.capabilities, renewal, {}, Demand(1))
+    for _ in range(size * ENOUGH_TO_PREPARE):
+        exchange()
+    change = f"ALTER TABLE {harvest.storage.table.name} ALTER COLUMN source TYPE varchar(99)"
+    run_script(opener.engine(server), change)
+    assert exchange().claims
+
+
+def test_batches_share_a_statement_whichever_properties_vary(project, opener, server, monkeypatch):
+    monkeypatch.setattr("jobshape._store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    names = [f"p{number}" for number in range(10)]
+    job = project.release(closed({name: {"type": "string"} for name in names}))
+    app = opener.app(server)
+    app.enqueue(job, {})
+    for name in names:
+        app.enqueue_many(job, [{}, {name: "a"}])
+    assert count_prepared(app, "unnest") == 1
+
+
+def test_a_failed_claim_leaves_no_old_snapshot_open_on_sqlite(opener, url_of):
+    app, other = opener.app(url_of("sqlite")), opener.app(url_of("sqlite"))
+    hand = Hand(app)
+    app.enqueue_many(harvest, [{"source": "a"}] * 5)
+    refuse = "BEFORE INSERT ON jobshape_events BEGIN SELECT RAISE(ABORT, 'refused'); END"
+    run_script(other.engine, f"CREATE TRIGGER refuse {refuse}")
+    with pytest.raises(sa.exc.IntegrityError) as raised:  # This keeps the collector from helping.
+        hand.claim(5)
+    run_script(other.engine, "DROP TRIGGER refuse")
+    reap(other)
+    assert app.counts()["pending"] == 6, raised
+
+
+def test_a_claim_among_many_scopes_does_not_read_their_queues(open_app, monkeypatch):
+    app = open_app()
+    hand = Hand(app)
+    for scope in "abcdefghij":
+        app.enqueue_many(harvest, [{"source": "a"}] * 300, scope=scope)
+    work = note_work(monkeypatch, claims, "exchange")
+    for _ in range(6):
+        hand.exchange(Demand(4), dict.fromkeys(hand.held, Outcome("delivered")))
+    assert max(work) < (10_000 if app.engine.name == "sqlite" else 1000)
+
+
+def test_an_idle_poll_does_not_read_the_delayed_runs(opener, server, monkeypatch):
+    app = opener.app(server)
+    hand = Hand(app)
+    app.enqueue_many(harvest, [{"source": "a"}] * 2000, debounce=timedelta(hours=1))
+    query = hand.store._claim_query(hand.capabilities)
+    work = note_work(monkeypatch, query, "has_due")
+    assert not hand.store.has_due(hand.capabilities)
+    assert max(work) < 100
