@@ -197,7 +197,7 @@ class Store:
         """Run a read of the counts, and afterwards add up any changes that have piled up."""
         result, is_behind = self._database.read(lambda t: (work(t), counts.is_behind(t)))
         if is_behind:
-            counts.catch_up(self._database)
+            counts.merge_all_changes(self._database)
         return result
 
     def count(self, only: Filter, scope: Scope, *, by_run: bool) -> dict[records.Status, int]:

@@ -148,7 +148,8 @@ class PostgresInstant(Instant):
         return sa.func.timezone(sa.literal_column("'UTC'"), column, type_=self)
 
     def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], Any]:
-        return lambda value: value and in_utc(value)  # This spares a call for each cell.
+        """Convert cells without TypeDecorator's wrapper, which costs a call for each."""
+        return lambda value: value and in_utc(value)
 
 
 TYPES: dict[Kind, TypeEngine[Any]] = {

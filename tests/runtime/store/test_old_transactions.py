@@ -6,6 +6,7 @@ import pytest
 from jobshape import App, testing
 from jobshape._rules.lifecycle import Outcome
 from jobshape._store import Demand
+from jobshape._store.counts import changes as counts
 from jobshape._store.queue import bookmark, claims
 from support.counting import note_work
 from support.runs import Hand, ask, kinds, reap
@@ -20,7 +21,7 @@ DONE = 400
 @pytest.fixture
 def app(url_of, monkeypatch):
     monkeypatch.setattr(bookmark, "MOST_DEAD_ENTRIES", DONE // 2)
-    monkeypatch.setattr(bookmark, "_REST", 0)
+    monkeypatch.setattr(bookmark, "_PAUSE_FACTOR", 0)
     app = App(url_of("postgresql"))
     yield app
     app.close()
@@ -104,6 +105,27 @@ def test_a_run_from_a_transaction_that_began_between_two_searches_is_found(app, 
         testing.advance_clock(app, MINUTE)
         hand.reclaim()
     assert list(hand.claim()) == [late]
+
+
+@pytest.mark.parametrize("is_callers", [False, True])
+def test_a_run_is_found_however_long_its_enqueue_took_to_write(
+    app, backup, monkeypatch, is_callers
+):
+    def write_late(*arguments, **options):
+        monkeypatch.setattr(counts, "write", write)
+        for _ in range(2):
+            testing.advance_clock(app, MINUTE)
+            hand.reclaim()
+        write(*arguments, **options)
+
+    hand, write = Hand(app), counts.write
+    work_off_many(app, hand)
+    monkeypatch.setattr(counts, "write", write_late)
+    with app.engine.begin() as connection:
+        [late] = app.enqueue_many(
+            harvest, [{"source": "a"}] * 501, connection=connection if is_callers else None
+        )[0]
+    assert list(hand.claim()) == [late.handle]
 
 
 def test_a_resumed_job_starts_at_once(app, backup):

@@ -12,7 +12,7 @@ import selectors
 import threading
 import time
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -55,6 +55,7 @@ class Watch:
     began: str | None = None  # When the transaction began, which tells it from a later one.
     # Whether a statement was cancelled for waiting on its own thread.
     waits_for_itself: bool = False
+    meanwhile: Callable[[], None] | None = None  # Called once, when a statement has been sent.
 
 
 current: ContextVar[Watch | None] = ContextVar("jobshape_watch", default=None)
@@ -106,6 +107,10 @@ def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
     try:
         wanted = next(steps)
         while True:
+            if wanted == selectors.EVENT_READ and (work := watch.meanwhile):
+                watch.meanwhile = None
+                work()
+                heard_at = time.monotonic()
             if ready := (yield wanted):
                 heard_at, failed_checks = time.monotonic(), 0
             elif time.monotonic() - heard_at >= SILENT_SECONDS:

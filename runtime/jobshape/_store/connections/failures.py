@@ -10,7 +10,8 @@ from jobshape._errors import ArchiveUnavailable
 
 READ_ONLY = "25006"
 UNTRANSLATABLE = "22P05"
-OUTDATED_PLAN = "0A000"  # A migration has changed a prepared statement's result, among others.
+# PostgreSQL also reports this when the type of a prepared statement's result has changed.
+FEATURE_NOT_SUPPORTED = "0A000"
 CONFLICTS = ("40001", "40P01")  # A serialization failure and a deadlock.
 MISSING = ("42P01", "42703")  # An undefined table and an undefined column.
 

@@ -7,7 +7,6 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -31,6 +30,7 @@ def create_engine(url: sa.URL) -> sa.Engine:
             connect_args=options,
             hide_parameters=True,
             json_deserializer=from_json,
+            pool_use_lifo=True,  # A second try gets the connection whose plans were just dropped.
         )
     except ImportError:
         raise ValueError("PostgreSQL needs its driver: install jobshape[postgres]") from None
@@ -88,30 +88,6 @@ def _reconnect_if_read_only(context: sa.engine.ExceptionContext) -> None:
     watch, state = deadlines.current.get(), failures.sqlstate(context.original_exception)
     if watch and not watch.is_callers and state == failures.READ_ONLY:
         context.is_disconnect = True
-
-
-@cache
-def has_pipelines() -> bool:
-    """Return whether the installed libpq can send a statement before the last one has finished."""
-    import psycopg
-
-    return psycopg.capabilities.has_pipeline()
-
-
-@contextmanager
-def pipeline(connection: sa.Connection) -> Iterator[None]:
-    """Use psycopg's pipeline mode, and raise the errors at its end as SQLAlchemy would."""
-    driver: Any = connection.connection.driver_connection
-    base = connection.dialect.loaded_dbapi.Error
-    try:
-        with driver.pipeline():
-            yield
-    except base as error:
-        if is_lost := driver.closed:
-            connection.invalidate(error)
-        raise sa.exc.DBAPIError.instance(
-            "(a pipeline of writes)", None, error, base, connection_invalidated=is_lost
-        ) from error
 
 
 @contextmanager

@@ -27,6 +27,8 @@ DURABLE = (
     " WHEN 'off' THEN 'on' ELSE current_setting('synchronous_commit') END, true)"
 )
 _IDENTITY = "pg_backend_pid(), CAST(extract(epoch FROM now()) AS text)"
+# A writer takes its id when it reads the clock, so that a `Bookmark` can allow for its runs.
+_TAKE_ID = "pg_current_xact_id()"
 _IDLE_READ = timedelta(minutes=10)
 _SLOW_PLANS = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin")
 _FOR_INDEXES = dict.fromkeys(["jit", *(f"enable_{each}" for each in _SLOW_PLANS)], "off")
@@ -64,7 +66,7 @@ def _opening(
     limits["idle_in_transaction_session_timeout"] = str(idle)
     planning = _FOR_INDEXES if prefer_indexes else {}
     changes = _set(_for_values(server, driver) | limits | planning)
-    changes += f", {DURABLE}" if idle_timeout else ""
+    changes += f", {DURABLE}, {_TAKE_ID}" if idle_timeout else ""
     # The time is text in a fixed format, since the driver learns the DateStyle only afterwards.
     clock = f"to_char({CLOCK}, 'YYYY-MM-DD HH24:MI:SS.US')"
     return f"SELECT {clock}, {_IDENTITY}, concat({changes}) IS NULL"
@@ -130,8 +132,9 @@ def borrowed(connection: sa.Connection, server: Server, watch: Watch) -> Iterato
     """
     wanted = _for_values(server, connection.dialect.driver)
     present = ", ".join(f"current_setting('{name}')" for name in wanted)
-    now, watch.backend, watch.began, visible, *values = connection.exec_driver_sql(
-        f"SELECT {CLOCK}, {_IDENTITY}, CAST(current_schemas(false) AS text[]), {present}"
+    now, watch.backend, watch.began, visible, _, *values = connection.exec_driver_sql(
+        f"SELECT {CLOCK}, {_IDENTITY}, CAST(current_schemas(false) AS text[]),"
+        f" CAST({_TAKE_ID} AS text), {present}"
     ).one()
     theirs = dict(zip(wanted, values, strict=True))
     is_as_good = {

@@ -44,7 +44,11 @@ _OWN_KEYS: dict[Kind, tuple[str, ...]] = {
     "endings": ("minute",),
 }
 _TRY_LOCK = sa.text("SELECT pg_try_advisory_xact_lock(hashtext(current_schema()), -1)")
-_IS_BEHIND = sa.select(count_changes.c.id).offset(_MOST_UNADDED).limit(1)
+_MAY_MERGE = sa.text(
+    "current_setting('transaction_read_only') = 'off'"
+    f" AND has_table_privilege('{count_changes.name}', 'DELETE')"
+)
+_IS_BEHIND = sa.select(count_changes.c.id).where(_MAY_MERGE).offset(_MOST_UNADDED).limit(1)
 
 
 def minute_of(moment: datetime) -> int:
@@ -72,7 +76,8 @@ def _changes(states: Counter[tuple[Any, ...]], endings: Counter[Key], now: datet
         add((scope, job, version, digest, STORED, 0), number, number * size)
         if ended_at:
             add((scope, job, version, digest, status, minute_of(ended_at)), number, 0)
-    for key, number in endings.items():  # With this minute, it shares a row with its run's ending.
+    # Using the current minute lets an assignment's ending share a row with its run's.
+    for key, number in endings.items():
         add((*key, minute_of(now)), 0, number)
     return Write(_NEW_CHANGE, [(*key, *sums) for key, sums in changed.items() if any(sums)])
 
@@ -81,7 +86,7 @@ def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = F
     """Run writes that may change the counts. SQLite's one writer updates the totals at once."""
     bulk.write(transaction, writes, notify=notify)
     if transaction.is_sqlite and any(w.rows and w.shape is _NEW_CHANGE for w in writes):
-        add_up(transaction)
+        merge_changes(transaction)
 
 
 def remove(transaction: Transaction, handles: Sequence[str]) -> None:
@@ -129,7 +134,7 @@ def _adding(is_sqlite: bool) -> sa.Executable:
     return sa.text(compiled(upsert, "sqlite" if is_sqlite else "postgresql"))
 
 
-def add_up(transaction: Transaction) -> bool:
+def merge_changes(transaction: Transaction) -> bool:
     """Move a batch of changes to the totals. Return False if another transaction is doing that."""
     if not (transaction.is_sqlite or transaction.execute(_TRY_LOCK).scalar()):
         return False
@@ -141,19 +146,21 @@ def add_up(transaction: Transaction) -> bool:
 
 def drop_zeros(transaction: Transaction) -> None:
     """Delete the totals whose runs are all gone."""
-    if add_up(transaction):
+    if merge_changes(transaction):
         transaction.execute(counts.delete().where(counts.c.number == 0))
 
 
 def is_behind(transaction: Transaction) -> bool:
-    """Return whether changes have piled up, which they do only while no worker is running."""
+    """Return whether many changes have yet to be added to the totals, and this role may do that."""
     return not transaction.is_sqlite and transaction.execute(_IS_BEHIND).first() is not None
 
 
-def catch_up(database: Database) -> None:
-    """Add up the changes for the sake of later readers, if this process may write."""
+def merge_all_changes(database: Database) -> None:
+    """Add up the changes for the sake of later readers. The caller's own read does not need it."""
     try:
-        while database.write(lambda transaction: add_up(transaction) and is_behind(transaction)):
+        while database.write(
+            lambda transaction: merge_changes(transaction) and is_behind(transaction)
+        ):
             pass
     except sa.exc.DBAPIError as error:
         log.info("Could not add up the counts: %s", failures.first_line(error))

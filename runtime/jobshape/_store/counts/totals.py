@@ -15,7 +15,7 @@ from jobshape._records import AllScopes, Ending, Scope, Status
 from jobshape._rules.selection import Filter, checked_scope, job_name
 from jobshape._store.counts.changes import EPOCH, MINUTE, STORED, Kind, as_totals, minute_of
 from jobshape._store.db.database import Transaction
-from jobshape._store.db.tables import IS_READY, count_changes, counts, runs
+from jobshape._store.db.tables import IN_READY_INDEX, count_changes, counts, runs
 from jobshape._store.query.filters import STATUSES, in_scope
 
 _SCOPE = sa.bindparam("scope", type_=sa.Text)
@@ -88,7 +88,8 @@ def first_ready(transaction: Transaction, scope: Scope) -> dict[tuple[str, int],
     keys = rows.c["scope", "job", "version"]
     unfinished = sa.func.sum(sa.case((rows.c.status == STORED, 1), else_=-1) * rows.c.number)
     groups = sa.select(*keys).group_by(*keys).having(unfinished > 0).subquery()
-    own = sa.select(runs.c.run_at).where(IS_READY, *(runs.c[key.name] == key for key in groups.c))
+    is_own = (runs.c[key.name] == key for key in groups.c)
+    own = sa.select(runs.c.run_at).where(IN_READY_INDEX, *is_own)
     first = own.order_by(runs.c.run_at).limit(1).scalar_subquery()
     query = sa.select(groups.c.job, groups.c.version, sa.func.min(first))
     found = transaction.execute(query.group_by(groups.c.job, groups.c.version), given)

@@ -17,6 +17,7 @@ from pydantic_core import to_json
 from sqlalchemy.dialects import postgresql, sqlite
 
 from jobshape._store.connections import encodings, settings
+from jobshape._store.db import tables
 from jobshape._store.db.database import CHANNEL, IN_SCHEMA, Transaction
 from jobshape.table._column import in_utc
 from jobshape.table._types import json_text
@@ -127,7 +128,9 @@ def _as_json(batch: Batch, codec: str | None) -> tuple[tuple[Form, ...], dict[st
             cells, is_array = list(rows[0]), (False,) * len(shape.columns)
         else:  # The first column is always an array, which gives the number of rows.
             columns = list(zip(*rows, strict=True))
-            is_array = (True, *map(_varies, columns[1:]))
+            # A job's columns vary freely, and each combination would be another statement.
+            is_own = shape.table.metadata is tables.metadata
+            is_array = (True, *(not is_own or _varies(each) for each in columns[1:]))
             cells = [
                 each if many else each[0] for each, many in zip(columns, is_array, strict=True)
             ]

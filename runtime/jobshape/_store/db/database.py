@@ -7,6 +7,7 @@ import math
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -80,29 +81,41 @@ class Transaction:
         if not self.is_sqlite:
             self.connection.exec_driver_sql(settings.PREFER_INDEXES)
 
-    def reuse_plans(self, *, afresh: bool) -> None:
+    def prepare_statements(self, *, replan: bool) -> None:
         """Have PostgreSQL prepare the statements that recur, for the rest of this transaction.
 
         A plan that suits a near-empty queue can be very slow on a full one, so the caller must
-        often ask for plans `afresh`.
+        often ask the server to `replan`.
         """
         if self.is_direct:
-            if afresh:
+            if replan:
                 self.connection.exec_driver_sql("DISCARD PLANS")
             driver: Any = self.connection.connection.driver_connection
             driver.prepare_threshold = 2
 
-    @contextmanager
-    def without_waiting(self) -> Iterator[bool]:
-        """Send the block's writes without awaiting each, and yield whether that is possible.
+    def overlap(self, write: Callable[[], object], work: Callable[[], T]) -> T:
+        """Call both, and return the result of `work`, which must not use the database.
 
-        The block must run no query. A write's error may be raised as late as the block's end.
+        With psycopg, `work` runs while the server is busy with the first statement of `write`.
         """
-        if not (self.is_direct and postgres.has_pipelines()):
-            yield False
-            return
-        with postgres.pipeline(self.connection):
-            yield True
+        if self.is_sqlite or (watch := deadlines.current.get()) is None:
+            result = work()
+            write()
+            return result
+        done: Future[T] = Future()
+
+        def run_work() -> None:
+            try:
+                done.set_result(work())
+            except Exception as error:  # noqa: BLE001 - It must not interrupt the driver.
+                done.set_exception(error)
+
+        watch.meanwhile = run_work
+        try:
+            write()
+        finally:
+            watch.meanwhile = None
+        return done.result() if done.done() else work()
 
     def each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
         """Run a statement once for each row, or not at all if there are none."""
@@ -310,7 +323,9 @@ class Database:
             except sa.exc.DBAPIError as error:
                 state = failures.sqlstate(error)
                 was_stale = error.connection_invalidated and not committing
-                if not (was_stale or state in (*failures.CONFLICTS, failures.OUTDATED_PLAN)):
+                if not (
+                    was_stale or state in (*failures.CONFLICTS, failures.FEATURE_NOT_SUPPORTED)
+                ):
                     raise
                 if state == failures.READ_ONLY and tried:  # A new connection found no primary.
                     raise

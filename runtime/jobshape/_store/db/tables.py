@@ -130,8 +130,9 @@ IS_UNFINISHED = runs.c.ended_at.is_(None)
 HAS_PROBLEM = runs.c.worst_ending != sa.literal_column("'delivered'")
 _partial_index("runs_unfinished", runs.c.scope, runs.c.id, where=IS_UNFINISHED)
 _partial_index("runs_with_mishaps", runs.c.scope, runs.c.id, where=HAS_PROBLEM)
+IN_READY_INDEX = IS_READY & IS_UNFINISHED  # The redundant part keeps claims from using the index.
 # These two give the longest wait, and the endings in part of a minute, without reading other runs.
-_partial_index("runs_ready", *runs.c["scope", "job", "version", "run_at"], where=IS_READY)
+_partial_index("runs_ready", *runs.c["scope", "job", "version", "run_at"], where=IN_READY_INDEX)
 _partial_index("runs_ended", runs.c.ended_at, where=runs.c.ended_at.is_not(None))
 _partial_index("runs_stranded", runs.c.id, where=runs.c.stranded.is_not(None))
 _partial_index("runs_held", runs.c.worker, where=runs.c.worker.is_not(None))
@@ -144,7 +145,7 @@ targets = sa.Table(
     sa.Column("position", sa.Integer, primary_key=True),
     *_optional(_JSON, "target", "progress", "result"),
     *_optional(sa.Text, "label", "reason"),  # `label` is the target as plain text, for the view.
-    *_required(sa.Text, "status"),
+    *_required(sa.Text, "written_status"),  # See TARGET_STATUS.
     *_required(sa.Integer, "attempts"),
     *_counters(sa.BigInteger, "published", "unchanged", "withheld"),
     *_optional(_JSON, "exact_result"),  # Set only if `result` had a secret removed from it.
@@ -157,7 +158,9 @@ targets = sa.Table(
 _FOLLOWS_RUN = (
     (targets.c.position == _ZERO) & (targets.c.attempts == _ZERO) & (runs.c.claims > _ZERO)
 )
-TARGET_STATUS = sa.case((_FOLLOWS_RUN, runs.c.status), else_=targets.c.status).label("status")
+TARGET_STATUS = sa.case((_FOLLOWS_RUN, runs.c.status), else_=targets.c.written_status).label(
+    "status"
+)
 TARGET_ATTEMPTS = sa.case((_FOLLOWS_RUN, runs.c.claims), else_=targets.c.attempts).label("attempts")
 ASSIGNMENTS = runs.join(targets, targets.c.handle == runs.c.handle)
 
@@ -367,7 +370,7 @@ VIEW_NAME = "jobshape_assignments"
 _IF_FOLLOWS_RUN = "CASE WHEN t.position = 0 AND t.attempts = 0 AND r.claims > 0"
 VIEW = f"""\
 SELECT r.handle, r.job, r.version, r.scope, t.position, t.label AS target,
-       {_IF_FOLLOWS_RUN} THEN r.status ELSE t.status END AS status,
+       {_IF_FOLLOWS_RUN} THEN r.status ELSE t.written_status END AS status,
        {_IF_FOLLOWS_RUN} THEN r.claims ELSE t.attempts END AS attempts,
        t.reason, t.progress, t.result, r.status AS run_status, r.priority, r.created_at, r.run_at,
        r.ended_at, r.retry_of, r.stranded, r.trigger, r.schedule, r.dry_run, t.published,

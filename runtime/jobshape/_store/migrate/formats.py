@@ -204,6 +204,7 @@ def _from_format_1(dialect: str) -> list[str]:
         *_create(tables.runs, dialect)[1:],
         *_create(tables.dependencies, dialect),
         _add(tables.events.c.worker, dialect),
+        "ALTER TABLE jobshape_targets RENAME COLUMN status TO written_status",
         _add(tables.targets.c.exact_result, dialect),
         *([f"DROP VIEW IF EXISTS {tables.VIEW_NAME}"] if dialect == "sqlite" else []),
         _create_view(dialect),

@@ -27,7 +27,7 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 Condition = sa.ColumnElement[bool]
 
 RUN_TIME = sa.func.coalesce(runs.c.ended_at, runs.c.created_at)
-IS_FAILURE = (targets.c.status == "failed") & HAS_PROBLEM  # The second part has an index.
+IS_FAILURE = (targets.c.written_status == "failed") & HAS_PROBLEM  # The second part has an index.
 _IS_UNRESOLVED = (runs.c.status == "failed") & runs.c.retried_as.is_(None) & ~runs.c.dismissed
 
 _WIRE_TYPES = {

@@ -19,7 +19,8 @@ _MAX_BUCKETS = 500
 
 
 def summarise(transaction: Transaction, catalog: Catalog, scope: Scope) -> Summary:
-    behind = tuple(callbacks.describe(transaction, in_scope(scope)))  # Its plans need sorting.
+    # This comes before `prefer_indexes`, which would slow its queries.
+    behind = tuple(callbacks.describe(transaction, in_scope(scope)))
     transaction.prefer_indexes()
     by_version = totals.by_keys(transaction, "runs", scope, ("job", "version"))
     ready, now = totals.first_ready(transaction, scope), transaction.now

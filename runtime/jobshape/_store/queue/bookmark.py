@@ -19,15 +19,17 @@ from jobshape._store.query.filters import Condition
 
 MOST_DEAD_ENTRIES = 2000
 _BEGINNING = datetime.min.replace(tzinfo=UTC), 0
-# An enqueue reads the clock a little before its first write makes it known as a transaction.
+# An enqueue in a single statement takes its time from an estimate, just before it is sent.
 _MARGIN = timedelta(seconds=2)
-_REST = 10  # Between two searches, a worker waits this many times as long as the last one took.
+_PAUSE_FACTOR = (
+    10  # Between two searches, a worker waits this many times as long as the last one took.
+)
 
 _ENTRIES_READ = "coalesce(pg_stat_get_xact_tuples_returned(to_regclass('jobshape_runs_held')), 0)"
 _BEFORE = sa.text(f"SELECT {_ENTRIES_READ}, CAST(pg_current_xact_id() AS text)")
 _AFTER = sa.text(f"SELECT {_ENTRIES_READ} - count(*) FROM jobshape_runs WHERE worker IS NOT NULL")
 # A run can appear before the bookmark when an old transaction commits, or when a job is resumed.
-_PREMISES = sa.text(
+_CONDITIONS = sa.text(
     "SELECT count(*), ARRAY(SELECT job FROM jobshape_pauses ORDER BY job)"
     " FROM pg_snapshot_xip(pg_current_snapshot()) AS open(id)"
     " WHERE id < CAST(CAST(:before AS text) AS xid8)"
@@ -38,7 +40,7 @@ class Bookmark:
     """One worker's place in the queue. No run that it could claim comes before that place.
 
     Attributes:
-        is_reached: Matches the runs from the place on, which is every run while it is not set.
+        at_or_after: Matches the runs from the place on, which is every run while it is not set.
     """
 
     def __init__(self, could_claim: Condition):
@@ -46,16 +48,18 @@ class Bookmark:
         unfinished = sa.select(*key).where(IS_UNFINISHED, runs.c.stranded.is_(None), could_claim)
         self._first = unfinished.order_by(*key).limit(1)
         self._place = _BEGINNING
-        self.is_reached = sa.tuple_(*key) >= sa.tuple_(
+        self.at_or_after = sa.tuple_(*key) >= sa.tuple_(
             sa.bindparam("from_time", type_=runs.c.run_at.type, callable_=lambda: self._place[0]),
             sa.bindparam("from_id", type_=sa.BigInteger, callable_=lambda: self._place[1]),
         )
-        self._searched: tuple[str, datetime] | None = (
+        self._last_search: tuple[str, datetime] | None = (
             None  # The last search's transaction and time.
         )
         self._search_at = 0.0
-        self._before = ""  # The transactions before this one may hold runs from before the place.
-        self._premises: Any = None
+        self._xid_limit = (
+            ""  # The transactions before this one may hold runs from before the place.
+        )
+        self._valid_while: Any = None
 
     @property
     def is_set(self) -> bool:
@@ -63,14 +67,14 @@ class Bookmark:
 
     def update(self, transaction: Transaction, *, may_search: bool) -> bool:
         """Drop the place if it may no longer hold. Return whether a new one was searched for."""
-        if not self._before or (may_search and time.monotonic() >= self._search_at):
+        if not self._xid_limit or (may_search and time.monotonic() >= self._search_at):
             began = time.monotonic()
             self._search(transaction)
-            self._search_at = began + _REST * (time.monotonic() - began)
+            self._search_at = began + _PAUSE_FACTOR * (time.monotonic() - began)
             return True
         if self.is_set and (
             transaction.now < self._place[0] + _MARGIN  # The clock was set back.
-            or self._read_premises(transaction) != self._premises
+            or self._read_conditions(transaction) != self._valid_while
         ):
             self._place = _BEGINNING
         return False
@@ -78,17 +82,17 @@ class Bookmark:
     def _search(self, transaction: Transaction) -> None:
         read, own_id = transaction.execute(_BEFORE).one()
         dead = transaction.execute(_AFTER).scalar_one() - read
-        previous, self._searched = self._searched, (own_id, transaction.now)
+        previous, self._last_search = self._last_search, (own_id, transaction.now)
         self._place = _BEGINNING
         if previous is None:
             return
-        self._before, then = previous
+        self._xid_limit, then = previous
         if dead > MOST_DEAD_ENTRIES:
-            self._premises = self._read_premises(transaction)
+            self._valid_while = self._read_conditions(transaction)
             first = transaction.execute(self._first).first()
             # Any transaction that began after the previous search enqueues its runs after this.
             latest = min(then, transaction.now) - _MARGIN, 0
             self._place = min((first.run_at, first.id), latest) if first else latest
 
-    def _read_premises(self, transaction: Transaction) -> Any:
-        return transaction.execute(_PREMISES, {"before": self._before}).one()
+    def _read_conditions(self, transaction: Transaction) -> Any:
+        return transaction.execute(_CONDITIONS, {"before": self._xid_limit}).one()

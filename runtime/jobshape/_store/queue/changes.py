@@ -24,7 +24,9 @@ SELECT_RUNS = sa.select(*runs.c[RunState._fields])
 
 _CLEARED = {"progress": None, "result": None, "exact_result": None, "unchanged": 0, "withheld": 0}
 _NEW_RUN = Shape(runs, RunState._fields)
-_NEW_TARGET = Shape(targets, ("handle", "position", "target", "label", "status", "attempts"))
+_NEW_TARGET = Shape(
+    targets, ("handle", "position", "target", "label", "written_status", "attempts")
+)
 _NEW_EVENT = Shape(events, ("handle", "at", *NewEvent._fields))
 
 
@@ -42,10 +44,10 @@ def load_runs(
 def _target_columns(kind: str, attempt: int | None, reason: str | None) -> dict[str, Any]:
     """Return what an event changes in its target's row."""
     if kind == "started":
-        return {"status": "running", "attempts": attempt, **_CLEARED}
+        return {"written_status": "running", "attempts": attempt, **_CLEARED}
     if kind in ("crashed", "released"):  # The progress was that of the lost attempt.
-        return {"status": "pending", "reason": reason, "progress": None}
-    return {"status": "pending" if kind == "retrying" else kind, "reason": reason}
+        return {"written_status": "pending", "reason": reason, "progress": None}
+    return {"written_status": "pending" if kind == "retrying" else kind, "reason": reason}
 
 
 class Draft:
@@ -101,10 +103,6 @@ class Draft:
     def set(self, handle: str, position: int, columns: Mapping[str, Any]) -> None:
         """Set columns of one assignment."""
         self._targets.setdefault((handle, position), {}).update(columns)
-
-    @property
-    def has_secrets(self) -> bool:
-        return any("exact_result" in columns for columns in self._targets.values())
 
     def writes(self) -> list[Write]:
         """Return the collected writes. Only changed columns are set, to spare the indexes."""

@@ -92,7 +92,7 @@ def exchange(
     demand: Demand,
 ) -> Exchange | None:
     """Renew a lease, record the reports and claim more runs. Return None if the lease is lost."""
-    transaction.reuse_plans(afresh=renewal.reclaim)
+    transaction.prepare_statements(replan=renewal.reclaim)
     if not leases.renew_lease(transaction, renewal):
         return None
     reclaimed, capabilities = leases.recover(transaction, renewal), query.capabilities
@@ -105,20 +105,20 @@ def exchange(
     held = _settle(transaction, starter, capabilities, mine, reports)
     if reports.keys() - {run.handle for run in mine}:
         # Some runs are locked by someone else, or are no longer this worker's.
-        starter.save_endings()
+        starter.save_postponed()
         held = {r.handle: r for r in load_runs(transaction, _MINE, {"worker": renewal.worker})}
     ended = {report.run.job for report in reports.values() if report.outcome}
     query.limits.review(transaction, ended, sweep=renewal.reclaim or renewal.previous is None)
     if renewal.reclaim or (demand.slots > 0 and demand.handles is None):
         query.catch_up(transaction, always=renewal.reclaim)
     if renewal.reclaim:
-        counts.add_up(transaction)
+        counts.merge_changes(transaction)
     result = Exchange(transaction.now, held, reclaimed)
     if demand.slots > 0:
         ages = [(run, reports[h].age if h in reports else 0) for h, run in held.items()]
         claim = _claim_next if demand.handles is None else _claim_named
         result = claim(transaction, starter, query, demand, ages, result)
-    starter.save_endings()
+    starter.save_postponed()
     query.limits.contested_keys |= transaction.contested_keys
     return result
 
@@ -218,8 +218,8 @@ def _settle(
         policy = capabilities.policies[run.job]
         moves.append(lifecycle.finish(run, outcome, policy, now, random.random()))
     ended = changes.record_endings(moves)
-    if len(ended) == len(moves) and not changes.has_secrets and starter.may_postpone(ended):
-        starter.endings = changes
+    if len(ended) == len(moves) and starter.may_postpone(ended):
+        starter.postponed = changes
     else:
         changes.save()
         followups.pass_on(transaction, ended)

@@ -50,7 +50,8 @@ _RANGES: dict[str, tuple[Condition, ...]] = {
     "own scope": (runs.c.priority == PRIORITY, runs.c.scope == CURSOR),
 }
 _IN_TURNS = ("next scopes", "served scopes", "lower")  # With "higher", these cover the index.
-# These cover it too. Only within one scope and priority can a search jump to the bookmark.
+# These ranges also cover the index. They single out one scope and priority, within which a search
+# can start at the bookmark.
 _AROUND_ONE_SCOPE = ("higher", "earlier scopes", "own scope", "next scopes", "lower")
 
 Room = Callable[[str], int | None]
@@ -96,7 +97,7 @@ class ClaimQuery:
         self.bookmark = Bookmark(self._is_allowed & self._is_handled)
         self._last: RunState | None = None  # The last run that a claim found.
         if not is_sqlite:
-            self._may_start &= self.bookmark.is_reached
+            self._may_start &= self.bookmark.at_or_after
         self._lock_named = self._named.with_for_update(skip_locked=True, of=runs)
         self._lock, self._leading = cache(self._build_lock), cache(self._build_leading)
         self._heads = Heads(self._may_start)

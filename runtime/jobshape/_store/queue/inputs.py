@@ -69,29 +69,29 @@ class PendingRows:
             if (version := catalog.reader(*key))
             for chunk in chunks(group)
         ]
-        self._spoiled: list[tuple[sa.Table, list[str]]] = []
+        self._failed_batches: list[tuple[sa.Table, list[str]]] = []
 
     def convert(self) -> dict[str, Row]:
         """Return the rows by handle, without a query. A bad cell leaves its whole batch out."""
         rows: dict[str, Row] = {}
         for table, handles, result in self._fetched:
             if (converted := _convert(result)) is None:
-                self._spoiled.append((table, handles))
+                self._failed_batches.append((table, handles))
             rows |= converted or {}
         return rows
 
-    def read_singly(self) -> dict[str, Row]:
+    def read_one_by_one(self) -> dict[str, Row]:
         """Return the readable rows of the batches that `convert` left out."""
         rows: dict[str, Row] = {}
-        for table, handles in self._spoiled:
-            rows |= _select_singly(self._transaction, table, handles)
+        for table, handles in self._failed_batches:
+            rows |= _select_one_by_one(self._transaction, table, handles)
         return rows
 
 
 def load_rows(transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]) -> dict[str, Row]:
     """Return input rows by handle, without any row that has a cell Python cannot hold."""
     fetched = PendingRows(transaction, catalog, wanted)
-    return fetched.convert() | fetched.read_singly()
+    return fetched.convert() | fetched.read_one_by_one()
 
 
 @lru_cache(maxsize=1024)
@@ -122,7 +122,9 @@ def _convert(result: sa.Result[Any]) -> dict[str, Row] | None:
     return None
 
 
-def _select_singly(transaction: Transaction, table: sa.Table, handles: list[str]) -> dict[str, Row]:
+def _select_one_by_one(
+    transaction: Transaction, table: sa.Table, handles: list[str]
+) -> dict[str, Row]:
     rows: dict[str, Row] = {}
     for handle in handles:
         if (converted := _convert(_fetch(transaction, table, [handle]))) is None:
@@ -179,7 +181,7 @@ def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
         locking = SELECT_RUNS.where(runs.c.handle.in_(handles)).order_by(runs.c.id)
         locked = load_runs(transaction, locking.with_for_update())
         rows, stored = {}, _convert(_fetch(transaction, table, handles))
-        for handle, row in (stored or _select_singly(transaction, table, handles)).items():
+        for handle, row in (stored or _select_one_by_one(transaction, table, handles)).items():
             try:
                 rows[handle] = storage.row_of(storage.from_row(row))
             except (ValidationError, UnstorableValue):

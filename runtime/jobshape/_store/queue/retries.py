@@ -19,7 +19,7 @@ from jobshape._rules.requests import match_key
 from jobshape._schedules import definition as scheduling
 from jobshape._store import schedules
 from jobshape._store.db.database import Transaction
-from jobshape._store.db.tables import runs, targets
+from jobshape._store.db.tables import ASSIGNMENTS, TARGET_STATUS, runs, targets
 from jobshape._store.query.filters import Condition, among
 from jobshape._store.query.reads import LACKS_PREDECESSOR
 from jobshape._store.queue import inputs
@@ -198,8 +198,12 @@ def _save(transaction: Transaction, new: Mapping[str, NewInput]) -> dict[str, st
 
 def _undelivered(transaction: Transaction, found: Sequence[RunState]) -> dict[str, list[Target]]:
     wanted: dict[str, list[Target]] = {run.handle: [] for run in found}
-    query = sa.select(targets.c.handle, targets.c.target).order_by(targets.c.position)
-    query = query.where(targets.c.handle.in_(wanted), targets.c.status != "delivered")
+    query = (
+        sa.select(targets.c.handle, targets.c.target)
+        .select_from(ASSIGNMENTS)
+        .order_by(targets.c.position)
+    )
+    query = query.where(targets.c.handle.in_(wanted), TARGET_STATUS != "delivered")
     for handle, target in transaction.execute(query):
         wanted[handle].append(target)
     return wanted

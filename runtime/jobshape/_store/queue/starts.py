@@ -20,7 +20,7 @@ from jobshape._rules.starting import Capabilities
 from jobshape._store.db import bulk
 from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import ASSIGNMENTS, runs, targets
-from jobshape._store.queue.changes import Changes
+from jobshape._store.queue.changes import Changes, Draft
 from jobshape._store.queue.inputs import PendingRows
 
 
@@ -33,14 +33,14 @@ class Claim(NamedTuple):
 
 
 Prepare = Callable[[Sequence[Claim]], None]
-"""Gets claims before they are committed, if that costs no time. They may still be rolled back."""
+"""Called with new claims while the database is still writing them. They may yet be rolled back."""
 
 
 class Starter:
     """Starts runs for one worker in one transaction.
 
     Attributes:
-        endings: Changes that no claim depends on. They are saved together with the first starts.
+        postponed: Changes that no claim depends on. They are saved just before the first starts.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class Starter:
     ):
         self._transaction, self._catalog, self._worker = transaction, catalog, worker
         self._policies, self._prepare = capabilities.policies, prepare
-        self.endings: Changes | None = None
+        self.postponed: Changes | None = None
 
     def may_postpone(self, ended: Sequence[RunState]) -> bool:
         """Return whether these endings neither make room for another run nor let one start."""
@@ -62,33 +62,32 @@ class Starter:
             for job in {run.job for run in ended}
         )
 
-    def save_endings(self) -> None:
-        endings, self.endings = self.endings, None
-        if endings:
-            endings.save()
+    def save_postponed(self) -> None:
+        changes, self.postponed = self.postponed, None
+        if changes:
+            changes.save()
 
     def start(self, chosen: Sequence[RunState]) -> list[Claim]:
         """Mark locked runs as running, and return their claims."""
         if not chosen:
             return []
-        transaction, policies = self._transaction, self._policies
-        current, rows = (
-            self._current_targets(chosen),
-            PendingRows(transaction, self._catalog, chosen),
-        )
-        with transaction.without_waiting() as is_overlapped:
-            self.save_endings()
-            changes = Changes(transaction)
-            started = [
-                changes.move(*lifecycle.start(run, self._worker, policies[run.job]))
-                for run in chosen
-            ]
-            changes.save()
-            found = rows.convert()
-            claims = [Claim(run, current.get(run.handle), found.get(run.handle)) for run in started]
-            if is_overlapped and self._prepare:
+        transaction, current = self._transaction, self._current_targets(chosen)
+        rows = PendingRows(transaction, self._catalog, chosen)
+
+        def make_claims() -> tuple[list[Claim], list[bulk.Write]]:
+            found, draft, claims = rows.convert(), Draft(transaction.now, transaction.runs), []
+            for run in chosen:
+                started = draft.move(*lifecycle.start(run, self._worker, self._policies[run.job]))
+                claims.append(Claim(started, current.get(run.handle), found.get(run.handle)))
+            return claims, draft.writes()
+
+        def prepare() -> None:
+            if self._prepare and not transaction.is_sqlite:  # SQLite's lock would be held longer.
                 self._prepare([each for each in claims if each.row])
-        if late := rows.read_singly():
+
+        claims, writes = transaction.overlap(self.save_postponed, make_claims)
+        transaction.overlap(lambda: bulk.write(transaction, writes), prepare)
+        if late := rows.read_one_by_one():
             return [each._replace(row=late.get(each.run.handle, each.row)) for each in claims]
         return claims
 

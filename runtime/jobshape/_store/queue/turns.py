@@ -49,20 +49,22 @@ class Heads:
     def _build(self, is_sqlite: bool, wraps: bool) -> sa.Select[*tuple[Any, ...]]:
         def first(job: Any, source: Any, *which: Condition) -> Any:
             query = sa.select(runs.c.id).where(self._may_start, runs.c.priority == PRIORITY)
-            query = query.where(runs.c.job == job, side, *which).order_by(*TURN_ORDER)
+            query = query.where(runs.c.job == job, *which).order_by(*TURN_ORDER)
             return query.limit(one).correlate(source).scalar_subquery().label("id")
 
         side = runs.c.scope >= CURSOR if wraps else runs.c.scope < CURSOR
         one = sa.literal_column("1", sa.Integer)
         jobs, last, head = bulk.as_table(is_sqlite=is_sqlite), runs.alias(), runs.alias()
-        start = first(jobs.c.value, jobs)
+        start = first(jobs.c.value, jobs, side)
         found = (
             sa.select(start, one.label("number"))
             .select_from(jobs)
             .where(*self._guard)
             .cte(recursive=True)
         )
-        step = sa.select(first(last.c.job, last, runs.c.scope < last.c.scope), found.c.number + one)
+        # Given two upper bounds, SQLite might search by the wrong one.
+        later = runs.c.scope < last.c.scope, *([side] if wraps else [])
+        step = sa.select(first(last.c.job, last, *later), found.c.number + one)
         step = step.select_from(found.join(last, last.c.id == found.c.id))
         found = found.union_all(
             step.where(found.c.number < sa.bindparam("count", type_=sa.Integer))

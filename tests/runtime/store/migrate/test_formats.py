@@ -180,6 +180,8 @@ def test_old_processes_block_a_migration_while_they_work_and_get_errors_after_it
     for statement in (
         "app.enqueue(job, {})",
         "app.get(first.handle)",
+        "app.counts()",
+        "app.list()",
         "app.cancel(status='pending')",
         "app.prune(timedelta(0))",
         "app.work(until_idle=True)",

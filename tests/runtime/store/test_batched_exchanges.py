@@ -1,4 +1,4 @@
-"""A worker's prepared statements and pipelined writes survive migrations and lost connections."""
+"""Batched, prepared and overlapped statements keep every value, and survive failures."""
 
 from contextlib import ExitStack
 from datetime import UTC, date, datetime, timedelta
@@ -89,25 +89,23 @@ def test_a_worker_with_prepared_statements_goes_on_after_its_table_is_widened(
     ],
     ids=["lost connection", "deadlock"],
 )
-def test_an_exchange_that_fails_inside_the_pipeline_is_stored_once(opener, server, kind, action):
-    app, prepared = opener.app(server), []
+def test_an_exchange_that_fails_during_a_write_is_stored_once(opener, server, kind, action):
+    app = opener.app(server)
     hand, first, second = Hand(app), reap(app), reap(app)
     deliver_and_claim(hand)
-    # With this pause, the failure comes after both writes have been sent.
-    run_script(app.engine, _TRIGGER.format(kind=kind, action=f"PERFORM pg_sleep(0.1); {action}"))
-    assert deliver_and_claim(hand, prepared.extend).run.handle == second
+    run_script(app.engine, _TRIGGER.format(kind=kind, action=action))
+    assert deliver_and_claim(hand).run.handle == second
     hand.finish()
-    assert prepared  # Only a pipeline calls this.
     assert scalar(app.engine, "SELECT last_value FROM calls") > 1
     assert kinds(app, first) == kinds(app, second) == ONCE
     check_counts(app)
 
 
-def test_a_full_disk_inside_the_pipeline_is_an_outage(opener, server):
+def test_a_full_disk_during_a_write_is_an_outage(opener, server):
     app = opener.app(server)
     hand, first, second = Hand(app), reap(app), reap(app)
     deliver_and_claim(hand)
-    action = "PERFORM pg_sleep(0.1); RAISE EXCEPTION USING ERRCODE = 'disk_full'"
+    action = "RAISE EXCEPTION USING ERRCODE = 'disk_full'"
     run_script(app.engine, _TRIGGER.format(kind="delivered", action=action))
     with pytest.raises(sa.exc.DBAPIError) as raised:
         deliver_and_claim(hand)
@@ -116,7 +114,22 @@ def test_a_full_disk_inside_the_pipeline_is_an_outage(opener, server):
     assert deliver_and_claim(hand).run.handle == second
 
 
-def test_a_connection_that_goes_silent_inside_the_pipeline_is_replaced(opener, server, monkeypatch):
+def test_attempts_are_prepared_while_the_server_is_still_writing(opener, server):
+    def release_the_write(started):
+        waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+        eventually(lambda: holder.exec_driver_sql(waiting).scalar(), 10)
+        holder.rollback()
+
+    app = opener.app(server)
+    hand, handle = Hand(app), reap(app)
+    wait = "SET LOCAL lock_timeout = '20s'; PERFORM pg_advisory_xact_lock(7)"
+    run_script(app.engine, _TRIGGER.format(kind="started", action=wait))
+    with opener.engine(server).connect() as holder:
+        holder.exec_driver_sql("SELECT pg_advisory_xact_lock(7)")
+        assert deliver_and_claim(hand, release_the_write).run.handle == handle
+
+
+def test_a_connection_that_goes_silent_during_a_write_is_replaced(opener, server, monkeypatch):
     def silence_once(started):
         prepared.extend(started)
         if len(prepared) == 1:
@@ -127,6 +140,7 @@ def test_a_connection_that_goes_silent_inside_the_pipeline_is_replaced(opener, s
     app = opener.app(proxy.url)
     hand, first, second = Hand(app), reap(app), reap(app)
     deliver_and_claim(hand)
+    run_script(app.engine, _TRIGGER.format(kind="started", action="PERFORM pg_sleep(0.5)"))
     assert deliver_and_claim(hand, silence_once).run.handle == second
     hand.finish()
     assert len(prepared) == 2
@@ -163,19 +177,22 @@ def test_a_job_with_a_thousand_properties_keeps_every_value(project, open_app):
     assert [handle for handle in expected if seen.get(handle) != expected[handle]] == []
 
 
-def test_a_worker_that_freezes_inside_the_pipeline_gives_up_its_locks(opener, server, monkeypatch):
+def test_a_worker_that_freezes_during_a_write_gives_up_its_locks(opener, server, monkeypatch):
     def freeze_once(started):
-        prepared.extend(started)
-        if len(prepared) == 1:
-            eventually(lambda: scalar(outside, unlocked), 15)
+        if not freed:
+            freed.append(eventually(lambda: scalar(outside, unlocked), 15))
 
     monkeypatch.setattr("jobshape._store.store._MIN_IDLE_TIMEOUT", timedelta(0))
-    app, outside, prepared = opener.app(server), opener.engine(server), []
+    app, outside, freed = opener.app(server), opener.engine(server), []
     hand, handle = Hand(app), reap(app)
     monkeypatch.setattr("support.runs.LEASE", timedelta(seconds=1))
     unlocked = "SELECT id FROM jobshape_workers FOR UPDATE SKIP LOCKED"
-    assert deliver_and_claim(hand, freeze_once).run.handle == handle
-    assert len(prepared) > 1
+    try:
+        deliver_and_claim(hand, freeze_once)
+    except sa.exc.DBAPIError as error:  # The worker may notice the loss only when it commits.
+        assert is_outage(error)
+        deliver_and_claim(hand)
+    assert (freed, list(hand.held)) == ([hand.name], [handle])
 
 
 def test_a_worker_with_a_full_pool_goes_on_after_a_column_changes_its_type(opener, server):
