@@ -48,27 +48,39 @@ class Write(NamedTuple):
 
 def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = False) -> None:
     """Run the writes in batches, and with `notify` wake workers. No two may touch the same row."""
-    longest = max((len(each.rows) for each in writes), default=0)
+    encode(transaction, writes, notify=notify)()
+
+
+def encode(
+    transaction: Transaction, writes: Sequence[Write], *, notify: bool = False
+) -> Callable[[], None]:
+    """Return a function that does what `write` does, with its first batch ready to be sent."""
+    longest, codec = max((len(each.rows) for each in writes), default=0), transaction.codec
     batches = [
         [(w.shape, rows) for w in writes if (rows := w.rows[start : start + ROWS_AT_ONCE])]
         for start in range(0, longest, ROWS_AT_ONCE)
     ]
-    if transaction.codec:  # Refuse before writing, since a caller may go on to commit.
+    if codec:  # Refuse before writing, since a caller may go on to commit.
         for some in batches[1:]:
-            _as_json(some, transaction.codec)
-    try:
-        for some in batches:
-            if transaction.is_sqlite:
-                _to_sqlite(transaction, some)
-            else:
-                forms, parameters = _as_json(some, transaction.codec)
-                transaction.execute(_statement(forms, notify), parameters)
-    except sa.exc.DBAPIError as error:
-        if not any(each.has_secrets for each in writes):
-            raise
-        # The parameters, and PostgreSQL's "Failing row contains", would show the secret.
-        error.params, error.args = None, (str(error.args[0]).partition("\n")[0],)
-        raise error from None
+            _as_json(some, codec)
+    first = [] if transaction.is_sqlite else [_as_json(some, codec) for some in batches[:1]]
+
+    def send() -> None:
+        try:
+            for some in batches:
+                if transaction.is_sqlite:
+                    _to_sqlite(transaction, some)
+                else:
+                    forms, parameters = first.pop() if first else _as_json(some, codec)
+                    transaction.execute(_statement(forms, notify), parameters)
+        except sa.exc.DBAPIError as error:
+            if not any(each.has_secrets for each in writes):
+                raise
+            # The parameters, and PostgreSQL's "Failing row contains", would show the secret.
+            error.params, error.args = None, (str(error.args[0]).partition("\n")[0],)
+            raise error from None
+
+    return send
 
 
 Converters = dict[int, Callable[[Any], Any]]  # By the column's index.

@@ -24,6 +24,7 @@ from jobshape._store.connections.sqlite import Sqlite
 from jobshape._store.connections.urls import is_in_memory, parse
 from jobshape._store.db import tables
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 CHANNEL = "jobshape"
@@ -93,15 +94,14 @@ class Transaction:
             driver: Any = self.connection.connection.driver_connection
             driver.prepare_threshold = 2
 
-    def overlap(self, write: Callable[[], object], work: Callable[[], T]) -> T:
-        """Call both, and return the result of `work`, which must not use the database.
+    def overlap(self, statements: Callable[[], S], work: Callable[[], T]) -> tuple[S, T]:
+        """Call both functions and return their results. `work` must not use the database.
 
-        With psycopg, `work` runs while the server is busy with the first statement of `write`.
+        With psycopg, `work` runs while the server is busy with the first of the statements.
         """
         if self.is_sqlite or (watch := deadlines.current.get()) is None:
             result = work()
-            write()
-            return result
+            return statements(), result
         done: Future[T] = Future()
 
         def run_work() -> None:
@@ -112,10 +112,10 @@ class Transaction:
 
         watch.meanwhile = run_work
         try:
-            write()
+            found = statements()
         finally:
             watch.meanwhile = None
-        return done.result() if done.done() else work()
+        return found, done.result() if done.done() else work()
 
     def each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
         """Run a statement once for each row, or not at all if there are none."""

@@ -7,7 +7,7 @@ Python converts the inputs and prepares the attempts.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -56,11 +56,13 @@ class Starter:
         self.postponed: Changes | None = None
 
     def may_postpone(self, ended: Sequence[RunState]) -> bool:
-        """Return whether these endings neither make room for another run nor let one start."""
-        return not any(run.has_followers or run.concurrency_key for run in ended) and not any(
-            self._policies[job].max_running or self._catalog.jobs[job].concurrency
-            for job in {run.job for run in ended}
-        )
+        """Return whether to save these endings later, as none of them lets another run start."""
+        if self._transaction.is_sqlite:  # There is no server to keep busy.
+            return False
+        jobs = {run.job for run in ended}
+        if any(self._policies[j].max_running or self._catalog.jobs[j].concurrency for j in jobs):
+            return False
+        return not any(run.has_followers or run.concurrency_key for run in ended)
 
     def save_postponed(self) -> None:
         changes, self.postponed = self.postponed, None
@@ -72,21 +74,26 @@ class Starter:
         if not chosen:
             return []
         transaction, current = self._transaction, self._current_targets(chosen)
-        rows = PendingRows(transaction, self._catalog, chosen)
+        postponed, self.postponed = self.postponed, None
 
-        def make_claims() -> tuple[list[Claim], list[bulk.Write]]:
+        def encode_endings() -> Callable[[], None]:
+            return bulk.encode(transaction, postponed.writes() if postponed else [])
+
+        def make_claims() -> tuple[list[Claim], Callable[[], None]]:
             found, draft, claims = rows.convert(), Draft(transaction.now, transaction.runs), []
             for run in chosen:
                 started = draft.move(*lifecycle.start(run, self._worker, self._policies[run.job]))
                 claims.append(Claim(started, current.get(run.handle), found.get(run.handle)))
-            return claims, draft.writes()
+            return claims, bulk.encode(transaction, draft.writes())
 
         def prepare() -> None:
             if self._prepare and not transaction.is_sqlite:  # SQLite's lock would be held longer.
                 self._prepare([each for each in claims if each.row])
 
-        claims, writes = transaction.overlap(self.save_postponed, make_claims)
-        transaction.overlap(lambda: bulk.write(transaction, writes), prepare)
+        fetch = partial(PendingRows, transaction, self._catalog, chosen)
+        rows, write_endings = transaction.overlap(fetch, encode_endings)
+        claims, write_starts = transaction.overlap(write_endings, make_claims)[1]
+        transaction.overlap(write_starts, prepare)
         if late := rows.read_one_by_one():
             return [each._replace(row=late.get(each.run.handle, each.row)) for each in claims]
         return claims
