@@ -57,8 +57,9 @@ def drain(url: str, number: int, package: Path, broker: str) -> float:
             assert worker.poll() is None
             time.sleep(0.005)
 
+    quiet: dict[str, Any] = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
     command = [sys.executable, "-m", "celery", "--quiet", "-A", f"{__name__}:celery", "worker"]
-    with subprocess.Popen([*command, "-c", str(PROCESSES)], stderr=subprocess.DEVNULL) as worker:
+    with subprocess.Popen([*command, "-c", str(PROCESSES)], **quiet) as worker:
         try:
             wait_for(number // 10)
             return rate(number - calls.stat().st_size, lambda: wait_for(number))

@@ -155,13 +155,13 @@ targets = sa.Table(
 # Most runs have one target, which is delivered at the first attempt. So the start of a run's first
 # attempt is not written to `targets`, nor is its delivery if that ends the run. The run's row then
 # stands for the target's, so read a status or a number of attempts only through these expressions.
-_FOLLOWS_RUN = (
+FOLLOWS_RUN = (
     (targets.c.position == _ZERO) & (targets.c.attempts == _ZERO) & (runs.c.claims > _ZERO)
 )
-TARGET_STATUS = sa.case((_FOLLOWS_RUN, runs.c.status), else_=targets.c.written_status).label(
+TARGET_STATUS = sa.case((FOLLOWS_RUN, runs.c.status), else_=targets.c.written_status).label(
     "status"
 )
-TARGET_ATTEMPTS = sa.case((_FOLLOWS_RUN, runs.c.claims), else_=targets.c.attempts).label("attempts")
+TARGET_ATTEMPTS = sa.case((FOLLOWS_RUN, runs.c.claims), else_=targets.c.attempts).label("attempts")
 ASSIGNMENTS = runs.join(targets, targets.c.handle == runs.c.handle)
 
 # Each row links a follow-up to a predecessor. The columns are the fields of Dependency.

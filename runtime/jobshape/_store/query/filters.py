@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, get_args
 
@@ -15,7 +15,7 @@ from jobshape._records import AllScopes, Scope, Status
 from jobshape._rules import selection
 from jobshape._rules.selection import Filter, checked_scope, filterable_columns, job_name
 from jobshape._store.db.membership import is_one_of, with_packed_lists
-from jobshape._store.db.tables import HAS_PROBLEM, IS_UNFINISHED, TARGET_STATUS, runs, targets
+from jobshape._store.db.tables import FOLLOWS_RUN, HAS_PROBLEM, IS_UNFINISHED, runs, targets
 from jobshape.model._properties import declared_properties
 from jobshape.model._wire import to_wire
 from jobshape.table import HANDLE, Column
@@ -65,9 +65,9 @@ def matching(catalog: Catalog, only: Filter) -> Condition:
     job, where = only.get("job"), only.get("where")
     conditions = [] if job is None else [runs.c.job == job_name(job)]
     if (status := only.get("status")) is not None:
-        conditions += _with_status(TARGET_STATUS, status)
+        conditions += _with_status(_target_is_in, status)
     if (status := only.get("run_status")) is not None:
-        conditions += _with_status(runs.c.status, status)
+        conditions += _with_status(runs.c.status.in_, status)
     if (version := only.get("version")) is not None:
         if type(version) is not int or not 0 < version < 2**31:
             raise ValueError("version should be a positive 32-bit integer")
@@ -128,13 +128,19 @@ def _inputs_by_version(
     return found
 
 
+def _target_is_in(statuses: list[str]) -> Condition:
+    """Test TARGET_STATUS. PostgreSQL would expect hardly any row to pass a plain comparison."""
+    written = targets.c.written_status.in_(statuses)
+    return sa.case((FOLLOWS_RUN, runs.c.status.in_(statuses)), else_=written)
+
+
 def _with_status(
-    column: sa.ColumnElement[str], given: Status | Collection[Status]
+    is_in: Callable[[list[str]], Condition], given: Status | Collection[Status]
 ) -> Iterator[Condition]:
     statuses = [given] if isinstance(given, str) else list(given)
     if wrong := [each for each in statuses if each not in STATUSES]:
         raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
-    yield column.in_(sorted(set(statuses)))
+    yield is_in(sorted(set(statuses)))
     # These implied conditions let the database use its partial indexes on runs.
     if {"pending", "running"}.issuperset(statuses):
         yield IS_UNFINISHED if "pending" in statuses else runs.c.worker.is_not(None)
