@@ -33,6 +33,7 @@ _IDLE_READ = timedelta(minutes=10)
 _SLOW_PLANS = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin")
 _FOR_INDEXES = dict.fromkeys(["jit", *(f"enable_{each}" for each in _SLOW_PLANS)], "off")
 PREFER_INDEXES = "; ".join(f"SET LOCAL {name} = off" for name in _FOR_INDEXES)
+_PLAN_ONCE = {"plan_cache_mode": "force_generic_plan"}  # It applies to prepared statements.
 _AS_TEXT = {"no_parameters": True}
 
 
@@ -64,7 +65,7 @@ def _opening(
     limits = {"statement_timeout": "0", "lock_timeout": "0"}
     limits |= {"transaction_timeout": "0"} if server.version >= 17 else {}
     limits["idle_in_transaction_session_timeout"] = str(idle)
-    planning = _FOR_INDEXES if prefer_indexes else {}
+    planning = _FOR_INDEXES | _PLAN_ONCE if prefer_indexes else {}
     changes = _set(_for_values(server, driver) | limits | planning)
     changes += f", {DURABLE}, {_TAKE_ID}" if idle_timeout else ""
     # The time is text in a fixed format, since the driver learns the DateStyle only afterwards.
