@@ -1,6 +1,6 @@
 """Decides which of the due runs a worker may start.
 
-`_store/queue/due.py` has the part of this decision that the database must make.
+`_store/claiming/due.py` has the part of this decision that the database must make.
 """
 
 from __future__ import annotations

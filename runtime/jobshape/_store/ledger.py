@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from jobshape._ledger.entries import Publication, Source, is_sent
 from jobshape._rules.lifecycle import RunState
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import entries, ledgers, runs, sources, targets, workers
+from jobshape._store.db.transaction import Transaction
 
 
 def _select(ledger: str) -> sa.Select[*tuple[Any, ...]]:

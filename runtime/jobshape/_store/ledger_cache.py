@@ -8,7 +8,8 @@ import weakref
 
 from jobshape._ledger.entries import Publication
 from jobshape._store import ledger
-from jobshape._store.db.database import Database, Transaction
+from jobshape._store.db.database import Database
+from jobshape._store.db.transaction import Transaction
 
 _DIRECT = 20  # Copying starts after this many lookups, so a small run copies nothing.
 _PAGE = 1000  # Entries that each further lookup in the database brings along.

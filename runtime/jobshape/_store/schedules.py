@@ -13,8 +13,8 @@ from jobshape._records import Schedule, Tick
 from jobshape._rules.lifecycle import Origin
 from jobshape._rules.requests import Request
 from jobshape._schedules.definition import Definition, ScheduleState
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import runs, schedules, ticks, workers
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query import reads
 from jobshape._store.query.filters import Condition
 from jobshape._store.queue.enqueue import EnqueueResult, admit

@@ -24,11 +24,13 @@ from jobshape._rules.selection import Filter
 from jobshape._rules.starting import Capabilities
 from jobshape._schedules.definition import Definition, ScheduleState
 from jobshape._store import ledger, schedules
+from jobshape._store.claiming import claims, due, leases, messages
 from jobshape._store.connections.given import connection_of
 from jobshape._store.counts import changes as counts
 from jobshape._store.db import listener
-from jobshape._store.db.database import Database, Transaction, chunks
+from jobshape._store.db.database import Database, chunks
 from jobshape._store.db.tables import IS_DUE, runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.events import archiving, backlog, callbacks, delivery
 from jobshape._store.events.feed import assign_positions, end, read_page
 from jobshape._store.ledger_cache import LedgerCache
@@ -36,16 +38,7 @@ from jobshape._store.migrate import job_tables, upgrades
 from jobshape._store.migrate.setup import Setup
 from jobshape._store.query import groups, news, predecessors, reads, stranded, summary, workers
 from jobshape._store.query.filters import Condition
-from jobshape._store.queue import (
-    claims,
-    control,
-    corrections,
-    due,
-    leases,
-    messages,
-    prune,
-    retries,
-)
+from jobshape._store.queue import control, corrections, prune, retries
 from jobshape._store.queue.enqueue import EnqueueResult, admit, commit
 from jobshape._store.waiting import followups
 from jobshape.model import Model

@@ -7,7 +7,7 @@ import pytest
 import pytz
 from dateutil import tz
 from jobshape._schedules.cadence import make_cadence
-from jobshape._store.db.database import Transaction
+from jobshape._store.db.transaction import Transaction
 from jobshape.testing import advance_clock
 from support.runs import HOUR, reap
 

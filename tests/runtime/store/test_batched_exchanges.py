@@ -11,8 +11,8 @@ from jobshape import is_outage
 from jobshape._rules.leases import Renewal
 from jobshape._rules.lifecycle import Outcome
 from jobshape._store import Demand
+from jobshape._store.claiming import claims
 from jobshape._store.connections import deadlines
-from jobshape._store.queue import claims
 from support.connections import Opener, scalar
 from support.counting import check_counts, note_work
 from support.databases import run_script

@@ -6,8 +6,8 @@ import pytest
 from jobshape import App, testing
 from jobshape._rules.lifecycle import Outcome
 from jobshape._store import Demand
+from jobshape._store.claiming import bookmark, claims
 from jobshape._store.counts import changes as counts
-from jobshape._store.queue import bookmark, claims
 from support.counting import note_work
 from support.runs import Hand, ask, kinds, reap
 

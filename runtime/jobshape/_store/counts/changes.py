@@ -20,8 +20,9 @@ from jobshape._log import log
 from jobshape._store.connections import failures
 from jobshape._store.db import bulk
 from jobshape._store.db.bulk import Shape, Write
-from jobshape._store.db.database import Database, Transaction
+from jobshape._store.db.database import Database
 from jobshape._store.db.tables import ASSIGNMENTS, TARGET_STATUS, count_changes, counts, runs
+from jobshape._store.db.transaction import Transaction
 from jobshape.table._definition import compiled
 
 Kind = Literal["runs", "assignments", "endings"]

@@ -14,8 +14,8 @@ import sqlalchemy as sa
 from jobshape._records import AllScopes, Ending, Scope, Status
 from jobshape._rules.selection import Filter, checked_scope, job_name
 from jobshape._store.counts.changes import EPOCH, MINUTE, STORED, Kind, as_totals, minute_of
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IN_READY_INDEX, count_changes, counts, runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import STATUSES, in_scope
 
 _SCOPE = sa.bindparam("scope", type_=sa.Text)
@@ -120,17 +120,19 @@ def endings(
         elif number:
             to_read.add(minute)
     for minute in to_read:
-        begin = EPOCH + minute * MINUTE
-        first, last = bisect_left(starts, begin), bisect_left(starts, begin + MINUTE)
-        period = _last_reached(runs.c.ended_at, starts[first:last])
-        within = runs.c.ended_at >= max(begin, starts[0]), runs.c.ended_at < begin + MINUTE
-        ended = (
-            sa.select(runs.c.job, period, runs.c.status).where(*within, in_scope(scope)).subquery()
-        )
-        for job, index, status, number in transaction.execute(
-            sa.select(ended, sa.func.count()).group_by(*ended.c)
-        ).all():
-            yield job, first + index, status, number
+        yield from _endings_in_minute(transaction, scope, starts, EPOCH + minute * MINUTE)
+
+
+def _endings_in_minute(
+    transaction: Transaction, scope: Scope, starts: Sequence[datetime], begin: datetime
+) -> Iterator[tuple[str, int, Ending, int]]:
+    first, last = bisect_left(starts, begin), bisect_left(starts, begin + MINUTE)
+    period = _last_reached(runs.c.ended_at, starts[first:last])
+    within = runs.c.ended_at >= max(begin, starts[0]), runs.c.ended_at < begin + MINUTE
+    ended = sa.select(runs.c.job, period, runs.c.status).where(*within, in_scope(scope)).subquery()
+    query = sa.select(ended, sa.func.count()).group_by(*ended.c)
+    for job, index, status, number in transaction.execute(query).all():
+        yield job, first + index, status, number
 
 
 def _last_reached(column: sa.ColumnElement[Any], starts: Sequence[Any]) -> sa.Label[int]:

@@ -18,7 +18,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from jobshape._store.connections import encodings, settings
 from jobshape._store.db import tables
-from jobshape._store.db.database import CHANNEL, IN_SCHEMA, Transaction
+from jobshape._store.db.database import IN_SCHEMA
+from jobshape._store.db.transaction import CHANNEL, Transaction
 from jobshape.table._column import in_utc
 from jobshape.table._types import json_text
 

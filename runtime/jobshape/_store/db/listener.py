@@ -10,7 +10,8 @@ from typing import Any
 from jobshape._log import log
 from jobshape._store.connections import deadlines, failures
 from jobshape._store.connections.settings import is_direct
-from jobshape._store.db.database import CHANNEL, Database
+from jobshape._store.db.database import Database
+from jobshape._store.db.transaction import CHANNEL
 
 _SECONDS_TO_RECONNECT = 1.0
 

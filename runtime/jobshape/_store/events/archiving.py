@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from jobshape._catalog import Catalog
 from jobshape._records import Assignment, Run
 from jobshape._secrets.scrubber import redact
-from jobshape._store.db.database import Transaction, chunks
+from jobshape._store.db.database import chunks
 from jobshape._store.db.tables import (
     ASSIGNMENTS,
     DISMISSAL,
@@ -23,6 +23,7 @@ from jobshape._store.db.tables import (
     targets,
     workers,
 )
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.events import feed
 from jobshape._store.query import reads
 from jobshape._store.queue.inputs import load_models

@@ -14,9 +14,10 @@ import sqlalchemy as sa
 
 from jobshape._records import Scope
 from jobshape._rules.callbacks import AWAITED_TRIES, MAX_BACKOFF, Delivery
-from jobshape._store.db.database import Transaction, chunks
+from jobshape._store.db.database import chunks
 from jobshape._store.db.tables import callback_backlog as backlog
 from jobshape._store.db.tables import callbacks, events, runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.query.reads import SELECT_EVENTS
 from jobshape._text import storable

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from jobshape._records import Callback
 from jobshape._rules.callbacks import Delivery
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import callback_backlog, callbacks, events, runs, workers
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.events import backlog, feed
 from jobshape._store.query.filters import Condition
 from jobshape._store.query.reads import EVENTS, as_event

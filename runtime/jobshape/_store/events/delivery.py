@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jobshape._catalog import Catalog
 from jobshape._records import Event
 from jobshape._rules.callbacks import Delivery
-from jobshape._store.db.database import Transaction
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.events import backlog, callbacks, feed
 from jobshape._store.query.reads import as_event
 from jobshape._store.queue import inputs

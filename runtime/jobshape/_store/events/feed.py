@@ -15,8 +15,9 @@ import sqlalchemy as sa
 
 from jobshape._records import Event, Page, Scope
 from jobshape._rules.selection import checked_limit
-from jobshape._store.db.database import Database, Transaction
+from jobshape._store.db.database import Database
 from jobshape._store.db.tables import IS_PUBLIC, events, store
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.query.reads import SELECT_EVENTS, as_event
 

@@ -14,7 +14,7 @@ from sqlalchemy.schema import CreateColumn, CreateIndex, CreateTable
 
 from jobshape._errors import TableMismatch
 from jobshape._store.db import tables
-from jobshape._store.db.database import Transaction
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.migrate import guards
 from jobshape._store.migrate.guards import Step
 from jobshape.table._definition import compiled

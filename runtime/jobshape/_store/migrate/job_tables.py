@@ -12,7 +12,7 @@ from jobshape._errors import TableMismatch
 from jobshape._job import Job
 from jobshape._rules.revisions import Prover, Revision, compare_revisions, covers
 from jobshape._store.db import tables
-from jobshape._store.db.database import Transaction
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.migrate import records, repair
 from jobshape.table import HANDLE, REST, Column, Layout, create_statements, define_table
 from jobshape.table._alteration import SqliteTable, alter_statements

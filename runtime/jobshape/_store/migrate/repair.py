@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from jobshape._job import Job
 from jobshape._rules.revisions import Revision
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import runs
+from jobshape._store.db.transaction import Transaction
 from jobshape.table import HANDLE, Column
 from jobshape.table._types import TYPES
 

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from jobshape._job import Job
 from jobshape._rules.revisions import Prover, Revision
 from jobshape._store.connections import servers
-from jobshape._store.db.database import Transaction
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.migrate import formats, guards, job_tables, records
 from jobshape._store.migrate.guards import Step
 from jobshape.table._expressions import text

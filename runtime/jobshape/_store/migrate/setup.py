@@ -17,7 +17,8 @@ from jobshape._records import Migrated
 from jobshape._rules.revisions import Prover, Revision, covers
 from jobshape._store.connections import servers
 from jobshape._store.db import tables
-from jobshape._store.db.database import Database, Transaction
+from jobshape._store.db.database import Database
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.events import callbacks, feed
 from jobshape._store.migrate import formats, guards, job_tables, records, repair, scripts
 from jobshape._store.queue import inputs

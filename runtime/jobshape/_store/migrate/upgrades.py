@@ -25,8 +25,9 @@ from jobshape._rules.upgrading import UpgradeError, summarize_errors
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._store.connections import failures
 from jobshape._store.db import bulk
-from jobshape._store.db.database import Database, Transaction
+from jobshape._store.db.database import Database
 from jobshape._store.db.tables import runs, workers
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.migrate import additions
 from jobshape._store.query import stranded
 from jobshape._store.query.filters import Condition

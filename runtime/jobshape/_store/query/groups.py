@@ -13,9 +13,9 @@ from jobshape._catalog import Catalog
 from jobshape._records import FailureGroup, Scope, Stranded
 from jobshape._rules.grouping import error_key
 from jobshape._rules.selection import Filter, checked_limit
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.membership import is_one_of
 from jobshape._store.db.tables import ASSIGNMENTS, runs, targets
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query import stranded
 from jobshape._store.query.filters import (
     IS_FAILURE,

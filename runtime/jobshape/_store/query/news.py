@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from jobshape._catalog import Catalog
 from jobshape._records import Event, News, Scope
 from jobshape._rules.selection import well_formed
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IS_PUBLIC, events, runs, targets
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import in_scope
 from jobshape._store.query.reads import SELECT_EVENTS, TARGET_STATE, as_event, as_target_state
 from jobshape._store.query.workers import WAITING_COLUMNS, why_waiting

@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from jobshape._catalog import Catalog
 from jobshape._records import ALL_SCOPES, Run
-from jobshape._store.db.database import Transaction, chunks
+from jobshape._store.db.database import chunks
 from jobshape._store.db.tables import dependencies, targets
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.reads import get_runs
 
 

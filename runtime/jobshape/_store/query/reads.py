@@ -28,7 +28,7 @@ from jobshape._rules.requests import MAX_PREDECESSORS, MAX_TARGETS
 from jobshape._rules.selection import LISTED_PREDECESSORS, RUN_CURSOR, Filter, checked_limit
 from jobshape._secrets.scrubber import redact
 from jobshape._store.counts import totals
-from jobshape._store.db.database import Transaction, chunks
+from jobshape._store.db.database import chunks
 from jobshape._store.db.tables import (
     ASSIGNMENTS,
     IS_PUBLIC,
@@ -39,6 +39,7 @@ from jobshape._store.db.tables import (
     runs,
     targets,
 )
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import STATUSES, Condition, among, reads_targets
 from jobshape._store.query.groups import selected
 from jobshape._store.query.workers import WAITING_COLUMNS, why_waiting

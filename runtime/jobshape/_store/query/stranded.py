@@ -13,8 +13,8 @@ from jobshape._catalog import Catalog
 from jobshape._records import Scope, Stranded
 from jobshape._rules.lifecycle import ENDINGS
 from jobshape._store.counts import totals
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition, in_scope, is_known
 
 _MAX_REASONS = 50  # A step's errors may each quote a value, and so all differ.

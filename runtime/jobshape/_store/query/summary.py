@@ -8,12 +8,12 @@ from jobshape._catalog import Catalog
 from jobshape._records import Ending, RunCount, Scope, Summary
 from jobshape._rules.lifecycle import ENDINGS
 from jobshape._rules.selection import checked_time
+from jobshape._store.claiming import leases
 from jobshape._store.counts import totals
-from jobshape._store.db.database import Transaction
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.events import callbacks
 from jobshape._store.query import stranded
 from jobshape._store.query.filters import in_scope
-from jobshape._store.queue import leases
 
 _MAX_BUCKETS = 500
 

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from jobshape._catalog import Catalog
 from jobshape._records import Waiting, WorkerInfo
 from jobshape._rules import waiting
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import pauses, runs, workers
+from jobshape._store.db.transaction import Transaction
 
 # The columns of a run that `why_waiting` reads, besides its handle.
 WAITING_COLUMNS = (

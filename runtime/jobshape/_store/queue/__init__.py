@@ -1,1 +1,1 @@
-"""Everything that changes runs: enqueueing, claiming, finishing, controlling and pruning."""
+"""Changes runs at a caller's request: enqueueing, retrying, controlling and pruning."""

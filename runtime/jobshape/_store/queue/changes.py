@@ -15,8 +15,8 @@ from jobshape._rules.lifecycle import ENDINGS, Move, NewEvent, RunState
 from jobshape._rules.limits import uses_room
 from jobshape._store.counts import changes as counts
 from jobshape._store.db.bulk import Shape, Write
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import events, runs, targets
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.waiting import parking
 from jobshape._text import storable
 

@@ -11,7 +11,7 @@ from jobshape._rules.lifecycle import Outcome
 from jobshape._rules.requests import Request
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._store.connections import failures
-from jobshape._store.db.database import Transaction
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.queue import enqueue
 from jobshape._store.waiting import followups
 

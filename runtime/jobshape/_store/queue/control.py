@@ -14,7 +14,7 @@ from jobshape._rules import lifecycle
 from jobshape._rules.dependencies import count_ending
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.selection import Filter, checked_scope, well_formed
-from jobshape._store.db.database import Database, Transaction, chunks
+from jobshape._store.db.database import Database, chunks
 from jobshape._store.db.membership import is_one_of
 from jobshape._store.db.tables import (
     ASSIGNMENTS,
@@ -26,6 +26,7 @@ from jobshape._store.db.tables import (
     pauses,
     runs,
 )
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition, among, matching
 from jobshape._store.query.groups import selected
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs

@@ -19,7 +19,8 @@ from jobshape._rules.requests import MAX_TARGETS, Item, Request, digest_of, new_
 from jobshape._schedules.zones import intended_moment
 from jobshape._store.counts import changes as counts
 from jobshape._store.db import bulk, tables
-from jobshape._store.db.database import Database, Transaction, chunks
+from jobshape._store.db.database import Database, chunks
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.queue import inputs
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, Draft, load_runs
 from jobshape._store.queue.growing import GrowingInput

@@ -19,8 +19,9 @@ from jobshape._rules.upgrading import targets_of
 from jobshape._store.connections import failures
 from jobshape._store.connections.failures import is_outage
 from jobshape._store.db import bulk
-from jobshape._store.db.database import Transaction, chunks
+from jobshape._store.db.database import chunks
 from jobshape._store.db.tables import runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape.model import Model
 from jobshape.model._properties import holds_secret

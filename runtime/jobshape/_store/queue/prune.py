@@ -15,8 +15,9 @@ from jobshape._records import ALL_SCOPES, AllScopes, Pruned, Scope
 from jobshape._store.connections import failures
 from jobshape._store.counts import changes as counts
 from jobshape._store.db import tables
-from jobshape._store.db.database import Database, Transaction, chunks
+from jobshape._store.db.database import Database, chunks
 from jobshape._store.db.tables import answers, dependencies, events, runs, schedules, ticks
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.events import callbacks
 from jobshape._store.query.filters import Condition, in_scope
 from jobshape._store.query.reads import EVENTS

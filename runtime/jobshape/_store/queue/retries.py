@@ -18,8 +18,8 @@ from jobshape._rules.limits import concurrency_key
 from jobshape._rules.requests import match_key
 from jobshape._schedules import definition as scheduling
 from jobshape._store import schedules
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import ASSIGNMENTS, TARGET_STATUS, runs, targets
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition, among
 from jobshape._store.query.reads import LACKS_PREDECESSOR
 from jobshape._store.queue import inputs

@@ -16,9 +16,9 @@ from jobshape._rules.dependencies import Dependency
 from jobshape._rules.lifecycle import Move, RunState
 from jobshape._rules.selection import well_formed
 from jobshape._store.db.bulk import Shape, Write
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.membership import is_one_of
 from jobshape._store.db.tables import dependencies, runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import among
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 

@@ -15,8 +15,8 @@ from jobshape._catalog import Catalog
 from jobshape._rules import limits
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.starting import Capabilities
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IS_DUE, TURN_ORDER, runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.queue import inputs
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.waiting import parking

@@ -13,8 +13,8 @@ import sqlalchemy as sa
 
 from jobshape._rules.limits import group_of
 from jobshape._store.db import bulk
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IS_IN_LINE, IS_PARKED, QUEUE_ORDER, runs
+from jobshape._store.db.transaction import Transaction
 
 _MOST_AT_ONCE = 5000
 _COUNT = sa.bindparam("count", type_=sa.Integer)

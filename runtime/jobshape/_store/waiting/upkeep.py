@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import HAS_ENDING_TO_PASS_ON, IS_DELAYED, MAY_EXPIRE, runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.waiting import followups

@@ -18,8 +18,8 @@ from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.starting import Capabilities
 from jobshape._store.db import bulk
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import ASSIGNMENTS, runs, targets
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.queue.changes import Changes, Draft
 from jobshape._store.queue.inputs import PendingRows
 

@@ -12,8 +12,8 @@ from jobshape._log import log
 from jobshape._rules import lifecycle
 from jobshape._rules.leases import CLOCK_TOLERANCE, Renewal
 from jobshape._rules.lifecycle import RunState
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IS_DELAYED, callbacks, events, runs, workers
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.waiting import followups
 

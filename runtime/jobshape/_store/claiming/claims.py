@@ -18,15 +18,16 @@ from jobshape._rules.lifecycle import Outcome, RunState
 from jobshape._rules.requests import Request
 from jobshape._rules.starting import Capabilities
 from jobshape._store import ledger
+from jobshape._store.claiming import leases, messages
+from jobshape._store.claiming.due import IS_PAUSED, ClaimQuery
+from jobshape._store.claiming.starts import Claim, Prepare, Starter
 from jobshape._store.counts import changes as counts
 from jobshape._store.db import bulk
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition
-from jobshape._store.queue import children, leases, messages
+from jobshape._store.queue import children
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
-from jobshape._store.queue.due import IS_PAUSED, ClaimQuery
-from jobshape._store.queue.starts import Claim, Prepare, Starter
 from jobshape._store.waiting import followups, upkeep
 
 _MOST_ROUNDS = 10  # How often one exchange looks further after runs were parked or had expired.

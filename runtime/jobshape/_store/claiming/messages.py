@@ -9,10 +9,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._rules.starting import in_turns
-from jobshape._store.db.database import Transaction
+from jobshape._store.claiming.due import SLOTS, may_start
 from jobshape._store.db.tables import QUEUE_ORDER, runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition
-from jobshape._store.queue.due import SLOTS, may_start
 from jobshape._store.waiting.upkeep import IS_NEEDED, any_run, catch_up
 
 MESSAGE_BATCH = 1000

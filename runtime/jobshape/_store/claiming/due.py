@@ -13,8 +13,9 @@ import sqlalchemy as sa
 from jobshape._catalog import Catalog
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.starting import Capabilities
+from jobshape._store.claiming.bookmark import Bookmark
+from jobshape._store.claiming.turns import CURSOR, PRIORITY, Heads, first_of_each_scope
 from jobshape._store.db import bulk
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import (
     IS_DELAYED,
     IS_DUE,
@@ -24,10 +25,9 @@ from jobshape._store.db.tables import (
     runs,
     workers,
 )
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition
-from jobshape._store.queue.bookmark import Bookmark
 from jobshape._store.queue.changes import SELECT_RUNS, load_runs
-from jobshape._store.queue.turns import CURSOR, PRIORITY, Heads, first_of_each_scope
 from jobshape._store.waiting import upkeep
 from jobshape._store.waiting.limits import Limits
 from jobshape._store.waiting.upkeep import UNTIL, any_run

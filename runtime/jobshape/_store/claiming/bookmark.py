@@ -13,17 +13,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import IS_UNFINISHED, runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition
 
 MOST_DEAD_ENTRIES = 2000
 _BEGINNING = datetime.min.replace(tzinfo=UTC), 0
 # An enqueue in a single statement takes its time from an estimate, just before it is sent.
 _MARGIN = timedelta(seconds=2)
-_PAUSE_FACTOR = (
-    10  # Between two searches, a worker waits this many times as long as the last one took.
-)
+_PAUSE_FACTOR = 10  # The pause between two searches, as a multiple of the last one's duration.
 
 _ENTRIES_READ = "coalesce(pg_stat_get_xact_tuples_returned(to_regclass('jobshape_runs_held')), 0)"
 _BEFORE = sa.text(f"SELECT {_ENTRIES_READ}, CAST(pg_current_xact_id() AS text)")
@@ -52,13 +50,9 @@ class Bookmark:
             sa.bindparam("from_time", type_=runs.c.run_at.type, callable_=lambda: self._place[0]),
             sa.bindparam("from_id", type_=sa.BigInteger, callable_=lambda: self._place[1]),
         )
-        self._last_search: tuple[str, datetime] | None = (
-            None  # The last search's transaction and time.
-        )
+        self._last_search: tuple[str, datetime] | None = None  # Its transaction id and its time.
         self._search_at = 0.0
-        self._xid_limit = (
-            ""  # The transactions before this one may hold runs from before the place.
-        )
+        self._xid_limit = ""  # Transactions with a lower id may have enqueued before the place.
         self._valid_while: Any = None
 
     @property

@@ -13,8 +13,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._store.db import bulk
-from jobshape._store.db.database import Transaction
 from jobshape._store.db.tables import TURN_ORDER, runs
+from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition
 
 PRIORITY, CURSOR = sa.bindparam("level", type_=sa.Integer), sa.bindparam("cursor", type_=sa.Text)

@@ -1,0 +1,1 @@
+"""Gives runs to workers: leases, the search for due runs, and the exchange of outcomes."""
