@@ -197,7 +197,9 @@ def _for_postgresql(form: Form, number: int, prefix: str) -> str:
         field, many = f'"{index}"', is_array[index]
         fields.append(f"{field} {'TEXT' if kind == 'JSON' else kind}{'[]' if many else ''}")
         value = f"unnest(v.{field})" if many else f"v.{field}"
-        values.append(f"CAST({value} AS {kind}) AS {field}")
+        # The SQL is kept short, since psycopg parses one of over 4 kB again on each execution.
+        value = f"CAST({value} AS JSON)" if kind == "JSON" else value
+        values.append(f"{value} AS {field}" if shape.keys else value)
     cells = f"json_to_record(CAST(CAST(:cells{number} AS TEXT) AS JSON)) AS v({', '.join(fields)})"
     rows = f"SELECT {', '.join(values)} FROM {cells}"
     table, names = f'{prefix}"{shape.table.name}"', [f'"{name}"' for name in shape.columns]
