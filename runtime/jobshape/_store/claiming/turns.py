@@ -69,6 +69,6 @@ class Heads:
         found = found.union_all(
             step.where(found.c.number < sa.bindparam("count", type_=sa.Integer))
         )
-        # With the plain column, PostgreSQL would read a whole index to avoid sorting a few rows.
+        # Sorting by an expression keeps PostgreSQL from reading a whole index to order a few rows.
         query = sa.select(*head.c["id", "scope", "run_at"]).order_by((head.c.scope + "").desc())
         return query.select_from(found.join(head, head.c.id == found.c.id))

@@ -33,7 +33,8 @@ _IDLE_READ = timedelta(minutes=10)
 _SLOW_PLANS = ("seqscan", "bitmapscan", "sort", "hashjoin", "mergejoin")
 _FOR_INDEXES = dict.fromkeys(["jit", *(f"enable_{each}" for each in _SLOW_PLANS)], "off")
 PREFER_INDEXES = "; ".join(f"SET LOCAL {name} = off" for name in _FOR_INDEXES)
-_PLAN_ONCE = {"plan_cache_mode": "force_generic_plan"}  # It applies to prepared statements.
+# With this setting, PostgreSQL reuses a prepared statement's plan whatever its parameters are.
+_PLAN_ONCE = {"plan_cache_mode": "force_generic_plan"}
 _AS_TEXT = {"no_parameters": True}
 
 

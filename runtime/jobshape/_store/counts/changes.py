@@ -33,7 +33,7 @@ STORED = "stored"
 EPOCH, MINUTE = datetime(1970, 1, 1, tzinfo=UTC), timedelta(minutes=1)
 
 _MOST_AT_ONCE = 20_000
-_MOST_UNADDED = 1000  # A reader that finds more changes than this adds them to the totals first.
+_MOST_UNADDED = 1000  # A reader that finds more changes than this adds them up after its read.
 _KEY = ("scope", "job", "version", "digest", "status")
 _NEW_CHANGE = Shape(count_changes, (*_KEY, "minute", "runs", "assignments"))
 _COUNTED = (*_KEY, "ended_at", "size")

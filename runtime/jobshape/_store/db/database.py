@@ -106,7 +106,7 @@ class Database:
 
         `work` may run again, but only after a try that certainly committed nothing. PostgreSQL ends
         the transaction if it stays idle for `idle_timeout`. `prefer_indexes` does what that method
-        of the Transaction does, without a round trip of its own.
+        of the Transaction does, without a round trip of its own, and also forces generic plans.
         """
         return self._run(work, idle_timeout, prefer_indexes)
 

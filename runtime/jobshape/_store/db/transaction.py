@@ -34,9 +34,7 @@ class Transaction:
         self.codec = codec  # Set if the database cannot hold all of Unicode.
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
         self.contested_keys: set[str] = set()  # See `parking.make_room`.
-        self.is_direct = (
-            False  # True on a PostgreSQL connection of our own, with no pooler between.
-        )
+        self.is_direct = False  # Whether this is our own PostgreSQL connection, with no pooler.
         self._skew = skew
         self._now = None if began is None else began.replace(tzinfo=UTC) + skew
 

@@ -123,7 +123,7 @@ def advance(
 
 
 def _ahead(transaction: Transaction, *which: Condition) -> dict[str, list[Condition]]:
-    """For each callback, match the events that its position has not reached, range by range."""
+    """Return each callback's conditions for its unread events, one for each index range."""
     rows = transaction.execute(callbacks.select().where(*which).order_by(callbacks.c.name))
     return {
         row.name: [wanted(row.wants) & each for each in feed.ranges_after(transaction, row.seen)]
