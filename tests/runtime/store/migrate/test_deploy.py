@@ -81,9 +81,10 @@ def test_a_rolling_deploy_a_rollback_and_a_roll_forward_lose_and_repeat_nothing(
             assert migrate.wait(60) == 0, group.lines("migrate-*.log")
             slots = "1" if name == "first" else "5"  # The first falls behind its producer.
             worker = group.worker(f"{name}.tasks", "--concurrency", slots)
-            started = group.start("producer", f"{name}.tasks"), worker
-            wait_for(name, name)
-            return started
+            producer = group.start("producer", f"{name}.tasks")
+            # An earlier deploy's runs would not show that this producer has started.
+            wait_for(f"{name} {producer.pid} ", name)
+            return producer, worker
 
         def stop(*running):
             for each in running:
