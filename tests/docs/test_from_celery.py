@@ -27,6 +27,13 @@ def reader(tmp_path, database):
         yield Reader(tmp_path / "shop", CELERY_BROKER_URL=broker, JOBSHAPE_DATABASE_URL=database)
 
 
+def change_over_to_the_built_in_worker(reader):
+    tasks = reader.folder / "tasks.py"
+    tasks.write_text(re.sub(r"(?m)^attach\(.*\n", "", tasks.read_text()))
+    reader.check("python checkout.py 4 edsger@example.com", "")
+    assert "Sent receipt 4" in reader.type("jobshape worker --app tasks:app --until-idle")
+
+
 def test_old_messages_and_new_runs_each_run_once(reader, database, tmp_path):
     log = tmp_path / "celery.log"
 
@@ -44,9 +51,10 @@ def test_old_messages_and_new_runs_each_run_once(reader, database, tmp_path):
                 elif command == "jobshape runs":
                     eventually(lambda: app.counts()["delivered"], 300)
                     assert "ValidationError" in reader.type("python checkout.py 5 grace")
-                elif command.startswith("python checkout.py 4"):
-                    celery_worker.close()
                 reader.check(command, shown)
+
+        celery_worker.close()
+        change_over_to_the_built_in_worker(reader)
         assert {status: n for status, n in app.counts().items() if n} == {"delivered": 2}
     assert receipts() == [1, 2, 3, 9]
     assert reader.failed == ["python checkout.py 5 grace"]

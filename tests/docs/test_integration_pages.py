@@ -78,11 +78,24 @@ def failed_run(app):
     return queued.handle
 
 
-@pytest.mark.parametrize("name", ["celery", "http"])
-def test_a_pages_examples_run(name):
-    examples = blocks(DOCS / f"{name}.md", "python")
-    assert examples
-    run("\n".join(examples), REPOSITORY)
+def test_the_celery_pages_example_runs():
+    [example] = blocks(DOCS / "celery.md", "python")
+    run(example, REPOSITORY)
+
+
+REQUESTS = """
+from fastapi.testclient import TestClient
+
+client = TestClient(api, headers={"X-Api-Key": "key-of-the-docs-team"})
+[queued] = client.post("/work/jobs/harvest", json={"source": "city"}).json()["assignments"]
+assert app.get(queued["handle"], scope="docs").job == "harvest"
+assert TestClient(api).get("/work/runs").status_code == 403
+"""
+
+
+def test_the_mounted_example_admits_only_a_caller_with_a_key():
+    [example] = blocks(DOCS / "http.md", "python")
+    run(example + REQUESTS, REPOSITORY)
 
 
 def test_the_django_page_works_as_a_project(project, monkeypatch):

@@ -48,27 +48,18 @@ with app.engine.connect() as connection:
     )
 
 
-def test_the_examples_on_workers_run_and_the_service_delivers_what_it_saves(tmp_path):
-    path = str(tmp_path / "jobs.db")
+def test_the_examples_on_workers_run_their_hooks_and_the_service_delivers_a_run():
     run_page(
         "workers",
-        then=f"""
-from sqlalchemy.ext.asyncio import create_async_engine
-
-app = App("sqlite:///" + {path!r})
-app.handler(harvest)(lambda job, ctx: None)
-
-
+        then="""
 async def serve():
-    engine = create_async_engine("sqlite+aiosqlite:///" + {path!r})
-    async with lifespan(api), AsyncSession(engine) as session:
-        await save_and_harvest(session, "county")
-        [saved] = await app.aio.list()
-        assert (await app.aio.wait(saved.handle, 120)).status == "delivered"
-    await engine.dispose()
+    async with lifespan(api):
+        [queued] = await app.aio.enqueue(harvest, {"source": "city"})
+        assert (await app.aio.wait(queued.handle, 120)).status == "delivered"
 
 
 asyncio.run(serve())
+assert "harvest" in seconds and not shared
 """,
     )
 
@@ -84,7 +75,7 @@ asyncio.run(serve())
         ("schedules", "Schedules", "Option", keyword_options(App.schedule)),
         ("lifecycle", "Statuses", "Ending", set(get_args(Ending))),
         ("lifecycle", "Events", "Kind", set(get_args(EventKind)) - set(get_args(Ending))),
-        ("lifecycle", "Why a run waits", "`waiting`", set(get_args(Waiting))),
+        ("operating", "When runs do not start", "`waiting`", set(get_args(Waiting))),
     ],
 )
 def test_a_table_lists_exactly_what_the_code_has(name, heading, header, expected):

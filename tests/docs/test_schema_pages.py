@@ -1,6 +1,5 @@
 """The examples in the pages on schemas, generated code and migrations run as they are written."""
 
-import difflib
 import re
 import runpy
 import shlex
@@ -11,14 +10,13 @@ import sys
 import pytest
 import sqlalchemy as sa
 from jobshape import App
-from support import compilers
 from support.alembic_projects import Alembic
 from support.compilers import REPOSITORY
 from support.pages import DOCS, blocks, run
 from support.projects import closed
 
 SCHEMA, TYPES, EXPORT = DOCS / "schema.md", DOCS / "types.md", DOCS / "export.md"
-CHANGING, DATABASES = DOCS / "changing.md", DOCS / "databases.md"
+CHANGING, DATABASES, PIPELINES = DOCS / "changing.md", DOCS / "databases.md", DOCS / "pipelines.md"
 
 
 def files(page, language):
@@ -59,15 +57,18 @@ def test_the_example_schemas_generate_without_warnings(project):
     project.write("schema/shared/api.yaml", api)
     for path, text in files(SCHEMA, "yaml")[:-1]:
         project.write(path, text)
-    result, concurrency = (each for each in blocks(SCHEMA, "yaml") if each.startswith("x-job"))
-    for job, options in (("scan_page", result), ("limited", concurrency)):
-        project.write(f"schema/{job}.yaml", options + "properties: {document_id: {type: string}}")
+    [result] = blocks(PIPELINES, "yaml")
+    project.write("schema/scan_page.yaml", result + "type: object")
+    limits = re.findall(r"`(concurrency: .*?)`", PIPELINES.read_text(encoding="utf-8"))
+    for job, limit in zip(("by_document", "by_scope"), limits, strict=True):
+        schema = "x-job: {" + limit + "}\nproperties: {document_id: {type: string}}"
+        project.write(f"schema/{job}.yaml", schema)
 
-    assert re.fullmatch(r"6 jobs: \d+ files written\.\n", project.generate().output)
+    assert re.fullmatch(r"7 jobs: \d+ files written\.\n", project.generate().output)
     jobs = project.module("jobs")
     assert jobs.send_mail.model.__name__ == "SendMailInput"
     assert jobs.send_mail.storage.table.name == "send_mail_v1"
-    assert jobs.translate.targets == "locales"
+    assert jobs.translate.targets == "target_locales"
     assert jobs.scan_page.result.name == "ScanPageResult"
 
 
@@ -89,14 +90,6 @@ def test_the_typescript_type_is_the_generated_one_without_its_comments():
     assert blocks(TYPES, "ts")[0] in re.sub(r" */\*\*.*?\*/\n", "", generated, flags=re.DOTALL)
 
 
-def test_the_typescript_clients_example_compiles(project):
-    shutil.copytree(REPOSITORY / "generated", project.root / "generated")
-    opening = 'import { Client } from "./generated/client";\n'
-    opening += "export async function example(client: Client, handle: string) {\n"
-    project.write("use.ts", f"{opening}{blocks(TYPES, 'ts')[1]}}}")
-    assert compilers.tsc(project.root, "use.ts") == ""
-
-
 def test_the_exported_package_runs_the_example(project):
     shutil.copy(REPOSITORY / "schema/harvest.schema.json", project.root / "schema")
     arguments = [each.removeprefix("../") for each in shell_arguments(EXPORT, "export")]
@@ -105,35 +98,27 @@ def test_the_exported_package_runs_the_example(project):
 
 
 def test_the_walk_through_of_a_change_prints_what_the_page_shows(project):
-    (path, first), (_, added), (_, renamed) = files(CHANGING, "yaml")
-    project.write(path, first)
-    for command in ("accept", "generate", "migrate", 'enqueue mail {"user":"ada"}'):
-        assert project.run(*command.split()).exit_code == 0
+    def succeed(*commands):
+        for command in commands:
+            done = project.run(*command.split())
+            assert done.exit_code == 0, done.output
+
+    [(path, schema)] = files(CHANGING, "yaml")
+    safe_change, upgrade = blocks(CHANGING, "console")
+    project.write(path, re.sub(r".*# This line is new.\n", "", schema))
+    succeed("accept", "generate", "migrate", 'enqueue mail {"user":"ada"}')
+    project.write(path, schema)
+    assert transcript(project, safe_change) == safe_change
+
+    renamed = schema.replace("user", "user_id")
+    project.write(path, renamed)
+    assert project.run("accept").exit_code == 1
+    project.write(path, renamed + "x-job: {version: 2}\n")
     project.write(*files(CHANGING, "python")[0])
-
-    schemas = [added, renamed, *[renamed + "x-job: {version: 2}\n"] * 2]
-    for schema, shown in zip(schemas, blocks(CHANGING, "console"), strict=True):
-        project.write(path, schema)
-        assert transcript(project, shown) == shown
-
-
-def test_the_rename_changes_the_snapshot_as_shown(project):
-    snapshots = []
-    for path, schema in files(CHANGING, "yaml")[1:]:
-        project.write(path, schema)
-        shutil.rmtree(project.root / "tests", ignore_errors=True)
-        assert project.run("init").exit_code == 0
-        [snapshot] = project.files("tests/__snapshots__/test_job_vocabulary").values()
-        snapshots.append(snapshot.decode().splitlines())
-
-    actual = [line.split() for line in difflib.unified_diff(*snapshots, n=1)]
-    shown = [line.split() for line in blocks(CHANGING, "diff")[0].splitlines()]
-    assert [line for line in actual if line in shown] == shown
-
-
-def test_the_page_shows_the_test_that_init_writes(project):
-    project.run("init")
-    assert project.read("tests/test_job_vocabulary.py").endswith(blocks(CHANGING, "python")[-1])
+    succeed("accept", "generate")
+    deploy = "$ jobshape check --app tasks:app\n1 job: up to date.\n"
+    deploy += f"$ jobshape migrate\ncreated mail_v2\n{upgrade}"
+    assert transcript(project, deploy) == deploy
 
 
 def test_the_alembic_example_creates_the_tables(project):
