@@ -42,7 +42,9 @@ _FLOAT = core.chain_schema(
 )
 _SCALARS: dict[Any, CoreSchema] = {
     # Formats come before `str`, which would otherwise accept their text unparsed.
-    datetime: _text_as(_spelling.USUAL_DATE_TIME, core.datetime_schema(), _spelling.read_date_time),
+    datetime: _text_as(
+        _spelling.USUAL_DATE_TIME, core.datetime_schema(), _spelling.read_spelled_date_time
+    ),
     date: _text_as(_spelling.USUAL_DATE, core.date_schema(), _spelling.read_date),
     UUID: _text_as(_spelling.USUAL_UUID, core.uuid_schema(), _spelling.read_uuid),
     str: _TEXT,
@@ -77,7 +79,8 @@ def builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
 def quick_builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
     """Return a quicker equivalent of `builder_for(model)`, whose errors may be incomplete.
 
-    Pydantic is slow to look for undeclared keys, so here the keys are only counted.
+    Pydantic is slow to look for undeclared keys, so this builder ignores them at first. It looks
+    for them only if the data has more keys than the model got attributes.
     """
     members = declared_properties(model)
     convert = _Compiler(quick=True).compile_declared(model)

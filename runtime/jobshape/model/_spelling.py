@@ -15,14 +15,20 @@ from uuid import UUID
 
 from pydantic_core import PydanticCustomError, SchemaSerializer, core_schema
 
-_DATE_TIME = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d):(\d\d)(\.\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
+_DATE_TIME = re.compile(
+    r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(?:\.\d+)?([Zz]|[+-]\d\d:\d\d)", re.ASCII
+)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.ASCII | re.IGNORECASE)
 
+# These leave out a fraction or an offset of zero, since neither is written back as digits.
+_FRACTION = "|".join(f"0{{{zeros}}}[1-9][0-9]{{{5 - zeros}}}" for zeros in range(6))
+_OFFSET = "00:(0[1-9]|[1-5][0-9])|(0[1-9]|[12][0-9]):[0-5][0-9]"
+
 # Python writes text of these forms back unchanged, so Pydantic's faster parsers can read it.
 USUAL_DATE_TIME = (
-    r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{5}[1-9])?"
-    r"(Z|[+-](0[1-9]|1[0-9]):[0-9]{2})$"
+    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9]"
+    rf"(\.({_FRACTION}))?(Z|[+-]({_OFFSET}))$"
 )
 USUAL_DATE = r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}$"
 USUAL_UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
@@ -78,20 +84,22 @@ def read_date_time(text: str) -> datetime:
 
     A leap second becomes the last microsecond before it, and digits past microseconds are cut off.
     """
-    capitals = text.upper()
-    match = _DATE_TIME.fullmatch(capitals)
-    if match is None:
-        raise ValueError("not a date-time")
-    minute, second, fraction, offset = match.groups("")
-    _check_year(text)
-    # Python writes no fraction or six digits that are not all zero, and `spell` writes UTC as Z.
-    keeps_fraction = not fraction or (len(fraction) == 7 and fraction != ".000000")
-    if keeps_fraction and text == capitals and second != "60" and offset[1:] != "00:00":
-        return datetime.fromisoformat(text)
-    seconds = "59.999999" if second == "60" else second + fraction[:7]
-    spelled = SpelledDateTime.fromisoformat(f"{minute}:{seconds}{offset}")
+    return datetime.fromisoformat(_as_iso_format(text))
+
+
+def read_spelled_date_time(text: str) -> SpelledDateTime:
+    """Parse a date-time as `read_date_time` does, and keep its text."""
+    spelled = SpelledDateTime.fromisoformat(_as_iso_format(text))
     spelled.spelling = text
     return spelled
+
+
+def _as_iso_format(text: str) -> str:
+    if (match := _DATE_TIME.fullmatch(text)) is None:
+        raise ValueError("not a date-time")
+    _check_year(text)
+    is_leap_second = text[17:19] == "60"
+    return (f"{text[:17]}59.999999{match[1]}" if is_leap_second else text).upper()
 
 
 def read_date(text: str) -> date:

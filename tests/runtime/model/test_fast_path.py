@@ -4,8 +4,9 @@ import copy
 import json
 import pickle
 from collections import OrderedDict
-from datetime import date
+from datetime import date, datetime
 from enum import IntEnum, StrEnum
+from itertools import product
 
 import pytest
 from jobshape.model import Model, Schema
@@ -15,6 +16,7 @@ from support.projects import closed
 from generated.ingest.models import Chunking
 
 TEXT, INTEGER, DATE = {"type": "string"}, {"type": "integer"}, {"type": "string", "format": "date"}
+DATE_TIME = {"type": "string", "format": "date-time"}
 ANY_OBJECT = Schema({"type": "object"})
 
 
@@ -107,3 +109,31 @@ def test_subclasses_and_root_models_become_plain_json_where_anything_goes(projec
     given = [size.LARGE, colour.red, OrderedDict({colour.red: 1.5}), RootModel[list[str]](["a"])]
     value = project.model({"type": "object"}).model_validate({"a": given}).model_extra["a"]
     assert repr(value) == "[3, 'red', {'red': 1.5}, ['a']]"
+
+
+def test_text_that_only_looks_like_a_date_time_is_dumped_unchanged(project):
+    lists = [{"type": "array", "items": each} for each in (DATE_TIME, TEXT)]
+    model = project.model(closed({"texts": {"anyOf": lists}}))
+    for parts in product(
+        ["2031-05-06", "0000-01-01", "2031-02-30"],
+        ["T07:08:09", "T24:00:00", "T07:60:00", "T07:08:60"],
+        ["", ".120000"],
+        ["Z", "+05:99", "-00:60", "+24:00"],
+    ):
+        data = {"texts": ["".join(parts)]}
+        assert [job.model_dump(mode="json") for job in read_both_ways(model, data)] == [data, data]
+
+
+def test_a_date_time_is_a_plain_datetime_if_python_writes_it_the_same_way(project):
+    model = project.model(closed({"at": DATE_TIME}))
+    for parts in product(
+        ["0001-01-01T00:00:00", "0999-05-06T07:08:09", "9999-12-31T23:59:59"],
+        ["", ".000000", ".123", ".1234567", *(f".{10**n:06}" for n in range(6))],
+        ["Z", "+00:00", "-00:00", "+00:01", "-00:30", "+01:00", "-10:00", "+20:00", "-23:59"],
+    ):
+        text = "".join(parts)
+        moment = datetime.fromisoformat(text)
+        is_standard = moment.isoformat().replace("+00:00", "Z") == text
+        for job in read_both_ways(model, {"at": text}):
+            assert (job.at, type(job.at) is datetime) == (moment, is_standard), text
+            assert job.model_dump(mode="json") == {"at": text}
