@@ -157,9 +157,11 @@ def test_init_stops_at_a_broken_pyproject(project):
     assert (project.run("init").exit_code, list(project.files())) == (1, ["pyproject.toml"])
 
 
-def test_the_default_database_stays_out_of_git(project):
-    project.write(".gitignore", ".env")
+@pytest.mark.parametrize("line", ["", "jobshape.db", "/jobshape.db*", "# jobshape.db*"])
+def test_the_default_database_stays_out_of_git(project, line):
+    project.write(".gitignore", f"{line}\n.env")
     project.run("init")
+    assert "kept .gitignore" in project.run("init").output
     project.git("init")
     ignored = [".env", "jobshape.db", "jobshape.db-wal", "tests/jobshape.db"]
     assert shell(project, "git", "check-ignore", SCHEMA, *ignored).stdout.split() == ignored

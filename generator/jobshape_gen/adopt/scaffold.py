@@ -140,9 +140,11 @@ def _git_pattern(folder: PurePosixPath, files: str) -> str:
 def _git_ignore(root: Path) -> str:
     """Keep the default database out of git, since it holds every input, secrets included."""
     path = root / ".gitignore"
-    if path.exists() and b"jobshape.db" in path.read_bytes():
+    pattern = "jobshape.db*"  # The newest inputs are in jobshape.db-wal.
+    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+    if pattern in text.splitlines():
         return f"kept {display_path(path)}"
-    return _append(path, "jobshape.db*\n")
+    return _append(path, f"{pattern}\n")
 
 
 def _makefile(root: Path) -> Iterator[str]:
