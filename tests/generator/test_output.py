@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -145,6 +146,37 @@ def test_check_shows_a_diff_and_writes_nothing(project, change, shown):
     assert shown in result.output
     project.generate()
     assert project.run("check").exit_code == 0
+
+
+def check_stale_output(project, stream):
+    """Run `check` on a breaking change, with both its streams going to this one."""
+    project.release(ONE)
+    project.write("schema/job.json", TWO | {"required": ["b"]})
+    command = [sys.executable, "-m", "jobshape", "check"]
+    return subprocess.Popen(command, cwd=project.root, stdout=stream, stderr=stream, text=True)
+
+
+def test_check_gives_its_reasons_before_the_diff_and_the_remedy_after_it_too(project):
+    with (project.root / "log").open("w") as log:
+        assert check_stale_output(project, log).wait() == 1
+    lines = project.read("log").splitlines()
+    assert "job needs a new version" in lines[0]
+    assert lines[1].endswith("files out of date; run `jobshape generate`.")
+    assert lines[-1] == lines[1]
+    assert {"--- generated/job/models.py", "--- generated/openapi.json"} < {*lines}
+
+
+def test_check_fits_on_one_screen_of_a_terminal(project):
+    ours, theirs = os.openpty()
+    lines = []
+    with check_stale_output(project, theirs), os.fdopen(ours) as screen, suppress(OSError):
+        os.close(theirs)
+        for line in screen:  # On Linux, reading past the end raises OSError.
+            lines += line.splitlines()
+    assert len(lines) < 24
+    assert "job needs a new version" in lines[0]
+    assert lines[2] == "--- generated/job/models.py"
+    assert "`jobshape check | less`" in lines[-2]
 
 
 def test_check_passes_on_a_checkout_with_crlf(project):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,11 +25,13 @@ from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, printable
 from jobshape_gen.load.documents import read_document
 from jobshape_gen.load.sources import load_file
 from jobshape_gen.names import job_name
-from jobshape_gen.output import apply_changes, find_changes
+from jobshape_gen.output import Change, apply_changes, find_changes
 from jobshape_gen.project import Project, jobs_at, render
 from jobshape_gen.settings import Settings, display_path, find_settings
 
 commands = typer.Typer()
+
+_SHORT_DIFF = 15  # A diff of this many lines leaves room on the screen for the errors above it.
 
 
 @commands.command()
@@ -141,15 +144,30 @@ def check(
         # The App imports the generated files, so they must be up to date.
         if app is not None and not changes:
             diagnostics += _check_upgrade_steps(project, app)
-    for change in changes:
-        say("\n".join(map(printable, change.diff().expandtabs().splitlines())))
     for each in diagnostics:
         say(each, aside=True)
     if changes:
-        say(f"{count(len(changes), 'file')} out of date; run `jobshape generate`.", aside=True)
+        _print_stale(changes)
     if changes or not all(each.is_warning for each in diagnostics):
         raise typer.Exit(1)
     say(f"{count(len(project.jobs), 'job')}: up to date.")
+
+
+def _print_stale(changes: list[Change]) -> None:
+    """Say what to run, and then print the diff. A terminal gets only the start of a long diff."""
+    remedy = f"{count(len(changes), 'file')} out of date; run `jobshape generate`."
+    say(remedy, aside=True)
+    # The models go first, since they show a change of the schema most plainly.
+    ordered = sorted(changes, key=lambda change: change.path.name != "models.py")
+    lines = "".join(change.diff() for change in ordered).expandtabs().splitlines()
+    is_long = len(lines) > _SHORT_DIFF
+    if is_long and sys.stdout.isatty():
+        rest = count(len(lines) - _SHORT_DIFF, "more line")
+        lines[_SHORT_DIFF:] = [f"For {rest}, run `jobshape check | less`."]
+    say("\n".join(map(printable, lines)))
+    if is_long:  # A long log is read from its end.
+        sys.stdout.flush()
+        say(remedy, aside=True)
 
 
 def _baselines_at(settings: Settings, reference: str) -> list[JobDescription]:
