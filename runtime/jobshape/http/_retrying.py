@@ -59,7 +59,7 @@ def _retry_run(call: Call, body: bytearray) -> Response:
 
 
 def _with_secrets(call: Call, input: dict[str, Any]) -> Any:
-    """Put back each whole secret that the caller left as "<redacted>", which is how it was read."""
+    """Replace each "<redacted>" in a new input with the secret that is stored at the same path."""
     shown, original = (retry_input(call, reveal=each) for each in (False, True))
     if shown is None or original is None:
         return input

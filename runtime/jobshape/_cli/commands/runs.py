@@ -187,15 +187,38 @@ def cancel(
     as_json: AsJson = False,
 ) -> None:
     """Cancel runs: waiting targets end at once, and a running one is told to stop."""
+    _change_runs("cancel", handles, app, selection, dry_run=dry_run, as_json=as_json)
+
+
+def _change_runs(
+    action: Literal["cancel", "dismiss"],
+    handles: list[str] | None,
+    app: str | None,
+    selection: Selection,
+    *,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Cancel or dismiss the selected runs, and print the handles of those that changed."""
     with open_session(app) as session:
         only, within = selection.resolve(session)
         handles = stored_handles(session.app, handles, within)
-        cancelled = session.app.cancel(handles, scope=within, dry_run=dry_run, **only)
+        change, done, unchanged = {
+            "cancel": (session.app.cancel, "Cancelled", "already ended or being cancelled"),
+            "dismiss": (
+                session.app.dismiss,
+                "Dismissed",
+                "unfinished, delivered or already dismissed",
+            ),
+        }[action]
+        changed = change(handles, scope=within, dry_run=dry_run, **only)
     if as_json:
-        return views.print_json(cancelled)
-    for handle in cancelled:
+        return views.print_json(changed)
+    for handle in changed:
         say(handle)
-    say(f"{'Would cancel' if dry_run else 'Cancelled'} {count(len(cancelled), 'run')}.", aside=True)
+    say(f"{f'Would {action}' if dry_run else done} {count(len(changed), 'run')}.", aside=True)
+    if left := len({*(handles or ())} - {*changed}):
+        say(f"Left {count(left, 'run')}: {unchanged}.", aside=True)
 
 
 @commands.command()
@@ -263,18 +286,7 @@ def dismiss(
     as_json: AsJson = False,
 ) -> None:
     """Mark undelivered runs as dealt with. They keep their ending, and a bulk retry skips them."""
-    with open_session(app) as session:
-        only, within = selection.resolve(session)
-        handles = stored_handles(session.app, handles, within)
-        dismissed = session.app.dismiss(handles, scope=within, dry_run=dry_run, **only)
-    if as_json:
-        return views.print_json(dismissed)
-    for handle in dismissed:
-        say(handle)
-    verb = "Would dismiss" if dry_run else "Dismissed"
-    say(f"{verb} {count(len(dismissed), 'run')}.", aside=True)
-    if left := len({*(handles or ())} - {*dismissed}):
-        say(f"Left {count(left, 'run')}: unfinished, delivered or already dismissed.", aside=True)
+    _change_runs("dismiss", handles, app, selection, dry_run=dry_run, as_json=as_json)
 
 
 @commands.command()
