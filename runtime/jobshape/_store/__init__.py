@@ -19,5 +19,6 @@ from jobshape._store.events.callbacks import EVERY_EVENT as EVERY_EVENT
 from jobshape._store.events.delivery import EventWithInput as EventWithInput
 from jobshape._store.migrate import scripts as scripts
 from jobshape._store.query.filters import versions_left_out as versions_left_out
+from jobshape._store.query.predecessors import Predecessors as Predecessors
 from jobshape._store.query.reads import attempts_of as attempts_of
 from jobshape._store.store import Store as Store

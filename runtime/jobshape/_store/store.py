@@ -172,7 +172,6 @@ class Store:
         return self._database.read(work)
 
     get = _with_catalog(reads.get_run)
-    redacted_predecessor_results = _reads(predecessors.redacted_results)
     predecessors = _with_catalog(predecessors.read)
     has_ended = _reads(reads.has_ended)
     events = _reads(reads.get_events)

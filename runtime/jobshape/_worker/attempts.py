@@ -34,7 +34,7 @@ from jobshape._worker.calls import Call, Caller
 from jobshape._worker.config import WorkerConfig
 from jobshape._worker.hooks import call_inside, uses_django
 from jobshape._worker.outcomes import outcome_of
-from jobshape._worker.related import RelatedRuns
+from jobshape._worker.related import PredecessorReader, RelatedRuns
 from jobshape.model import Model
 from jobshape.model._properties import REDACTED
 
@@ -100,6 +100,7 @@ class RunningAttempt:
         handler: Handler,
         caller: Caller,
         config: WorkerConfig,
+        reader: PredecessorReader,
         returned: Callable[[RunningAttempt, Outcome, BaseException | None], None],
     ):
         run = self.run = claim.run
@@ -119,7 +120,7 @@ class RunningAttempt:
         self._log_fields = LogFields(run.job, run.handle, claim.target, run.failures + 1)
         self._opening = threading.Lock()  # A handler may publish or enqueue from several threads.
         self._row, self._handler, self._caller = claim.row, handler, caller
-        self._scrub = Scrubber()
+        self._scrub, self._reader = Scrubber(), reader
         self._state.enqueue = self._enqueue
         if run.start_when:
             self._state.predecessors = self._open_related().predecessors
@@ -197,7 +198,8 @@ class RunningAttempt:
 
     def _open_related(self) -> RelatedRuns:
         with self._opening:
-            self._related = self._related or RelatedRuns(self.run, self._config, self._scrub)
+            if self._related is None:
+                self._related = RelatedRuns(self.run, self._config, self._scrub, self._reader)
             return self._related
 
     def _enqueue(self, job: Job[Any, Any], input: Any, options: Any) -> list[Enqueued[Any]]:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import threading
+from collections import deque
 from collections.abc import Collection, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -15,17 +18,48 @@ from jobshape._records import Enqueued, Run
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.requests import Request
 from jobshape._secrets.scrubber import Scrubber
-from jobshape._store import is_outage
+from jobshape._store import Predecessors, Store, is_outage
 from jobshape._typed import upgraded_input, with_typed_results
 from jobshape._worker.config import WorkerConfig
+
+
+class PredecessorReader:
+    """Reads predecessors for one job's attempts. All who ask during one read share the next.
+
+    Each job has its own, so that a large fan-in cannot make another job's attempts time out.
+    """
+
+    def __init__(self, store: Store):
+        self._store, self._reading = store, threading.Lock()
+        self._asked: deque[tuple[str, Future[Predecessors]]] = deque()
+
+    def read(self, handle: str) -> Predecessors:
+        self._asked.append((handle, own := Future()))
+        with self._reading:
+            if not own.done():
+                self._read_asked()
+        return own.result()
+
+    def _read_asked(self) -> None:
+        asked = [self._asked.popleft() for _ in range(len(self._asked))]
+        try:
+            found = self._store.predecessors([handle for handle, _ in asked])
+        except BaseException as error:  # noqa: BLE001 - Each future's reader raises it.
+            for _, future in asked:
+                future.set_exception(error)
+        else:
+            for (_, future), predecessors in zip(asked, found, strict=True):
+                future.set_result(predecessors)
 
 
 class RelatedRuns:
     """The runs before and after one attempt. Their secrets are hidden like its input's own."""
 
-    def __init__(self, run: RunState, config: WorkerConfig, scrubber: Scrubber):
+    def __init__(
+        self, run: RunState, config: WorkerConfig, scrubber: Scrubber, reader: PredecessorReader
+    ):
         self._run, self._store, self._catalog = run, config.store, config.catalog
-        self._scrubber = scrubber
+        self._scrubber, self._reader = scrubber, reader
         self._predecessors: list[Run] | None = None if run.start_when else []
         self._children = Children(run)
         self.children = self._children.requests
@@ -36,11 +70,11 @@ class RelatedRuns:
         """Return the predecessors with their exact results. The first call reads the database."""
         if self._predecessors is None:
             with self._noting_outage():
-                found = self._store.predecessors(self._run.handle)
-                # A result may hold a secret of a run further up the chain, or of an unknown job.
-                for exact, shown in self._store.redacted_predecessor_results(self._run.handle):
-                    self._scrubber.add_removed(exact, shown)
-            self._predecessors = list(map(self._typed, found))
+                found = self._reader.read(self._run.handle)
+            # A result may hold a secret of a run further up the chain, or of an unknown job.
+            for exact, shown in found.redacted:
+                self._scrubber.add_removed(exact, shown)
+            self._predecessors = list(map(self._typed, found.runs))
         return self._predecessors
 
     def _typed(self, run: Run) -> Run:

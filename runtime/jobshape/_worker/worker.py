@@ -25,6 +25,7 @@ from jobshape._worker.config import POLL_SECONDS, WorkerConfig
 from jobshape._worker.hooks import enter_lifespans
 from jobshape._worker.lease import Lease, LeaseLost
 from jobshape._worker.outages import ErrorLog
+from jobshape._worker.related import PredecessorReader
 from jobshape._worker.sources import RunSource, WorkerView
 from jobshape._worker.stopping import HungThreads, Shutdown
 
@@ -46,6 +47,7 @@ class Worker:
     ):
         self._store, self._config, self._source = store, config, source
         self._handlers = {each.job.name: each for each in config.handlers}
+        self._readers = {job: PredecessorReader(config.store) for job in self._handlers}
         self._capabilities = Capabilities({}, frozenset())  # Replaced once the database is ready.
         self._lease, self._caller = Lease(store, config.lease), Caller(loop)
         self._shutdown = Shutdown(config.grace)
@@ -279,8 +281,8 @@ class Worker:
         return result
 
     def _new_attempt(self, claim: Claim) -> RunningAttempt:
-        handler = self._handlers[claim.run.job]
-        return RunningAttempt(claim, handler, self._caller, self._config, self._returned)
+        handler, reader = self._handlers[claim.run.job], self._readers[claim.run.job]
+        return RunningAttempt(claim, handler, self._caller, self._config, reader, self._returned)
 
     def _prepare(self, prepared: dict[str, RunningAttempt], claims: Sequence[Claim]) -> None:
         """Get attempts ready while the database stores their claims, for a limited time."""

@@ -21,6 +21,10 @@ def reason(app, handle):
     return app.get(handle).assignments[0].reason
 
 
+def predecessors(app, handle):
+    return app._store.predecessors([handle])[0].runs
+
+
 def retry(app, *handles):
     return list(dict.fromkeys(each.handle for each in app.retry(list(handles))))
 
@@ -75,7 +79,7 @@ def test_a_follow_up_is_listed_with_what_it_waits_for(app):
     assert (run.after, run.when, run.waiting_for) == (tuple(parts), "ended", 10)
     for entry in (app.runs().items[0], app.list().items[0]):
         assert (entry.after, entry.when, entry.waiting_for) == (tuple(parts[:10]), "ended", 10)
-    assert [each.handle for each in app._store.predecessors(handle)] == parts
+    assert [each.handle for each in predecessors(app, handle)] == parts
 
 
 def test_an_unknown_predecessor_and_another_scopes_are_the_same_error(app):
@@ -113,7 +117,7 @@ def test_a_retried_follow_up_waits_for_its_predecessors_retry(app, order):
     hand.finish()
     app.prune(timedelta(0))
     assert hand.claim(10).keys() == {merge_again}
-    [found] = app._store.predecessors(merge_again)
+    [found] = predecessors(app, merge_again)
     assert found.handle == part_again
     assert [(a.target, a.status) for a in found.assignments] == [
         ("de", "delivered"),
@@ -130,7 +134,7 @@ def test_a_follow_up_that_failed_by_itself_is_retried_at_once(app):
     assert app.prune(HOUR / 2).runs == 0
     [again] = retry(app, alert)
     assert hand.claim(10).keys() == {again}
-    assert [each.handle for each in app._store.predecessors(again)] == [part]
+    assert [each.handle for each in predecessors(app, again)] == [part]
 
 
 def test_prune_keeps_what_an_unfinished_run_waits_for(app):
