@@ -1,4 +1,4 @@
-"""The drain with one, two and four workers, and on Celery beside plain Celery."""
+"""The drain with one, two and four workers, of follow-ups, and on Celery beside plain Celery."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +11,7 @@ from benchmarks.contenders import with_celery, with_jobshape
 from benchmarks.measure import Result, in_own_process, reported_medians
 from benchmarks.schemas import SHORT_ORDER, generate
 
-ROUNDS, JOBS, CELERY_JOBS = 3, 20_000, 3000
+ROUNDS, JOBS, FOLLOW_UPS, CELERY_JOBS = 3, 20_000, 2000, 3000
 WORKERS = (1, 2, 4)
 
 
@@ -21,14 +21,21 @@ def run(folder: Path) -> Iterator[Result]:
     def drain(empty: databases.Empty, workers: int) -> float:
         return with_jobshape.drain_with_workers(empty(), JOBS, package, workers)
 
+    def drain_follow_ups(empty: databases.Empty) -> float:
+        return in_own_process(with_jobshape.drain_follow_ups, empty(), FOLLOW_UPS, package)
+
     with databases.postgresql() as postgresql, redis_url() as broker:
         for name, empty in (("PostgreSQL", postgresql), ("SQLite", databases.sqlite(folder))):
-            one, *more = reported_medians(
-                *(partial(drain, empty, n) for n in WORKERS), rounds=ROUNDS
+            one, *more, follow_ups = reported_medians(
+                *(partial(drain, empty, n) for n in WORKERS),
+                partial(drain_follow_ups, empty),
+                rounds=ROUNDS,
             )
             for workers, rate in zip(WORKERS[1:], more, strict=True):
                 figures = f"{rate:,.0f}/s; one worker {one:,.0f}/s"
                 yield Result(f"{name} drain, {workers} workers", figures, rate / one, None)
+            figures = f"{follow_ups:,.0f}/s; other runs {one:,.0f}/s"
+            yield Result(f"{name} drain of follow-ups", figures, follow_ups / one, None)
 
         def on_celery(url: str) -> float:
             return in_own_process(with_celery.drain, url, CELERY_JOBS, package, broker)

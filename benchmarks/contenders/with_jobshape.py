@@ -44,6 +44,18 @@ def drain(url: str, number: int, package: Path) -> float:
     return measured
 
 
+def drain_follow_ups(url: str, number: int, package: Path) -> float:
+    """Drain runs that each follow a different run, which has already been delivered."""
+    app, job = _open(url, package)
+    earlier = app.enqueue_many(job, list(map(order, range(number))))
+    app.work(until_idle=True, concurrency=CONCURRENCY)
+    for index, [each] in enumerate(earlier):
+        app.enqueue(job, order(index), after=each.handle)
+    measured = rate(number, lambda: app.work(until_idle=True, concurrency=CONCURRENCY))
+    assert app.counts()["delivered"] == 2 * number
+    return measured
+
+
 def drain_more(url: str, number: int, package: Path, scopes: int) -> float:
     """Add to a queue that has been used, spreading the jobs over some scopes, and drain it."""
     (app, job), orders = _open(url, package), list(map(order, range(BATCH // scopes)))
