@@ -97,13 +97,14 @@ class Engine:
         if not isinstance(handle, str) or not well_formed(handle):
             return
         worker, thread, messages = self._started()
-        ended = messages.request(handle)
+        request = messages.request(handle)
         worker.wake()
         # While there is no lease nothing is claimed, and the slot is better left to other tasks.
-        while not ended.wait(_WAIT_SECONDS):
+        while not request.done.wait(_WAIT_SECONDS):
             if not (thread.is_alive() and worker.is_leased):
-                ended.set()
-        self._announce([handle])  # The run's next target need not wait for a sweep.
+                request.done.set()
+        if not request.has_run_ended:
+            self._announce([handle])  # The run's next target need not wait for a sweep.
 
     def _started(self) -> tuple[Worker, threading.Thread, Messages]:
         """Return this process's worker, its thread and its source, starting them if necessary."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from queue import SimpleQueue
 
 from jobshape._store import Demand, Exchange
@@ -15,6 +16,16 @@ from jobshape.celery._broker import Broker
 _LOCK_SECONDS = 1  # A run that is locked for longer gives up its slot, and is sent again.
 
 
+@dataclass
+class Request:
+    """One task's request for an attempt at a run."""
+
+    handle: str
+    # Set when the attempt is over, or if there is none to make. Setting it withdraws the request.
+    done: threading.Event = field(default_factory=threading.Event)
+    has_run_ended: bool = False
+
+
 class Messages:
     """Claims the runs that Celery's tasks name. All tasks of a process share one worker."""
 
@@ -22,43 +33,41 @@ class Messages:
     slots: int | None = None
 
     def __init__(self) -> None:
-        self._requests: SimpleQueue[tuple[str, threading.Event]] = SimpleQueue()
-        self._waiting: dict[str, threading.Event] = {}
-        self._claimed: list[tuple[str, threading.Event]] = []
+        self._requests: SimpleQueue[Request] = SimpleQueue()
+        self._waiting: dict[str, Request] = {}
+        self._claimed: list[Request] = []
         self._locked_since: dict[str, float] = {}
 
-    def request(self, handle: str) -> threading.Event:
-        """Ask for one attempt. The event is set when that has ended, or if there is none to make.
-
-        Setting the event withdraws the request.
-        """
-        self._requests.put((handle, ended := threading.Event()))
-        return ended
+    def request(self, handle: str) -> Request:
+        """Ask for one attempt. Any thread may call this."""
+        self._requests.put(request := Request(handle))
+        return request
 
     def open(self, worker: WorkerView) -> None:
         """Start nothing, since each task wakes the worker itself."""
 
     def demand(self, running: int) -> Demand:
         while not self._requests.empty():
-            handle, ended = self._requests.get()
-            if self._waiting.setdefault(handle, ended) is not ended:
-                ended.set()
-        self._waiting = {k: ended for k, ended in self._waiting.items() if not ended.is_set()}
+            request = self._requests.get()
+            if self._waiting.setdefault(request.handle, request) is not request:
+                request.done.set()
+        self._waiting = {h: each for h, each in self._waiting.items() if not each.done.is_set()}
         return Demand(len(self._waiting), list(self._waiting))
 
     def update(self, exchange: Exchange | None, held: Collection[str]) -> None:
+        ended = {run.handle for run in exchange.ended} if exchange else set()
         if exchange:
             now = time.monotonic()
             self._locked_since = {h: self._locked_since.get(h, now) for h in exchange.locked}
             given_up = [h for h, at in self._locked_since.items() if now - at >= _LOCK_SECONDS]
             for handle in (*exchange.unavailable, *given_up):
-                self._waiting.pop(handle).set()
-            for claim in exchange.claims:
-                self._claimed.append((claim.run.handle, self._waiting.pop(claim.run.handle)))
-        for handle, ended in self._claimed:
-            if handle not in held:
-                ended.set()
-        self._claimed = [each for each in self._claimed if each[0] in held]
+                self._waiting.pop(handle).done.set()
+            self._claimed += (self._waiting.pop(claim.run.handle) for claim in exchange.claims)
+        for request in self._claimed:
+            if request.handle not in held:
+                request.has_run_ended = request.handle in ended
+                request.done.set()
+        self._claimed = [each for each in self._claimed if each.handle in held]
 
 
 class Sweep:

@@ -135,6 +135,24 @@ def test_a_run_that_a_caller_has_locked_gives_up_its_task(open_app, celery):
     engine.stop()
 
 
+def test_a_task_sends_the_next_target_at_once_and_nothing_for_an_ended_run(
+    open_app, celery, broker, monkeypatch
+):
+    app, looked_for = open_app(), []
+    app.handler(translate)(lambda job, ctx: None)
+    handle = ask(app, "de", "fr")
+    engine = Engine(celery, app, Broker(celery, app._catalog, {}, HOUR))
+    engine.run(handle)
+    assert sent(broker) == [handle]
+
+    monkeypatch.setattr(
+        engine.broker, "announce", lambda store, handles: looked_for.extend(handles)
+    )
+    engine.run(handle)
+    engine.stop()
+    assert (app.get(handle).status, looked_for) == ("delivered", [])
+
+
 def test_a_thread_that_has_timed_out_gives_up_its_task(open_app, celery):
     app, release = open_app(), threading.Event()
     app.handler(harvest, timeout=timedelta(0), max_attempts=1)(lambda job, ctx: release.wait(30))

@@ -77,6 +77,7 @@ class Exchange(NamedTuple):
 
     now: datetime
     held: dict[str, RunState]  # The earlier claims that the worker still holds, by handle.
+    ended: Sequence[RunState]  # The runs that the reports ended.
     reclaimed: list[RunState]  # The runs taken back from lost workers, as those held them.
     claims: Sequence[Claim] = ()
     outdated: Sequence[str] = ()  # The runs that are next, but must be upgraded first.
@@ -103,18 +104,18 @@ def exchange(
         has_searched = query.bookmark.update(transaction, may_search=renewal.reclaim)
         by_handle = query.bookmark.is_set and not has_searched
     mine = _lock_mine(transaction, renewal.worker, reports, by_handle=by_handle)
-    held = _settle(transaction, starter, capabilities, mine, reports)
+    held, ended = _settle(transaction, starter, capabilities, mine, reports)
     if reports.keys() - {run.handle for run in mine}:
         # Some runs are locked by someone else, or are no longer this worker's.
         starter.save_postponed()
         held = {r.handle: r for r in load_runs(transaction, _MINE, {"worker": renewal.worker})}
-    ended = {report.run.job for report in reports.values() if report.outcome}
-    query.limits.review(transaction, ended, sweep=renewal.reclaim or renewal.previous is None)
+    freed = {report.run.job for report in reports.values() if report.outcome}
+    query.limits.review(transaction, freed, sweep=renewal.reclaim or renewal.previous is None)
     if renewal.reclaim or (demand.slots > 0 and demand.handles is None):
         query.catch_up(transaction, always=renewal.reclaim)
     if renewal.reclaim:
         counts.merge_changes(transaction)
-    result = Exchange(transaction.now, held, reclaimed)
+    result = Exchange(transaction.now, held, ended, reclaimed)
     if demand.slots > 0:
         ages = [(run, reports[h].age if h in reports else 0) for h, run in held.items()]
         claim = _claim_next if demand.handles is None else _claim_named
@@ -190,8 +191,8 @@ def _settle(
     capabilities: Capabilities,
     mine: Sequence[RunState],
     reports: Mapping[str, Report],
-) -> dict[str, RunState]:
-    """Record the reports on a worker's locked runs, and return the runs that it still holds."""
+) -> tuple[dict[str, RunState], Sequence[RunState]]:
+    """Record the reports on a worker's locked runs. Return those still held, and those ended."""
     changes, held = Changes(transaction), {}
     outcomes: dict[str, Outcome] = {}
     for run in mine:
@@ -224,7 +225,7 @@ def _settle(
     else:
         changes.save()
         followups.pass_on(transaction, ended)
-    return held
+    return held, ended
 
 
 def _lock_mine(
