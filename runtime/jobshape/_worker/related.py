@@ -34,7 +34,7 @@ class PredecessorReader:
         self._asked: deque[tuple[str, Future[Predecessors]]] = deque()
 
     def read(self, handle: str) -> Predecessors:
-        self._asked.append((handle, own := Future()))
+        self._asked.append((handle, own := Future[Predecessors]()))
         with self._reading:
             if not own.done():
                 self._read_asked()
