@@ -71,7 +71,7 @@ def run(folder: Path) -> Iterator[Result]:
     with generated_temporarily(project) as aside:
         generated = open_package(aside.root / aside.out)("order.models").OrderInput
     for method, data, limit in (
-        ("model_validate", INPUT, 2.0),
+        ("model_validate", INPUT, 2.5),
         ("model_validate_json", json.dumps(INPUT), 1.75),
     ):
         timers = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 import math
 from collections.abc import Callable
 from functools import cache
@@ -42,7 +43,7 @@ class Reader(Generic[M]):
     """
 
     def __init__(self, model: type[M], *, stored: bool = False):
-        self._model = model
+        self._model, self._is_stored = model, stored
         self._rules = rules_of(model)
         self._accept = self._rules.accept
         self._build: Callable[[Any], M] = quick_builder_for(model)
@@ -79,6 +80,10 @@ class Reader(Generic[M]):
         try:
             text = to_json(data)
             if within_limits(data, text, self._max_bytes, check_depth=not self._is_shallow):
+                # marshal rejects subclasses. Given a member of a `(str, Enum)`, the validator would
+                # check its value and the builder would take its own text, and the two can differ.
+                if not self._is_stored:
+                    marshal.dumps(data)
                 # Building comes first, because the validator is slow on values that aren't JSON.
                 built = self._build(data)
                 if self._accept(data):

@@ -5,7 +5,7 @@ import json
 import pickle
 from collections import OrderedDict
 from datetime import date, datetime
-from enum import IntEnum, StrEnum
+from enum import Enum, IntEnum, StrEnum
 from itertools import product
 
 import pytest
@@ -109,6 +109,31 @@ def test_subclasses_and_root_models_become_plain_json_where_anything_goes(projec
     given = [size.LARGE, colour.red, OrderedDict({colour.red: 1.5}), RootModel[list[str]](["a"])]
     value = project.model({"type": "object"}).model_validate({"a": given}).model_extra["a"]
     assert repr(value) == "[3, 'red', {'red': 1.5}, ['a']]"
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"), [("red", "string"), (3, "integer"), (1.5, "number")], ids=str
+)
+def test_an_enum_member_is_read_as_its_value_whatever_else_it_is(project, value, kind):
+    class Odd(type(value), Enum):
+        def __new__(cls, value):
+            member = type(value).__new__(cls)  # This is "", 0 or 0.0.
+            member._value_ = value
+            return member
+
+        ONLY = value
+
+    one = {"type": kind}
+    model = project.model(closed({"one": one, "many": {"type": "array", "items": one}}))
+    assert model.model_validate({"one": Odd.ONLY}).one == value
+    assert model.model_validate({"many": [Odd.ONLY]}).many == [value]
+
+
+def test_a_list_that_contains_itself_is_too_deep():
+    loop = []
+    loop += loop, loop
+    with pytest.raises(ValidationError, match="nested past the limit"):
+        Inner.model_validate({"name": loop})
 
 
 def test_text_that_only_looks_like_a_date_time_is_dumped_unchanged(project):
