@@ -43,6 +43,7 @@ def test_an_unfinished_run_is_interrupted_once_its_process_has_gone(
         if ending == "hang":
             eventually(lambda: (run := reader.get(unfinished)) and run.assignments[0].progress)
             eventually(lambda: reader.get(unfinished).status == "running")
+            eventually(lambda: reader.get(unfinished).assignments[0].attempts)
             first.kill()
         first.wait(60)
 

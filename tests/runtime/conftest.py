@@ -1,10 +1,13 @@
 """One contract, held on each kind of database."""
 
+import math
+import time
 from contextlib import ExitStack, closing
 
 import pytest
 import sqlalchemy as sa
 from jobshape import App
+from jobshape._worker.attempts import RunningAttempt
 from support.counting import check_counts
 from support.databases import empty_postgres
 from support.servers import redis_url, through_pgbouncer
@@ -105,6 +108,29 @@ def open_app(url):
     yield opened
     for each in apps:
         each.close()
+
+
+@pytest.fixture
+def start_timeout(monkeypatch):
+    """Hold back each attempt's timeout until its handler calls `start_timeout(ctx)`.
+
+    Otherwise a short timeout could pass before the handler has reached the place where it hangs.
+    """
+    begin, attempts = RunningAttempt.begin, {}
+
+    def begin_without_timeout(attempt, now):
+        call = begin(attempt, now)
+        attempts[id(attempt._context)], attempt._times_out = attempt, math.inf
+        return call
+
+    monkeypatch.setattr(RunningAttempt, "begin", begin_without_timeout)
+    return lambda ctx: begin(attempts[id(ctx)], time.monotonic())
+
+
+@pytest.fixture
+def quick_renewals(monkeypatch):
+    """Have workers renew their leases, and look for expired ones, every 50 ms."""
+    monkeypatch.setattr("jobshape._worker.lease._MOST_SECONDS_BETWEEN_RENEWALS", 0.05)
 
 
 @pytest.fixture

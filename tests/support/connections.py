@@ -18,6 +18,17 @@ class Opener(ExitStack):
         return app
 
 
+def count_sessions(engine, name, condition="true"):
+    """Count the PostgreSQL sessions that have this `application_name` and meet a condition."""
+    named = f"application_name = '{name}'"
+    return scalar(engine, f"SELECT count(*) FROM pg_stat_activity WHERE {named} AND {condition}")
+
+
+def is_listening(engine, name):
+    """Return whether the worker with this `application_name` would now receive a NOTIFY."""
+    return count_sessions(engine, name, "state = 'idle' AND query ~ '^LISTEN'") > 0
+
+
 def scalar(engine, sql):
     with engine.begin() as connection:
         return connection.exec_driver_sql(sql).scalar()

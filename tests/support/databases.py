@@ -1,5 +1,6 @@
 """A throwaway PostgreSQL cluster, and empty databases of both kinds."""
 
+import atexit
 import os
 import pwd
 import shutil
@@ -7,18 +8,42 @@ import socket
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import cycle, islice
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from support.missing import unavailable
 
+# These lie below the ports that the system hands out to clients, and to servers that ask for 0.
+_PORT_BLOCKS = range(20_000, 32_000, 200)
+
+
+@cache
+def _own_ports():
+    """Reserve a block of ports for this process, and return an endless iterator over them.
+
+    A UDP socket on the block's first port tells other test processes that the block is taken.
+    """
+    marker = socket.socket(type=socket.SOCK_DGRAM)
+    atexit.register(marker.close)
+    for first in _PORT_BLOCKS:
+        with suppress(OSError):
+            marker.bind(("127.0.0.1", first))
+            return cycle(range(first, first + _PORT_BLOCKS.step))
+    raise OSError("other test processes have reserved every block of ports")
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Return a port that nothing else takes while its server is starting or restarting."""
+    for port in islice(_own_ports(), _PORT_BLOCKS.step):
+        with socket.socket() as probe, suppress(OSError):
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError("every port in this process's block is in use")
 
 
 def _binaries():

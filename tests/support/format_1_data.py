@@ -1,6 +1,7 @@
 """For the released jobshape: fills a database with every kind of row, and prints the runs."""
 
 import json
+import logging
 import os
 import threading
 import time
@@ -11,7 +12,7 @@ from jobshape import ALL_SCOPES, App, Degraded, GiveUp
 from generated.jobs import job, other
 
 app = App(lease=timedelta(seconds=0.5))
-started, stopping = threading.Event(), threading.Event()
+started, stopping, draining = threading.Event(), threading.Event(), threading.Event()
 
 
 @app.on("degraded", name="webhook")
@@ -40,6 +41,13 @@ def handler(given, ctx):
     return Degraded("nothing to do") if given.who == "degraded" else None
 
 
+def note_draining(record):
+    """Tell from the worker's log that it will claim no more runs."""
+    if record.getMessage().startswith("Stopping"):
+        draining.set()
+    return True
+
+
 def enqueue(who, **options):
     return app.enqueue(job, {"who": who}, **options)[0].handle
 
@@ -63,8 +71,10 @@ app.pause(other)
 while any(each.waiting for each in app.callbacks() if each.name == "audit"):
     time.sleep(0.05)
 stopping.set()
+logging.getLogger("jobshape").setLevel(logging.INFO)
+logging.getLogger("jobshape").addFilter(note_draining)
 app.stop()
-time.sleep(0.3)
+draining.wait(60)
 handles["paused"] = app.enqueue(other, {})[0].handle
 handles["version 1"] = app.enqueue(job.older[0], {"user": "version 1"})[0].handle
 handles["delayed"] = enqueue("delayed", debounce=timedelta(days=1))

@@ -66,12 +66,21 @@ def eventually(condition, seconds=30):
     return result
 
 
+def wait_for_renewals(app, number):
+    """Wait until this many workers have renewed their leases, starting from now."""
+    now = app._store.now()
+    eventually(
+        lambda: sum(each.renewed_at > max(now, each.started_at) for each in app.workers()) == number
+    )
+
+
 @contextmanager
 def working(app, **options):
     """A real worker, in a thread."""
     thread = threading.Thread(target=app.work, kwargs={"grace": timedelta(0), **options})
+    earlier = set(app._workers)
     thread.start()
-    eventually(lambda: app._workers)
+    eventually(lambda: app._workers - earlier or not thread.is_alive())
     try:
         yield thread
     finally:

@@ -3,7 +3,7 @@
 import threading
 import uuid
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from celery import Celery, signals
 from celery.contrib.testing.worker import start_worker
@@ -11,6 +11,9 @@ from jobshape import App
 from jobshape._rules.starting import Capabilities
 from jobshape.celery._broker import TASK, Broker
 from jobshape.celery._engine import Engine
+
+# `Store.is_idle` does not wait for a worker that renews its lease after the time that it is given.
+_NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 def _leave_logging_alone(**_):
@@ -67,7 +70,7 @@ class CeleryApp(App):
             now, states = store.schedule_states()
             ticks = [each.next_fire(states.get(each.name), now) for each in config.schedules]
             return not any(due and due <= now for due in ticks) and store.is_idle(
-                capabilities, "", config.callbacks, store.now(), started
+                capabilities, "", config.callbacks, _NEVER, started
             )
 
         self._stopped.clear()

@@ -197,7 +197,7 @@ from jobshape import App
 from jobshape.celery import attach
 from generated.jobs import harvest, ingest, translate
 
-app = App(lease=timedelta(seconds=1))
+app = App(lease=timedelta(seconds=float(os.environ.get("LEASE", "30"))))
 celery = Celery(broker=os.environ["BROKER"], backend=os.environ["BROKER"])
 celery.conf.worker_redirect_stdouts = False
 attach(celery, app, queues={ingest: "slow"}, resend_after=timedelta(seconds=1))
@@ -257,7 +257,7 @@ def test_a_job_that_kills_its_child_fails_and_a_killed_sweep_starts_again(
     producer, redis, url, tmp_path
 ):
     (tmp_path / "tasks.py").write_text(TASKS)
-    with processes(tmp_path, url, BROKER=redis) as group:
+    with processes(tmp_path, url, BROKER=redis, LEASE="1") as group:
         node = group.celery("tasks:celery", "--concurrency", "2")
         [sweeper] = {line.split()[1] for line in eventually(lambda: group.lines("*.out"), 60)}
         os.kill(int(sweeper), signal.SIGKILL)

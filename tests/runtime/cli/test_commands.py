@@ -195,14 +195,15 @@ def test_sigterm_drains_and_then_hands_back_the_rest(app, url, project):
     project.write("slow.py", SLOW_APP)
     quick, stuck, waiting = reap(app, "quick"), reap(app, "stuck"), reap(app)
     with processes(project.root, url) as group:
-        worker = group.worker(
-            "slow:app", "--concurrency", "2", "--grace", "2s", "--jobs", "harvest"
-        )
-        eventually(lambda: app.counts()["running"] == 2)
-        worker.send_signal(signal.SIGTERM)
-        eventually(lambda: any("Stopping" in line for line in group.lines("*.log")))
-        project.write("go", "")
-        assert worker.wait(30) == 0
+        # No one grace period is both long enough for the first run and short enough for a test.
+        for handle, grace in ((quick, "1h"), (stuck, "0.1s")):
+            options = "--concurrency", "1", "--grace", grace, "--jobs", "harvest"
+            worker = group.worker("slow:app", *options)
+            eventually(lambda handle=handle: app.get(handle).status == "running", 60)
+            worker.send_signal(signal.SIGTERM)
+            eventually(lambda: any("Stopping" in line for line in group.lines("*.log")))
+            project.write("go", "")
+            assert worker.wait(30) == 0
     assert [kinds(app, each)[-1] for each in (quick, stuck, waiting)] == [
         "delivered",
         "released",

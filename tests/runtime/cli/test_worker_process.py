@@ -2,15 +2,15 @@
 
 import os
 import signal
-import socket
 import subprocess
 from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
 from jobshape import App
+from support.databases import free_port
 from support.processes import processes
-from support.runs import eventually, reap
+from support.runs import ask, eventually
 from support.servers import Proxy
 from support.serving import connect, serve
 
@@ -19,7 +19,7 @@ from generated.jobs import harvest
 HANGING_APP = """
 import os, sys, threading
 from datetime import timedelta
-from generated.jobs import harvest
+from generated.jobs import harvest, translate
 from jobshape import App
 
 print(os.getpid(), os.getcwd(), os.environ.get("CHANGED"), sys.argv[1:])
@@ -27,10 +27,19 @@ app = App()
 
 @app.handler(harvest, max_attempts=1, timeout=timedelta(seconds=float(os.environ["TIMEOUT"])))
 def handler(job, ctx):
-    if job.source == "hangs":
-        os.chdir(os.sep)
-        os.environ["CHANGED"] = "yes"
-        threading.Event().wait()
+    os.chdir(os.sep)
+    os.environ["CHANGED"] = "yes"
+    threading.Event().wait()
+
+app.handler(translate)(lambda job, ctx: None)
+"""
+
+# A worker whose connection is silent may be unable to log that it is stopping.
+REPORT_STOPS = """
+from jobshape._worker.worker import Worker
+
+stop = Worker.stop
+Worker.stop = lambda worker: stop(worker) or os.write(2, b"Got a signal\\n")
 """
 
 
@@ -59,7 +68,7 @@ def logged(group, text):
 
 def assert_replaced_once(app, group, process):
     eventually(lambda: logged(group, "Working on harvest") == 2, 120)
-    assert app.wait(reap(app), 60).status == "delivered"
+    assert app.wait(ask(app, "de"), 60).status == "delivered"
     process.terminate()
     assert process.wait(60) == 0
     first, second = group.lines("*.out")
@@ -74,10 +83,8 @@ def test_a_worker_whose_threads_hang_replaces_its_process_and_goes_on(app, group
 
 
 def test_a_server_whose_threads_hang_replaces_its_process_on_the_same_port(app, group):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     hang(app, 40)
-    server, url = serve(group, "--worker", "--app", "hanging:app", port=port)
+    server, url = serve(group, "--worker", "--app", "hanging:app", port=free_port())
     eventually(lambda: logged(group, f"Serving {url}/queue") == 2, 120)
     with connect(url) as client:
         assert len(client.get("/runs?status=failed").json()["items"]) == 40
@@ -99,7 +106,7 @@ def test_status_shows_abandoned_threads_even_when_there_are_no_runs(app, group, 
 
 @pytest.mark.parametrize("second", [signal.SIGTERM, signal.SIGINT], ids=lambda each: each.name)
 def test_a_second_signal_ends_a_worker_whose_connections_are_silent(project, url_of, second):
-    project.write("hanging.py", HANGING_APP)
+    project.write("hanging.py", HANGING_APP + REPORT_STOPS)
     app = App(url := url_of("postgresql"))
     with Proxy(sa.make_url(url)) as proxy:
         through = proxy.url.render_as_string(hide_password=False)
@@ -112,6 +119,7 @@ def test_a_second_signal_ends_a_worker_whose_connections_are_silent(project, url
             proxy.silence()
 
             worker.terminate()
+            eventually(lambda: logged(group, "Got a signal"))  # Two pending signals count as one.
             with pytest.raises(subprocess.TimeoutExpired):
                 worker.wait(1)
             worker.send_signal(second)

@@ -5,11 +5,13 @@ import shutil
 import socket
 import subprocess
 import sys
+from itertools import takewhile
 
 import pytest
 from jobshape import App
 from jobshape.http import standalone
 from support import compilers
+from support.databases import free_port
 from support.processes import processes
 from support.runs import HOUR, ask, request
 from support.serving import TOKEN, connect, frames, problem, running, schemathesis, serve
@@ -198,14 +200,15 @@ def test_the_generated_client_follows_a_run_across_a_restart(app, group, project
     folder = project.write("web/use.ts", _USE).parent
     assert compilers.tsc(folder, "use.ts", emit=True) == ""
     group.worker("support.served:app")
-    server, url = serve(group, JOBSHAPE_TOKEN=TOKEN)
+    port = free_port()
+    server, url = serve(group, port=port, JOBSHAPE_TOKEN=TOKEN)
     command = ["timeout", "60", "node", "built/use.js", url, TOKEN]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as node:
-        lines = list(iter(node.stdout.readline, "progress de 1\n"))
+        lines = list(takewhile("progress de 1\n".__ne__, node.stdout))
         server.kill()
         server.wait()
         (project.root / "go-1").touch(), (project.root / "go-2").touch()
-        serve(group, port=url.rpartition(":")[2], JOBSHAPE_TOKEN=TOKEN)
+        serve(group, port=port, JOBSHAPE_TOKEN=TOKEN)
         lines += node.stdout
     handle = app.runs().items[-1].handle
     assert [line.strip() for line in lines if not line.startswith("progress")] == [

@@ -3,6 +3,7 @@
 import socket
 from contextlib import ExitStack
 from itertools import islice
+from logging import ERROR
 
 import pytest
 import sqlalchemy as sa
@@ -116,7 +117,7 @@ def test_streams_outlast_an_outage(app, monkeypatch):
         assert ids(frames(response)) == sequences(app, handle)
 
 
-def test_a_reader_that_stops_reading_stalls_nobody_and_is_dropped(app, job_of, monkeypatch):
+def test_a_reader_that_stops_reading_stalls_nobody_and_is_dropped(app, job_of, monkeypatch, caplog):
     names = {"type": "array", "items": {"type": "string"}}
     job = job_of(closed({"names": names}, "names"), targets="names", coalesce="live")
     long = {"names": [f"{number:01000}" for number in range(300)]}
@@ -133,6 +134,8 @@ def test_a_reader_that_stops_reading_stalls_nobody_and_is_dropped(app, job_of, m
         with client.stream("GET", f"/runs/{handle}/events") as response:
             stream = frames(response)
             received = list(islice(stream, 9001))
+            # Uvicorn logs an error when the stalled reader's response is given up.
+            eventually(lambda: ("uvicorn.error", ERROR) in [r[:2] for r in caplog.record_tuples])
             eventually(lambda: waiting() == 1)
             app.cancel([handle])
             received += stream

@@ -65,13 +65,16 @@ def test_a_hook_that_hangs_ends_the_stream_and_lets_nothing_through(
         entered.set()
         return asyncio.sleep(60, "") if is_async else release.wait(60) and ""
 
+    def hang_next_time():
+        """Shorten the time limit of the next check, without the risk of missing it in this one."""
+        monkeypatch.setattr(_reauthorizing, "HOOK_TIMEOUT_SECONDS", 0.5)
+        hook.answer = hang
+        return ""
+
     with listening(memory) as client, client.stream("GET", f"/runs/{handle}/events") as response:
         stream = frames(response)
         assert [next(stream)["event"] for _ in range(2)] == ["snapshot", "event"]
-        monkeypatch.setattr(_reauthorizing, "HOOK_TIMEOUT_SECONDS", 0.5)
-        calls = hook.calls
-        eventually(lambda: hook.calls > calls)
-        hook.answer = hang
+        hook.answer = hang_next_time
         assert entered.wait(30)
         memory.cancel(handle)
         assert list(stream) == []

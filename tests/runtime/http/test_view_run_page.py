@@ -5,12 +5,25 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 from jobshape import App, Fail
+from jobshape.http import _poll
 from playwright.sync_api import expect
 from support.databases import free_port
 from support.processes import processes
 from support.projects import closed
 from support.proxying import through_nginx
-from support.runs import HOUR, LEASE, SECRET, UPLOAD, Hand, ask, reap, request, scan, working
+from support.runs import (
+    HOUR,
+    LEASE,
+    SECRET,
+    UPLOAD,
+    Hand,
+    ask,
+    eventually,
+    reap,
+    request,
+    scan,
+    working,
+)
 from support.serving import TOKEN, serve
 
 from generated.jobs import harvest, ingest, scan_page, translate
@@ -22,6 +35,12 @@ def failed(app, reason="refused"):
     hand.claim()
     hand.finish("failed", reason)
     return handle
+
+
+def has_a_stream_read_its_run():
+    """Return whether a stream has noted why its run waits, and so would report a change of that."""
+    polls = list(_poll._POLLS.values())
+    return any(position.wait for poll in polls for position in list(poll.waiting.values()))
 
 
 def click_twice(page, name):
@@ -113,10 +132,11 @@ def test_an_opened_error_stays_open_while_live(view):
 def test_the_page_follows_a_run_now_a_crash_and_a_prune(view):
     app, handle = view.app, reap(view.app, run_at=datetime.now(UTC) + HOUR)
     view.page.add_init_script("window.setInterval = () => {}")  # Only the stream may tell it.
-    page = view.open(f"/runs/{handle}")
+    with view.page.expect_response(re.compile("keep=")):  # The page reloads once when it connects.
+        page = view.open(f"/runs/{handle}")
     expect(page.locator("#notices")).to_contain_text("delayed until")
     expect(page.locator("#connection")).to_have_text("Live")
-    page.wait_for_timeout(500)
+    eventually(has_a_stream_read_its_run)
     app.run_now(handle)
     expect(page.locator("#facts")).not_to_contain_text("Due")
 

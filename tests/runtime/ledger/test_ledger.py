@@ -263,8 +263,9 @@ def test_a_worker_that_lost_its_lease_finishes_only_the_send_in_hand(open_app):
             ctx.publish(key, "new", store.__setitem__)
 
     reap(stale)
-    with working(stale, concurrency=1):
+    with working(stale, concurrency=1, grace=HOUR):
         assert in_hand.wait(30)
+        stale.stop()  # Otherwise it could take a new lease, and claim the run before `fresh` does.
         with stale.engine.begin() as connection:
             connection.execute(sa.delete(workers))
         fresh.work(until_idle=True)

@@ -40,7 +40,7 @@ def work_at(app, *moments):
 
 
 def ticks(app, name="s"):
-    return [(each.due, each.outcome) for each in reversed(app.ticks(name))]
+    return [(each.due, each.outcome) for each in reversed(app.ticks(name, limit=1000))]
 
 
 @pytest.fixture

@@ -117,12 +117,12 @@ def test_a_full_disk_during_a_write_is_an_outage(opener, server):
 def test_attempts_are_prepared_while_the_server_is_still_writing(opener, server):
     def release_the_write(started):
         waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
-        eventually(lambda: holder.exec_driver_sql(waiting).scalar(), 10)
+        eventually(lambda: holder.exec_driver_sql(waiting).scalar())
         holder.rollback()
 
     app = opener.app(server)
     hand, handle = Hand(app), reap(app)
-    wait = "SET LOCAL lock_timeout = '20s'; PERFORM pg_advisory_xact_lock(7)"
+    wait = "SET LOCAL lock_timeout = '60s'; PERFORM pg_advisory_xact_lock(7)"
     run_script(app.engine, _TRIGGER.format(kind="started", action=wait))
     with opener.engine(server).connect() as holder:
         holder.exec_driver_sql("SELECT pg_advisory_xact_lock(7)")
@@ -134,14 +134,19 @@ def test_a_connection_that_goes_silent_during_a_write_is_replaced(opener, server
         prepared.extend(started)
         if len(prepared) == 1:
             proxy.silence()
+            holder.rollback()
 
     monkeypatch.setattr(deadlines, "SILENT_SECONDS", 0.3)
     proxy, prepared = opener.enter_context(Proxy(server)), []
     app = opener.app(proxy.url)
     hand, first, second = Hand(app), reap(app), reap(app)
     deliver_and_claim(hand)
-    run_script(app.engine, _TRIGGER.format(kind="started", action="PERFORM pg_sleep(0.5)"))
-    assert deliver_and_claim(hand, silence_once).run.handle == second
+    run_script(
+        app.engine, _TRIGGER.format(kind="started", action="PERFORM pg_advisory_xact_lock(8)")
+    )
+    with opener.engine(server).connect() as holder:  # The write ends only after the silence begins.
+        holder.exec_driver_sql("SELECT pg_advisory_xact_lock(8)")
+        assert deliver_and_claim(hand, silence_once).run.handle == second
     hand.finish()
     assert len(prepared) == 2
     assert kinds(app, first) == kinds(app, second) == ONCE

@@ -8,8 +8,9 @@ from jobshape._rules.lifecycle import Outcome
 from jobshape._store import Demand
 from jobshape._store.claiming import bookmark, claims
 from jobshape._store.counts import changes as counts
+from support.connections import scalar
 from support.counting import note_work
-from support.runs import Hand, ask, kinds, reap
+from support.runs import Hand, ask, eventually, kinds, reap
 
 from generated.jobs import harvest, translate
 
@@ -47,6 +48,14 @@ def work_off_many(app, hand, scopes=("",)):
     assert is_set(hand)
 
 
+def wait_for_older_snapshots(app):
+    """Wait for the snapshots that are open now, such as autovacuum's, which keep dead entries."""
+    now = scalar(app.engine, "SELECT clock_timestamp()")
+    older = f"""SELECT count(*) FROM pg_stat_activity
+        WHERE datname = current_database() AND backend_xmin IS NOT NULL AND xact_start < '{now}'"""
+    eventually(lambda: not scalar(app.engine, older))
+
+
 def is_set(hand):
     return hand.store._claim_query(hand.capabilities).bookmark.is_set
 
@@ -67,6 +76,7 @@ def test_a_claim_does_not_read_the_runs_that_ended_meanwhile(
     assert max(work) < DONE / 4
 
     backup.rollback()
+    wait_for_older_snapshots(app)
     for _ in range(2):
         hand.reclaim()
     assert not is_set(hand)

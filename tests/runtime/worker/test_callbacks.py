@@ -17,7 +17,9 @@ def recorder(app, kind, name="recorder", **options):
     return seen
 
 
-def test_callbacks_get_each_announcement_in_order_with_the_typed_input(app):
+def test_callbacks_get_each_announcement_in_order_with_the_typed_input(app, monkeypatch):
+    # Separate callbacks keep one order only while none of them counts as slow.
+    monkeypatch.setattr("jobshape._worker.callbacks._SLOW_SECONDS", 60)
     seen = []
     for kind in ANNOUNCEMENTS:
 
@@ -98,10 +100,10 @@ def test_no_event_is_lost_when_postgresql_commits_out_of_order(url_of):
 
 def test_a_slow_callback_holds_up_no_job(app):
     release = threading.Event()
-    app.on("queued")(lambda event: release.wait(30))
+    app.on("queued")(lambda event: release.wait(120))
     app.handler(harvest)(lambda job, ctx: None)
     with working(app, concurrency=1):
-        assert [app.wait(reap(app), 10).status for _ in range(2)] == ["delivered"] * 2
+        assert [app.wait(reap(app), 30).status for _ in range(2)] == ["delivered"] * 2
         release.set()
 
 
@@ -129,11 +131,11 @@ def test_registering_the_same_callback_twice_does_nothing():
 
 def test_a_slow_callback_holds_up_no_other_and_is_seen_through_on_stopping(app):
     release, slow = threading.Event(), []
-    app.on("queued", name="a")(lambda event: (release.wait(30), slow.append(event.target)))
+    app.on("queued", name="a")(lambda event: (release.wait(120), slow.append(event.target)))
     quick = recorder(app, "queued", "b")
     ask(app, "de", "fr")
     with working(app, grace=HOUR) as thread:
-        eventually(lambda: len(quick) == 2, 10)
+        eventually(lambda: len(quick) == 2)
         app.stop()
         release.set()
         thread.join(30)

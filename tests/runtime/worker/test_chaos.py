@@ -111,7 +111,9 @@ def upset(group, app, restart, broker):
 
     eventually(is_done, 300)
     logs = [f"worker-{group.started.index(each)}.log" for each in workers]
-    eventually(lambda: all("Working on" in "".join(group.lines(each)) for each in logs), 60)
+    # Celery's sweep logs the first of these, perhaps before its parent can handle a signal.
+    signs = ("Working on", "@test ready") if broker else ("Working on",)
+    eventually(lambda: all(s in "".join(group.lines(log)) for s in signs for log in logs), 60)
     for each in workers:
         each.terminate()
     assert [each.wait(30) for each in workers] == [0] * 3

@@ -87,8 +87,12 @@ def test_a_hook_may_fail_an_attempt_or_suppress_its_error(memory, kind):
     assert found == [("failed", "OSError: no entry"), ("delivered", None)]
 
 
-def test_a_timeout_interrupts_a_wrapped_async_handler_inside_its_hooks(memory):
+def test_a_timeout_interrupts_a_wrapped_async_handler_inside_its_hooks(memory, start_timeout):
     left = threading.Event()
+
+    async def hang(ctx):
+        start_timeout(ctx)
+        await asyncio.sleep(600)
 
     @memory.around
     def note(ctx):
@@ -98,7 +102,7 @@ def test_a_timeout_interrupts_a_wrapped_async_handler_inside_its_hooks(memory):
             left.set()
 
     options = {"max_attempts": 1, "timeout": timedelta(seconds=0.3)}
-    memory.handler(harvest, **options)(lambda job, ctx: asyncio.sleep(600))
+    memory.handler(harvest, **options)(lambda job, ctx: hang(ctx))
     handle = reap(memory)
     testing.drain(memory)
     assert left.wait(30)

@@ -58,11 +58,14 @@ def test_threads_that_return_late_only_slow_a_worker_down(memory):
     assert len(memory.get(handle).assignments[0].attempts) == 8
 
 
-def test_a_worker_whose_event_loop_stays_blocked_raises(memory, unblock, monkeypatch):
+def test_a_worker_whose_event_loop_stays_blocked_raises(
+    memory, unblock, monkeypatch, start_timeout
+):
     monkeypatch.setattr(stopping, "_BLOCKED_LOOP_SECONDS", 0.3)
 
     @memory.handler(harvest, max_attempts=1, **BRIEFLY)
     async def block(job, ctx):
+        start_timeout(ctx)
         unblock.wait(60)
 
     reap(memory)

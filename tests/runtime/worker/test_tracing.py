@@ -93,30 +93,36 @@ def gives_up(job, ctx):
     raise GiveUp("no")
 
 
-async def hangs(job, ctx):
-    await asyncio.sleep(60)
-
-
 @pytest.mark.parametrize(
-    ("handler", "timeout", "error_type"),
+    ("handler", "error_type"),
     [
-        (lambda job, ctx: None, None, None),
-        (lambda job, ctx: 1 / 0, None, "ZeroDivisionError"),
-        (lambda job, ctx: json.loads(""), None, "json.decoder.JSONDecodeError"),
-        (gives_up, None, "jobshape.GiveUp"),
-        (lambda job, ctx: 1, None, "misused"),
-        (hangs, timedelta(seconds=0.5), "TimeoutError"),
+        (lambda job, ctx: None, None),
+        (lambda job, ctx: 1 / 0, "ZeroDivisionError"),
+        (lambda job, ctx: json.loads(""), "json.decoder.JSONDecodeError"),
+        (gives_up, "jobshape.GiveUp"),
+        (lambda job, ctx: 1, "misused"),
     ],
 )
-def test_a_span_names_its_operation_and_the_type_of_its_error(
-    memory, traced, handler, timeout, error_type
-):
-    memory.handler(harvest, max_attempts=1, timeout=timeout)(handler)
+def test_a_span_names_its_operation_and_the_type_of_its_error(memory, traced, handler, error_type):
+    memory.handler(harvest, max_attempts=1)(handler)
     reap(memory)
     with working(memory):
         [span] = eventually(traced[1])
     assert span.attributes[MESSAGING_OPERATION_NAME] == "process"
     assert span.attributes.get(ERROR_TYPE) == error_type
+
+
+def test_the_span_of_an_attempt_that_times_out_names_timeout_error(memory, traced, start_timeout):
+    @memory.handler(harvest, max_attempts=1, timeout=timedelta(seconds=0.1))
+    async def hang(job, ctx):
+        start_timeout(ctx)
+        await asyncio.sleep(600)
+
+    reap(memory)
+    with working(memory):
+        [span] = eventually(traced[1])
+    assert span.attributes[MESSAGING_OPERATION_NAME] == "process"
+    assert span.attributes[ERROR_TYPE] == "TimeoutError"
 
 
 def test_a_span_that_cannot_be_ended_does_not_lose_the_outcome(memory, traced, monkeypatch):

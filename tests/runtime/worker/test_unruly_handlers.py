@@ -9,9 +9,9 @@ from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
-from jobshape import App, Degraded, GiveUp, TableMismatch
+from jobshape import App, Degraded, GiveUp, TableMismatch, testing
 from support.compilers import REPOSITORY
-from support.runs import ask, eventually, kinds, reap, working
+from support.runs import ask, eventually, kinds, reap, wait_for_renewals, working
 
 from generated.jobs import harvest, translate
 
@@ -61,7 +61,7 @@ def test_it_fails_alone(handler):
 
     handles = ask(app, "de"), reap(app)
     with working(app):
-        assert [app.wait(each, 10).status for each in handles] == ["delivered", "failed"]
+        assert [app.wait(each, 30).status for each in handles] == ["delivered", "failed"]
 
 
 def test_a_generator_is_refused_since_calling_it_runs_nothing():
@@ -78,11 +78,11 @@ def test_handlers_that_empty_the_pool_do_not_starve_the_worker(url_of):
     def handler(job, ctx):
         with engine.connect():
             ctx.progress(1)
-            release.wait(30)
+            release.wait(120)
 
     reap(app)
     with working(app):
-        eventually(lambda: observer.list().items[0].progress, 10)
+        eventually(lambda: observer.list().items[0].progress)
         release.set()
     observer.close()
     engine.dispose()
@@ -102,18 +102,21 @@ def test_a_result_that_is_late_counts_for_nothing_even_if_the_worker_could_not_l
     assert app.get(handle).assignments[0].reason.startswith("TimeoutError")
 
 
-def test_workers_that_an_outage_held_up_do_not_reclaim_each_other(url_of):
+def test_workers_that_an_outage_held_up_do_not_reclaim_each_other(url_of, quick_renewals):
     url, release = url_of("sqlite"), threading.Event()
-    apps = [App(url, lease=timedelta(seconds=1)) for _ in range(2)]
+    apps = [App(url, lease=timedelta(seconds=30)) for _ in range(2)]
     for app in apps:
-        app.handler(harvest)(lambda job, ctx: release.wait(30) and None)
+        app.handler(harvest)(lambda job, ctx: release.wait(120) and None)
     handles = [reap(app) for app in apps]
     with working(apps[0], concurrency=1), working(apps[1], concurrency=1):
         eventually(lambda: app.counts()["running"] == 2)
+        wait_for_renewals(app, 2)  # From now on, each renewal also looks for expired leases.
         with app.engine.connect() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
-            time.sleep(1.5)
-        time.sleep(0.5)
+            for each in apps:
+                testing.advance_clock(each, timedelta(seconds=45))
+        for _ in range(2):
+            wait_for_renewals(app, 2)
         release.set()
         for handle in handles:
             app.wait(handle, 30)
@@ -151,11 +154,13 @@ from jobshape import App
 
 app = App("memory://")
 
+forking = multiprocessing.get_context("fork")
+is_ready = forking.Event()
 @app.handler(harvest)
 def handler(job, ctx):
-    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[10])
+    child = forking.Process(target=lambda: is_ready.set() or time.sleep(10))
     child.start()
-    time.sleep(0.3)
+    is_ready.wait(30)  # Python drops a signal that arrives while it is still setting a child up.
     child.terminate()
     child.join()
     print(child.exitcode)

@@ -7,11 +7,13 @@ import json
 import logging
 import sys
 import threading
+import uuid
 from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
 from jobshape import App, Cancelled, Degraded, GiveUp, Progress, testing
+from support.connections import is_listening
 from support.runs import (
     HOUR,
     SECRET,
@@ -23,6 +25,7 @@ from support.runs import (
     kinds,
     reap,
     statuses,
+    wait_for_renewals,
     working,
 )
 
@@ -126,10 +129,12 @@ def test_claims_and_outcomes_go_in_batches(app):
     assert (app.counts()["delivered"], 3 <= len(commits) < 100) == (300, True)
 
 
-def test_a_timeout_cancels_an_async_handler_and_uses_an_attempt(app):
+def test_a_timeout_cancels_an_async_handler_and_uses_an_attempt(app, start_timeout):
     @app.handler(harvest, timeout=timedelta(seconds=0.2), **AT_ONCE)
     async def handler(job, ctx):
-        await asyncio.sleep(3600 if ctx.attempt == 1 else 0)
+        if ctx.attempt == 1:
+            start_timeout(ctx)
+            await asyncio.sleep(3600)
 
     handle = reap(app)
     app.work(until_idle=True, concurrency=1)
@@ -156,9 +161,16 @@ def test_a_cancel_from_another_process_reaches_the_running_handler(open_app, han
     assert announced(app, handle) == [("fr", "cancelled"), ("de", "cancelled")]
 
 
-def test_a_lease_is_renewed_while_a_handler_blocks_the_event_loop(open_app):
-    app, rival = (open_app(lease=timedelta(seconds=1)) for _ in range(2))
-    app.handler(harvest)(as_async(lambda job, ctx: threading.Event().wait(2.5) or None))
+def test_a_lease_is_renewed_while_a_handler_blocks_the_event_loop(open_app, quick_renewals):
+    app, rival = (open_app(lease=timedelta(seconds=60)) for _ in range(2))
+
+    @app.handler(harvest, max_attempts=1)
+    async def block_for_longer_than_the_lease(job, ctx):
+        for _ in range(8):  # A larger step would look like an outage, and the rival would wait.
+            for each in (app, rival):
+                testing.advance_clock(each, timedelta(seconds=20))
+            wait_for_renewals(app, 2)
+
     rival.handler(translate)(polls)
     handle = reap(app)
     with working(rival):
@@ -179,7 +191,8 @@ def test_a_worker_that_lost_its_lease_stops_its_handlers_and_goes_on_with_a_new_
     handle = reap(app)
     with working(app):
         eventually(lambda: tries)
-        testing.advance_clock(rescuer, HOUR)
+        # That is past the lease. From a minute ahead, the worker would end the rescuer's instead.
+        testing.advance_clock(rescuer, timedelta(seconds=45))
         eventually(Hand(rescuer, jobs=()).reclaim)
         app.wait(handle, 30)
     assert kinds(app, handle) == ["queued", "started", "crashed", "started", "delivered"]
@@ -213,9 +226,12 @@ def test_polling_alone_suffices_and_so_does_notify(url_of, monkeypatch):
         with monkeypatch.context() as patch:
             for name, value in changes.items():
                 patch.setattr(f"jobshape.{name}", value)
-            app, producer = App(url, lease=HOUR), App(url)
+            name = uuid.uuid4().hex
+            app, producer = App(f"{url}&application_name={name}", lease=HOUR), App(url)
             app.handler(harvest)(lambda job, ctx: None)
             with working(app):
+                if "_worker.worker.POLL_SECONDS" in changes:
+                    eventually(functools.partial(is_listening, producer.engine, name))
                 assert [producer.wait(reap(producer), 30).status for _ in range(3)] == [
                     "delivered"
                 ] * 3

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -97,6 +98,9 @@ for session in held.values():
 """
 
 WORKER = """
+from support.connections import is_listening
+from support.runs import eventually
+
 def sockets():
     found = set()
     for descriptor in range(3, 200):
@@ -116,7 +120,9 @@ def handle(input, ctx):
         enqueue("child")
 
     if input.source == "parent":
-        time.sleep(1)  # So that the listener has connected.
+        # No fork hook can know of a connection that another thread is still opening.
+        eventually(lambda: is_listening(app.engine, os.environ["PGAPPNAME"]))
+        eventually(lambda: "jobshape-background" not in [t.name for t in threading.enumerate()])
         assert sockets()
         in_child(child)
 
@@ -166,7 +172,8 @@ def sources(environment):
     ids=["open transactions", "a worker", "other engines"],
 )
 def test_a_child_leaves_its_parents_connections_alone(environment, script, expected):
-    environment |= {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    path = os.pathsep.join([os.environ.get("PYTHONPATH", ""), str(REPOSITORY / "tests")])
+    environment |= {"PYTHONPATH": path, "PGAPPNAME": uuid.uuid4().hex}
     command = [sys.executable, "-c", START + script]
     subprocess.run(command, check=True, cwd=REPOSITORY, env=environment, timeout=90)
     assert sources(environment) == expected

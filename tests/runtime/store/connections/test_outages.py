@@ -79,9 +79,9 @@ def test_a_callers_silent_connection_ends_in_an_error(proxy, opener):
 
 
 def test_a_wholly_hung_proxy_is_an_outage(proxy, opener, monkeypatch):
-    monkeypatch.setattr(deadlines, "CONNECT_SECONDS", 2)
     app = opener.app(proxy.url, "engine")
     reap(app)
+    monkeypatch.setattr(deadlines, "CONNECT_SECONDS", 2)
     proxy.is_hung = True
     proxy.silence()
     with pytest.raises(sa.exc.OperationalError) as raised:
@@ -245,7 +245,9 @@ def test_a_locked_file_gives_503_and_a_worker_waits_for_it(tmp_path, opener, cap
         assert started.wait(30)
         problem(in_time(client_of(app).post, "/jobs/harvest", json={"source": "b"}), 503)
         eventually(
-            lambda: any(r.name == "jobshape" and "is locked" in r.message for r in caplog.records)
+            lambda: any(
+                r.name == "jobshape" and "is locked" in r.getMessage() for r in caplog.records
+            )
         )
         other.rollback()
         run = app.wait(handle, 30)

@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import uuid
 from collections import Counter
 
 import sqlalchemy as sa
+from support.connections import count_sessions
 from support.processes import processes
 from support.projects import closed
 from support.runs import eventually
@@ -33,6 +35,8 @@ def handle(given, ctx):
 if job.version == 2:
     @app.upgrade(job, from_version=1)
     def rename(data):
+        if data["user"] == os.environ.get("HANG_AT"):
+            time.sleep(600)
         return {"user_id": data["user"] if "stuck" not in data["user"] else 0}
 
 if __name__ == "__main__":
@@ -131,10 +135,13 @@ def test_an_upgrade_that_is_killed_leaves_each_row_in_exactly_one_table(project,
 
     with processes(project.root, url) as group:
         command = ("upgrade", "jobshape", "upgrade", "--app", "renamed.tasks")
-        upgrading = group.start(*command)
+        name = uuid.uuid4().hex
+        upgrading = group.start(*command, PGAPPNAME=name, HANG_AT="9000")  # It must not finish.
         eventually(lambda: app.counts(version=2)["pending"] > 100, 60)
         upgrading.kill()
         upgrading.wait()
+        if app.engine.name == "postgresql":  # The server may still be committing a batch.
+            eventually(lambda: not count_sessions(app.engine, name))
         left, moved, *astray = placed()
         assert (left + moved, astray) == (total, [0, 0])
         assert left > total // 100
