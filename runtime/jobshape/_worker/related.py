@@ -31,22 +31,27 @@ class PredecessorReader:
 
     def __init__(self, store: Store):
         self._store, self._reading = store, threading.Lock()
-        self._asked: deque[tuple[str, Future[Predecessors]]] = deque()
+        # A result of None means that the shared read failed, perhaps because of another run.
+        self._asked: deque[tuple[str, Future[Predecessors | None]]] = deque()
 
     def read(self, handle: str) -> Predecessors:
-        self._asked.append((handle, own := Future[Predecessors]()))
+        own = Future[Predecessors | None]()
+        self._asked.append((handle, own))
         with self._reading:
             if not own.done():
                 self._read_asked()
-        return own.result()
+        return own.result() or self._store.predecessors([handle])[0]
 
     def _read_asked(self) -> None:
         asked = [self._asked.popleft() for _ in range(len(self._asked))]
         try:
             found = self._store.predecessors([handle for handle, _ in asked])
-        except BaseException as error:  # noqa: BLE001 - Each future's reader raises it.
+        except BaseException as error:  # noqa: BLE001 - No attempt may be left waiting.
             for _, future in asked:
-                future.set_exception(error)
+                if isinstance(error, Exception) and is_outage(error):
+                    future.set_exception(error)
+                else:
+                    future.set_result(None)
         else:
             for (_, future), predecessors in zip(asked, found, strict=True):
                 future.set_result(predecessors)

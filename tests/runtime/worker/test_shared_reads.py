@@ -4,8 +4,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy as sa
 from jobshape import Degraded
-from jobshape._store import Store
+from jobshape._store import Predecessors, Store
 from jobshape._worker.related import PredecessorReader
 from support.projects import closed
 from support.runs import eventually, reap
@@ -27,7 +28,7 @@ def ask_during_a_read(app, monkeypatch, handles, read):
             return read(store, asked)
         is_reading.set()
         assert may_end.wait(60)
-        return [None]
+        return [Predecessors([], [])]
 
     monkeypatch.setattr(Store, "predecessors", held_up)
     with ThreadPoolExecutor(len(handles) + 1) as threads:
@@ -56,15 +57,27 @@ def test_each_follow_up_gets_its_own_predecessors_from_a_shared_read(app, monkey
         assert run.assignments[0].result == []
 
 
-def test_a_failed_read_fails_all_who_shared_it_without_another_try(memory, monkeypatch):
+def test_an_outage_fails_all_who_shared_the_read_without_another_try(memory, monkeypatch):
     def fail(store, handles):
-        raise ConnectionError
+        raise sa.exc.TimeoutError
 
     futures, calls = ask_during_a_read(memory, monkeypatch, ["a", "b", "c"], fail)
     assert calls == [["a", "b", "c"]]
     for each in futures:
-        with pytest.raises(ConnectionError):
+        with pytest.raises(sa.exc.TimeoutError):
             each.result()
+
+
+def test_a_spoiled_predecessor_fails_only_its_own_follow_up(memory, monkeypatch):
+    sound, spoiled = reap(memory), reap(memory)
+    handles = [reap(memory, after=each) for each in (sound, spoiled)]
+    spoil = sa.text("UPDATE jobshape_targets SET result = '{' WHERE handle = :handle")
+    with memory.engine.begin() as connection:
+        connection.execute(spoil, {"handle": spoiled})
+
+    [first, second], _ = ask_during_a_read(memory, monkeypatch, handles, Store.predecessors)
+    assert [run.handle for run in first.result().runs] == [sound]
+    assert isinstance(second.exception(), ValueError)
 
 
 def test_every_follow_up_of_a_fan_out_hides_a_secret_from_further_up(app, job_of):
