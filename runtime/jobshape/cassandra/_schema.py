@@ -1,4 +1,4 @@
-"""The archive's tables. docs/cassandra.md says what each holds, and how large a partition gets.
+"""The archive's tables. docs/architecture.md says what each holds, and how large a partition gets.
 
 Where a row has the columns `unfinished` and `ended`, readers prefer `ended`. So a late write cannot
 undo an ending, even if it has a later timestamp because the clock was set back.
