@@ -3,10 +3,12 @@
 import math
 import time
 from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 import sqlalchemy as sa
 from jobshape import App
+from jobshape._store.query import news
 from jobshape._worker.attempts import RunningAttempt
 from support.counting import check_counts
 from support.databases import empty_postgres
@@ -131,6 +133,13 @@ def start_timeout(monkeypatch):
 def quick_renewals(monkeypatch):
     """Have workers renew their leases, and look for expired ones, every 50 ms."""
     monkeypatch.setattr("jobshape._worker.lease._MOST_SECONDS_BETWEEN_RENEWALS", 0.05)
+
+
+@pytest.fixture
+def two_events_at_a_time(monkeypatch):
+    """Limit news to two events of a run. The cached SQL holds that limit, so it is replaced too."""
+    monkeypatch.setattr(news, "MOST_EVENTS", 2)
+    monkeypatch.setattr(news, "_statements", cache(news._statements.__wrapped__))
 
 
 @pytest.fixture

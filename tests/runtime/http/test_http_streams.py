@@ -8,7 +8,6 @@ from logging import ERROR
 import pytest
 import sqlalchemy as sa
 from jobshape import App
-from jobshape._store.query import news
 from jobshape.http import _poll, _streams
 from support.projects import closed
 from support.runs import Hand, ask, eventually, reap
@@ -52,8 +51,7 @@ def test_a_stream_gives_a_snapshot_each_event_of_another_app_and_done(open_app):
     assert [received[at]["data"]["status"] for at in (0, -1)] == ["pending", "degraded"]
 
 
-def test_it_resumes_after_any_event_and_through_a_long_log(app, monkeypatch):
-    monkeypatch.setattr(news, "MOST_EVENTS", 2)
+def test_it_resumes_after_any_event_and_through_a_long_log(app, two_events_at_a_time):
     client, handle = client_of(app), ask(app, "de", "fr", "it")
     app.cancel([handle])
     logged = sequences(app, handle)

@@ -2,7 +2,7 @@
 
 import pytest
 from jobshape import ALL_SCOPES
-from jobshape._store.query import news, reads
+from jobshape._store.query import reads
 from support.runs import Hand, ask, reap
 
 
@@ -34,12 +34,11 @@ def test_a_page_of_runs_ends_early_rather_than_hold_too_many_targets(app, monkey
     assert second.cursor is None
 
 
-def test_news_is_what_follows_each_runs_own_place(app, monkeypatch):
+def test_news_is_what_follows_each_runs_own_place(app, two_events_at_a_time):
     ended, running, other = reap(app), ask(app, "de", "fr"), reap(app, scope="other", priority=-1)
     hand = Hand(app)
     hand.attempt("delivered")
     hand.claim()
-    monkeypatch.setattr(news, "MOST_EVENTS", 2)
     seen = {ended: app.events(ended)[0].sequence, running: 0, other: 0, "\0": 0}
     found = app.news(seen)
     assert {
