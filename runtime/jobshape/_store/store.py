@@ -120,7 +120,7 @@ class Store:
 
     def clock_offset(self) -> timedelta:
         """Return how far `advance_clock` has moved the clock."""
-        return self._database.skew
+        return self._database.skew()
 
     def prepare(self, jobs: Jobs, wants: callbacks.Wants) -> None:
         """Check or create the tables of these jobs, and register these callbacks, on first use."""

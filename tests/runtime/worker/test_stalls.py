@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from jobshape import App, WorkerExhausted, testing
 from jobshape._rules import starting
+from jobshape._store.claiming import leases
 from jobshape._worker import stopping
 from support.runs import HOUR, Hand, ask, eventually, kinds, reap, working
 
@@ -146,6 +147,23 @@ def test_a_clock_that_jumps_ahead_makes_no_worker_reclaim_a_live_one(url, unbloc
         for each in handles:
             app.wait(each, 30)
     assert [kinds(app, each) for each in handles] == [["queued", "started", "delivered"]] * 2
+    app.close()
+
+
+def test_a_lease_renewed_since_an_exchange_began_is_not_taken_for_a_wrong_clock(
+    url_of, monkeypatch
+):
+    def long_afterwards(transaction):
+        testing.advance_clock(app, HOUR)
+        assert live.renew()
+        return reclaim(transaction)
+
+    app, reclaim = App(url_of("postgresql")), leases.reclaim
+    handle, slow, live = reap(app), Hand(app, "slow"), Hand(app, "live")
+    live.claim()
+    monkeypatch.setattr(leases, "reclaim", long_afterwards)
+    assert slow.reclaim() == []
+    assert kinds(app, handle) == ["queued", "started"]
     app.close()
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
@@ -69,7 +69,7 @@ def abandoned_threads(transaction: Transaction) -> int:
 
 def end_backoffs_from_the_future(transaction: Transaction) -> int:
     """End the backoffs that began while the clock was ahead. Return how many there were."""
-    is_future = events.c.at > transaction.now + CLOCK_TOLERANCE
+    is_future = events.c.at > transaction.read_clock() + CLOCK_TOLERANCE
     began_later = sa.exists().where(events.c.handle == runs.c.handle, is_future)
     waiting = sa.select(runs.c.id).where(IS_DELAYED, runs.c.claims > 0, began_later)
     update = runs.update().where(runs.c.id.in_(waiting.with_for_update(skip_locked=True, of=runs)))
@@ -84,13 +84,7 @@ def close_lease(transaction: Transaction, worker: str) -> None:
 
 def reclaim(transaction: Transaction) -> list[RunState]:
     """End expired leases, and record a crash for each run without one. Return those runs."""
-    expired = sa.select(workers.c.id).where(
-        (workers.c.expires_at < transaction.now)
-        | (workers.c.renewed_at > transaction.now + CLOCK_TOLERANCE)  # The clock was set back.
-    )
-    transaction.execute(
-        workers.delete().where(workers.c.id.in_(expired.with_for_update(skip_locked=True)))
-    )
+    _end_lost_leases(transaction)
     orphaned = SELECT_RUNS.where(
         runs.c.worker.is_not(None), runs.c.worker.not_in(sa.select(workers.c.id))
     )
@@ -107,3 +101,17 @@ def reclaim(transaction: Transaction) -> list[RunState]:
     moves = [lifecycle.crash(r, transaction.now, alone=in_progress[r.worker] == 1) for r in found]
     followups.conclude(Changes(transaction), moves)
     return found
+
+
+def _end_lost_leases(transaction: Transaction) -> None:
+    """Delete the leases that have expired, or were renewed before the clock was set back."""
+
+    def is_lost(latest: datetime) -> sa.ColumnElement[bool]:
+        is_future = workers.c.renewed_at > latest + CLOCK_TOLERANCE
+        return (workers.c.expires_at < transaction.now) | is_future
+
+    query = sa.select(workers.c.id).where(is_lost(transaction.now))
+    if ids := transaction.execute(query.with_for_update(skip_locked=True)).scalars().all():
+        # A live worker may have renewed since `now` was read, so judge by the time after the lock.
+        lost = workers.c.id.in_(ids), is_lost(transaction.read_clock())
+        transaction.execute(workers.delete().where(*lost))

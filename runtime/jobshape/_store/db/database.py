@@ -76,7 +76,6 @@ class Database:
         if not self.is_sqlite:
             postgres.adopt(self.engine)
 
-    @property
     def skew(self) -> timedelta:
         return sum(self._skews, timedelta(0))
 
@@ -123,7 +122,7 @@ class Database:
         passed = time.monotonic() - when
         if passed >= _CLOCK_GOOD_FOR_SECONDS:
             return None
-        return then + timedelta(seconds=passed) + self.skew
+        return then + timedelta(seconds=passed) + self.skew()
 
     def try_at_once(self, sql: str, parameters: Mapping[str, Any]) -> bool:
         """Run one INSERT in a single round trip, and return whether that surely succeeded.
@@ -256,7 +255,7 @@ class Database:
                 encodings.fit_parameters(connection, server.codec)
             transaction = Transaction(connection, self.skew, began, server.codec)
             if idle_timeout and self._is_own_postgresql and not server.codec:
-                self._clock = transaction.now - self.skew, time.monotonic()
+                self._clock = transaction.now - self.skew(), time.monotonic()
             if self._is_own_postgresql:
                 driver: Any = connection.connection.driver_connection
                 transaction.is_direct = watch.backend == driver.info.backend_pid

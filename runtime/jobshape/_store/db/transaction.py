@@ -25,7 +25,7 @@ class Transaction:
     def __init__(
         self,
         connection: sa.Connection,
-        skew: timedelta,
+        skew: Callable[[], timedelta],
         began: datetime | None = None,
         codec: str | None = None,
     ):
@@ -36,23 +36,24 @@ class Transaction:
         self.contested_keys: set[str] = set()  # See `parking.make_room`.
         self.is_direct = False  # Whether this is our own PostgreSQL connection, with no pooler.
         self._skew = skew
-        self._now = None if began is None else began.replace(tzinfo=UTC) + skew
+        self._now = None if began is None else began.replace(tzinfo=UTC) + skew()
 
     @property
     def now(self) -> datetime:
         """The time by the database's clock, which all workers share. It is read once."""
         if self._now is None:  # In Python 3.11, cached_property would lock out every other thread.
-            self._now = self._read_clock()
+            self._now = self.read_clock()
         return self._now
 
-    def _read_clock(self) -> datetime:
+    def read_clock(self) -> datetime:
+        """Return the time at this moment, which may be long after `now`."""
         if self.is_sqlite:  # Reading a table fixes the snapshot, which must not be newer.
             sql = "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now'), (SELECT 1 FROM sqlite_master)"
         else:
             sql = f"SELECT {settings.CLOCK}"
         found = self.connection.exec_driver_sql(sql).scalar_one()
         moment: datetime = datetime.fromisoformat(found) if self.is_sqlite else found
-        return moment.replace(tzinfo=UTC) + self._skew
+        return moment.replace(tzinfo=UTC) + self._skew()
 
     def prefer_indexes(self) -> None:
         """Make PostgreSQL use indexes. A queue outgrows its statistics, which would cause scans."""

@@ -92,7 +92,7 @@ def pending_steps(
 
     A revision that leaves its table alone is left out, since the first process records it.
     """
-    transaction = Transaction(connection, timedelta(0))
+    transaction = Transaction(connection, lambda: timedelta(0))
     revisions = list(map(Revision.of, job_tables.versions_of(jobs)))
     with _looking_in(connection, schema):
         found_format = formats.stored_format(transaction)
