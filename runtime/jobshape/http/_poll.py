@@ -13,7 +13,7 @@ import time
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from jobshape import ALL_SCOPES, App, News, TargetState
+from jobshape import ALL_SCOPES, App, News, Run, TargetState
 from jobshape.http._problems import is_unavailable
 
 log = logging.getLogger("jobshape.http")
@@ -33,13 +33,13 @@ class Position:
 
     handle: str
     sequence: int
+    wait: tuple[datetime | None, str | None]  # When the run is due, and why it waits.
     running: TargetState | None = None
-    wait: tuple[datetime | None, str | None] | None = None  # When the run is due, and why it waits.
 
 
-def wait_of(news: News) -> tuple[datetime | None, str | None]:
+def wait_of(state: News | Run) -> tuple[datetime | None, str | None]:
     """Return the parts of a run's state that can change without an event."""
-    return news.run_at, news.waiting
+    return state.run_at, state.waiting
 
 
 async def news_after(app: App, position: Position) -> News | None:

@@ -24,8 +24,8 @@ _DAY_MILLISECONDS = 86_400_000  # An EventSource reconnects even after `done`, u
 
 async def follow_run(call: Call) -> Response:
     # This uses asyncio's threads, so that many reconnections cannot use up Starlette's.
-    snapshot = await asyncio.to_thread(_snapshot, call)
-    frames = while_authorized(call, _frames(call, [snapshot]))
+    snapshot, position = await asyncio.to_thread(_start, call)
+    frames = while_authorized(call, _frames(call, [snapshot], position))
     return EventSourceResponse(
         frames, ping=KEEP_ALIVE_SECONDS, send_timeout=SEND_TIMEOUT_SECONDS, sep="\n"
     )
@@ -42,13 +42,13 @@ def _ending_quietly() -> Iterator[None]:
         log.info("A stream has ended early: %s", str(error).partition("\n")[0])
 
 
-async def _frames(call: Call, first: list[bytes]) -> AsyncIterator[bytes]:
+async def _frames(call: Call, first: list[bytes], start: Position) -> AsyncIterator[bytes]:
     """Yield the snapshot that `first` holds, then events and progress, and finally `done`.
 
     If the stream ends without `done`, the reader reconnects and gets the error then.
     """
     yield first.pop()  # Popping frees a large snapshot while the stream stays open.
-    position = Position(call.handle, int(call.values.get("Last-Event-ID") or 0))
+    position = start
     with _ending_quietly():
         news = await news_after(call.app, position)
         while news is not None:
@@ -56,14 +56,16 @@ async def _frames(call: Call, first: list[bytes]) -> AsyncIterator[bytes]:
             running = position.running if news.more else news.running
             if running and running.progress and running != position.running:
                 frames.append(_frame("progress", running))
-            if not news.events and position.wait not in (None, wait_of(news)):
+            # The first events may be older than the snapshot, and so explain no change since.
+            is_replay = position is start and not (news.running or news.ended)
+            if position.wait != wait_of(news) and (is_replay or not news.events):
                 # No event records that a run was made due or paused, so send the run again.
                 frames.append(await asyncio.to_thread(_snapshot, call))
             if frames:
                 yield b"".join(frames)
 
             sequence = news.events[-1].sequence if news.events else position.sequence
-            position = Position(call.handle, sequence, running, wait_of(news))
+            position = Position(call.handle, sequence, wait_of(news), running)
             if news.more:
                 # Catching up through the shared poll would hold back the run's other readers.
                 found = await call.app.aio.news({call.handle: sequence}, scope=call.scope)
@@ -84,6 +86,13 @@ def _rest_from_archive(call: Call, after: int) -> bytes:
     events = call.app.events(call.handle, after=after, scope=call.scope)
     frames = [_frame("event", each, id=str(each.sequence)) for each in events]
     return b"".join([*frames, _frame("done", run, retry=_DAY_MILLISECONDS)])
+
+
+def _start(call: Call) -> tuple[bytes, Position]:
+    """Return the first snapshot, and the position from which the stream goes on."""
+    run, seen = call.run(), int(call.values.get("Last-Event-ID") or 0)
+    snapshot = _frame("snapshot", run, retry=_RECONNECT_MILLISECONDS)
+    return snapshot, Position(call.handle, seen, wait_of(run))
 
 
 def _snapshot(call: Call) -> bytes:

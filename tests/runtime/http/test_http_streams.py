@@ -2,6 +2,7 @@
 
 import socket
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from itertools import islice
 from logging import ERROR
 
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from jobshape import App
 from jobshape.http import _poll, _streams
 from support.projects import closed
-from support.runs import Hand, ask, eventually, reap
+from support.runs import HOUR, Hand, ask, eventually, reap
 from support.serving import client_of, frames, listening, problem
 
 
@@ -49,6 +50,22 @@ def test_a_stream_gives_a_snapshot_each_event_of_another_app_and_done(open_app):
     assert [each["event"] for each in received] == ["snapshot", *["event"] * 8, "done"]
     assert ids(received) == sequences(served, handle)
     assert [received[at]["data"]["status"] for at in (0, -1)] == ["pending", "degraded"]
+
+
+@pytest.mark.parametrize("is_resuming", [False, True])
+def test_a_change_just_after_the_snapshot_brings_another(app, monkeypatch, is_resuming):
+    async def news_after_a_change(seen, **options):
+        if changes:
+            changes.pop(0)(handle)
+        return await read(seen, **options)
+
+    handle, read = reap(app, run_at=datetime.now(UTC) + HOUR), app.aio.news
+    changes = [app.run_now, app.cancel]
+    monkeypatch.setattr(app.aio, "news", news_after_a_change)
+    headers = {"Last-Event-ID": str(sequences(app, handle)[-1])} if is_resuming else {}
+    received = frames(client_of(app).get(f"/runs/{handle}/events", headers=headers))
+    waits = [each["data"]["waiting"] for each in received if each["event"] == "snapshot"]
+    assert waits == ["delayed", "no worker"]
 
 
 def test_it_resumes_after_any_event_and_through_a_long_log(app, two_events_at_a_time):

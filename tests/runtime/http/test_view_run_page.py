@@ -5,25 +5,12 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 from jobshape import App, Fail
-from jobshape.http import _poll
 from playwright.sync_api import expect
 from support.databases import free_port
 from support.processes import processes
 from support.projects import closed
 from support.proxying import through_nginx
-from support.runs import (
-    HOUR,
-    LEASE,
-    SECRET,
-    UPLOAD,
-    Hand,
-    ask,
-    eventually,
-    reap,
-    request,
-    scan,
-    working,
-)
+from support.runs import HOUR, LEASE, SECRET, UPLOAD, Hand, ask, reap, request, scan, working
 from support.serving import TOKEN, serve
 
 from generated.jobs import harvest, ingest, scan_page, translate
@@ -35,12 +22,6 @@ def failed(app, reason="refused"):
     hand.claim()
     hand.finish("failed", reason)
     return handle
-
-
-def has_a_stream_read_its_run():
-    """Return whether a stream has noted why its run waits, and so would report a change of that."""
-    polls = list(_poll._POLLS.values())
-    return any(position.wait for poll in polls for position in list(poll.waiting.values()))
 
 
 def click_twice(page, name):
@@ -136,7 +117,6 @@ def test_the_page_follows_a_run_now_a_crash_and_a_prune(view):
         page = view.open(f"/runs/{handle}")
     expect(page.locator("#notices")).to_contain_text("delayed until")
     expect(page.locator("#connection")).to_have_text("Live")
-    eventually(has_a_stream_read_its_run)
     app.run_now(handle)
     expect(page.locator("#facts")).not_to_contain_text("Due")
 
