@@ -13,16 +13,18 @@ from jobshape._rules.revisions import Prover, Revision
 from jobshape._rules.selection import Filter, filterable_columns, handle_ending
 from jobshape._store import scripts
 from jobshape._worker.config import GRACE
-from jobshape._worker.signals import calling_on_signal
+from jobshape._worker.signals import Interrupted, calling_on_signal, interrupting
 
 __all__ = [
     "FINISHED_REMEDY",
     "GRACE",
     "Filter",
+    "Interrupted",
     "apply_changes",
     "calling_on_signal",
     "filterable_columns",
     "handle_ending",
+    "interrupting",
     "path_of",
 ]
 

@@ -42,6 +42,13 @@ stop = Worker.stop
 Worker.stop = lambda worker: stop(worker) or os.write(2, b"Got a signal\\n")
 """
 
+SIGNAL_BEFORE_WORK = """
+import signal
+
+work = app.work
+app.work = lambda: signal.raise_signal(signal.SIGTERM) or work()
+"""
+
 
 @pytest.fixture
 def app(url_of, monkeypatch):
@@ -89,6 +96,12 @@ def test_a_server_whose_threads_hang_replaces_its_process_on_the_same_port(app, 
     with connect(url) as client:
         assert len(client.get("/runs?status=failed").json()["items"]) == 40
     assert_replaced_once(app, group, server)
+
+
+def test_a_server_obeys_a_signal_that_comes_just_before_its_worker_starts(group, project):
+    project.write("hanging.py", HANGING_APP + SIGNAL_BEFORE_WORK)
+    options = "--worker", "--app", "hanging:app", "--port", "0"
+    assert group.start("serve", "jobshape", "serve", *options).wait(60) == 0
 
 
 def test_status_shows_abandoned_threads_even_when_there_are_no_runs(app, group, project):

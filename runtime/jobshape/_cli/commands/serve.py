@@ -6,7 +6,7 @@ import signal
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 from queue import SimpleQueue
 from typing import Annotated, Any
@@ -16,7 +16,7 @@ import typer
 from jobshape import Scope, WorkerExhausted, is_scope
 from jobshape._cli.commands.worker import restarting_if_exhausted
 from jobshape._cli.imports import import_object
-from jobshape._cli.internals import calling_on_signal
+from jobshape._cli.internals import Interrupted, calling_on_signal, interrupting
 from jobshape._cli.options import AllScopes, AppName, ScopeName, scope_of
 from jobshape._cli.session import open_session
 from jobshape._cli.settings import find_settings
@@ -96,9 +96,11 @@ def serve(
             say(f"Serving http://{name}:{listener.getsockname()[1]}/queue", aside=True)
             if token is not None:
                 say("In a browser, give the token as the password of any user.", aside=True)
-            if worker and stopped.empty():
+            if worker:
                 # The worker drains before the server stops, so open streams see its last endings.
-                session.app.work()
+                # Until it has set its own signal handlers, a signal interrupts its start.
+                with suppress(Interrupted), interrupting(lambda: not stopped.empty()):
+                    session.app.work()
             else:
                 stopped.get()
 
