@@ -141,8 +141,8 @@ def test_a_run_that_was_made_while_the_clock_was_ahead_blocks_no_tick(app, open_
 
 @pytest.mark.parametrize("difference", [DAY, -DAY])
 def test_the_machines_own_clock_does_not_matter(open_app, monkeypatch, difference):
-    read_clock = Transaction._read_clock
-    monkeypatch.setattr(Transaction, "_read_clock", lambda self: read_clock(self) + difference)
+    read_clock = Transaction.read_clock
+    monkeypatch.setattr(Transaction, "read_clock", lambda self: read_clock(self) + difference)
     app = open_app()
     set_clock(app, "01-01 00:30")
     app.schedule("s", harvest, SOURCE, every=HOUR)
