@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.responses import Response
 
+from jobshape import Run
 from jobshape.http._endpoint import Call
 from jobshape.http._poll import Position, log, news_after, wait_of
 from jobshape.http._problems import Problem, is_unavailable
@@ -60,7 +61,7 @@ async def _frames(call: Call, first: list[bytes], start: Position) -> AsyncItera
             is_replay = position is start and not (news.running or news.ended)
             if position.wait != wait_of(news) and (is_replay or not news.events):
                 # No event records that a run was made due or paused, so send the run again.
-                frames.append(await asyncio.to_thread(_snapshot, call))
+                frames.append(await asyncio.to_thread(lambda: _snapshot(call.run())))
             if frames:
                 yield b"".join(frames)
 
@@ -71,7 +72,7 @@ async def _frames(call: Call, first: list[bytes], start: Position) -> AsyncItera
                 found = await call.app.aio.news({call.handle: sequence}, scope=call.scope)
                 news = found.get(call.handle)
             elif news.ended:
-                yield await asyncio.to_thread(_whole_run, call, "done", _DAY_MILLISECONDS)
+                yield await asyncio.to_thread(lambda: _done(call.run()))
                 return
             else:
                 news = await news_after(call.app, position)
@@ -85,22 +86,21 @@ def _rest_from_archive(call: Call, after: int) -> bytes:
         return b""
     events = call.app.events(call.handle, after=after, scope=call.scope)
     frames = [_frame("event", each, id=str(each.sequence)) for each in events]
-    return b"".join([*frames, _frame("done", run, retry=_DAY_MILLISECONDS)])
+    return b"".join([*frames, _done(run)])
 
 
 def _start(call: Call) -> tuple[bytes, Position]:
     """Return the first snapshot, and the position from which the stream goes on."""
     run, seen = call.run(), int(call.values.get("Last-Event-ID") or 0)
-    snapshot = _frame("snapshot", run, retry=_RECONNECT_MILLISECONDS)
-    return snapshot, Position(call.handle, seen, wait_of(run))
+    return _snapshot(run), Position(call.handle, seen, wait_of(run))
 
 
-def _snapshot(call: Call) -> bytes:
-    return _whole_run(call, "snapshot", _RECONNECT_MILLISECONDS)
+def _snapshot(run: Run) -> bytes:
+    return _frame("snapshot", run, retry=_RECONNECT_MILLISECONDS)
 
 
-def _whole_run(call: Call, name: str, retry: int) -> bytes:
-    return _frame(name, call.run(), retry=retry)
+def _done(run: Run) -> bytes:
+    return _frame("done", run, retry=_DAY_MILLISECONDS)
 
 
 def _frame(name: str, record: object, id: str | None = None, retry: int | None = None) -> bytes:

@@ -16,11 +16,8 @@ from jobshape._store.db.database import chunks
 from jobshape._store.db.membership import is_one_of
 from jobshape._store.db.tables import dependencies, targets
 from jobshape._store.db.transaction import Transaction
-from jobshape._store.query.reads import get_runs
+from jobshape._store.query.reads import SELECT_LINKS, get_runs
 
-_LINKS = sa.select(*dependencies.c["handle", "number", "predecessor"]).order_by(
-    *dependencies.primary_key
-)
 _REDACTED_RESULTS = sa.select(*targets.c["handle", "exact_result", "result"]).where(
     targets.c.exact_result.is_not(None)
 )
@@ -35,7 +32,7 @@ class Predecessors(NamedTuple):
 
 def read(transaction: Transaction, catalog: Catalog, handles: Sequence[str]) -> list[Predecessors]:
     """Return the predecessors of each of these runs, in the same order."""
-    rows = transaction.execute(_LINKS.where(is_one_of(dependencies.c.handle, handles))).all()
+    rows = transaction.execute(SELECT_LINKS.where(is_one_of(dependencies.c.handle, handles))).all()
     links = {handle: list(group) for handle, group in groupby(rows, lambda row: row.handle)}
     stored: dict[str, Run] = {}
     redacted: dict[str, list[tuple[Any, Any]]] = {}

@@ -50,6 +50,9 @@ LACKS_PREDECESSOR = sa.exists().where(
     dependencies.c.handle == runs.c.handle,
     ~sa.exists().where(_OTHER.c.handle == dependencies.c.predecessor),
 )
+SELECT_LINKS = sa.select(*dependencies.c["handle", "number", "predecessor"]).order_by(
+    *dependencies.primary_key
+)
 _SELECT_RUNS = sa.select(runs, runs.c.status.label("run_status"))
 EVENTS = events.join(runs, runs.c.handle == events.c.handle).join(
     targets, (targets.c.handle == events.c.handle) & (targets.c.position == events.c.position)
@@ -145,8 +148,7 @@ def _waits(
 ) -> dict[str, dict[str, Any]]:
     """Return the fields that say what each run waits for, with up to `most` predecessors."""
     after: dict[str, dict[int, str]] = {row.handle: {} for row in rows}
-    query = sa.select(*dependencies.c["handle", "number", "predecessor"])
-    query = query.where(dependencies.c.number < most).order_by(*dependencies.primary_key)
+    query = SELECT_LINKS.where(dependencies.c.number < most)
     for chunk in chunks({row.handle for row in rows if row.start_when}):
         for link in transaction.execute(query.where(dependencies.c.handle.in_(chunk))):
             after[link.handle][link.number] = link.predecessor
