@@ -45,8 +45,8 @@ _NOT_DATA = {*SCHEMA_KEYWORDS, *SCHEMA_LIST_KEYWORDS, *SCHEMA_MAP_KEYWORDS, "dis
 _NO_DEFAULT = "{}; the field is optional instead".format
 _DECIMAL = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _COUNTED = {"string": "Length", "array": "Items", "object": "Properties"}
-# For a late constraint, Pydantic writes these names. Each is either not a JSON Schema keyword, or
-# may be the keyword for another type.
+# Pydantic writes these names for the constraints that `late_constraints` finds. Each is either not
+# a JSON Schema keyword, or may be the keyword for another type.
 _MISWRITTEN = {
     *BOUNDS, "decimal_places", "max_digits", "maxItems", "maxLength", "minItems", "minLength",
 }  # fmt: skip
