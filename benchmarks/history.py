@@ -12,7 +12,7 @@ from functools import partial
 from io import BytesIO
 from pathlib import Path
 
-from support.release import COMMIT
+from support.release import COMMITS
 
 from benchmarks import databases
 from benchmarks.measure import Result, reported_medians
@@ -50,7 +50,7 @@ def _drain(tree: Path, empty: Callable[[], str]) -> float:
 
 
 def run(folder: Path) -> Iterator[Result]:
-    commit = os.environ.get("JOBSHAPE_BENCH_COMMIT", COMMIT)
+    commit = os.environ.get("JOBSHAPE_BENCH_COMMIT", COMMITS["0.1.0"])
     trees = REPOSITORY, _unpack(commit, folder / "earlier")
     with databases.postgresql() as postgresql:
         for name, empty in (("SQLite", databases.sqlite(folder)), ("PostgreSQL", postgresql)):

@@ -1,6 +1,7 @@
 import os
 import sys
 from contextlib import contextmanager
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,7 +9,7 @@ from jobshape._job import IMPORTED
 from support import selection
 from support.databases import empty_postgres, empty_sqlite, postgres_url
 from support.projects import Project
-from support.release import Release
+from support.release import COMMITS, Release
 
 settings.register_profile(
     "seeded",
@@ -84,8 +85,20 @@ def project(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    return Release(tmp_path_factory.mktemp("release"))
+def release_of(tmp_path_factory):
+    """A function that returns the `Release` of a version, such as "0.2.0"."""
+    return cache(lambda version: Release(version, tmp_path_factory.mktemp("release")))
+
+
+@pytest.fixture
+def release(release_of):
+    """The first release, whose tables and baselines are in format 1."""
+    return release_of("0.1.0")
+
+
+@pytest.fixture(params=COMMITS)
+def each_release(release_of, request):
+    return release_of(request.param)
 
 
 @pytest.fixture(scope="session")

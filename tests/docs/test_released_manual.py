@@ -17,8 +17,9 @@ pytestmark = pytest.mark.external  # The release comes from git's history.
 @pytest.fixture(scope="module")
 def regenerated(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("manual"))
-    unpack(project.root, "README.md", "docs", "pyproject.toml", "schema", "examples", "generated")
-    unpack(project.root, "tests/test_job_vocabulary.py", "tests/__snapshots__/test_job_vocabulary")
+    paths = "README.md", "docs", "pyproject.toml", "schema", "examples", "generated"
+    snapshots = "tests/test_job_vocabulary.py", "tests/__snapshots__/test_job_vocabulary"
+    unpack("0.1.0", project.root, *paths, *snapshots)
     project.generate()
     return project.root
 

@@ -1,4 +1,4 @@
-"""Runs programs on the released jobshape, which is unpacked from this repository's history."""
+"""Runs programs on a released jobshape, which is unpacked from this repository's history."""
 
 import os
 import subprocess
@@ -12,24 +12,27 @@ import sqlalchemy
 from support.compilers import REPOSITORY
 from support.missing import unavailable
 
-COMMIT = "752dce9"  # It writes runtime tables in format 1.
+# The commit of each release, oldest first. 0.1.0 writes its runtime tables and baselines in
+# format 1, and 0.2.0 in format 2.
+COMMITS = {"0.1.0": "752dce9", "0.2.0": "8661bd2"}
 
 
-def unpack(folder, *paths):
-    """Copy files and folders, as they were released, into `folder`."""
-    command = ["git", "archive", COMMIT, *paths]
+def unpack(version, folder, *paths):
+    """Copy files and folders, as they were released in `version`, into `folder`."""
+    command = ["git", "archive", COMMITS[version], *paths]
     archive = subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=False)
     if archive.returncode:
-        unavailable(f"this checkout's history lacks the commit {COMMIT}")
+        unavailable(f"this checkout's history lacks the commit {COMMITS[version]}")
     with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
 
 
 class Release:
-    def __init__(self, folder):
-        if sqlalchemy.__version__.startswith("2.0."):
-            pytest.skip("the released code needs SQLAlchemy 2.1")
-        unpack(folder, "runtime", "generator")
+    def __init__(self, version, folder):
+        if version == "0.1.0" and sqlalchemy.__version__.startswith("2.0."):
+            pytest.skip("0.1.0 needs SQLAlchemy 2.1")
+        unpack(version, folder, "runtime", "generator")
+        self.version = version
         self._paths = [str(folder / "runtime"), str(folder / "generator")]
 
     def start(self, cwd, *arguments, **variables):

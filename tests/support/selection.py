@@ -82,7 +82,7 @@ LONGEST = (
 )
 
 _SERVERS = {"postgresql", "pgbouncer", "celery"}
-_EXTERNAL_FIXTURES = {"browser", "postgres", "redis", "release"}
+_EXTERNAL_FIXTURES = {"browser", "postgres", "redis", "release_of"}
 # Every helper that needs an installed program calls `unavailable` if the program is missing.
 _EXTERNAL_WORDS = {"unavailable", "mypy", "pyright", "pre-commit", "gunicorn", "--types-only"}
 _PROCESS_WORDS = {"subprocess", "processes", "fork"}
