@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from glob import escape
+from importlib.util import cache_from_source
 from pathlib import Path, PurePosixPath
 from secrets import token_hex
 
@@ -119,6 +120,8 @@ def apply_changes(changes: list[Change]) -> None:
                     _make_folders(change.path.parent, undo)
                     undo.callback(_discard, temporary(change.path, "new"))
                     temporary(change.path, "new").write_bytes(change.new.encode())
+                    if change.old is not None and change.path.suffix == ".py":
+                        _date_after(temporary(change.path, "new"), change.path)
             for change in changes:
                 if change.old is not None:
                     change.path.replace(temporary(change.path, "old"))
@@ -152,11 +155,21 @@ def _discard(path: Path) -> None:
         path.unlink()
 
 
-def _discard_bytecode(path: Path) -> None:
-    """Delete a module's cached bytecode.
+def _date_after(new: Path, old: Path) -> None:
+    """Date a module's new file in a later second than its old one.
 
-    Python would otherwise reuse it after a rewrite of the same size within the same second.
+    Python reuses bytecode if the source's size and second are unchanged, and other processes may
+    keep theirs under any PYTHONPYCACHEPREFIX.
     """
+    with suppress(OSError):  # Some network file systems let no user set a time.
+        next_second = int(old.stat().st_mtime) + 1
+        if new.stat().st_mtime < next_second:
+            os.utime(new, (next_second, next_second))
+
+
+def _discard_bytecode(path: Path) -> None:
+    """Delete a module's bytecode, both beside it and under this process's PYTHONPYCACHEPREFIX."""
     if path.suffix == ".py":
-        for compiled in path.parent.glob(f"__pycache__/{escape(path.stem)}.*.pyc"):
-            _discard(compiled)
+        for cache in {path.parent / "__pycache__", Path(cache_from_source(path)).parent}:
+            for compiled in cache.glob(f"{escape(path.stem)}.*.pyc"):
+                _discard(compiled)

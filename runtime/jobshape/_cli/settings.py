@@ -46,7 +46,14 @@ class Settings:
 
 def display_path(path: Path) -> str:
     """Format a path for a message, relative to the current directory."""
-    return Path(os.path.relpath(path)).as_posix()
+    return _relative(path, Path())
+
+
+def _relative(path: Path, start: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, start)).as_posix()
+    except ValueError:  # On Windows, no relative path leads to another drive.
+        return path.absolute().as_posix()
 
 
 def read_text(path: Path) -> str:
@@ -123,8 +130,7 @@ def read_settings(root: Path) -> Settings:
         elif not str(value).isprintable():
             errors.append(error(key, f"{key} has a control character; write paths with /"))
         elif key in ("schema", "out", "typescript_out"):
-            folder = os.path.relpath(root / str(value).replace("\\", "/"), root)
-            values[key] = PurePosixPath(Path(folder).as_posix())
+            values[key] = PurePosixPath(_relative(root / str(value).replace("\\", "/"), root))
         else:
             values[key] = value
     settings = Settings(root, **values)
