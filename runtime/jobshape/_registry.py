@@ -12,6 +12,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, get_args
 
+from typing_extensions import Format
+
 from jobshape._job import Job
 from jobshape._records import AllScopes, Announcement, Scope
 from jobshape._rules.lifecycle import Policy
@@ -24,6 +26,10 @@ Functions = Mapping[tuple[str, str | None], Function]
 
 
 ANNOUNCEMENTS: tuple[Announcement, ...] = get_args(Announcement)
+# Python 3.14 would evaluate a signature's annotations, whose names may not exist at run time.
+_UNEVALUATED: dict[str, Any] = (
+    {"annotation_format": Format.STRING} if sys.version_info >= (3, 14) else {}
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ def _check_arguments(function: Function, *names: str) -> None:
 
 def _check_signature(function: Function, names: tuple[str, ...]) -> None:
     try:
-        signature = inspect.signature(function, follow_wrapped=False)
+        signature = inspect.signature(function, follow_wrapped=False, **_UNEVALUATED)
     except ValueError:  # Some built-in functions have none.
         return
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import field, make_dataclass
 from types import SimpleNamespace, UnionType
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from pydantic import Field, SecretStr
 from pydantic.fields import FieldInfo
+from typing_extensions import Format
 
 from jobshape_gen.diagnostics import file_error
 
@@ -43,7 +45,8 @@ def parameters_as_class(
         DiagnosticError: The function's parameters cannot be read.
     """
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = list(_signature(function, Format.FORWARDREF).parameters.values())
+        as_written = _signature(function, Format.STRING).parameters
     except (NameError, TypeError, ValueError) as error:
         raise file_error(reference, f"has no signature that can be read: {error}") from None
     # A bound method's signature has no `self`, but that of a method taken from its class does.
@@ -60,7 +63,7 @@ def parameters_as_class(
             stars = _VARIADIC[each.kind]
             losses.append(f"{name}: {stars}{each.name}; only the named parameters are accepted")
             continue
-        annotation, loss = _annotation(each, namespace)
+        annotation, loss = _annotation(each, as_written[each.name].annotation, namespace)
         losses += [f"{name}.{each.name}: {loss}"] if loss else []
         fields.append((each.name, annotation, _default(each)))
     # Without an `__init__`, a required field may follow one with a default. `kw_only` allows that
@@ -68,7 +71,16 @@ def parameters_as_class(
     return make_dataclass(name, fields, init=False), losses
 
 
-def _annotation(parameter: inspect.Parameter, namespace: dict[str, Any]) -> tuple[Any, str | None]:
+def _signature(function: Callable[..., Any], form: Format) -> inspect.Signature:
+    """Read a signature whose annotations may use names that do not exist at run time."""
+    if sys.version_info >= (3, 14):
+        return inspect.signature(function, annotation_format=form)
+    return inspect.signature(function)
+
+
+def _annotation(
+    parameter: inspect.Parameter, written: object, namespace: dict[str, Any]
+) -> tuple[Any, str | None]:
     """Return a parameter's type, or else Any and a note on why the type is not known."""
     if parameter.annotation is parameter.empty:
         return Any, "no type is declared, so any value is accepted"
@@ -78,7 +90,7 @@ def _annotation(parameter: inspect.Parameter, namespace: dict[str, Any]) -> tupl
     try:
         annotation = get_type_hints(holder, namespace, include_extras=True)["value"]
     except Exception:  # noqa: BLE001 - An annotation may be any expression.
-        return Any, f"the type {parameter.annotation}, which cannot be resolved at run time"
+        return Any, f"the type {written}, which cannot be resolved at run time"
     return (_or_none(annotation) if parameter.default is None else annotation), None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
+from typing_extensions import Format, get_annotations
 
 
 def check_subclass(model: type[BaseModel]) -> None:
@@ -37,10 +38,11 @@ def _additions(model: type[BaseModel]) -> list[str]:
     if not with_schemas or with_schemas[0] is model:
         return found
     generated: Any = with_schemas[0]
+    annotated = get_annotations(model, format=Format.FORWARDREF)
     found += (
         name
         for name, field in model.model_fields.items()
-        if name in model.__annotations__
+        if name in annotated
         or name not in generated.model_fields
         or _definition(field) != _definition(generated.model_fields[name])
     )
