@@ -9,8 +9,9 @@ from celery import Celery, signals
 from celery.contrib.testing.worker import start_worker
 from jobshape import App
 from jobshape._rules.starting import Capabilities
-from jobshape.celery._broker import TASK, Broker
+from jobshape.celery._broker import Broker
 from jobshape.celery._engine import Engine
+from jobshape.celery._routes import TASK
 
 # `Store.is_idle` does not wait for a worker that renews its lease after the time that it is given.
 _NEVER = datetime(9000, 1, 1, tzinfo=UTC)

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from celery import Celery
 from kombu import pools
+from kombu.entity import Queue
 from kombu.exceptions import OperationalError
+from kombu.transport import virtual
 
 from jobshape._catalog import Catalog
 from jobshape._log import log
 from jobshape._store import MESSAGE_BATCH, Store, is_outage
 from jobshape._worker.outages import ErrorLog
-
-TASK = "jobshape.run"
+from jobshape.celery._routes import TASK, queue_for
 
 _REST_SECONDS = 5  # The pause after a failure, so that an outage does not slow every enqueue.
 _TIMEOUT_SECONDS = 2
 _TIMEOUTS = ("socket_connect_timeout", "socket_timeout", "read_timeout", "write_timeout")
+_NOT_FOUND = 404  # AMQP's code for a queue that does not exist.
 # In a queue that is shared, others' messages can hide a lost one. So now and then, after this many
 # times `resend_after`, the few oldest are sent again regardless.
 _FORCED_RESEND_INTERVALS, _FORCED_RESEND_COUNT = 6, 10
@@ -63,36 +66,56 @@ class Broker:
             now, waiting = store.now(), store.outstanding_messages(digests)
             is_time = now - (self._swept_at or now) >= _FORCED_RESEND_INTERVALS * self.resend_after
             self._swept_at = now if is_time else self._swept_at or now
-            for queue in set(map(self.queue_of, waiting)):
-                jobs = [job for job in waiting if self.queue_of(job) == queue]
-                short = max(
-                    sum(waiting[job] for job in jobs) - self._length(queue),
-                    _FORCED_RESEND_COUNT * is_time,
-                )
+            for queue, jobs in self._by_queue(waiting).items():
+                length = self._length(queue)
+                lacking = 0 if length is None else sum(waiting[job] for job in jobs) - length
+                short = max(lacking, _FORCED_RESEND_COUNT * is_time)
                 take = partial(store.take_overdue, digests, jobs, self.resend_after)
                 while short > 0 and self._send(store, partial(take, short)) == MESSAGE_BATCH:
                     short -= MESSAGE_BATCH
 
         self._attempt(resend)
 
-    def queue_of(self, job: str) -> str:
-        return self._queues.get(job) or str(self._celery.amqp.router.route({}, TASK)["queue"].name)
+    def _queue_of(self, job: str) -> Queue:
+        return queue_for(self._celery, self._queues.get(job))
+
+    def _by_queue(self, jobs: Collection[str]) -> dict[str, list[str]]:
+        """Group jobs by the name of their queue, leaving out those that Celery cannot route."""
+        grouped = defaultdict[str, list[str]](list)
+        for job in jobs:
+            try:
+                grouped[self._queue_of(job).name].append(job)
+            except Exception as error:  # noqa: BLE001 - One bad queue must not hold up others.
+                log.warning("Runs of %s have no queue to be sent to: %r", job, error)
+        return grouped
 
     def _connection(self) -> Any:
         """Return a connection with timeouts, so that a silent broker cannot block its callers."""
-        options = dict.fromkeys(_TIMEOUTS, _TIMEOUT_SECONDS) | {"max_retries": 0}
-        options |= self._celery.conf.broker_transport_options or {}
+        own = self._celery.conf.broker_transport_options or {}
+        options = dict.fromkeys(_TIMEOUTS, _TIMEOUT_SECONDS) | {"max_retries": 0} | own
+        options["client-config"] = {  # SQS reads only these. By default, boto waits for minutes.
+            "connect_timeout": _TIMEOUT_SECONDS,
+            "read_timeout": _TIMEOUT_SECONDS,
+            "retries": {"total_max_attempts": 1},
+            **(own.get("client-config") or {}),
+        }
         return self._celery.connection_for_write(
             connect_timeout=_TIMEOUT_SECONDS, transport_options=options
         )
 
-    def _length(self, queue: str) -> int:
+    def _length(self, queue: str) -> int | None:
+        """Return how many messages a queue holds, or None if the broker will not say."""
         with self._connection() as connection:
+            channel = connection.channel()
+            # Where Kombu emulates AMQP, its passive check misses a queue under `global_keyprefix`.
+            is_passive = not isinstance(channel, virtual.Channel)
             try:
-                declared = connection.channel().queue_declare(queue, passive=True)
-            except connection.channel_errors:  # To Redis, an empty queue does not exist.
-                return 0
-            return int(declared.message_count)
+                return int(channel.queue_declare(queue, passive=is_passive).message_count)
+            except Exception as error:  # noqa: BLE001 - Each transport has errors of its own.
+                if getattr(error, "reply_code", None) == _NOT_FOUND:
+                    return 0
+                log.warning("The length of the queue %s is unknown: %r", queue, error)
+                return None
 
     def _send(self, store: Store, take: Callable[[], list[tuple[str, str]]]) -> int:
         """Mark runs as sent with `take`, then publish them, and return how many were handled.
@@ -101,14 +124,14 @@ class Broker:
         """
         if not (taken := take()):
             return 0
-        sent, rejected = 0, dict[str, Exception]()
+        sent, rejected, queue_of = 0, dict[str, Exception](), cache(self._queue_of)
         try:
             producers = pools.producers[self._connection()]
             with producers.acquire(block=True, timeout=_TIMEOUT_SECONDS) as producer:
                 producer.connection.ensure_connection(max_retries=0)
                 for handle, job in taken:
                     try:
-                        self._publish(producer, handle, job)
+                        self._publish(producer, handle, queue_of(job))
                     except OperationalError:
                         raise
                     except Exception as error:  # noqa: BLE001 - One bad queue must not hold up others.
@@ -123,9 +146,13 @@ class Broker:
             )
         return sent
 
-    def _publish(self, producer: Any, handle: str, job: str) -> None:
-        options = {"queue": self.queue_of(job), "ignore_result": True, "retry": False}
-        self._celery.send_task(TASK, [handle], producer=producer, add_to_parent=False, **options)
+    def _publish(self, producer: Any, handle: str, queue: Queue) -> None:
+        # The nameless exchange delivers straight to the queue. The exchange of a host's route could
+        # lead elsewhere, or nowhere once a flush of Redis has removed its bindings.
+        options = {"queue": queue, "exchange": "", "exchange_type": "direct", "retry": False}
+        self._celery.send_task(
+            TASK, [handle], producer=producer, add_to_parent=False, ignore_result=True, **options
+        )
 
     def _attempt(self, work: Callable[[], object]) -> None:
         if time.monotonic() < self._rests_until:
