@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -21,7 +22,8 @@ from jobshape._log import log
 from jobshape._rules.selection import job_name, well_formed
 from jobshape._worker.signals import calling_on_signal
 from jobshape._worker.worker import Worker
-from jobshape.celery._broker import TASK, Broker
+from jobshape.celery._broker import Broker
+from jobshape.celery._routes import TASK
 from jobshape.celery._sources import Messages, Sweep
 from jobshape.celery._supervisor import supervise
 
@@ -84,6 +86,7 @@ class Engine:
         self._lock = threading.Lock()
         self._running: tuple[Worker, threading.Thread, Messages] | None = None
         self._stop_sweeping: Callable[[], None] | None = None
+        self._main_pid: int | None = None  # The process of the Celery worker itself.
         self._is_pool_child = False
         app._announce = self._announce
 
@@ -121,7 +124,10 @@ class Engine:
 
         with self._lock:
             if self._running is None or not self._running[1].is_alive():
-                config = self._app._worker_config(concurrency=_NOMINAL_SLOTS, grace=timedelta(0))
+                # A process that cannot be replaced has no limit on hung threads. Stopping its
+                # worker would free none of them, and would repeat the healthy attempts beside them.
+                slots = _NOMINAL_SLOTS if self._is_pool_child else sys.maxsize
+                config = self._app._worker_config(concurrency=slots, grace=timedelta(0))
                 config = replace(
                     config,
                     callbacks={},
@@ -168,11 +174,15 @@ class Engine:
             if sender.app is self._celery and self._stop_sweeping:
                 self._stop_sweeping()
 
-        def forked(**_: Any) -> None:
-            self._is_pool_child = True
+        def created(**_: Any) -> None:
+            self._main_pid = os.getpid()
+
+        def process_started(**_: Any) -> None:
+            self._is_pool_child = os.getpid() != self._main_pid  # The solo pool signals this too.
 
         options = {"weak": False, "dispatch_uid": f"jobshape {id(self)}"}
+        signals.worker_init.connect(created, **options)
         signals.celeryd_after_setup.connect(starting, **options)
-        signals.worker_process_init.connect(forked, **options)
+        signals.worker_process_init.connect(process_started, **options)
         signals.worker_shutdown.connect(stopping, **options)
         signals.worker_process_shutdown.connect(self.stop, **options)

@@ -26,24 +26,6 @@ from generated.jobs import harvest, ingest, translate
 
 
 @pytest.fixture
-def url(url_of):
-    return url_of("postgresql")
-
-
-@pytest.fixture
-def broker(redis):
-    with Redis.from_url(redis) as client:
-        client.flushall()
-        yield client
-
-
-@pytest.fixture
-def celery(redis, broker):
-    with Celery(broker=redis, backend=redis, set_as_current=False) as made:
-        yield made
-
-
-@pytest.fixture
 def producer(open_app, celery):
     app = open_app()
     attach(celery, app, queues={ingest: "slow"})
@@ -214,6 +196,8 @@ async def translate_it(job, ctx):
 def harvest_it(job, ctx):
     if job.source == "poison":
         os.kill(os.getpid(), signal.SIGKILL)
+    while job.source == "long" and not os.path.exists("finish"):
+        time.sleep(0.01)
 
 @app.handler(ingest, timeout=timedelta(milliseconds=20), backoff=timedelta(0), max_attempts=25)
 def hang(job, ctx):
@@ -279,3 +263,21 @@ def test_a_child_with_too_many_hung_threads_is_replaced(producer, redis, url, tm
         assert producer.wait(ask(producer, "fr"), 60).status == "delivered"
     assert len({line for line in group.lines("*.out") if line.startswith("hung")}) == 2
     assert "crashed" not in kinds(producer, hung.handle)
+
+
+@pytest.mark.parametrize("pool", ["solo", "threads"])
+def test_a_pool_without_children_goes_on_beside_its_hung_threads(
+    pool, producer, redis, url, tmp_path
+):
+    (tmp_path / "tasks.py").write_text(TASKS)
+    with processes(tmp_path, url, BROKER=redis) as group:
+        node = group.celery("tasks:celery", "--pool", pool, "-c", "3", "-Q", "celery,slow")
+        beside = reap(producer, "long" if pool == "threads" else "short")
+        eventually(lambda: "started" in kinds(producer, beside), 60)
+        [hung] = producer.enqueue(ingest, UPLOAD)
+        eventually(lambda: producer.get(hung.handle).ended_at or node.poll() is not None, 90)
+        assert node.poll() is None
+        (tmp_path / "finish").touch()
+        assert producer.wait(beside, 60).status == "delivered"
+    assert kinds(producer, beside) == ["queued", "started", "delivered"]
+    assert [line for line in group.lines("*.out") if "hung" in line] == [f"hung {node.pid}"] * 25
