@@ -4,17 +4,40 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 # A bundled schema keeps only standard and `x-` keywords, so this stands in for any other mark.
 SECRET_MARK = "x-secret"
-_SECRET_WORD = re.compile("secret|sensitive|password", re.IGNORECASE)
+# CloudFormation lists the JSON pointers of an object's secrets. A bundled schema has them here.
+SECRET_LIST = "x-writeOnlyProperties"
+
+# These patterns match a keyword's words, in lower case and joined by spaces.
+_SECRET_WORD = re.compile(r"secret(?!ar)|sensitive|password|write ?only$|no ?echo$")
+_OTHER_SENSE = re.compile(
+    r"(case|accent|context|culture|diacritic|locale|order|space|time|\bin) ?(in)?sensitive"
+    r"|\b(no|non|not|un) ?(secret|sensitive|password)"
+)
+_NAMES_A_CONTROL = re.compile(r"(format|widget|display|input ?type)$")
 
 
 def is_secret(schema: Mapping[str, Any]) -> bool:
     """Return whether a schema object is `writeOnly`, or has a mark that means the same."""
-    return schema.get("writeOnly") is True or any(
-        ((value is True or value == "true") and _SECRET_WORD.search(keyword))
-        or (keyword.endswith(("format", "widget")) and _SECRET_WORD.search(str(value)))
-        for keyword, value in schema.items()
-    )
+    return any(_is_mark(keyword, value) for keyword, value in schema.items())
+
+
+def _is_mark(keyword: str, value: Any) -> bool:
+    if keyword == "writeOnly":
+        return value is True
+    if value is True or value == "true":
+        return _says_secret(keyword)
+    return bool(_NAMES_A_CONTROL.search(_words(keyword))) and _says_secret(str(value))
+
+
+def _says_secret(text: str) -> bool:
+    return bool(_SECRET_WORD.search(_OTHER_SENSE.sub("", _words(text))))
+
+
+@lru_cache(maxsize=1024)
+def _words(text: str) -> str:
+    return re.sub("[^A-Za-z]+|(?<=[a-z])(?=[A-Z])", " ", text).lower()

@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
+from jobshape._secrets.scrubber import Scrubber
 from jobshape.model import Model, Result
 from jobshape.model._properties import holds_secret
-from jobshape.model._redaction import redact
+from jobshape.model._redaction import may_hold_secret, redact
 from jobshape.model._wire import to_wire
 
 MAX_RESULT_BYTES = 1024 * 1024
@@ -56,8 +57,15 @@ def _invalid(schema: Result[Any], errors: Iterable[tuple[Iterable[Any], str]]) -
 
 
 def has_secrets(schema: Result[Any] | None) -> bool:
-    """Return whether a result schema has a `writeOnly` value anywhere."""
-    return schema is not None and holds_secret(schema.holder)
+    """Return whether a result schema can hold a secret anywhere."""
+    return schema is not None and may_hold_secret(schema.holder)
+
+
+def needs_redacting(schema: Result[Any] | None, result: Any) -> bool:
+    """Return False if a checked result certainly has no secret of its own. This builds no model."""
+    if result is None:
+        return False
+    return (schema is not None and holds_secret(schema.holder)) or redact(result) is not result
 
 
 def held(schema: Result[Any], result: Any) -> Model:
@@ -65,6 +73,10 @@ def held(schema: Result[Any], result: Any) -> Model:
     return schema.hold(schema.read(result, reveal=True))
 
 
-def without_secrets(holder: Model) -> Any:
-    """Return the result in a holder as JSON values, with a placeholder for each secret."""
-    return from_json(to_json(redact(holder)))["result"]
+def without_secrets(schema: Result[Any] | None, result: Any, scrub: Scrubber) -> Any:
+    """Return a result with a placeholder for each of its secrets, and add those to `scrub`."""
+    holder = held(schema, result) if schema else {"result": result}
+    if (hidden := redact(holder)) is holder:
+        return result
+    scrub.add(holder)
+    return from_json(to_json(hidden))["result"]

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
-from jobshape.codegen import REDACTED
+from jobshape.codegen import REDACTED, leads_to_credential, property_opts_out
 
 from jobshape_gen.compare.compatibility import Verdict, example_scalars
 from jobshape_gen.compare.paths import Path, Wildcard
-from jobshape_gen.description import Record, SchemaDescription
+from jobshape_gen.describe.nodes import Tree
+from jobshape_gen.description import NULL, Literals, Record, SchemaDescription, unaliased
 
 
 class ExampleSecrets:
-    """Redacts each writeOnly value that was taken from an example or a default of some schemas.
+    """Redacts each secret that was taken from an example or a default of some schemas.
 
     A value that the search made up is no secret, and is kept so that a witness can be tried.
     """
@@ -24,11 +26,13 @@ class ExampleSecrets:
         self._declared = {field.wire for record in records for field in record.fields}
         self._secret = {field.wire for record in records for field in record.fields if field.secret}
         self._has_secret_extras = any(record.secret_extras for record in records)
+        self._never_by_name = self._declared.difference(*map(_hidden_by_name, schemas))
         documents = [each.document for each in schemas]
         self._written = {each for each in example_scalars(documents) if _is_revealing(each)}
         # The search tries every example's text against every pattern, so a secret can turn up in
         # a property that is not writeOnly.
-        self._texts = {each for each in self._in_schema(documents) if isinstance(each, str)}
+        found = chain(self._in_schema(documents), self._credentials_in(documents, ()))
+        self._texts = {each for each in found if isinstance(each, str)}
 
     def shown(self, value: Any, path: Path = ()) -> Any:
         """Return a copy of the value at a path, with its secrets redacted."""
@@ -36,7 +40,8 @@ class ExampleSecrets:
             return [self.shown(item, path) for item in value]
         if isinstance(value, dict):
             return {key: self.shown(item, (*path, key)) for key, item in value.items()}
-        known = self._written if any(map(self._hides, path)) else self._texts
+        is_credential = isinstance(value, str) and leads_to_credential(path, self._never_by_name)
+        known = self._written if is_credential or any(map(self._hides, path)) else self._texts
         return REDACTED if _is_revealing(value) and value in known else value
 
     def _hides(self, step: object) -> bool:
@@ -63,6 +68,23 @@ class ExampleSecrets:
                 else:
                     yield from self._in_schema(each)
 
+    def _credentials_in(self, value: Any, path: Path, is_data: bool = False) -> Iterator[Any]:
+        """Yield the scalars under a credential's name in the examples and defaults of a schema."""
+        if isinstance(value, list):
+            for each in value:
+                yield from self._credentials_in(each, path, is_data)
+        elif isinstance(value, Mapping):
+            for key, each in value.items():
+                if is_data:
+                    yield from self._credentials_in(each, (*path, key), is_data=True)
+                elif key == "properties" and isinstance(each, Mapping):
+                    for name, member in each.items():
+                        yield from self._credentials_in(member, (*path, name))
+                else:
+                    yield from self._credentials_in(each, path, key in ("default", "examples"))
+        elif is_data and leads_to_credential(path, self._never_by_name):
+            yield value
+
     def _in_data(self, value: Any) -> Iterator[Any]:
         if isinstance(value, list):
             for each in value:
@@ -70,6 +92,18 @@ class ExampleSecrets:
         elif isinstance(value, Mapping):
             for key, each in value.items():
                 yield from example_scalars(each, True) if self._hides(key) else self._in_data(each)
+
+
+def _hidden_by_name(schema: SchemaDescription) -> Iterator[str]:
+    """Yield the properties that a credential's name would hide: those not enums or opted out."""
+    tree = Tree(dict(schema.document))
+    for record in (each for each in schema.types.values() if isinstance(each, Record)):
+        owners = list(map(tree.node, record.pointers))
+        for field in record.fields:
+            variants = (each for each in unaliased(field.shape, schema.types) if each != NULL)
+            is_enum = all(isinstance(each, Literals) for each in variants)
+            if not (is_enum or property_opts_out(owners, field.wire)):
+                yield field.wire
 
 
 def _is_revealing(value: Any) -> bool:

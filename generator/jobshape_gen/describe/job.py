@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from jobshape.codegen import is_credential, property_opts_out
 from jobshape.model import Concurrency
 from jobshape.table import Column, Layout
 
@@ -15,6 +16,7 @@ from jobshape_gen.describe.nodes import KINDS, Tree
 from jobshape_gen.describe.pitfalls import open_root_branches
 from jobshape_gen.describe.result import describe_result
 from jobshape_gen.describe.schema import compiled_tree, describe_schema
+from jobshape_gen.describe.secrets import with_shown_targets
 from jobshape_gen.description import (
     ANY,
     NULL,
@@ -95,6 +97,14 @@ def _describe(
     columns = describe_columns(record, properties, types, {n for each in indexes for n in each})
     fields = {field.wire: field for field in record.fields}
     diagnostics += _index_errors(source, fields, columns)
+    targets = source.options.get("targets", "")
+    if is_credential(targets) and not property_opts_out((tree.root,), targets):
+        message = (
+            f"x-job.targets names {quote(targets)}, which looks like a credential, but targets "
+            'are shown; give it "writeOnly": false, or list identifiers instead'
+        )
+        diagnostics.append((source.origins["#"] / "x-job" / "targets").warning(message))
+        schema = replace(schema, document=with_shown_targets(schema.document, targets))
     version = int(source.options.get("version", 1))
     job = JobDescription(
         name=source.name,

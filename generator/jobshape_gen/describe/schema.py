@@ -13,7 +13,7 @@ from jobshape_gen.describe.members import Properties
 from jobshape_gen.describe.nodes import Tree
 from jobshape_gen.describe.pitfalls import untagged_branches, values_of_the_wrong_type
 from jobshape_gen.describe.renaming import choose_names, renamed
-from jobshape_gen.describe.secrets import mark_secrets
+from jobshape_gen.describe.secrets import mark_listed_secrets, mark_secrets
 from jobshape_gen.describe.shapes import Shapes
 from jobshape_gen.description import Alias, Named, Record, SchemaDescription, names_in
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
@@ -36,7 +36,8 @@ def describe_schema(
 
     Args:
         source: The loaded schema, which gives the positions for warnings.
-        tree: The subschemas of the source's document. Invalid defaults are removed from it.
+        tree: The subschemas of the source's document. Invalid defaults are removed from it,
+            and listed secrets are marked.
         name: The name to give the root class.
         diagnostics: The list that warnings are appended to.
         accepted: The baseline's description, whose names the types keep.
@@ -49,6 +50,7 @@ def describe_schema(
     diagnostics += impossible_requirements(source, tree)
     diagnostics += values_of_the_wrong_type(source, tree)
     diagnostics += untagged_branches(source, tree)
+    mark_listed_secrets(source, tree)
     loops = Loops(tree)
     shapes = Shapes(tree, name, max_records=1000 + 4 * len(source.origins), loops=loops.members)
     types = _in_dependency_order(shapes.types, name)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
-from jobshape_gen.describe.nodes import Node, closure, in_place
+from jobshape_gen.describe.nodes import Node, Tree, closure, in_place
 from jobshape_gen.description import (
     Alias,
     Anything,
@@ -16,10 +18,63 @@ from jobshape_gen.description import (
     SchemaDescription,
     Shape,
 )
-from jobshape_gen.secret_marks import is_secret
+from jobshape_gen.secret_marks import SECRET_LIST, SECRET_MARK, is_secret
+from jobshape_gen.source import Source
 
 # A slot is a record's name with a field's JSON name, or with None for its undeclared properties.
 Slot = tuple[str, str | None]
+
+
+def mark_listed_secrets(source: Source, tree: Tree) -> None:
+    """Mark, in the tree, each subschema that a `writeOnlyProperties` list points to.
+
+    CloudFormation also lists properties that merely cannot be read back. One that `x-job` uses as
+    the targets, in an index or in a concurrency key is taken to be such, since a secret could not.
+    """
+    options = source.options
+    in_use = {
+        options.get("targets"),
+        *(name for index in options.get("index", ()) for name in index),
+        *options.get("concurrency", {}).get("by", ()),
+    }
+    for owner in map(tree.node, source.origins):
+        listed = owner.schema.get(SECRET_LIST)
+        for pointer in listed if isinstance(listed, list) else ():
+            steps = [s.replace("~1", "/").replace("~0", "~") for s in str(pointer).split("/")[1:]]
+            if steps[:1] != ["properties"] or len(steps) < 2:
+                continue
+            if steps[1] not in in_use or owner not in in_place((tree.root,)):
+                for node in _listed(owner, steps[1:]):
+                    node.schema[SECRET_MARK] = True
+
+
+def _listed(owner: Node, steps: Sequence[str]) -> list[Node]:
+    """Follow names, and `*` for items. A path into free-form data gives the whole of that data."""
+    found = [owner]
+    for step in steps:
+        nodes = in_place(found)
+        below = [
+            node.at("properties", step)
+            for node in nodes
+            if step in node.schema.get("properties", ())
+        ]
+        if step == "*":
+            below += (each for node in nodes for each in node.under("items"))
+        elif not below and step == "properties":  # Some lists repeat the keyword at each level.
+            continue
+        if not below:
+            return [] if any("properties" in node.schema for node in nodes) else found
+        found = below
+    return found
+
+
+def with_shown_targets(document: Mapping[str, Any], targets: str) -> dict[str, Any]:
+    """Copy a document with `writeOnly: false` on the targets, since those are always shown."""
+    tree = Tree(deepcopy(dict(document)))
+    for owner in in_place((tree.root,)):
+        if targets in owner.schema.get("properties", ()):
+            owner.at("properties", targets).schema.setdefault("writeOnly", False)
+    return tree.schema.document
 
 
 def mark_secrets(

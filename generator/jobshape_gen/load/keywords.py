@@ -19,7 +19,7 @@ from jobshape_gen.load.drafts import (
 )
 from jobshape_gen.load.openapi import as_json_schema
 from jobshape_gen.load.typos import intended_words
-from jobshape_gen.secret_marks import SECRET_MARK, is_secret
+from jobshape_gen.secret_marks import SECRET_LIST, SECRET_MARK, is_secret
 
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 _TYPE_HINTS = {
@@ -55,7 +55,9 @@ def valid_keywords(
     for keyword, value in schema.items():
         if keyword in invalid or keyword == OLDER_DRAFT:
             continue
-        if keyword not in draft.keywords:
+        if keyword == "writeOnlyProperties":
+            kept[SECRET_LIST] = value
+        elif keyword not in draft.keywords:
             if warning := _unknown_keyword_warning(keyword, value, draft):
                 diagnostics.append((location / keyword).warning(warning))
             elif keyword.startswith("$") and keyword not in KEYWORDS and len(schema) == 1:

@@ -14,6 +14,7 @@ from jobshape._rules import upgrading
 from jobshape._rules.upgrading import Step, UpgradeError, targets_of
 from jobshape.model import Model
 from jobshape.model._properties import declared_properties, holds_secret
+from jobshape.model._redaction import redact
 from jobshape.model._wire import to_wire
 
 
@@ -98,7 +99,9 @@ def changed_while_upgrading(
     try:
         return upgrading.upgrade(job, steps, source, stored, partial(apply, job, changes))
     except UpgradeError as error:
-        has_secrets = any(holds_secret(cast(Any, each.model)) for each in job.versions)
+        has_secrets = redact(stored) is not stored or any(
+            holds_secret(cast(Any, each.model)) for each in job.versions
+        )
         why = f"{stranded_for}; these changes do not make it valid" if has_secrets else error
         raise ValueError(f"{why}; change more fields, or give the whole input") from None
 

@@ -189,7 +189,7 @@ def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> I
         wire = to_wire(valid)[0]
         model = write_defaults(valid, wire)
     if REDACTED in secrets_of(model):
-        raise ValueError(f"a writeOnly value is {REDACTED}; give the real one, or retry the run")
+        raise ValueError(f"a secret is {REDACTED}; give the real one, or retry the run")
     targets = list(dict.fromkeys(targets_of(job, model)))
     if len(targets) > MAX_TARGETS:
         message = f"{len(targets):,} targets is past the limit of {MAX_TARGETS:,} in a run"

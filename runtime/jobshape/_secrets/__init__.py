@@ -1,1 +1,1 @@
-"""Keeps `writeOnly` values out of listings, and out of text that quotes them."""
+"""Keeps secrets out of listings, and out of text that quotes them."""

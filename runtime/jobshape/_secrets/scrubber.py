@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from jobshape._secrets.search import SEPARATOR, Finder, spans_of
-from jobshape.model._properties import REDACTED, attributes_of, holds_secret
+from jobshape.model._properties import REDACTED, attributes_of
 from jobshape.model._redaction import redact
 from jobshape.model._wire import to_wire
 
@@ -21,11 +21,11 @@ _MARGIN = 500  # How far past a cut the search reads, to recognise a secret that
 _CUT = " [...] "
 
 
-def secrets_of(model: BaseModel | None) -> list[str]:
-    """Return each writeOnly string or number in a model, as text."""
+def secrets_of(value: object) -> list[str]:
+    """Return each secret string or number in a model or in plain data, as text."""
     found: list[Any] = []
-    redact(model, found)
-    return list(_spellings(found))
+    redact(value, found)
+    return list(_spellings(found)) if found else []
 
 
 def _spellings(value: Any) -> Iterator[str]:
@@ -34,7 +34,7 @@ def _spellings(value: Any) -> Iterator[str]:
     elif isinstance(value, dict):
         yield from (key for key in value if len(key) >= _MIN_KEY)
         yield from _spellings(list(value.values()))
-    elif isinstance(value, list):
+    elif isinstance(value, list | tuple):
         for item in value:
             yield from _spellings(item)
     elif type(value) is str:
@@ -93,11 +93,11 @@ class Scrubber:
         if models:
             self.add(*models)
 
-    def add(self, *models: BaseModel | None) -> None:
-        """Also hide the secrets of these models."""
-        for model in models:
-            if not isinstance(model, BaseModel) or holds_secret(model.__class__):
-                self._secrets.update({e for e in secrets_of(model) if len(e) >= _MIN_VALUE})
+    def add(self, *values: object) -> None:
+        """Also hide the secrets of these models, or of this plain data."""
+        for value in values:
+            if found := secrets_of(value):
+                self._secrets.update({each for each in found if len(each) >= _MIN_VALUE})
 
     def add_removed(self, exact: Any, shown: Any) -> None:
         """Also hide whatever was taken out of the JSON value `exact` to make `shown`."""

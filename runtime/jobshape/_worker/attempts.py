@@ -225,11 +225,14 @@ class RunningAttempt:
             outcome = Outcome("error", summary_of(raised), traceback_of(raised))
             error_type = type_name(raised)
         self._has_returned = True  # The time that redaction takes must not cause a timeout.
-        finish = partial(self._finish, outcome, error_type, state.progress, state.result)
+        kept = state.result
+        has_secrets = _results.needs_redacting(state.result_schema, kept)
+        finish = partial(self._finish, outcome, error_type, state.progress, kept, has_secrets)
 
-        has_text = outcome.reason or state.progress or state.result is not None
+        has_text = outcome.reason or state.progress or kept is not None
         is_slow = (
-            (has_text and (self._scrub.has_secrets or _results.has_secrets(state.result_schema)))
+            has_secrets
+            or (has_text and self._scrub.has_secrets)
             or (self._related and self._related.unchecked)
             or (self._publisher and self._publisher.is_checking_source)
         )
@@ -261,7 +264,12 @@ class RunningAttempt:
         return outcome
 
     def _finish(
-        self, outcome: Outcome, error_type: str, progress: Progress | None, result: Any
+        self,
+        outcome: Outcome,
+        error_type: str,
+        progress: Progress | None,
+        result: Any,
+        result_has_secrets: bool,
     ) -> Outcome:
         """Redact everything that the attempt leaves, end its span, and return its outcome."""
         if self._related and self._related.unchecked:
@@ -271,10 +279,9 @@ class RunningAttempt:
         if self._publisher:
             self._publisher.wait_for_source_check()
         try:
-            hidden, schema = result, self._handler.job.result
-            if schema and result is not None and _results.has_secrets(schema):
-                scrub.add(holder := _results.held(schema, result))
-                hidden = _results.without_secrets(holder)
+            hidden = result
+            if result_has_secrets:
+                hidden = _results.without_secrets(self._handler.job.result, result, scrub)
             if reason or trace:
                 reason = reason and _clean(reason, scrub, _MAX_REASON)
                 outcome = Outcome(kind, reason, trace and _clean(trace, scrub, _MAX_TRACEBACK))

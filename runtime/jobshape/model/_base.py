@@ -16,7 +16,7 @@ from ._dump import serializer_for
 from ._errors import EXTRA_FORBIDDEN, InputError
 from ._properties import attributes_of, declared_properties
 from ._reader import reader_for
-from ._redaction import Redacted
+from ._redaction import redact
 from ._schema import Rules
 from ._subclasses import check_subclass
 from ._validation_error import validation_error
@@ -211,11 +211,9 @@ class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
             )
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
-        members = declared_properties(type(self))
-        for name, value in attributes_of(self).items():
-            yield name, Redacted() if members.by_attribute[name].secret else value
-        for name, value in (self.model_extra or {}).items():
-            yield name, Redacted() if members.secret_extras else value
+        shown = redact(self)
+        yield from attributes_of(shown).items()
+        yield from (shown.model_extra or {}).items()
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:

@@ -1,13 +1,35 @@
-"""Replaces each `writeOnly` value with a placeholder, so that a model can be shown."""
+"""Replaces each secret with a placeholder, so that a model or plain data can be shown.
+
+A secret is a `writeOnly` value, or text under a credential's name.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import starmap
+from types import NoneType
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from uuid import UUID
 
 from pydantic import BaseModel
 from pydantic_core import SchemaSerializer, core_schema
+from typing_extensions import TypeAliasType
 
-from ._properties import REDACTED, attributes_of, declared_properties, holds_secret
+from ._credentials import is_credential, opts_out, property_opts_out
+from ._nodes import Graph, Node, in_place
+from ._properties import (
+    REDACTED,
+    Property,
+    declared_properties,
+    is_model,
+    models_within,
+    resolve_alias,
+)
+from ._schema import Schema, rules_of
+
+_NEVER_TEXT = frozenset({bool, float, int, NoneType})
+_SCALARS = _NEVER_TEXT | {str}
 
 
 class Redacted:
@@ -30,22 +52,164 @@ class Redacted:
 
 
 def redact(value: Any, found: list[Any] | None = None) -> Any:
-    """Return a copy of a model without its secrets, and add those to `found`."""
-    if isinstance(value, list):
-        return [redact(item, found) for item in value]
+    """Return a model or plain data without its secrets, and add those to `found`.
+
+    A value that holds no secret is returned as it is, and any other is copied.
+    """
+    return _redact(value, [] if found is None else found, inside=False, by_name=True)
+
+
+def _redact(value: Any, found: list[Any], inside: bool, by_name: bool) -> Any:
+    """Redact a value, which is under a credential's name if `inside`.
+
+    Without `by_name`, only the models within the value are searched.
+    """
+    before, copy = len(found), value
     if isinstance(value, dict):
-        return {key: redact(item, found) for key, item in value.items()}
-    if not isinstance(value, BaseModel) or not holds_secret(type(value)):
-        return value
+        changes = {
+            key: hidden
+            for key, item in value.items()
+            if type(item) not in _NEVER_TEXT
+            and ((below := by_name and is_credential(str(key), inside)) or type(item) is not str)
+            and (hidden := _redact(item, found, below, by_name)) is not item
+        }
+        return value | changes if changes else value
+    if isinstance(value, (list, tuple)):
+        if inside or not _SCALARS.issuperset(map(type, value)):
+            copy = [_redact(item, found, inside, by_name) for item in value]
+            copy = tuple(copy) if isinstance(value, tuple) else copy
+    elif isinstance(value, (str, UUID)):
+        if inside and by_name and value:
+            found.append(value)
+            copy = Redacted()
+    elif isinstance(value, BaseModel):
+        members = secrecy_of(type(value)).declared if inside else _suspects_of(type(value))
+        if members or value.__pydantic_extra__:
+            copy = _redact_model(value, members, found, inside)
+    return value if len(found) == before else copy
 
-    def hide(item: Any, is_secret: bool) -> Any:
-        if is_secret and found is not None:
+
+def _redact_model(
+    model: BaseModel, members: dict[Property, Secrecy], found: list[Any], inside: bool
+) -> BaseModel:
+    def hide(name: str, item: Any, how: Secrecy) -> Any:
+        if how.is_marked:
             found.append(item)
-        return Redacted() if is_secret else redact(item, found)
+            return Redacted()
+        is_inside = how.goes_by_name and is_credential(name, inside)
+        by_name = how.goes_by_name and (how.has_text or not isinstance(item, str))
+        return _redact(item, found, is_inside, by_name)
 
-    members, copy = declared_properties(type(value)), value.model_copy()
-    for name, item in attributes_of(value).items():
-        vars(copy)[name] = hide(item, members.by_attribute[name].secret)
-    extras = copy.model_extra or {}
-    extras |= {name: hide(item, members.secret_extras) for name, item in extras.items()}
+    before, stored, extras = len(found), vars(model), model.__pydantic_extra__
+    attributes = {
+        member.attribute: hide(member.wire, stored[member.attribute], how)
+        for member, how in members.items()
+        if member.attribute in stored
+    }
+    if extras and (others := secrecy_of(type(model)).extras):
+        extras = {name: hide(name, item, others) for name, item in extras.items()}
+    if len(found) == before:
+        return model
+    copy = model.model_copy()
+    vars(copy).update(attributes)
+    (copy.model_extra or {}).update(extras or {})
     return copy
+
+
+class Secrecy(NamedTuple):
+    """How the value of a declared property, or of the undeclared ones, is redacted."""
+
+    is_marked: bool  # The value is `writeOnly`, so it is hidden whole.
+    # The value may hold free text or an object, and the schema does not say `writeOnly: false`.
+    goes_by_name: bool
+    has_text: bool  # Outside any model, it may hold free text, and not only enums or numbers.
+    is_free_form: bool  # Outside any model, it may hold keys that the schema does not declare.
+
+
+class ModelSecrecy(NamedTuple):
+    """How each part of one model is redacted."""
+
+    declared: dict[Property, Secrecy]
+    extras: Secrecy | None  # This is None if the model allows no undeclared properties.
+
+
+def _read_secrecy(model: type[BaseModel]) -> ModelSecrecy:
+    members, owners = declared_properties(model), _nodes_of(model)
+
+    def of(annotation: Any, is_marked: bool, is_shown: bool) -> Secrecy:
+        parts = set(_parts_of(annotation))
+        has_text, is_free_form = bool(parts & {Any, str, UUID}), bool(parts & {Any, dict})
+        can_hide = has_text or is_free_form or any(map(is_model, parts))
+        return Secrecy(is_marked, can_hide and not is_shown, has_text, is_free_form)
+
+    declared = {
+        member: of(member.annotation, member.secret, property_opts_out(owners, wire))
+        for wire, member in members.by_wire.items()
+    }
+    if members.extras is None:
+        return ModelSecrecy(declared, None)
+    others = (each for owner in in_place(owners) for each in owner.under("additionalProperties"))
+    is_shown = opts_out(owners) or opts_out(others)
+    return ModelSecrecy(declared, of(members.extras, members.secret_extras, is_shown))
+
+
+secrecy_of: Callable[[type[BaseModel]], ModelSecrecy] = cache(_read_secrecy)
+"""Return how each part of a model class is redacted."""
+
+
+def _nodes_of(model: type[BaseModel]) -> list[Node]:
+    """Return a model's subschemas, or none if its schema opts out of nothing anyway."""
+    if not hasattr(model, "__schema__") or not _has_opt_outs((rules := rules_of(model)).schema):
+        return []
+    return list(map(Graph(rules.schema, Node).node, rules.pointers))
+
+
+@cache
+def _has_opt_outs(schema: Schema) -> bool:
+    return "'writeOnly': False" in repr(schema.document)
+
+
+def _parts_of(annotation: Any) -> Iterator[Any]:
+    """Yield the types that a value can be or hold, without looking into models."""
+    seen, waiting = set(), [annotation]
+    while waiting:
+        each = waiting.pop()
+        origin, arguments = get_origin(each), get_args(each)
+        if isinstance(each, TypeAliasType):
+            waiting += [] if each in seen else [resolve_alias(each)]
+            seen.add(each)
+        elif origin is dict:
+            yield dict
+            waiting.append(arguments[-1])
+        elif origin is None:
+            yield each
+        elif origin is not Literal:
+            waiting += arguments[:1] if origin is Annotated else arguments
+
+
+def _is_suspect(member: Property, how: Secrecy) -> bool:
+    """Return whether a property can hold a secret, other than one of a model within it."""
+    return how.is_marked or (how.goes_by_name and (how.is_free_form or is_credential(member.wire)))
+
+
+def _may_hold_secret(annotation: Any) -> bool:
+    return any(
+        secrecy.extras or any(starmap(_is_suspect, secrecy.declared.items()))
+        for secrecy in map(secrecy_of, models_within(annotation))
+    )
+
+
+may_hold_secret: Callable[[Any], bool] = cache(_may_hold_secret)
+"""Return whether a type has a model with a marked secret, a credential or free-form data."""
+
+
+def _find_suspects(model: type[BaseModel]) -> dict[Property, Secrecy]:
+    return {
+        member: how
+        for member, how in secrecy_of(model).declared.items()
+        if _is_suspect(member, how) or may_hold_secret(member.annotation)
+    }
+
+
+# Outside a credential only these properties are searched, so that the others cost nothing.
+_suspects_of: Callable[[type[BaseModel]], dict[Property, Secrecy]] = cache(_find_suspects)

@@ -1,4 +1,4 @@
-"""Builds Pydantic's ValidationError from an input's errors, without quoting a writeOnly value."""
+"""Builds Pydantic's ValidationError from an input's errors, without quoting a secret."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
 
+from ._credentials import leads_to_credential, mentions_credential
 from ._errors import InputError, Path, follow
 from ._properties import REDACTED, declared_properties, holds_secret, models_within
+from ._redaction import secrecy_of
 
 
 def validation_error(
@@ -30,20 +32,25 @@ def validation_error(
         path, is_secret = secrets.shorten(error.path)
         lists_values = is_secret and error.kind in ("const", "enum")
         message = "Input is not an allowed value" if lists_values else error.message
+        quoted = value if is_quotable else None
+        # A number where text was wanted is still a password, but any other number is a count.
+        may_be_text = isinstance(quoted, str) or (quoted is not None and error.kind == "type")
+        if not secrets.is_safe_to_quote(error.path) or (
+            may_be_text and (secrets.is_credential(error.path) or mentions_credential(str(quoted)))
+        ):
+            quoted = REDACTED
         details.append(
             InitErrorDetails(
                 type=PydanticCustomError(error.kind, message),  # pyright: ignore[reportArgumentType]
                 loc=path,
-                input=(value if is_quotable else None)
-                if secrets.is_safe_to_quote(error.path)
-                else REDACTED,
+                input=quoted,
             )
         )
     return ValidationError.from_exception_data(model.__name__, details)
 
 
 class _SecretPaths:
-    """Tells which locations in a model's input may hold a writeOnly value."""
+    """Tells which locations in a model's input may hold a secret."""
 
     def __init__(self, model: type[BaseModel]):
         self._has_secret = holds_secret(model)
@@ -60,6 +67,15 @@ class _SecretPaths:
         )
         self._declared = {member.wire for member in members}
         self._secret = {member.wire for member in members if member.secret}
+        self._never_by_name = self._declared - {
+            member.wire
+            for each in models_within(model)
+            for member, how in secrecy_of(each).declared.items()
+            if how.goes_by_name
+        }
+
+    def is_credential(self, path: Path) -> bool:
+        return leads_to_credential(path, self._never_by_name)
 
     def is_safe_to_quote(self, path: Path) -> bool:
         return not self._has_secret or (bool(path) and path[0] in self._without_secrets)

@@ -1,5 +1,6 @@
 """The OpenAPI document. The generator writes it, and the server takes its routes from it."""
 
+from jobshape.model._credentials import leads_to_credential, mentions_credential
 from jobshape.openapi._bodies import (
     Accepted,
     Callbacks,
@@ -40,4 +41,6 @@ __all__ = [
     "component_name",
     "document",
     "for_client_generators",
+    "leads_to_credential",
+    "mentions_credential",
 ]

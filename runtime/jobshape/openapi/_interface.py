@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 from jobshape._job import Job
+from jobshape.model import Schema
+from jobshape.model._credentials import is_credential, property_opts_out
+from jobshape.model._nodes import Graph, Node
 from jobshape.table import Column
 from jobshape.table._column import INT64
 
@@ -33,6 +36,7 @@ class Interface:
     tables: tuple[tuple[Column, ...], ...]
     # The result's schema in each version that has one.
     results: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    indexes: Collection[Collection[str]] = ()  # The column names of the present version's indexes.
 
     @classmethod
     def of(cls, job: Job[Any, Any]) -> Interface:
@@ -46,7 +50,8 @@ class Interface:
             for each in reversed(job.versions)
         )
         results = {each.version: each.result.schema for each in job.versions if each.result}
-        return cls(job.name, job.model.__name__, schemas, tables, results)
+        indexes = job.storage.layout.indexes
+        return cls(job.name, job.model.__name__, schemas, tables, results, indexes)
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -77,13 +82,22 @@ class Interface:
 
     @property
     def filters(self) -> dict[Column, dict[str, Any]]:
-        """Map each column that holds no object or array to the schema of a filter's value."""
+        """Map each column that a caller may filter by to the schema of the filter's value."""
         return {
             column: self._filter_schema(column)
             for column in self.columns
             if column.kind != "json"
             or not {"array", "object"} & {*(column.json_types or ["array"])}
+            if not self._would_confirm_guesses(column)
         }
+
+    def _would_confirm_guesses(self, column: Column) -> bool:
+        """Return whether a column holds a credential that no index declares as a filter."""
+        name = column.property_name
+        if column.kind not in ("text", "uuid", "json") or column.enum or not is_credential(name):
+            return False
+        root = Graph(Schema(dict(self.schemas[self.version])), Node).root
+        return column.name not in chain(*self.indexes) and not property_opts_out([root], name)
 
     def _filter_schema(self, column: Column) -> dict[str, Any]:
         # An older run may hold a value that the present version's enum no longer lists.

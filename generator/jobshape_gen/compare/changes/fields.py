@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from jobshape.codegen import REDACTED
+from jobshape.codegen import REDACTED, property_opts_out
 from jsonschema_rs.canonical.json import to_string
 
 from jobshape_gen.compare.changes.constraints import Constraints
@@ -62,6 +62,10 @@ def _of_class(pair: PathPair, match: ClassMatch, constraints: Constraints) -> It
     for wire, field in before.items():
         if wire in after:
             yield from _changed(constraints.secrets, (*pair.path, wire), field, after[wire])
+            was = property_opts_out(pair.old.view.term(old), wire)
+            now = property_opts_out(pair.new.view.term(new), wire)
+            if was != now and not (field.secret or after[wire].secret):
+                yield _opt_out_difference((*pair.path, wire), now)
 
     meant = {field.attribute: field.wire for field in new.fields}
     for field in old.fields:
@@ -109,7 +113,7 @@ def _added(secrets: ExampleSecrets, path: Path, field: Field, may_clash: bool) -
     elif may_clash:
         message += ", but stored inputs were free to hold other values under that name"
     elif field.default:
-        shown = quote(secrets.shown(field.default.value, path))
+        shown = quote(secrets.shown(field.default.value, (*path, field.wire)))
         message += f", with the default {REDACTED if field.secret else shown}"
     affects = inputs_if(field.required or may_clash)
     return Difference((*path, field.wire), message, affects, topic="presence")
@@ -134,6 +138,12 @@ def _changed(secrets: ExampleSecrets, path: Path, old: Field, new: Field) -> Ite
         yield _secrecy_difference(path, new.secret)
     if old.attribute != new.attribute:
         yield Difference(path, f"its attribute {old.attribute} is now {new.attribute}", ("names",))
+
+
+def _opt_out_difference(path: Path, opts_out: bool) -> Difference:
+    start, effect = ("now has", "shown") if opts_out else ("no longer has", "hidden")
+    message = f"{start} writeOnly: false, so any credential in it is {effect}"
+    return Difference(path, message, ("behaviour",), topic="secrecy")
 
 
 def _secrecy_difference(path: Path, is_secret: bool) -> Difference:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -11,6 +11,7 @@ from jobshape.http._secrets import REDACTED, Path, Schema, SecretNames, replaced
 from jobshape.http._view.form.fields import Builder, Controls, Field, Filler, Panel
 from jobshape.http._view.form.shapes import JSON, shape_of
 from jobshape.http._view.form.texts import as_json, from_text
+from jobshape.openapi import leads_to_credential, mentions_credential
 
 _ROOT = "input"
 _ABSENT: Any = object()
@@ -108,6 +109,7 @@ class Submission:
     def fields(self) -> Field:
         """Return the form to show again, with its errors and without the secrets typed into it."""
         self._clear_secrets(self._root, is_secret=False, is_visible=True)
+        self._clear_credentials(self._root, inside=False, is_visible=True)
         return self._root
 
     def _read(self, field: Field, path: Path, by_path: dict[Path, Field]) -> Any:
@@ -171,31 +173,57 @@ class Submission:
         field.key = "" if is_secret else key  # The keys of a secret object are secret too.
         is_secret = is_secret or field.shape.is_secret or bool(key and key in names)
         for panel in field.panels:
-            is_shown, typed = is_visible and panel is field.chosen, panel.text
+            is_shown = is_visible and panel is field.chosen
             for each in (*panel.properties.values(), *panel.rows):
                 self._clear_secrets(each, is_secret=is_secret, is_visible=is_shown)
             if is_secret and panel.editor.kind != "fixed":
-                panel.text = ""
+                _clear(field, panel, "", is_shown=is_shown)
             elif names and panel.editor.kind == "json":
-                panel.text = self._without_secrets(typed)
-            if is_shown and panel.text != typed:
-                field.was_cleared = True
-                message = _REPLACE if panel.text else _ENTER_AGAIN
-                field.errors += [] if message in field.errors else [message]
+                text = self._redacted(panel.text, lambda path, _: bool(path) and path[-1] in names)
+                _clear(field, panel, text, is_shown=is_shown)
 
-    def _without_secrets(self, text: str) -> str:
+    def _clear_credentials(self, field: Field, *, inside: bool, is_visible: bool) -> None:
+        """Clear the text that was typed under a credential's name, also in rows and in JSON."""
+        by_name = not field.shape.opts_out
+        inside = inside and by_name
+
+        def is_credential(path: Path, value: Any) -> bool:
+            is_text = isinstance(value, str) and value != ""
+            return is_text and leads_to_credential(path, inside=inside)
+
+        for panel in field.panels:
+            is_shown, kind = is_visible and panel is field.chosen, panel.editor.kind
+            parts = [([name], each) for name, each in panel.properties.items()]
+            parts += (([row.key] if row.key else [], row) for row in panel.rows if by_name)
+            for path, each in parts:
+                is_inside = leads_to_credential(path, inside=inside)
+                self._clear_credentials(each, inside=is_inside, is_visible=is_shown)
+            if kind == "text" and inside:
+                _clear(field, panel, "", is_shown=is_shown)
+            elif kind == "json" and (inside or (by_name and mentions_credential(panel.text))):
+                _clear(field, panel, self._redacted(panel.text, is_credential), is_shown=is_shown)
+
+    def _redacted(self, text: str, is_secret: Callable[[Path, Any], bool]) -> str:
         """Redact JSON text. Text that does not parse is dropped, since it may hold a secret."""
 
         def hide(path: Path, value: Any) -> Any:
             is_placeholder = isinstance(value, str) and value in self._placeholders
-            is_secret = path and path[-1] in self._secret_names and not is_placeholder
-            return REDACTED if is_secret else value
+            return REDACTED if is_secret(path, value) and not is_placeholder else value
 
         try:
             value = from_text(JSON, text)
         except ValueError:
             return ""
         return text if (hidden := replaced(value, hide)) == value else as_json(hidden)
+
+
+def _clear(field: Field, panel: Panel, remaining: str, *, is_shown: bool) -> None:
+    """Replace a panel's text with what remains of it, and ask for any visible part again."""
+    if is_shown and panel.text != remaining:
+        field.was_cleared = True
+        message = _REPLACE if remaining else _ENTER_AGAIN
+        field.errors += [] if message in field.errors else [message]
+    panel.text = remaining
 
 
 def _without_indexes(path: Path) -> list[str | None]:

@@ -7,6 +7,7 @@ the result, so a keyword that is ignored here costs only convenience.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
 
 from jobshape.http._secrets import Schema, SecretNames, referent
+from jobshape.openapi import leads_to_credential, mentions_credential
 
 Kind: TypeAlias = Literal[
     "text", "number", "date", "date-time", "choice", "object", "list", "json", "fixed", "absent"
@@ -24,6 +26,8 @@ _MAX_SHAPES = 500  # Past this many fields, further objects and lists are edited
 _MAX_EDITORS = 12  # form.css has a rule for each position up to this one.
 _MAX_BRANCHES = 8
 _MAX_LINE = 200  # Text that may be longer gets a box of several lines.
+# A password box would drop the line breaks of a private key.
+_MAY_HAVE_LINES = re.compile("(?<!api)(?<!api.)key|credential|signature", re.IGNORECASE)
 _TYPE_HINTS = {"properties": "object", "items": "array", "format": "string", "pattern": "string"}
 
 
@@ -53,6 +57,7 @@ class Shape:
     description: str | None = None
     default: str | None = None  # The default is JSON text.
     is_secret: bool = False
+    opts_out: bool = False  # The schema says `writeOnly: false`, so no name hides the value.
 
     @cached_property
     def size(self) -> int:
@@ -73,7 +78,39 @@ def spelled(value: Any) -> str:
 def shape_of(schema: Schema, secrets: SecretNames) -> Shape:
     """Return the shape of a job's whole input: its fields, or else JSON."""
     editors = _Reader(schema, secrets).shape(schema, (), is_secret=False).editors
-    return Shape((*(each for each in editors if each.kind == "object"), JSON))
+    shape = Shape(
+        (*(each for each in editors if each.kind == "object"), JSON),
+        opts_out=schema.get("writeOnly") is False,
+    )
+    return _with_credentials(shape, "", inside=False)
+
+
+def _with_credentials(shape: Shape, name: str, *, inside: bool) -> Shape:
+    """Mark as secret each text field that is under a credential's name, and drop its default."""
+    inside = inside and not shape.opts_out
+
+    def marked(editor: Editor) -> Editor:
+        properties = {
+            key: _with_credentials(each, key, inside=leads_to_credential([key], inside=inside))
+            for key, each in editor.properties.items()
+        }
+        row = editor.row and _with_credentials(editor.row, name, inside=inside)
+        is_one_line = editor.is_one_line or (
+            inside and editor.kind == "text" and not _MAY_HAVE_LINES.search(name)
+        )
+        return replace(editor, properties=properties, row=row, is_one_line=is_one_line)
+
+    is_text = shape.editors[0].kind == "text"
+    default = shape.default or ""
+    hides_default = (inside and '"' in default and shape.editors[0].kind != "choice") or (
+        not shape.opts_out and mentions_credential(default)
+    )
+    return replace(
+        shape,
+        editors=tuple(map(marked, shape.editors)),
+        default=None if hides_default else shape.default,
+        is_secret=shape.is_secret or (inside and is_text),
+    )
 
 
 class _Reader:
@@ -112,6 +149,7 @@ class _Reader:
             schema.get("description"),
             json.dumps(default, ensure_ascii=False) if is_shown else None,
             is_secret,
+            any(each.get("writeOnly") is False for each in (schema, *branches)),
         )
 
     def _merged(self, *schemas: Any) -> dict[str, Any]:
