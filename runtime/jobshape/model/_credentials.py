@@ -18,7 +18,7 @@ _WORD = re.compile("[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ANYWHERE = re.compile(
     r"""
     pass\ ?(word|wd|phrase|code) | secret(?!ar) | credential | \bcreds\b
-    | (access|api|auth|bearer|refresh)\ ?token
+    | (access|api|auth|bearer|refresh)\ ?token | \b(auth|authori[sz]ation|t?otp)\ ?code
     | ( access | account | admin | api | \bapp | application | auth | client | consumer | cryption
       | deploy | hmac | licen[cs]e | master | priv | private | server | service | session | shared
       | signing | ssh | subscription | webhook

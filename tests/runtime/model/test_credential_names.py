@@ -23,6 +23,7 @@ CREDENTIALS = """
     refresh_token csrf_token token_value auth auth_header authorization proxy_authorization
     credentials credentials_json cookie set_cookie session session_id php_sess_id connect_sid
     csrf jwt bearer signature dsn sentry_dsn connection_string database_url n8n_api_key
+    authorization_code
 """
 OTHERS = """
     max_tokens token_count tokens_used password_min_length auth_type token_type token_url
