@@ -9,6 +9,10 @@ from typing import NamedTuple
 CLOCK_TOLERANCE = timedelta(minutes=1)
 
 
+class LeaseLost(Exception):
+    """Another worker found this worker's lease expired, and has taken its runs."""
+
+
 class Renewal(NamedTuple):
     """A worker's request to extend its lease."""
 

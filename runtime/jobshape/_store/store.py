@@ -228,10 +228,9 @@ class Store:
         if only.get("stranded"):  # An outdated checkout must not cancel what newer workers can do.
             readable = self._database.read(workers.readable_digests)
             eligible &= runs.c.stranded.is_not(None) | runs.c.digest.not_in(readable)
+        since = self._database.read(control.last_sequence)
         found = self._in_batches(work, eligible, handles, scope, only)
-        return (
-            self._database.read(lambda t: control.with_follow_ups(t, found)) if dry_run else found
-        )
+        return control.with_follow_ups(self._database, found, since, dry_run=dry_run)
 
     def dismiss(self, handles: Handles, scope: Scope, only: Filter, *, dry_run: bool) -> list[str]:
         work = partial(control.dismiss, dry_run=dry_run)
@@ -304,6 +303,7 @@ class Store:
     open_lease = _writes(leases.open_lease)
     close_lease = _writes(leases.close_lease)
     cancelled_handles = _reads(claims.cancelled_handles)
+    settle_alone = _writes(claims.settle_alone)
 
     def exchange(
         self,

@@ -7,19 +7,15 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
 
 from jobshape._log import log
-from jobshape._rules.leases import Renewal
+from jobshape._rules.leases import LeaseLost, Renewal
 from jobshape._rules.starting import Capabilities
 from jobshape._store import Demand, Exchange, Report, Store
 
 _MOST_SECONDS_BETWEEN_RENEWALS = 1.0
-
-
-class LeaseLost(Exception):
-    """Another worker found this worker's lease expired, and has taken its runs."""
 
 
 class Lease:
@@ -80,3 +76,17 @@ class Lease:
         for run in result.reclaimed:
             log.warning("Reclaimed %s %s from the lost worker %s", run.job, run.handle, run.worker)
         return result
+
+    def prepare_settling(
+        self, capabilities: Capabilities, report: Report, abandoned: int
+    ) -> Callable[[], bool]:
+        """Return a function with which another thread records an outcome under this lease."""
+        renewal = Renewal(self.worker, self._length, abandoned_threads=abandoned)
+
+        def settle() -> bool:
+            try:
+                return self._store.settle_alone(capabilities, renewal, report)
+            except LeaseLost:  # The next exchange finds that out too.
+                return True
+
+        return settle

@@ -14,16 +14,17 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from jobshape._log import log
+from jobshape._rules.leases import LeaseLost
 from jobshape._rules.lifecycle import Outcome, RunState
 from jobshape._rules.starting import Capabilities
-from jobshape._store import Claim, Demand, Exchange, Store, is_outage
+from jobshape._store import Claim, Demand, Exchange, Report, Store, is_outage
 from jobshape._worker.attempts import RunningAttempt
-from jobshape._worker.background import Maintenance
+from jobshape._worker.background import BackgroundTask, Maintenance
 from jobshape._worker.callbacks import CallbackRunner
 from jobshape._worker.calls import Caller
 from jobshape._worker.config import POLL_SECONDS, WorkerConfig
 from jobshape._worker.hooks import enter_lifespans
-from jobshape._worker.lease import Lease, LeaseLost
+from jobshape._worker.lease import Lease
 from jobshape._worker.outages import ErrorLog
 from jobshape._worker.related import PredecessorReader
 from jobshape._worker.sources import RunSource, WorkerView
@@ -33,6 +34,11 @@ _IDLE_POLL_SECONDS = 0.02  # Used while `until_idle` waits for a backoff, callba
 _PREPARING_SECONDS = 0.01  # The transaction stays open while attempts are prepared.
 _MAX_DEFERRALS = 1000
 _MAX_DEFERRED_SECONDS = 600  # How long `until_idle` goes on while handlers only raise RetryAfter.
+
+
+def _takes_a_slot(running: RunningAttempt) -> bool:
+    """Return whether an attempt will outlast the next exchange."""
+    return not running.outcome or running.report(running.began).is_large
 
 
 class Worker:
@@ -56,6 +62,7 @@ class Worker:
         self._callbacks = CallbackRunner(store, config, self._lease, self._caller, self._errors.put)
         self._closed = self._callbacks.closed
         self._maintenance = Maintenance(store, config, self.wake, self._closed)
+        self._settling = BackgroundTask(self.wake)
         # Unlike an Event, this queue is safe to use in a signal handler.
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._outcomes: deque[tuple[RunningAttempt, Outcome]] = deque()
@@ -118,6 +125,7 @@ class Worker:
             ):
                 archiving.join(0.1)
             self._maintenance.finish()
+            self._settling.finish()
             self._close_lease()
         if not self._errors.empty():
             raise self._errors.get()
@@ -223,7 +231,7 @@ class Worker:
             self._shutdown.request(hurry=False)
         if not (is_stopping := self._shutdown.is_stopping):
             self._maintenance.start_due(self._capabilities)
-        demand = self._source.demand(sum(not each.outcome for each in self._held.values()))
+        demand = self._source.demand(sum(map(_takes_a_slot, self._held.values())))
         deferred_for = time.monotonic() - self._deferred_since
         is_stuck = self._config.until_idle and deferred_for >= _MAX_DEFERRED_SECONDS
         if self._maintenance.blocks_claims() or is_stopping or is_stuck or self._hung.is_at_limit:
@@ -256,6 +264,10 @@ class Worker:
         """Store the progress and outcomes of the held attempts, and start newly claimed ones."""
         now = time.monotonic()
         reports = {handle: running.report(now) for handle, running in self._held.items()}
+        large = {h: each for h, each in reports.items() if each.is_large}
+        # To the exchange, these attempts are still running.
+        reports |= {handle: Report(each.run, age=each.age) for handle, each in large.items()}
+        may_settle = not self._settling.is_busy()
         prepared: dict[str, RunningAttempt] = {}
         demand = demand._replace(prepare=partial(self._prepare, prepared))
         result = self._lease.exchange(self._capabilities, reports, demand, self._hung.count)
@@ -269,6 +281,7 @@ class Worker:
                     running.ask_to_stop()
         if len(self._held) < len(reports):  # Some attempts have ended, so there are new events.
             self._callbacks.wake_up.set()
+        unsettled = [report for handle, report in large.items() if handle in self._held]
         calls, now = [], time.monotonic()
         for claim in result.claims:
             ready = prepared.get(claim.run.handle)
@@ -278,6 +291,10 @@ class Worker:
         self._caller.start(calls)
         if result.outdated:
             self._maintenance.start_upgrade(result.outdated, self._capabilities)
+        if unsettled and may_settle:
+            self._settling.start(
+                self._lease.prepare_settling(self._capabilities, unsettled[0], self._hung.count)
+            )
         return result
 
     def _new_attempt(self, claim: Claim) -> RunningAttempt:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import time
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from operator import attrgetter
@@ -13,7 +14,7 @@ import sqlalchemy as sa
 from jobshape._catalog import Catalog
 from jobshape._ledger.entries import Source
 from jobshape._rules import lifecycle, starting
-from jobshape._rules.leases import Renewal
+from jobshape._rules.leases import LeaseLost, Renewal
 from jobshape._rules.lifecycle import Outcome, RunState
 from jobshape._rules.requests import Request
 from jobshape._rules.starting import Capabilities
@@ -31,6 +32,7 @@ from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._store.waiting import followups, upkeep
 
 _MOST_ROUNDS = 10  # How often one exchange looks further after runs were parked or had expired.
+_SLOW_SHARE = 0.1  # An exchange that uses up this much of its lease renews it again at the end.
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
 # Any change to a held run that matters to its outcome also changes one of these columns.
@@ -63,6 +65,12 @@ class Report(NamedTuple):
     age: float = 0  # How long the attempt has been running, in seconds.
     children: Sequence[Request] = ()  # The runs to store if the attempt is delivered.
 
+    @property
+    def is_large(self) -> bool:
+        """Whether the report must go to `settle_alone`, since it would hold up an exchange."""
+        is_delivered = self.outcome is not None and self.outcome.kind == "delivered"
+        return is_delivered and children.are_many(self.children)
+
 
 class Demand(NamedTuple):
     """The runs that a worker asks for."""
@@ -94,8 +102,9 @@ def exchange(
     demand: Demand,
 ) -> Exchange | None:
     """Renew a lease, record the reports and claim more runs. Return None if the lease is lost."""
+    slow_at = time.monotonic() + _SLOW_SHARE * renewal.length.total_seconds()
     transaction.prepare_statements(replan=renewal.reclaim)
-    if not leases.renew_lease(transaction, renewal):
+    if not leases.renew_lease(transaction, renewal, transaction.now):
         return None
     reclaimed, capabilities = leases.recover(transaction, renewal), query.capabilities
     starter = Starter(transaction, catalog, capabilities, renewal.worker, demand.prepare)
@@ -104,7 +113,7 @@ def exchange(
         has_searched = query.bookmark.update(transaction, may_search=renewal.reclaim)
         by_handle = query.bookmark.is_set and not has_searched
     mine = _lock_mine(transaction, renewal.worker, reports, by_handle=by_handle)
-    held, ended = _settle(transaction, starter, capabilities, mine, reports)
+    held, ended = _settle(transaction, capabilities, mine, reports, starter)
     if reports.keys() - {run.handle for run in mine}:
         # Some runs are locked by someone else, or are no longer this worker's.
         starter.save_postponed()
@@ -122,7 +131,27 @@ def exchange(
         result = claim(transaction, starter, query, demand, ages, result)
     starter.save_postponed()
     query.limits.contested_keys |= transaction.contested_keys
+    if time.monotonic() >= slow_at:
+        leases.renew_lease(transaction, renewal, transaction.read_clock())
     return result
+
+
+def settle_alone(
+    transaction: Transaction, capabilities: Capabilities, renewal: Renewal, report: Report
+) -> bool:
+    """Record one outcome outside any exchange. Return False if it must be tried again.
+
+    Raises:
+        LeaseLost: The worker's lease has ended. Nothing is recorded.
+    """
+    handle = report.run.handle
+    claim = _MINE.where(runs.c.handle == handle, runs.c.claims == report.run.claims)
+    mine = load_runs(transaction, claim.with_for_update(), {"worker": renewal.worker})
+    held, _ = _settle(transaction, capabilities, mine, {handle: report})
+    # The lease is locked last, so that the worker's exchanges can go on renewing it until now.
+    if not leases.renew_lease(transaction, renewal, transaction.read_clock()):
+        raise LeaseLost
+    return not held
 
 
 def _claim_next(
@@ -187,10 +216,10 @@ def _unexpired(transaction: Transaction, found: list[RunState]) -> list[RunState
 
 def _settle(
     transaction: Transaction,
-    starter: Starter,
     capabilities: Capabilities,
     mine: Sequence[RunState],
     reports: Mapping[str, Report],
+    starter: Starter | None = None,
 ) -> tuple[dict[str, RunState], Sequence[RunState]]:
     """Record the reports on a worker's locked runs. Return those still held, and those ended."""
     changes, held = Changes(transaction), {}
@@ -220,7 +249,7 @@ def _settle(
         policy = capabilities.policies[run.job]
         moves.append(lifecycle.finish(run, outcome, policy, now, random.random()))
     ended = changes.record_endings(moves)
-    if len(ended) == len(moves) and starter.may_postpone(ended):
+    if starter and len(ended) == len(moves) and starter.may_postpone(ended):
         starter.postponed = changes
     else:
         changes.save()

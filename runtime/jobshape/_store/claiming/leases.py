@@ -43,9 +43,8 @@ def open_lease(
     )
 
 
-def renew_lease(transaction: Transaction, renewal: Renewal) -> bool:
+def renew_lease(transaction: Transaction, renewal: Renewal, now: datetime) -> bool:
     """Extend a lease, or return False if it was ended. No worker can end it during this write."""
-    now = transaction.now
     values = {"worker": renewal.worker, "abandoned_threads": renewal.abandoned_threads}
     times = {"renewed_at": now, "expires_at": now + renewal.length}
     return bool(transaction.execute(_RENEW, values | times).rowcount)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import sqlalchemy as sa
 
@@ -14,6 +15,14 @@ from jobshape._store.connections import failures
 from jobshape._store.db.transaction import Transaction
 from jobshape._store.queue import enqueue
 from jobshape._store.waiting import followups
+
+MOST_ROWS = 500  # The most targets and links of one attempt's children that an exchange stores.
+
+
+def are_many(children: Sequence[Request]) -> bool:
+    """Return whether storing these children would hold up an exchange."""
+    rows = (len(item.targets) + len(each.after or ()) for each in children for item in each.items)
+    return any(total > MOST_ROWS for total in accumulate(rows))
 
 
 def store(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -30,7 +31,7 @@ from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import Condition, among, matching
 from jobshape._store.query.groups import selected
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
-from jobshape._store.waiting import followups
+from jobshape._store.waiting import followups, upkeep
 
 T = TypeVar("T")
 
@@ -38,11 +39,11 @@ CANCELLABLE = runs.c.ended_at.is_(None) & ~runs.c.cancelled
 RETRYABLE = runs.c.ended_at.is_not(None) & (runs.c.status != "delivered")
 DISMISSABLE = RETRYABLE & ~runs.c.dismissed
 
-_WAITING = (
-    SELECT_RUNS.add_columns(dependencies.c.predecessor)
-    .join_from(dependencies, runs, dependencies.c.handle == runs.c.handle)
-    .where(dependencies.c.awaits == "ending", runs.c.ended_at.is_(None))
+_PAUSE_SECONDS = 0.05  # A pause between batches lets other writers take SQLite's one lock.
+_FOLLOWERS = SELECT_RUNS.add_columns(dependencies.c.predecessor).join_from(
+    dependencies, runs, dependencies.c.handle == runs.c.handle
 )
+_IS_WAITING = (dependencies.c.awaits == "ending") & runs.c.ended_at.is_(None)
 
 
 class InputState(NamedTuple):
@@ -131,39 +132,66 @@ def lock(transaction: Transaction, *which: Condition) -> list[RunState]:
 
 
 def cancel(transaction: Transaction, which: Condition, *, dry_run: bool) -> list[str]:
-    """Cancel the matching unfinished runs. Return them, and the follow-ups that end with them."""
+    """Cancel the matching unfinished runs and return them. `with_follow_ups` does the rest."""
     found = {run.handle: run for run in lock(transaction, which, CANCELLABLE)}
-    followers = _follow_ups_ended_by(transaction, found.values())
+    followers = _follow_ups_ended_by(transaction, found.values(), runs.c.handle.in_(list(found)))
     # A matching follow-up comes last, so that its reason can name the predecessor that ended it.
     for handles in ([h for h in found if h not in followers], [h for h in found if h in followers]):
         if handles and not dry_run:
             moves = [lifecycle.cancel(transaction.runs[h], transaction.now) for h in handles]
             followups.conclude(Changes(transaction), [m for m in moves if m[1]], notify=True)
-    return list(found | followers)
+    return list(found)
 
 
-def with_follow_ups(transaction: Transaction, handles: list[str]) -> list[str]:
-    """Complete a dry run of `cancel`, whose batches cannot see what the earlier ones would end."""
-    query = SELECT_RUNS.where(is_one_of(runs.c.handle, handles), runs.c.has_followers, CANCELLABLE)
-    followers = _follow_ups_ended_by(transaction, load_runs(transaction, query))
-    return list(dict.fromkeys([*handles, *followers]))
+def last_sequence(transaction: Transaction) -> int:
+    """Return the sequence number of the latest event."""
+    return transaction.execute(sa.select(sa.func.max(events.c.sequence))).scalar() or 0
+
+
+def with_follow_ups(
+    database: Database, handles: list[str], since: int, *, dry_run: bool
+) -> list[str]:
+    """Finish a cancel that began after the event `since`. Return its runs and their follow-ups.
+
+    Workers may have ended some of the follow-ups by now, and may go on doing so.
+    """
+    is_recent = sa.exists().where(events.c.handle == runs.c.handle, events.c.sequence > since)
+    has_just_ended = runs.c.cancelled & (runs.c.waiting_for > 0) & is_recent
+
+    def find_all(transaction: Transaction) -> dict[str, RunState]:
+        is_named = is_one_of(runs.c.handle, handles)
+        has_links = sa.exists().where(dependencies.c.predecessor == runs.c.handle)
+        first = load_runs(transaction, SELECT_RUNS.where(is_named, has_links))
+        followers = _follow_ups_ended_by(transaction, first, sa.true(), has_just_ended)
+        return {run.handle: run for run in first} | followers
+
+    found = database.read(find_all) if handles else {}
+    for chunk in chunks(h for h, run in found.items() if run.has_followers and not dry_run):
+        while database.write(partial(upkeep.pass_on_endings, which=runs.c.handle.in_(chunk))):
+            time.sleep(_PAUSE_SECONDS if database.is_sqlite else 0)
+    return list(dict.fromkeys([*handles, *found]))
 
 
 def _follow_ups_ended_by(
-    transaction: Transaction, found: Iterable[RunState]
+    transaction: Transaction, found: Iterable[RunState], which: Condition, *ended_too: Condition
 ) -> dict[str, RunState]:
-    """Return the follow-ups that cancelling these runs would end, without changing anything."""
+    """Return the matching follow-ups that cancelling these runs ends, without changing anything.
+
+    Each comes after its predecessors. `ended_too` matches those to include that have ended already.
+    """
     now, passed_on, followers = transaction.now, set[str](), dict[str, RunState]()
-    moved = [lifecycle.cancel(run, now)[0] for run in found if run.has_followers]
+    moved = [lifecycle.cancel(run, now)[0] for run in found if run.has_followers or ended_too]
+    affected = _FOLLOWERS.where(which, sa.or_(_IS_WAITING, *ended_too))
     while ended := {r.handle: r for r in moved if r.ended_at and r.handle not in passed_on}:
         passed_on |= ended.keys()
-        query = _WAITING.where(is_one_of(dependencies.c.predecessor, list(ended)))
+        query = affected.where(is_one_of(dependencies.c.predecessor, list(ended)))
         moved = []
         for *state, predecessor in transaction.execute(query):
             run = RunState._make(state)
-            run = count_ending(followers.get(run.handle, run), ended[predecessor], now)[0]
-            followers[run.handle] = run
-            moved += [run] if run.has_followers else []
+            if not (run.handle in followers and followers[run.handle].ended_at):
+                run = count_ending(followers.pop(run.handle, run), ended[predecessor], now)[0]
+                followers[run.handle] = run
+                moved.append(run)
     return {handle: run for handle, run in followers.items() if run.ended_at}
 
 

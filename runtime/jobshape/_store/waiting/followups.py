@@ -1,7 +1,8 @@
 """Links follow-ups to their predecessors, and passes each ending on to the runs that wait for it.
 
 A link is added only while its predecessor is locked, and sets `has_followers` there. That flag
-stays until the ending has been passed on, so a follow-up that is locked can be left for later.
+stays until the ending has been passed on. So a follow-up can be left for a later transaction, if it
+is locked or if one ending affects too many.
 """
 
 from __future__ import annotations
@@ -22,8 +23,11 @@ from jobshape._store.db.transaction import Transaction
 from jobshape._store.query.filters import among
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 
+MOST_ROWS = 2000  # About how many links and events one batch writes.
+_ROWS_PER_LEVEL = 20  # Each step down a chain takes two queries, which cost as much as these rows.
 _NEW_LINK = Shape(dependencies, Dependency._fields)
 _AWAITS = Shape(dependencies, ("awaits", "handle", "number", "retries"), 3)
+_SELECT_LINKS = sa.select(*dependencies.c[Dependency._fields])
 
 
 def conclude(changes: Changes, moves: Iterable[Move], *, notify: bool = False) -> None:
@@ -33,23 +37,40 @@ def conclude(changes: Changes, moves: Iterable[Move], *, notify: bool = False) -
     pass_on(changes.transaction, ended)
 
 
-def pass_on(transaction: Transaction, ended: Iterable[RunState]) -> None:
-    """Count the endings of locked runs in their follow-ups, and so on down each chain."""
-    while predecessors := {run.handle: run for run in ended if run.has_followers}:
-        links = _links(transaction, dependencies.c.predecessor, predecessors, "ending")
-        followers = _lock(transaction, {link.handle for link in links}, skip_locked=True)
-        counted, moves = [link for link in links if link.handle in followers], list[Move]()
-        for link in counted:
-            if not (run := followers[link.handle]).ended_at:
+def pass_on(transaction: Transaction, ended: Iterable[RunState]) -> int:
+    """Count the endings of locked runs in one batch of their follow-ups, and on down each chain.
+
+    Returns:
+        How many links were counted. `upkeep.catch_up` goes on with any that are left.
+    """
+    moves, counted, room = dict[str, Move](), list[Dependency](), MOST_ROWS
+    while room > 0 and (predecessors := {run.handle: run for run in ended if run.has_followers}):
+        links = _links(transaction, dependencies.c.predecessor, predecessors, "ending", limit=room)
+        unfinished, ended = set(predecessors if len(links) == room else ()), []
+        new = _lock(transaction, {link.handle for link in links} - moves.keys(), skip_locked=True)
+        moves |= {handle: (run, []) for handle, run in new.items()}
+        for link in links:
+            if room <= 0 or link.handle not in moves:
+                unfinished.add(link.predecessor)
+                continue
+            counted.append(link)
+            room -= 1
+            if not (run := moves[link.handle][0]).ended_at:
                 move = rules.count_ending(run, predecessors[link.predecessor], transaction.now)
-                followers[link.handle] = move[0]
-                moves.append(move)
-        changes = Changes(transaction)
-        ended = changes.record_endings(moves)
-        unfinished = {link.predecessor for link in links if link.handle not in followers}
+                del moves[link.handle]  # Its events must come after its predecessor's.
+                run, events = moves[link.handle] = move
+                room -= len(events)
+                ended += [run] if run.ended_at else []
         for handle in predecessors.keys() - unfinished:
-            changes.move(transaction.runs[handle]._replace(has_followers=False))
-        changes.save(_cleared(counted), notify=any(e or not r.waiting_for for r, e in moves))
+            run, events = moves.get(handle) or (transaction.runs[handle], [])
+            moves[handle] = run._replace(has_followers=False), events
+        room -= _ROWS_PER_LEVEL
+    if moves:
+        changes = Changes(transaction)
+        changes.record_endings(moves.values())
+        has_news = any(e or not (r.ended_at or r.waiting_for) for r, e in moves.values())
+        changes.save(_cleared(counted), notify=has_news)
+    return len(counted)
 
 
 def lock_predecessors(
@@ -124,9 +145,13 @@ def _cleared(links: Iterable[Dependency]) -> Write:
 
 
 def _links(
-    transaction: Transaction, by: sa.Column[Any], handles: Collection[str], awaits: str = ""
+    transaction: Transaction,
+    by: sa.Column[Any],
+    handles: Collection[str],
+    awaits: str = "",
+    limit: int | None = None,
 ) -> list[Dependency]:
-    query = sa.select(*dependencies.c[Dependency._fields]).where(is_one_of(by, list(handles)))
+    query = _SELECT_LINKS.where(is_one_of(by, list(handles))).limit(limit)
     query = query.filter_by(awaits=awaits) if awaits else query
     return list(map(Dependency._make, transaction.execute(query))) if handles else []
 

@@ -106,9 +106,11 @@ def unpark(transaction: Transaction, handles: Sequence[str]) -> None:
 
 
 def unpark_all(transaction: Transaction, keys: Collection[str]) -> None:
-    """Unpark every run of these keys, which no longer apply."""
+    """Unpark a batch of the runs of keys that no longer apply. Claiming one unparks the next."""
     if keys:
-        _set_parked(transaction, sa.select(runs.c.id).where(runs.c.parked.in_(keys)), None)
+        first = sa.select(runs.c.id).where(runs.c.parked.in_(keys))
+        first = first.order_by(runs.c.parked, *QUEUE_ORDER).limit(_MOST_AT_ONCE)
+        _set_parked(transaction, first, None)
 
 
 def unpark_first(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import accumulate
 
 import sqlalchemy as sa
 
@@ -44,12 +45,19 @@ def catch_up(transaction: Transaction, until: datetime) -> None:
     times = {"until": until, "now": transaction.now}
     became_due, has_expired, has_endings = transaction.execute(_WHAT_IS_NEEDED, times).one()
     if has_expired:
-        expire(transaction, load_runs(transaction, _LOCK_BATCH.where(_HAS_EXPIRED), times))
+        late = load_runs(transaction, _LOCK_BATCH.where(_HAS_EXPIRED), times)
+        fitting = sum(size <= followups.MOST_ROWS for size in accumulate(r.size for r in late))
+        expire(transaction, late[: max(fitting, 1)])
     if has_endings:
-        ended = load_runs(transaction, _LOCK_BATCH.where(HAS_ENDING_TO_PASS_ON))
-        followups.pass_on(transaction, ended)
+        pass_on_endings(transaction, sa.true())
     if became_due:
         transaction.execute(_MARK_DUE, {"until": until})
+
+
+def pass_on_endings(transaction: Transaction, which: Condition) -> int:
+    """Pass on a batch of the endings that were left for later. Return the links counted."""
+    ended = load_runs(transaction, _LOCK_BATCH.where(HAS_ENDING_TO_PASS_ON, which))
+    return followups.pass_on(transaction, ended)
 
 
 def expire(transaction: Transaction, expired: Iterable[RunState]) -> None:
