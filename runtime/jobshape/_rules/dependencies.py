@@ -72,17 +72,17 @@ def for_retry(
 
     If the follow-up's condition had held, the retry has the same predecessors and need not wait.
     Otherwise it waits for each predecessor's latest retry, or for one that is yet to be asked for.
+    A link may name a run that is not in `predecessors`, because it has been pruned.
     """
     copied = {(e.number, e.retries): e._replace(handle=retry, awaits=None) for e in links}
     if run.waiting_for:
         for latest in {number: copied[number, n] for number, n in sorted(copied)}.values():
             link = latest
-            while (later := predecessors[link.predecessor].retried_as) and later in predecessors:
-                link = link.to_retry(later)._replace(awaits=None)
+            while (last := predecessors.get(link.predecessor)) and last.retried_as:
+                link = link.to_retry(last.retried_as)._replace(awaits=None)
                 copied[link.number, link.retries] = link
-            last = predecessors[link.predecessor]
-            needs_retry = run.start_when == "delivered" and last.ended_at
+            has_failed = last and last.ended_at and last.status != "delivered"
             copied[link.number, link.retries] = link._replace(
-                awaits="retry" if needs_retry and last.status != "delivered" else "ending"
+                awaits="retry" if has_failed and run.start_when == "delivered" else "ending"
             )
     return list(copied.values())

@@ -45,11 +45,23 @@ from jobshape._store.query.groups import selected
 from jobshape._store.query.workers import WAITING_COLUMNS, why_waiting
 from jobshape._store.queue.inputs import load_models
 
-_OTHER = runs.alias("predecessor_run")
-LACKS_PREDECESSOR = sa.exists().where(
-    dependencies.c.handle == runs.c.handle,
-    ~sa.exists().where(_OTHER.c.handle == dependencies.c.predecessor),
-)
+
+def _lacks_predecessor() -> Condition:
+    """Match the follow-ups whose retry would need a run that has been pruned."""
+    other = runs.alias("predecessor_run")
+    named = sa.select(dependencies.c.predecessor).where(dependencies.c.handle == runs.c.handle)
+    needed = named.correlate(runs).cte("needed", recursive=True, nesting=True)
+    retries = sa.select(other.c.retried_as).where(
+        other.c.handle == needed.c.predecessor,
+        other.c.retried_as.is_not(None),
+        runs.c.waiting_for > 0,  # Only then does its retry wait for each predecessor's latest one.
+    )
+    needed = needed.union(retries.correlate(runs))
+    is_stored = sa.exists().where(other.c.handle == needed.c.predecessor)
+    return sa.select(needed).where(~is_stored).exists()
+
+
+LACKS_PREDECESSOR = _lacks_predecessor()
 SELECT_LINKS = sa.select(*dependencies.c["handle", "number", "predecessor"]).order_by(
     *dependencies.primary_key
 )

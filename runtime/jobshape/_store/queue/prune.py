@@ -59,8 +59,14 @@ def prune(
     last = database.read(lambda t: t.execute(sa.select(sa.func.max(runs.c.id)).where(old)).scalar())
     pruned, held_back, refused = 0, Counter[str](), Counter[str]()
     size = full_size = _GENTLE_BATCH if stop else _BATCH
+    kept = database.read(lambda t: _needed_for_retries(t, old, cutoff)) if last else set()
     prune_some = partial(
-        _prune_some, cutoff=cutoff, ignored=ignored, dry_run=dry_run, is_gentle=stop is not None
+        _prune_some,
+        cutoff=cutoff,
+        ignored=ignored,
+        kept=kept,
+        dry_run=dry_run,
+        is_gentle=bool(stop),
     )
     while last:
         rest = old & (runs.c.id > after) & (runs.c.id <= last)
@@ -128,6 +134,7 @@ def _prune_some(
     limit: int,
     cutoff: datetime,
     ignored: Collection[str],
+    kept: Collection[str],
     *,
     dry_run: bool,
     is_gentle: bool,
@@ -141,7 +148,7 @@ def _prune_some(
     rows = transaction.execute(query.with_for_update(of=runs, skip_locked=is_gentle)).all()
     if not rows:
         return None
-    doomed = {row.handle: row.name for row in rows}
+    doomed = {row.handle: row.name for row in rows if row.handle not in kept}
     for handle in _still_needed(transaction, list(doomed), cutoff):
         del doomed[handle]
     logged = sa.select(events.c.handle).select_from(EVENTS).where(events.c.handle.in_(list(doomed)))
@@ -161,13 +168,36 @@ def _prune_some(
     return rows[-1].id, len(doomed), held_back
 
 
-def _still_needed(transaction: Transaction, handles: list[str], cutoff: datetime) -> set[str]:
-    """Return the runs whose follow-up is unfinished, or is recent and could still be retried."""
+def _has_follow_up(cutoff: datetime, *which: Condition) -> Condition:
+    """Match the links whose follow-up is unfinished, or is recent and could still be retried."""
     can_retry = (runs.c.status != "delivered") & runs.c.retried_as.is_(None)
     needs = runs.c.ended_at.is_(None) | (can_retry & (runs.c.ended_at > cutoff))
-    is_needed = sa.exists().where(runs.c.handle == dependencies.c.handle, needs)
+    return sa.exists().where(runs.c.handle == dependencies.c.handle, needs, *which)
+
+
+def _still_needed(transaction: Transaction, handles: list[str], cutoff: datetime) -> set[str]:
+    """Return the runs that such a follow-up names as its predecessors."""
     query = sa.select(dependencies.c.predecessor).distinct()
-    query = query.where(dependencies.c.predecessor.in_(handles), is_needed)
+    query = query.where(dependencies.c.predecessor.in_(handles), _has_follow_up(cutoff))
+    return set(transaction.execute(query).scalars())
+
+
+def _needed_for_retries(transaction: Transaction, old: Condition, cutoff: datetime) -> set[str]:
+    """Return the old runs without which the retry of such a follow-up could never start.
+
+    That retry waits for each predecessor's latest retry, and a predecessor that has yet to be
+    retried needs its own predecessors for that.
+    """
+    named = sa.select(dependencies.c.predecessor.label("handle"))
+    named = named.where(_has_follow_up(cutoff, runs.c.waiting_for > 0))
+    needed = named.cte("needed", recursive=True)
+    is_own = (dependencies.c.handle == runs.c.handle) & runs.c.retried_as.is_(None)
+    further = sa.select(sa.func.coalesce(runs.c.retried_as, dependencies.c.predecessor))
+    further = further.join_from(needed, runs, runs.c.handle == needed.c.handle)
+    needed = needed.union(
+        further.outerjoin(dependencies, is_own).where(runs.c.status != "delivered")
+    )
+    query = sa.select(runs.c.handle).where(runs.c.handle.in_(sa.select(needed)), old)
     return set(transaction.execute(query).scalars())
 
 

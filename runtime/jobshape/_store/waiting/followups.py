@@ -133,10 +133,10 @@ def link_retries(transaction: Transaction, retried: Mapping[str, str]) -> None:
         wanted = {run.retried_as for run in found.values() if run.retried_as}
     new = {}
     for handle, links in old.items():
-        if gone := next((e.predecessor for e in links if e.predecessor not in predecessors), None):
-            raise LookupError(f"{handle} cannot be retried: its predecessor {gone} was pruned")
         retry = retried[handle]
         new[retry] = rules.for_retry(transaction.runs[handle], retry, links, predecessors)
+        if gone := [e.predecessor for e in new[retry] if e.predecessor not in predecessors]:
+            raise LookupError(f"{handle} cannot be retried: its predecessor {gone[0]} was pruned")
     link(transaction, new)
 
 
