@@ -16,6 +16,7 @@ from jobshape._results import has_secrets
 from jobshape._rules.upgrading import UpgradeError
 from jobshape.model import Result
 from jobshape.model._properties import REDACTED
+from jobshape.model._redaction import redact
 from jobshape.model._result import RESULT
 
 
@@ -24,7 +25,8 @@ def with_typed_results(
 ) -> Run:
     """Read each result with the schema of the run's version, or else with the job's current one.
 
-    With `prefer_current`, the current one is tried first. A result that fits neither stays plain.
+    With `prefer_current`, the current one is tried first. A result that fits neither whole
+    is left to `Result.read` of the first.
     """
     if job is None:
         return run
@@ -53,8 +55,8 @@ def upgraded_input(run: Run, catalog: Catalog) -> Any:
 def _read(schemas: list[Result[Any]], stored: Any, reveal: bool) -> Any:
     for schema in schemas:
         hides = not reveal and has_secrets(schema)
-        if (typed := schema.read(stored, reveal=True)) is not stored:
-            return schema.read(stored) if hides else typed
+        if held := schema.hold_stored(stored):
+            return getattr(redact(held) if hides else held, RESULT)
         if hides and REDACTED.encode() in to_json(stored):
             with suppress(ValueError):  # The placeholder is text, whatever the secret's type was.
                 return getattr(restore(schema.holder, {RESULT: stored}), RESULT)

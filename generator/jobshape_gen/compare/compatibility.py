@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
-from jobshape.codegen import covers, to_wire, validator_errors, without_prose
+from jobshape.codegen import covers, find_errors, to_wire, without_prose
 
 from jobshape_gen.compare.paths import format_path
 from jobshape_gen.compare.solver.outcomes import Found, Impossible, Undecided
@@ -84,7 +84,7 @@ def is_compatible(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
 
 
 def _first_error(node: Node, value: Any) -> str:
-    error = validator_errors(node.tree.schema.validator(node.pointer), value)[0]
+    error = find_errors(node.tree.schema, [node.pointer], value, limit=1)[0]
     return f"{format_path(error.path)}: {error.message}"
 
 

@@ -96,7 +96,7 @@ def _take(step: Step, version: int, data: dict[str, Any], scrub: Scrubber) -> di
 
 def _undeclared(old: Any, new: Any, path: str) -> Iterator[str]:
     """Yield the path of each value that the old version declared and the new one does not."""
-    if isinstance(old, list) and isinstance(new, list):
+    if isinstance(old, list | tuple) and isinstance(new, list | tuple):
         for pair in zip(old, new, strict=False):
             yield from _undeclared(*pair, f"{path}[]")
     elif isinstance(old, Model | dict):

@@ -6,15 +6,16 @@ anything that is not plain JSON fails, which tells the reader to convert it with
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Container
 from datetime import date, datetime
-from functools import cache
+from functools import cache, partial
 from types import GenericAlias, NoneType, UnionType
 from typing import Annotated, Any, Literal, Never, Union, get_args, get_origin
 from uuid import UUID
 
 from pydantic import BaseModel
-from pydantic_core import CoreSchema, SchemaValidator
+from pydantic_core import CoreSchema, SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 from typing_extensions import TypeAliasType
 
@@ -67,6 +68,9 @@ _JSON_DEFINITION = core.tagged_union_schema(
     discriminator=type,
     ref="json",
 )
+_PLAIN_JSON = SchemaValidator(core.definitions_schema(_JSON, [_JSON_DEFINITION]))
+# A pattern such as `^.+$` is typed as if it matched every key, but it misses these.
+_UNUSUAL_KEY = re.compile(r"\A\Z|[\n\r\u2028\u2029]")
 
 
 @cache
@@ -77,7 +81,7 @@ def builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
 
 @cache
 def quick_builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
-    """Return a quicker equivalent of `builder_for(model)`, whose errors may be incomplete.
+    """Return a quicker `builder_for(model)`, which is only for data that it does not reject.
 
     Pydantic is slow to look for undeclared keys, so this builder ignores them at first. It looks
     for them only if the data has more keys than the model got attributes.
@@ -193,12 +197,23 @@ class _Compiler:
     def _container(self, annotation: Any, ambiguous: bool) -> CoreSchema:
         if isinstance(annotation, TypeAliasType):
             return self._ref(annotation, ambiguous)
+        if get_origin(annotation) is tuple:
+            types = get_args(annotation)
+            fixed = [self._schema(each, ambiguous) for each in types if each is not ...]
+            as_tuple = core.tuple_schema(fixed, variadic_item_index=0 if ... in types else None)
+            return core.chain_schema([core.is_instance_schema(list), as_tuple])
         items = self._schema(get_args(annotation)[-1], ambiguous)
         if get_origin(annotation) is list:
             return core.list_schema(items, strict=True, fail_fast=True)
         mapping = core.dict_schema(_TEXT, items, strict=True)
         mapping["fail_fast"] = True  # Pydantic 2.11 has no such argument, and ignores the key.
-        return mapping
+        return self._with_unusual_keys(mapping, ())
+
+    def _with_unusual_keys(self, mapping: CoreSchema, declared: Container[str]) -> CoreSchema:
+        """Let an object keep, as plain JSON, the values that no catch-all pattern applied to."""
+        if self._is_quick:
+            return mapping
+        return core.no_info_wrap_validator_function(partial(_build_mapping, declared), mapping)
 
     def _object(self, model: type[BaseModel]) -> CoreSchema:
         members = declared_properties(model)
@@ -218,7 +233,8 @@ class _Compiler:
         properties = core.typed_dict_schema(
             fields, strict=True, extra_behavior="allow", extras_schema=self._schema(members.extras)
         )
-        return core.no_info_after_validator_function(_instance_factory(model), properties)
+        lenient = self._with_unusual_keys(properties, members.by_wire)
+        return core.no_info_after_validator_function(_instance_factory(model), lenient)
 
     def _attributes(self, model: type[BaseModel], undeclared: core.ExtraBehavior) -> CoreSchema:
         """Return the core schema of a dict of the declared properties, by attribute name."""
@@ -231,6 +247,20 @@ class _Compiler:
             for name, member in declared_properties(model).by_attribute.items()
         }
         return core.typed_dict_schema(fields, strict=True, extra_behavior=undeclared)
+
+
+def _build_mapping(declared: Container[str], data: Any, build: Callable[[Any], Any]) -> Any:
+    keys = data if type(data) is dict else ()
+    unusual = {k for k in keys if type(k) is str and _UNUSUAL_KEY.search(k) and k not in declared}
+    if not unusual:
+        return build(data)
+    built = build({key: value for key, value in data.items() if key not in unusual})
+    for key in unusual:
+        try:
+            built |= build({key: data[key]})
+        except ValidationError:
+            built[key] = _PLAIN_JSON.validate_python(data[key])
+    return {key: built[key] for key in data}
 
 
 def _holds_models(model: type[BaseModel]) -> bool:
@@ -250,9 +280,10 @@ def _variants(annotation: Any) -> list[Any]:
 
 
 def _origin(annotation: Any) -> Any:
-    return get_origin(
-        resolve_alias(annotation) if isinstance(annotation, TypeAliasType) else annotation
-    )
+    """Return `list` or `dict` for a type that is built from that kind of JSON value."""
+    is_alias = isinstance(annotation, TypeAliasType)
+    origin = get_origin(resolve_alias(annotation) if is_alias else annotation)
+    return list if origin is tuple else origin
 
 
 def _discriminator(models: list[type[BaseModel]]) -> Callable[[Any], type[BaseModel] | None]:

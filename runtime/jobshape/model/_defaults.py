@@ -8,9 +8,9 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
-from pydantic_core import to_json
+from pydantic_core import ValidationError, to_json
 
-from ._builder import default_builder_for, quick_builder_for
+from ._builder import builder_for, default_builder_for, quick_builder_for
 from ._patterns import pattern_budget
 from ._properties import Property, declared_properties, models_within
 from ._schema import rules_of
@@ -65,7 +65,10 @@ def _fill(model: M, wire: dict[str, Any], accepts: Callable[[Any], bool]) -> M:
         missing = [place for place in _find_missing(model, wire) if not _is_endless(place.member)]
         if not missing or not (_fill_all(missing, is_valid) or _fill_some(missing, is_valid)):
             return model
-        model = quick_builder_for(type(model))(wire)
+        try:
+            model = quick_builder_for(type(model))(wire)
+        except ValidationError:
+            model = builder_for(type(model))(wire)
 
 
 def _find_missing(value: Any, wire: Any) -> Iterator[_Missing]:
@@ -75,7 +78,7 @@ def _find_missing(value: Any, wire: Any) -> Iterator[_Missing]:
             if member.wire not in wire:
                 yield _Missing(wire, model, member)
         value = properties_of(value) if _has_defaults_inside(model) else None
-    if isinstance(value, (dict, list)):
+    if isinstance(value, (dict, list, tuple)):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(wire[key], (dict, list)):
                 yield from _find_missing(item, wire[key])

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import cache
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationUnexpectedValue
 from pydantic_core import core_schema as core
+from typing_extensions import TypeAliasType
 
 from ._properties import attributes_of, declared_properties
 
@@ -31,8 +33,28 @@ def serializer_for(model: type[BaseModel]) -> core.SerSchema:
                 dumped[name if info.by_alias is False else member.wire] = item
         if value.model_extra:
             dumped |= dump_dict(value.model_extra)
+        if not info.mode_is_json() and _declares_tuples(model):
+            dumped = _with_lists(dumped)
         if info.exclude_none:
             return {key: item for key, item in dumped.items() if item is not None}
         return dumped
 
     return core.wrap_serializer_function_ser_schema(dump, schema=core.dict_schema(), info_arg=True)
+
+
+@cache
+def _declares_tuples(model: type[BaseModel]) -> bool:
+    """Return whether a model's own properties may hold a tuple. An alias is assumed to."""
+    types = declared_properties(model).annotations()
+    for each in types:  # This list grows as nested types are reached.
+        if get_origin(each) is tuple or isinstance(each, TypeAliasType):
+            return True
+        types += get_args(each)
+    return False
+
+
+def _with_lists(value: Any) -> Any:
+    """Turn tuples back into the lists that they were built from."""
+    if type(value) is dict:
+        return {key: _with_lists(item) for key, item in value.items()}
+    return list(map(_with_lists, value)) if type(value) in (list, tuple) else value

@@ -9,15 +9,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from jsonschema_rs import Validator
 
+from . import _wording
 from ._errors import (
     EXTRA_FORBIDDEN,
     InputError,
     Path,
     as_json,
+    fits_no_form,
     should_be,
     type_phrases,
     validator_errors,
@@ -45,18 +47,20 @@ _NEED_SUBSCHEMAS = {
 }
 
 
-def find_errors(schema: Schema, pointers: Iterable[str], data: Any) -> list[InputError]:
+def find_errors(
+    schema: Schema, pointers: Iterable[str], data: Any, limit: int | None = MAX_ERRORS
+) -> list[InputError]:
     """Return the distinct errors in the data under the subschemas at these pointers.
 
-    At most `MAX_ERRORS` are returned. The list says nothing if the pattern budget runs out.
+    At most `limit` are returned. The list says nothing if the pattern budget runs out.
     """
     if not keys_are_affordable(schema.key_patterns, data):
         return []
     found: dict[InputError, None] = {}
     for pointer in pointers:
-        for error in _errors(_graph_of(schema).node(pointer), data, (), ()):
+        for error in _errors(_graph_of(schema).node(pointer), data, (), _Trail()):
             found[error] = None
-            if len(found) == MAX_ERRORS:
+            if len(found) == limit:
                 return list(found)
     return list(found)
 
@@ -98,17 +102,26 @@ class _CachingNode(Node):
 _Nodes = tuple[_CachingNode, ...]
 
 
+class _Trail(NamedTuple):
+    """How the search reached a value."""
+
+    entered: _Nodes = ()  # These nodes are already being applied to the value.
+    # An enclosing union is asking each of its branches for an error. If the unions inside did the
+    # same, a recursive schema would take exponential time.
+    is_brief: bool = False
+
+
 @lru_cache(maxsize=256)
 def _graph_of(schema: Schema) -> Graph[_CachingNode]:
     return Graph(schema, _CachingNode)
 
 
-def _errors(node: _CachingNode, data: Any, path: Path, entered: _Nodes) -> Iterator[InputError]:
-    """Yield the errors in a value. `entered` has the nodes already being applied to that value."""
-    if node in entered or node.accepts(data):
+def _errors(node: _CachingNode, data: Any, path: Path, trail: _Trail) -> Iterator[InputError]:
+    """Yield the errors in a value."""
+    if node in trail.entered or node.accepts(data):
         return
     is_explained = False
-    for error in _explain(node, data, path, (*entered, node)):
+    for error in _explain(node, data, path, _Trail((*trail.entered, node), trail.is_brief)):
         is_explained = True
         yield error
     if not is_explained:  # Only the validator knows which items and properties were evaluated.
@@ -119,23 +132,26 @@ def _validator_errors(validator: Validator, data: Any, path: Path) -> Iterator[I
     return (error._replace(path=path + error.path) for error in validator_errors(validator, data))
 
 
-def _explain(node: _CachingNode, data: Any, path: Path, entered: _Nodes) -> Iterator[InputError]:
+def _explain(node: _CachingNode, data: Any, path: Path, trail: _Trail) -> Iterator[InputError]:
     for each in node.closure:
         yield from _shallow_errors(each, data, path)
     for each in node.closure:
         for step, child in _children(each, data):
             if not (child.is_false and isinstance(step, str)):  # That was a shallow error.
-                yield from _errors(child, data[step], (*path, step), ())
+                yield from _errors(child, data[step], (*path, step), _Trail((), trail.is_brief))
         for conditional in _conditionals(each, data):
-            yield from _errors(conditional, data, path, entered)
+            yield from _errors(conditional, data, path, trail)
         for keyword in ("anyOf", "oneOf"):
-            yield from _union_errors(keyword, each.each(keyword), data, path, entered)
+            yield from _union_errors(keyword, each.each(keyword), data, path, trail)
 
 
 def _shallow_errors(node: _CachingNode, data: Any, path: Path) -> Iterator[InputError]:
     """Yield the errors of the value itself, as opposed to those of its items and properties."""
-    if node.is_false or any(each.accepts(data) for each in node.under("not")):
-        yield InputError(path, "not", "Input is not allowed here")
+    if node.is_false:
+        yield InputError(path, "not", _wording.forbidden(node))
+    for each in node.under("not"):
+        if each.accepts(data):
+            yield InputError(path, "not", _wording.negated(each))
     if not node.shallow_validator.is_valid(data):
         yield from _validator_errors(node.shallow_validator, data, path)
     if isinstance(data, dict):
@@ -143,15 +159,13 @@ def _shallow_errors(node: _CachingNode, data: Any, path: Path) -> Iterator[Input
             if child.is_false:
                 yield InputError((*path, key), *EXTRA_FORBIDDEN)
         for names in node.under("propertyNames"):
-            for error in (e for key in data for e in _errors(names, key, (*path, key), ())):
+            for error in (e for key in data for e in _errors(names, key, (*path, key), _Trail())):
                 message = error.message.replace("Input", "The name", 1)
                 yield InputError(error.path, "propertyNames", message)
     for wanted in node.under("contains") if isinstance(data, list) else ():
         count = sum(map(wanted.accepts, data))
         if not node.schema.get("minContains", 1) <= count <= node.schema.get("maxContains", count):
-            yield InputError(
-                path, "contains", f"Input has the wrong number of matching items, {count}"
-            )
+            yield InputError(path, "contains", _wording.wrong_count(node, count))
 
 
 def _children(node: _CachingNode, data: Any) -> Iterator[tuple[str | int, _CachingNode]]:
@@ -199,13 +213,12 @@ def _type_validator(types: tuple[str, ...]) -> Validator:
 
 
 def _union_errors(
-    keyword: str, branches: _Nodes, data: Any, path: Path, entered: _Nodes
+    keyword: str, branches: _Nodes, data: Any, path: Path, trail: _Trail
 ) -> Iterable[InputError]:
     """Return the errors of the branch that the value's type, tag or keys suggest was intended."""
-    passed = sum(branch.accepts(data) for branch in branches)
-    if passed > 1 and keyword == "oneOf":
-        message = f"Input fits {passed} of the allowed forms, but may fit only one"
-        return [InputError(path, keyword, message)]
+    passed = [branch for branch in branches if branch.accepts(data)]
+    if len(passed) > 1 and keyword == "oneOf":
+        return [InputError(path, keyword, _wording.fits_several(passed))]
     if passed or not branches:
         return []
 
@@ -232,11 +245,15 @@ def _union_errors(
         shallow = [_first_shallow_errors(branch, data, path) for branch in likely]
         if common := [error for error in shallow[0] if all(error in each for each in shallow)]:
             return common
+        if all(shallow):  # The branch that is nearest to fitting comes first.
+            return [fits_no_form(path, keyword, (next(iter(e)) for e in sorted(shallow, key=len)))]
         likely = [branch for branch, errors in zip(likely, shallow, strict=True) if not errors]
 
     if len(likely) == 1:
-        return _errors(likely[0], data, path, entered)
-    return [InputError(path, keyword, f"Input fits none of the {len(branches)} allowed forms")]
+        return _errors(likely[0], data, path, trail)
+    brief = _Trail(trail.entered, is_brief=True)
+    firsts = (error for each in likely for error in islice(_errors(each, data, path, brief), 1))
+    return islice(firsts, 1) if trail.is_brief else [fits_no_form(path, keyword, firsts)]
 
 
 def _first_shallow_errors(node: _CachingNode, data: Any, path: Path) -> dict[InputError, None]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from ._errors import REPLACEMENT_PREFIX, as_json, should_be
+from ._errors import REPLACEMENT_PREFIX, as_json, should_be, wrong_format
 from ._patterns import compiled, is_regex
 
 # Up to this many values, comparing them one by one is quicker than a call into Python.
@@ -127,7 +127,7 @@ class _RegexFormat:
     def validate(self, instance: Any) -> None:
         is_checked = isinstance(instance, str) and len(instance) <= self._max_length
         if is_checked and not is_regex(instance):
-            raise ValueError('Input is not a "regex"')
+            raise ValueError(wrong_format("regex"))
 
 
 BOUNDED_KEYWORDS: dict[str, Any] = {

@@ -81,7 +81,9 @@ def _read_properties(model: type[BaseModel]) -> Properties:
         )
     extras = None
     if model.model_config.get("extra") == "allow":
-        declared = get_type_hints(model, include_extras=True).get("__extras__")
+        # A user's subclass may be annotated with names that do not exist at run time.
+        generated = next((each for each in model.__mro__ if "__schema__" in vars(each)), model)
+        declared = get_type_hints(generated, include_extras=True).get("__extras__")
         extras = Any if declared is None else get_args(declared)[0]
     return Properties(
         by_attribute={member.attribute: member for member in members},
@@ -144,7 +146,7 @@ def nests_within(annotation: Any, levels: int) -> bool:
         if is_model(annotation)
         else get_args(annotation)
     )
-    levels -= is_model(annotation) or get_origin(annotation) in (list, dict)
+    levels -= is_model(annotation) or get_origin(annotation) in (list, tuple, dict)
     return annotation is not Any and levels >= 0 and all(nests_within(p, levels) for p in parts)
 
 

@@ -63,7 +63,7 @@ class Reader(Generic[M]):
                 if budget.undecided is None:
                     raise
         # An error that no pattern could change, such as a length, is more use than the limit.
-        wire = to_wire(from_json(data) if is_json else data)[0]
+        wire = to_wire(from_json(data) if is_json else data, self._model)[0]
         loose = self._rules.without_patterns
         certain = find_errors(loose.schema, loose.pointers, wire)
         raise validation_error(self._model, certain or [too_complex(budget.undecided)], wire)
@@ -120,7 +120,7 @@ class Reader(Generic[M]):
         return validation_error(self._model, [too_large(int(self._max_bytes))], None)
 
     def _convert_and_read(self, data: Any) -> M:
-        wire, errors = to_wire(data)
+        wire, errors = to_wire(data, self._model)
         if len(to_json(wire)) > self._max_bytes:
             raise self._too_large()
         if not isinstance(wire, dict):

@@ -5,17 +5,22 @@ from __future__ import annotations
 import json
 from collections.abc import Container, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from functools import cached_property
+from itertools import islice
 from typing import Any, Generic, TypeVar, cast
 
 from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
 
 from ._base import Model
 from ._builder import builder_for
+from ._error_search import find_errors
+from ._errors import EXTRA_FORBIDDEN, InputError, Path, follow
 from ._properties import REDACTED, declared_properties, models_within
 from ._reader import Reader
 from ._redaction import Redacted, redact
 from ._schema import retarget
+from ._wire import MAX_DEPTH
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -42,6 +47,11 @@ class Result(Generic[T_co]):
     def schema(self) -> Mapping[str, Any]:
         """The result's schema, as one self-contained document in draft 2020-12."""
         return held_schema(self.holder.__schema__.schema.document)
+
+    @property
+    def annotation(self) -> Any:
+        """The result's Python type."""
+        return declared_properties(self.holder).by_wire[RESULT].annotation
 
     def validate(self, value: object) -> T_co:
         """Validate a result against the schema.
@@ -76,10 +86,11 @@ class Result(Generic[T_co]):
             reveal: Whether to keep the `writeOnly` values, which are otherwise redacted.
 
         Returns:
-            The typed result. Data that the schema rejects, because it was stored before the job
-            had this schema, is returned as plain data.
+            The typed result, without any fields that a newer schema has added. Data that the
+            schema rejects otherwise, because it was stored before the job had this schema, is
+            returned as plain data.
         """
-        held = self._build(stored)
+        held = self.hold_stored(stored) or self.hold_stored(self._without_unknown_fields(stored))
         if held is not None:
             return cast("T_co", _held(held if reveal else redact(held)))
         return cast("T_co", stored if reveal else self._hide_by_name(stored))
@@ -88,7 +99,8 @@ class Result(Generic[T_co]):
         """Put a typed result inside a model, for code that looks for the secrets of a model."""
         return self.holder.model_construct(None, **{RESULT: result})
 
-    def _build(self, stored: Any) -> Model | None:
+    def hold_stored(self, stored: Any) -> Model | None:
+        """Put a stored result, typed and whole, inside a model. Return None if it does not fit."""
         with suppress(ValidationError):
             return self._stored.read({RESULT: stored})
         # An input's secret that was hidden in the result may have broken a pattern or a length.
@@ -96,6 +108,19 @@ class Result(Generic[T_co]):
             if REDACTED in json.dumps(stored):
                 return cast("Model", builder_for(self.holder)({RESULT: stored}))  # pyright: ignore[reportArgumentType]
         return None
+
+    def _without_unknown_fields(self, stored: Any) -> Any:
+        """Return a copy of a stored result without the keys that the schema rejects by name."""
+        rules, data = self.holder.__schema__, {RESULT: deepcopy(stored)}
+        # Removing one key can reveal which branch of a union the others belong to, so repeat.
+        for _ in range(MAX_DEPTH):
+            errors = find_errors(rules.schema, rules.pointers, data, limit=None)
+            paths = {path for error in errors for path in _unknown_keys(error)}
+            if not paths:
+                break
+            for *parents, key in sorted(paths, key=len, reverse=True):
+                del follow(data, tuple(parents))[1][key]
+        return data[RESULT]
 
     @cached_property
     def _stored(self) -> Reader[Model]:
@@ -111,6 +136,12 @@ class Result(Generic[T_co]):
         if any(each.secret_extras for each in models):
             return _hide(stored, secret, {member.wire for member in members})
         return _hide(stored, secret, None) if secret else stored
+
+
+def _unknown_keys(error: InputError) -> list[Path]:
+    """Return the path of the key that an error rejects, in the nearest branch if it has several."""
+    paths = (error.path + each.path for each in error.options if each.kind == EXTRA_FORBIDDEN[0])
+    return [error.path] if error.kind == EXTRA_FORBIDDEN[0] else list(islice(paths, 1))
 
 
 def _held(holder: Model) -> Any:

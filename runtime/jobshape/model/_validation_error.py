@@ -10,9 +10,11 @@ from pydantic import BaseModel
 from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
 
 from ._credentials import leads_to_credential, mentions_credential
-from ._errors import InputError, Path, follow
+from ._errors import InputError, Path, any_of_these, follow
 from ._properties import REDACTED, declared_properties, holds_secret, models_within
 from ._redaction import secrecy_of
+
+_QUOTING_THE_SCHEMA = ("const", "contains", "enum", "not", "oneOf")
 
 
 def validation_error(
@@ -29,9 +31,7 @@ def validation_error(
         value = follow(wire, error.path)[1]
         # An unknown key may be a secret's name, misspelled; a whole object may hold one.
         is_quotable = error.kind != "extra_forbidden" and not isinstance(value, dict | list)
-        path, is_secret = secrets.shorten(error.path)
-        lists_values = is_secret and error.kind in ("const", "enum")
-        message = "Input is not an allowed value" if lists_values else error.message
+        path, _, message, _ = secrets.without_secrets(error)
         quoted = value if is_quotable else None
         # A number where text was wanted is still a password, but any other number is a count.
         may_be_text = isinstance(quoted, str) or (quoted is not None and error.kind == "type")
@@ -80,7 +80,21 @@ class _SecretPaths:
     def is_safe_to_quote(self, path: Path) -> bool:
         return not self._has_secret or (bool(path) and path[0] in self._without_secrets)
 
-    def shorten(self, path: Path) -> tuple[Path, bool]:
+    def without_secrets(self, error: InputError, parent: Path = ()) -> InputError:
+        """Return an error that shows no key of a secret, and none of its allowed values.
+
+        The error's path starts at `parent`.
+        """
+        whole = parent + error.path
+        path, is_secret = self._shorten(whole)
+        message = error.message
+        if error.options:
+            message = any_of_these(self.without_secrets(each, whole) for each in error.options)
+        elif is_secret and error.kind in _QUOTING_THE_SCHEMA:
+            message = "Input is not an allowed value"
+        return InputError(path[len(parent) :], error.kind, message)
+
+    def _shorten(self, path: Path) -> tuple[Path, bool]:
         """Cut a path before any key of a writeOnly map, and say whether it is inside a secret."""
         inside = False
         for index, step in enumerate(path):

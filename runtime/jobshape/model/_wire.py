@@ -11,11 +11,12 @@ from collections.abc import Mapping
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from pydantic import BaseModel
 
+from ._decimals import InexactDecimal, decimal_as_json
 from ._errors import InputError, Path
 from ._patterns import MAX_PATTERN_STEPS
 from ._properties import declared_properties
@@ -49,16 +50,28 @@ class _TooDeep(Exception):
     pass
 
 
-def to_wire(value: Any) -> tuple[Any, list[InputError]]:
-    """Return a copy of the value in wire form, and an error for each part that is not JSON."""
+class _Conversion(NamedTuple):
+    """The errors found so far, and the type of the value that is `depth` steps from the root."""
+
+    errors: list[InputError]
+    annotation: Any
+    depth: int
+
+
+def to_wire(value: Any, annotation: Any = None) -> tuple[Any, list[InputError]]:
+    """Return a copy of the value in wire form, and an error for each part that is not JSON.
+
+    `annotation` is the type that the value is for, which decides what a Decimal becomes. Without
+    one, a Decimal becomes a number.
+    """
     errors: list[InputError] = []
     try:
-        return _convert(value, (), errors), errors
+        return _convert(value, (), _Conversion(errors, annotation, 0)), errors
     except _TooDeep:
         return None, [TOO_DEEP]
 
 
-def _convert(value: Any, path: Path, errors: list[InputError]) -> Any:
+def _convert(value: Any, path: Path, state: _Conversion) -> Any:
     exact = type(value)
     if value is None or exact is bool or (exact is str and value.isascii()):
         return value
@@ -69,11 +82,9 @@ def _convert(value: Any, path: Path, errors: list[InputError]) -> Any:
     if exact is float and math.isfinite(value):
         return value
     if exact is list or exact is dict:
-        return _convert_container(value, path, errors)
+        return _convert_container(value, path, state)
     if isinstance(value, Enum):
-        return _convert(value.value, path, errors)
-    if isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) == value:
-        return float(value)
+        return _convert(value.value, path, state)
 
     if isinstance(value, str):
         if value.isascii() or not _SURROGATE.search(value):
@@ -83,34 +94,43 @@ def _convert(value: Any, path: Path, errors: list[InputError]) -> Any:
         if math.isfinite(value):
             return float(value)
         kind, message = "finite_number", "Input is not a finite number"
+    elif isinstance(value, Decimal):
+        try:
+            return decimal_as_json(value, state.annotation, path[state.depth :])
+        except InexactDecimal as error:
+            kind, message = "not_json", str(error)
     elif isinstance(value, int) and abs(value) >= _TOO_LONG:
         kind, message = "too_large", f"Input is past the limit of {MAX_DIGITS} digits"
     elif isinstance(value, (int, date, UUID)):
         return spell(value)
     elif isinstance(value, (list, tuple)):
-        return _convert_container(value, path, errors)
+        return _convert_container(value, path, state)
     elif isinstance(value, BaseModel):
-        return _convert(properties_of(value), path, errors)
+        if state.annotation is not None and hasattr(value, "__schema__"):
+            state = _Conversion(state.errors, type(value), len(path))
+        return _convert(properties_of(value), path, state)
     elif isinstance(value, Mapping):
-        return _convert_container(value, path, errors)
+        return _convert_container(value, path, state)
     else:
         kind, message = "not_json", f"Input is a {type(value).__name__}, which JSON cannot hold"
-    errors.append(InputError(path, kind, message))
+    state.errors.append(InputError(path, kind, message))
     return None
 
 
-def _convert_container(items: Any, path: Path, errors: list[InputError]) -> Any:
+def _convert_container(items: Any, path: Path, state: _Conversion) -> Any:
     if len(path) >= MAX_DEPTH:
         raise _TooDeep
     if isinstance(items, (list, tuple)):
-        return [_convert(item, (*path, index), errors) for index, item in enumerate(items)]
+        return [_convert(item, (*path, index), state) for index, item in enumerate(items)]
     try:
         "".join(items).encode()  # This checks all the keys at once.
     except (TypeError, UnicodeEncodeError):
-        errors.append(InputError(path, "invalid_key", "Input has a key that is not Unicode text"))
+        state.errors.append(
+            InputError(path, "invalid_key", "Input has a key that is not Unicode text")
+        )
         return None
     return {
-        key if type(key) is str else str.__str__(key): _convert(item, (*path, key), errors)
+        key if type(key) is str else str.__str__(key): _convert(item, (*path, key), state)
         for key, item in items.items()
     }
 
