@@ -9,6 +9,8 @@ from typing import Any, Literal, TypeAlias
 from jobshape.model import Concurrency
 from jobshape.table import Layout
 
+_MAX_REPEATS = 16
+
 
 @dataclass(frozen=True)
 class Anything:
@@ -37,6 +39,17 @@ class Array:
     prefix: tuple[Shape, ...]
     rest: Shape
     min_items: int = 0
+    is_fixed: bool = False  # Whether every such array has exactly `min_items` items, and some.
+
+    @property
+    def positions(self) -> tuple[Shape, ...] | None:
+        """The shape of each item of a fixed-length array, or None if that is too much to list."""
+        repeats = self.min_items - len(self.prefix)
+        # Repeating what is itself repeated would multiply the text at each level.
+        nested = sum(isinstance(each, Array) for each in variants_within(self.rest))
+        if not self.is_fixed or (repeats and (repeats > _MAX_REPEATS or nested > 1)):
+            return None
+        return self.prefix + (self.rest,) * repeats
 
 
 @dataclass(frozen=True)

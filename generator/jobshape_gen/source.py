@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,7 @@ class Source:
         renames: For a baseline, the accepted name of each type that does not have its provisional
             name. It is None for any other schema, whose names are still to be chosen.
         result: The schema in `x-job.result`, bundled on its own. It is no part of the digest.
+        before_2019: The origins whose draft has no `unevaluatedProperties`.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Source:
     earlier: tuple[str, ...] = ()
     renames: Mapping[str, str] | None = None
     result: Source | None = None
+    before_2019: Container[Location] = ()
 
     def digest(self) -> str:
         """Return the hash that identifies this revision of the job.

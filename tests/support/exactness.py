@@ -64,6 +64,11 @@ def conforms(value, annotation):
         return any(conforms(value, each) for each in arguments)
     if origin is Literal:
         return any(same_json(value, each) and not isinstance(value, float) for each in arguments)
+    if origin is tuple:
+        if not isinstance(value, tuple):
+            return False
+        types = arguments[:1] * len(value) if ... in arguments else arguments
+        return len(value) == len(types) and all(map(conforms, value, types))
     if origin in (list, dict):
         items = value.values() if isinstance(value, dict) else value
         return isinstance(value, origin) and all(conforms(item, arguments[-1]) for item in items)

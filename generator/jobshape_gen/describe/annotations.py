@@ -1,73 +1,185 @@
-"""Checks defaults, examples and `required` lists, which can be wrong in a valid schema."""
+"""Works out a value's default and documentation, from the annotations nearest to its use."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-
-from jobshape.codegen import find_errors
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from jobshape_gen.describe.alternatives import Terms
-from jobshape_gen.describe.nodes import Node, Term, Tree, closure
+from jobshape_gen.describe.nodes import Node, Term, closure, kinds_of
+from jobshape_gen.describe.places import Place
 from jobshape_gen.description import Default, Named, Scalar, Shape, variants_within
-from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
-from jobshape_gen.source import Source
 
 _YEAR_ZERO = re.compile(r'"0000-\d\d-\d\d["Tt]')
+_UNIONS = ("oneOf", "anyOf")
 
 
-def drop_invalid_defaults(source: Source, tree: Tree) -> Iterator[Diagnostic]:
-    """Remove invalid defaults from the tree, and yield warnings for them and invalid examples."""
-    for pointer, location in source.origins.items():
-        node = tree.node(pointer)
-        if "default" in node.schema and not node.accepts(node.schema["default"]):
-            value = node.schema.pop("default")
-            message = f"this default is not valid, so it is ignored: {_why_invalid(node, value)}"
-            yield (location / "default").warning(f"{message}; correct or remove it")
-        for index, example in enumerate(node.schema.get("examples", ())):
-            if not node.accepts(example):
-                reason = _why_invalid(node, example)
-                message = f"this example is not valid: {reason}; correct or remove it"
-                yield (location / "examples" / index).warning(message)
+class Tie(NamedTuple):
+    """Two annotations that differ, and are equally near to a property."""
+
+    keyword: str
+    wire: str
+    first: Node
+    second: Node
+    in_branches: bool
 
 
-def impossible_requirements(source: Source, tree: Tree) -> Iterator[Diagnostic]:
-    """Yield a warning for each property that is required but also forbidden."""
-    for pointer, location in source.origins.items():
-        node = tree.node(pointer)
-        for index, name in enumerate(node.schema.get("required", ())):
-            if any(each.is_false for each in node.for_property(name)):
-                remedy = did_you_mean(
-                    name, node.schema.get("properties", {}).keys() - {name}, "declare it"
-                )
-                message = f"{quote(name)} is required but not allowed, so nothing is valid here"
-                yield (location / "required" / index).warning(f"{message}; {remedy}")
-
-
-def _why_invalid(node: Node, value: object) -> str:
-    error = find_errors(node.tree.schema, [node.pointer], value)[0]
-    if not error.path:
-        return error.message.replace("Input", "it", 1)
-    return (
-        f"at {quote('.'.join(map(str, error.path)))}, {error.message[0].lower()}{error.message[1:]}"
-    )
-
-
-def default_holder(always: Term) -> Node | None:
-    """Return the subschema that gives a property's default, among those that always apply."""
-    return next((node for node in closure(always) if "default" in node.schema), None)
-
-
-def default_of(always: Term, terms: Terms, shape: Shape) -> Default | None:
-    """Return a property's default, or None if it has none that is usable there.
+class Annotations:
+    """Reads the annotations of the value at one place, and collects the ties among them.
 
     Args:
+        place: Where the value is.
+        term: The subschemas that always apply to the value.
+        wire: The name of the property that holds the value, for messages.
+    """
+
+    def __init__(self, place: Place, term: Term, wire: str = ""):
+        self.ties: list[Tie] = []
+        self._place, self._wire = place, wire
+        self._nodes = _with_sole_branches(term)
+
+    @property
+    def is_deprecated(self) -> bool:
+        return bool(self._value("deprecated", self._nodes))
+
+    def _value(self, keyword: str, nodes: Term) -> Any:
+        holder = self._holder(keyword, nodes)
+        return None if holder is None else holder.schema[keyword]
+
+    def _holder(self, keyword: str, nodes: Term) -> Node | None:
+        nearest = self._place.nearest(node for node in nodes if keyword in node.schema)
+        self._agree(keyword, nearest, in_branches=False)
+        return nearest[0] if nearest else None
+
+    def _agree(self, keyword: str, nodes: Sequence[Node], *, in_branches: bool) -> bool:
+        """Return whether the nodes have one value for a keyword, and note the tie if not."""
+        for other in nodes[1:]:
+            if not _is_same(other.schema[keyword], nodes[0].schema[keyword]):
+                self.ties.append(Tie(keyword, self._wire, nodes[0], other, in_branches))
+                return False
+        return True
+
+    def default_holder(self, outcomes: Sequence[Sequence[Term]] = ()) -> Node | None:
+        """Return the subschema that gives the value's default, if one does.
+
+        Args:
+            outcomes: For each choice of the enclosing object, what each branch applies to the
+                value. A default there counts only if all the branches of its choice give it.
+        """
+        if holder := self._holder("default", self._nodes):
+            return holder
+        branches = (self._holder("default", each) for each in _branches(self._nodes))
+        if holders := [each for each in branches if each]:
+            return holders[0] if self._agree("default", holders, in_branches=True) else None
+        for terms in outcomes:
+            holders = [h for t in terms if (h := self._holder("default", _with_sole_branches(t)))]
+            values = [each.schema["default"] for each in holders]
+            if values and len(values) == len(terms) and all(_is_same(values[0], v) for v in values):
+                return holders[0]
+        return None
+
+    def documentation(self, name: str, branches: Sequence[Node] = ()) -> str | None:
+        """Return the value's description, followed by a line for each labelled branch.
+
+        Args:
+            name: The value's name in generated code. A title that only repeats it is left out.
+            branches: The value's declarations in the branches of the enclosing object.
+        """
+        own = self._text(self._nodes, name)
+        declared = [_with_sole_branches((each,)) for each in branches]
+        labels = self._labels(_branches(self._nodes) or _item_branches(self._nodes), name)
+        if not own and not labels:
+            texts = {self._text(each, name) for each in declared} - {None}
+            if len(texts) == 1 and not all(map(_constant, declared)):
+                own = texts.pop()
+                declared = [branch for each in declared for branch in _branches(each)]
+            labels = self._labels(declared, name, with_objects=True)
+        return "\n\n".join(filter(None, [own, "\n".join(labels)])) or None
+
+    def _text(self, nodes: Term, name: str) -> str | None:
+        """Return the nearest description, after a title if that is nearer still."""
+        described = self._holder("description", nodes)
+        titled = (
+            node
+            for node in nodes
+            if "description" not in node.schema and node.schema.get("title", name) != name
+        )
+        first = self._place.nearest([*filter(None, [described]), *titled])[:1]
+        texts = [each.schema["title"] for each in first if each is not described]
+        texts += [described.schema["description"]] if described else []
+        return "\n\n".join(filter(None, texts)) or None
+
+    def _labels(self, branches: list[Term], name: str, with_objects: bool = False) -> list[str]:
+        """List what each branch means. An object is left out, since its class says that."""
+        lines = []
+        for nodes in branches:
+            texts = (self._value(keyword, nodes) for keyword in ("title", "description"))
+            text = " ".join(": ".join(each for each in texts if each and each != name).split())
+            if text and (with_objects or kinds_of(nodes[:1]) != {"object"}):
+                lines.append(f"- {_constant(nodes) or _kind_words(nodes)}: {text}")
+        return list(dict.fromkeys(lines))
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
+def _unions(node: Node) -> Iterator[Term]:
+    """Yield the branches of the node's `oneOf` and of its `anyOf`, without those for null."""
+    for keyword in filter(node.schema.__contains__, _UNIONS):
+        yield tuple(each for each in node.each(keyword) if each.kinds - {"null"})
+
+
+def _with_sole_branches(term: Term) -> Term:
+    """Return the subschemas that apply whenever the value is not null."""
+    found = list(closure(term))
+    for node in found:  # This list grows as nullable unions are entered.
+        for branches in _unions(node):
+            if len(branches) == 1:
+                found += (each for each in closure(branches) if each not in found)
+    return tuple(found)
+
+
+def _branches(nodes: Term) -> list[Term]:
+    """List the subschemas of each branch of these nodes' unions, nested unions included."""
+    found, seen = [nodes], set(nodes)
+    for term in found:  # This list grows as nested unions are reached.
+        for branches in (each for node in term for each in _unions(node) if len(each) > 1):
+            found += (_with_sole_branches((each,)) for each in branches if each not in seen)
+            seen.update(branches)
+    return found[1:]
+
+
+def _item_branches(nodes: Term) -> list[Term]:
+    """List the constants that the items of an array, or the values of a map, choose from."""
+    items = (each for n in nodes for each in n.under("items") + n.under("additionalProperties"))
+    return list(filter(_constant, _branches(_with_sole_branches(tuple(items)))))
+
+
+def _constant(nodes: Term) -> str | None:
+    """Return a branch's value as JSON, or None unless it allows exactly one."""
+    values = next((node.values for node in nodes if node.values is not None), ())
+    return json.dumps(values[0], ensure_ascii=False) if len(values) == 1 else None
+
+
+def _kind_words(nodes: Term) -> str:
+    kinds = set(kinds_of(nodes[:1]))
+    if "fraction" in kinds:
+        kinds = kinds - {"integer", "fraction"} | {"number"}
+    return " or ".join(sorted(kinds)) if 0 < len(kinds) < 4 else "otherwise"
+
+
+def usable_default(holder: Node | None, always: Term, terms: Terms, shape: Shape) -> Default | None:
+    """Return the default that a subschema gives, or None if it is not usable for the property.
+
+    Args:
+        holder: The subschema with the default, if there is one.
         always: The subschemas that apply to the property in every branch.
         terms: Everything that the property's value must satisfy.
         shape: The property's type. A date in the year 0 is valid, but Python cannot hold it.
     """
-    holder = default_holder(always)
     if holder is None:
         return None
     value = holder.schema["default"]

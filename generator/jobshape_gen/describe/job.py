@@ -10,10 +10,9 @@ from jobshape.model import Concurrency
 from jobshape.table import Column, Layout
 
 from jobshape_gen import names
-from jobshape_gen.describe.annotations import default_holder
+from jobshape_gen.describe.closed_objects import open_root_branches
 from jobshape_gen.describe.columns import describe_columns
 from jobshape_gen.describe.nodes import KINDS, Tree
-from jobshape_gen.describe.pitfalls import open_root_branches
 from jobshape_gen.describe.result import describe_result
 from jobshape_gen.describe.schema import compiled_tree, describe_schema
 from jobshape_gen.describe.secrets import with_shown_targets
@@ -87,11 +86,6 @@ def _describe(
         diagnostics.append(
             (source.origins["#"] / "properties").error(f"{message}; group some in objects")
         )
-    for field in record.fields:
-        holder = default_holder(properties.unconditional(field.wire))
-        if holder and not field.required and not field.default:
-            message = "this default is not valid where it is used, so it is ignored; correct it"
-            diagnostics.append((source.origins[holder.pointer] / "default").warning(message))
 
     indexes = source.options.get("index", [])
     columns = describe_columns(record, properties, types, {n for each in indexes for n in each})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +22,9 @@ from jobshape_gen.describe.nodes import (
     kinds_of,
 )
 
-_MATCH_ANY_NAME = {"", ".*", "^.*", ".*$", "^"}
+# These patterns are written to match every name. Some miss an empty name or one with a line break,
+# whose value then stays plain JSON in a model.
+_MATCH_ANY_NAME = re.compile(r"\^?|\.|\^?(\.[*+]|\(\.[*+]\))\$?")
 _TAG_TEST_KEYWORDS = {
     "$comment",
     "$ref",
@@ -78,11 +81,8 @@ class Properties:
 
     def names(self) -> list[str]:
         """List the properties that are declared in any branch or are always required."""
-        maybe = in_place(n for c in self.choices for each in self.branches(c) for n in each.nodes)
-        declared = [
-            name for node in self.atoms + maybe for name in node.schema.get("properties", ())
-        ]
-        return list(dict.fromkeys([*declared, *sorted(self.required)]))
+        declared = (name for node in self.atoms for name in node.schema.get("properties", ()))
+        return list(dict.fromkeys([*declared, *self._in_branches, *sorted(self.required)]))
 
     @property
     def required(self) -> frozenset[str]:
@@ -99,6 +99,24 @@ class Properties:
     def unconditional(self, name: str) -> Term:
         """Return the subschemas that apply to a property whichever branches are taken."""
         return tuple(node for atom in self.atoms for node in atom.for_property(name))
+
+    def declarations(self, name: str) -> dict[Node, Node]:
+        """Map each subschema of a property, in any branch, to the subschema that holds it."""
+        always = {node: atom for atom in self.atoms for node in atom.for_property(name)}
+        return always | self._in_branches.get(name, {})
+
+    @cached_property
+    def _in_branches(self) -> dict[str, dict[Node, Node]]:
+        found: dict[str, dict[Node, Node]] = {}
+        for node in in_place(n for c in self.choices for b in self.branches(c) for n in b.nodes):
+            for name in node.schema.get("properties", ()):
+                found.setdefault(name, {})[node.at("properties", name)] = node
+        return found
+
+    def outcomes(self, name: str) -> list[list[Term]]:
+        """For each choice, list the subschemas that each of its branches applies to a property."""
+        choices = self._options if name in self._in_branches else []
+        return [[each.unconditional(name) for each in options] for options in choices]
 
     def terms(self, name: str | Undeclared) -> Terms:
         """Return what a property's value must satisfy when the property is present."""
@@ -212,8 +230,12 @@ def _for_undeclared(atom: Node) -> Terms:
     patterns = dict(
         zip(atom.schema.get("patternProperties", ()), atom.each("patternProperties"), strict=True)
     )
+    names = closure(atom.under("propertyNames"))
+    demanded = {each.schema.get("pattern") for each in names}
     if everywhere := tuple(
-        node for pattern, node in patterns.items() if pattern in _MATCH_ANY_NAME
+        node
+        for pattern, node in patterns.items()
+        if pattern in demanded or _MATCH_ANY_NAME.fullmatch(pattern)
     ):
         return either([(everywhere,)])
     return either([(*((n,) for n in patterns.values()), atom.under("additionalProperties"))])

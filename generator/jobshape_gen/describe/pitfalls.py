@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from jobshape_gen.describe.members import Properties
-from jobshape_gen.describe.nodes import KINDS, Node, Tree, closure, in_place, kind_of, named_kinds
-from jobshape_gen.description import ANY, Record
+from jobshape_gen.describe.nodes import KINDS, Node, Term, Tree, closure, kind_of, named_kinds
 from jobshape_gen.diagnostics import Diagnostic, quote
 from jobshape_gen.source import Source
 
@@ -22,12 +20,12 @@ _READ_AS = {
 
 
 def values_of_the_wrong_type(source: Source, tree: Tree) -> Iterator[Diagnostic]:
-    """Yield a warning for each value of an `enum` or `const` that its own type rules out."""
+    """Yield a warning for each value of an `enum` or `const` that a type around it rules out."""
     for pointer, location in source.origins.items():
         node = tree.node(pointer)
         if node.values is None:
             continue
-        types = [each.schema["type"] for each in closure((node,)) if "type" in each.schema]
+        types = [e.schema["type"] for e in _also_applying(node, source) if "type" in e.schema]
         allowed = frozenset(KINDS).intersection(*map(named_kinds, types))
         for index, value in enumerate(node.values):
             if (kind := kind_of(value)) in allowed:
@@ -44,6 +42,26 @@ def values_of_the_wrong_type(source: Source, tree: Tree) -> Iterator[Diagnostic]
             yield written.warning(
                 f"this value is read as {read_as}, so its type rules it out; {remedy}"
             )
+
+
+def _also_applying(node: Node, source: Source) -> Term:
+    """Return the subschemas that a value satisfies wherever the one at `node` is tried on it."""
+    parent, steps = node.pointer, list[str]()
+    while steps == [] or parent not in source.origins:
+        parent, _, step = parent.rpartition("/")
+        steps.insert(0, step.replace("~1", "/").replace("~0", "~"))
+        if not parent:
+            return closure((node,))
+    outer: Term = ()
+    if steps[0] in ("allOf", "anyOf", "oneOf", "if", "then", "else", "not", "dependentSchemas"):
+        outer = _also_applying(node.tree.node(parent), source)
+    elif steps[0] in ("properties", "items"):
+        for each in _also_applying(node.tree.node(parent), source):
+            if steps[0] == "properties":
+                outer += each.for_property(steps[1])
+            elif "prefixItems" not in each.schema:
+                outer += each.under("items")
+    return closure((node, *outer))
 
 
 def untagged_branches(source: Source, tree: Tree) -> Iterator[Diagnostic]:
@@ -100,27 +118,3 @@ def _tag_for(branch: Node, discriminator: Any, source: Source) -> str:
     mapping = discriminator.get("mapping") if isinstance(discriminator, dict) else None
     pairs = mapping.items() if isinstance(mapping, dict) else ()
     return next((str(tag) for tag, target in pairs if target in (reference, name)), name)
-
-
-def open_root_branches(
-    source: Source, root: Record, properties: Properties
-) -> Iterator[Diagnostic]:
-    """Yield a warning if fields of the root lose their types because a branch allows anything."""
-    untyped = [field.wire for field in root.fields if field.shape == ANY]
-    for choice in properties.choices:
-        if choice.keyword not in ("oneOf", "anyOf"):
-            continue
-        nodes = in_place(node for branch in choice.branches for node in branch.nodes)
-        typed = {
-            name
-            for node in nodes
-            for name in node.schema.get("properties", ())
-            if len(node.at("properties", name).kinds) < len(KINDS)
-        }
-        if lost := [name for name in untyped if name in typed]:
-            yield (source.origins[choice.owner.pointer] / choice.keyword).warning(
-                f"the fields {quote(lost)} have the type Any, since a branch that does not declare "
-                "a property allows any value for it; to get their types, add "
-                f'"additionalProperties": false to each branch, or move the {choice.keyword} into '
-                "a property, which gives a class for each branch"
-            )

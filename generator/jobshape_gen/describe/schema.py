@@ -7,7 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from jobshape.codegen import rewrite
 
-from jobshape_gen.describe.annotations import drop_invalid_defaults, impossible_requirements
+from jobshape_gen.describe.annotation_checks import (
+    drop_invalid_defaults,
+    tied_annotations,
+    unusable_defaults,
+)
+from jobshape_gen.describe.closed_objects import impossible_properties, impossible_requirements
 from jobshape_gen.describe.loops import Loops, UnbreakableLoop
 from jobshape_gen.describe.members import Properties
 from jobshape_gen.describe.nodes import Tree
@@ -48,11 +53,14 @@ def describe_schema(
     """
     diagnostics += drop_invalid_defaults(source, tree)
     diagnostics += impossible_requirements(source, tree)
+    diagnostics += impossible_properties(source, tree)
     diagnostics += values_of_the_wrong_type(source, tree)
     diagnostics += untagged_branches(source, tree)
     mark_listed_secrets(source, tree)
     loops = Loops(tree)
     shapes = Shapes(tree, name, max_records=1000 + 4 * len(source.origins), loops=loops.members)
+    diagnostics += tied_annotations(source, shapes.ties)
+    diagnostics += unusable_defaults(source, shapes.unusable_defaults)
     types = _in_dependency_order(shapes.types, name)
     if any(is_secret(tree.node(pointer).schema) for pointer in source.origins):
         types = mark_secrets(types, name, tree.root)

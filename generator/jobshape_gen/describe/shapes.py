@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from jobshape_gen.describe.alternatives import Alternative, Terms, alternatives
-from jobshape_gen.describe.annotations import default_of
+from jobshape_gen.describe.annotations import Annotations, Tie, usable_default
 from jobshape_gen.describe.members import Properties, Undeclared, item_terms
 from jobshape_gen.describe.nodes import (
     KINDS,
@@ -17,11 +17,11 @@ from jobshape_gen.describe.nodes import (
     Node,
     Term,
     Tree,
-    annotation,
     closure,
     kind_of,
     kinds_of,
 )
+from jobshape_gen.describe.places import Place
 from jobshape_gen.describe.type_names import NameHint, TypeNames, naming_subschema
 from jobshape_gen.description import (
     ANY,
@@ -64,10 +64,16 @@ class Shapes:
 
     Classes are filled in from a queue, so a recursive schema does not cause recursion here. `loops`
     has the pointers of the definitions that are part of a loop.
+
+    Attributes:
+        ties: The annotations that differ, and are equally near to a property.
+        unusable_defaults: The subschemas whose default does not fit the root's property.
     """
 
     def __init__(self, tree: Tree, root_name: str, max_records: int, loops: Container[str]):
         self.types: dict[str, Record | Alias] = {}
+        self.ties: list[Tie] = []
+        self.unusable_defaults: list[Node] = []
         self._names = TypeNames(tree, root_name)
         self.namings = self._names.namings
         self._loops = loops
@@ -76,15 +82,19 @@ class Shapes:
         self._branches: dict[Term, Properties] = {}
         # A variant is None while it is still being built.
         self._variants: dict[Hashable, Variant | None] = {}
-        self._waiting: deque[tuple[str, Properties, str | None]] = deque()
+        self._waiting: deque[tuple[str, Properties, Place, Term]] = deque()
 
         root = next(alternatives(((tree.root,),), "object", merged=True))
         key, self.root = self._properties(root, tree.root)
         self._variants[key] = Named(root_name)
-        self._waiting.append((root_name, self.root, annotation((tree.root,), "description")))
+        self._place = Place({tree.root: tree.root})  # This is the place being given a type.
+        self._waiting.append((root_name, self.root, self._place, (tree.root,)))
         while self._waiting:
-            name, properties, description = self._waiting.popleft()
-            self.types[name] = self._record(name, properties, description)
+            name, properties, place, described = self._waiting.popleft()
+            self.types[name] = self._record(name, properties, place, described)
+
+    def _documentation(self, name: str, term: Term) -> str | None:
+        return Annotations(self._place, term).documentation(name)
 
     def _shape(self, terms: Terms, hint: NameHint) -> Shape:
         if () in terms:
@@ -122,7 +132,7 @@ class Shapes:
             ):
                 if source not in self._variants:
                     name = self._names.claim(hint, source)
-                    self.types[name] = Alias(name, literals, source.schema.get("description"))
+                    self.types[name] = Alias(name, literals, self._documentation(name, (source,)))
                     self._variants[source] = Named(name)
                 return (self._variants[source] or literals,)
         return shape
@@ -136,7 +146,12 @@ class Shapes:
             # An array must end before an item that can have no value.
             end = shapes.index(()) if () in shapes else len(prefix)
             least = max((int(atom.schema.get("minItems", 0)) for atom in atoms), default=0)
-            return Array(tuple(shapes[:end]), shapes[end], least)
+            most = min(
+                (int(atom.schema["maxItems"]) for atom in atoms if "maxItems" in atom.schema),
+                default=None,
+            )
+            is_fixed = 0 < least == (most if shapes[end] else end)
+            return Array(tuple(shapes[:end]), shapes[end], least, is_fixed)
 
         return self._container(("array", frozenset(atoms)), build, alternative, atoms, hint)
 
@@ -161,7 +176,9 @@ class Shapes:
         is_large = sum(1 for _ in variants_within((built,))) > _MAX_INLINE_VARIANTS
         found = self._variants[key] = self._variants[key] or (named() if is_large else built)
         if isinstance(found, Named):
-            self.types[found.name] = Alias(found.name, built, annotation(atoms, "description"))
+            self.types[found.name] = Alias(
+                found.name, built, self._documentation(found.name, atoms)
+            )
         return found
 
     def _properties(self, alternative: Alternative, *keep: Node) -> tuple[Hashable, Properties]:
@@ -198,29 +215,15 @@ class Shapes:
         name = self._names.claim(_hint_with_tag(hint, alternative), source)
         found = self._variants[key] = Named(name)
         described = (source,) if source else alternative.branch or properties.atoms
-        self._waiting.append((name, properties, annotation(described, "description")))
+        self._waiting.append((name, properties, self._place, described))
         return found
 
-    def _record(self, name: str, properties: Properties, description: str | None) -> Record:
+    def _record(self, name: str, properties: Properties, place: Place, described: Term) -> Record:
         wires = properties.names()
         attributes = attribute_names(wires)
-        fields = []
-        for wire in wires:
-            terms, always = properties.terms(wire), properties.unconditional(wire)
-            shape = self._shape(terms, NameHint(name, pascal(wire)))
-            required = wire in properties.required
-            nearby = always + (terms[0] if len(terms) == 1 else ())
-            fields.append(
-                Field(
-                    wire=wire,
-                    attribute=attributes[wire],
-                    shape=shape,
-                    required=required,
-                    default=None if required else default_of(always, terms, shape),
-                    description=annotation(nearby, "description"),
-                    deprecated=bool(annotation(always, "deprecated")),
-                )
-            )
+        description = Annotations(place, described).documentation(name)
+        fields = [self._field(name, wire, attributes[wire], properties, place) for wire in wires]
+        self._place = Place({atom: atom for atom in properties.atoms})
         extras = self._shape(
             properties.terms(Undeclared(frozenset(wires))), NameHint(name, "Extra")
         )
@@ -233,6 +236,25 @@ class Shapes:
         atoms += [a for a in properties.atoms if a.pointer in self._loops and a not in atoms]
         record = Record(name, tuple(a.pointer for a in atoms), tuple(fields), extras, description)
         return replace(record, cases=tuple(self._cases(record, properties)))
+
+    def _field(
+        self, owner: str, wire: str, attribute: str, properties: Properties, outer: Place
+    ) -> Field:
+        terms, always = properties.terms(wire), properties.unconditional(wire)
+        declarations = properties.declarations(wire)
+        self._place = Place(declarations, outer)
+        annotations = Annotations(self._place, always, wire)
+        shape = self._shape(terms, NameHint(owner, pascal(wire)))
+        required = wire in properties.required
+        holder = None if required else annotations.default_holder(properties.outcomes(wire))
+        default = usable_default(holder, always, terms, shape)
+        if holder and not default and properties is self.root:
+            self.unusable_defaults.append(holder)
+        in_branches = [each for each in declarations if each not in always and not _is_test(each)]
+        description = annotations.documentation(wire, in_branches)
+        deprecated = annotations.is_deprecated
+        self.ties += annotations.ties
+        return Field(wire, attribute, shape, required, default, description, deprecated)
 
     def _cases(self, record: Record, properties: Properties) -> Iterator[tuple[Case, ...]]:
         """Yield a group of cases for each choice whose branches all narrow some field."""
@@ -280,7 +302,9 @@ def shape_of_values(values: list[Any]) -> Shape:
             case "null":
                 return NULL
             case "array":
-                return Array(tuple(shape_of_values([item]) for item in value), (), len(value))
+                return Array(
+                    tuple(shape_of_values([item]) for item in value), (), len(value), bool(value)
+                )
             case "object":
                 return Map(shape_of_values(list(value.values())))
             case "fraction":
@@ -288,6 +312,11 @@ def shape_of_values(values: list[Any]) -> Shape:
         return Literals(kind, (int(value) if kind == "integer" else value,))
 
     return union(tuple(map(variant, values)))
+
+
+def _is_test(declaration: Node) -> bool:
+    """Return whether a property's subschema is only part of the condition of an `if`."""
+    return declaration.pointer.rsplit("/", 2)[0].endswith("/if")
 
 
 def _hint_with_tag(hint: NameHint, alternative: Alternative) -> NameHint:

@@ -46,7 +46,7 @@ SCALARS = {
 _SUPPORT = "jobshape.model"
 # The names that models.py may import, in the order of its import block.
 _IMPORTS = {
-    "builtins": ("bool", "dict", "float", "int", "list", "str"),
+    "builtins": ("bool", "dict", "float", "int", "list", "str", "tuple"),
     "collections.abc": ("Mapping",),
     "datetime": ("date", "datetime"),
     "typing": ("TYPE_CHECKING", "Annotated", "Any", "ClassVar", "Literal", "Never", "TypeAlias"),
@@ -205,7 +205,9 @@ class _Module:
         """Return the type of a variant's values as plain data, or None if it is no different."""
         formats = map(Scalar, TYPED_FORMATS)
         within = list(variants_within((variant,)))
-        if set(within).isdisjoint(formats) and not any(isinstance(v, Named) for v in within):
+        if set(within).isdisjoint(formats) and not any(
+            isinstance(v, Named) or (isinstance(v, Array) and v.is_fixed) for v in within
+        ):
             return None
         if isinstance(variant, Array):
             return f"list[{self._use('Any')}]"
@@ -273,6 +275,10 @@ class _Module:
         match variant:
             case Scalar(kind):
                 return self._use(SCALARS[kind])
+            case Array(prefix, rest, _, True):
+                shapes = variant.positions or (union(*prefix, rest),)
+                items = [*map(self._type, shapes), *([] if variant.positions else ["..."])]
+                return Group(f"{self._use('tuple')}[", items, "]")
             case Array(prefix, rest):
                 return Group(f"{self._use('list')}[", [self._type(union(*prefix, rest))], "]")
             case Map(values):

@@ -163,6 +163,8 @@ def _array(array: Array) -> Code:
         code = _type(shape)
         return f"({code})" if isinstance(code, Union) else str(code)
 
+    if array.positions:
+        return Group("[", map(_type, array.positions), "]")
     # Repeating a nested tuple would multiply the text at each level.
     is_flat = not any(isinstance(each, Array | Map) for each in array.rest)
     repeats = min(array.min_items - len(array.prefix), _MAX_REPEATED_ITEMS) if is_flat else 0

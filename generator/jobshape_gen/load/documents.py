@@ -49,6 +49,11 @@ class Location(NamedTuple):
             found = found[step]
         return found
 
+    @property
+    def position(self) -> str:
+        """The file, line and column, for a message about another location."""
+        return ":".join(map(str, (self.document.label, *self.document.locate(self.steps))))
+
     def error(self, message: str) -> Diagnostic:
         return Diagnostic(self.document.label, *self.document.locate(self.steps), message)
 

@@ -7,7 +7,7 @@ from typing import Any
 from jobshape.codegen import OLDER_DRAFT, InputError, follow, matcher, validator_errors
 
 from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
-from jobshape_gen.load.documents import Location
+from jobshape_gen.load.documents import SUFFIXES, Location
 from jobshape_gen.load.drafts import (
     ANNOTATIONS,
     CONTAINERS,
@@ -30,6 +30,9 @@ _TYPE_HINTS = {
     "list": "array",
     "str": "string",
 }
+# These keywords can reject null even if the type allows it.
+_RULES_ON_NULL = ("$ref", "allOf", "anyOf", "const", "enum", "oneOf")
+_EXCLUSIVE_BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 
 
 def valid_keywords(
@@ -58,7 +61,7 @@ def valid_keywords(
         if keyword == "writeOnlyProperties":
             kept[SECRET_LIST] = value
         elif keyword not in draft.keywords:
-            if warning := _unknown_keyword_warning(keyword, value, draft):
+            if warning := _unknown_keyword_warning(keyword, schema, draft):
                 diagnostics.append((location / keyword).warning(warning))
             elif keyword.startswith("$") and keyword not in KEYWORDS and len(schema) == 1:
                 message = f"{quote(keyword)} is not a keyword, so any value is valid here"
@@ -103,7 +106,25 @@ def _metaschema_errors(schema: dict[str, Any], draft: Draft) -> list[InputError]
             shallow[keyword][steps[0]] = {}
     if draft.metaschema.is_valid(shallow):
         return []
-    return list({each.path: each for each in validator_errors(draft.metaschema, shallow)}.values())
+    errors = {each.path: each for each in validator_errors(draft.metaschema, shallow)}
+    for flag, bound in _EXCLUSIVE_BOUNDS.items():
+        # A flag that is invalid itself does not also need its bound.
+        if (flag,) in errors and bound not in schema:
+            errors.pop((bound,), None)
+    return list(errors.values())
+
+
+def not_a_schema(location: Location) -> Diagnostic:
+    """Return the error for a value that stands where a schema should, with a likely remedy."""
+    value, remedy = location.value, 'an object, such as {"type": "string"}'
+    if isinstance(value, str):
+        if location.steps[-2:-1] == ("dependencies",):
+            remedy = quote([value])
+        elif (name := _TYPE_HINTS.get(value, value)) in _TYPES:
+            remedy = quote({"type": name})
+        elif value.startswith("#") or value.partition("#")[0].endswith(SUFFIXES):
+            remedy = quote({"$ref": value})
+    return location.error(f"{quote(value)} is not a schema; write {remedy}")
 
 
 def _explain(error: InputError, schema: dict[str, Any], draft: Draft) -> str:
@@ -111,6 +132,18 @@ def _explain(error: InputError, schema: dict[str, Any], draft: Draft) -> str:
     keyword, value = error.path[0] if error.path else "", follow(schema, error.path)[1]
     if error.kind == "missing":
         return f"{draft.name} needs {error.path[-1]} here, beside its exclusive flag; add it"
+    if keyword == "type" and isinstance(value, list):
+        value = next((each for each in value if each not in _TYPES), value)
+    if keyword in _EXCLUSIVE_BOUNDS:
+        bound = _EXCLUSIVE_BOUNDS[str(keyword)]
+        if draft.number == 4 and isinstance(value, int | float):
+            written = f'"{bound}": {value}, "{keyword}": true'
+            return f"{keyword} is a flag in {draft.name}; write {written}"
+        if isinstance(value, bool):
+            remedy = (
+                f'write "{keyword}": {schema[bound]}' if value and bound in schema else "remove it"
+            )
+            return f"{keyword} is a number in {draft.name}; {remedy}"
     if keyword == "type" and isinstance(value, str):
         remedy = did_you_mean(
             _TYPE_HINTS.get(value, value), _TYPES, f"use one of {', '.join(_TYPES)}"
@@ -121,15 +154,17 @@ def _explain(error: InputError, schema: dict[str, Any], draft: Draft) -> str:
     if keyword == "$ref" and value is None:
         return "$ref is empty, since # starts a comment in YAML; put the reference in quotes"
     if keyword == "required" and isinstance(value, bool) and len(error.path) == 1:
-        return 'required is a list of names; move this name into the enclosing object\'s "required"'
+        remedy = 'move this name into the enclosing object\'s "required"' if value else "remove it"
+        return f"required is a list of names; {remedy}"
     if keyword == "items" and isinstance(value, list) and draft is LATEST:
         return 'items is one schema in 2020-12; did you mean "prefixItems"?'
     rule = error.message.replace("Input", "it", 1)
     return f"{quote(value)} is not valid for {keyword} in {draft.name}: {rule}; correct the value"
 
 
-def _unknown_keyword_warning(keyword: str, value: Any, draft: Draft) -> str | None:
+def _unknown_keyword_warning(keyword: str, schema: dict[str, Any], draft: Draft) -> str | None:
     """Return a warning if a keyword that the draft does not know looks like a mistake."""
+    value = schema[keyword]
     if keyword in KEYWORDS:
         if keyword in ("id", "$id"):
             return None
@@ -137,7 +172,13 @@ def _unknown_keyword_warning(keyword: str, value: Any, draft: Draft) -> str | No
     if value is None and (name := keyword.partition(":")[0]) in KEYWORDS:
         return f"{quote(keyword)} is read as one key; put an ordinary space after {name}:"
     if keyword == "nullable" and value is True:
-        return '"nullable" is not a keyword; add "null" to the type'
+        is_plain = "type" in schema and schema.keys().isdisjoint(_RULES_ON_NULL)
+        remedy = (
+            'add "null" to the type'
+            if is_plain
+            else 'write {"anyOf": [THE REST, {"type": "null"}]}'
+        )
+        return f'"nullable" is not a keyword; remove it, and {remedy}'
     if keyword == "x-job" or (keyword.startswith("x-") and not keyword.lower().startswith("x-job")):
         return None
     for guess in intended_words(keyword, {*draft.keywords, "x-job"}):

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urljoin
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, quote
 from jobshape_gen.load.documents import Document, Location
 from jobshape_gen.load.drafts import CONTAINERS, LATEST, Draft, subschemas
-from jobshape_gen.load.keywords import valid_keywords
+from jobshape_gen.load.keywords import not_a_schema, valid_keywords
 from jobshape_gen.load.local_files import DocumentCache, NotFound
 from jobshape_gen.load.metaschemas import DRAFT_SETTINGS, draft_behind
 from jobshape_gen.load.openapi import openapi_draft
@@ -112,10 +112,7 @@ class Graph:
         value = location.value
         if not isinstance(value, dict):
             if not isinstance(value, bool):
-                hint = f'{{"type": {quote(value)}}}' if isinstance(value, str) else "an object"
-                self._diagnostics.append(
-                    location.error(f"{quote(value)} is not a schema; write {hint}")
-                )
+                self._diagnostics.append(not_a_schema(location))
             self.subschemas[location] = Subschema(resource, value is not False)
             return
 

@@ -166,6 +166,8 @@ def _load(
                 (location / "x-job").warning("x-job only counts at the root; move it there")
             )
 
+    before_2019 = {at for at, each in graph.subschemas.items() if each.resource.draft.number < 19}
+
     def source_of(schema: Bundle, location: Location) -> Source:
         return Source(
             name=name,
@@ -174,6 +176,7 @@ def _load(
             origins=origins_in(schema, location),
             is_complete=all(each.is_warning for each in own_diagnostics),
             max_input_bytes=settings.max_input_bytes,
+            before_2019=before_2019,
         )
 
     job = replace(source_of(bundled, root), options=options)

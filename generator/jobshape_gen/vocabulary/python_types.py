@@ -13,7 +13,8 @@ from typing_extensions import TypeAliasType
 
 _KINDS = {
     str: "string", date: "string", datetime: "string", UUID: "string", int: "number",
-    float: "number", bool: "boolean", NoneType: "null", list: "array", Any: "any",
+    float: "number", bool: "boolean", NoneType: "null", list: "array", tuple: "array",
+    Any: "any",
 }  # fmt: skip
 
 
@@ -32,6 +33,8 @@ def show(annotation: Any) -> str:
         return f"Literal[{', '.join(sorted(values))}]"
     if origin is not None:
         return f"{origin.__name__}[{', '.join(map(show, arguments))}]"
+    if annotation is ...:
+        return "..."
     return "None" if annotation in (None, NoneType) else str(annotation.__name__)
 
 
