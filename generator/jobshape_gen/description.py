@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from jobshape.model import Concurrency
 from jobshape.table import Layout
+
+if TYPE_CHECKING:
+    from jobshape_gen.load.documents import Location
 
 _MAX_REPEATS = 16
 
@@ -21,7 +24,7 @@ class Anything:
 class Scalar:
     """A string, number, boolean or null with no fixed list of values."""
 
-    kind: str  # One of string, integer, number, boolean, null, date-time, date and uuid.
+    kind: str  # One of string, integer, number, boolean and null, or of `TYPED_STRINGS`.
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,9 @@ ANY: Shape = (Anything(),)
 NULL = Scalar("null")
 # These formats have their own Python and column types.
 TYPED_FORMATS = ("date-time", "date", "uuid")
+# So do the strings with these values of `x-type`.
+X_TYPES = ("decimal", "timedelta", "time")
+TYPED_STRINGS = TYPED_FORMATS + X_TYPES
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,8 @@ class Field:
     description: str | None = None
     deprecated: bool = False
     secret: bool = False
+    # Where the property is declared. One that is only required has no declaration.
+    declared_at: tuple[Location, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -156,6 +164,7 @@ class SchemaDescription:
         max_bytes: The largest value that is allowed, measured as compact JSON.
         bundled: The schema as digests and baselines have it. It accepts the same values as
             `document`, but may have loops, and secrets that are not yet marked `writeOnly`.
+        origins: Where each subschema was written, by its JSON pointer in `bundled`.
         namings: Where the name of each type other than the root came from.
         renames: The final name of each type that does not have its provisional name.
     """
@@ -166,6 +175,7 @@ class SchemaDescription:
     document: Mapping[str, Any]
     max_bytes: int
     bundled: Mapping[str, Any]
+    origins: Mapping[str, Location] = field(compare=False, repr=False)
     namings: Mapping[str, Naming]
     renames: Mapping[str, str] = field(default_factory=dict)
 
@@ -315,9 +325,7 @@ def union(*shapes: Shape) -> Shape:
 
 # The scalar kinds in output order, each mapped to the wider kind that makes it redundant.
 _SCALAR_ORDER = {
-    "date-time": "string",
-    "date": "string",
-    "uuid": "string",
+    **dict.fromkeys(TYPED_STRINGS, "string"),
     "string": None,
     "integer": "number",
     "number": None,

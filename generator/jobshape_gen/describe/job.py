@@ -19,7 +19,7 @@ from jobshape_gen.describe.secrets import with_shown_targets
 from jobshape_gen.description import (
     ANY,
     NULL,
-    TYPED_FORMATS,
+    TYPED_STRINGS,
     Alias,
     Array,
     Field,
@@ -176,7 +176,7 @@ def _target_shape(
     arrays = [each for each in shape if isinstance(each, Array)]
     items = unaliased(union(*(s for each in arrays for s in (*each.prefix, each.rest))), types)
     kinds = {each.kind if isinstance(each, Scalar | Literals) else "other" for each in items}
-    kinds = {"string" if kind in TYPED_FORMATS else kind for kind in kinds}
+    kinds = {"string" if kind in TYPED_STRINGS else kind for kind in kinds}
 
     problems = []
     # A field may be untyped only because an invalid keyword was reported and left out.

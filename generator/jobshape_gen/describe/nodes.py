@@ -59,6 +59,12 @@ class Node(SchemaNode):
         folder, _, name = self.pointer.rpartition("/")
         return name if folder == "#/$defs" else None
 
+    def declares(self, name: str, subschema: Node) -> bool:
+        """Return whether a subschema is the one that this node's `properties` gives a name."""
+        return (
+            name in self.schema.get("properties", ()) and self.at("properties", name) is subschema
+        )
+
     @cached_property
     def choices(self) -> tuple[Choice, ...]:
         """The choices that this node's own keywords offer."""

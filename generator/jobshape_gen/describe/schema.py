@@ -58,7 +58,7 @@ def describe_schema(
     diagnostics += untagged_branches(source, tree)
     mark_listed_secrets(source, tree)
     loops = Loops(tree)
-    shapes = Shapes(tree, name, max_records=1000 + 4 * len(source.origins), loops=loops.members)
+    shapes = Shapes(tree, source.origins, name, loops=loops.members)
     diagnostics += tied_annotations(source, shapes.ties)
     diagnostics += unusable_defaults(source, shapes.unusable_defaults)
     types = _in_dependency_order(shapes.types, name)
@@ -71,6 +71,7 @@ def describe_schema(
         document=rewrite(_without_loops(source, tree, loops, diagnostics), _with_write_only),
         max_bytes=source.max_input_bytes,
         bundled=tree.schema.document,
+        origins=source.origins,
         namings=shapes.namings,
     )
     renames = source.renames

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Container, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jobshape_gen.describe.alternatives import Alternative, Terms, alternatives
 from jobshape_gen.describe.annotations import Annotations, Tie, usable_default
@@ -22,11 +22,11 @@ from jobshape_gen.describe.nodes import (
     kinds_of,
 )
 from jobshape_gen.describe.places import Place
+from jobshape_gen.describe.strings import string_kind
 from jobshape_gen.describe.type_names import NameHint, TypeNames, naming_subschema
 from jobshape_gen.description import (
     ANY,
     NULL,
-    TYPED_FORMATS,
     Alias,
     Array,
     Case,
@@ -43,6 +43,9 @@ from jobshape_gen.description import (
     variants_within,
 )
 from jobshape_gen.names import attribute_names, pascal
+
+if TYPE_CHECKING:
+    from jobshape_gen.load.documents import Location
 
 _OBJECT_KEYWORDS = {
     "additionalProperties", "dependentRequired", "maxProperties", "minProperties", "not",
@@ -70,7 +73,10 @@ class Shapes:
         unusable_defaults: The subschemas whose default does not fit the root's property.
     """
 
-    def __init__(self, tree: Tree, root_name: str, max_records: int, loops: Container[str]):
+    def __init__(
+        self, tree: Tree, origins: Mapping[str, Location], root_name: str, loops: Container[str]
+    ):
+        self._origins = origins
         self.types: dict[str, Record | Alias] = {}
         self.ties: list[Tie] = []
         self.unusable_defaults: list[Node] = []
@@ -78,7 +84,7 @@ class Shapes:
         self.namings = self._names.namings
         self._loops = loops
         # Without a limit, recursive choices can combine into a huge number of classes.
-        self._records_left = max_records
+        self._records_left = 1000 + 4 * len(origins)
         self._branches: dict[Term, Properties] = {}
         # A variant is None while it is still being built.
         self._variants: dict[Hashable, Variant | None] = {}
@@ -118,8 +124,7 @@ class Shapes:
         if kind == "array":
             return (self._array(alternative, hint),)
         if kind == "string":
-            formats = (atom.schema.get("format") for atom in alternative.atoms)
-            return (Scalar(next((name for name in formats if name in TYPED_FORMATS), kind)),)
+            return (Scalar(string_kind(alternative.atoms)),)
         return (Scalar("number" if kind == "fraction" else kind),)
 
     def _enum_shape(self, alternative: Alternative, values: list[Any], hint: NameHint) -> Shape:
@@ -254,7 +259,11 @@ class Shapes:
         description = annotations.documentation(wire, in_branches)
         deprecated = annotations.is_deprecated
         self.ties += annotations.ties
-        return Field(wire, attribute, shape, required, default, description, deprecated)
+        named = (node for node, holder in declarations.items() if holder.declares(wire, node))
+        written = tuple(self._origins[each.pointer] for each in named if not _is_test(each))
+        return Field(
+            wire, attribute, shape, required, default, description, deprecated, declared_at=written
+        )
 
     def _cases(self, record: Record, properties: Properties) -> Iterator[tuple[Case, ...]]:
         """Yield a group of cases for each choice whose branches all narrow some field."""

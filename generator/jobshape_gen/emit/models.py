@@ -10,7 +10,7 @@ from jobshape.codegen import MAX_INPUT_BYTES
 from jobshape_gen.description import (
     ANY,
     NULL,
-    TYPED_FORMATS,
+    TYPED_STRINGS,
     Alias,
     Anything,
     Array,
@@ -42,20 +42,24 @@ SCALARS = {
     "date-time": "datetime",
     "date": "date",
     "uuid": "UUID",
+    "decimal": "Decimal",
+    "timedelta": "timedelta",
+    "time": "time",
 }
 _SUPPORT = "jobshape.model"
 # The names that models.py may import, in the order of its import block.
 _IMPORTS = {
     "builtins": ("bool", "dict", "float", "int", "list", "str", "tuple"),
     "collections.abc": ("Mapping",),
-    "datetime": ("date", "datetime"),
+    "datetime": ("date", "datetime", "time", "timedelta"),
+    "decimal": ("Decimal",),
     "typing": ("TYPE_CHECKING", "Annotated", "Any", "ClassVar", "Literal", "Never", "TypeAlias"),
     "uuid": ("UUID",),
     _SUPPORT: ("Model", "Nullable", "Result", "WriteOnly"),
     "pydantic": ("Field",),
     "typing_extensions": ("TypeAliasType",),
 }
-_STANDARD = ("builtins", "collections.abc", "datetime", "typing", "uuid")
+_STANDARD = ("builtins", "collections.abc", "datetime", "decimal", "typing", "uuid")
 _THIRD_PARTY = ("pydantic", "typing_extensions")
 _INDENT = "    "
 
@@ -140,7 +144,7 @@ class _Module:
 
         A field called `date` hides the type `date`, which is then imported as `_date`.
         """
-        name = f"_{name}" if name in self._shadowed else name
+        name = f"_{name}" if name in self._shadowed or name in self._types else name
         self._used.add(name)
         return name
 
@@ -203,7 +207,7 @@ class _Module:
 
     def _plain(self, variant: Variant) -> str | None:
         """Return the type of a variant's values as plain data, or None if it is no different."""
-        formats = map(Scalar, TYPED_FORMATS)
+        formats = map(Scalar, TYPED_STRINGS)
         within = list(variants_within((variant,)))
         if set(within).isdisjoint(formats) and not any(
             isinstance(v, Named) or (isinstance(v, Array) and v.is_fixed) for v in within

@@ -20,7 +20,14 @@ from pydantic_core import core_schema as core
 from typing_extensions import TypeAliasType
 
 from . import _spelling
-from ._properties import Property, declared_properties, is_model, models_within, resolve_alias
+from ._properties import (
+    Property,
+    declared_properties,
+    is_model,
+    mark_as_secret,
+    models_within,
+    resolve_alias,
+)
 from ._schema import rules_of
 
 
@@ -111,13 +118,14 @@ def _without(keys: frozenset[str], data: dict[str, Any]) -> dict[str, Any]:
 def _extras_builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
     """Return a function that builds a model's undeclared properties, or rejects them."""
     extras = declared_properties(model).extras
-    return _Compiler().compile(GenericAlias(dict, (str, Never if extras is None else extras)))
+    annotation = GenericAlias(dict, (str, Never if extras is None else extras))
+    return _Compiler().compile(annotation, declared_properties(model).secret_extras)
 
 
 @cache
 def default_builder_for(member: Property) -> Callable[[Any], Any]:
     """Return a function that builds a property's typed value from its default."""
-    return _Compiler().compile(member.annotation)
+    return _Compiler().compile(member.annotation, member.secret)
 
 
 class _Compiler:
@@ -133,9 +141,10 @@ class _Compiler:
         self._refs: dict[tuple[Any, bool], str] = {}
         self._waiting: list[tuple[Any, bool]] = []
 
-    def compile(self, annotation: Any) -> Callable[[Any], Any]:
-        root = self._object(annotation) if is_model(annotation) else self._schema(annotation)
-        return self._finish(root)
+    def compile(self, annotation: Any, secret: bool = False) -> Callable[[Any], Any]:
+        if is_model(annotation) and not secret:
+            return self._finish(self._object(annotation))
+        return self._finish(self._value(annotation, secret))
 
     def compile_declared(self, model: type[BaseModel]) -> Callable[[Any], Any]:
         """Return a function that gives a model's attributes, and ignores undeclared keys."""
@@ -163,6 +172,13 @@ class _Compiler:
             self._refs[named, ambiguous] = str(len(self._refs))
             self._waiting.append((named, ambiguous))
         return core.definition_reference_schema(self._refs[named, ambiguous])
+
+    def _value(self, annotation: Any, secret: bool) -> CoreSchema:
+        """Return the core schema for a property, which marks the models in a secret one."""
+        schema = self._schema(annotation)
+        if secret and any(models_within(annotation)):
+            return core.no_info_after_validator_function(mark_as_secret, schema)
+        return schema
 
     def _schema(self, annotation: Any, ambiguous: bool = False) -> CoreSchema:
         """Return the core schema for an annotation.
@@ -227,11 +243,16 @@ class _Compiler:
             return core.no_info_after_validator_function(make, self._attributes(model, "forbid"))
         # These values keep their wire names, since an undeclared key may be an attribute's name.
         fields = {
-            wire: core.typed_dict_field(self._schema(member.annotation), required=False)
+            wire: core.typed_dict_field(
+                self._value(member.annotation, member.secret), required=False
+            )
             for wire, member in members.by_wire.items()
         }
         properties = core.typed_dict_schema(
-            fields, strict=True, extra_behavior="allow", extras_schema=self._schema(members.extras)
+            fields,
+            strict=True,
+            extra_behavior="allow",
+            extras_schema=self._value(members.extras, members.secret_extras),
         )
         lenient = self._with_unusual_keys(properties, members.by_wire)
         return core.no_info_after_validator_function(_instance_factory(model), lenient)
@@ -240,7 +261,7 @@ class _Compiler:
         """Return the core schema of a dict of the declared properties, by attribute name."""
         fields = {
             name: core.typed_dict_field(
-                self._schema(member.annotation),
+                self._value(member.annotation, member.secret),
                 required=False,
                 validation_alias=None if member.wire == name else member.wire,
             )

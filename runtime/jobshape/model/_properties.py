@@ -30,6 +30,8 @@ WriteOnly: TypeAlias = Annotated[T, "writeOnly"]
 """The value is stored and dumped, but never shown in a repr or an error."""
 
 REDACTED = "<redacted>"
+# A model with this key in its `__dict__` is part of a secret, whatever its class says.
+IN_SECRET = "__in_secret__"
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +107,21 @@ def attributes_of(model: BaseModel) -> dict[str, Any]:
         if stored.keys() <= members.keys()
         else {k: v for k, v in stored.items() if k in members}
     )
+
+
+def mark_as_secret(value: T) -> T:
+    """Mark each model within a value that was just built, so that it is hidden on its own too.
+
+    Its class cannot say so, since a shared definition may be secret in only some of its uses.
+    """
+    waiting: list[Any] = [value]
+    for each in waiting:  # This list grows as nested values are reached.
+        if isinstance(each, BaseModel):
+            waiting += (*vars(each).values(), each.__pydantic_extra__)
+            vars(each)[IN_SECRET] = True
+        elif isinstance(each, dict | list | tuple):
+            waiting += each.values() if isinstance(each, dict) else each
+    return value
 
 
 def is_model(annotation: Any) -> TypeGuard[type[BaseModel]]:
