@@ -1,7 +1,9 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 READY := .venv/.ready
 LOWEST := .venv-lowest
+NEWEST := .venv-newest
 # With JOBS=0, the tests run in one process.
 JOBS ?= 2
 PARALLEL := -n $(JOBS) --dist loadfile --no-loadscope-reorder
@@ -11,7 +13,8 @@ COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header 
 # requirements.txt already pins it at its lowest version.
 LOWEST_EXTRAS := $(addprefix --extra ,alembic cassandra celery http postgres)
 
-.PHONY: help demo generate check accept test test-fast test-lowest test-cassandra lint corpus chaos bench pin
+.PHONY: help demo generate check accept test test-fast test-lowest test-newest test-cassandra lint \
+	corpus chaos bench pin
 
 help:  ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 16
@@ -41,6 +44,16 @@ test-lowest: TESTS ?= --fast
 test-lowest: $(LOWEST)/.ready  ## Run the quick tests, or TESTS, on the lowest supported dependencies
 	$(LOWEST)/bin/jobshape check
 	$(LOWEST)/bin/pytest -W ignore::DeprecationWarning $(PARALLEL) $(TESTS)
+
+# Nothing is pinned here, so a new release of a dependency can make this fail. The types-only extra
+# is left out, because it would hold typing-extensions back.
+test-newest: TESTS ?= --fast
+test-newest:  ## Run the quick tests, or TESTS, on Python 3.14 and the newest dependencies
+	test -x $(NEWEST)/bin/python || $(NEWEST_PYTHON) -m venv --clear $(NEWEST)
+	$(NEWEST)/bin/pip install --quiet --upgrade --upgrade-strategy eager --group test \
+		-e '.[alembic,cassandra,celery,http,postgres]'
+	$(NEWEST)/bin/jobshape check
+	$(NEWEST)/bin/pytest $(PARALLEL) $(TESTS)
 
 test-cassandra: $(READY)  ## Test the archive on a real Cassandra; needs Java 17 and Maven
 	$(BIN)/pytest -o addopts=-ra tests/cassandra
