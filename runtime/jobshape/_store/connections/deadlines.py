@@ -31,16 +31,20 @@ _IN_FLIGHT_SECONDS = 1.0  # How long a response that was just sent may take to a
 _MAX_FAILED_CHECKS = 60
 _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 4}
 
+# An assumed role can neither see nor signal the sessions of the user that logged in.
+_AS_LOGIN = "SET LOCAL SESSION AUTHORIZATION DEFAULT; SET LOCAL ROLE NONE"
+# The answer is null for another user's session, unless that is waiting for a lock.
 _IS_WORKING = """
-    SELECT 1 FROM pg_catalog.pg_stat_activity
-    WHERE pid = %s AND pid <> pg_backend_pid() AND wait_event_type IS DISTINCT FROM 'Client'"""
+    SELECT CASE
+        WHEN backend_start IS NOT NULL THEN wait_event_type IS DISTINCT FROM 'Client'
+        WHEN cardinality(pg_blocking_pids(pid)) > 0 THEN true END
+    FROM pg_catalog.pg_stat_activity WHERE pid = %s AND pid <> pg_backend_pid()"""
 _END_TRANSACTION = """
     SELECT pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
     WHERE pid = %s AND CAST(extract(epoch FROM xact_start) AS text) = %s"""
 _CANCEL_IF_BLOCKED_BY = """
     SELECT pg_cancel_backend(%(ours)s) FROM pg_catalog.pg_stat_activity
-    WHERE pid = ANY(pg_blocking_pids(%(ours)s)) AND pid = %(theirs)s
-    AND CAST(extract(epoch FROM xact_start) AS text) = %(began)s"""
+    WHERE pid = ANY(pg_blocking_pids(%(ours)s)) AND backend_xid = xid(CAST(%(theirs)s AS xid8))"""
 
 _thread = threading.local()  # `joined` is the Watch of this thread's last borrowed transaction.
 
@@ -53,6 +57,7 @@ class Watch:
     is_callers: bool = False  # Whether the transaction belongs to the caller of `enqueue`.
     backend: int | None = None  # The server's process, which a pooler hides from the driver.
     began: str | None = None  # When the transaction began, which tells it from a later one.
+    callers_xid: str | None = None  # The id of a caller's transaction, which any user can see.
     # Whether a statement was cancelled for waiting on its own thread.
     waits_for_itself: bool = False
     meanwhile: Callable[[], None] | None = None  # Called once, when a statement has been sent.
@@ -125,7 +130,7 @@ def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
 
 
 def _is_alive(driver: Any, watch: Watch, waited: float) -> bool | None:
-    """Return whether a response is still to come, or None if the server is too busy to say."""
+    """Return whether a response is still to come, or None if the server cannot say."""
     import psycopg
 
     if watch.engine is None:
@@ -139,12 +144,13 @@ def _is_alive(driver: Any, watch: Watch, waited: float) -> bool | None:
             other.rollback()  # An Engine's hooks may have begun a transaction.
             other.autocommit, other.prepare_threshold = True, None
             if waited >= OWN_LOCK_SECONDS and (joined := getattr(_thread, "joined", None)):
-                blocker = {"ours": backend, "theirs": joined.backend, "began": joined.began}
-                watch.waits_for_itself |= bool(
-                    other.execute(_CANCEL_IF_BLOCKED_BY, blocker).rowcount
-                )
-            if other.execute(_IS_WORKING, [backend]).fetchone() or _has_response(driver):
+                blocker = {"ours": backend, "theirs": joined.callers_xid}
+                watch.waits_for_itself |= bool(_ask(other, _CANCEL_IF_BLOCKED_BY, blocker))
+            is_working = _ask(other, _IS_WORKING, [backend])
+            if is_working or _has_response(driver):
                 return True
+            if is_working is None:
+                return None
         except Exception as error:  # noqa: BLE001 - An Engine's own hooks may raise anything.
             log.info("Could not ask about a silent connection: %s", failures.first_line(error))
             if _has_response(driver):
@@ -155,7 +161,7 @@ def _is_alive(driver: Any, watch: Watch, waited: float) -> bool | None:
             return None if not is_timeout and _server_responds(driver) else False
         else:
             try:  # The abandoned transaction's locks would hold up the next try.
-                other.execute(_END_TRANSACTION, [backend, watch.began])
+                _ask(other, _END_TRANSACTION, [backend, watch.began])
             except psycopg.Error as error:
                 log.info("Could not end a silent transaction: %s", failures.first_line(error))
             return False
@@ -163,6 +169,14 @@ def _is_alive(driver: Any, watch: Watch, waited: float) -> bool | None:
             if pooled is not None:
                 pooled.invalidate()
             pool.dispose()
+
+
+def _ask(other: Any, sql: str, parameters: Any) -> bool | None:
+    """Return a query's one value, or False if it has no row."""
+    with other.transaction():  # A lasting change of role would reach a pooler's other clients.
+        other.execute(_AS_LOGIN)
+        row = other.execute(sql, parameters).fetchone()
+    return row[0] if row else False
 
 
 def _has_response(driver: Any) -> bool:

@@ -134,10 +134,12 @@ def borrowed(connection: sa.Connection, server: Server, watch: Watch) -> Iterato
     """
     wanted = _for_values(server, connection.dialect.driver)
     present = ", ".join(f"current_setting('{name}')" for name in wanted)
-    now, watch.backend, watch.began, visible, _, *values = connection.exec_driver_sql(
-        f"SELECT {CLOCK}, {_IDENTITY}, CAST(current_schemas(false) AS text[]),"
-        f" CAST({_TAKE_ID} AS text), {present}"
-    ).one()
+    now, watch.backend, watch.began, visible, watch.callers_xid, *values = (
+        connection.exec_driver_sql(
+            f"SELECT {CLOCK}, {_IDENTITY}, CAST(current_schemas(false) AS text[]),"
+            f" CAST({_TAKE_ID} AS text), {present}"
+        ).one()
+    )
     theirs = dict(zip(wanted, values, strict=True))
     is_as_good = {
         "search_path": tuple(visible) == server.path,

@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -16,7 +17,7 @@ from support.runs import ask, eventually, reap, working
 from support.servers import Proxy
 from support.serving import client_of, problem
 
-from generated.jobs import harvest
+from generated.jobs import harvest, translate
 
 
 @pytest.fixture
@@ -40,6 +41,42 @@ def proxy(server):
         yield made
 
 
+@pytest.fixture
+def role(server, opener):
+    """A role that may log in and use the test's schema, but not see what other roles are doing."""
+    name, admin = f"test_{uuid.uuid4().hex}", opener.engine(server, poolclass=sa.NullPool)
+    schema = scalar(admin, "SELECT current_schema()")
+    run_script(
+        admin,
+        f"CREATE ROLE {name} LOGIN PASSWORD '{name}'; GRANT ALL ON SCHEMA {schema} TO {name}",
+    )
+    yield name
+    opener.close()
+    run_script(admin, f"DROP OWNED BY {name} CASCADE; DROP ROLE {name}")
+
+
+@pytest.fixture(params=["login", "role in the URL", "SET ROLE", "SET SESSION AUTHORIZATION"])
+def open_as_role(request, role, opener):
+    """A function that opens an App whose connections become `role`, or stay the login's."""
+
+    def opened(url):
+        if request.param == "login":
+            return opener.app(url)
+        if request.param == "role in the URL":
+            options = f"{url.query['options']} -c role={role}"
+            return opener.app(url.update_query_dict({"options": options}))
+        engine = opener.engine(url)
+
+        @sa.event.listens_for(engine, "connect")
+        def assume(driver, _):
+            driver.execute(f"{request.param} {role}")
+            driver.commit()
+
+        return opener.app(engine)
+
+    return opened
+
+
 def in_time(call, *arguments, **options):
     """The call's result, or a failure instead of a hang."""
     pool = ThreadPoolExecutor(1)
@@ -61,8 +98,8 @@ def test_a_producer_replaces_a_silent_connection(proxy, opener, given):
     assert app.counts()["pending"] == 2
 
 
-def test_a_silent_transaction_gives_up_its_locks(proxy, opener):
-    app = opener.app(proxy.url)
+def test_a_silent_transaction_gives_up_its_locks(proxy, open_as_role):
+    app = open_as_role(proxy.url)
     reap(app)
     proxy.silence_at = b"INSERT INTO jobshape_answers"
     in_time(reap, app, idempotency_key="k")
@@ -73,6 +110,25 @@ def test_a_callers_silent_connection_ends_in_an_error(proxy, opener):
     app = opener.app(proxy.url)
     reap(app)
     with app.engine.connect() as connection:
+        proxy.silence()
+        with pytest.raises(sa.exc.OperationalError, match="went silent"):
+            in_time(reap, app, connection=connection)
+
+
+def test_another_logins_connection_may_wait_for_a_lock_but_not_stay_silent(
+    server, opener, role, proxy, monkeypatch
+):
+    monkeypatch.setattr(deadlines, "_MAX_FAILED_CHECKS", 2)
+    monkeypatch.setattr(deadlines, "_IN_FLIGHT_SECONDS", 0.01)
+    app, checks = opener.app(server.set(username=role, password=role)), []
+    reap(app)
+    sa.event.listen(app.engine.pool, "connect", lambda *_: checks.append(None))
+    with opener.engine(proxy.url).connect() as connection, ThreadPoolExecutor(1) as pool:
+        with opener.engine(server).begin() as blocker:
+            blocker.exec_driver_sql("LOCK TABLE jobshape_runs")
+            waiting = pool.submit(reap, app, connection=connection)
+            eventually(lambda: len(checks) > 3 or waiting.done())
+        waiting.result()
         proxy.silence()
         with pytest.raises(sa.exc.OperationalError, match="went silent"):
             in_time(reap, app, connection=connection)
@@ -206,12 +262,27 @@ def test_a_write_inside_the_callers_own_transaction_names_the_cause(url_of, open
     assert app.counts()["pending"] == 1
 
 
-def test_on_postgresql_only_a_wait_for_the_callers_own_lock_is_ended(server, opener, monkeypatch):
+@pytest.fixture
+def quick_own_lock(monkeypatch):
     monkeypatch.setattr(deadlines, "OWN_LOCK_SECONDS", 0.3)
-    app = opener.app(server)
 
+
+@pytest.mark.usefixtures("quick_own_lock")
+def test_on_postgresql_only_a_wait_for_the_callers_own_lock_is_ended(server, open_as_role):
+    app = open_as_role(server)
+    wait_for_own_lock(app, app.engine)
+
+
+@pytest.mark.usefixtures("quick_own_lock")
+def test_a_wait_for_the_callers_own_lock_is_ended_under_another_login(server, opener, role):
+    app = opener.app(server.set(username=role, password=role))
+    app.migrate(translate)
+    wait_for_own_lock(app, opener.engine(server))
+
+
+def wait_for_own_lock(app, engine):
     def forget_the_connection(pool):
-        with app.engine.begin() as connection:
+        with engine.begin() as connection:
             handle = ask(app, "de", connection=connection)
             from_another_thread = pool.submit(ask, app, "de")
             with pytest.raises(sa.exc.OperationalError, match=r"your own.*connection=") as error:
