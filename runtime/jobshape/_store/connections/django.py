@@ -78,11 +78,6 @@ def joined(django: Any) -> Iterator[sa.Connection]:
     django.close_if_health_check_failed()
     engine = _engine(vendor, *(str(settings[key] or "") for key in ("NAME", "HOST", "PORT")))
     with transaction.atomic(using=django.alias):
-        if vendor == "sqlite":
-            # This pragma changes no data, but waits for the write lock. SQLite would refuse to
-            # wait for that lock once the transaction has read something.
-            with django.cursor() as cursor:
-                cursor.execute("PRAGMA incremental_vacuum(1)").fetchall()
         token = _lent.set(_Lent(django.connection, vendor))
         try:
             with engine.connect() as connection:

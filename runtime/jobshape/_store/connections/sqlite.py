@@ -93,6 +93,27 @@ class Sqlite:
                 )
             time.sleep(0.005)
 
+    def join(self, connection: sa.Connection) -> bool:
+        """Take the write lock in a caller's transaction, or return False if it autocommits."""
+        adapter: Any = connection.connection.dbapi_connection
+        driver: Any = connection.connection.driver_connection
+        if driver.in_transaction:
+            # This pragma changes no data, but waits for the write lock. SQLite would refuse to
+            # wait for that lock once the transaction has read something.
+            connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
+            return True
+        if driver.isolation_level is None:
+            return False
+        # With `autocommit=True`, sqlite3's commit does nothing. aiosqlite hides that attribute, so
+        # an empty transaction is tried instead.
+        connection.exec_driver_sql("BEGIN")
+        adapter.commit()
+        if driver.in_transaction:
+            connection.exec_driver_sql("ROLLBACK")
+            return False
+        self.wait(lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"))
+        return True
+
     def _locked(self) -> sa.exc.OperationalError:
         cause = sqlite3.OperationalError(
             f"the SQLite database is locked: a write transaction held it for {LOCK_SECONDS:g} "

@@ -185,14 +185,7 @@ class Database:
         if not connection.in_transaction():
             connection.begin()
         driver: Any = connection.connection.dbapi_connection
-        is_autocommit = (
-            driver.isolation_level is None if transaction.is_sqlite else driver.autocommit
-        )
-        if self._sqlite:
-            is_open = getattr(connection.connection.driver_connection, "in_transaction", False)
-            if not is_open and not is_autocommit:  # The driver would only begin at the first write.
-                self._sqlite.wait(lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"))
-            is_autocommit = is_autocommit and not is_open
+        is_autocommit = not self._sqlite.join(connection) if self._sqlite else driver.autocommit
         if is_autocommit:
             raise ValueError(
                 "the connection autocommits, so a run could be half stored; leave it out"
