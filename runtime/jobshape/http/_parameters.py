@@ -16,6 +16,7 @@ from jobshape.http._problems import Source, invalid
 from jobshape.openapi import RESPONSE_SCHEMAS, ErrorDetail
 
 _SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
 
 
 class Parameters:
@@ -44,7 +45,7 @@ class Parameters:
     def from_request(self, request: Request) -> dict[str, Any]:
         """Return the request's query and header values, or raise a 422 Problem."""
         names, headers = self._declared["header"], request.headers
-        sent = [(name, value) for name in names for value in headers.getlist(name)]
+        sent = [(name, _unquoted(value)) for name in names for value in headers.getlist(name)]
         # A GET that declares no query may have any, since an EventSource can pass a credential to
         # the `authorize` hook only there.
         is_validated = self._declared["query"] or request.method == "POST"
@@ -73,6 +74,12 @@ class Parameters:
         if errors:
             raise invalid(*errors)
         return {name: s["default"] for name, s in declared.items() if "default" in s} | values
+
+
+def _unquoted(header: str) -> str:
+    """Read a header's value, which may be bare, or quoted as a structured field (RFC 8941)."""
+    found = _QUOTED.fullmatch(header)
+    return re.sub(r"\\(.)", r"\1", found[1]) if found else header
 
 
 def _typed(text: str, schema: Mapping[str, Any]) -> Any:

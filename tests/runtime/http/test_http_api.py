@@ -56,6 +56,22 @@ def test_a_resend_under_a_key_gets_the_first_answer(memory):
     assert len(memory.runs()) == 1
 
 
+@pytest.mark.parametrize(
+    ("bare", "quoted"),
+    [("k", '"k"'), ('a"b\\c', r'"a\"b\\c"'), ("k" * 255, f'"{"k" * 255}"')],
+    ids=["plain", "escapes", "longest"],
+)
+def test_a_key_is_the_same_with_or_without_quotes(memory, bare, quoted):
+    def send(key):
+        headers = {"Idempotency-Key": key}
+        return client_of(memory).post("/jobs/harvest", json={"source": "a"}, headers=headers)
+
+    [first] = memory.enqueue(harvest, {"source": "a"}, idempotency_key=bare)
+    handles = {send(key).json()["assignments"][0]["handle"] for key in (quoted, bare)}
+    assert handles == {first.handle}
+    assert problem(send('""'), 422) == [["Idempotency-Key"]]
+
+
 def test_each_fault_has_its_path(memory):
     wrong = request("de", 5, strategy="merge", extra=1)
     del wrong["collection"]

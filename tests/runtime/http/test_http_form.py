@@ -166,6 +166,17 @@ def test_an_error_in_a_list_is_beside_its_own_row_after_a_blank_one(app):
     assert f"{rows}/1" in errors and f"{rows}/0" not in errors
 
 
+def test_an_empty_list_of_targets_is_marked_and_can_be_corrected(app, job_of):
+    job = job_of(closed({"to": {"type": "array", "items": TEXT}}, "to"), targets="to")
+    client = client_of(app)
+    page = post(client, job, {"": "json", "json": '{"to": []}'})
+    assert page.status_code == 422
+    assert "at least one" in "".join(errors_of(page).values())
+    assert "/queue/runs/" in post(client, job, {"json": '{"to": ["a"]}'}, page).url.path
+    page = post(client, job, {})
+    assert (page.status_code, list(errors_of(page))) == (422, ["object/.to"])
+
+
 def test_a_form_enqueues_once_however_often_it_is_submitted(app):
     client, source = client_of(app), "object/.source/text"
     page = client.get("/queue/jobs/harvest")

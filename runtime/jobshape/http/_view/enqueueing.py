@@ -87,6 +87,8 @@ def _enqueue(job: Job[Any, Any], call: Call, submission: Submission, token: str)
     """Enqueue the value and return its run's handle, or add the errors to their fields."""
     with beside_fields(submission):
         model = job.model.model_validate(submission.value)
+        if job.targets is not None and not model.model_dump(mode="json")[job.targets]:
+            submission.add_error((job.targets,), "Give at least one item, or nothing would run")
         if submission.has_errors:
             return None
         key = f"form {token}"
