@@ -97,6 +97,30 @@ def filterable_columns(job: Job[Any, Any]) -> dict[str, Column]:
     }
 
 
+def check_fields(job: Job[Any, Any], where: Mapping[str, Any]) -> None:
+    """Raise ValueError for a field that no kept version of the job can compare with its values."""
+    members = declared_properties(job.model)
+    secret = {*members.by_wire, *members.by_attribute} - filterable_columns(job).keys()
+    columns = [
+        (name, column)
+        for version in reversed(job.versions)
+        for name, column in filterable_columns(version).items()
+        if name not in secret
+    ]
+    comparable = {name: column.property_name for name, column in columns if _has_scalars(column)}
+    for name in (each for each in where if each not in comparable):
+        is_column = any(name == each for each, _ in columns)
+        if not (is_column and where[name] in (None, [None], (None,), {None})):
+            reason = ", which holds a list or an object" if is_column else ""
+            usable = ", ".join(dict.fromkeys(comparable.values()))
+            remedy = f"use {usable}" if usable else "none of its fields can be compared"
+            raise ValueError(f"{job.name} cannot be filtered by {name!r}{reason}; {remedy}")
+
+
+def _has_scalars(column: Column) -> bool:
+    return column.json_types is None or not {"array", "object", "null"} >= {*column.json_types}
+
+
 def checked_limit(limit: int) -> int:
     if not 1 <= limit <= MAX_PAGE:
         raise ValueError(f"limit should be from 1 to {MAX_PAGE:,}")
