@@ -7,8 +7,10 @@ the text and the secrets, decodes the text as base64, and maps each match back t
 from __future__ import annotations
 
 import binascii
+import html
 import re
 import string
+import sys
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -19,6 +21,7 @@ MIN_ANYWHERE = 6  # A shorter secret counts only as a whole word.
 FRAGMENT = 12  # Any part of a secret that is this long counts too.
 SEPARATOR = "\udfff"  # No valid input holds a lone surrogate, so no match spans this character.
 
+_ROUNDS = 3  # Removing one kind of quoting can uncover another, as in `%26amp%3B`.
 _FEW = 200  # Up to this many patterns, one `str.find` for each is faster than one pass in Python.
 
 Span = tuple[int, int]
@@ -123,8 +126,8 @@ def _fragments_of(text: str) -> Iterator[str]:
 
 
 def _fold(text: str) -> str:
-    """Treat a plus sign as a space, since a query string writes one for the other."""
-    return text.replace("+", " ")
+    """Make equal what quoting confuses: a plus sign and a space, and the two quotation marks."""
+    return text.replace("+", " ").replace('"', "'")
 
 
 def spans_of(mask: bytearray) -> Iterator[Span]:
@@ -157,12 +160,16 @@ class _Rewrite:
 
 
 def _unquote(text: str) -> tuple[str, list[_Rewrite]]:
-    """Remove URL, backslash and SQL quoting, however many times each was applied."""
+    """Remove HTML, URL and backslash escapes and doubled quotes, however often each was applied."""
     rewrites = []
-    for pattern, replace in _QUOTINGS:
-        if pattern.search(text):
-            rewrites.append(_Rewrite(text, pattern, replace))
-            text = rewrites[-1].text
+    for _ in range(_ROUNDS):
+        length = len(text)
+        for pattern, replace in _QUOTINGS:
+            if pattern.search(text):
+                rewrites.append(_Rewrite(text, pattern, replace))
+                text = rewrites[-1].text
+        if len(text) == length:
+            break
     return text, rewrites
 
 
@@ -185,6 +192,10 @@ def _unescape(escape: str) -> str:
     body = escape.lstrip("\\")
     if len(body) <= 1:
         return {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}.get(body, body)
+    if body[0].isdigit():
+        return _decode(f"{int(each, 8):02x}" for each in body.split("\\") if each)
+    if body[1] == "{":
+        return chr(min(int(body[2:-1], 16), sys.maxunicode))
     if body[0] == "x":
         return _decode(body.split("\\"))
     data = bytes.fromhex(re.sub(r"[\\uU]", "", body))
@@ -195,13 +206,16 @@ _BACKSLASH_ESCAPE = "|".join(
     [
         _one_character(r"\\++x"),
         r"\\++u[dD][89abAB][0-9a-fA-F]{2}\\++u[dD][c-fC-F][0-9a-fA-F]{2}",
-        r"\\++(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.?)",
+        r"\\++3[0-7]{2}(?:\\++2[0-7]{2}){1,3}|\\++[0-3][0-7]{2}",  # The same bytes in octal.
+        r"\\++(?:u\{[0-9a-fA-F]{1,6}\}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.?)",
     ]
 )
 _QUOTINGS: list[tuple[re.Pattern[str], Callable[[str], str]]] = [
+    (re.compile("&(?:amp;|#0*38;|#x0*26;)+", re.IGNORECASE), lambda _: "&"),
+    (re.compile("&(?:#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z0-9]{2,32});"), html.unescape),
     (re.compile(_one_character("%(?:25){0,3}")), lambda escape: _decode(escape.split("%"))),
     (re.compile(_BACKSLASH_ESCAPE, re.DOTALL), _unescape),
-    (re.compile("''+"), lambda _: "'"),
+    (re.compile("['\"]{2,}"), lambda _: "'"),  # SQL, CSV and shells write a quote as several.
 ]
 _LINE_WRAP = re.compile(r"[\r\n](?<=[\w+/-]{40}[\r\n])\s*", re.ASCII)
 _DIGITS = {ord(each): ord(each) for each in string.ascii_letters + string.digits + "+"}

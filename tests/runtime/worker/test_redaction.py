@@ -1,9 +1,11 @@
 """An input's secrets appear in nothing that a run leaves, and the exact result is still kept."""
 
 import asyncio
+import html
 import json
 import logging
 import random
+import shlex
 import threading
 import tracemalloc
 from base64 import b64encode, encodebytes, urlsafe_b64encode
@@ -14,6 +16,7 @@ import pytest
 from jobshape import Degraded, GiveUp
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._worker.attempts import describe
+from markupsafe import escape
 from pydantic import BaseModel, ValidationError
 from support.projects import closed
 from support.runs import eventually, working
@@ -48,6 +51,42 @@ def test_a_secret_is_hidden_under_any_two_quotings(scrubber):
             before, after = shown.split("<redacted>")
             assert set(before[4:] + after[:-5]) <= set("b'\"\\%27"), shown
             assert (before[:4], after[-5:]) == ("got ", " back")
+
+
+MARKUP = "Tr0&3<é'\"x\\n%\U0001f511&lt;>z"  # No part is long enough to be found without unescaping.
+ESCAPINGS = {
+    "html": html.escape,
+    "jinja": lambda text: str(escape(text)),
+    "xml": lambda text: html.escape(text).replace("&#x27;", "&apos;").replace("é", "&eacute;"),
+    "decimal": lambda text: html.escape(text).encode("ascii", "xmlcharrefreplace").decode(),
+    "every sign": lambda text: "".join(c if c.isalnum() else f"&#x{ord(c):X};" for c in text),
+    "json for html": lambda text: json.dumps(text).replace("&", r"\u0026").replace("<", r"\u003c"),
+    "csv": lambda text: text.replace('"', '""'),
+    "shell": lambda text: shlex.quote(text)[1:-1],
+    "octal": lambda text: "".join(chr(b) if b < 128 else f"\\{b:o}" for b in text.encode()),
+    "braces": lambda text: "".join(c if c.isascii() else f"\\u{{{ord(c):x}}}" for c in text),
+}
+
+
+@pytest.mark.parametrize("escaped", ESCAPINGS.values(), ids=ESCAPINGS)
+def test_a_secret_is_hidden_when_escaped_also_inside_or_around_another_quoting(scrubber, escaped):
+    scrub = scrubber(MARKUP)
+    for other in (*QUOTINGS, html.escape):
+        for text in (escaped(other(MARKUP)), other(escaped(MARKUP))):
+            before, after = scrub(f"got {text} back").split("<redacted>")
+            assert set(html.unescape(before[4:] + after[:-5])) <= set("b'\"\\%27"), text
+            assert (before[:4], after[-5:]) == ("got ", " back")
+
+
+def test_a_secret_that_an_error_page_echoes_is_not_stored(memory, job_of):
+    @memory.handler(job := job_of(SCHEMA), max_attempts=1)
+    def refused(given, ctx):
+        raise ValueError(f"<p>Tom &amp; Kim: bad {html.escape(given.secret)}</p>")
+
+    handle = memory.enqueue(job, {"secret": "Tr0ub4dor&3"})[0].handle
+    memory.work(until_idle=True)
+    [failed] = memory.get(handle).assignments
+    assert failed.reason == "ValueError: <p>Tom &amp; Kim: bad <redacted></p>"
 
 
 @pytest.mark.parametrize("secret", ["4821", "s3cr?t>", "päss~~~w?>", TOKEN])
@@ -112,6 +151,7 @@ def test_numbers_and_keys_are_hidden_and_no_entry_is_lost(scrubber):
 def test_text_full_of_broken_escapes_is_left_alone(scrubber):
     scrub, choose = scrubber(TOKEN), random.Random(2).choices
     pieces = [*"\\\\%%'xuU+=\n\0\ud800é", "25", "c3", "a9", "ed", "f4", "d83d", "dd11", "ffff"]
+    pieces += [*'&&#;;"{}', "amp;", "lt", "303", "777"]
     for length in range(2000):
         text = "".join(choose(pieces, k=length % 12))
         assert scrub(text) == text
