@@ -24,12 +24,14 @@ from jobshape._ledger.publisher import Publisher
 from jobshape._log import LogFields, current_attempt, log
 from jobshape._records import Enqueued, Progress
 from jobshape._registry import Handler
+from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import Outcome
 from jobshape._rules.requests import input_key
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._store import Claim, Report, is_outage
 from jobshape._text import storable, summary_of, traceback_of, type_name
 from jobshape._threads import in_thread
+from jobshape._worker import sentry
 from jobshape._worker.calls import Call, Caller
 from jobshape._worker.config import WorkerConfig
 from jobshape._worker.hooks import call_inside, uses_django
@@ -77,6 +79,7 @@ class RunningAttempt:
     """One attempt in progress. The worker's thread sets `outcome`; the handler's calls `returned`.
 
     The worker's thread renews the lease, so it never runs user code and never searches for secrets.
+    The one exception is Sentry's event, whose breadcrumbs it searches with the index already built.
     """
 
     # Most attempts never set most of these, and class-level defaults make starting one cheaper.
@@ -91,6 +94,7 @@ class RunningAttempt:
     _stored: tuple[Progress | None, dict[str, int] | None] = None, None
     _reported: tuple[Progress | None, dict[str, int] | None] = None, None
     _model: Model | None = None
+    _sentry: sentry.SentryAttempt | None = None
     began = _interrupt_at = _times_out = math.inf
     _end_span: Callable[[Outcome, str], None] | None = None
 
@@ -121,6 +125,10 @@ class RunningAttempt:
         self._opening = threading.Lock()  # A handler may publish or enqueue from several threads.
         self._row, self._handler, self._caller = claim.row, handler, caller
         self._scrub, self._reader = Scrubber(), reader
+        self._hooks = config.around
+        if sentry.is_set_up():
+            self._sentry = sentry.SentryAttempt(self._log_fields, self._scrub)
+            self._hooks = (self._sentry.hook, *config.around)
         self._state.enqueue = self._enqueue
         if run.start_when:
             self._state.predecessors = self._open_related().predecessors
@@ -159,12 +167,10 @@ class RunningAttempt:
             self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
             model = job.storage.from_row(self._row)
         self._scrub.add(model)
-        if not (self._config.around or job.result or self.run.start_when or uses_django()):
+        if not (self._hooks or job.result or self.run.start_when or uses_django()):
             return self._handler.function(model, self._context)
         handle = partial(self._call_handler, model)
-        call = partial(
-            call_inside, self._config.around, self._context, self._caller, self.call, handle
-        )
+        call = partial(call_inside, self._hooks, self._context, self._caller, self.call, handle)
         return self._after_loading(call) if self.run.start_when and self.call.is_async else call()
 
     async def _after_loading(self, call: Callable[[], Awaitable[Any]]) -> Any:
@@ -227,7 +233,9 @@ class RunningAttempt:
         self._has_returned = True  # The time that redaction takes must not cause a timeout.
         kept = state.result
         has_secrets = _results.needs_redacting(state.result_schema, kept)
-        finish = partial(self._finish, outcome, error_type, state.progress, kept, has_secrets)
+        finish = partial(
+            self._finish, outcome, error, error_type, state.progress, kept, has_secrets
+        )
 
         has_text = outcome.reason or state.progress or kept is not None
         is_slow = (
@@ -266,6 +274,7 @@ class RunningAttempt:
     def _finish(
         self,
         outcome: Outcome,
+        error: BaseException | None,
         error_type: str,
         progress: Progress | None,
         result: Any,
@@ -293,14 +302,23 @@ class RunningAttempt:
         if result is not None:
             exact = {} if shown is result else {"exact_result": result}
             self._results = {"result": shown, **exact}
+        if self._sentry and error is not None and self._is_final_failure(outcome):
+            self._sentry.note(error)
         if self._end_span:
             try:  # The worker sets an error as the outcome before this point only for a timeout.
                 self._end_span(
                     self.outcome or outcome, "TimeoutError" if self.outcome else error_type
                 )
-            except Exception:  # noqa: BLE001 - A broken span processor must not lose the outcome.
-                log.exception("Could not end the span of %s %s", self.run.job, self.run.handle)
+            except Exception as failure:  # noqa: BLE001 - The outcome must not be lost.
+                # With `exc_info`, an error tracker would read this frame's unredacted variables.
+                said = describe(failure, scrub)[1]
+                log.error("Could not end the span of %s:\n%s", self._log_fields, said)
         return outcome
+
+    def _is_final_failure(self, outcome: Outcome) -> bool:
+        """Return whether the target fails with this outcome, and so gets no other attempt."""
+        run, policy = self.run, self._handler.policy
+        return lifecycle.finish(run, outcome, policy, run.run_at, 0)[1][0].kind == "failed"
 
     def is_unexpected(self, outcome: Outcome, error: BaseException) -> bool:
         """Return whether the handler ended with an exception that `drain` should raise."""
@@ -390,11 +408,14 @@ class RunningAttempt:
         self._stored = self._reported
 
     def close(self) -> None:
-        """Log the outcome, now that the store no longer has the run as this worker's claim."""
+        """Log and report the outcome, now that the run is no longer this worker's claim."""
         if self.outcome is None:  # Someone changed the run by hand.
             self.abandon(Outcome("stopped"))
             return
         (kind, reason, trace, _), fields = self.outcome, self._log_fields
+        if self._sentry and self._is_final_failure(self.outcome):
+            error_type = "TimeoutError" if self._is_abandoned else kind
+            self._sentry.report(error_type, reason or "", has_returned=not self._is_abandoned)
         if not log.isEnabledFor(level := _LEVELS.get(kind, logging.WARNING)):
             return
         detail = f": {trace or reason}" if trace or reason else ""
