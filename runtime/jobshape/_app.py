@@ -933,7 +933,7 @@ class App:
             name: The schedule's name.
             job: The job, from the generated jobs.py.
             input: The input, which is validated now, or a function that makes it from the due time.
-            cron: A cron expression of five fields.
+            cron: A cron expression of five fields, or a nickname such as "@daily".
             every: An interval, counted from the start of 1970 in UTC.
             at: A single moment.
             timezone: The zone of `cron`, of a naive `at` and of the due time. The default is UTC.
@@ -1236,7 +1236,7 @@ class App:
             prepare=partial(self._ready, *(h.job for h in handlers), *(s.job for s in schedules)),
             handlers=handlers,
             callbacks={name: dict(each) for name, each in self._registry.callbacks.items()},
-            schedules=schedules,
+            schedules=self._registry.schedules.values(),
             lease=self._lease,
             around=list(self._registry.around.values()),
             lifespans=list(self._registry.lifespans.values()),

@@ -161,7 +161,7 @@ class Run(Generic[InputT_co, ResultT_co]):
         retried_as: The handle of the run that retries this one.
         stranded: Why its input cannot be upgraded, or None.
         trigger: What made the run.
-        schedule: The name of the schedule that made it, if any did.
+        schedule: The name of the schedule that made it, or whose run it continues.
         overrode: For a backfill, the reason why its schedule was retired.
         dry_run: Whether `ctx.publish` sends nothing.
         force_full: Whether `ctx.publish` ignores the ledger.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -15,6 +16,16 @@ from jobshape._schedules.zones import intended_moment, standard_zone, zone_name
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SHORTEST, LONGEST = timedelta(milliseconds=100), timedelta(days=3660)
 _INSTANT = timedelta(microseconds=1)
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_UP_TO_SUNDAY = re.compile(r"\b([1-7]|mon|tue|wed|thu|fri|sat)-(?:0|sun)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -95,17 +106,7 @@ def make_cadence(
         raise ValueError("give one of cron=, every= and at=")
     zone = _zone(timezone)
     if cron is not None:
-        if not isinstance(cron, str) or len(cron.split()) != 5:
-            raise ValueError(
-                f"the cron expression {cron!r} should have five fields: minute, hour, day, month "
-                "and weekday; for seconds, use every="
-            )
-        try:
-            next(CronSim(cron, datetime.now(standard_zone(zone))))
-        except (CronSimError, StopIteration) as error:
-            why = str(error).lower() or "it is never due"
-            raise ValueError(f"the cron expression {cron!r} is not valid: {why}") from None
-        return Cadence(" ".join(cron.split()), zone)
+        return Cadence(_checked_cron(cron, zone), zone)
     if every is not None:
         if not isinstance(every, timedelta) or not SHORTEST <= every <= LONGEST:
             raise ValueError(f"every should be a timedelta from 0.1 s to ten years, not {every!r}")
@@ -115,6 +116,23 @@ def make_cadence(
     if at.utcoffset() is None:
         at = at.replace(tzinfo=standard_zone(zone))
     return Cadence(intended_moment(at).astimezone(UTC), zone)
+
+
+def _checked_cron(cron: object, zone: tzinfo) -> str:
+    """Return a cron expression in the form that cronsim reads, or raise ValueError."""
+    fields = _NICKNAMES.get(cron.strip().lower(), cron).split() if isinstance(cron, str) else []
+    if len(fields) != 5:
+        raise ValueError(
+            f"the cron expression {cron!r} should have five fields: minute, hour, day, month "
+            f"and weekday, or be one of {', '.join(_NICKNAMES)}; for seconds, use every="
+        )
+    rule = " ".join([*fields[:4], _UP_TO_SUNDAY.sub(r"\1-7", fields[4])])  # Sunday is 0 and 7.
+    try:
+        next(CronSim(rule, datetime.now(standard_zone(zone))))
+    except (CronSimError, StopIteration) as error:
+        why = str(error).lower() or "it is never due"
+        raise ValueError(f"the cron expression {cron!r} is not valid: {why}") from None
+    return rule
 
 
 def _zone(timezone: str | tzinfo | None) -> tzinfo:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Collection
 from datetime import datetime
 from functools import partial
 
@@ -37,28 +37,33 @@ def request_at(definition: Definition, due: datetime) -> Request | str:
 class Ticker:
     """Fires the schedules that are due, each time that a worker calls `tick`."""
 
-    def __init__(self, store: Store, definitions: Sequence[Definition]):
-        self._store, self._definitions = store, definitions
-        self._is_registered = False
-        self.poll_at = 0.0 if self._definitions else math.inf
+    def __init__(self, store: Store, definitions: Collection[Definition]):
+        self._store, self._definitions = store, definitions  # Another thread may add to these.
+        self._registered: set[str] = set()
+        self._poll_at = 0.0
+
+    @property
+    def poll_at(self) -> float:
+        return self._poll_at if self._definitions else math.inf
 
     def tick(self) -> bool:
         """Fire the due schedules. Return whether one was due, or will be before the next poll."""
-        if not self._is_registered:
-            self._store.register_schedules([each.with_fixed_age() for each in self._definitions])
-            self._is_registered = True
+        definitions = list(self._definitions)
+        if new := [each for each in definitions if each.name not in self._registered]:
+            self._store.register_schedules([each.with_fixed_age() for each in new])
+            self._registered.update(each.name for each in new)
         now, states = self._store.schedule_states()
-        for each in self._definitions:
+        for each in definitions:
             if each.name in states and each.time_ahead(states[each.name], now):
                 self._resume(each, now)
                 now, states = self._store.schedule_states()
         began, wait = time.monotonic(), _MAX_POLL_SECONDS
-        for each in self._definitions:
+        for each in definitions:
             if due := each.next_fire(states.get(each.name), now):
                 wait = min(wait, (due - now).total_seconds())
                 if due <= now:
                     self._fire(each, due)
-        self.poll_at = began + wait
+        self._poll_at = began + wait
         return wait < _MAX_POLL_SECONDS
 
     def _resume(self, definition: Definition, now: datetime) -> None:
@@ -76,6 +81,7 @@ class Ticker:
     def _fire(self, definition: Definition, due: datetime) -> None:
         fire = partial(self._store.fire_schedule, definition, due)
         try:
+            self._store.prepare([definition.job], {})  # The schedule may be newer than the worker.
             reason = fire(request_at(definition, due))
         except Exception as error:
             if is_outage(error):

@@ -13,7 +13,8 @@ from jobshape._records import Schedule, Tick
 from jobshape._rules.lifecycle import Origin
 from jobshape._rules.requests import Request
 from jobshape._schedules.definition import Definition, ScheduleState
-from jobshape._store.db.tables import runs, schedules, ticks, workers
+from jobshape._store.db.membership import is_one_of
+from jobshape._store.db.tables import IS_UNFINISHED, runs, schedules, ticks, workers
 from jobshape._store.db.transaction import Transaction
 from jobshape._store.query import reads
 from jobshape._store.query.filters import Condition
@@ -71,12 +72,14 @@ def _rewound(
 
 
 def runs_made_ahead(definition: Definition, now: datetime) -> Condition:
-    """Select the runs that a schedule waits for, and that were created later than `now`."""
-    awaited = sa.select(ticks.c.awaited).where(
-        ticks.c.schedule == definition.name, ticks.c.awaited.is_not(None)
-    )
-    is_own = runs.c.schedule == definition.name  # A run that a tick joined may have its own delay.
-    return runs.c.handle.in_(awaited) & is_own & (runs.c.created_at > now)
+    """Select a schedule's own unfinished runs that were created later than `now`."""
+    return _is_own_and_unfinished(definition) & (runs.c.created_at > now)
+
+
+def _is_own_and_unfinished(definition: Definition) -> Condition:
+    """Match a schedule's runs and their continuations, but not a run that a tick only joined."""
+    is_own = (runs.c.scope == definition.scope) & (runs.c.schedule == definition.name)
+    return is_own & IS_UNFINISHED & ~runs.c.dry_run
 
 
 def _by_cadence(definition: Definition) -> Condition:
@@ -129,7 +132,7 @@ def fire(
     state, reason = state._replace(last_due=due), None
     if _has_fired(transaction, definition, state, due):
         reason = "that tick already fired, before the clock was set back"
-    elif unfinished := _unfinished(transaction, catalog, definition.name):
+    elif unfinished := _unfinished(transaction, catalog, definition):
         reason = f"the run {unfinished} is unfinished"
         _insert(transaction, origin, due, [{"outcome": "skipped", "reason": reason}])
     elif isinstance(request, str):
@@ -174,20 +177,28 @@ def _insert(
     transaction.each(ticks.insert(), [common | row for row in rows])
 
 
-def _unfinished(transaction: Transaction, catalog: Catalog, name: str) -> str | None:
-    """Return an unfinished run of the schedule, except one that is stranded or unreadable."""
-    awaited = (ticks.c.schedule == name) & ticks.c.awaited.is_not(None)
-    is_open = (runs.c.handle == ticks.c.awaited) & runs.c.ended_at.is_(None)
-    transaction.execute(
-        ticks.update().where(awaited, ~sa.exists().where(is_open)).values(awaited=None)
-    )
-    query = sa.select(runs.c.handle, runs.c.digest).where(
-        awaited, is_open, runs.c.stranded.is_(None)
-    )
+def _unfinished(transaction: Transaction, catalog: Catalog, definition: Definition) -> str | None:
+    """Return an unfinished run that a tick made or joined, or that continues one.
+
+    A run that is stranded or unreadable does not count.
+    """
+    transaction.prefer_indexes()
     alive = sa.select(workers.c.digests).where(workers.c.expires_at > transaction.now)
     readable = catalog.all_digests().union(*transaction.execute(alive).scalars())
-    found = transaction.execute(query).all()
-    return next((handle for handle, digest in found if digest in readable), None)
+    is_awaited = (ticks.c.schedule == definition.name) & ticks.c.awaited.is_not(None)
+    query = sa.select(*runs.c["id", "handle", "digest", "stranded", "ended_at"])
+    awaited = transaction.execute(query.where(is_awaited, runs.c.handle == ticks.c.awaited)).all()
+    left = (run for run in awaited if not run.ended_at and run.stranded is None)
+    found = next((run for run in left if run.digest in readable), None)
+    # A continuation is newer than its tick's run, so the older backlog need not be read.
+    later = query.where(runs.c.id > min((run.id for run in awaited), default=0))
+    later = later.where(_is_own_and_unfinished(definition), runs.c.stranded.is_(None))
+    later = later.where(runs.c.digest.in_(readable)).limit(1)
+    if found := found or transaction.execute(later).first():
+        return str(found.handle)
+    is_done = is_one_of(ticks.c.awaited, [run.handle for run in awaited if run.ended_at])
+    transaction.execute(ticks.update().where(is_awaited, is_done).values(awaited=None))
+    return None
 
 
 def latest_ticks(transaction: Transaction, name: str, limit: int) -> list[Tick]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -25,7 +25,7 @@ class WorkerConfig:
     prepare: Callable[[], object]  # Checks or creates the tables.
     handlers: Sequence[Handler]
     callbacks: Mapping[str, Functions]
-    schedules: Sequence[Definition]
+    schedules: Collection[Definition]  # A live view, which shows those that are added later.
     lease: timedelta
     around: Sequence[Function] = ()
     lifespans: Sequence[Function] = ()

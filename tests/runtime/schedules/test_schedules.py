@@ -101,6 +101,41 @@ def test_a_days_plan_is_that_of_its_own_time_zone(day, hours):
     assert (len(due), {b - a for a, b in pairwise(due)}) == (hours, {HOUR})
 
 
+@pytest.mark.parametrize(
+    ("cron", "expected"),
+    [
+        ("@hourly", ["2031-01-01 01", "2031-01-01 02"]),
+        ("@daily", ["2031-01-02 00", "2031-01-03 00"]),
+        (" @MIDNIGHT ", ["2031-01-02 00", "2031-01-03 00"]),
+        ("@weekly", ["2031-01-05 00", "2031-01-12 00"]),
+        ("@monthly", ["2031-02-01 00", "2031-03-01 00"]),
+        ("@yearly", ["2032-01-01 00", "2033-01-01 00"]),
+        ("@annually", ["2032-01-01 00", "2033-01-01 00"]),
+        ("0 0 * * sat-sun", ["2031-01-04 00", "2031-01-05 00", "2031-01-11 00"]),
+        ("0 0 * * 6-0,thu", ["2031-01-02 00", "2031-01-04 00", "2031-01-05 00"]),
+        ("0 0 * * FRI-SUN/2", ["2031-01-03 00", "2031-01-05 00", "2031-01-10 00"]),
+        ("0 0 * * sun-sun", ["2031-01-05 00", "2031-01-12 00"]),
+        ("0 0 * * 0-0", ["2031-01-05 00", "2031-01-12 00"]),
+    ],
+)
+def test_crons_nicknames_and_ranges_up_to_sunday_are_understood(cron, expected):
+    due = make_cadence(cron, None, None, None).after(utc("01-01 00:30"))  # That is a Wednesday.
+    assert [f"{each:%Y-%m-%d %H}" for each in islice(due, len(expected))] == expected
+
+
+@pytest.mark.parametrize("has_another", [False, True])
+def test_a_schedule_that_is_added_to_a_running_worker_fires(app, seen, has_another):
+    if has_another:
+        app.schedule("other", harvest, SOURCE, every=HOUR)
+    with working(app):
+        app.wait(reap(app), 30)
+        app.schedule("s", translate, request("de"), every=HOUR)  # Its table does not exist yet.
+        eventually(lambda: "s" in app._store.schedule_states()[1], 10)
+        advance_clock(app, HOUR)
+        [tick] = eventually(lambda: app.ticks("s"))
+    assert (tick.due, app.get(tick.handle).job) == (utc("01-01 01:00"), "translate")
+
+
 def test_a_single_moment_fires_once_however_late(app, seen):
     app.schedule(
         "s", harvest, SOURCE, at=utc("01-01 01:00").replace(tzinfo=None), timezone="Europe/Oslo"
@@ -239,7 +274,8 @@ def test_registering_the_same_schedule_twice_does_nothing():
     ("options", "named"),
     [
         ({"cron": "61 * * * *"}, "'61 * * * *' is not valid: bad minute"),
-        ({"cron": "@daily"}, "'@daily' should have five fields"),
+        ({"cron": "@reboot"}, "'@reboot' should have five fields"),
+        ({"cron": "0 0 * * sat-mon"}, "'0 0 * * sat-mon' is not valid: bad day-of-week"),
         ({"cron": "0 0 30 2 *"}, "'0 0 30 2 *' is not valid"),
         ({"cron": "0 0 * * *", "timezone": "Mars/Olympus"}, "'Mars/Olympus' is not a time zone"),
         ({"cron": "0 0 * * *", "timezone": "Europe"}, "'Europe' is not a time zone"),
@@ -352,7 +388,7 @@ def test_retiring_holds_for_older_processes_and_for_retries(open_app):
     old = deploy("01-01 00:30")
     [cancelled] = old.cancel(old.trigger("s")[0].handle)
     with working(old):
-        eventually(lambda: all(each._maintenance._ticker._is_registered for each in old._workers))
+        eventually(lambda: all(each._maintenance._ticker._registered for each in old._workers))
         deploy("01-01 00:40", retired="archived")
         assert old.schedules()[0].next_fire is None
     for call in (lambda: old.trigger("s"), lambda: old.retry(cancelled)):

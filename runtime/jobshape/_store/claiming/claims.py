@@ -232,7 +232,7 @@ def _settle(
             continue
         outcome, columns = report.outcome, report.columns
         if report.children and outcome and outcome.kind == "delivered":
-            outcome = children.store(transaction, report.children, outcome)
+            outcome = children.store(transaction, run, report.children, outcome)
             if outcome is not report.outcome:
                 columns = {k: v for k, v in columns.items() if k not in ("result", "exact_result")}
         if columns:

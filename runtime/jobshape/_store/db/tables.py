@@ -329,7 +329,7 @@ ticks = sa.Table(
     *_required(sa.Text, "schedule", "trigger", "outcome"),
     *_required(_TIME, "due"),
     *_optional(sa.Text, "handle", "reason"),
-    *_optional(sa.Text, "awaited"),  # The handle again, until a later tick has seen that run end.
+    *_optional(sa.Text, "awaited"),  # The handle again, until a later tick finds all work done.
     sa.Index("jobshape_ticks_by_schedule", "schedule", "id"),
 )
 _partial_index("ticks_awaited", ticks.c.schedule, where=ticks.c.awaited.is_not(None))

@@ -8,7 +8,7 @@ from itertools import accumulate
 import sqlalchemy as sa
 
 from jobshape._errors import UnstorableValue
-from jobshape._rules.lifecycle import Outcome
+from jobshape._rules.lifecycle import Origin, Outcome, RunState
 from jobshape._rules.requests import Request
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._store.connections import failures
@@ -25,8 +25,15 @@ def are_many(children: Sequence[Request]) -> bool:
     return any(total > MOST_ROWS for total in accumulate(rows))
 
 
+def _continuing(parent: RunState, child: Request) -> Request:
+    """Give a child of its parent's own job the parent's schedule, whose ticks then wait for it."""
+    if parent.schedule is None or child.job.name != parent.job:
+        return child
+    return child.coming_from(Origin(schedule=parent.schedule, overrode=parent.overrode))
+
+
 def store(
-    transaction: Transaction, children: Sequence[Request], delivered: Outcome
+    transaction: Transaction, parent: RunState, children: Sequence[Request], delivered: Outcome
 ) -> Outcome | None:
     """Store all of an attempt's children or none, and return the outcome to record.
 
@@ -40,7 +47,7 @@ def store(
     run_sql("SAVEPOINT jobshape_children")
     try:
         if followups.lock_predecessors(transaction, stored, children[0].scope, wait=False):
-            enqueue.admit_children(transaction, children)
+            enqueue.admit_children(transaction, [_continuing(parent, each) for each in children])
             if not transaction.is_sqlite:  # A deferred constraint would fail the whole exchange.
                 run_sql("SET CONSTRAINTS ALL IMMEDIATE")
             outcome = delivered
