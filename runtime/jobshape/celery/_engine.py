@@ -16,7 +16,7 @@ from typing import Any
 from celery import Celery, signals
 
 from jobshape import WorkerExhausted
-from jobshape._app import App
+from jobshape._app import DEFAULT_URL, App
 from jobshape._job import Job
 from jobshape._log import log
 from jobshape._rules.selection import job_name, well_formed
@@ -47,8 +47,15 @@ def attach(
         resend_after: How long a lost message may go unnoticed.
 
     Raises:
-        ValueError: An option is not valid, or either app is already attached in another way.
+        ValueError: The App is on the default SQLite file, an option is not valid, or either app is
+            already attached in another way.
     """
+    if app.engine.url == App(DEFAULT_URL).engine.url:
+        raise ValueError(
+            "this App is on the default database, ./jobshape.db, which Celery's workers may not "
+            "share; set JOBSHAPE_DATABASE_URL to your PostgreSQL database, or to memory:// where "
+            "no worker is needed, as in tests"
+        )
     if not isinstance(resend_after, timedelta) or resend_after <= timedelta(0):
         raise ValueError("resend_after should be a positive timedelta")
     routes = {job_name(job): queue for job, queue in (queues or {}).items()}

@@ -1,9 +1,12 @@
 """Under a host's own Celery settings, each run gets one message, in the queue that is measured."""
 
 import json
+from contextlib import closing
 from functools import partial
 
 import pytest
+from celery import Celery
+from jobshape import App
 from jobshape.celery import attach
 from jobshape.celery._broker import Broker
 from jobshape.testing import advance_clock
@@ -110,4 +113,27 @@ def test_a_queue_that_celery_refuses_holds_up_no_resending(open_app, celery, bro
     ask(app, "de")
     broker.delete("celery")
     sweep_later(app, celery, queues)
+    assert lengths(broker) == {"celery": 1}
+
+
+@pytest.mark.parametrize("variable", [None, ""])
+def test_the_default_database_is_refused_and_each_remedy_works(
+    celery, broker, url, tmp_path, monkeypatch, variable
+):
+    monkeypatch.chdir(tmp_path)
+    if variable is not None:
+        monkeypatch.setenv("JOBSHAPE_DATABASE_URL", variable)
+    with pytest.raises(ValueError, match=r"JOBSHAPE_DATABASE_URL.*memory://"):
+        attach(celery, App())
+    assert not (tmp_path / "jobshape.db").exists()
+
+    monkeypatch.setenv("JOBSHAPE_DATABASE_URL", "memory://")
+    with closing(App()) as app:
+        attach(Celery(broker=celery.conf.broker_url, set_as_current=False), app)
+        reap(app)
+    assert lengths(broker) == {}
+    monkeypatch.setenv("JOBSHAPE_DATABASE_URL", url)
+    with closing(App()) as app:
+        attach(celery, app)
+        reap(app)
     assert lengths(broker) == {"celery": 1}
