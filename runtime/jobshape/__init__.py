@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from jobshape._context import Cancelled, Context, Degraded, Fail, GiveUp, RetryAfter
 from jobshape._errors import (
+    ArchiveRefused,
     ArchiveUnavailable,
     GateRefused,
     IdempotencyConflict,
@@ -65,6 +66,7 @@ __all__ = [
     "ALL_SCOPES",
     "REMOVE",
     "App",
+    "ArchiveRefused",
     "ArchiveUnavailable",
     "Assignment",
     "Attempt",

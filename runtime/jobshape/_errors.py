@@ -25,6 +25,10 @@ class ArchiveUnavailable(RuntimeError):
     """The archive cannot be reached, so it is unknown whether it has the run."""
 
 
+class ArchiveRefused(RuntimeError):
+    """The archive refused a request, and will again until its settings or the App's are changed."""
+
+
 class GateRefused(ValueError):
     """A retired schedule was run without `backfill`, or an active schedule was run with it."""
 

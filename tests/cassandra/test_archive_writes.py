@@ -12,7 +12,7 @@ from datetime import timedelta
 
 import pytest
 from cassandra import ConsistencyLevel
-from jobshape import ALL_SCOPES, App, ArchiveUnavailable, Progress, archiving
+from jobshape import ALL_SCOPES, App, ArchiveRefused, Progress, archiving
 from jobshape._job import IMPORTED
 from jobshape.cassandra import archive
 from jobshape.testing import advance_clock, drain, use_database
@@ -236,7 +236,7 @@ def test_a_forked_process_needs_its_own_session(open_app, address, keyspace, tmp
     handle = reap(own)
 
     def child():
-        with pytest.raises(ArchiveUnavailable, match="forked"):
+        with pytest.raises(ArchiveRefused, match="forked"):
             inherited.get(handle)
         own.work(until_idle=True)
         os._exit(0)

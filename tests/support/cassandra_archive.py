@@ -22,7 +22,7 @@ RESULT = {
 }
 
 
-def connect(address):
+def connect(address, **options):
     """Return a Session whose defaults, dict rows and LOCAL_ONE, do not suit the archive."""
     host, _, port = address.partition(":")
     profile = ExecutionProfile(load_balancing_policy=RoundRobinPolicy(), row_factory=dict_factory)
@@ -34,6 +34,7 @@ def connect(address):
         reconnection_policy=ConstantReconnectionPolicy(0.5, None),
         connect_timeout=30,
         control_connection_timeout=30,
+        **options,
     ).connect()
 
 

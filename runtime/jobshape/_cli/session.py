@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from jobshape import App, ArchiveUnavailable, Job, TableMismatch
+from jobshape import App, ArchiveRefused, ArchiveUnavailable, Job, TableMismatch
 from jobshape._cli import internals
 from jobshape._cli.diagnostics import did_you_mean, quote
 from jobshape._cli.imports import generated_jobs, import_app
@@ -76,7 +76,7 @@ def open_session(reference: str | None, purpose: Purpose = "existing") -> Iterat
             yield session
         except (LookupError, TableMismatch, TypeError, ValueError, sa.exc.ArgumentError) as error:
             fail(str(error))
-        except ArchiveUnavailable as error:
+        except (ArchiveRefused, ArchiveUnavailable) as error:
             fail(str(error))
         except sa.exc.DBAPIError as error:
             database = session.app.engine.url if session else "the database"

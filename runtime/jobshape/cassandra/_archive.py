@@ -9,13 +9,13 @@ from datetime import timedelta
 
 from cassandra.cluster import Session
 
-from jobshape import App, ArchiveUnavailable, Page, RunEntry, archiving
+from jobshape import App, ArchiveRefused, ArchiveUnavailable, Page, RunEntry, archiving
 from jobshape.cassandra._connection import Connection
 from jobshape.cassandra._tables import Place, Tables
 
 log = logging.getLogger("jobshape.cassandra")
 
-_MAX_TTL = timedelta(days=3650)  # Cassandra refuses an expiry after January 2038, unless upgraded.
+_MAX_TTL = timedelta(days=3650)
 _MAX_TARGETS = 10_000  # A page ends once it holds this many targets.
 
 
@@ -33,10 +33,12 @@ def archive(
     Args:
         app: The App whose runs to archive, including those that it already has.
         session: Your own Session, which jobshape never closes. A Session does not survive a fork,
-            so under Celery give a function that returns one. Each process calls it on first use.
+            so under Celery give a function that returns one. Each process calls it on first use,
+            or at once if the App is on memory://.
         keyspace: An existing keyspace, in which missing tables are created. The default is the
             Session's own.
         ttl: How long after a run was enqueued its record expires. None keeps records for ever.
+            So does an expiry after January 2038, on a server that cannot store one.
 
     Returns:
         The archive, which can list its runs.
@@ -67,8 +69,14 @@ def archive(
     if isinstance(session, Session):
         try:
             connection.open()
-        except ArchiveUnavailable as error:
+        except (ArchiveRefused, ArchiveUnavailable) as error:
             log.warning("The archive's tables will be checked later: %s", error)
+    elif archiving.is_in_memory(app):
+        # Such an App writes its last records as Python exits, when the driver cannot connect.
+        try:
+            connection.open()
+        except Exception as error:  # noqa: BLE001 - The function may work only after start-up.
+            log.warning("The archive will be opened later: %s", error)
     tables = Tables(connection, ttl)
     return Archive(tables, archiving.attach(app, tables))
 
@@ -90,6 +98,7 @@ class Archive:
             limit: The most items to return, from 1 to 1,000.
 
         Raises:
+            ArchiveRefused: Cassandra rejects the request, as for a missing permission.
             ArchiveUnavailable: Cassandra cannot be reached.
             TypeError: The scope is not a string.
             ValueError: The scope, the cursor or the limit is not valid.

@@ -1,21 +1,20 @@
-"""Runs statements on the host's Session, whatever its defaults are, and reports outages."""
+"""Runs statements on the host's Session, whatever its defaults are."""
 
 from __future__ import annotations
 
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
-from cassandra import ConsistencyLevel, DriverException
-from cassandra.cluster import NoHostAvailable, Session
-from cassandra.connection import ConnectionException
-from cassandra.protocol import ErrorMessage
+from cassandra import ConsistencyLevel
+from cassandra.cluster import Session
 from cassandra.query import SimpleStatement
 
-from jobshape import ArchiveUnavailable
+from jobshape import ArchiveRefused
+from jobshape.cassandra._failures import retry_while_busy, translating_errors
 from jobshape.cassandra._schema import TABLES
 
 Statement: TypeAlias = tuple[str, Sequence[Any]]  # CQL with {} for the keyspace, and its values.
@@ -24,17 +23,6 @@ Row: TypeAlias = tuple[Any, ...]
 _IN_FLIGHT = 32
 _ROWS_PER_FETCH = 500
 _TIMEOUT_SECONDS, _SCHEMA_TIMEOUT_SECONDS = 10, 60
-_DRIVER_ERRORS = (DriverException, NoHostAvailable, ConnectionException, ErrorMessage, OSError)
-
-
-@contextmanager
-def _reporting_outages() -> Iterator[None]:
-    try:
-        yield
-    except _DRIVER_ERRORS as error:
-        cause = str(error).partition("\n")[0][:300]
-        message = f"the archive in Cassandra is unreachable: {type(error).__name__}: {cause}"
-        raise ArchiveUnavailable(message) from error
 
 
 class Connection:
@@ -50,7 +38,7 @@ class Connection:
             os.getpid(), _ProcessState()
         )
         if not state.has_tables:
-            with state.lock, _reporting_outages():
+            with state.lock, translating_errors():
                 state.session = state.session or self._connect()
                 if not state.has_tables:
                     self._create_tables(state.session)
@@ -61,7 +49,7 @@ class Connection:
         if not isinstance(self._given, Session):
             return self._given()
         if os.getpid() != self._given_in:
-            raise ArchiveUnavailable(
+            raise ArchiveRefused(
                 "the archive's Session was opened before this process was forked, so it cannot be "
                 "used here; give archive() a function that returns a new Session"
             )
@@ -84,16 +72,15 @@ class Connection:
     def run(self, statements: Iterable[Statement]) -> list[list[Row]]:
         """Run statements side by side, and return the rows of each."""
         state, results = self.open(), []
-        waiting: deque[Any] = deque()
-        with _reporting_outages():
-            for cql, values in statements:
+        waiting: deque[Callable[[], list[Row]]] = deque()
+        with translating_errors():
+            # The driver logs an error if it has to prepare a statement while its socket is full.
+            ready = [(self._prepared(state, cql), values) for cql, values in statements]
+            for prepared, values in ready:
                 if len(waiting) == _IN_FLIGHT:
-                    results.append(_rows(waiting.popleft()))
-                prepared = self._prepared(state, cql)
-                waiting.append(
-                    state.session.execute_async(prepared, values, timeout=_TIMEOUT_SECONDS)
-                )
-            return results + list(map(_rows, waiting))
+                    results.append(waiting.popleft()())
+                waiting.append(_start(state.session, prepared, values))
+            return results + [finish() for finish in waiting]
 
     def rows(self, cql: str, *values: Any) -> list[Row]:
         """Run one statement, and return its rows."""
@@ -101,7 +88,8 @@ class Connection:
 
     def _prepared(self, state: _ProcessState, cql: str) -> Any:
         if cql not in state.prepared:
-            prepared = state.session.prepare(cql.format(f'"{self.keyspace}"'))
+            query = cql.format(f'"{self.keyspace}"')
+            prepared = retry_while_busy(partial(state.session.prepare, query))
             # Astra refuses writes at the driver's default level, which is LOCAL_ONE.
             prepared.consistency_level = ConsistencyLevel.LOCAL_QUORUM
             prepared.is_idempotent, prepared.fetch_size = True, _ROWS_PER_FETCH
@@ -115,6 +103,13 @@ class _ProcessState:
         self.session: Any = None
         self.has_tables = False
         self.prepared: dict[str, Any] = {}
+
+
+def _start(session: Session, prepared: Any, values: Sequence[Any]) -> Callable[[], list[Row]]:
+    """Send a statement, and return a function that waits for its rows."""
+    send = partial(session.execute_async, prepared, values, timeout=_TIMEOUT_SECONDS)
+    unread = [send()]
+    return partial(retry_while_busy, lambda: _rows(unread.pop() if unread else send()))
 
 
 def _rows(future: Any) -> list[Row]:

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from jobshape import Scope
+from cassandra import InvalidRequest
+
+from jobshape import ArchiveRefused, Scope
 from jobshape.archiving import Detail, Saved, SavedAssignment, Update
 from jobshape.cassandra._connection import Connection, Statement
+
+log = logging.getLogger("jobshape.cassandra")
 
 # These sizes bound the partitions. They are part of the stored format, and must not change.
 _ASSIGNMENTS_PER_PAGE = 250
@@ -23,6 +29,8 @@ _PIECE_CHARACTERS = 250_000  # Each piece is at most 1 MB.
 _SPARE_SECONDS = 2  # TTLs are whole seconds, and a record is not read in its last second.
 _REFERENCE = "@"  # No JSON text starts with this.
 _EPOCH = datetime.fromtimestamp(0, UTC)
+# Cassandra refuses a later expiry, unless it is upgraded. The margin allows for its clock.
+_LAST_EXPIRY, _MARGIN = datetime.fromtimestamp(2**31 - 2, UTC), timedelta(days=1)
 _USING = "USING TIMESTAMP ? AND TTL ?"
 _OF_RUN = "WHERE scope = ? AND handle = ?"
 
@@ -66,11 +74,35 @@ class Tables:
             self._connection.run(stage)
 
     def _seconds_left(self, created_at: datetime) -> int | None:
-        """Return the TTL with which a record's parts expire together, or None if they have."""
+        """Return the TTL with which a record's parts expire together, or None if they have.
+
+        A TTL of 0 keeps them for ever.
+        """
         if self.ttl is None:
             return 0
-        seconds = math.ceil((created_at + self.ttl).timestamp() - time.time())
+        expiry = created_at + self.ttl
+        if expiry > _LAST_EXPIRY - _MARGIN and not self._can_expire_after_2038:
+            return 0  # An earlier expiry would lose the record while it is still wanted.
+        seconds = math.ceil(expiry.timestamp() - time.time())
         return seconds + _SPARE_SECONDS if seconds > 0 else None
+
+    @cached_property
+    def _can_expire_after_2038(self) -> bool:
+        """Ask the server whether it takes such an expiry, with a write that stores nothing."""
+        seconds = max(1, math.ceil((_LAST_EXPIRY + _MARGIN).timestamp() - time.time()))
+        cql = "UPDATE {}.jobshape_handles USING TTL ? SET scope = null WHERE handle = 'none'"
+        try:
+            self._connection.rows(cql, seconds)
+        except ArchiveRefused as error:
+            if not isinstance(error.__cause__, InvalidRequest):
+                raise
+            log.warning(
+                "Cassandra refuses an expiry after January 2038, so records with one are kept for "
+                "ever. To have new ones expire, shorten ttl, or move Cassandra 5 to "
+                "storage_compatibility_mode NONE and restart this process."
+            )
+            return False
+        return True
 
     def _period(self, scope: str, period: int) -> Statement:
         """Return the write that lists a period for as long as any of its runs can be kept."""

@@ -40,7 +40,7 @@ def _classpath(folder):
 
 
 class Node:
-    def __init__(self, folder):
+    def __init__(self, folder, changes):
         self.port, self._folder, self._process = free_port(), folder, None
         self._jars, storage_port = _classpath(folder), free_port()
         seeds = [{"seeds": f"127.0.0.1:{storage_port}"}]
@@ -69,7 +69,7 @@ class Node:
             "write_request_timeout": "10s",
             "read_request_timeout": "10s",
         }
-        (folder / "cassandra.yaml").write_text(json.dumps(settings))
+        (folder / "cassandra.yaml").write_text(json.dumps(settings | changes))
 
     def start(self):
         folder, log = self._folder, self._folder / "log"
@@ -105,9 +105,10 @@ class Node:
 
 
 @contextmanager
-def running_node():
+def running_node(**settings):
+    """Yield a node that is listening. The arguments go into its cassandra.yaml."""
     with tempfile.TemporaryDirectory(prefix="jobshape-cassandra-") as folder:
-        node = Node(Path(folder))
+        node = Node(Path(folder), settings)
         try:
             node.start()
             yield node
