@@ -18,7 +18,8 @@ from jobshape_gen.emit.models import emit_models, emit_schema
 from jobshape_gen.emit.openapi import emit_openapi
 from jobshape_gen.emit.tables import emit_ddl, emit_table
 from jobshape_gen.emit.typescript import emit_typescript
-from jobshape_gen.load.sources import job_files, load_sources
+from jobshape_gen.load.job_files import job_files
+from jobshape_gen.load.sources import load_sources
 from jobshape_gen.settings import Settings
 from jobshape_gen.stamp import stamped
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from jobshape_gen.load.sources import job_files
+from jobshape_gen.load.job_files import job_files
 from jobshape_gen.names import job_name
 from jobshape_gen.output import find_changes
 from jobshape_gen.project import load_project, render

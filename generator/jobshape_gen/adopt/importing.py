@@ -27,7 +27,7 @@ from jobshape_gen.adopt.samples import schema_of_samples
 from jobshape_gen.adopt.signatures import parameters_as_class, task_function
 from jobshape_gen.diagnostics import file_error, quote
 from jobshape_gen.load.drafts import LATEST
-from jobshape_gen.load.sources import job_files
+from jobshape_gen.load.job_files import job_files, new_job_file
 from jobshape_gen.packages import import_object
 from jobshape_gen.settings import Settings, display_path
 
@@ -123,7 +123,7 @@ def _new_schema_path(settings: Settings, name: str, label: str) -> Path:
             raise file_error(
                 display_path(other), f"the job {quote(name)} exists; give another --name"
             )
-    return settings.root / settings.schema / f"{name}.schema.json"
+    return new_job_file(settings, name)
 
 
 def _write(path: Path, schema: dict[str, Any]) -> None:

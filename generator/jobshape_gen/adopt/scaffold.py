@@ -10,7 +10,7 @@ from importlib.resources import files
 from pathlib import Path, PurePosixPath
 
 from jobshape_gen.diagnostics import DiagnosticError
-from jobshape_gen.load.sources import job_files
+from jobshape_gen.load.job_files import job_files, new_job_file
 from jobshape_gen.packages import generated_temporarily
 from jobshape_gen.project import load_project
 from jobshape_gen.settings import Settings, display_path, read_pyproject, read_settings, read_text
@@ -40,8 +40,7 @@ def scaffold(root: Path) -> Iterator[str]:
     yield _git_attributes(settings)
     yield _git_ignore(root)
     if not job_files(settings):
-        name = "send_email.schema.json"
-        yield _create(root / settings.schema / name, _template(name))
+        yield _create(new_job_file(settings, "send_email"), _template("send_email.schema.json"))
     yield from _makefile(root)
     is_new = not (root / _TEST).exists()
     yield _create(root / _TEST, _template(f"{_TEST.name}.txt"))

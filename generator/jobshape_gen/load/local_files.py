@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urljoin, urlsplit
@@ -24,6 +23,7 @@ class DocumentCache:
     def __init__(self, folder: Path):
         self._folder = folder
         self._read: dict[Path, Document | DiagnosticError] = {}
+        self.referred_to: set[Document] = set()  # The documents that `find` has returned.
 
     def read(self, path: Path) -> Document:
         if path not in self._read:
@@ -47,6 +47,11 @@ class DocumentCache:
         Raises:
             NotFound: No local file has this address, or several do.
         """
+        document = self._find(address, base, referrer)
+        self.referred_to.add(document)
+        return document
+
+    def _find(self, address: str, base: str, referrer: Document) -> Document:
         written, uri = urlsplit(address), urljoin(base, address)
         is_local = written.scheme == "file" or not (written.scheme or written.netloc)
         # People write file://name.json for a neighbouring file, although that names a host.
@@ -66,10 +71,11 @@ class DocumentCache:
             )
 
         # Projects that write YAML and publish JSON refer to files by another extension, or none.
-        matches = [each for each in self._paths if _stem(each) == _stem(path)]
+        namesakes = self._paths_by_name.get(_stem(path).rpartition("/")[2], [])
+        matches = [each for each in namesakes if _stem(each) == _stem(path)]
         if not matches and (written.scheme or address.startswith("/")):
             tail = "/" + _stem(PurePosixPath(unquote(host + written.path))).lstrip("/")
-            matches = [each for each in self._paths if _stem(each).endswith(tail)]
+            matches = [each for each in namesakes if _stem(each).endswith(tail)]
         if len(set(map(_stem, matches))) > 1:
             listed = " and ".join(map(display_path, matches))
             raise NotFound(f"could name {listed}; refer to one of them by a relative path")
@@ -92,17 +98,22 @@ class DocumentCache:
             and path.is_file()
         ]
 
+    @cached_property
+    def _paths_by_name(self) -> dict[str, list[Path]]:
+        """The files by their name without its extension."""
+        paths: dict[str, list[Path]] = {}
+        for path in self._paths:
+            paths.setdefault(_stem(path).rpartition("/")[2], []).append(path)
+        return paths
+
     def _identified_as(self, uri: str, address: str) -> Document | None:
         """Return the local file whose `$id` is the resolved URI, or else the written address."""
-        identified = list(self._identifiers())
         rooted = urlsplit(uri).path if not urlsplit(address).netloc else uri
-        for wanted in (uri, address, rooted):
-            for identifier, document in identified:
-                if identifier == wanted:
-                    return document
-        return None
+        return next(filter(None, map(self._by_identifier.get, (uri, address, rooted))), None)
 
-    def _identifiers(self) -> Iterator[tuple[str, Document]]:
+    @cached_property
+    def _by_identifier(self) -> dict[str, Document]:
+        documents: dict[str, Document] = {}
         for path in self._paths:
             try:
                 document = self.read(path)
@@ -111,7 +122,8 @@ class DocumentCache:
             top = document.value if isinstance(document.value, dict) else {}
             identifier = top.get("$id", top.get("id"))
             if isinstance(identifier, str):
-                yield identifier.rstrip("#"), document
+                documents.setdefault(identifier.rstrip("#"), document)
+        return documents
 
 
 def _stem(path: Path | PurePosixPath) -> str:

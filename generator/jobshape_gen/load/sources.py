@@ -1,4 +1,4 @@
-"""Finds the job files and loads each one, collecting all their errors and warnings."""
+"""Loads each job file, collecting all its errors and warnings."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from jobshape.codegen import InputError, pointer_below, validator_errors, valida
 from jobshape_gen import names
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, file_error, quote
 from jobshape_gen.load.bundle import Bundle, bundle
-from jobshape_gen.load.documents import SUFFIXES, Location
+from jobshape_gen.load.documents import Location
 from jobshape_gen.load.drafts import LATEST, subschemas
+from jobshape_gen.load.job_files import job_files, overlooked_jobs, unused_patterns
 from jobshape_gen.load.local_files import DocumentCache
 from jobshape_gen.load.metaschemas import assumed_draft
 from jobshape_gen.load.references import Graph
@@ -59,16 +60,6 @@ _OPTION_EXAMPLES = _X_JOB_EXAMPLE | {
 }
 
 
-def job_files(settings: Settings) -> list[Path]:
-    """List the files in the schema folder that define jobs."""
-    folder = Path(os.path.normpath(settings.root / settings.schema))
-    return [
-        path
-        for path in sorted(folder.glob("*"))
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
-    ]
-
-
 def load_sources(
     settings: Settings, diagnostics: list[Diagnostic], only: str | None
 ) -> Iterator[Source]:
@@ -78,10 +69,13 @@ def load_sources(
     error.
     """
     paths = job_files(settings)
+    documents = DocumentCache(settings.schema_folder)
+    unused = list(unused_patterns(settings))
+    diagnostics += unused
     if not paths:
         message = "there is no .json or .yaml schema here; add one, or run `jobshape init`"
-        raise file_error(display_path(settings.root / settings.schema), message)
-    documents = DocumentCache(paths[0].parent)
+        errors = unused or file_error(display_path(settings.schema_folder), message).diagnostics
+        raise DiagnosticError(*errors, *overlooked_jobs(settings, paths, documents))
     if only is not None:
         known = [names.job_name(path.name) for path in paths]
         paths = [
@@ -89,10 +83,10 @@ def load_sources(
         ]
         if not paths:
             remedy = did_you_mean(only, known, f"the jobs are {', '.join(known)}")
-            raise file_error(
-                display_path(settings.root / settings.schema),
-                f"there is no job {quote(only)}; {remedy}",
-            )
+            message = f"there is no job {quote(only)}; {remedy}"
+            errors = file_error(display_path(settings.schema_folder), message).diagnostics
+            others = overlooked_jobs(settings, job_files(settings), documents, only)
+            raise DiagnosticError(*errors, *unused, *others)
     claimed: dict[str, Path] = {}
     for path in paths:
         name = names.job_name(path.name)
@@ -122,6 +116,9 @@ def load_sources(
             diagnostics += file_error(
                 display_path(path), f"cannot be read: {error.strerror}"
             ).diagnostics
+    # A job that has an error, or was not asked for, may refer to files that were never reached.
+    if only is None and all(each.is_warning for each in diagnostics):
+        diagnostics += overlooked_jobs(settings, paths, documents)
 
 
 def load_file(name: str, path: Path, settings: Settings, diagnostics: list[Diagnostic]) -> Source:

@@ -6,20 +6,36 @@ import json
 import os
 import re
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from jobshape._cli.diagnostics import Diagnostic, DiagnosticError, did_you_mean, file_error, quote
+from jobshape._cli.diagnostics import (
+    Diagnostic,
+    DiagnosticError,
+    did_you_mean,
+    error_at,
+    file_error,
+    quote,
+)
 from jobshape.model._schema import MAX_INPUT_BYTES
 
 _KINDS = {
     "schema": str,
+    "jobs": list,
     "out": str,
     "typescript_out": str,
     "app": str,
     "draft": str,
     "max_input_bytes": int,
+    "vocabulary": dict,
+}
+_WANTED = {
+    str: "a string that is not empty",
+    int: "a positive integer",
+    list: 'a list of patterns, such as ["*", "billing/*"]',
+    dict: "a table; write it as [tool.jobshape.vocabulary]",
 }
 
 
@@ -34,6 +50,13 @@ class Settings:
     app: str | None = None
     draft: str | None = None  # The draft to assume for a `$schema` that is not a known one.
     max_input_bytes: int = MAX_INPUT_BYTES
+    jobs: tuple[str, ...] = ("*",)  # Patterns for the job files, relative to `schema`.
+    # The address of each pinned term's definition, relative to `schema`.
+    vocabulary: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def schema_folder(self) -> Path:
+        return Path(os.path.normpath(self.root / self.schema))
 
     @property
     def baseline_folder(self) -> Path:
@@ -42,6 +65,23 @@ class Settings:
     @property
     def typescript_folder(self) -> PurePosixPath:
         return self.typescript_out or self.out
+
+    def error(self, message: str, *keys: str, item: str | None = None) -> Diagnostic:
+        """Return an error located at a setting in pyproject.toml, or at one item of its list."""
+        path = self.root / "pyproject.toml"
+        text = read_text(path) if path.is_file() else ""
+        # tomllib gives no positions, so search for each key in turn, after the table's header.
+        code = re.sub(r"(?m)^[ \t]*#.*", lambda comment: " " * len(comment[0]), text)
+        searches = [rf"""(?m)(?:^|[.{{,])[ \t]*(["']?{re.escape(k)}["']?)\s*[=.\]]""" for k in keys]
+        if item is not None:
+            searches.append(rf"""(["']{re.escape(item)}["'])""")
+        offset = max(code.find("[tool.jobshape]"), 0)
+        if keys[:1] == ("vocabulary",):  # Its own table may come before [tool.jobshape].
+            offset = max(code.find("[tool.jobshape"), 0)
+        for search in searches:
+            if found := re.compile(search).search(code, offset):
+                offset = found.start(1)
+        return error_at(display_path(path), text, offset, message)
 
 
 def display_path(path: Path) -> str:
@@ -110,32 +150,62 @@ def read_settings(root: Path) -> Settings:
             display_path(path), "tool.jobshape is not a table; write it as [tool.jobshape]"
         )
 
-    def error(key: str, message: str) -> Diagnostic:
-        text = read_text(path)
-        found = re.compile(rf"^\s*?{re.escape(key)}\s*=", re.MULTILINE).search(
-            text, max(text.find("[tool.jobshape]"), 0)
-        )
-        return Diagnostic(
-            display_path(path), text.count("\n", 0, found.end() if found else 0) + 1, 1, message
-        )
-
+    error = Settings(root).error
     errors, values = [], dict[str, Any]()
     for key, value in table.items():
         if key not in _KINDS:
             remedy = did_you_mean(key, _KINDS, f"the settings are {', '.join(_KINDS)}")
-            errors.append(error(key, f"{quote(key)} is not a setting; {remedy}"))
-        elif type(value) is not _KINDS[key] or not value or (type(value) is int and value < 0):
-            wanted = "a positive integer" if _KINDS[key] is int else "a string that is not empty"
-            errors.append(error(key, f"{key} should be {wanted}"))
+            errors.append(error(f"{quote(key)} is not a setting; {remedy}", key))
+        elif not _has_kind(value, _KINDS[key]):
+            errors.append(error(f"{key} should be {_WANTED[_KINDS[key]]}", key))
+        elif key == "jobs":
+            for pattern in value:
+                if problem := _pattern_problem(pattern):
+                    message = f"the pattern {quote(pattern)} {problem}"
+                    errors.append(error(message, key, item=pattern))
+            values[key] = tuple(value)
+        elif key == "vocabulary":
+            errors += (error(message, key, term) for term, message in _pin_problems(value))
+            values[key] = value
         elif not str(value).isprintable():
-            errors.append(error(key, f"{key} has a control character; write paths with /"))
+            errors.append(error(f"{key} has a control character; write paths with /", key))
         elif key in ("schema", "out", "typescript_out"):
             values[key] = PurePosixPath(_relative(root / str(value).replace("\\", "/"), root))
         else:
             values[key] = value
     settings = Settings(root, **values)
     if settings.out in (settings.schema, PurePosixPath()):
-        errors.append(error("out", 'out needs a folder of its own, such as "generated"'))
+        errors.append(error('out needs a folder of its own, such as "generated"', "out"))
     if errors:
         raise DiagnosticError(*errors)
     return settings
+
+
+def _has_kind(value: Any, kind: type) -> bool:
+    if isinstance(value, list):
+        return kind is list and bool(value) and all(isinstance(each, str) for each in value)
+    if isinstance(value, int):
+        return type(value) is kind and value > 0
+    return type(value) is kind and value != ""
+
+
+def _pattern_problem(pattern: str) -> str | None:
+    """Say what is wrong with a pattern in `jobs`, or return None if nothing is."""
+    path = PurePosixPath(pattern)
+    if "\\" in pattern or not pattern.isprintable():
+        return "has a backslash or a control character; write paths with /"
+    if not path.parts or ".." in path.parts or re.match("/|[A-Za-z]:", pattern):
+        return 'is not inside the schema folder; write it relative to that, like "billing/*"'
+    if pattern.startswith("!"):
+        return "cannot exclude files; list only the folders or files that are jobs"
+    if any("**" in part and part != "**" for part in path.parts):
+        return 'has ** inside a name; ** stands for any folders, as in "billing/**/*.yaml"'
+    return None
+
+
+def _pin_problems(pins: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield each term of `vocabulary` whose value is not an address, with a message."""
+    for term, address in pins.items():
+        if not (isinstance(address, str) and address and address.isprintable()):
+            example = 'customer_id = "shared/customer_id.yaml"'
+            yield term, f"{quote(term)} should be the path of a definition, as in {example}"
