@@ -40,6 +40,7 @@ from jobshape._registry import (
     check_plain,
     check_policy,
     exception_types,
+    name_of,
 )
 from jobshape._rules import selection
 from jobshape._rules.lifecycle import Policy
@@ -159,6 +160,7 @@ class App:
             raise ValueError("keep should be a positive timedelta, or None to keep everything")
         self._lease, self._keep, self._registry = lease, keep, Registry()
         self._catalog, self._create_tables = Catalog(), create_tables
+        self._callback_paths: dict[str, set[str]] = {}
         self._workers: set[Worker] = set()
         self._announce: Callable[[list[str]], None] | None = None  # Tells a broker of new runs.
         self._archiver: Archiver | None = None
@@ -300,7 +302,9 @@ class App:
         only = None if job is None else self._catalog.register(job).name
 
         def register(function: Function) -> Function:
+            path = name_of(function)
             self._registry.add_callback(kind, only, name, function)
+            self._callback_paths.setdefault(name or path, set()).add(path)
             return function
 
         return register
@@ -1128,7 +1132,8 @@ class App:
                 platform's own limit, or each deploy counts as a crash.
 
         Raises:
-            ValueError: An option is not valid, or there is nothing to run.
+            ValueError: An option is not valid, there is nothing to run, or a callback's function
+                seems to have been moved or renamed.
             WorkerExhausted: Too many handlers hang, so the process must be replaced.
         """
         config = self._worker_config(
@@ -1145,7 +1150,9 @@ class App:
     # Helpers, which `AsyncApp`, `testing`, the commands and Celery also use
 
     def _open_store(self, database: str | sa.URL | sa.Engine) -> Store:
-        return Store(database, self._catalog, create_tables=self._create_tables)
+        return Store(
+            database, self._catalog, self._callback_paths, create_tables=self._create_tables
+        )
 
     @property
     def _archive(self) -> Archiver | None:

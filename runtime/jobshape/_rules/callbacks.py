@@ -1,7 +1,8 @@
-"""Decides when a callback that failed on an event is tried again, and when it is given up."""
+"""Decides when a callback's failed event is tried again, and whether a new callback is new."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -41,3 +42,25 @@ def fail(delivery: Delivery, error: str, now: datetime, *, ignore_delays: bool) 
         return delivery._replace(retry_at=now)
     backoff = min(FIRST_BACKOFF * 2 ** min(delivery.tries - 1, 20), MAX_BACKOFF)
     return delivery._replace(retry_at=now + backoff)
+
+
+def may_have_been(name: str, paths: Collection[str], stored: str) -> bool:
+    """Return whether a new callback may be a stored one whose function was moved or renamed.
+
+    `paths` has the dotted paths of its functions. A path is also a callback's default name.
+    """
+    if name not in paths:  # It may have just been given its name.
+        return stored in paths
+    module, _, function = name.rpartition(".")
+    stored_module, _, stored_function = stored.rpartition(".")
+    return function == stored_function or module == stored_module
+
+
+def moved_error(name: str, paths: Collection[str], stored: str) -> ValueError:
+    """Return the error for a new callback that `may_have_been` a stored one."""
+    if_different = " If it is a different callback, give it another name=." if name in paths else ""
+    return ValueError(
+        f"the callback {name} is new, and the database has {stored}, which this App lacks. "
+        f'If they are the same, give it name="{stored}", so that it misses no event.{if_different} '
+        f'To drop the old one and its waiting events, call app.forget_callback("{stored}")'
+    )

@@ -86,10 +86,15 @@ class Store:
     """
 
     def __init__(
-        self, database: str | sa.URL | sa.Engine, catalog: Catalog, *, create_tables: bool = True
+        self,
+        database: str | sa.URL | sa.Engine,
+        catalog: Catalog,
+        callback_paths: callbacks.Paths,
+        *,
+        create_tables: bool = True,
     ):
         self._database, self._catalog = Database(database), catalog
-        self._setup = Setup(self._database, catalog, create_tables=create_tables)
+        self._setup = Setup(self._database, catalog, callback_paths, create_tables=create_tables)
         self._claim_query = self._new_claim_queries()
         self._looked_up: set[tuple[str, str]] = set()  # The catalog's misses at the last look-up.
         self.engine, self.close = self._database.engine, self._database.close
@@ -375,6 +380,10 @@ class Store:
     forget_callback = _writes(callbacks.forget)
     replay_callback = _writes(backlog.replay)
     discard_callback_failures = _writes(backlog.discard)
+
+    def require_callbacks(self, wants: callbacks.Wants) -> None:
+        """Register a worker's callbacks afresh. Raise ValueError for one that may have moved."""
+        self._setup.require_callbacks(wants)
 
     def take_callbacks(
         self, worker: str, names: Collection[str]

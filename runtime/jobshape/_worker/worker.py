@@ -208,6 +208,9 @@ class Worker:
         """Take a lease, at the start and after losing one."""
         config, catalog = self._config, self._config.catalog
         config.prepare()
+        wants = {name: frozenset(functions) for name, functions in config.callbacks.items()}
+        wants |= config.archiver.wants if config.archiver else {}
+        self._store.require_callbacks(wants)
         jobs = [each.job for each in config.handlers]
         policies = {name: each.policy for name, each in self._handlers.items()}
         self._capabilities = Capabilities(
@@ -216,10 +219,8 @@ class Worker:
         if config.ignore_delays:
             self._store.end_callback_backoffs(config.callbacks)
         self._started_at = self._store.now()
-        archives = config.archiver.wants if config.archiver else ()
         limits = {name: policy.max_running for name, policy in policies.items()}
-        callbacks = [*config.callbacks, *archives]
-        self._lease.open(callbacks, catalog.all_digests(), limits, self._source.slots)
+        self._lease.open(wants, catalog.all_digests(), limits, self._source.slots)
         # This comes last, since two pools must not both make the Engine's first connection.
         self._source.open(WorkerView(self._store, self._capabilities, self.wake, self._closed))
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import product
 
 import sqlalchemy as sa
 
 from jobshape._records import Callback
-from jobshape._rules.callbacks import Delivery
+from jobshape._rules.callbacks import Delivery, may_have_been
 from jobshape._store.db.tables import callback_backlog, callbacks, events, runs, workers
 from jobshape._store.db.transaction import Transaction
 from jobshape._store.events import backlog, feed
@@ -20,6 +21,9 @@ Want = tuple[str, str | None]
 """An event's kind, and a job's name or None for any job."""
 
 Wants = Mapping[str, frozenset[Want]]
+
+Paths = Mapping[str, Collection[str]]
+"""The dotted paths of each callback's functions, by the callback's name."""
 
 EVERY_EVENT: Want = "*", None
 """What an archive wants: all events, including those of dry runs and those already stored."""
@@ -41,10 +45,14 @@ def wanted(wants: Collection[Sequence[str | None]]) -> Condition:
     )
 
 
+def _stored_wants(transaction: Transaction) -> dict[str, set[Want]]:
+    rows = transaction.execute(sa.select(callbacks.c.name, callbacks.c.wants).order_by("name"))
+    return {row.name: {(kind, job) for kind, job in row.wants} for row in rows}
+
+
 def unregistered(transaction: Transaction, wants: Wants) -> dict[str, set[Want]]:
     """Return the full set of wants for each callback that wants more than the database records."""
-    rows = transaction.execute(sa.select(callbacks.c.name, callbacks.c.wants))
-    stored = {row.name: {(kind, job) for kind, job in row.wants} for row in rows}
+    stored = _stored_wants(transaction)
     return {
         name: stored.get(name, set()) | each
         for name, each in sorted(wants.items())
@@ -52,9 +60,29 @@ def unregistered(transaction: Transaction, wants: Wants) -> dict[str, set[Want]]
     }
 
 
-def register(transaction: Transaction, wants: Wants) -> None:
-    """Store callbacks. A new one starts at the feed's end, and older code cannot remove a want."""
+def _former_names(transaction: Transaction, wants: Wants, paths: Paths) -> dict[str, str]:
+    """Return the stored name that each new callback may have had, if there is one."""
+    stored = _stored_wants(transaction)
+    return {
+        name: old
+        for name, old in product(sorted(wants.keys() - stored.keys()), stored)
+        if old not in wants
+        and may_have_been(name, paths.get(name, ()), old)
+        and any(
+            kind == old_kind and (job == old_job or None in (job, old_job))
+            for (kind, job), (old_kind, old_job) in product(wants[name], stored[old])
+        )
+    }
+
+
+def register(transaction: Transaction, wants: Wants, paths: Paths) -> dict[str, str]:
+    """Store callbacks. A new one starts at the feed's end, and older code cannot remove a want.
+
+    Returns:
+        The callbacks that were left out because they may have moved, each with its stored name.
+    """
     transaction.lock_setup()
+    moved = _former_names(transaction, wants, paths)
     insert = transaction.insert(callbacks)
     upsert = insert.on_conflict_do_update(
         index_elements=["name"], set_={"wants": insert.excluded.wants}
@@ -63,8 +91,10 @@ def register(transaction: Transaction, wants: Wants) -> None:
     rows = [
         {"name": name, "wants": list(each), "seen": 0 if EVERY_EVENT in each else end}
         for name, each in unregistered(transaction, wants).items()
+        if name not in moved
     ]
     transaction.each(upsert, [each | {"is_calling": False} for each in rows])
+    return moved
 
 
 def _is_free(names: Collection[str]) -> Condition:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from jobshape._errors import TableMismatch
 from jobshape._job import Job
 from jobshape._log import log
 from jobshape._records import Migrated
+from jobshape._rules.callbacks import moved_error
 from jobshape._rules.revisions import Prover, Revision, covers
 from jobshape._store.connections import servers
 from jobshape._store.db import tables
@@ -59,8 +61,11 @@ def _identity(connection: sa.Connection) -> object:
 class Setup:
     """Remembers what one database already has, so that only a first use pays for the check."""
 
-    def __init__(self, database: Database, catalog: Catalog, *, create_tables: bool):
+    def __init__(
+        self, database: Database, catalog: Catalog, paths: callbacks.Paths, *, create_tables: bool
+    ):
         self._database, self._catalog, self._may_create = database, catalog, create_tables
+        self._paths = paths
         self._done: set[Hashable] = set()
         self._same = weakref.WeakSet([database.engine])
 
@@ -97,14 +102,24 @@ class Setup:
             is_complete = False
         if not is_complete:
             run(complete, database.write)
-        unregistered = (
-            run(lambda t: callbacks.unregistered(t, wants), database.read) if wants else {}
-        )
-        if unregistered:
-            feed.assign_positions(database)
-            run(lambda transaction: callbacks.register(transaction, wants), database.write)
+        self._register(wants, joined)
         if joined is None:
             self._done |= needed
+
+    def require_callbacks(self, wants: callbacks.Wants) -> None:
+        """Register a worker's callbacks. Raise ValueError for one that may have moved."""
+        for name, stored in self._register(wants, None).items():
+            raise moved_error(name, self._paths[name], stored)
+
+    def _register(self, wants: callbacks.Wants, joined: Transaction | None) -> dict[str, str]:
+        """Register callbacks, and return what `callbacks.register` does."""
+        database, check = self._database, partial(callbacks.unregistered, wants=wants)
+        missing = (check(joined) if joined else database.read(check)) if wants else {}
+        if not missing:
+            return {}
+        feed.assign_positions(database)
+        register = partial(callbacks.register, wants=wants, paths=self._paths)
+        return register(joined) if joined else database.write(register)
 
     def _missing(self, transaction: Transaction, versions: Sequence[Job[Any, Any]]) -> list[str]:
         """Return the SQL for what may be created on first use. Raise if a migration is needed."""
