@@ -103,8 +103,8 @@ def test_the_walk_through_of_a_change_prints_what_the_page_shows(project):
             done = project.run(*command.split())
             assert done.exit_code == 0, done.output
 
-    [(path, schema)] = files(CHANGING, "yaml")
-    safe_change, upgrade = blocks(CHANGING, "console")
+    path, schema = files(CHANGING, "yaml")[0]
+    safe_change, upgrade = blocks(CHANGING, "console")[:2]
     project.write(path, re.sub(r".*# This line is new.\n", "", schema))
     succeed("accept", "generate", "migrate", 'enqueue mail {"user":"ada"}')
     project.write(path, schema)
@@ -119,6 +119,18 @@ def test_the_walk_through_of_a_change_prints_what_the_page_shows(project):
     deploy = "$ jobshape check --app tasks:app\n1 job: up to date.\n"
     deploy += f"$ jobshape migrate\ncreated mail_v2\n{upgrade}"
     assert transcript(project, deploy) == deploy
+
+
+def test_the_clash_and_the_pinned_term_print_what_the_page_shows(project):
+    listing, check = blocks(CHANGING, "console")[2:]
+    project.write("schema/shared/customer_id.yaml", "type: integer")
+    for path, text in files(CHANGING, "yaml")[1:]:
+        project.write(path, text)
+    assert listing == f"$ jobshape vocabulary\n{project.run('vocabulary').output}"
+    project.run("accept")
+    project.generate()
+    project.write("pyproject.toml", *blocks(CHANGING, "toml"))
+    assert check == f"$ jobshape check\n{project.run('check').output}"
 
 
 def test_the_alembic_example_creates_the_tables(project):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -28,6 +28,8 @@ from jobshape_gen.names import job_name
 from jobshape_gen.output import Change, apply_changes, find_changes
 from jobshape_gen.project import Project, jobs_at, render
 from jobshape_gen.settings import Settings, display_path, find_settings
+from jobshape_gen.terms.clashes import new_clashes
+from jobshape_gen.terms.pin_checks import check_pins
 
 commands = typer.Typer()
 
@@ -51,7 +53,8 @@ def diff(
     with reporting():
         if files:
             name = job_name(files[1].name) or "job"
-            diffs = [diff_views.Diff.of(*(_describe_file(name, path) for path in files))]
+            old, new = ({name: _describe_file(name, path)} for path in files)
+            pins: Mapping[str, str] = {}
         else:
             project = load()
             if reference is None:
@@ -60,11 +63,13 @@ def diff(
             else:
                 before = jobs_at(project.settings, reference)
             old, new = ({job.name: job for job in each} for each in (before, project.jobs))
-            diffs = [diff_views.Diff.of(old.get(name), new.get(name)) for name in sorted(old | new)]
+            pins = project.settings.vocabulary
+        diffs = [diff_views.Diff.of(old.get(name), new.get(name)) for name in sorted(old | new)]
+        clashes = list(new_clashes(old.values(), new.values(), pins))
     if style == "json":
-        say(diff_views.as_json(diffs, is_single=bool(files)))
+        say(diff_views.as_json(diffs, clashes, is_single=bool(files)))
     else:
-        say((diff_views.as_text if style == "text" else diff_views.as_markdown)(diffs))
+        say((diff_views.as_text if style == "text" else diff_views.as_markdown)(diffs, clashes))
     if any(each.lacks_version for each in diffs):
         raise typer.Exit(1)
 
@@ -129,12 +134,12 @@ def check(
         ),
     ] = False,
 ) -> None:
-    """Exit 1 if the output is stale, or a schema differs from its baseline. Writes nothing."""
+    """Exit 1 if the output is stale, or a schema departs from its baseline or a pinned term."""
     with reporting():
         project = load()
         files = render(project)
         changes = find_changes(project.settings, files)
-        diagnostics = [each.diagnostic for each in review(project)]
+        diagnostics = [each.diagnostic for each in review(project)] + check_pins(project)
         if staged:
             diagnostics += unstaged_files(project.settings, files)
         if reference is not None:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from jobshape_gen.cli import markdown
+from jobshape_gen.cli.term_views import clash_as_cells, clash_as_json, clash_as_text
 from jobshape_gen.compare.jobs import Change, Comparison, compare
 from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import printable
+from jobshape_gen.terms.clashes import NewClash
 
 _AFFECTS = {
     "inputs": "stored inputs",
@@ -19,8 +21,9 @@ _AFFECTS = {
     "names": "generated names",
     "behaviour": "behaviour",
 }
-_MAX_ROWS = 50  # Hosts limit a comment's length, so each job's table is cut at this many rows.
+_MAX_ROWS = 50  # Hosts limit a comment's length, so each table is cut at this many rows.
 _MAX_WITNESS_LENGTH = 2000
+_CLASH_ADVICE = "Use the existing type and spelling, or another name if the meaning differs."
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ def _affects(change: Change, diff: Diff) -> str:
     )
 
 
-def as_text(diffs: Sequence[Diff]) -> str:
+def as_text(diffs: Sequence[Diff], clashes: Sequence[NewClash]) -> str:
     lines = []
     for diff in diffs:
         lines.append(f"{diff.job}: {diff.heading}")
@@ -122,24 +125,22 @@ def as_text(diffs: Sequence[Diff]) -> str:
             lines.append(f"    {diff.reason}" if diff.witness else f"  Undecided: {diff.reason}")
         if diff.advice:
             lines.append(f"  {diff.advice}")
+    if clashes:
+        lines += ["", *(line for each in clashes for line in clash_as_text(each)), _CLASH_ADVICE]
     return "\n".join(map(printable, lines))
 
 
-def as_markdown(diffs: Sequence[Diff]) -> str:
+def as_markdown(diffs: Sequence[Diff], clashes: Sequence[NewClash]) -> str:
     blocks = []
     for diff in (each for each in diffs if each.has_changed):
-        blocks.append(f"### {_code(diff.job)}: {diff.heading}")
+        blocks.append(f"### {markdown.code(diff.job)}: {diff.heading}")
         if diff.changes:
             urgent_first = sorted(diff.changes, key=lambda change: not change.needs_version)
             cells = [
-                (_code(c.path), _escape_markdown(c.message), _affects(c, diff))
+                (markdown.code(c.path), markdown.escape(c.message), _affects(c, diff))
                 for c in urgent_first
             ]
-            if more := len(cells[_MAX_ROWS:]):
-                cells[_MAX_ROWS:] = [("", f"and {more:,} more", "")]
-            rows = [("Path", "Change", "Affects"), ("---",) * 3, *cells]
-            escaped = ([cell.replace("|", "\\|") for cell in row] for row in rows)
-            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in escaped))
+            blocks.append(_table(("Path", "Change", "Affects"), cells))
         # The witness is one line of JSON, so it cannot close the code fence.
         if diff.witness:
             blocks += [
@@ -147,27 +148,23 @@ def as_markdown(diffs: Sequence[Diff]) -> str:
                 f"```json\n{diff.witness}\n```",
             ]
         if diff.reason:
-            blocks.append(f"Why: {_escape_markdown(diff.reason)}")
+            blocks.append(f"Why: {markdown.escape(diff.reason)}")
         if diff.advice:
             blocks.append(f"**{diff.advice}**" if diff.lacks_version else diff.advice)
+    if clashes:
+        table = _table(("Name", "Gets another", "New", "Existing"), [*map(clash_as_cells, clashes)])
+        blocks += ["### Names that now clash", table, _CLASH_ADVICE]
     return "\n\n".join(blocks) or "No job has changed."
 
 
-def _code(text: str) -> str:
-    """Format text as a Markdown code span, whatever backticks it contains."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    gap = " " * ("`" in text)
-    return f"{fence}{gap}{printable(text)}{gap}{fence}" if text else ""
+def _table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    shown = list(rows[:_MAX_ROWS])
+    if more := len(rows) - len(shown):
+        shown.append(["", f"and {more:,} more", *[""] * (len(heading) - 2)])
+    return markdown.table(heading, shown)
 
 
-def _escape_markdown(text: str) -> str:
-    """Put in a code span each word that Markdown could read as markup, a link or a mention."""
-    plain = r"\(?(?!www\.)[A-Za-z0-9][A-Za-z0-9_'.-]*[),;:]*"
-    found = re.findall(r'"(?:[^"\\]|\\.)*"(?!\S)|\S+', printable(text))
-    return " ".join(word if re.fullmatch(plain, word) else _code(word) for word in found)
-
-
-def as_json(diffs: Sequence[Diff], *, is_single: bool) -> str:
+def as_json(diffs: Sequence[Diff], clashes: Sequence[NewClash], *, is_single: bool) -> str:
     def entry(diff: Diff) -> dict[str, Any]:
         comparison = diff.comparison
         return {
@@ -183,4 +180,5 @@ def as_json(diffs: Sequence[Diff], *, is_single: bool) -> str:
             "lacks_version": diff.lacks_version,
         }
 
-    return json.dumps(entry(diffs[0]) if is_single else {"jobs": list(map(entry, diffs))}, indent=2)
+    jobs = entry(diffs[0]) if is_single else {"jobs": list(map(entry, diffs))}
+    return json.dumps(jobs | {"clashes": list(map(clash_as_json, clashes))}, indent=2)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urljoin, urlsplit
@@ -18,20 +19,24 @@ class NotFound(Exception):
 
 
 class DocumentCache:
-    """Reads the project's schema files, each only once however many jobs refer to it."""
+    """Reads the project's schema files, each only once however many jobs refer to it.
 
-    def __init__(self, folder: Path):
+    `parsed` has the files that were read earlier, through another cache.
+    """
+
+    def __init__(self, folder: Path, parsed: Iterable[Document] = ()):
         self._folder = folder
-        self._read: dict[Path, Document | DiagnosticError] = {}
+        self._read: dict[str, Document | DiagnosticError] = {each.uri: each for each in parsed}
         self.referred_to: set[Document] = set()  # The documents that `find` has returned.
 
     def read(self, path: Path) -> Document:
-        if path not in self._read:
+        uri = path.as_uri()
+        if uri not in self._read:
             try:
-                self._read[path] = read_document(path)
+                self._read[uri] = read_document(path)
             except DiagnosticError as error:
-                self._read[path] = error
-        found = self._read[path]
+                self._read[uri] = error
+        found = self._read[uri]
         if isinstance(found, DiagnosticError):
             raise found
         return found
@@ -81,7 +86,7 @@ class DocumentCache:
             raise NotFound(f"could name {listed}; refer to one of them by a relative path")
         if matches:
             return self.read(matches[0])
-        siblings = [each.name for each in path.parent.glob("*")]
+        siblings = [each.name for each in path.parent.glob("*") if each != path]
         remedy = did_you_mean(path.name, siblings, "paths are relative to this file")
         if address.startswith("/"):
             remedy = f"save the schema with the $id {quote(address)} in a subfolder"

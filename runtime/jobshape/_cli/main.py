@@ -18,6 +18,7 @@ COMMANDS = {
     "init": "jobshape_gen.cli.schemas",
     "import": "jobshape_gen.cli.schemas",
     "export": "jobshape_gen.cli.export",
+    "vocabulary": "jobshape_gen.cli.vocabulary",
     "diff": "jobshape_gen.cli.baselines",
     "accept": "jobshape_gen.cli.baselines",
     "check": "jobshape_gen.cli.baselines",
