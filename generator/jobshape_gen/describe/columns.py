@@ -16,7 +16,7 @@ from jobshape_gen.describe.nodes import Node, in_place
 from jobshape_gen.description import (
     ANY,
     NULL,
-    TYPED_FORMATS,
+    TYPED_STRINGS,
     Alias,
     Anything,
     Array,
@@ -40,6 +40,9 @@ _KINDS: dict[str, Kind] = {
     "date-time": "date-time",
     "date": "date",
     "uuid": "uuid",
+    "decimal": "decimal",
+    "timedelta": "timedelta",
+    "time": "time",
 }
 _WHOLE_OBJECT_KEYWORDS = {"const", "enum", "maxProperties", "propertyNames"}
 _ANY_PROPERTY_KEYWORDS = {
@@ -127,7 +130,7 @@ def _kind(variants: list[Any]) -> Kind:
         return kinds.pop()
     if kinds == {"integer", "number"}:
         return "number"
-    return "text" if kinds and kinds <= {"text", *TYPED_FORMATS} else "json"
+    return "text" if kinds and kinds <= {"text", *TYPED_STRINGS} else "json"
 
 
 class _Limit(NamedTuple):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Never, Union, get_args, get_origin
 from uuid import UUID
@@ -14,7 +15,7 @@ from typing_extensions import TypeAliasType
 _KINDS = {
     str: "string", date: "string", datetime: "string", UUID: "string", int: "number",
     float: "number", bool: "boolean", NoneType: "null", list: "array", tuple: "array",
-    Any: "any",
+    Any: "any", Decimal: "string", timedelta: "string", time: "string",
 }  # fmt: skip
 
 

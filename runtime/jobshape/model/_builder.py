@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Container
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from functools import cache, partial
 from types import GenericAlias, NoneType, UnionType
 from typing import Annotated, Any, Literal, Never, Union, get_args, get_origin
@@ -55,6 +56,9 @@ _SCALARS: dict[Any, CoreSchema] = {
     ),
     date: _text_as(_spelling.USUAL_DATE, core.date_schema(), _spelling.read_date),
     UUID: _text_as(_spelling.USUAL_UUID, core.uuid_schema(), _spelling.read_uuid),
+    Decimal: core.no_info_after_validator_function(_spelling.read_decimal, _TEXT),
+    timedelta: core.no_info_after_validator_function(_spelling.read_timedelta, _TEXT),
+    time: core.no_info_after_validator_function(_spelling.read_time, _TEXT),
     str: _TEXT,
     bool: core.bool_schema(strict=True),
     float: _first_of(_FLOAT, _INT),

@@ -36,6 +36,8 @@ from ._schema import (
 )
 
 MAX_ERRORS = 1000
+# The generator puts this beside each pattern that stands for an `x-type`, to say what it asks for.
+_X_TYPE_RULE = "x-type-rule"
 
 _NEED_SUBSCHEMAS = {
     *SCHEMA_KEYWORDS,
@@ -133,8 +135,7 @@ def _validator_errors(validator: Validator, data: Any, path: Path) -> Iterator[I
 
 
 def _explain(node: _CachingNode, data: Any, path: Path, trail: _Trail) -> Iterator[InputError]:
-    for each in node.closure:
-        yield from _shallow_errors(each, data, path)
+    yield from _own_errors(node, data, path)
     for each in node.closure:
         for step, child in _children(each, data):
             if not (child.is_false and isinstance(step, str)):  # That was a shallow error.
@@ -143,6 +144,23 @@ def _explain(node: _CachingNode, data: Any, path: Path, trail: _Trail) -> Iterat
             yield from _errors(conditional, data, path, trail)
         for keyword in ("anyOf", "oneOf"):
             yield from _union_errors(keyword, each.each(keyword), data, path, trail)
+
+
+def _own_errors(node: _CachingNode, data: Any, path: Path) -> Iterator[InputError]:
+    """Yield the shallow errors of a node and of those that it includes.
+
+    Only the first broken rule of an `x-type` is reported: text that is no decimal has no places.
+    """
+    has_broken_rule = False
+    for each in node.closure:
+        for error in _shallow_errors(each, data, path):
+            rule = each.schema.get(_X_TYPE_RULE)
+            if rule is None or error.kind not in ("pattern", "type"):
+                yield error
+            elif not has_broken_rule:
+                has_broken_rule = True
+                where = ", in a string" if error.kind == "type" else ""
+                yield error._replace(message=f"Input should {rule}{where}")
 
 
 def _shallow_errors(node: _CachingNode, data: Any, path: Path) -> Iterator[InputError]:
@@ -257,5 +275,4 @@ def _union_errors(
 
 
 def _first_shallow_errors(node: _CachingNode, data: Any, path: Path) -> dict[InputError, None]:
-    errors = (error for each in node.closure for error in _shallow_errors(each, data, path))
-    return dict.fromkeys(islice(errors, MAX_ERRORS))
+    return dict.fromkeys(islice(_own_errors(node, data, path), MAX_ERRORS))

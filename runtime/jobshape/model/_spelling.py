@@ -1,4 +1,4 @@
-"""Parses dates, UUIDs and integers so that they dump exactly as the input wrote them.
+"""Parses dates, times, UUIDs and numbers so that they dump exactly as the input wrote them.
 
 A value that Python would write differently becomes a subclass that keeps the original in
 `spelling`. Anything computed from it is a new object without that attribute, so a changed value
@@ -9,17 +9,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, SupportsIndex
 from uuid import UUID
 
-from pydantic_core import PydanticCustomError, SchemaSerializer, core_schema
+from pydantic_core import PydanticCustomError, SchemaSerializer, core_schema, to_jsonable_python
 
 _DATE_TIME = re.compile(
     r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(?:\.\d+)?([Zz]|[+-]\d\d:\d\d)", re.ASCII
 )
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.ASCII | re.IGNORECASE)
+_DECIMAL = re.compile(r"-?\d+(\.\d+)?([Ee][+-]?\d{1,4})?", re.ASCII)
+_TIME = re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?", re.ASCII)
+_DURATION = re.compile(
+    r"(-?)P(?!$)(?:(\d+)Y)?(?:(\d+)W)?(?:(\d+)D)?"
+    r"(?:T(?!$)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)(?:\.(\d+))?S)?)?",
+    re.ASCII,
+)
+# The seconds in each of a duration's units. Pydantic writes 365 days as a year.
+_UNITS = (365 * 86400, 7 * 86400, 86400, 3600, 60, 1)
+_MAX_PLAIN_PLACES = 1000
 
 # These leave out a fraction or an offset of zero, since neither is written back as digits.
 _FRACTION = "|".join(f"0{{{zeros}}}[1-9][0-9]{{{5 - zeros}}}" for zeros in range(6))
@@ -36,15 +47,31 @@ USUAL_UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 YEAR_LIMIT = "year_out_of_range"
 
 
-def spell(value: date | UUID | int) -> str | int | float:
+def spell(value: date | time | timedelta | UUID | int | Decimal) -> str | int | float:
     """Return the JSON value that this was parsed from, or else its standard JSON form."""
     spelling: str | float | None = getattr(value, "spelling", None)
     if spelling is not None:
         return spelling
-    if isinstance(value, date):
+    if isinstance(value, (date, time)):
         text = value.isoformat()
         return text[:-6] + "Z" if text.endswith("+00:00") else text
+    if isinstance(value, Decimal):
+        # Without an exponent, a small number has the same digits, and fits a schema's own pattern.
+        is_plain = -_MAX_PLAIN_PLACES <= int(value.as_tuple().exponent) <= 0
+        return f"{value:f}" if is_plain else str(value)
+    if isinstance(value, timedelta):
+        return _duration_text(value)
     return str(value) if isinstance(value, UUID) else int(value)
+
+
+def _duration_text(value: timedelta) -> str:
+    """Write an ISO 8601 duration. It has no years, whose length other readers would not know."""
+    size = abs(value)
+    seconds = f"{size.seconds % 60}.{size.microseconds:06}".rstrip("0").rstrip(".")
+    parts = f"{size.seconds // 3600}H", f"{size.seconds // 60 % 60}M", f"{seconds}S"
+    clock = "".join(each for each in parts if each[:-1] != "0")
+    text = (f"{size.days}D" if size.days else "") + (f"T{clock}" if clock else "")
+    return f"{'-' * (value.days < 0)}P{text or 'T0S'}"
 
 
 class _Spelled:
@@ -77,6 +104,27 @@ class SpelledUUID(_Spelled, UUID):
 
 class SpelledInt(_Spelled, int):
     pass
+
+
+class SpelledDecimal(_Spelled, Decimal):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (*super().__reduce__(), vars(self))
+
+
+class SpelledTimedelta(_Spelled, timedelta):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (*super().__reduce__(), vars(self))
+
+    def __repr__(self) -> str:
+        return repr(timedelta(self.days, self.seconds, self.microseconds))
+
+
+class SpelledTime(_Spelled, time):
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return (*super().__reduce_ex__(protocol), vars(self))
+
+    def __repr__(self) -> str:
+        return repr(time.fromisoformat(self.isoformat()))
 
 
 def read_date_time(text: str) -> datetime:
@@ -116,6 +164,49 @@ def read_uuid(text: str) -> UUID:
         return UUID(text)
     spelled = SpelledUUID(text)
     vars(spelled)["spelling"] = text
+    return spelled
+
+
+def read_decimal(text: str) -> Decimal:
+    if _DECIMAL.fullmatch(text) is None:
+        raise ValueError("not a decimal")
+    number = Decimal(text)
+    if str(number) == text and "E" not in text.upper():
+        return number
+    spelled = SpelledDecimal(text)
+    spelled.spelling = text
+    return spelled
+
+
+def read_timedelta(text: str) -> timedelta:
+    """Parse an ISO 8601 duration that has no months.
+
+    Digits past microseconds are cut off, and a length past Python's limit becomes that limit.
+    """
+    if (match := _DURATION.fullmatch(text)) is None:
+        raise ValueError("not a duration")
+    sign, *counts, fraction = match.groups("")
+    seconds = sum(int(count) * unit for count, unit in zip(counts, _UNITS, strict=True) if count)
+    microseconds = seconds * 1_000_000 + int(fraction[:6].ljust(6, "0"))
+    try:
+        value = timedelta(microseconds=-microseconds if sign else microseconds)
+    except OverflowError:
+        value = timedelta.min if sign else timedelta.max
+    if spell(value) == text == to_jsonable_python(value):
+        return value
+    spelled = SpelledTimedelta(value.days, value.seconds, value.microseconds)
+    spelled.spelling = text
+    return spelled
+
+
+def read_time(text: str) -> time:
+    """Parse a time of day, with or without an offset. Digits past microseconds are cut off."""
+    if _TIME.fullmatch(text) is None:
+        raise ValueError("not a time")
+    if spell(value := time.fromisoformat(text)) == text:
+        return value
+    spelled = SpelledTime.fromisoformat(text)
+    spelled.spelling = text
     return spelled
 
 

@@ -9,14 +9,13 @@ import math
 import re
 from collections.abc import Mapping
 from datetime import date, datetime
-from decimal import Decimal
 from enum import Enum
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from pydantic import BaseModel
 
-from ._decimals import InexactDecimal, decimal_as_json
+from ._conversions import FIELD_DEPENDENT, InexactValue, as_json_for
 from ._errors import InputError, Path
 from ._patterns import MAX_PATTERN_STEPS
 from ._properties import declared_properties
@@ -61,8 +60,9 @@ class _Conversion(NamedTuple):
 def to_wire(value: Any, annotation: Any = None) -> tuple[Any, list[InputError]]:
     """Return a copy of the value in wire form, and an error for each part that is not JSON.
 
-    `annotation` is the type that the value is for, which decides what a Decimal becomes. Without
-    one, a Decimal becomes a number.
+    `annotation` is the type that the value is for, which decides what a Decimal, timedelta or time
+    becomes. A generated model gives the types of its own fields. Elsewhere, without an annotation,
+    a Decimal becomes a number.
     """
     errors: list[InputError] = []
     try:
@@ -94,10 +94,10 @@ def _convert(value: Any, path: Path, state: _Conversion) -> Any:
         if math.isfinite(value):
             return float(value)
         kind, message = "finite_number", "Input is not a finite number"
-    elif isinstance(value, Decimal):
+    elif isinstance(value, FIELD_DEPENDENT):
         try:
-            return decimal_as_json(value, state.annotation, path[state.depth :])
-        except InexactDecimal as error:
+            return as_json_for(value, state.annotation, path[state.depth :])
+        except InexactValue as error:
             kind, message = "not_json", str(error)
     elif isinstance(value, int) and abs(value) >= _TOO_LONG:
         kind, message = "too_large", f"Input is past the limit of {MAX_DIGITS} digits"
@@ -106,7 +106,7 @@ def _convert(value: Any, path: Path, state: _Conversion) -> Any:
     elif isinstance(value, (list, tuple)):
         return _convert_container(value, path, state)
     elif isinstance(value, BaseModel):
-        if state.annotation is not None and hasattr(value, "__schema__"):
+        if hasattr(value, "__schema__"):
             state = _Conversion(state.errors, type(value), len(path))
         return _convert(properties_of(value), path, state)
     elif isinstance(value, Mapping):

@@ -5,21 +5,31 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 from uuid import UUID
 
-from jobshape.model._spelling import read_date_time
+from jobshape.model._spelling import (
+    SpelledTimedelta,
+    read_date_time,
+    read_decimal,
+    read_time,
+    read_timedelta,
+    spell,
+)
 
 HANDLE = "_handle"
 REST = "_rest"
 
 INT64 = range(-(2**63), 2**63)
 _MAX_FLOAT = sys.float_info.max
+_MAX_INTERVAL = timedelta(microseconds=INT64[-1])  # SQLite holds about 292,000 years.
 
 Kind: TypeAlias = Literal[
-    "text", "integer", "wide integer", "number", "boolean", "date-time", "date", "uuid", "json"
-]
+    "text", "integer", "wide integer", "number", "boolean", "date-time", "date", "uuid", "json",
+    "decimal", "timedelta", "time",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -71,6 +81,28 @@ def in_utc(moment: datetime) -> datetime:
         return (datetime.min if moment.year == 1 else datetime.max).replace(tzinfo=UTC)
 
 
+def time_in_utc(value: time) -> time:
+    """Convert to a plain time of day in UTC, without a zone. A naive one counts as UTC."""
+    return in_utc(datetime.combine(date(2000, 1, 2), value)).time()
+
+
+def as_interval(value: timedelta) -> SpelledTimedelta:
+    """Clamp a duration to what both databases hold, and spell it for PostgreSQL.
+
+    PostgreSQL rejects a sign before the P, and does not take Pydantic's year for 365 days.
+    """
+    value = max(-_MAX_INTERVAL, min(value, _MAX_INTERVAL))
+    size, sign = abs(value), "-" * (value.days < 0)
+    cell = SpelledTimedelta(value.days, value.seconds, value.microseconds)
+    cell.spelling = f"P{sign}{size.days}DT{sign}{size.seconds}.{size.microseconds:06}S"
+    return cell
+
+
+def as_numeric(number: Decimal) -> Decimal:
+    """Return a number as PostgreSQL keeps it, with no exponent and no sign on a zero."""
+    return Decimal(f"{number if number else number.copy_abs():f}")
+
+
 def _encode_number(number: float) -> float:
     if not -_MAX_FLOAT <= number <= _MAX_FLOAT:
         return _MAX_FLOAT if number > 0 else -_MAX_FLOAT
@@ -100,10 +132,17 @@ ENCODERS: dict[Kind, Callable[[Any], Any]] = {
     "date-time": lambda text: in_utc(read_date_time(text)),
     "date": date.fromisoformat,
     "uuid": UUID,
+    "decimal": lambda text: as_numeric(read_decimal(text)),
+    "timedelta": lambda text: as_interval(read_timedelta(text)),
+    "time": lambda text: time_in_utc(read_time(text)),
 }
 DECODERS: dict[Kind, Callable[[Any], Any]] = {
     "number": _decode_number,
     "date-time": _decode_date_time,
     "date": lambda cell: cell.isoformat() if isinstance(cell, date) else cell,
     "uuid": lambda cell: str(cell) if isinstance(cell, UUID) else cell,
+    "decimal": lambda cell: f"{cell:f}" if isinstance(cell, Decimal) else cell,
+    # Adding zero drops the spelling that is meant for PostgreSQL.
+    "timedelta": lambda cell: spell(cell + timedelta()) if isinstance(cell, timedelta) else cell,
+    "time": lambda cell: cell.isoformat() if isinstance(cell, time) else cell,
 }

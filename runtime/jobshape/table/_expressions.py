@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
 from jobshape.table._column import Column
+from jobshape.table._sortable import sortable_check, sortable_text
 from jobshape.table._types import json_text
 
 CHECK_LABELS = ("type", "enum", "range", "length")
@@ -35,6 +36,12 @@ def literal(column: Column, value: Any, dialect: str) -> str:
             return f"'{cell}'" if sqlite else str(cell)
         case "number":
             return _sqlite_double(cell) if sqlite else repr(cell)
+        case "decimal":
+            return text(sortable_text(cell), dialect) if sqlite else f"{cell:f}"
+        case "timedelta":
+            return str(cell // timedelta.resolution) if sqlite else f"'{cell.spelling}'"
+        case "time":
+            return f"'{cell.isoformat('microseconds')}'"
         case "json":
             return text(json_text(cell), dialect)
     if isinstance(cell, datetime):
@@ -115,11 +122,15 @@ def _kind_check(column: Column, name: str, sqlite: bool) -> str | None:
         return {
             "number": f"abs({name}) < 'Infinity'",  # NaN counts as greater than Infinity.
             "wide integer": f"{name} = trunc({name})",
+            "decimal": f"{name} <> 'NaN' AND CAST({name} AS TEXT) NOT LIKE '%Infinity'",
         }.get(column.kind)
     return {
         "date": f"{name} GLOB '{_DAY}'",
         "date-time": f"{name} GLOB '{_DAY}*'",
         "uuid": f"{name} GLOB '????????-????-????-????-????????????'",
+        "decimal": sortable_check(name),
+        "timedelta": f"typeof({name}) IN ('integer', 'null')",
+        "time": f"{name} GLOB '[0-2][0-9]:[0-5][0-9]:[0-5][0-9].{'[0-9]' * 6}'",
         "boolean": f"{name} IN (0, 1)",
         "integer": f"typeof({name}) IN ('integer', 'null')",
         "number": f"typeof({name}) IN ('real', 'null') AND abs({name}) < 9e999",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -165,4 +166,6 @@ def _same(one: Any, other: Any) -> bool:
 def _index_bytes(cell: Any) -> int:
     if isinstance(cell, str):
         return len(cell.encode()) + 8
+    if isinstance(cell, Decimal):
+        return 16 + len(cell.as_tuple().digits) // 2
     return 16 + (cell.bit_length() // 6 if isinstance(cell, int) else 0)

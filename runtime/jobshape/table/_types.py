@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, TypeVar
 from uuid import UUID
 
 import sqlalchemy as sa
 from pydantic_core import from_json
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.sql import operators
 from sqlalchemy.types import TypeDecorator, TypeEngine, UserDefinedType
 
-from jobshape.table._column import Kind, in_utc
+from jobshape.table._column import Kind, as_interval, in_utc, time_in_utc
+from jobshape.table._sortable import read_sortable, sortable_text
 
 T = TypeVar("T", bound=type)
+
+_ARITHMETIC = (operators.add, operators.sub, operators.mul, operators.truediv, operators.neg)
 
 
 def json_text(value: Any) -> str:
@@ -152,6 +158,94 @@ class PostgresInstant(Instant):
         return lambda value: value and in_utc(value)
 
 
+@_in_revisions("Text(collation='RTRIM')")
+class DecimalText(TypeDecorator[Decimal]):
+    """An exact decimal, stored on SQLite as text that sorts by value."""
+
+    impl = sa.Text(collation="RTRIM")
+    cache_ok = True
+
+    class Comparator(TypeDecorator.Comparator[Decimal]):
+        """Does arithmetic on the column as a number, since `+` would otherwise join text."""
+
+        def operate(self, op: Any, *other: Any, **options: Any) -> Any:
+            if op in _ARITHMETIC:
+                return op(sa.cast(self.expr, sa.Numeric()), *other, **options)
+            return super().operate(op, *other, **options)
+
+        def reverse_operate(self, op: Any, other: Any, **options: Any) -> Any:
+            return op(other, sa.cast(self.expr, sa.Numeric()), **options)
+
+    comparator_factory = Comparator
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else sortable_text(Decimal(str(value)))
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Decimal | None:
+        return None if value is None else read_sortable(str(value))  # A sum is not text.
+
+
+@_in_revisions("Numeric()")
+class DecimalNumeric(UserDefinedType[Decimal]):
+    """An exact decimal on PostgreSQL. A float is compared as the digits that Python prints."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return "NUMERIC"
+
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[Any], Decimal | None]:
+        return lambda value: None if value is None else Decimal(str(value))
+
+
+@_in_revisions("BigInteger()")
+class Microseconds(TypeDecorator[timedelta]):
+    """A timedelta, stored on SQLite as a count of microseconds."""
+
+    impl = sa.BigInteger
+    cache_ok = True
+
+    def coerce_compared_value(self, op: Any, value: Any) -> Any:
+        return sa.Double() if isinstance(value, int | float) else self  # As in `column * 2`.
+
+    def process_bind_param(self, value: timedelta | None, dialect: sa.Dialect) -> int | None:
+        return None if value is None else as_interval(value) // timedelta.resolution
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> timedelta | None:
+        return None if value is None else timedelta(microseconds=value)
+
+
+@_in_revisions("Interval()")
+class PostgresInterval(TypeDecorator[timedelta]):
+    """A timedelta that is written and read the same whatever the session's IntervalStyle is."""
+
+    impl = postgresql.INTERVAL
+    cache_ok = True
+
+    def process_bind_param(self, value: timedelta | None, dialect: sa.Dialect) -> object:
+        return None if value is None else as_interval(value).spelling
+
+    def column_expression(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[timedelta]:
+        # The seconds and their fraction are read apart, since a double cannot hold both exactly.
+        seconds = sa.func.date_part("epoch", sa.func.date_trunc("second", column))
+        fraction = sa.cast(sa.func.date_part("microseconds", column), sa.BigInteger) % 1_000_000
+        return sa.type_coerce(sa.cast(seconds, sa.BigInteger) * 1_000_000 + fraction, self)
+
+    def result_processor(self, dialect: sa.Dialect, coltype: object) -> Callable[[Any], Any]:
+        return lambda value: None if value is None else timedelta(microseconds=value)
+
+
+@_in_revisions("Time()")
+class TimeOfDay(TypeDecorator[time]):
+    """A time of day without a zone. One that has an offset is stored and compared in UTC."""
+
+    impl = sa.Time
+    cache_ok = True
+
+    def process_bind_param(self, value: time | None, dialect: sa.Dialect) -> time | None:
+        return None if value is None else time_in_utc(value)
+
+
 TYPES: dict[Kind, TypeEngine[Any]] = {
     "text": sa.Text(),
     "integer": sa.BigInteger(),
@@ -162,4 +256,7 @@ TYPES: dict[Kind, TypeEngine[Any]] = {
     "date": sa.Date(),
     "uuid": UuidText().with_variant(sa.Uuid(), "postgresql"),
     "json": JsonText().with_variant(PostgresJson(), "postgresql"),
+    "decimal": DecimalText().with_variant(DecimalNumeric(), "postgresql"),
+    "timedelta": Microseconds().with_variant(PostgresInterval(), "postgresql"),
+    "time": TimeOfDay(),
 }

@@ -26,6 +26,7 @@ from jobshape_gen.compare.solver.outcomes import (
 )
 from jobshape_gen.compare.solver.strings import length_range, likely_strings
 from jobshape_gen.diagnostics import quote
+from jobshape_gen.x_patterns import decimal_limits_imply
 
 _TYPES: dict[str, dict[str, Any]] = {
     "string": {"type": "string"},
@@ -64,6 +65,9 @@ def find_scalar(
         elif isinstance(form, Check):
             (met if fact > 0 else failed).append(form)
 
+    patterns = [each.value for each in met if each.keyword == "pattern"]
+    if any(c.keyword == "pattern" and decimal_limits_imply(patterns, c.value) for c in failed):
+        return IMPOSSIBLE
     if listed is not None:
         candidates = listed
     elif kind == "string":
