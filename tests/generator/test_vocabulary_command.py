@@ -37,10 +37,10 @@ def clashing(project):
 
 
 def new_clashes(project, *arguments):
-    """Return the name, the aspect, the new jobs and the existing jobs of each clash in a diff."""
+    """Return the name, the aspect, the new jobs and an existing job of each clash in a diff."""
     found = json.loads(project.run("diff", "--format", "json", *arguments).stdout)["clashes"]
     return [
-        (c["name"], c["clash"], *([use["job"] for use in c[side]] for side in ("new", "existing")))
+        (c["name"], c["clash"], [use["job"] for use in c["new"]], c["existing"]["job"])
         for c in found
     ]
 
@@ -170,7 +170,7 @@ def test_a_general_name_clashes_only_within_one_kind_of_object(project):
     accept(project)
 
     write(project, d={"customer": closed({"id": STRING})})
-    assert new_clashes(project) == [("id", "type", ["d"], ["a"])]
+    assert new_clashes(project) == [("id", "type", ["d"], "a")]
     assert project.run("vocabulary").stdout.startswith("id: 2 types in one kind of object\n")
 
 
@@ -193,28 +193,28 @@ def test_a_diff_gives_both_places_in_each_format(project):
         "| `integer` at `schema/charge.json:4:5` (`charge` and 1 more job) |"
     ) in project.run("diff", "--format", "markdown").stdout
     clash, _ = json.loads(project.run("diff", "--format", "json").stdout)["clashes"]
-    places = [use["place"] for use in clash["new"] + clash["existing"]]
-    assert places == ["schema/ship.json:7:9", "schema/charge.json:4:5", "schema/mail.json:4:5"]
+    places = [use["place"] for use in [*clash["new"], clash["existing"]]]
+    assert places == ["schema/ship.json:7:9", "schema/charge.json:4:5"]
 
 
 def test_an_accepted_clash_is_reported_only_against_an_earlier_reference(project):
     accept(project, a={"sku": INTEGER})
     project.commit("main")
     write(project, b={"sku": STRING}, c={"sku": STRING})
-    expected = [("sku", "type", ["b", "c"], ["a"])]
+    expected = [("sku", "type", ["b", "c"], "a")]
     assert new_clashes(project) == expected
     accept(project)
     assert new_clashes(project) == []
     assert new_clashes(project, "--against", "main") == expected
 
     write(project, d={"sku": INTEGER}, e={"sku": array(STRING)})
-    assert new_clashes(project) == [("sku", "type", ["e"], ["a", "d"])]
+    assert new_clashes(project) == [("sku", "type", ["e"], "a")]
 
 
 def test_a_change_to_every_use_is_no_clash_but_a_change_to_one_is(project):
     accept(project, a={"sku": INTEGER}, b={"sku": INTEGER})
     write(project, a={"sku": STRING})
-    assert new_clashes(project) == [("sku", "type", ["a"], ["b"])]
+    assert new_clashes(project) == [("sku", "type", ["a"], "b")]
     write(project, b={"sku": STRING})
     assert new_clashes(project) == []
     write(project, a={"SKU": STRING}, b={"SKU": STRING})
@@ -227,12 +227,12 @@ def test_editing_one_side_of_an_accepted_clash_is_not_reported(project):
     write(project, a=three, b=three)
     assert new_clashes(project) == []
     write(project, b=four)
-    assert new_clashes(project) == [("unit", "type", ["b"], ["a"])]
+    assert new_clashes(project) == [("unit", "type", ["b"], "a")]
 
 
 def test_new_jobs_that_disagree_with_each_other_are_reported(project):
     write(project, a={"sku": INTEGER}, b={"sku": STRING}, c={"sku": STRING})
-    assert new_clashes(project) == [("sku", "type", ["a"], ["b", "c"])]
+    assert new_clashes(project) == [("sku", "type", ["a"], "b")]
 
 
 def test_an_older_version_is_no_part_of_the_vocabulary(project):
@@ -240,13 +240,13 @@ def test_an_older_version_is_no_part_of_the_vocabulary(project):
     project.release(closed({"sku": STRING}), version=2)
     assert clashing(project) == {}
     write(project, other={"sku": INTEGER})
-    assert new_clashes(project) == [("sku", "type", ["other"], ["job"])]
+    assert new_clashes(project) == [("sku", "type", ["other"], "job")]
 
 
 def test_two_files_are_compared_for_clashes_too(project):
     write(project, old={"sku": INTEGER}, new={"sku": INTEGER, "box": closed({"sku": STRING})})
     found = new_clashes(project, "schema/old.json", "schema/new.json")
-    assert found == [("sku", "type", ["new"], ["new"])]
+    assert found == [("sku", "type", ["new"], "new")]
 
 
 def test_long_types_are_shortened_around_their_difference(project):

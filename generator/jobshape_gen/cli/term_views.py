@@ -109,7 +109,8 @@ def clash_as_json(clash: NewClash) -> dict[str, Any]:
         "name": clash.name,
         "clash": clash.aspect,
         "new": list(map(_use_as_json, clash.new_uses)),
-        "existing": list(map(_use_as_json, clash.existing_uses)),
+        # One use is enough to compare with, and all of them would be repeated for each new type.
+        "existing": _use_as_json(clash.existing_uses[0]),
     }
 
 

@@ -78,7 +78,7 @@ def new_clashes(
                 now = forms(uses, aspect)
                 known = _accepted_forms(forms(old, aspect), now, aspect) or list(now)[:1]
                 existing = known[0]
-                for form in (each for each in now if each not in known):
+                for form in sorted(now.keys() - known):
                     yield NewClash(term.name, aspect, form, now[form], existing, now[existing])
 
 
