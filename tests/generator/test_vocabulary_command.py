@@ -144,6 +144,7 @@ def test_spellings_differ_only_in_case_and_separators():
         (INTEGER, {}, False),
         (INTEGER, {"const": "a"}, False),
         (STRING, {"type": "string", "format": "date"}, False),
+        (STRING, {"type": "string", "x-type": "decimal"}, False),
         (STRING, array(STRING), False),
         (array(INTEGER), array(STRING), False),
         ({"$ref": "shared/letter.json"}, {"enum": ["a", "b"]}, False),
