@@ -476,7 +476,8 @@ class App:
         """Return what has happened to many runs since they were last seen.
 
         Args:
-            seen: The last sequence number seen of each run, by handle. Use 0 for a new run.
+            seen: The last sequence number seen of each run, by handle. Use 0 for a new run. If
+                the run has no such event, as after a failover, its events start from the first.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
 
         Returns:

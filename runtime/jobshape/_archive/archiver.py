@@ -120,7 +120,7 @@ class Archiver:
                 self._progress_at = time.monotonic() + _PROGRESS_SECONDS
         if worker and batch.unreadable:
             store.hand_over_callback(worker, name, batch.unreadable)
-        return batch.reached if batch.is_full else None
+        return batch.reached.number if batch.reached and batch.is_full else None
 
     def _update(self, changed: ChangedRun) -> Update:
         run, assignments = changed.run, {}
@@ -130,13 +130,15 @@ class Archiver:
             has_ended = each.status not in ("pending", "running")
             assignments[position] = SavedAssignment(encode(state), result, has_ended)
         stored = {"version": run.version, "input": run.input}
+        # After a failover, the archive may hold parts that the queue has lost. Readers omit those.
+        extent = {"size": changed.size, "sequences": changed.sequences} if run.ended_at else {}
         return Update(
             handle=run.handle,
             scope=run.scope,
             created_at=run.created_at,
             number=changed.number,
             stamp=self._stamp,
-            run=encode(fields_of(run, *_NOT_IN_RUN_PART)),
+            run=encode(fields_of(run, *_NOT_IN_RUN_PART) | extent),
             has_ended=run.ended_at is not None,
             input=None if run.input is None else encode(stored),
             assignments=assignments,

@@ -58,7 +58,7 @@ class Reader:
 
     def entry(self, saved: Saved) -> RunEntry:
         """Return a record, which was read with the detail "entry", as an item of a listing."""
-        targets = tuple(decode(TargetState, each) for each in _states(saved))
+        targets = tuple(decode(TargetState, each) for each in _states(_without_lost_parts(saved)))
         entry = self._decode(RunEntry, saved, targets=targets)
         return replace(entry, after=entry.after[:LISTED_PREDECESSORS])
 
@@ -76,7 +76,8 @@ class Reader:
 
     def _read(self, handle: str, scope: Scope, detail: Detail) -> Saved | None:
         scope = checked_scope(scope)
-        return self._backend.read(handle, scope, detail) if well_formed([handle]) else None
+        saved = self._backend.read(handle, scope, detail) if well_formed([handle]) else None
+        return saved and _without_lost_parts(saved)
 
     def _decode(self, kind: type[_Record], saved: Saved, **given: Any) -> _Record:
         data, model = json.loads(saved.run), None
@@ -90,6 +91,15 @@ class Reader:
         if saved.lost_at:
             given |= {"status": "failed", "ended_at": saved.lost_at, "cancelling": False}
         return decode(kind, data, input=model, **given)
+
+
+def _without_lost_parts(saved: Saved) -> Saved:
+    """Leave out what was archived of a run, but then lost to the queue in a failover or restore."""
+    if "sequences" not in (run := json.loads(saved.run)):
+        return saved
+    kept = set(run["sequences"])
+    events = [each for each in saved.events if json.loads(each)["sequence"] in kept]
+    return saved._replace(assignments=saved.assignments[: run["size"]], events=events)
 
 
 def _event_rows(saved: Saved) -> Iterator[Any]:

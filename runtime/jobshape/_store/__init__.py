@@ -16,7 +16,9 @@ from jobshape._store.connections.given import is_django_connection as is_django_
 from jobshape._store.db.tables import TABLE_NAMES as TABLE_NAMES
 from jobshape._store.events.archiving import ChangedRun as ChangedRun
 from jobshape._store.events.callbacks import EVERY_EVENT as EVERY_EVENT
+from jobshape._store.events.callbacks import CallbackProgress as CallbackProgress
 from jobshape._store.events.delivery import EventWithInput as EventWithInput
+from jobshape._store.events.feed import Position as Position
 from jobshape._store.migrate import scripts as scripts
 from jobshape._store.query.filters import versions_left_out as versions_left_out
 from jobshape._store.query.predecessors import Predecessors as Predecessors

@@ -24,7 +24,7 @@ from jobshape._rules import callbacks as rules
 from jobshape._rules.callbacks import Delivery
 from jobshape._rules.upgrading import UpgradeError
 from jobshape._secrets.scrubber import Scrubber
-from jobshape._store import EventWithInput, Store
+from jobshape._store import CallbackProgress, EventWithInput, Position, Store
 from jobshape._worker.attempts import describe
 from jobshape._worker.calls import Call, Caller
 from jobshape._worker.config import WorkerConfig
@@ -44,7 +44,7 @@ class _CallInProgress:
     deadline: float
     delivery: Delivery
     is_stored: bool  # Whether the delivery has a row in the backlog.
-    position: int  # Where the callback will be in the feed after this call.
+    position: Position  # Where the callback will be in the feed after this call.
     scrubber: Scrubber
 
 
@@ -54,8 +54,9 @@ class _Subscriber:
 
     name: str
     functions: Functions
-    position: int
+    position: Position
     saved_position: int
+    is_outdated: bool = False  # Its progress cannot be saved, so it must start from the stored one.
     changed: dict[Delivery, bool] = field(default_factory=dict)  # False means handled.
     blocked: set[str] = field(default_factory=set)  # Runs whose next events must wait.
     # The previous holder may have been killed by one of the next events. So this many calls are
@@ -63,6 +64,10 @@ class _Subscriber:
     calls_to_record: int = _BATCH
     retried_last: bool = False  # Retries and new events alternate, so that neither starves.
     current: _CallInProgress | None = None
+
+    def can_go_on_from(self, stored: int) -> bool:
+        """Return whether the database's position is still the one that this worker builds on."""
+        return stored == self.saved_position and not self.is_outdated
 
     def function_for(self, event: Event) -> Function | None:
         return self.functions.get((event.kind, event.job)) or self.functions.get((event.kind, None))
@@ -128,7 +133,7 @@ class CallbackRunner:
             if each.retried_last:
                 self._retry(each)
             else:
-                by_position.setdefault(each.position, []).append(each)
+                by_position.setdefault(each.position.number, []).append(each)
             is_busy |= each.name in with_retries
         if by_position:
             self._store.extend_feed()
@@ -140,12 +145,13 @@ class CallbackRunner:
         """Take the callbacks that no worker holds. Return the names that have a retry due."""
         now, held = self._store.take_callbacks(self._worker, self._config.callbacks)
         self._clock = now, time.monotonic()
-        self._subscribers = {
-            name: self._subscribers.get(name)
-            or _Subscriber(name, self._config.callbacks[name], position, position)
-            for name, position, _ in held
-            if name in self._config.callbacks  # The worker may also hold an archive's position.
-        }
+        earlier, self._subscribers = self._subscribers, {}
+        for name, stored, _ in held:
+            known = earlier.get(name)
+            if known and (known.current or known.can_go_on_from(stored)):
+                self._subscribers[name] = known
+            elif functions := self._config.callbacks.get(name):  # An archive's position has none.
+                self._subscribers[name] = _Subscriber(name, functions, Position(stored), stored)
         return {name for name, _, has_retries in held if has_retries}
 
     def _deliver_new(self, group: list[_Subscriber], start: int) -> bool:
@@ -169,8 +175,8 @@ class CallbackRunner:
                 ):
                     keeping_up.remove(each)
                 seconds_left[each.name] -= time.monotonic() - began
-        for each in keeping_up:
-            each.position = max(each.position, reached)
+        for each in keeping_up if reached.number > start else ():
+            each.position = reached
         self._save(group)
         return bool(found)
 
@@ -186,7 +192,7 @@ class CallbackRunner:
         self._save([subscriber])
 
     def _begin_call(
-        self, subscriber: _Subscriber, item: EventWithInput, delivery: Delivery, position: int
+        self, subscriber: _Subscriber, item: EventWithInput, delivery: Delivery, position: Position
     ) -> bool:
         """Start a call. Return False if this worker should not go on with the callback."""
         if self.closed.is_set() or self._lease.worker != self._worker:
@@ -205,6 +211,8 @@ class CallbackRunner:
         if is_stored:
             delivery = rules.begin(delivery, self._now())
             self._save([subscriber], starting=(delivery, position))
+            if subscriber.is_outdated:
+                return False
             subscriber.calls_to_record -= 1
             if delivery.failed:
                 log.error("The callback %s killed its worker on %s", subscriber.name, event.handle)
@@ -270,22 +278,30 @@ class CallbackRunner:
             detail = trace if delivery.tries == 1 else summary
             log.warning("%s, and will be tried again: %s", said, detail)
 
-    def _save(self, group: list[_Subscriber], starting: tuple[Delivery, int] | None = None) -> None:
+    def _save(
+        self, group: list[_Subscriber], starting: tuple[Delivery, Position] | None = None
+    ) -> None:
         """Store what has changed, and with `starting` the call that is about to be made."""
-
-        unsaved = [e for e in group if starting or e.changed or e.position != e.saved_position]
-        progress = []
-        for each in unsaved:
-            changed = each.changed | ({starting[0]: True} if starting else {})
-            is_calling = bool(each.current or (starting and not starting[0].failed))
-            progress.append(
-                (each.name, starting[1] if starting else each.position, changed, is_calling)
+        unsaved = [
+            each
+            for each in group
+            if not each.is_outdated
+            and (starting or each.changed or each.position.number != each.saved_position)
+        ]
+        progress = [
+            CallbackProgress(
+                each.name,
+                each.saved_position,
+                starting[1] if starting else each.position,
+                each.changed | ({starting[0]: True} if starting else {}),
+                is_calling=bool(each.current or (starting and not starting[0].failed)),
             )
-        if progress:
-            self._store.save_callbacks(self._worker, progress)
-        for each in unsaved:
-            each.position = each.saved_position = starting[1] if starting else each.position
-            each.changed = {}
+            for each in unsaved
+        ]
+        refused = self._store.save_callbacks(self._worker, progress) if progress else set()
+        for each, saved in zip(unsaved, progress, strict=True):
+            each.position, each.saved_position = saved.position, saved.position.number
+            each.changed, each.is_outdated = {}, each.name in refused
 
 
 def _not_registered(event: Notice[Any]) -> None:

@@ -10,10 +10,10 @@ import asyncio
 import contextvars
 import logging
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
-from jobshape import ALL_SCOPES, App, News, Run, TargetState
+from jobshape import ALL_SCOPES, App, Event, News, Run, TargetState
 from jobshape.http._problems import is_unavailable
 
 log = logging.getLogger("jobshape.http")
@@ -29,12 +29,23 @@ _POLLS: dict[tuple[App, asyncio.AbstractEventLoop], _Poll] = {}
 
 @dataclass(frozen=True)
 class Position:
-    """The last event, progress report and wait that a stream has sent."""
+    """The last events, progress report and wait that a stream has sent."""
 
     handle: str
-    sequence: int
+    sent: tuple[Event, ...]  # The last two events, or as many as there are.
     wait: tuple[datetime | None, str | None]  # When the run is due, and why it waits.
     running: TargetState | None = None
+
+    @property
+    def sequence(self) -> int:
+        """Where to read from. The last event is read again, to see that it is still stored."""
+        return self.sent[0].sequence if len(self.sent) == 2 else 0
+
+    def unsent(self, events: tuple[Event, ...]) -> tuple[Event, ...] | None:
+        """Return the events that follow the last one sent, or None if that is not among them."""
+        if not self.sent:
+            return events
+        return events[events.index(self.sent[-1]) + 1 :] if self.sent[-1] in events else None
 
 
 def wait_of(state: News | Run) -> tuple[datetime | None, str | None]:
@@ -52,9 +63,18 @@ async def news_after(app: App, position: Position) -> News | None:
     future: asyncio.Future[News | None] = asyncio.Future()
     poll.waiting[future] = position
     try:
-        return await future
+        news = await future
     finally:
         del poll.waiting[future]
+    if news and news.more and position.unsent(news.events) is None:  # Another stream is behind.
+        return await news_now(app, position)
+    return news
+
+
+async def news_now(app: App, position: Position) -> News | None:
+    """Read what `news_after` would return, without the shared poll and without waiting."""
+    found = await app.aio.news({position.handle: position.sequence}, scope=ALL_SCOPES)
+    return found.get(position.handle)
 
 
 class _Poll:
@@ -97,11 +117,9 @@ class _Poll:
         self._is_unavailable = False
         for future, position in waiting.items():
             news = found.get(position.handle)
-            if news is not None:
-                unseen = tuple(each for each in news.events if each.sequence > position.sequence)
+            if news is not None and position.unsent(news.events) == ():
                 is_same = (news.running, wait_of(news)) == (position.running, position.wait)
-                if is_same and not (unseen or news.ended):
+                if is_same and not (news.more or news.ended):
                     continue
-                news = replace(news, events=unseen)
             if not future.done():
                 future.set_result(news)

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from jobshape import Run
 from jobshape.http._endpoint import Call
-from jobshape.http._poll import Position, log, news_after, wait_of
+from jobshape.http._poll import Position, log, news_after, news_now, wait_of
 from jobshape.http._problems import Problem, is_unavailable
 from jobshape.http._reauthorizing import while_authorized
 from jobshape.http._responses import encode
@@ -25,7 +25,7 @@ _DAY_MILLISECONDS = 86_400_000  # An EventSource reconnects even after `done`, u
 
 async def follow_run(call: Call) -> Response:
     # This uses asyncio's threads, so that many reconnections cannot use up Starlette's.
-    snapshot, position = await asyncio.to_thread(_start, call)
+    snapshot, position = await asyncio.to_thread(_start, call, call.values.get("Last-Event-ID"))
     frames = while_authorized(call, _frames(call, [snapshot], position))
     return EventSourceResponse(
         frames, ping=KEEP_ALIVE_SECONDS, send_timeout=SEND_TIMEOUT_SECONDS, sep="\n"
@@ -53,46 +53,55 @@ async def _frames(call: Call, first: list[bytes], start: Position) -> AsyncItera
     with _ending_quietly():
         news = await news_after(call.app, position)
         while news is not None:
-            frames = [_frame("event", each, id=str(each.sequence)) for each in news.events]
+            if (events := position.unsent(news.events)) is None:
+                # The database has lost the last event in a failover, so the stream starts again.
+                snapshot, position = await asyncio.to_thread(_start, call, None)
+                yield snapshot
+                start, news = position, await news_now(call.app, position)
+                continue
+            frames = [_frame("event", each, id=str(each.sequence)) for each in events]
             running = position.running if news.more else news.running
             if running and running.progress and running != position.running:
                 frames.append(_frame("progress", running))
             # The first events may be older than the snapshot, and so explain no change since.
             is_replay = position is start and not (news.running or news.ended)
-            if position.wait != wait_of(news) and (is_replay or not news.events):
+            if position.wait != wait_of(news) and (is_replay or not events):
                 # No event records that a run was made due or paused, so send the run again.
                 frames.append(await asyncio.to_thread(lambda: _snapshot(call.run())))
             if frames:
                 yield b"".join(frames)
 
-            sequence = news.events[-1].sequence if news.events else position.sequence
-            position = Position(call.handle, sequence, wait_of(news), running)
+            position = Position(call.handle, (position.sent + events)[-2:], wait_of(news), running)
             if news.more:
                 # Catching up through the shared poll would hold back the run's other readers.
-                found = await call.app.aio.news({call.handle: sequence}, scope=call.scope)
-                news = found.get(call.handle)
+                news = await news_now(call.app, position)
             elif news.ended:
                 yield await asyncio.to_thread(lambda: _done(call.run()))
                 return
             else:
                 news = await news_after(call.app, position)
-        if frame := await asyncio.to_thread(_rest_from_archive, call, position.sequence):
+        if frame := await asyncio.to_thread(_rest_from_archive, call, position):
             yield frame
 
 
-def _rest_from_archive(call: Call, after: int) -> bytes:
+def _rest_from_archive(call: Call, position: Position) -> bytes:
     """Return the remaining frames for a run that has ended and is no longer in the queue."""
     if not ((run := call.run()).archived and run.ended_at):
         return b""
-    events = call.app.events(call.handle, after=after, scope=call.scope)
+    logged = tuple(call.app.events(call.handle, scope=call.scope))
+    events = logged if (unsent := position.unsent(logged)) is None else unsent
     frames = [_frame("event", each, id=str(each.sequence)) for each in events]
     return b"".join([*frames, _done(run)])
 
 
-def _start(call: Call) -> tuple[bytes, Position]:
-    """Return the first snapshot, and the position from which the stream goes on."""
-    run, seen = call.run(), int(call.values.get("Last-Event-ID") or 0)
-    return _snapshot(run), Position(call.handle, seen, wait_of(run))
+def _start(call: Call, last_id: str | None) -> tuple[bytes, Position]:
+    """Return a snapshot, and the position after an event, or the start if the run lacks that."""
+    run, seen = call.run(), int(last_id or 0)
+    logged = call.app.events(call.handle, scope=call.scope) if seen else []
+    sent = next(
+        (logged[: n + 1][-2:] for n, each in enumerate(logged) if each.sequence == seen), []
+    )
+    return _snapshot(run), Position(call.handle, tuple(sent), wait_of(run))
 
 
 def _snapshot(run: Run) -> bytes:

@@ -40,6 +40,8 @@ class ChangedRun(NamedTuple):
     number: int
     assignments: dict[int, tuple[Assignment, int]]  # By position, with the number of attempts.
     events: list[dict[str, Any]]  # The rows of its new events, from which attempts can be rebuilt.
+    size: int
+    sequences: list[int]  # Those of all its events if it has ended, and otherwise none.
 
 
 class Batch(NamedTuple):
@@ -47,7 +49,7 @@ class Batch(NamedTuple):
 
     now: datetime
     runs: list[ChangedRun]
-    reached: int | None  # The position to save afterwards, or None if it has not moved.
+    reached: feed.Position | None  # The position to save afterwards, or None if it has not moved.
     is_full: bool
     progress: Mapping[str, Any]  # The progress of each running run, by handle.
     unreadable: str | None = None  # The digest of the next input, if only another worker knows it.
@@ -66,10 +68,10 @@ def unarchived(
     seen = transaction.execute(sa.select(callbacks.c.seen).filter_by(name=name)).scalar()
     if seen is None:  # Someone has forgotten the archive.
         return Batch(now, [], None, False, {})
-    logged, reached = feed.read_rows(transaction, sa.true(), seen, limit)
-    unreadable = None
+    logged, unreadable = feed.read_rows(transaction, sa.true(), seen, limit), None
     if (stop := _first_for_others(transaction, catalog, name, worker, logged)) is not None:
-        unreadable, reached, logged = logged[stop].digest, logged[stop].in_feed - 1, logged[:stop]
+        unreadable, logged = logged[stop].digest, logged[:stop]
+    reached = feed.position_of(logged[-1]) if logged else None
 
     progress: dict[str, Any] = {}
     if archived_progress is not None:
@@ -78,9 +80,10 @@ def unarchived(
         progress = {row.handle: (row.position, row.progress) for row in found if row.progress}
     advanced = [h for h, each in progress.items() if (archived_progress or {}).get(h) != each]
 
-    changed = _changed_runs(transaction, catalog, logged, advanced, reached)
-    moved_to = reached if reached > seen else None
-    return Batch(now, changed, moved_to, len(logged) == limit, progress, unreadable)
+    changed = _changed_runs(
+        transaction, catalog, logged, advanced, reached.number if reached else seen
+    )
+    return Batch(now, changed, reached, len(logged) == limit, progress, unreadable)
 
 
 def _first_for_others(
@@ -114,7 +117,11 @@ def _changed_runs(
     for row, run in zip(rows, reads.as_runs(transaction, rows, inputs, {}), strict=True):
         if row.is_ahead:  # A record must not look ended while it lacks some of its events.
             run = replace(run, status="running", ended_at=None)
-        changed[row.handle] = ChangedRun(run, row.id, {}, [])
+        changed[row.handle] = ChangedRun(run, row.id, {}, [], row.size, [])
+    for chunk in chunks(handle for handle, each in changed.items() if each.run.ended_at):
+        query = sa.select(events.c.handle, events.c.sequence).where(events.c.handle.in_(chunk))
+        for handle, sequence in transaction.execute(query.where(IS_PUBLIC)):
+            changed[handle].sequences.append(sequence)
 
     logged = [each for each in logged if each.kind != DISMISSAL]
     for each in logged:
@@ -148,7 +155,9 @@ def _load_runs(transaction: Transaction, handles: set[str], reached: int) -> lis
     ]
 
 
-def mark_archived(transaction: Transaction, name: str, position: int) -> None:
-    """Move an archive's position forward, and never back."""
-    behind = callbacks.update().where(callbacks.c.name == name, callbacks.c.seen < position)
-    transaction.execute(behind.values(seen=position))
+def mark_archived(transaction: Transaction, name: str, position: feed.Position) -> None:
+    """Move an archive's position forward, unless the database has since lost that event."""
+    behind = callbacks.update().where(callbacks.c.name == name, callbacks.c.seen < position.number)
+    transaction.execute(
+        behind.where(feed.is_intact(transaction, position)).values(seen=position.number)
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import product
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -137,19 +138,33 @@ def held_by(transaction: Transaction, worker: str) -> list[tuple[str, int, bool]
     return [(name, seen, is_due) for name, seen, is_due in rows]
 
 
-def advance(
-    transaction: Transaction,
-    worker: str,
-    progress: Iterable[tuple[str, int, Mapping[Delivery, bool], bool]],
-) -> None:
-    """Save the progress of a worker's callbacks, except those that another worker has taken over.
+class CallbackProgress(NamedTuple):
+    """What a worker has done for a callback since it last saved the callback's position."""
 
-    Each item is a name, a position, the changes to the backlog and whether a call is in progress.
+    name: str
+    saved: int  # The position that it saved then.
+    position: feed.Position
+    changed: Mapping[Delivery, bool]  # The changes to the backlog.
+    is_calling: bool
+
+
+def advance(
+    transaction: Transaction, worker: str, progress: Iterable[CallbackProgress]
+) -> set[str]:
+    """Save the progress of a worker's callbacks, and return the names of those that it cannot.
+
+    Another worker has taken those over, or the database has lost commits that they build on.
     """
-    for name, position, changed, is_calling in progress:
-        mine = callbacks.update().filter_by(worker=worker, name=name)
-        if transaction.execute(mine.values(seen=position, is_calling=is_calling)).rowcount:
+    refused = set()
+    for name, saved, position, changed, is_calling in progress:
+        mine = callbacks.update().filter_by(worker=worker, name=name, seen=saved)
+        if position.number != saved:
+            mine = mine.where(feed.is_intact(transaction, position))
+        if transaction.execute(mine.values(seen=position.number, is_calling=is_calling)).rowcount:
             backlog.save(transaction, name, changed)
+        else:
+            refused.add(name)
+    return refused
 
 
 def _ahead(transaction: Transaction, *which: Condition) -> dict[str, list[Condition]]:

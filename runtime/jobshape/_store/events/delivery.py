@@ -29,7 +29,7 @@ def new_events(
     wants: Mapping[str, Collection[callbacks.Want]],
     after: int,
     limit: int,
-) -> tuple[list[tuple[EventWithInput, int]], int, dict[str, set[str]]]:
+) -> tuple[list[tuple[EventWithInput, feed.Position]], feed.Position, dict[str, set[str]]]:
     """Read the next events that any of these callbacks wants.
 
     Returns:
@@ -37,11 +37,13 @@ def new_events(
         callback the runs whose events must wait behind one in its backlog.
     """
     which = callbacks.wanted(set[callbacks.Want]().union(*wants.values()))
-    rows, reached = feed.read_rows(transaction, which, after, limit)
+    rows = feed.read_rows(transaction, which, after, limit)
+    # Saving a position needs its event, and one that no callback wants may be pruned by then.
+    reached = feed.position_of(rows[-1]) if rows else feed.last_event(transaction)
     handles = {row.handle for row in rows}
     blocked = {name: backlog.blocked_runs(transaction, name, handles) for name in wants if rows}
     events = _with_inputs(transaction, catalog, rows)
-    return [(event, row.in_feed) for event, row in events], reached, blocked
+    return [(event, feed.position_of(row)) for event, row in events], reached, blocked
 
 
 def due_retries(

@@ -3,18 +3,24 @@
 SQLite has one writer, so there the order is that of `sequence`. PostgreSQL can commit a lower
 sequence number after a higher one, so there readers first give each committed event a position, in
 the column `place`.
+
+After a failover or a restore, a reader may hold a position that the database has lost. PostgreSQL's
+positions follow the clock, so new events still come after it. SQLite uses the numbers again, so its
+cursors also hold the time of their event.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from jobshape._records import Event, Page, Scope
 from jobshape._rules.selection import checked_limit
+from jobshape._store.counts.changes import EPOCH
 from jobshape._store.db.database import Database
 from jobshape._store.db.tables import IS_PUBLIC, events, store
 from jobshape._store.db.transaction import Transaction
@@ -23,6 +29,20 @@ from jobshape._store.query.reads import SELECT_EVENTS, as_event
 
 _BATCH = 10_000
 _WITHOUT_POSITION = sa.select(events.c.sequence).where(events.c.place.is_(None))
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Position(NamedTuple):
+    """An event's position in the feed. The time tells it from a later event with that number."""
+
+    number: int
+    at: datetime | None = None  # None for a position that the database has stored.
+
+
+def is_intact(transaction: Transaction, position: Position) -> Condition:
+    """Match if the database still has the event at a position, and so all that came before it."""
+    is_same = position_column(transaction) == position.number, events.c.at == position.at
+    return sa.exists().where(*is_same)
 
 
 def position_column(transaction: Transaction) -> sa.ColumnElement[int]:
@@ -60,6 +80,7 @@ def assign_positions(database: Database) -> None:
 
 def _position_batch(transaction: Transaction) -> int:
     last = transaction.execute(sa.select(store.c.last_place).with_for_update()).scalar_one()
+    last = max(last, (transaction.now - EPOCH) // _MICROSECOND)
     batch = _WITHOUT_POSITION.order_by(events.c.sequence).limit(_BATCH).subquery()
     number = sa.func.row_number().over(order_by=batch.c.sequence).label("number")
     numbered = sa.select(batch.c.sequence, number).subquery()
@@ -72,20 +93,43 @@ def _position_batch(transaction: Transaction) -> int:
 
 def read_rows(
     transaction: Transaction, which: Condition, after: int, limit: int
-) -> tuple[Sequence[sa.Row[*tuple[Any, ...]]], int]:
-    """Return matching events, with their position as `in_feed`, and the position reached."""
+) -> Sequence[sa.Row[*tuple[Any, ...]]]:
+    """Return the next matching events, with the number of their position as `in_feed`."""
     order = position_column(transaction)
     query = SELECT_EVENTS.add_columns(order.label("in_feed")).where(which, order > after)
-    rows = transaction.execute(query.order_by(order).limit(limit)).all()
-    return rows, rows[-1].in_feed if len(rows) == limit else max(after, end(transaction))
+    return transaction.execute(query.order_by(order).limit(limit)).all()
+
+
+def position_of(row: sa.Row[*tuple[Any, ...]]) -> Position:
+    """Return the position of an event from `read_rows`."""
+    return Position(row.in_feed, row.at)
+
+
+def last_event(transaction: Transaction, *which: Condition) -> Position:
+    """Return the position of the last matching event, or the feed's start if there is none."""
+    order = position_column(transaction)
+    query = sa.select(order, events.c.at).where(order.is_not(None), *which)
+    return Position(*transaction.execute(query.order_by(order.desc()).limit(1)).first() or [0])
 
 
 def read_page(database: Database, scope: Scope, after: str | None, limit: int) -> Page[Event]:
     """Return a page of the feed for `App.feed`. Raise ValueError for a bad cursor or limit."""
-    if after is not None and not re.fullmatch("[0-9]{1,18}", after):
+    cursor = "0" if after is None else after
+    if not (parts := re.fullmatch(r"([0-9]{1,18})(?:\.([0-9]{1,17}))?", cursor)):
         raise ValueError("after should be the cursor of an earlier page of the feed")
     checked_limit(limit)
     assign_positions(database)
-    which = in_scope(scope) & IS_PUBLIC
-    rows, reached = database.read(lambda t: read_rows(t, which, int(after or 0), limit))
-    return Page(list(map(as_event, rows)), str(reached))
+
+    def read(transaction: Transaction) -> Page[Event]:
+        start = int(parts[1])
+        if parts[2] and transaction.is_sqlite:  # Any newer event was written after a restore.
+            is_old = events.c.at <= EPOCH + int(parts[2]) * _MICROSECOND
+            start = last_event(transaction, events.c.sequence <= start, is_old).number
+        rows = read_rows(transaction, in_scope(scope) & IS_PUBLIC, start, limit)
+        number, at = position_of(rows[-1]) if len(rows) == limit else last_event(transaction)
+        if at is None or number < start:
+            return Page([], cursor)
+        time = f".{(at - EPOCH) // _MICROSECOND}" if transaction.is_sqlite else ""
+        return Page(list(map(as_event, rows)), f"{number}{time}")
+
+    return database.read(read)

@@ -24,7 +24,10 @@ MOST_EVENTS = 500  # The limit for each run, which bounds what a slow follower h
 def read(
     transaction: Transaction, catalog: Catalog, seen: Mapping[str, int], scope: Scope
 ) -> dict[str, News]:
-    """Return each run's events after its sequence number in `seen`, with its current state."""
+    """Return each run's events after its sequence number in `seen`, with its current state.
+
+    If a run has no event with that number, as after a failover, its events start from the first.
+    """
     given = {"seen": json.dumps({handle: seen[handle] for handle in well_formed(seen)})}
     select_runs, select_events = _statements(transaction.is_sqlite)
     unseen: dict[str, list[Event]] = {}
@@ -65,12 +68,14 @@ def _statements(is_sqlite: bool) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
         .where(runs.c.handle.in_(sa.select(seen.c.key)))
     )
 
-    log = events.alias("log")
+    log, last = events.alias("log"), events.alias("last")
+    is_last = last.c.sequence == sa.cast(seen.c.value, sa.BigInteger), last.c.handle == seen.c.key
+    start = sa.func.coalesce(sa.select(last.c.sequence).where(*is_last).scalar_subquery(), 0)
     number = sa.func.row_number().over(partition_by=log.c.handle, order_by=log.c.sequence)
     numbered = (
         sa.select(log.c.sequence, number.label("number"))
         .join_from(seen, log, log.c.handle == seen.c.key)
-        .where(log.c.sequence > sa.cast(seen.c.value, sa.BigInteger))
+        .where(log.c.sequence > start)
         .subquery()
     )
     first = sa.select(numbered.c.sequence).where(numbered.c.number <= MOST_EVENTS + 1)
