@@ -91,9 +91,9 @@ def release_of(tmp_path_factory):
 
 
 @pytest.fixture
-def release(release_of):
-    """The first release, whose tables and baselines are in format 1."""
-    return release_of("0.1.0")
+def release(release_of, request):
+    """The first release, or the one whose version a test gives as an indirect parameter."""
+    return release_of(getattr(request, "param", "0.1.0"))
 
 
 @pytest.fixture(params=COMMITS)

@@ -1,5 +1,6 @@
 """Runs programs on a released jobshape, which is unpacked from this repository's history."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -12,9 +13,8 @@ import sqlalchemy
 from support.compilers import REPOSITORY
 from support.missing import unavailable
 
-# The commit of each release, oldest first. 0.1.0 writes its runtime tables and baselines in
-# format 1, and 0.2.0 in format 2.
-COMMITS = {"0.1.0": "752dce9", "0.2.0": "8661bd2"}
+COMMITS = {"0.1.0": "752dce9", "0.2.0": "8661bd2"}  # The oldest release comes first.
+_TABLE_FORMATS = {"0.1.0": 1, "0.2.0": 2}
 
 
 def unpack(version, folder, *paths):
@@ -32,7 +32,8 @@ class Release:
         if version == "0.1.0" and sqlalchemy.__version__.startswith("2.0."):
             pytest.skip("0.1.0 needs SQLAlchemy 2.1")
         unpack(version, folder, "runtime", "generator")
-        self.version = version
+        compileall.compile_dir(folder, quiet=1)  # Many processes will import these files.
+        self.version, self.table_format = version, _TABLE_FORMATS[version]
         self._paths = [str(folder / "runtime"), str(folder / "generator")]
 
     def start(self, cwd, *arguments, **variables):
@@ -51,3 +52,8 @@ class Release:
         output, errors = (process := self.start(cwd, *arguments, **variables)).communicate()
         assert process.returncode == 0, errors
         return output
+
+    def command(self, cwd, *arguments):
+        """Run one of the release's commands for schemas, such as `generate`."""
+        package = "jobshape_gen" if self.version == "0.1.0" else "jobshape"
+        return self.run(cwd, "-m", package, *arguments)

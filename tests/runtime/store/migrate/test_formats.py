@@ -1,4 +1,4 @@
-"""A database that the release wrote opens whole after `jobshape migrate`."""
+"""A database that a release wrote opens whole after `jobshape migrate`."""
 
 import json
 import re
@@ -46,8 +46,8 @@ def old_project(project, release):
     project.write("schema/other.json", closed({}))
     for version, field in ((1, "user"), (2, "who")):
         project.write("schema/job.json", {**closed({field: TEXT}), "x-job": {"version": version}})
-        release.run(project.root, "-m", "jobshape_gen", "accept")
-    release.run(project.root, "-m", "jobshape_gen", "generate")
+        release.command(project.root, "accept")
+    release.command(project.root, "generate")
     return project
 
 
@@ -102,20 +102,25 @@ def fresh_structure(url, url_of, tmp_path):
     app.close()
 
 
-@pytest.mark.parametrize("way", ["command", "sql"])
+@pytest.mark.parametrize(
+    ("release", "way"),
+    [("0.1.0", "command"), ("0.1.0", "sql"), ("0.2.0", "command")],
+    indirect=["release"],
+)
 def test_what_the_release_stored_opens_whole(
     old_project, release, url, open_app, fresh_structure, way, monkeypatch
 ):
     script = old_project.write(
-        "fill.py", (REPOSITORY / "tests/support/format_1_data.py").read_text()
+        "fill.py", (REPOSITORY / "tests/support/released_data.py").read_text()
     )
     stored = json.loads(release.run(old_project.root, script, JOBSHAPE_DATABASE_URL=url))
     handles = stored["handles"]
     old_project.generate()
     job, other = old_project.module("jobs").job, old_project.module("jobs").other
-    for call in (open_app().counts, lambda: open_app().enqueue(job, {})):
-        with pytest.raises(TableMismatch, match=r"in format 1.*`jobshape migrate`"):
-            call()
+    if (old_format := release.table_format) < tables.FORMAT:
+        for call in (open_app().counts, lambda: open_app().enqueue(job, {})):
+            with pytest.raises(TableMismatch, match=f"in format {old_format}.*`jobshape migrate`"):
+                call()
 
     time.sleep(0.6)  # The lease of the worker that died.
     monkeypatch.setenv("JOBSHAPE_DATABASE_URL", url)
@@ -129,6 +134,8 @@ def test_what_the_release_stored_opens_whole(
     runs = {who: app.get(handle, scope=ALL_SCOPES) for who, handle in handles.items()}
     for who, run in runs.items():  # A later release may show more fields, but no fewer.
         shown = set(re.findall(r"\w+=[^=]*?(?=\)*(?:, \w+=|$))", stored["runs"][who]))
+        if who == "version 1":  # The worker that could have taken this run has died since.
+            shown.discard("waiting=None")
         assert [each for each in shown if each not in repr(run)] == []
     assert {run.status for run in runs.values()} == set(app.counts())
     assert (
@@ -149,7 +156,8 @@ def test_what_the_release_stored_opens_whole(
     app.on("degraded", name="webhook")(lambda event: replayed.append(event.handle))
     app.schedule("nightly", job, {"who": "scheduled"}, every=timedelta(days=3000), scope="acme")
     assert [tick.handle for tick in app.ticks("nightly")] == [handles["scheduled"]]
-    assert app.replay_callback("webhook") == 1
+    if release.version == "0.1.0":  # It gave the event up, while later releases go on trying.
+        assert app.replay_callback("webhook") == 1
     testing.drain(app)
     assert sorted(ran) == [
         (who, False) for who in ("backing off", "delayed", "running", "version 1")

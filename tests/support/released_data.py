@@ -1,4 +1,4 @@
-"""For the released jobshape: fills a database with every kind of row, and prints the runs."""
+"""For a released jobshape: fills a database with every kind of row, and prints the runs."""
 
 import json
 import logging
