@@ -81,8 +81,9 @@ def test_every_kind_of_function_is_registered_and_called(project, write):
     tasks.app.close()
 
 
-def test_a_models_subclass_may_have_a_class_variable(project, write):
-    project.generate(job=closed({"a": {"type": "string"}}))
+@pytest.mark.parametrize("is_open", [False, True], ids=["closed", "open"])
+def test_a_models_subclass_may_have_a_class_variable(project, write, is_open):
+    project.generate(job=closed({"a": {"type": "string"}}, additionalProperties=is_open))
     write("""
 from acme.job.models import JobInput
 class Mine(JobInput):
