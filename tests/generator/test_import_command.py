@@ -2,6 +2,8 @@
 
 import json
 import sys
+from datetime import time, timedelta
+from decimal import Decimal
 
 import pytest
 from jsonschema_rs import validator_for
@@ -136,7 +138,7 @@ PRELUDE = """
 import dataclasses, re, warnings
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Sequence
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum, IntEnum
 from fractions import Fraction
@@ -259,6 +261,11 @@ def accepts(model, value):
         ("defaultdict[str, int]", {"a": 1}, []),
         ("Sequence[PositiveInt] | deque[PositiveInt]", [1], []),
         ("Decimal", "-1.5e3", []),
+        ("Decimal = Field(max_digits=3, decimal_places=1, gt=0)", "1.5", []),
+        ("Decimal | None = Field(0, max_digits=1, ge=0)", "1", []),
+        ("Decimal = Field(le=0, decimal_places=0)", "-1", []),
+        ("timedelta = timedelta(days=400)", "PT1H0.5S", []),
+        ("time = time(9)", "09:30:00", []),
         ("IPv4Address", "10.0.0.1", []),
         ("SkipJsonSchema[PositiveInt]", 1, []),
         ("int | SkipJsonSchema[None] = None", None, []),
@@ -308,7 +315,9 @@ def test_a_rule_that_is_carried_over_refuses_what_pydantic_does(project, field, 
         ("Base64Bytes", ["Job.x: the validator EncodedBytes.decode"]),
         ("IPv4Network", ["Job.x: the validator ip_v4_network_validator"]),
         ("conbytes(max_length=1)", ["Job.x: the max_length constraint"]),
-        ("time", ["Job.x: times without an offset, which the time format refuses"]),
+        ("Decimal = Field(ge=1, lt=10)", ["Job.x: the ge constraint", "Job.x: the lt constraint"]),
+        ("Annotated[Decimal, Same, Field(gt=0)]", ["Job.x: the gt constraint", SAME]),
+        ("timedelta = Field(gt=timedelta(0))", ["Job.x: the gt constraint"]),
         ("Lenient", ["Job.x: the Lenient._missing_ method"]),
         (
             "Annotated[PositiveInt, WithJsonSchema({'type': 'integer'})]",
@@ -333,6 +342,7 @@ def test_a_rule_that_is_not_carried_over_is_listed(project, field, losses):
         ("float = float('inf')", "a default with no JSON form"),
         ("dict[str, Any] = {'a': [float('nan')]}", "a default with no JSON form"),
         ("Any = object()", "a default with no JSON form"),
+        ("Decimal = Field(Decimal('0.25'), decimal_places=1)", "a default that the schema refuses"),
         ("int = None", "a default that the schema refuses"),
     ],
 )
@@ -340,6 +350,22 @@ def test_a_default_that_cannot_be_written_is_left_out_and_listed(project, field,
     assert import_field(project, field)[2] == [NO_DEFAULT(why)]
     schema = json.loads(project.read("schema/job.schema.json"))
     assert ("default" in schema["properties"]["x"], "required" in schema) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("Decimal = Field(max_digits=22, decimal_places=2)", Decimal("12345678901234567890.10")),
+        ("list[timedelta]", [timedelta(hours=1, seconds=5), timedelta(days=-400, microseconds=5)]),
+        ("time | None", time(9, 30, 0, 500)),
+    ],
+)
+def test_money_durations_and_times_keep_their_python_types(project, field, value):
+    original, generated, losses = import_field(project, field)
+    assert (generated.model_validate_json(original(x=value).model_dump_json()).x, losses) == (
+        value,
+        [],
+    )
 
 
 def test_a_union_that_a_function_discriminates_accepts_what_fits_several_branches(project):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import is_dataclass
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -20,8 +21,9 @@ from jobshape.codegen import (
 )
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, NoDefault
-from pydantic_core import PydanticOmit, core_schema
+from pydantic_core import PydanticOmit, core_schema, to_jsonable_python
 
+from jobshape_gen.adopt.pydantic_decimals import decimal_limits
 from jobshape_gen.adopt.pydantic_functions import (
     BOUNDS,
     LENGTHS,
@@ -32,6 +34,8 @@ from jobshape_gen.adopt.pydantic_functions import (
 from jobshape_gen.adopt.pydantic_losses import EMPTY_FACTORIES
 from jobshape_gen.diagnostics import did_you_mean, quote
 from jobshape_gen.load.drafts import KEYWORDS, LATEST
+from jobshape_gen.load.x_types import add_patterns
+from jobshape_gen.x_patterns import SYNTAX
 
 Json = dict[str, Any]
 
@@ -43,7 +47,8 @@ _LOST = "x-job-lost"
 _MASK = "\0jobshape:"
 _NOT_DATA = {*SCHEMA_KEYWORDS, *SCHEMA_LIST_KEYWORDS, *SCHEMA_MAP_KEYWORDS, "discriminator"}
 _NO_DEFAULT = "{}; the field is optional instead".format
-_DECIMAL = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_ZONE_PATTERNS: dict[object, str] = {"aware": "[Z+-]", "naive": "^[0-9:.]+$"}
+_NUMBERS = {"integer", "number"}
 _COUNTED = {"string": "Length", "array": "Items", "object": "Properties"}
 # Pydantic writes these names for the constraints that `late_constraints` finds. Each is either not
 # a JSON Schema keyword, or may be the keyword for another type.
@@ -159,12 +164,18 @@ def _keep_valid_samples(definitions: dict[str, Json], schema: Json) -> Json:
     """Remove the defaults and examples that the schema rejects. Pydantic checks neither."""
     if "default" not in schema and "examples" not in schema:
         return schema
-    is_valid = validator_for({**schema, "$defs": definitions}).is_valid
+    is_valid = validator_for(rewrite({**schema, "$defs": definitions}, _expanded)).is_valid
     if "default" in schema and not is_valid(schema["default"]):
         _drop_keyword(schema, "default", _NO_DEFAULT("a default that the schema refuses"))
     if not all(map(is_valid, examples := schema.get("examples", ()))):
         _drop_keyword(schema, "examples", "an example that the schema refuses")
         schema["examples"] = list(filter(is_valid, examples))
+    return schema
+
+
+def _expanded(schema: Json) -> Json:
+    if schema.get("x-type") in list(SYNTAX):
+        add_patterns(schema)
     return schema
 
 
@@ -247,11 +258,14 @@ class _ClosedSchemaGenerator(GenerateJsonSchema):
         return {}
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
-        generated = super().decimal_schema(schema)
-        for branch in generated.get("anyOf", [generated]):
-            if branch["type"] == "string":
-                branch["pattern"] = _DECIMAL
-        return generated
+        return {"type": "string", "x-type": "decimal", **decimal_limits(schema)[0]}
+
+    def timedelta_schema(self, schema: core_schema.TimedeltaSchema) -> JsonSchemaValue:
+        return {"type": "string", "x-type": "timedelta"}
+
+    def time_schema(self, schema: core_schema.TimeSchema) -> JsonSchemaValue:
+        pattern = _ZONE_PATTERNS.get(schema.get("tz_constraint"))
+        return {"type": "string", "x-type": "time"} | ({"pattern": pattern} if pattern else {})
 
     def _get_alias_name(self, field: Any, name: str) -> str:
         # Pydantic 2.11 would write the alias even for a model that does not read it.
@@ -266,6 +280,12 @@ class _ClosedSchemaGenerator(GenerateJsonSchema):
         default = self.get_default_value(schema)
         if default is NoDefault or default is getattr(pydantic_core, "MISSING", NoDefault):
             return generated
+        branches = generated.get("anyOf", [generated])
+        types = {str(each.get("x-type", each.get("type"))) for each in branches}
+        if "timedelta" in types and isinstance(default, timedelta):
+            generated["default"] = to_jsonable_python(default)  # A model may write it as seconds.
+        elif "decimal" in types and type(default) in (int, float) and not types & _NUMBERS:
+            generated["default"] = str(default)
         leaves = list(_leaves(default))  # Pydantic writes a secret as stars, and NaN as null.
         if any(isinstance(each, Secret | SecretStr | SecretBytes) for each in leaves):
             _drop_keyword(generated, "default", _NO_DEFAULT("a secret default"))
@@ -278,7 +298,7 @@ class _ClosedSchemaGenerator(GenerateJsonSchema):
     def function_after_schema(self, schema: Any) -> JsonSchemaValue:
         generated = super().function_after_schema(schema)
         for name, value in late_constraints(schema).items():
-            if name in BOUNDS and is_number(value):
+            if name in BOUNDS and is_number(value) and "x-type" not in generated:
                 generated = _combined(generated, {BOUNDS[name]: value})
             elif name in LENGTHS:
                 known = _COUNTED.get(str(generated.get("type")))

@@ -14,6 +14,7 @@ from typing import Any
 from pydantic import TypeAdapter, WithJsonSchema
 
 from jobshape_gen.adopt import pydantic_functions as functions
+from jobshape_gen.adopt.pydantic_decimals import decimal_limits
 from jobshape_gen.adopt.pydantic_functions import BOUNDS, LENGTHS
 
 EMPTY_FACTORIES = (dict, frozenset, list, set, tuple)
@@ -128,15 +129,16 @@ def _losses(schema: dict[str, Any]) -> Iterator[str]:
     if kind not in _HANDLED:
         yield f"the check that it is a valid {kind} value"
     handled = _NOT_CONSTRAINTS | _HANDLED.get(kind, set())
+    if kind == "decimal":
+        handled |= decimal_limits(schema)[1]
     for option, value in schema.items():
         if option not in handled and value is not None and value is not False:
             yield f"the {option} constraint"
     yield from _function_losses(schema)
     if kind in _CLASSES:
         yield from _class_losses(schema)
-    if kind in ("datetime", "time") and schema.get("tz_constraint") != "aware":
-        name = "time" if kind == "time" else "date-time"
-        yield f"times without an offset, which the {name} format refuses"
+    if kind == "datetime" and schema.get("tz_constraint") != "aware":
+        yield "times without an offset, which the date-time format refuses"
     if isinstance(pattern := schema.get("pattern"), re.Pattern):
         flags = re.RegexFlag(pattern.flags) & ~re.UNICODE
         yield from (f"the pattern's flag {flag.name}" for flag in flags)

@@ -9,7 +9,7 @@ from jobshape_gen.diagnostics import Diagnostic, quote
 from jobshape_gen.load.documents import Location
 from jobshape_gen.load.drafts import Draft
 from jobshape_gen.load.typos import intended_words
-from jobshape_gen.x_patterns import MAX_DIGITS, RULE, SIGNS, SYNTAX, Rule, decimal_rules
+from jobshape_gen.x_patterns import MAX_DIGITS, RULE, SIGNS, SYNTAX, decimal_rules
 
 _LIMITS = ("x-digits", "x-places", "x-sign")
 _NUMBER_KEYWORDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
@@ -35,8 +35,7 @@ def expand_x_type(location: Location, draft: Draft, diagnostics: list[Diagnostic
         if is_replaced_format(schema):
             message = f"x-type {name} replaces this format, which is not checked; remove it"
             diagnostics.append((location / "format").warning(message))
-        limits = (schema.get(keyword) for keyword in _LIMITS)
-        _add_rules(schema, [*SYNTAX[name], *decimal_rules(*limits)])
+        add_patterns(schema)
 
 
 def is_replaced_format(schema: dict[str, Any]) -> bool:
@@ -44,7 +43,9 @@ def is_replaced_format(schema: dict[str, Any]) -> bool:
     return (schema.get("x-type"), schema.get("format")) in list(_REPLACED_FORMATS.items())
 
 
-def _add_rules(schema: dict[str, Any], rules: list[Rule]) -> None:
+def add_patterns(schema: dict[str, Any]) -> None:
+    """Add the patterns of a valid `x-type` and its limits to a schema object, in place."""
+    rules = [*SYNTAX[schema["x-type"]], *decimal_rules(*map(schema.get, _LIMITS))]
     written = [{"pattern": rule.pattern, RULE: rule.wording} for rule in rules]
     if schema.get("pattern", rules[0].pattern) == rules[0].pattern:
         schema |= written.pop(0)

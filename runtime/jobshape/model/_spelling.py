@@ -21,7 +21,7 @@ _DATE_TIME = re.compile(
 )
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.ASCII | re.IGNORECASE)
-_DECIMAL = re.compile(r"-?\d+(\.\d+)?([Ee][+-]?\d{1,4})?", re.ASCII)
+_DECIMAL = re.compile(r"-?\d{1,1000}(\.\d{1,1000})?([Ee][+-]?\d{1,4})?", re.ASCII)
 _TIME = re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?", re.ASCII)
 _DURATION = re.compile(
     r"(-?)P(?!$)(?:(\d+)Y)?(?:(\d+)W)?(?:(\d+)D)?"

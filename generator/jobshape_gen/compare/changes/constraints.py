@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -19,6 +19,7 @@ from jobshape_gen.compare.solver.translation import TooManyBranches
 from jobshape_gen.describe.alternatives import alternatives
 from jobshape_gen.describe.nodes import KINDS, closure, in_place, kind_of
 from jobshape_gen.diagnostics import quote
+from jobshape_gen.x_patterns import RULE
 
 _KIND_WORDS = {
     "string": "strings", "integer": "integers", "fraction": "fractions", "boolean": "booleans",
@@ -71,7 +72,7 @@ class Constraints:
                 yield Difference(
                     pair.path, message, inputs_if(rejects and is_narrowed), topic="values"
                 )
-            for keyword in (*_CHECKED, *_UNCHECKED, *_RULES):
+            for keyword in (*_CHECKED, *_UNCHECKED, RULE, *_RULES):
                 for message, rejects in self._limit(pair.old, pair.new, keyword):
                     difference = Difference(pair.path, message, inputs_if(rejects and is_narrowed))
                     yield replace(difference, topic="values") if keyword in _CHECKED else difference
@@ -129,6 +130,9 @@ class Constraints:
         rejects = any(self._explains(formula, old, new) for formula in added)
         if not rejects and not any(self._explains(formula, new, old) for formula in removed):
             return
+        if keyword == RULE:
+            yield _x_type_change(removed.values(), added.values()), rejects
+            return
         was, now = (
             join_words(map(quote, each.values())) if each else "" for each in (removed, added)
         )
@@ -150,7 +154,9 @@ class Constraints:
         reach = closure if keyword in _RULES else in_place
         found = {}
         for node in reach(node for term in slot.terms for node in term):
-            if keyword in node.schema:
+            if keyword == RULE and RULE in node.schema:
+                found[self._translator.of_keyword(node, "pattern")] = node.schema[RULE]
+            elif keyword in node.schema and not (keyword == "pattern" and RULE in node.schema):
                 found[self._translator.of_keyword(node, keyword)] = node.schema[keyword]
         found.pop(TRUE, None)
         return found
@@ -172,3 +178,11 @@ class Constraints:
         with suppress(Circular, TooManyBranches):
             formula = self._formulas.narrow(formula, exact_kind(value))
         return self._formulas.holds(formula, value)
+
+
+def _x_type_change(removed: Iterable[str], added: Iterable[str]) -> str:
+    """Word a change of rules, each of which is a phrase such as "have at most 2 digits"."""
+    was, now = (" and ".join(dict.fromkeys(each)) for each in (removed, added))
+    if was and now:
+        return f"had to {was}; now has to {now}"
+    return f"now has to {now}" if now else f"no longer has to {was}"
