@@ -91,7 +91,7 @@ def test_reads_redact_secrets_and_what_they_give_cannot_be_enqueued(app):
         assert SECRET[:7] not in f"{listed!r} {listed.token} {listed.model_dump_json()}"
         with pytest.raises(ValidationError):
             app.enqueue(ingest, listed)
-        with pytest.raises(ValueError, match="a writeOnly value is <redacted>"):
+        with pytest.raises(ValueError, match="a secret is <redacted>"):
             app.enqueue(ingest, listed.model_dump(mode="json"))
 
 
