@@ -46,7 +46,9 @@ def apply(job: Job[Any, Any], changes: Mapping[str, Any], data: dict[str, Any]) 
             holder = holder[key]
         key = _key_in(holder, last, field)
         if value is not REMOVE:
-            wire, errors = to_wire(value)  # Validation later says what is wrong with the value.
+            # Validation later converts what depends on its field's type, such as a Decimal, and
+            # says what is wrong with any other value that does not convert.
+            wire, errors = to_wire(value, Any)
             _set(holder, key, value if errors else copy.deepcopy(wire))
         elif _has(holder, key):
             del holder[key]

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from pydantic import BaseModel
 
 from jobshape._secrets.search import SEPARATOR, Finder, spans_of
+from jobshape.model._conversions import FIELD_DEPENDENT
 from jobshape.model._properties import REDACTED, attributes_of
 from jobshape.model._redaction import redact
+from jobshape.model._spelling import spell
 from jobshape.model._wire import to_wire
 
 __all__ = ["Scrubber", "redact", "secrets_of"]
@@ -39,6 +42,10 @@ def _spellings(value: Any) -> Iterator[str]:
             yield from _spellings(item)
     elif type(value) is str:
         yield value
+    elif isinstance(value, FIELD_DEPENDENT):
+        yield from (str(value), repr(value), str(spell(value)))
+        if isinstance(value, Decimal):
+            yield from (f"{value:,}", repr(float(value)))
     elif value is not None and not isinstance(value, bool):
         yield from (str(value), str(to_wire(value)[0]))
         if isinstance(value, int | float) and abs(value) >= 1000 and value == int(value):

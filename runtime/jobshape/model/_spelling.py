@@ -22,7 +22,8 @@ _DATE_TIME = re.compile(
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.ASCII | re.IGNORECASE)
 _DECIMAL = re.compile(r"-?\d{1,1000}(\.\d{1,1000})?([Ee][+-]?\d{1,4})?", re.ASCII)
-_TIME = re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?", re.ASCII)
+_CLOCK = r"([01]\d|2[0-3]):[0-5]\d"
+_TIME = re.compile(rf"{_CLOCK}(:[0-5]\d(\.\d+)?)?(Z|[+-]{_CLOCK})?", re.ASCII)
 _DURATION = re.compile(
     r"(-?)P(?!$)(?:(\d+)Y)?(?:(\d+)W)?(?:(\d+)D)?"
     r"(?:T(?!$)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)(?:\.(\d+))?S)?)?",
@@ -31,6 +32,12 @@ _DURATION = re.compile(
 # The seconds in each of a duration's units. Pydantic writes 365 days as a year.
 _UNITS = (365 * 86400, 7 * 86400, 86400, 3600, 60, 1)
 _MAX_PLAIN_PLACES = 1000
+
+# The text that the reader of each `x-type` takes. A schema's own patterns are stricter.
+X_TYPE_PATTERNS = {
+    name: f"^{each.pattern}$"
+    for name, each in (("decimal", _DECIMAL), ("timedelta", _DURATION), ("time", _TIME))
+}
 
 # These leave out a fraction or an offset of zero, since neither is written back as digits.
 _FRACTION = "|".join(f"0{{{zeros}}}[1-9][0-9]{{{5 - zeros}}}" for zeros in range(6))

@@ -12,6 +12,7 @@ from jobshape._job import Job
 from jobshape.model import Schema
 from jobshape.model._credentials import is_credential, property_opts_out
 from jobshape.model._nodes import Graph, Node
+from jobshape.model._spelling import X_TYPE_PATTERNS
 from jobshape.table import Column
 from jobshape.table._column import INT64
 
@@ -22,6 +23,10 @@ _SCHEMA_BY_KIND: dict[str, dict[str, Any]] = {
     "number": {"type": "number"},
     "boolean": {"type": "boolean"},
     **{kind: {"type": "string", "format": kind} for kind in ("date-time", "date", "uuid")},
+    **{
+        kind: {"type": "string", "x-type": kind, "pattern": pattern}
+        for kind, pattern in X_TYPE_PATTERNS.items()
+    },
 }
 
 

@@ -164,3 +164,40 @@ def test_a_ledger_sees_a_model_s_text_and_loose_values_as_before(job_of):
     assert wire_form(values, "It") == loose
     model = job_of(closed(FIELDS)).model(**values)
     assert wire_form(model, "It") == {"amount": "1.50", "wait": "P400D", "at": "09:30:00"}
+
+
+def test_a_handler_can_return_python_values(app, job_of):
+    job = job_of(closed({}), result=closed(FIELDS))
+    values = {"amount": Decimal("12345678901234567890.10"), "wait": timedelta(1), "at": time(9)}
+    results = [values, job.result.annotation(**values)]
+    app.handler(job)(lambda given, ctx: results.pop())
+    runs = app.enqueue_many(job, [{}, {}])
+    app.work(until_idle=True)
+    for [run] in runs:
+        result = app.get(run.handle).assignments[0].result
+        assert (dict(result), str(result.amount)) == (values, "12345678901234567890.10")
+
+
+def test_a_retry_can_be_corrected_with_python_values(memory, job_of):
+    job = job_of(closed(FIELDS))
+    [run] = memory.enqueue(job, INPUTS[0])
+    memory.cancel(run.handle)
+    [again] = memory.retry(run.handle, changes={"amount": Decimal("2.50"), "at": time(8)})
+    assert dumped(memory.get(again.handle).input) == INPUTS[0] | {
+        "amount": "2.50",
+        "at": "08:00:00",
+    }
+
+
+def test_a_secret_is_removed_from_an_error_in_each_spelling(memory, job_of):
+    job = job_of(closed({name: each | {"writeOnly": True} for name, each in FIELDS.items()}))
+
+    @memory.handler(job, max_attempts=1)
+    def leak(given, ctx):
+        raise RuntimeError(f"None of {given.model_dump_json()} {given.amount} {given.wait!r}")
+
+    [run] = memory.enqueue(job, {"amount": "0.000000012", "wait": "PT4711M", "at": "09:31:47.5"})
+    memory.work(until_idle=True)
+    error = memory.get(run.handle).assignments[0].attempts[0].error
+    assert "None of" in error
+    assert not any(map(str.isdigit, error))

@@ -23,6 +23,9 @@ _HINTS = {
     "date-time": "Type a date with its exact time, such as 2027-01-31 09:30 (UTC), or null.",
     "date": "Type a date, such as 2027-01-31, or null.",
     "uuid": "Type a whole UUID, with its hyphens, or null.",
+    "decimal": "Type a number, such as 9.99, or null.",
+    "timedelta": "Type an ISO 8601 duration, such as PT1H30M or P2D, or null.",
+    "time": "Type a time of day, such as 09:30, or null.",
     "integer": "Type a whole number that fits the field, such as 42, or null.",
     "number": "Type a number, such as 42 or -0.5, or null.",
 }
@@ -66,7 +69,7 @@ def _hint(filters: Parameters, name: str) -> str | None:
     if "." not in name:
         return _HINTS.get("since" if name in _PERIOD else name)
     schema = _schema(filters, name)
-    return _HINTS.get(schema.get("format", schema.get("type")))
+    return _HINTS.get(schema.get("format", schema.get("x-type", schema.get("type"))))
 
 
 def _meanings(name: str, text: str, schema: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

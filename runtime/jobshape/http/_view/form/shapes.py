@@ -28,6 +28,7 @@ _MAX_BRANCHES = 8
 _MAX_LINE = 200  # Text that may be longer gets a box of several lines.
 # A password box would drop the line breaks of a private key.
 _MAY_HAVE_LINES = re.compile("(?<!api)(?<!api.)key|credential|signature", re.IGNORECASE)
+_X_TYPE_LABELS = {"decimal": "Decimal", "timedelta": "Duration", "time": "Time of day"}
 _TYPE_HINTS = {"properties": "object", "items": "array", "format": "string", "pattern": "string"}
 
 
@@ -249,6 +250,9 @@ def _choice(values: list[Any], title: str | None = None) -> Editor:
 
 
 def _text_editors(schema: Schema, is_secret: bool) -> Iterator[Editor]:
+    if label := _X_TYPE_LABELS.get(str(schema.get("x-type"))):
+        yield Editor("text", "text", label)
+        return
     if schema.get("format") == "date" and not is_secret:
         yield Editor("date", "date", "Date")
     if schema.get("format") == "date-time" and not is_secret:
