@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from datetime import time, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from jobshape.codegen import INT64
 from jobshape.table import Column, Kind
+from pydantic import TypeAdapter, ValidationError
 
 from jobshape_gen.describe.alternatives import Alternative, Terms, alternatives
 from jobshape_gen.describe.members import Properties
@@ -44,6 +48,8 @@ _KINDS: dict[str, Kind] = {
     "timedelta": "timedelta",
     "time": "time",
 }
+# A column of these kinds returns one spelling for each value, such as P1D for PT24H.
+_RESPELLED: dict[Kind, type] = {"decimal": Decimal, "timedelta": timedelta, "time": time}
 _WHOLE_OBJECT_KEYWORDS = {"const", "enum", "maxProperties", "propertyNames"}
 _ANY_PROPERTY_KEYWORDS = {
     "additionalProperties",
@@ -73,9 +79,10 @@ def describe_columns(
     for field in record.fields:
         if field.wire in names:
             shape = unaliased(field.shape, types)
-            column = _column(names[field.wire], field, shape, properties.terms(field.wire))
+            terms = properties.terms(field.wire)
+            column = _column(names[field.wire], field, shape, terms)
             if field.default and interdependent is not None and field.wire not in interdependent:
-                column = _with_default(column, field.default.value)
+                column = _with_default(column, field.default.value, terms)
             columns[field.wire] = column
     return columns
 
@@ -210,11 +217,16 @@ def _bound_length(column: Column, terms: Terms, kind: str, suffix: str) -> Colum
     )
 
 
-def _with_default(column: Column, value: Any) -> Column:
-    """Give a column a DEFAULT, unless the column would not return the value unchanged."""
-    round_trips = (
-        column.kind in ("date-time", "uuid") or column.decode(column.encode(value)) == value
-    )
+def _with_default(column: Column, value: Any, terms: Terms) -> Column:
+    """Give a column a DEFAULT, unless the column would return another value or an invalid one."""
+    read_back = column.decode(column.encode(value))
+    round_trips = column.kind in ("date-time", "uuid") or read_back == value
+    if not round_trips and column.kind in _RESPELLED:
+        read = TypeAdapter[Any](_RESPELLED[column.kind]).validate_python
+        with suppress(ValidationError):  # The default is past Python's range.
+            round_trips = read(read_back) == read(value) and any(
+                all(node.accepts(read_back) for node in term) for term in terms
+            )
     return replace(column, default=value) if round_trips else column
 
 

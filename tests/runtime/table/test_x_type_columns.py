@@ -126,3 +126,21 @@ def test_a_cell_that_would_not_compare_by_value_is_refused(engine, storage):
         insert = f"INSERT INTO {storage.table.name} (_handle, {name}) VALUES ('h', {cell})"
         with engine.connect() as connection, pytest.raises(sa.exc.DBAPIError):
             connection.exec_driver_sql(insert)
+
+
+@pytest.mark.parametrize(
+    ("field", "has_default"),
+    [
+        (TIMEDELTA | {"default": "PT24H"}, True),
+        (TIME | {"default": "09:30"}, True),
+        (TIMEDELTA | {"default": "PT24H", "pattern": "^PT"}, False),
+        (TIMEDELTA | {"default": "P2999999Y"}, False),
+        (TIMEDELTA | {"default": "P999999Y"}, False),
+        (TIME | {"default": "09:30:00+01:00"}, False),
+    ],
+)
+def test_a_default_in_another_spelling_counts_if_it_stays_equal_and_valid(
+    project, field, has_default
+):
+    project.generate(job=closed({"x": field}))
+    assert (project.storage("job").columns[0].default is not None) == has_default
