@@ -24,7 +24,7 @@ from jobshape._cli.options import AllScopes, JobName, ScopeName, past_moment, sc
 from jobshape._cli.session import Session
 from jobshape._cli.terminal import fail
 
-_TEXT_KINDS = ("text", "date-time", "date", "uuid")
+_TEXT_KINDS = ("text", "date-time", "date", "uuid", "decimal", "timedelta", "time")
 _HANDLE_LENGTH, _MAX_CANDIDATES = 32, 5
 
 
