@@ -142,7 +142,7 @@ def test_the_runs_of_a_replaced_key_are_unparked_in_batches(app, monkeypatch):
     handles = [scan(app) for _ in range(20)]
     outdated = runs.update().values(concurrency_key="scan_page old", parked="scan_page old")
     app._store._database.write(lambda t: t.execute(outdated))
-    app._store._database.write(lambda t: parking.unpark_all(t, ["scan_page old"]))
+    app._store._database.write(lambda t: parking.unpark_replaced(t, ["scan_page old"]))
     assert count(app, runs, runs.c.parked.is_(None)) == 5
     assert count(app, runs, runs.c.parked.is_(None), runs.c.handle.in_(handles[:5])) == 5
 
@@ -191,8 +191,8 @@ def test_many_children_are_stored_once_with_their_delivery_and_outside_any_excha
 
 
 @pytest.fixture
-def storing(monkeypatch):
-    """Hold up the storing of children, and return the events that mark its start and let it end."""
+def storing(url_of, monkeypatch):
+    """Yield an App whose worker is storing a run's children, that run, and a way to let it end."""
     entered, release, store = threading.Event(), threading.Event(), children.store
 
     def store_slowly(*arguments):
@@ -201,34 +201,29 @@ def storing(monkeypatch):
         return store(*arguments)
 
     monkeypatch.setattr(children, "store", store_slowly)
-    yield entered, release
-    release.set()
-
-
-def test_a_worker_goes_on_while_many_children_are_stored(url_of, storing):
-    entered, release = storing
     with closing(App(url_of("postgresql"))) as app:
         app.handler(harvest)(split)
         parent = reap(app, "parent")
         with working(app):
             assert entered.wait(30)
-            assert app.wait(reap(app), 10).status == "delivered"
-            assert app.get(parent).status == "running"
+            yield app, parent, release.set
             release.set()
-            assert app.wait(parent, 30).status == "delivered"
 
 
-def test_a_worker_that_loses_its_lease_meanwhile_stores_no_children(url_of, storing):
-    entered, release = storing
-    with closing(App(url_of("postgresql"))) as app:
-        app.handler(harvest)(split)
-        parent = reap(app, "parent")
-        with working(app):
-            assert entered.wait(30)
-            app.pause(harvest)
-            [worker] = app._workers
-            app._store.close_lease(worker._lease.worker)
-            release.set()
-            eventually(lambda: app.get(parent).status != "running")
-        assert [each.kind for each in app.events(parent)] == ["queued", "started", "crashed"]
-        assert len(app.runs()) == 1
+def test_a_worker_goes_on_while_many_children_are_stored(storing):
+    app, parent, release = storing
+    assert app.wait(reap(app), 10).status == "delivered"
+    assert app.get(parent).status == "running"
+    release()
+    assert app.wait(parent, 30).status == "delivered"
+
+
+def test_a_worker_that_loses_its_lease_meanwhile_stores_no_children(storing):
+    app, parent, release = storing
+    app.pause(harvest)
+    [worker] = app._workers
+    app._store.close_lease(worker._lease.worker)
+    release()
+    eventually(lambda: app.get(parent).status != "running")
+    assert [each.kind for each in app.events(parent)] == ["queued", "started", "crashed"]
+    assert len(app.runs()) == 1

@@ -160,7 +160,7 @@ class Changes(Draft):
                 elif uses_room(old) and not uses_room(run):
                     left.add(key)
         counts.write(self.transaction, [*others, *self.writes()], notify=notify)
-        parking.unpark_all(self.transaction, replaced)
+        parking.unpark_replaced(self.transaction, replaced)
         parking.make_room(self.transaction, left)
 
     def record_endings(self, moves: Iterable[Move]) -> list[RunState]:

@@ -176,14 +176,14 @@ def _has_follow_up(cutoff: datetime, *which: Condition) -> Condition:
 
 
 def _still_needed(transaction: Transaction, handles: list[str], cutoff: datetime) -> set[str]:
-    """Return the runs that such a follow-up names as its predecessors."""
+    """Return the runs whose follow-up is unfinished, or is recent and could still be retried."""
     query = sa.select(dependencies.c.predecessor).distinct()
     query = query.where(dependencies.c.predecessor.in_(handles), _has_follow_up(cutoff))
     return set(transaction.execute(query).scalars())
 
 
 def _needed_for_retries(transaction: Transaction, old: Condition, cutoff: datetime) -> set[str]:
-    """Return the old runs without which the retry of such a follow-up could never start.
+    """Return the old runs without which the retry of a recent follow-up could never start.
 
     That retry waits for each predecessor's latest retry, and a predecessor that has yet to be
     retried needs its own predecessors for that.

@@ -105,7 +105,7 @@ def unpark(transaction: Transaction, handles: Sequence[str]) -> None:
         _set_parked(transaction, sa.select(runs.c.id).where(runs.c.handle.in_(handles)), None)
 
 
-def unpark_all(transaction: Transaction, keys: Collection[str]) -> None:
+def unpark_replaced(transaction: Transaction, keys: Collection[str]) -> None:
     """Unpark a batch of the runs of keys that no longer apply. Claiming one unparks the next."""
     if keys:
         first = sa.select(runs.c.id).where(runs.c.parked.in_(keys))
