@@ -11,7 +11,6 @@ from typing import Any, Literal, TypeAlias
 from uuid import UUID
 
 from jobshape.model._spelling import (
-    SpelledTimedelta,
     read_date_time,
     read_decimal,
     read_time,
@@ -86,16 +85,15 @@ def time_in_utc(value: time) -> time:
     return in_utc(datetime.combine(date(2000, 1, 2), value)).time()
 
 
-def as_interval(value: timedelta) -> SpelledTimedelta:
-    """Clamp a duration to what both databases hold, and spell it for PostgreSQL.
+def as_interval(value: timedelta) -> timedelta:
+    """Convert to a plain timedelta, clamped to what both databases hold."""
+    return max(-_MAX_INTERVAL, min(value + timedelta(), _MAX_INTERVAL))
 
-    PostgreSQL rejects a sign before the P, and does not take Pydantic's year for 365 days.
-    """
-    value = max(-_MAX_INTERVAL, min(value, _MAX_INTERVAL))
-    size, sign = abs(value), "-" * (value.days < 0)
-    cell = SpelledTimedelta(value.days, value.seconds, value.microseconds)
-    cell.spelling = f"P{sign}{size.days}DT{sign}{size.seconds}.{size.microseconds:06}S"
-    return cell
+
+def interval_text(value: timedelta) -> str:
+    """Write a duration for PostgreSQL, which rejects a sign before the P and has longer years."""
+    size, sign = abs(as_interval(value)), "-" * (value.days < 0)
+    return f"P{sign}{size.days}DT{sign}{size.seconds}.{size.microseconds:06}S"
 
 
 def as_numeric(number: Decimal) -> Decimal:
@@ -142,7 +140,6 @@ DECODERS: dict[Kind, Callable[[Any], Any]] = {
     "date": lambda cell: cell.isoformat() if isinstance(cell, date) else cell,
     "uuid": lambda cell: str(cell) if isinstance(cell, UUID) else cell,
     "decimal": lambda cell: f"{cell:f}" if isinstance(cell, Decimal) else cell,
-    # Adding zero drops the spelling that is meant for PostgreSQL.
-    "timedelta": lambda cell: spell(cell + timedelta()) if isinstance(cell, timedelta) else cell,
+    "timedelta": lambda cell: spell(cell) if isinstance(cell, timedelta) else cell,
     "time": lambda cell: cell.isoformat() if isinstance(cell, time) else cell,
 }

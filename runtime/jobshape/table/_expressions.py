@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from jobshape.table._column import Column
+from jobshape.table._column import Column, interval_text
 from jobshape.table._sortable import sortable_check, sortable_text
 from jobshape.table._types import json_text
 
@@ -39,7 +39,7 @@ def literal(column: Column, value: Any, dialect: str) -> str:
         case "decimal":
             return text(sortable_text(cell), dialect) if sqlite else f"{cell:f}"
         case "timedelta":
-            return str(cell // timedelta.resolution) if sqlite else f"'{cell.spelling}'"
+            return str(cell // timedelta.resolution) if sqlite else f"'{interval_text(cell)}'"
         case "time":
             return f"'{cell.isoformat('microseconds')}'"
         case "json":

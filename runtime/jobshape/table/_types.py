@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.sql import operators
 from sqlalchemy.types import TypeDecorator, TypeEngine, UserDefinedType
 
-from jobshape.table._column import Kind, as_interval, in_utc, time_in_utc
+from jobshape.table._column import Kind, as_interval, in_utc, interval_text, time_in_utc
 from jobshape.table._sortable import read_sortable, sortable_text
 
 T = TypeVar("T", bound=type)
@@ -223,7 +223,7 @@ class PostgresInterval(TypeDecorator[timedelta]):
     cache_ok = True
 
     def process_bind_param(self, value: timedelta | None, dialect: sa.Dialect) -> object:
-        return None if value is None else as_interval(value).spelling
+        return None if value is None else interval_text(value)
 
     def column_expression(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[timedelta]:
         # The seconds and their fraction are read apart, since a double cannot hold both exactly.

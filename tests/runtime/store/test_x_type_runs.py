@@ -201,3 +201,16 @@ def test_a_secret_is_removed_from_an_error_in_each_spelling(memory, job_of):
     error = memory.get(run.handle).assignments[0].attempts[0].error
     assert "None of" in error
     assert not any(map(str.isdigit, error))
+
+
+def test_python_values_filter_by_value(app, job_of):
+    job = job_of(closed(FIELDS))
+    handles = [run.handle for [run] in app.enqueue_many(job, INPUTS)]
+    for number, where in [
+        (0, {"amount": Decimal("1.500"), "wait": timedelta(hours=1.5), "at": time(9, 30)}),
+        (0, {"amount": [2, 1.5]}),
+        (1, {"amount": Decimal("12345678901234567890.12")}),
+    ]:
+        assert [run.handle for run in app.runs(job=job, where=where)] == [handles[number]]
+    with pytest.raises(ValueError, match="wait is a timedelta column"):
+        app.runs(job=job, where={"wait": 5400})

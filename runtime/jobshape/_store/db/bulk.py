@@ -20,7 +20,7 @@ from jobshape._store.connections import encodings, settings
 from jobshape._store.db import tables
 from jobshape._store.db.database import IN_SCHEMA
 from jobshape._store.db.transaction import CHANNEL, Transaction
-from jobshape.table._column import in_utc
+from jobshape.table._column import in_utc, interval_text
 from jobshape.table._types import json_text
 
 ROWS_AT_ONCE = 500  # The limit for each table. With 1 MiB inputs, more could be too much.
@@ -28,6 +28,7 @@ _POSTGRESQL = postgresql.dialect(paramstyle="pyformat")  # type: ignore[no-untyp
 _CELLS: dict[str, Callable[[Any], Any]] = {
     "JSON": lambda value: None if value is None else json_text(value),
     "TIMESTAMP WITH TIME ZONE": lambda value: value and in_utc(value),
+    "INTERVAL": lambda value: None if value is None else interval_text(value),
 }
 
 

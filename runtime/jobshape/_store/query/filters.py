@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import time, timedelta
+from decimal import Decimal
 from typing import Any, get_args
 
 import sqlalchemy as sa
@@ -30,6 +32,7 @@ RUN_TIME = sa.func.coalesce(runs.c.ended_at, runs.c.created_at)
 IS_FAILURE = (targets.c.written_status == "failed") & HAS_PROBLEM  # The second part has an index.
 _IS_UNRESOLVED = (runs.c.status == "failed") & runs.c.retried_as.is_(None) & ~runs.c.dismissed
 
+_X_TYPES = {"decimal": Decimal, "timedelta": timedelta, "time": time}
 _WIRE_TYPES = {
     "integer": (int,),
     "wide integer": (int,),
@@ -177,7 +180,8 @@ def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Ite
 
 def _cell(column: Column, value: Any) -> Any:
     """Convert a filter's value to a cell of the column, or raise ValueError if it cannot match."""
-    wire, errors = to_wire(value)
+    is_amount = column.kind == "decimal" and type(value) in (int, float)
+    wire, errors = to_wire(str(value) if is_amount else value, _X_TYPES.get(column.kind))
     if column.kind == "json":
         if not errors and not isinstance(wire, dict | list):
             return json_text(wire)
