@@ -100,6 +100,7 @@ def cluster(*, durable=False):
         )
         # A zone other than UTC, so that code which assumes UTC fails here.
         options = f"-h 127.0.0.1 -p {port} -k '' -c timezone=Asia/Kathmandu"
+        options += " -c max_prepared_transactions=4"
         options += "" if durable else " -c fsync=off"
         start = ("-w", "-l", f"{folder}/log", "-o", options)
         run("pg_ctl", "start", *start)

@@ -57,6 +57,7 @@ def encode(
     transaction: Transaction, writes: Sequence[Write], *, notify: bool = False
 ) -> Callable[[], None]:
     """Return a function that does what `write` does, with its first batch ready to be sent."""
+    notify = notify and transaction.may_notify
     longest, codec = max((len(each.rows) for each in writes), default=0), transaction.codec
     batches = [
         [(w.shape, rows) for w in writes if (rows := w.rows[start : start + ROWS_AT_ONCE])]

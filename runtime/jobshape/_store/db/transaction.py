@@ -118,7 +118,13 @@ class Transaction:
         if not self.is_sqlite:
             self.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('jobshape setup'))"))
 
+    @property
+    def may_notify(self) -> bool:
+        """Whether NOTIFY is possible. A two-phase transaction could not be prepared after one."""
+        is_two_phase = isinstance(self.connection.get_transaction(), sa.TwoPhaseTransaction)
+        return not (self.is_sqlite or is_two_phase)
+
     def notify(self) -> None:
         """Wake the workers when the transaction commits. Polling would find the work too."""
-        if not self.is_sqlite:
+        if self.may_notify:
             self.connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
