@@ -10,7 +10,7 @@ from jobshape._records import FINISHED_REMEDY
 from jobshape._rules.correcting import apply as apply_changes
 from jobshape._rules.correcting import path_of
 from jobshape._rules.revisions import Prover, Revision
-from jobshape._rules.selection import Filter, check_fields, filterable_columns, handle_ending
+from jobshape._rules.selection import Filter, filterable_columns, handle_ending
 from jobshape._store import scripts
 from jobshape._worker.config import GRACE
 from jobshape._worker.signals import Interrupted, calling_on_signal, interrupting
@@ -22,7 +22,6 @@ __all__ = [
     "Interrupted",
     "apply_changes",
     "calling_on_signal",
-    "check_fields",
     "filterable_columns",
     "handle_ending",
     "interrupting",

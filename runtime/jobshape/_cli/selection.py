@@ -13,13 +13,7 @@ from typer import Option
 from jobshape import App, Job, Scope
 from jobshape._cli import assignments
 from jobshape._cli.diagnostics import quote
-from jobshape._cli.internals import (
-    Filter,
-    check_fields,
-    filterable_columns,
-    handle_ending,
-    run_exists,
-)
+from jobshape._cli.internals import Filter, filterable_columns, handle_ending, run_exists
 from jobshape._cli.options import AllScopes, JobName, ScopeName, past_moment, scope_of
 from jobshape._cli.session import Session
 from jobshape._cli.terminal import fail
@@ -71,8 +65,6 @@ class Selection:
             field, text, is_json = assignments.split("--where", each)
             value = assignments.parse_json(field, text) if is_json else _typed(job, field, text)
             values.setdefault(field, []).append(value)
-        if job:
-            check_fields(job, values)
         statuses: Any = self.status  # The App rejects a status that does not exist.
         only = Filter(
             job=job,

@@ -73,6 +73,7 @@ def test_a_listing_filters_by_job_status_and_typed_columns(app):
             "cannot be filtered by 'token'",
         ),
         ({"job": ingest, "where": sa.column("token") == "a"}, "cannot be filtered by 'token'"),
+        ({"job": translate, "where": {"target_locales": "de"}}, "holds a list or an object"),
         ({"where": {"limit": 1}}, "where needs job="),
         ({"limit": 0}, "limit should be"),
         ({"after": "x"}, "cursor"),

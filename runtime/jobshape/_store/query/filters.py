@@ -18,7 +18,6 @@ from jobshape._rules import selection
 from jobshape._rules.selection import Filter, checked_scope, filterable_columns, job_name
 from jobshape._store.db.membership import is_one_of, with_packed_lists
 from jobshape._store.db.tables import FOLLOWS_RUN, HAS_PROBLEM, IS_UNFINISHED, runs, targets
-from jobshape.model._properties import declared_properties
 from jobshape.model._wire import to_wire
 from jobshape.table import HANDLE, Column
 from jobshape.table._column import INT64
@@ -117,11 +116,10 @@ def _inputs_by_version(
     """Return a query for each version that has the columns. Raise ValueError if none has."""
     if not isinstance(job, Job):
         raise TypeError("where needs job=, as the generated Job")
-    members = declared_properties(job.model)
-    secret = {*members.by_wire, *members.by_attribute} - filterable_columns(job).keys()
-    names_secret = isinstance(where, Mapping) and not secret.isdisjoint(where)
+    if isinstance(where, Mapping):
+        selection.check_fields(job, where)
     found, errors = {}, []
-    for version in (job,) if names_secret else job.versions:
+    for version in job.versions:
         try:
             found[version.version] = _inputs(version, where)
         except ValueError as error:
