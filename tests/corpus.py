@@ -3,7 +3,7 @@
 Each line has a `name`, a `schema`, and lists of `valid` and `invalid` inputs as JSON text.
 Or each has a `name`, an `old` and a `new` schema, and `breaking` if the answer is known: then
 the verdicts on those changes are measured. A folder is read as a checkout of the JSON Schema Test
-Suite.
+Suite. Each schema is tried as a job, and again as a shared definition that a job refers to.
 """
 
 import json
@@ -56,7 +56,7 @@ def measure_changes(path, pairs):
     return not failures
 
 
-def measure_schemas(path, lines, url):
+def measure_schemas(path, lines, url, as_shared):
     cases = [Case(**line) for line in lines]
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -64,7 +64,7 @@ def measure_schemas(path, lines, url):
         empty_postgres(url) as postgres,
     ):
         project = Project(Path(folder))
-        report = check_cases(project, cases)
+        report = check_cases(project, cases, as_shared=as_shared)
         check_storage(project, cases, sqlite, report)
         check_storage(project, cases, postgres, report)
         check_typescript(project, cases, report)
@@ -73,7 +73,7 @@ def measure_schemas(path, lines, url):
         check_typed_dicts(project, cases, report)
 
     counts = report.counts
-    print(f"{path.name}: {len(cases)} schemas generated")
+    print(f"{path.name}: {len(cases)} schemas generated{' as shared definitions' * as_shared}")
     for name, count in counts.items():
         if f"{name}: passed" in counts:
             print(f"  {name}: {counts[f'{name}: passed']} of {count}")
@@ -102,5 +102,5 @@ if __name__ == "__main__":
                 results.append(measure_changes(path, lines))
             else:
                 url = url or stack.enter_context(postgres_url())
-                results.append(measure_schemas(path, lines, url))
+                results += (measure_schemas(path, lines, url, each) for each in (False, True))
     sys.exit(not all(results))

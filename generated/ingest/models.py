@@ -11,7 +11,10 @@ from uuid import UUID
 from jobshape.model import Model, WriteOnly
 from pydantic import Field
 
+from ..shared import Chunking
 from .schema import SCHEMA
+
+__all__ = ["Chunking", "FileSource", "IngestInput", "InlineSource"]
 
 
 class InlineSource(Model):
@@ -30,21 +33,6 @@ class FileSource(Model):
 
     kind: Literal["file"]
     path: str
-
-
-class Chunking(Model):
-    """How to split a text into chunks."""
-
-    __schema__ = SCHEMA.at("#/$defs/Chunking")
-
-    size: int = 800
-    """The most characters in one chunk."""
-
-    overlap: int = 0
-    """How many characters of a chunk the next one repeats."""
-
-    split_on: Literal["paragraph", "sentence", "word"] = "paragraph"
-    """The boundary at which a chunk prefers to end."""
 
 
 class IngestInput(Model):

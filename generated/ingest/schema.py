@@ -100,6 +100,7 @@ SCHEMA = Schema(
                 },
                 "additionalProperties": False,
                 "examples": [{"size": 400, "overlap": 40}],
+                "x-jobshape-shared": "Chunking",
             },
         },
     },

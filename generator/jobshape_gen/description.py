@@ -133,11 +133,13 @@ class Record:
 
 @dataclass(frozen=True)
 class Alias:
-    """A name for an enum, array or map type."""
+    """A name for a type that is not a class, such as an enum or a union."""
 
     name: str
-    variant: Literals | Array | Map
+    shape: Shape
     description: str | None = None
+    # A lazy alias is one array or map that is large or contains itself, and is never spelled out.
+    is_lazy: bool = False
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,31 @@ class Naming:
     owner: str  # The class that has that property.
     is_title: bool
     is_numbered: bool
+    is_definition: bool
+
+
+@dataclass(frozen=True)
+class SharedUse:
+    """What a baseline records of a shared definition, so that its types keep their names."""
+
+    source: str  # The `$ref` that leads to the definition from the schema folder.
+    name: str
+    nested: Mapping[str, str]  # The final name of each type inside it, by its provisional name.
+
+
+@dataclass(frozen=True)
+class SharedDescription:
+    """The types of the definitions that jobs take from files other than their own.
+
+    Attributes:
+        types: The classes and aliases by name. Each comes after those it uses, except in cycles.
+        document: A 2020-12 document with the definitions in `$defs`, under their names.
+        max_bytes: The largest value that is allowed, measured as compact JSON.
+    """
+
+    types: Mapping[str, Record | Alias]
+    document: Mapping[str, Any]
+    max_bytes: int
 
 
 @dataclass(frozen=True)
@@ -159,14 +186,18 @@ class SchemaDescription:
         name: The name of the root type in generated code, such as `TranslateInput`.
         shape: The type of a whole value.
         types: The classes and aliases by name. Each comes after those it uses, except in cycles.
+            The shared ones among them are the very objects of the project's SharedDescription.
         document: The schema as one self-contained 2020-12 document. Emitters copy it into their
             output, but do not interpret its keywords.
         max_bytes: The largest value that is allowed, measured as compact JSON.
         bundled: The schema as digests and baselines have it. It accepts the same values as
             `document`, but may have loops, and secrets that are not yet marked `writeOnly`.
         origins: Where each subschema was written, by its JSON pointer in `bundled`.
-        namings: Where the name of each type other than the root came from.
+        namings: Where the name of each of the schema's own types, other than the root, came from.
         renames: The final name of each type that does not have its provisional name.
+        shared: The names of the shared types, with the pointers of a class's rules in `document`.
+        uses: The shared definitions, by their keys in `$defs`. A baseline has those that were
+            shared when it was accepted.
     """
 
     name: str
@@ -178,6 +209,12 @@ class SchemaDescription:
     origins: Mapping[str, Location] = field(compare=False, repr=False)
     namings: Mapping[str, Naming]
     renames: Mapping[str, str] = field(default_factory=dict)
+    shared: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    uses: Mapping[str, SharedUse] = field(default_factory=dict)
+
+    def pointers_of(self, record: Record) -> tuple[str, ...]:
+        """Return the pointers of a class's rules in this schema, even if the class is shared."""
+        return self.shared.get(record.name, record.pointers)
 
 
 @dataclass(frozen=True)
@@ -244,6 +281,20 @@ class JobDescription:
         return self.input.name
 
     @property
+    def shared_names(self) -> list[str]:
+        """The names of the shared types that the input or the result uses, in order."""
+        return sorted({*self.input.shared, *(self.result.holder.shared if self.result else ())})
+
+    @property
+    def own_types(self) -> dict[str, Record | Alias]:
+        """The types of the input and the result that are not shared, without the holder."""
+        result = self.result.types if self.result else {}
+        # An older version can have its own class for a once shared definition in both schemas.
+        types = {**self.input.types, **{k: result[k] for k in result if k not in self.input.types}}
+        shared = set(self.shared_names)
+        return {name: each for name, each in types.items() if name not in shared}
+
+    @property
     def versions(self) -> tuple[JobDescription, ...]:
         """Every known version of the job, oldest first and ending with this one."""
         return (*self.older, self)
@@ -263,7 +314,7 @@ def variants_within(shape: Shape) -> Iterator[Variant]:
 def shapes_of(named: Record | Alias) -> list[Shape]:
     """List the shapes that appear directly in the definition of a class or alias."""
     if isinstance(named, Alias):
-        return [(named.variant,)]
+        return [named.shape]
     narrowed = (each.shape for group in named.cases for case in group for each in case)
     return [*(each.shape for each in named.fields), named.extras, *narrowed]
 
@@ -291,11 +342,18 @@ def has_secret(shape: Shape, types: Mapping[str, Record | Alias]) -> bool:
 
 def unaliased(shape: Shape, types: Mapping[str, Record | Alias]) -> Shape:
     """Replace each top-level alias in a shape with its definition, so only records stay named."""
-    found = (types[each.name] if isinstance(each, Named) else None for each in shape)
-    return tuple(
-        named.variant if isinstance(named, Alias) else each
-        for each, named in zip(shape, found, strict=True)
-    )
+    variants = list(shape)
+    found: list[Variant] = []
+    for each in variants:  # This list grows as aliases are replaced.
+        named = types[each.name] if isinstance(each, Named) else None
+        if isinstance(named, Alias):
+            variants += (inner for inner in named.shape if inner not in variants)
+        else:
+            found.append(each)
+    if len(found) == len(variants):
+        return shape
+    # Arrays go before objects, as they do in a shape that never had aliases.
+    return union(tuple(sorted(found, key=lambda each: not isinstance(each, Array))))
 
 
 def union(*shapes: Shape) -> Shape:

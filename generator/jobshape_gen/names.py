@@ -21,6 +21,9 @@ MODEL_ATTRIBUTES = frozenset({
     "model_validate_strings", "mro", "parse_file", "parse_obj", "parse_raw", "register", "schema",
     "schema_json", "update_forward_refs", "validate", "with_defaults",
 })  # fmt: skip
+# The generated package of the shared types, and the module in it that has their schema. A job may
+# have this name too, so no file of the shared types has the name of one of a job's files.
+SHARED, SHARED_SCHEMA = "shared", "definitions"
 _SYSTEM_COLUMNS = frozenset({"cmax", "cmin", "ctid", "oid", "rowid", "tableoid", "xmax", "xmin"})
 
 # A generated type must not take these names, which the output imports or its language defines.

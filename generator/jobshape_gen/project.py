@@ -5,31 +5,39 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from jobshape_gen.baselines.files import load_baselines
+from jobshape_gen.baselines.files import describe_baselines, read_baselines
 from jobshape_gen.baselines.git import checked_out
 from jobshape_gen.compare import compare
 from jobshape_gen.describe.job import describe
 from jobshape_gen.describe.secrets import with_secrets_of
-from jobshape_gen.description import JobDescription
+from jobshape_gen.describe.shared.library import Library
+from jobshape_gen.description import JobDescription, SharedDescription
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
 from jobshape_gen.emit.client import emit_client
 from jobshape_gen.emit.jobs import emit_jobs
-from jobshape_gen.emit.models import emit_models, emit_schema
+from jobshape_gen.emit.models import (
+    emit_models,
+    emit_schema,
+    emit_shared_models,
+    emit_shared_schema,
+)
 from jobshape_gen.emit.openapi import emit_openapi
 from jobshape_gen.emit.tables import emit_ddl, emit_table
-from jobshape_gen.emit.typescript import emit_typescript
+from jobshape_gen.emit.typescript import emit_shared_typescript, emit_typescript
 from jobshape_gen.load.job_files import job_files
 from jobshape_gen.load.sources import load_sources
+from jobshape_gen.names import SHARED, SHARED_SCHEMA
 from jobshape_gen.settings import Settings
 from jobshape_gen.stamp import stamped
 
 
 @dataclass(frozen=True)
 class Project:
-    """A project's settings, with the descriptions of its jobs and baselines."""
+    """A project's settings, with the descriptions of its jobs, shared definitions and baselines."""
 
     settings: Settings
     jobs: tuple[JobDescription, ...]
+    shared: SharedDescription
     baselines: tuple[JobDescription, ...]  # Sorted by job name, then by version.
     warnings: tuple[Diagnostic, ...]
 
@@ -56,18 +64,28 @@ def load_project(settings: Settings, only: str | None = None) -> Project:
         DiagnosticError: A file has an error. The exception lists every error and warning.
     """
     diagnostics: list[Diagnostic] = []
-    baselines = tuple(load_baselines(settings, diagnostics))
+    stored = read_baselines(settings, diagnostics)
+    sources = list(load_sources(settings, diagnostics, only))
+    latest = {each.name: each for each in stored}.values()
+    uses = (
+        use for job in latest for each in (job, job.result) if each for use in each.shared.values()
+    )
+    library = Library(sources, settings.root / settings.schema, uses)
+    diagnostics += library.warnings
+    baselines = tuple(describe_baselines(stored, library, diagnostics))
     jobs = []
-    for source in load_sources(settings, diagnostics, only):
-        accepted = _baseline_of(source.name, source.options.get("version", 1), baselines)
+    for source in sources:
+        accepted = _baseline_of(source.name, source.version, baselines)
         try:
-            jobs.append(describe(source, diagnostics, accepted))
+            jobs.append(describe(source, diagnostics, accepted, library))
         except DiagnosticError as error:
             diagnostics += error.diagnostics
     if not all(each.is_warning for each in diagnostics):
         raise DiagnosticError(*diagnostics)
     described = tuple(_with_baselines(job, baselines) for job in jobs)
-    return Project(settings, described, baselines, tuple(sorted(set(diagnostics))))
+    return Project(
+        settings, described, library.description, baselines, tuple(sorted(set(diagnostics)))
+    )
 
 
 def jobs_at(settings: Settings, reference: str) -> tuple[JobDescription, ...]:
@@ -109,11 +127,15 @@ def render(project: Project) -> dict[PurePosixPath, str]:
         "client.ts": emit_client(project.jobs),
     }
     for job in project.jobs:
-        texts |= {f"{job.module}/{name}": text for name, text in _package_files(job, "").items()}
+        texts |= {f"{job.module}/{name}": text for name, text in _package_files(job).items()}
         texts[f"{job.module}/types.ts"] = emit_typescript(job)
         for older in job.older:
-            package = _package_files(older, f", as it was in version {older.version}")
+            package = _package_files(older, is_older=True)
             texts |= {f"{job.module}/v{older.version}/{k}": text for k, text in package.items()}
+    if project.shared.types:
+        texts[f"{SHARED}/__init__.py"] = emit_shared_models(project.shared)
+        texts[f"{SHARED}/{SHARED_SCHEMA}.py"] = emit_shared_schema(project.shared)
+        texts[f"{SHARED}.ts"] = emit_shared_typescript(project.shared)
 
     files = {}
     for name, text in texts.items():
@@ -123,11 +145,12 @@ def render(project: Project) -> dict[PurePosixPath, str]:
     return files | {settings.out / "openapi.json": emit_openapi(project.jobs)}
 
 
-def _package_files(job: JobDescription, when: str) -> dict[str, str]:
-    """Return one version's Python and SQL files. `when` ends the package's docstring."""
+def _package_files(job: JobDescription, *, is_older: bool = False) -> dict[str, str]:
+    """Return one version's Python and SQL files."""
+    when = f", as it was in version {job.version}" if is_older else ""
     return {
         "__init__.py": f'"""The {job.name} job{when}."""\n',
-        "models.py": emit_models(job),
+        "models.py": emit_models(job, is_older=is_older),
         "schema.py": emit_schema(job),
         "table.py": emit_table(job),
         **{f"{dialect}.sql": text for dialect, text in emit_ddl(job).items()},

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from jobshape.codegen import without_prose
 from jsonschema_rs import canonical
+
+from jobshape_gen.description import SharedUse
 
 if TYPE_CHECKING:
     from jobshape_gen.load.documents import Location
@@ -27,6 +29,7 @@ class Source:
         renames: For a baseline, the accepted name of each type that does not have its provisional
             name. It is None for any other schema, whose names are still to be chosen.
         result: The schema in `x-job.result`, bundled on its own. It is no part of the digest.
+        shared: For a baseline, the definitions that were shared, by their keys in `$defs`.
         before_2019: The origins whose draft has no `unevaluatedProperties`.
     """
 
@@ -39,7 +42,12 @@ class Source:
     earlier: tuple[str, ...] = ()
     renames: Mapping[str, str] | None = None
     result: Source | None = None
+    shared: Mapping[str, SharedUse] = field(default_factory=dict)
     before_2019: Container[Location] = ()
+
+    @property
+    def version(self) -> int:
+        return int(self.options.get("version", 1))
 
     def digest(self) -> str:
         """Return the hash that identifies this revision of the job.

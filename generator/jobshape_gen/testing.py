@@ -8,13 +8,15 @@ from pathlib import Path
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from jobshape_gen.load.job_files import job_files
-from jobshape_gen.names import job_name
+from jobshape_gen.names import SHARED, job_name
 from jobshape_gen.output import find_changes
 from jobshape_gen.project import load_project, render
 from jobshape_gen.settings import find_settings
-from jobshape_gen.vocabulary.snapshot import Vocabularies
+from jobshape_gen.vocabulary.snapshot import Vocabularies, has_shared_types
 
 __all__ = ["Generated", "TextSnapshot"]
+
+_SHARED_SNAPSHOT = f"_{SHARED}"  # No job's name starts with an underscore.
 
 
 class TextSnapshot(SingleFileSnapshotExtension):
@@ -31,12 +33,15 @@ class Generated:
         path: Any path inside the project, such as a test's `__file__`.
 
     Attributes:
-        job_names: The names of the project's jobs.
+        job_names: The name of each snapshot: the project's jobs, and then `_shared` if the
+            generated code has shared types.
     """
 
     def __init__(self, path: str | Path):
         self._settings = find_settings(Path(path))
         self.job_names = [job_name(file.name) for file in job_files(self._settings)]
+        if has_shared_types(self._settings.root / self._settings.out):
+            self.job_names.append(_SHARED_SNAPSHOT)
 
     def stale_diff(self) -> str:
         """Compare the generated files with the schemas, as `jobshape check` does.
@@ -54,15 +59,20 @@ class Generated:
         """Describe a job's fields as the generated files define them.
 
         Args:
-            job: The job's name, one of `job_names`.
+            job: One of `job_names`. The shared types are listed only under `_shared`.
 
         Returns:
-            A text table with each field's default and its Python, column and TypeScript types.
+            A text table with each field's default, its rules, and its Python, column and
+            TypeScript types.
 
         Raises:
             AssertionError: The job has not been generated, or its files disagree about a field.
         """
-        return self._vocabularies.of(job)
+        return (
+            self._vocabularies.of_shared()
+            if job == _SHARED_SNAPSHOT
+            else self._vocabularies.of(job)
+        )
 
     @cached_property
     def _vocabularies(self) -> Vocabularies:

@@ -54,6 +54,7 @@ from jobshape.model._schema import (
     SCHEMA_KEYWORDS,
     SCHEMA_LIST_KEYWORDS,
     SCHEMA_MAP_KEYWORDS,
+    SHARED_NAME,
     matcher,
     pointer_below,
     retarget,

@@ -36,7 +36,7 @@ def test_a_new_definition_from_another_file_does_not_take_the_name(project):
     old = {"home": {"$ref": "a/address.json"}}
     project.release(closed(old))
     project.release(closed({"work": {"$ref": "b/address.json"}, **old}))
-    assert class_names(project, "home", "work") == ["Address", "Work"]
+    assert class_names(project, "home", "work") == ["Address", "BAddress"]
 
 
 def test_a_property_name_is_preferred_to_a_numbered_title(project):

@@ -140,7 +140,7 @@ def test_a_removed_job_fails_until_its_baseline_goes_too(project):
         (lambda text: text.replace('"properties"', '"allOf"'), "edited or merged by hand"),
         (lambda text: "[]", "edited or merged by hand"),
         (lambda text: f"<<<<<<< HEAD\n{text}", "merge conflict"),
-        (lambda text: text.replace('"format": 1', '"format": 3'), "format 3; upgrade jobshape"),
+        (lambda text: text.replace('"format": 1', '"format": 4'), "format 4; upgrade jobshape"),
     ],
 )
 def test_a_spoiled_baseline_is_refused_with_its_cause(project, edit, message):

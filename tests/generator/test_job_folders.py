@@ -91,7 +91,7 @@ def test_an_overlooked_job_is_reported_with_a_setting_that_works(project, path):
     setting = re.search(r"set (jobs = .*) in \[tool", warning)[1]
     project.write("pyproject.toml", f"[tool.jobshape]\n{setting}\n")
     assert project.generate().stderr == ""
-    assert Generated(project.root).job_names == ["charge", "top"]
+    assert Generated(project.root).job_names == ["charge", "top", "_shared"]
 
 
 def test_a_project_with_only_overlooked_jobs_is_told_of_them(project):

@@ -15,10 +15,10 @@ def cases():
     return random_cases(SEEDS)
 
 
-@pytest.fixture(scope="module")
-def checked(cases, tmp_path_factory):
+@pytest.fixture(scope="module", params=["own", "shared"])
+def checked(cases, tmp_path_factory, request):
     project = Project(tmp_path_factory.mktemp("random"))
-    return project, check_cases(project, cases)
+    return project, check_cases(project, cases, as_shared=request.param == "shared")
 
 
 def failures_of(check, *arguments):

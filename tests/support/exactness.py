@@ -98,16 +98,23 @@ def _attempt(read, data):
         return None
 
 
-def check_cases(project, cases):
-    """Generate a job for each case and check its models. The other checks reuse the project."""
+def check_cases(project, cases, *, as_shared=False):
+    """Generate a job for each case and check its models. The other checks reuse the project.
+
+    With `as_shared`, each job only refers to its case's schema, which is in a file of its own.
+    """
     report = Report()
     jobs = {f"case{number}": case for number, case in enumerate(cases)}
-    project.generate(**{job: case.schema for job, case in jobs.items()})
+    schemas = {job: case.schema for job, case in jobs.items()}
+    for job in jobs if as_shared else ():
+        project.write(f"schema/shared/{job}.json", schemas[job])
+        schemas[job] = {"$ref": f"shared/{job}.json"}
+    project.generate(**schemas)
     components = json.loads(project.read("generated/openapi.json"))["components"]["schemas"]
     generated = Generated(project.root)
     for job, case in jobs.items():
         model = project.storage(job).model
-        own = {k: v for k, v in components.items() if k.partition(".")[0] == model.__name__}
+        own = _components_of(model.__name__, components)
         openapi = {"$ref": f"#/components/schemas/{model.__name__}", "components": {"schemas": own}}
         _check_validation(report, case, model, openapi)
         report.record("artefacts agree", generated.vocabulary(job), case)
@@ -118,7 +125,19 @@ def check_cases(project, cases):
                 report.counts["fields that mention Any"] += bool(
                     re.search(r"\bAny\b", show(member.annotation))
                 )
+    if as_shared:
+        report.record("artefacts agree", generated.vocabulary("_shared"), cases[0])
     return report
+
+
+def _components_of(name, components):
+    """Return a component with all those that it refers to."""
+    found, waiting = {}, [name]
+    for each in waiting:
+        if each not in found and each in components:
+            found[each] = components[each]
+            waiting += re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(found[each]))
+    return found
 
 
 def _check_validation(report, case, model, openapi):
@@ -198,7 +217,9 @@ def check_typescript(project, cases, report):
         report.record(
             "type-checks under tsc", line not in errors, case, f"{literal[:300]} {errors.get(line)}"
         )
-    if output and (errors.keys() - owners.keys() or "types.ts(" in output or not errors):
+    if output and (
+        errors.keys() - owners.keys() or re.search(r"(types|shared)\.ts\(", output) or not errors
+    ):
         report.failures.append(f"tsc: {output[:3000]}")
 
 

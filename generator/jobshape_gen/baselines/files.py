@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from typing import Any
 from jobshape.codegen import without_prose
 
 from jobshape_gen.describe.job import describe
-from jobshape_gen.description import JobDescription, SchemaDescription
+from jobshape_gen.describe.shared.library import Library
+from jobshape_gen.description import JobDescription, SchemaDescription, SharedUse
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, file_error
 from jobshape_gen.load.bundle import Bundle
 from jobshape_gen.load.documents import Document, Location
@@ -21,7 +23,7 @@ from jobshape_gen.names import is_type_name
 from jobshape_gen.settings import Settings, display_path, read_text
 from jobshape_gen.source import Source, digest_of
 
-KEYWORD, FORMAT = "x-baseline", 2
+KEYWORD, FORMAT = "x-baseline", 3
 _NAME = re.compile(r"([^.]+)\.v([1-9][0-9]*)\.json")
 _REMEDY = "take the target branch's copy from git, then run `jobshape accept`"
 
@@ -43,9 +45,11 @@ def content_of(job: JobDescription) -> dict[str, Any]:
         "concurrency": limit and {"by": list(limit.by), "limit": limit.limit},
         "result": result and result.bundled,
     }
-    # Format 2 added the concurrency and the result. A job with neither keeps format 1.
+    # Format 2 added the concurrency and the result, and format 3 the shared definitions. A job
+    # keeps the lowest format that can hold it.
+    has_uses = job.input.uses or (result and result.holder.uses)
     stamp: dict[str, Any] = {
-        "format": FORMAT if limit or result else 1,
+        "format": 3 if has_uses else 2 if limit or result else 1,
         "job": job.name,
         "digests": list(job.digests),
         **_names_of(job.input),
@@ -61,7 +65,21 @@ def content_of(job: JobDescription) -> dict[str, Any]:
 
 
 def _names_of(schema: SchemaDescription) -> dict[str, Any]:
-    return {"names": dict(schema.renames)} if schema.renames else {}
+    shared = {
+        key: {"source": use.source, "name": use.name}
+        | ({"nested": dict(sorted(use.nested.items()))} if use.nested else {})
+        for key, use in sorted(schema.uses.items())
+    }
+    return {
+        key: each for key, each in (("names", dict(schema.renames)), ("shared", shared)) if each
+    }
+
+
+def _uses_in(stamp: dict[str, Any]) -> dict[str, SharedUse]:
+    return {
+        key: SharedUse(str(each["source"]), each["name"], dict(each.get("nested", {})))
+        for key, each in stamp.get("shared", {}).items()
+    }
 
 
 def _result_digest(document: Any) -> str:
@@ -74,7 +92,12 @@ def text_of(job: JobDescription) -> str:
 
 
 def load_baselines(settings: Settings, diagnostics: list[Diagnostic]) -> list[JobDescription]:
-    """Load all baselines, sorted by job and version, and append errors to `diagnostics`."""
+    """Read and describe all baselines apart from the project's schemas."""
+    return describe_baselines(read_baselines(settings, diagnostics), Library(), diagnostics)
+
+
+def read_baselines(settings: Settings, diagnostics: list[Diagnostic]) -> list[Source]:
+    """Read all baselines, sorted by job and version, and append errors to `diagnostics`."""
     baselines = []
     for path in settings.baseline_folder.glob("[!.]*.json"):
         try:
@@ -82,14 +105,27 @@ def load_baselines(settings: Settings, diagnostics: list[Diagnostic]) -> list[Jo
                 raise file_error(
                     display_path(path), "a baseline is named JOB.vN.json; move this elsewhere"
                 )
-            baselines.append(describe(read_baseline(path, settings), []))
-            if (expected := path_of(settings, baselines[-1])) != path:
+            baselines.append(source := read_baseline(path, settings))
+            if (expected := f"{source.name}.v{source.version}.json") != path.name:
                 raise file_error(
-                    display_path(path), f"this is a copy of {expected.name}; rename or delete it"
+                    display_path(path), f"this is a copy of {expected}; rename or delete it"
                 )
         except DiagnosticError as error:
             diagnostics += error.diagnostics
     return sorted(baselines, key=lambda each: (each.name, each.version))
+
+
+def describe_baselines(
+    sources: Iterable[Source], library: Library, diagnostics: list[Diagnostic]
+) -> list[JobDescription]:
+    """Describe baselines, and append their errors to `diagnostics`. Warnings are of no use."""
+    baselines = []
+    for source in sources:
+        try:
+            baselines.append(describe(source, [], library=library))
+        except DiagnosticError as error:
+            diagnostics += error.diagnostics
+    return baselines
 
 
 def read_baseline(path: Path, settings: Settings) -> Source:
@@ -120,6 +156,7 @@ def read_baseline(path: Path, settings: Settings) -> Source:
             max_input_bytes=settings.max_input_bytes,
             earlier=tuple(earlier),
             renames=dict(stamp.get("names", {})),
+            shared=_uses_in(stamp),
         )
         is_intact = not errors and _is_well_formed(source) and source.digest() == digest
         if "result" in stamp or "result" in source.options:
@@ -129,6 +166,7 @@ def read_baseline(path: Path, settings: Settings) -> Source:
                 document=document,
                 origins=origins_in(Bundle(document, []), root / "x-job" / "result"),
                 renames=dict(stamp["result"].get("names", {})),
+                shared=_uses_in(stamp["result"]),
             )
             is_intact &= _is_well_formed(result) and "$schema" in document
             is_intact &= _result_digest(document) == stamp["result"]["digest"]
@@ -144,5 +182,9 @@ def read_baseline(path: Path, settings: Settings) -> Source:
 
 
 def _is_well_formed(source: Source) -> bool:
-    names = (source.renames or {}).values()
-    return all(map(is_type_name, names)) and LATEST.metaschema.is_valid(source.document)
+    shared = (name for use in source.shared.values() for name in (use.name, *use.nested.values()))
+    return (
+        all(map(is_type_name, [*(source.renames or {}).values(), *shared]))
+        and LATEST.metaschema.is_valid(source.document)
+        and source.shared.keys() <= source.document.get("$defs", {}).keys()
+    )

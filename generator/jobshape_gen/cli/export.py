@@ -48,7 +48,7 @@ def export(
             )
         except ValueError as error:
             fail(str(error))
-        changes = find_export_changes(folder, render_export(project.jobs, package))
+        changes = find_export_changes(folder, render_export(project, package))
         apply_changes(changes)
     removed = sum(change.new is None for change in changes)
     outcome = f"{count(len(changes) - removed, 'file')} written"

@@ -23,7 +23,9 @@ def compare_schemas(
 ) -> tuple[Verdict, list[Difference]]:
     """Return the verdict on stored values, and the differences in rules and generated names."""
     # The documents are compared as text, because in Python True == 1.
-    if repr(without_prose(old.document)) == repr(without_prose(new.document)):
+    is_same = repr(without_prose(old.document)) == repr(without_prose(new.document))
+    # A new title renames a shared type, which other services import.
+    if is_same and all(use.name == new.uses.get(key, use).name for key, use in old.uses.items()):
         return Verdict("compatible"), []
     schemas = SchemaPair(old.document, new.document)
     verdict = schemas.verdict(examples)

@@ -98,7 +98,7 @@ def _hidden_by_name(schema: SchemaDescription) -> Iterator[str]:
     """Yield the properties that a credential's name would hide: those not enums or opted out."""
     tree = Tree(dict(schema.document))
     for record in (each for each in schema.types.values() if isinstance(each, Record)):
-        owners = list(map(tree.node, record.pointers))
+        owners = list(map(tree.node, schema.pointers_of(record)))
         for field in record.fields:
             variants = (each for each in unaliased(field.shape, schema.types) if each != NULL)
             is_enum = all(isinstance(each, Literals) for each in variants)

@@ -16,6 +16,7 @@ from jobshape_gen.describe.nodes import KINDS, Tree
 from jobshape_gen.describe.result import describe_result
 from jobshape_gen.describe.schema import compiled_tree, describe_schema
 from jobshape_gen.describe.secrets import with_shown_targets
+from jobshape_gen.describe.shared.library import Library
 from jobshape_gen.description import (
     ANY,
     NULL,
@@ -39,37 +40,43 @@ MAX_PROPERTIES = 1000
 
 
 def describe(
-    source: Source, diagnostics: list[Diagnostic], accepted: JobDescription | None = None
+    source: Source,
+    diagnostics: list[Diagnostic],
+    accepted: JobDescription | None = None,
+    library: Library | None = None,
 ) -> JobDescription:
     """Describe a job's input, result, options and table, and append any problems to `diagnostics`.
 
-    The types keep the names that they have in `accepted`, which is the job's baseline.
+    The types keep the names that they have in `accepted`, which is the job's baseline. Without
+    the project's `library`, the job is described as a project of its own.
 
     Raises:
         DiagnosticError: The schema is too broken to describe at all.
     """
     try:
-        return _describe(source, diagnostics, accepted)
+        alone = [source] if source.renames is None else []
+        return _describe(source, diagnostics, accepted, library or Library(alone))
     except RecursionError:
         message = "its choices and lists refer to one another too deeply; put objects between them"
         raise DiagnosticError(source.origins["#"].error(message)) from None
 
 
 def _describe(
-    source: Source, diagnostics: list[Diagnostic], accepted: JobDescription | None
+    source: Source, diagnostics: list[Diagnostic], accepted: JobDescription | None, library: Library
 ) -> JobDescription:
     tree = _object_tree(source, diagnostics)
     accepted_result = accepted.result if accepted else None
-    reserved = []
-    if source.result:
-        reserved = [
-            *names.result_names(source.name),
-            *(accepted_result.types if accepted_result else ()),
-        ]
+    shared = {n for each in (source, source.result) if each for n in library.names_for(each)}
+    # A baseline has settled which of its input and its result gets a name that both want.
+    is_baseline, reserved = source.renames is not None, set(shared)
+    if source.result and not is_baseline:
+        reserved.update(names.result_names(source.name))
+        reserved.update(accepted_result.holder.namings if accepted_result else ())
     schema, properties = describe_schema(
         source,
         tree,
         names.input_name(source.name),
+        library,
         diagnostics,
         accepted.input if accepted else None,
         reserved,
@@ -99,7 +106,7 @@ def _describe(
         )
         diagnostics.append((source.origins["#"] / "x-job" / "targets").warning(message))
         schema = replace(schema, document=with_shown_targets(schema.document, targets))
-    version = int(source.options.get("version", 1))
+    version = source.version
     job = JobDescription(
         name=source.name,
         module=names.module_name(source.name),
@@ -119,7 +126,10 @@ def _describe(
     )
     if source.result is None:
         return job
-    result = describe_result(source.name, source.result, diagnostics, accepted_result, types)
+    reserved = shared | (set() if is_baseline else set(types))
+    result = describe_result(
+        source.name, source.result, library, diagnostics, accepted_result, reserved
+    )
     return replace(job, result=result)
 
 

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from jobshape.codegen import Graph, closure, in_place
+from jobshape.codegen import (
+    SCHEMA_KEYWORDS,
+    SCHEMA_LIST_KEYWORDS,
+    SCHEMA_MAP_KEYWORDS,
+    Graph,
+    closure,
+    in_place,
+)
 from jobshape.codegen import Node as SchemaNode
 from jobshape.model import Schema
 
 __all__ = [
     "KINDS", "Branch", "Choice", "Node", "Tag", "Term", "Tree",
-    "annotation", "closure", "in_place", "kind_of", "kinds_of", "named_kinds",
+    "closure", "in_place", "kind_of", "kinds_of", "named_kinds",
 ]  # fmt: skip
 
 # Every JSON value has exactly one of these kinds. A fraction is a number that is not an integer.
@@ -58,6 +65,20 @@ class Node(SchemaNode):
         """The node's name under the root's `$defs`, or None if it is not a definition."""
         folder, _, name = self.pointer.rpartition("/")
         return name if folder == "#/$defs" else None
+
+    def subschemas(self) -> Iterator[tuple[tuple[Any, ...], Node]]:
+        """Yield each subschema that this one holds directly, with the keys that lead to it."""
+        for keyword, held in self.schema.items():
+            if keyword in SCHEMA_KEYWORDS:
+                yield (keyword,), self.at(keyword)
+            elif keyword in SCHEMA_LIST_KEYWORDS or keyword in SCHEMA_MAP_KEYWORDS:
+                for step in held if isinstance(held, dict) else range(len(held)):
+                    yield (keyword, step), self.at(keyword, step)
+
+    def references(self) -> list[Node]:
+        """List the target of each `$ref` that is written within this subschema."""
+        own = self.always[:1] if "$ref" in self.schema else ()
+        return [*own, *(target for _, each in self.subschemas() for target in each.references())]
 
     def declares(self, name: str, subschema: Node) -> bool:
         """Return whether a subschema is the one that this node's `properties` gives a name."""
@@ -122,11 +143,6 @@ def kind_of(value: Any) -> str:
 def kinds_of(term: Term) -> frozenset[str]:
     """Return the kinds of value that may satisfy all the subschemas of a term."""
     return frozenset(KINDS).intersection(*(node.kinds for node in term))
-
-
-def annotation(term: Term, keyword: str) -> Any:
-    """Return a keyword's value from the outermost subschema that has it, or None if none does."""
-    return next((node.schema[keyword] for node in closure(term) if keyword in node.schema), None)
 
 
 def named_kinds(types: str | Iterable[str]) -> frozenset[str]:

@@ -7,11 +7,12 @@ the same definition.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from jobshape_gen.describe.nodes import Node
+from jobshape_gen.describe.ordering import depth_first
 
 _ITEM_KEYWORDS = ("items", "unevaluatedItems", "additionalProperties", "unevaluatedProperties")
 
@@ -62,7 +63,7 @@ class Place:
             node: (*(self._outer._distance(holder) if self._outer else ()), _Step(0, "", 0))
             for node, holder in self._declarations.items()
         }
-        order = _outermost_first(self._declarations)
+        order = list(depth_first(self._declarations, _inside))[::-1]
         position = {node: index for index, node in enumerate(order)}
         for node in order:
             *outer, step = found[node]
@@ -91,20 +92,3 @@ def _inside(node: Node) -> tuple[Node, ...]:
     """Return the subschemas for the same value, and those for its items or its undeclared keys."""
     members = node.each("prefixItems") + node.each("patternProperties")
     return sum(map(node.under, _ITEM_KEYWORDS), node.always + node.maybe + members)
-
-
-def _outermost_first(starts: Iterable[Node]) -> list[Node]:
-    """List all that the nodes lead to, each after those that lead to it, except in cycles."""
-    finished: list[Node] = []
-    entered: set[Node] = set()
-    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(starts))]
-    while stack:
-        node, inner = stack[-1]
-        fresh = next((each for each in inner if each not in entered), None)
-        if fresh is not None:
-            entered.add(fresh)
-            stack.append((fresh, iter(_inside(fresh))))
-        else:
-            stack.pop()
-            finished += [] if node is None else [node]
-    return finished[::-1]

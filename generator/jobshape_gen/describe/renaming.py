@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from jobshape_gen.describe.type_names import plain_name
 from jobshape_gen.description import (
     Alias,
     Array,
@@ -15,25 +16,26 @@ from jobshape_gen.description import (
     SchemaDescription,
     Shape,
     Variant,
+    names_in,
 )
 from jobshape_gen.names import RESERVED_TYPES, numbered
 
 
 def choose_names(
-    schema: SchemaDescription, accepted: SchemaDescription | None, reserved: Collection[str] = ()
+    schema: SchemaDescription, accepted: SchemaDescription | None, reserved: Collection[str]
 ) -> dict[str, str]:
     """Return a new name for each type whose provisional name should not be its final one.
 
     A type keeps its accepted name unless its own title or definition was renamed. Any other type
     that cannot have the name it wants is named after its property, rather than given a number.
-    No type gets a name in `reserved`, which are those of the other schema in the same module.
+    No type gets a name in `reserved`, which has the other names of the same module.
     """
-    final = {schema.name: schema.name}
+    final = {name: name for name in schema.types if name not in schema.namings}
     taken = {*RESERVED_TYPES, *reserved, schema.name}
     if accepted is not None:
         for old, new in _counterparts(accepted, schema):
             is_free = new not in final and old not in taken
-            if is_free and accepted.namings[old].wanted == schema.namings[new].wanted:
+            if is_free and _wanted(accepted, old) == _wanted(schema, new):
                 final[new] = old
                 taken.add(old)
 
@@ -52,6 +54,10 @@ def choose_names(
             final[name] = numbered(free, taken.__contains__)
             taken.add(final[name])
     return {name: final[name] for name in sorted(final) if final[name] != name}
+
+
+def _wanted(schema: SchemaDescription, name: str) -> str:
+    return schema.namings[name].wanted if name in schema.namings else plain_name(name)
 
 
 def _counterparts(old: SchemaDescription, new: SchemaDescription) -> Iterator[tuple[str, str]]:
@@ -78,7 +84,7 @@ def _counterparts(old: SchemaDescription, new: SchemaDescription) -> Iterator[tu
 
 def _parts(named: Record | Alias) -> dict[str | None, Shape]:
     if isinstance(named, Alias):
-        return {None: (named.variant,)}
+        return {None: named.shape}
     return {**{field.wire: field.shape for field in named.fields}, None: named.extras}
 
 
@@ -107,11 +113,11 @@ def _traits(variant: Variant, schema: SchemaDescription) -> tuple[object, set[ob
         return type(variant), set()
     parts = _parts(schema.types[variant.name])
     tags = {(k, each) for k, shape in parts.items() for each in shape if isinstance(each, Literals)}
-    return schema.namings[variant.name].wanted, {*parts, *tags}
+    return _wanted(schema, variant.name), {*parts, *tags}
 
 
-def renamed(schema: SchemaDescription, names: Mapping[str, str]) -> SchemaDescription:
-    """Return a description in which each type listed in `names` has its new name."""
+def with_names(named: Record | Alias, names: Mapping[str, str]) -> Record | Alias:
+    """Return a class or alias in which each type listed in `names` has its new name."""
 
     def variant(each: Variant) -> Variant:
         match each:
@@ -124,34 +130,27 @@ def renamed(schema: SchemaDescription, names: Mapping[str, str]) -> SchemaDescri
         return each
 
     def shape(variants: Shape) -> Shape:
-        return tuple(map(variant, variants))
+        return tuple(dict.fromkeys(map(variant, variants)))
 
-    def definition(named: Record | Alias) -> Record | Alias:
-        name = names.get(named.name, named.name)
-        if isinstance(named, Alias):
-            inner = variant(named.variant)
-            assert isinstance(inner, Literals | Array | Map)
-            return replace(named, name=name, variant=inner)
-        return replace(
-            named,
-            name=name,
-            fields=tuple(replace(each, shape=shape(each.shape)) for each in named.fields),
-            extras=shape(named.extras),
-            cases=tuple(
-                tuple(tuple(replace(n, shape=shape(n.shape)) for n in case) for case in group)
-                for group in named.cases
-            ),
-        )
-
-    if not names:
-        return schema
+    if not any(each in names for each in (named.name, *names_in(named))):
+        return named
+    name = names.get(named.name, named.name)
+    if isinstance(named, Alias):
+        return replace(named, name=name, shape=shape(named.shape))
     return replace(
-        schema,
-        types={each.name: each for each in map(definition, schema.types.values())},
-        namings={
-            names.get(name, name): schema.namings[name]
-            for name in schema.types
-            if name != schema.name
-        },
-        renames=names,
+        named,
+        name=name,
+        fields=tuple(replace(each, shape=shape(each.shape)) for each in named.fields),
+        extras=shape(named.extras),
+        cases=tuple(
+            tuple(tuple(replace(n, shape=shape(n.shape)) for n in case) for case in group)
+            for group in named.cases
+        ),
     )
+
+
+def renamed(schema: SchemaDescription, names: Mapping[str, str]) -> SchemaDescription:
+    """Return a description in which each type listed in `names` has its new name."""
+    types = (with_names(each, names) for each in schema.types.values())
+    namings = {names.get(k, k): each for k, each in schema.namings.items() if k in schema.types}
+    return replace(schema, types={each.name: each for each in types}, namings=namings)

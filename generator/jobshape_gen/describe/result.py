@@ -10,6 +10,7 @@ from jobshape.codegen import RESULT, held_schema, retarget
 from jobshape_gen import names
 from jobshape_gen.describe.renaming import renamed
 from jobshape_gen.describe.schema import compiled_tree, describe_schema
+from jobshape_gen.describe.shared.library import Library
 from jobshape_gen.description import Named, ResultDescription
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
 from jobshape_gen.source import Source
@@ -20,18 +21,20 @@ _DEFINITION = "ResultValue"  # Baselines depend on this name, so it must not cha
 def describe_result(
     job: str,
     source: Source,
+    library: Library,
     diagnostics: list[Diagnostic],
     accepted: ResultDescription | None,
-    input_types: Collection[str],
+    reserved: Collection[str],
 ) -> ResultDescription:
     """Work out the classes and aliases of a result schema.
 
     Args:
         job: The job's name.
         source: The result's schema.
+        library: The project's shared definitions.
         diagnostics: The list that warnings are appended to.
         accepted: The baseline's result, whose names the types keep.
-        input_types: The names of the input's types, which share a module with the result's.
+        reserved: The other names of the module that the result's types go into.
 
     Raises:
         DiagnosticError: The schema is too broken to describe at all.
@@ -46,15 +49,16 @@ def describe_result(
         source,
         tree,
         holder_name,
+        library,
         diagnostics,
         accepted.holder if accepted else None,
-        reserved={name, like_name, *input_types},
+        reserved={name, like_name, *reserved},
     )
     result = ResultDescription(
         name, like_name, holder, held_schema(holder.document), held_schema(holder.bundled)
     )
     match result.field.shape:
-        case (Named(only),):
+        case (Named(only),) if only in holder.namings:
             # This name follows from the job's, so baselines do not record it.
             renames = {was: now for was, now in holder.renames.items() if now != only}
             return replace(result, holder=replace(renamed(holder, {only: name}), renames=renames))

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
+
+from jobshape.codegen import rewrite
 
 from jobshape_gen.describe.nodes import Node, Tree, closure, in_place
 from jobshape_gen.description import (
     Alias,
     Anything,
     Array,
+    Field,
     Map,
     Named,
     Record,
     SchemaDescription,
     Shape,
+    names_in,
+    unaliased,
+    variants_within,
 )
 from jobshape_gen.secret_marks import SECRET_LIST, SECRET_MARK, is_secret
 from jobshape_gen.source import Source
@@ -77,36 +83,74 @@ def with_shown_targets(document: Mapping[str, Any], targets: str) -> dict[str, A
     return tree.schema.document
 
 
-def mark_secrets(
-    types: Mapping[str, Record | Alias], root_name: str, root: Node
-) -> dict[str, Record | Alias]:
-    """Return the types with `secret` set on every field that can hold a writeOnly value.
+class Start(NamedTuple):
+    """A value to search for secrets: an input, or the shared definition named `owner`."""
 
-    The innermost field that contains the value is marked, and so is every field inside the value. A
-    class that is secret in one use is secret in all of them, because an instance does not know
-    where it is used.
+    shape: Shape
+    node: Node
+    owner: str | None
+
+
+def mark_secrets(
+    types: Mapping[str, Record | Alias],
+    starts: Iterable[Start],
+    owner_of: Callable[[str], str | None],
+) -> dict[str, Record]:
+    """Return the records that have a field which can hold a writeOnly value, with `secret` set.
+
+    The innermost field that contains the value is marked, and so is every field inside the value.
+    The class of another shared definition is never marked, since it may be visible elsewhere. The
+    innermost field that holds such a class is marked instead.
     """
-    secret: set[Slot] = set()
+    found = [each for start in starts for each in _secret_slots(types, start, owner_of)]
+    secret = {own for slot, own in found if slot == own}
+    secret |= {own for slot, own in found if slot not in secret and not _is_marked(types, slot)}
+
+    def marked(record: Record) -> Record:
+        fields = tuple(replace(f, secret=(record.name, f.wire) in secret) for f in record.fields)
+        extras = bool(record.extras) and (record.name, None) in secret
+        return replace(record, fields=fields, secret_extras=extras)
+
+    records = (types.get(name) for name, _ in secret)
+    return {each.name: marked(each) for each in records if isinstance(each, Record)}
+
+
+def _is_marked(types: Mapping[str, Record | Alias], slot: Slot) -> bool:
+    record, wire = types[slot[0]], slot[1]
+    assert isinstance(record, Record)
+    if wire is None:
+        return record.secret_extras or not record.extras
+    return any(each.secret for each in record.fields if each.wire == wire)
+
+
+def _secret_slots(
+    types: Mapping[str, Record | Alias], start: Start, owner_of: Callable[[str], str | None]
+) -> Iterator[tuple[Slot, Slot]]:
+    """Yield each slot with a secret, and the innermost slot around it that the start owns."""
     # A node of None stands for the inside of a writeOnly value.
-    waiting: list[tuple[Shape, Node | None, Slot]] = [((Named(root_name),), root, ("", None))]
+    waiting: list[tuple[Shape, Node | None, Slot, Slot]]
+    waiting = [(start.shape, start.node, ("", None), ("", None))]
     seen: set[object] = set()
     while waiting:
-        shape, node, slot = step = waiting.pop()
+        shape, node, slot, own = step = waiting.pop()
         if step in seen:
             continue
         seen.add(step)
         nodes = None if node is None else in_place((node,))
         if nodes is None or any(is_secret(each.schema) for each in nodes):
-            secret.add(slot)
+            yield slot, own
             nodes = None
-        for variant in shape:
-            named = types[variant.name] if isinstance(variant, Named) else None
-            if isinstance(named, Record):
-                if (named.name, nodes) not in seen:
-                    seen.add((named.name, nodes))
-                    waiting += _in_record(named, nodes)
+        for variant in unaliased(shape, types):
+            record = types[variant.name] if isinstance(variant, Named) else None
+            if isinstance(record, Record):
+                is_own = owner_of(record.name) == start.owner
+                key = record.name, nodes, is_own or own
+                if key not in seen and (is_own or nodes is not None):
+                    seen.add(key)
+                    members = _in_record(record, nodes)
+                    waiting += ((*each, each[-1] if is_own else own) for each in members)
                 continue
-            match named.variant if named else variant:
+            match variant:
                 case Array(prefix, rest):
                     inner = [(each, _items(nodes)) for each in (*prefix, rest)]
                 case Map(values):
@@ -115,16 +159,14 @@ def mark_secrets(
                     inner = [(shape, [*_items(nodes), *_values(nodes)])]
                 case _:
                     inner = []
-            waiting += ((each, child, slot) for each, children in inner for child in children)
+            waiting += ((each, child, slot, own) for each, children in inner for child in children)
 
-    def marked(record: Record) -> Record:
-        fields = tuple(replace(f, secret=(record.name, f.wire) in secret) for f in record.fields)
-        extras = bool(record.extras) and (record.name, None) in secret
-        return replace(record, fields=fields, secret_extras=extras)
 
-    return {
-        name: marked(each) if isinstance(each, Record) else each for name, each in types.items()
-    }
+def with_write_only(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Copy a document with `writeOnly` beside each mark that means the same."""
+    return dict(
+        rewrite(document, lambda each: each | {"writeOnly": True} if is_secret(each) else each)
+    )
 
 
 def _in_record(
@@ -183,14 +225,34 @@ def with_secrets_of(
     Names match at any depth. This hides a value in the runs that were stored before its property
     became writeOnly.
     """
-    records = (each for v in later for each in v.types.values() if isinstance(each, Record))
+    # A shared class that this version has too hides the same fields in both.
+    changed = (each for v in later for k, each in v.types.items() if k not in schema.shared)
+    records = (each for each in changed if isinstance(each, Record))
     names = {field.wire for each in records for field in each.fields if field.secret}
 
+    # A shared class cannot be marked for one version, so the field that holds it is.
+    exposing: set[str] = set()
+    for _ in schema.shared:  # Cycles may take several rounds.
+        before = len(exposing)
+        for named in map(schema.types.__getitem__, schema.shared):
+            fields = named.fields if isinstance(named, Record) else ()
+            if any(f.wire in names and not f.secret for f in fields) or exposing & {
+                *names_in(named)
+            }:
+                exposing.add(named.name)
+        if len(exposing) == before:
+            break
+
+    def is_hidden(field: Field) -> bool:
+        held = (each.name for each in variants_within(field.shape) if isinstance(each, Named))
+        return field.wire in names or not exposing.isdisjoint(held)
+
     def marked(record: Record) -> Record:
-        fields = (replace(f, secret=True) if f.wire in names else f for f in record.fields)
+        fields = (replace(f, secret=True) if is_hidden(f) else f for f in record.fields)
         return replace(record, fields=tuple(fields))
 
     types = {
-        k: marked(each) if isinstance(each, Record) else each for k, each in schema.types.items()
+        name: marked(each) if isinstance(each, Record) and name not in schema.shared else each
+        for name, each in schema.types.items()
     }
     return replace(schema, types=types)

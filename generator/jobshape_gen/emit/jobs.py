@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from jobshape_gen.description import JobDescription, Scalar
 from jobshape_gen.emit.layout import WIDTH, Code, Group, prefixed
 from jobshape_gen.emit.models import SCALARS
-from jobshape_gen.emit.python_text import call, docstring, lay_out, literal, string
+from jobshape_gen.emit.python_text import call, docstring, lay_out, literal, natural_order, string
 from jobshape_gen.emit.templating import render_template
 
 
 def emit_jobs(jobs: Sequence[JobDescription]) -> str:
-    jobs = sorted(jobs, key=lambda job: _natural_order(job.module))
+    jobs = sorted(jobs, key=lambda job: natural_order(job.module))
     entries = [
         {
             "job": job,
@@ -70,9 +69,3 @@ def _options(job: JobDescription, model: str, suffix: str) -> dict[str, Code]:
     if job.result:
         options["result"] = f"_{job.module}_result{suffix}"
     return options
-
-
-def _natural_order(name: str) -> list[tuple[str, int]]:
-    """Return a sort key that puts job2 before job10, as linters do when they sort imports."""
-    runs = re.findall("([0-9]+)|(.)", name)
-    return [("0", int(digits)) if digits else (letter, 0) for digits, letter in runs]

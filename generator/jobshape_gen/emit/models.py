@@ -1,9 +1,10 @@
-"""Emits models.py with a job's Pydantic models, and schema.py with the schema they enforce."""
+"""Emits the modules of Pydantic models, each with a schema.py that has the schema they enforce."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from jobshape.codegen import MAX_INPUT_BYTES
 
@@ -23,15 +24,19 @@ from jobshape_gen.description import (
     ResultDescription,
     Scalar,
     Shape,
+    SharedDescription,
     Variant,
     names_in,
     unaliased,
     union,
     variants_within,
 )
-from jobshape_gen.emit.layout import Code, Group, one_of, prefixed
-from jobshape_gen.emit.python_text import call, docstring, lay_out, literal, string
+from jobshape_gen.emit.layout import WIDTH, Code, Group, one_of, prefixed
+from jobshape_gen.emit.python_text import call, docstring, import_order, lay_out, literal, string
 from jobshape_gen.emit.templating import render_template
+from jobshape_gen.names import SHARED, SHARED_SCHEMA
+
+SHARED_SUMMARY = "The types that the jobs share, each defined once."
 
 SCALARS = {
     "string": "str",
@@ -76,50 +81,72 @@ class _Class:
 
 
 def emit_schema(job: JobDescription, support: str = _SUPPORT) -> str:
-    """Return schema.py. `support` names the package that stands for `jobshape.model`."""
+    """Return a job's schema.py. `support` names the package that stands for `jobshape.model`."""
     documents = {"SCHEMA": job.input.document}
     if job.result:
         documents["RESULT_SCHEMA"] = job.result.holder.document
-    limit = (
-        {"max_input_bytes": f"{job.input.max_bytes:_}"}
-        if job.input.max_bytes != MAX_INPUT_BYTES
-        else {}
-    )
+    summary = f"The {job.name} job's schema, self-contained. It gives the models their verdicts."
+    return _schema_module(summary, documents, job.input.max_bytes, support)
+
+
+def emit_shared_schema(shared: SharedDescription, support: str = _SUPPORT) -> str:
+    """Return the module with the schema of the shared definitions."""
+    summary = "The shared definitions as one schema. It gives their models their verdicts."
+    return _schema_module(summary, {"SCHEMA": shared.document}, shared.max_bytes, support)
+
+
+def _schema_module(
+    summary: str, documents: Mapping[str, object], max_bytes: int, support: str
+) -> str:
+    limit = {"max_input_bytes": f"{max_bytes:_}"} if max_bytes != MAX_INPUT_BYTES else {}
     schemas = (call(f"{name} = Schema", literal(each), **limit) for name, each in documents.items())
-    return render_template(
-        "schema.py", job=job, support=support, schema="\n\n".join(map(lay_out, schemas))
+    schema = "\n\n".join(map(lay_out, schemas))
+    return render_template("schema.py", summary=summary, support=support, schema=schema)
+
+
+def emit_models(job: JobDescription, support: str = _SUPPORT, *, is_older: bool = False) -> str:
+    """Return a job's models.py. `support` names the package that stands for `jobshape.model`."""
+    own, result = job.own_types, job.result
+    module = _Module({**(result.holder.types if result else {}), **job.input.types}, support)
+    if result:
+        holder = result.holder.types[result.holder.name]
+        assert isinstance(holder, Record)
+        own[holder.name] = _as_holder(holder)
+    module.define(own.values(), job.shared_names, job.input.types)
+    if result:
+        module.blocks.append(module.result(result))
+    names = [*own, *((result.name, result.like_name, "JOB_RESULT") if result else ())]
+    return module.text(
+        f"The input{' and the result' if result else ''} of the {job.name} job.",
+        reexports(job, names, is_older=is_older),
     )
 
 
-def emit_models(job: JobDescription, support: str = _SUPPORT) -> str:
-    """Return models.py. `support` names the package that stands for `jobshape.model`."""
-    types = {**job.input.types, **(job.result.holder.types if job.result else {})}
-    module = _Module(types, support)
-    blocks: list[_Class | str] = []
-    defined: set[str] = set()
-    needs_rebuild = []
-    for named in types.values():
-        if isinstance(named, Record):
-            if job.result and named.name == job.result.holder.name:
-                named = _as_holder(named)
-            schema = "SCHEMA" if named.name in job.input.types else "RESULT_SCHEMA"
-            blocks.append(module.model(named, schema))
-        else:
-            blocks.append(module.alias(named, is_recursive=not defined.issuperset(names_in(named))))
-        defined.add(named.name)
-        if isinstance(named, Record) and not defined.issuperset(names_in(named)):
-            needs_rebuild.append(named.name)
-    if job.result:
-        blocks.append(module.result(job.result))
-    is_local = support.startswith(".")
-    return render_template(
-        "models.py",
-        job=job,
-        standard=module.imports(_STANDARD),
-        third_party=module.imports(_THIRD_PARTY if is_local else (_SUPPORT, *_THIRD_PARTY)),
-        local=module.imports((_SUPPORT,) if is_local else ()),
-        blocks=blocks,
-        needs_rebuild=needs_rebuild,
+def emit_shared_models(shared: SharedDescription, support: str = _SUPPORT) -> str:
+    """Return the module with the class or alias of each shared definition."""
+    module = _Module(shared.types, support)
+    module.define(shared.types.values(), (), shared.types)
+    return module.text(SHARED_SUMMARY, Reexports("", ""), SHARED_SCHEMA)
+
+
+class Reexports(NamedTuple):
+    """The statements by which a job's module offers the shared types that it uses as its own."""
+
+    imported: str
+    exported: str
+
+
+def reexports(job: JobDescription, own: Iterable[str], *, is_older: bool) -> Reexports:
+    """Return the import of a job's shared types, and an `__all__` with those and its own names."""
+    if not job.shared_names:
+        return Reexports("", "")
+    start = f"from {'..' + '.' * is_older}{SHARED} import "
+    names = sorted(job.shared_names, key=lambda name: import_order(name, ignore_case=True))
+    line = start + ", ".join(names)
+    exported = literal(sorted({*names, *own}, key=import_order))
+    return Reexports(
+        line if len(line) <= WIDTH else lay_out(Group(f"{start}(", names, ")")),
+        lay_out(prefixed("__all__ = ", exported)),
     )
 
 
@@ -135,9 +162,50 @@ class _Module:
     def __init__(self, types: Mapping[str, Record | Alias], support: str):
         self._types = types
         self._support = support
-        self._used = {"Model"}
+        self._used: set[str] = set()
+        self.blocks: list[_Class | str] = []
+        self._schemas: set[str] = set()
+        self._needs_rebuild: list[str] = []
         # These names are hidden by attributes of the class being written.
         self._shadowed: set[str] = set()
+
+    def define(
+        self, types: Iterable[Record | Alias], imported: Iterable[str], in_input: Container[str]
+    ) -> None:
+        """Add a definition for each type. Those not `in_input` take their rules from the result."""
+        defined = set(imported)
+        for named in types:
+            if isinstance(named, Alias):
+                is_recursive = not defined.issuperset(names_in(named))
+                self.blocks.append(self._alias(named, is_recursive=is_recursive))
+            else:
+                schema = "SCHEMA" if named.name in in_input else "RESULT_SCHEMA"
+                self.blocks.append(self._model(named, schema))
+            defined.add(named.name)
+            if isinstance(named, Record) and not defined.issuperset(names_in(named)):
+                self._needs_rebuild.append(named.name)
+
+    def text(self, summary: str, shared: Reexports, schema_module: str = "schema") -> str:
+        """Return the whole module, with `summary` as its docstring."""
+        is_local = self._support.startswith(".")
+        schemas = [f"from .{schema_module} import {', '.join(sorted(self._schemas))}"] * bool(
+            self._schemas
+        )
+        imports = [
+            self._imports(_STANDARD),
+            self._imports(_THIRD_PARTY if is_local else (_SUPPORT, *_THIRD_PARTY)),
+            [*self._imports((_SUPPORT,) * is_local), *filter(None, [shared.imported]), *schemas],
+            [shared.exported],
+        ]
+        return render_template(
+            "models.py",
+            summary=summary,
+            header="\n\n".join(
+                filter(None, ["from __future__ import annotations", *map("\n".join, imports)])
+            ),
+            blocks=self.blocks,
+            needs_rebuild=self._needs_rebuild,
+        )
 
     def _use(self, name: str) -> str:
         """Record that a name must be imported, and return how to spell it in the current class.
@@ -148,7 +216,7 @@ class _Module:
         self._used.add(name)
         return name
 
-    def imports(self, modules: tuple[str, ...]) -> list[str]:
+    def _imports(self, modules: tuple[str, ...]) -> list[str]:
         """Return the lines that import the names in use from these modules."""
         lines: list[str] = []
         for module in modules:
@@ -161,10 +229,10 @@ class _Module:
             lines += (f"from {source} import {each}" for _, each in sorted(found, key=_isort_order))
         return lines
 
-    def alias(self, alias: Alias, *, is_recursive: bool) -> str:
+    def _alias(self, alias: Alias, *, is_recursive: bool) -> str:
         self._shadowed = set()
-        target = self._type((alias.variant,))
-        if isinstance(alias.variant, Literals):
+        target = self._type(alias.shape)
+        if not alias.is_lazy:
             code = prefixed(f"{alias.name}: {self._use('TypeAlias')} = ", target)
         else:  # The type is quoted because it may refer to itself or to a later class.
             function = f"{alias.name} = {self._use('TypeAliasType')}"
@@ -217,7 +285,9 @@ class _Module:
             return f"list[{self._use('Any')}]"
         return "str" if isinstance(variant, Scalar) else f"{self._use('Mapping')}[str, object]"
 
-    def model(self, record: Record, schema: str) -> _Class:
+    def _model(self, record: Record, schema: str) -> _Class:
+        self._used.add("Model")
+        self._schemas.add(schema)
         self._shadowed = {field.attribute for field in record.fields}
         settings = [call(f"__schema__ = {schema}.at", *map(string, record.pointers))]
         if record.extras not in ((), ANY) or record.secret_extras:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,6 +43,18 @@ def literal(value: Any) -> Code:
 def call(function: str, *arguments: Code, **keywords: Code) -> Code:
     named = (prefixed(f"{name}=", value) for name, value in keywords.items())
     return Group(f"{function}(", [*arguments, *named], ")")
+
+
+def natural_order(name: str) -> list[tuple[str, int]]:
+    """Return a sort key that puts job2 before job10, as linters do when they sort imports."""
+    runs = re.findall("([0-9]+)|(.)", name)
+    return [("0", int(digits)) if digits else (letter, 0) for digits, letter in runs]
+
+
+def import_order(name: str, *, ignore_case: bool = False) -> tuple[bool, list[tuple[str, int]]]:
+    """Return a sort key for the names in an import or in `__all__`, with constants first."""
+    is_constant = len(name) > 1 and name.isupper()
+    return not is_constant, natural_order(name.lower() if ignore_case else name)
 
 
 def docstring(text: str | None, indent: str = "") -> str:

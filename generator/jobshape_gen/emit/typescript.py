@@ -22,6 +22,7 @@ from jobshape_gen.description import (
     Record,
     Scalar,
     Shape,
+    SharedDescription,
     Variant,
     union,
 )
@@ -37,6 +38,7 @@ from jobshape_gen.emit.layout import (
     wrap,
 )
 from jobshape_gen.emit.templating import render_template
+from jobshape_gen.names import SHARED
 
 lay_out = Formatter("  ", leading_bars=True)
 _INDENT = "  "
@@ -52,18 +54,24 @@ INHERITED = frozenset({
 
 
 def emit_typescript(job: JobDescription) -> str:
-    declarations = list(map(_declaration, job.input.types.values()))
-    if result := job.result:
-        declarations += map(_declaration, result.types.values())
-        if result.name not in result.types:
-            declarations.append(_alias(result.name, result.field.shape, result.field.description))
+    declarations = list(map(_declaration, job.own_types.values()))
+    if (result := job.result) and result.name not in result.types:
+        declarations.append(_alias(result.name, result.field.shape, result.field.description))
+    shared = Group("{", job.shared_names, "}", spaced=True)
+    source = f' from "../{SHARED}.js";'
     return render_template(
         "types.ts",
         job=job,
+        imported=shared.parts and lay_out(prefixed("import type ", shared), end=source),
+        exported=lay_out(prefixed("export type ", shared), end=";"),
         declarations=declarations,
         schema=_constant("schema", job.input.document),
         result_schema=result and _constant("resultSchema", result.document),
     )
+
+
+def emit_shared_typescript(shared: SharedDescription) -> str:
+    return "".join(f"\n{_declaration(each)}\n" for each in shared.types.values())
 
 
 def _constant(name: str, document: Mapping[str, Any]) -> str:
@@ -79,7 +87,7 @@ def _alias(name: str, shape: Shape, description: str | None) -> str:
 
 def _declaration(named: Record | Alias) -> str:
     if isinstance(named, Alias):
-        return _alias(named.name, (named.variant,), named.description)
+        return _alias(named.name, named.shape, named.description)
 
     lines = comment(named.description)
     lines.append(

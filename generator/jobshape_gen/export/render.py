@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import PurePosixPath
 from typing import Any
 
-from jobshape_gen.description import JobDescription
+from jobshape_gen.description import JobDescription, SharedDescription
 from jobshape_gen.emit.client import emit_client
-from jobshape_gen.emit.models import emit_models, emit_schema
+from jobshape_gen.emit.models import (
+    emit_models,
+    emit_schema,
+    emit_shared_models,
+    emit_shared_schema,
+)
 from jobshape_gen.emit.python_text import string
 from jobshape_gen.emit.templating import render_template
-from jobshape_gen.emit.typescript import emit_typescript
+from jobshape_gen.emit.typescript import emit_shared_typescript, emit_typescript
 from jobshape_gen.export.package import Package
-from jobshape_gen.export.typed_dicts import emit_typed_dicts
+from jobshape_gen.export.typed_dicts import emit_shared_typed_dicts, emit_typed_dicts
+from jobshape_gen.names import SHARED, SHARED_SCHEMA
+from jobshape_gen.project import Project
 
 # The corpus gives the same results from both ends of these ranges. jobshape itself needs a newer
 # jsonschema-rs, but only to compare schemas.
@@ -24,13 +30,13 @@ _TYPED_DICT_REQUIREMENTS = ("typing-extensions>=4.13",)  # It added `extra_items
 _SUPPORT = "_model"  # No job's module starts with an underscore.
 
 
-def render_export(jobs: Sequence[JobDescription], package: Package) -> dict[PurePosixPath, str]:
+def render_export(project: Project, package: Package) -> dict[PurePosixPath, str]:
     """Return the text of every exported file, by its path from the export's folder."""
-    texts = _python_files(jobs, package) | _npm_files(jobs, package)
+    texts = _python_files(project, package) | _npm_files(project, package)
     return {PurePosixPath(name): text for name, text in texts.items()}
 
 
-def _python_files(jobs: Sequence[JobDescription], package: Package) -> dict[str, str]:
+def _python_files(project: Project, package: Package) -> dict[str, str]:
     kind = "TypedDicts" if package.types_only else "Pydantic models"
     summary = f"{kind} for background jobs, generated from their JSON Schemas."
     modules = {
@@ -43,10 +49,15 @@ def _python_files(jobs: Sequence[JobDescription], package: Package) -> dict[str,
             for each in files("jobshape.model").iterdir()
             if each.name.endswith(".py")
         }
-    for job in jobs:
+    for job in project.jobs:
         modules |= _job_files(job, job.module, package)
         for older in job.older:
             modules |= _job_files(older, f"{job.module}/v{older.version}", package)
+    if project.shared.types:
+        # A job called `shared` keeps its constants, which follow its docstring.
+        constants = modules.get(f"{SHARED}/__init__.py", "").partition("\n")[2]
+        modules |= _shared_files(project.shared, package)
+        modules[f"{SHARED}/__init__.py"] += constants
     pyproject = render_template(
         "export/pyproject.toml",
         package=package,
@@ -56,22 +67,36 @@ def _python_files(jobs: Sequence[JobDescription], package: Package) -> dict[str,
     return {"pyproject.toml": pyproject} | {f"{package.name}/{k}": v for k, v in modules.items()}
 
 
+def _shared_files(shared: SharedDescription, package: Package) -> dict[str, str]:
+    if package.types_only:
+        return {f"{SHARED}/__init__.py": emit_shared_typed_dicts(shared)}
+    return {
+        f"{SHARED}/__init__.py": emit_shared_models(shared, f"..{_SUPPORT}"),
+        f"{SHARED}/{SHARED_SCHEMA}.py": emit_shared_schema(shared, f"..{_SUPPORT}"),
+    }
+
+
 def _job_files(job: JobDescription, folder: str, package: Package) -> dict[str, str]:
     texts = {
         "__init__.py": f'"""Version {job.version} of the {job.name} job."""\n\n'
         f"NAME = {string(job.name)}\nVERSION = {job.version}\n"
     }
+    is_older = "/" in folder
     if package.types_only:
-        texts["models.py"] = emit_typed_dicts(job)
+        texts["models.py"] = emit_typed_dicts(job, is_older=is_older)
     else:
-        support = "." * (folder.count("/") + 2) + _SUPPORT
-        texts |= {"models.py": emit_models(job, support), "schema.py": emit_schema(job, support)}
+        support = "." * (2 + is_older) + _SUPPORT
+        texts["models.py"] = emit_models(job, support, is_older=is_older)
+        texts["schema.py"] = emit_schema(job, support)
     return {f"{folder}/{name}": text for name, text in texts.items()}
 
 
-def _npm_files(jobs: Sequence[JobDescription], package: Package) -> dict[str, str]:
+def _npm_files(project: Project, package: Package) -> dict[str, str]:
+    jobs = project.jobs
     modules = {"client": emit_client(jobs)}
     modules |= {f"{job.module}/types": emit_typescript(job) for job in jobs}
+    if project.shared.types:
+        modules[SHARED] = emit_shared_typescript(project.shared)
     sources = {f"typescript/{name}.ts": text for name, text in modules.items()}
     entries = {
         name: {"types": f"./lib/{name}.d.ts", "default": f"./lib/{name}.js"} for name in modules

@@ -11,13 +11,12 @@ import ast
 import json
 import keyword
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from jobshape_gen.description import (
     Alias,
     Array,
-    Field,
     JobDescription,
     Literals,
     Map,
@@ -25,11 +24,12 @@ from jobshape_gen.description import (
     Record,
     Scalar,
     Shape,
+    SharedDescription,
     Variant,
     union,
 )
 from jobshape_gen.emit.layout import normalized
-from jobshape_gen.emit.models import expressible
+from jobshape_gen.emit.models import SHARED_SUMMARY, expressible, reexports
 from jobshape_gen.emit.python_text import docstring, string
 
 _IMPORTED = ("Any", "Literal", "NotRequired", "TypeAlias", "TypedDict", "Union")
@@ -37,25 +37,50 @@ _BUILTIN_TYPES = ("bool", "dict", "float", "int", "list", "str")
 _PLAIN_KEY = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _PLAIN_TEXT = re.compile(r"[A-Za-z0-9_ .:/+-]+")
 _JSON_TYPES = ("integer", "number", "boolean", "null")
+_SHARED_MODULE = "jobshape_shared"  # The library cannot write a relative import.
 # mypy does not know `extra_items` yet. With this line, it reads the class as an ordinary TypedDict.
 _MYPY_SETTING = '# mypy: disable-error-code="call-arg"\n'
 
 
-def emit_typed_dicts(job: JobDescription) -> str:
+def emit_typed_dicts(job: JobDescription, *, is_older: bool = False) -> str:
     """Return a module with the class names of the job's models, as TypedDicts of JSON data."""
-    types, aliases = dict(job.input.types), {}
-    if result := job.result:
-        types |= result.types
-        aliases = {} if result.name in types else {result.name: result.field}
-    placeholders = _Placeholders({**types, **aliases})
+    types, result = job.own_types, job.result
+    if result and result.name not in types:
+        types[result.name] = Alias(result.name, result.field.shape, result.field.description)
+    summary = f"The input{' and the result' if result else ''} of the {job.name} job."
+    statements = reexports(job, types, is_older=is_older)
+    return _module(summary, types, job.shared_names, "\n\n".join(filter(None, statements)))
+
+
+def emit_shared_typed_dicts(shared: SharedDescription) -> str:
+    """Return the module with a TypedDict or an alias for each shared definition."""
+    return _module(SHARED_SUMMARY, shared.types, [], "")
+
+
+def _module(
+    summary: str, types: Mapping[str, Record | Alias], imported: list[str], statements: str
+) -> str:
+    """Return a module that defines `types`, in which `statements` bring in the `imported` ones."""
+    placeholders = _Placeholders({**types, **dict.fromkeys(imported)})
     records = [each for each in types.values() if isinstance(each, Record)]
     open_records = {placeholders.name(each.name): each for each in records if _is_open(each)}
-    schema = _TypesSchema(types, placeholders).document(aliases)
+    schema = _TypesSchema(types, imported, placeholders).document()
     code = _generate(schema, imports=["typing.Any"] if open_records else [])
-    code = _allow_extra_keys(code, open_records)
-    subject = "The input and the result" if result else "The input"
-    header = _MYPY_SETTING * bool(open_records) + f'"""{subject} of the {job.name} job."""\n\n'
-    return header + placeholders.restore(code)
+    code = placeholders.restore(_allow_extra_keys(code, open_records))
+    if statements:
+        code = _with_import(code, statements)
+    return _MYPY_SETTING * bool(open_records) + f'"""{summary}"""\n\n{code}'
+
+
+def _with_import(code: str, statements: str) -> str:
+    """Put statements in place of the library's import of the shared types, after its others."""
+    imports = [each for each in ast.parse(code).body if isinstance(each, ast.ImportFrom)]
+    lines = code.split("\n")
+    head, rest = lines[: imports[-1].end_lineno], lines[imports[-1].end_lineno :]
+    for each in reversed(imports):
+        if each.module == _SHARED_MODULE:
+            del head[each.lineno - 1 : each.end_lineno]
+    return "\n".join([re.sub("\n{3,}", "\n\n", "\n".join(head)).rstrip(), "", statements, *rest])
 
 
 def _is_open(record: Record) -> bool:
@@ -142,21 +167,22 @@ class _Placeholders:
 class _TypesSchema:
     """Writes a description's types as a JSON Schema that accepts at least what they accept."""
 
-    def __init__(self, types: Mapping[str, Record | Alias], placeholders: _Placeholders):
-        self._types = types
+    def __init__(
+        self,
+        types: Mapping[str, Record | Alias],
+        imported: Collection[str],
+        placeholders: _Placeholders,
+    ):
+        self._types, self._imported = types, imported
         self._placeholders = placeholders
 
-    def document(self, aliases: Mapping[str, Field]) -> dict[str, Any]:
-        """Return the schema, with one more definition for the type of each field in `aliases`."""
+    def document(self) -> dict[str, Any]:
         definitions = {self._placeholders.name(k): self._named(v) for k, v in self._types.items()}
-        for name, field in aliases.items():
-            definition = self._shape(field.shape) | _described(field.description)
-            definitions[self._placeholders.name(name)] = definition
         return {"$schema": "https://json-schema.org/draft/2020-12/schema", "$defs": definitions}
 
     def _named(self, named: Record | Alias) -> dict[str, Any]:
         if isinstance(named, Alias):
-            return self._shape((named.variant,)) | _described(named.description)
+            return self._shape(named.shape) | _described(named.description)
         fields = {self._key(f.wire): f for f in named.fields if f.wire and (f.shape or f.required)}
         return _described(named.description) | {
             "type": "object",
@@ -170,7 +196,12 @@ class _TypesSchema:
 
     def _key(self, wire: str) -> str:
         """Keep a key that is safe in a class body, where it could be mangled or hide a type."""
-        hides_type = wire in _IMPORTED or wire in self._types or wire in _BUILTIN_TYPES
+        hides_type = (
+            wire in _IMPORTED
+            or wire in self._types
+            or wire in self._imported
+            or wire in _BUILTIN_TYPES
+        )
         is_safe = _PLAIN_KEY.fullmatch(wire) and not keyword.iskeyword(wire) and not hides_type
         return wire if is_safe else self._placeholders.text(wire)
 
@@ -192,6 +223,8 @@ class _TypesSchema:
                 return {"type": "array", "items": self._shape(union(*prefix, rest))}
             case Map(shape):
                 return {"type": "object", "additionalProperties": self._shape(shape) or True}
+            case Named(name) if name in self._imported:
+                return {"customTypePath": f"{_SHARED_MODULE}.{self._placeholders.name(name)}"}
             case Named(name):
                 return {"$ref": f"#/$defs/{self._placeholders.name(name)}"}
         return {}

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 from jobshape_gen.compare.paths import format_path
 from jobshape_gen.describe.nodes import KINDS, Node, Tree, closure
-from jobshape_gen.describe.shapes import shape_of_values
 from jobshape_gen.describe.strings import string_kind
+from jobshape_gen.describe.values import shape_of_values
 from jobshape_gen.description import (
     NULL,
     TYPED_STRINGS,

@@ -3,10 +3,26 @@
 from __future__ import annotations
 
 import json
+import re
+import sys
+from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from inspect import get_annotations
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Never, Union, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    Never,
+    NewType,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 from uuid import UUID
 
 from jobshape.codegen import resolve_alias
@@ -37,6 +53,20 @@ def show(annotation: Any) -> str:
     if annotation is ...:
         return "..."
     return "None" if annotation in (None, NoneType) else str(annotation.__name__)
+
+
+def as_written(model: type, aliases: Iterable[str]) -> dict[str, str]:
+    """Format the type of each attribute of a generated class, keeping these aliases' names."""
+    annotations = get_annotations(model)
+    named = set(aliases).intersection(re.findall(r"\w+", " ".join(annotations.values())))
+    # A NewType stands in for each alias, because it has a name and can be part of a union.
+    scope = {name: cast("Any", NewType)(name, object) for name in named}
+    holder = type("Holder", (), {"__annotations__": annotations})
+    hints = get_type_hints(holder, vars(sys.modules[model.__module__]) | scope, {})
+    return {
+        name: show(get_args(each)[0] if get_origin(each) is ClassVar else each)
+        for name, each in hints.items()
+    }
 
 
 def kinds(annotation: Any) -> set[str]:

@@ -1,45 +1,37 @@
-"""Lists a job's fields in a text table, after checking that the generated files agree."""
+"""Lists the fields and rules of a job, or of the shared types, in a text table."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from jobshape import Job
-from jobshape.codegen import (
-    DIALECTS,
-    RESULT,
-    Property,
-    declared_properties,
-    models_within,
-    retarget,
-)
-from jobshape.model import Concurrency, Result
-from jobshape.openapi import for_client_generators
-from jobshape.table import Column, create_statements
+from jobshape.codegen import RESULT, declared_properties, models_within
+from jobshape.model import Concurrency, Model
+from jobshape.table import Column
 
-from jobshape_gen.describe.columns import MAX_COLUMNS
-from jobshape_gen.describe.nodes import Tree, annotation, closure
-from jobshape_gen.description import TYPED_FORMATS
 from jobshape_gen.diagnostics import printable
-from jobshape_gen.names import ascii_name, module_name
+from jobshape_gen.names import SHARED, SHARED_SCHEMA, ascii_name, module_name
 from jobshape_gen.packages import open_package
 from jobshape_gen.settings import Settings
-from jobshape_gen.vocabulary import python_types, typescript_types
+from jobshape_gen.vocabulary import agreement, python_types, typescript_types
+from jobshape_gen.vocabulary.rules import Rules
 from jobshape_gen.vocabulary.typescript_types import Declarations
 
-_HEADINGS = ("field", "required", "default", "Python", "column", "TypeScript")
+_HEADINGS = ("field", "required", "default", "Python", "column", "TypeScript", "rules")
 # The widths are fixed, so that one long entry does not change other lines in a diff.
-_WIDTHS = (22, 8, 11, 36, 34, 0)
-_COLUMN_KINDS = {
-    "integer": "number",
-    "wide integer": "number",
-    "number": "number",
-    "boolean": "boolean",
-}
+_WIDTHS = (22, 8, 11, 36, 34, 24, 0)
+
+_Row = tuple[str, ...]
+
+
+def has_shared_types(out: Path) -> bool:
+    """Return whether the generated package in a folder has shared types."""
+    return (out / SHARED / f"{SHARED_SCHEMA}.py").is_file()
 
 
 class Vocabularies:
@@ -48,11 +40,31 @@ class Vocabularies:
     def __init__(self, settings: Settings):
         self._out = settings.root / settings.out
         self._typescript = settings.root / settings.typescript_folder
-        self._jobs = open_package(self._out)("jobs")
+        self._import = open_package(self._out)
+        self._jobs = self._import("jobs")
         self._components = json.loads(_read(self._out / "openapi.json"))["components"]["schemas"]
 
+    @cached_property
+    def _shared_typescript(self) -> Declarations:
+        path = self._typescript / f"{SHARED}.ts"
+        return Declarations(_read(path) if has_shared_types(self._out) else "")
+
+    def of_shared(self) -> str:
+        """Return the vocabulary of the shared definitions as a text table.
+
+        Raises:
+            AssertionError: The models and the TypeScript disagree.
+        """
+        typescript, module = self._shared_typescript, self._import(SHARED)
+        classes = {k: v for k, v in vars(module).items() if _is_generated(v) and v.__name__ == k}
+        models = [classes[name] for name in sorted(classes)]
+        _require_none(SHARED, agreement.typescript_disagreements(models, typescript))
+        rules = _rules(self._import(f"{SHARED}.{SHARED_SCHEMA}").SCHEMA.document, models)
+        rows = (row for each in models for row in self._rows(each, rules, typescript))
+        return _text(["shared definitions"], rows, [rules], typescript)
+
     def of(self, name: str) -> str:
-        """Return the vocabulary of the job `name` as a text table.
+        """Return the vocabulary of the job `name` as a text table, without the shared types.
 
         Raises:
             AssertionError: The job's models, table, DDL, OpenAPI and TypeScript disagree.
@@ -61,22 +73,31 @@ class Vocabularies:
         job: Job[Any, Any] | None = getattr(self._jobs, module, None)
         if job is None:
             raise AssertionError(f"{name} is not in jobs.py. Run `jobshape generate`.")
-        typescript = Declarations(_read(self._typescript / module / "types.ts"))
+        typescript = Declarations(
+            _read(self._typescript / module / "types.ts"), self._shared_typescript
+        )
+        holders = [job.model, *([job.result.holder] if job.result else [])]
+        classes = [_own_models(each) for each in holders]
         columns = {column.property_name: column for column in job.storage.columns}
         component = self._components.get(ascii_name(job.model.__name__))
-        disagreements = [
-            *_ddl_disagreements(job.storage.table, self._out / module),
-            *_root_disagreements(job, columns, component),
-            *_typescript_disagreements(job, typescript),
-            *(
-                _result_disagreements(job.result, typescript, self._components)
-                if job.result
-                else ()
-            ),
-        ]
-        if disagreements:
-            raise AssertionError(f"{name}: {'; '.join(disagreements)}. Run `jobshape generate`.")
+        declared = [*classes[0], *(each for found in classes[1:] for each in found[1:])]
+        _require_none(
+            name,
+            agreement.ddl_disagreements(job.storage.table, self._out / module),
+            agreement.root_disagreements(job, columns, component),
+            agreement.typescript_disagreements(declared, typescript),
+            agreement.result_disagreements(job.result, typescript, self._components)
+            if job.result
+            else (),
+        )
 
+        rules = [
+            _rules(h.__schema__.schema.document, c) for h, c in zip(holders, classes, strict=True)
+        ]
+        cells = {wire: _column(each, job.storage.table) for wire, each in columns.items()}
+        rows = list(self._rows(job.model, rules[0], typescript, cells))
+        for own_rules, models in zip(rules, classes, strict=True):
+            rows += (row for each in models[1:] for row in self._rows(each, own_rules, typescript))
         facts = {
             "job": f"{job.name}, version {job.version}",
             "model": job.model.__name__,
@@ -84,158 +105,103 @@ class Vocabularies:
             "targets": job.targets,
             "coalesce": job.coalesce,
             "concurrency": job.concurrency and _concurrency(job.concurrency),
-            "result": job.result and _result(job.result),
+            "result": job.result and self._result(job.result.name, job.result.holder),
         }
-        rows = [_HEADINGS, *_rows(job, columns, typescript)]
-        lines = [
+        heading = [
             *(f"{label}: {value}" for label, value in facts.items() if value),
             *(f"index: {', '.join(index)}" for index in job.storage.layout.indexes),
-            "",
-            *("  ".join(map(str.ljust, row, _WIDTHS)) for row in rows),
-            *(
-                f"type {k} = {typescript_types.show(v)}"
-                for k, v in sorted(typescript.aliases.items())
-            ),
-            *(
-                f"case of {name}: {typescript_types.show(case)}"
-                for name, cases in sorted(typescript.cases.items())
-                for case in cases
-            ),
         ]
-        return "".join(printable(line) + "\n" for line in lines)
+        return _text(heading, rows, rules, typescript)
+
+    def _result(self, name: str, holder: type[Model]) -> str:
+        member = declared_properties(holder).by_wire[RESULT]
+        python = self._python_types(holder)[member.attribute]
+        return name + f" = {python}" * (python != name) + " (writeOnly)" * member.secret
+
+    def _python_types(self, model: type[Model]) -> dict[str, str]:
+        return python_types.as_written(model, self._shared_typescript.aliases)
+
+    def _rows(
+        self,
+        model: type[Model],
+        rules: Rules,
+        typescript: Declarations,
+        columns: Mapping[str, str] | None = None,
+    ) -> Iterator[_Row]:
+        """Yield a row for each field of a class. Only an input's own class has `columns`."""
+        name, members, types = model.__name__, declared_properties(model), self._python_types(model)
+        prefix = f"{name}." if columns is None else ""
+        for wire, member in members.by_wire.items():
+            if prefix and rules.is_only_inherited(name, wire):
+                continue
+            attribute = "" if member.attribute == wire else f"{member.attribute}: "
+            yield (
+                prefix + wire,
+                "yes" if member.required else "no",
+                json.dumps(member.default, ensure_ascii=False) if member.has_default else "-",
+                attribute + types[member.attribute] + " (writeOnly)" * member.secret,
+                "-" if columns is None else columns.get(wire, "_rest"),
+                typescript_types.show(typescript.objects[name][wire].type),
+                rules.of_field(name, wire, types[member.attribute]),
+            )
+        if members.extras is not None:
+            extras = types.get("__extras__", "Any")
+            yield f"{prefix}(any other)", "no", "-", extras, "-" if prefix else "_rest", "-", ""
+
+
+def _require_none(name: str, *disagreements: Iterable[str]) -> None:
+    if found := [each for group in disagreements for each in group]:
+        raise AssertionError(f"{name}: {'; '.join(found)}. Run `jobshape generate`.")
+
+
+def _text(
+    heading: list[str], rows: Iterable[_Row], rules: Collection[Rules], typescript: Declarations
+) -> str:
+    aliases = {name: typescript_types.show(each) for name, each in typescript.aliases.items()}
+    remaining = [(k, text) for each in rules for k, text in each.of_definitions(aliases) if text]
+    beside = dict(reversed(remaining))
+    lines = [
+        *heading,
+        "",
+        *("  ".join(map(str.ljust, row, _WIDTHS)).rstrip() for row in (_HEADINGS, *rows)),
+        *(f"type {k} = {aliases[k]}  {beside.get(k, '')}".rstrip() for k in sorted(aliases)),
+        *(
+            f"rules of {name}: {text}"
+            for name, text in remaining
+            if name not in aliases or text != beside[name]
+        ),
+        *(
+            f"case of {name}: {typescript_types.show(case)}"
+            for name, cases in sorted(typescript.cases.items())
+            for case in cases
+        ),
+    ]
+    return "".join(printable(line) + "\n" for line in lines)
+
+
+def _is_generated(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, Model) and value is not Model
+
+
+def _own_models(holder: type[Model]) -> list[Any]:
+    """List the classes of an input or a result that are not shared, starting with `holder`."""
+    own = (each for each in models_within(holder) if each.__module__ == holder.__module__)
+    return sorted(own, key=lambda each: (each is not holder, each.__name__))
+
+
+def _rules(document: Mapping[str, Any], models: Iterable[type[Model]]) -> Rules:
+    return Rules(document, {each.__name__: each.__schema__.pointers for each in models})
 
 
 def _concurrency(limit: Concurrency) -> str:
     return f"{limit.limit} at once, by {', '.join(['scope', *limit.by])}"
 
 
-def _result(result: Result[Any]) -> str:
-    member = declared_properties(result.holder).by_wire[RESULT]
-    python = python_types.show(member.annotation)
-    return result.name + f" = {python}" * (python != result.name) + " (writeOnly)" * member.secret
-
-
-def _models(job: Job[Any, Any]) -> list[Any]:
-    """List the input's classes, with the root first, and then the result's."""
-    models = sorted(models_within(job.model), key=lambda m: (m is not job.model, m.__name__))
-    if job.result is None:
-        return models
-    of_result = set(models_within(job.result.holder)) - {job.result.holder}
-    return models + sorted(of_result, key=lambda model: model.__name__)
-
-
-def _rows(
-    job: Job[Any, Any], columns: dict[str, Column], typescript: Declarations
-) -> Iterator[tuple[str, ...]]:
-    for model in _models(job):
-        members = declared_properties(model)
-        prefix = "" if model is job.model else f"{model.__name__}."
-        for wire, member in members.by_wire.items():
-            yield (
-                prefix + wire,
-                "yes" if member.required else "no",
-                json.dumps(member.default, ensure_ascii=False) if member.has_default else "-",
-                _python(member) + _format(model, wire),
-                "-" if prefix else _column(columns.get(wire), job.storage.table),
-                typescript_types.show(typescript.objects[model.__name__][wire].type),
-            )
-        if members.extras is not None:
-            extras = python_types.show(members.extras)
-            yield f"{prefix}(any other)", "no", "-", extras, "-" if prefix else "_rest", "-"
-
-
-def _typescript_disagreements(job: Job[Any, Any], typescript: Declarations) -> Iterator[str]:
-    for model in _models(job):
-        members, properties = (
-            declared_properties(model).by_wire,
-            typescript.objects.get(model.__name__, {}),
-        )
-        in_python = {wire: (each.required, _kinds(each)) for wire, each in members.items()}
-        in_typescript = {
-            wire: (each.required, typescript.kinds(each.type)) for wire, each in properties.items()
-        }
-        for wire in in_python | in_typescript:
-            if in_python.get(wire) != in_typescript.get(wire):
-                yield f"{model.__name__}.{wire} differs between models.py and types.ts"
-
-
-def _result_disagreements(
-    result: Result[Any], typescript: Declarations, components: dict[str, Any]
-) -> Iterator[str]:
-    member = declared_properties(result.holder).by_wire[RESULT]
-    if _kinds(member) != typescript.kinds([result.name]):
-        yield f"{result.name} differs between models.py and types.ts"
-    component = components.get(ascii_name(result.name))
-    source = for_client_generators(result.schema)
-    if component is None or _without_references(source) != _without_references(component):
-        yield f"{result.name} differs between schema.py and openapi.json"
-
-
 def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def _kinds(member: Property) -> set[str]:
-    return python_types.kinds(member.annotation) - (set() if member.nullable else {"null"})
-
-
-def _python(member: Property) -> str:
-    attribute = "" if member.attribute == member.wire else f"{member.attribute}: "
-    return attribute + python_types.show(member.annotation) + " (writeOnly)" * member.secret
-
-
-def _format(model: Any, wire: str) -> str:
-    """Return " (FORMAT)" if a property has a format that its Python type does not show."""
-    rules = model.__schema__
-    tree = Tree(rules.schema.document)
-    atoms = closure(map(tree.node, rules.pointers))
-    name = annotation(tuple(node for atom in atoms for node in atom.for_property(wire)), "format")
-    return "" if name in (None, *TYPED_FORMATS) else f" ({name})"
-
-
-def _column(column: Column | None, table: sa.Table) -> str:
-    if column is None:
-        return "_rest"
+def _column(column: Column, table: sa.Table) -> str:
     dialect = sa.make_url("postgresql://").get_dialect()()
     kind = table.c[column.name].type.compile(dialect).replace(" WITH TIME ZONE", "TZ")
     return f"{column.name} {kind}{' NOT NULL' * column.not_null}"
-
-
-def _ddl_disagreements(table: sa.Table, folder: Path) -> Iterator[str]:
-    for dialect in DIALECTS:
-        ddl = _read(folder / f"{dialect}.sql")
-        if not all(statement in ddl for statement in create_statements(table, dialect)):
-            yield f"{dialect}.sql does not create the table of table.py"
-
-
-def _root_disagreements(
-    job: Job[Any, Any], columns: dict[str, Column], component: dict[str, Any] | None
-) -> Iterator[str]:
-    model: Any = job.model
-    members = declared_properties(model).by_wire
-    if columns.keys() - members.keys() or len(columns) != min(len(members), MAX_COLUMNS):
-        yield "models.py and table.py have different fields"
-    for wire in columns.keys() & members.keys():
-        column, kinds = columns[wire], _kinds(members[wire])
-        fits = column.kind == "json" or kinds - {"null"} == {
-            _COLUMN_KINDS.get(column.kind, "string")
-        }
-        if not fits or column.not_null != (members[wire].required and not members[wire].nullable):
-            yield f"{wire} differs between models.py and table.py"
-
-    if component is None:
-        yield f"openapi.json has no {job.model.__name__}"
-        return
-    declared, required = component.get("properties", {}), component.get("required", [])
-    if declared.keys() - members.keys() or any(
-        n not in members or not members[n].required for n in required
-    ):
-        yield "models.py and openapi.json have different fields"
-    source = for_client_generators(job.model.__schema__.schema.document)
-    if _without_references(source) != _without_references(component):
-        yield "schema.py and openapi.json have different schemas"
-
-
-def _without_references(schema: dict[str, Any]) -> Any:
-    own = {key: value for key, value in schema.items() if key not in ("$schema", "$defs")}
-    return retarget(own, lambda _: "")

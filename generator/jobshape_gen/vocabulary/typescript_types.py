@@ -18,15 +18,19 @@ class Property(NamedTuple):
 
 
 class Declarations:
-    """The object types and aliases that a types.ts exports, parsed into tokens."""
+    """The object types and aliases that a types.ts exports, parsed into tokens.
 
-    def __init__(self, source: str):
+    `imported` has the shared declarations, which these may refer to.
+    """
+
+    def __init__(self, source: str, imported: Declarations | None = None):
+        self._imported = imported
         self.objects: dict[str, dict[str, Property]] = {}
         self.aliases: dict[str, list[str]] = {}
         # For each object type, the members that each of its cases narrows.
         self.cases: dict[str, list[list[str]]] = {}
         source = source.partition("\nexport const schema")[0]
-        for declaration in re.split(r"^export ", source, flags=re.MULTILINE)[1:]:
+        for declaration in re.split(r"^export (?!type {)", source, flags=re.MULTILINE)[1:]:
             _, name, *tokens = (t for t in _TOKEN.findall(declaration) if t[:2] not in ("/*", "//"))
             body = tokens[1:] if tokens[0] == "=" else tokens
             if tokens[0] == "=" and "&" not in next(_split(body, ";")):
@@ -54,6 +58,10 @@ class Declarations:
                 found |= self.kinds(self.aliases[first])
             elif first == "{" or first in self.objects:
                 found.add("object")
+            elif (shared := self._imported) and (
+                first in shared.aliases or first in shared.objects
+            ):
+                found |= shared.kinds([first])
             elif first[0] in '"-0123456789':
                 found.add("string" if first[0] == '"' else "number")
             else:

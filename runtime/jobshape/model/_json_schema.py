@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
@@ -11,7 +12,9 @@ from typing import Any
 from pydantic import GetJsonSchemaHandler
 from pydantic_core import core_schema as core
 
-from ._schema import Rules, retarget, rewrite
+from ._schema import SHARED_NAME, Rules, retarget, rewrite
+
+_JOB_MODULE = re.compile(r"\.[^.]+(\.v[0-9]+)?\.models$")
 
 
 def standalone(rules: Rules, ref_template: str) -> dict[str, Any]:
@@ -42,7 +45,14 @@ def core_ref_of(model: type, rules: Rules) -> str:
 
 
 def _definition_ref(rules: Rules, module: str, ref: str) -> str:
-    return f"{module}.defs.{ref.rpartition('/')[2] if ref != '#' else 'Root'}:{id(rules.schema)}"
+    name = ref.rpartition("/")[2] if ref != "#" else "Root"
+    # A job's copy of a shared definition is the same definition as that of the shared class.
+    if module.endswith(".shared"):
+        return f"{module}.defs.{name}:0"
+    definition = rules.schema.lookup(ref)
+    if isinstance(definition, dict) and SHARED_NAME in definition:
+        return f"{_JOB_MODULE.sub('.shared', module)}.defs.{definition[SHARED_NAME]}:0"
+    return f"{module}.defs.{name}:{id(rules.schema)}"
 
 
 def embedded(rules: Rules, module: str, handler: GetJsonSchemaHandler) -> dict[str, Any]:
@@ -75,8 +85,8 @@ def _copy_with_definitions(
 
     def copy(pointer: str) -> Any:
         found = rules.schema.lookup(pointer)
-        if pointer == "#":
-            found = {key: value for key, value in found.items() if key not in ("$schema", "$defs")}
+        if isinstance(found, dict):
+            found = {k: v for k, v in found.items() if k not in ("$schema", "$defs", SHARED_NAME)}
         return retarget(deepcopy(found), note)
 
     parts = [copy(pointer) for pointer in rules.pointers]

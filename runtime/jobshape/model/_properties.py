@@ -30,8 +30,10 @@ WriteOnly: TypeAlias = Annotated[T, "writeOnly"]
 """The value is stored and dumped, but never shown in a repr or an error."""
 
 REDACTED = "<redacted>"
-# A model with this key in its `__dict__` is part of a secret, whatever its class says.
-IN_SECRET = "__in_secret__"
+
+
+class _SecretAttributes(dict[str, Any]):
+    """The `__dict__` of a model that is part of a secret. Copies and pickles keep this type."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +120,15 @@ def mark_as_secret(value: T) -> T:
     for each in waiting:  # This list grows as nested values are reached.
         if isinstance(each, BaseModel):
             waiting += (*vars(each).values(), each.__pydantic_extra__)
-            vars(each)[IN_SECRET] = True
+            object.__setattr__(each, "__dict__", _SecretAttributes(vars(each)))
         elif isinstance(each, dict | list | tuple):
             waiting += each.values() if isinstance(each, dict) else each
     return value
+
+
+def is_in_secret(model: BaseModel) -> bool:
+    """Return whether a model was built as part of a secret, whatever its class says."""
+    return type(vars(model)) is _SecretAttributes
 
 
 def is_model(annotation: Any) -> TypeGuard[type[BaseModel]]:

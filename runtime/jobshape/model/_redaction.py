@@ -19,10 +19,10 @@ from typing_extensions import TypeAliasType
 from ._credentials import is_credential, opts_out, property_opts_out
 from ._nodes import Graph, Node, in_place
 from ._properties import (
-    IN_SECRET,
     REDACTED,
     Property,
     declared_properties,
+    is_in_secret,
     is_model,
     models_within,
     resolve_alias,
@@ -84,7 +84,7 @@ def _redact(value: Any, found: list[Any], inside: bool, by_name: bool) -> Any:
             found.append(value)
             copy = Redacted()
     elif isinstance(value, BaseModel):
-        is_searched_whole = inside or IN_SECRET in vars(value)
+        is_searched_whole = inside or is_in_secret(value)
         members = (
             secrecy_of(type(value)).declared if is_searched_whole else _suspects_of(type(value))
         )
@@ -97,7 +97,7 @@ def _redact_model(
     model: BaseModel, members: dict[Property, Secrecy], found: list[Any], inside: bool
 ) -> BaseModel:
     def hide(name: str, item: Any, how: Secrecy) -> Any:
-        if how.is_marked or IN_SECRET in vars(model):
+        if how.is_marked or is_in_secret(model):
             found.append(item)
             return Redacted()
         is_inside = how.goes_by_name and is_credential(name, inside)

@@ -30,6 +30,7 @@ SCHEMA_LIST_KEYWORDS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 SCHEMA_MAP_KEYWORDS = frozenset({"$defs", "dependentSchemas", "patternProperties", "properties"})
 
 OLDER_DRAFT = "x-older-draft"
+SHARED_NAME = "x-jobshape-shared"  # The project-wide name of a definition that jobs share.
 _PROSE = frozenset({"$comment", "deprecated", "description", "examples", "readOnly", "title"})
 
 

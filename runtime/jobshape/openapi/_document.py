@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
-from jobshape.model._schema import retarget, rewrite
+from jobshape.model._schema import SHARED_NAME, retarget, rewrite
 from jobshape.openapi._interface import Interface
 from jobshape.openapi._paths import ERROR_RESPONSES, filters, paths
 from jobshape.openapi._responses import RESPONSE_SCHEMAS, ref
@@ -25,12 +25,6 @@ def document(
         The document, as JSON values.
     """
     jobs = sorted(interfaces, key=lambda job: job.name)
-    schemas: dict[str, Any] = {}
-    for job in jobs:
-        for version in sorted(job.schemas, reverse=True):
-            schemas |= _components(job.component(version), job.schemas[version])
-            if version in job.results:
-                schemas |= _components(job.result_component(version), job.results[version])
     problem = {"application/problem+json": {"schema": ref("Problem")}}
     return {
         # The generator recognizes its own output by this marker.
@@ -44,7 +38,7 @@ def document(
             if not (read_only and "post" in item)
         },
         "components": {
-            "schemas": schemas | RESPONSE_SCHEMAS,
+            "schemas": _components(jobs) | RESPONSE_SCHEMAS,
             "parameters": filters(jobs),
             "responses": {
                 str(status): {"description": text, "content": problem}
@@ -55,19 +49,50 @@ def document(
     }
 
 
-def _components(name: str, source: Mapping[str, Any]) -> dict[str, Any]:
-    """Return an input's or a result's schema and its definitions, by component name.
+def _components(jobs: Sequence[Interface]) -> dict[str, Any]:
+    """Return each input, result and definition by its component name.
 
-    A definition's name starts with its job's, so a change to one job renames nothing of another.
+    A shared definition is one component. Any other definition's name starts with its job's, so a
+    change to one job renames nothing of another.
     """
+    documents: dict[str, Mapping[str, Any]] = {}
+    present = set()
+    for job in jobs:
+        present |= {job.component(job.version), job.result_component(job.version)}
+        for version in sorted(job.schemas, reverse=True):
+            documents[job.component(version)] = job.schemas[version]
+            if version in job.results:
+                documents[job.result_component(version)] = job.results[version]
+    taken = {*documents, *RESPONSE_SCHEMAS}
+    own: dict[str, Any] = {}
+    shared: dict[str, Any] = {}
+    for name, source in documents.items():
+        definitions = source.get("$defs", {})
+        names = {"#": name} | {
+            f"#/$defs/{key}": _shared_name(each, taken) or f"{name}.{key}"
+            for key, each in definitions.items()
+        }
+        own[name] = _component(source, names)
+        for key, each in definitions.items():
+            component = names[f"#/$defs/{key}"]
+            if not _shared_name(each, taken):
+                own[component] = _component(each, names)
+            elif component not in shared or (name in present and not shared[component][0]):
+                # An older version's copy may have older descriptions.
+                shared[component] = name in present, _component(each, names)
+    return own | {name: shared[name][1] for name in sorted(shared)}
 
-    def component(ref: str) -> str:
-        return "#/components/schemas/" + ref.replace("#/$defs/", f"{name}.").replace("#", name)
 
-    schema = retarget(for_client_generators(source), component)
-    del schema["$schema"]
-    definitions = schema.pop("$defs", {})
-    return {name: schema} | {f"{name}.{key}": each for key, each in definitions.items()}
+def _shared_name(definition: Any, taken: Container[str]) -> str | None:
+    name: str | None = definition.get(SHARED_NAME) if isinstance(definition, dict) else None
+    return f"Shared.{name}" if name in taken else name
+
+
+def _component(schema: Any, names: Mapping[str, str]) -> Any:
+    if not isinstance(schema, Mapping):
+        return schema
+    body = {k: v for k, v in schema.items() if k not in ("$defs", "$schema", SHARED_NAME)}
+    return retarget(for_client_generators(body), lambda ref: f"#/components/schemas/{names[ref]}")
 
 
 def for_client_generators(schema: Any) -> Any:

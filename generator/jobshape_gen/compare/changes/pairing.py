@@ -46,7 +46,7 @@ class SchemaView:
         return self._properties[term]
 
     def term(self, record: Record) -> Term:
-        return tuple(map(self.root.tree.node, record.pointers))
+        return tuple(map(self.root.tree.node, self.schema.pointers_of(record)))
 
     def member(self, record: Record, field: Field) -> Slot:
         """Return the slot of one field of a class."""
