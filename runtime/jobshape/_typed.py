@@ -12,8 +12,9 @@ from jobshape._archive.inputs import restore
 from jobshape._catalog import Catalog
 from jobshape._job import Job
 from jobshape._records import Run
-from jobshape._results import has_secrets
+from jobshape._results import has_secrets, without_secrets
 from jobshape._rules.upgrading import UpgradeError
+from jobshape._secrets.scrubber import Scrubber
 from jobshape.model import Result
 from jobshape.model._properties import REDACTED
 from jobshape.model._redaction import redact
@@ -28,12 +29,9 @@ def with_typed_results(
     With `prefer_current`, the current one is tried first. A result that fits neither whole
     is left to `Result.read` of the first.
     """
-    if job is None:
-        return run
-    own = [each for each in job.older if each.version == run.version]
+    own = [each for each in job.older if each.version == run.version] if job else []
     versions = [job, *own] if prefer_current else [*own, job]
-    if not (schemas := [each.result for each in versions if each.result]):
-        return run
+    schemas = [each.result for each in versions if each and each.result]
     reveal = reveal and not run.archived  # An archive has only the redacted results.
     assignments = tuple(
         each if each.result is None else replace(each, result=_read(schemas, each.result, reveal))
@@ -53,6 +51,8 @@ def upgraded_input(run: Run, catalog: Catalog) -> Any:
 
 
 def _read(schemas: list[Result[Any]], stored: Any, reveal: bool) -> Any:
+    if not schemas:  # A result may have been stored before credentials were hidden by name.
+        return stored if reveal else without_secrets(None, stored, Scrubber())
     for schema in schemas:
         hides = not reveal and has_secrets(schema)
         if held := schema.hold_stored(stored):

@@ -20,7 +20,7 @@ def interface_of(job: JobDescription) -> Interface:
     tables = tuple(map(_public_columns, reversed(job.versions)))
     schemas = {each.version: each.input.document for each in job.versions}
     results = {each.version: each.result.document for each in job.versions if each.result}
-    return Interface(job.name, job.input_name, schemas, tables, results)
+    return Interface(job.name, job.input_name, schemas, tables, results, job.table.indexes)
 
 
 def _public_columns(job: JobDescription) -> tuple[Column, ...]:

@@ -10,14 +10,24 @@ from typing import Any, get_args, get_origin
 from typing_extensions import TypeAliasType
 
 from jobshape.model._builder import _Compiler, _instance_factory, _variants
-from jobshape.model._properties import declared_properties, holds_secret, is_model, resolve_alias
+from jobshape.model._properties import (
+    REDACTED,
+    declared_properties,
+    holds_secret,
+    is_model,
+    resolve_alias,
+)
 from jobshape.model._redaction import Redacted
 from jobshape.model._schema import rules_of
 
 
 def restore(annotation: Any, data: Any) -> Any:
     """Return the typed value for redacted data, or raise ValueError if it is of another type."""
-    if not isinstance(data, dict | list) or not holds_secret(annotation):
+    if data == REDACTED:  # A credential may have had another type, such as UUID.
+        with suppress(ValueError):
+            return _builder(annotation)(data)
+        return Redacted()
+    if not isinstance(data, dict | list) or not _may_be_redacted(annotation, data):
         return _builder(annotation)(data)
     for variant in sorted(_leaves(annotation), key=lambda each: _fit(each, data), reverse=True):
         with suppress(ValueError):
@@ -25,8 +35,12 @@ def restore(annotation: Any, data: Any) -> Any:
     raise ValueError("the data does not fit its type")
 
 
+def _may_be_redacted(annotation: Any, data: Any) -> bool:
+    return holds_secret(annotation) or (annotation is not Any and REDACTED in repr(data))
+
+
 def _restore_variant(variant: Any, data: Any) -> Any:
-    if not holds_secret(variant):
+    if not _may_be_redacted(variant, data):
         return _builder(variant)(data)
     if get_origin(variant) is list and isinstance(data, list):
         return [restore(get_args(variant)[0], each) for each in data]

@@ -15,6 +15,7 @@ from jobshape._archive.inputs import restore
 from jobshape._catalog import Catalog
 from jobshape._records import Assignment, Attempt, Event, Run, RunEntry, Scope, TargetState
 from jobshape._rules.selection import LISTED_PREDECESSORS, checked_scope, well_formed
+from jobshape._secrets.scrubber import redact
 from jobshape._store import attempts_of
 
 _Record = TypeVar("_Record", Run, RunEntry)
@@ -87,7 +88,7 @@ class Reader:
             for version in job.versions if job else ():
                 if version.version == data["version"]:
                     with suppress(ValueError):  # A later revision wrote the input.
-                        model = restore(version.model, stored["input"])
+                        model = redact(restore(version.model, stored["input"]))
         if saved.lost_at:
             given |= {"status": "failed", "ended_at": saved.lost_at, "cancelling": False}
         return decode(kind, data, input=model, **given)

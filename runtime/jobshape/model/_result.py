@@ -93,7 +93,7 @@ class Result(Generic[T_co]):
         held = self.hold_stored(stored) or self.hold_stored(self._without_unknown_fields(stored))
         if held is not None:
             return cast("T_co", _held(held if reveal else redact(held)))
-        return cast("T_co", stored if reveal else self._hide_by_name(stored))
+        return cast("T_co", stored if reveal else redact(self._hide_by_name(stored)))
 
     def hold(self, result: object) -> Model:
         """Put a typed result inside a model, for code that looks for the secrets of a model."""

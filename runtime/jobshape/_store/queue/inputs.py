@@ -24,7 +24,7 @@ from jobshape._store.db.tables import runs
 from jobshape._store.db.transaction import Transaction
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape.model import Model
-from jobshape.model._properties import holds_secret
+from jobshape.model._redaction import may_hold_secret
 from jobshape.model._wire import properties_of
 from jobshape.table import HANDLE, REST
 from jobshape.table._storage import MAX_INDEX_BYTES
@@ -164,7 +164,7 @@ def to_write(job: Job[Any, Any], rows: Mapping[str, dict[str, Any]], *, new: boo
     columns = (*(column.name for column in job.storage.columns), REST, HANDLE)
     cells = [(*row.values(), handle) for handle, row in rows.items()]
     shape = bulk.Shape(job.storage.table, columns, keys=0 if new else 1)
-    return bulk.Write(shape, cells, holds_secret(cast(Any, job.model)))
+    return bulk.Write(shape, cells, may_hold_secret(cast(Any, job.model)))
 
 
 def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
