@@ -139,4 +139,4 @@ class Hand:
         return self.exchange() is not None
 
     def reclaim(self):
-        return [run.handle for run in self.exchange(reclaim=True).reclaimed]
+        return [run.handle for run, _ in self.exchange(reclaim=True).reclaimed]

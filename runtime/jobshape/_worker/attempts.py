@@ -93,6 +93,7 @@ class RunningAttempt:
     _final_progress: Progress | None = None
     _stored: tuple[Progress | None, dict[str, int] | None] = None, None
     _reported: tuple[Progress | None, dict[str, int] | None] = None, None
+    _settled: Outcome | None = None  # What the store made of `outcome`, if there were children.
     _model: Model | None = None
     _sentry: sentry.SentryAttempt | None = None
     began = _interrupt_at = _times_out = math.inf
@@ -401,7 +402,11 @@ class RunningAttempt:
             columns |= counts
         self._reported = progress, counts
         children = self._related.children if self._related and self.outcome else ()
-        return Report(self.run, columns, self.outcome, source, now - self.began, children)
+        age = now - self.began
+        return Report(self.run, columns, self.outcome, source, age, children, self._note_settled)
+
+    def _note_settled(self, outcome: Outcome | None) -> None:
+        self._settled = outcome
 
     def note_stored(self) -> None:
         """Mark the last report as saved."""
@@ -412,8 +417,9 @@ class RunningAttempt:
         if self.outcome is None:  # Someone changed the run by hand.
             self.abandon(Outcome("stopped"))
             return
-        (kind, reason, trace, _), fields = self.outcome, self._log_fields
-        if self._sentry and self._is_final_failure(self.outcome):
+        outcome = self._settled or self.outcome
+        (kind, reason, trace, _), fields = outcome, self._log_fields
+        if self._sentry and self._is_final_failure(outcome):
             error_type = "TimeoutError" if self._is_abandoned else kind
             self._sentry.report(error_type, reason or "", has_returned=not self._is_abandoned)
         if not log.isEnabledFor(level := _LEVELS.get(kind, logging.WARNING)):

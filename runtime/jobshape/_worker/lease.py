@@ -10,10 +10,12 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
 
-from jobshape._log import log
+from jobshape._log import LogFields, log
 from jobshape._rules.leases import LeaseLost, Renewal
 from jobshape._rules.starting import Capabilities
+from jobshape._secrets.scrubber import Scrubber
 from jobshape._store import Demand, Exchange, Report, Store
+from jobshape._worker import sentry
 
 _MOST_SECONDS_BETWEEN_RENEWALS = 1.0
 
@@ -73,8 +75,11 @@ class Lease:
             self._reclaim_at = self._renewed_at + self._length.total_seconds()
         elif reclaim:
             self._reclaim_at = self._renewed_at + self._interval
-        for run in result.reclaimed:
+        for run, event in result.reclaimed:
             log.warning("Reclaimed %s %s from the lost worker %s", run.job, run.handle, run.worker)
+            if event.kind == "failed" and sentry.is_set_up():
+                fields = LogFields(run.job, run.handle, None, run.failures + 1)
+                sentry.SentryAttempt(fields, Scrubber()).report("crashed", event.reason or "")
         return result
 
     def prepare_settling(

@@ -28,6 +28,9 @@ from datetime import timedelta
 import sentry_sdk
 from generated.jobs import awaited, plain, slow
 from jobshape import App, Degraded, Fail, GiveUp, RetryAfter
+from jobshape._rules.leases import Renewal
+from jobshape._rules.starting import Capabilities
+from jobshape._store import Demand
 
 events, deferred, SECRET = [], set(), "hunter" + "2"
 
@@ -74,6 +77,8 @@ def handle(job, ctx):
         case "deferred" if ctx.handle not in deferred:
             deferred.add(ctx.handle)
             raise RetryAfter(timedelta(0))
+        case "child refused":
+            ctx.enqueue(slow, {"to": ["refused"]})
         case "ignored":
             raise Ignored
         case "captured":
@@ -90,16 +95,37 @@ async def handle_async(job, ctx):
 
 app.handler(plain, max_attempts=3, backoff=timedelta(0))(handle)
 app.handler(awaited, max_attempts=3, backoff=timedelta(0))(handle_async)
-app.handler(slow, max_attempts=1, timeout=timedelta(seconds=0.05))(
+app.handler(slow, max_attempts=1, max_crashes=1, timeout=timedelta(seconds=0.05))(
     lambda job, ctx: handle(job, ctx) or threading.Event().wait()
 )
 data = {"answer": SECRET + "-answer", "config": {"password": SECRET + "-config"}}
-cases = {}
+cases = {app.enqueue(slow, data | {"to": ["a"]})[0].handle: "slow lost"}
+store, day = app._ready(slow), timedelta(days=1)
+store.open_lease("lost", day)
+able = Capabilities({"slow": app._registry.handlers["slow"].policy}, app._catalog.digests(slow))
+store.exchange(able, Renewal("lost", day, store.now(), False), {}, Demand(1))
+store.close_lease("lost")
+with app.engine.begin() as connection:
+    connection.exec_driver_sql(
+        "CREATE TRIGGER refuse BEFORE INSERT ON slow_v1 WHEN NEW.answer IS NULL "
+        "BEGIN SELECT RAISE(ABORT, 'no'); END"
+    )
 for job, names in ((plain, sys.argv[1:]), (awaited, sys.argv[1:]), (slow, ["timeout"])):
     for case in names:
         to = ["a", "b"] if case in ("retried", "give up") else ["a"]
         cases[app.enqueue(job, data | {"case": case, "to": to})[0].handle] = f"{job.name} {case}"
-app.work(until_idle=True)
+
+
+def stop_when_all_have_ended():
+    try:
+        for each in cases:
+            app.wait(each, 30)
+    finally:
+        app.stop()
+
+
+threading.Thread(target=stop_when_all_have_ended).start()
+app.work()
 found = {name: [] for name in cases.values()}
 for event in events:
     found.setdefault(cases.get(event["tags"].get("jobshape.handle"), "other"), []).append(event)
@@ -107,6 +133,7 @@ print(json.dumps(found))
 """
 COUNTS = {
     **dict.fromkeys(["retried", "fail", "give up", "group", "misused", "captured"], 1),
+    "child refused": 1,
     **dict.fromkeys(["delivered", "degraded", "deferred", "ignored"], 0),
 }
 KINDS = pytest.mark.parametrize("kind", ["plain", "awaited"])
@@ -163,6 +190,12 @@ def test_an_event_has_its_own_attempts_breadcrumbs_and_the_programs_tags(events,
         assert (event["tags"]["case"], event["tags"]["service"]) == (case, "shop")
         crumbs = [each["message"] for each in event["breadcrumbs"]["values"]]
         assert crumbs == [f"{case} GET /?a=<redacted>"]
+
+
+def test_a_failure_that_the_store_decides_is_reported_too(events):
+    [lost], [refused] = events["slow lost"], events["plain child refused"]
+    assert exceptions_of(lost) == [("crashed", "its worker was lost")]
+    assert "ctx.enqueue could not be stored" in exceptions_of(refused)[0][1]
 
 
 def test_each_member_of_a_group_is_reported(events):

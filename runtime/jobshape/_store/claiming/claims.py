@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from jobshape._catalog import Catalog
 from jobshape._ledger.entries import Source
 from jobshape._rules import lifecycle, starting
 from jobshape._rules.leases import LeaseLost, Renewal
-from jobshape._rules.lifecycle import Outcome, RunState
+from jobshape._rules.lifecycle import NewEvent, Outcome, RunState
 from jobshape._rules.requests import Request
 from jobshape._rules.starting import Capabilities
 from jobshape._store import ledger
@@ -64,6 +64,8 @@ class Report(NamedTuple):
     source: Source | None = None  # The source token to save if the attempt is delivered.
     age: float = 0  # How long the attempt has been running, in seconds.
     children: Sequence[Request] = ()  # The runs to store if the attempt is delivered.
+    # This receives the outcome that counts, which is an error if a child cannot be stored.
+    on_children_stored: Callable[[Outcome | None], object] = bool
 
     @property
     def is_large(self) -> bool:
@@ -86,7 +88,8 @@ class Exchange(NamedTuple):
     now: datetime
     held: dict[str, RunState]  # The earlier claims that the worker still holds, by handle.
     ended: Sequence[RunState]  # The runs that the reports ended.
-    reclaimed: list[RunState]  # The runs taken back from lost workers, as those held them.
+    # The runs taken back from lost workers, as those held them, each with its new event.
+    reclaimed: list[tuple[RunState, NewEvent]]
     claims: Sequence[Claim] = ()
     outdated: Sequence[str] = ()  # The runs that are next, but must be upgraded first.
     locked: Collection[str] = ()  # The named runs that another transaction has locked.
@@ -233,6 +236,7 @@ def _settle(
         outcome, columns = report.outcome, report.columns
         if report.children and outcome and outcome.kind == "delivered":
             outcome = children.store(transaction, run, report.children, outcome)
+            report.on_children_stored(outcome)
             if outcome is not report.outcome:
                 columns = {k: v for k, v in columns.items() if k not in ("result", "exact_result")}
         if columns:

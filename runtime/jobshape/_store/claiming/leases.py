@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from jobshape._log import log
 from jobshape._rules import lifecycle
 from jobshape._rules.leases import CLOCK_TOLERANCE, Renewal
-from jobshape._rules.lifecycle import RunState
+from jobshape._rules.lifecycle import NewEvent, RunState
 from jobshape._store.db.tables import IS_DELAYED, callbacks, events, runs, workers
 from jobshape._store.db.transaction import Transaction
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
@@ -50,7 +50,7 @@ def renew_lease(transaction: Transaction, renewal: Renewal, now: datetime) -> bo
     return bool(transaction.execute(_RENEW, values | times).rowcount)
 
 
-def recover(transaction: Transaction, renewal: Renewal) -> list[RunState]:
+def recover(transaction: Transaction, renewal: Renewal) -> list[tuple[RunState, NewEvent]]:
     """Repair what a clock change or a lost worker left behind, and return the reclaimed runs."""
     now = transaction.now
     if renewal.may_be_set_back(now) and (number := end_backoffs_from_the_future(transaction)):
@@ -81,8 +81,8 @@ def close_lease(transaction: Transaction, worker: str) -> None:
     transaction.notify()
 
 
-def reclaim(transaction: Transaction) -> list[RunState]:
-    """End expired leases, and record a crash for each run without one. Return those runs."""
+def reclaim(transaction: Transaction) -> list[tuple[RunState, NewEvent]]:
+    """End expired leases, and record a crash for each run without one. Return runs and events."""
     _end_lost_leases(transaction)
     orphaned = SELECT_RUNS.where(
         runs.c.worker.is_not(None), runs.c.worker.not_in(sa.select(workers.c.id))
@@ -99,7 +99,7 @@ def reclaim(transaction: Transaction) -> list[RunState]:
     )
     moves = [lifecycle.crash(r, transaction.now, alone=in_progress[r.worker] == 1) for r in found]
     followups.conclude(Changes(transaction), moves)
-    return found
+    return [(run, events[0]) for run, (_, events) in zip(found, moves, strict=True)]
 
 
 def _end_lost_leases(transaction: Transaction) -> None:
