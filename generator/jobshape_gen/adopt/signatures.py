@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import inspect
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import field, make_dataclass
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
+from jobshape.codegen import is_credential
 from pydantic import Field, SecretStr
 from pydantic.fields import FieldInfo
 from typing_extensions import Format
 
 from jobshape_gen.diagnostics import file_error
 
-_SECRET_NAME = re.compile(r"passw|secret|token|credential|(api|access|private)_?key", re.IGNORECASE)
 _VARIADIC = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
 
 
@@ -111,6 +110,6 @@ def _default(parameter: inspect.Parameter) -> Any:
     if default is parameter.empty:
         return field()
     # Such a default often comes from the environment, and must not reach a committed file.
-    if default and isinstance(default, str | bytes) and _SECRET_NAME.search(parameter.name):
+    if default and isinstance(default, str | bytes) and is_credential(parameter.name):
         default = SecretStr("")
     return field(default=default if isinstance(default, FieldInfo) else Field(default=default))
