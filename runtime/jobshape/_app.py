@@ -436,6 +436,7 @@ class App:
                 from the archive.
 
         Raises:
+            ArchiveRefused: The queue does not have the run, and the archive rejects the request.
             ArchiveUnavailable: The queue does not have the run, and the archive is unreachable.
             ValueError: The run belongs to another job than `job`.
         """

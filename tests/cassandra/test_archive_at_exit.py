@@ -16,13 +16,14 @@ from support.runs import ask, eventually, reap
 from generated.jobs import translate
 
 START = """
-import threading
+import os, threading
 from support.cassandra_archive import app_from_environment, reap
 
 app = app_from_environment()
 """
 ENDINGS = {
     "at once": "print(reap(app))",
+    "in a forked process": "os.wait() if os.fork() else print(reap(app))",
     "in a thread that outlasts the main one": """
 def later():
     threading.main_thread().join()

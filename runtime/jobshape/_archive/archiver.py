@@ -44,6 +44,7 @@ class Archiver:
         self._owner: str | None = None
         self._started: dict[int, object] = {}  # By process id, since threads do not survive a fork.
         self._threads: list[threading.Thread] = []
+        self._attached_in = os.getpid()
         self._lock, self._closed = threading.Lock(), threading.Event()
 
     def start(self) -> None:
@@ -55,6 +56,8 @@ class Archiver:
             self._lock, self._closed = threading.Lock(), threading.Event()
         if self.store.is_in_memory:
             self._owner = secrets.token_hex(16)
+            if os.getpid() != self._attached_in:  # Connect now, since that fails once Python exits.
+                self._report_alive(_ALIVE_SECONDS)
             self._threads = [
                 threading.Thread(target=each, name="jobshape-archive", daemon=True)
                 for each in (self._follow_alone, self._keep_alive)
@@ -170,7 +173,10 @@ class Archiver:
         while seconds:
             following.join(_ALIVE_SECONDS / 4)
             seconds = _ALIVE_SECONDS if following.is_alive() else 0
-            try:
-                self.backend.keep_alive(str(self._owner), seconds)
-            except Exception as error:  # noqa: BLE001 - The next call may succeed.
-                log.debug("The archive was not told whether this process lives: %s", error)
+            self._report_alive(seconds)
+
+    def _report_alive(self, seconds: int) -> None:
+        try:
+            self.backend.keep_alive(str(self._owner), seconds)
+        except Exception as error:  # noqa: BLE001 - The next call may succeed.
+            log.debug("The archive was not told whether this process lives: %s", error)

@@ -48,7 +48,7 @@ class Saved(NamedTuple):
 
 
 class Backend(Protocol):
-    """An archive. Threads share it, and each method may raise ArchiveUnavailable."""
+    """An archive. Threads share it, and it may raise ArchiveUnavailable or ArchiveRefused."""
 
     name: str  # The name of the archive's position in the feed, which `App.callbacks` lists.
 
