@@ -29,7 +29,7 @@ def checked_result(result: object, schema: Result[Any] | None) -> Any:
         InvalidResult: The job has a result schema, and the result is rejected.
         ValueError: The job has none, and the result is not JSON or is too large.
     """
-    wire, errors = to_wire(result, schema.annotation if schema else None)
+    wire, errors = to_wire(result, schema.annotation if schema else Any)
     if errors and schema:
         raise _invalid(schema, ((each.path, each.message) for each in errors))
     if errors:

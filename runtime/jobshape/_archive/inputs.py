@@ -44,6 +44,10 @@ def _restore_variant(variant: Any, data: Any) -> Any:
         return _builder(variant)(data)
     if get_origin(variant) is list and isinstance(data, list):
         return [restore(get_args(variant)[0], each) for each in data]
+    if get_origin(variant) is tuple and isinstance(data, list):
+        types = get_args(variant)
+        types = types[:1] * len(data) if ... in types else types
+        return tuple(restore(*each) for each in zip(types, data, strict=True))
     if get_origin(variant) is dict and isinstance(data, dict):
         return {key: restore(get_args(variant)[1], each) for key, each in data.items()}
     if not (is_model(variant) and isinstance(data, dict)):
@@ -69,7 +73,7 @@ def _leaves(annotation: Any) -> Iterator[Any]:
     for each in _variants(annotation):
         if isinstance(each, TypeAliasType):
             yield from _leaves(resolve_alias(each))
-        elif each is Any or is_model(each) or get_origin(each) in (list, dict):
+        elif each is Any or is_model(each) or get_origin(each) in (list, tuple, dict):
             yield each
 
 

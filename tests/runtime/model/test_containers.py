@@ -4,6 +4,8 @@ import json
 from datetime import date
 
 import pytest
+from jobshape._archive.inputs import restore
+from jobshape.model._redaction import redact
 from pydantic import ValidationError
 from support.compilers import mypy, tsc
 from support.projects import closed
@@ -43,6 +45,7 @@ def test_a_model_in_a_tuple_gets_its_defaults_and_keeps_its_secrets(project):
     assert job.pair[0] == date(2031, 1, 2)
     assert job.with_defaults().model_dump(mode="json")["pair"][1]["n"] == 1
     assert "open-sesame" not in repr(job)
+    assert restore(type(job), redact(job).model_dump(mode="json")) == redact(job)
 
 
 def test_type_checkers_see_the_tuples(project):

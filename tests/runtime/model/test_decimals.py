@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 import pytest
+from jobshape import App
 from pydantic import ValidationError
 from support.projects import closed
 
@@ -32,3 +33,15 @@ def test_a_decimal_is_a_number_where_one_is_declared(project):
     assert job.model_dump() == {"lines": [{"unitPrice": 10.1}], "note": "10.10"}
     with pytest.raises(ValidationError, match="a float cannot hold exactly"):
         model(lines=[{"unitPrice": Decimal("0.1000000000000000000001")}])
+
+
+@pytest.mark.parametrize("options", [{}, {"result": {"type": "object"}}])
+def test_a_decimal_in_an_untyped_result_fails_the_run(project, options):
+    job = project.release(closed({}), **options)
+    app = App("memory://")
+    app.handler(job, max_attempts=1)(lambda _, ctx: ctx.set_result({"price": PRICE}))
+    [queued] = app.enqueue(job, {})
+    app.work(until_idle=True)
+    [assignment] = app.get(queued.handle).assignments
+    assert assignment.status == "failed"
+    assert "no type is declared" in assignment.reason
