@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     to_index: frozenset[str] = frozenset()  # The columns that exist, if an index is added.
     start: Revision | None = None  # What the database had recorded.
     is_behind: bool = False  # Whether the database has a later revision than the one planned for.
+    can_wait: bool = False  # Whether the table works without the changes.
 
     @property
     def statements(self) -> list[str]:
@@ -97,7 +98,17 @@ def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prove
     to_index = frozenset(present if set(mine.layout.indexes) - set(old.indexes) else ())
     is_recorded = found.recorded is not None and relation == "same" and not alter
     record = [] if is_recorded else [records.write(revision, dialect)]
-    return Plan(revision, [], alter, record, to_index, found.recorded)
+    # Another version of jobshape may read other defaults from the same schema. A row that jobshape
+    # inserts has a value for every column, so it never gets a DEFAULT.
+    is_intact = found.recorded is not None and relation == "same" and not found.unrecorded
+    can_wait = bool(is_intact and alter) and not alter_statements(
+        _without_defaults(old), _without_defaults(mine.layout), dialect
+    )
+    return Plan(revision, [], alter, record, to_index, found.recorded, can_wait=can_wait)
+
+
+def _without_defaults(layout: Layout) -> Layout:
+    return replace(layout, columns=tuple(replace(each, default=None) for each in layout.columns))
 
 
 def _is_merged_into(mine: Revision, recorded: Revision, prove: Prover) -> bool:

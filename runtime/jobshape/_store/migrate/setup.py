@@ -128,6 +128,8 @@ class Setup:
         if statements and not self._may_create:
             raise TableMismatch(f"jobshape's own tables are missing; {remedy}")
         for plan in self._learn(transaction, versions):
+            if plan.can_wait:
+                continue
             if plan.alter or (plan.create and not self._may_create):
                 state = "behind its schema" if plan.alter else "missing"
                 raise TableMismatch(f"the table {plan.revision.layout.name} is {state}; {remedy}")
