@@ -6,11 +6,12 @@ from pathlib import Path
 
 from jobshape import App, Context, Degraded, GiveUp
 
+from examples.billing import charge_order, refund_order
 from examples.harvest import harvest_source
 from examples.scanning import merge, scan
 from examples.text import chunk, pseudo_localise
 from generated.ingest.models import IngestInput
-from generated.jobs import harvest, ingest, merge_pages, scan_page, translate
+from generated.jobs import charge, harvest, ingest, merge_pages, refund, scan_page, translate
 from generated.translate.models import TranslateInput
 
 CONTENT = Path(__file__).parent / "content"
@@ -18,6 +19,8 @@ OUTPUT = Path("output")  # Under the working directory.
 
 app = App()
 
+app.handler(charge)(charge_order)
+app.handler(refund)(refund_order)
 app.handler(scan_page)(scan)
 app.handler(merge_pages)(merge)
 app.handler(harvest)(harvest_source)

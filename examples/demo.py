@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 from contextlib import chdir
+from decimal import Decimal
 from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,8 +14,11 @@ from uuid import uuid4
 from jobshape import App, Enqueued, GateRefused
 
 from examples.scanning import request_scan
+from generated.charge.models import ChargeInput
 from generated.ingest.models import Chunking, FileSource, IngestInput
-from generated.jobs import ingest, merge_pages, scan_page, translate
+from generated.jobs import charge, ingest, merge_pages, refund, scan_page, translate
+from generated.refund.models import RefundInput
+from generated.shared import Money
 from generated.translate.models import TranslateInput
 
 
@@ -76,6 +80,7 @@ def main() -> None:
                     error = attempt.error.replace(str(Path.cwd()), ".")
                     print(f"      attempt {attempt.number} had failed: {error}")
     scan_and_merge(app)
+    charge_and_refund(app)
     backfill_twice(app)
     app.close()
 
@@ -100,6 +105,22 @@ def scan_and_merge(app: App) -> None:
     assert merged is not None
     text = merged.assignments[0].result or ""
     print(f"The merge is {merged.status}, with {len(text.split())} words: {text[:30]!r}...")
+
+
+def charge_and_refund(app: App) -> None:
+    order, price = uuid4(), Money(amount=Decimal("9.99"), currency="EUR")
+    [charging] = app.enqueue(charge, ChargeInput(order_id=order, price=price))
+    app.work(until_idle=True)
+    charged = app.get(charging.handle, job=charge)
+    assert charged is not None
+    paid = charged.assignments[0].result
+    assert paid is not None
+    print(f"\nThe result of a charge is the input of a refund: {paid!r}")
+    [refunding] = app.enqueue(refund, RefundInput(order_id=order, paid=paid))
+    app.work(until_idle=True)
+    refunded = app.get(refunding.handle)
+    assert refunded is not None
+    print(f"  {refunded.assignments[0].result}")
 
 
 def backfill_twice(app: App) -> None:

@@ -6,6 +6,9 @@
 from jobshape import Job
 from jobshape.model import Concurrency
 
+from .charge.models import JOB_RESULT as _charge_result
+from .charge.models import ChargeInput, ChargeResult, ChargeResultLike
+from .charge.table import storage as _charge_storage
 from .harvest.models import HarvestInput
 from .harvest.table import storage as _harvest_storage
 from .ingest.models import IngestInput
@@ -13,13 +16,33 @@ from .ingest.table import storage as _ingest_storage
 from .merge_pages.models import JOB_RESULT as _merge_pages_result
 from .merge_pages.models import MergePagesInput, MergePagesResult, MergePagesResultLike
 from .merge_pages.table import storage as _merge_pages_storage
+from .refund.models import RefundInput
+from .refund.table import storage as _refund_storage
 from .scan_page.models import JOB_RESULT as _scan_page_result
 from .scan_page.models import ScanPageInput, ScanPageResult, ScanPageResultLike
 from .scan_page.table import storage as _scan_page_storage
 from .translate.models import TranslateInput
 from .translate.table import storage as _translate_storage
 
-__all__ = ["harvest", "ingest", "merge_pages", "scan_page", "translate"]
+__all__ = [
+    "charge",
+    "harvest",
+    "ingest",
+    "merge_pages",
+    "refund",
+    "scan_page",
+    "translate",
+]
+
+charge: Job[ChargeInput, None, ChargeResult, ChargeResultLike] = Job(
+    name="charge",
+    version=1,
+    model=ChargeInput,
+    storage=_charge_storage,
+    digests=("501c0c766d5607bc",),
+    result=_charge_result,
+)
+"""Charges the price of an order, with tax."""
 
 harvest: Job[HarvestInput, None] = Job(
     name="harvest",
@@ -48,6 +71,15 @@ merge_pages: Job[MergePagesInput, None, MergePagesResult, MergePagesResultLike] 
     result=_merge_pages_result,
 )
 """Joins the texts of the pages that were scanned before it."""
+
+refund: Job[RefundInput, None] = Job(
+    name="refund",
+    version=1,
+    model=RefundInput,
+    storage=_refund_storage,
+    digests=("8fbc56ed032b71cf",),
+)
+"""Gives back what a customer paid for an order."""
 
 scan_page: Job[ScanPageInput, None, ScanPageResult, ScanPageResultLike] = Job(
     name="scan_page",

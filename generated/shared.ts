@@ -19,3 +19,12 @@ export interface Chunking {
    */
   split_on?: "paragraph" | "sentence" | "word";
 }
+
+/** An amount in one currency. */
+export interface Money {
+  amount: string;
+  currency: "EUR" | "GBP" | "USD";
+}
+
+/** Identifies an order. */
+export type OrderId = string;

@@ -5,7 +5,9 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from decimal import Decimal
+from typing import Literal, TypeAlias
+from uuid import UUID
 
 from jobshape.model import Model
 
@@ -25,3 +27,16 @@ class Chunking(Model):
 
     split_on: Literal["paragraph", "sentence", "word"] = "paragraph"
     """The boundary at which a chunk prefers to end."""
+
+
+class Money(Model):
+    """An amount in one currency."""
+
+    __schema__ = SCHEMA.at("#/$defs/Money")
+
+    amount: Decimal
+    currency: Literal["EUR", "GBP", "USD"]
+
+
+OrderId: TypeAlias = UUID
+"""Identifies an order."""

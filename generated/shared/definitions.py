@@ -36,6 +36,38 @@ SCHEMA = Schema(
                 "additionalProperties": False,
                 "examples": [{"size": 400, "overlap": 40}],
             },
+            "Money": {
+                "description": "An amount in one currency.",
+                "type": "object",
+                "properties": {
+                    "amount": {
+                        "type": "string",
+                        "x-type": "decimal",
+                        "x-places": 2,
+                        "x-sign": "positive",
+                        "pattern": "^-?(?:(?:0|[1-9][0-9]{0,999})(?:\\.[0-9]{1,1000})?|(?:0|[1-9](?:\\.[0-9]{1,999})?)[Ee][+-]?[1-9][0-9]{0,2})$",
+                        "x-type-rule": 'be a decimal number, such as "9.99"',
+                        "allOf": [
+                            {
+                                "pattern": "^[0.]*[1-9]",
+                                "x-type-rule": "be greater than 0",
+                            },
+                            {
+                                "pattern": "^-?(?:[0-9]+(?:\\.[0-9]{0,2}0*)?|0[Ee].+|[1-9][Ee]\\+?[0-9]+|[1-9]\\.[0-9]{1,3}[Ee]\\+?[1-9]|[1-9]\\.[0-9]{1,5}[Ee]\\+?[3-9]|[1-9]\\.[0-9]{1,7}[Ee]\\+?[5-9]|[1-9]\\.[0-9]{1,9}[Ee]\\+?[7-9]|[1-9]\\.[0-9]{1,11}[Ee]\\+?[9-9]|[1-9]\\.[0-9]{1,12}[Ee]\\+?[1-9][0-9]+|[1-9](?:\\.[0-9]{0,1}0*)?[Ee]-1|[1-9](?:\\.[0-9]{0,0}0*)?[Ee]-2)$",
+                                "x-type-rule": "have at most 2 decimal places",
+                            },
+                        ],
+                    },
+                    "currency": {"enum": ["EUR", "GBP", "USD"]},
+                },
+                "required": ["amount", "currency"],
+                "additionalProperties": False,
+            },
+            "OrderId": {
+                "description": "Identifies an order.",
+                "type": "string",
+                "format": "uuid",
+            },
         },
     },
 )

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from jobshape.codegen import SHARED_NAME, without_prose
+from jobshape.codegen import RESULT, SHARED_NAME, without_prose
 
 from jobshape_gen.describe.nodes import Node, Term, Tree, closure
 from jobshape_gen.description import TYPED_FORMATS
@@ -38,9 +38,15 @@ class Rules:
     Args:
         document: The generated schema of a job, or of the shared definitions.
         classes: The name of each class of this document, with the pointers of its subschemas.
+        result: The name of the result's type, if the document is that of a result's holder.
     """
 
-    def __init__(self, document: Mapping[str, Any], classes: Mapping[str, Iterable[str]]):
+    def __init__(
+        self,
+        document: Mapping[str, Any],
+        classes: Mapping[str, Iterable[str]],
+        result: str | None = None,
+    ):
         self._root = root = Tree(dict(document)).root
         definitions = {str(each.definition_name): each for each in root.each("$defs")}
         self._imported = {
@@ -68,6 +74,8 @@ class Rules:
                 self._class_names[nodes[-1]] = name
             if len(declarers := [each for each in atoms if "properties" in each.schema]) == 1:
                 self._sole_declarers.update(declarers)
+        if result:
+            self._class_names[root.at("properties", RESULT).always[0]] = result
         self._in_rows = {atom for atoms in self._own_atoms.values() for atom in atoms}
 
     def _home(self, node: Node) -> Node:

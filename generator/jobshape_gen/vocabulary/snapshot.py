@@ -91,9 +91,9 @@ class Vocabularies:
             else (),
         )
 
-        rules = [
-            _rules(h.__schema__.schema.document, c) for h, c in zip(holders, classes, strict=True)
-        ]
+        rules = [_rules(job.schema, classes[0])]
+        if result := job.result:
+            rules.append(_rules(result.holder.__schema__.schema.document, classes[1], result.name))
         cells = {wire: _column(each, job.storage.table) for wire, each in columns.items()}
         rows = list(self._rows(job.model, rules[0], typescript, cells))
         for own_rules, models in zip(rules, classes, strict=True):
@@ -189,8 +189,10 @@ def _own_models(holder: type[Model]) -> list[Any]:
     return sorted(own, key=lambda each: (each is not holder, each.__name__))
 
 
-def _rules(document: Mapping[str, Any], models: Iterable[type[Model]]) -> Rules:
-    return Rules(document, {each.__name__: each.__schema__.pointers for each in models})
+def _rules(
+    document: Mapping[str, Any], models: Iterable[type[Model]], result: str | None = None
+) -> Rules:
+    return Rules(document, {each.__name__: each.__schema__.pointers for each in models}, result)
 
 
 def _concurrency(limit: Concurrency) -> str:
