@@ -27,8 +27,9 @@ def targets_of(job: Job[Any, Any], model: Model) -> list[Target]:
     """Return an input's targets in wire form and in order, including any repeats."""
     if job.targets is None:
         return [None]
-    items = getattr(model, declared_properties(type(model)).by_wire[job.targets].attribute)
-    return [each if isinstance(each, str) else int(each) for each in to_wire(items)[0]]
+    member = declared_properties(type(model)).by_wire[job.targets]
+    items = to_wire(getattr(model, member.attribute), member.annotation)[0]
+    return [each if isinstance(each, str) else int(each) for each in items]
 
 
 def upgrade(

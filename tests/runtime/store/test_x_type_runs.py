@@ -214,3 +214,9 @@ def test_python_values_filter_by_value(app, job_of):
         assert [run.handle for run in app.runs(job=job, where=where)] == [handles[number]]
     with pytest.raises(ValueError, match="wait is a timedelta column"):
         app.runs(job=job, where={"wait": 5400})
+
+
+def test_targets_are_the_text_of_their_values(memory, job_of):
+    job = job_of(closed({"each": {"type": "array", "items": DECIMAL}}, "each"), targets="each")
+    runs = memory.enqueue(job, {"each": [Decimal("1.50"), "1.75"]})
+    assert [run.target for run in runs] == ["1.50", "1.75"]
