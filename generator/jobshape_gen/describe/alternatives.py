@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from jobshape_gen.describe.nodes import Branch, Choice, Term, closure, in_place, kind_of, kinds_of
+from jobshape_gen.x_patterns import RULE
 
 Terms: TypeAlias = tuple[Term, ...]
 """A union of terms: a value must satisfy every subschema of at least one term."""
@@ -24,7 +25,7 @@ _MAX_OBJECT_ALTERNATIVES = 1000  # Each alternative of an object becomes a class
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 # For each kind of value, the keywords that give a branch its own type or CHECK constraint.
 _TYPE_KEYWORDS = {
-    "string": {"const", "enum", "format", "maxLength", "minLength"},
+    "string": {"const", "enum", "format", "maxLength", "minLength", RULE},
     "integer": {"const", "enum", *_BOUNDS},
     "fraction": {"const", "enum", *_BOUNDS},
     "boolean": {"const", "enum"},

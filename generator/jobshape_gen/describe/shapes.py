@@ -28,6 +28,7 @@ from jobshape_gen.describe.values import shape_of_values
 from jobshape_gen.description import (
     ANY,
     NULL,
+    X_TYPES,
     Alias,
     Array,
     Literals,
@@ -187,6 +188,8 @@ class Shapes:
     ) -> Shape:
         """Return the type of the values of one kind that an alternative allows."""
         values = alternative.values(kind)
+        if values and kind == "string" and string_kind(alternative.atoms) in X_TYPES:
+            values = None  # A Literal cannot hold a Decimal, and the model still checks the list.
         if values is not None:
             return self._enum_shape(alternative, values, use)
         if kind == "object":

@@ -226,3 +226,18 @@ def test_a_secret_is_not_shown(project):
     with pytest.raises(ValidationError) as caught:
         model(salary=Decimal("4711.5"))
     assert "4711" not in f"{caught.value} {caught.value.errors()}"
+
+
+def test_each_member_of_a_union_of_strings_keeps_its_type(project):
+    model = project.model(closed({"x": {"anyOf": [DECIMAL, TIMEDELTA, TIME, {"const": "all"}]}}))
+    values = {"1.0": Decimal("1.0"), "P1D": timedelta(1), "10:00:00": time(10), "all": "all"}
+    for text, value in values.items():
+        assert (model(x=text).x, model(x=value).model_dump(mode="json")) == (value, {"x": text})
+
+
+def test_an_enum_or_const_has_the_type(project):
+    rate = DECIMAL | {"enum": ["0.07", "0.19"], "default": "0.19"}
+    model = project.model(closed({"rate": rate, "wait": TIMEDELTA | {"const": "PT1H"}}))
+    assert (model().rate, model(rate=Decimal("0.07")).rate) == (Decimal("0.19"), Decimal("0.07"))
+    assert model(wait=timedelta(hours=1)).wait == timedelta(hours=1)
+    assert errors(model, {"rate": "0.2"}) == ['Input should be "0.07" or "0.19"']
