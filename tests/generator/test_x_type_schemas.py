@@ -71,6 +71,10 @@ def test_another_tool_s_x_type_leaves_a_plain_string(project, keywords, warning)
     assert project.storage("job").model(x="abc").x == "abc"
 
 
+def test_a_misspelled_limit_gets_a_warning(project):
+    assert 'did you mean "x-places"?' in generate(project, decimal(place=2)).output
+
+
 @pytest.mark.parametrize(("name", "field"), [("duration", TIMEDELTA), ("time", TIME)])
 def test_a_format_alone_stays_text_and_gives_way_to_x_type(project, name, field):
     strict, loose = ("P1M", "PT1H5S") if name == "duration" else ("09:30:00Z", "09:30:00")

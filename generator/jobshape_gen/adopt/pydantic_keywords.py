@@ -35,7 +35,6 @@ from jobshape_gen.adopt.pydantic_losses import EMPTY_FACTORIES
 from jobshape_gen.diagnostics import did_you_mean, quote
 from jobshape_gen.load.drafts import KEYWORDS, LATEST
 from jobshape_gen.load.x_types import add_patterns
-from jobshape_gen.x_patterns import SYNTAX
 
 Json = dict[str, Any]
 
@@ -164,18 +163,12 @@ def _keep_valid_samples(definitions: dict[str, Json], schema: Json) -> Json:
     """Remove the defaults and examples that the schema rejects. Pydantic checks neither."""
     if "default" not in schema and "examples" not in schema:
         return schema
-    is_valid = validator_for(rewrite({**schema, "$defs": definitions}, _expanded)).is_valid
+    is_valid = validator_for(rewrite({**schema, "$defs": definitions}, add_patterns)).is_valid
     if "default" in schema and not is_valid(schema["default"]):
         _drop_keyword(schema, "default", _NO_DEFAULT("a default that the schema refuses"))
     if not all(map(is_valid, examples := schema.get("examples", ()))):
         _drop_keyword(schema, "examples", "an example that the schema refuses")
         schema["examples"] = list(filter(is_valid, examples))
-    return schema
-
-
-def _expanded(schema: Json) -> Json:
-    if schema.get("x-type") in list(SYNTAX):
-        add_patterns(schema)
     return schema
 
 

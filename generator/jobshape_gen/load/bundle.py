@@ -17,6 +17,7 @@ from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.load.documents import Location
 from jobshape_gen.load.drafts import CONTAINERS, Draft, subschemas
 from jobshape_gen.load.references import REFERENCES, Graph, Subschema
+from jobshape_gen.load.x_types import add_patterns
 from jobshape_gen.names import ascii_name, numbered
 
 _RESOLVED = {
@@ -99,6 +100,7 @@ class _Bundler:
         for target in targets[1:]:
             schema.setdefault("allOf", []).append({"$ref": target})
         _modernise(schema, subschema.resource.draft)
+        add_patterns(schema)
         self._written.append((schema, location, scope))
         return schema
 

@@ -19,7 +19,7 @@ from jobshape_gen.load.drafts import (
 )
 from jobshape_gen.load.openapi import as_json_schema
 from jobshape_gen.load.typos import intended_words
-from jobshape_gen.load.x_types import expand_x_type, is_replaced_format
+from jobshape_gen.load.x_types import ignored_beside_x_type
 from jobshape_gen.secret_marks import SECRET_LIST, SECRET_MARK, is_secret
 
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
@@ -43,9 +43,8 @@ def valid_keywords(
 
     An invalid keyword is reported and left out, so that the rest can still be checked.
     """
-    expand_x_type(location, draft, diagnostics)
     schema = as_json_schema(location, diagnostics) if draft is OPENAPI_3_0 else location.value
-    invalid = set()
+    invalid: set[str | int] = {*ignored_beside_x_type(location, draft, diagnostics)}
     for error in _metaschema_errors(schema, draft):
         diagnostics.append(location.below(error.path).error(_explain(error, schema, draft)))
         invalid.add(error.path[0] if error.path else "")
@@ -81,8 +80,6 @@ def valid_keywords(
             message = f"{draft.name} ignores {keyword} beside $ref; put the $ref in an allOf"
             diagnostics.append((location / keyword).warning(message))
 
-    if is_replaced_format(kept):
-        del kept["format"]
     name = kept.get("format")
     if name is not None and name not in draft.formats:
         if name in LATEST.formats:

@@ -19,43 +19,53 @@ _REPLACED_FORMATS = {"timedelta": "duration", "time": "time"}
 _OTHER_FORMATS = ("date", "date-time", "duration", "time", "uuid")
 
 
-def expand_x_type(location: Location, draft: Draft, diagnostics: list[Diagnostic]) -> None:
-    """Add the patterns of a schema object's `x-type` to the parsed file, or report its misuse.
+def ignored_beside_x_type(
+    location: Location, draft: Draft, diagnostics: list[Diagnostic]
+) -> list[str]:
+    """Check a schema object's `x-type`, and return the keywords that must be left out.
 
-    Expanding again changes nothing, so a generated schema can be a job's schema too. Other tools
-    use the keyword `x-type` as well, so a value that is not one of ours is left alone.
+    Other tools use the keyword `x-type` as well, so a value that is not one of ours is left alone.
     """
     schema = location.value
-    name = schema.get("x-type")
-    if not isinstance(name, str) or name not in SYNTAX:
+    if (name := _x_type_of(schema)) is None:
         diagnostics += _likely_mistakes(location)
-    elif errors := list(_errors(location, name, draft)):
+        return []
+    diagnostics += _misspelled_limits(location)
+    if errors := list(_errors(location, name, draft)):
         diagnostics += errors
-    else:
-        if is_replaced_format(schema):
-            message = f"x-type {name} replaces this format, which is not checked; remove it"
-            diagnostics.append((location / "format").warning(message))
-        add_patterns(schema)
+        return ["x-type"]
+    if _has_replaced_format(schema):
+        message = f"x-type {name} replaces this format, which is not checked; remove it"
+        diagnostics.append((location / "format").warning(message))
+        return ["format"]
+    return []
 
 
-def is_replaced_format(schema: dict[str, Any]) -> bool:
-    """Return whether a schema object's `format` gives way to its `x-type`."""
-    return (schema.get("x-type"), schema.get("format")) in list(_REPLACED_FORMATS.items())
+def add_patterns(schema: dict[str, Any]) -> dict[str, Any]:
+    """Add the patterns of a checked `x-type` to a schema object, if it has one, and return it.
 
-
-def add_patterns(schema: dict[str, Any]) -> None:
-    """Add the patterns of a valid `x-type` and its limits to a schema object, in place."""
-    rules = [*SYNTAX[schema["x-type"]], *decimal_rules(*map(schema.get, _LIMITS))]
+    Adding them again changes nothing, so a generated schema can be a job's schema too.
+    """
+    if (name := _x_type_of(schema)) is None:
+        return schema
+    rules = [*SYNTAX[name], *decimal_rules(*map(schema.get, _LIMITS))]
     written = [{"pattern": rule.pattern, RULE: rule.wording} for rule in rules]
     if schema.get("pattern", rules[0].pattern) == rules[0].pattern:
         schema |= written.pop(0)
-    members = schema.get("allOf", [])
-    if isinstance(members, list):  # Anything else is reported as an invalid keyword.
-        own = [e for e in members if not (isinstance(e, dict) and e.keys() == {"pattern", RULE})]
-        if own or written:
-            schema["allOf"] = own + written
-        elif members:
-            del schema["allOf"]
+    members = schema.pop("allOf", [])
+    own = [e for e in members if not (isinstance(e, dict) and e.keys() == {"pattern", RULE})]
+    if own or written:
+        schema["allOf"] = own + written
+    return schema
+
+
+def _x_type_of(schema: dict[str, Any]) -> str | None:
+    name = schema.get("x-type")
+    return name if isinstance(name, str) and name in SYNTAX else None
+
+
+def _has_replaced_format(schema: dict[str, Any]) -> bool:
+    return "format" in schema and schema["format"] == _REPLACED_FORMATS.get(schema["x-type"])
 
 
 def _likely_mistakes(location: Location) -> Iterator[Diagnostic]:
@@ -73,6 +83,13 @@ def _likely_mistakes(location: Location) -> Iterator[Diagnostic]:
             yield (location / keyword).warning(message)
 
 
+def _misspelled_limits(location: Location) -> Iterator[Diagnostic]:
+    for keyword in location.value:
+        if keyword not in _LIMITS and (guesses := intended_words(keyword, _LIMITS)):
+            message = f"{quote(keyword)} is not a keyword; did you mean {quote(guesses[0])}?"
+            yield (location / keyword).warning(message)
+
+
 def _errors(location: Location, name: str, draft: Draft) -> Iterator[Diagnostic]:
     schema, at = location.value, location / "x-type"
     if draft.ref_stands_alone and "$ref" in schema:
@@ -80,7 +97,7 @@ def _errors(location: Location, name: str, draft: Draft) -> Iterator[Diagnostic]
     elif not _allows(schema, "string"):
         place = "in its items" if _allows(schema, "array") else "beside it"
         yield at.error(f'x-type {name} is for strings; write it with "type": "string" {place}')
-    if schema.get("format") in _OTHER_FORMATS and not is_replaced_format(schema):
+    if schema.get("format") in _OTHER_FORMATS and not _has_replaced_format(schema):
         message = f"no {name} has the format {quote(schema['format'])}; remove it or x-type"
         yield (location / "format").error(message)
     if not _allows(schema, "number") and not _allows(schema, "integer"):
