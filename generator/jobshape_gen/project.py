@@ -14,7 +14,7 @@ from jobshape_gen.describe.shared.library import Library
 from jobshape_gen.description import JobDescription, SharedDescription
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
 from jobshape_gen.emit.client import emit_client
-from jobshape_gen.emit.jobs import emit_jobs
+from jobshape_gen.emit.jobs import emit_job, emit_jobs
 from jobshape_gen.emit.models import (
     emit_models,
     emit_schema,
@@ -128,6 +128,7 @@ def render(project: Project) -> dict[PurePosixPath, str]:
     }
     for job in project.jobs:
         texts |= {f"{job.module}/{name}": text for name, text in _package_files(job).items()}
+        texts[f"{job.module}/job.py"] = emit_job(job)
         texts[f"{job.module}/types.ts"] = emit_typescript(job)
         for older in job.older:
             package = _package_files(older, is_older=True)

@@ -14,6 +14,7 @@ from jobshape._errors import (
     UnstorableValue,
     WorkerExhausted,
 )
+from jobshape._imported import import_lazily
 from jobshape._job import Job
 from jobshape._log import LogFilter
 from jobshape._records import (
@@ -109,6 +110,7 @@ __all__ = [
     "Waiting",
     "WorkerExhausted",
     "WorkerInfo",
+    "import_lazily",
     "is_outage",
     "is_scope",
 ]

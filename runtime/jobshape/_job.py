@@ -1,4 +1,4 @@
-"""The typed name of a job, as `generated/jobs.py` declares it."""
+"""The typed name of a job, as `generated/jobs.py` offers it."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Never
 
 from typing_extensions import TypeVar
 
+from jobshape._imported import IMPORTED
 from jobshape.model import Concurrency, Model, Result
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ ReturnT_contra = TypeVar("ReturnT_contra", contravariant=True, default=Never)
 
 @dataclass(frozen=True, kw_only=True)
 class Job(Generic[InputT, TargetT, ResultT, ReturnT_contra]):
-    """One version of a job. The generated jobs.py declares each, so you never construct one.
+    """One version of a job. The generated jobs.py offers each, so you never construct one.
 
     The type arguments are the input, one target, the result as it is read, and what a handler may
     return as the result. The last two are optional, so `Job[TranslateInput, str]` fits a job with
@@ -55,9 +56,6 @@ class Job(Generic[InputT, TargetT, ResultT, ReturnT_contra]):
     result: Result[ResultT] | None = None
     older: tuple[Job[Any, Any], ...] = field(default=(), repr=False)
 
-    def __post_init__(self) -> None:
-        IMPORTED[self.name] = self
-
     @property
     def digest(self) -> str:
         """The digest of the schema's current revision."""
@@ -77,7 +75,3 @@ class Job(Generic[InputT, TargetT, ResultT, ReturnT_contra]):
     def versions(self) -> tuple[Job[Any, Any], ...]:
         """Every version that has code, oldest first, ending with this one."""
         return (*self.older, self)
-
-
-# Every imported job by name, so that a process can read its inputs even without a handler.
-IMPORTED: dict[str, Job[Any, Any]] = {}

@@ -80,7 +80,9 @@ def test_what_the_release_accepted_keeps_its_digests_and_names(project, release_
 
     def stored():
         files = project.files("generated")
-        digests = [line for line in project.read("generated/jobs.py").split() if "digests" in line]
+        digests = sorted(
+            word for text in files.values() for word in text.split() if b"digests=" in word
+        )
         classes = [
             line for text in files.values() for line in text.split(b"\n") if b"class " in line
         ]

@@ -1,4 +1,4 @@
-"""Emits jobs.py, which defines a typed `Job` object for each job."""
+"""Emits each job's job.py with its typed `Job` object, and jobs.py, which offers them all."""
 
 from __future__ import annotations
 
@@ -12,29 +12,42 @@ from jobshape_gen.emit.templating import render_template
 
 
 def emit_jobs(jobs: Sequence[JobDescription]) -> str:
-    jobs = sorted(jobs, key=lambda job: natural_order(job.module))
-    entries = [
-        {
-            "job": job,
-            "types": _types_import(job),
-            "definition": lay_out(_definition(job)),
-            "docstring": docstring(job.table.comment),
-        }
-        for job in jobs
-    ]
-    exported = lay_out(prefixed("__all__ = ", literal([job.module for job in jobs])))
-    has_limits = any(each.concurrency for job in jobs for each in job.versions)
-    return render_template("jobs.py", entries=entries, exported=exported, has_limits=has_limits)
+    """Return jobs.py, which changes only when a job is added or removed."""
+    modules = sorted((job.module for job in jobs), key=natural_order)
+    renamed = {job.module: job.name for job in jobs if job.module != job.name}
+    arguments = ["__name__", *([literal(renamed)] if renamed else [])]
+    return render_template(
+        "jobs.py",
+        exported=lay_out(prefixed("__all__ = ", literal(modules))),
+        imports=[import_statement(f".{each}.job", [each], "    ") for each in modules],
+        call=lay_out(call("__getattr__, __dir__ = _import_lazily", *arguments), "    "),
+    )
+
+
+def emit_job(job: JobDescription) -> str:
+    """Return one job's job.py, which defines its `Job`."""
+    return render_template(
+        "job.py",
+        job=job,
+        has_limits=any(each.concurrency for each in job.versions),
+        types=import_statement(".models", [job.input_name, *_result_types(job)]),
+        definition=lay_out(_definition(job)),
+        docstring=docstring(job.table.comment),
+    )
+
+
+def import_statement(module: str, names: Sequence[str], indent: str = "") -> str:
+    """Return the statement that imports these names, on one line if that fits."""
+    line = f"{indent}from {module} import {', '.join(names)}"
+    return (
+        line
+        if len(line) <= WIDTH
+        else lay_out(Group(f"from {module} import (", names, ")"), indent)
+    )
 
 
 def _result_types(job: JobDescription) -> list[str]:
     return [job.result.name, job.result.like_name] if job.result else []
-
-
-def _types_import(job: JobDescription) -> str:
-    start, names = f"from .{job.module}.models import ", [job.input_name, *_result_types(job)]
-    line = start + ", ".join(names)
-    return line if len(line) <= WIDTH or not job.result else lay_out(Group(f"{start}(", names, ")"))
 
 
 def _definition(job: JobDescription) -> Code:
@@ -42,7 +55,7 @@ def _definition(job: JobDescription) -> Code:
     options = _options(job, job.input_name, "")
     if job.older:
         older = (
-            call("Job", **_options(each, f"_{job.module}_storage{suffix}.model", suffix))
+            call("Job", **_options(each, f"_storage{suffix}.model", suffix))
             for each in job.older
             for suffix in [f"_v{each.version}"]
         )
@@ -60,12 +73,12 @@ def _options(job: JobDescription, model: str, suffix: str) -> dict[str, Code]:
         "name": string(job.name),
         "version": str(job.version),
         "model": model,
-        "storage": f"_{job.module}_storage{suffix}",
+        "storage": f"_storage{suffix}",
         "digests": literal(job.digests),
         **{key: string(value) for key, value in optional.items() if value is not None},
     }
     if limit := job.concurrency:
         options["concurrency"] = call("Concurrency", by=literal(limit.by), limit=str(limit.limit))
     if job.result:
-        options["result"] = f"_{job.module}_result{suffix}"
+        options["result"] = f"_result{suffix}"
     return options

@@ -44,7 +44,7 @@ def generated_jobs(settings: Settings) -> dict[str, jobshape.Job[Any, Any]]:
     if not (settings.root / settings.out / "jobs.py").is_file():
         return {}
     module = open_package(settings.root / settings.out)("jobs")
-    return {job.name: job for job in vars(module).values() if isinstance(job, jobshape.Job)}
+    return {job.name: job for job in (getattr(module, each) for each in module.__all__)}
 
 
 def import_app(settings: Settings, reference: str) -> jobshape.App:
