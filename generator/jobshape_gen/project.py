@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -13,22 +14,10 @@ from jobshape_gen.describe.secrets import with_secrets_of
 from jobshape_gen.describe.shared.library import Library
 from jobshape_gen.description import JobDescription, SharedDescription
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
-from jobshape_gen.emit.client import emit_client
-from jobshape_gen.emit.jobs import emit_job, emit_jobs
-from jobshape_gen.emit.models import (
-    emit_models,
-    emit_schema,
-    emit_shared_models,
-    emit_shared_schema,
-)
-from jobshape_gen.emit.openapi import emit_openapi
-from jobshape_gen.emit.tables import emit_ddl, emit_table
-from jobshape_gen.emit.typescript import emit_shared_typescript, emit_typescript
+from jobshape_gen.emit.outputs import BUILT_IN
 from jobshape_gen.load.job_files import job_files
 from jobshape_gen.load.sources import load_sources
-from jobshape_gen.names import SHARED, SHARED_SCHEMA
 from jobshape_gen.settings import Settings
-from jobshape_gen.stamp import stamped
 
 
 @dataclass(frozen=True)
@@ -120,39 +109,9 @@ def _with_baselines(job: JobDescription, baselines: tuple[JobDescription, ...]) 
 
 def render(project: Project) -> dict[PurePosixPath, str]:
     """Return the text of every generated file, by its path from the project's root."""
-    settings = project.settings
-    texts = {
-        "__init__.py": '"""Models, tables and jobs, generated from the JSON Schemas."""\n',
-        "jobs.py": emit_jobs(project.jobs),
-        "client.ts": emit_client(project.jobs),
-    }
-    for job in project.jobs:
-        texts |= {f"{job.module}/{name}": text for name, text in _package_files(job).items()}
-        texts[f"{job.module}/job.py"] = emit_job(job)
-        texts[f"{job.module}/types.ts"] = emit_typescript(job)
-        for older in job.older:
-            package = _package_files(older, is_older=True)
-            texts |= {f"{job.module}/v{older.version}/{k}": text for k, text in package.items()}
-    if project.shared.types:
-        texts[f"{SHARED}/__init__.py"] = emit_shared_models(project.shared)
-        texts[f"{SHARED}/{SHARED_SCHEMA}.py"] = emit_shared_schema(project.shared)
-        texts[f"{SHARED}.ts"] = emit_shared_typescript(project.shared)
-
-    files = {}
-    for name, text in texts.items():
-        path = PurePosixPath(name)
-        folder = settings.typescript_folder if path.suffix == ".ts" else settings.out
-        files[folder / path] = stamped(path, text)
-    return files | {settings.out / "openapi.json": emit_openapi(project.jobs)}
-
-
-def _package_files(job: JobDescription, *, is_older: bool = False) -> dict[str, str]:
-    """Return one version's Python and SQL files."""
-    when = f", as it was in version {job.version}" if is_older else ""
+    out = project.settings.out
     return {
-        "__init__.py": f'"""The {job.name} job{when}."""\n',
-        "models.py": emit_models(job, is_older=is_older),
-        "schema.py": emit_schema(job),
-        "table.py": emit_table(job),
-        **{f"{dialect}.sql": text for dialect, text in emit_ddl(job).items()},
+        PurePosixPath(posixpath.normpath(f"{out}/{path}")): text
+        for name in project.settings.outputs
+        for path, text in BUILT_IN[name](project).items()
     }

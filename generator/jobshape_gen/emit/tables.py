@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import fields
 
-from jobshape.codegen import DIALECTS
 from jobshape.table import Column, create_statements, define_table
 
 from jobshape_gen.description import JobDescription
@@ -33,10 +32,7 @@ def _column(column: Column) -> Code:
     return call("Column", string(column.name), string(column.kind), **options)
 
 
-def emit_ddl(job: JobDescription) -> dict[str, str]:
-    """Return the SQL that creates a job's table, by the name of each dialect."""
-    table = define_table(job.table)
-    return {
-        name: render_template("ddl.sql", statements=create_statements(table, name))
-        for name in DIALECTS
-    }
+def emit_ddl(job: JobDescription, dialect: str) -> str:
+    """Return the SQL that creates a job's table."""
+    statements = create_statements(define_table(job.table), dialect)
+    return render_template("ddl.sql", statements=statements)

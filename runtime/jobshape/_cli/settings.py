@@ -21,6 +21,7 @@ from jobshape._cli.diagnostics import (
 )
 from jobshape.model._schema import MAX_INPUT_BYTES
 
+OUTPUTS = ("python", "postgresql", "sqlite", "typescript", "openapi")
 _KINDS = {
     "schema": str,
     "jobs": list,
@@ -53,6 +54,7 @@ class Settings:
     jobs: tuple[str, ...] = ("*",)  # Patterns for the job files, relative to `schema`.
     # The address of each pinned term's definition, relative to `schema`.
     vocabulary: Mapping[str, str] = field(default_factory=dict, hash=False)
+    outputs: tuple[str, ...] = OUTPUTS  # The names of the built-in emitters to run.
 
     @property
     def schema_folder(self) -> Path:
