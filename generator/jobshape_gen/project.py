@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -111,7 +110,7 @@ def render(project: Project) -> dict[PurePosixPath, str]:
     """Return the text of every generated file, by its path from the project's root."""
     out = project.settings.out
     return {
-        PurePosixPath(posixpath.normpath(f"{out}/{path}")): text
+        out / path: text
         for name in project.settings.outputs
         for path, text in BUILT_IN[name](project).items()
     }
