@@ -1,5 +1,6 @@
 """The README's example runs, and the manual's links lead somewhere."""
 
+import doctest
 import re
 from collections import Counter
 from functools import cache
@@ -29,6 +30,14 @@ def test_the_readme_quotes_generated_lines_in_their_order(generated, language, f
     shown = blocks(README, language)[0].splitlines()
     lines = generated.read(f"generated/send_report/{file}").splitlines()
     assert [line for line in lines if line in shown] == shown
+
+
+def test_the_readme_quotes_the_shared_definition_and_what_it_gives():
+    [shown], [session] = blocks(README, "json"), blocks(README, "pycon")
+    assert shown == (REPOSITORY / "schema/shared/money.schema.json").read_text(encoding="utf-8")
+    example = doctest.DocTestParser().get_doctest(session, {}, "README", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert (failed, attempted > 0) == (0, True)
 
 
 def test_the_readmes_job_runs_in_an_empty_folder(generated):

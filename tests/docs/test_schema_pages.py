@@ -43,7 +43,7 @@ def shell_arguments(page, command):
     return shlex.split(line)
 
 
-@pytest.mark.parametrize("name", ["models", "types"])
+@pytest.mark.parametrize("name", ["models", "shared", "types"])
 def test_a_pages_examples_run(name):
     examples = blocks(DOCS / f"{name}.md", "python")
     assert examples
