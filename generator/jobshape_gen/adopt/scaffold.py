@@ -25,7 +25,7 @@ _RECIPES = {
     "generate": ["jobshape generate"],
     "check": ["jobshape check"],
     "accept": [
-        "jobshape accept",
+        "jobshape accept $(if $(filter-out 0,$(BUMP)),--bump)",
         "jobshape generate",
         f"pytest {_TEST.as_posix()} --snapshot-update",
     ],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,8 @@ import typer
 from jobshape.codegen import generated_jobs, import_app, upgrade_steps
 from typer.core import TyperCommand
 
+from jobshape_gen.baselines.bumping import bumped_files, versions_needed
+from jobshape_gen.baselines.edits import replacing
 from jobshape_gen.baselines.files import KEYWORD, load_baselines, read_baseline
 from jobshape_gen.baselines.git import checked_out, unstaged_files
 from jobshape_gen.baselines.review import changes_to_accept, check_against, review
@@ -26,7 +29,7 @@ from jobshape_gen.load.documents import read_document
 from jobshape_gen.load.sources import load_file
 from jobshape_gen.names import job_name
 from jobshape_gen.output import Change, apply_changes, find_changes
-from jobshape_gen.project import Project, jobs_at, render
+from jobshape_gen.project import Project, jobs_at, load_project, render
 from jobshape_gen.settings import Settings, display_path, find_settings
 from jobshape_gen.terms.clashes import new_clashes
 from jobshape_gen.terms.pin_checks import check_pins
@@ -97,11 +100,23 @@ def accept(
             "--rewrite", help="Replace the baseline of a version that was never deployed."
         ),
     ] = False,
+    bump: Annotated[
+        bool, typer.Option("--bump", help="Raise the version of each job that needs a new one.")
+    ] = False,
 ) -> None:
     """Update the baselines to match the schemas. If any job needs a new version, update none."""
-    with reporting():
-        changes = changes_to_accept(load(), rewrite=rewrite)
+    if bump and rewrite:
+        raise typer.BadParameter("give either --bump or --rewrite")
+    with reporting(), ExitStack() as edits:
+        project = load()
+        versions = versions_needed(project) if bump else {}
+        if versions:
+            edits.enter_context(replacing(bumped_files(project.settings, versions)))
+            project = load_project(project.settings)
+        changes = changes_to_accept(project, rewrite=rewrite)
         apply_changes(changes)
+    for name, version in versions.items():
+        say(f"raised {name} to version {version}")
     for change in changes:
         verb = "removed" if change.new is None else "created" if change.old is None else "updated"
         say(f"{verb} {printable(display_path(change.path))}")
