@@ -58,7 +58,7 @@ def bumped_files(settings: Settings, versions: Mapping[str, int]) -> dict[Path, 
 
 def _with_version(path: Path, version: int) -> bytes:
     data = path.read_bytes()
-    encoding = json.detect_encoding(data)
+    encoding: str = json.detect_encoding(data)
     text = data.decode(encoding)
     if encoding in ("utf-16", "utf-32"):  # These would write this machine's byte order.
         encoding += "-le" if data[0] == 0xFF else "-be"

@@ -62,6 +62,23 @@ def checked_out(settings: Settings, reference: str) -> Iterator[Settings]:
             ) from None
 
 
+def is_merged(settings: Settings, reference: str) -> bool:
+    """Return whether a reference is in the current branch, or in a merge that is under way."""
+    return any(
+        _output(settings.root, "merge-base", "--is-ancestor", "--", reference, head) is not None
+        for head in ("HEAD", "MERGE_HEAD")
+    )
+
+
+def _output(folder: Path, *arguments: str) -> bytes | None:
+    """Return what a git command prints, or None if it fails or git is not installed."""
+    command = ["git", "--literal-pathspecs", *arguments]
+    try:
+        return subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
 def unstaged_files(settings: Settings, generated: Iterable[PurePosixPath]) -> Iterator[Diagnostic]:
     """Report the schemas, baselines and generated files that the next commit would not match.
 

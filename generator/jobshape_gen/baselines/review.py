@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, quote
 from jobshape_gen.output import Change
 from jobshape_gen.project import Project
-from jobshape_gen.settings import Settings, display_path
+from jobshape_gen.settings import display_path
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def review(project: Project) -> Iterator[Finding]:
             what = f"version {job.version} of {job.name}" if accepted else job.name
             message = f"{what} has no baseline yet; run `jobshape accept`"
             yield Finding(path, message, job, is_warning=accepted is None)
-        elif accepted.digests[-1] not in job.digests or _breaks_results(accepted, job):
+        elif accepted.digests[-1] not in job.digests or breaks_results(accepted, job):
             remedy = f"set x-job.version to {job.version + 1}"
             if accepted.digests[-1] not in job.digests:
                 remedy += " and add an upgrade step"
@@ -67,7 +67,7 @@ def review(project: Project) -> Iterator[Finding]:
 _IF_UNDEPLOYED = "if that version was never deployed, run `jobshape accept --rewrite`"
 
 
-def _breaks_results(old: JobDescription, new: JobDescription) -> bool:
+def breaks_results(old: JobDescription, new: JobDescription) -> bool:
     """Return whether the result's change needs a new version, which no digest shows."""
     return old.result is not None and compare(old, new).result_needs_version
 
@@ -106,46 +106,3 @@ def changes_to_accept(project: Project, *, rewrite: bool) -> list[Change]:
         )
         for each in findings
     ]
-
-
-def check_against(
-    project: Project, theirs: Sequence[JobDescription], reference: str
-) -> Iterator[Diagnostic]:
-    """Report the baselines of another branch that this project does not build on.
-
-    What that branch accepted may already be deployed. `theirs` holds its baselines, and `reference`
-    is its name in messages.
-    """
-    jobs = {job.name: job for job in project.jobs}
-    ours = {(each.name, each.version): each for each in project.baselines}
-    latest = {each.name: each.version for each in theirs}
-    for other in theirs:
-        mine, job = ours.get((other.name, other.version)), jobs.get(other.name)
-        what = f"version {other.version} of {other.name}"
-        if job is None:
-            message = (
-                f"{reference} has {what}; make sure that `jobshape status` shows no runs of it"
-            )
-            yield _at_baseline(project.settings, other, message, is_warning=True)
-        elif mine is None and other.version == latest[other.name]:
-            message = f"{reference} is at {what}, whose baseline is missing here"
-            yield _at_baseline(
-                project.settings, other, f"{message}; merge {reference}, or restore the file"
-            )
-        elif mine and not _builds_on(mine, other):
-            message = f"{reference} has accepted another {what}, which this does not build on"
-            remedy = f"merge {reference}, keep its baseline, and run `jobshape accept` again"
-            yield _at_baseline(project.settings, other, f"{message}; {remedy}")
-
-
-def _builds_on(mine: JobDescription, other: JobDescription) -> bool:
-    if mine.digests == other.digests:
-        return not _breaks_results(other, mine)
-    is_later = mine.digests[: len(other.digests)] == other.digests
-    return is_later and not compare(other, mine).needs_version
-
-
-def _at_baseline(
-    settings: Settings, job: JobDescription, message: str, is_warning: bool = False
-) -> Diagnostic:
-    return Finding(path_of(settings, job), message, is_warning=is_warning).diagnostic

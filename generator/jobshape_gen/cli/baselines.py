@@ -13,11 +13,12 @@ import typer
 from jobshape.codegen import generated_jobs, import_app, upgrade_steps
 from typer.core import TyperCommand
 
+from jobshape_gen.baselines.branches import check_against
 from jobshape_gen.baselines.bumping import bumped_files, versions_needed
 from jobshape_gen.baselines.edits import replacing
 from jobshape_gen.baselines.files import KEYWORD, load_baselines, read_baseline
 from jobshape_gen.baselines.git import checked_out, unstaged_files
-from jobshape_gen.baselines.review import changes_to_accept, check_against, review
+from jobshape_gen.baselines.review import changes_to_accept, review
 from jobshape_gen.baselines.upgrade_steps import check_steps
 from jobshape_gen.cli import diff_views
 from jobshape_gen.cli.schemas import load
