@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from jobshape.model import Concurrency
 from jobshape.table import Layout
 
 if TYPE_CHECKING:
+    from jobshape.codegen import UpgradeRule
+
     from jobshape_gen.load.documents import Location
 
 _MAX_REPEATS = 16
@@ -250,6 +253,56 @@ class ResultDescription:
         return {k: each for k, each in self.holder.types.items() if k != self.holder.name}
 
 
+class Wildcard(Enum):
+    """A step of a path that stands for any item of an array, or any undeclared property."""
+
+    ITEM = "[]"
+    PROPERTY = "*"
+
+
+Path: TypeAlias = tuple[str | int | Wildcard, ...]
+
+
+@dataclass(frozen=True)
+class Rename:
+    """A property that has another name than it had in the previous version.
+
+    A definition that is used at several paths has one Rename, with the shortest of them.
+
+    Attributes:
+        path: The path of the object that has the property, in the new names.
+        location: Where the property is declared.
+        old_path: The path of the same object in the old names.
+        pointer: The pointer of the property's subschema in the new schema's `document`.
+    """
+
+    path: Path
+    old: str
+    new: str
+    location: Location = field(compare=False, repr=False)
+    old_path: Path = ()
+    pointer: str = ""
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A shared definition whose values the App must convert from one of its versions."""
+
+    source: str  # The `$ref` that leads to the definition from the schema folder.
+    from_version: int
+    path: Path  # The shortest path to such a value.
+    location: Location = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class DerivedUpgrade:
+    """What a schema declares about the values of an earlier one, and the rules that move them."""
+
+    renames: tuple[Rename, ...] = ()
+    conversions: tuple[Conversion, ...] = ()
+    rules: tuple[tuple[UpgradeRule, ...], ...] = ()
+
+
 @dataclass(frozen=True)
 class JobDescription:
     """One version of a job: its input schema, its `x-job` options and its table.
@@ -261,6 +314,10 @@ class JobDescription:
         target_shape: The type of one target.
         digests: The digest of each revision of this version, ending with this revision's.
         older: The earlier versions that have a baseline, oldest first.
+        upgrade: What is derived of the input's upgrade from the previous version.
+        result_upgrade: The same for the result, with paths that start at its holder.
+        unaccepted: The same two, from the baseline of this very version. Either needs a new one.
+        derived_steps: The two versions of each derived upgrade so far, even of retired versions.
     """
 
     name: str
@@ -275,6 +332,20 @@ class JobDescription:
     older: tuple[JobDescription, ...] = ()
     result: ResultDescription | None = None
     concurrency: Concurrency | None = None
+    upgrade: DerivedUpgrade = DerivedUpgrade()
+    result_upgrade: DerivedUpgrade = DerivedUpgrade()
+    unaccepted: tuple[DerivedUpgrade, DerivedUpgrade] = (DerivedUpgrade(), DerivedUpgrade())
+    derived_steps: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def renames(self) -> tuple[Rename, ...]:
+        """The renames in the input that lead into this version from the one before."""
+        return self.upgrade.renames
+
+    @property
+    def declares_new_version(self) -> bool:
+        """Whether the schema declares a rename or a conversion that its own baseline lacks."""
+        return any(each.rules for each in self.unaccepted)
 
     @property
     def input_name(self) -> str:

@@ -11,6 +11,7 @@ from jobshape_gen.compare import compare
 from jobshape_gen.describe.job import describe
 from jobshape_gen.describe.secrets import with_secrets_of
 from jobshape_gen.describe.shared.library import Library
+from jobshape_gen.describe.upgrades.history import with_derived_upgrades
 from jobshape_gen.description import JobDescription, SharedDescription
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
 from jobshape_gen.emit.outputs import BUILT_IN
@@ -70,7 +71,12 @@ def load_project(settings: Settings, only: str | None = None) -> Project:
             diagnostics += error.diagnostics
     if not all(each.is_warning for each in diagnostics):
         raise DiagnosticError(*diagnostics)
-    described = tuple(_with_baselines(job, baselines) for job in jobs)
+    derived, baselines = with_derived_upgrades(
+        jobs, baselines, diagnostics, is_whole_project=only is None
+    )
+    if not all(each.is_warning for each in diagnostics):
+        raise DiagnosticError(*diagnostics)
+    described = tuple(_with_baselines(job, baselines) for job in derived)
     return Project(
         settings, described, library.description, baselines, tuple(sorted(set(diagnostics)))
     )
@@ -101,6 +107,8 @@ def _with_baselines(job: JobDescription, baselines: tuple[JobDescription, ...]) 
     for accepted in (each for each in own if each.version == job.version):
         if accepted.digests[-1:] == job.digests:
             return replace(job, digests=accepted.digests)
+        if job.unaccepted[0].rules:
+            break
         if not compare(accepted, replace(job, result=accepted.result)).needs_version:
             return replace(job, digests=accepted.digests + job.digests)
     return job

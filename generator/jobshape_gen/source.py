@@ -10,10 +10,14 @@ from typing import TYPE_CHECKING, Any
 from jobshape.codegen import without_prose
 from jsonschema_rs import canonical
 
-from jobshape_gen.description import SharedUse
+from jobshape_gen.description import Rename, SharedUse
 
 if TYPE_CHECKING:
     from jobshape_gen.load.documents import Location
+
+# Upgrades are derived from these keywords. Like all that start with `x-`, they change no digest.
+RENAMED_FROM = "x-renamed-from"
+SHARED_VERSION = "x-shared-version"
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Source:
         result: The schema in `x-job.result`, bundled on its own. It is no part of the digest.
         shared: For a baseline, the definitions that were shared, by their keys in `$defs`.
         before_2019: The origins whose draft has no `unevaluatedProperties`.
+        property_renames: For a baseline, the renames that lead into it from the version before.
+        derived_steps: For a baseline, the two versions of each derived upgrade up to its own.
     """
 
     name: str
@@ -44,6 +50,8 @@ class Source:
     result: Source | None = None
     shared: Mapping[str, SharedUse] = field(default_factory=dict)
     before_2019: Container[Location] = ()
+    property_renames: tuple[Rename, ...] = ()
+    derived_steps: tuple[tuple[int, int], ...] = ()
 
     @property
     def version(self) -> int:

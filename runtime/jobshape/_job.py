@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, Literal, Never
+from typing import TYPE_CHECKING, Any, Generic, Literal, Never, TypedDict
 
 from typing_extensions import TypeVar
 
@@ -22,6 +22,18 @@ ResultT = TypeVar("ResultT", default=Any)
 # This is separate from ResultT because a job without a result schema has results of any type, and
 # yet its handler returns none of them.
 ReturnT_contra = TypeVar("ReturnT_contra", contravariant=True, default=Never)
+
+
+class UpgradeRule(TypedDict, total=False):
+    """What a derived upgrade does to a value. Its pointers lead into the previous version's schema.
+
+    An upgrade has a group of rules for each place where something changes, starting with the root.
+    """
+
+    when: list[str]  # The rule is only for values to which all these subschemas apply.
+    inside: dict[str, int]  # The place of the members or items that have each of these subschemas.
+    rename: dict[str, str]  # The new name of each renamed property.
+    convert: tuple[str, int]  # A shared definition, and the version to convert the value from.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,9 +33,15 @@ from jobshape._cli.settings import (
     read_text,
 )
 from jobshape._cli.terminal import count, fail, reporting, say
+from jobshape._job import UpgradeRule
 from jobshape._rules.revisions import covers
 from jobshape._rules.upgrading import Step, UpgradeError, upgrade
-from jobshape.model._credentials import is_credential, leads_to_credential, property_opts_out
+from jobshape.model._credentials import (
+    is_credential,
+    leads_to_credential,
+    opts_out,
+    property_opts_out,
+)
 from jobshape.model._error_search import find_errors
 from jobshape.model._errors import InputError, Path, follow, validator_errors
 from jobshape.model._nodes import Graph, Node, closure, in_place

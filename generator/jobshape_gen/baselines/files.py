@@ -11,6 +11,7 @@ from typing import Any
 
 from jobshape.codegen import without_prose
 
+from jobshape_gen.baselines.renames import content_of_renames, read_renames
 from jobshape_gen.describe.job import describe
 from jobshape_gen.describe.shared.library import Library
 from jobshape_gen.description import JobDescription, SchemaDescription, SharedUse
@@ -45,17 +46,21 @@ def content_of(job: JobDescription) -> dict[str, Any]:
         "concurrency": limit and {"by": list(limit.by), "limit": limit.limit},
         "result": result and result.bundled,
     }
-    # Format 2 added the concurrency and the result, and format 3 the shared definitions. A job
-    # keeps the lowest format that can hold it.
+    # Format 2 added the concurrency and the result, and format 3 the shared definitions and the
+    # derived upgrades. A job keeps the lowest format that can hold it.
     has_uses = job.input.uses or (result and result.holder.uses)
     stamp: dict[str, Any] = {
-        "format": 3 if has_uses else 2 if limit or result else 1,
+        "format": 3 if has_uses or job.derived_steps else 2 if limit or result else 1,
         "job": job.name,
         "digests": list(job.digests),
         **_names_of(job.input),
+        **content_of_renames(job.renames),
     }
+    if job.derived_steps:
+        stamp["derived"] = [{"from": old, "to": new} for old, new in job.derived_steps]
     if result:
         stamp["result"] = {"digest": _result_digest(result.bundled), **_names_of(result.holder)}
+        stamp["result"] |= content_of_renames(job.result_upgrade.renames)
     return {
         "$schema": LATEST.uri,
         KEYWORD: stamp,
@@ -157,6 +162,8 @@ def read_baseline(path: Path, settings: Settings) -> Source:
             earlier=tuple(earlier),
             renames=dict(stamp.get("names", {})),
             shared=_uses_in(stamp),
+            property_renames=read_renames(stamp, root),
+            derived_steps=tuple((int(e["from"]), int(e["to"])) for e in stamp.get("derived", ())),
         )
         is_intact = not errors and _is_well_formed(source) and source.digest() == digest
         if "result" in stamp or "result" in source.options:
@@ -167,6 +174,7 @@ def read_baseline(path: Path, settings: Settings) -> Source:
                 origins=origins_in(Bundle(document, []), root / "x-job" / "result"),
                 renames=dict(stamp["result"].get("names", {})),
                 shared=_uses_in(stamp["result"]),
+                property_renames=read_renames(stamp["result"], root),
             )
             is_intact &= _is_well_formed(result) and "$schema" in document
             is_intact &= _result_digest(document) == stamp["result"]["digest"]

@@ -53,6 +53,10 @@ def review(project: Project) -> Iterator[Finding]:
             what = f"version {job.version} of {job.name}" if accepted else job.name
             message = f"{what} has no baseline yet; run `jobshape accept`"
             yield Finding(path, message, job, is_warning=accepted is None)
+        elif job.declares_new_version:
+            message = f"{job.name} needs a new version, since {_declared_change(job)}"
+            remedy = f"set x-job.version to {job.version + 1}; {_IF_UNDEPLOYED}"
+            yield Finding(path, f"{message}; {remedy}", job, needs_rewrite=True)
         elif accepted.digests[-1] not in job.digests or breaks_results(accepted, job):
             remedy = f"set x-job.version to {job.version + 1}"
             if accepted.digests[-1] not in job.digests:
@@ -70,6 +74,13 @@ _IF_UNDEPLOYED = "if that version was never deployed, run `jobshape accept --rew
 def breaks_results(old: JobDescription, new: JobDescription) -> bool:
     """Return whether the result's change needs a new version, which no digest shows."""
     return old.result is not None and compare(old, new).result_needs_version
+
+
+def _declared_change(job: JobDescription) -> str:
+    upgrade = next(each for each in job.unaccepted if each.rules)
+    if upgrade.renames:
+        return f"{quote(upgrade.renames[0].old)} is renamed to {quote(upgrade.renames[0].new)}"
+    return f"{upgrade.conversions[0].source} has one"
 
 
 def _why_new_version(old: JobDescription, new: JobDescription) -> str:

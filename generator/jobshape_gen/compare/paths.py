@@ -5,18 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
-from enum import Enum
-from typing import TypeAlias
 
+from jobshape_gen.description import Path, Wildcard
 
-class Wildcard(Enum):
-    """A step of a path that stands for any item of an array, or any undeclared property."""
-
-    ITEM = "[]"
-    PROPERTY = "*"
-
-
-Path: TypeAlias = tuple[str | int | Wildcard, ...]
+__all__ = ["Path", "Wildcard", "format_path"]
 
 
 def format_path(path: Iterable[str | int | Wildcard]) -> str:

@@ -23,6 +23,7 @@ from jobshape_gen.description import (
     TYPED_STRINGS,
     Alias,
     Array,
+    DerivedUpgrade,
     Field,
     JobDescription,
     Literals,
@@ -123,6 +124,8 @@ def _describe(
             indexes=tuple(tuple(columns[n].name for n in each if n in columns) for each in indexes),
             comment=record.description,
         ),
+        upgrade=DerivedUpgrade(source.property_renames),
+        derived_steps=source.derived_steps,
     )
     if source.result is None:
         return job
@@ -130,7 +133,9 @@ def _describe(
     result = describe_result(
         source.name, source.result, library, diagnostics, accepted_result, reserved
     )
-    return replace(job, result=result)
+    return replace(
+        job, result=result, result_upgrade=DerivedUpgrade(source.result.property_renames)
+    )
 
 
 def _object_tree(source: Source, diagnostics: list[Diagnostic]) -> Tree:

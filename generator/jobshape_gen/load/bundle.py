@@ -19,6 +19,7 @@ from jobshape_gen.load.drafts import CONTAINERS, Draft, subschemas
 from jobshape_gen.load.references import REFERENCES, Graph, Subschema
 from jobshape_gen.load.x_types import add_patterns
 from jobshape_gen.names import ascii_name, numbered
+from jobshape_gen.source import RENAMED_FROM
 
 _RESOLVED = {
     "$anchor", "$dynamicAnchor", "$id", "$recursiveAnchor", "$schema", "$vocabulary", "id",
@@ -64,9 +65,12 @@ class _Bundler:
         # becomes one type.
         for written, location, scope in self._written:
             name = self._names.get((location, scope))
-            if name is not None and written is not definitions[name] and written is not body:
+            if name is not None and written is definitions[name]:
+                written.pop(RENAMED_FROM, None)  # It is about the property, not about its type.
+            elif name is not None and written is not body:
+                kept = {key: written[key] for key in written.keys() & {RENAMED_FROM}}
                 written.clear()
-                written["$ref"] = f"#/$defs/{name}"
+                written.update({"$ref": f"#/$defs/{name}", **kept})
         return Bundle(
             body | ({"$defs": definitions} if definitions else {}),
             [(written, location) for written, location, _ in self._written],

@@ -19,6 +19,7 @@ from jobshape_gen.load.drafts import (
 )
 from jobshape_gen.load.openapi import as_json_schema
 from jobshape_gen.load.typos import intended_words
+from jobshape_gen.load.upgrade_keywords import invalid_upgrade_keywords
 from jobshape_gen.load.x_types import ignored_beside_x_type
 from jobshape_gen.secret_marks import SECRET_LIST, SECRET_MARK, is_secret
 
@@ -45,6 +46,7 @@ def valid_keywords(
     """
     schema = as_json_schema(location, diagnostics) if draft is OPENAPI_3_0 else location.value
     invalid: set[str | int] = {*ignored_beside_x_type(location, draft, diagnostics)}
+    invalid.update(invalid_upgrade_keywords(location, diagnostics))
     for error in _metaschema_errors(schema, draft):
         diagnostics.append(location.below(error.path).error(_explain(error, schema, draft)))
         invalid.add(error.path[0] if error.path else "")

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from jsonschema_rs.canonical.json import to_string
 
 from jobshape_gen.describe.nodes import Node
+from jobshape_gen.source import RENAMED_FROM
 
-_PROSE = frozenset({"$comment", "description", "examples", "title"})
+_PROSE = frozenset({"$comment", "description", "examples", "title", RENAMED_FROM})
 _DATA = ("const", "default", "enum")  # In Python, their values may be equal although True is not 1.
 
 
@@ -55,7 +56,8 @@ def counterparts(candidates: Mapping[Node, Sequence[Node]]) -> dict[Node, Node]:
 
 def _is_same(own: Node, shared: Node, match: _Match) -> bool:
     """Compare two subschemas without following their `$ref`s, and note what pairs up."""
-    if shared.schema.keys() == {"$ref"} and own.schema.keys() != {"$ref"} and match.counterparts:
+    is_moved, is_reference = (e.schema.keys() - {RENAMED_FROM} == {"$ref"} for e in (shared, own))
+    if is_moved and not is_reference and match.counterparts:
         shared = shared.always[0]  # Another job refers to this subschema, so it was moved out.
     if (
         own.is_false != shared.is_false

@@ -1,0 +1,296 @@
+"""Walks two versions of a schema together, and works out the rules that upgrade a value."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from jobshape.codegen import UpgradeRule, is_credential, opts_out
+
+from jobshape_gen.describe.nodes import Node, Term, Tree, in_place
+from jobshape_gen.describe.upgrades.branches import Form, forms_of, successor
+from jobshape_gen.description import (
+    Conversion,
+    DerivedUpgrade,
+    Path,
+    Rename,
+    SchemaDescription,
+    Wildcard,
+)
+from jobshape_gen.diagnostics import Diagnostic, quote
+from jobshape_gen.secret_marks import is_secret
+from jobshape_gen.source import RENAMED_FROM, SHARED_VERSION
+
+if TYPE_CHECKING:
+    from jobshape_gen.load.documents import Location
+
+_DIGITS = "0123456789"
+
+
+def keywords_in(schema: SchemaDescription, keyword: str) -> dict[str, Any]:
+    """Return each value of a keyword in a schema, by the pointer of the subschema that has it."""
+    if keyword not in repr(schema.document):
+        return {}
+    found, waiting = {}, [Tree(dict(schema.document)).root]
+    for node in waiting:
+        waiting += (each for _, each in node.subschemas())
+        if keyword in node.schema:
+            found[node.pointer] = node.schema[keyword]
+    return found
+
+
+def location_of(schema: SchemaDescription, pointer: str) -> Location:
+    while pointer not in schema.origins:
+        pointer = pointer.rpartition("/")[0]
+    return schema.origins[pointer]
+
+
+@dataclass
+class _Place:
+    """The values that one term of the old schema and one of the new schema both describe."""
+
+    old: Term
+    new: Term
+    old_path: Path
+    path: Path
+    rules: list[UpgradeRule] = field(default_factory=list)
+
+
+class Derivation:
+    """The upgrade from one schema to another, given what the new one's properties were called.
+
+    Args:
+        old: The earlier schema.
+        new: The later schema.
+        claims: The old name of each renamed property, by the pointer of its subschema in `new`.
+        settled: The pointers of the claims that other jobs have accepted for a shared definition.
+            Where the old schema did not use that definition, they may not be meant for it.
+
+    Attributes:
+        upgrade: The claims that hold, and the rules that follow from them.
+        predecessors: For each property in `new`, its name and its pointers in `old`.
+        unmatched: For each claim of a name that `old` lacks, the names that it may have meant.
+        errors: The claims that cannot be carried out.
+    """
+
+    def __init__(
+        self,
+        old: SchemaDescription,
+        new: SchemaDescription,
+        claims: Mapping[str, str],
+        settled: Container[str] = (),
+    ):
+        self._old, self._new, self._claims, self._settled = old, new, claims, settled
+        self.predecessors: dict[str, tuple[str, list[str]]] = {}
+        self.unmatched: dict[str, list[str]] = {}
+        self.errors: list[Diagnostic] = []
+        self._renames: list[Rename] = []
+        self._conversions: list[Conversion] = []
+        self._places: list[_Place] = []
+        self._numbers: dict[tuple[Term, Term], int] = {}
+
+        self._old_root = Tree(dict(old.document)).root
+        self._number((self._old_root,), (Tree(dict(new.document)).root,), (), ())
+        for place in self._places:  # This list grows as values inside these are reached.
+            place.rules += self._conversion_rules(place)
+            place.rules += self._container_rules(place, "object")
+            place.rules += self._container_rules(place, "array")
+        self.upgrade = DerivedUpgrade(
+            tuple(dict.fromkeys(self._renames)), tuple(self._conversions), _pruned(self._places)
+        )
+
+    def _number(self, old: Term, new: Term, old_path: Path, path: Path) -> int:
+        key = _through_references(old), _through_references(new)
+        if key not in self._numbers:
+            self._numbers[key] = len(self._places)
+            self._places.append(_Place(*key, old_path, path))
+        return self._numbers[key]
+
+    def _conversion_rules(self, place: _Place) -> Iterator[UpgradeRule]:
+        for new in in_place(place.new):
+            if (use := self._new.uses.get(new.definition_name or "")) is None:
+                continue
+            for old in (each for each in in_place(place.old) if self._is_same(each, new)):
+                was, now = (each.schema.get(SHARED_VERSION, 1) for each in (old, new))
+                at = location_of(self._new, new.pointer)
+                if now < was:
+                    message = f"{SHARED_VERSION} went down from {was} to {now}"
+                    self.errors.append(at.error(f"{message}; to undo a change, make it {was + 1}"))
+                for version in range(was, now):
+                    self._conversions.append(Conversion(use.source, version, place.path, at))
+                    yield {"when": [old.pointer], "convert": (use.source, version)}
+
+    def _is_same(self, old: Node, new: Node) -> bool:
+        """Return whether a subschema of the old schema is an earlier state of a shared one."""
+        if (key := old.definition_name) is None:
+            return False
+        was, now = self._old.uses.get(key), self._new.uses[new.definition_name or ""]
+        if was is None:  # A baseline before format 3 does not say what was shared.
+            return key.rstrip(_DIGITS) == (new.definition_name or "").rstrip(_DIGITS)
+        return was.source == now.source or was.name == now.name
+
+    def _container_rules(self, place: _Place, kind: str) -> list[UpgradeRule]:
+        olds, news = forms_of(place.old, kind), forms_of(place.new, kind)
+        claimed = {new: self._claimed(new) for new in news}
+        rules: list[UpgradeRule] = []
+        for old in olds:
+            origins = {n: self._holding(old, n, claimed[n]) for n in news}
+            rule: UpgradeRule = {}
+            if (new := successor(old, olds, news, origins)) and kind == "array":
+                rule = {"inside": self._items(place, old, new)}
+            elif new:
+                self._record(place, old, new, claimed[new], origins[new])
+                rule = {
+                    "rename": {was: name for name, was in origins[new].items()},
+                    "inside": self._members(place, old, new, origins[new]),
+                }
+            rules.append(rule)
+        if all(each == rules[0] for each in rules):
+            return rules[:1]
+        return [
+            {"when": [each.pointer for each in old.taken], **rule}
+            for old, rule in zip(olds, rules, strict=True)
+        ]
+
+    def _claimed(self, form: Form) -> list[tuple[str, Node]]:
+        """List the name and subschema of each property of a new form that claims an old name."""
+        named = ((name, node) for name, nodes in form.properties.items() for node in nodes)
+        return [(name, node) for name, node in named if node.pointer in self._claims]
+
+    def _holding(self, old: Form, new: Form, claimed: list[tuple[str, Node]]) -> dict[str, str]:
+        """Return the old name of each property whose claim is about this old form."""
+        found = {}
+        for name, node in claimed:
+            was = self._claims[node.pointer]
+            # The keyword was left in place after an earlier version had made this rename.
+            is_spent = any(e.schema.get(RENAMED_FROM) == was for e in old.properties.get(name, ()))
+            is_foreign = (
+                name in old.properties
+                and node.pointer in self._settled
+                and not self._had_definition_of(node)
+            )
+            if was != name and was in old.properties and not is_spent and not is_foreign:
+                found[name] = was
+        return found
+
+    def _had_definition_of(self, node: Node) -> bool:
+        """Return whether the old schema has the shared definition that a subschema is part of."""
+        definition = node.tree.node("/".join(node.pointer.split("/")[:3]))
+        return any(self._is_same(each, definition) for each in self._old_root.each("$defs"))
+
+    def _record(
+        self,
+        place: _Place,
+        old: Form,
+        new: Form,
+        claimed: list[tuple[str, Node]],
+        origins: Mapping[str, str],
+    ) -> None:
+        """Note the renames of one pair of forms, and report those that would lose something."""
+        for name, node in claimed:
+            was, at = self._claims[node.pointer], location_of(self._new, node.pointer)
+            if name not in origins or was not in old.properties:
+                gone = [each for each in old.properties if each not in new.properties]
+                self.unmatched.setdefault(node.pointer, gone)
+                continue
+            rivals = [other for other in origins if other != name and origins[other] == was]
+            problem = None
+            if origins[name] != was:
+                problem = f"is renamed from {quote(origins[name])} too; keep one of the two"
+            elif rivals:
+                problem = f"and {quote(rivals[0])} both claim {quote(was)}; only one can have it"
+            elif name in old.properties and name not in origins.values():
+                problem = (
+                    "is in the baseline too, and its stored values would be overwritten; "
+                    "rename that property as well, or remove it in a version of its own"
+                )
+            elif _is_hidden(was, old) and not _is_hidden(name, new) and not _is_shown(name, new):
+                problem = (
+                    f"would show the values that {quote(was)} hides; "
+                    'give it "writeOnly": true, or false to show them'
+                )
+            if problem:
+                self.errors.append(at.error(f"{quote(name)} {problem}"))
+            self._renames.append(Rename(place.path, was, name, at, place.old_path, node.pointer))
+
+    def _members(
+        self, place: _Place, old: Form, new: Form, origins: Mapping[str, str]
+    ) -> dict[str, int]:
+        inside: dict[str, int] = {}
+        renamed = {was: name for name, was in origins.items()}
+        for was, before in old.properties.items():
+            name = renamed.get(was, was)
+            if name in new.properties and origins.get(name, was) == was:
+                for each in new.properties[name]:
+                    self.predecessors[each.pointer] = was, [node.pointer for node in before]
+                inside |= self._enter(place, before, new.properties[name], was, name)
+        for pattern, node in old.patterns.items():
+            after: Term = tuple(new.patterns.values()) or new.others
+            after = (new.patterns[pattern],) if pattern in new.patterns else after
+            inside |= self._enter(place, (node,), after, Wildcard.PROPERTY, Wildcard.PROPERTY)
+        after = tuple(new.patterns.values()) if not old.patterns else ()
+        after = tuple(each for each in new.others if not each.is_false) or after
+        return inside | self._enter(place, old.others, after, Wildcard.PROPERTY, Wildcard.PROPERTY)
+
+    def _items(self, place: _Place, old: Form, new: Form) -> dict[str, int]:
+        inside: dict[str, int] = {}
+        for index in range(old.prefix_length + 1):
+            step = index if index < old.prefix_length else Wildcard.ITEM
+            inside = self._enter(place, old.item(index), new.item(index), step, step) | inside
+        return inside
+
+    def _enter(
+        self, place: _Place, old: Term, new: Term, was: str | int | Wildcard, now: Any
+    ) -> dict[str, int]:
+        """Return the place of a member or an item, by the pointer of each of its old subschemas."""
+        if not (old and new):
+            return {}
+        number = self._number(old, new, (*place.old_path, was), (*place.path, now))
+        return dict.fromkeys((each.pointer for each in old), number)
+
+
+def _through_references(term: Term) -> Term:
+    """Replace each subschema that only refers to another, so that a definition is one place."""
+
+    def target(node: Node) -> Node:
+        is_bare = "$ref" in node.schema and node.definition_name is None and node.pointer != "#"
+        return node.always[0] if is_bare and next(node.subschemas(), None) is None else node
+
+    return tuple(dict.fromkeys(map(target, term)))
+
+
+def _is_hidden(name: str, form: Form) -> bool:
+    nodes = in_place(form.properties[name])
+    return any(is_secret(each.schema) for each in nodes) or (
+        is_credential(name) and not _is_shown(name, form)
+    )
+
+
+def _is_shown(name: str, form: Form) -> bool:
+    return opts_out(form.properties[name])
+
+
+def _pruned(places: list[_Place]) -> tuple[tuple[UpgradeRule, ...], ...]:
+    """Return the rules of the places at or inside which something changes, numbered afresh."""
+    outer: dict[int, set[int]] = {}
+    for number, place in enumerate(places):
+        for inner in (n for rule in place.rules for n in rule.get("inside", {}).values()):
+            outer.setdefault(inner, set()).add(number)
+    needed = [
+        number
+        for number, place in enumerate(places)
+        if any(rule.get("rename") or rule.get("convert") for rule in place.rules)
+    ]
+    for number in needed:  # This list grows as the places around these are reached.
+        needed += outer.pop(number, set()).difference(needed)
+    numbers = {number: index for index, number in enumerate(sorted(needed))}
+
+    def kept(rules: list[UpgradeRule]) -> Iterator[UpgradeRule]:
+        for rule in rules:
+            inside = {k: numbers[n] for k, n in rule.get("inside", {}).items() if n in numbers}
+            full: Any = {key: each for key, each in {**rule, "inside": inside}.items() if each}
+            if full.keys() - {"when"}:
+                yield full
+
+    return tuple(tuple(kept(places[number].rules)) for number in numbers)

@@ -1,0 +1,201 @@
+"""Decides which of a schema's declarations lead into its version, given the job's baselines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from jobshape_gen.describe.upgrades.derivation import Derivation, keywords_in, location_of
+from jobshape_gen.description import DerivedUpgrade, JobDescription, SchemaDescription
+from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
+from jobshape_gen.source import RENAMED_FROM, SHARED_VERSION
+
+if TYPE_CHECKING:
+    from jobshape_gen.load.documents import Location
+
+# A rename as it is written: the job or shared definition that has it, the new name and the old.
+_Written = tuple[str, str, str]
+
+
+def with_derived_upgrades(
+    jobs: Sequence[JobDescription],
+    baselines: Sequence[JobDescription],
+    diagnostics: list[Diagnostic],
+    *,
+    is_whole_project: bool = True,
+) -> tuple[tuple[JobDescription, ...], tuple[JobDescription, ...]]:
+    """Return the jobs and the baselines with their derived upgrades, and report wrong claims."""
+    by_job: dict[str, list[JobDescription]] = {}
+    for each in baselines:
+        earlier = by_job.setdefault(each.name, [])
+        earlier.append(_with_rules(each, earlier[-1]) if earlier else each)
+    history = _History(baselines)
+    derived = tuple(history.derive(job, by_job.get(job.name, [])) for job in jobs)
+    diagnostics += history.errors
+    if is_whole_project:  # Another job may have the name that a shared definition claims.
+        diagnostics += history.unmatched_claims()
+    diagnostics += (error for each in by_job.values() for error in _retired_too_soon(each))
+    return derived, tuple(each for own in by_job.values() for each in own)
+
+
+def renames_between(old: SchemaDescription, new: SchemaDescription) -> DerivedUpgrade:
+    """Return what the keywords of one schema declare about any earlier one."""
+    return _derived(old, new, keywords_in(new, RENAMED_FROM))
+
+
+def _derived(
+    old: SchemaDescription, new: SchemaDescription, claims: Mapping[str, str]
+) -> DerivedUpgrade:
+    if claims or keywords_in(new, SHARED_VERSION):
+        return Derivation(old, new, claims).upgrade
+    return DerivedUpgrade()
+
+
+def _schemas(job: JobDescription | None) -> tuple[SchemaDescription | None, ...]:
+    return (job.input, job.result.holder if job.result else None) if job else (None, None)
+
+
+def _upgrades(job: JobDescription | None) -> tuple[DerivedUpgrade, ...]:
+    return (job.upgrade, job.result_upgrade) if job else (DerivedUpgrade(),) * 2
+
+
+def _recorded(upgrade: DerivedUpgrade) -> dict[str, str]:
+    return {each.pointer: each.old for each in upgrade.renames}
+
+
+def _with_rules(baseline: JobDescription, previous: JobDescription) -> JobDescription:
+    """Work out a baseline's upgrade from the renames that it records."""
+    of_input, of_result = (
+        replace(_derived(old, new, _recorded(kept)), renames=kept.renames) if old and new else kept
+        for old, new, kept in zip(
+            _schemas(previous), _schemas(baseline), _upgrades(baseline), strict=True
+        )
+    )
+    return replace(baseline, upgrade=of_input, result_upgrade=of_result)
+
+
+def _retired_too_soon(baselines: Sequence[JobDescription]) -> Iterator[Diagnostic]:
+    """Report a deleted baseline without which the runs of an older version would miss a rename."""
+    kept, oldest = {each.version for each in baselines}, baselines[0]
+    steps = (step for step in baselines[-1].derived_steps if oldest.version <= step[0])
+    for version in sorted({version for step in steps for version in step} - kept):
+        message = (
+            f"runs of this version are upgraded through version {version}, whose baseline is gone; "
+            f"restore {oldest.name}.v{version}.json, or retire this version too"
+        )
+        yield oldest.input.origins["#"].error(message)
+
+
+def _written(job: str, schema: SchemaDescription, pointer: str, old: str) -> _Written:
+    steps = pointer.split("/")
+    use = schema.uses.get(steps[2]) if steps[1] == "$defs" else None
+    return f"shared {use.name}" if use else job, steps[-1], old
+
+
+class _History:
+    """Holds each job's claims to its baselines.
+
+    A claim in a shared definition is wrong only if it is wrong for every job, since a job may have
+    started to use the definition after the rename.
+    """
+
+    def __init__(self, baselines: Iterable[JobDescription]):
+        self.errors: list[Diagnostic] = []
+        self._accepted = {
+            _written(job.name, schema, pointer, old)
+            for job in baselines
+            for schema in filter(None, _schemas(job))
+            for pointer, old in keywords_in(schema, RENAMED_FROM).items()
+        }
+        self._matched: set[_Written] = set()
+        self._doubts: dict[tuple[_Written, Location], Diagnostic] = {}
+
+    def unmatched_claims(self) -> list[Diagnostic]:
+        return [each for (key, _), each in self._doubts.items() if key not in self._matched]
+
+    def derive(self, job: JobDescription, baselines: Sequence[JobDescription]) -> JobDescription:
+        same = next((each for each in baselines if each.version == job.version), None)
+        previous = next((each for each in baselines[::-1] if each.version < job.version), None)
+        versions = zip(
+            _schemas(job), _schemas(same), _upgrades(same), _schemas(previous), strict=True
+        )
+        (of_input, pending), (of_result, pending_result) = (
+            self._of_schema(job.name, *each) for each in versions
+        )
+        steps = same.derived_steps if same and not previous else ()
+        if previous:
+            known = (same or previous).derived_steps
+            steps = tuple(each for each in known if each != (previous.version, job.version))
+            if of_input.rules or of_result.rules:
+                steps += ((previous.version, job.version),)
+        return replace(
+            job,
+            upgrade=of_input,
+            result_upgrade=of_result,
+            unaccepted=(pending, pending_result),
+            derived_steps=steps,
+        )
+
+    def _of_schema(
+        self,
+        job: str,
+        new: SchemaDescription | None,
+        same: SchemaDescription | None,
+        recorded: DerivedUpgrade,
+        previous: SchemaDescription | None,
+    ) -> tuple[DerivedUpgrade, DerivedUpgrade]:
+        """Return the upgrades into a schema from the previous version and from its own baseline."""
+        written = keywords_in(new, RENAMED_FROM) if new else {}
+        versioned = any(keywords_in(each, SHARED_VERSION) for each in (new, same, previous) if each)
+        if new is None or not (written or recorded.renames or versioned):
+            return DerivedUpgrade(), DerivedUpgrade()
+        keys = {pointer: _written(job, new, pointer, old) for pointer, old in written.items()}
+        known = {pointer for pointer, key in keys.items() if key in self._accepted}
+        settled = {pointer for pointer in known if keys[pointer][0] != job}
+
+        claims, pending, upgrade = written, DerivedUpgrade(), DerivedUpgrade()
+        derivations = []
+        if same:
+            derivations.append(since := Derivation(same, new, written, settled))
+            pending = since.upgrade
+            claims = {k: old for k, old in written.items() if k not in known}
+            claims |= _carried(since, _recorded(recorded))
+        if previous:
+            derivations.append(whole := Derivation(previous, new, claims, () if same else settled))
+            # The baseline will have only the claims that hold, and must give the same upgrade.
+            upgrade = _derived(previous, new, _recorded(whole.upgrade))
+        elif same:  # The previous version is retired, and the baseline need not change for that.
+            upgrade = recorded
+
+        for each in derivations:
+            self.errors += each.errors
+            self._matched.update(keys[r.pointer] for r in each.upgrade.renames if r.pointer in keys)
+        for pointer in written.keys() - known:
+            at = location_of(new, pointer)
+            doubt = _unmatched(at, written[pointer], pointer, derivations)
+            if not doubt.is_warning or (keys[pointer], at) not in self._doubts:
+                self._doubts[keys[pointer], at] = doubt
+        return upgrade, pending
+
+
+def _carried(since: Derivation, recorded: Mapping[str, str]) -> dict[str, str]:
+    """Return the name in the previous version of each property that has had another one since."""
+    renamed, claims = _recorded(since.upgrade), {}
+    for pointer, (name, pointers) in since.predecessors.items():
+        first = next((recorded[each] for each in pointers if each in recorded), None)
+        if first is not None or pointer in renamed:
+            claims[pointer] = name if first is None else first
+    return claims
+
+
+def _unmatched(
+    at: Location, old: str, pointer: str, derivations: Sequence[Derivation]
+) -> Diagnostic:
+    if not derivations:
+        remedy = "run `jobshape accept` on the schema as it was, and then rename"
+        return at.warning(f"{RENAMED_FROM} has no effect without a baseline; {remedy}")
+    names = [name for each in derivations for name in each.unmatched.get(pointer, ())]
+    remedy = did_you_mean(old, names, "give the name that it has there, or remove the keyword")
+    message = f"{RENAMED_FROM} names {quote(old)}, which this object does not have in the baseline"
+    return at.error(f"{message}; {remedy}")
