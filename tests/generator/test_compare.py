@@ -309,7 +309,11 @@ CHANGES = {
         [
             (
                 "v.n",
-                "was added, but stored inputs were free to hold other values under that name",
+                (
+                    "was added, which is breaking only because the object is open to any value "
+                    "under that name; to make later additions safe, close it in the new version "
+                    "with additionalProperties: false"
+                ),
                 "inputs",
                 True,
             )

@@ -37,7 +37,8 @@ def test_safe_changes_must_be_accepted_and_change_no_digest(project):
         diff = change(project, **options)
         assert (diff["verdict"], diff["needs_version"]) == ("compatible", False)
         assert diff["changes"][0]["path"] == path
-        assert "differs from its baseline, safely" in project.run("check").output
+        how = "safely" if options else "in a way that breaks older readers"
+        assert f"differs from its baseline, {how}" in project.run("check").output
         job = project.release(INPUT, **options)
         assert (job.digests, project.run("check").exit_code) == (digests, 0)
     assert diff["changes"][0]["affects"] == ["behaviour"]

@@ -180,7 +180,7 @@ def test_a_diff_gives_both_places_in_each_format(project):
     write(project, ship={"to": closed({"customerId": STRING})})
     result = project.run("diff")
     assert result.exit_code == 0
-    assert result.stdout.splitlines()[3:10] == [
+    assert result.stdout.splitlines()[1:8] == [
         "",
         "The name customer_id gets another type:",
         "  new:       string   schema/ship.json:7:9 (ship)",

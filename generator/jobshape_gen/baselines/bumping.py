@@ -15,7 +15,7 @@ from typing import Any
 
 from jobshape.codegen import Path as Steps
 
-from jobshape_gen.baselines.review import review
+from jobshape_gen.baselines.review import findings_of
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
 from jobshape_gen.load.documents import Location, read_document
 from jobshape_gen.load.job_files import job_files
@@ -33,7 +33,9 @@ _MAX_TRIES = 10  # A comment between a key and its value may hold what looks lik
 
 def versions_needed(project: Project) -> dict[str, int]:
     """Return the next free version of each job that cannot be accepted at its present one."""
-    refused = {each.path.name.partition(".")[0] for each in review(project) if each.needs_rewrite}
+    refused = {
+        each.path.name.partition(".")[0] for each in findings_of(project) if each.needs_rewrite
+    }
     latest = {each.name: each.version for each in project.baselines}
     return {job.name: latest[job.name] + 1 for job in project.jobs if job.name in refused}
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
 from jobshape.model import Concurrency
 
-from jobshape_gen.compare.changes.differences import Affected, Difference
+from jobshape_gen.compare.changes.differences import Affected, Difference, Origin
 from jobshape_gen.compare.changes.tables import table_differences
 from jobshape_gen.compare.compatibility import Verdict
-from jobshape_gen.compare.paths import format_path
+from jobshape_gen.compare.paths import Path, format_path
 from jobshape_gen.compare.results import compare_results
 from jobshape_gen.compare.schemas import compare_schemas
 from jobshape_gen.compare.secrets import without_example_secrets
@@ -27,16 +28,30 @@ class Change:
     message: str
     affects: tuple[Affected, ...]  # This is empty for a change that only allows more values.
     needs_version: bool
+    origin: Origin
+
+    @property
+    def definition(self) -> str | None:
+        """The shared definition whose edit caused this change, or None for the job's own."""
+        return self.origin.definition
+
+    @property
+    def shared_message(self) -> str:
+        """The message without the name that this job gives to a column of the definition's type."""
+        if self.origin.path:
+            return self.message
+        return re.sub(r"^the column \S+", "its column", self.message)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The verdicts on a job's stored inputs and stored results, and the list of changes."""
+    """The verdicts on a job's stored inputs, stored results and older readers, and its changes."""
 
     verdict: Verdict
     changes: tuple[Change, ...]
     result_verdict: Verdict
     result_needs_version: bool
+    reader_verdict: Verdict
 
     @property
     def needs_version(self) -> bool:
@@ -52,14 +67,15 @@ class Comparison:
 def compare(old: JobDescription, new: JobDescription) -> Comparison:
     """Compare the input and result schemas, tables and options of two revisions of a job."""
     verdict, differences = compare_schemas(old.input, new.input)
-    result_verdict, of_result = compare_results(old.result, new.result)
+    result_verdict, reader_verdict, of_result = compare_results(old.result, new.result)
     differences += table_differences(old.table, new.table)
     differences += _option_differences(old, new)
     return Comparison(
         without_example_secrets(verdict, old.input, new.input),
-        _merged(differences + of_result, verdict),
+        _merged(differences + of_result, verdict, new),
         result_verdict,
         result_needs_version=any(each.needs_version for each in of_result),
+        reader_verdict=reader_verdict,
     )
 
 
@@ -83,10 +99,26 @@ def _in_words(option: str | Concurrency | None) -> str:
     return "unset" if option is None else quote(option)
 
 
-def _merged(differences: list[Difference], verdict: Verdict) -> tuple[Change, ...]:
+def _origin_at(path: Path, known: Mapping[Path, Origin], job: JobDescription) -> Origin:
+    """Return the origin of a difference that follows from others, such as one in the table."""
+    for length in range(len(path), 0, -1):
+        if path[:length] in known:
+            return known[path[:length]]
+    root = job.input.origins["#"]
+    if path[:1] == ("x-job",):
+        return Origin(root / "x-job" / str(path[1]))
+    return Origin(root / "properties" / str(path[0]) if path else root)
+
+
+def _merged(
+    differences: list[Difference], verdict: Verdict, job: JobDescription
+) -> tuple[Change, ...]:
     """Merge the differences that describe the same thing into changes, sorted by path."""
     in_table = {(d.path, d.topic) for d in differences if d.topic and d.affects == ("table",)}
     joined = in_table & {(d.path, d.topic) for d in differences if d.affects != ("table",)}
+    # Where both a shared definition and the job's own rules changed at a path, the job's win.
+    origins = {d.path: d.origin for d in differences if d.origin}
+    origins |= {d.path: d.origin for d in differences if d.origin and not d.origin.definition}
     changes: dict[tuple[str, str], Change] = {}
     for difference in differences:
         affects = set(difference.affects) - ({"inputs"} if verdict.kind == "compatible" else set())
@@ -95,7 +127,8 @@ def _merged(differences: list[Difference], verdict: Verdict) -> tuple[Change, ..
                 continue
             affects.add("table")
         key = format_path(difference.path), difference.message
-        earlier = changes.get(key, Change(*key, (), needs_version=False))
+        origin = difference.origin or _origin_at(difference.path, origins, job)
+        earlier = changes.get(key, Change(*key, (), needs_version=False, origin=origin))
         changes[key] = replace(
             earlier,
             affects=tuple(a for a in get_args(Affected) if a in affects or a in earlier.affects),

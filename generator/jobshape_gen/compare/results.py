@@ -8,9 +8,10 @@ from jobshape.codegen import RESULT
 
 from jobshape_gen.compare.changes.differences import Difference
 from jobshape_gen.compare.compatibility import Verdict
+from jobshape_gen.compare.readers import ANY_RESULT, reader_verdict
 from jobshape_gen.compare.schemas import compare_schemas
 from jobshape_gen.compare.secrets import without_example_secrets
-from jobshape_gen.description import ResultDescription, has_secret
+from jobshape_gen.description import ResultDescription, SchemaDescription, has_secret
 
 _PATH = ("x-job", "result")
 # Differences are worded for inputs. These phrases do not fit a result, which is never upgraded.
@@ -23,16 +24,36 @@ _REWORDED = {
 
 def compare_results(
     old: ResultDescription | None, new: ResultDescription | None
-) -> tuple[Verdict, list[Difference]]:
-    """Return the verdict on stored results, and the differences in rules and generated names."""
-    if old is None or new is None:
-        return Verdict("compatible"), [_removed(old)] if old else [_added()] if new else []
+) -> tuple[Verdict, Verdict, list[Difference]]:
+    """Return the verdicts on stored results and on older readers, and the differences."""
+    compatible = Verdict("compatible")
+    if old is None:
+        return compatible, compatible, [_added()] if new else []
+    if new is None:
+        readers = _unheld(reader_verdict(old.holder.document, ANY_RESULT), old.holder)
+        return compatible, readers, [_of_readers(_removed(old), readers)]
     examples = [{RESULT: each} for each in old.document.get("examples", ())]
     verdict, differences = compare_schemas(old.holder, new.holder, examples)
-    if verdict.kind == "breaking":
-        shown = without_example_secrets(verdict, old.holder, new.holder).witness
-        verdict = replace(verdict, witness=shown[RESULT])
-    return verdict, [_of_result(each, verdict) for each in differences]
+    if not differences:
+        return verdict, compatible, []
+    readers = reader_verdict(old.holder.document, new.holder.document)
+    verdict, readers = (_unheld(each, old.holder, new.holder) for each in (verdict, readers))
+    if readers.kind != "compatible" and not any(each.widens for each in differences):
+        differences.append(Difference((RESULT,), "may allow more results", widens=True))
+    return verdict, readers, [_of_readers(_of_result(d, verdict), readers) for d in differences]
+
+
+def _unheld(verdict: Verdict, *holders: SchemaDescription) -> Verdict:
+    """Return a verdict whose witness is a result that can be shown, instead of its holder."""
+    if verdict.kind != "breaking":
+        return verdict
+    return replace(verdict, witness=without_example_secrets(verdict, *holders).witness[RESULT])
+
+
+def _of_readers(difference: Difference, readers: Verdict) -> Difference:
+    if difference.widens and readers.kind != "compatible":
+        return replace(difference, affects=(*difference.affects, "readers"))
+    return difference
 
 
 def _added() -> Difference:
@@ -44,7 +65,7 @@ def _removed(old: ResultDescription) -> Difference:
     is_secret = has_secret(old.holder.shape, old.holder.types)
     consequence = "stored writeOnly values would be shown" if is_secret else "results are untyped"
     message = f"was removed, so {consequence}"
-    return Difference(_PATH, message, ("names", "behaviour"), needs_version=is_secret)
+    return Difference(_PATH, message, ("names", "behaviour"), needs_version=is_secret, widens=True)
 
 
 def _of_result(difference: Difference, verdict: Verdict) -> Difference:
@@ -54,9 +75,10 @@ def _of_result(difference: Difference, verdict: Verdict) -> Difference:
         message = message.replace(phrase, reworded)
     rejects = "inputs" in difference.affects and verdict.kind != "compatible"
     others = tuple(each for each in difference.affects if each != "inputs")
-    return Difference(
-        (*_PATH, *difference.path[1:]),
-        message,
-        ("results", *others) if rejects else others,
+    return replace(
+        difference,
+        path=(*_PATH, *difference.path[1:]),
+        message=message,
+        affects=("results", *others) if rejects else others,
         needs_version=rejects or difference.needs_version,
     )

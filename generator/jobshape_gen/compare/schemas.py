@@ -8,8 +8,9 @@ from typing import Any
 from jobshape.codegen import without_prose
 
 from jobshape_gen.compare.changes.constraints import Constraints
-from jobshape_gen.compare.changes.differences import Difference
+from jobshape_gen.compare.changes.differences import Difference, Origin
 from jobshape_gen.compare.changes.fields import field_differences
+from jobshape_gen.compare.changes.origins import origin_of, with_origin
 from jobshape_gen.compare.changes.pairing import PathPair, SchemaView, pair_paths
 from jobshape_gen.compare.compatibility import SchemaPair, Verdict
 from jobshape_gen.compare.paths import Path, format_path
@@ -29,11 +30,11 @@ def compare_schemas(
         return Verdict("compatible"), []
     schemas = SchemaPair(old.document, new.document)
     verdict = schemas.verdict(examples)
-    before = SchemaView(old, schemas.old)
-    pairs = list(pair_paths(before, SchemaView(new, schemas.new)))
+    before, after = SchemaView(old, schemas.old), SchemaView(new, schemas.new)
+    pairs = list(pair_paths(before, after))
     return verdict, [
         *_value_differences(pairs, Constraints(schemas, ExampleSecrets(old, new)), verdict),
-        *_name_differences(pairs, before, new),
+        *_name_differences(pairs, before, after),
     ]
 
 
@@ -54,11 +55,11 @@ def _value_differences(
 ) -> list[Difference]:
     """Describe the changes to fields and allowed values, so that every break is explained."""
     # A path that no longer exists is already reported at its parent.
-    pairs = [pair for pair in pairs if pair.new.shape]
+    root, pairs = pairs[0], [pair for pair in pairs if pair.new.shape]
     differences: list[Difference] = []
     for pair in pairs:
-        differences += constraints.differences(pair)
-        differences += field_differences(pair, constraints)
+        found = (*constraints.differences(pair), *field_differences(pair, constraints))
+        differences += (with_origin(each, pair) for each in found)
     differences = _without_nested_secrecy(differences)
 
     # Give an example for each path whose change nothing at or below it explains, innermost first.
@@ -70,11 +71,11 @@ def _value_differences(
                 continue
             if example := constraints.example_difference(pair, narrowing=narrowing):
                 if not pair.is_repeat:  # A class used at several paths is reported at the first.
-                    differences.append(example)
+                    differences.append(with_origin(example, pair))
                 explained.update(_prefixes(pair.path))
     if verdict.kind != "compatible" and not any("inputs" in each.affects for each in differences):
         message = f"may refuse stored inputs ({verdict.reason})"
-        differences.append(Difference((), message, ("inputs",)))
+        differences.append(with_origin(Difference((), message, ("inputs",)), root))
     return differences
 
 
@@ -93,13 +94,13 @@ def _prefixes(path: Path) -> list[Path]:
 
 
 def _name_differences(
-    pairs: list[PathPair], before: SchemaView, new: SchemaDescription
+    pairs: list[PathPair], before: SchemaView, after: SchemaView
 ) -> Iterator[Difference]:
     """Yield the classes and aliases that were renamed or removed.
 
     The root class is left out, because it is named after the job.
     """
-    old = before.schema
+    old, new = before.schema, after.schema
     successors: dict[str, tuple[Path, str]] = {}
     for pair in reversed(pairs):
         classes = [(m.old.name, m.new[0].name) for m in pair.matches if m.new]
@@ -116,6 +117,19 @@ def _name_differences(
         noun = "class" if isinstance(named, Record) else "alias"
         path, successor = successors.get(name, (first_paths.get(name, ()), None))
         if successor not in (None, name) and name != old.name:
-            yield Difference(path, f"its {noun} {name} is now {successor}", ("names",))
+            message = f"its {noun} {name} is now {successor}"
+            origin = _renamed_definition(name, successor, old, after)
+            yield Difference(path, message, ("names",), origin=origin)
         elif successor is None and name not in new.types:
             yield Difference(path, f"its {noun} {name} is gone", ("names",))
+
+
+def _renamed_definition(
+    was: str, now: str | None, old: SchemaDescription, after: SchemaView
+) -> Origin | None:
+    """Return the shared definition whose type had one name and has another, if there is one."""
+    for key, use in after.schema.uses.items():
+        earlier = old.uses.get(key)
+        if earlier and was.startswith(earlier.name) and (now or "").startswith(use.name):
+            return origin_of(after, after.root.at("$defs", key))
+    return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from jsonschema_rs.canonical.json import to_string
@@ -70,12 +69,23 @@ class Constraints:
         if is_narrowed or self.narrows(pair.new, pair.old):
             for message, rejects in self._values(pair.old, pair.new):
                 yield Difference(
-                    pair.path, message, inputs_if(rejects and is_narrowed), topic="values"
+                    pair.path,
+                    message,
+                    inputs_if(rejects and is_narrowed),
+                    topic="values",
+                    widens=not rejects,
+                    keywords=("type", "enum", "const"),
                 )
             for keyword in (*_CHECKED, *_UNCHECKED, RULE, *_RULES):
-                for message, rejects in self._limit(pair.old, pair.new, keyword):
-                    difference = Difference(pair.path, message, inputs_if(rejects and is_narrowed))
-                    yield replace(difference, topic="values") if keyword in _CHECKED else difference
+                for message, rejects, widens in self._limit(pair.old, pair.new, keyword):
+                    yield Difference(
+                        pair.path,
+                        message,
+                        inputs_if(rejects and is_narrowed),
+                        topic="values" if keyword in _CHECKED else None,
+                        widens=widens,
+                        keywords=(keyword,),
+                    )
 
     def example_difference(self, pair: PathPair, *, narrowing: bool) -> Difference | None:
         """Describe a change by an example value, for when no keyword explains it.
@@ -91,7 +101,8 @@ class Constraints:
             message = "has changed in a way that could not be proved safe"
         else:
             return None
-        return Difference(pair.path, message, inputs_if(narrowing), topic="values")
+        affects = inputs_if(narrowing)
+        return Difference(pair.path, message, affects, topic="values", widens=not narrowing)
 
     def _values(self, old: Slot, new: Slot) -> Iterator[tuple[str, bool]]:
         """Yield a message for each change of type or enum, and whether it rejects old values."""
@@ -122,27 +133,28 @@ class Constraints:
             return ["numbers" if w == "integers" else w for w in words if w != "fractions"]
         return words
 
-    def _limit(self, old: Slot, new: Slot, keyword: str) -> Iterator[tuple[str, bool]]:
-        """Yield a message if a keyword's change matters, and whether it rejects old values."""
+    def _limit(self, old: Slot, new: Slot, keyword: str) -> Iterator[tuple[str, bool, bool]]:
+        """Yield a message if a keyword's change matters, and whether it narrows and widens."""
         before, after = self._uses(old, keyword), self._uses(new, keyword)
         removed = {formula: value for formula, value in before.items() if formula not in after}
         added = {formula: value for formula, value in after.items() if formula not in before}
         rejects = any(self._explains(formula, old, new) for formula in added)
-        if not rejects and not any(self._explains(formula, new, old) for formula in removed):
+        widens = any(self._explains(formula, new, old) for formula in removed)
+        if not rejects and not widens:
             return
         if keyword == RULE:
-            yield _x_type_change(removed.values(), added.values()), rejects
+            yield _x_type_change(removed.values(), added.values()), rejects, widens
             return
         was, now = (
             join_words(map(quote, each.values())) if each else "" for each in (removed, added)
         )
         if keyword in _RULES:
             verb = "changes" if was and now else "adds" if now else "drops"
-            yield f"{verb} {_RULES[keyword]}", rejects
+            yield f"{verb} {_RULES[keyword]}", rejects, widens
         elif was and now:
-            yield f"{keyword} went from {was} to {now}", rejects
+            yield f"{keyword} went from {was} to {now}", rejects, widens
         else:
-            yield f"{'now' if now else 'no longer'} has {keyword} {now or was}", rejects
+            yield f"{'now' if now else 'no longer'} has {keyword} {now or was}", rejects, widens
 
     def _explains(self, limit: Formula, slot: Slot, other: Slot) -> bool:
         """Return whether `limit` may reject a value that `slot` allows and `other` does not."""

@@ -4,13 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from jobshape_gen.compare.paths import Path
+from jobshape_gen.compare.paths import Path, format_path
 
-Affected: TypeAlias = Literal["inputs", "results", "table", "names", "behaviour"]
+if TYPE_CHECKING:
+    from jobshape_gen.load.documents import Location
+
+Affected: TypeAlias = Literal["inputs", "results", "readers", "table", "names", "behaviour"]
 
 _MAX_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The place in the new schema's files whose edit caused a difference.
+
+    Attributes:
+        definition: The name of the shared definition there, or None in the job's own rules.
+        path: The path of the changed value within that definition.
+    """
+
+    location: Location
+    definition: str | None = None
+    path: Path = ()
+
+    @property
+    def label(self) -> str:
+        """The path within a shared definition, such as `Money.amount`."""
+        return format_path((self.definition or "", *self.path))
 
 
 @dataclass(frozen=True)
@@ -21,6 +43,8 @@ class Difference:
         needs_version: Whether a new version is needed even if stored inputs stay valid.
         topic: What the difference is about. A difference in the table is merged into the other
             differences with the same path and topic, if there are any.
+        widens: Whether the new schema may allow a value that the old type cannot hold.
+        keywords: The keywords that can make this difference, which help to find its origin.
     """
 
     path: Path
@@ -28,6 +52,9 @@ class Difference:
     affects: tuple[Affected, ...] = ()
     needs_version: bool = False
     topic: Literal["presence", "required", "default", "values", "secrecy"] | None = None
+    widens: bool = False
+    keywords: tuple[str, ...] = ()
+    origin: Origin | None = None
 
 
 def inputs_if(may_reject: bool) -> tuple[Affected, ...]:

@@ -13,10 +13,12 @@ from jobshape_gen.compare.changes.differences import Difference, inputs_if
 from jobshape_gen.compare.changes.pairing import ClassMatch, PathPair, Slot, declared
 from jobshape_gen.compare.paths import Path, Wildcard, format_path
 from jobshape_gen.compare.secrets import ExampleSecrets
-from jobshape_gen.description import Field, Record
+from jobshape_gen.describe.nodes import in_place
+from jobshape_gen.description import ANY, Field, Record
 from jobshape_gen.diagnostics import quote
 
 _MAX_RENAME_CANDIDATES = 20
+_CLOSING = ("additionalProperties", "unevaluatedProperties")
 
 
 def field_differences(pair: PathPair, constraints: Constraints) -> Iterator[Difference]:
@@ -26,8 +28,8 @@ def field_differences(pair: PathPair, constraints: Constraints) -> Iterator[Diff
             yield from _of_class(pair, match, constraints)
         elif pair.new.maps:
             for field in match.lost:
-                was = pair.old.view.member(match.old, field)
-                yield _removed(pair.path, field, [], constraints.narrows(was, pair.new.values()))
+                was, now = pair.old.view.member(match.old, field), pair.new.values()
+                yield _removed(pair.path, field, [], constraints, was, now)
         elif pair.new.records:
             yield Difference(
                 pair.path, f"no longer allows {_describe_class(pair.old, match.old)}", ("inputs",)
@@ -36,29 +38,31 @@ def field_differences(pair: PathPair, constraints: Constraints) -> Iterator[Diff
     successors = {each.name for match in pair.matches for each in match.new[:1]}
     for record in () if pair.is_repeat else pair.new.records:
         if pair.matches and record.name not in successors:
-            yield Difference(pair.path, f"now also allows {_describe_class(pair.new, record)}")
+            message = f"now also allows {_describe_class(pair.new, record)}"
+            yield Difference(pair.path, message, widens=True)
         elif pair.old.maps and not pair.matches and not pair.new.maps:
             for field in declared(record).values():
                 now = pair.new.view.member(record, field)
-                yield _added(
-                    constraints.secrets,
-                    pair.path,
-                    field,
-                    constraints.narrows(pair.old.values(), now),
-                )
+                may_clash = constraints.narrows(pair.old.values(), now)
+                is_open = pair.old.values().shape == ANY
+                closing = _how_to_close(pair.new, record) if is_open else None
+                yield _added(constraints.secrets, pair.path, field, may_clash, closing)
 
 
 def _of_class(pair: PathPair, match: ClassMatch, constraints: Constraints) -> Iterator[Difference]:
     old, new = match.old, match.new[0]
 
-    def narrows(field: Field) -> bool:
-        was, now = pair.old.view.member(old, field), pair.new.view.member(new, field)
-        return constraints.narrows(was, now)
+    def slots(field: Field) -> tuple[Slot, Slot]:
+        return pair.old.view.member(old, field), pair.new.view.member(new, field)
 
     before, after = declared(old), declared(new)
     added = [field for wire, field in after.items() if wire not in before]
-    yield from (_removed(pair.path, field, added, narrows(field)) for field in match.lost)
-    yield from (_added(constraints.secrets, pair.path, field, narrows(field)) for field in added)
+    for field in match.lost:
+        yield _removed(pair.path, field, added, constraints, *slots(field))
+    closing = _how_to_close(pair.new, new) if old.extras == ANY else None
+    for field in added:
+        may_clash = constraints.narrows(*slots(field))
+        yield _added(constraints.secrets, pair.path, field, may_clash, closing)
     for wire, field in before.items():
         if wire in after:
             yield from _changed(constraints.secrets, (*pair.path, wire), field, after[wire])
@@ -75,7 +79,8 @@ def _of_class(pair: PathPair, match: ClassMatch, constraints: Constraints) -> It
             yield Difference((*pair.path, field.wire), message, ("names",), needs_version=True)
     if bool(old.extras) != bool(new.extras):
         start = "now allows" if new.extras else "no longer allows"
-        yield Difference(pair.path, f"{start} undeclared properties", inputs_if(not new.extras))
+        message = f"{start} undeclared properties"
+        yield Difference(pair.path, message, inputs_if(not new.extras), keywords=_CLOSING)
     elif old.secret_extras != new.secret_extras:
         yield _secrecy_difference((*pair.path, Wildcard.PROPERTY), new.secret_extras)
 
@@ -88,7 +93,9 @@ def _describe_class(slot: Slot, record: Record) -> str:
     return f"objects of the class {record.name}"
 
 
-def _removed(path: Path, field: Field, added: list[Field], may_reject: bool) -> Difference:
+def _removed(
+    path: Path, field: Field, added: list[Field], constraints: Constraints, was: Slot, now: Slot
+) -> Difference:
     """Describe a removed field, and suggest the added field that it was probably renamed to."""
 
     def similarity(other: Field) -> float:
@@ -102,14 +109,36 @@ def _removed(path: Path, field: Field, added: list[Field], may_reject: bool) -> 
             f"; if it became {format_path([successor.wire])}, move its value in an upgrade step"
         )
     return Difference(
-        (*path, field.wire), message, (*inputs_if(may_reject), "names"), topic="presence"
+        (*path, field.wire),
+        message,
+        (*inputs_if(constraints.narrows(was, now)), "names"),
+        topic="presence",
+        widens=field.required or constraints.narrows(now, was),
     )
 
 
-def _added(secrets: ExampleSecrets, path: Path, field: Field, may_clash: bool) -> Difference:
+def _how_to_close(slot: Slot, record: Record) -> str | None:
+    """Return the keyword that closes a class's objects, or None if they are not open."""
+    if record.extras != ANY:
+        return None
+    # additionalProperties would reject the properties that the other subschemas declare.
+    declaring = [node for node in in_place(slot.view.term(record)) if "properties" in node.schema]
+    if len(declaring) > 1:
+        return "unevaluatedProperties: false (draft 2019-09 or later) where its parts are combined"
+    return "additionalProperties: false"
+
+
+def _added(
+    secrets: ExampleSecrets, path: Path, field: Field, may_clash: bool, closing: str | None
+) -> Difference:
     message = "was added"
     if field.required:
         message += ", and is required"
+    elif may_clash and closing:
+        message += (
+            ", which is breaking only because the object is open to any value under that name; "
+            f"to make later additions safe, close it in the new version with {closing}"
+        )
     elif may_clash:
         message += ", but stored inputs were free to hold other values under that name"
     elif field.default:
@@ -122,7 +151,8 @@ def _added(secrets: ExampleSecrets, path: Path, field: Field, may_clash: bool) -
 def _changed(secrets: ExampleSecrets, path: Path, old: Field, new: Field) -> Iterator[Difference]:
     if old.required != new.required:
         message = "is now required" if new.required else "is no longer required"
-        yield Difference(path, message, inputs_if(new.required), topic="required")
+        affects = inputs_if(new.required)
+        yield Difference(path, message, affects, topic="required", widens=old.required)
     was, now = (each.default and to_string(each.default.value) for each in (old, new))
     if was != now:
         if old.secret or new.secret:
@@ -133,7 +163,7 @@ def _changed(secrets: ExampleSecrets, path: Path, old: Field, new: Field) -> Ite
         elif default := new.default or old.default:
             start = "now has" if new.default else "no longer has"
             message = f"{start} the default {quote(secrets.shown(default.value, path))}"
-        yield Difference(path, message, ("behaviour",), topic="default")
+        yield Difference(path, message, ("behaviour",), topic="default", keywords=("default",))
     if old.secret != new.secret:
         yield _secrecy_difference(path, new.secret)
     if old.attribute != new.attribute:
@@ -143,9 +173,9 @@ def _changed(secrets: ExampleSecrets, path: Path, old: Field, new: Field) -> Ite
 def _opt_out_difference(path: Path, opts_out: bool) -> Difference:
     start, effect = ("now has", "shown") if opts_out else ("no longer has", "hidden")
     message = f"{start} writeOnly: false, so any credential in it is {effect}"
-    return Difference(path, message, ("behaviour",), topic="secrecy")
+    return Difference(path, message, ("behaviour",), topic="secrecy", keywords=("writeOnly",))
 
 
 def _secrecy_difference(path: Path, is_secret: bool) -> Difference:
     message = "is now writeOnly" if is_secret else "is no longer writeOnly, so its value is shown"
-    return Difference(path, message, ("behaviour",), topic="secrecy")
+    return Difference(path, message, ("behaviour",), topic="secrecy", keywords=("writeOnly",))
