@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -10,6 +12,8 @@ import typer
 from typer.core import TyperGroup
 
 from jobshape._cli.terminal import say
+
+_OBJECTS_PER_COLLECTION = 200_000
 
 # Each command's module, in the order of `jobshape --help`.
 COMMANDS = {
@@ -73,6 +77,7 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def main(
+    context: typer.Context,
     show_version: Annotated[
         bool,
         typer.Option(
@@ -81,3 +86,7 @@ def main(
     ] = False,
 ) -> None:
     """Background jobs from one JSON Schema each: exact models, tables and types, and a worker."""
+    if context.invoked_subcommand not in ("serve", "worker"):
+        # A short command keeps most of what it builds, so frequent collections would only slow it.
+        context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)

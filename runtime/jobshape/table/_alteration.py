@@ -47,6 +47,8 @@ def alter_statements(
     the table as SQLite has it, so that a rebuild can keep the user's additions. `restate` sets
     every default, check and index, for a table in which they may differ from those of `old`.
     """
+    if not restate and repr(old) == repr(new):  # As values, a default of True would equal 1.
+        return []
     tables = define_table(old), define_table(new)
     before, after = (index_statements(table, dialect) for table in tables)
     statements = [f'DROP INDEX IF EXISTS "{name}"' for name in before if name not in after]
