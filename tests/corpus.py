@@ -21,6 +21,7 @@ from support.exactness import Case, check_cases, check_python, check_storage, ch
 from support.exported import check_exported_models, check_typed_dicts
 from support.projects import Project
 from support.revisions import described
+from support.sampling import check_samples
 from support.schema_suite import suite_cases
 
 
@@ -65,6 +66,7 @@ def measure_schemas(path, lines, url, as_shared):
     ):
         project = Project(Path(folder))
         report = check_cases(project, cases, as_shared=as_shared)
+        check_samples(project, cases, report)
         check_storage(project, cases, sqlite, report)
         check_storage(project, cases, postgres, report)
         check_typescript(project, cases, report)

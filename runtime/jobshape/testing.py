@@ -20,7 +20,16 @@ from jobshape._results import checked_result
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.requests import make_request, new_handle
 
-__all__ = ["Child", "advance_clock", "context", "drain", "ended_run", "enqueued", "use_database"]
+__all__ = [
+    "Child",
+    "advance_clock",
+    "context",
+    "drain",
+    "ended_run",
+    "enqueued",
+    "example",
+    "use_database",
+]
 
 T = TypeVar("T")
 
@@ -120,6 +129,25 @@ def enqueued(ctx: Context[Any]) -> list[Child]:
         for r in _CHILDREN[ctx].requests
         for handle, item in zip(r.handles or (), r.items, strict=True)
     ]
+
+
+def example(job: Job[InputT, Any, Any], /, **overrides: Any) -> InputT:
+    """Return a valid input for a job, with readable values that are the same each time.
+
+    The input has the overrides, and whatever the schema requires beside them. Other optional
+    properties are absent, so they read as their defaults.
+
+    Args:
+        job: The job, from the generated jobs.py.
+        **overrides: Values for some properties, as the job's model takes them. None means that a
+            property is absent, unless the schema allows null there.
+
+    Raises:
+        ValueError: No valid input has those values. The message names the rule in the way.
+    """
+    from jobshape_gen.samples import example_input  # Only this function needs the generator.
+
+    return job.model.model_validate(example_input(job.model, overrides))
 
 
 def ended_run(

@@ -19,6 +19,7 @@ _OBJECTS_PER_COLLECTION = 200_000
 COMMANDS = {
     "generate": "jobshape_gen.cli.schemas",
     "validate": "jobshape_gen.cli.schemas",
+    "sample": "jobshape_gen.cli.samples",
     "init": "jobshape_gen.cli.schemas",
     "import": "jobshape_gen.cli.schemas",
     "export": "jobshape_gen.cli.export",
