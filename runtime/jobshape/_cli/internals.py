@@ -53,6 +53,16 @@ def migrate(app: App, jobs: Iterable[Job[Any, Any]], prove: Prover, *, dry_run: 
     return app._store.migrate(app._catalog.named_or_all(list(jobs)), dry_run=dry_run, prove=prove)
 
 
+def runs_to_reset(app: App, jobs: Iterable[Job[Any, Any]]) -> int:
+    """Return how many runs `reset` would delete, even if the tables do not match the jobs."""
+    return app._store.runs_to_reset([job.name for job in jobs])
+
+
+def reset(app: App, jobs: Iterable[Job[Any, Any]]) -> int:
+    """Start the jobs' tables afresh, and return how many runs that deleted."""
+    return app._store.reset_jobs(list(jobs))
+
+
 def migration_sql(
     jobs: Iterable[Job[Any, Any]],
     earlier: Mapping[tuple[str, int], Mapping[str, Any]],

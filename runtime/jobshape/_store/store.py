@@ -34,7 +34,7 @@ from jobshape._store.db.transaction import Transaction
 from jobshape._store.events import archiving, backlog, callbacks, delivery
 from jobshape._store.events.feed import assign_positions, end, read_page
 from jobshape._store.ledger_cache import LedgerCache
-from jobshape._store.migrate import job_tables, upgrades
+from jobshape._store.migrate import job_tables, reset, upgrades
 from jobshape._store.migrate.setup import Setup
 from jobshape._store.query import groups, news, predecessors, reads, stranded, summary, workers
 from jobshape._store.query.filters import Condition
@@ -135,6 +135,11 @@ class Store:
         """Bring the runtime's tables and those of these jobs up to date, in one transaction."""
         return self._setup.migrate(jobs, dry_run=dry_run, prove=prove)
 
+    def reset_jobs(self, jobs: Jobs) -> int:
+        """Start these jobs' tables afresh, and return how many runs that deleted."""
+        return self._setup.reset(jobs)
+
+    runs_to_reset = _reads(reset.count_runs)
     recorded_defaults = _reads(job_tables.recorded_defaults)
 
     # Enqueueing

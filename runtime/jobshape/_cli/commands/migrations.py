@@ -10,7 +10,7 @@ import typer
 
 from jobshape._cli import internals, views
 from jobshape._cli.options import Against, AppName, AsJson, DryRun, JobName, OwnApp
-from jobshape._cli.session import open_session
+from jobshape._cli.session import Session, open_session
 from jobshape._cli.terminal import count, fail, say
 
 commands = typer.Typer()
@@ -25,12 +25,19 @@ def migrate(
         Literal["postgresql", "sqlite"] | None,
         typer.Option(help="With --against; else that of the App's database."),
     ] = None,
+    reset: Annotated[
+        list[str] | None,
+        typer.Option(metavar="JOB", help="Delete this job's runs, and start its tables afresh."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="With --reset; do not ask first.")] = False,
 ) -> None:
     """Create tables, add columns and relax constraints, in one transaction."""
     from jobshape_gen.cli.services import has_text_at, is_compatible, is_output_stale, versions_at
 
     if (reference is not None and not sql) or (dialect and reference is None):
         raise typer.BadParameter("--dialect needs --against, and --against needs --sql")
+    if (reset and sql) or (yes and not reset):
+        raise typer.BadParameter("--yes needs --reset, and --reset cannot be used with --sql")
     with open_session(app, "create" if reference is None else "offline") as session:
         if not session.jobs:
             fail("there are no jobs; run `jobshape generate`")
@@ -39,6 +46,8 @@ def migrate(
                 "The generated files are out of date; run `jobshape generate`, and migrate again.",
                 aside=True,
             )
+        if reset:
+            return _reset(session, reset, is_confirmed=yes)
         name = dialect or session.app.engine.name
         jobs = session.jobs.values()
         if reference is not None:
@@ -58,6 +67,21 @@ def migrate(
         say(f"moved newly declared keys to their columns in {count(done.moved, 'row')}")
     if not (done.created or done.altered or done.moved or done.runtime):
         say("Nothing to migrate: the tables are up to date.")
+
+
+def _reset(session: Session, names: Sequence[str], *, is_confirmed: bool) -> None:
+    jobs = {job.name: job for job in map(session.job, names)}
+    listed, url = ", ".join(jobs), session.app.engine.url
+    number = count(internals.runs_to_reset(session.app, jobs.values()), "run")
+    what = f"{number} of {listed}, in every scope and version, from {url}"
+    say(f"This deletes {what}, and cancels any unfinished follow-ups.", aside=True)
+    if not is_confirmed:
+        try:
+            typer.confirm("Go on?", abort=True, err=True)
+        except typer.Abort:
+            fail("nothing was changed; answer y, or give --yes")
+    deleted = internals.reset(session.app, jobs.values())
+    say(f"Started {listed} afresh: deleted {count(deleted, 'run')}.")
 
 
 def _print_sql(statements: Sequence[str], dialect: str) -> None:

@@ -61,11 +61,14 @@ def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prove
         merged = records.with_branch(recorded, mine.digests)
         return Plan(merged, [], [], [records.write(merged, dialect)], is_behind=True)
     if relation == "incompatible":
+        # Only `jobshape migrate` has a stronger proof than `covers`.
+        retry = "run `jobshape migrate` if `jobshape diff` calls the change compatible, or else "
         raise TableMismatch(
             f"version {mine.version} of {mine.job} is at odds with the schema that the database "
             f"recorded for {mine.layout.name}, and could break the inputs stored there; "
-            "run `jobshape migrate` if `jobshape diff` calls the change compatible, "
-            "or else restore that schema or raise x-job.version"
+            f"{retry if prove is covers else ''}restore that schema or raise x-job.version; "
+            f"in development, `jobshape migrate --reset {mine.job}` deletes the job's runs "
+            "and starts its tables afresh"
         )
     if relation == "older":
         return Plan(recorded, [], [], [], is_behind=True)

@@ -22,7 +22,7 @@ from jobshape._store.db import tables
 from jobshape._store.db.database import Database
 from jobshape._store.db.transaction import Transaction
 from jobshape._store.events import callbacks, feed
-from jobshape._store.migrate import formats, guards, job_tables, records, repair, scripts
+from jobshape._store.migrate import formats, guards, job_tables, records, repair, reset, scripts
 from jobshape._store.queue import inputs
 
 T = TypeVar("T")
@@ -186,6 +186,20 @@ class Setup:
 
         self._database.recheck_server()
         return (self._database.read if dry_run else self._database.write)(migrate)
+
+    def reset(self, jobs: Sequence[Job[Any, Any]]) -> int:
+        """Start these jobs' tables afresh in one transaction. Return how many runs it deleted."""
+
+        def start_afresh(transaction: Transaction) -> int:
+            transaction.lock_setup()
+            job_tables.execute(transaction, formats.pending(transaction, dry_run=False))
+            deleted = reset.erase(transaction, [job.name for job in jobs])
+            for plan in _plans(transaction, job_tables.versions_of(jobs)):
+                job_tables.execute(transaction, plan.statements)
+            return deleted
+
+        self._database.recheck_server()
+        return self._database.write(start_afresh)
 
     def _identity(self) -> object:
         url = self._database.engine.url
