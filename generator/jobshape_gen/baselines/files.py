@@ -93,7 +93,25 @@ def _result_digest(document: Any) -> str:
 
 
 def text_of(job: JobDescription) -> str:
-    return json.dumps(content_of(job), ensure_ascii=False, indent=2) + "\n"
+    return as_text(content_of(job))
+
+
+def as_text(content: dict[str, Any]) -> str:
+    return json.dumps(content, ensure_ascii=False, indent=2) + "\n"
+
+
+def restamped(content: dict[str, Any], earlier: Iterable[str]) -> dict[str, Any]:
+    """Return a baseline's content with digests that match it, after the `earlier` ones."""
+    stamp, options = dict(content[KEYWORD]), content["x-job"]
+    source = Source(stamp["job"], options, _schema_in(content), {}, True, max_input_bytes=0)
+    stamp["digests"] = [*earlier, source.digest()]
+    if "result" in stamp:
+        stamp["result"] = stamp["result"] | {"digest": _result_digest(options.get("result"))}
+    return content | {KEYWORD: stamp}
+
+
+def _schema_in(content: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in content.items() if key not in (KEYWORD, "x-job")}
 
 
 def load_baselines(settings: Settings, diagnostics: list[Diagnostic]) -> list[JobDescription]:
@@ -134,13 +152,18 @@ def describe_baselines(
 
 
 def read_baseline(path: Path, settings: Settings) -> Source:
-    """Read a baseline file, or raise DiagnosticError if it is damaged or too new.
+    """Read a baseline file, or raise DiagnosticError if it is damaged or too new."""
+    return parse_baseline(read_text(path), path, settings)
+
+
+def parse_baseline(text: str, path: Path, settings: Settings) -> Source:
+    """Parse the text of the baseline at `path`, as `read_baseline` does.
 
     The schema is not bundled again, because that could change its digest.
     """
     label = display_path(path)
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(text)
         stamp = content[KEYWORD]
         if stamp["format"] > FORMAT:
             raise file_error(
@@ -150,7 +173,7 @@ def read_baseline(path: Path, settings: Settings) -> Source:
             Location(Document(path.absolute().as_uri(), label, content)),
             list[Diagnostic](),
         )
-        document = {key: value for key, value in content.items() if key not in (KEYWORD, "x-job")}
+        document = _schema_in(content)
         *earlier, digest = map(str, stamp["digests"])
         source = Source(
             name=stamp["job"],
@@ -180,7 +203,8 @@ def read_baseline(path: Path, settings: Settings) -> Source:
             is_intact &= _result_digest(document) == stamp["result"]["digest"]
             source = replace(source, result=result)
     except json.JSONDecodeError as error:
-        message = f"this baseline is not JSON, as after a merge conflict; {_REMEDY}"
+        remedy = f"during a merge, run `jobshape accept`; otherwise {_REMEDY}"
+        message = f"this baseline is not JSON, as after a merge conflict; {remedy}"
         raise DiagnosticError(Diagnostic(label, error.lineno, error.colno, message)) from None
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         is_intact = False

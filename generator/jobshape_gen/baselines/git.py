@@ -70,6 +70,22 @@ def is_merged(settings: Settings, reference: str) -> bool:
     )
 
 
+def merge_stages(path: Path) -> dict[int, bytes]:
+    """Return a conflicted file as it is in the ancestor (1), in ours (2) and in theirs (3).
+
+    git remembers these even after `git add`. A stage is missing if that side has no such file.
+    """
+    stages = {}
+    for option in ("--unmerged", "--resolve-undo"):
+        listed = _output(path.parent, "ls-files", "-z", option, "--", path.name) or b""
+        for entry in filter(None, listed.split(b"\0")):
+            _, blob, stage = entry.partition(b"\t")[0].decode().split()
+            stages[int(stage)] = _output(path.parent, "cat-file", "blob", blob) or b""
+        if stages:
+            break
+    return stages
+
+
 def _output(folder: Path, *arguments: str) -> bytes | None:
     """Return what a git command prints, or None if it fails or git is not installed."""
     command = ["git", "--literal-pathspecs", *arguments]

@@ -18,6 +18,7 @@ from jobshape_gen.baselines.bumping import bumped_files, versions_needed
 from jobshape_gen.baselines.edits import replacing
 from jobshape_gen.baselines.files import KEYWORD, load_baselines, read_baseline
 from jobshape_gen.baselines.git import checked_out, unstaged_files
+from jobshape_gen.baselines.merging import resolving_conflicts
 from jobshape_gen.baselines.review import changes_to_accept, review
 from jobshape_gen.baselines.upgrade_steps import check_steps
 from jobshape_gen.cli import diff_views
@@ -109,6 +110,7 @@ def accept(
     if bump and rewrite:
         raise typer.BadParameter("give either --bump or --rewrite")
     with reporting(), ExitStack() as edits:
+        resolved = edits.enter_context(resolving_conflicts(find_settings()))
         project = load()
         versions = versions_needed(project) if bump else {}
         if versions:
@@ -116,12 +118,14 @@ def accept(
             project = load_project(project.settings)
         changes = changes_to_accept(project, rewrite=rewrite)
         apply_changes(changes)
+    for path in resolved:
+        say(f"resolved {printable(display_path(path))}")
     for name, version in versions.items():
         say(f"raised {name} to version {version}")
     for change in changes:
         verb = "removed" if change.new is None else "created" if change.old is None else "updated"
         say(f"{verb} {printable(display_path(change.path))}")
-    if not changes:
+    if not (changes or resolved):
         say("The baselines are already up to date.")
 
 
