@@ -308,12 +308,14 @@ class JobDescription:
     """One version of a job: its input schema, its `x-job` options and its table.
 
     Attributes:
+        name: The job's name, in snake case, which comes from its file's name.
         module: The name of the job's generated package. It differs from `name` only where
             Python or the output folder reserves that name.
         targets: The input property that lists the targets, if the job has any.
         target_shape: The type of one target.
         digests: The digest of each revision of this version, ending with this revision's.
         older: The earlier versions that have a baseline, oldest first.
+        owner: Who looks after the job, from `x-job.owner`. An older version has none.
         upgrade: What is derived of the input's upgrade from the previous version.
         result_upgrade: The same for the result, with paths that start at its holder.
         unaccepted: The same two, from the baseline of this very version. Either needs a new one.
@@ -332,6 +334,7 @@ class JobDescription:
     older: tuple[JobDescription, ...] = ()
     result: ResultDescription | None = None
     concurrency: Concurrency | None = None
+    owner: str | None = None
     upgrade: DerivedUpgrade = DerivedUpgrade()
     result_upgrade: DerivedUpgrade = DerivedUpgrade()
     unaccepted: tuple[DerivedUpgrade, DerivedUpgrade] = (DerivedUpgrade(), DerivedUpgrade())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from secrets import token_hex
 
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, file_error
 from jobshape_gen.settings import Settings, display_path
-from jobshape_gen.stamp import SUFFIXES, is_stamped
+from jobshape_gen.stamp import SUFFIXES, is_stamped, marked_files, stamp
 
 
 @dataclass(frozen=True)
@@ -53,24 +54,27 @@ def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list
         return (settings.root / path).parent.resolve() / path.name
 
     wanted = {locate(path): text for path, text in files.items()}
-    folders = {
-        (settings.root / each).resolve() for each in (settings.out, settings.typescript_folder)
-    }
+    folders = {(settings.root / each).resolve() for each in settings.output_folders}
     ours = {path.resolve() for folder in folders for path in _stamped_files(folder)}
+    ours.update(path.resolve() for folder in folders for path in marked_files(folder))
     changes = [Change(path, _read(path), None) for path in ours - wanted.keys()]
     for path, text in wanted.items():
         if path in ours:
-            if (old := _read(path)) != text:
+            if (old := _read(path)) != text and old != re.sub("\r\n?", "\n", text):
                 changes.append(Change(path, old, text))
         elif not os.path.lexists(path):
             changes.append(Change(path, None, text, _import_clash(path)))
-        elif not (path.name == "__init__.py" and path.parent in folders and path.is_file()):
+        elif not (path.parent in folders and path.is_file() and _is_our_init(path, text)):
             # The user's own __init__.py makes the folder a package just as well as ours.
             obstacle = (
                 "jobshape did not write this and will not replace it; move it, or change `out`"
             )
             changes.append(Change(path, _read(path) if path.is_file() else "", text, obstacle))
     return sorted(changes, key=lambda change: change.path)
+
+
+def _is_our_init(path: Path, text: str) -> bool:
+    return path.name == "__init__.py" and stamp(PurePosixPath(path.name)) in text
 
 
 def _import_clash(path: Path) -> str | None:
@@ -113,8 +117,15 @@ def apply_changes(changes: list[Change]) -> None:
     def temporary(path: Path, purpose: str) -> Path:
         return path.with_name(f".{path.name}.{run}.{purpose}")
 
+    def move_aside(path: Path) -> None:
+        path.replace(temporary(path, "old"))
+        undo.callback(temporary(path, "old").replace, path)
+
     with ExitStack() as undo:
         try:
+            for change in changes:
+                if change.new is None:  # This is done first, since a folder may take its name.
+                    move_aside(change.path)
             for change in changes:
                 if change.new is not None:
                     _make_folders(change.path.parent, undo)
@@ -123,10 +134,9 @@ def apply_changes(changes: list[Change]) -> None:
                     if change.old is not None and change.path.suffix == ".py":
                         _date_after(temporary(change.path, "new"), change.path)
             for change in changes:
-                if change.old is not None:
-                    change.path.replace(temporary(change.path, "old"))
-                    undo.callback(temporary(change.path, "old").replace, change.path)
                 if change.new is not None:
+                    if change.old is not None:
+                        move_aside(change.path)
                     temporary(change.path, "new").replace(change.path)
                     undo.callback(_discard, change.path)
         except OSError as error:
@@ -138,9 +148,10 @@ def apply_changes(changes: list[Change]) -> None:
         _discard_bytecode(change.path)
     emptied = {change.path.parent for change in changes if change.new is None}
     for folder in sorted(emptied, reverse=True):
-        for empty in (folder / "__pycache__", folder):
-            with suppress(OSError):
-                empty.rmdir()
+        with suppress(OSError):
+            (folder / "__pycache__").rmdir()
+        with suppress(OSError):
+            os.removedirs(folder)
 
 
 def _make_folders(folder: Path, undo: ExitStack) -> None:

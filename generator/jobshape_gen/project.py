@@ -17,17 +17,27 @@ from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
 from jobshape_gen.emit.outputs import BUILT_IN
 from jobshape_gen.load.job_files import job_files
 from jobshape_gen.load.sources import load_sources
+from jobshape_gen.plugins.running import run_emitters
 from jobshape_gen.settings import Settings
 
 
 @dataclass(frozen=True)
 class Project:
-    """A project's settings, with the descriptions of its jobs, shared definitions and baselines."""
+    """The description of a whole project, which is all that an emitter reads.
+
+    Attributes:
+        settings: The project's root folder and its `[tool.jobshape]` settings.
+        jobs: The current version of each job, in an order that is the same on every machine.
+        shared: The definitions that jobs take from files other than their own.
+        baselines: The accepted versions, by job name and then by version. `jobshape accept`
+            changes these, so output should use each job's `older` instead.
+        warnings: The warnings about the schema files.
+    """
 
     settings: Settings
     jobs: tuple[JobDescription, ...]
     shared: SharedDescription
-    baselines: tuple[JobDescription, ...]  # Sorted by job name, then by version.
+    baselines: tuple[JobDescription, ...]
     warnings: tuple[Diagnostic, ...]
 
     def baseline_of(self, job: JobDescription) -> JobDescription | None:
@@ -115,10 +125,14 @@ def _with_baselines(job: JobDescription, baselines: tuple[JobDescription, ...]) 
 
 
 def render(project: Project) -> dict[PurePosixPath, str]:
-    """Return the text of every generated file, by its path from the project's root."""
-    out = project.settings.out
-    return {
-        out / path: text
-        for name in project.settings.outputs
-        for path, text in BUILT_IN[name](project).items()
-    }
+    """Return the text of every generated file, by its path from the project's root.
+
+    Raises:
+        DiagnosticError: One of the team's own emitters failed.
+    """
+    settings = project.settings
+    files, outputs = {}, {}
+    for name in settings.outputs:
+        for path, text in BUILT_IN[name](project).items():
+            files[at := settings.out / path], outputs[at] = text, name
+    return files | run_emitters(project, outputs) if settings.emitters else files

@@ -1,14 +1,19 @@
-"""The header line that marks a file as written by jobshape.
+"""The line that marks a file as written by jobshape.
 
-The line includes the file's own path, so a copy under another name is left alone.
+The line includes the file's own path, so a copy under another name is left alone. Built-in outputs
+have it in their header. A team's files may have no syntax for comments, so each has a marker file
+that holds its line. One list of them all would make unrelated branches conflict in git.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 _COMMENT = {".py": "#", ".sql": "--", ".ts": "//"}
 SUFFIXES = (*_COMMENT, ".json")
+MARKERS = ".jobshape"  # The folder of marker files, inside an output folder.
+_MARKER_SUFFIX = ".marker"
 
 
 def stamp(path: PurePosixPath) -> str:
@@ -31,3 +36,24 @@ def is_stamped(file: Path, path: PurePosixPath) -> bool:
         return False
     with file.open("rb") as opened:
         return stamp(path).encode() in opened.read(2048)
+
+
+def marker_of(path: PurePosixPath) -> tuple[PurePosixPath, str]:
+    """Return the path and the text of a file's marker. Both paths start at the output folder."""
+    return PurePosixPath(MARKERS, f"{path}{_MARKER_SUFFIX}"), f"{stamp(path)}\n"
+
+
+def is_marker(path: Path) -> bool:
+    """Return whether a generated file is only the marker of another."""
+    return path.suffix == _MARKER_SUFFIX and MARKERS in path.parts
+
+
+def marked_files(folder: Path) -> Iterator[Path]:
+    """Yield each marker in a resolved output folder, and each regular file that one marks."""
+    for marker in (folder / MARKERS).rglob(f"*{_MARKER_SUFFIX}"):
+        name = marker.relative_to(folder / MARKERS).as_posix().removesuffix(_MARKER_SUFFIX)
+        if is_stamped(marker, PurePosixPath(name)):
+            yield marker
+            # A link in the file's place, or in a folder's, leads to someone else's file.
+            if (file := folder / name).is_file() and file.resolve() == file:
+                yield file

@@ -18,6 +18,7 @@ from jobshape_gen.output import apply_changes, find_changes
 from jobshape_gen.packages import generated_temporarily, open_package
 from jobshape_gen.project import Project, load_project, render
 from jobshape_gen.settings import display_path, find_settings
+from jobshape_gen.stamp import is_marker
 
 commands = typer.Typer()
 
@@ -41,8 +42,9 @@ def generate() -> None:
         unsafe = [each for each in review(project) if each.needs_rewrite]
     for each in unsafe:
         say(replace(each.diagnostic, is_warning=True), aside=True)
-    removed = sum(change.new is None for change in changes)
-    outcome = f"{count(len(changes) - removed, 'file')} written"
+    counted = [change for change in changes if not is_marker(change.path)]
+    removed = sum(change.new is None for change in counted)
+    outcome = f"{count(len(counted) - removed, 'file')} written"
     outcome += f", {removed:,} removed" if removed else ""
     say(f"{count(len(project.jobs), 'job')}: {outcome if changes else 'already up to date'}.")
 

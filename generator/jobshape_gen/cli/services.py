@@ -5,6 +5,7 @@ from __future__ import annotations
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from jobshape.codegen import without_prose
@@ -36,7 +37,9 @@ def is_output_stale() -> bool:
     """
     with suppress(DiagnosticError):
         project = load_project(find_settings())
-        files = {path: text for path, text in render(project).items() if path.suffix == ".py"}
+        outputs = tuple(each for each in project.settings.outputs if each == "python")
+        settings = replace(project.settings, outputs=outputs, emitters=())
+        files = render(replace(project, settings=settings))
         return any(change.new for change in find_changes(project.settings, files))
     return False
 

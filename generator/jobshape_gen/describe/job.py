@@ -116,6 +116,7 @@ def _describe(
         targets=source.options.get("targets"),
         target_shape=_target_shape(source, fields, types, diagnostics),
         coalesce=source.options.get("coalesce"),
+        owner=source.options.get("owner"),
         concurrency=_concurrency(source, fields, types, diagnostics),
         digests=(*source.earlier, replace(source, document=tree.schema.document).digest()),
         table=Layout(

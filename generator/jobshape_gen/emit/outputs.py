@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from jobshape_gen.description import JobDescription
 from jobshape_gen.emit.client import emit_client
 from jobshape_gen.emit.jobs import emit_job, emit_jobs
+from jobshape_gen.emit.json_schema import emit_json_schema
 from jobshape_gen.emit.models import (
     emit_models,
     emit_schema,
@@ -56,17 +57,31 @@ def sql(dialect: str, project: Project) -> dict[str, str]:
 
 def typescript(project: Project) -> dict[str, str]:
     """Emit the types and the client, into `typescript_out` if that is set."""
-    texts = {"client.ts": emit_client(project.jobs)}
-    texts |= {f"{job.module}/types.ts": emit_typescript(job) for job in project.jobs}
-    if project.shared.types:
-        texts[f"{SHARED}.ts"] = emit_shared_typescript(project.shared)
+    texts = {"client.ts": emit_client(project.jobs), **typescript_files(project)}
     folder = project.settings.root.absolute() / project.settings.typescript_folder
     return {(folder / name).as_posix(): text for name, text in _stamped(texts).items()}
+
+
+def typescript_files(project: Project) -> dict[str, str]:
+    """Return the files that declare the jobs' TypeScript types and the shared ones."""
+    texts = {f"{job.module}/types.ts": emit_typescript(job) for job in project.jobs}
+    if project.shared.types:
+        texts[f"{SHARED}.ts"] = emit_shared_typescript(project.shared)
+    return texts
 
 
 def openapi(project: Project) -> dict[str, str]:
     """Emit the document that describes the HTTP API."""
     return {"openapi.json": emit_openapi(project.jobs)}
+
+
+def schema(project: Project) -> dict[str, str]:
+    """Emit the self-contained schema of each job's input, and of its result if it has one."""
+    documents = {f"{job.module}/schema.json": job.input.document for job in project.jobs}
+    for job in project.jobs:
+        if job.result:
+            documents[f"{job.module}/result.schema.json"] = job.result.document
+    return {path: emit_json_schema(each, PurePosixPath(path)) for path, each in documents.items()}
 
 
 # Each emitter, by its name in the `outputs` setting.
@@ -76,6 +91,7 @@ BUILT_IN: Mapping[str, Callable[[Project], Mapping[str, str]]] = {
     "sqlite": partial(sql, "sqlite"),
     "typescript": typescript,
     "openapi": openapi,
+    "schema": schema,
 }
 
 

@@ -31,6 +31,7 @@ _X_JOB: dict[str, Any] = {
         "targets": {"type": "string"},
         "coalesce": {"enum": ["waiting", "live"]},
         "result": {"type": ["object", "boolean"]},
+        "owner": {"type": "string", "minLength": 1},
         "concurrency": {
             "type": "object",
             "additionalProperties": False,
@@ -57,6 +58,7 @@ _X_JOB_EXAMPLE = {"version": 1, "targets": "locales", "coalesce": "live", "index
 _OPTION_EXAMPLES = _X_JOB_EXAMPLE | {
     "result": {"type": "string"},
     "concurrency": {"by": ["a"], "limit": 1},
+    "owner": "Payments team",
 }
 
 

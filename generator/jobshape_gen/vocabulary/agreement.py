@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,34 +41,25 @@ def typescript_disagreements(models: Iterable[Any], typescript: Declarations) ->
                 yield f"{model.__name__}.{wire} differs between models.py and types.ts"
 
 
-def result_disagreements(
-    result: Result[Any], typescript: Declarations, components: dict[str, Any]
-) -> Iterator[str]:
+def result_disagreements(result: Result[Any], typescript: Declarations) -> Iterator[str]:
     member = declared_properties(result.holder).by_wire[RESULT]
     if _kinds(member) != typescript.kinds([result.name]):
         yield f"{result.name} differs between models.py and types.ts"
-    component = components.get(ascii_name(result.name))
-    source = for_client_generators(result.schema)
-    if component is None or _without_references(source) != _without_references(component):
-        yield f"{result.name} differs between schema.py and openapi.json"
 
 
 def _kinds(member: Property) -> set[str]:
     return python_types.kinds(member.annotation) - (set() if member.nullable else {"null"})
 
 
-def ddl_disagreements(table: sa.Table, folder: Path) -> Iterator[str]:
-    for dialect in DIALECTS:
+def ddl_disagreements(table: sa.Table, folder: Path, outputs: Collection[str]) -> Iterator[str]:
+    for dialect in (each for each in DIALECTS if each in outputs):
         ddl = (folder / f"{dialect}.sql").read_text(encoding="utf-8")
         if not all(statement in ddl for statement in create_statements(table, dialect)):
             yield f"{dialect}.sql does not create the table of table.py"
 
 
-def root_disagreements(
-    job: Job[Any, Any], columns: dict[str, Column], component: dict[str, Any] | None
-) -> Iterator[str]:
-    model: Any = job.model
-    members = declared_properties(model).by_wire
+def table_disagreements(job: Job[Any, Any], columns: dict[str, Column]) -> Iterator[str]:
+    members = declared_properties(job.model).by_wire
     if columns.keys() - members.keys() or len(columns) != min(len(members), MAX_COLUMNS):
         yield "models.py and table.py have different fields"
     for wire in columns.keys() & members.keys():
@@ -79,6 +70,16 @@ def root_disagreements(
         if not fits or column.not_null != (members[wire].required and not members[wire].nullable):
             yield f"{wire} differs between models.py and table.py"
 
+
+def openapi_disagreements(job: Job[Any, Any], components: dict[str, Any]) -> Iterator[str]:
+    if result := job.result:
+        component = components.get(ascii_name(result.name))
+        source = for_client_generators(result.schema)
+        if component is None or _without_references(source) != _without_references(component):
+            yield f"{result.name} differs between schema.py and openapi.json"
+
+    members = declared_properties(job.model).by_wire
+    component = components.get(ascii_name(job.model.__name__))
     if component is None:
         yield f"openapi.json has no {job.model.__name__}"
         return

@@ -15,8 +15,10 @@ from jobshape.model import Concurrency, Model
 from jobshape.table import Column
 
 from jobshape_gen.diagnostics import printable
-from jobshape_gen.names import SHARED, SHARED_SCHEMA, ascii_name, module_name
+from jobshape_gen.emit.outputs import typescript_files
+from jobshape_gen.names import SHARED, SHARED_SCHEMA, module_name
 from jobshape_gen.packages import open_package
+from jobshape_gen.project import load_project
 from jobshape_gen.settings import Settings
 from jobshape_gen.vocabulary import agreement, python_types, typescript_types
 from jobshape_gen.vocabulary.rules import Rules
@@ -35,19 +37,36 @@ def has_shared_types(out: Path) -> bool:
 
 
 class Vocabularies:
-    """Builds the vocabulary of any job in a project, importing the generated package once."""
+    """Builds the vocabulary of any job in a project, importing the generated package once.
+
+    The text is the same for any choice of `outputs` that includes `python`.
+    """
 
     def __init__(self, settings: Settings):
+        if "python" not in settings.outputs:
+            raise AssertionError('The snapshots read the models. Add "python" to `outputs`.')
+        self._settings = settings
         self._out = settings.root / settings.out
-        self._typescript = settings.root / settings.typescript_folder
         self._import = open_package(self._out)
         self._jobs = self._import("jobs")
-        self._components = json.loads(_read(self._out / "openapi.json"))["components"]["schemas"]
+
+    @cached_property
+    def _components(self) -> Any:
+        return json.loads(_read(self._out / "openapi.json"))["components"]["schemas"]
+
+    @cached_property
+    def _unwritten_typescript(self) -> dict[str, str]:
+        return typescript_files(load_project(self._settings))
+
+    def _typescript(self, name: str) -> str:
+        """Return a TypeScript file, even one that is not written, since it spells out aliases."""
+        if "typescript" not in self._settings.outputs:
+            return self._unwritten_typescript.get(name, "")
+        return _read(self._settings.root / self._settings.typescript_folder / name)
 
     @cached_property
     def _shared_typescript(self) -> Declarations:
-        path = self._typescript / f"{SHARED}.ts"
-        return Declarations(_read(path) if has_shared_types(self._out) else "")
+        return Declarations(self._typescript(f"{SHARED}.ts") if has_shared_types(self._out) else "")
 
     def of_shared(self) -> str:
         """Return the vocabulary of the shared definitions as a text table.
@@ -73,22 +92,19 @@ class Vocabularies:
         job: Job[Any, Any] | None = getattr(self._jobs, module, None)
         if job is None:
             raise AssertionError(f"{name} is not in jobs.py. Run `jobshape generate`.")
-        typescript = Declarations(
-            _read(self._typescript / module / "types.ts"), self._shared_typescript
-        )
+        typescript = Declarations(self._typescript(f"{module}/types.ts"), self._shared_typescript)
         holders = [job.model, *([job.result.holder] if job.result else [])]
         classes = [_own_models(each) for each in holders]
         columns = {column.property_name: column for column in job.storage.columns}
-        component = self._components.get(ascii_name(job.model.__name__))
+        outputs = self._settings.outputs
         declared = [*classes[0], *(each for found in classes[1:] for each in found[1:])]
         _require_none(
             name,
-            agreement.ddl_disagreements(job.storage.table, self._out / module),
-            agreement.root_disagreements(job, columns, component),
+            agreement.ddl_disagreements(job.storage.table, self._out / module, outputs),
+            agreement.table_disagreements(job, columns),
+            agreement.openapi_disagreements(job, self._components) if "openapi" in outputs else (),
             agreement.typescript_disagreements(declared, typescript),
-            agreement.result_disagreements(job.result, typescript, self._components)
-            if job.result
-            else (),
+            agreement.result_disagreements(job.result, typescript) if job.result else (),
         )
 
         rules = [_rules(job.schema, classes[0])]

@@ -21,12 +21,14 @@ from jobshape._cli.diagnostics import (
 )
 from jobshape.model._schema import MAX_INPUT_BYTES
 
-OUTPUTS = ("python", "postgresql", "sqlite", "typescript", "openapi")
+OUTPUTS = ("python", "postgresql", "sqlite", "typescript", "openapi", "schema")
 _KINDS = {
     "schema": str,
     "jobs": list,
     "out": str,
     "typescript_out": str,
+    "outputs": list,
+    "emitters": list,
     "app": str,
     "draft": str,
     "max_input_bytes": int,
@@ -35,8 +37,12 @@ _KINDS = {
 _WANTED = {
     str: "a string that is not empty",
     int: "a positive integer",
-    list: 'a list of patterns, such as ["*", "billing/*"]',
     dict: "a table; write it as [tool.jobshape.vocabulary]",
+}
+_WANTED_LISTS = {
+    "jobs": 'a list of patterns, such as ["*", "billing/*"]',
+    "outputs": 'a list of names, such as ["python", "postgresql"]',
+    "emitters": 'a list of functions, such as ["acme.codegen:go"]',
 }
 
 
@@ -55,6 +61,7 @@ class Settings:
     # The address of each pinned term's definition, relative to `schema`.
     vocabulary: Mapping[str, str] = field(default_factory=dict, hash=False)
     outputs: tuple[str, ...] = OUTPUTS  # The names of the built-in emitters to run.
+    emitters: tuple[str, ...] = ()  # The team's own, each as `module:function`.
 
     @property
     def schema_folder(self) -> Path:
@@ -67,6 +74,10 @@ class Settings:
     @property
     def typescript_folder(self) -> PurePosixPath:
         return self.typescript_out or self.out
+
+    @property
+    def output_folders(self) -> tuple[PurePosixPath, ...]:
+        return self.out, self.typescript_folder
 
     def error(self, message: str, *keys: str, item: str | None = None) -> Diagnostic:
         """Return an error located at a setting in pyproject.toml, or at one item of its list."""
@@ -158,14 +169,14 @@ def read_settings(root: Path) -> Settings:
         if key not in _KINDS:
             remedy = did_you_mean(key, _KINDS, f"the settings are {', '.join(_KINDS)}")
             errors.append(error(f"{quote(key)} is not a setting; {remedy}", key))
-        elif not _has_kind(value, _KINDS[key]):
-            errors.append(error(f"{key} should be {_WANTED[_KINDS[key]]}", key))
-        elif key == "jobs":
-            for pattern in value:
-                if problem := _pattern_problem(pattern):
-                    message = f"the pattern {quote(pattern)} {problem}"
-                    errors.append(error(message, key, item=pattern))
-            values[key] = tuple(value)
+        elif not _has_kind(value, _KINDS[key]) or (key == "jobs" and not value):
+            wanted = _WANTED_LISTS.get(key) or _WANTED[_KINDS[key]]
+            errors.append(error(f"{key} should be {wanted}", key))
+        elif key in _WANTED_LISTS:
+            for item in value:
+                if message := _item_problem(key, item):
+                    errors.append(error(message, key, item=item))
+            values[key] = tuple(dict.fromkeys(value))
         elif key == "vocabulary":
             errors += (error(message, key, term) for term, message in _pin_problems(value))
             values[key] = value
@@ -185,10 +196,22 @@ def read_settings(root: Path) -> Settings:
 
 def _has_kind(value: Any, kind: type) -> bool:
     if isinstance(value, list):
-        return kind is list and bool(value) and all(isinstance(each, str) for each in value)
+        return kind is list and all(isinstance(each, str) for each in value)
     if isinstance(value, int):
         return type(value) is kind and value > 0
     return type(value) is kind and value != ""
+
+
+def _item_problem(key: str, item: str) -> str | None:
+    """Say what is wrong with one item of a setting's list, or return None if nothing is."""
+    if key == "jobs" and (problem := _pattern_problem(item)):
+        return f"the pattern {quote(item)} {problem}"
+    if key == "outputs" and item not in OUTPUTS:
+        remedy = did_you_mean(item, OUTPUTS, f"the outputs are {', '.join(OUTPUTS)}")
+        return f"{quote(item)} is not an output; {remedy}"
+    if key == "emitters" and not re.fullmatch(r"\w[\w.]*:\w[\w.]*", item):
+        return f'the emitter {quote(item)} should be MODULE:FUNCTION, such as "acme.codegen:go"'
+    return None
 
 
 def _pattern_problem(pattern: str) -> str | None:

@@ -1,0 +1,29 @@
+"""Emits a schema as a self-contained JSON file, for the tools of other languages."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+from jobshape.codegen import rewrite
+
+from jobshape_gen.stamp import stamp
+
+_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def emit_json_schema(document: Mapping[str, Any], path: PurePosixPath) -> str:
+    """Write a schema with one line for each keyword of its root, property and definition."""
+    # Strict validators refuse `x-` keywords. Their rules are also there as standard keywords.
+    schema = rewrite(document, lambda s: {k: v for k, v in s.items() if not k.startswith("x-")})
+    comment = " ".join(filter(None, (stamp(path), "Do not edit.", schema.pop("$comment", None))))
+    lines = []
+    for keyword, value in {"$schema": schema["$schema"], "$comment": comment, **schema}.items():
+        if keyword in ("properties", "$defs") and value:
+            members = ",\n".join(f"    {_json(k)}: {_json(each)}" for k, each in value.items())
+            lines.append(f"  {_json(keyword)}: {{\n{members}\n  }}")
+        else:
+            lines.append(f"  {_json(keyword)}: {_json(value)}")
+    return "{\n" + ",\n".join(lines) + "\n}\n"

@@ -1,0 +1,1 @@
+"""Runs the emitters that a team lists in its settings."""
