@@ -44,7 +44,12 @@ def go(project, schemas, *arguments, given=""):
     project.write("go.mod", "module example\n\ngo 1.18\n")
     project.generate()
     done = subprocess.run(
-        ["go", *arguments], cwd=project.root, input=given, capture_output=True, text=True, check=False
+        ["go", *arguments],
+        cwd=project.root,
+        input=given,
+        capture_output=True,
+        text=True,
+        check=False,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
