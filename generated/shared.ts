@@ -28,3 +28,55 @@ export interface Money {
 
 /** Identifies an order. */
 export type OrderId = string;
+
+// Each definition's schema, for the `$defs` of the jobs' schemas.
+
+export const Chunking = {
+  description: "How to split a text into chunks.",
+  type: "object",
+  properties: {
+    size: {
+      description: "The most characters in one chunk.",
+      type: "integer",
+      minimum: 50,
+      maximum: 8000,
+      default: 800,
+    },
+    overlap: {
+      description: "How many characters of a chunk the next one repeats.",
+      type: "integer",
+      minimum: 0,
+      maximum: 1000,
+      default: 0,
+    },
+    split_on: {
+      description: "The boundary at which a chunk prefers to end.",
+      enum: ["paragraph", "sentence", "word"],
+      default: "paragraph",
+    },
+  },
+  additionalProperties: false,
+  examples: [{ size: 400, overlap: 40 }],
+} as const;
+
+export const Money = {
+  description: "An amount in one currency.",
+  type: "object",
+  properties: {
+    amount: {
+      type: "string",
+      pattern: "^-?(?:(?:0|[1-9][0-9]{0,999})(?:\\.[0-9]{1,1000})?|(?:0|[1-9](?:\\.[0-9]{1,999})?)[Ee][+-]?[1-9][0-9]{0,2})$",
+      allOf: [
+        { pattern: "^[0.]*[1-9]" },
+        {
+          pattern: "^-?(?:[0-9]+(?:\\.[0-9]{0,2}0*)?|0[Ee].+|[1-9][Ee]\\+?[0-9]+|[1-9]\\.[0-9]{1,3}[Ee]\\+?[1-9]|[1-9]\\.[0-9]{1,5}[Ee]\\+?[3-9]|[1-9]\\.[0-9]{1,7}[Ee]\\+?[5-9]|[1-9]\\.[0-9]{1,9}[Ee]\\+?[7-9]|[1-9]\\.[0-9]{1,11}[Ee]\\+?[9-9]|[1-9]\\.[0-9]{1,12}[Ee]\\+?[1-9][0-9]+|[1-9](?:\\.[0-9]{0,1}0*)?[Ee]-1|[1-9](?:\\.[0-9]{0,0}0*)?[Ee]-2)$",
+        },
+      ],
+    },
+    currency: { enum: ["EUR", "GBP", "USD"] },
+  },
+  required: ["amount", "currency"],
+  additionalProperties: false,
+} as const;
+
+export const OrderId = { description: "Identifies an order.", type: "string", format: "uuid" } as const;

@@ -15,13 +15,8 @@ from ..shared import Money, OrderId
 from .schema import RESULT_SCHEMA, SCHEMA
 
 __all__ = [
-    "JOB_RESULT",
-    "ChargeInput",
-    "ChargeResult",
-    "ChargeResultHolder",
-    "ChargeResultLike",
-    "Money",
-    "OrderId",
+    "JOB_RESULT", "ChargeInput", "ChargeResult", "ChargeResultHolder",
+    "ChargeResultLike", "Money", "OrderId",
 ]
 
 

@@ -12,13 +12,7 @@ storage = Storage(
     "charge_v1",
     columns=[
         Column("order_id", "uuid", not_null=True, comment="Identifies an order."),
-        Column(
-            "price",
-            "json",
-            not_null=True,
-            json_types=("object",),
-            comment="The price before tax.",
-        ),
+        Column("price", "json", not_null=True, json_types=("object",), comment="The price before tax."),
     ],
     comment="Charges the price of an order, with tax.",
 )

@@ -60,11 +60,6 @@ export const schema = {
   then: { required: ["since"] },
   examples: [
     { source: "city-permits" },
-    {
-      source: "city-permits",
-      mode: "incremental",
-      since: "2026-03-01T09:30:00+01:00",
-      limit: 50,
-    },
+    { source: "city-permits", mode: "incremental", since: "2026-03-01T09:30:00+01:00", limit: 50 },
   ],
 } as const;

@@ -11,19 +11,8 @@ storage = Storage(
     MergePagesInput,
     "merge_pages_v1",
     columns=[
-        Column(
-            "document_id",
-            "text",
-            not_null=True,
-            min_length=1,
-            comment="The document that was read.",
-        ),
-        Column(
-            "separator",
-            "text",
-            default="\n\n",
-            comment="The text between two pages.",
-        ),
+        Column("document_id", "text", not_null=True, min_length=1, comment="The document that was read."),
+        Column("separator", "text", default="\n\n", comment="The text between two pages."),
     ],
     comment="Joins the texts of the pages that were scanned before it.",
 )

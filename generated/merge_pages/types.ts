@@ -22,16 +22,8 @@ export const schema = {
   description: "Joins the texts of the pages that were scanned before it.",
   type: "object",
   properties: {
-    document_id: {
-      description: "The document that was read.",
-      type: "string",
-      minLength: 1,
-    },
-    separator: {
-      description: "The text between two pages.",
-      type: "string",
-      default: "\n\n",
-    },
+    document_id: { description: "The document that was read.", type: "string", minLength: 1 },
+    separator: { description: "The text between two pages.", type: "string", default: "\n\n" },
   },
   required: ["document_id"],
   additionalProperties: false,

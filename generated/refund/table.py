@@ -12,13 +12,7 @@ storage = Storage(
     "refund_v1",
     columns=[
         Column("order_id", "uuid", not_null=True, comment="Identifies an order."),
-        Column(
-            "paid",
-            "json",
-            not_null=True,
-            json_types=("object",),
-            comment="The amount to give back.",
-        ),
+        Column("paid", "json", not_null=True, json_types=("object",), comment="The amount to give back."),
     ],
     comment="Gives back what a customer paid for an order.",
 )

@@ -11,21 +11,8 @@ storage = Storage(
     ScanPageInput,
     "scan_page_v1",
     columns=[
-        Column(
-            "document_id",
-            "text",
-            not_null=True,
-            min_length=1,
-            comment="The document to read.",
-        ),
-        Column(
-            "page",
-            "integer",
-            not_null=True,
-            minimum=1,
-            maximum=10000,
-            comment="The page's number.",
-        ),
+        Column("document_id", "text", not_null=True, min_length=1, comment="The document to read."),
+        Column("page", "integer", not_null=True, minimum=1, maximum=10000, comment="The page's number."),
     ],
     comment="Reads the text of one page of a document.",
 )

@@ -27,12 +27,7 @@ export const schema = {
   type: "object",
   properties: {
     document_id: { description: "The document to read.", type: "string", minLength: 1 },
-    page: {
-      description: "The page's number.",
-      type: "integer",
-      minimum: 1,
-      maximum: 10000,
-    },
+    page: { description: "The page's number.", type: "integer", minimum: 1, maximum: 10000 },
   },
   required: ["document_id", "page"],
   additionalProperties: false,
@@ -47,12 +42,7 @@ export const resultSchema = {
   properties: {
     page: { description: "The page's number.", type: "integer", minimum: 1 },
     text: { description: "The page's text, in reading order.", type: "string" },
-    confidence: {
-      description: "How likely the text is to be right.",
-      type: "number",
-      minimum: 0,
-      maximum: 1,
-    },
+    confidence: { description: "How likely the text is to be right.", type: "number", minimum: 0, maximum: 1 },
   },
   required: ["page", "text"],
   additionalProperties: false,

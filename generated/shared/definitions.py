@@ -5,69 +5,66 @@
 
 from jobshape.model import Schema
 
-SCHEMA = Schema(
-    {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "$defs": {
-            "Chunking": {
-                "description": "How to split a text into chunks.",
-                "type": "object",
-                "properties": {
-                    "size": {
-                        "description": "The most characters in one chunk.",
-                        "type": "integer",
-                        "minimum": 50,
-                        "maximum": 8000,
-                        "default": 800,
-                    },
-                    "overlap": {
-                        "description": "How many characters of a chunk the next one repeats.",
-                        "type": "integer",
-                        "minimum": 0,
-                        "maximum": 1000,
-                        "default": 0,
-                    },
-                    "split_on": {
-                        "description": "The boundary at which a chunk prefers to end.",
-                        "enum": ["paragraph", "sentence", "word"],
-                        "default": "paragraph",
-                    },
+SCHEMA = Schema({
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "$defs": {
+        "Chunking": {
+            "description": "How to split a text into chunks.",
+            "type": "object",
+            "properties": {
+                "size": {
+                    "description": "The most characters in one chunk.",
+                    "type": "integer",
+                    "minimum": 50,
+                    "maximum": 8000,
+                    "default": 800,
                 },
-                "additionalProperties": False,
-                "examples": [{"size": 400, "overlap": 40}],
-            },
-            "Money": {
-                "description": "An amount in one currency.",
-                "type": "object",
-                "properties": {
-                    "amount": {
-                        "type": "string",
-                        "x-type": "decimal",
-                        "x-places": 2,
-                        "x-sign": "positive",
-                        "pattern": "^-?(?:(?:0|[1-9][0-9]{0,999})(?:\\.[0-9]{1,1000})?|(?:0|[1-9](?:\\.[0-9]{1,999})?)[Ee][+-]?[1-9][0-9]{0,2})$",
-                        "x-type-rule": 'be a decimal number, such as "9.99"',
-                        "allOf": [
-                            {
-                                "pattern": "^[0.]*[1-9]",
-                                "x-type-rule": "be greater than 0",
-                            },
-                            {
-                                "pattern": "^-?(?:[0-9]+(?:\\.[0-9]{0,2}0*)?|0[Ee].+|[1-9][Ee]\\+?[0-9]+|[1-9]\\.[0-9]{1,3}[Ee]\\+?[1-9]|[1-9]\\.[0-9]{1,5}[Ee]\\+?[3-9]|[1-9]\\.[0-9]{1,7}[Ee]\\+?[5-9]|[1-9]\\.[0-9]{1,9}[Ee]\\+?[7-9]|[1-9]\\.[0-9]{1,11}[Ee]\\+?[9-9]|[1-9]\\.[0-9]{1,12}[Ee]\\+?[1-9][0-9]+|[1-9](?:\\.[0-9]{0,1}0*)?[Ee]-1|[1-9](?:\\.[0-9]{0,0}0*)?[Ee]-2)$",
-                                "x-type-rule": "have at most 2 decimal places",
-                            },
-                        ],
-                    },
-                    "currency": {"enum": ["EUR", "GBP", "USD"]},
+                "overlap": {
+                    "description": "How many characters of a chunk the next one repeats.",
+                    "type": "integer",
+                    "minimum": 0,
+                    "maximum": 1000,
+                    "default": 0,
                 },
-                "required": ["amount", "currency"],
-                "additionalProperties": False,
+                "split_on": {
+                    "description": "The boundary at which a chunk prefers to end.",
+                    "enum": ["paragraph", "sentence", "word"],
+                    "default": "paragraph",
+                },
             },
-            "OrderId": {
-                "description": "Identifies an order.",
-                "type": "string",
-                "format": "uuid",
-            },
+            "additionalProperties": False,
+            "examples": [{"size": 400, "overlap": 40}],
         },
+        "Money": {
+            "description": "An amount in one currency.",
+            "type": "object",
+            "properties": {
+                "amount": {
+                    "type": "string",
+                    "x-type": "decimal",
+                    "x-places": 2,
+                    "x-sign": "positive",
+                    "pattern": "^-?(?:(?:0|[1-9][0-9]{0,999})(?:\\.[0-9]{1,1000})?|(?:0|[1-9](?:\\.[0-9]{1,999})?)[Ee][+-]?[1-9][0-9]{0,2})$",
+                    "x-type-rule": 'be a decimal number, such as "9.99"',
+                    "allOf": [
+                        {"pattern": "^[0.]*[1-9]", "x-type-rule": "be greater than 0"},
+                        {
+                            "pattern": "^-?(?:[0-9]+(?:\\.[0-9]{0,2}0*)?|0[Ee].+|[1-9][Ee]\\+?[0-9]+|[1-9]\\.[0-9]{1,3}[Ee]\\+?[1-9]|[1-9]\\.[0-9]{1,5}[Ee]\\+?[3-9]|[1-9]\\.[0-9]{1,7}[Ee]\\+?[5-9]|[1-9]\\.[0-9]{1,9}[Ee]\\+?[7-9]|[1-9]\\.[0-9]{1,11}[Ee]\\+?[9-9]|[1-9]\\.[0-9]{1,12}[Ee]\\+?[1-9][0-9]+|[1-9](?:\\.[0-9]{0,1}0*)?[Ee]-1|[1-9](?:\\.[0-9]{0,0}0*)?[Ee]-2)$",
+                            "x-type-rule": "have at most 2 decimal places",
+                        },
+                    ],
+                },
+                "currency": {"enum": ["EUR", "GBP", "USD"]},
+            },
+            "required": ["amount", "currency"],
+            "additionalProperties": False,
+        },
+        "OrderId": {"description": "Identifies an order.", "type": "string", "format": "uuid"},
     },
-)
+})
+
+
+def shared(*names: str) -> dict[str, object]:
+    """Return the definitions with these names, for the `$defs` of a job's schema."""
+    definitions = SCHEMA.document["$defs"]
+    return {name: {**definitions[name], "x-jobshape-shared": name} for name in names}

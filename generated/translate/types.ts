@@ -32,22 +32,14 @@ export const schema = {
   description: "Translates one document into each of the target locales.",
   type: "object",
   properties: {
-    collection: {
-      description: "The collection that holds the document.",
-      type: "string",
-      minLength: 1,
-      maxLength: 64,
-    },
+    collection: { description: "The collection that holds the document.", type: "string", minLength: 1, maxLength: 64 },
     document_id: {
       description: "The document's id within its collection.",
       type: "string",
       minLength: 1,
       maxLength: 128,
     },
-    source_locale: {
-      description: "The locale to translate from.",
-      $ref: "#/$defs/Locale",
-    },
+    source_locale: { description: "The locale to translate from.", $ref: "#/$defs/Locale" },
     target_locales: {
       description: "The locales to translate into. Each gets its own outcome.",
       type: "array",
@@ -72,12 +64,7 @@ export const schema = {
   required: ["collection", "document_id", "source_locale", "target_locales"],
   additionalProperties: false,
   examples: [
-    {
-      collection: "articles",
-      document_id: "42",
-      source_locale: "en",
-      target_locales: ["de", "fr"],
-    },
+    { collection: "articles", document_id: "42", source_locale: "en", target_locales: ["de", "fr"] },
     {
       collection: "pages",
       document_id: "pricing",

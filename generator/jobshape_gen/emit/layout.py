@@ -7,12 +7,16 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 WIDTH = 88
+DATA_WIDTH = 120  # For schemas and lists of columns, which are looked up rather than read.
 
 Code: TypeAlias = "str | Group | Union"
 
 
 class Group:
-    """A list of parts between an opening `head` and a closing `tail`, such as a call."""
+    """A list of parts between an opening `head` and a closing `tail`, such as a call.
+
+    If a `filled` group needs several lines, each line takes as many parts as fit.
+    """
 
     def __init__(
         self,
@@ -22,9 +26,10 @@ class Group:
         *,
         spaced: bool = False,
         separator: str = ",",
+        filled: bool = False,
     ):
         self.head, self.parts, self.tail = head, list(parts), tail
-        self.spaced, self.separator = spaced, separator
+        self.spaced, self.separator, self.filled = spaced, separator, filled
         inside = f"{separator} ".join(map(str, self.parts))
         self._flat = f"{head} {inside} {tail}" if spaced and inside else f"{head}{inside}{tail}"
 
@@ -51,11 +56,22 @@ def one_of(parts: Iterable[Code]) -> Code:
 
 def prefixed(head: str, code: Code) -> Code:
     """Return the code with `head` put in front of its first line."""
-    if isinstance(code, Group):
-        return Group(
-            head + code.head, code.parts, code.tail, spaced=code.spaced, separator=code.separator
-        )
-    return Union(code.parts, head + code.head) if isinstance(code, Union) else head + code
+    if isinstance(code, str):
+        return head + code
+    copy = object.__new__(type(code))  # Calling the class would join all the parts again.
+    vars(copy).update(vars(code), head=head + code.head, _flat=f"{head}{code}")
+    return copy
+
+
+def fill(parts: Iterable[str], indent: str, width: int) -> list[str]:
+    """Put as many parts on each line as fit. A part of several lines shares none of them."""
+    lines: list[str] = []
+    for part in parts:
+        if lines and len(lines[-1]) + len(part) < width and "\n" not in lines[-1] + part:
+            lines[-1] += f" {part}"
+        else:
+            lines.append(indent + part)
+    return lines
 
 
 class Formatter:
@@ -64,10 +80,11 @@ class Formatter:
     Args:
         step: One level of indentation.
         leading_bars: Whether the first member of a multi-line union also starts with `|`.
+        width: The most characters on a line that can be split.
     """
 
-    def __init__(self, step: str, *, leading_bars: bool):
-        self._step, self._leading_bars = step, leading_bars
+    def __init__(self, step: str, *, leading_bars: bool, width: int = WIDTH):
+        self._step, self._leading_bars, self._width = step, leading_bars, width
 
     def __call__(
         self, code: Code, indent: str = "", end: str = "", *, enclosed: bool = False
@@ -77,15 +94,18 @@ class Formatter:
         `enclosed` says that the code is already inside brackets, where Python lets a union span
         several lines.
         """
-        if isinstance(code, str) or not code.parts or len(f"{indent}{code}{end}") <= WIDTH:
-            return f"{indent}{code}{end}"
+        line = f"{indent}{code}{end}"
+        if len(line) <= self._width or isinstance(code, str) or not code.parts:
+            return line
         inner = indent + self._step
         if isinstance(code, Group):
             # A trailing comma would turn the single index of `list[X]` into a tuple.
             is_lone_index = len(code.parts) == 1 and code.head[-2:-1].isalpha() and code.tail == "]"
             comma = "" if is_lone_index else code.separator
-            parts = (self(part, inner, comma, enclosed=True) for part in code.parts)
-            return "\n".join([indent + code.head, *parts, indent + code.tail + end])
+            lines = [self(part, inner, comma, enclosed=True) for part in code.parts]
+            if code.filled:
+                lines = fill((each.removeprefix(inner) for each in lines), inner, self._width)
+            return "\n".join([indent + code.head, *lines, indent + code.tail + end])
         if self._leading_bars:
             lines = [
                 self(prefixed("| ", part), inner if code.head else indent) for part in code.parts

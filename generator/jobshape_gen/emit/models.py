@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from jobshape.codegen import MAX_INPUT_BYTES
 
@@ -31,8 +32,17 @@ from jobshape_gen.description import (
     union,
     variants_within,
 )
+from jobshape_gen.emit.copies import copied_definitions
 from jobshape_gen.emit.layout import WIDTH, Code, Group, one_of, prefixed
-from jobshape_gen.emit.python_text import call, docstring, import_order, lay_out, literal, string
+from jobshape_gen.emit.python_text import (
+    call,
+    docstring,
+    import_order,
+    lay_out,
+    lay_out_data,
+    literal,
+    string,
+)
 from jobshape_gen.emit.templating import render_template
 from jobshape_gen.names import SHARED, SHARED_SCHEMA
 
@@ -80,28 +90,68 @@ class _Class:
     fields: list[str]
 
 
-def emit_schema(job: JobDescription, support: str = _SUPPORT) -> str:
+def emit_schema(
+    job: JobDescription,
+    shared: SharedDescription,
+    support: str = _SUPPORT,
+    *,
+    is_older: bool = False,
+) -> str:
     """Return a job's schema.py. `support` names the package that stands for `jobshape.model`."""
     documents = {"SCHEMA": job.input.document}
     if job.result:
         documents["RESULT_SCHEMA"] = job.result.holder.document
-    summary = f"The {job.name} job's schema, self-contained. It gives the models their verdicts."
-    return _schema_module(summary, documents, job.input.max_bytes, support)
+    copies = {name: copied_definitions(each, shared) for name, each in documents.items()}
+    source = f"{'..' + '.' * is_older}{SHARED}.{SHARED_SCHEMA}"
+    return render_template(
+        "schema.py",
+        summary=f"The {job.name} job's schema. It gives the models their verdicts.",
+        support=support,
+        shared_module=any(copies.values()) and source,
+        schemas=[_schema(n, each, copies[n], job.input.max_bytes) for n, each in documents.items()],
+        is_shared=False,
+    )
 
 
 def emit_shared_schema(shared: SharedDescription, support: str = _SUPPORT) -> str:
     """Return the module with the schema of the shared definitions."""
-    summary = "The shared definitions as one schema. It gives their models their verdicts."
-    return _schema_module(summary, {"SCHEMA": shared.document}, shared.max_bytes, support)
+    return render_template(
+        "schema.py",
+        summary="The shared definitions as one schema. It gives their models their verdicts.",
+        support=support,
+        shared_module=None,
+        schemas=[_schema("SCHEMA", shared.document, (), shared.max_bytes)],
+        is_shared=True,
+    )
 
 
-def _schema_module(
-    summary: str, documents: Mapping[str, object], max_bytes: int, support: str
-) -> str:
-    limit = {"max_input_bytes": f"{max_bytes:_}"} if max_bytes != MAX_INPUT_BYTES else {}
-    schemas = (call(f"{name} = Schema", literal(each), **limit) for name, each in documents.items())
-    schema = "\n\n".join(map(lay_out, schemas))
-    return render_template("schema.py", summary=summary, support=support, schema=schema)
+def _schema(name: str, document: Mapping[str, Any], copies: Container[str], max_bytes: int) -> str:
+    """Format the assignment of a Schema, which imports the definitions that are `copies`."""
+    members = (
+        prefixed(
+            f"{string(keyword)}: ",
+            _definitions(value, copies) if keyword == "$defs" else literal(value, filled=True),
+        )
+        for keyword, value in document.items()
+    )
+    limit = f", max_input_bytes={max_bytes:_}" if max_bytes != MAX_INPUT_BYTES else ""
+    return lay_out_data(Group(f"{name} = Schema({{", members, f"}}{limit})"))
+
+
+def _definitions(definitions: Mapping[str, Any], copies: Container[str]) -> Code:
+    parts: list[Code] = []
+    for is_copy, names in groupby(definitions, copies.__contains__):
+        if is_copy:
+            imported = Group("shared(", map(string, names), ")", filled=True)
+            if len(imported.parts) == len(definitions):
+                return imported
+            parts.append(prefixed("**", imported))
+        else:
+            parts += (
+                prefixed(f"{string(name)}: ", literal(definitions[name], filled=True))
+                for name in names
+            )
+    return Group("{", parts, "}")
 
 
 def emit_models(job: JobDescription, support: str = _SUPPORT, *, is_older: bool = False) -> str:
@@ -143,7 +193,7 @@ def reexports(job: JobDescription, own: Iterable[str], *, is_older: bool) -> Ree
     start = f"from {'..' + '.' * is_older}{SHARED} import "
     names = sorted(job.shared_names, key=lambda name: import_order(name, ignore_case=True))
     line = start + ", ".join(names)
-    exported = literal(sorted({*names, *own}, key=import_order))
+    exported = literal(sorted({*names, *own}, key=import_order), filled=True)
     return Reexports(
         line if len(line) <= WIDTH else lay_out(Group(f"{start}(", names, ")")),
         lay_out(prefixed("__all__ = ", exported)),

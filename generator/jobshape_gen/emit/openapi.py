@@ -2,17 +2,41 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
+from itertools import groupby
 
 from jobshape.openapi import Interface, document
 from jobshape.table import Column
 
 from jobshape_gen.description import JobDescription, Record
+from jobshape_gen.emit.json_text import JsonFormatter, Paragraphs
+
+_format = JsonFormatter(
+    width=200, open_depth=3, joined={"get", "post", "content", "application/json", "schema"}
+)
 
 
 def emit_openapi(jobs: Sequence[JobDescription]) -> str:
-    return json.dumps(document(map(interface_of, jobs)), ensure_ascii=False, indent=2) + "\n"
+    """Return the document, laid out so that git can merge changes to different jobs."""
+    whole = document(map(interface_of, jobs))
+    components = whole["components"]
+    parameters = components["parameters"]
+    components["parameters"] = Paragraphs(
+        {name: parameters[name] for name in names} for _, names in groupby(parameters, _job_of)
+    )
+    for item in whole["paths"].values():
+        for operation in item.values():
+            listed = operation.get("parameters", ())
+            if listed and listed[0].get("$ref", "").endswith("/by.job"):  # It takes the filters.
+                operation["parameters"] = Paragraphs(
+                    list(each) for _, each in groupby(listed, lambda p: _job_of(p.get("$ref", "")))
+                )
+    return _format(whole)
+
+
+def _job_of(parameter: str) -> list[str]:
+    """Return the job in a parameter's name, such as `by.JOB.FIELD`, or nothing if it has none."""
+    return parameter.split(".")[1:-1]
 
 
 def interface_of(job: JobDescription) -> Interface:

@@ -40,7 +40,7 @@ def python(project: Project) -> dict[str, str]:
         when = f", as it was in version {job.version}" if is_older else ""
         texts[f"{folder}/__init__.py"] = f'"""The {job.name} job{when}."""\n'
         texts[f"{folder}/models.py"] = emit_models(job, is_older=is_older)
-        texts[f"{folder}/schema.py"] = emit_schema(job)
+        texts[f"{folder}/schema.py"] = emit_schema(job, project.shared, is_older=is_older)
         texts[f"{folder}/table.py"] = emit_table(job)
     texts |= {f"{job.module}/job.py": emit_job(job) for job in project.jobs}
     if project.shared.types:
@@ -64,7 +64,7 @@ def typescript(project: Project) -> dict[str, str]:
 
 def typescript_files(project: Project) -> dict[str, str]:
     """Return the files that declare the jobs' TypeScript types and the shared ones."""
-    texts = {f"{job.module}/types.ts": emit_typescript(job) for job in project.jobs}
+    texts = {f"{job.module}/types.ts": emit_typescript(job, project.shared) for job in project.jobs}
     if project.shared.types:
         texts[f"{SHARED}.ts"] = emit_shared_typescript(project.shared)
     return texts

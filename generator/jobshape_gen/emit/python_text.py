@@ -6,9 +6,19 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jobshape_gen.emit.layout import WIDTH, Code, Formatter, Group, normalized, prefixed, wrap
+from jobshape_gen.emit.layout import (
+    DATA_WIDTH,
+    WIDTH,
+    Code,
+    Formatter,
+    Group,
+    normalized,
+    prefixed,
+    wrap,
+)
 
 lay_out = Formatter("    ", leading_bars=False)
+lay_out_data = Formatter("    ", leading_bars=False, width=DATA_WIDTH)
 
 
 def _escape(text: str) -> str:
@@ -25,18 +35,22 @@ def string(text: str) -> str:
     return '"' + _escape(text).replace('"', '\\"') + '"'
 
 
-def literal(value: Any) -> Code:
-    """Format a JSON value or a tuple as a Python literal."""
+def literal(value: Any, *, filled: bool = False) -> Code:
+    """Format a JSON value or a tuple as a Python literal.
+
+    With `filled`, the items of a long list of scalars share lines.
+    """
     if isinstance(value, str):
         return string(value)
+    if isinstance(value, list | tuple):
+        items = [literal(each, filled=filled) for each in value]
+        if isinstance(value, tuple) and len(items) == 1:
+            return f"({items[0]},)"
+        head, tail = "[]" if isinstance(value, list) else "()"
+        return Group(head, items, tail, filled=filled and all(isinstance(i, str) for i in items))
     if isinstance(value, Mapping):
-        return Group("{", (prefixed(f"{string(k)}: ", literal(v)) for k, v in value.items()), "}")
-    if isinstance(value, list):
-        return Group("[", map(literal, value), "]")
-    if isinstance(value, tuple):
-        return (
-            Group("(", map(literal, value), ")") if len(value) != 1 else f"({literal(value[0])},)"
-        )
+        members = (prefixed(f"{string(k)}: ", literal(v, filled=filled)) for k, v in value.items())
+        return Group("{", members, "}")
     return repr(value)
 
 

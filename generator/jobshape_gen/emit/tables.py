@@ -7,8 +7,8 @@ from dataclasses import fields
 from jobshape.table import Column, create_statements, define_table
 
 from jobshape_gen.description import JobDescription
-from jobshape_gen.emit.layout import Code, Group
-from jobshape_gen.emit.python_text import call, lay_out, literal, string
+from jobshape_gen.emit.layout import Code, Group, prefixed
+from jobshape_gen.emit.python_text import call, lay_out_data, literal, string
 from jobshape_gen.emit.templating import render_template
 
 
@@ -20,16 +20,16 @@ def emit_table(job: JobDescription) -> str:
     if table.comment:
         options["comment"] = string(table.comment)
     storage = call("storage = Storage", job.input_name, string(table.name), **options)
-    return render_template("table.py", job=job, storage=lay_out(storage))
+    return render_template("table.py", job=job, storage=lay_out_data(storage))
 
 
 def _column(column: Column) -> Code:
-    options = {
-        field.name: literal(getattr(column, field.name))
+    options = (
+        prefixed(f"{field.name}=", literal(getattr(column, field.name), filled=True))
         for field in fields(column)
         if field.kw_only and getattr(column, field.name) is not field.default
-    }
-    return call("Column", string(column.name), string(column.kind), **options)
+    )
+    return Group("Column(", [string(column.name), string(column.kind), *options], ")", filled=True)
 
 
 def emit_ddl(job: JobDescription, dialect: str) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Container, Mapping
+from typing import Any, NamedTuple
 
 from jobshape.codegen import rewrite
 
@@ -26,7 +26,9 @@ from jobshape_gen.description import (
     Variant,
     union,
 )
+from jobshape_gen.emit.copies import copied_definitions
 from jobshape_gen.emit.layout import (
+    DATA_WIDTH,
     WIDTH,
     Code,
     Formatter,
@@ -41,6 +43,7 @@ from jobshape_gen.emit.templating import render_template
 from jobshape_gen.names import SHARED
 
 lay_out = Formatter("  ", leading_bars=True)
+_lay_out_data = Formatter("  ", leading_bars=True, width=DATA_WIDTH)
 _INDENT = "  "
 _SCALARS = {"integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
 _MAX_REPEATED_ITEMS = 4  # A tuple type spells out at most this many items of a `minItems`.
@@ -53,31 +56,47 @@ INHERITED = frozenset({
 })  # fmt: skip
 
 
-def emit_typescript(job: JobDescription) -> str:
+class _Name(NamedTuple):
+    """A reference to a constant, where a JSON value would be."""
+
+    text: str
+
+
+def emit_typescript(job: JobDescription, shared: SharedDescription) -> str:
     declarations = list(map(_declaration, job.own_types.values()))
     if (result := job.result) and result.name not in result.types:
         declarations.append(_alias(result.name, result.field.shape, result.field.description))
-    shared = Group("{", job.shared_names, "}", spaced=True)
+    names = Group("{", job.shared_names, "}", spaced=True, filled=True)
+    documents = [job.input.document, *([result.document] if result else [])]
+    copies = [copied_definitions(each, shared) for each in documents]
     source = f' from "../{SHARED}.js";'
     return render_template(
         "types.ts",
         job=job,
-        imported=shared.parts and lay_out(prefixed("import type ", shared), end=source),
-        exported=lay_out(prefixed("export type ", shared), end=";"),
+        imported=names.parts and _lay_out_data(prefixed("import type ", names), end=source),
+        imported_schemas=any(copies) and f"import * as {SHARED}{source}",
+        exported=_lay_out_data(prefixed("export type ", names), end=";"),
         declarations=declarations,
-        schema=_constant("schema", job.input.document),
-        result_schema=result and _constant("resultSchema", result.document),
+        schema=_constant("schema", job.input.document, copies[0]),
+        result_schema=result and _constant("resultSchema", result.document, copies[1]),
     )
 
 
 def emit_shared_typescript(shared: SharedDescription) -> str:
-    return "".join(f"\n{_declaration(each)}\n" for each in shared.types.values())
+    blocks = list(map(_declaration, shared.types.values()))
+    blocks.append("// Each definition's schema, for the `$defs` of the jobs' schemas.")
+    blocks += (_constant(name, each, ()) for name, each in shared.document["$defs"].items())
+    return "".join(f"\n{each}\n" for each in blocks)
 
 
-def _constant(name: str, document: Mapping[str, Any]) -> str:
+def _constant(name: str, document: Any, copies: Container[str]) -> str:
+    """Format a schema as a constant, which imports the definitions that are `copies`."""
+    if definitions := isinstance(document, Mapping) and document.get("$defs"):
+        imported = {key: _Name(f"{SHARED}.{key}") for key in definitions if key in copies}
+        document = {**document, "$defs": definitions | imported}
     # Ajv's strict mode rejects keywords that it does not know.
     schema = rewrite(document, lambda s: {k: v for k, v in s.items() if not k.startswith("x-")})
-    return lay_out(prefixed(f"export const {name} = ", _value(schema)), end=" as const;")
+    return _lay_out_data(prefixed(f"export const {name} = ", _value(schema)), end=" as const;")
 
 
 def _alias(name: str, shape: Shape, description: str | None) -> str:
@@ -201,16 +220,21 @@ def key_of(name: str) -> str:
 
 
 def _value(value: Any) -> Code:
+    if isinstance(value, str):
+        return string(value)
+    if isinstance(value, _Name):
+        return value.text
     if isinstance(value, Mapping):
         # As a plain key, __proto__ would set the prototype instead of a property.
         keys = ('["__proto__"]' if name == "__proto__" else key_of(name) for name in value)
         pairs = zip(keys, value.values(), strict=True)
-        return Group(
-            "{", (prefixed(f"{key}: ", _value(each)) for key, each in pairs), "}", spaced=True
-        )
+        members = (prefixed(f"{key}: ", _value(each)) for key, each in pairs)
+        are_names = all(isinstance(each, _Name) for each in value.values())
+        return Group("{", members, "}", spaced=True, filled=are_names)
     if isinstance(value, list):
-        return Group("[", map(_value, value), "]")
-    return string(value) if isinstance(value, str) else json.dumps(value)
+        items = list(map(_value, value))
+        return Group("[", items, "]", filled=all(isinstance(each, str) for each in items))
+    return json.dumps(value)
 
 
 def comment(text: str | None, indent: str = "", tags: list[str] | None = None) -> list[str]:

@@ -50,9 +50,9 @@ def _python_files(project: Project, package: Package) -> dict[str, str]:
             if each.name.endswith(".py")
         }
     for job in project.jobs:
-        modules |= _job_files(job, job.module, package)
+        modules |= _job_files(job, project.shared, job.module, package)
         for older in job.older:
-            modules |= _job_files(older, f"{job.module}/v{older.version}", package)
+            modules |= _job_files(older, project.shared, f"{job.module}/v{older.version}", package)
     if project.shared.types:
         # A job called `shared` keeps its constants, which follow its docstring.
         constants = modules.get(f"{SHARED}/__init__.py", "").partition("\n")[2]
@@ -76,7 +76,9 @@ def _shared_files(shared: SharedDescription, package: Package) -> dict[str, str]
     }
 
 
-def _job_files(job: JobDescription, folder: str, package: Package) -> dict[str, str]:
+def _job_files(
+    job: JobDescription, shared: SharedDescription, folder: str, package: Package
+) -> dict[str, str]:
     texts = {
         "__init__.py": f'"""Version {job.version} of the {job.name} job."""\n\n'
         f"NAME = {string(job.name)}\nVERSION = {job.version}\n"
@@ -87,14 +89,14 @@ def _job_files(job: JobDescription, folder: str, package: Package) -> dict[str, 
     else:
         support = "." * (2 + is_older) + _SUPPORT
         texts["models.py"] = emit_models(job, support, is_older=is_older)
-        texts["schema.py"] = emit_schema(job, support)
+        texts["schema.py"] = emit_schema(job, shared, support, is_older=is_older)
     return {f"{folder}/{name}": text for name, text in texts.items()}
 
 
 def _npm_files(project: Project, package: Package) -> dict[str, str]:
     jobs = project.jobs
     modules = {"client": emit_client(jobs)}
-    modules |= {f"{job.module}/types": emit_typescript(job) for job in jobs}
+    modules |= {f"{job.module}/types": emit_typescript(job, project.shared) for job in jobs}
     if project.shared.types:
         modules[SHARED] = emit_shared_typescript(project.shared)
     sources = {f"typescript/{name}.ts": text for name, text in modules.items()}

@@ -29,7 +29,7 @@ class Declarations:
         self.aliases: dict[str, list[str]] = {}
         # For each object type, the members that each of its cases narrows.
         self.cases: dict[str, list[list[str]]] = {}
-        source = source.partition("\nexport const schema")[0]
+        source = source.partition("\nexport const ")[0]
         for declaration in re.split(r"^export (?!type {)", source, flags=re.MULTILINE)[1:]:
             _, name, *tokens = (t for t in _TOKEN.findall(declaration) if t[:2] not in ("/*", "//"))
             body = tokens[1:] if tokens[0] == "=" else tokens

@@ -25,7 +25,7 @@ class Parameters:
     def __init__(self, operation: Mapping[str, Any], document: Mapping[str, Any]):
         shared = document["components"]["parameters"]
         self._declared: dict[Source, dict[str, Any]] = {"query": {}, "header": {}}
-        for listed in operation["parameters"]:
+        for listed in operation.get("parameters", ()):
             each = shared[listed["$ref"].rpartition("/")[2]] if "$ref" in listed else listed
             if each["in"] != "path":
                 self._declared[each["in"]][each["name"]] = each["schema"]

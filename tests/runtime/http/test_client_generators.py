@@ -50,7 +50,7 @@ type Body = operations["enqueue_harvest"]["requestBody"]["content"]["application
 declare const run: Schemas["Run"];
 
 export const least: Body = { source: "a" };
-export const partly: Schemas["IngestInput.Chunking"] = { size: 100 };
+export const partly: Schemas["Chunking"] = { size: 100 };
 export const open: Schemas["OpenInput"] = { anything: 1 };
 export const input: typeof run.input = { source: "a" };
 export const status: Schemas["Status"] = run.assignments[0].status;

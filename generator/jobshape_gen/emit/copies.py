@@ -1,0 +1,25 @@
+"""Finds the definitions that a job's generated code can import instead of repeating."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from jobshape.codegen import SHARED_NAME
+
+from jobshape_gen.description import SharedDescription
+
+
+def copied_definitions(document: Mapping[str, Any], shared: SharedDescription) -> set[str]:
+    """Return the keys in a document's `$defs` whose schemas are exactly the shared ones.
+
+    An older version's copy can differ, and so can one that the job has marked as secret.
+    """
+    originals = shared.document["$defs"] if shared.types else {}
+    return {
+        name
+        for name, each in document.get("$defs", {}).items()
+        # `==` would ignore the order of properties, and the difference between 1 and true.
+        if isinstance(originals.get(name), Mapping)
+        and repr(each) == repr({**originals[name], SHARED_NAME: name})
+    }

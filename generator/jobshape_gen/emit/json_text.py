@@ -1,0 +1,91 @@
+"""Formats JSON for people to read: a value that fits stays on one line, and small ones share it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from jobshape_gen.emit.layout import DATA_WIDTH, fill
+
+_STEP = "  "
+_one_line = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+
+
+class Paragraphs(list[Any]):
+    """The parts of one array or one object, to be written with blank lines between them.
+
+    Git merges changes to two parts only if an unchanged line separates them. No member of a part is
+    split across lines.
+    """
+
+
+@dataclass(frozen=True)
+class JsonFormatter:
+    """Turns JSON values into the text of a file.
+
+    Attributes:
+        width: The most characters on a line that can be split.
+        open_depth: Objects that are nested no deeper than this are split even if they would fit.
+        joined: The keys that open on the same line as their object, if they come last in it.
+    """
+
+    width: int = DATA_WIDTH
+    open_depth: int = 0
+    joined: Container[str] = ()
+
+    def __call__(self, value: Any) -> str:
+        return self._format("", value, "", 0) + "\n"
+
+    def _format(self, head: str, value: Any, indent: str, depth: int) -> str:
+        """Return a value's lines, after `head`. The first line is not indented."""
+        if not value or not isinstance(value, dict | list):
+            return head + _one_line(value)
+        inner = indent + _STEP
+        if isinstance(value, Paragraphs):
+            opening, closing = "{}" if isinstance(value[0], dict) else "[]"
+            body = ",\n\n".join(self._filled(_members(each), inner) for each in value)
+            return f"{head}{opening}\n{body}\n{indent}{closing}"
+        if depth > self.open_depth or (depth and isinstance(value, list)):
+            line = head + _one_line(value)
+            if len(indent) + len(line) < self.width:  # A comma may follow.
+                return line
+        if isinstance(value, list):
+            members = [("", each) for each in value]
+        else:
+            members = [(f"{_one_line(key)}: ", each) for key, each in value.items()]
+            *first, last = value
+            if last in self.joined and len(first) < 2 and isinstance(value[last], dict):
+                before = "".join(f"{key}{_one_line(each)}, " for key, each in members[:-1])
+                if len(indent + head + before + members[-1][0]) < self.width:
+                    opening = f"{head}{{{before}{members[-1][0]}"
+                    return self._format(opening, value[last], indent, depth + 1) + "}"
+        lines: list[str] = []
+        for shares_lines, run in groupby(members, _is_small):
+            texts = [self._format(key, each, inner, depth + 1) + "," for key, each in run]
+            is_filled = shares_lines and depth > 0
+            lines += fill(texts, inner, self.width) if is_filled else (inner + t for t in texts)
+        opening, closing = "[]" if isinstance(value, list) else "{}"
+        return f"{head}{opening}\n" + "\n".join(lines)[:-1] + f"\n{indent}{closing}"
+
+    def _filled(self, members: Iterator[str], indent: str) -> str:
+        return "\n".join(fill((f"{each}," for each in members), indent, self.width))[:-1]
+
+
+def _members(container: Mapping[str, Any] | list[Any]) -> Iterator[str]:
+    if isinstance(container, list):
+        return map(_one_line, container)
+    return (f"{_one_line(key)}: {_one_line(each)}" for key, each in container.items())
+
+
+def _is_small(member: tuple[str, Any]) -> bool:
+    """Return whether a member can share a line: it holds no object, or is a listed reference."""
+    key, value = member
+    if isinstance(value, dict):
+        return not key and value.keys() == {"$ref"}
+    return not isinstance(value, list) or not any(isinstance(each, dict) for each in value)
+
+
+json_text = JsonFormatter()
