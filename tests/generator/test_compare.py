@@ -291,7 +291,7 @@ CHANGES = {
         [
             (
                 "v.user",
-                "was removed; if it became user_id, move its value in an upgrade step",
+                'was removed; if it became user_id, give that x-renamed-from: "user"',
                 "inputs names",
                 True,
             ),

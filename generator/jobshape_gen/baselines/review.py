@@ -71,11 +71,11 @@ def findings_of(project: Project) -> Iterator[Finding]:
             what = f"version {job.version} of {job.name}" if accepted else job.name
             message = f"{what} has no baseline yet; run `jobshape accept`"
             yield Finding(path, message, job, is_warning=accepted is None, location=_version(job))
-        elif job.declares_new_version:
-            message = f"{job.name} needs a new version, since {_declared_change(job)}"
-            remedy = f"set x-job.version to {job.version + 1}; {_IF_UNDEPLOYED}"
-            yield Finding(path, f"{message}; {remedy}", job, needs_rewrite=True)
-        elif accepted.digests[-1] not in job.digests or breaks_results(accepted, job):
+        elif (
+            job.declares_new_version
+            or accepted.digests[-1] not in job.digests
+            or breaks_results(accepted, job)
+        ):
             yield _unsafe(path, accepted, job)
         elif content_of(accepted) != content_of(job):
             yield _safe(path, accepted, job)
@@ -101,17 +101,22 @@ def _declared_change(job: JobDescription) -> str:
 def _unsafe(path: Path, accepted: JobDescription, job: JobDescription) -> Finding:
     comparison = compare(accepted, job)
     causes = [each for each in comparison.changes if each.needs_version]
-    change = min(causes, key=lambda each: (each.definition is not None, each.affects == ("table",)))
+    change = min(
+        causes,
+        key=lambda each: (bool(each.definition), not each.is_declared, each.affects == ("table",)),
+    )
     subject, verdict = comparison.worst
+    if job.declares_new_version:
+        why = f"since {_declared_change(job)}"
     # The witness may be one that only a shared definition's change breaks.
-    if verdict.kind == "compatible" or any(each.definition for each in causes):
+    elif verdict.kind == "compatible" or any(each.definition for each in causes):
         why = f"because of {change.path}: {change.message}"
     elif verdict.kind == "breaking":
         why = f"since it would refuse the stored {subject} {quote(verdict.witness)}"
     else:
         why = f"since the change cannot be proved safe ({verdict.reason})"
     remedy = f"set x-job.version to {job.version + 1}"
-    if accepted.digests[-1] not in job.digests:
+    if accepted.digests[-1] not in job.digests and not job.declares_new_version:
         remedy += " and add an upgrade step"
     return Finding(
         path,

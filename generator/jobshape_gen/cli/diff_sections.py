@@ -30,7 +30,8 @@ class Diff:
     def of(cls, old: JobDescription | None, new: JobDescription | None) -> Diff:
         either = new or old
         assert either is not None
-        return cls(either.name, old, new, compare(old, new) if old and new else None)
+        comparison = compare(old, new, by_keywords=True) if old and new else None
+        return cls(either.name, old, new, comparison)
 
     @property
     def old_version(self) -> int | None:
@@ -128,7 +129,7 @@ def _of_job(diff: Diff, old: JobDescription) -> Section:
         diff.job,
         f"{_verdict_in_words(examples)}{quiet} ({diff.versions})",
         changes=changes,
-        examples=examples,
+        examples=_worth_showing(examples, changes),
         advice=_advice([diff], changes, missing if lacks_version else None),
         lacks_version=lacks_version,
     )
@@ -150,7 +151,7 @@ def _of_definition(name: str, diffs: Sequence[Diff]) -> Section:
         f"{_verdict_in_words(examples)} ({len(diffs):,} job{'s' * (len(diffs) > 1)})",
         first.origin.location.position,
         changes,
-        examples,
+        _worth_showing(examples, changes),
         list(jobs.items()),
         _advice(diffs, changes, missing),
         lacks_version=bool(lacking),
@@ -184,6 +185,13 @@ def _once_each(changes: Sequence[Change]) -> list[Change]:
 def _examples(diffs: Sequence[Diff], definition: str | None) -> list[Example]:
     found = _worst(diffs, definition, "inputs", "results"), _worst(diffs, definition, "readers")
     return [each for each in found if each]
+
+
+def _worth_showing(examples: Sequence[Example], changes: Sequence[Change]) -> list[Example]:
+    """Leave out a stored value that only a declared rename breaks, since an upgrade mends it."""
+    stored = (each for each in changes if {"inputs", "results"} & {*each.affects})
+    is_mended = all(each.is_declared for each in stored)
+    return [each for each in examples if each.affected == "readers" or not is_mended]
 
 
 def _worst(diffs: Sequence[Diff], definition: str | None, *subjects: Affected) -> Example | None:

@@ -35,7 +35,7 @@ def verdict_on_cause(
     causes = {each.definition for each in comparison.changes if affected in each.affects}
     if definition not in causes:
         return Verdict("compatible")
-    if len(causes) == 1:
+    if len(causes) == 1 or whole.kind == "compatible":
         return whole
 
     before, after = old.input, new.input

@@ -12,6 +12,7 @@ from jobshape.model import Concurrency
 from jobshape_gen.compare.changes.differences import Affected, Difference, Origin
 from jobshape_gen.compare.changes.tables import table_differences
 from jobshape_gen.compare.compatibility import Verdict
+from jobshape_gen.compare.declared import declared_between
 from jobshape_gen.compare.paths import Path, format_path
 from jobshape_gen.compare.results import compare_results
 from jobshape_gen.compare.schemas import compare_schemas
@@ -29,6 +30,7 @@ class Change:
     affects: tuple[Affected, ...]  # This is empty for a change that only allows more values.
     needs_version: bool
     origin: Origin
+    is_declared: bool  # Whether this is a declared rename.
 
     @property
     def definition(self) -> str | None:
@@ -64,12 +66,17 @@ class Comparison:
         return min(both, key=lambda each: ("breaking", "unknown", "compatible").index(each[1].kind))
 
 
-def compare(old: JobDescription, new: JobDescription) -> Comparison:
-    """Compare the input and result schemas, tables and options of two revisions of a job."""
-    verdict, differences = compare_schemas(old.input, new.input)
-    result_verdict, reader_verdict, of_result = compare_results(old.result, new.result)
-    differences += table_differences(old.table, new.table)
-    differences += _option_differences(old, new)
+def compare(old: JobDescription, new: JobDescription, *, by_keywords: bool = False) -> Comparison:
+    """Compare the input and result schemas, tables and options of two revisions of a job.
+
+    `by_keywords` is for revisions of which `old` may not be a baseline; see `declared_between`.
+    """
+    declared, of_holder = declared_between(old, new, by_keywords=by_keywords)
+    verdict, differences = compare_schemas(old.input, new.input, declared=declared)
+    result_verdict, reader_verdict, of_result = compare_results(old.result, new.result, of_holder)
+    renames = {each.old: each.new for each in declared.renames if not each.path}
+    differences += table_differences(old.table, new.table, renames)
+    differences += _option_differences(old, new, renames)
     return Comparison(
         without_example_secrets(verdict, old.input, new.input),
         _merged(differences + of_result, verdict, new),
@@ -79,11 +86,16 @@ def compare(old: JobDescription, new: JobDescription) -> Comparison:
     )
 
 
-def _option_differences(old: JobDescription, new: JobDescription) -> Iterator[Difference]:
+def _option_differences(
+    old: JobDescription, new: JobDescription, renames: Mapping[str, str]
+) -> Iterator[Difference]:
+    limit = old.concurrency
+    if limit:
+        limit = replace(limit, by=tuple(renames.get(name, name) for name in limit.by))
     for name, was, now in (
-        ("targets", old.targets, new.targets),
+        ("targets", old.targets and renames.get(old.targets, old.targets), new.targets),
         ("coalesce", old.coalesce, new.coalesce),
-        ("concurrency", old.concurrency, new.concurrency),
+        ("concurrency", limit, new.concurrency),
     ):
         if was != now:
             words = [_in_words(was), _in_words(now)]
@@ -121,14 +133,16 @@ def _merged(
     origins |= {d.path: d.origin for d in differences if d.origin and not d.origin.definition}
     changes: dict[tuple[str, str], Change] = {}
     for difference in differences:
-        affects = set(difference.affects) - ({"inputs"} if verdict.kind == "compatible" else set())
+        affects = set(difference.affects)
+        if verdict.kind == "compatible" and not difference.needs_version:
+            affects.discard("inputs")
         if (difference.path, difference.topic) in joined:
             if difference.affects == ("table",):
                 continue
             affects.add("table")
         key = format_path(difference.path), difference.message
         origin = difference.origin or _origin_at(difference.path, origins, job)
-        earlier = changes.get(key, Change(*key, (), needs_version=False, origin=origin))
+        earlier = changes.get(key, Change(*key, (), False, origin, difference.is_declared))
         changes[key] = replace(
             earlier,
             affects=tuple(a for a in get_args(Affected) if a in affects or a in earlier.affects),

@@ -11,19 +11,23 @@ from jobshape_gen.compare.compatibility import Verdict
 from jobshape_gen.compare.readers import ANY_RESULT, reader_verdict
 from jobshape_gen.compare.schemas import compare_schemas
 from jobshape_gen.compare.secrets import without_example_secrets
-from jobshape_gen.description import ResultDescription, SchemaDescription, has_secret
+from jobshape_gen.description import (
+    DerivedUpgrade,
+    ResultDescription,
+    SchemaDescription,
+    has_secret,
+)
 
 _PATH = ("x-job", "result")
-# Differences are worded for inputs. These phrases do not fit a result, which is never upgraded.
+# Differences are worded for inputs. These phrases do not fit a result.
 _REWORDED = {
     "may refuse stored inputs": "may refuse stored results",
     "but stored inputs were": "but stored results were",
-    ", move its value in an upgrade step": ", stored results keep the old name",
 }
 
 
 def compare_results(
-    old: ResultDescription | None, new: ResultDescription | None
+    old: ResultDescription | None, new: ResultDescription | None, declared: DerivedUpgrade
 ) -> tuple[Verdict, Verdict, list[Difference]]:
     """Return the verdicts on stored results and on older readers, and the differences."""
     compatible = Verdict("compatible")
@@ -33,7 +37,7 @@ def compare_results(
         readers = _unheld(reader_verdict(old.holder.document, ANY_RESULT), old.holder)
         return compatible, readers, [_of_readers(_removed(old), readers)]
     examples = [{RESULT: each} for each in old.document.get("examples", ())]
-    verdict, differences = compare_schemas(old.holder, new.holder, examples)
+    verdict, differences = compare_schemas(old.holder, new.holder, examples, declared)
     if not differences:
         return verdict, compatible, []
     readers = reader_verdict(old.holder.document, new.holder.document)
@@ -73,7 +77,8 @@ def _of_result(difference: Difference, verdict: Verdict) -> Difference:
     message = difference.message
     for phrase, reworded in _REWORDED.items():
         message = message.replace(phrase, reworded)
-    rejects = "inputs" in difference.affects and verdict.kind != "compatible"
+    is_affected = verdict.kind != "compatible" or difference.needs_version
+    rejects = "inputs" in difference.affects and is_affected
     others = tuple(each for each in difference.affects if each != "inputs")
     return replace(
         difference,

@@ -3,39 +3,71 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from jobshape.codegen import without_prose
 
 from jobshape_gen.compare.changes.constraints import Constraints
 from jobshape_gen.compare.changes.differences import Difference, Origin
-from jobshape_gen.compare.changes.fields import field_differences
+from jobshape_gen.compare.changes.fields import field_differences, rename_difference
 from jobshape_gen.compare.changes.origins import origin_of, with_origin
 from jobshape_gen.compare.changes.pairing import PathPair, SchemaView, pair_paths
 from jobshape_gen.compare.compatibility import SchemaPair, Verdict
 from jobshape_gen.compare.paths import Path, format_path
 from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.describe.nodes import Tree
-from jobshape_gen.description import Named, Record, SchemaDescription
+from jobshape_gen.description import DerivedUpgrade, Named, Record, SchemaDescription
+from jobshape_gen.source import SHARED_VERSION
 
 
 def compare_schemas(
-    old: SchemaDescription, new: SchemaDescription, examples: Iterable[Any] = ()
+    old: SchemaDescription,
+    new: SchemaDescription,
+    examples: Iterable[Any] = (),
+    declared: DerivedUpgrade | None = None,
 ) -> tuple[Verdict, list[Difference]]:
-    """Return the verdict on stored values, and the differences in rules and generated names."""
+    """Return the verdict on stored values, and the differences in rules and generated names.
+
+    The verdict is on the values as they are stored, before any `declared` upgrade.
+    """
+    declared = declared or DerivedUpgrade()
     # The documents are compared as text, because in Python True == 1.
     is_same = repr(without_prose(old.document)) == repr(without_prose(new.document))
     # A new title renames a shared type, which other services import.
-    if is_same and all(use.name == new.uses.get(key, use).name for key, use in old.uses.items()):
+    is_same &= all(use.name == new.uses.get(key, use).name for key, use in old.uses.items())
+    if is_same and not declared.rules:
         return Verdict("compatible"), []
     schemas = SchemaPair(old.document, new.document)
     verdict = schemas.verdict(examples)
-    before, after = SchemaView(old, schemas.old), SchemaView(new, schemas.new)
+    before, after = SchemaView(old, schemas.old), SchemaView(new, schemas.new, declared.renames)
     pairs = list(pair_paths(before, after))
-    return verdict, [
+    differences = [
         *_value_differences(pairs, Constraints(schemas, ExampleSecrets(old, new)), verdict),
         *_name_differences(pairs, before, after),
     ]
+    return verdict, [*differences, *_other_declarations(declared, after, differences)]
+
+
+def _other_declarations(
+    declared: DerivedUpgrade, after: SchemaView, known: list[Difference]
+) -> Iterator[Difference]:
+    """Yield the conversions, and the renames in objects that have no pair of classes."""
+    reported = {each.message for each in known if each.is_declared}
+    for rename in declared.renames:
+        difference = rename_difference((*rename.path, rename.new), rename.old)
+        if difference.message not in reported:
+            yield replace(difference, origin=origin_of(after, after.root.tree.node(rename.pointer)))
+    keys = {use.source: key for key, use in after.schema.uses.items()}
+    for each in declared.conversions:
+        versions = f"from {each.from_version} to {each.from_version + 1}"
+        yield Difference(
+            each.path,
+            f"{SHARED_VERSION} went {versions}, so the App must convert its stored values",
+            ("inputs",),
+            needs_version=True,
+            origin=origin_of(after, after.root.at("$defs", keys[each.source])),
+        )
 
 
 def removed_properties(old: SchemaDescription, new: SchemaDescription) -> list[str]:

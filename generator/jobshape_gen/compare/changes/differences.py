@@ -45,6 +45,7 @@ class Difference:
             differences with the same path and topic, if there are any.
         widens: Whether the new schema may allow a value that the old type cannot hold.
         keywords: The keywords that can make this difference, which help to find its origin.
+        is_declared: Whether this is a declared rename, from which an upgrade is derived.
     """
 
     path: Path
@@ -55,6 +56,7 @@ class Difference:
     widens: bool = False
     keywords: tuple[str, ...] = ()
     origin: Origin | None = None
+    is_declared: bool = False
 
 
 def inputs_if(may_reject: bool) -> tuple[Affected, ...]:

@@ -16,6 +16,7 @@ from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.describe.nodes import in_place
 from jobshape_gen.description import ANY, Field, Record
 from jobshape_gen.diagnostics import quote
+from jobshape_gen.source import RENAMED_FROM
 
 _MAX_RENAME_CANDIDATES = 20
 _CLOSING = ("additionalProperties", "unevaluatedProperties")
@@ -55,25 +56,31 @@ def _of_class(pair: PathPair, match: ClassMatch, constraints: Constraints) -> It
     def slots(field: Field) -> tuple[Slot, Slot]:
         return pair.old.view.member(old, field), pair.new.view.member(new, field)
 
-    before, after = declared(old), declared(new)
-    added = [field for wire, field in after.items() if wire not in before]
+    before, after = declared(old), pair.new.view.successors(old, new)
+    kept = {field.wire for field in after.values()}
+    added = [field for wire, field in declared(new).items() if wire not in kept]
     for field in match.lost:
         yield _removed(pair.path, field, added, constraints, *slots(field))
     closing = _how_to_close(pair.new, new) if old.extras == ANY else None
     for field in added:
-        may_clash = constraints.narrows(*slots(field))
+        # A rename has moved the values that this name had.
+        may_clash = field.wire not in before and constraints.narrows(*slots(field))
         yield _added(constraints.secrets, pair.path, field, may_clash, closing)
     for wire, field in before.items():
         if wire in after:
-            yield from _changed(constraints.secrets, (*pair.path, wire), field, after[wire])
+            path = (*pair.path, after[wire].wire)
+            if after[wire].wire != wire:
+                yield rename_difference(path, wire)
+            yield from _changed(constraints.secrets, path, field, after[wire])
             was = property_opts_out(pair.old.view.term(old), wire)
-            now = property_opts_out(pair.new.view.term(new), wire)
+            now = property_opts_out(pair.new.view.term(new), after[wire].wire)
             if was != now and not (field.secret or after[wire].secret):
-                yield _opt_out_difference((*pair.path, wire), now)
+                yield _opt_out_difference(path, now)
 
     meant = {field.attribute: field.wire for field in new.fields}
     for field in old.fields:
-        if meant.get(field.attribute, field.wire) != field.wire:
+        successor = after.get(field.wire, field).wire
+        if meant.get(field.attribute, field.wire) not in (field.wire, successor):
             other = format_path([meant[field.attribute]])
             message = f"its attribute {field.attribute} would come to mean {other}"
             yield Difference((*pair.path, field.wire), message, ("names",), needs_version=True)
@@ -83,6 +90,19 @@ def _of_class(pair: PathPair, match: ClassMatch, constraints: Constraints) -> It
         yield Difference(pair.path, message, inputs_if(not new.extras), keywords=_CLOSING)
     elif old.secret_extras != new.secret_extras:
         yield _secrecy_difference((*pair.path, Wildcard.PROPERTY), new.secret_extras)
+
+
+def rename_difference(path: Path, old: str) -> Difference:
+    """Describe a declared rename, which needs a new version even if the two schemas are alike."""
+    return Difference(
+        path,
+        f"was renamed from {format_path([old])}, and an upgrade moves its stored values",
+        ("inputs", "names"),
+        needs_version=True,
+        topic="presence",
+        widens=True,
+        is_declared=True,
+    )
 
 
 def _describe_class(slot: Slot, record: Record) -> str:
@@ -105,9 +125,8 @@ def _removed(
     message = "was removed"
     successor = max(added[:_MAX_RENAME_CANDIDATES], key=similarity, default=None)
     if successor and similarity(successor) >= (0.5 if len(added) == 1 else 0.9):
-        message += (
-            f"; if it became {format_path([successor.wire])}, move its value in an upgrade step"
-        )
+        keyword = f"{RENAMED_FROM}: {quote(field.wire)}"
+        message += f"; if it became {format_path([successor.wire])}, give that {keyword}"
     return Difference(
         (*path, field.wire),
         message,
@@ -166,7 +185,7 @@ def _changed(secrets: ExampleSecrets, path: Path, old: Field, new: Field) -> Ite
         yield Difference(path, message, ("behaviour",), topic="default", keywords=("default",))
     if old.secret != new.secret:
         yield _secrecy_difference(path, new.secret)
-    if old.attribute != new.attribute:
+    if old.attribute != new.attribute and old.wire == new.wire:
         yield Difference(path, f"its attribute {old.attribute} is now {new.attribute}", ("names",))
 
 

@@ -27,6 +27,8 @@ def with_origin(difference: Difference, pair: PathPair) -> Difference:
     name = difference.path[-1]
     if keyword := _FIELD_KEYWORDS.get(difference.topic or ""):
         owner = _edited(before, after, lambda node: name in node.schema.get(keyword, ()))
+        if difference.is_declared:  # After a swap, both schemas have the name.
+            owner = next((n for n in after if name in n.schema.get(keyword, ())), None)
         owner = owner or _edited_value(before, after, ())
         return replace(difference, origin=_of_property(view, owner, name) if owner else None)
     was, now = (_declarations(nodes, name) for nodes in (before, after))

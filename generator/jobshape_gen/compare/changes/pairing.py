@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from jobshape_gen.description import (
     Map,
     Named,
     Record,
+    Rename,
     SchemaDescription,
     Shape,
     unaliased,
@@ -26,10 +27,14 @@ from jobshape_gen.description import (
 
 
 class SchemaView:
-    """One of the two schemas being compared, with cached look-ups of its classes' rules."""
+    """One of the two schemas being compared, with cached look-ups of its classes' rules.
 
-    def __init__(self, schema: SchemaDescription, root: Node):
+    The `renames` of a new schema are those that lead to it from the old one.
+    """
+
+    def __init__(self, schema: SchemaDescription, root: Node, renames: Iterable[Rename] = ()):
         self.schema, self.root = schema, root
+        self._old_names = {each.pointer: each.old for each in renames}
         self._branches: dict[Term, Properties] = {}
         self._properties: dict[Term, Properties] = {}
         self._tags: dict[str, dict[str, set[object]]] = {}
@@ -56,6 +61,18 @@ class SchemaView:
         """Return the slot of a class's undeclared properties."""
         others = Undeclared(frozenset(field.wire for field in record.fields))
         return Slot(self, record.extras, self.properties(self.term(record)).terms(others))
+
+    def successors(self, old: Record, record: Record) -> dict[str, Field]:
+        """Map each field name of an old class to the field of `record` that gets its value."""
+        before, kept, renamed = declared(old), {}, {}
+        for wire, field in declared(record).items():
+            nodes = self.properties(self.term(record)).declarations(wire) if self._old_names else ()
+            claimed = (self._old_names.get(node.pointer) for node in nodes)
+            if (was := next((name for name in claimed if name in before), None)) is not None:
+                renamed[was] = field
+            elif wire in before:
+                kept[wire] = field
+        return kept | renamed
 
     def tags(self, record: Record) -> dict[str, set[object]]:
         """Map each required enum property of a class to its allowed values."""
@@ -124,11 +141,12 @@ class ClassMatch:
 
     old: Record
     new: tuple[Record, ...]
+    view: SchemaView  # The new schema.
 
     @property
     def lost(self) -> list[Field]:
         """The fields of the old class that none of the new classes declares."""
-        kept = {wire for record in self.new for wire in declared(record)}
+        kept = {wire for record in self.new for wire in self.view.successors(self.old, record)}
         return [field for wire, field in declared(self.old).items() if wire not in kept]
 
 
@@ -182,11 +200,12 @@ def pair_paths(old: SchemaView, new: SchemaView) -> Iterator[PathPair]:
 def _members(
     path: Path, match: ClassMatch, old: SchemaView, new: SchemaView
 ) -> Iterator[tuple[Path, Slot, Slot]]:
-    fields = [(record, declared(record)) for record in match.new]
+    fields = [(record, new.successors(match.old, record)) for record in match.new]
     for wire, field in declared(match.old).items():
         for record, others in fields:
             if wire in others:
-                yield (*path, wire), old.member(match.old, field), new.member(record, others[wire])
+                now = others[wire]
+                yield (*path, now.wire), old.member(match.old, field), new.member(record, now)
                 break
     if match.new and match.old.extras and match.new[0].extras:
         yield (*path, Wildcard.PROPERTY), old.extras(match.old), new.extras(match.new[0])
@@ -205,16 +224,17 @@ def _contents(path: Path, before: Slot, after: Slot) -> Iterator[tuple[Path, Slo
 def match_class(record: Record, before: Slot, after: Slot) -> ClassMatch:
     """Find the new classes that correspond to an old one, by their tags and shared fields."""
     if len(before.records) == len(after.records) == 1:
-        return ClassMatch(record, tuple(after.records))
+        return ClassMatch(record, tuple(after.records), after.view)
     tags, wires = before.view.tags(record), declared(record).keys()
 
     def may_be(other: Record) -> bool:
-        others = after.view.tags(other)
-        return all(tags[wire] & others[wire] for wire in tags.keys() & others.keys())
+        others, now = after.view.tags(other), after.view.successors(record, other)
+        kept = (wire for wire in tags if wire in now and now[wire].wire in others)
+        return all(tags[wire] & others[now[wire].wire] for wire in kept)
 
     def similarity(other: Record) -> tuple[bool, float, bool]:
-        others = declared(other).keys()
-        shared = len(wires & others) / (len(wires | others) or 1)
+        kept = len(after.view.successors(record, other))
+        shared = kept / (len(wires) + len(declared(other)) - kept or 1)
         return other.fields == record.fields, shared, other.name == record.name
 
     ranked = sorted(filter(may_be, after.records), key=similarity, reverse=True)
@@ -222,4 +242,4 @@ def match_class(record: Record, before: Slot, after: Slot) -> ClassMatch:
     # one's.
     siblings = [declared(each).keys() for each in before.records if declared(each).keys() != wires]
     successors = [each for each in ranked if declared(each).keys() not in siblings]
-    return ClassMatch(record, tuple(successors or ranked[:1]))
+    return ClassMatch(record, tuple(successors or ranked[:1]), after.view)
