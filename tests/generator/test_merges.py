@@ -197,3 +197,31 @@ def test_a_conflict_in_a_schema_comes_first(project):
     assert project.files("schema") == before
     accept(project, job=wide("az"))
     assert_builds_on(project, "a", "z")
+
+
+def renamed(version=2, **old_names):
+    """Return a schema whose properties have these names, and had those that they map to."""
+    claims = {new: {"x-renamed-from": old} if old else {} for new, old in old_names.items()}
+    properties = {name: TEXT | claim for name, claim in claims.items()}
+    return {"x-job": {"version": version}, **closed(properties)}
+
+
+def test_one_version_with_two_meanings_is_a_clash_even_if_the_shapes_fit(project):
+    branch(project, "base", renamed(1, m="", n=""))
+    branch(project, "a", renamed(m="n", n="m"))
+    branch(project, "z", renamed(m="", n="", z=""))
+    merge(project, "merge", "a")
+    project.write("schema/job.json", renamed(m="n", n="m", z=""))
+    assert "version 2 of job, and clash" in project.run("accept").output
+
+
+def test_a_rename_that_is_declared_during_a_merge_still_needs_a_version(project):
+    branch(project, "base", wide())
+    branch(project, "a", wide("a"))
+    branch(project, "z", wide("", "z"))
+    merge(project, "merge", "a")
+    project.write("schema/job.json", renamed(1, a="", m="n", n="m", z=""))
+    assert "raised job to version 2" in accept(project, "--bump")
+    assert (
+        len(json.loads(project.read("schema/baseline/job.v2.json"))["x-baseline"]["renames"]) == 2
+    )

@@ -11,7 +11,9 @@ EDITS = {
     "a description": closed({"id": TEXT}, description="Does it."),
     "a new version": closed({"key": TEXT}, "key"),
     "a result": closed({"id": TEXT}, **{"x-job": {"result": closed({"n": TEXT})}}),
-    "targets": closed({"to": {"type": "array", "items": TEXT}}, "to", **{"x-job": {"targets": "to"}}),
+    "targets": closed(
+        {"to": {"type": "array", "items": TEXT}}, "to", **{"x-job": {"targets": "to"}}
+    ),
     "a shared definition": closed({"id": TEXT, "price": MONEY}),
 }
 

@@ -79,9 +79,11 @@ class _Conflict:
         """Return a baseline that builds on each side. `job` is this version's schema, if any."""
         sides = [self._describe(each) for each in self.sides]
         first, last = self.sides[0], self.sides[-1]
+        if _upgrade_into(sides[0]) != _upgrade_into(sides[-1]):
+            raise self._clash(sides, job)
         # A version that the schema has left behind can only be merged from the baselines.
         candidates = [
-            *([content_of(job)] if job else []),
+            *([content_of(job)] if job and not job.declares_new_version else []),
             *(_merged(self.base, *pair) for pair in ((first, last), (last, first))),
             *self.sides,
         ]
@@ -130,6 +132,14 @@ def _content(data: bytes, path: Path, settings: Settings) -> Content:
     source = parse_baseline(text, path, settings)
     # If one branch retired a version and added the next, git takes that for a renamed file.
     return json.loads(text) if path.name == f"{source.name}.v{source.version}.json" else {}
+
+
+def _upgrade_into(job: JobDescription) -> object:
+    """Return what is derived on the way into a version, which decides what its names mean."""
+    return job.derived_steps, [
+        {(each.path, each.old, each.new) for each in upgrade.renames}
+        for upgrade in (job.upgrade, job.result_upgrade)
+    ]
 
 
 def _merged(base: Any, ours: Any, theirs: Any) -> Any:
