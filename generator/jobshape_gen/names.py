@@ -58,6 +58,7 @@ def _is_plural(rest: str) -> bool:
     return rest[0] == "s" and not rest[1:2].islower()
 
 
+@lru_cache(maxsize=4096)
 def pascal(text: str) -> str:
     """Convert text to a PascalCase name that starts with an ASCII capital.
 

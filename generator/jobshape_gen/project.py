@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePosixPath
 
-from jobshape_gen.baselines.files import describe_baselines, read_baselines
+from jobshape_gen.baselines.describing import by_name, describe_all, nearest
+from jobshape_gen.baselines.files import read_baselines
 from jobshape_gen.baselines.git import checked_out
 from jobshape_gen.compare import compare
-from jobshape_gen.describe.job import describe
 from jobshape_gen.describe.secrets import with_secrets_of
 from jobshape_gen.describe.shared.library import Library
 from jobshape_gen.describe.upgrades.history import with_derived_upgrades
@@ -42,14 +43,11 @@ class Project:
 
     def baseline_of(self, job: JobDescription) -> JobDescription | None:
         """Return the baseline of the job's own version, or else its latest baseline, or None."""
-        return _baseline_of(job.name, job.version, self.baselines)
+        return nearest(self._baselines_by_job.get(job.name, ()), job.version)
 
-
-def _baseline_of(
-    name: str, version: int, baselines: tuple[JobDescription, ...]
-) -> JobDescription | None:
-    own = [each for each in baselines if each.name == name]
-    return max(own, key=lambda each: (each.version == version, each.version), default=None)
+    @cached_property
+    def _baselines_by_job(self) -> dict[str, list[JobDescription]]:
+        return by_name(self.baselines)
 
 
 def load_project(settings: Settings, only: str | None = None) -> Project:
@@ -71,22 +69,16 @@ def load_project(settings: Settings, only: str | None = None) -> Project:
     )
     library = Library(sources, settings.root / settings.schema, uses)
     diagnostics += library.warnings
-    baselines = tuple(describe_baselines(stored, library, diagnostics))
-    jobs = []
-    for source in sources:
-        accepted = _baseline_of(source.name, source.version, baselines)
-        try:
-            jobs.append(describe(source, diagnostics, accepted, library))
-        except DiagnosticError as error:
-            diagnostics += error.diagnostics
+    jobs, accepted = describe_all(sources, stored, library, diagnostics)
     if not all(each.is_warning for each in diagnostics):
         raise DiagnosticError(*diagnostics)
     derived, baselines = with_derived_upgrades(
-        jobs, baselines, diagnostics, is_whole_project=only is None
+        jobs, accepted, diagnostics, is_whole_project=only is None
     )
     if not all(each.is_warning for each in diagnostics):
         raise DiagnosticError(*diagnostics)
-    described = tuple(_with_baselines(job, baselines) for job in derived)
+    by_job = by_name(baselines)
+    described = tuple(_with_baselines(job, by_job.get(job.name, [])) for job in derived)
     return Project(
         settings, described, library.description, baselines, tuple(sorted(set(diagnostics)))
     )
@@ -98,13 +90,12 @@ def jobs_at(settings: Settings, reference: str) -> tuple[JobDescription, ...]:
         return load_project(there).jobs if job_files(there) else ()
 
 
-def _with_baselines(job: JobDescription, baselines: tuple[JobDescription, ...]) -> JobDescription:
+def _with_baselines(job: JobDescription, own: list[JobDescription]) -> JobDescription:
     """Add a job's older versions and the digests of its earlier revisions, from its baselines.
 
     The result is the same before and after `jobshape accept`. Earlier digests are added only if the
     job is proved to accept the inputs of those revisions.
     """
-    own = [each for each in baselines if each.name == job.name]
     older = [each for each in own if each.version < job.version]
     for index, each in enumerate(older):
         later = [version.input for version in (*older[index + 1 :], job)]

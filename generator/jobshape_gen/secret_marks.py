@@ -23,7 +23,11 @@ _NAMES_A_CONTROL = re.compile(r"(format|widget|display|input ?type)$")
 
 def is_secret(schema: Mapping[str, Any]) -> bool:
     """Return whether a schema object is `writeOnly`, or has a mark that means the same."""
-    return any(_is_mark(keyword, value) for keyword, value in schema.items())
+    return any(
+        _is_mark(keyword, value)
+        for keyword, value in schema.items()
+        if value is True or value == "true" or _names_a_control(keyword)
+    )
 
 
 def _is_mark(keyword: str, value: Any) -> bool:
@@ -31,7 +35,12 @@ def _is_mark(keyword: str, value: Any) -> bool:
         return value is True
     if value is True or value == "true":
         return _says_secret(keyword)
-    return bool(_NAMES_A_CONTROL.search(_words(keyword))) and _says_secret(str(value))
+    return _says_secret(str(value))
+
+
+@lru_cache(maxsize=1024)
+def _names_a_control(keyword: str) -> bool:
+    return bool(_NAMES_A_CONTROL.search(_words(keyword)))
 
 
 def _says_secret(text: str) -> bool:

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from jobshape_gen.baselines import describing, files
 from jsonschema_rs import is_valid
 from markdown_it import MarkdownIt
 from support.compilers import mypy, ruff
@@ -271,3 +272,17 @@ def test_a_secrets_default_is_not_printed(project):
     change(project, closed({name: {**secret, "default": "hunter2"} for name in "ab"}))
     printed = project.run("diff").stdout
     assert ("default" in printed, "hunter" in printed) == (True, False)
+
+
+def test_a_job_that_equals_its_baseline_is_described_once(project, monkeypatch):
+    project.write("schema/other.json", closed({"a": {}}))
+    project.release(closed({"a": {}, "b": {}}))
+    described, real = [], describing.describe
+    for module in (describing, files):
+        monkeypatch.setattr(
+            module, "describe", lambda s, *a, **k: described.append(s.name) or real(s, *a, **k)
+        )
+    assert project.run("check").exit_code == 0
+    assert sorted(described) == ["job", "other"]
+    project.write("schema/job.json", closed({"b": {}, "a": {}}, required=["a"]))
+    assert "needs a new version" in project.run("check").output

@@ -194,7 +194,7 @@ def test_only_commands_that_need_an_emitters_files_run_it(project, monkeypatch):
     project.commit("base")
     assert project.run("validate", "one", "-", stdin='{"a": ""}').exit_code == 0
     monkeypatch.chdir(project.root)
-    assert is_output_stale()
+    assert is_output_stale([])
     assert "codegen" not in sys.modules
 
     project.write("pyproject.toml", "[tool.jobshape]")

@@ -27,7 +27,7 @@ _RECIPES = {
     "accept": [
         "jobshape accept $(if $(filter-out 0,$(BUMP)),--bump)",
         "jobshape generate",
-        f"pytest {_TEST.as_posix()} --snapshot-update",
+        f"pytest -q {_TEST.as_posix()}::test_vocabulary --snapshot-update",
     ],
 }
 
@@ -151,7 +151,7 @@ def _makefile(root: Path) -> Iterator[str]:
     present = {path.name for path in root.iterdir()}
     path = root / next((n for n in ("GNUmakefile", "makefile") if n in present), "Makefile")
     text = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
-    if _RECIPES["accept"][-1] in text:
+    if _TEST.as_posix() in text and "jobshape accept" in text:
         yield f"kept the targets in {display_path(path)}"
         return
     rules = re.findall(r"^([^\s:#=][^:#=\n]*):(?!=)", text, re.MULTILINE)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from jobshape import Job
 from jobshape.codegen import without_prose
 from jobshape.model import Model
 
@@ -15,6 +16,7 @@ from jobshape_gen.cli.terminal import say
 from jobshape_gen.compare.compatibility import is_compatible
 from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.inputs import check_file, check_text
+from jobshape_gen.load.sources import load_sources
 from jobshape_gen.names import job_name
 from jobshape_gen.output import find_changes
 from jobshape_gen.project import jobs_at, load_project, render
@@ -30,12 +32,18 @@ __all__ = [
 ]
 
 
-def is_output_stale() -> bool:
-    """Return whether `jobshape generate` would rewrite any Python file.
+def is_output_stale(jobs: Iterable[Job[Any, Any]]) -> bool:
+    """Return whether the schemas have changed in a way that the generated jobs' tables may lack.
 
     The result is False if the schemas cannot be loaded, since a deployed image may have none.
     """
     with suppress(DiagnosticError):
+        generated = {job.name: job.digest for job in jobs}
+        if all(
+            generated.get(e.name) == e.digest() for e in load_sources(find_settings(), [], None)
+        ):
+            return False
+        # Describing a schema can change its digest, as by dropping an invalid default.
         project = load_project(find_settings())
         outputs = tuple(each for each in project.settings.outputs if each == "python")
         settings = replace(project.settings, outputs=outputs, emitters=())

@@ -11,6 +11,7 @@ from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
 from jobshape_gen.source import Source
 
 _CLOSING = ("additionalProperties", "unevaluatedProperties")
+_COMBINING = ("$ref", "allOf", "anyOf", "dependentSchemas", "if", "oneOf")
 
 
 def impossible_requirements(source: Source, tree: Tree) -> Iterator[Diagnostic]:
@@ -62,6 +63,8 @@ def impossible_properties(source: Source, tree: Tree) -> Iterator[Diagnostic]:
 
 
 def _combines_subschemas(node: Node) -> bool:
+    if node.schema.keys().isdisjoint(_COMBINING):
+        return False
     has_own_rules = not node.schema.keys().isdisjoint(("properties", *_CLOSING))
     return has_own_rules + len(node.always) + len(node.maybe) > 1
 

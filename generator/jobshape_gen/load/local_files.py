@@ -6,12 +6,17 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import url2pathname
 
-from jobshape_gen.diagnostics import DiagnosticError, did_you_mean, quote
-from jobshape_gen.load.documents import SUFFIXES, Document, read_document
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, quote
+from jobshape_gen.load.documents import SUFFIXES, Document, Location, read_document
+from jobshape_gen.load.drafts import Draft
+from jobshape_gen.load.keywords import valid_keywords
 from jobshape_gen.settings import display_path
+
+_Checked = tuple[dict[str, Any], list[Diagnostic]]
 
 
 class NotFound(Exception):
@@ -19,7 +24,7 @@ class NotFound(Exception):
 
 
 class DocumentCache:
-    """Reads the project's schema files, each only once however many jobs refer to it.
+    """Reads and checks the project's schema files, each only once however many jobs refer to it.
 
     `parsed` has the files that were read earlier, through another cache.
     """
@@ -27,6 +32,8 @@ class DocumentCache:
     def __init__(self, folder: Path, parsed: Iterable[Document] = ()):
         self._folder = folder
         self._read: dict[str, Document | DiagnosticError] = {each.uri: each for each in parsed}
+        self._checked: dict[tuple[Location, Draft], _Checked] = {}
+        self._found: dict[tuple[str, ...], Document] = {}
         self.referred_to: set[Document] = set()  # The documents that `find` has returned.
 
     def read(self, path: Path) -> Document:
@@ -41,6 +48,14 @@ class DocumentCache:
             raise found
         return found
 
+    def checked_keywords(self, location: Location, draft: Draft) -> _Checked:
+        """Return a copy of a schema object's valid keywords, and the problems with the others."""
+        if (location, draft) not in self._checked:
+            problems: list[Diagnostic] = []
+            self._checked[location, draft] = valid_keywords(location, draft, problems), problems
+        keywords, problems = self._checked[location, draft]
+        return dict(keywords), problems
+
     def find(self, address: str, base: str, referrer: Document) -> Document:
         """Return the document that an address names.
 
@@ -52,7 +67,14 @@ class DocumentCache:
         Raises:
             NotFound: No local file has this address, or several do.
         """
-        document = self._find(address, base, referrer)
+        # What an address with a path names depends on the referrer's folder, not on its name.
+        folders = (
+            each.rpartition("/")[0] if urlsplit(address).path else each
+            for each in (base, referrer.uri)
+        )
+        if (key := (address, *folders)) not in self._found:
+            self._found[key] = self._find(address, base, referrer)
+        document = self._found[key]
         self.referred_to.add(document)
         return document
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urljoin
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, quote
 from jobshape_gen.load.documents import Document, Location
 from jobshape_gen.load.drafts import CONTAINERS, LATEST, Draft, subschemas
-from jobshape_gen.load.keywords import not_a_schema, valid_keywords
+from jobshape_gen.load.keywords import not_a_schema
 from jobshape_gen.load.local_files import DocumentCache, NotFound
 from jobshape_gen.load.metaschemas import DRAFT_SETTINGS, draft_behind
 from jobshape_gen.load.openapi import openapi_draft
@@ -121,7 +121,8 @@ class Graph:
             draft = self._draft_at(location / "$schema")
         # The top level of a wrapper is in another format, so its keys are not mistaken keywords.
         is_wrapper = not location.steps and _foreign_content(location)
-        keywords = valid_keywords(location, draft, [] if is_wrapper else self._diagnostics)
+        keywords, problems = self._documents.checked_keywords(location, draft)
+        self._diagnostics += () if is_wrapper else problems
         resource = self._identify(location, keywords, resource, draft)
         for keyword in REFERENCES:
             # Draft 4's metaschema does not check that a reference is a string.

@@ -37,6 +37,7 @@ class Node:
         found = tree.schema.lookup(pointer)
         self.is_false = found is False
         self.schema: dict[str, Any] = found if isinstance(found, dict) else {}
+        self._below: dict[tuple[str | int, ...], Self] = {}
 
     @property
     def tree(self) -> Graph[Self]:
@@ -45,7 +46,9 @@ class Node:
 
     def at(self, *steps: str | int) -> Self:
         """Return the node that these keys and indexes lead to from this one."""
-        return self.tree.node(pointer_below(self.pointer, *steps))
+        if steps not in self._below:
+            self._below[steps] = self._tree.node(pointer_below(self.pointer, *steps))
+        return self._below[steps]
 
     def under(self, keyword: str) -> tuple[Self, ...]:
         """Return the subschema of a keyword such as `items`, or nothing if it is absent."""
@@ -53,7 +56,8 @@ class Node:
 
     def each(self, keyword: str) -> tuple[Self, ...]:
         """Return the subschemas of a keyword that holds a list or a map of them."""
-        held = self.schema.get(keyword, ())
+        if not (held := self.schema.get(keyword)):
+            return ()
         steps = held if isinstance(held, dict) else range(len(held))
         return tuple(self.at(keyword, step) for step in steps)
 

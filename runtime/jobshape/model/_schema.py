@@ -28,6 +28,7 @@ SCHEMA_KEYWORDS = frozenset({
 })  # fmt: skip
 SCHEMA_LIST_KEYWORDS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 SCHEMA_MAP_KEYWORDS = frozenset({"$defs", "dependentSchemas", "patternProperties", "properties"})
+_HOLD_SUBSCHEMAS = SCHEMA_KEYWORDS | SCHEMA_LIST_KEYWORDS | SCHEMA_MAP_KEYWORDS
 
 OLDER_DRAFT = "x-older-draft"
 SHARED_NAME = "x-jobshape-shared"  # The project-wide name of a definition that jobs share.
@@ -73,7 +74,9 @@ def matcher(pattern: str) -> jsonschema_rs.Validator:
 
 def pointer_below(pointer: str, *steps: str | int) -> str:
     """Append keys and indexes to a JSON pointer, escaping them as needed."""
-    return "/".join([pointer, *(str(step).replace("~", "~0").replace("/", "~1") for step in steps)])
+    for step in steps:
+        pointer += "/" + str(step).replace("~", "~0").replace("/", "~1")
+    return pointer
 
 
 def rewrite(schema: Any, change: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
@@ -81,12 +84,13 @@ def rewrite(schema: Any, change: Callable[[dict[str, Any]], dict[str, Any]]) -> 
     if not isinstance(schema, dict):
         return schema
     copy = dict(schema)
-    for keyword, value in schema.items():
+    for keyword in filter(_HOLD_SUBSCHEMAS.__contains__, schema):
+        value = schema[keyword]
         if keyword in SCHEMA_KEYWORDS:
             copy[keyword] = rewrite(value, change)
         elif keyword in SCHEMA_LIST_KEYWORDS:
             copy[keyword] = [rewrite(each, change) for each in value]
-        elif keyword in SCHEMA_MAP_KEYWORDS:
+        else:
             copy[keyword] = {name: rewrite(each, change) for name, each in value.items()}
     return change(copy)
 

@@ -41,7 +41,7 @@ def migrate(
     with open_session(app, "create" if reference is None else "offline") as session:
         if not session.jobs:
             fail("there are no jobs; run `jobshape generate`")
-        if is_output_stale():
+        if is_output_stale(session.jobs.values()):
             say(
                 "The generated files are out of date; run `jobshape generate`, and migrate again.",
                 aside=True,
