@@ -98,12 +98,14 @@ def _with_baselines(job: JobDescription, own: list[JobDescription]) -> JobDescri
     """
     older = [each for each in own if each.version < job.version]
     for index, each in enumerate(older):
-        later = [version.input for version in (*older[index + 1 :], job)]
-        older[index] = replace(each, input=with_secrets_of(later, each.input))
+        versions = (*older[index + 1 :], job)
+        later, renames = [v.input for v in versions], [r for v in versions for r in v.renames]
+        older[index] = replace(each, input=with_secrets_of(later, each.input, renames))
         if each.result:
-            later = [v.result.holder for v in (*older[index + 1 :], job) if v.result]
-            result = replace(each.result, holder=with_secrets_of(later, each.result.holder))
-            older[index] = replace(older[index], result=result)
+            later = [v.result.holder for v in versions if v.result]
+            renames = [r for v in versions for r in v.result_upgrade.renames]
+            holder = with_secrets_of(later, each.result.holder, renames)
+            older[index] = replace(older[index], result=replace(each.result, holder=holder))
     job = replace(job, older=tuple(older))
     for accepted in (each for each in own if each.version == job.version):
         if accepted.digests[-1:] == job.digests:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import (
     AsyncIterator,
@@ -46,11 +47,11 @@ from jobshape._rules import selection
 from jobshape._rules.lifecycle import Policy
 from jobshape._rules.requests import EnqueueOptions, Request, make_request
 from jobshape._rules.selection import Filter, job_name
-from jobshape._rules.upgrading import Step
+from jobshape._rules.upgrading import Conversion, Step
 from jobshape._schedules import checking, ticker
 from jobshape._secrets.scrubber import redact
 from jobshape._store import Store, adapted, versions_left_out
-from jobshape._typed import upgraded_input, with_typed_results
+from jobshape._typed import upgraded_input, with_current_results, with_typed_results
 from jobshape._worker.config import GRACE, WorkerConfig
 from jobshape._worker.heap import frozen_heap
 from jobshape._worker.signals import calling_on_signal
@@ -73,6 +74,7 @@ _AllowedT_co = TypeVar("_AllowedT_co", covariant=True)
 _ReturnT_co = TypeVar("_ReturnT_co", covariant=True)
 
 StepT = TypeVar("StepT", bound=Step)
+ConversionT = TypeVar("ConversionT", bound=Conversion)
 _Hook = (
     AbstractContextManager[Any]
     | AbstractAsyncContextManager[Any]
@@ -309,27 +311,46 @@ class App:
 
         return register
 
-    def upgrade(self, job: Job[Any, Any], *, from_version: int) -> Callable[[StepT], StepT]:
-        """Return a decorator that registers a step from one version's input to the next.
+    @overload
+    def upgrade(self, job: Job[Any, Any], *, from_version: int) -> Callable[[StepT], StepT]: ...
 
-        The step is a plain function that takes a dict and returns a dict.
+    @overload
+    def upgrade(self, job: str, *, from_version: int) -> Callable[[ConversionT], ConversionT]: ...
+
+    def upgrade(self, job: Job[Any, Any] | str, *, from_version: int) -> Callable[[Any], Any]:
+        """Return a decorator that registers a step from one version to the next.
+
+        A job's step is a plain function that takes an input as a dict and returns a dict. A shared
+        definition's step, its conversion, takes and returns one JSON value, wherever any job has
+        it. Both see the names that `x-renamed-from` has already changed.
 
         Args:
-            job: The job, from the generated jobs.py.
-            from_version: The version of the inputs that the step takes.
+            job: The job, from the generated jobs.py. For a conversion, give the definition's `$ref`
+                from the schema folder, such as "shared/money.yaml".
+            from_version: The `x-job.version` or `x-shared-version` of the values that it takes.
 
         Raises:
             ValueError: That version is not older than the job's, or already has another step.
         """
-        self._catalog.register(job)
-        if type(from_version) is not int or not 0 < from_version < job.version:
+        is_version = type(from_version) is int and from_version > 0
+        if isinstance(job, str):
+            if not re.search(r"\.(json|ya?ml)(#|$)", job, re.IGNORECASE):
+                raise TypeError(
+                    f"expected a job from the generated jobs.py, or a schema file, not {job!r}"
+                )
+            if not is_version:
+                raise ValueError(f"from_version should be a positive integer, not {from_version!r}")
+        elif self._catalog.register(job) and not (is_version and from_version < job.version):
             raise ValueError(
                 f"{job.name} is at version {job.version}, so no step leads from {from_version!r}"
             )
 
-        def register(step: StepT) -> StepT:
-            check_plain(step, "input")
-            self._catalog.add_step(job, from_version, step)
+        def register(step: ConversionT) -> ConversionT:
+            check_plain(step, "value" if isinstance(job, str) else "input")
+            if isinstance(job, str):
+                self._catalog.add_conversion(job, from_version, step)
+            else:
+                self._catalog.add_step(job, from_version, step)
             return step
 
         return register
@@ -458,7 +479,7 @@ class App:
         if run.version < job.version and (exact := self._store.get(handle, scope, reveal=True)):
             upgraded = upgraded_input(exact, self._catalog)
             run = replace(run, input=upgraded if reveal else redact(upgraded))
-        return with_typed_results(run, job, reveal=reveal, prefer_current=True)
+        return with_current_results(run, job, self._catalog, reveal=reveal)
 
     def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[records.Event]:
         """Return a run's events in order. The list is empty if there is no such run.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, Never, TypedDict
 
@@ -31,6 +31,7 @@ class UpgradeRule(TypedDict, total=False):
     """
 
     when: list[str]  # The rule is only for values to which all these subschemas apply.
+    unless: list[str]  # It is not for values that any of these subschemas accepts.
     inside: dict[str, int]  # The place of the members or items that have each of these subschemas.
     rename: dict[str, str]  # The new name of each renamed property.
     convert: tuple[str, int]  # A shared definition, and the version to convert the value from.
@@ -55,6 +56,8 @@ class Job(Generic[InputT, TargetT, ResultT, ReturnT_contra]):
         concurrency: The schema's `x-job.concurrency`.
         result: The schema's `x-job.result`, which validates and reads results.
         older: The earlier versions that have a baseline, oldest first.
+        input_upgrade: What is derived of the upgrade of the previous version's inputs.
+        result_upgrade: The same for its results.
     """
 
     name: str
@@ -67,6 +70,8 @@ class Job(Generic[InputT, TargetT, ResultT, ReturnT_contra]):
     concurrency: Concurrency | None = None
     result: Result[ResultT] | None = None
     older: tuple[Job[Any, Any], ...] = field(default=(), repr=False)
+    input_upgrade: Sequence[Sequence[UpgradeRule]] = field(default=(), repr=False, compare=False)
+    result_upgrade: Sequence[Sequence[UpgradeRule]] = field(default=(), repr=False, compare=False)
 
     @property
     def digest(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from jobshape._catalog import Catalog
 from jobshape._job import Job
 from jobshape._records import Run
 from jobshape._results import has_secrets, without_secrets
-from jobshape._rules.upgrading import UpgradeError
+from jobshape._rules.upgrading import UpgradeError, upgrade_result
 from jobshape._secrets.scrubber import Scrubber
 from jobshape.model import Result
 from jobshape.model._properties import REDACTED
@@ -21,20 +22,47 @@ from jobshape.model._redaction import redact
 from jobshape.model._result import RESULT
 
 
-def with_typed_results(
-    run: Run, job: Job[Any, Any] | None, *, reveal: bool, prefer_current: bool = False
-) -> Run:
+def with_typed_results(run: Run, job: Job[Any, Any] | None, *, reveal: bool) -> Run:
     """Read each result with the schema of the run's version, or else with the job's current one.
 
-    With `prefer_current`, the current one is tried first. A result that fits neither whole
-    is left to `Result.read` of the first.
+    A result that fits neither whole is left to `Result.read` of the first.
     """
-    own = [each for each in job.older if each.version == run.version] if job else []
-    versions = [job, *own] if prefer_current else [*own, job]
-    schemas = [each.result for each in versions if each and each.result]
+    schemas = _schemas(*_own_version(run, job), job)
     reveal = reveal and not run.archived  # An archive has only the redacted results.
+    return _with_results(run, lambda stored: _read(schemas, stored, reveal))
+
+
+def with_current_results(
+    run: Run, job: Job[Any, Any] | None, catalog: Catalog, *, reveal: bool
+) -> Run:
+    """Read each result in the job's current version, or else with the schema of the run's own."""
+    own, reveal = _own_version(run, job), reveal and not run.archived
+    has_upgrade = job and any(v.result_upgrade for v in job.versions if v.version > run.version)
+
+    def read(stored: Any) -> Any:
+        if not (job and has_upgrade):
+            return _read(_schemas(job, *own), stored, reveal)
+        with suppress(UpgradeError):
+            steps = catalog.steps_of(job.name)
+            if moved := upgrade_result(job, steps, run.version, stored, Scrubber()):
+                return _read(_schemas(job), moved[RESULT], reveal)
+        # The current schema might fit the old names, and give them another meaning.
+        return _read(_schemas(*own, job), stored, reveal)
+
+    return _with_results(run, read)
+
+
+def _own_version(run: Run, job: Job[Any, Any] | None) -> list[Job[Any, Any]]:
+    return [each for each in job.older if each.version == run.version] if job else []
+
+
+def _schemas(*versions: Job[Any, Any] | None) -> list[Result[Any]]:
+    return [each.result for each in versions if each and each.result]
+
+
+def _with_results(run: Run, read: Callable[[Any], Any]) -> Run:
     assignments = tuple(
-        each if each.result is None else replace(each, result=_read(schemas, each.result, reveal))
+        each if each.result is None else replace(each, result=read(each.result))
         for each in run.assignments
     )
     return replace(run, assignments=assignments)

@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
 from jobshape import Job, UnstorableValue
-from jobshape.codegen import Step, UpgradeError, redact, upgrade
+from jobshape.codegen import (
+    RESULT,
+    Scrubber,
+    Steps,
+    UpgradeError,
+    redact,
+    upgrade,
+    upgrade_result,
+    without_prose,
+)
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from jobshape_gen.baselines.files import path_of
+from jobshape_gen.baselines.old_names import under_old_names
 from jobshape_gen.compare.paths import format_path
 from jobshape_gen.compare.random_inputs import random_inputs
 from jobshape_gen.compare.schemas import compare_schemas, removed_properties
 from jobshape_gen.compare.witnesses import Witnesses
-from jobshape_gen.description import JobDescription
-from jobshape_gen.diagnostics import Diagnostic
+from jobshape_gen.description import JobDescription, SchemaDescription
+from jobshape_gen.diagnostics import Diagnostic, quote
 from jobshape_gen.settings import Settings, display_path
+from jobshape_gen.source import SHARED_VERSION
 
 _RANDOM_INPUTS = 200
 _MAX_REPORTED = 10
@@ -26,7 +38,7 @@ _MAX_SHOWN_LENGTH = 500
 
 
 def check_steps(
-    settings: Settings, described: JobDescription, job: Job[Any, Any], steps: Mapping[int, Step]
+    settings: Settings, described: JobDescription, job: Job[Any, Any], steps: Steps
 ) -> Iterator[Diagnostic]:
     """Report a job's missing upgrade steps, and the inputs that its steps would strand.
 
@@ -34,17 +46,82 @@ def check_steps(
         settings: The project's settings.
         described: The job's description, with its older versions.
         job: The same job, imported from the generated code.
-        steps: The App's upgrade steps for the job, by the version that each upgrades from.
+        steps: The App's upgrade steps for the job, and its conversions.
     """
+    if missing := list(_missing_conversions(described, steps)):
+        yield from missing
+        return
     for (old, new), source in zip(pairwise(described.versions), job.older, strict=True):
         file = display_path(path_of(settings, old))
-        if old.version not in steps and (why := _why_step_is_needed(old, new, source)):
-            remedy = f"add @app.upgrade({described.module}, from_version={old.version})"
+        has_step = old.version in steps.by_version
+        remedy = f"add @app.upgrade({described.module}, from_version={old.version})"
+        if new is described:
+            remedy += _other_remedy(old, new)
+        # A derived upgrade may be all that is needed, which only trying it shows.
+        if not (has_step or new.upgrade.rules) and (why := _why_step_is_needed(old, new, source)):
             message = f"{job.name} has no upgrade step from version {old.version}, but {why}"
             yield Diagnostic(file, 1, 1, f"{message}; {remedy}")
             continue
         for message, is_warning in _try_steps(old, new, source, job, steps):
-            yield Diagnostic(file, 1, 1, message, is_warning)
+            ending = f"; {remedy}" if f"no step from version {old.version}," in message else ""
+            yield Diagnostic(
+                file, 1, 1, message + (ending if new.upgrade.rules else ""), is_warning
+            )
+        if old.result and new.result_upgrade.conversions:
+            for message, is_warning in _try_on_results(old.result.holder, source, job, steps):
+                yield Diagnostic(file, 1, 1, message, is_warning)
+
+
+def _missing_conversions(job: JobDescription, steps: Steps) -> Iterator[Diagnostic]:
+    """Yield errors that do not name the job, so that those of all jobs are the same."""
+    current = {
+        use.source: schema.origins[f"#/$defs/{key}"]
+        for schema in (job.input, *([job.result.holder] if job.result else ()))
+        for key, use in schema.uses.items()
+    }
+    for version in job.versions[1:]:
+        for each in (*version.upgrade.conversions, *version.result_upgrade.conversions):
+            if (each.source, each.from_version) not in steps.conversions:
+                message = f"{each.source} has no conversion from version {each.from_version}"
+                remedy = f"add @app.upgrade({quote(each.source)}, from_version={each.from_version})"
+                yield current.get(each.source, each.location).error(f"{message}; {remedy}")
+
+
+def _other_remedy(old: JobDescription, new: JobDescription) -> str:
+    """Offer one conversion in place of a step for each job, if a shared definition has changed."""
+    before = {use.source: old.input.bundled["$defs"][key] for key, use in old.input.uses.items()}
+    handled = {each.source for each in new.upgrade.conversions}
+    for key, use in new.input.uses.items():
+        now = new.input.bundled["$defs"][key]
+        was = before.get(use.source, now)
+        if use.source not in handled and without_prose(was) != without_prose(now):
+            version = now.get(SHARED_VERSION, 1)
+            return (
+                f"; or, to convert {use.source} once for all jobs, give it "
+                f"{SHARED_VERSION}: {version + 1} and run `jobshape accept --rewrite`"
+            )
+    return ""
+
+
+def _try_on_results(
+    holder: SchemaDescription, source: Job[Any, Any], job: Job[Any, Any], steps: Steps
+) -> Iterator[tuple[str, bool]]:
+    """Upgrade results of an older version, and yield the problem with the smallest that has one."""
+    assert source.result is not None
+    results = (each[RESULT] for each in random_inputs(holder, _RANDOM_INPUTS))
+    for result in sorted(results, key=lambda each: len(repr(each))):
+        if source.result.hold_stored(result) is None:
+            continue
+        shown = to_json(source.result.read(result)).decode()
+        start = f"the result {shown[:_MAX_SHOWN_LENGTH]}"
+        try:
+            moved = upgrade_result(job, steps, source.version, result, Scrubber())
+        except UpgradeError as error:
+            yield f"{start} would strand its run: {error}", False
+            return
+        if moved is None:
+            yield f"{start} would not fit version {job.version}, and would stay as it is", True
+            return
 
 
 def _try_steps(
@@ -52,7 +129,7 @@ def _try_steps(
     new: JobDescription,
     source: Job[Any, Any],
     job: Job[Any, Any],
-    steps: Mapping[int, Step],
+    steps: Steps,
 ) -> Iterator[tuple[str, bool]]:
     """Upgrade inputs of the version `old`, and yield each message and whether it is a warning."""
 
@@ -65,10 +142,10 @@ def _try_steps(
     for number, example in enumerate(old.input.document.get("examples", ()), 1):
         if why := _why_stranded(example, source, job, steps):
             yield f"example {number} would be stranded: {why}", False
-    # Without a step, the new version has been proved to accept every input as it is.
-    if not any(old.version <= version < new.version for version in steps):
+    # With nothing to run, the new version has been proved to accept every input as it is.
+    if not (new.upgrade.rules or any(old.version <= n < new.version for n in steps.by_version)):
         return
-    witnesses = Witnesses(old.input, new.input)
+    witnesses = Witnesses(old.input, under_old_names(new))
     # A random input is harder to read than a witness, so only the smallest is ever shown.
     found = (
         stranded(witnesses)
@@ -89,7 +166,7 @@ def _try_steps(
 
 
 def _why_stranded(
-    value: Any, source: Job[Any, Any], job: Job[Any, Any], steps: Mapping[int, Step]
+    value: Any, source: Job[Any, Any], job: Job[Any, Any], steps: Steps
 ) -> str | None:
     """Return why an input would be stranded, or None if it upgrades or could not be stored."""
     try:

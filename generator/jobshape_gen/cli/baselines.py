@@ -168,7 +168,7 @@ def check(
             )
         # The App imports the generated files, so they must be up to date.
         if app is not None and not changes:
-            diagnostics += _check_upgrade_steps(project, app)
+            diagnostics += dict.fromkeys(_check_upgrade_steps(project, app))
     for each in diagnostics:
         say(each, aside=True)
     if changes:

@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from jobshape.codegen import rewrite
+from jobshape.codegen import is_credential, opts_out, rewrite
 
 from jobshape_gen.describe.nodes import Node, Tree, closure, in_place
 from jobshape_gen.description import (
@@ -18,6 +18,7 @@ from jobshape_gen.description import (
     Map,
     Named,
     Record,
+    Rename,
     SchemaDescription,
     Shape,
     names_in,
@@ -218,17 +219,21 @@ def _values(nodes: tuple[Node, ...] | None, declared: Container[str] = ()) -> li
 
 
 def with_secrets_of(
-    later: Sequence[SchemaDescription], schema: SchemaDescription
+    later: Sequence[SchemaDescription], schema: SchemaDescription, renames: Sequence[Rename] = ()
 ) -> SchemaDescription:
     """Mark as secret each field of `schema` whose name is secret in a later version.
 
     Names match at any depth. This hides a value in the runs that were stored before its property
-    became writeOnly.
+    became writeOnly. `renames` are those of the later versions, oldest first.
     """
     # A shared class that this version has too hides the same fields in both.
     changed = (each for v in later for k, each in v.types.items() if k not in schema.shared)
     records = (each for each in changed if isinstance(each, Record))
     names = {field.wire for each in records for field in each.fields if field.secret}
+    for rename in reversed(renames):
+        is_credential_now = is_credential(rename.new) and not is_credential(rename.old)
+        if rename.new in names or (is_credential_now and not _opts_out(later, rename)):
+            names.add(rename.old)
 
     # A shared class cannot be marked for one version, so the field that holds it is.
     exposing: set[str] = set()
@@ -256,3 +261,9 @@ def with_secrets_of(
         for name, each in schema.types.items()
     }
     return replace(schema, types=types)
+
+
+def _opts_out(schemas: Sequence[SchemaDescription], rename: Rename) -> bool:
+    """Return whether one of these schemas says `writeOnly: false` of a renamed property."""
+    holders = (each for each in schemas if rename.pointer in each.origins)
+    return any(opts_out([Tree(dict(e.bundled)).node(rename.pointer)]) for e in holders)

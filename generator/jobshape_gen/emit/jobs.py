@@ -81,4 +81,7 @@ def _options(job: JobDescription, model: str, suffix: str) -> dict[str, Code]:
         options["concurrency"] = call("Concurrency", by=literal(limit.by), limit=str(limit.limit))
     if job.result:
         options["result"] = f"_result{suffix}"
+    for name, derived in (("input_upgrade", job.upgrade), ("result_upgrade", job.result_upgrade)):
+        if derived.rules:
+            options[name] = literal([list(place) for place in derived.rules])
     return options

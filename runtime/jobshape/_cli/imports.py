@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
@@ -11,12 +11,15 @@ from itertools import count
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jobshape
 from jobshape._cli.diagnostics import file_error
 from jobshape._cli.settings import Settings
 from jobshape._cli.terminal import fail
+
+if TYPE_CHECKING:
+    from jobshape._rules.upgrading import Steps
 
 _NUMBERS = count()
 
@@ -56,6 +59,6 @@ def import_app(settings: Settings, reference: str) -> jobshape.App:
     return found
 
 
-def upgrade_steps(app: jobshape.App, job: str) -> Mapping[int, Callable[..., Any]]:
-    """Return an App's upgrade steps for a job, by the version that each upgrades from."""
-    return app._catalog.steps.get(job, {})
+def upgrade_steps(app: jobshape.App, job: str) -> Steps:
+    """Return an App's upgrade steps for a job, and its conversions."""
+    return app._catalog.steps_of(job)

@@ -11,7 +11,7 @@ from typing import Any, cast
 from jobshape._job import Job
 from jobshape._records import REMOVE, Target
 from jobshape._rules import upgrading
-from jobshape._rules.upgrading import Step, UpgradeError, targets_of
+from jobshape._rules.upgrading import Steps, UpgradeError, targets_of
 from jobshape.model import Model
 from jobshape.model._properties import declared_properties, holds_secret
 from jobshape.model._redaction import redact
@@ -86,7 +86,7 @@ def changed(job: Job[Any, Any], base: Model, changes: Mapping[str, Any]) -> Mode
 
 def changed_while_upgrading(
     job: Job[Any, Any],
-    steps: Mapping[int, Step],
+    steps: Steps,
     source: Job[Any, Any],
     stored: Model,
     changes: Mapping[str, Any],

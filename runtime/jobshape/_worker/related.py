@@ -19,7 +19,7 @@ from jobshape._rules.lifecycle import RunState
 from jobshape._rules.requests import Request
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._store import Predecessors, Store, is_outage
-from jobshape._typed import upgraded_input, with_typed_results
+from jobshape._typed import upgraded_input, with_current_results
 from jobshape._worker.config import WorkerConfig
 
 
@@ -89,8 +89,10 @@ class RelatedRuns:
         for schema in (each.result for each in (job.versions if job else ())):
             if schema and _results.has_secrets(schema):
                 scrub.add(*(_results.held(schema, each.result) for each in run.assignments))
-        run = replace(run, input=upgraded)
-        return with_typed_results(run, job, reveal=True, prefer_current=True)
+        run = with_current_results(replace(run, input=upgraded), job, self._catalog, reveal=True)
+        if job and job.result and run.version < job.version and _results.has_secrets(job.result):
+            scrub.add(*(job.result.hold(each.result) for each in run.assignments))
+        return run
 
     def enqueue(self, job: Job[Any, Any], input: Any, options: Any) -> list[Enqueued[Any]]:
         return self._children.add(job, input, options, self._check)

@@ -17,6 +17,7 @@ class Form:
 
     nodes: Term
     taken: Term
+    failed: Term  # The `if` of each `else` that was taken.
 
     @cached_property
     def properties(self) -> dict[str, Term]:
@@ -75,19 +76,21 @@ def forms_of(term: Term, kind: str) -> list[Form]:
     """
     entered: set[Node] = set()
 
-    def expand(outer: Term, added: Term, taken: Term) -> Iterator[Form]:
+    def expand(outer: Term, added: Term, taken: Term, failed: Term) -> Iterator[Form]:
         nodes = closure(outer + added)
         if kind not in kinds_of(nodes):
             return
         owners = [each for each in nodes if each.choices and each not in entered]
         entered.update(owners)
         if not owners:
-            yield Form(nodes, taken)
+            yield Form(nodes, taken, failed)
         for choice in (choice for owner in owners for choice in owner.choices):
             for branch in choice.branches:
-                yield from expand(nodes, branch.nodes, taken + branch.nodes)
+                is_else = choice.keyword == "if" and branch is choice.branches[1]
+                test = choice.owner.under("if") if is_else else ()
+                yield from expand(nodes, branch.nodes, taken + branch.nodes, failed + test)
 
-    return list(dict.fromkeys(expand((), term, ()))) if term else []
+    return list(dict.fromkeys(expand((), term, (), ()))) if term else []
 
 
 def successor(

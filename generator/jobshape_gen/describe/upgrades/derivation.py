@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from jobshape.codegen import UpgradeRule, is_credential, opts_out
 
-from jobshape_gen.describe.nodes import Node, Term, Tree, in_place
+from jobshape_gen.describe.nodes import Node, Term, Tree, closure, in_place
 from jobshape_gen.describe.upgrades.branches import Form, forms_of, successor
 from jobshape_gen.description import (
     Conversion,
@@ -24,6 +24,8 @@ from jobshape_gen.source import RENAMED_FROM, SHARED_VERSION
 
 if TYPE_CHECKING:
     from jobshape_gen.load.documents import Location
+
+T = TypeVar("T")
 
 _DIGITS = "0123456789"
 
@@ -108,7 +110,7 @@ class Derivation:
         return self._numbers[key]
 
     def _conversion_rules(self, place: _Place) -> Iterator[UpgradeRule]:
-        for new in in_place(place.new):
+        for new in reversed(in_place(place.new)):  # A definition follows those that it extends.
             if (use := self._new.uses.get(new.definition_name or "")) is None:
                 continue
             for old in (each for each in in_place(place.old) if self._is_same(each, new)):
@@ -119,7 +121,8 @@ class Derivation:
                     self.errors.append(at.error(f"{message}; to undo a change, make it {was + 1}"))
                 for version in range(was, now):
                     self._conversions.append(Conversion(use.source, version, place.path, at))
-                    yield {"when": [old.pointer], "convert": (use.source, version)}
+                    when = [] if old in closure(place.old) else [old.pointer]
+                    yield {"when": when, "convert": (use.source, version)}
 
     def _is_same(self, old: Node, new: Node) -> bool:
         """Return whether a subschema of the old schema is an earlier state of a shared one."""
@@ -146,12 +149,7 @@ class Derivation:
                     "inside": self._members(place, old, new, origins[new]),
                 }
             rules.append(rule)
-        if all(each == rules[0] for each in rules):
-            return rules[:1]
-        return [
-            {"when": [each.pointer for each in old.taken], **rule}
-            for old, rule in zip(olds, rules, strict=True)
-        ]
+        return _with_conditions(rules, olds)
 
     def _claimed(self, form: Form) -> list[tuple[str, Node]]:
         """List the name and subschema of each property of a new form that claims an old name."""
@@ -250,6 +248,28 @@ class Derivation:
         return dict.fromkeys((each.pointer for each in old), number)
 
 
+def _with_conditions(rules: list[UpgradeRule], forms: list[Form]) -> list[UpgradeRule]:
+    """Return one rule for what all the forms have in common, and one for the rest of each."""
+    if not rules:
+        return []
+    rename = dict(_common([rule.get("rename", {}) for rule in rules]))
+    inside = dict(_common([rule.get("inside", {}) for rule in rules]))
+    own: list[UpgradeRule] = [
+        {
+            "when": [each.pointer for each in form.taken],
+            "unless": [each.pointer for each in form.failed],
+            "rename": {k: v for k, v in rule.get("rename", {}).items() if k not in rename},
+            "inside": {k: v for k, v in rule.get("inside", {}).items() if k not in inside},
+        }
+        for form, rule in zip(forms, rules, strict=True)
+    ]
+    return [{"rename": rename, "inside": inside}, *own]
+
+
+def _common(mappings: list[dict[str, T]]) -> Iterator[tuple[str, T]]:
+    return (item for item in mappings[0].items() if all(item in e.items() for e in mappings))
+
+
 def _through_references(term: Term) -> Term:
     """Replace each subschema that only refers to another, so that a definition is one place."""
 
@@ -290,7 +310,7 @@ def _pruned(places: list[_Place]) -> tuple[tuple[UpgradeRule, ...], ...]:
         for rule in rules:
             inside = {k: numbers[n] for k, n in rule.get("inside", {}).items() if n in numbers}
             full: Any = {key: each for key, each in {**rule, "inside": inside}.items() if each}
-            if full.keys() - {"when"}:
+            if full.keys() - {"when", "unless"}:
                 yield full
 
     return tuple(tuple(kept(places[number].rules)) for number in numbers)

@@ -6,7 +6,7 @@ Users' steps run between a read and a write, so that they hold no lock.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,16 +17,17 @@ from jobshape._catalog import Catalog
 from jobshape._errors import UnstorableValue
 from jobshape._job import Job
 from jobshape._records import Stranded, Upgraded
+from jobshape._results import without_secrets
 from jobshape._rules import lifecycle
 from jobshape._rules.lifecycle import RunState
 from jobshape._rules.limits import concurrency_key
 from jobshape._rules.requests import match_key
-from jobshape._rules.upgrading import UpgradeError, summarize_errors
+from jobshape._rules.upgrading import UpgradeError, summarize_errors, upgrade_result
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._store.connections import failures
 from jobshape._store.db import bulk
 from jobshape._store.db.database import Database
-from jobshape._store.db.tables import runs, workers
+from jobshape._store.db.tables import runs, targets, workers
 from jobshape._store.db.transaction import Transaction
 from jobshape._store.migrate import additions
 from jobshape._store.query import stranded
@@ -35,6 +36,7 @@ from jobshape._store.queue import inputs
 from jobshape._store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._text import storable
 from jobshape.model import Model
+from jobshape.model._result import RESULT
 from jobshape.table import HANDLE
 
 _FIRST_BATCH, _MAX_RUNS, _MAX_BYTES = 10, 500, 4_000_000
@@ -44,6 +46,9 @@ _IS_HELD = (
     sa.exists()
     .where(workers.c.id == runs.c.worker, workers.c.expires_at >= sa.bindparam("now"))
     .label("is_held")
+)
+_RESULTS = sa.select(*targets.c["handle", "position", "result", "exact_result"]).where(
+    targets.c.result.is_not(None)
 )
 
 
@@ -57,6 +62,7 @@ class UpgradeResult(NamedTuple):
     row: inputs.Row | None = None  # The new row, or None if the input need not move.
     match_key: str | None = None
     models: tuple[Model, ...] = ()  # The inputs whose secrets a reason must not quote.
+    assignments: Mapping[int, Mapping[str, Any]] = {}  # The upgraded results' columns, by position.
 
     def stranded_for(self, reason: str) -> UpgradeResult:
         """Return this result as stranded for a reason, with secrets removed from that reason."""
@@ -124,28 +130,42 @@ def batches(
     after, size = 0, _FIRST_BATCH
     while True:
         query = SELECT_RUNS.add_columns(runs.c.id, _IS_HELD).where(which, runs.c.id > after)
-        found, rows = database.read(partial(_read, catalog, query.order_by(runs.c.id).limit(size)))
+        query = query.order_by(runs.c.id).limit(size)
+        found, rows, returned = database.read(partial(_read, catalog, query))
         if not found:
             return
         free = [RunState._make(each[:-2]) for each in found if not each.is_held]
-        results = [_upgraded(catalog, run, rows.get(run.handle)) for run in free]
+        results = [
+            _upgraded(catalog, run, rows.get(run.handle), returned[run.handle]) for run in free
+        ]
         if dry_run:
             results = database.read(partial(_strand_if_lossy, catalog, results))
         else:
             results = _save_each(database, catalog, results)
         yield Batch(results, len(found) - len(results))
-        largest = max(map(len, map(repr, rows.values())), default=1)
+        largest = max(map(len, map(repr, [*rows.values(), *returned.values()])), default=1)
         after, size = found[-1].id, max(1, min(_MAX_BYTES // largest, 4 * size, _MAX_RUNS))
 
 
 def _read(
     catalog: Catalog, query: sa.Select[*tuple[Any, ...]], transaction: Transaction
-) -> tuple[Sequence[Any], dict[str, inputs.Row]]:
+) -> tuple[Sequence[Any], dict[str, inputs.Row], dict[str, list[Any]]]:
+    """Return the runs, their inputs' rows, and those of their results that may have to change."""
     found = transaction.execute(query, {"now": transaction.now}).all()
-    return found, inputs.load_rows(transaction, catalog, found)
+    returned: dict[str, list[Any]] = {run.handle: [] for run in found}
+    if handles := [
+        run.handle
+        for run in found
+        if any(v.result_upgrade for v in catalog.jobs[run.job].versions if v.version > run.version)
+    ]:
+        for row in transaction.execute(_RESULTS.where(targets.c.handle.in_(handles))):
+            returned[row.handle].append(row)
+    return found, inputs.load_rows(transaction, catalog, found), returned
 
 
-def _upgraded(catalog: Catalog, run: RunState, stored: inputs.Row | None) -> UpgradeResult:
+def _upgraded(
+    catalog: Catalog, run: RunState, stored: inputs.Row | None, returned: Sequence[Any]
+) -> UpgradeResult:
     """Run the upgrade steps on one stored row, without using the database."""
     job, source = catalog.jobs[run.job], catalog.reader(run.job, run.digest)
     assert source is not None
@@ -158,6 +178,7 @@ def _upgraded(catalog: Catalog, run: RunState, stored: inputs.Row | None) -> Upg
         before = source.storage.from_row(stored)
         model = catalog.upgraded(source, before)
         row = job.storage.row_of(model)
+        assignments = dict(_upgraded_results(catalog, run, returned, (before, model)))
     except ValidationError as error:
         return result.stranded_for(
             f"its row is not valid in version {run.version}: {summarize_errors(error)}"
@@ -165,7 +186,22 @@ def _upgraded(catalog: Catalog, run: RunState, stored: inputs.Row | None) -> Upg
     except (UpgradeError, UnstorableValue) as error:
         return result.stranded_for(str(error))
     key = match_key(job, run.scope, model)
-    return result._replace(row=row, match_key=key, models=(before, model))
+    return result._replace(row=row, match_key=key, models=(before, model), assignments=assignments)
+
+
+def _upgraded_results(
+    catalog: Catalog, run: RunState, returned: Sequence[Any], models: Sequence[Model]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield the position and new columns of each result that a rename or a conversion changes."""
+    job, steps = catalog.jobs[run.job], catalog.steps_of(run.job)
+    for row in returned:
+        exact = row.result if row.exact_result is None else row.exact_result
+        scrub = Scrubber(*models)
+        scrub.add_removed(exact, row.result)
+        if moved := upgrade_result(job, steps, run.version, exact, scrub):
+            exact = moved[RESULT]
+            shown = scrub.data(without_secrets(job.result, exact, scrub))
+            yield row.position, {"result": shown, "exact_result": None if shown == exact else exact}
 
 
 def _save_each(
@@ -211,6 +247,8 @@ def _save(
             digest = run.digest if each.row is None else job.digest
             key = concurrency_key(job, run.scope, each.models[-1]) if each.models else None
             changes.move(lifecycle.upgrade(run, job.version, digest, each.match_key, key))
+            for position, columns in each.assignments.items():
+                changes.set(run.handle, position, columns)
         elif each.reason != run.stranded:
             changes.move(lifecycle.strand(run, each.reason))
     changes.save(notify=True)

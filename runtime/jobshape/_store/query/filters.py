@@ -15,6 +15,7 @@ from jobshape._catalog import Catalog
 from jobshape._job import Job
 from jobshape._records import AllScopes, Scope, Status
 from jobshape._rules import selection
+from jobshape._rules.derived import earlier_names
 from jobshape._rules.selection import Filter, checked_scope, filterable_columns, job_name
 from jobshape._store.db.membership import is_one_of, with_packed_lists
 from jobshape._store.db.tables import FOLLOWS_RUN, HAS_PROBLEM, IS_UNFINISHED, runs, targets
@@ -119,14 +120,28 @@ def _inputs_by_version(
     if isinstance(where, Mapping):
         selection.check_fields(job, where)
     found, errors = {}, []
+    names = (
+        {name: _names_by_version(job, name) for name in where} if isinstance(where, Mapping) else {}
+    )
     for version in job.versions:
         try:
-            found[version.version] = _inputs(version, where)
+            handles = sa.select(version.storage.table.c[HANDLE])
+            found[version.version] = handles.where(*_on_columns(version, where, names))
         except ValueError as error:
             errors.append(error)
     if not found:
         raise errors[-1]
     return found
+
+
+def _names_by_version(job: Job[Any, Any], name: str) -> dict[int, str]:
+    """Follow a field back through its renames, from the latest version that has this name."""
+    versions = list(job.versions)
+    while name not in (columns := filterable_columns(versions[-1])):
+        versions.pop()
+    wire = columns[name].property_name
+    # Where nothing was renamed, an attribute's name may stand for another spelling in each version.
+    return {n: name if old == wire else old for n, old in earlier_names(versions, wire)}
 
 
 def _target_is_in(statuses: list[str]) -> Condition:
@@ -149,11 +164,10 @@ def _with_status(
         yield HAS_PROBLEM
 
 
-def _inputs(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> sa.Select[str]:
-    return sa.select(job.storage.table.c[HANDLE]).where(*_on_columns(job, where))
-
-
-def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Iterator[Condition]:
+def _on_columns(
+    job: Job[Any, Any], where: Mapping[str, Any] | Condition, names: Mapping[str, Mapping[int, str]]
+) -> Iterator[Condition]:
+    """Yield the conditions on one version's table. `names` has each field's name by version."""
     columns, table = filterable_columns(job), job.storage.table
 
     def not_filterable(name: str) -> ValueError:
@@ -167,9 +181,10 @@ def _on_columns(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> Ite
         yield with_packed_lists(where)
         return
     for name, wanted in where.items():
-        if name not in columns:
+        own = names[name].get(job.version)
+        if own is None or own not in columns:
             raise not_filterable(name)
-        column, cell = columns[name], table.c[columns[name].name]
+        column, cell = columns[own], table.c[columns[own].name]
         values = list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
         cells = [_cell(column, value) for value in values if value is not None]
         among = is_one_of(sa.cast(cell, sa.Text) if column.kind == "json" else cell, cells)
