@@ -16,9 +16,17 @@ from support.projects import DRAFT_7, closed
 
 ONE = closed({"a": {"type": "string"}}, "a")
 FILES = {
-    "python": {"__init__.py", "jobs.py", "job.py", "models.py", "schema.py", "table.py"},
-    "postgresql": {"postgresql.sql"},
-    "sqlite": {"sqlite.sql"},
+    "python": {
+        "__init__.py",
+        "jobs.py",
+        "job.py",
+        "models.py",
+        "schema.py",
+        "table.py",
+        "all_versions.py",
+    },
+    "postgresql": {"postgresql.sql", "all_versions.postgresql.sql"},
+    "sqlite": {"sqlite.sql", "all_versions.sqlite.sql"},
     "typescript": {"client.ts", "types.ts"},
     "openapi": {"openapi.json"},
     "schema": {"schema.json"},

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from jobshape_gen.description import JobDescription
+from jobshape_gen.emit.all_versions import emit_all_versions, emit_all_versions_sql
 from jobshape_gen.emit.client import emit_client
 from jobshape_gen.emit.jobs import emit_job, emit_jobs
 from jobshape_gen.emit.json_schema import emit_json_schema
@@ -43,6 +44,7 @@ def python(project: Project) -> dict[str, str]:
         texts[f"{folder}/schema.py"] = emit_schema(job, project.shared, is_older=is_older)
         texts[f"{folder}/table.py"] = emit_table(job)
     texts |= {f"{job.module}/job.py": emit_job(job) for job in project.jobs}
+    texts |= {f"{job.module}/all_versions.py": emit_all_versions(job) for job in project.jobs}
     if project.shared.types:
         texts[f"{SHARED}/__init__.py"] = emit_shared_models(project.shared)
         texts[f"{SHARED}/{SHARED_SCHEMA}.py"] = emit_shared_schema(project.shared)
@@ -50,9 +52,11 @@ def python(project: Project) -> dict[str, str]:
 
 
 def sql(dialect: str, project: Project) -> dict[str, str]:
-    """Emit the DDL of each version's table for one database."""
-    versions = _versions(project)
-    return _stamped({f"{at}/{dialect}.sql": emit_ddl(job, dialect) for at, job, _ in versions})
+    """Emit the DDL of each version's table, and the query over them all, for one database."""
+    texts = {f"{at}/{dialect}.sql": emit_ddl(job, dialect) for at, job, _ in _versions(project)}
+    for job in project.jobs:
+        texts[f"{job.module}/all_versions.{dialect}.sql"] = emit_all_versions_sql(job, dialect)
+    return _stamped(texts)
 
 
 def typescript(project: Project) -> dict[str, str]:

@@ -4,6 +4,7 @@ from jobshape.table._column import HANDLE, REST, Column, Kind
 from jobshape.table._definition import create_statements, define_table, fit_identifier
 from jobshape.table._layout import Layout
 from jobshape.table._storage import Storage
+from jobshape.table._versions import select_versions
 
 __all__ = [
     "HANDLE",
@@ -15,4 +16,5 @@ __all__ = [
     "create_statements",
     "define_table",
     "fit_identifier",
+    "select_versions",
 ]

@@ -38,7 +38,7 @@ def _digest(name: str) -> str:
     return sha256(name.encode()).hexdigest()[:8]
 
 
-class _Sql(sa.ColumnElement[Any]):
+class DialectSql(sa.ColumnElement[Any]):
     """Raw SQL for each database. Unlike in `sa.text`, a colon does not start a parameter."""
 
     inherit_cache = False
@@ -48,8 +48,8 @@ class _Sql(sa.ColumnElement[Any]):
         self.reflected = reflected  # How PostgreSQL spells a default that `=` cannot compare.
 
 
-@compiles(_Sql)
-def _compile(element: _Sql, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(DialectSql)
+def _compile(element: DialectSql, compiler: SQLCompiler, **options: Any) -> str:
     dialect = compiler.dialect.name if compiler.dialect.name in DIALECTS else DIALECTS[0]
     # Alembic writes every check into a revision, even one that only the other database needs.
     sql = element.by_dialect.get(dialect, "1 = 1")
@@ -85,7 +85,7 @@ def _define_column(column: Column) -> sa.Column[Any]:
     if column.default is not None:
         literals = {dialect: literal(column, column.default, dialect) for dialect in DIALECTS}
         as_json = json_text(column.default).replace("'", "''")
-        default = _Sql(literals, f"'{as_json}'::json" if column.kind == "json" else None)
+        default = DialectSql(literals, f"'{as_json}'::json" if column.kind == "json" else None)
     return sa.Column(
         column.name,
         TYPES[column.kind],
@@ -111,7 +111,7 @@ def _define_checks(column: Column) -> list[sa.CheckConstraint]:
     # convention from renaming a check that a later migration must find.
     return [
         sa.CheckConstraint(
-            _Sql(by_dialect),
+            DialectSql(by_dialect),
             name=conv(sa.quoted_name(name, True)),
             _create_rule=partial(_is_among, tuple(by_dialect)),
         )
