@@ -57,6 +57,27 @@ def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list
     folders = {(settings.root / each).resolve() for each in settings.output_folders}
     ours = {path.resolve() for folder in folders for path in _stamped_files(folder)}
     ours.update(path.resolve() for folder in folders for path in marked_files(folder))
+    for init in {folder / "__init__.py" for folder in folders} - ours:
+        # The user's own __init__.py makes the folder a package just as well as the built-in one.
+        if init.is_file() and stamp(PurePosixPath(init.name)) in wanted.get(init, ""):
+            del wanted[init]
+    return _changes(wanted, ours, "change `out`")
+
+
+def find_page_changes(folder: Path, pages: Mapping[str, str]) -> list[Change]:
+    """List the changes that make `folder` hold a catalogue's pages, and none of its old ones."""
+    folder = folder.resolve()
+    ours = {
+        path
+        for path in (*folder.glob("*.md"), *folder.glob("*/*.md"))
+        if is_stamped(path, PurePosixPath(path.relative_to(folder).as_posix()))
+    }
+    wanted = {folder / name: text for name, text in pages.items()}
+    return _changes(wanted, ours, "use another folder")
+
+
+def _changes(wanted: Mapping[Path, str], ours: set[Path], remedy: str) -> list[Change]:
+    """Compare the wanted files with the disk, where only those in `ours` may be changed."""
     changes = [Change(path, _read(path), None) for path in ours - wanted.keys()]
     for path, text in wanted.items():
         if path in ours:
@@ -64,17 +85,10 @@ def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list
                 changes.append(Change(path, old, text))
         elif not os.path.lexists(path):
             changes.append(Change(path, None, text, _import_clash(path)))
-        elif not (path.parent in folders and path.is_file() and _is_our_init(path, text)):
-            # The user's own __init__.py makes the folder a package just as well as ours.
-            obstacle = (
-                "jobshape did not write this and will not replace it; move it, or change `out`"
-            )
+        else:
+            obstacle = f"jobshape did not write this and will not replace it; move it, or {remedy}"
             changes.append(Change(path, _read(path) if path.is_file() else "", text, obstacle))
     return sorted(changes, key=lambda change: change.path)
-
-
-def _is_our_init(path: Path, text: str) -> bool:
-    return path.name == "__init__.py" and stamp(PurePosixPath(path.name)) in text
 
 
 def _import_clash(path: Path) -> str | None:

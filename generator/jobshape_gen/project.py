@@ -18,7 +18,7 @@ from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
 from jobshape_gen.emit.outputs import BUILT_IN
 from jobshape_gen.load.job_files import job_files
 from jobshape_gen.load.sources import load_sources
-from jobshape_gen.plugins.running import run_emitters
+from jobshape_gen.plugins import run_emitters
 from jobshape_gen.settings import Settings
 
 

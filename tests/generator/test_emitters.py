@@ -143,8 +143,6 @@ def test_an_emitter_may_replace_an_output_that_is_off(project):
         ("import json\njson.loads('')", "raised JSONDecodeError at codegen.py:5: Expecting"),
         ("raise SystemExit(0)", "raised SystemExit at codegen.py:4"),
         ("project.jobs[0].name = 'x'", "raised FrozenInstanceError"),
-        ("project.jobs[0].input.types.clear()", "the project description is read-only"),
-        ("project.jobs[0].input.document['required'].pop()", "description is read-only"),
     ],
 )
 def test_a_failing_emitter_is_named_and_nothing_is_written(project, body, message):
@@ -170,22 +168,17 @@ def test_an_emitter_that_cannot_be_found_is_an_error_in_the_settings(project, na
     assert refusal(project).startswith(f'pyproject.toml:2:13: the emitter "{name}" {message}')
 
 
-def test_the_description_is_json_and_can_be_copied_and_given_to_the_built_in_emitters(project):
+def test_an_emitter_gets_what_the_built_in_ones_get_whatever_another_did(project):
+    spoiling = "project.shared.types.clear()\nproject.jobs[0].input.document.clear()\nreturn {}"
     body = """
-        import copy, json
         from jobshape_gen.emit.outputs import python
-        [job] = project.jobs
-        document = copy.deepcopy(job.input.document)
-        document["required"].append("b")
-        assert job.input.types["Money"] is project.shared.types["Money"]
-        both = json.dumps([job.input.document["required"], document["required"]])
-        return {"both.json": both, "again.txt": python(project)["one/models.py"]}
+        assert project.jobs[0].input.types["Money"] is project.shared.types["Money"]
+        return {"again.txt": python(project)["one/schema.py"]}
     """
-    emit(project, textwrap.dedent(body))
+    emit(project, spoiling, textwrap.dedent(body))
     project.write("schema/shared/money.json", ONE)
     project.generate(one=closed({"a": {"$ref": "shared/money.json"}}, "a"))
-    assert json.loads(project.read("generated/both.json")) == [["a"], ["a", "b"]]
-    assert project.read("generated/again.txt") == project.read("generated/one/models.py")
+    assert project.read("generated/again.txt") == project.read("generated/one/schema.py")
 
 
 def test_only_commands_that_need_an_emitters_files_run_it(project, monkeypatch):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from jobshape_gen.cli.schemas import load
+from jobshape_gen.cli.schemas import load, outcome
 from jobshape_gen.cli.terminal import count, fail, reporting, say
 from jobshape_gen.export.folder import find_export_changes
 from jobshape_gen.export.package import Package, default_version
@@ -50,8 +50,5 @@ def export(
             fail(str(error))
         changes = find_export_changes(folder, render_export(project, package))
         apply_changes(changes)
-    removed = sum(change.new is None for change in changes)
-    outcome = f"{count(len(changes) - removed, 'file')} written"
-    outcome += f", {removed:,} removed" if removed else ""
     jobs = count(len(project.jobs), "job")
-    say(f"{name} {package.version}, {jobs}: {outcome if changes else 'already up to date'}.")
+    say(f"{name} {package.version}, {jobs}: {outcome(changes)}.")

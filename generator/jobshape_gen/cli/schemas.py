@@ -14,7 +14,7 @@ from jobshape_gen.baselines.review import review
 from jobshape_gen.cli.terminal import count, reporting, say
 from jobshape_gen.diagnostics import printable
 from jobshape_gen.inputs import check_file
-from jobshape_gen.output import apply_changes, find_changes
+from jobshape_gen.output import Change, apply_changes, find_changes, find_page_changes
 from jobshape_gen.packages import generated_temporarily, open_package
 from jobshape_gen.project import Project, load_project, render
 from jobshape_gen.settings import display_path, find_settings
@@ -32,21 +32,52 @@ def load() -> Project:
 
 
 @commands.command()
-def generate() -> None:
+def generate(
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep running, and generate again on each save.")
+    ] = False,
+) -> None:
     """Write the models, tables and API types. If anything fails, write nothing."""
     atexit.register(gc.freeze)  # Collecting garbage at exit would add a tenth to the time.
     with reporting():
-        project = load()
-        changes = find_changes(project.settings, render(project))
-        apply_changes(changes)
-        unsafe = [each for each in review(project) if each.needs_rewrite]
-    for each in unsafe:
-        say(replace(each.diagnostic, is_warning=True), aside=True)
+        if watch:
+            from jobshape_gen.cli.watching import generate_on_each_save  # It is slow to load.
+
+            generate_on_each_save(load, _write)
+        else:
+            _write(load())
+
+
+def _write(project: Project) -> None:
+    changes = find_changes(project.settings, render(project))
+    apply_changes(changes)
+    for each in review(project):
+        if each.needs_rewrite:
+            say(replace(each.diagnostic, is_warning=True), aside=True)
+    say(f"{count(len(project.jobs), 'job')}: {outcome(changes)}.")
+
+
+def outcome(changes: list[Change]) -> str:
+    """Say how many files were written and removed."""
     counted = [change for change in changes if not is_marker(change.path)]
     removed = sum(change.new is None for change in counted)
-    outcome = f"{count(len(counted) - removed, 'file')} written"
-    outcome += f", {removed:,} removed" if removed else ""
-    say(f"{count(len(project.jobs), 'job')}: {outcome if changes else 'already up to date'}.")
+    text = f"{count(len(counted) - removed, 'file')} written"
+    text += f", {removed:,} removed" if removed else ""
+    return text if changes else "already up to date"
+
+
+@commands.command()
+def docs(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the pages.")],
+) -> None:
+    """Write a Markdown catalogue of the jobs and their shared definitions."""
+    from jobshape_gen.catalogue import emit_catalogue  # Loading it would slow the other commands.
+
+    with reporting():
+        project = load()
+        changes = find_page_changes(folder, emit_catalogue(project))
+        apply_changes(changes)
+    say(f"{count(len(project.jobs), 'job')}: {outcome(changes)}.")
 
 
 @commands.command()

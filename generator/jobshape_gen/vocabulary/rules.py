@@ -95,11 +95,14 @@ class Rules:
 
     def of_field(self, name: str, wire: str, python: str) -> str:
         """Return the rules of a class's field, whose Python type is written as `python`."""
-        atoms = (e for e in self._own_atoms[name] if wire in e.schema.get("properties", ()))
-        texts = (self._text(each.at("properties", wire), _Type(python)) for each in atoms)
-        return "; ".join(filter(None, texts))
+        return "; ".join(", ".join(each) for each in self.groups_of(name, wire, python) if each)
 
-    def of_definitions(self, aliases: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    def groups_of(self, name: str, wire: str, python: str) -> list[list[str]]:
+        """List the rules that each subschema gives a class's field."""
+        atoms = (e for e in self._own_atoms[name] if wire in e.schema.get("properties", ()))
+        return [self._list(each.at("properties", wire), _Type(python)) for each in atoms]
+
+    def of_definitions(self, aliases: Mapping[str, str]) -> Iterator[tuple[str, list[str]]]:
         """Yield the name and the other rules of the root, and of each definition of its own.
 
         `aliases` has the TypeScript type of each alias, which stands beside its rules.
@@ -110,12 +113,12 @@ class Rules:
             if name in aliases:
                 beside = _Type(aliases[name], is_python=False)
             if node not in self._imported:
-                yield name, self._text(node, beside)
+                yield name, self._list(node, beside)
 
-    def _text(self, node: Node, beside: _Type | None) -> str:
-        """Write a subschema's rules, apart from those that the type `beside` them shows."""
+    def _list(self, node: Node, beside: _Type | None) -> list[str]:
+        """List a subschema's rules, apart from those that the type `beside` them shows."""
         if node.is_false:
-            return "never"
+            return ["never"]
         keywords = without_prose(node.schema).keys() - _NOT_RULES
         if any(RULE in each.schema for each in (node, *node.each("allOf"))):
             # These keywords say in a few words what the patterns that they were expanded to say.
@@ -124,7 +127,7 @@ class Rules:
         values = ((keyword, self._value(node, keyword, beside)) for keyword in sorted(keywords))
         rules = [v if k == "$ref" else f"{k} {v}" for k, v in values if v is not None]
         is_untyped = beside is _A_CLASS and "type" not in node.schema and len(node.kinds) > 1
-        return ", ".join(rules + ["no type"] * (is_untyped and node.pointer != "#"))
+        return rules + ["no type"] * (is_untyped and node.pointer != "#")
 
     def _value(self, node: Node, keyword: str, beside: _Type | None) -> str | None:
         """Write one keyword's value, or return None if something else in the snapshot shows it."""
@@ -168,7 +171,7 @@ class Rules:
         if node.is_false:
             return "false"
         name = self._class_names.get(node)
-        text = self._text(node, _A_CLASS if name else beside)
+        text = ", ".join(self._list(node, _A_CLASS if name else beside))
         if name and (text or not beside):
             return f"{name} {{{text}}}" if text else name
         is_reference = without_prose(node.schema).keys() == {"$ref"}

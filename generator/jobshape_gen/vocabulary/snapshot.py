@@ -174,7 +174,8 @@ def _text(
     heading: list[str], rows: Iterable[_Row], rules: Collection[Rules], typescript: Declarations
 ) -> str:
     aliases = {name: typescript_types.show(each) for name, each in typescript.aliases.items()}
-    remaining = [(k, text) for each in rules for k, text in each.of_definitions(aliases) if text]
+    listed = (pair for each in rules for pair in each.of_definitions(aliases))
+    remaining = [(name, ", ".join(texts)) for name, texts in listed if texts]
     beside = dict(reversed(remaining))
     lines = [
         *heading,

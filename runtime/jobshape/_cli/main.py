@@ -23,6 +23,7 @@ COMMANDS = {
     "init": "jobshape_gen.cli.schemas",
     "import": "jobshape_gen.cli.schemas",
     "export": "jobshape_gen.cli.export",
+    "docs": "jobshape_gen.cli.schemas",
     "vocabulary": "jobshape_gen.cli.vocabulary",
     "diff": "jobshape_gen.cli.baselines",
     "accept": "jobshape_gen.cli.baselines",

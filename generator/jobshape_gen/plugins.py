@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from pathlib import Path, PurePath, PurePosixPath
 from traceback import extract_tb
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 from jobshape.codegen import import_object
 
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, quote
-from jobshape_gen.plugins.freezing import frozen
 from jobshape_gen.settings import Settings, display_path
 from jobshape_gen.stamp import MARKERS, marker_of
 
@@ -36,7 +36,7 @@ def run_emitters(
     Raises:
         DiagnosticError: An emitter failed, or returned a file that it may not write.
     """
-    settings, given = project.settings, frozen(project)
+    settings = project.settings
     # The innermost folder comes first, since it holds the markers if one is inside the other.
     folders = {(settings.root / each).resolve(): each for each in settings.output_folders}
     folders = dict(sorted(folders.items(), reverse=True))
@@ -48,7 +48,7 @@ def run_emitters(
     for name in settings.emitters:
         label = f"the emitter {quote(name)}"
         try:
-            for returned, text in _call(name, given).items():
+            for returned, text in _call(name, project).items():
                 folder, inside = _place(settings, folders, returned)
                 _check_text(returned, text)
                 if other := taken.add(settings.root / folder / inside, label):
@@ -75,8 +75,9 @@ def _call(name: str, project: Project) -> Mapping[Any, Any]:
         raise _EmitterError("cannot be imported: its module exits") from None
     if not callable(emitter):
         raise _EmitterError(f"is a {type(emitter).__name__}; name a function of the project")
+    given = deepcopy(project)  # Its dataclasses are frozen, but its schemas are dicts and lists.
     try:
-        files = emitter(project)
+        files = emitter(given)
     except (Exception, SystemExit) as error:  # noqa: BLE001 - This runs the user's code.
         where = _line_of(error, emitter)
         raise _EmitterError(f"raised {type(error).__name__}{where}: {error}") from None

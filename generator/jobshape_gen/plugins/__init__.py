@@ -1,1 +1,0 @@
-"""Runs the emitters that a team lists in its settings."""
