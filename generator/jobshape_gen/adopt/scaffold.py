@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 import re
 import tomllib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
 
+from jobshape_gen.adopt.editors import EDITOR_SETTINGS, METASCHEMA, address_from, with_associations
 from jobshape_gen.diagnostics import DiagnosticError
+from jobshape_gen.load.editor_schema import SHIPPED
 from jobshape_gen.load.job_files import job_files, new_job_file
 from jobshape_gen.packages import generated_temporarily
 from jobshape_gen.project import load_project
@@ -40,7 +43,11 @@ def scaffold(root: Path) -> Iterator[str]:
     yield _git_attributes(settings)
     yield _git_ignore(root)
     if not job_files(settings):
-        yield _create(new_job_file(settings, "send_email"), _template("send_email.schema.json"))
+        path = new_job_file(settings, "send_email")
+        example = _template("send_email.schema.json")
+        yield _create(path, example.replace(METASCHEMA, address_from(path.parent, settings)))
+    yield _metaschema(settings)
+    yield _editor_settings(settings)
     yield from _makefile(root)
     is_new = not (root / _TEST).exists()
     yield _create(root / _TEST, _template(f"{_TEST.name}.txt"))
@@ -107,6 +114,31 @@ def _out(settings: Settings) -> PurePosixPath:
     if len(own) == 1:
         return PurePosixPath("src", *own, settings.out)
     return "src" / settings.out if packages or any(source.glob("*.py")) else settings.out
+
+
+def _metaschema(settings: Settings) -> str:
+    """Copy the metaschema into the project, replacing the copy from an earlier release."""
+    path, text = settings.schema_folder / METASCHEMA, SHIPPED.read_text(encoding="utf-8")
+    if path.exists() and path.read_text(encoding="utf-8", errors="replace") != text:
+        path.write_bytes(text.encode())
+        return f"updated {display_path(path)}"
+    return _create(path, text)
+
+
+def _editor_settings(settings: Settings) -> str:
+    """Give the metaschema to the schema files that name no `$schema` of their own."""
+    path = settings.root / EDITOR_SETTINGS
+    data = path.read_bytes() if path.exists() else b""
+    before = data.decode("utf-8-sig", errors="surrogateescape")
+    if (after := with_associations(before, settings)) is None:
+        return (
+            f"kept {display_path(path)}: it is not valid; correct it and run `jobshape init` again"
+        )
+    if not path.exists() or after == before:
+        return _create(path, after)
+    mark = BOM_UTF8 if data.startswith(BOM_UTF8) else b""
+    path.write_bytes(mark + after.encode(errors="surrogateescape"))
+    return f"added to {display_path(path)}"
 
 
 def _git_attributes(settings: Settings) -> str:

@@ -23,25 +23,57 @@ from jobshape_gen.load.wrappers import wrapper_error
 from jobshape_gen.settings import Settings, display_path
 from jobshape_gen.source import Source
 
-_X_JOB: dict[str, Any] = {
+# Editors show these descriptions. After a change here, `make accept` rewrites metaschema.json.
+X_JOB: dict[str, Any] = {
+    "description": "The job's options.",
     "type": "object",
     "additionalProperties": False,
     "properties": {
-        "version": {"type": "integer", "minimum": 1, "maximum": 1_000_000_000},
-        "targets": {"type": "string"},
-        "coalesce": {"enum": ["waiting", "live"]},
-        "result": {"type": ["object", "boolean"]},
-        "owner": {"type": "string", "minLength": 1},
+        "version": {
+            "description": "Raise this for a change that could break stored inputs.",
+            "type": "integer",
+            "minimum": 1,
+            "maximum": 1_000_000_000,
+        },
+        "targets": {
+            "description": "A required array property. The handler is called for each item.",
+            "type": "string",
+        },
+        "coalesce": {
+            "description": "Lets a new request join an unfinished run with the same input.",
+            "enum": ["waiting", "live"],
+        },
+        "result": {
+            "description": "The schema of what the handler returns.",
+            "type": ["object", "boolean"],
+        },
+        "owner": {
+            "description": "Who looks after the job, as the catalogue shows it.",
+            "type": "string",
+            "minLength": 1,
+        },
         "concurrency": {
+            "description": "Limits how many runs may be running at once.",
             "type": "object",
             "additionalProperties": False,
             "required": ["by", "limit"],
             "properties": {
-                "by": {"type": "array", "items": {"type": "string"}, "uniqueItems": True},
-                "limit": {"type": "integer", "minimum": 1, "maximum": 1_000_000},
+                "by": {
+                    "description": "The properties whose values share a limit.",
+                    "type": "array",
+                    "items": {"type": "string"},
+                    "uniqueItems": True,
+                },
+                "limit": {
+                    "description": "The most runs at once.",
+                    "type": "integer",
+                    "minimum": 1,
+                    "maximum": 1_000_000,
+                },
             },
         },
         "index": {
+            "description": "The table's indexes, each as a list of top-level properties.",
             "type": "array",
             "uniqueItems": True,
             "items": {
@@ -185,7 +217,7 @@ def _load(
 def read_options(root: Location, diagnostics: list[Diagnostic]) -> dict[str, Any]:
     """Return the valid members of the root's `x-job`, and report the invalid ones."""
     given = root.value.get("x-job", {})
-    errors = validator_errors(validator_for(_X_JOB), given)
+    errors = validator_errors(validator_for(X_JOB), given)
     diagnostics += ((root / "x-job").below(each.path).error(_explain(each)) for each in errors)
     invalid = {each.path[:1] for each in errors}
     return {} if () in invalid else {key: given[key] for key in given if (key,) not in invalid}

@@ -9,7 +9,7 @@ from jobshape_gen.load.documents import Location
 from jobshape_gen.load.typos import intended_words
 from jobshape_gen.source import RENAMED_FROM, SHARED_VERSION
 
-_MAX_VERSION = 1000
+MAX_SHARED_VERSION = 1000
 
 
 def invalid_upgrade_keywords(location: Location, diagnostics: list[Diagnostic]) -> list[str]:
@@ -35,5 +35,5 @@ def _problems(location: Location) -> Iterator[tuple[str, str]]:
         elif schema[RENAMED_FROM] == steps[-1]:
             yield RENAMED_FROM, "gives the property's own name; rename the property, or remove it"
     version = schema.get(SHARED_VERSION, 1)
-    if type(version) is not int or not 1 <= version <= _MAX_VERSION:
-        yield SHARED_VERSION, f"should be an integer from 1 to {_MAX_VERSION:,}"
+    if type(version) is not int or not 1 <= version <= MAX_SHARED_VERSION:
+        yield SHARED_VERSION, f"should be an integer from 1 to {MAX_SHARED_VERSION:,}"
