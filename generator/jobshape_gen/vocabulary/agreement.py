@@ -8,9 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 from jobshape import Job
-from jobshape.codegen import DIALECTS, RESULT, Property, declared_properties, retarget
+from jobshape.codegen import DIALECTS, RESULT, Property, declared_properties, retarget, rewrite
 from jobshape.model import Result
-from jobshape.openapi import for_client_generators
+from jobshape.openapi import GO_KEYWORDS, for_client_generators
 from jobshape.table import Column, create_statements
 
 from jobshape_gen.describe.columns import MAX_COLUMNS
@@ -95,4 +95,5 @@ def openapi_disagreements(job: Job[Any, Any], components: dict[str, Any]) -> Ite
 
 def _without_references(schema: dict[str, Any]) -> Any:
     own = {key: value for key, value in schema.items() if key not in ("$schema", "$defs")}
+    own = rewrite(own, lambda each: {k: v for k, v in each.items() if k not in GO_KEYWORDS})
     return retarget(own, lambda _: "")

@@ -17,11 +17,13 @@ from jobshape.openapi._bodies import (
     Workers,
 )
 from jobshape.openapi._document import document, for_client_generators
+from jobshape.openapi._go_names import GO_KEYWORDS
 from jobshape.openapi._interface import Interface, component_name
 from jobshape.openapi._paths import MAX_PREDECESSORS
 from jobshape.openapi._responses import RESPONSE_SCHEMAS
 
 __all__ = [
+    "GO_KEYWORDS",
     "MAX_PREDECESSORS",
     "RESPONSE_SCHEMAS",
     "Accepted",
