@@ -161,6 +161,7 @@ def test_migrate_repairs_what_the_releases_sql_left(project, release, url, open_
             project.read(BASELINE),
         )
         against = "main" if given else "empty"
+        released("-m", "jobshape_gen", "generate")
         run_script(engine, released("-m", "jobshape_gen", "migrate", "--sql", "--against", against))
         if given:
             released("-c", ENQUEUE, json.dumps(given))
