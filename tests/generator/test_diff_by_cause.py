@@ -224,3 +224,17 @@ def test_an_object_with_typed_extras_is_not_called_open(project):
     project.release({"type": "object", "additionalProperties": INTEGER})
     project.write("schema/job.json", {"properties": {"b": TEXT}, "additionalProperties": INTEGER})
     assert "free to hold other values" in project.run("diff").stdout
+
+
+@pytest.mark.parametrize(
+    ("kind", "keyword", "path"),
+    [("array", "items", "Bag[]"), ("object", "additionalProperties", "Bag.*")],
+)
+def test_a_subschema_that_was_deleted_from_a_definition_is_its_change(project, kind, keyword, path):
+    project.write("schema/shared/bag.json", {"type": kind, keyword: TEXT})
+    project.release(closed({"bag": {"$ref": "shared/bag.json"}}))
+    project.write("schema/shared/bag.json", {"type": kind})
+    lines = project.run("diff").stdout.splitlines()
+    assert lines[0].startswith("Bag in schema/shared/bag.json")
+    assert lines[1].startswith(f"  {path}: now also allows")
+    assert len(lines) == 3

@@ -36,6 +36,11 @@ BREAKING = {
     "null": (RECEIPT, receipt("state", code={"type": ["string", "null"], "maxLength": 3}), ".code"),
     "a longer text": (RECEIPT, receipt("state", code=TEXT), ".code"),
     "a removed field": (RECEIPT, closed({"code": TEXT | {"maxLength": 3}}), ".state"),
+    "both of two fields": (
+        closed({"a": TEXT, "b": TEXT}, oneOf=[{"required": ["a"]}, {"required": ["b"]}]),
+        closed({"a": TEXT, "b": TEXT}, anyOf=[{"required": ["a"]}, {"required": ["b"]}]),
+        "",
+    ),
     "a branch": (
         {"oneOf": [variant("a"), variant("b")]},
         {"oneOf": [variant("a"), variant("b"), variant("c")]},
@@ -75,6 +80,7 @@ HARMLESS = {
         {"oneOf": [variant("a"), variant("b", n=INTEGER)]},
         {"kind": "b", "n": 1},
     ),
+    "a field that was forbidden": (receipt(at=False), receipt(at=TEXT), {"at": ""}),
     "fewer values": (RECEIPT, receipt("state", state={"const": "sent"}), {"state": "sent"}),
 }
 

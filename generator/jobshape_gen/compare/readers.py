@@ -13,6 +13,8 @@ ANY_RESULT = {"type": "object", "required": [RESULT]}
 """The holder of a result that has no schema."""
 
 _CLOSING = ("additionalProperties", "unevaluatedProperties")
+# A branch that has only these keywords cannot be, or hold, a closed object.
+_TESTS = {"required", "const", "enum", "minimum", "maximum", "multipleOf", "pattern", "format"}
 
 
 def reader_verdict(old: Mapping[str, Any], new: Mapping[str, Any]) -> Verdict:
@@ -27,7 +29,10 @@ def reader_verdict(old: Mapping[str, Any], new: Mapping[str, Any]) -> Verdict:
 
 def _opened(schema: dict[str, Any]) -> dict[str, Any]:
     opened = {k: v for k, v in schema.items() if not (k in _CLOSING and v is False)}
-    if "oneOf" in opened:  # Once they are open, several branches may accept one object.
+    for keyword in opened.keys() & {"properties", "patternProperties"}:
+        opened[keyword] = {k: True if v is False else v for k, v in opened[keyword].items()}
+    # Once they are open, several branches may accept one object.
+    if any(isinstance(each, dict) and each.keys() - _TESTS for each in opened.get("oneOf", ())):
         branches = {"anyOf": opened.pop("oneOf")}
         opened |= {"allOf": [*opened.get("allOf", ()), branches]} if "anyOf" in opened else branches
     return opened

@@ -43,7 +43,8 @@ def compare_results(
     readers = reader_verdict(old.holder.document, new.holder.document)
     verdict, readers = (_unheld(each, old.holder, new.holder) for each in (verdict, readers))
     if readers.kind != "compatible" and not any(each.widens for each in differences):
-        differences.append(Difference((RESULT,), "may allow more results", widens=True))
+        message, origin = "may allow more values", differences[0].origin
+        differences.append(Difference((RESULT,), message, widens=True, origin=origin))
     return verdict, readers, [_of_readers(_of_result(d, verdict), readers) for d in differences]
 
 

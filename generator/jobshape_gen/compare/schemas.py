@@ -11,7 +11,7 @@ from jobshape.codegen import without_prose
 from jobshape_gen.compare.changes.constraints import Constraints
 from jobshape_gen.compare.changes.differences import Difference, Origin
 from jobshape_gen.compare.changes.fields import field_differences, rename_difference
-from jobshape_gen.compare.changes.origins import origin_of, with_origin
+from jobshape_gen.compare.changes.origins import origin_of, with_origin, with_outer_origin
 from jobshape_gen.compare.changes.pairing import PathPair, SchemaView, pair_paths
 from jobshape_gen.compare.compatibility import SchemaPair, Verdict
 from jobshape_gen.compare.paths import Path, format_path
@@ -108,7 +108,8 @@ def _value_differences(
     if verdict.kind != "compatible" and not any("inputs" in each.affects for each in differences):
         message = f"may refuse stored inputs ({verdict.reason})"
         differences.append(with_origin(Difference((), message, ("inputs",)), root))
-    return differences
+    by_path = {pair.path: pair for pair in pairs}
+    return [with_outer_origin(each, by_path) for each in differences]
 
 
 def _without_nested_secrecy(differences: list[Difference]) -> list[Difference]:

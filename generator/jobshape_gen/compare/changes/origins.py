@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +34,18 @@ def with_origin(difference: Difference, pair: PathPair) -> Difference:
     was, now = (_declarations(nodes, name) for nodes in (before, after))
     node = _edited_value(was, now, difference.keywords)
     return replace(difference, origin=origin_of(view, node) if node else None)
+
+
+def with_outer_origin(difference: Difference, pairs: Mapping[Path, PathPair]) -> Difference:
+    """Locate a difference whose own subschema was deleted, at the nearest value around it."""
+    path = difference.path
+    for length in reversed(range(len(path))):
+        outer = pairs.get(path[:length])
+        if difference.origin is None and outer:
+            origin = with_origin(Difference(outer.path, ""), outer).origin
+            if origin:
+                return replace(difference, origin=replace(origin, path=origin.path + path[length:]))
+    return difference
 
 
 def origin_of(view: SchemaView, node: Node) -> Origin:
