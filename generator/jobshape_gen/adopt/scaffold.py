@@ -23,7 +23,13 @@ from jobshape_gen.vocabulary.snapshot import Vocabularies
 _TEST = Path("tests", "test_job_vocabulary.py")
 _GENERATED = "linguist-generated gitlab-generated"
 # Only generated files are likely to have these names.
-_DISTINCT_NAMES = ("jobs.py", "openapi.json", "**/postgresql.sql", "**/sqlite.sql")
+_DISTINCT_NAMES = (
+    "jobs.py",
+    "openapi.json",
+    "**/postgresql.sql",
+    "**/sqlite.sql",
+    "*/all_versions.*",
+)
 _RECIPES = {
     "generate": ["jobshape generate"],
     "check": ["jobshape check"],
