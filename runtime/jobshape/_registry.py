@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, contextmanager
@@ -134,6 +135,7 @@ class Registry:
     def __init__(self) -> None:
         self.handlers: dict[str, Handler] = {}
         self.schedules: dict[str, Definition] = {}
+        self.late_pid: int | None = None  # A schedule that this process adds would never fire.
         # The hooks as they were given, each with a function that returns its context manager.
         self.around: dict[Function, Function] = {}
         self.lifespans: dict[Function, Function] = {}
@@ -161,6 +163,11 @@ class Registry:
             )
 
     def add_schedule(self, definition: Definition) -> None:
+        if self.late_pid == os.getpid() and definition.name not in self.schedules:
+            raise RuntimeError(
+                f"the schedule {definition.name} would never fire, since this Celery worker's "
+                "sweep has already started; define it in a module that Celery imports at start-up"
+            )
         first = self.schedules.setdefault(definition.name, definition)
         has_same_input = _comparable(first.input) == _comparable(definition.input)
         if not has_same_input or replace(first, input=definition.input) != definition:

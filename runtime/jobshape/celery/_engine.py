@@ -175,6 +175,12 @@ class Engine:
         def starting(instance: Any, **_: Any) -> None:
             if instance.app is self._celery:
                 self._stop_sweeping = supervise(self._sweep)
+                refuse_new_schedules()
+
+        def refuse_new_schedules(**_: Any) -> None:
+            # A pool's process may define them before its first task, as the sweep then does too.
+            if self._stop_sweeping:
+                self._app._registry.late_pid = os.getpid()
 
         def stopping(sender: Any, **_: Any) -> None:
             self.stop()
@@ -191,5 +197,6 @@ class Engine:
         signals.worker_init.connect(created, **options)
         signals.celeryd_after_setup.connect(starting, **options)
         signals.worker_process_init.connect(process_started, **options)
+        signals.task_prerun.connect(refuse_new_schedules, **options)
         signals.worker_shutdown.connect(stopping, **options)
         signals.worker_process_shutdown.connect(self.stop, **options)
