@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import subprocess
+import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
+from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, file_error
 from jobshape_gen.load.documents import SUFFIXES
-from jobshape_gen.settings import Settings, display_path, read_settings
+from jobshape_gen.settings import Settings, display_path, read_pyproject, read_settings
 
 
 @contextmanager
@@ -95,8 +97,24 @@ def _output(folder: Path, *arguments: str) -> bytes | None:
         return None
 
 
-def unstaged_files(settings: Settings, generated: Iterable[PurePosixPath]) -> Iterator[Diagnostic]:
-    """Report the schemas, baselines and generated files that the next commit would not match.
+def _has_staged_settings(root: Path) -> bool:
+    """Return whether the next commit has the `[tool.jobshape]` table that is on disk."""
+    try:
+        staged = tomllib.loads(
+            (_output(root, "show", ":./pyproject.toml") or b"").decode("utf-8-sig")
+        )
+    except ValueError:
+        return False
+    theirs, ours = (
+        each.get("tool", {}).get("jobshape", {}) for each in (staged, read_pyproject(root))
+    )
+    return bool(theirs == ours)
+
+
+def unstaged_files(
+    settings: Settings, generated: Iterable[PurePosixPath], jobs: Iterable[JobDescription]
+) -> Iterator[Diagnostic]:
+    """Report each file that the generator reads or writes, if the next commit would not match it.
 
     pre-commit hides unstaged edits from its hooks, but leaves untracked files in place. Without
     this check, the files on disk can agree with each other although the commit lacks some of them.
@@ -118,7 +136,14 @@ def unstaged_files(settings: Settings, generated: Iterable[PurePosixPath]) -> It
         (root / each).resolve()
         for each in (settings.schema, settings.out, settings.typescript_folder)
     )
-    folders = [str(each) for each in (schemas, *outputs) if each.is_relative_to(top)]
+    # A `$ref` may lead out of the schema folder.
+    described = (
+        each for job in jobs for each in (job.input, job.result and job.result.holder) if each
+    )
+    labels = {origin.document.label for each in described for origin in each.origins.values()}
+    read = {Path(each).resolve() for each in labels}
+    read |= set() if _has_staged_settings(root) else {root / "pyproject.toml"}
+    folders = [str(each) for each in (schemas, *outputs, *read) if each.is_relative_to(top)]
     if not folders:
         return
 
@@ -127,7 +152,7 @@ def unstaged_files(settings: Settings, generated: Iterable[PurePosixPath]) -> It
             top / each for each in git("ls-files", "-z", "--full-name", *options, "--", *folders)
         }
 
-    wanted = {(root / each).resolve() for each in generated}
+    wanted = read | {(root / each).resolve() for each in generated}
     visible = listed("--modified", "--others", "--exclude-standard")
     for path in sorted(visible | (listed("--others") & wanted)):
         is_schema = path.is_relative_to(schemas) and path.name.lower().endswith(SUFFIXES)

@@ -150,7 +150,7 @@ def check(
         typer.Option(
             "--staged",
             envvar="PRE_COMMIT",
-            help="Also require schemas, baselines and generated files to be staged in git.",
+            help="Also require the settings, schemas, baselines and output to be staged in git.",
         ),
     ] = False,
 ) -> None:
@@ -161,7 +161,7 @@ def check(
         changes = find_changes(project.settings, files)
         diagnostics = [each.diagnostic for each in review(project)] + check_pins(project)
         if staged:
-            diagnostics += unstaged_files(project.settings, files)
+            diagnostics += unstaged_files(project.settings, files, project.jobs)
         if reference is not None:
             diagnostics += check_against(
                 project, _baselines_at(project.settings, reference), reference
