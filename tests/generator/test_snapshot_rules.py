@@ -72,6 +72,23 @@ def test_descriptions_change_no_line(shop):
     assert snapshots(shop) == before
 
 
+def test_a_shared_definition_with_no_type_is_pinned_too(project):
+    project.write("schema/job.json", closed({"a": {"$ref": "shared/a.json"}}))
+    project.write("schema/shared/a.json", {"minimum": 1})
+    assert "minimum 1" in "".join(snapshots(project).values())
+
+
+@pytest.mark.parametrize("patterned", [TEXT, {}])
+def test_the_type_of_a_maps_other_keys_is_pinned_beside_its_patterns(project, patterned):
+    def with_others(kinds):
+        others = {"additionalProperties": {"type": kinds}}
+        both = {"type": "object", "patternProperties": {"^a": patterned}, **others}
+        project.write("schema/job.json", closed({"a": both}))
+        return snapshots(project)
+
+    assert with_others("integer") != with_others(["string", "integer"])
+
+
 def without_each_keyword(schema):
     """Yield a copy of the schema for each keyword at any depth, without that keyword."""
     objects = []

@@ -39,6 +39,7 @@ class Rules:
         document: The generated schema of a job, or of the shared definitions.
         classes: The name of each class of this document, with the pointers of its subschemas.
         result: The name of the result's type, if the document is that of a result's holder.
+        with_shared: Whether to list the shared definitions too, as they have no snapshot.
     """
 
     def __init__(
@@ -46,11 +47,15 @@ class Rules:
         document: Mapping[str, Any],
         classes: Mapping[str, Iterable[str]],
         result: str | None = None,
+        *,
+        with_shared: bool = False,
     ):
         self._root = root = Tree(dict(document)).root
         definitions = {str(each.definition_name): each for each in root.each("$defs")}
         self._imported = {
-            e: e.schema[SHARED_NAME] for e in root.each("$defs") if SHARED_NAME in e.schema
+            each: each.schema[SHARED_NAME]
+            for each in root.each("$defs")
+            if SHARED_NAME in each.schema and not with_shared
         }
         is_library = root.schema.keys() <= {"$defs", "$schema"}
         self._atoms: dict[str, Term] = {}
@@ -152,7 +157,9 @@ class Rules:
         inner = {steps[1:]: each for steps, each in node.subschemas() if steps[0] == keyword}
         if not inner:
             return _json(sorted(value) if keyword == "required" else value)
-        within = beside if keyword in _TYPED_MEMBERS else None
+        # With patterns, a map's one type for its values does not say which keys may have which.
+        is_typed = keyword in _TYPED_MEMBERS and "patternProperties" not in node.schema
+        within = beside if is_typed else None
         texts = {
             steps: self._nested(each, within)
             for steps, each in inner.items()

@@ -78,7 +78,7 @@ class Vocabularies:
         classes = {k: v for k, v in vars(module).items() if _is_generated(v) and v.__name__ == k}
         models = [classes[name] for name in sorted(classes)]
         _require_none(SHARED, agreement.typescript_disagreements(models, typescript))
-        rules = _rules(self._import(f"{SHARED}.{SHARED_SCHEMA}").SCHEMA.document, models)
+        rules = self._rules(self._import(f"{SHARED}.{SHARED_SCHEMA}").SCHEMA.document, models)
         rows = (row for each in models for row in self._rows(each, rules, typescript))
         return _text(["shared definitions"], rows, [rules], typescript)
 
@@ -107,9 +107,11 @@ class Vocabularies:
             agreement.result_disagreements(job.result, typescript) if job.result else (),
         )
 
-        rules = [_rules(job.schema, classes[0])]
+        rules = [self._rules(job.schema, classes[0])]
         if result := job.result:
-            rules.append(_rules(result.holder.__schema__.schema.document, classes[1], result.name))
+            rules.append(
+                self._rules(result.holder.__schema__.schema.document, classes[1], result.name)
+            )
         cells = {wire: _column(each, job.storage.table) for wire, each in columns.items()}
         rows = list(self._rows(job.model, rules[0], typescript, cells))
         for own_rules, models in zip(rules, classes, strict=True):
@@ -128,6 +130,12 @@ class Vocabularies:
             *(f"index: {', '.join(index)}" for index in job.storage.layout.indexes),
         ]
         return _text(heading, rows, rules, typescript)
+
+    def _rules(
+        self, document: Mapping[str, Any], models: Iterable[type[Model]], result: str | None = None
+    ) -> Rules:
+        classes = {each.__name__: each.__schema__.pointers for each in models}
+        return Rules(document, classes, result, with_shared=not has_shared_types(self._out))
 
     def _result(self, name: str, holder: type[Model]) -> str:
         member = declared_properties(holder).by_wire[RESULT]
@@ -204,12 +212,6 @@ def _own_models(holder: type[Model]) -> list[Any]:
     """List the classes of an input or a result that are not shared, starting with `holder`."""
     own = (each for each in models_within(holder) if each.__module__ == holder.__module__)
     return sorted(own, key=lambda each: (each is not holder, each.__name__))
-
-
-def _rules(
-    document: Mapping[str, Any], models: Iterable[type[Model]], result: str | None = None
-) -> Rules:
-    return Rules(document, {each.__name__: each.__schema__.pointers for each in models}, result)
 
 
 def _concurrency(limit: Concurrency) -> str:
