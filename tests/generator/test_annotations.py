@@ -144,3 +144,10 @@ def test_labels_and_titles_reach_the_docs(project):
     ]
     for text in declarations(project):
         assert [each for each in expected if each not in text] == []
+
+
+def test_a_title_that_only_spells_out_the_name_is_left_out(project):
+    titles = {"first_name": "First Name", "orderId": "Order ID", "名前": "氏名"}
+    project.generate(job=closed({name: {"title": title} for name, title in titles.items()}))
+    models = project.read("generated/job/models.py")
+    assert [title for title in titles.values() if title in models] == ["氏名"]

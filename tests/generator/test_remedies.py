@@ -92,6 +92,12 @@ CASES = {
         one(TEXT | {"oneOf": [{"const": "beta"}, {"const": "true"}]}),
         {"a": "true"},
     ),
+    "a list where text is wanted": (
+        one(TEXT | {"enum": ["a", ["b"]]}),
+        "so its type rules it out; correct it or the type",
+        one(TEXT | {"enum": ["a", "b"]}),
+        {"a": "b"},
+    ),
     "a value in a branch of the enclosing object": (
         one(TEXT, **{"if": {"properties": {"a": {"enum": [1]}}}, "then": {"required": ["a"]}}),
         "put it in quotes",

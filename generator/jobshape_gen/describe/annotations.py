@@ -104,7 +104,8 @@ class Annotations:
         titled = (
             node
             for node in nodes
-            if "description" not in node.schema and node.schema.get("title", name) != name
+            if "description" not in node.schema
+            and _letters(node.schema.get("title", name)) != _letters(name)
         )
         first = self._place.nearest([*filter(None, [described]), *titled])[:1]
         texts = [each.schema["title"] for each in first if each is not described]
@@ -120,6 +121,11 @@ class Annotations:
             if text and (with_objects or kinds_of(nodes[:1]) != {"object"}):
                 lines.append(f"- {_constant(nodes) or _kind_words(nodes)}: {text}")
         return list(dict.fromkeys(lines))
+
+
+def _letters(text: str) -> str:
+    """Drop case and separators, since Pydantic gives `first_name` the title "First Name"."""
+    return re.sub(r"[\s_-]", "", text).lower()
 
 
 def _is_same(one: Any, other: Any) -> bool:

@@ -33,7 +33,7 @@ def values_of_the_wrong_type(source: Source, tree: Tree) -> Iterator[Diagnostic]
             remedy = "correct it or the type"
             if kind == "null":
                 remedy = 'add "null" to the type' + (", or quote it" if "string" in allowed else "")
-            elif "string" in allowed:
+            elif "string" in allowed and kind not in ("array", "object"):
                 remedy = "put it in quotes"
             elif kind == "string":
                 remedy = "remove its quotes, or correct the type"
