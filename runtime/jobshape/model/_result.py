@@ -119,7 +119,7 @@ class Result(Generic[T_co]):
             if not paths:
                 break
             for *parents, key in sorted(paths, key=len, reverse=True):
-                del follow(data, tuple(parents))[1][key]
+                follow(data, tuple(parents))[1].pop(key, None)  # Two paths may share an object.
         return data[RESULT]
 
     @cached_property

@@ -50,3 +50,8 @@ def test_an_older_process_reads_the_result_that_a_newer_one_stored(project):
     writer.work(until_idle=True)
     [assignment] = App(url).get(queued.handle, job=old).assignments
     assert assignment.result == old.result.validate({"id": "1"})
+
+
+def test_one_object_may_be_in_a_result_twice(result):
+    read = result.read({"id": "1", "lines": [{"sku": "a", "new": 1}] * 2})
+    assert [each.sku for each in read.lines] == ["a", "a"]
