@@ -14,7 +14,7 @@ from . import _json_schema
 from ._defaults import read_default, write_defaults
 from ._dump import serializer_for
 from ._errors import EXTRA_FORBIDDEN, InputError
-from ._properties import attributes_of, declared_properties
+from ._properties import attributes_of, declared_properties, set_attributes, set_extras
 from ._reader import reader_for
 from ._redaction import redact
 from ._schema import Rules
@@ -61,15 +61,17 @@ class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
             ValidationError: The schema rejects the values.
             TypeError: A property was given under both its attribute name and its schema name.
         """
-        members = declared_properties(type(self)).by_attribute
-        data = {}
+        reader = reader_for(type(self))
+        members = reader.members
+        # Most calls have nothing to rename or leave out.
         for name, value in attributes.items():
-            wire = members[name].wire if name in members else name
-            if wire in data:
-                raise TypeError(f"{type(self).__name__}() got the property {wire!r} twice")
-            if not self._means_absent(name, value):
-                data[wire] = value
-        self.__setstate__(self.model_validate(data).__getstate__())
+            if value is None or name not in members.not_renamed:
+                attributes = self._by_wire_name(attributes)
+                break
+        built = reader.read(attributes)
+        set_attributes(self, built.__dict__)
+        if members.extras is not None:
+            set_extras(self, built.__pydantic_extra__)
 
     def with_defaults(self) -> Self:
         """Write the schema's defaults into a copy of the model, at every depth.
@@ -183,6 +185,19 @@ class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
             if self._means_absent(name, value):
                 del vars(copy)[name]
         return copy
+
+    @classmethod
+    def _by_wire_name(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Key a constructor's arguments by their schema names, and leave out the absent ones."""
+        members = declared_properties(cls).by_attribute
+        data = {}
+        for name, value in attributes.items():
+            wire = members[name].wire if name in members else name
+            if wire in data:
+                raise TypeError(f"{cls.__name__}() got the property {wire!r} twice")
+            if value is not None or not cls._means_absent(name, value):
+                data[wire] = value
+        return data
 
     @classmethod
     def _means_absent(cls, name: str, value: Any) -> bool:

@@ -28,6 +28,8 @@ from ._properties import (
     mark_as_secret,
     models_within,
     resolve_alias,
+    set_attributes,
+    set_extras,
 )
 from ._schema import rules_of
 
@@ -56,7 +58,9 @@ _SCALARS: dict[Any, CoreSchema] = {
     ),
     date: _text_as(_spelling.USUAL_DATE, core.date_schema(), _spelling.read_date),
     UUID: _text_as(_spelling.USUAL_UUID, core.uuid_schema(), _spelling.read_uuid),
-    Decimal: core.no_info_after_validator_function(_spelling.read_decimal, _TEXT),
+    Decimal: _text_as(
+        _spelling.USUAL_DECIMAL, core.decimal_schema(allow_inf_nan=True), _spelling.read_decimal
+    ),
     timedelta: core.no_info_after_validator_function(_spelling.read_timedelta, _TEXT),
     time: core.no_info_after_validator_function(_spelling.read_time, _TEXT),
     str: _TEXT,
@@ -104,11 +108,11 @@ def quick_builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
     def build(data: Any) -> BaseModel:
         values = convert(data)
         instance = _new(model)
-        _set_attributes(instance, values)
+        set_attributes(instance, values)
         if len(values) < len(data):
-            _set_extras(instance, _extras_builder_for(model)(_without(declared, data)))
+            set_extras(instance, _extras_builder_for(model)(_without(declared, data)))
         elif is_open:
-            _set_extras(instance, {})
+            set_extras(instance, {})
         return instance
 
     return build
@@ -241,7 +245,7 @@ class _Compiler:
 
             def make(attributes: dict[str, Any]) -> BaseModel:
                 instance = _new(model)
-                _set_attributes(instance, attributes)
+                set_attributes(instance, attributes)
                 return instance
 
             return core.no_info_after_validator_function(make, self._attributes(model, "forbid"))
@@ -331,8 +335,6 @@ def _discriminator(models: list[type[BaseModel]]) -> Callable[[Any], type[BaseMo
 
 
 _new = object.__new__
-_set_attributes = vars(BaseModel)["__dict__"].__set__
-_set_extras = vars(BaseModel)["__pydantic_extra__"].__set__
 
 
 def _instance_factory(model: type[BaseModel]) -> Callable[[dict[str, Any]], BaseModel]:
@@ -352,10 +354,10 @@ def _instance_factory(model: type[BaseModel]) -> Callable[[dict[str, Any]], Base
             extras = {}
             if not declared.issuperset(values):
                 extras = {key: values.pop(key) for key in list(values) if key not in declared}
-            _set_extras(instance, extras)
+            set_extras(instance, extras)
         if renames:
             values = {attributes[key]: value for key, value in values.items()}
-        _set_attributes(instance, values)
+        set_attributes(instance, values)
         return instance
 
     return make

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import time, timedelta
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, get_args, get_origin
 
 from typing_extensions import TypeAliasType
@@ -15,6 +15,7 @@ from ._properties import declared_properties, is_model, resolve_alias
 from ._spelling import spell
 
 FIELD_DEPENDENT = (Decimal, timedelta, time)
+_NUMBER = frozenset({float})
 
 
 class InexactValue(Exception):
@@ -30,10 +31,12 @@ def as_json_for(value: Decimal | timedelta | time, annotation: Any, path: Path) 
     Raises:
         InexactValue: The field does not have the value's type, and is not a number that holds it.
     """
-    if isinstance(value, Decimal) and not value.is_finite():
+    kind: type = Decimal
+    if not isinstance(value, Decimal):
+        kind = time if isinstance(value, time) else timedelta
+    elif not value.is_finite():
         raise InexactValue("Input is not a finite number")
-    kind = next(each for each in FIELD_DEPENDENT if isinstance(value, each))
-    types = {float} if annotation is None else _types_at(annotation, path)
+    types = _NUMBER if annotation is None else _types_at(annotation, path)
     if kind in types:
         if isinstance(value, time) and value.tzinfo and value.utcoffset() is None:
             raise InexactValue("Input has a time zone with no fixed offset; use datetime.timezone")
@@ -63,23 +66,28 @@ def as_json_for(value: Decimal | timedelta | time, annotation: Any, path: Path) 
     return float(value)
 
 
-def _types_at(annotation: Any, path: Path) -> set[Any]:
+def _types_at(annotation: Any, path: Path) -> frozenset[Any]:
     """Return the types that a value can have at a path, in any member of the unions on the way."""
     types = _members(annotation)
     for step in path:
-        types = {
-            member for each in types for inner in _below(each, step) for member in _members(inner)
-        }
+        types = _types_below(types, step)
     return types
 
 
+@lru_cache(maxsize=4096)
+def _types_below(types: frozenset[Any], step: str | int) -> frozenset[Any]:
+    return frozenset(
+        member for each in types for inner in _below(each, step) for member in _members(inner)
+    )
+
+
 @cache
-def _members(annotation: Any) -> set[Any]:
-    return {
+def _members(annotation: Any) -> frozenset[Any]:
+    return frozenset(
         member
         for each in _variants(annotation)
         for member in (_members(resolve_alias(each)) if isinstance(each, TypeAliasType) else [each])
-    }
+    )
 
 
 def _below(annotation: Any, step: str | int) -> tuple[Any, ...]:

@@ -31,6 +31,10 @@ WriteOnly: TypeAlias = Annotated[T, "writeOnly"]
 
 REDACTED = "<redacted>"
 
+# These fill in a new instance, which is frozen to ordinary assignment.
+set_attributes = vars(BaseModel)["__dict__"].__set__
+set_extras = vars(BaseModel)["__pydantic_extra__"].__set__
+
 
 class _SecretAttributes(dict[str, Any]):
     """The `__dict__` of a model that is part of a secret. Copies and pickles keep this type."""
@@ -59,6 +63,7 @@ class Properties:
 
     by_attribute: dict[str, Property]
     by_wire: dict[str, Property]
+    not_renamed: frozenset[str]  # These attributes have the same name in the schema.
     extras: Any  # Undeclared properties have this annotation. It is None if they are forbidden.
     secret_extras: bool
 
@@ -92,6 +97,7 @@ def _read_properties(model: type[BaseModel]) -> Properties:
     return Properties(
         by_attribute={member.attribute: member for member in members},
         by_wire={member.wire: member for member in members},
+        not_renamed=frozenset(each.wire for each in members if each.wire == each.attribute),
         extras=extras,
         secret_extras="writeOnly" in getattr(extras, "__metadata__", ()),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import marshal
-import math
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Generic, TypeVar, cast
@@ -15,7 +15,7 @@ from ._builder import builder_for, quick_builder_for
 from ._error_search import MAX_ERRORS, find_errors
 from ._errors import InputError, Path
 from ._patterns import has_pattern_budget, pattern_budget
-from ._properties import nests_within
+from ._properties import declared_properties, nests_within
 from ._schema import rules_of
 from ._spelling import YEAR_LIMIT
 from ._validation_error import validation_error
@@ -31,8 +31,8 @@ _MAX_GROWTH = 8
 class Reader(Generic[M]):
     """Turns data into instances of one model, or raises Pydantic's ValidationError.
 
-    Valid data that is already plain JSON takes a fast path. Anything else is first converted to
-    JSON values, and then searched for errors.
+    Valid data takes a fast path, after any Python values in it are converted to JSON values.
+    Whatever that path rejects is searched for errors.
 
     A reader compiles the model, so make it on first use: a model may name classes defined after it.
 
@@ -44,10 +44,12 @@ class Reader(Generic[M]):
 
     def __init__(self, model: type[M], *, stored: bool = False):
         self._model, self._is_stored = model, stored
+        self.members = declared_properties(model)
         self._rules = rules_of(model)
         self._accept = self._rules.accept
         self._build: Callable[[Any], M] = quick_builder_for(model)
-        self._max_bytes = math.inf if stored else self._rules.schema.max_input_bytes
+        self._max_bytes = sys.maxsize if stored else self._rules.schema.max_input_bytes
+        self._safe_length = self._max_bytes // _MAX_GROWTH  # Such short JSON needs no measuring.
         self._needs_budget = not stored and self._rules.schema.needs_pattern_budget
         # The builder of a shallow model rejects deep data, so its depth needs no other check.
         self._is_shallow = nests_within(model, 8)
@@ -72,37 +74,45 @@ class Reader(Generic[M]):
         """Validate Python data that uses the schema's property names, and return the model."""
         if self._needs_budget and not has_pattern_budget():
             return self._within_budget(data, is_json=False)
-        if type(data) is not dict:
-            # A model is validated again too, because its lists may have been changed.
-            built = self._convert_and_read(data)
-            return data if isinstance(data, self._model) else built
-        text = b""
+        is_dict = is_plain = type(data) is dict
+        if is_dict and not self._is_stored:
+            # marshal rejects subclasses too. Given a member of a `(str, Enum)`, the validator would
+            # check its value and the builder would take its own text, and the two can differ.
+            try:
+                marshal.dumps(data)
+            except ValueError:
+                is_plain = False
+        # A model is converted and validated again too, because its lists may have been changed.
+        wire, errors = (data, ()) if is_plain else to_wire(data, self._model)
+        text, is_valid = b"", False
         try:
-            text = to_json(data)
-            if within_limits(data, text, self._max_bytes, check_depth=not self._is_shallow):
-                # marshal rejects subclasses. Given a member of a `(str, Enum)`, the validator would
-                # check its value and the builder would take its own text, and the two can differ.
-                if not self._is_stored:
-                    marshal.dumps(data)
+            # What could not be converted is missing from `wire`, but counts towards the size.
+            text = to_json(data if errors and is_dict else wire)
+            if not errors and within_limits(wire, text, self._max_bytes, self._is_shallow):
                 # Building comes first, because the validator is slow on values that aren't JSON.
-                built = self._build(data)
-                if self._accept(data):
-                    return built
+                built = self._build(wire)
+                is_valid = self._accept(wire)
         except ValueError:
             pass
-        if len(text) > 2 * self._max_bytes:  # Converting so much data would only waste time.
-            raise self._too_large()
-        return self._convert_and_read(data)
+        if not is_valid:
+            if len(text) > 2 * self._max_bytes:  # Converting so much data would only waste time.
+                raise self._too_large()
+            built = self._read_slowly(data)
+        return built if is_dict or not isinstance(data, self._model) else data
 
     def read_json(self, text: str | bytes | bytearray) -> M:
         """Validate JSON text and return the model."""
         if self._needs_budget and not has_pattern_budget():
             return self._within_budget(text, is_json=True)
         try:
-            if len(text) * _MAX_GROWTH <= self._max_bytes:
+            if (length := len(text)) <= self._max_bytes:
                 data = from_json(text, cache_strings="keys")
                 # The parser itself rejects an integer that has too many digits.
-                if (self._is_shallow or within_depth(data, text)) and self._accept(data):
+                if (
+                    (length <= self._safe_length or len(to_json(data)) <= self._max_bytes)
+                    and (self._is_shallow or within_depth(data, text))
+                    and self._accept(data)
+                ):
                     return self._build(data)
         except (TypeError, ValueError):
             pass
@@ -117,9 +127,10 @@ class Reader(Generic[M]):
         )
 
     def _too_large(self) -> ValidationError:
-        return validation_error(self._model, [too_large(int(self._max_bytes))], None)
+        return validation_error(self._model, [too_large(self._max_bytes)], None)
 
-    def _convert_and_read(self, data: Any) -> M:
+    def _read_slowly(self, data: Any) -> M:
+        """Raise the data's errors, or build valid data that the quick builder rejects."""
         wire, errors = to_wire(data, self._model)
         if len(to_json(wire)) > self._max_bytes:
             raise self._too_large()

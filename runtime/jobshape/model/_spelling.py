@@ -32,6 +32,7 @@ _DURATION = re.compile(
 # The seconds in each of a duration's units. Pydantic writes 365 days as a year.
 _UNITS = (365 * 86400, 7 * 86400, 86400, 3600, 60, 1)
 _MAX_PLAIN_PLACES = 1000
+_NO_OFFSET = timedelta(0)
 
 # The text that the reader of each `x-type` takes. A schema's own patterns are stricter.
 X_TYPE_PATTERNS = {
@@ -50,22 +51,28 @@ USUAL_DATE_TIME = (
 )
 USUAL_DATE = r"^[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}$"
 USUAL_UUID = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+USUAL_DECIMAL = r"^-?([1-9][0-9]{0,29}(\.[0-9]{1,30})?|0(\.[0-9]{1,6})?)$"
 
 YEAR_LIMIT = "year_out_of_range"
 
 
 def spell(value: date | time | timedelta | UUID | int | Decimal) -> str | int | float:
     """Return the JSON value that this was parsed from, or else its standard JSON form."""
+    if type(value) is UUID or (type(value) is datetime and value.utcoffset() == _NO_OFFSET):
+        # Pydantic writes the same text for these as the code below, several times faster.
+        return to_jsonable_python(value)  # type: ignore[no-any-return]
     spelling: str | float | None = getattr(value, "spelling", None)
     if spelling is not None:
         return spelling
-    if isinstance(value, (date, time)):
-        text = value.isoformat()
-        return text[:-6] + "Z" if text.endswith("+00:00") else text
     if isinstance(value, Decimal):
+        if "E" not in (text := Decimal.__str__(value)).upper():
+            return text
         # Without an exponent, a small number has the same digits, and fits a schema's own pattern.
         is_plain = -_MAX_PLAIN_PLACES <= int(value.as_tuple().exponent) <= 0
         return f"{value:f}" if is_plain else str(value)
+    if isinstance(value, (date, time)):
+        text = value.isoformat()
+        return text[:-6] + "Z" if text.endswith("+00:00") else text
     if isinstance(value, timedelta):
         return _duration_text(value)
     return str(value) if isinstance(value, UUID) else int(value)

@@ -5,12 +5,13 @@ Wire form is plain JSON data, with properties under the names that the schema gi
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Mapping
 from datetime import date, datetime
 from enum import Enum
-from typing import Any, NamedTuple
+from functools import lru_cache
+from math import isfinite
+from typing import Any, TypeAlias
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -18,7 +19,7 @@ from pydantic import BaseModel
 from ._conversions import FIELD_DEPENDENT, InexactValue, as_json_for
 from ._errors import InputError, Path
 from ._patterns import MAX_PATTERN_STEPS
-from ._properties import declared_properties
+from ._properties import Properties, declared_properties, is_model
 from ._spelling import spell
 
 MAX_DEPTH = 64
@@ -26,7 +27,7 @@ MAX_DIGITS = 4300  # Python's json.loads could not read a longer integer back.
 
 _TOO_LONG = 10**MAX_DIGITS
 _LONG_NUMBER = re.compile(rb"[:,\[]-?[0-9]{%d}" % (MAX_DIGITS + 1))
-_WRITTEN_AS_TEXT = (datetime, UUID, date)
+_WRITTEN_AS_TEXT = frozenset({datetime, UUID, date})
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 TOO_DEEP = InputError((), "too_deep", f"Input is nested past the limit of {MAX_DEPTH} levels")
@@ -49,12 +50,8 @@ class _TooDeep(Exception):
     pass
 
 
-class _Conversion(NamedTuple):
-    """The errors found so far, and the type of the value that is `depth` steps from the root."""
-
-    errors: list[InputError]
-    annotation: Any
-    depth: int
+# The type of a value on the way to the one being converted, and the length of that value's path.
+_Owner: TypeAlias = tuple[Any, int]
 
 
 def to_wire(value: Any, annotation: Any = None) -> tuple[Any, list[InputError]]:
@@ -66,92 +63,134 @@ def to_wire(value: Any, annotation: Any = None) -> tuple[Any, list[InputError]]:
     """
     errors: list[InputError] = []
     try:
-        return _convert(value, (), _Conversion(errors, annotation, 0)), errors
+        return _convert(value, (), errors, (annotation, 0)), errors
     except _TooDeep:
         return None, [TOO_DEEP]
 
 
-def _convert(value: Any, path: Path, state: _Conversion) -> Any:
-    exact = type(value)
-    if value is None or exact is bool or (exact is str and value.isascii()):
-        return value
-    if exact is int and -_TOO_LONG < value < _TOO_LONG:
-        return value
+def _convert(value: Any, path: Path, errors: list[InputError], owner: _Owner) -> Any:
+    """Convert one value of any type. The types that programs pass most often are tried first."""
+    exact: type = type(value)
+    if exact is dict:
+        return _convert_dict(value, path, errors, owner)
+    if exact is list:
+        return _convert_items(value.copy(), path, errors, owner)
     if exact in _WRITTEN_AS_TEXT:
         return spell(value)
-    if exact is float and math.isfinite(value):
-        return value
-    if exact is list or exact is dict:
-        return _convert_container(value, path, state)
+    if members := _generated_members(exact):
+        # Only the keys of undeclared properties need checking.
+        convert = _convert_items if members.extras is None else _convert_dict
+        return convert(_by_wire_name(value, members), path, errors, (exact, len(path)))
     if isinstance(value, Enum):
-        return _convert(value.value, path, state)
+        return _convert(value.value, path, errors, owner)
 
-    if isinstance(value, str):
+    if isinstance(value, FIELD_DEPENDENT):
+        try:
+            return as_json_for(value, owner[0], path[owner[1] :])
+        except InexactValue as error:
+            kind, message = "not_json", str(error)
+    elif value is None or exact is bool:
+        return value
+    elif isinstance(value, str):
         if value.isascii() or not _SURROGATE.search(value):
             return str.__str__(value)
         kind, message = "string_unicode", "Input has a lone surrogate, which is not Unicode text"
     elif isinstance(value, float):
-        if math.isfinite(value):
+        if isfinite(value):
             return float(value)
         kind, message = "finite_number", "Input is not a finite number"
-    elif isinstance(value, FIELD_DEPENDENT):
-        try:
-            return as_json_for(value, state.annotation, path[state.depth :])
-        except InexactValue as error:
-            kind, message = "not_json", str(error)
     elif isinstance(value, int) and abs(value) >= _TOO_LONG:
         kind, message = "too_large", f"Input is past the limit of {MAX_DIGITS} digits"
     elif isinstance(value, (int, date, UUID)):
         return spell(value)
     elif isinstance(value, (list, tuple)):
-        return _convert_container(value, path, state)
+        return _convert_items(list(value), path, errors, owner)
     elif isinstance(value, BaseModel):
-        if hasattr(value, "__schema__"):
-            state = _Conversion(state.errors, type(value), len(path))
-        return _convert(properties_of(value), path, state)
+        return _convert(properties_of(value), path, errors, owner)
     elif isinstance(value, Mapping):
-        return _convert_container(value, path, state)
+        return _convert_dict(dict(value.items()), path, errors, owner)
     else:
         kind, message = "not_json", f"Input is a {type(value).__name__}, which JSON cannot hold"
-    state.errors.append(InputError(path, kind, message))
+    errors.append(InputError(path, kind, message))
     return None
 
 
-def _convert_container(items: Any, path: Path, state: _Conversion) -> Any:
+def _convert_dict(
+    items: dict[Any, Any], path: Path, errors: list[InputError], owner: _Owner
+) -> Any:
+    for key in items:
+        if type(key) is not str or not key.isascii():
+            break
+    else:  # Every key is plain ASCII text, as is usual.
+        return _convert_items(items.copy(), path, errors, owner)
     if len(path) >= MAX_DEPTH:
         raise _TooDeep
-    if isinstance(items, (list, tuple)):
-        return [_convert(item, (*path, index), state) for index, item in enumerate(items)]
     try:
         "".join(items).encode()  # This checks all the keys at once.
     except (TypeError, UnicodeEncodeError):
-        state.errors.append(
-            InputError(path, "invalid_key", "Input has a key that is not Unicode text")
-        )
+        errors.append(InputError(path, "invalid_key", "Input has a key that is not Unicode text"))
         return None
-    return {
-        key if type(key) is str else str.__str__(key): _convert(item, (*path, key), state)
-        for key, item in items.items()
-    }
+    copy = {str.__str__(key): item for key, item in items.items()}
+    return _convert_items(copy, path, errors, owner)
+
+
+def _convert_items(items: Any, path: Path, errors: list[InputError], owner: _Owner) -> Any:
+    """Convert the items of a new list or dict in place. Most of them are JSON already."""
+    if len(path) >= MAX_DEPTH:
+        raise _TooDeep
+    for step, item in items.items() if type(items) is dict else enumerate(items):
+        exact = type(item)
+        if not (
+            (exact is str and item.isascii())
+            or (exact is int and item.bit_length() <= 64)
+            or (exact is float and isfinite(item))
+            or exact is bool
+            or item is None
+        ):
+            items[step] = _convert(item, path + (step,), errors, owner)  # noqa: RUF005
+    return items
 
 
 def properties_of(model: BaseModel) -> dict[str, Any]:
     """Return a model's present properties, keyed by wire name."""
-    if not hasattr(model, "__schema__"):
-        return model.model_dump(by_alias=True)
-    members = declared_properties(type(model)).by_attribute
-    declared = {members[name].wire: item for name, item in vars(model).items() if name in members}
-    return declared | extras if (extras := model.__pydantic_extra__) else declared
+    members = _generated_members(type(model))
+    return _by_wire_name(model, members) if members else model.model_dump(by_alias=True)
 
 
-def within_limits(data: Any, text: bytes, max_bytes: float, *, check_depth: bool = True) -> bool:
+@lru_cache(maxsize=4096)
+def _generated_members(kind: type) -> Properties | None:
+    """Return the properties of a generated model's class, or None for any other class."""
+    return declared_properties(kind) if is_model(kind) and hasattr(kind, "__schema__") else None
+
+
+def _by_wire_name(model: BaseModel, members: Properties) -> dict[str, Any]:
+    """Return a new dict of a generated model's present properties."""
+    stored = model.__dict__
+    if members.not_renamed.issuperset(stored):
+        properties = stored.copy()
+    else:
+        declared = members.by_attribute
+        properties = {declared[k].wire: item for k, item in stored.items() if k in declared}
+    if members.extras is not None:
+        properties |= model.__pydantic_extra__ or {}
+    return properties
+
+
+def within_limits(data: Any, text: bytes, max_bytes: int, is_shallow: bool = False) -> bool:
     """Return True if the data is certainly within the limits on size, digits and depth.
 
-    `text` is the data as compact JSON.
+    `text` is the data as compact JSON. With `is_shallow`, the depth is left to the caller.
     """
-    if len(text) > max_bytes or (len(text) > MAX_DIGITS and _LONG_NUMBER.search(text)):
+    if len(text) > max_bytes or (len(text) > MAX_DIGITS and _has_long_number(text)):
         return False
-    return not check_depth or within_depth(data, text)
+    return is_shallow or within_depth(data, text)
+
+
+def _has_long_number(text: bytes) -> bool:
+    # Searching is slow, so look first for a block of digits, which such a number has to cover.
+    size = MAX_DIGITS // 2
+    blocks = (text[start : start + size] for start in range(0, len(text) - size + 1, size))
+    return any(map(bytes.isdigit, blocks)) and _LONG_NUMBER.search(text) is not None
 
 
 def within_depth(data: Any, text: str | bytes | bytearray) -> bool:
