@@ -38,6 +38,7 @@ class SecretColumns:
     def __init__(self, schema: SchemaDescription):
         self._schema = schema
         self._graph = Graph(Schema(dict(schema.document)), Node)
+        self._has_opt_outs = "'writeOnly': False" in repr(schema.document)
         root = schema.types[schema.name]
         assert isinstance(root, Record)
         self._root, self._fields = root, {field.wire: field for field in root.fields}
@@ -55,7 +56,9 @@ class SecretColumns:
         return set(self._in_field(self._root, field, False, set()))
 
     def _nodes(self, record: Record) -> list[Node]:
-        return list(map(self._graph.node, self._schema.pointers_of(record)))
+        """Return a class's subschemas, or none if the schema opts out of nothing anyway."""
+        pointers = self._schema.pointers_of(record) if self._has_opt_outs else ()
+        return list(map(self._graph.node, pointers))
 
     def _in_field(
         self, record: Record, field: Field, inside: bool, seen: set[object]

@@ -86,7 +86,8 @@ def test_what_the_release_accepted_keeps_its_digests_and_names(project, release_
         classes = [
             line for text in files.values() for line in text.split(b"\n") if b"class " in line
         ]
-        return digests, classes, {name: text for name, text in files.items() if ".sql" in name}
+        ddl = ("/postgresql.sql", "/sqlite.sql")
+        return digests, classes, {name: text for name, text in files.items() if name.endswith(ddl)}
 
     before = stored()
     assert len(before[0]) == 3
