@@ -16,6 +16,7 @@ from pathlib import Path
 
 from jobshape.model._schema import validator_for
 from jobshape_gen.compare.jobs import compare
+from support.ajv import check_ajv
 from support.databases import empty_postgres, empty_sqlite, postgres_url
 from support.exactness import Case, check_cases, check_python, check_storage, check_typescript
 from support.exported import check_exported_models, check_typed_dicts
@@ -70,6 +71,7 @@ def measure_schemas(path, lines, url, as_shared):
         check_storage(project, cases, sqlite, report)
         check_storage(project, cases, postgres, report)
         check_typescript(project, cases, report)
+        check_ajv(project, cases, report)
         check_python(project, report)
         check_exported_models(project, cases, report)
         check_typed_dicts(project, cases, report)

@@ -17,8 +17,8 @@ _one_line = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 class Paragraphs(list[Any]):
     """The parts of one array or one object, to be written with blank lines between them.
 
-    Git merges changes to two parts only if an unchanged line separates them. No member of a part is
-    split across lines.
+    Git merges changes to two parts only if an unchanged line separates them, so an empty part has
+    its blank line too. No member of a part is split across lines.
     """
 
 
@@ -46,8 +46,9 @@ class JsonFormatter:
         inner = indent + _STEP
         if isinstance(value, Paragraphs):
             opening, closing = "{}" if isinstance(value[0], dict) else "[]"
-            body = ",\n\n".join(self._filled(_members(each), inner) for each in value)
-            return f"{head}{opening}\n{body}\n{indent}{closing}"
+            parts = (fill(_members(each), inner, self.width) for each in value)
+            body = "\n".join(line for part in parts for line in (*part, ""))
+            return f"{head}{opening}\n{body.rstrip().removesuffix(',')}\n{indent}{closing}"
         if depth > self.open_depth or (depth and isinstance(value, list)):
             line = head + _one_line(value)
             if len(indent) + len(line) < self.width:  # A comma may follow.
@@ -70,14 +71,11 @@ class JsonFormatter:
         opening, closing = "[]" if isinstance(value, list) else "{}"
         return f"{head}{opening}\n" + "\n".join(lines)[:-1] + f"\n{indent}{closing}"
 
-    def _filled(self, members: Iterator[str], indent: str) -> str:
-        return "\n".join(fill((f"{each}," for each in members), indent, self.width))[:-1]
-
 
 def _members(container: Mapping[str, Any] | list[Any]) -> Iterator[str]:
     if isinstance(container, list):
-        return map(_one_line, container)
-    return (f"{_one_line(key)}: {_one_line(each)}" for key, each in container.items())
+        return (f"{_one_line(each)}," for each in container)
+    return (f"{_one_line(key)}: {_one_line(each)}," for key, each in container.items())
 
 
 def _is_small(member: tuple[str, Any]) -> bool:

@@ -19,24 +19,26 @@ _format = JsonFormatter(
 def emit_openapi(jobs: Sequence[JobDescription]) -> str:
     """Return the document, laid out so that git can merge changes to different jobs."""
     whole = document(map(interface_of, jobs))
-    components = whole["components"]
-    parameters = components["parameters"]
-    components["parameters"] = Paragraphs(
-        {name: parameters[name] for name in names} for _, names in groupby(parameters, _job_of)
+    parameters = whole["components"]["parameters"]
+    groups = [(job, list(names)) for job, names in groupby(parameters, _job_of)]
+    whole["components"]["parameters"] = Paragraphs(
+        {name: parameters[name] for name in names} for _, names in groups
     )
     for item in whole["paths"].values():
         for operation in item.values():
             listed = operation.get("parameters", ())
             if listed and listed[0].get("$ref", "").endswith("/by.job"):  # It takes the filters.
-                operation["parameters"] = Paragraphs(
-                    list(each) for _, each in groupby(listed, lambda p: _job_of(p.get("$ref", "")))
-                )
+                parts: dict[str, list[object]] = {job: [] for job, _ in groups}
+                for each in listed:
+                    key = _job_of(each["$ref"]) if "$ref" in each else "(its own)"
+                    parts.setdefault(key, []).append(each)
+                operation["parameters"] = Paragraphs(parts.values())
     return _format(whole)
 
 
-def _job_of(parameter: str) -> list[str]:
-    """Return the job in a parameter's name, such as `by.JOB.FIELD`, or nothing if it has none."""
-    return parameter.split(".")[1:-1]
+def _job_of(parameter: str) -> str:
+    """Return the job in a parameter's name, such as `by.JOB.FIELD`, or else an empty string."""
+    return "".join(parameter.split(".")[1:-1])
 
 
 def interface_of(job: JobDescription) -> Interface:
