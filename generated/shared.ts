@@ -32,36 +32,25 @@ export type OrderId = string;
 // Each definition's schema, for the `$defs` of the jobs' schemas.
 
 export const Chunking = {
-  description: "How to split a text into chunks.",
-  type: "object",
+  description: "How to split a text into chunks.", type: "object",
   properties: {
     size: {
-      description: "The most characters in one chunk.",
-      type: "integer",
-      minimum: 50,
-      maximum: 8000,
-      default: 800,
+      description: "The most characters in one chunk.", type: "integer", minimum: 50, maximum: 8000, default: 800,
     },
     overlap: {
-      description: "How many characters of a chunk the next one repeats.",
-      type: "integer",
-      minimum: 0,
-      maximum: 1000,
+      description: "How many characters of a chunk the next one repeats.", type: "integer", minimum: 0, maximum: 1000,
       default: 0,
     },
     split_on: {
-      description: "The boundary at which a chunk prefers to end.",
-      enum: ["paragraph", "sentence", "word"],
+      description: "The boundary at which a chunk prefers to end.", enum: ["paragraph", "sentence", "word"],
       default: "paragraph",
     },
   },
-  additionalProperties: false,
-  examples: [{ size: 400, overlap: 40 }],
+  additionalProperties: false, examples: [{ size: 400, overlap: 40 }],
 } as const;
 
 export const Money = {
-  description: "An amount in one currency.",
-  type: "object",
+  description: "An amount in one currency.", type: "object",
   properties: {
     amount: {
       type: "string",
@@ -75,8 +64,7 @@ export const Money = {
     },
     currency: { enum: ["EUR", "GBP", "USD"] },
   },
-  required: ["amount", "currency"],
-  additionalProperties: false,
+  required: ["amount", "currency"], additionalProperties: false,
 } as const;
 
 export const OrderId = { description: "Identifies an order.", type: "string", format: "uuid" } as const;

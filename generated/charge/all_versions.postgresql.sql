@@ -2,8 +2,6 @@
 -- Do not edit: change the schema and run `jobshape generate`.
 
 SELECT
-    "charge_v1"."_handle" AS "_handle",
-    1 AS "_version",
-    "charge_v1"."order_id" AS "order_id",
+    "charge_v1"."_handle" AS "_handle", 1 AS "_version", "charge_v1"."order_id" AS "order_id",
     "charge_v1"."price" AS "price"
 FROM "charge_v1"

@@ -8,25 +8,19 @@ from jobshape.model import Schema
 from ..shared.definitions import shared
 
 SCHEMA = Schema({
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "title": "Charge for an order",
-    "description": "Charges the price of an order, with tax.",
-    "type": "object",
+    "$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Charge for an order",
+    "description": "Charges the price of an order, with tax.", "type": "object",
     "properties": {
         "order_id": {"$ref": "#/$defs/OrderId"},
         "price": {"description": "The price before tax.", "$ref": "#/$defs/Money"},
     },
-    "required": ["order_id", "price"],
-    "additionalProperties": False,
+    "required": ["order_id", "price"], "additionalProperties": False,
     "examples": [{"order_id": "0b1e6f52-6d0c-4a0e-9a53-7c1d2f8e4b17", "price": {"amount": "9.99", "currency": "EUR"}}],
     "$defs": shared("OrderId", "Money"),
 })
 
 RESULT_SCHEMA = Schema({
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "type": "object",
-    "properties": {"result": {"$ref": "#/$defs/ResultValue"}},
-    "required": ["result"],
-    "additionalProperties": False,
+    "$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object",
+    "properties": {"result": {"$ref": "#/$defs/ResultValue"}}, "required": ["result"], "additionalProperties": False,
     "$defs": {"ResultValue": {"description": "What the customer paid.", "$ref": "#/$defs/Money"}, **shared("Money")},
 })

@@ -17,26 +17,21 @@ export interface ChargeInput {
 /** What the customer paid. */
 export type ChargeResult = Money;
 
-/** What a valid ChargeInput is, in draft 2020-12: for Ajv2020 with ajv-formats. */
+/** What a valid ChargeInput is, in draft 2020-12: for Ajv or another validator. */
 export const schema = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  title: "Charge for an order",
-  description: "Charges the price of an order, with tax.",
-  type: "object",
+  $schema: "https://json-schema.org/draft/2020-12/schema", title: "Charge for an order",
+  description: "Charges the price of an order, with tax.", type: "object",
   properties: {
     order_id: { $ref: "#/$defs/OrderId" },
     price: { description: "The price before tax.", $ref: "#/$defs/Money" },
   },
-  required: ["order_id", "price"],
-  additionalProperties: false,
+  required: ["order_id", "price"], additionalProperties: false,
   examples: [{ order_id: "0b1e6f52-6d0c-4a0e-9a53-7c1d2f8e4b17", price: { amount: "9.99", currency: "EUR" } }],
   $defs: { OrderId: shared.OrderId, Money: shared.Money },
 } as const;
 
 /** What a valid ChargeResult is, in the same form. */
 export const resultSchema = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  description: "What the customer paid.",
-  $ref: "#/$defs/Money",
-  $defs: { Money: shared.Money },
+  $schema: "https://json-schema.org/draft/2020-12/schema", description: "What the customer paid.",
+  $ref: "#/$defs/Money", $defs: { Money: shared.Money },
 } as const;

@@ -9,10 +9,5 @@ from .table import storage as v1
 
 all_versions = select_versions(
     {1: v1.layout},
-    {
-        "source": {1: "source"},
-        "mode": {1: "mode"},
-        "since": {1: "since"},
-        "limit": {1: "limit"},
-    },
+    {"source": {1: "source"}, "mode": {1: "mode"}, "since": {1: "since"}, "limit": {1: "limit"}},
 )

@@ -2,10 +2,6 @@
 -- Do not edit: change the schema and run `jobshape generate`.
 
 SELECT
-    "harvest_v1"."_handle" AS "_handle",
-    1 AS "_version",
-    "harvest_v1"."source" AS "source",
-    "harvest_v1"."mode" AS "mode",
-    "harvest_v1"."since" AS "since",
-    "harvest_v1"."limit" AS "limit"
+    "harvest_v1"."_handle" AS "_handle", 1 AS "_version", "harvest_v1"."source" AS "source",
+    "harvest_v1"."mode" AS "mode", "harvest_v1"."since" AS "since", "harvest_v1"."limit" AS "limit"
 FROM "harvest_v1"

@@ -22,42 +22,29 @@ export type HarvestInput = {
   | { mode: "incremental"; since: string }
 );
 
-/** What a valid HarvestInput is, in draft 2020-12: for Ajv2020 with ajv-formats. */
+/** What a valid HarvestInput is, in draft 2020-12: for Ajv or another validator. */
 export const schema = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  title: "Harvest a source",
-  description: "Collects the records of an outside source.",
-  type: "object",
+  $schema: "https://json-schema.org/draft/2020-12/schema", title: "Harvest a source",
+  description: "Collects the records of an outside source.", type: "object",
   properties: {
     source: {
-      description: "The name of the source.",
-      type: "string",
-      pattern: "^[a-z][a-z0-9_-]*$",
-      minLength: 1,
+      description: "The name of the source.", type: "string", pattern: "^[a-z][a-z0-9_-]*$", minLength: 1,
       maxLength: 64,
     },
     mode: {
       description: "Whether to collect every record, or only those changed since a moment.",
-      enum: ["full", "incremental"],
-      default: "full",
+      enum: ["full", "incremental"], default: "full",
     },
     since: {
-      description: "Skip records changed before this. An incremental harvest needs it.",
-      type: "string",
+      description: "Skip records changed before this. An incremental harvest needs it.", type: "string",
       format: "date-time",
     },
     limit: {
-      description: "The most records to collect.",
-      type: "integer",
-      minimum: 1,
-      maximum: 1000000,
-      default: 1000,
+      description: "The most records to collect.", type: "integer", minimum: 1, maximum: 1000000, default: 1000,
     },
   },
-  required: ["source"],
-  additionalProperties: false,
-  if: { properties: { mode: { const: "incremental" } }, required: ["mode"] },
-  then: { required: ["since"] },
+  required: ["source"], additionalProperties: false,
+  if: { properties: { mode: { const: "incremental" } }, required: ["mode"] }, then: { required: ["since"] },
   examples: [
     { source: "city-permits" },
     { source: "city-permits", mode: "incremental", since: "2026-03-01T09:30:00+01:00", limit: 50 },

@@ -4,9 +4,6 @@
 -- token is left out, since it can hold a secret.
 
 SELECT
-    "ingest_v1"."_handle" AS "_handle",
-    1 AS "_version",
-    "ingest_v1"."knowledge_base" AS "knowledge_base",
-    "ingest_v1"."source" AS "source",
-    "ingest_v1"."chunking" AS "chunking"
+    "ingest_v1"."_handle" AS "_handle", 1 AS "_version", "ingest_v1"."knowledge_base" AS "knowledge_base",
+    "ingest_v1"."source" AS "source", "ingest_v1"."chunking" AS "chunking"
 FROM "ingest_v1"

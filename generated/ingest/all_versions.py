@@ -11,9 +11,5 @@ from .table import storage as v1
 # token is left out, since it can hold a secret.
 all_versions = select_versions(
     {1: v1.layout},
-    {
-        "knowledge_base": {1: "knowledge_base"},
-        "source": {1: "source"},
-        "chunking": {1: "chunking"},
-    },
+    {"knowledge_base": {1: "knowledge_base"}, "source": {1: "source"}, "chunking": {1: "chunking"}},
 )

@@ -8,46 +8,36 @@ from jobshape.model import Schema
 from ..shared.definitions import shared
 
 SCHEMA = Schema({
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "title": "Ingest a source",
-    "description": "Splits a text into chunks and adds them to a knowledge base.",
-    "type": "object",
+    "$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Ingest a source",
+    "description": "Splits a text into chunks and adds them to a knowledge base.", "type": "object",
     "properties": {
         "knowledge_base": {"description": "The knowledge base to add to.", "type": "string", "format": "uuid"},
         "source": {
             "description": "Where the text comes from.",
             "oneOf": [
                 {
-                    "description": "Text sent with the request.",
-                    "type": "object",
+                    "description": "Text sent with the request.", "type": "object",
                     "properties": {"kind": {"const": "inline"}, "text": {"type": "string", "minLength": 1}},
-                    "required": ["kind", "text"],
-                    "additionalProperties": False,
+                    "required": ["kind", "text"], "additionalProperties": False,
                 },
                 {
-                    "description": "A file that the worker can read.",
-                    "type": "object",
+                    "description": "A file that the worker can read.", "type": "object",
                     "properties": {"kind": {"const": "file"}, "path": {"type": "string", "minLength": 1}},
-                    "required": ["kind", "path"],
-                    "additionalProperties": False,
+                    "required": ["kind", "path"], "additionalProperties": False,
                 },
             ],
         },
         "chunking": {"$ref": "#/$defs/Chunking", "default": {}},
         "metadata": {
-            "description": "Labels to copy onto every chunk.",
-            "type": "object",
+            "description": "Labels to copy onto every chunk.", "type": "object",
             "additionalProperties": {"type": "string"},
         },
         "token": {
-            "description": "The credential for the knowledge base, if it needs one.",
-            "type": "string",
-            "minLength": 1,
+            "description": "The credential for the knowledge base, if it needs one.", "type": "string", "minLength": 1,
             "writeOnly": True,
         },
     },
-    "required": ["knowledge_base", "source"],
-    "additionalProperties": False,
+    "required": ["knowledge_base", "source"], "additionalProperties": False,
     "examples": [
         {
             "knowledge_base": "6f1c2a9e-3b7d-4c58-9a10-52e4d8b7c3f1",
@@ -56,8 +46,7 @@ SCHEMA = Schema({
         {
             "knowledge_base": "6f1c2a9e-3b7d-4c58-9a10-52e4d8b7c3f1",
             "source": {"kind": "file", "path": "handbook/refunds.md"},
-            "chunking": {"size": 400, "split_on": "sentence"},
-            "metadata": {"team": "support"},
+            "chunking": {"size": 400, "split_on": "sentence"}, "metadata": {"team": "support"},
             "token": "example-token",
         },
     ],

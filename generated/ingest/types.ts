@@ -35,59 +35,45 @@ export interface IngestInput {
   token?: string;
 }
 
-/** What a valid IngestInput is, in draft 2020-12: for Ajv2020 with ajv-formats. */
+/** What a valid IngestInput is, in draft 2020-12: for Ajv or another validator. */
 export const schema = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  title: "Ingest a source",
-  description: "Splits a text into chunks and adds them to a knowledge base.",
-  type: "object",
+  $schema: "https://json-schema.org/draft/2020-12/schema", title: "Ingest a source",
+  description: "Splits a text into chunks and adds them to a knowledge base.", type: "object",
   properties: {
     knowledge_base: { description: "The knowledge base to add to.", type: "string", format: "uuid" },
     source: {
       description: "Where the text comes from.",
       oneOf: [
         {
-          description: "Text sent with the request.",
-          type: "object",
-          properties: { kind: { const: "inline" }, text: { type: "string", minLength: 1 } },
-          required: ["kind", "text"],
+          description: "Text sent with the request.", type: "object",
+          properties: { kind: { const: "inline" }, text: { type: "string", minLength: 1 } }, required: ["kind", "text"],
           additionalProperties: false,
         },
         {
-          description: "A file that the worker can read.",
-          type: "object",
-          properties: { kind: { const: "file" }, path: { type: "string", minLength: 1 } },
-          required: ["kind", "path"],
+          description: "A file that the worker can read.", type: "object",
+          properties: { kind: { const: "file" }, path: { type: "string", minLength: 1 } }, required: ["kind", "path"],
           additionalProperties: false,
         },
       ],
     },
     chunking: { $ref: "#/$defs/Chunking", default: {} },
     metadata: {
-      description: "Labels to copy onto every chunk.",
-      type: "object",
-      additionalProperties: { type: "string" },
+      description: "Labels to copy onto every chunk.", type: "object", additionalProperties: { type: "string" },
     },
     token: {
-      description: "The credential for the knowledge base, if it needs one.",
-      type: "string",
-      minLength: 1,
+      description: "The credential for the knowledge base, if it needs one.", type: "string", minLength: 1,
       writeOnly: true,
     },
   },
-  required: ["knowledge_base", "source"],
-  additionalProperties: false,
+  required: ["knowledge_base", "source"], additionalProperties: false,
   examples: [
     {
       knowledge_base: "6f1c2a9e-3b7d-4c58-9a10-52e4d8b7c3f1",
       source: { kind: "inline", text: "Refunds are paid within 14 days." },
     },
     {
-      knowledge_base: "6f1c2a9e-3b7d-4c58-9a10-52e4d8b7c3f1",
-      source: { kind: "file", path: "handbook/refunds.md" },
-      chunking: { size: 400, split_on: "sentence" },
-      metadata: { team: "support" },
-      token: "example-token",
+      knowledge_base: "6f1c2a9e-3b7d-4c58-9a10-52e4d8b7c3f1", source: { kind: "file", path: "handbook/refunds.md" },
+      chunking: { size: 400, split_on: "sentence" }, metadata: { team: "support" }, token: "example-token",
     },
   ],
   $defs: { Chunking: shared.Chunking },

@@ -2,8 +2,6 @@
 -- Do not edit: change the schema and run `jobshape generate`.
 
 SELECT
-    "merge_pages_v1"."_handle" AS "_handle",
-    1 AS "_version",
-    "merge_pages_v1"."document_id" AS "document_id",
+    "merge_pages_v1"."_handle" AS "_handle", 1 AS "_version", "merge_pages_v1"."document_id" AS "document_id",
     "merge_pages_v1"."separator" AS "separator"
 FROM "merge_pages_v1"

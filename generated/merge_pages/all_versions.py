@@ -7,7 +7,4 @@ from jobshape.table import select_versions
 
 from .table import storage as v1
 
-all_versions = select_versions(
-    {1: v1.layout},
-    {"document_id": {1: "document_id"}, "separator": {1: "separator"}},
-)
+all_versions = select_versions({1: v1.layout}, {"document_id": {1: "document_id"}, "separator": {1: "separator"}})

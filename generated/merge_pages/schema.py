@@ -6,24 +6,17 @@
 from jobshape.model import Schema
 
 SCHEMA = Schema({
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "title": "Merge scanned pages",
-    "description": "Joins the texts of the pages that were scanned before it.",
-    "type": "object",
+    "$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Merge scanned pages",
+    "description": "Joins the texts of the pages that were scanned before it.", "type": "object",
     "properties": {
         "document_id": {"description": "The document that was read.", "type": "string", "minLength": 1},
         "separator": {"description": "The text between two pages.", "type": "string", "default": "\n\n"},
     },
-    "required": ["document_id"],
-    "additionalProperties": False,
-    "examples": [{"document_id": "letter-7"}],
+    "required": ["document_id"], "additionalProperties": False, "examples": [{"document_id": "letter-7"}],
 })
 
 RESULT_SCHEMA = Schema({
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "type": "object",
-    "properties": {"result": {"$ref": "#/$defs/ResultValue"}},
-    "required": ["result"],
-    "additionalProperties": False,
+    "$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object",
+    "properties": {"result": {"$ref": "#/$defs/ResultValue"}}, "required": ["result"], "additionalProperties": False,
     "$defs": {"ResultValue": {"description": "The text of the whole document.", "type": "string"}},
 })

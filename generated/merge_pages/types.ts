@@ -15,24 +15,19 @@ export interface MergePagesInput {
 /** The text of the whole document. */
 export type MergePagesResult = string;
 
-/** What a valid MergePagesInput is, in draft 2020-12: for Ajv2020 with ajv-formats. */
+/** What a valid MergePagesInput is, in draft 2020-12: for Ajv or another validator. */
 export const schema = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  title: "Merge scanned pages",
-  description: "Joins the texts of the pages that were scanned before it.",
-  type: "object",
+  $schema: "https://json-schema.org/draft/2020-12/schema", title: "Merge scanned pages",
+  description: "Joins the texts of the pages that were scanned before it.", type: "object",
   properties: {
     document_id: { description: "The document that was read.", type: "string", minLength: 1 },
     separator: { description: "The text between two pages.", type: "string", default: "\n\n" },
   },
-  required: ["document_id"],
-  additionalProperties: false,
-  examples: [{ document_id: "letter-7" }],
+  required: ["document_id"], additionalProperties: false, examples: [{ document_id: "letter-7" }],
 } as const;
 
 /** What a valid MergePagesResult is, in the same form. */
 export const resultSchema = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  description: "The text of the whole document.",
+  $schema: "https://json-schema.org/draft/2020-12/schema", description: "The text of the whole document.",
   type: "string",
 } as const;

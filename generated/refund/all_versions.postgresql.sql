@@ -2,8 +2,6 @@
 -- Do not edit: change the schema and run `jobshape generate`.
 
 SELECT
-    "refund_v1"."_handle" AS "_handle",
-    1 AS "_version",
-    "refund_v1"."order_id" AS "order_id",
+    "refund_v1"."_handle" AS "_handle", 1 AS "_version", "refund_v1"."order_id" AS "order_id",
     "refund_v1"."paid" AS "paid"
 FROM "refund_v1"

@@ -7,7 +7,4 @@ from jobshape.table import select_versions
 
 from .table import storage as v1
 
-all_versions = select_versions(
-    {1: v1.layout},
-    {"order_id": {1: "order_id"}, "paid": {1: "paid"}},
-)
+all_versions = select_versions({1: v1.layout}, {"order_id": {1: "order_id"}, "paid": {1: "paid"}})

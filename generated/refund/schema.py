@@ -8,15 +8,11 @@ from jobshape.model import Schema
 from ..shared.definitions import shared
 
 SCHEMA = Schema({
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "title": "Refund an order",
-    "description": "Gives back what a customer paid for an order.",
-    "type": "object",
+    "$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Refund an order",
+    "description": "Gives back what a customer paid for an order.", "type": "object",
     "properties": {
         "order_id": {"$ref": "#/$defs/OrderId"},
         "paid": {"description": "The amount to give back.", "$ref": "#/$defs/Money"},
     },
-    "required": ["order_id", "paid"],
-    "additionalProperties": False,
-    "$defs": shared("OrderId", "Money"),
+    "required": ["order_id", "paid"], "additionalProperties": False, "$defs": shared("OrderId", "Money"),
 })

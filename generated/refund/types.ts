@@ -14,17 +14,13 @@ export interface RefundInput {
   paid: Money;
 }
 
-/** What a valid RefundInput is, in draft 2020-12: for Ajv2020 with ajv-formats. */
+/** What a valid RefundInput is, in draft 2020-12: for Ajv or another validator. */
 export const schema = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  title: "Refund an order",
-  description: "Gives back what a customer paid for an order.",
-  type: "object",
+  $schema: "https://json-schema.org/draft/2020-12/schema", title: "Refund an order",
+  description: "Gives back what a customer paid for an order.", type: "object",
   properties: {
     order_id: { $ref: "#/$defs/OrderId" },
     paid: { description: "The amount to give back.", $ref: "#/$defs/Money" },
   },
-  required: ["order_id", "paid"],
-  additionalProperties: false,
-  $defs: { OrderId: shared.OrderId, Money: shared.Money },
+  required: ["order_id", "paid"], additionalProperties: false, $defs: { OrderId: shared.OrderId, Money: shared.Money },
 } as const;

@@ -2,8 +2,6 @@
 -- Do not edit: change the schema and run `jobshape generate`.
 
 SELECT
-    "scan_page_v1"."_handle" AS "_handle",
-    1 AS "_version",
-    "scan_page_v1"."document_id" AS "document_id",
+    "scan_page_v1"."_handle" AS "_handle", 1 AS "_version", "scan_page_v1"."document_id" AS "document_id",
     "scan_page_v1"."page" AS "page"
 FROM "scan_page_v1"

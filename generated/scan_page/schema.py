@@ -6,41 +6,30 @@
 from jobshape.model import Schema
 
 SCHEMA = Schema({
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "title": "Scan a page",
-    "description": "Reads the text of one page of a document.",
-    "type": "object",
+    "$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Scan a page",
+    "description": "Reads the text of one page of a document.", "type": "object",
     "properties": {
         "document_id": {"description": "The document to read.", "type": "string", "minLength": 1},
         "page": {"description": "The page's number.", "type": "integer", "minimum": 1, "maximum": 10000},
     },
-    "required": ["document_id", "page"],
-    "additionalProperties": False,
+    "required": ["document_id", "page"], "additionalProperties": False,
     "examples": [{"document_id": "letter-7", "page": 1}],
 })
 
 RESULT_SCHEMA = Schema({
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "type": "object",
-    "properties": {"result": {"$ref": "#/$defs/ResultValue"}},
-    "required": ["result"],
-    "additionalProperties": False,
+    "$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object",
+    "properties": {"result": {"$ref": "#/$defs/ResultValue"}}, "required": ["result"], "additionalProperties": False,
     "$defs": {
         "ResultValue": {
-            "description": "The text that was found on a page.",
-            "type": "object",
+            "description": "The text that was found on a page.", "type": "object",
             "properties": {
                 "page": {"description": "The page's number.", "type": "integer", "minimum": 1},
                 "text": {"description": "The page's text, in reading order.", "type": "string"},
                 "confidence": {
-                    "description": "How likely the text is to be right.",
-                    "type": "number",
-                    "minimum": 0,
-                    "maximum": 1,
+                    "description": "How likely the text is to be right.", "type": "number", "minimum": 0, "maximum": 1,
                 },
             },
-            "required": ["page", "text"],
-            "additionalProperties": False,
+            "required": ["page", "text"], "additionalProperties": False,
             "examples": [{"page": 1, "text": "Dear Ada,", "confidence": 0.98}],
         },
     },

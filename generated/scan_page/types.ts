@@ -19,32 +19,25 @@ export interface ScanPageResult {
   confidence?: number;
 }
 
-/** What a valid ScanPageInput is, in draft 2020-12: for Ajv2020 with ajv-formats. */
+/** What a valid ScanPageInput is, in draft 2020-12: for Ajv or another validator. */
 export const schema = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  title: "Scan a page",
-  description: "Reads the text of one page of a document.",
-  type: "object",
+  $schema: "https://json-schema.org/draft/2020-12/schema", title: "Scan a page",
+  description: "Reads the text of one page of a document.", type: "object",
   properties: {
     document_id: { description: "The document to read.", type: "string", minLength: 1 },
     page: { description: "The page's number.", type: "integer", minimum: 1, maximum: 10000 },
   },
-  required: ["document_id", "page"],
-  additionalProperties: false,
-  examples: [{ document_id: "letter-7", page: 1 }],
+  required: ["document_id", "page"], additionalProperties: false, examples: [{ document_id: "letter-7", page: 1 }],
 } as const;
 
 /** What a valid ScanPageResult is, in the same form. */
 export const resultSchema = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  description: "The text that was found on a page.",
+  $schema: "https://json-schema.org/draft/2020-12/schema", description: "The text that was found on a page.",
   type: "object",
   properties: {
     page: { description: "The page's number.", type: "integer", minimum: 1 },
     text: { description: "The page's text, in reading order.", type: "string" },
     confidence: { description: "How likely the text is to be right.", type: "number", minimum: 0, maximum: 1 },
   },
-  required: ["page", "text"],
-  additionalProperties: false,
-  examples: [{ page: 1, text: "Dear Ada,", confidence: 0.98 }],
+  required: ["page", "text"], additionalProperties: false, examples: [{ page: 1, text: "Dear Ada,", confidence: 0.98 }],
 } as const;

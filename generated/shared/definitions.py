@@ -9,41 +9,28 @@ SCHEMA = Schema({
     "$schema": "https://json-schema.org/draft/2020-12/schema",
     "$defs": {
         "Chunking": {
-            "description": "How to split a text into chunks.",
-            "type": "object",
+            "description": "How to split a text into chunks.", "type": "object",
             "properties": {
                 "size": {
-                    "description": "The most characters in one chunk.",
-                    "type": "integer",
-                    "minimum": 50,
-                    "maximum": 8000,
-                    "default": 800,
+                    "description": "The most characters in one chunk.", "type": "integer", "minimum": 50,
+                    "maximum": 8000, "default": 800,
                 },
                 "overlap": {
-                    "description": "How many characters of a chunk the next one repeats.",
-                    "type": "integer",
-                    "minimum": 0,
-                    "maximum": 1000,
-                    "default": 0,
+                    "description": "How many characters of a chunk the next one repeats.", "type": "integer",
+                    "minimum": 0, "maximum": 1000, "default": 0,
                 },
                 "split_on": {
                     "description": "The boundary at which a chunk prefers to end.",
-                    "enum": ["paragraph", "sentence", "word"],
-                    "default": "paragraph",
+                    "enum": ["paragraph", "sentence", "word"], "default": "paragraph",
                 },
             },
-            "additionalProperties": False,
-            "examples": [{"size": 400, "overlap": 40}],
+            "additionalProperties": False, "examples": [{"size": 400, "overlap": 40}],
         },
         "Money": {
-            "description": "An amount in one currency.",
-            "type": "object",
+            "description": "An amount in one currency.", "type": "object",
             "properties": {
                 "amount": {
-                    "type": "string",
-                    "x-type": "decimal",
-                    "x-places": 2,
-                    "x-sign": "positive",
+                    "type": "string", "x-type": "decimal", "x-places": 2, "x-sign": "positive",
                     "pattern": "^-?(?:(?:0|[1-9][0-9]{0,999})(?:\\.[0-9]{1,1000})?|(?:0|[1-9](?:\\.[0-9]{1,999})?)[Ee][+-]?[1-9][0-9]{0,2})$",
                     "x-type-rule": 'be a decimal number, such as "9.99"',
                     "allOf": [
@@ -56,8 +43,7 @@ SCHEMA = Schema({
                 },
                 "currency": {"enum": ["EUR", "GBP", "USD"]},
             },
-            "required": ["amount", "currency"],
-            "additionalProperties": False,
+            "required": ["amount", "currency"], "additionalProperties": False,
         },
         "OrderId": {"description": "Identifies an order.", "type": "string", "format": "uuid"},
     },

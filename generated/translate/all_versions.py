@@ -10,12 +10,8 @@ from .table import storage as v1
 all_versions = select_versions(
     {1: v1.layout},
     {
-        "collection": {1: "collection"},
-        "document_id": {1: "document_id"},
-        "source_locale": {1: "source_locale"},
-        "target_locales": {1: "target_locales"},
-        "strategy": {1: "strategy"},
-        "publish": {1: "publish"},
+        "collection": {1: "collection"}, "document_id": {1: "document_id"}, "source_locale": {1: "source_locale"},
+        "target_locales": {1: "target_locales"}, "strategy": {1: "strategy"}, "publish": {1: "publish"},
         "requester": {1: "requester"},
     },
 )

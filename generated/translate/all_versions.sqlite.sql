@@ -2,13 +2,8 @@
 -- Do not edit: change the schema and run `jobshape generate`.
 
 SELECT
-    "translate_v1"."_handle" AS "_handle",
-    1 AS "_version",
-    "translate_v1"."collection" AS "collection",
-    "translate_v1"."document_id" AS "document_id",
-    "translate_v1"."source_locale" AS "source_locale",
-    "translate_v1"."target_locales" AS "target_locales",
-    "translate_v1"."strategy" AS "strategy",
-    "translate_v1"."publish" AS "publish",
-    "translate_v1"."requester" AS "requester"
+    "translate_v1"."_handle" AS "_handle", 1 AS "_version", "translate_v1"."collection" AS "collection",
+    "translate_v1"."document_id" AS "document_id", "translate_v1"."source_locale" AS "source_locale",
+    "translate_v1"."target_locales" AS "target_locales", "translate_v1"."strategy" AS "strategy",
+    "translate_v1"."publish" AS "publish", "translate_v1"."requester" AS "requester"
 FROM "translate_v1"

@@ -6,38 +6,27 @@
 from jobshape.model import Schema
 
 SCHEMA = Schema({
-    "$schema": "https://json-schema.org/draft/2020-12/schema",
-    "title": "Translate a document",
-    "description": "Translates one document into each of the target locales.",
-    "type": "object",
+    "$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Translate a document",
+    "description": "Translates one document into each of the target locales.", "type": "object",
     "properties": {
         "collection": {
-            "description": "The collection that holds the document.",
-            "type": "string",
-            "minLength": 1,
-            "maxLength": 64,
+            "description": "The collection that holds the document.", "type": "string", "minLength": 1, "maxLength": 64,
         },
         "document_id": {
-            "description": "The document's id within its collection.",
-            "type": "string",
-            "minLength": 1,
+            "description": "The document's id within its collection.", "type": "string", "minLength": 1,
             "maxLength": 128,
         },
         "source_locale": {"description": "The locale to translate from.", "$ref": "#/$defs/Locale"},
         "target_locales": {
-            "description": "The locales to translate into. Each gets its own outcome.",
-            "type": "array",
-            "items": {"$ref": "#/$defs/Locale"},
-            "minItems": 1,
+            "description": "The locales to translate into. Each gets its own outcome.", "type": "array",
+            "items": {"$ref": "#/$defs/Locale"}, "minItems": 1,
         },
         "strategy": {
-            "description": "What to do with text that is already translated.",
-            "enum": ["overwrite", "skip_existing"],
+            "description": "What to do with text that is already translated.", "enum": ["overwrite", "skip_existing"],
             "default": "overwrite",
         },
         "publish": {
-            "description": "Whether to publish each translation instead of saving a draft.",
-            "type": "boolean",
+            "description": "Whether to publish each translation instead of saving a draft.", "type": "boolean",
             "default": False,
         },
         "requester": {
@@ -45,27 +34,18 @@ SCHEMA = Schema({
             "type": ["string", "integer", "null"],
         },
     },
-    "required": ["collection", "document_id", "source_locale", "target_locales"],
-    "additionalProperties": False,
+    "required": ["collection", "document_id", "source_locale", "target_locales"], "additionalProperties": False,
     "examples": [
         {"collection": "articles", "document_id": "42", "source_locale": "en", "target_locales": ["de", "fr"]},
         {
-            "collection": "pages",
-            "document_id": "pricing",
-            "source_locale": "en-GB",
-            "target_locales": ["pt-BR"],
-            "strategy": "skip_existing",
-            "publish": True,
-            "requester": None,
+            "collection": "pages", "document_id": "pricing", "source_locale": "en-GB", "target_locales": ["pt-BR"],
+            "strategy": "skip_existing", "publish": True, "requester": None,
         },
     ],
     "$defs": {
         "Locale": {
-            "description": "A language tag, such as de or pt-BR.",
-            "type": "string",
-            "pattern": "^[a-z]{2,3}(-[A-Za-z0-9]{2,8})*$",
-            "minLength": 2,
-            "maxLength": 35,
+            "description": "A language tag, such as de or pt-BR.", "type": "string",
+            "pattern": "^[a-z]{2,3}(-[A-Za-z0-9]{2,8})*$", "minLength": 2, "maxLength": 35,
         },
     },
 })

@@ -25,63 +25,43 @@ export interface TranslateInput {
   requester?: string | number | null;
 }
 
-/** What a valid TranslateInput is, in draft 2020-12: for Ajv2020 with ajv-formats. */
+/** What a valid TranslateInput is, in draft 2020-12: for Ajv or another validator. */
 export const schema = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  title: "Translate a document",
-  description: "Translates one document into each of the target locales.",
-  type: "object",
+  $schema: "https://json-schema.org/draft/2020-12/schema", title: "Translate a document",
+  description: "Translates one document into each of the target locales.", type: "object",
   properties: {
     collection: { description: "The collection that holds the document.", type: "string", minLength: 1, maxLength: 64 },
     document_id: {
-      description: "The document's id within its collection.",
-      type: "string",
-      minLength: 1,
-      maxLength: 128,
+      description: "The document's id within its collection.", type: "string", minLength: 1, maxLength: 128,
     },
     source_locale: { description: "The locale to translate from.", $ref: "#/$defs/Locale" },
     target_locales: {
-      description: "The locales to translate into. Each gets its own outcome.",
-      type: "array",
-      items: { $ref: "#/$defs/Locale" },
-      minItems: 1,
+      description: "The locales to translate into. Each gets its own outcome.", type: "array",
+      items: { $ref: "#/$defs/Locale" }, minItems: 1,
     },
     strategy: {
-      description: "What to do with text that is already translated.",
-      enum: ["overwrite", "skip_existing"],
+      description: "What to do with text that is already translated.", enum: ["overwrite", "skip_existing"],
       default: "overwrite",
     },
     publish: {
-      description: "Whether to publish each translation instead of saving a draft.",
-      type: "boolean",
-      default: false,
+      description: "Whether to publish each translation instead of saving a draft.", type: "boolean", default: false,
     },
     requester: {
-      description: "Who asked: a user's name or id, or null for the system.",
-      type: ["string", "integer", "null"],
+      description: "Who asked: a user's name or id, or null for the system.", type: ["string", "integer", "null"],
     },
   },
-  required: ["collection", "document_id", "source_locale", "target_locales"],
-  additionalProperties: false,
+  required: ["collection", "document_id", "source_locale", "target_locales"], additionalProperties: false,
   examples: [
     { collection: "articles", document_id: "42", source_locale: "en", target_locales: ["de", "fr"] },
     {
-      collection: "pages",
-      document_id: "pricing",
-      source_locale: "en-GB",
-      target_locales: ["pt-BR"],
-      strategy: "skip_existing",
-      publish: true,
-      requester: null,
+      collection: "pages", document_id: "pricing", source_locale: "en-GB", target_locales: ["pt-BR"],
+      strategy: "skip_existing", publish: true, requester: null,
     },
   ],
   $defs: {
     Locale: {
-      description: "A language tag, such as de or pt-BR.",
-      type: "string",
-      pattern: "^[a-z]{2,3}(-[A-Za-z0-9]{2,8})*$",
-      minLength: 2,
-      maxLength: 35,
+      description: "A language tag, such as de or pt-BR.", type: "string", pattern: "^[a-z]{2,3}(-[A-Za-z0-9]{2,8})*$",
+      minLength: 2, maxLength: 35,
     },
   },
 } as const;

@@ -10,8 +10,20 @@ from jobshape_gen.project import load_project, render
 from jobshape_gen.settings import Settings
 from support.projects import Project, closed
 
+from benchmarks.shop import write_shop
+
 TEXT = {"type": "string"}
 MONEY = closed({"cents": {"type": "integer"}, "currency": {"enum": ["EUR", "USD"]}})
+
+
+@pytest.mark.slow
+def test_a_job_of_ten_fields_adds_at_most_twelve_times_the_lines_of_its_plain_models(tmp_path):
+    def lines(jobs):
+        files = render(load_project(Settings(write_shop(tmp_path / str(jobs), jobs))))
+        return sum(text.count("\n") for text in files.values())
+
+    plain_models = 35  # What datamodel-code-generator writes for each of these jobs.
+    assert (lines(30) - lines(20)) / 10 <= 12 * plain_models
 
 
 def test_a_job_imports_the_shared_definitions_and_its_schema_is_still_whole(project):

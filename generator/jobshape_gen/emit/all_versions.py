@@ -8,8 +8,8 @@ from typing import NamedTuple
 from jobshape.codegen import versions_sql
 
 from jobshape_gen.description import JobDescription
-from jobshape_gen.emit.layout import Group, prefixed
-from jobshape_gen.emit.python_text import call, lay_out, string
+from jobshape_gen.emit.layout import DATA_WIDTH, Group, fill, prefixed
+from jobshape_gen.emit.python_text import call, lay_out_data, string
 from jobshape_gen.emit.templating import render_template
 from jobshape_gen.secret_columns import Risk, SecretColumns
 
@@ -24,8 +24,16 @@ class _Columns(NamedTuple):
 def emit_all_versions_sql(job: JobDescription, dialect: str) -> str:
     """Return the query without a semicolon, so that it can be the body of a view or a model."""
     sources, notes = _columns(job)
-    query = versions_sql({each.version: each.table for each in job.versions}, sources, dialect)
+    layouts = {each.version: each.table for each in job.versions}
+    query = "\nUNION ALL\n".join(
+        _select(table, cells) for table, cells in versions_sql(layouts, sources, dialect).items()
+    )
     return "".join(f"-- {note}\n" for note in notes) + f"\n{query}\n"
+
+
+def _select(table: str, cells: list[str]) -> str:
+    lines = fill((f"{each}," for each in cells), "    ", DATA_WIDTH)
+    return "SELECT\n" + "\n".join(lines).removesuffix(",") + f"\nFROM {table}"
 
 
 def emit_all_versions(job: JobDescription) -> str:
@@ -38,9 +46,11 @@ def emit_all_versions(job: JobDescription) -> str:
         for name, each in sources.items()
     )
     query = call(
-        "all_versions = select_versions", Group("{", layouts, "}"), Group("{", columns, "}")
+        "all_versions = select_versions",
+        Group("{", layouts, "}"),
+        Group("{", columns, "}", filled=True),
     )
-    return render_template("all_versions.py", job=job, notes=notes, query=lay_out(query))
+    return render_template("all_versions.py", job=job, notes=notes, query=lay_out_data(query))
 
 
 def _columns(job: JobDescription) -> _Columns:

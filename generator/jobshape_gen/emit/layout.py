@@ -63,6 +63,11 @@ def prefixed(head: str, code: Code) -> Code:
     return copy
 
 
+def shares_lines(members: Iterable[object]) -> bool:
+    """Return whether JSON values may share lines. Objects, such as properties, each have one."""
+    return not all(isinstance(each, dict) for each in members)
+
+
 def fill(parts: Iterable[str], indent: str, width: int) -> list[str]:
     """Put as many parts on each line as fit. A part of several lines shares none of them."""
     lines: list[str] = []

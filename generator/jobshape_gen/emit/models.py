@@ -135,7 +135,7 @@ def _schema(name: str, document: Mapping[str, Any], copies: Container[str], max_
         for keyword, value in document.items()
     )
     limit = f", max_input_bytes={max_bytes:_}" if max_bytes != MAX_INPUT_BYTES else ""
-    return lay_out_data(Group(f"{name} = Schema({{", members, f"}}{limit})"))
+    return lay_out_data(Group(f"{name} = Schema({{", members, f"}}{limit})", filled=True))
 
 
 def _definitions(definitions: Mapping[str, Any], copies: Container[str]) -> Code:

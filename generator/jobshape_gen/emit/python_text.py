@@ -14,6 +14,7 @@ from jobshape_gen.emit.layout import (
     Group,
     normalized,
     prefixed,
+    shares_lines,
     wrap,
 )
 
@@ -38,7 +39,7 @@ def string(text: str) -> str:
 def literal(value: Any, *, filled: bool = False) -> Code:
     """Format a JSON value or a tuple as a Python literal.
 
-    With `filled`, the items of a long list of scalars share lines.
+    With `filled`, short members share lines, except in a list or map of objects.
     """
     if isinstance(value, str):
         return string(value)
@@ -47,10 +48,10 @@ def literal(value: Any, *, filled: bool = False) -> Code:
         if isinstance(value, tuple) and len(items) == 1:
             return f"({items[0]},)"
         head, tail = "[]" if isinstance(value, list) else "()"
-        return Group(head, items, tail, filled=filled and all(isinstance(i, str) for i in items))
+        return Group(head, items, tail, filled=filled and shares_lines(value))
     if isinstance(value, Mapping):
         members = (prefixed(f"{string(k)}: ", literal(v, filled=filled)) for k, v in value.items())
-        return Group("{", members, "}")
+        return Group("{", members, "}", filled=filled and shares_lines(value.values()))
     return repr(value)
 
 

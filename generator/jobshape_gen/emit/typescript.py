@@ -37,6 +37,7 @@ from jobshape_gen.emit.layout import (
     normalized,
     one_of,
     prefixed,
+    shares_lines,
     wrap,
 )
 from jobshape_gen.emit.templating import render_template
@@ -229,11 +230,9 @@ def _value(value: Any) -> Code:
         keys = ('["__proto__"]' if name == "__proto__" else key_of(name) for name in value)
         pairs = zip(keys, value.values(), strict=True)
         members = (prefixed(f"{key}: ", _value(each)) for key, each in pairs)
-        are_names = all(isinstance(each, _Name) for each in value.values())
-        return Group("{", members, "}", spaced=True, filled=are_names)
+        return Group("{", members, "}", spaced=True, filled=shares_lines(value.values()))
     if isinstance(value, list):
-        items = list(map(_value, value))
-        return Group("[", items, "]", filled=all(isinstance(each, str) for each in items))
+        return Group("[", map(_value, value), "]", filled=shares_lines(value))
     return json.dumps(value)
 
 

@@ -120,14 +120,14 @@ def _selects(
         yield layout, cells
 
 
-def versions_sql(layouts: Mapping[int, Layout], sources: Sources, dialect: str) -> str:
-    """Return the SELECT of `select_versions` as SQL for "postgresql" or "sqlite"."""
-    return "\nUNION ALL\n".join(
-        "SELECT\n"
-        + ",\n".join(f'    {cell.sql[dialect]} AS "{cell.name}"' for cell in cells)
-        + f'\nFROM "{layout.name}"'
+def versions_sql(
+    layouts: Mapping[int, Layout], sources: Sources, dialect: str
+) -> dict[str, list[str]]:
+    """Map each table of `select_versions` to its SELECT list, for "postgresql" or "sqlite"."""
+    return {
+        f'"{layout.name}"': [f'{cell.sql[dialect]} AS "{cell.name}"' for cell in cells]
         for layout, cells in _selects(layouts, sources)
-    )
+    }
 
 
 def select_versions(layouts: Mapping[int, Layout], sources: Sources) -> sa.Subquery:
