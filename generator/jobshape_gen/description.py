@@ -274,6 +274,7 @@ class Rename:
         location: Where the property is declared.
         old_path: The path of the same object in the old names.
         pointer: The pointer of the property's subschema in the new schema's `document`.
+        old_pointer: The same in the old schema's.
     """
 
     path: Path
@@ -282,6 +283,7 @@ class Rename:
     location: Location = field(compare=False, repr=False)
     old_path: Path = ()
     pointer: str = ""
+    old_pointer: str = ""
 
 
 @dataclass(frozen=True)

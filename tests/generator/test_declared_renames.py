@@ -192,6 +192,59 @@ def test_retiring_the_version_before_a_rename_leaves_the_baseline_as_it_is(proje
     release(project, closed({"b": was("a")}), 2)
     stamp = json.loads(project.read("schema/baseline/job.v2.json"))["x-baseline"]
     assert stamp["format"] == 3
-    assert stamp["renames"] == [{"from": ["a"], "to": ["b"], "at": "#/properties/b"}]
+    assert stamp["renames"] == [
+        {"from": ["a"], "to": ["b"], "at": ["#/properties/a", "#/properties/b"]}
+    ]
     (project.root / "schema/baseline/job.v1.json").unlink()
     assert "already up to date" in project.run("accept").output
+
+
+@pytest.mark.parametrize("reference", ["shared/money.json", "#/$defs/money"])
+def test_an_object_that_takes_on_a_swapped_definition_is_not_swapped(project, reference):
+    def step(definition, version, other):
+        project.write("schema/shared/money.json", definition)
+        properties = {"first": {"$ref": reference}, "second": other}
+        release(project, closed(properties, **{"$defs": {"money": definition}}), version)
+
+    plain, swapped = closed({"a": TEXT, "b": TEXT}), closed({"a": was("b"), "b": was("a")})
+    step(plain, 1, plain)
+    step(swapped, 2, plain)
+    step(swapped, 2, {"$ref": reference})
+    assert renames(described(project)) == {("first", "a", "b"), ("first", "b", "a")}
+    [[root], _] = described(project).upgrade.rules
+    assert root == {"inside": {"#/properties/first": 1}}
+
+
+def test_a_swap_is_undone_by_declaring_it_again(project):
+    plain, swapped = closed({"a": TEXT, "b": TEXT}), closed({"a": was("b"), "b": was("a")})
+    for version, schema in enumerate((plain, swapped, plain, swapped), 1):
+        release(project, schema, version)
+    assert [len(each.renames) for each in described(project).versions] == [0, 2, 0, 2]
+
+
+def test_an_accepted_keyword_can_be_corrected(project):
+    release(project, closed({"a": TEXT, "b": TEXT}))
+    release(project, closed({"c": was("a")}), 2)
+    release(project, closed({"c": was("b")}), 2)
+    assert renames(described(project)) == {("b", "c")}
+
+
+def test_a_version_on_what_is_not_a_shared_definition_is_an_error(project):
+    write(project, closed({"a": {**TEXT, "x-shared-version": 2}}))
+    assert "x-shared-version is only for a shared definition" in refusal(project)
+
+
+@pytest.mark.parametrize(("number", "options"), [(1, {}), (2, {"result": TEXT})])
+def test_a_baseline_in_an_older_format_is_upgraded_from_as_it_is(project, number, options):
+    project.write("schema/shared/money.json", closed({"a": TEXT}))
+    release(project, closed({"price": MONEY}), **options)
+    baseline = json.loads(project.read(path := "schema/baseline/job.v1.json"))
+    del baseline["x-baseline"]["shared"]
+    baseline["x-baseline"]["format"] = number
+    project.write(path, baseline)
+    project.write("schema/shared/money.json", closed({"b": was("a")}, **{"x-shared-version": 2}))
+    accept(project, "--bump")
+    job = described(project)
+    assert (renames(job), len(job.upgrade.conversions)) == ({("price", "a", "b")}, 1)
+    assert list(job.older[0].digests) == baseline["x-baseline"]["digests"]
+    assert json.loads(project.read(path)) == baseline

@@ -15,7 +15,7 @@ def content_of_renames(renames: Sequence[Rename]) -> dict[str, Any]:
         {
             "from": _steps((*each.old_path, each.old)),
             "to": _steps((*each.path, each.new)),
-            "at": each.pointer,
+            "at": [each.old_pointer, each.pointer],
         }
         for each in sorted(renames, key=lambda each: (each.pointer, repr(each.path)))
     ]
@@ -27,8 +27,9 @@ def read_renames(stamp: dict[str, Any], location: Location) -> tuple[Rename, ...
     renames = []
     for each in stamp.get("renames", ()):
         (*old_path, old), (*path, new) = each["from"], each["to"]
+        was_at, at = map(str, each["at"])
         renames.append(
-            Rename(_path(path), str(old), str(new), location, _path(old_path), str(each["at"]))
+            Rename(_path(path), str(old), str(new), location, _path(old_path), at, was_at)
         )
     return tuple(renames)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -66,8 +66,9 @@ class Derivation:
         old: The earlier schema.
         new: The later schema.
         claims: The old name of each renamed property, by the pointer of its subschema in `new`.
-        settled: The pointers of the claims that other jobs have accepted for a shared definition.
-            Where the old schema did not use that definition, they may not be meant for it.
+        settled: The pointers of the claims that some baseline already has. If such a claim is in
+            a definition, it is not about an object that has only now started to use it.
+        recorded: The renames that were accepted between these two versions, which still hold.
 
     Attributes:
         upgrade: The claims that hold, and the rules that follow from them.
@@ -82,7 +83,9 @@ class Derivation:
         new: SchemaDescription,
         claims: Mapping[str, str],
         settled: Container[str] = (),
+        recorded: Iterable[Rename] = (),
     ):
+        self._recorded = {each.old_pointer for each in recorded}
         self._old, self._new, self._claims, self._settled = old, new, claims, settled
         self.predecessors: dict[str, tuple[str, list[str]]] = {}
         self.unmatched: dict[str, list[str]] = {}
@@ -92,8 +95,8 @@ class Derivation:
         self._places: list[_Place] = []
         self._numbers: dict[tuple[Term, Term], int] = {}
 
-        self._old_root = Tree(dict(old.document)).root
-        self._number((self._old_root,), (Tree(dict(new.document)).root,), (), ())
+        old_root, new_root = (Tree(dict(each.document)).root for each in (old, new))
+        self._number((old_root,), (new_root,), (), ())
         for place in self._places:  # This list grows as values inside these are reached.
             place.rules += self._conversion_rules(place)
             place.rules += self._container_rules(place, "object")
@@ -125,12 +128,13 @@ class Derivation:
                     yield {"when": when, "convert": (use.source, version)}
 
     def _is_same(self, old: Node, new: Node) -> bool:
-        """Return whether a subschema of the old schema is an earlier state of a shared one."""
-        if (key := old.definition_name) is None:
+        """Return whether a subschema of the old schema is an earlier state of a definition."""
+        key, new_key = old.definition_name, new.definition_name or ""
+        if key is None:
             return False
-        was, now = self._old.uses.get(key), self._new.uses[new.definition_name or ""]
-        if was is None:  # A baseline before format 3 does not say what was shared.
-            return key.rstrip(_DIGITS) == (new.definition_name or "").rstrip(_DIGITS)
+        was, now = self._old.uses.get(key), self._new.uses.get(new_key)
+        if was is None or now is None:  # Before format 3, no baseline says what was shared.
+            return key.rstrip(_DIGITS) == new_key.rstrip(_DIGITS)
         return was.source == now.source or was.name == now.name
 
     def _container_rules(self, place: _Place, kind: str) -> list[UpgradeRule]:
@@ -165,17 +169,20 @@ class Derivation:
             is_spent = any(e.schema.get(RENAMED_FROM) == was for e in old.properties.get(name, ()))
             is_foreign = (
                 name in old.properties
+                and self._recorded.isdisjoint(e.pointer for e in old.properties.get(was, ()))
                 and node.pointer in self._settled
-                and not self._had_definition_of(node)
+                and self._is_new_to(node, old.properties[name])
             )
             if was != name and was in old.properties and not is_spent and not is_foreign:
                 found[name] = was
         return found
 
-    def _had_definition_of(self, node: Node) -> bool:
-        """Return whether the old schema has the shared definition that a subschema is part of."""
-        definition = node.tree.node("/".join(node.pointer.split("/")[:3]))
-        return any(self._is_same(each, definition) for each in self._old_root.each("$defs"))
+    def _is_new_to(self, node: Node, declarations: Term) -> bool:
+        """Return whether a subschema is in a definition that these old ones were no part of."""
+        own, *others = (
+            e.tree.node("/".join(e.pointer.split("/")[:3])) for e in (node, *declarations)
+        )
+        return bool(own.definition_name) and not any(self._is_same(e, own) for e in others)
 
     def _record(
         self,
@@ -210,7 +217,8 @@ class Derivation:
                 )
             if problem:
                 self.errors.append(at.error(f"{quote(name)} {problem}"))
-            self._renames.append(Rename(place.path, was, name, at, place.old_path, node.pointer))
+            pointers = node.pointer, old.properties[was][0].pointer
+            self._renames.append(Rename(place.path, was, name, at, place.old_path, *pointers))
 
     def _members(
         self, place: _Place, old: Form, new: Form, origins: Mapping[str, str]
@@ -221,7 +229,9 @@ class Derivation:
             name = renamed.get(was, was)
             if name in new.properties and origins.get(name, was) == was:
                 for each in new.properties[name]:
-                    self.predecessors[each.pointer] = was, [node.pointer for node in before]
+                    first, found = self.predecessors.get(each.pointer, (name, []))
+                    found += (node.pointer for node in before)
+                    self.predecessors[each.pointer] = first if was == name else was, found
                 inside |= self._enter(place, before, new.properties[name], was, name)
         for pattern, node in old.patterns.items():
             after: Term = tuple(new.patterns.values()) or new.others

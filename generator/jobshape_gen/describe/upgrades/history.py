@@ -33,22 +33,25 @@ def with_derived_upgrades(
     history = _History(baselines)
     derived = tuple(history.derive(job, by_job.get(job.name, [])) for job in jobs)
     diagnostics += history.errors
-    if is_whole_project:  # Another job may have the name that a shared definition claims.
-        diagnostics += history.unmatched_claims()
+    if is_whole_project:  # A keyword in a definition may be there for another job.
+        diagnostics += history.unused_keywords()
     diagnostics += (error for each in by_job.values() for error in _retired_too_soon(each))
     return derived, tuple(each for own in by_job.values() for each in own)
 
 
 def renames_between(old: SchemaDescription, new: SchemaDescription) -> DerivedUpgrade:
     """Return what the keywords of one schema declare about any earlier one."""
-    return _derived(old, new, keywords_in(new, RENAMED_FROM))
-
-
-def _derived(
-    old: SchemaDescription, new: SchemaDescription, claims: Mapping[str, str]
-) -> DerivedUpgrade:
-    if claims or keywords_in(new, SHARED_VERSION):
+    if (claims := keywords_in(new, RENAMED_FROM)) or keywords_in(new, SHARED_VERSION):
         return Derivation(old, new, claims).upgrade
+    return DerivedUpgrade()
+
+
+def _replayed(
+    old: SchemaDescription, new: SchemaDescription, kept: DerivedUpgrade
+) -> DerivedUpgrade:
+    """Return the upgrade that follows from recorded renames, whatever keywords the schema has."""
+    if (claims := _recorded(kept)) or keywords_in(new, SHARED_VERSION):
+        return Derivation(old, new, claims, claims, kept.renames).upgrade
     return DerivedUpgrade()
 
 
@@ -67,7 +70,7 @@ def _recorded(upgrade: DerivedUpgrade) -> dict[str, str]:
 def _with_rules(baseline: JobDescription, previous: JobDescription) -> JobDescription:
     """Work out a baseline's upgrade from the renames that it records."""
     of_input, of_result = (
-        replace(_derived(old, new, _recorded(kept)), renames=kept.renames) if old and new else kept
+        replace(_replayed(old, new, kept), renames=kept.renames) if old and new else kept
         for old, new, kept in zip(
             _schemas(previous), _schemas(baseline), _upgrades(baseline), strict=True
         )
@@ -108,11 +111,14 @@ class _History:
             for schema in filter(None, _schemas(job))
             for pointer, old in keywords_in(schema, RENAMED_FROM).items()
         }
+        self._misplaced: list[Diagnostic] = []
         self._matched: set[_Written] = set()
         self._doubts: dict[tuple[_Written, Location], Diagnostic] = {}
 
-    def unmatched_claims(self) -> list[Diagnostic]:
-        return [each for (key, _), each in self._doubts.items() if key not in self._matched]
+    def unused_keywords(self) -> list[Diagnostic]:
+        """Report the keywords that had an effect on none of the jobs."""
+        doubts = (each for (key, _), each in self._doubts.items() if key not in self._matched)
+        return [*doubts, *self._misplaced]
 
     def derive(self, job: JobDescription, baselines: Sequence[JobDescription]) -> JobDescription:
         same = next((each for each in baselines if each.version == job.version), None)
@@ -150,21 +156,28 @@ class _History:
         versioned = any(keywords_in(each, SHARED_VERSION) for each in (new, same, previous) if each)
         if new is None or not (written or recorded.renames or versioned):
             return DerivedUpgrade(), DerivedUpgrade()
+        for pointer in keywords_in(new, SHARED_VERSION).keys() - {f"#/$defs/{k}" for k in new.uses}:
+            remedy = "put it at the top of one, or raise x-job.version and write an upgrade step"
+            message = f"{SHARED_VERSION} is only for a shared definition; {remedy}"
+            self._misplaced.append(location_of(new, pointer).error(message))
         keys = {pointer: _written(job, new, pointer, old) for pointer, old in written.items()}
         known = {pointer for pointer, key in keys.items() if key in self._accepted}
-        settled = {pointer for pointer in known if keys[pointer][0] != job}
 
         claims, pending, upgrade = written, DerivedUpgrade(), DerivedUpgrade()
         derivations = []
         if same:
-            derivations.append(since := Derivation(same, new, written, settled))
+            derivations.append(since := Derivation(same, new, written, known))
             pending = since.upgrade
-            claims = {k: old for k, old in written.items() if k not in known}
-            claims |= _carried(since, _recorded(recorded))
+            # A new keyword that is not about this baseline corrects it, or was forgotten in it.
+            late = written.keys() - known - _recorded(pending).keys()
+            claims = _carried(since, _recorded(recorded)) | {k: written[k] for k in late}
         if previous:
-            derivations.append(whole := Derivation(previous, new, claims, () if same else settled))
+            settled = claims.keys() - (written.keys() - known) if same else known
+            derivations.append(
+                whole := Derivation(previous, new, claims, settled, recorded.renames)
+            )
             # The baseline will have only the claims that hold, and must give the same upgrade.
-            upgrade = _derived(previous, new, _recorded(whole.upgrade))
+            upgrade = _replayed(previous, new, whole.upgrade)
         elif same:  # The previous version is retired, and the baseline need not change for that.
             upgrade = recorded
 
@@ -182,10 +195,11 @@ class _History:
 def _carried(since: Derivation, recorded: Mapping[str, str]) -> dict[str, str]:
     """Return the name in the previous version of each property that has had another one since."""
     renamed, claims = _recorded(since.upgrade), {}
-    for pointer, (name, pointers) in since.predecessors.items():
-        first = next((recorded[each] for each in pointers if each in recorded), None)
-        if first is not None or pointer in renamed:
-            claims[pointer] = name if first is None else first
+    for pointer, (_, before) in since.predecessors.items():
+        if first := [recorded[each] for each in before if each in recorded]:
+            claims[pointer] = first[0]
+        elif pointer in renamed:
+            claims[pointer] = renamed[pointer]
     return claims
 
 
