@@ -110,21 +110,32 @@ def test_the_walk_through_of_a_change_prints_what_the_page_shows(project):
     project.write(path, schema)
     assert transcript(project, safe_change) == safe_change
 
-    renamed = schema.replace("user", "user_id")
-    project.write(path, renamed)
+    renamed = schema.replace("  user: {type: string}\n", blocks(CHANGING, "yaml")[1])
+    project.write(path, renamed.replace("[user]", "[user_id]"))
     assert project.run("accept").exit_code == 1
-    project.write(path, renamed + "x-job: {version: 2}\n")
     project.write(*files(CHANGING, "python")[0])
-    succeed("accept", "generate")
+    succeed("accept --bump", "generate")
     deploy = "$ jobshape check --app tasks:app\n1 job: up to date.\n"
     deploy += f"$ jobshape migrate\ncreated mail_v2\n{upgrade}"
     assert transcript(project, deploy) == deploy
 
 
+def test_the_conversion_turns_cents_into_a_decimal(project):
+    path, money = files(CHANGING, "yaml")[1]
+    project.write(path, "properties: {cents: {type: integer}}\nrequired: [cents]")
+    old = project.release(schema := closed({"price": {"$ref": "shared/money.yaml"}}))
+    project.write(path, money)
+    new, app = project.release(schema, version=2), App("memory://")
+    exec(blocks(CHANGING, "python")[1], {"app": app, "Any": object})  # noqa: S102
+    app.migrate(new)
+    [run] = app.enqueue(old, {"price": {"cents": 150}})
+    assert str(app.get(run.handle, job=new).input.price.amount) == "1.5"
+
+
 def test_the_clash_and_the_pinned_term_print_what_the_page_shows(project):
     listing, check = blocks(CHANGING, "console")[2:]
     project.write("schema/shared/customer_id.yaml", "type: integer")
-    for path, text in files(CHANGING, "yaml")[1:]:
+    for path, text in files(CHANGING, "yaml")[2:]:
         project.write(path, text)
     assert listing == f"$ jobshape vocabulary\n{project.run('vocabulary').output}"
     project.run("accept")

@@ -51,7 +51,6 @@ def test_the_tutorial_prints_what_it_shows(reader, tmp_path):
             reader.check(command, shown)
     assert reader.failed == [
         """jobshape enqueue send_report '{"team": "ops", "format": "doc"}'""",
-        "jobshape check --against main --app",
         "jobshape diff",
     ]
     assert reader.type("git status --short") == ""
