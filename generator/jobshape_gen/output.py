@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cache
 from glob import escape
 from importlib.util import cache_from_source
 from pathlib import Path, PurePosixPath
@@ -50,12 +51,14 @@ def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list
     """List the changes that make the output folders match `files`, including deletions."""
 
     # Links are resolved because two settings may lead to the same folder.
-    def locate(path: PurePosixPath) -> Path:
-        return (settings.root / path).parent.resolve() / path.name
+    resolved = cache(Path.resolve)
+
+    def locate(path: PurePosixPath | Path) -> Path:
+        return resolved(settings.root / path.parent) / path.name
 
     wanted = {locate(path): text for path, text in files.items()}
     folders = {(settings.root / each).resolve() for each in settings.output_folders}
-    ours = {path.resolve() for folder in folders for path in _stamped_files(folder)}
+    ours = {locate(path) for folder in folders for path in _stamped_files(folder)}
     ours.update(path.resolve() for folder in folders for path in marked_files(folder))
     for init in {folder / "__init__.py" for folder in folders} - ours:
         # The user's own __init__.py makes the folder a package just as well as the built-in one.
@@ -195,6 +198,6 @@ def _date_after(new: Path, old: Path) -> None:
 def _discard_bytecode(path: Path) -> None:
     """Delete a module's bytecode, both beside it and under this process's PYTHONPYCACHEPREFIX."""
     if path.suffix == ".py":
-        for cache in {path.parent / "__pycache__", Path(cache_from_source(path)).parent}:
-            for compiled in cache.glob(f"{escape(path.stem)}.*.pyc"):
+        for folder in {path.parent / "__pycache__", Path(cache_from_source(path)).parent}:
+            for compiled in folder.glob(f"{escape(path.stem)}.*.pyc"):
                 _discard(compiled)

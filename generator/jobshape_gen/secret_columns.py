@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import Enum
 
-from jobshape.codegen import Graph, Node, in_place, is_credential, opts_out, property_opts_out
+from jobshape.codegen import Graph, Node, has_opt_outs, in_place, is_credential, opts_out, property_opts_out
 from jobshape.model import Schema
 
 from jobshape_gen.description import (
@@ -38,7 +38,7 @@ class SecretColumns:
     def __init__(self, schema: SchemaDescription):
         self._schema = schema
         self._graph = Graph(Schema(dict(schema.document)), Node)
-        self._has_opt_outs = "'writeOnly': False" in repr(schema.document)
+        self._has_opt_outs = has_opt_outs(schema.document)
         root = schema.types[schema.name]
         assert isinstance(root, Record)
         self._root, self._fields = root, {field.wire: field for field in root.fields}

@@ -38,6 +38,7 @@ from jobshape._rules.revisions import covers
 from jobshape._rules.upgrading import Steps, UpgradeError, upgrade, upgrade_result
 from jobshape._secrets.scrubber import Scrubber
 from jobshape.model._credentials import (
+    has_opt_outs,
     is_credential,
     leads_to_credential,
     opts_out,

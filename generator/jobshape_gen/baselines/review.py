@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jobshape_gen.baselines.files import content_of, path_of, text_of
+from jobshape_gen.baselines.files import KEYWORD, content_of, path_of, text_of
 from jobshape_gen.compare import compare
 from jobshape_gen.compare.changes.differences import join_words
 from jobshape_gen.description import JobDescription
@@ -138,11 +138,18 @@ def _safe(path: Path, accepted: JobDescription, job: JobDescription) -> Finding:
         path,
         f"{job.name} differs from its baseline, {how}; run `jobshape accept`",
         job,
+        is_warning=_lacks_only_shared_names(accepted, job),
         location=change.origin.location if change else job.input.origins["#"],
         shared_cause=f"{change.definition} has changed, {how}"
         if change and change.definition
         else None,
     )
+
+
+def _lacks_only_shared_names(accepted: JobDescription, job: JobDescription) -> bool:
+    """Return whether a baseline has the job's very schema, in a format without shared names."""
+    old, new = content_of(accepted), content_of(job)
+    return old.pop(KEYWORD)["format"] < new.pop(KEYWORD)["format"] and old == new
 
 
 def _once_for_each_cause(findings: Iterable[Finding]) -> Iterator[Finding]:

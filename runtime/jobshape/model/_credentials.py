@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
+from typing import Any
 
 from ._nodes import Node, in_place
 
@@ -99,6 +100,11 @@ def leads_to_credential(
 def mentions_credential(text: str) -> bool:
     """Return whether text gives a value to a credential's name, as unparsed JSON may."""
     return any(is_credential(found[1]) for found in _NAME_BEFORE_A_VALUE.finditer(text))
+
+
+def has_opt_outs(document: Mapping[str, Any]) -> bool:
+    """Return False if a schema certainly says `writeOnly: false` nowhere."""
+    return "'writeOnly': False" in repr(document)
 
 
 def opts_out(nodes: Iterable[Node]) -> bool:

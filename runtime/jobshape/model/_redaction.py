@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from pydantic_core import SchemaSerializer, core_schema
 from typing_extensions import TypeAliasType
 
-from ._credentials import is_credential, opts_out, property_opts_out
+from ._credentials import has_opt_outs, is_credential, opts_out, property_opts_out
 from ._nodes import Graph, Node, in_place
 from ._properties import (
     REDACTED,
@@ -170,7 +170,7 @@ def _nodes_of(model: type[BaseModel]) -> list[Node]:
 
 @cache
 def _has_opt_outs(schema: Schema) -> bool:
-    return "'writeOnly': False" in repr(schema.document)
+    return has_opt_outs(schema.document)
 
 
 def _parts_of(annotation: Any) -> Iterator[Any]:

@@ -1,7 +1,6 @@
 """Baselines that a release wrote keep their digests, and its pipelines go on where they were."""
 
 import json
-import re
 import shutil
 from contextlib import closing
 from datetime import timedelta
@@ -28,7 +27,7 @@ print(json.dumps({job.name: job.digests for job in jobs}))
     ],
     indirect=["release"],
 )
-def test_a_releases_baselines_keep_their_digests(project, release, folder):
+def test_a_releases_baselines_are_accepted_as_they_are(project, release, folder):
     unpack(release.version, project.root / "released", folder)
     shutil.copytree(project.root / "released" / folder, project.root / "schema", dirs_exist_ok=True)
     for command in ("accept", "generate"):
@@ -37,16 +36,13 @@ def test_a_releases_baselines_keep_their_digests(project, release, folder):
     baselines = project.files("schema/baseline")
     assert len(baselines) == len(digests) > 0
 
-    # A baseline records which of its definitions are shared, and that alone needs an `accept`.
-    updated = project.run("accept").output
-    assert set(re.findall(r"updated \S+/(\w+)", updated)) <= {"ingest", "render"}
     project.generate()
     checked = project.run("check")
     assert checked.exit_code == 0, checked.output
     module = project.module("jobs")
     jobs = [getattr(module, name) for name in module.__all__]
     assert {job.name: list(job.digests) for job in jobs} == digests
-    assert project.files("schema/baseline").keys() == baselines.keys()
+    assert project.files("schema/baseline") == baselines
 
 
 # This ends as a crash would, while its worker holds the only two places of a concurrency key.
