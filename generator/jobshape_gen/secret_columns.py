@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import Enum
 
-from jobshape.codegen import Graph, Node, has_opt_outs, in_place, is_credential, opts_out, property_opts_out
+from jobshape.codegen import (
+    Graph,
+    Node,
+    has_opt_outs,
+    in_place,
+    is_credential,
+    opts_out,
+    property_opts_out,
+)
 from jobshape.model import Schema
 
 from jobshape_gen.description import (
