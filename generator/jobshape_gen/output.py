@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -51,7 +51,7 @@ def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list
     """List the changes that make the output folders match `files`, including deletions."""
 
     # Links are resolved because two settings may lead to the same folder.
-    resolved = cache(Path.resolve)
+    resolved: Callable[[Path], Path] = cache(Path.resolve)
 
     def locate(path: PurePosixPath | Path) -> Path:
         return resolved(settings.root / path.parent) / path.name
