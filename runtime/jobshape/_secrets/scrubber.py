@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
+from urllib.parse import unquote
 
 from pydantic import BaseModel
 
 from jobshape._secrets.search import SEPARATOR, Finder, spans_of
 from jobshape.model._conversions import FIELD_DEPENDENT
+from jobshape.model._credentials import URL_PASSWORD, has_url_password
 from jobshape.model._properties import REDACTED, attributes_of
 from jobshape.model._redaction import redact
 from jobshape.model._spelling import spell
@@ -19,6 +22,7 @@ from jobshape.model._wire import to_wire
 __all__ = ["Scrubber", "redact", "secrets_of"]
 
 _MIN_VALUE = 3  # A value in a result that equals a secret is hidden from this length on.
+_MIN_PASSWORD = 4  # A URL's password that is shorter is looked for together with its user.
 _MIN_KEY = 16  # A shorter key of a secret object is taken to be a name, such as "password".
 _MARGIN = 500  # How far past a cut the search reads, to recognise a secret that the cut divides.
 _CUT = " [...] "
@@ -42,6 +46,12 @@ def _spellings(value: Any) -> Iterator[str]:
             yield from _spellings(item)
     elif type(value) is str:
         yield value
+        if has_url_password(value):
+            yield from _spellings(list(URL_PASSWORD.finditer(value)))
+    elif isinstance(value, re.Match):
+        yield from (password := value["password"], unquote(password))
+        if len(password) < _MIN_PASSWORD:
+            yield value[0].removeprefix("://")
     elif isinstance(value, FIELD_DEPENDENT):
         yield from (str(value), repr(value), str(spell(value)))
         if isinstance(value, Decimal):

@@ -18,7 +18,7 @@ from jobshape.http._endpoint import Call
 from jobshape.http._enqueueing import input_errors, read_body, require_json
 from jobshape.http._problems import Problem, invalid
 from jobshape.http._responses import json_response
-from jobshape.http._secrets import REDACTED, Path, SecretNames, redacted_paths, replaced
+from jobshape.http._secrets import Path, SecretNames, redacted_paths, replaced
 from jobshape.http._selection import Selection
 from jobshape.openapi import Accepted, ErrorDetail
 
@@ -63,10 +63,12 @@ def _with_secrets(call: Call, input: dict[str, Any]) -> Any:
     shown, original = (retry_input(call, reveal=each) for each in (False, True))
     if shown is None or original is None:
         return input
-    secrets, stored = set(redacted_paths(shown)), original.model_dump(mode="json")
+    secrets = set(redacted_paths(shown))
+    hidden, stored = shown.model_dump(mode="json"), original.model_dump(mode="json")
 
     def restore(path: Path, given: Any) -> Any:
-        return reduce(getitem, path, stored) if path in secrets and given == REDACTED else given
+        is_kept = path in secrets and given == reduce(getitem, path, hidden)
+        return reduce(getitem, path, stored) if is_kept else given
 
     return replaced(input, restore)
 

@@ -91,5 +91,5 @@ def _redacted(value: Any, dumped: Any, path: Path) -> Iterator[Path]:
     if isinstance(dumped, dict | list):
         for step in dumped if isinstance(dumped, dict) else range(len(dumped)):
             yield from _redacted(value[step], dumped[step], (*path, step))
-    elif dumped == REDACTED and not isinstance(value, str):  # A user may have written that word.
+    elif REDACTED in str(dumped) and not isinstance(value, str):  # A user may write that word too.
         yield path

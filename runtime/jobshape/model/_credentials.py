@@ -1,4 +1,4 @@
-"""The one rule for whether a name, of a property or of a key, is that of a credential."""
+"""The rules for what is a credential: text under certain names, and a password in a URL."""
 
 from __future__ import annotations
 
@@ -19,10 +19,11 @@ _WORD = re.compile("[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ANYWHERE = re.compile(
     r"""
     pass\ ?(word|wd|phrase|code) | secret(?!ar) | credential | \bcreds\b
-    | (access|api|auth|bearer|refresh)\ ?token | \b(auth|authori[sz]ation|t?otp)\ ?code
+    | (access|api|auth|bearer|refresh)\ ?token | seed\ ?phrase
+    | \b(auth|authori[sz]ation|mfa|recovery|t?otp)\ ?code
     | ( access | account | admin | api | \bapp | application | auth | client | consumer | cryption
       | deploy | hmac | licen[cs]e | master | priv | private | server | service | session | shared
-      | signing | ssh | subscription | webhook
+      | signing | ssh | subscription | webhook | \baes | gpg | jwt | pgp | \brsa
       | anthropic | \baws | mailgun | open\ ?ai | send\ ?grid | stripe
       )\ ?keys?\b
     """,
@@ -33,10 +34,14 @@ _AT_THE_END = re.compile(
     r"""
     ( token | cookie | authori[sz]ation | signature
     | \b( o?auth | authentication | bearer | csrf | xsrf | cv[cv] | dsn | jwt | t?otp | pass | pin
-        | pwd? | conn(ection)?\ ?str(ing)? | (database|db)\ ?ur[il] | saml\ ?(assertion|response)
+        | pwd? | db(pass|pwd?) | conn(ection)?\ ?str(ing)? | (database|db)\ ?ur[il]
+        | saml\ ?(assertion|response) | client\ ?assertion
         )
     )s?
-    (\ ?(b|base|data|hash|header|json|new|old|prod|staging|str|string|test|text|value))*$
+    ( \ ?( b | base | data | dev | hash | header | json | live | new | old | prod | sandbox
+         | staging | str | string | test | text | value
+         )
+    )*$
     """,
     re.VERBOSE,
 )
@@ -64,6 +69,25 @@ _NOT_ITSELF = re.compile(
 # Inside a credential, only these are not part of it.
 _DESCRIBES = re.compile(r"(^(name|provider)|\b(kind|method|mode|scheme|type))$")
 _NAME_BEFORE_A_VALUE = re.compile(r"""(?<![\w.-])([\w.-]++)[\\"']*+\s*+[:=]""")
+_NAME_OF_A_PAIR = re.compile(r"""(?i:name|key)[\\"']++\s*+:[\s\\"']++([^\\"']{1,100})""")
+
+URL_PASSWORD = re.compile(
+    r"""
+    (?P<before>
+        ://(?P<user>[^\s/?#:\[]*+): (?![0-9]+[/?#,;"')>])  # These digits are a port.
+      | [?&;](?i:password)=
+    )
+    (?P<password>
+        # People often leave a password unescaped, so it may have any character.
+        (?(user) (?:(?!://)[^\s@])++ (?:@[^\s/@]*+)* (?=@) | [^\s&;#]++ )
+    )
+    """,
+    re.VERBOSE,
+)
+"""Matches a password in text that has a URL. Try `has_url_password` first, which is quicker."""
+
+PAIRS = {"value": ("name", "key"), "Value": ("Name", "Key"), "ParameterValue": ("ParameterKey",)}
+"""The key of the value in an object such as `{"name": ..., "value": ...}`, and of its name."""
 
 
 def is_credential(name: str, inside: bool = False) -> bool:
@@ -97,9 +121,23 @@ def leads_to_credential(
     return inside
 
 
+def is_paired_credential(owner: Mapping[Any, Any], key: object) -> bool:
+    """Return whether a key holds the value of a pair whose name is a credential's."""
+    names = (owner.get(each) for each in PAIRS.get(str(key), ()))
+    return any(isinstance(each, str) and is_credential(each) for each in names)
+
+
+def has_url_password(text: str) -> bool:
+    """Return whether text has a URL with a password, before its host or as a parameter."""
+    if "://" not in text or ("@" not in text and "password=" not in text.lower()):
+        return False
+    return bool(URL_PASSWORD.search(text))
+
+
 def mentions_credential(text: str) -> bool:
-    """Return whether text gives a value to a credential's name, as unparsed JSON may."""
-    return any(is_credential(found[1]) for found in _NAME_BEFORE_A_VALUE.finditer(text))
+    """Return whether text has a URL's password, or gives a value to a credential's name."""
+    names = (*_NAME_BEFORE_A_VALUE.findall(text), *_NAME_OF_A_PAIR.findall(text))
+    return has_url_password(text) or any(map(is_credential, names))
 
 
 def has_opt_outs(document: Mapping[str, Any]) -> bool:

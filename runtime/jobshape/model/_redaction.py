@@ -1,13 +1,12 @@
 """Replaces each secret with a placeholder, so that a model or plain data can be shown.
 
-A secret is a `writeOnly` value, or text under a credential's name.
+A secret is a `writeOnly` value, text under a credential's name, or a password in a URL.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import starmap
 from types import NoneType
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 from uuid import UUID
@@ -16,7 +15,16 @@ from pydantic import BaseModel
 from pydantic_core import SchemaSerializer, core_schema
 from typing_extensions import TypeAliasType
 
-from ._credentials import has_opt_outs, is_credential, opts_out, property_opts_out
+from ._credentials import (
+    PAIRS,
+    URL_PASSWORD,
+    has_opt_outs,
+    has_url_password,
+    is_credential,
+    is_paired_credential,
+    opts_out,
+    property_opts_out,
+)
 from ._nodes import Graph, Node, in_place
 from ._properties import (
     REDACTED,
@@ -34,28 +42,34 @@ _SCALARS = _NEVER_TEXT | {str}
 
 
 class Redacted:
-    """Dumps as text but is not valid input, so that a listed input cannot be enqueued in error."""
+    """Dumps as text but is not valid input, so that a listed input cannot be enqueued in error.
+
+    Args:
+        shown: What remains of the value, if only a part of it is secret.
+    """
 
     __pydantic_serializer__ = SchemaSerializer(
-        core_schema.any_schema(
-            serialization=core_schema.plain_serializer_function_ser_schema(lambda _: REDACTED)
-        )
+        core_schema.any_schema(serialization=core_schema.plain_serializer_function_ser_schema(repr))
     )
 
+    def __init__(self, shown: str = REDACTED):
+        self._shown = shown
+
     def __repr__(self) -> str:
-        return REDACTED
+        return self._shown
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Redacted)
+        return isinstance(other, Redacted) and other._shown == self._shown
 
     def __hash__(self) -> int:
-        return hash(REDACTED)
+        return hash(self._shown)
 
 
 def redact(value: Any, found: list[Any] | None = None) -> Any:
     """Return a model or plain data without its secrets, and add those to `found`.
 
-    A value that holds no secret is returned as it is, and any other is copied.
+    A value that holds no secret is returned as it is, and any other is copied. For a password in a
+    URL, `found` gets the match of `URL_PASSWORD`.
     """
     return _redact(value, [] if found is None else found, inside=False, by_name=True)
 
@@ -71,26 +85,43 @@ def _redact(value: Any, found: list[Any], inside: bool, by_name: bool) -> Any:
             key: hidden
             for key, item in value.items()
             if type(item) not in _NEVER_TEXT
-            and ((below := by_name and is_credential(str(key), inside)) or type(item) is not str)
+            and (
+                (below := by_name and _is_credential_in(value, key, inside))
+                or type(item) is not str
+                or "://" in item
+            )
             and (hidden := _redact(item, found, below, by_name)) is not item
         }
         return value | changes if changes else value
     if isinstance(value, (list, tuple)):
-        if inside or not _SCALARS.issuperset(map(type, value)):
+        if inside or not _are_plain_scalars(value):
             copy = [_redact(item, found, inside, by_name) for item in value]
             copy = tuple(copy) if isinstance(value, tuple) else copy
     elif isinstance(value, (str, UUID)):
         if inside and by_name and value:
             found.append(value)
             copy = Redacted()
+        elif by_name and isinstance(value, str) and has_url_password(value):
+            found += URL_PASSWORD.finditer(value)
+            copy = Redacted(URL_PASSWORD.sub(rf"\g<before>{REDACTED}", value))
     elif isinstance(value, BaseModel):
         is_searched_whole = inside or is_in_secret(value)
-        members = (
-            secrecy_of(type(value)).declared if is_searched_whole else _suspects_of(type(value))
-        )
+        members = secrecy_of(type(value)).declared if is_searched_whole else _suspects_in(value)
         if members or value.__pydantic_extra__:
             copy = _redact_model(value, members, found, inside)
     return value if len(found) == before else copy
+
+
+def _is_credential_in(owner: dict[Any, Any], key: object, inside: bool) -> bool:
+    return is_credential(str(key), inside) or (key in PAIRS and is_paired_credential(owner, key))
+
+
+def _are_plain_scalars(items: Sequence[Any]) -> bool:
+    """Return whether a list has only scalars and no URL's password, without a step for each."""
+    types = set(map(type, items))
+    if str not in types or not types <= _SCALARS:
+        return types <= _SCALARS
+    return not has_url_password(" ".join(items if len(types) == 1 else map(str, items)))
 
 
 def _redact_model(
@@ -100,7 +131,8 @@ def _redact_model(
         if how.is_marked or is_in_secret(model):
             found.append(item)
             return Redacted()
-        is_inside = how.goes_by_name and is_credential(name, inside)
+        siblings = _by_wire_name(model) if name in PAIRS else {}
+        is_inside = how.goes_by_name and _is_credential_in(siblings, name, inside)
         by_name = how.goes_by_name and (how.has_text or not isinstance(item, str))
         return _redact(item, found, is_inside, by_name)
 
@@ -118,6 +150,12 @@ def _redact_model(
     vars(copy).update(attributes)
     (copy.model_extra or {}).update(extras or {})
     return copy
+
+
+def _by_wire_name(model: BaseModel) -> dict[str, Any]:
+    members = declared_properties(type(model)).by_wire.items()
+    declared = {wire: getattr(model, member.attribute, None) for wire, member in members}
+    return declared | (model.__pydantic_extra__ or {})
 
 
 class Secrecy(NamedTuple):
@@ -191,29 +229,39 @@ def _parts_of(annotation: Any) -> Iterator[Any]:
             waiting += arguments[:1] if origin is Annotated else arguments
 
 
-def _is_suspect(member: Property, how: Secrecy) -> bool:
+def _can_hide(how: Secrecy) -> bool:
     """Return whether a property can hold a secret, other than one of a model within it."""
-    return how.is_marked or (how.goes_by_name and (how.is_free_form or is_credential(member.wire)))
+    return how.is_marked or (how.goes_by_name and (how.is_free_form or how.has_text))
 
 
 def _may_hold_secret(annotation: Any) -> bool:
     return any(
-        secrecy.extras or any(starmap(_is_suspect, secrecy.declared.items()))
+        secrecy.extras or any(map(_can_hide, secrecy.declared.values()))
         for secrecy in map(secrecy_of, models_within(annotation))
     )
 
 
 may_hold_secret: Callable[[Any], bool] = cache(_may_hold_secret)
-"""Return whether a type has a model with a marked secret, a credential or free-form data."""
+"""Return whether a type has a model with a marked secret, free text or free-form data."""
 
 
-def _find_suspects(model: type[BaseModel]) -> dict[Property, Secrecy]:
-    return {
-        member: how
+def _find_suspects(model: type[BaseModel]) -> list[tuple[Property, Secrecy, bool]]:
+    """List the properties that can hold a secret, and whether one may be secret by its name."""
+    return [
+        (member, how, how.is_marked or member.wire in PAIRS or is_credential(member.wire))
         for member, how in secrecy_of(model).declared.items()
-        if _is_suspect(member, how) or may_hold_secret(member.annotation)
-    }
+        if _can_hide(how) or may_hold_secret(member.annotation)
+    ]
 
 
-# Outside a credential only these properties are searched, so that the others cost nothing.
-_suspects_of: Callable[[type[BaseModel]], dict[Property, Secrecy]] = cache(_find_suspects)
+_suspects_of = cache(_find_suspects)
+
+
+def _suspects_in(model: BaseModel) -> dict[Property, Secrecy]:
+    """Return the properties to search outside a credential. Ordinary text costs little."""
+    stored, found = vars(model), {}
+    for member, how, is_named in _suspects_of(type(model)):
+        item = stored.get(member.attribute)
+        if is_named or (has_url_password(item) if type(item) is str else item is not None):
+            found[member] = how
+    return found

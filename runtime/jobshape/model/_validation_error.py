@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
 
-from ._credentials import leads_to_credential, mentions_credential
+from ._credentials import is_paired_credential, leads_to_credential, mentions_credential
 from ._errors import InputError, Path, any_of_these, follow
 from ._properties import REDACTED, declared_properties, holds_secret, models_within
 from ._redaction import secrecy_of
@@ -36,7 +36,8 @@ def validation_error(
         # A number where text was wanted is still a password, but any other number is a count.
         may_be_text = isinstance(quoted, str) or (quoted is not None and error.kind == "type")
         if not secrets.is_safe_to_quote(error.path) or (
-            may_be_text and (secrets.is_credential(error.path) or mentions_credential(str(quoted)))
+            may_be_text
+            and (secrets.is_credential(error.path, wire) or mentions_credential(str(quoted)))
         ):
             quoted = REDACTED
         details.append(
@@ -74,8 +75,11 @@ class _SecretPaths:
             if how.goes_by_name
         }
 
-    def is_credential(self, path: Path) -> bool:
-        return leads_to_credential(path, self._never_by_name)
+    def is_credential(self, path: Path, wire: Any) -> bool:
+        owners = ((follow(wire, path[:index])[1], step) for index, step in enumerate(path))
+        return leads_to_credential(path, self._never_by_name) or any(
+            isinstance(owner, dict) and is_paired_credential(owner, step) for owner, step in owners
+        )
 
     def is_safe_to_quote(self, path: Path) -> bool:
         return not self._has_secret or (bool(path) and path[0] in self._without_secrets)

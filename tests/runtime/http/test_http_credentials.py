@@ -13,6 +13,7 @@ SCHEMA = closed(
         "size": {"type": "integer", "maximum": 9},
         "password": TEXT | {"default": "hunter2-default"},
         "token": TEXT | {"writeOnly": False},
+        "source": TEXT,
         "auth": closed({"type": {"enum": ["basic"]}, "value": TEXT}),
         "config": FREE | {"default": {"password": "hunter2-default"}},
     }
@@ -21,6 +22,7 @@ DATA = {
     "size": 1,
     "password": "hunter2-a",
     "token": "seen-token",
+    "source": "postgres://ada:hunter2-e@db/shop",
     "auth": {"type": "basic", "value": "hunter2-b"},
     "config": {"host": "seen.example", "secret": "hunter2-c", "smtp": [{"Pass": "hunter2-d"}]},
 }
@@ -60,6 +62,13 @@ def test_a_corrected_input_carries_credentials_over(memory, old):
     assert retried(memory, old) == DATA | {"size": 2}
 
 
+def test_a_urls_password_is_not_carried_over_to_another_host(memory, old):
+    client = client_of(memory)
+    shown = client.get(f"/runs/{old}").json()["input"]
+    moved = shown | {"source": shown["source"].replace("@db", "@other")}
+    assert "give the real one" in client.post(f"/runs/{old}/retry", json={"input": moved}).text
+
+
 def test_a_setting_beside_a_credential_can_be_changed_alone(memory, old):
     client_of(memory).post(f"/runs/{old}/retry", json={"changes": {"config.host": "other"}})
     assert retried(memory, old) == DATA | {"config": DATA["config"] | {"host": "other"}}
@@ -76,7 +85,7 @@ def test_a_setting_beside_a_credential_can_be_changed_alone(memory, old):
         },
         {"input/object/.config": "json", "input/object/.config/json": '{"a": {"pwd": "hunter2"}}'},
         {"input/object/.config": "json", "input/object/.config/json": '{"pwd": "hunter2"'},
-        {"input/json": json.dumps(DATA)},
+        {"input/json": json.dumps(DATA | {"source": ""})},
     ],
 )
 def test_a_refused_form_does_not_send_back_a_typed_credential(memory, old, typed):

@@ -23,7 +23,8 @@ CREDENTIALS = """
     refresh_token csrf_token token_value auth auth_header authorization proxy_authorization
     credentials credentials_json cookie set_cookie session session_id php_sess_id connect_sid
     csrf jwt bearer signature dsn sentry_dsn connection_string database_url n8n_api_key
-    authorization_code
+    authorization_code dbpass dbpwd gpg_key rsa_key aes_key jwt_key token_dev token_sandbox
+    mfa_code recovery_codes seed_phrase client_assertion
 """
 OTHERS = """
     max_tokens token_count tokens_used password_min_length auth_type token_type token_url
@@ -145,8 +146,7 @@ def test_an_error_quotes_no_credential_and_still_quotes_the_rest(project):
         assert SECRET not in "".join(traceback.format_exception(raised.value))
 
 
-def test_a_model_without_secrets_or_free_form_data_is_not_searched(project, monkeypatch):
-    rows = {"type": "array", "items": closed({"b": TEXT})}
-    job = project.model({"type": "object", "properties": {"a": rows}})(a=[{"b": "x"}])
+def test_a_model_of_ordinary_text_is_not_searched(project, monkeypatch):
+    job = project.model({"type": "object", "properties": {"a": TEXT}})(a="https://example.com")
     monkeypatch.setattr(_redaction, "_redact_model", None)
     assert redact(job) is job
