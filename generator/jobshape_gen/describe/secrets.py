@@ -14,7 +14,6 @@ from jobshape_gen.description import (
     Alias,
     Anything,
     Array,
-    Field,
     Map,
     Named,
     Record,
@@ -226,10 +225,12 @@ def with_secrets_of(
     Names match at any depth. This hides a value in the runs that were stored before its property
     became writeOnly. `renames` are those of the later versions, oldest first.
     """
-    # A shared class that this version has too hides the same fields in both.
-    changed = (each for v in later for k, each in v.types.items() if k not in schema.shared)
-    records = (each for each in changed if isinstance(each, Record))
-    names = {field.wire for each in records for field in each.fields if field.secret}
+    records = [each for v in later for each in v.types.values() if isinstance(each, Record)]
+    secrets = [(each.name, f.wire) for each in records for f in each.fields if f.secret]
+    names = {wire for _, wire in secrets}
+    # Two shared classes that are both still in use may have a name that is secret in only one.
+    as_before = names - {wire for owner, wire in secrets if owner not in schema.shared}
+    in_use = {name for each in later[-1:] for name in each.shared}
     for rename in reversed(renames):
         is_credential_now = is_credential(rename.new) and not is_credential(rename.old)
         if rename.new in names or (is_credential_now and not _opts_out(later, rename)):
@@ -241,20 +242,23 @@ def with_secrets_of(
         before = len(exposing)
         for named in map(schema.types.__getitem__, schema.shared):
             fields = named.fields if isinstance(named, Record) else ()
-            if any(f.wire in names and not f.secret for f in fields) or exposing & {
-                *names_in(named)
-            }:
+            shown = {each.wire for each in fields if not each.secret}
+            hidden = names - as_before if named.name in in_use else names
+            if shown & hidden or exposing & {*names_in(named)}:
                 exposing.add(named.name)
         if len(exposing) == before:
             break
 
-    def is_hidden(field: Field) -> bool:
-        held = (each.name for each in variants_within(field.shape) if isinstance(each, Named))
-        return field.wire in names or not exposing.isdisjoint(held)
+    def exposes(shape: Shape) -> bool:
+        return any(isinstance(e, Named) and e.name in exposing for e in variants_within(shape))
 
     def marked(record: Record) -> Record:
-        fields = (replace(f, secret=True) if is_hidden(f) else f for f in record.fields)
-        return replace(record, fields=tuple(fields))
+        fields = (
+            replace(each, secret=True) if each.wire in names or exposes(each.shape) else each
+            for each in record.fields
+        )
+        secret_extras = record.secret_extras or exposes(record.extras)
+        return replace(record, fields=tuple(fields), secret_extras=secret_extras)
 
     types = {
         name: marked(each) if isinstance(each, Record) and name not in schema.shared else each
