@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from jobshape_gen.emit.layout import DATA_WIDTH, fill
+from jobshape_gen.emit.layout import fill
 
 _STEP = "  "
 _one_line = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -32,7 +32,7 @@ class JsonFormatter:
         joined: The keys that open on the same line as their object, if they come last in it.
     """
 
-    width: int = DATA_WIDTH
+    width: int
     open_depth: int = 0
     joined: Container[str] = ()
 
@@ -84,6 +84,3 @@ def _is_small(member: tuple[str, Any]) -> bool:
     if isinstance(value, dict):
         return not key and value.keys() == {"$ref"}
     return not isinstance(value, list) or not any(isinstance(each, dict) for each in value)
-
-
-json_text = JsonFormatter()
