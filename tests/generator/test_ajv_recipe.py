@@ -31,12 +31,16 @@ CASES = [
     ({"type": ["string", "integer"], "minimum": 1, "vendor": True}, ["a", 1], [0]),
     ({"prefixItems": [{"type": "string"}]}, [["a", 1]], [[1]]),
     ({"$ref": "shared/price.json"}, [19.99], [-1, 0.001]),
+    ({"$ref": "shared/flags.json"}, [{"on": 1}], [{"off": 1}]),
 ]
 
 
 @pytest.mark.external
 def test_the_recipe_agrees_with_the_models(project):
     project.write("schema/shared/price.json", {"minimum": 0, "multipleOf": 0.01})
+    flags = {name: {"$ref": f"#/$defs/{name}"} for name in ("on", "off")}
+    definitions = {"on": True, "off": False}
+    project.write("schema/shared/flags.json", {"properties": flags, "$defs": definitions})
     project.generate(job=closed({f"f{n}": case[0] for n, case in enumerate(CASES)}))
     expected = {
         json.dumps({f"f{number}": value}): values is valid

@@ -35,8 +35,9 @@ def verdicts(project, inputs):
     if not (project.root / "node_modules").exists():
         (project.root / "node_modules").symlink_to(compilers.node_modules())
     types = [f"generated/{job}/types.ts" for job in inputs]
-    assert compilers.tsc(project.root, "--module", "nodenext", "recipe.ts", *types, emit=True) == ""
-    assert compilers.run("node", "built/validate.js", cwd=project.root) == ""
+    failure = compilers.tsc(project.root, "--module", "nodenext", "recipe.ts", *types, emit=True)
+    failure = failure or compilers.run("node", "built/validate.js", cwd=project.root)
+    assert not failure, failure
     (project.root / "package.json").unlink()
     return json.loads(project.read("verdicts.json"))
 

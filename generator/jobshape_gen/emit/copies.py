@@ -10,6 +10,11 @@ from jobshape.codegen import SHARED_NAME
 from jobshape_gen.description import SharedDescription
 
 
+def is_importable(name: str, definition: object) -> bool:
+    """Return whether a shared definition can be a constant. `$defs` may have `true` and `false`."""
+    return isinstance(definition, dict) and name.isidentifier() and not name.islower()
+
+
 def copied_definitions(document: Mapping[str, Any], shared: SharedDescription) -> set[str]:
     """Return the keys in a document's `$defs` whose schemas are exactly the shared ones.
 
@@ -20,6 +25,6 @@ def copied_definitions(document: Mapping[str, Any], shared: SharedDescription) -
         name
         for name, each in document.get("$defs", {}).items()
         # `==` would ignore the order of properties, and the difference between 1 and true.
-        if isinstance(originals.get(name), Mapping)
+        if is_importable(name, originals.get(name))
         and repr(each) == repr({**originals[name], SHARED_NAME: name})
     }

@@ -26,7 +26,7 @@ from jobshape_gen.description import (
     Variant,
     union,
 )
-from jobshape_gen.emit.copies import copied_definitions
+from jobshape_gen.emit.copies import copied_definitions, is_importable
 from jobshape_gen.emit.layout import (
     DATA_WIDTH,
     WIDTH,
@@ -86,13 +86,17 @@ def emit_typescript(job: JobDescription, shared: SharedDescription) -> str:
 def emit_shared_typescript(shared: SharedDescription) -> str:
     blocks = list(map(_declaration, shared.types.values()))
     blocks.append("// Each definition's schema, for the `$defs` of the jobs' schemas.")
-    blocks += (_constant(name, each, ()) for name, each in shared.document["$defs"].items())
+    blocks += (
+        _constant(name, each, ())
+        for name, each in shared.document["$defs"].items()
+        if is_importable(name, each)
+    )
     return "".join(f"\n{each}\n" for each in blocks)
 
 
-def _constant(name: str, document: Any, copies: Container[str]) -> str:
+def _constant(name: str, document: Mapping[str, Any], copies: Container[str]) -> str:
     """Format a schema as a constant, which imports the definitions that are `copies`."""
-    if definitions := isinstance(document, Mapping) and document.get("$defs"):
+    if definitions := document.get("$defs"):
         imported = {key: _Name(f"{SHARED}.{key}") for key in definitions if key in copies}
         document = {**document, "$defs": definitions | imported}
     # Ajv's strict mode rejects keywords that it does not know.
