@@ -1,6 +1,11 @@
 """The OpenAPI document. The generator writes it, and the server takes its routes from it."""
 
-from jobshape.model._credentials import leads_to_credential, mentions_credential
+from jobshape.model._credentials import (
+    has_url_password,
+    is_paired_credential,
+    leads_to_credential,
+    mentions_credential,
+)
 from jobshape.openapi._bodies import (
     Accepted,
     Callbacks,
@@ -43,6 +48,8 @@ __all__ = [
     "component_name",
     "document",
     "for_client_generators",
+    "has_url_password",
+    "is_paired_credential",
     "leads_to_credential",
     "mentions_credential",
 ]

@@ -85,7 +85,9 @@ def test_a_setting_beside_a_credential_can_be_changed_alone(memory, old):
         },
         {"input/object/.config": "json", "input/object/.config/json": '{"a": {"pwd": "hunter2"}}'},
         {"input/object/.config": "json", "input/object/.config/json": '{"pwd": "hunter2"'},
-        {"input/json": json.dumps(DATA | {"source": ""})},
+        {"input/json": json.dumps(DATA)},
+        {"input/object/.source/text": DATA["source"]},
+        {"input/json": json.dumps({"config": {"name": "pwd", "value": "hunter2"}})},
     ],
 )
 def test_a_refused_form_does_not_send_back_a_typed_credential(memory, old, typed):

@@ -11,7 +11,12 @@ from jobshape.http._secrets import REDACTED, Path, Schema, SecretNames, replaced
 from jobshape.http._view.form.fields import Builder, Controls, Field, Filler, Panel
 from jobshape.http._view.form.shapes import JSON, shape_of
 from jobshape.http._view.form.texts import as_json, from_text
-from jobshape.openapi import leads_to_credential, mentions_credential
+from jobshape.openapi import (
+    has_url_password,
+    is_paired_credential,
+    leads_to_credential,
+    mentions_credential,
+)
 
 _ROOT = "input"
 _ABSENT: Any = object()
@@ -185,20 +190,27 @@ class Submission:
     def _clear_credentials(self, field: Field, *, inside: bool, is_visible: bool) -> None:
         """Clear the text that was typed under a credential's name, also in rows and in JSON."""
         by_name = not field.shape.opts_out
-        inside = inside and by_name
+        inside, paired = inside and by_name, set[Path]()
 
         def is_credential(path: Path, value: Any) -> bool:
-            is_text = isinstance(value, str) and value != ""
-            return is_text and leads_to_credential(path, inside=inside)
+            if isinstance(value, dict):
+                paired.update((*path, key) for key in value if is_paired_credential(value, key))
+            return (isinstance(value, str) and value != "") and (
+                path in paired
+                or has_url_password(value)
+                or leads_to_credential(path, inside=inside)
+            )
 
         for panel in field.panels:
             is_shown, kind = is_visible and panel is field.chosen, panel.editor.kind
             parts = [([name], each) for name, each in panel.properties.items()]
             parts += (([row.key] if row.key else [], row) for row in panel.rows if by_name)
+            texts = {name: each.chosen.text for name, each in panel.properties.items()}
             for path, each in parts:
-                is_inside = leads_to_credential(path, inside=inside)
+                is_paired = any(is_paired_credential(texts, name) for name in path)
+                is_inside = is_paired or leads_to_credential(path, inside=inside)
                 self._clear_credentials(each, inside=is_inside, is_visible=is_shown)
-            if kind == "text" and inside:
+            if kind == "text" and (inside or (by_name and has_url_password(panel.text))):
                 _clear(field, panel, "", is_shown=is_shown)
             elif kind == "json" and (inside or (by_name and mentions_credential(panel.text))):
                 _clear(field, panel, self._redacted(panel.text, is_credential), is_shown=is_shown)
