@@ -59,6 +59,19 @@ def test_a_rename_that_twelve_jobs_share_is_summarised_in_under_fifteen_lines(pr
         assert "other" not in result.stdout
 
 
+def test_the_summary_is_as_short_if_the_rename_breaks_older_readers_too(project):
+    project.write(MONEY_FILE, MONEY)
+    for number in range(12):
+        project.write(f"schema/job{number}.json", closed({"p": USE}) | {"x-job": {"result": USE}})
+    assert project.run("accept").exit_code == 0
+    project.write(MONEY_FILE, RENAMED)
+    for style in ("markdown", "text"):
+        summary = project.run("diff", "--format", style).stdout
+        assert len(summary.splitlines()) < 15, summary
+        assert '"amount": 0' in summary
+        assert '"cents": 0' in summary
+
+
 @pytest.mark.parametrize(
     ("old", "new", "line", "change"),
     [

@@ -102,9 +102,11 @@ def _as_blocks(section: Section) -> Iterator[str]:
     for example in section.examples:
         reason = markdown.escape(example.verdict.reason or "")
         if example.verdict.kind == "breaking":
-            # The witness is one line of JSON, so it cannot close the code fence.
-            introduction = _introduction(example, section, markdown.code)
-            yield f"{introduction} ({reason}):\n```json\n{_witness(example)}\n```"
+            introduction = f"{_introduction(example, section, markdown.code)} ({reason}):"
+            if len(section.examples) > 1:  # Two code blocks would make the summary long.
+                yield f"{introduction} {markdown.code(_witness(example))}"
+            else:  # The witness is one line of JSON, so it cannot close the code fence.
+                yield f"{introduction}\n```json\n{_witness(example)}\n```"
         else:
             yield f"{_undecided(example)}: {reason}"
     closing = list(section.advice)
