@@ -86,3 +86,62 @@ def test_a_wrong_version_of_a_definition_is_a_located_error(project, version, me
     report = project.run("accept").output
     assert report.startswith("schema/shared/money.json:")
     assert message in report
+
+
+def refusal(project, *arguments):
+    result = project.run(*arguments)
+    assert result.exit_code == 1, result.output
+    return result.stderr
+
+
+@pytest.mark.parametrize("is_accepted", [True, False])
+def test_renaming_a_definitions_file_cannot_drop_its_conversion(project, is_accepted):
+    raised, cash = {**INTEGER, "x-shared-version": 2}, {"$ref": "shared/cash.json"}
+    accept(project, money=INTEGER, job=closed({"a": MONEY}), other=closed({"b": MONEY}))
+    if is_accepted:
+        accept(project, "--bump", money=raised)
+    project.write("schema/shared/cash.json", raised)
+    for name in ("job", "other"):
+        text = project.read(f"schema/{name}.json")
+        project.write(f"schema/{name}.json", text.replace(MONEY["$ref"], cash["$ref"]))
+    [error] = refusal(project, "accept", "--bump").splitlines()
+    assert error.startswith("schema/shared/cash.json:")
+    assert 'give it "title": "Money"' in error
+
+    project.write("schema/shared/cash.json", {**raised, "title": "Money"})
+    accept(project, "--bump")
+    assert "shared/cash.json has no conversion from version 1" in check(project)
+
+
+def test_a_definition_cannot_be_extracted_and_converted_at_once(project):
+    raised = {**INTEGER, "x-shared-version": 2}
+    accept(project, job=closed({"a": INTEGER}))
+    project.write("schema/shared/money.json", raised)
+    project.write("schema/job.json", closed({"a": MONEY}))
+    assert "accept the definition without the keyword" in refusal(project, "accept", "--bump")
+    accept(project, money=INTEGER)
+    accept(project, "--bump", money=raised)
+    assert "shared/money.json has no conversion from version 1" in check(project)
+
+
+def test_a_definition_with_no_conversion_to_lose_can_be_renamed_or_adopted(project):
+    raised = {**INTEGER, "x-shared-version": 2}
+    accept(project, money=raised, job=closed({"a": MONEY}), other=closed({"b": TEXT}))
+    accept(project, "--bump", other=closed({"b": MONEY}))
+    project.write("schema/shared/cash.json", raised)
+    for name in ("job", "other"):
+        text = project.read(f"schema/{name}.json")
+        project.write(f"schema/{name}.json", text.replace("money", "cash"))
+    accept(project)
+
+
+def test_a_failed_upgrade_is_reported_at_the_schema(project):
+    accept(project, job=closed({"n": INTEGER}))
+    accept(project, "--bump", job=closed({"n": TEXT}))
+    lines = project.read("schema/job.json").splitlines()
+    line = next(n for n, text in enumerate(lines, 1) if '"version"' in text)
+    for code in ("", "app.upgrade(job, from_version=1)(lambda data: 1 / 0)"):
+        errors = check(project, code).splitlines()
+        assert errors
+        assert all(each.startswith(f"schema/job.json:{line}:") for each in errors), errors
+        assert all("version 1" in each for each in errors), errors

@@ -64,13 +64,17 @@ def findings_of(project: Project) -> Iterator[Finding]:
         elif each.version > job.version:
             message = f"the version of {job.name} went down from {each.version} to {job.version}"
             remedy = f"to undo a change, make it version {each.version + 1}; {_IF_UNDEPLOYED}"
-            yield Finding(path, f"{message}; {remedy}", needs_rewrite=True, location=_version(job))
+            yield Finding(
+                path, f"{message}; {remedy}", needs_rewrite=True, location=version_location(job)
+            )
     for job in project.jobs:
         path, accepted = path_of(settings, job), project.baseline_of(job)
         if accepted is None or accepted.version != job.version:
             what = f"version {job.version} of {job.name}" if accepted else job.name
             message = f"{what} has no baseline yet; run `jobshape accept`"
-            yield Finding(path, message, job, is_warning=accepted is None, location=_version(job))
+            yield Finding(
+                path, message, job, is_warning=accepted is None, location=version_location(job)
+            )
         elif (
             job.declares_new_version
             or accepted.digests[-1] not in job.digests
@@ -81,7 +85,7 @@ def findings_of(project: Project) -> Iterator[Finding]:
             yield _safe(path, accepted, job)
 
 
-def _version(job: JobDescription) -> Location:
+def version_location(job: JobDescription) -> Location:
     """Return where a job's version is written, which is the nearest place if it is left out."""
     return job.input.origins["#"] / "x-job" / "version"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -21,15 +22,14 @@ from jobshape.codegen import (
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from jobshape_gen.baselines.files import path_of
 from jobshape_gen.baselines.old_names import under_old_names
+from jobshape_gen.baselines.review import version_location
 from jobshape_gen.compare.paths import format_path
 from jobshape_gen.compare.random_inputs import random_inputs
 from jobshape_gen.compare.schemas import compare_schemas, removed_properties
 from jobshape_gen.compare.witnesses import Witnesses
 from jobshape_gen.description import JobDescription, SchemaDescription
 from jobshape_gen.diagnostics import Diagnostic, quote
-from jobshape_gen.settings import Settings, display_path
 from jobshape_gen.source import SHARED_VERSION
 
 _RANDOM_INPUTS = 200
@@ -38,12 +38,11 @@ _MAX_SHOWN_LENGTH = 500
 
 
 def check_steps(
-    settings: Settings, described: JobDescription, job: Job[Any, Any], steps: Steps
+    described: JobDescription, job: Job[Any, Any], steps: Steps
 ) -> Iterator[Diagnostic]:
     """Report a job's missing upgrade steps, and the inputs that its steps would strand.
 
     Args:
-        settings: The project's settings.
         described: The job's description, with its older versions.
         job: The same job, imported from the generated code.
         steps: The App's upgrade steps for the job, and its conversions.
@@ -51,8 +50,9 @@ def check_steps(
     if missing := list(_missing_conversions(described, steps)):
         yield from missing
         return
+    at = version_location(described)
     for (old, new), source in zip(pairwise(described.versions), job.older, strict=True):
-        file = display_path(path_of(settings, old))
+        start = f"in version {old.version} of {job.name}, "
         has_step = old.version in steps.by_version
         remedy = f"add @app.upgrade({described.module}, from_version={old.version})"
         if new is described:
@@ -60,16 +60,15 @@ def check_steps(
         # A derived upgrade may be all that is needed, which only trying it shows.
         if not (has_step or new.upgrade.rules) and (why := _why_step_is_needed(old, new, source)):
             message = f"{job.name} has no upgrade step from version {old.version}, but {why}"
-            yield Diagnostic(file, 1, 1, f"{message}; {remedy}")
+            yield at.error(f"{message}; {remedy}")
             continue
         for message, is_warning in _try_steps(old, new, source, job, steps):
             ending = f"; {remedy}" if f"no step from version {old.version}," in message else ""
-            yield Diagnostic(
-                file, 1, 1, message + (ending if new.upgrade.rules else ""), is_warning
-            )
+            error = at.error(start + message + (ending if new.upgrade.rules else ""))
+            yield replace(error, is_warning=is_warning)
         if old.result and new.result_upgrade.conversions:
             for message, is_warning in _try_on_results(old.result.holder, source, job, steps):
-                yield Diagnostic(file, 1, 1, message, is_warning)
+                yield replace(at.error(start + message), is_warning=is_warning)
 
 
 def _missing_conversions(job: JobDescription, steps: Steps) -> Iterator[Diagnostic]:

@@ -210,4 +210,4 @@ def _check_upgrade_steps(project: Project, given: str) -> Iterator[Diagnostic]:
         fail("name the App with --app module:app, or set app in [tool.jobshape]")
     app, jobs = import_app(settings, reference), generated_jobs(settings)
     for job in project.jobs:
-        yield from check_steps(settings, job, jobs[job.name], upgrade_steps(app, job.name))
+        yield from check_steps(job, jobs[job.name], upgrade_steps(app, job.name))

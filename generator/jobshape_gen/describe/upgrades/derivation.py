@@ -75,6 +75,8 @@ class Derivation:
         predecessors: For each property in `new`, its name and its pointers in `old`.
         unmatched: For each claim of a name that `old` lacks, the names that it may have meant.
         errors: The claims that cannot be carried out.
+        unconverted: By its key in `new`, each definition that has a higher version than the values
+            whose place it takes, with an error for the case that no baseline knows it.
     """
 
     def __init__(
@@ -90,6 +92,7 @@ class Derivation:
         self.predecessors: dict[str, tuple[str, list[str]]] = {}
         self.unmatched: dict[str, list[str]] = {}
         self.errors: list[Diagnostic] = []
+        self.unconverted: dict[str, Diagnostic] = {}
         self._renames: list[Rename] = []
         self._conversions: list[Conversion] = []
         self._places: list[_Place] = []
@@ -116,7 +119,10 @@ class Derivation:
         for new in reversed(in_place(place.new)):  # A definition follows those that it extends.
             if (use := self._new.uses.get(new.definition_name or "")) is None:
                 continue
-            for old in (each for each in in_place(place.old) if self._is_same(each, new)):
+            earlier = [each for each in in_place(place.old) if self._is_same(each, new)]
+            if not earlier:
+                self._note_unconverted(place, new)
+            for old in earlier:
                 was, now = (each.schema.get(SHARED_VERSION, 1) for each in (old, new))
                 at = location_of(self._new, new.pointer)
                 if now < was:
@@ -126,6 +132,21 @@ class Derivation:
                     self._conversions.append(Conversion(use.source, version, place.path, at))
                     when = [] if old in closure(place.old) else [old.pointer]
                     yield {"when": when, "convert": (use.source, version)}
+
+    def _note_unconverted(self, place: _Place, new: Node) -> None:
+        """Note a definition whose version promises a conversion that this place does not get."""
+        replaced = in_place(place.old)
+        version = new.schema.get(SHARED_VERSION, 1)
+        if any(each.schema.get(SHARED_VERSION, 1) >= version for each in replaced):
+            return
+        remedy = "accept the definition without the keyword first, and then change it"
+        uses = (self._old.uses.get(each.definition_name or "") for each in replaced)
+        if was := next(filter(None, uses), None):
+            title = f'give it "title": {quote(was.name)}'
+            remedy = f"if it was {was.source}, {title}; otherwise remove the keyword"
+        message = f"{SHARED_VERSION} would convert nothing, since no baseline has this definition"
+        error = location_of(self._new, new.pointer).error(f"{message}; {remedy}")
+        self.unconverted[new.definition_name or ""] = error
 
     def _is_same(self, old: Node, new: Node) -> bool:
         """Return whether a subschema of the old schema is an earlier state of a definition."""

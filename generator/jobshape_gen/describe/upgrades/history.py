@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -103,8 +103,15 @@ class _History:
     started to use the definition after the rename.
     """
 
-    def __init__(self, baselines: Iterable[JobDescription]):
+    def __init__(self, baselines: Sequence[JobDescription]):
         self.errors: list[Diagnostic] = []
+        self._definitions = {
+            label
+            for job in baselines
+            for schema in filter(None, _schemas(job))
+            for use in schema.uses.values()
+            for label in (use.source, use.name)
+        }
         self._accepted = {
             _written(job.name, schema, pointer, old)
             for job in baselines
@@ -168,6 +175,7 @@ class _History:
         if same:
             derivations.append(since := Derivation(same, new, written, known))
             pending = since.upgrade
+            self._require_conversions(new, since)
             # A new keyword that is not about this baseline corrects it, or was forgotten in it.
             late = written.keys() - known - _recorded(pending).keys()
             claims = _carried(since, _recorded(recorded)) | {k: written[k] for k in late}
@@ -176,6 +184,8 @@ class _History:
             derivations.append(
                 whole := Derivation(previous, new, claims, settled, recorded.renames)
             )
+            if not same or recorded.conversions:
+                self._require_conversions(new, whole)
             # The baseline will have only the claims that hold, and must give the same upgrade.
             upgrade = _replayed(previous, new, whole.upgrade)
         elif same:  # The previous version is retired, and the baseline need not change for that.
@@ -190,6 +200,12 @@ class _History:
             if not doubt.is_warning or (keys[pointer], at) not in self._doubts:
                 self._doubts[keys[pointer], at] = doubt
         return upgrade, pending
+
+    def _require_conversions(self, new: SchemaDescription, derivation: Derivation) -> None:
+        """Report a definition that would lose its conversion by moving to a file of a new name."""
+        for key, error in derivation.unconverted.items():
+            if self._definitions.isdisjoint((new.uses[key].source, new.uses[key].name)):
+                self.errors.append(error)
 
 
 def _carried(since: Derivation, recorded: Mapping[str, str]) -> dict[str, str]:
