@@ -70,11 +70,7 @@ def test_a_pages_python_runs(old, name):
 @pytest.mark.parametrize(
     "command", ["jobshape check --app", "pytest --snapshot-update", "python -m examples.demo"]
 )
-def test_the_baselines_vocabulary_tests_and_demo_need_only_accept(old, command):
-    generated = Project(old).files("generated")
-    succeed(Reader(old), "jobshape accept")  # A baseline now records its shared definitions.
-    succeed(Reader(old), "jobshape generate")
-    assert Project(old).files("generated") == generated
+def test_the_baselines_vocabulary_tests_and_demo_need_no_change(old, command):
     succeed(Reader(old), command)
 
 
