@@ -84,17 +84,17 @@ class Reader(Generic[M]):
                 is_plain = False
         # A model is converted and validated again too, because its lists may have been changed.
         wire, errors = (data, ()) if is_plain else to_wire(data, self._model)
-        text, is_valid = b"", False
+        text, built = b"", None
         try:
             # What could not be converted is missing from `wire`, but counts towards the size.
             text = to_json(data if errors and is_dict else wire)
             if not errors and within_limits(wire, text, self._max_bytes, self._is_shallow):
                 # Building comes first, because the validator is slow on values that aren't JSON.
-                built = self._build(wire)
-                is_valid = self._accept(wire)
+                candidate = self._build(wire)
+                built = candidate if self._accept(wire) else None
         except ValueError:
             pass
-        if not is_valid:
+        if built is None:
             if len(text) > 2 * self._max_bytes:  # Converting so much data would only waste time.
                 raise self._too_large()
             built = self._read_slowly(data)
