@@ -39,6 +39,7 @@ from jobshape._rules.upgrading import Steps, UpgradeError, upgrade, upgrade_resu
 from jobshape._secrets.scrubber import Scrubber
 from jobshape.model._credentials import (
     has_opt_outs,
+    has_url_password,
     is_credential,
     leads_to_credential,
     opts_out,

@@ -142,6 +142,24 @@ def test_the_default_and_the_examples_of_a_secret_are_not_shown(project):
     assert "hunter2" not in project.read("site/jobs/job.md")
 
 
+def test_the_default_of_a_credential_is_not_shown(project):
+    def text(default, **rest):
+        return {"type": "string", "default": default, **rest}
+
+    fields = {
+        "password": text("hunter2"),
+        "server": text("postgres://ada:hunter3@db/shop"),
+        "headers": {"type": "object", "default": {"Authorization": "hunter4"}},
+        "session_id": text("public", writeOnly=False),
+    }
+    project.write("schema/shared/login.json", closed({"api_key": text("hunter5")}))
+    job = closed(fields | {"login": {"$ref": "shared/login.json"}})
+    result = {"x-job": {"result": closed({"token": text("hunter6")})}}
+    pages = "".join(each.read_text() for each in catalogue(project, job=job | result).rglob("*.md"))
+    assert "hunter" not in pages
+    assert '*Default:* `"public"`' in pages
+
+
 @pytest.mark.parametrize("case", ["awkward_names", "composition", "scalars", "suspect", None])
 def test_every_link_leads_somewhere(project, case):
     source = Path(__file__).parent / "cases" / case if case else REPOSITORY

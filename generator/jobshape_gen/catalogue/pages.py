@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from jobshape_gen.catalogue.text import code, paragraphs, plain, table
 from jobshape_gen.catalogue.types import Types, anchor
+from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.description import Alias, JobDescription, Record, SchemaDescription, names_in
 from jobshape_gen.project import Project
 from jobshape_gen.samples import NoSample, samples
@@ -62,7 +63,13 @@ class _Catalogue:
             used = {*job.shared_names, *(e.name for s in schemas for e in s.uses.values())}
             for name in {self._homes[each] for each in used if each in self._homes}:
                 self._users[name].append(job)
-        self._shared_types = Types(project.shared.document, types, types, self._shared_link)
+        secrets = ExampleSecrets(
+            *(job.input for job in project.jobs),
+            *(job.result.holder for job in project.jobs if job.result),
+        )
+        self._shared_types = Types(
+            project.shared.document, types, types, self._shared_link, secrets
+        )
 
     def _shared_link(self, name: str) -> str:
         home = self._homes[name]
@@ -111,7 +118,7 @@ class _Catalogue:
 
         yield "## Input"
         own = _own_types(job.input)
-        types = Types(job.input.document, own, job.input.types, link)
+        types = Types(job.input.document, own, job.input.types, link, ExampleSecrets(job.input))
         yield from types.body(job.input_name)
         yield from types.named_rules()
         for name in sorted(own.keys() - {job.input_name}):
@@ -127,7 +134,8 @@ class _Catalogue:
             holder = result.holder
             itself = Alias(result.name, result.field.shape, result.field.description)
             declared = {result.name: itself, **_own_types(holder)}
-            types = Types(holder.document, declared, holder.types, link, result.name)
+            secrets = ExampleSecrets(holder)
+            types = Types(holder.document, declared, holder.types, link, secrets, result.name)
             yield from types.section(result.name)
             yield from types.named_rules()
             for name in sorted(declared.keys() - {result.name, holder.name, *own}):

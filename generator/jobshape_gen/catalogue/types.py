@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from jobshape_gen.catalogue.text import code, paragraphs, plain, table
+from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.description import (
     ANY,
     Alias,
@@ -59,6 +60,7 @@ class Types:
         types: The types that it declares itself, by name.
         known: Every type that those can refer to, by name.
         link: A function that returns the address of any type's section, given its name.
+        secrets: The secrets in the defaults of the schemas that use these types.
         result: The name of the result's type, if `document` is that of a result's holder.
     """
 
@@ -68,9 +70,10 @@ class Types:
         types: Mapping[str, Record | Alias],
         known: Mapping[str, Record | Alias],
         link: Callable[[str], str],
+        secrets: ExampleSecrets,
         result: str | None = None,
     ):
-        self._types, self._known, self._link = types, known, link
+        self._types, self._known, self._link, self._secrets = types, known, link, secrets
         pointers = {k: each.pointers for k, each in types.items() if isinstance(each, Record)}
         self._rules = Rules(document, pointers, result)
         aliases = {k: _bare(each.shape) for k, each in types.items() if isinstance(each, Alias)}
@@ -115,8 +118,10 @@ class Types:
         notes = [presence, *["secret"] * field.secret, *["deprecated"] * field.deprecated]
         details = paragraphs(field.description)
         if field.default:
+            value = field.default.value
             is_hidden = field.secret or has_secret(field.shape, self._known)
-            details += [f"*Default:* {'hidden' if is_hidden else code(_json(field.default.value))}"]
+            is_hidden |= self._secrets.shown(value, (field.wire,)) != value
+            details += [f"*Default:* {'hidden' if is_hidden else code(_json(value))}"]
         groups = self._rules.groups_of(record.name, field.wire, _bare(field.shape))
         if rules := [each for group in groups for each in group]:
             details += [f"*Rules:* {_in_words(rules)}"]

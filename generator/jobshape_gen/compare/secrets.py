@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from jobshape.codegen import REDACTED, leads_to_credential, property_opts_out
+from jobshape.codegen import REDACTED, has_url_password, leads_to_credential, property_opts_out
 
 from jobshape_gen.compare.compatibility import Verdict, example_scalars
 from jobshape_gen.compare.paths import Path, Wildcard
@@ -40,7 +40,9 @@ class ExampleSecrets:
             return [self.shown(item, path) for item in value]
         if isinstance(value, dict):
             return {key: self.shown(item, (*path, key)) for key, item in value.items()}
-        is_credential = isinstance(value, str) and leads_to_credential(path, self._never_by_name)
+        is_credential = isinstance(value, str) and (
+            leads_to_credential(path, self._never_by_name) or has_url_password(value)
+        )
         known = self._written if is_credential or any(map(self._hides, path)) else self._texts
         return REDACTED if _is_revealing(value) and value in known else value
 
