@@ -145,3 +145,44 @@ def test_a_failed_upgrade_is_reported_at_the_schema(project):
         assert errors
         assert all(each.startswith(f"schema/job.json:{line}:") for each in errors), errors
         assert all("version 1" in each for each in errors), errors
+
+
+LINE = closed({"net": MONEY})
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"price": MONEY}, {"cost": MONEY}),
+        ({"line": LINE}, {"item": LINE}),
+        ({"price": MONEY}, {"price": {"type": "array", "items": MONEY}}),
+        ({"line": LINE}, {"line": {"type": "array", "items": LINE}}),
+        ({"price": {"type": "array", "items": MONEY}}, {"price": MONEY}),
+        ({"price": MONEY, "tax": MONEY}, {"price": MONEY}),
+    ],
+)
+def test_a_step_never_gets_a_value_that_missed_its_conversion(project, old, new):
+    raised = {**INTEGER, "x-shared-version": 2}
+    accept(project, money=INTEGER, job=closed(old))
+    project.write("schema/shared/money.json", raised)
+    project.write("schema/job.json", closed(new))
+    [error] = refusal(project, "accept", "--bump").splitlines()
+    assert "would not be converted" in error
+    accept(project, "--bump", job=closed(old))
+    accept(project, "--bump", job=closed(new, **{"x-job": {"version": 3}}))
+
+
+def test_a_declared_rename_takes_the_conversion_along(project):
+    accept(project, money=INTEGER, job=closed({"price": MONEY}))
+    job = closed({"cost": {**MONEY, "x-renamed-from": "price"}})
+    accept(project, "--bump", money={**INTEGER, "x-shared-version": 2}, job=job)
+    assert "has no conversion" in check(project)
+
+
+def test_inlining_a_definition_cannot_drop_an_accepted_conversion(project):
+    accept(project, money=INTEGER, job=closed({"a": MONEY}))
+    accept(project, "--bump", money={**INTEGER, "x-shared-version": 2})
+    project.write("schema/job.json", closed({"a": INTEGER}, **{"x-job": {"version": 2}}))
+    assert "raise x-job.version" in refusal(project, "accept")
+    accept(project, job=closed({"a": INTEGER}, **{"x-job": {"version": 3}}))
+    assert "shared/money.json has no conversion from version 1" in check(project)

@@ -149,3 +149,15 @@ def named_kinds(types: str | Iterable[str]) -> frozenset[str]:
     """Return the kinds of value that the value of a `type` keyword allows."""
     named = frozenset([types] if isinstance(types, str) else types)
     return named - {"number"} | {"integer", "fraction"} if "number" in named else named
+
+
+def within(nodes: Iterable[Node]) -> list[Node]:
+    """List some nodes and all the subschemas that they hold or refer to, nearest first."""
+    found = list(nodes)
+    seen = set(found)
+    for node in found:  # This list grows as deeper subschemas are reached.
+        inner = (each for steps, each in node.subschemas() if steps[0] != "$defs")
+        fresh = [each for each in dict.fromkeys((*node.always, *inner)) if each not in seen]
+        found += fresh
+        seen.update(fresh)
+    return found

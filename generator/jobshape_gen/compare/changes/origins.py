@@ -12,7 +12,7 @@ from jsonschema_rs.canonical.json import to_string
 from jobshape_gen.compare.changes.differences import Difference, Origin
 from jobshape_gen.compare.changes.pairing import PathPair, SchemaView, Slot
 from jobshape_gen.compare.paths import Path, Wildcard
-from jobshape_gen.describe.nodes import Node, in_place
+from jobshape_gen.describe.nodes import Node, in_place, within
 
 _FIELD_KEYWORDS = {"presence": "properties", "required": "required"}
 
@@ -108,7 +108,7 @@ def _edited_value(
     return (
         _edited(before, after, lambda node: to_string([node.schema.get(k) for k in keywords]))
         or _edited(before, after, _own_rules)
-        or _edited(_within(before), _within(after), _own_rules)
+        or _edited(within(before), within(after), _own_rules)
         or next(iter(after), None)
     )
 
@@ -119,15 +119,3 @@ def _own_rules(node: Node) -> str:
     holders = {steps[0] for steps, _ in node.subschemas()}
     rules = without_prose({k: v for k, v in node.schema.items() if k not in holders})
     return to_string([node.is_false, held, rules])
-
-
-def _within(nodes: Iterable[Node]) -> list[Node]:
-    """List some nodes and all the subschemas that they hold or refer to, nearest first."""
-    found = list(nodes)
-    seen = set(found)
-    for node in found:  # This list grows as deeper subschemas are reached.
-        inner = (each for steps, each in node.subschemas() if steps[0] != "$defs")
-        fresh = [each for each in dict.fromkeys((*node.always, *inner)) if each not in seen]
-        found += fresh
-        seen.update(fresh)
-    return found

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, product
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jobshape.codegen import UpgradeRule, is_credential, opts_out
 
-from jobshape_gen.describe.nodes import Node, Term, Tree, closure, in_place
+from jobshape_gen.describe.nodes import Node, Term, Tree, closure, in_place, within
 from jobshape_gen.describe.upgrades.branches import Form, forms_of, successor
 from jobshape_gen.description import (
     Conversion,
@@ -77,6 +78,7 @@ class Derivation:
         errors: The claims that cannot be carried out.
         unconverted: By its key in `new`, each definition that has a higher version than the values
             whose place it takes, with an error for the case that no baseline knows it.
+        displaced: The source of each old definition that gave its place to something else.
     """
 
     def __init__(
@@ -93,6 +95,8 @@ class Derivation:
         self.unmatched: dict[str, list[str]] = {}
         self.errors: list[Diagnostic] = []
         self.unconverted: dict[str, Diagnostic] = {}
+        self.displaced: set[str] = set()
+        self._left: list[tuple[list[Node], Path]] = []  # Old subschemas that nothing new succeeds.
         self._renames: list[Rename] = []
         self._conversions: list[Conversion] = []
         self._places: list[_Place] = []
@@ -101,12 +105,38 @@ class Derivation:
         old_root, new_root = (Tree(dict(each.document)).root for each in (old, new))
         self._number((old_root,), (new_root,), (), ())
         for place in self._places:  # This list grows as values inside these are reached.
+            self._note_displaced(place)
             place.rules += self._conversion_rules(place)
             place.rules += self._container_rules(place, "object")
             place.rules += self._container_rules(place, "array")
         self.upgrade = DerivedUpgrade(
             tuple(dict.fromkeys(self._renames)), tuple(self._conversions), _pruned(self._places)
         )
+
+    def missed_conversions(self) -> Iterator[Diagnostic]:
+        """Report the old values that a step would get unconverted, since their place is gone."""
+        if not self._left:
+            return
+        root = Tree(dict(self._new.document)).root
+        current = [each for each in within([root]) if each.definition_name in self._new.uses]
+        for nodes, path in self._left:
+            for old, new in product(nodes, current):
+                was, now = (each.schema.get(SHARED_VERSION, 1) for each in (old, new))
+                if was < now and self._is_same(old, new):
+                    name = next((quote(e) for e in path[::-1] if isinstance(e, str)), "the top")
+                    yield location_of(self._new, new.pointer).error(
+                        f"the values under {name} would not be converted, since they are moved or "
+                        f"removed too; declare that with {RENAMED_FROM}, or accept the two changes "
+                        "as separate versions"
+                    )
+
+    def _note_displaced(self, place: _Place) -> None:
+        successors = [each for each in in_place(place.new) if each.definition_name]
+        for old in in_place(place.old):
+            use = self._old.uses.get(old.definition_name or "")
+            if use and not any(self._is_same(old, new) for new in successors):
+                self.displaced.add(use.source)
+                self._left.append(([old], place.old_path))
 
     def _number(self, old: Term, new: Term, old_path: Path, path: Path) -> int:
         key = _through_references(old), _through_references(new)
@@ -173,6 +203,9 @@ class Derivation:
                     "rename": {was: name for name, was in origins[new].items()},
                     "inside": self._members(place, old, new, origins[new]),
                 }
+            elif not news:
+                inner = old.item(0) if kind == "array" else chain(*old.properties.values())
+                self._left.append((within(inner), place.old_path))
             rules.append(rule)
         return _with_conditions(rules, olds)
 
@@ -254,6 +287,8 @@ class Derivation:
                     found += (node.pointer for node in before)
                     self.predecessors[each.pointer] = first if was == name else was, found
                 inside |= self._enter(place, before, new.properties[name], was, name)
+            else:
+                self._left.append((within(before), (*place.old_path, was)))
         for pattern, node in old.patterns.items():
             after: Term = tuple(new.patterns.values()) or new.others
             after = (new.patterns[pattern],) if pattern in new.patterns else after

@@ -175,7 +175,7 @@ class _History:
         if same:
             derivations.append(since := Derivation(same, new, written, known))
             pending = since.upgrade
-            self._require_conversions(new, since)
+            self.errors += self._unknown_definitions(new, since)
             # A new keyword that is not about this baseline corrects it, or was forgotten in it.
             late = written.keys() - known - _recorded(pending).keys()
             claims = _carried(since, _recorded(recorded)) | {k: written[k] for k in late}
@@ -184,13 +184,19 @@ class _History:
             derivations.append(
                 whole := Derivation(previous, new, claims, settled, recorded.renames)
             )
-            if not same or recorded.conversions:
-                self._require_conversions(new, whole)
             # The baseline will have only the claims that hold, and must give the same upgrade.
             upgrade = _replayed(previous, new, whole.upgrade)
+            if not same:
+                self.errors += self._unknown_definitions(new, whole)
+            elif recorded.conversions and upgrade.rules != recorded.rules:
+                self.errors += self._unknown_definitions(new, whole) or _dropped(
+                    new, recorded, since
+                )
         elif same:  # The previous version is retired, and the baseline need not change for that.
             upgrade = recorded
 
+        if derivations and versioned:
+            self.errors += derivations[0].missed_conversions()
         for each in derivations:
             self.errors += each.errors
             self._matched.update(keys[r.pointer] for r in each.upgrade.renames if r.pointer in keys)
@@ -201,11 +207,24 @@ class _History:
                 self._doubts[keys[pointer], at] = doubt
         return upgrade, pending
 
-    def _require_conversions(self, new: SchemaDescription, derivation: Derivation) -> None:
+    def _unknown_definitions(self, new: SchemaDescription, derived: Derivation) -> list[Diagnostic]:
         """Report a definition that would lose its conversion by moving to a file of a new name."""
-        for key, error in derivation.unconverted.items():
-            if self._definitions.isdisjoint((new.uses[key].source, new.uses[key].name)):
-                self.errors.append(error)
+        return [
+            error
+            for key, error in derived.unconverted.items()
+            if self._definitions.isdisjoint((new.uses[key].source, new.uses[key].name))
+        ]
+
+
+def _dropped(new: SchemaDescription, kept: DerivedUpgrade, since: Derivation) -> list[Diagnostic]:
+    """Report each accepted conversion whose definition has been replaced within its version."""
+    return [
+        new.origins["#"].error(
+            f"older runs reach this version through a conversion of {source}, which this change "
+            "would skip; raise x-job.version"
+        )
+        for source in sorted(since.displaced & {each.source for each in kept.conversions})
+    ]
 
 
 def _carried(since: Derivation, recorded: Mapping[str, str]) -> dict[str, str]:
