@@ -150,6 +150,10 @@ def test_a_failed_upgrade_is_reported_at_the_schema(project):
 LINE = closed({"net": MONEY})
 
 
+def tagged(kind):
+    return closed({"kind": {"const": kind}, "net": MONEY}, required=["kind"])
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -159,6 +163,10 @@ LINE = closed({"net": MONEY})
         ({"line": LINE}, {"line": {"type": "array", "items": LINE}}),
         ({"price": {"type": "array", "items": MONEY}}, {"price": MONEY}),
         ({"price": MONEY, "tax": MONEY}, {"price": MONEY}),
+        ({"a": {"oneOf": [tagged("x"), tagged("y")]}}, {"a": tagged("x")}),
+        ({"a": {"type": "object", "additionalProperties": MONEY}}, {"a": LINE}),
+        ({"a": {"type": "object", "patternProperties": {"^n": MONEY}}}, {"a": LINE}),
+        ({"a": {"type": "array", "items": MONEY}}, {"a": {"type": "array"}, "b": MONEY}),
     ],
 )
 def test_a_step_never_gets_a_value_that_missed_its_conversion(project, old, new):

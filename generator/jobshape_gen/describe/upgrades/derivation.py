@@ -203,7 +203,7 @@ class Derivation:
                     "rename": {was: name for name, was in origins[new].items()},
                     "inside": self._members(place, old, new, origins[new]),
                 }
-            elif not news:
+            else:
                 inner = old.item(0) if kind == "array" else chain(*old.properties.values())
                 self._left.append((within(inner), place.old_path))
             rules.append(rule)
@@ -308,6 +308,8 @@ class Derivation:
         self, place: _Place, old: Term, new: Term, was: str | int | Wildcard, now: Any
     ) -> dict[str, int]:
         """Return the place of a member or an item, by the pointer of each of its old subschemas."""
+        if old and not new:
+            self._left.append((within(old), place.old_path))
         if not (old and new):
             return {}
         number = self._number(old, new, (*place.old_path, was), (*place.path, now))
