@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum
+from typing import NamedTuple
 
 from jobshape.codegen import (
     Graph,
@@ -40,6 +41,12 @@ class Risk(Enum):
     FREE_FORM = "text under keys that the schema does not declare, which may be credentials' names"
 
 
+class _Value(NamedTuple):
+    shape: Shape
+    of_text: Risk | None  # The risk of any text that is directly in the value.
+    is_shown: bool  # Whether its property says `writeOnly: false`.
+
+
 class SecretColumns:
     """The risks of each top-level property of one version's input."""
 
@@ -61,44 +68,44 @@ class SecretColumns:
             return set()
         if field.secret or has_secret(field.shape, self._schema.types):
             return {Risk.SECRET}
-        return set(self._in_field(self._root, field, False, set()))
+        waiting = [self._value_of(self._root, field, inside_credential=False)]
+        found: set[Risk | _Value] = set(waiting)
+        for value in waiting:  # This list grows as the values inside these are reached.
+            new = set(self._contents(value)) - found
+            found |= new
+            waiting += (each for each in new if isinstance(each, _Value))
+        return {each for each in Risk if each in found}
 
     def _nodes(self, record: Record) -> list[Node]:
         """Return a class's subschemas, or none if the schema opts out of nothing anyway."""
         pointers = self._schema.pointers_of(record) if self._has_opt_outs else ()
         return list(map(self._graph.node, pointers))
 
-    def _in_field(
-        self, record: Record, field: Field, inside: bool, seen: set[object]
-    ) -> Iterator[Risk]:
+    def _value_of(self, record: Record, field: Field, *, inside_credential: bool) -> _Value:
         if property_opts_out(self._nodes(record), field.wire):
-            return self._in_value(field.shape, None, seen)
-        risk = Risk.SECRET if is_credential(field.wire, inside) else None
-        return self._in_value(field.shape, risk, seen, is_shown=False)
+            return _Value(field.shape, None, is_shown=True)
+        risk = Risk.SECRET if is_credential(field.wire, inside_credential) else None
+        return _Value(field.shape, risk, is_shown=False)
 
-    def _in_value(
-        self, shape: Shape, of_text: Risk | None, seen: set[object], *, is_shown: bool = True
-    ) -> Iterator[Risk]:
-        """Yield the risks of a value, given the risk of any text that is directly in it."""
-        if (shape, of_text, is_shown) in seen:
-            return
-        seen.add((shape, of_text, is_shown))
+    def _contents(self, value: _Value) -> Iterator[Risk | _Value]:
+        """Yield the risks of a value itself, and the values that are directly inside it."""
+        shape, of_text, is_shown = value
         under_any_key = None if is_shown else of_text or Risk.FREE_FORM
         for variant in unaliased(shape, self._schema.types):
             if risk := (under_any_key if variant == Anything() else variant in _TEXT and of_text):
                 yield risk
             elif isinstance(variant, Array):
                 for each in (*variant.prefix, variant.rest):
-                    yield from self._in_value(each, of_text, seen, is_shown=is_shown)
+                    yield _Value(each, of_text, is_shown)
             elif isinstance(variant, Map):
-                yield from self._in_value(variant.values, under_any_key, seen, is_shown=is_shown)
+                yield _Value(variant.values, under_any_key, is_shown)
             elif isinstance(variant, Named):
                 record = self._schema.types[variant.name]
                 assert isinstance(record, Record)
                 for field in record.fields:
-                    yield from self._in_field(record, field, of_text is Risk.SECRET, seen)
+                    yield self._value_of(record, field, inside_credential=of_text is Risk.SECRET)
                 if not is_shown and not self._shows_extras(record):
-                    yield from self._in_value(record.extras, under_any_key, seen, is_shown=False)
+                    yield _Value(record.extras, under_any_key, is_shown=False)
 
     def _shows_extras(self, record: Record) -> bool:
         owners = self._nodes(record)
