@@ -17,8 +17,11 @@ def having(name):
 
 @pytest.fixture
 def group(project):
+    # A shell ignores Ctrl-C in a background command, and the watcher would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with processes(project.root, "") as started:
         yield started
+    signal.signal(signal.SIGINT, before)
 
 
 def wait_for(project, name, text):

@@ -15,7 +15,7 @@ from generated.jobs import harvest, scan_page
 
 
 def scanner(app, name="hand", job=scan_page, **policy):
-    return Hand(app, name, [job], **policy)
+    return Hand(app, name, [app._catalog.register(job)], **policy)  # As `app.handler` does.
 
 
 def claim(hand, slots=10):
