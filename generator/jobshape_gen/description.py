@@ -343,6 +343,11 @@ class JobDescription:
     derived_steps: tuple[tuple[int, int], ...] = ()
 
     @property
+    def schemas(self) -> tuple[SchemaDescription, ...]:
+        """The input's schema, and then that of the result's holder if the job has a result."""
+        return (self.input, self.result.holder) if self.result else (self.input,)
+
+    @property
     def renames(self) -> tuple[Rename, ...]:
         """The renames in the input that lead into this version from the one before."""
         return self.upgrade.renames

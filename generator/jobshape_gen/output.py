@@ -146,7 +146,7 @@ def apply_changes(changes: list[Change]) -> None:
             for change in changes:
                 if change.new is not None:
                     _make_folders(change.path.parent, undo)
-                    undo.callback(_discard, temporary(change.path, "new"))
+                    undo.callback(discard, temporary(change.path, "new"))
                     temporary(change.path, "new").write_bytes(change.new.encode())
                     if change.old is not None and change.path.suffix == ".py":
                         _date_after(temporary(change.path, "new"), change.path)
@@ -155,13 +155,13 @@ def apply_changes(changes: list[Change]) -> None:
                     if change.old is not None:
                         move_aside(change.path)
                     temporary(change.path, "new").replace(change.path)
-                    undo.callback(_discard, change.path)
+                    undo.callback(discard, change.path)
         except OSError as error:
             message = f"cannot be written: {error.strerror}; nothing was changed"
             raise file_error(display_path(change.path), message) from None
         undo.pop_all()
     for change in changes:
-        _discard(temporary(change.path, "old"))
+        discard(temporary(change.path, "old"))
         _discard_bytecode(change.path)
     emptied = {change.path.parent for change in changes if change.new is None}
     for folder in sorted(emptied, reverse=True):
@@ -178,7 +178,8 @@ def _make_folders(folder: Path, undo: ExitStack) -> None:
             undo.callback(each.rmdir)
 
 
-def _discard(path: Path) -> None:
+def discard(path: Path) -> None:
+    """Delete a file if that is possible."""
     with suppress(OSError):
         path.unlink()
 
@@ -200,4 +201,4 @@ def _discard_bytecode(path: Path) -> None:
     if path.suffix == ".py":
         for folder in {path.parent / "__pycache__", Path(cache_from_source(path)).parent}:
             for compiled in folder.glob(f"{escape(path.stem)}.*.pyc"):
-                _discard(compiled)
+                discard(compiled)

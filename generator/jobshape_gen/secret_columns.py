@@ -9,10 +9,9 @@ from typing import NamedTuple
 from jobshape.codegen import (
     Graph,
     Node,
+    extras_opt_out,
     has_opt_outs,
-    in_place,
     is_credential,
-    opts_out,
     property_opts_out,
 )
 from jobshape.model import Schema
@@ -104,10 +103,5 @@ class SecretColumns:
                 assert isinstance(record, Record)
                 for field in record.fields:
                     yield self._value_of(record, field, inside_credential=of_text is Risk.SECRET)
-                if not is_shown and not self._shows_extras(record):
+                if not is_shown and not extras_opt_out(self._nodes(record)):
                     yield _Value(record.extras, under_any_key, is_shown=False)
-
-    def _shows_extras(self, record: Record) -> bool:
-        owners = self._nodes(record)
-        others = (each for node in in_place(owners) for each in node.under("additionalProperties"))
-        return opts_out(owners) or opts_out(others)

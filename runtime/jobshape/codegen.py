@@ -38,6 +38,7 @@ from jobshape._rules.revisions import covers
 from jobshape._rules.upgrading import Steps, UpgradeError, upgrade, upgrade_result
 from jobshape._secrets.scrubber import Scrubber
 from jobshape.model._credentials import (
+    extras_opt_out,
     has_opt_outs,
     has_url_password,
     is_credential,
@@ -68,6 +69,7 @@ from jobshape.model._schema import (
     pointer_below,
     retarget,
     rewrite,
+    steps_of,
     validator_for,
     without_prose,
 )

@@ -6,11 +6,12 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from secrets import token_hex
 
 from jobshape_gen.diagnostics import file_error
+from jobshape_gen.output import discard
 from jobshape_gen.settings import display_path
 
 
@@ -25,8 +26,8 @@ def replacing(contents: Mapping[Path, bytes]) -> Iterator[None]:
         for path, data in contents.items():
             real = path.resolve()
             new, old = (real.with_name(f".{real.name}.{run}.{each}") for each in ("new", "old"))
-            cleanup.callback(_discard, new)
-            cleanup.callback(_discard, old)
+            cleanup.callback(discard, new)
+            cleanup.callback(discard, old)
             try:
                 if not os.access(real, os.W_OK):
                     raise OSError(errno.EACCES, os.strerror(errno.EACCES))
@@ -40,8 +41,3 @@ def replacing(contents: Mapping[Path, bytes]) -> Iterator[None]:
                 raise file_error(display_path(path), message) from None
         yield
         undo.pop_all()
-
-
-def _discard(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()

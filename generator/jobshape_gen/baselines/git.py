@@ -137,9 +137,7 @@ def unstaged_files(
         for each in (settings.schema, settings.out, settings.typescript_folder)
     )
     # A `$ref` may lead out of the schema folder.
-    described = (
-        each for job in jobs for each in (job.input, job.result and job.result.holder) if each
-    )
+    described = (each for job in jobs for each in job.schemas)
     labels = {origin.document.label for each in described for origin in each.origins.values()}
     read = {Path(each).resolve() for each in labels}
     read |= set() if _has_staged_settings(root) else {root / "pyproject.toml"}

@@ -75,7 +75,7 @@ def _missing_conversions(job: JobDescription, steps: Steps) -> Iterator[Diagnost
     """Yield errors that do not name the job, so that those of all jobs are the same."""
     current = {
         use.source: schema.origins[f"#/$defs/{key}"]
-        for schema in (job.input, *([job.result.holder] if job.result else ()))
+        for schema in job.schemas
         for key, use in schema.uses.items()
     }
     for version in job.versions[1:]:

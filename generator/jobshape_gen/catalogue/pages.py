@@ -59,14 +59,10 @@ class _Catalogue:
         self._users: dict[str, list[JobDescription]] = {name: [] for name in self.definitions}
         for job in self._jobs:
             # A definition that the job only extends is in `uses`, but is none of its types.
-            schemas = (job.input, *([job.result.holder] if job.result else []))
-            used = {*job.shared_names, *(e.name for s in schemas for e in s.uses.values())}
+            used = {*job.shared_names, *(e.name for s in job.schemas for e in s.uses.values())}
             for name in {self._homes[each] for each in used if each in self._homes}:
                 self._users[name].append(job)
-        secrets = ExampleSecrets(
-            *(job.input for job in project.jobs),
-            *(job.result.holder for job in project.jobs if job.result),
-        )
+        secrets = ExampleSecrets(*(each for job in project.jobs for each in job.schemas))
         self._shared_types = Types(
             project.shared.document, types, types, self._shared_link, secrets
         )

@@ -108,8 +108,7 @@ class _Inputs:
 
     def add_schemas(self, project: Project) -> None:
         """Add the files that the jobs refer to, which may be outside the schema folder."""
-        schemas = [job.input for job in project.jobs]
-        schemas += (job.result.holder for job in project.jobs if job.result)
+        schemas = (each for job in project.jobs for each in job.schemas)
         for uri in {at.document.uri for each in schemas for at in each.origins.values()}:
             if uri.startswith("file:"):
                 path = Path(url2pathname(urlsplit(uri).path))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from jobshape_gen.describe.upgrades.derivation import Derivation
-from jobshape_gen.describe.upgrades.history import renames_between
-from jobshape_gen.description import DerivedUpgrade, JobDescription, SchemaDescription
+from jobshape_gen.describe.upgrades.history import input_and_result, renames_between
+from jobshape_gen.description import DerivedUpgrade, JobDescription
 
 Declared = tuple[DerivedUpgrade, DerivedUpgrade]
 """What is declared about a job's input, and about its result."""
@@ -29,21 +29,17 @@ def declared_between(old: JobDescription, new: JobDescription, *, by_keywords: b
         return DerivedUpgrade(), DerivedUpgrade()
     of_input, of_result = (
         renames_between(was, now) if was and now else DerivedUpgrade()
-        for was, now in zip(_schemas(old), _schemas(new), strict=True)
+        for was, now in zip(input_and_result(old), input_and_result(new), strict=True)
     )
     return of_input, of_result
 
 
-def _schemas(job: JobDescription) -> tuple[SchemaDescription | None, ...]:
-    return job.input, job.result.holder if job.result else None
-
-
 def _through(old: JobDescription, later: list[JobDescription], is_result: bool) -> DerivedUpgrade:
     """Chain the renames of some versions, which end with the new one."""
-    first = previous = _schemas(old)[is_result]
+    first = previous = input_and_result(old)[is_result]
     names: Mapping[str, str] = {}  # The name in `old` of each property, by its pointer.
     for version in later:
-        schema = _schemas(version)[is_result]
+        schema = input_and_result(version)[is_result]
         if previous is None or schema is None:
             return DerivedUpgrade()
         recorded = version.result_upgrade if is_result else version.upgrade

@@ -8,11 +8,11 @@ from typing import Any
 from jobshape.codegen import RESULT, rewrite
 
 from jobshape_gen.compare.compatibility import SchemaPair, Verdict
+from jobshape_gen.describe.nodes import CLOSING
 
 ANY_RESULT = {"type": "object", "required": [RESULT]}
 """The holder of a result that has no schema."""
 
-_CLOSING = ("additionalProperties", "unevaluatedProperties")
 # A branch that has only these keywords cannot be, or hold, a closed object.
 _TESTS = {"required", "const", "enum", "minimum", "maximum", "multipleOf", "pattern", "format"}
 
@@ -28,7 +28,7 @@ def reader_verdict(old: Mapping[str, Any], new: Mapping[str, Any]) -> Verdict:
 
 
 def _opened(schema: dict[str, Any]) -> dict[str, Any]:
-    opened = {k: v for k, v in schema.items() if not (k in _CLOSING and v is False)}
+    opened = {k: v for k, v in schema.items() if not (k in CLOSING and v is False)}
     for keyword in opened.keys() & {"properties", "patternProperties"}:
         opened[keyword] = {k: True if v is False else v for k, v in opened[keyword].items()}
     # Once they are open, several branches may accept one object.

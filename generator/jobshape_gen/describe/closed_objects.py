@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jobshape_gen.describe.members import Properties
-from jobshape_gen.describe.nodes import KINDS, Node, Term, Tree, closure, in_place
+from jobshape_gen.describe.nodes import CLOSING, KINDS, Node, Term, Tree, closure, in_place
 from jobshape_gen.description import ANY, Record
 from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
 from jobshape_gen.source import Source
 
-_CLOSING = ("additionalProperties", "unevaluatedProperties")
 _COMBINING = ("$ref", "allOf", "anyOf", "dependentSchemas", "if", "oneOf")
 
 
@@ -65,7 +64,7 @@ def impossible_properties(source: Source, tree: Tree) -> Iterator[Diagnostic]:
 def _combines_subschemas(node: Node) -> bool:
     if node.schema.keys().isdisjoint(_COMBINING):
         return False
-    has_own_rules = not node.schema.keys().isdisjoint(("properties", *_CLOSING))
+    has_own_rules = not node.schema.keys().isdisjoint(("properties", *CLOSING))
     return has_own_rules + len(node.always) + len(node.maybe) > 1
 
 
@@ -79,7 +78,7 @@ def _is_ruled_out(name: str, declared: list[Node], nodes: Term) -> bool:
 def _closers(name: str, nodes: Term) -> Iterator[tuple[Node, str]]:
     """Yield each subschema and keyword that rejects a property because it does not declare it."""
     for node in nodes:
-        for keyword in _CLOSING:
+        for keyword in CLOSING:
             if node.schema.get(keyword) is False:
                 seen = (node,) if keyword == "additionalProperties" else in_place((node,))
                 if all(each.is_false for n in seen for each in n.for_property(name)):
@@ -117,7 +116,7 @@ def open_root_branches(
             # Closing each branch instead would reject whatever the branch inherits.
             remedy = 'add "unevaluatedProperties": false to the root'
             if source.origins["#"] in source.before_2019 or any(
-                node.schema.keys() & {*_CLOSING, "patternProperties"}
+                node.schema.keys() & {*CLOSING, "patternProperties"}
                 for node in in_place(properties.atoms)
             ):
                 remedy = (

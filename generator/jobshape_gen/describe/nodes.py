@@ -19,12 +19,14 @@ from jobshape.codegen import Node as SchemaNode
 from jobshape.model import Schema
 
 __all__ = [
-    "KINDS", "Branch", "Choice", "Node", "Tag", "Term", "Tree",
+    "CLOSING", "KINDS", "Branch", "Choice", "Node", "Tag", "Term", "Tree",
     "closure", "in_place", "kind_of", "kinds_of", "named_kinds",
 ]  # fmt: skip
 
 # Every JSON value has exactly one of these kinds. A fraction is a number that is not an integer.
 KINDS = ("string", "integer", "fraction", "boolean", "array", "object", "null")
+# Set to false, either of these keywords closes an object to undeclared properties.
+CLOSING = ("additionalProperties", "unevaluatedProperties")
 _KINDS_BY_CLASS = {str: "string", int: "integer", bool: "boolean", list: "array", dict: "object"}
 
 Term: TypeAlias = "tuple[Node, ...]"

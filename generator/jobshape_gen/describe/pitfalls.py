@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from jobshape.codegen import steps_of
+
 from jobshape_gen.describe.nodes import KINDS, Node, Term, Tree, closure, kind_of, named_kinds
 from jobshape_gen.diagnostics import Diagnostic, quote
 from jobshape_gen.source import Source
@@ -49,7 +51,7 @@ def _also_applying(node: Node, source: Source) -> Term:
     parent, steps = node.pointer, list[str]()
     while steps == [] or parent not in source.origins:
         parent, _, step = parent.rpartition("/")
-        steps.insert(0, step.replace("~1", "/").replace("~0", "~"))
+        steps[:0] = steps_of(f"/{step}")
         if not parent:
             return closure((node,))
     outer: Term = ()

@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from jobshape.codegen import is_credential, opts_out, rewrite
+from jobshape.codegen import is_credential, opts_out, rewrite, steps_of
 
 from jobshape_gen.describe.nodes import Node, Tree, closure, in_place
 from jobshape_gen.description import (
@@ -46,7 +46,7 @@ def mark_listed_secrets(source: Source, tree: Tree) -> None:
     for owner in map(tree.node, source.origins):
         listed = owner.schema.get(SECRET_LIST)
         for pointer in listed if isinstance(listed, list) else ():
-            steps = [s.replace("~1", "/").replace("~0", "~") for s in str(pointer).split("/")[1:]]
+            steps = steps_of(str(pointer))
             if steps[:1] != ["properties"] or len(steps) < 2:
                 continue
             if steps[1] not in in_use or owner not in in_place((tree.root,)):

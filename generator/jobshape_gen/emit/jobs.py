@@ -5,9 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jobshape_gen.description import JobDescription, Scalar
-from jobshape_gen.emit.layout import WIDTH, Code, Group, prefixed
+from jobshape_gen.emit.layout import Code, Group, prefixed
 from jobshape_gen.emit.models import SCALARS
-from jobshape_gen.emit.python_text import call, docstring, lay_out, literal, natural_order, string
+from jobshape_gen.emit.python_text import (
+    call,
+    docstring,
+    import_statement,
+    lay_out,
+    literal,
+    natural_order,
+    string,
+)
 from jobshape_gen.emit.templating import render_template
 
 
@@ -33,16 +41,6 @@ def emit_job(job: JobDescription) -> str:
         types=import_statement(".models", [job.input_name, *_result_types(job)]),
         definition=lay_out(_definition(job)),
         docstring=docstring(job.table.comment),
-    )
-
-
-def import_statement(module: str, names: Sequence[str], indent: str = "") -> str:
-    """Return the statement that imports these names, on one line if that fits."""
-    line = f"{indent}from {module} import {', '.join(names)}"
-    return (
-        line
-        if len(line) <= WIDTH
-        else lay_out(Group(f"from {module} import (", names, ")"), indent)
     )
 
 

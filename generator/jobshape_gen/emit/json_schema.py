@@ -14,10 +14,14 @@ from jobshape_gen.stamp import stamp
 _json = json.JSONEncoder(ensure_ascii=False).encode
 
 
+def without_extensions(document: Mapping[str, Any]) -> Any:
+    """Drop the `x-` keywords, which strict validators refuse. Standard ones repeat their rules."""
+    return rewrite(document, lambda s: {k: v for k, v in s.items() if not k.startswith("x-")})
+
+
 def emit_json_schema(document: Mapping[str, Any], path: PurePosixPath) -> str:
     """Write a schema with one line for each keyword of its root, property and definition."""
-    # Strict validators refuse `x-` keywords. Their rules are also there as standard keywords.
-    schema = rewrite(document, lambda s: {k: v for k, v in s.items() if not k.startswith("x-")})
+    schema = without_extensions(document)
     comment = " ".join(filter(None, (stamp(path), "Do not edit.", schema.pop("$comment", None))))
     lines = []
     for keyword, value in {"$schema": schema["$schema"], "$comment": comment, **schema}.items():

@@ -33,11 +33,12 @@ from jobshape_gen.description import (
     variants_within,
 )
 from jobshape_gen.emit.copies import copied_definitions
-from jobshape_gen.emit.layout import WIDTH, Code, Group, one_of, prefixed
+from jobshape_gen.emit.layout import Code, Group, one_of, prefixed
 from jobshape_gen.emit.python_text import (
     call,
     docstring,
     import_order,
+    import_statement,
     lay_out,
     lay_out_data,
     literal,
@@ -190,12 +191,10 @@ def reexports(job: JobDescription, own: Iterable[str], *, is_older: bool) -> Ree
     """Return the import of a job's shared types, and an `__all__` with those and its own names."""
     if not job.shared_names:
         return Reexports("", "")
-    start = f"from {'..' + '.' * is_older}{SHARED} import "
     names = sorted(job.shared_names, key=lambda name: import_order(name, ignore_case=True))
-    line = start + ", ".join(names)
     exported = literal(sorted({*names, *own}, key=import_order), filled=True)
     return Reexports(
-        line if len(line) <= WIDTH else lay_out(Group(f"{start}(", names, ")")),
+        import_statement(f"{'..' + '.' * is_older}{SHARED}", names),
         lay_out(prefixed("__all__ = ", exported)),
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jobshape_gen.emit.layout import (
@@ -58,6 +58,16 @@ def literal(value: Any, *, filled: bool = False) -> Code:
 def call(function: str, *arguments: Code, **keywords: Code) -> Code:
     named = (prefixed(f"{name}=", value) for name, value in keywords.items())
     return Group(f"{function}(", [*arguments, *named], ")")
+
+
+def import_statement(module: str, names: Sequence[str], indent: str = "") -> str:
+    """Return the statement that imports these names, on one line if that fits."""
+    line = f"{indent}from {module} import {', '.join(names)}"
+    return (
+        line
+        if len(line) <= WIDTH
+        else lay_out(Group(f"from {module} import (", names, ")"), indent)
+    )
 
 
 def natural_order(name: str) -> list[tuple[str, int]]:

@@ -7,8 +7,6 @@ import re
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
-from jobshape.codegen import rewrite
-
 from jobshape_gen.description import (
     ANY,
     Alias,
@@ -27,6 +25,7 @@ from jobshape_gen.description import (
     union,
 )
 from jobshape_gen.emit.copies import copied_definitions, is_importable
+from jobshape_gen.emit.json_schema import without_extensions
 from jobshape_gen.emit.layout import (
     DATA_WIDTH,
     WIDTH,
@@ -99,8 +98,7 @@ def _constant(name: str, document: Mapping[str, Any], copies: Container[str]) ->
     if definitions := document.get("$defs"):
         imported = {key: _Name(f"{SHARED}.{key}") for key in definitions if key in copies}
         document = {**document, "$defs": definitions | imported}
-    # Ajv's strict mode rejects keywords that it does not know.
-    schema = rewrite(document, lambda s: {k: v for k, v in s.items() if not k.startswith("x-")})
+    schema = without_extensions(document)
     return _lay_out_data(prefixed(f"export const {name} = ", _value(schema)), end=" as const;")
 
 

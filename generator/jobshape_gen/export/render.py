@@ -15,9 +15,9 @@ from jobshape_gen.emit.models import (
     emit_shared_models,
     emit_shared_schema,
 )
+from jobshape_gen.emit.outputs import typescript_files
 from jobshape_gen.emit.python_text import string
 from jobshape_gen.emit.templating import render_template
-from jobshape_gen.emit.typescript import emit_shared_typescript, emit_typescript
 from jobshape_gen.export.package import Package
 from jobshape_gen.export.typed_dicts import emit_shared_typed_dicts, emit_typed_dicts
 from jobshape_gen.names import SHARED, SHARED_SCHEMA
@@ -94,11 +94,8 @@ def _job_files(
 
 
 def _npm_files(project: Project, package: Package) -> dict[str, str]:
-    jobs = project.jobs
-    modules = {"client": emit_client(jobs)}
-    modules |= {f"{job.module}/types": emit_typescript(job, project.shared) for job in jobs}
-    if project.shared.types:
-        modules[SHARED] = emit_shared_typescript(project.shared)
+    files = {"client.ts": emit_client(project.jobs), **typescript_files(project)}
+    modules = {name.removesuffix(".ts"): text for name, text in files.items()}
     sources = {f"typescript/{name}.ts": text for name, text in modules.items()}
     entries = {
         name: {"types": f"./lib/{name}.d.ts", "default": f"./lib/{name}.js"} for name in modules

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote, urljoin
 
+from jobshape.codegen import steps_of
+
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, did_you_mean, quote
 from jobshape_gen.load.documents import Document, Location
 from jobshape_gen.load.drafts import CONTAINERS, LATEST, Draft, subschemas
@@ -212,8 +214,8 @@ class Graph:
         # Strictly, "#/" names the key "", but people write it for the whole schema.
         if fragment == "/" and isinstance(location.value, dict) and "" not in location.value:
             return location
-        for token in fragment.split("/")[1:]:
-            key, value = token.replace("~1", "/").replace("~0", "~"), location.value
+        for key in steps_of(fragment):
+            value = location.value
             options = list(map(str, range(len(value)))) if isinstance(value, list) else value
             if not isinstance(value, dict | list) or key not in options:
                 known = options if isinstance(value, dict) else ()

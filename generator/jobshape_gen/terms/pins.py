@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from jobshape_gen.description import SchemaDescription
 from jobshape_gen.diagnostics import Diagnostic, quote
 from jobshape_gen.load.documents import Document, Location
 from jobshape_gen.load.drafts import ANNOTATIONS, CONTAINERS, KEYWORDS
@@ -49,7 +47,8 @@ def load_pins(project: Project, diagnostics: list[Diagnostic]) -> dict[str, Pin]
     settings = project.settings
     if not settings.vocabulary:
         return {}
-    loaded = {at.document for schema in _schemas_of(project) for at in schema.origins.values()}
+    schemas = (each for job in project.jobs for each in job.schemas)
+    loaded = {at.document for schema in schemas for at in schema.origins.values()}
     documents = DocumentCache(settings.schema_folder, loaded)
     checked = {each.label for each in loaded}
     names: dict[str, str] = {}
@@ -66,14 +65,6 @@ def load_pins(project: Project, diagnostics: list[Diagnostic]) -> dict[str, Pin]
         # A file that a job uses has been checked already, and under that job's draft.
         diagnostics += (each for each in found if each.file not in checked and not each.is_warning)
     return pins
-
-
-def _schemas_of(project: Project) -> Iterator[SchemaDescription]:
-    """Yield each job's input, and the holder of its result."""
-    for job in project.jobs:
-        yield job.input
-        if job.result:
-            yield job.result.holder
 
 
 def _resolve(

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 from jobshape.codegen import RESULT, SHARED_NAME, without_prose
 
-from jobshape_gen.describe.nodes import Node, Term, Tree, closure
+from jobshape_gen.describe.nodes import CLOSING, Node, Term, Tree, closure
 from jobshape_gen.description import TYPED_FORMATS
 from jobshape_gen.x_patterns import RULE
 
 _NOT_RULES = frozenset({"$defs", "$schema", "default", "writeOnly"})
 _X_TYPE_KEYWORDS = frozenset({"x-type", "x-digits", "x-places", "x-sign"})
-_CLOSING = ("additionalProperties", "unevaluatedProperties")
 # A type also shows the types of the values under these keywords.
 _TYPED_MEMBERS = ("additionalProperties", "items", "prefixItems")
 
@@ -149,7 +148,7 @@ class Rules:
             return None
         if node in self._in_rows and keyword in ("additionalProperties", "properties", "required"):
             # Where several subschemas declare properties, it matters which of them is closed.
-            is_plain = node in self._sole_declarers or node.schema.keys().isdisjoint(_CLOSING)
+            is_plain = node in self._sole_declarers or node.schema.keys().isdisjoint(CLOSING)
             if keyword == "properties" and not is_plain:
                 return _json(sorted(value))
             if keyword != "additionalProperties" or (value is False and is_plain):
@@ -157,7 +156,7 @@ class Rules:
         inner = {steps[1:]: each for steps, each in node.subschemas() if steps[0] == keyword}
         if not inner:
             return _json(sorted(value) if keyword == "required" else value)
-        # With patterns, a map's one type for its values does not say which keys may have which.
+        # A map's type merges its `patternProperties`, so it cannot stand in for their rules.
         is_typed = keyword in _TYPED_MEMBERS and "patternProperties" not in node.schema
         within = beside if is_typed else None
         texts = {

@@ -17,6 +17,7 @@ from jobshape import REMOVE, Job
 from jobshape._cli.diagnostics import printable, quote
 from jobshape._cli.internals import path_of
 from jobshape._cli.terminal import fail, say
+from jobshape.model._schema import steps_of
 
 SetFields = Annotated[
     list[str] | None,
@@ -100,8 +101,7 @@ def _types_at(root: Any, path: tuple[str, ...]) -> Types:
     @cache
     def behind(reference: str, path: tuple[str, ...]) -> Types:
         schema = root
-        for step in unquote(reference).split("/")[1:]:
-            name = step.replace("~1", "/").replace("~0", "~")
+        for name in steps_of(unquote(reference)):
             schema = schema[int(name) if isinstance(schema, list) else name]
         return at(schema, path)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -164,3 +164,9 @@ def opts_out(nodes: Iterable[Node]) -> bool:
 def property_opts_out(owners: Iterable[Node], name: str) -> bool:
     """Return whether an object's subschemas say `writeOnly: false` of one of its properties."""
     return opts_out(each for owner in in_place(owners) for each in owner.for_property(name))
+
+
+def extras_opt_out(owners: Sequence[Node]) -> bool:
+    """Return whether an object's subschemas say `writeOnly: false` of its undeclared properties."""
+    others = (each for owner in in_place(owners) for each in owner.under("additionalProperties"))
+    return opts_out(owners) or opts_out(others)

@@ -18,14 +18,14 @@ from typing_extensions import TypeAliasType
 from ._credentials import (
     PAIRS,
     URL_PASSWORD,
+    extras_opt_out,
     has_opt_outs,
     has_url_password,
     is_credential,
     is_paired_credential,
-    opts_out,
     property_opts_out,
 )
-from ._nodes import Graph, Node, in_place
+from ._nodes import Graph, Node
 from ._properties import (
     REDACTED,
     Property,
@@ -190,9 +190,7 @@ def _read_secrecy(model: type[BaseModel]) -> ModelSecrecy:
     }
     if members.extras is None:
         return ModelSecrecy(declared, None)
-    others = (each for owner in in_place(owners) for each in owner.under("additionalProperties"))
-    is_shown = opts_out(owners) or opts_out(others)
-    return ModelSecrecy(declared, of(members.extras, members.secret_extras, is_shown))
+    return ModelSecrecy(declared, of(members.extras, members.secret_extras, extras_opt_out(owners)))
 
 
 secrecy_of: Callable[[type[BaseModel]], ModelSecrecy] = cache(_read_secrecy)

@@ -79,6 +79,11 @@ def pointer_below(pointer: str, *steps: str | int) -> str:
     return pointer
 
 
+def steps_of(pointer: str) -> list[str]:
+    """Split a JSON pointer into its unescaped keys and indexes."""
+    return [each.replace("~1", "/").replace("~0", "~") for each in pointer.split("/")[1:]]
+
+
 def rewrite(schema: Any, change: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
     """Pass a copy of each schema object through `change`, leaving data such as `const` alone."""
     if not isinstance(schema, dict):
@@ -137,8 +142,7 @@ class Schema:
     def lookup(self, pointer: str) -> Any:
         """Return the part of the document at a JSON pointer."""
         found: Any = self.document
-        for step in pointer.split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
+        for key in steps_of(pointer):
             found = found[int(key) if isinstance(found, list) else key]
         return found
 

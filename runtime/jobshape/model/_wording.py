@@ -7,19 +7,19 @@ from typing import Any
 
 from ._errors import NOT_ALLOWED, as_json, listed, type_phrases
 from ._nodes import Node, closure
-from ._schema import without_prose
+from ._schema import steps_of, without_prose
 
 _MAX_QUOTED_SCHEMA = 120
 
 
 def forbidden(node: Node) -> str:
     """Return the message for a value at a subschema that is `false`."""
-    *_, keyword, name = ["", *node.pointer.split("/")]
+    *_, keyword, name = ["", "", *steps_of(node.pointer)]
     if name in ("then", "else") and keyword != "properties":
         [condition] = node.tree.node(node.pointer.rpartition("/")[0]).under("if")
         return negated(condition) if name == "then" else f"Input should fit {_quoted(condition)}"
     if keyword == "dependentSchemas":
-        return f"Input should not have {as_json(name.replace('~1', '/').replace('~0', '~'))}"
+        return f"Input should not have {as_json(name)}"
     return NOT_ALLOWED
 
 

@@ -13,13 +13,12 @@ from jobshape_gen.compare.changes.differences import Difference, inputs_if
 from jobshape_gen.compare.changes.pairing import ClassMatch, PathPair, Slot, declared
 from jobshape_gen.compare.paths import Path, Wildcard, format_path
 from jobshape_gen.compare.secrets import ExampleSecrets
-from jobshape_gen.describe.nodes import in_place
+from jobshape_gen.describe.nodes import CLOSING, in_place
 from jobshape_gen.description import ANY, Field, Record
 from jobshape_gen.diagnostics import quote
 from jobshape_gen.source import RENAMED_FROM
 
 _MAX_RENAME_CANDIDATES = 20
-_CLOSING = ("additionalProperties", "unevaluatedProperties")
 
 
 def field_differences(pair: PathPair, constraints: Constraints) -> Iterator[Difference]:
@@ -87,7 +86,7 @@ def _of_class(pair: PathPair, match: ClassMatch, constraints: Constraints) -> It
     if bool(old.extras) != bool(new.extras):
         start = "now allows" if new.extras else "no longer allows"
         message = f"{start} undeclared properties"
-        yield Difference(pair.path, message, inputs_if(not new.extras), keywords=_CLOSING)
+        yield Difference(pair.path, message, inputs_if(not new.extras), keywords=CLOSING)
     elif old.secret_extras != new.secret_extras:
         yield _secrecy_difference((*pair.path, Wildcard.PROPERTY), new.secret_extras)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from jobshape.codegen import without_prose
+from jobshape.codegen import steps_of, without_prose
 from jsonschema_rs.canonical.json import to_string
 
 from jobshape_gen.compare.changes.differences import Difference, Origin
@@ -51,7 +51,7 @@ def with_outer_origin(difference: Difference, pairs: Mapping[Path, PathPair]) ->
 def origin_of(view: SchemaView, node: Node) -> Origin:
     """Return where a subschema of the new schema was written."""
     location = view.schema.origins.get(node.pointer, view.schema.origins["#"])
-    steps = [step.replace("~1", "/").replace("~0", "~") for step in node.pointer.split("/")[1:]]
+    steps = steps_of(node.pointer)
     if steps[:1] == ["$defs"] and steps[1] in view.schema.uses:
         return Origin(location, view.schema.uses[steps[1]].name, _path_along(steps[2:]))
     return Origin(location)

@@ -55,7 +55,8 @@ def _replayed(
     return DerivedUpgrade()
 
 
-def _schemas(job: JobDescription | None) -> tuple[SchemaDescription | None, ...]:
+def input_and_result(job: JobDescription | None) -> tuple[SchemaDescription | None, ...]:
+    """Return a job's two schemas, with None in the place of one that is missing."""
     return (job.input, job.result.holder if job.result else None) if job else (None, None)
 
 
@@ -72,7 +73,7 @@ def _with_rules(baseline: JobDescription, previous: JobDescription) -> JobDescri
     of_input, of_result = (
         replace(_replayed(old, new, kept), renames=kept.renames) if old and new else kept
         for old, new, kept in zip(
-            _schemas(previous), _schemas(baseline), _upgrades(baseline), strict=True
+            input_and_result(previous), input_and_result(baseline), _upgrades(baseline), strict=True
         )
     )
     return replace(baseline, upgrade=of_input, result_upgrade=of_result)
@@ -108,14 +109,14 @@ class _History:
         self._definitions = {
             label
             for job in baselines
-            for schema in filter(None, _schemas(job))
+            for schema in job.schemas
             for use in schema.uses.values()
             for label in (use.source, use.name)
         }
         self._accepted = {
             _written(job.name, schema, pointer, old)
             for job in baselines
-            for schema in filter(None, _schemas(job))
+            for schema in job.schemas
             for pointer, old in keywords_in(schema, RENAMED_FROM).items()
         }
         self._misplaced: list[Diagnostic] = []
@@ -131,7 +132,11 @@ class _History:
         same = next((each for each in baselines if each.version == job.version), None)
         previous = next((each for each in baselines[::-1] if each.version < job.version), None)
         versions = zip(
-            _schemas(job), _schemas(same), _upgrades(same), _schemas(previous), strict=True
+            input_and_result(job),
+            input_and_result(same),
+            _upgrades(same),
+            input_and_result(previous),
+            strict=True,
         )
         (of_input, pending), (of_result, pending_result) = (
             self._of_schema(job.name, *each) for each in versions
