@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from jobshape import App, Job
-from jobshape._store.db import tables
+from jobshape._queue.store.db import tables
 from jobshape_gen.packages import open_package
 from support.runs import Hand
 

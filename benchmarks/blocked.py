@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jobshape import App, Job
-from jobshape._rules.lifecycle import Outcome
+from jobshape._queue.rules.lifecycle import Outcome
 from jobshape_gen.packages import open_package
 from support.runs import Hand
 

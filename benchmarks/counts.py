@@ -8,8 +8,8 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from jobshape import App, Job
-from jobshape._store.db import tables
-from jobshape._store.migrate.formats import counting_all
+from jobshape._queue.store.db import tables
+from jobshape._queue.store.migrate.formats import counting_all
 from jobshape.http import mount
 from jobshape_gen.packages import open_package
 from support.runs import Hand

@@ -52,9 +52,9 @@ from jobshape._records import (
 
 if TYPE_CHECKING:
     from jobshape._app import App
-    from jobshape._store import is_outage
+    from jobshape._queue.store import is_outage
 else:
-    _LAZY = {"App": "jobshape._app", "is_outage": "jobshape._store"}
+    _LAZY = {"App": "jobshape._app", "is_outage": "jobshape._queue.store"}
 
     def __getattr__(name: str) -> Any:
         """Import the App on first use, so that importing a model does not load SQLAlchemy."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from jobshape._job import IMPORTED, Job
-from jobshape._rules import upgrading
+from jobshape._queue.rules import upgrading
 from jobshape.model import Model
 
 

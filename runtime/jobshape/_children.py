@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from jobshape._job import Job
+from jobshape._queue.rules.lifecycle import RunState
+from jobshape._queue.rules.requests import EnqueueOptions, Request, child_request
 from jobshape._records import Enqueued
-from jobshape._rules.lifecycle import RunState
-from jobshape._rules.requests import EnqueueOptions, Request, child_request
 
 _OPTIONS = [e for e in EnqueueOptions.__annotations__ if e not in ("scope", "idempotency_key")]
 

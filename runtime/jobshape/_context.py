@@ -11,8 +11,8 @@ from datetime import datetime, timedelta
 from typing import Any, Generic, NoReturn, TypedDict, TypeVar, Unpack, overload
 from uuid import UUID
 
+from jobshape._features.ledger.sending import AwaitableBool, Publishing
 from jobshape._job import InputT, Job, TargetT
-from jobshape._ledger.sending import AwaitableBool, Publishing
 from jobshape._records import Enqueued, Progress, Run, When
 from jobshape._results import InvalidResult, checked_result
 from jobshape.model import Result

@@ -15,11 +15,11 @@ from typing import Any, get_args
 
 from typing_extensions import Format
 
+from jobshape._features.schedules.definition import Definition
 from jobshape._job import Job
+from jobshape._queue.rules.lifecycle import Policy
+from jobshape._queue.rules.selection import checked_scope
 from jobshape._records import AllScopes, Announcement, Scope
-from jobshape._rules.lifecycle import Policy
-from jobshape._rules.selection import checked_scope
-from jobshape._schedules.definition import Definition
 
 Function = Callable[..., Any]
 Functions = Mapping[tuple[str, str | None], Function]

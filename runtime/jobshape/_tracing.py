@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from jobshape._queue.rules.lifecycle import Outcome, RunState
     from jobshape._records import Target
-    from jobshape._rules.lifecycle import Outcome, RunState
 
 _IS_INSTALLED = bool(find_spec("opentelemetry") and find_spec("opentelemetry.trace"))
 if _IS_INSTALLED:

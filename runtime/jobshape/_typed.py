@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from jobshape._archive.inputs import restore
 from jobshape._catalog import Catalog
+from jobshape._features.archive.inputs import restore
 from jobshape._job import Job
+from jobshape._queue.rules.upgrading import UpgradeError, upgrade_result
 from jobshape._records import Run
 from jobshape._results import has_secrets, without_secrets
-from jobshape._rules.upgrading import UpgradeError, upgrade_result
 from jobshape._secrets.scrubber import Scrubber
 from jobshape.model import Result
 from jobshape.model._properties import REDACTED

@@ -13,7 +13,7 @@ from alembic.operations import MigrateOperation
 from alembic.util import CommandError
 
 from jobshape._errors import TableMismatch
-from jobshape._store import TABLE_NAMES, scripts
+from jobshape._queue.store import TABLE_NAMES, scripts
 from jobshape.table import HANDLE, REST
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ It is not part of the public interface, and may change in any release.
 from __future__ import annotations
 
 from jobshape._app import App
-from jobshape._archive.archiver import Archiver
-from jobshape._archive.backend import Backend, Detail, Saved, SavedAssignment, Update
-from jobshape._archive.reader import Reader
-from jobshape._rules.selection import checked_limit, checked_scope
+from jobshape._features.archive.archiver import Archiver
+from jobshape._features.archive.backend import Backend, Detail, Saved, SavedAssignment, Update
+from jobshape._features.archive.reader import Reader
+from jobshape._queue.rules.selection import checked_limit, checked_scope
 
 __all__ = [
     "Backend",

@@ -34,8 +34,8 @@ from jobshape._cli.settings import (
 )
 from jobshape._cli.terminal import count, fail, reporting, say
 from jobshape._job import UpgradeRule
-from jobshape._rules.revisions import covers
-from jobshape._rules.upgrading import Steps, UpgradeError, upgrade, upgrade_result
+from jobshape._queue.rules.revisions import covers
+from jobshape._queue.rules.upgrading import Steps, UpgradeError, upgrade, upgrade_result
 from jobshape._secrets.scrubber import Scrubber
 from jobshape.model._credentials import (
     extras_opt_out,

@@ -15,10 +15,10 @@ from jobshape._app import App
 from jobshape._children import Children
 from jobshape._context import Context
 from jobshape._job import InputT, Job, ResultT
+from jobshape._queue.rules.lifecycle import RunState
+from jobshape._queue.rules.requests import make_request, new_handle
 from jobshape._records import Assignment, Ending, Run, When
 from jobshape._results import checked_result
-from jobshape._rules.lifecycle import RunState
-from jobshape._rules.requests import make_request, new_handle
 
 __all__ = [
     "Child",

@@ -6,9 +6,9 @@ from typing import get_args
 
 import pytest
 from jobshape import App, Ending, Waiting
+from jobshape._queue.rules.requests import EnqueueOptions
+from jobshape._queue.rules.selection import Filter
 from jobshape._records import EventKind
-from jobshape._rules.requests import EnqueueOptions
-from jobshape._rules.selection import Filter
 from support.compilers import REPOSITORY
 from support.pages import DOCS, blocks, run
 

@@ -8,7 +8,7 @@ from collections import Counter
 from functools import cache
 
 import pytest
-from jobshape._rules.revisions import covers
+from jobshape._queue.rules.revisions import covers
 from jobshape.model._schema import validator_for
 from jobshape_gen.compare.compatibility import SchemaPair
 from jobshape_gen.compare.jobs import compare

@@ -1,6 +1,6 @@
 """`jobshape diff` and the runtime agree on whether a schema accepts an earlier one's inputs."""
 
-from jobshape._rules.revisions import Revision, compare_revisions, covers
+from jobshape._queue.rules.revisions import Revision, compare_revisions, covers
 from jobshape.model._schema import without_prose
 from jobshape_gen.compare.compatibility import is_compatible
 from jobshape_gen.compare.jobs import compare

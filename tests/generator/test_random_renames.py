@@ -5,7 +5,7 @@ import random
 
 import jsonschema
 import pytest
-from jobshape._rules.upgrading import Steps, upgrade
+from jobshape._queue.rules.upgrading import Steps, upgrade
 
 NAMES = ["a", "b", "c", "d", "items", "properties", "x/y", "*"]
 SCALARS = {"integer": int, "string": str}

@@ -8,8 +8,8 @@ from functools import cache
 import pytest
 import sqlalchemy as sa
 from jobshape import App
-from jobshape._store.query import news
-from jobshape._worker.attempts import RunningAttempt
+from jobshape._queue.store.query import news
+from jobshape._queue.worker.attempts import RunningAttempt
 from support.counting import check_counts
 from support.databases import empty_postgres
 from support.servers import redis_url, through_pgbouncer
@@ -132,7 +132,7 @@ def start_timeout(monkeypatch):
 @pytest.fixture
 def quick_renewals(monkeypatch):
     """Have workers renew their leases, and look for expired ones, every 50 ms."""
-    monkeypatch.setattr("jobshape._worker.lease._MOST_SECONDS_BETWEEN_RENEWALS", 0.05)
+    monkeypatch.setattr("jobshape._queue.worker.lease._MOST_SECONDS_BETWEEN_RENEWALS", 0.05)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from celery import Celery
 from jobshape import App, Degraded, Fail, RetryAfter
-from jobshape._store import is_outage
+from jobshape._queue.store import is_outage
 from jobshape.celery import attach
 
 from generated.jobs import harvest, merge_pages, scan_page, translate

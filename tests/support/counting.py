@@ -4,9 +4,9 @@ from collections import Counter
 
 import sqlalchemy as sa
 from jobshape import ALL_SCOPES
-from jobshape._store.counts import totals
-from jobshape._store.counts.changes import minute_of
-from jobshape._store.db.tables import runs
+from jobshape._queue.store.counts import totals
+from jobshape._queue.store.counts.changes import minute_of
+from jobshape._queue.store.db.tables import runs
 
 _ASSIGNMENTS = sa.text("SELECT scope, job, status FROM jobshape_assignments")
 _ENTRIES_READ = sa.text(

@@ -5,10 +5,10 @@ import time
 from contextlib import contextmanager
 from datetime import timedelta
 
-from jobshape._rules.leases import Renewal
-from jobshape._rules.lifecycle import ENDINGS, Outcome, Policy
-from jobshape._rules.starting import Capabilities
-from jobshape._store import Demand, Report
+from jobshape._queue.rules.leases import Renewal
+from jobshape._queue.rules.lifecycle import ENDINGS, Outcome, Policy
+from jobshape._queue.rules.starting import Capabilities
+from jobshape._queue.store import Demand, Report
 
 from generated.jobs import harvest, ingest, scan_page, translate
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from celery import Celery, signals
 from celery.contrib.testing.worker import start_worker
 from jobshape import App
-from jobshape._rules.starting import Capabilities
+from jobshape._queue.rules.starting import Capabilities
 from jobshape.celery._broker import Broker
 from jobshape.celery._engine import Engine
 from jobshape.celery._routes import TASK

@@ -19,7 +19,7 @@ from jobshape._cli.settings import Settings
 from jobshape._cli.terminal import fail
 
 if TYPE_CHECKING:
-    from jobshape._rules.upgrading import Steps
+    from jobshape._queue.rules.upgrading import Steps
 
 _NUMBERS = count()
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from jobshape import App, Job, Migrated, Scope
+from jobshape._queue.rules.correcting import apply as apply_changes
+from jobshape._queue.rules.correcting import path_of
+from jobshape._queue.rules.revisions import Prover, Revision
+from jobshape._queue.rules.selection import Filter, filterable_columns, handle_ending
+from jobshape._queue.store import scripts
+from jobshape._queue.worker.config import GRACE
+from jobshape._queue.worker.signals import Interrupted, calling_on_signal, interrupting
 from jobshape._records import FINISHED_REMEDY
-from jobshape._rules.correcting import apply as apply_changes
-from jobshape._rules.correcting import path_of
-from jobshape._rules.revisions import Prover, Revision
-from jobshape._rules.selection import Filter, filterable_columns, handle_ending
-from jobshape._store import scripts
-from jobshape._worker.config import GRACE
-from jobshape._worker.signals import Interrupted, calling_on_signal, interrupting
 
 __all__ = [
     "FINISHED_REMEDY",

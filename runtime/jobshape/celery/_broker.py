@@ -17,8 +17,8 @@ from kombu.transport import virtual
 
 from jobshape._catalog import Catalog
 from jobshape._log import log
-from jobshape._store import MESSAGE_BATCH, Store, is_outage
-from jobshape._worker.outages import ErrorLog
+from jobshape._queue.store import MESSAGE_BATCH, Store, is_outage
+from jobshape._queue.worker.outages import ErrorLog
 from jobshape.celery._routes import TASK, queue_for
 
 _REST_SECONDS = 5  # The pause after a failure, so that an outage does not slow every enqueue.

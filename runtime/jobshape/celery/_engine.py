@@ -19,9 +19,9 @@ from jobshape import WorkerExhausted
 from jobshape._app import DEFAULT_URL, App
 from jobshape._job import Job
 from jobshape._log import log
-from jobshape._rules.selection import job_name, well_formed
-from jobshape._worker.signals import calling_on_signal
-from jobshape._worker.worker import Worker
+from jobshape._queue.rules.selection import job_name, well_formed
+from jobshape._queue.worker.signals import calling_on_signal
+from jobshape._queue.worker.worker import Worker
 from jobshape.celery._broker import Broker
 from jobshape.celery._routes import TASK
 from jobshape.celery._sources import Messages, Sweep

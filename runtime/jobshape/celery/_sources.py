@@ -8,9 +8,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
-from jobshape._store import Demand, Exchange
-from jobshape._worker.config import POLL_SECONDS
-from jobshape._worker.sources import Polling, WorkerView
+from jobshape._queue.store import Demand, Exchange
+from jobshape._queue.worker.config import POLL_SECONDS
+from jobshape._queue.worker.sources import Polling, WorkerView
 from jobshape.celery._broker import Broker
 
 _LOCK_SECONDS = 1  # A run that is locked for longer gives up its slot, and is sent again.

@@ -47,7 +47,7 @@ class Interface:
     def of(cls, job: Job[Any, Any]) -> Interface:
         """Describe a generated job, for a running server."""
         # The generator imports this module too, and must not load the store.
-        from jobshape._rules.selection import filterable_columns
+        from jobshape._queue.rules.selection import filterable_columns
 
         schemas = {each.version: each.schema for each in job.versions}
         tables = tuple(

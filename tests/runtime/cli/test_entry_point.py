@@ -44,7 +44,7 @@ def test_a_command_on_runs_loads_no_generator_module(group, command):
     process = group.start("command", "jobshape", *command.split(), "--app", "support.served:app")
     assert process.wait(120) == 0
     modules = imported(group)
-    assert "jobshape._store" in modules
+    assert "jobshape._queue.store" in modules
     assert [each for each in modules if each.startswith("jobshape_gen")] == []
 
 
@@ -66,4 +66,4 @@ def test_the_generator_does_not_load_the_store(group, tmp_path):
         assert group.start(command, "jobshape", command).wait(120) == 0
     modules = imported(group)
     assert "jobshape_gen.project" in modules
-    assert "jobshape._store" not in modules
+    assert "jobshape._queue.store" not in modules

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 from jobshape import App
-from jobshape._rules import requests
+from jobshape._queue.rules import requests
 from support.compilers import REPOSITORY
 from support.projects import closed
 from support.runs import HOUR, LEASE, UPLOAD, Hand, reap

@@ -36,7 +36,7 @@ app.handler(translate)(lambda job, ctx: None)
 
 # A worker whose connection is silent may be unable to log that it is stopping.
 REPORT_STOPS = """
-from jobshape._worker.worker import Worker
+from jobshape._queue.worker.worker import Worker
 
 stop = Worker.stop
 Worker.stop = lambda worker: stop(worker) or os.write(2, b"Got a signal\\n")

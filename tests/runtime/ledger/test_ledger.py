@@ -10,9 +10,9 @@ from decimal import Decimal
 import pytest
 import sqlalchemy as sa
 from jobshape import Degraded
-from jobshape._ledger import fingerprints
-from jobshape._store import ledger
-from jobshape._store.db.tables import workers
+from jobshape._features.ledger import fingerprints
+from jobshape._queue.store import ledger
+from jobshape._queue.store.db.tables import workers
 from jobshape.testing import context
 from pydantic import BaseModel, HttpUrl, SecretStr
 from support.processes import processes
@@ -174,7 +174,7 @@ def test_a_long_pass_asks_the_database_seldom_and_still_sees_each_change(source,
     source.records = {f"{n}.": {"n": n} for n in range(3000)}
     app.adopt(harvest, source.records)
     source.records["2000."] = {"n": 0}
-    monkeypatch.setattr("jobshape._store.ledger_cache._TRUSTED_SECONDS", 3600)
+    monkeypatch.setattr("jobshape._queue.store.ledger_cache._TRUSTED_SECONDS", 3600)
     asked, find = [], ledger.find
     monkeypatch.setattr(ledger, "find", lambda *arguments: asked.append(1) or find(*arguments))
     assert (source.run(), source.counts) == ("2000.", ("delivered", 1, 2999))

@@ -4,7 +4,7 @@ import json
 from datetime import date
 
 import pytest
-from jobshape._archive.inputs import restore
+from jobshape._features.archive.inputs import restore
 from jobshape.model._redaction import redact
 from pydantic import ValidationError
 from support.compilers import mypy, tsc

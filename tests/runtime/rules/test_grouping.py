@@ -1,7 +1,7 @@
 """Errors with one cause share a key."""
 
 import pytest
-from jobshape._rules.grouping import error_key
+from jobshape._queue.rules.grouping import error_key
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from jobshape._rules import coalescing, lifecycle, starting
-from jobshape._rules.leases import Renewal
-from jobshape._rules.lifecycle import Outcome, Policy, RunState
+from jobshape._queue.rules import coalescing, lifecycle, starting
+from jobshape._queue.rules.leases import Renewal
+from jobshape._queue.rules.lifecycle import Outcome, Policy, RunState
 
 NOW, SECOND = datetime(2027, 1, 1, tzinfo=UTC), timedelta(seconds=1)
 

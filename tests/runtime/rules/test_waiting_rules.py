@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from jobshape._rules import dependencies, lifecycle, limits, starting
-from jobshape._rules.lifecycle import Outcome, Policy, RunState
-from jobshape._rules.requests import child_request, make_request
+from jobshape._queue.rules import dependencies, lifecycle, limits, starting
+from jobshape._queue.rules.lifecycle import Outcome, Policy, RunState
+from jobshape._queue.rules.requests import child_request, make_request
 from jobshape.model import Concurrency
 
 from generated.jobs import harvest, scan_page

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import pytest
 import pytz
 from dateutil import tz
-from jobshape._schedules.cadence import make_cadence
-from jobshape._store.db.transaction import Transaction
+from jobshape._features.schedules.cadence import make_cadence
+from jobshape._queue.store.db.transaction import Transaction
 from jobshape.testing import advance_clock
 from support.runs import HOUR, reap
 

@@ -10,8 +10,8 @@ from itertools import islice, pairwise
 
 import pytest
 from jobshape import ALL_SCOPES, App, GateRefused
-from jobshape._schedules.cadence import make_cadence
-from jobshape._store import schedules as stored_schedules
+from jobshape._features.schedules.cadence import make_cadence
+from jobshape._queue.store import schedules as stored_schedules
 from jobshape.testing import advance_clock
 from support.compilers import REPOSITORY
 from support.databases import run_script

@@ -8,11 +8,11 @@ from uuid import UUID
 import pytest
 import sqlalchemy as sa
 from jobshape import is_outage
-from jobshape._rules.leases import Renewal
-from jobshape._rules.lifecycle import Outcome
-from jobshape._store import Demand
-from jobshape._store.claiming import claims
-from jobshape._store.connections import deadlines
+from jobshape._queue.rules.leases import Renewal
+from jobshape._queue.rules.lifecycle import Outcome
+from jobshape._queue.store import Demand
+from jobshape._queue.store.claiming import claims
+from jobshape._queue.store.connections import deadlines
 from support.connections import Opener, scalar
 from support.counting import check_counts, note_work
 from support.databases import run_script
@@ -187,7 +187,7 @@ def test_a_worker_that_freezes_during_a_write_gives_up_its_locks(opener, server,
         if not freed:
             freed.append(eventually(lambda: scalar(outside, unlocked), 15))
 
-    monkeypatch.setattr("jobshape._store.store._MIN_IDLE_TIMEOUT", timedelta(0))
+    monkeypatch.setattr("jobshape._queue.store.store._MIN_IDLE_TIMEOUT", timedelta(0))
     app, outside, freed = opener.app(server), opener.engine(server), []
     hand, handle = Hand(app), reap(app)
     monkeypatch.setattr("support.runs.LEASE", timedelta(seconds=1))
@@ -217,7 +217,7 @@ def test_a_worker_with_a_full_pool_goes_on_after_a_column_changes_its_type(opene
 
 
 def test_batches_share_a_statement_whichever_properties_vary(project, opener, server, monkeypatch):
-    monkeypatch.setattr("jobshape._store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
     names = [f"p{number}" for number in range(10)]
     job = project.release(closed({name: {"type": "string"} for name in names}))
     app = opener.app(server)

@@ -8,12 +8,12 @@ from itertools import pairwise
 import pytest
 import sqlalchemy as sa
 from jobshape import App
-from jobshape._rules.leases import Renewal
-from jobshape._store import Demand, Store
-from jobshape._store.claiming import claims
-from jobshape._store.db.tables import HAS_ENDING_TO_PASS_ON, events, runs, workers
-from jobshape._store.queue import children, control
-from jobshape._store.waiting import followups, parking
+from jobshape._queue.rules.leases import Renewal
+from jobshape._queue.store import Demand, Store
+from jobshape._queue.store.claiming import claims
+from jobshape._queue.store.db.tables import HAS_ENDING_TO_PASS_ON, events, runs, workers
+from jobshape._queue.store.queue import children, control
+from jobshape._queue.store.waiting import followups, parking
 from support.runs import HOUR, Hand, ask, eventually, reap, request, scan, working
 
 from generated.jobs import harvest, scan_page, translate

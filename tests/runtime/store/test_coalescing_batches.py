@@ -3,8 +3,8 @@
 import random
 
 import pytest
-from jobshape._rules import appending, coalescing
-from jobshape._store.queue import growing, inputs
+from jobshape._queue.rules import appending, coalescing
+from jobshape._queue.store.queue import growing, inputs
 from support.projects import closed
 from support.runs import Hand
 

@@ -2,7 +2,7 @@
 
 import pytest
 from jobshape import ALL_SCOPES, REMOVE, GateRefused, RetryRefused
-from jobshape._store.queue import corrections
+from jobshape._queue.store.queue import corrections
 from pydantic import ValidationError
 from support.projects import closed
 from support.runs import HOUR, SECRET, UPLOAD, Hand, ask, reap, request, statuses

@@ -10,9 +10,9 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 from jobshape import ALL_SCOPES, App, testing
-from jobshape._rules.lifecycle import Outcome
-from jobshape._store.counts import changes
-from jobshape._store.query import reads, summary
+from jobshape._queue.rules.lifecycle import Outcome
+from jobshape._queue.store.counts import changes
+from jobshape._queue.store.query import reads, summary
 from support.connections import scalar
 from support.counting import check_counts, note_work
 from support.runs import HOUR, Hand, ask, reap

@@ -6,7 +6,7 @@ import traceback
 import pytest
 import sqlalchemy as sa
 from jobshape import App
-from jobshape._archive.inputs import restore
+from jobshape._features.archive.inputs import restore
 from jobshape.model._redaction import redact
 from jobshape.openapi import Interface, document
 from support.projects import closed

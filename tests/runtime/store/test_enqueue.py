@@ -323,7 +323,7 @@ def test_a_read_sees_nothing_that_is_newer_than_its_clock(open_app):
 def test_a_plain_enqueue_is_stored_once_wherever_its_connection_breaks(
     url_of, monkeypatch, has_committed
 ):
-    monkeypatch.setattr("jobshape._store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
     app, execute, broken = App(url_of("postgresql")), psycopg.Connection.execute, []
     first = reap(app)
 
@@ -343,7 +343,7 @@ def test_a_plain_enqueue_is_stored_once_wherever_its_connection_breaks(
 def test_a_plain_enqueue_is_prepared_only_without_a_pooler(
     url_of, monkeypatch, server, is_prepared
 ):
-    monkeypatch.setattr("jobshape._store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
     app, prepared = App(url_of(server)), set()
     for _ in range(10):
         reap(app)
@@ -380,7 +380,7 @@ def test_a_callers_engine_gets_a_transaction_for_its_hooks(url_of):
 
 
 def test_a_plain_enqueue_in_an_outage_raises_as_any_other(url_of, monkeypatch):
-    monkeypatch.setattr("jobshape._store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
     app = App(url_of("postgresql"))
     reap(app)
     app.engine.dispose()

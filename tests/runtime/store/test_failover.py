@@ -99,7 +99,7 @@ def test_a_callback_that_was_in_a_call_saves_nothing_from_the_lost_history(
     database, app, added, fails, monkeypatch
 ):
     # The standby has the position from which the worker read the lost events.
-    monkeypatch.setattr("jobshape._worker.callbacks._SLOW_SECONDS", 60)
+    monkeypatch.setattr("jobshape._queue.worker.callbacks._SLOW_SECONDS", 60)
     seen, gate = [], Gate()
 
     @app.on("queued", name="audit")

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from jobshape import ALL_SCOPES
-from jobshape._rules.lifecycle import Outcome
-from jobshape._store.queue import control
+from jobshape._queue.rules.lifecycle import Outcome
+from jobshape._queue.store.queue import control
 from jobshape.testing import advance_clock
 from support.runs import HOUR, LEASE, Hand, ask, kinds, reap, scan
 

@@ -11,8 +11,8 @@ import pytest
 import sqlalchemy as sa
 from jobshape import ALL_SCOPES, App
 from jobshape._job import IMPORTED
-from jobshape._store.claiming import claims
-from jobshape._store.db import membership
+from jobshape._queue.store.claiming import claims
+from jobshape._queue.store.db import membership
 from jobshape.testing import advance_clock
 from support.projects import closed
 from support.runs import HOUR, Hand, ask, eventually, reap, request

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 from jobshape import App
-from jobshape._rules.requests import child_request
+from jobshape._queue.rules.requests import child_request
 from jobshape.testing import advance_clock
 from support.projects import closed
 from support.runs import HOUR, Hand, ask, kinds, reap, request

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 from jobshape import App
-from jobshape._rules.lifecycle import Policy
+from jobshape._queue.rules.lifecycle import Policy
 from jobshape.testing import advance_clock
 from support.runs import HOUR, LEASE, Hand, announced, ask, kinds, reap, statuses
 

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from jobshape._rules.lifecycle import Outcome
+from jobshape._queue.rules.lifecycle import Outcome
 from jobshape.model import Concurrency
 from jobshape.testing import advance_clock
 from support.runs import HOUR, LEASE, Hand, reap, scan

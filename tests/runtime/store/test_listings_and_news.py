@@ -2,7 +2,7 @@
 
 import pytest
 from jobshape import ALL_SCOPES
-from jobshape._store.query import reads
+from jobshape._queue.store.query import reads
 from support.runs import Hand, ask, reap
 
 

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 from jobshape import App, testing
-from jobshape._rules.lifecycle import Outcome
-from jobshape._store import Demand
-from jobshape._store.claiming import bookmark, claims
-from jobshape._store.counts import changes as counts
+from jobshape._queue.rules.lifecycle import Outcome
+from jobshape._queue.store import Demand
+from jobshape._queue.store.claiming import bookmark, claims
+from jobshape._queue.store.counts import changes as counts
 from support.connections import scalar
 from support.counting import note_work
 from support.runs import Hand, ask, eventually, kinds, reap

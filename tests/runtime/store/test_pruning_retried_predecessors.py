@@ -18,7 +18,7 @@ def retried_until_delivered(app, hand, failures):
 @pytest.mark.parametrize("failures", [1, 3])
 @pytest.mark.parametrize("batch", [1, 500])
 def test_prune_keeps_the_retries_of_a_needed_predecessor(app, failures, batch, monkeypatch):
-    monkeypatch.setattr("jobshape._store.queue.prune._BATCH", batch)
+    monkeypatch.setattr("jobshape._queue.store.queue.prune._BATCH", batch)
     hand = Hand(app)
     handles = retried_until_delivered(app, hand, failures)
     advance_clock(app, 2 * HOUR)

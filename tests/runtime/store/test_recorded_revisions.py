@@ -2,7 +2,7 @@
 
 import pytest
 from jobshape import testing
-from jobshape._store.migrate.setup import Setup
+from jobshape._queue.store.migrate.setup import Setup
 from support.projects import closed
 
 TEXT = {"type": "string"}

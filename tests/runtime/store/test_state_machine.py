@@ -15,9 +15,9 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 from jobshape import ALL_SCOPES
-from jobshape._rules.lifecycle import ENDINGS
-from jobshape._rules.requests import child_request
-from jobshape._store.db.tables import metadata
+from jobshape._queue.rules.lifecycle import ENDINGS
+from jobshape._queue.rules.requests import child_request
+from jobshape._queue.store.db.tables import metadata
 from jobshape.testing import advance_clock
 from support.counting import check_counts
 from support.runs import HOUR, LEASE, Hand, request, scan

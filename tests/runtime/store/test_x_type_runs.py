@@ -8,9 +8,9 @@ from decimal import Decimal
 import pytest
 import sqlalchemy as sa
 from jobshape import IdempotencyConflict
-from jobshape._archive.encoding import encode
-from jobshape._archive.inputs import restore
-from jobshape._ledger.fingerprints import wire_form
+from jobshape._features.archive.encoding import encode
+from jobshape._features.archive.inputs import restore
+from jobshape._features.ledger.fingerprints import wire_form
 from support.alembic_projects import Alembic
 from support.projects import closed
 from support.x_types import DECIMAL, TIME, TIMEDELTA, decimal

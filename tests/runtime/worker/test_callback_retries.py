@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from fastapi.testclient import TestClient
 from jobshape import testing
-from jobshape._rules import callbacks as rules
+from jobshape._queue.rules import callbacks as rules
 from jobshape.http import standalone
 from support.runs import HOUR, ask, eventually, reap, working
 
@@ -138,7 +138,7 @@ def test_until_idle_makes_three_tries_and_leaves_the_rest_to_a_later_worker(open
 
 
 def test_a_callback_that_hangs_on_one_run_still_gets_the_others(memory, monkeypatch):
-    monkeypatch.setattr("jobshape._worker.callbacks._TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr("jobshape._queue.worker.callbacks._TIMEOUT_SECONDS", 0.3)
     release = threading.Event()
     receiver = Receiver(memory, lambda event: event.target == "de" and release.wait(60))
     with working(memory):

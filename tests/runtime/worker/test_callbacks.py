@@ -19,7 +19,7 @@ def recorder(app, kind, name="recorder", **options):
 
 def test_callbacks_get_each_announcement_in_order_with_the_typed_input(app, monkeypatch):
     # Separate callbacks keep one order only while none of them counts as slow.
-    monkeypatch.setattr("jobshape._worker.callbacks._SLOW_SECONDS", 60)
+    monkeypatch.setattr("jobshape._queue.worker.callbacks._SLOW_SECONDS", 60)
     seen = []
     for kind in ANNOUNCEMENTS:
 

@@ -12,8 +12,8 @@ import pytest
 import sqlalchemy as sa
 from celery import Celery
 from jobshape import App
-from jobshape._rules.lifecycle import ENDINGS
-from jobshape._store.db.tables import events
+from jobshape._queue.rules.lifecycle import ENDINGS
+from jobshape._queue.store.db.tables import events
 from redis import Redis
 from support.chaos import LEASE_SECONDS, MOST_MERGES
 from support.counting import check_counts

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from jobshape import ALL_SCOPES, Degraded, testing
-from jobshape._store import Store
+from jobshape._queue.store import Store
 from support.projects import closed
 from support.runs import SECRET, UPLOAD, reap
 

@@ -14,8 +14,8 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 from jobshape import Degraded, GiveUp
+from jobshape._queue.worker.attempts import describe
 from jobshape._secrets.scrubber import Scrubber
-from jobshape._worker.attempts import describe
 from markupsafe import escape
 from pydantic import BaseModel, ValidationError
 from support.projects import closed

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 from jobshape import ALL_SCOPES, App
-from jobshape._store.queue import prune
+from jobshape._queue.store.queue import prune
 from jobshape.testing import advance_clock
 from support.runs import HOUR, ask, eventually, reap, working
 

@@ -28,9 +28,9 @@ from datetime import timedelta
 import sentry_sdk
 from generated.jobs import awaited, plain, slow
 from jobshape import App, Degraded, Fail, GiveUp, RetryAfter
-from jobshape._rules.leases import Renewal
-from jobshape._rules.starting import Capabilities
-from jobshape._store import Demand
+from jobshape._queue.rules.leases import Renewal
+from jobshape._queue.rules.starting import Capabilities
+from jobshape._queue.store import Demand
 
 events, deferred, SECRET = [], set(), "hunter" + "2"
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 from jobshape import Degraded
-from jobshape._store import Predecessors, Store
-from jobshape._worker.related import PredecessorReader
+from jobshape._queue.store import Predecessors, Store
+from jobshape._queue.worker.related import PredecessorReader
 from support.projects import closed
 from support.runs import eventually, reap
 

@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import pytest
 from jobshape import App, WorkerExhausted, testing
-from jobshape._rules import starting
-from jobshape._store.claiming import leases
-from jobshape._worker import stopping
+from jobshape._queue.rules import starting
+from jobshape._queue.store.claiming import leases
+from jobshape._queue.worker import stopping
 from support.runs import HOUR, Hand, ask, eventually, kinds, reap, working
 
 from generated.jobs import harvest, translate

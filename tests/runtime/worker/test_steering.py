@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from jobshape import Fail, RetryAfter, testing
-from jobshape._worker import worker
+from jobshape._queue.worker import worker
 from support.runs import HOUR, ask, eventually, reap, working
 
 from generated.jobs import harvest, translate

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 from jobshape import TableMismatch, is_outage
-from jobshape._store.connections import deadlines, sqlite
+from jobshape._queue.store.connections import deadlines, sqlite
 from support.connections import Opener, scalar
 from support.databases import own_database, run_script
 from support.runs import ask, eventually, reap, working
@@ -25,7 +25,7 @@ def opener(monkeypatch):
     monkeypatch.setattr(deadlines, "SILENT_SECONDS", 0.3)
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
     monkeypatch.setattr(sqlite, "LOCK_SECONDS", 0.3)
-    monkeypatch.setattr("jobshape._store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
     with Opener() as made:
         yield made
 

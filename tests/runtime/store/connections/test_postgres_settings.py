@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime
 import pytest
 import sqlalchemy as sa
 from jobshape import GiveUp, TableMismatch, UnstorableValue
-from jobshape._store.connections import servers
-from jobshape._store.db.tables import ticks
+from jobshape._queue.store.connections import servers
+from jobshape._queue.store.db.tables import ticks
 from sqlalchemy.ext.asyncio import create_async_engine
 from support.connections import Opener, scalar
 from support.databases import own_database, run_script
@@ -97,7 +97,7 @@ def test_coalescing_in_a_callers_transaction_keeps_a_number_exact(opener, databa
 
 @pytest.mark.parametrize(("server", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
 def test_an_acknowledged_run_is_durable(opener, database, monkeypatch, server, used):
-    monkeypatch.setattr("jobshape._store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
     app = opener.app(database(synchronous_commit=server))
     app.migrate()
     run_script(
@@ -120,7 +120,7 @@ def test_the_servers_time_limits_do_not_end_a_long_statement(opener, database):
 
 
 def test_the_settings_cost_no_round_trip(opener, database, monkeypatch):
-    monkeypatch.setattr("jobshape._store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
     proxy = opener.enter_context(Proxy(database()))
     app = opener.app(proxy.url)
     reap(app), reap(app)
@@ -170,7 +170,7 @@ def runs_by_schema(opener, url):
 
 
 def test_a_run_lands_in_the_apps_queue_whatever_the_callers_path(opener, two_queues, monkeypatch):
-    monkeypatch.setattr("jobshape._store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
     app = opener.app(two_queues)
     reap(app)
     with app.engine.begin() as connection:

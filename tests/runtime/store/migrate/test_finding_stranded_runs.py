@@ -1,7 +1,7 @@
 """The filters find the runs that the summary counts, in whichever version they are stored."""
 
 import pytest
-from jobshape._store.query import stranded
+from jobshape._queue.store.query import stranded
 from support.projects import closed
 from support.runs import LEASE
 

@@ -10,8 +10,8 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 from jobshape import ALL_SCOPES, App, TableMismatch, testing
-from jobshape._store.db import tables
-from jobshape._store.migrate import formats
+from jobshape._queue.store.db import tables
+from jobshape._queue.store.migrate import formats
 from support.compilers import REPOSITORY
 from support.counting import check_counts
 from support.databases import run_script

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 import sqlalchemy as sa
-from jobshape._store.db import tables
+from jobshape._queue.store.db import tables
 from support.projects import closed
 from support.runs import eventually, working
 

@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 from jobshape import ALL_SCOPES, App, IdempotencyConflict
-from jobshape._store.db.tables import workers
-from jobshape._store.migrate import additions
+from jobshape._queue.store.db.tables import workers
+from jobshape._queue.store.migrate import additions
 from jobshape.testing import advance_clock
 from support.databases import run_script
 from support.projects import closed

@@ -1,0 +1,284 @@
+"""Exchanges a worker's outcomes for new claims, in one transaction."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from jobshape._catalog import Catalog
+from jobshape._features.ledger.entries import Source
+from jobshape._queue.rules import lifecycle, starting
+from jobshape._queue.rules.leases import LeaseLost, Renewal
+from jobshape._queue.rules.lifecycle import NewEvent, Outcome, RunState
+from jobshape._queue.rules.requests import Request
+from jobshape._queue.rules.starting import Capabilities
+from jobshape._queue.store import ledger
+from jobshape._queue.store.claiming import leases, messages
+from jobshape._queue.store.claiming.due import IS_PAUSED, ClaimQuery
+from jobshape._queue.store.claiming.starts import Claim, Prepare, Starter
+from jobshape._queue.store.counts import changes as counts
+from jobshape._queue.store.db import bulk
+from jobshape._queue.store.db.tables import runs
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.query.filters import Condition
+from jobshape._queue.store.queue import children
+from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._queue.store.waiting import followups, upkeep
+
+_MOST_ROUNDS = 10  # How often one exchange looks further after runs were parked or had expired.
+_SLOW_SHARE = 0.1  # An exchange that uses up this much of its lease renews it again at the end.
+_IS_MINE = runs.c.worker == sa.bindparam("worker")
+_MINE = SELECT_RUNS.where(_IS_MINE)
+# Any change to a held run that matters to its outcome also changes one of these columns.
+_CHANGE_COLUMNS = ("handle", "claims", "size", "cancelled", "digest", "has_followers")
+_change_columns = attrgetter(*_CHANGE_COLUMNS)
+_CANCELLED = sa.select(runs.c.handle).where(_IS_MINE, runs.c.cancelled)
+
+
+def _locking(*which: Condition) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
+    """Return the queries that lock runs and read their whole rows, or their change columns."""
+    whole = SELECT_RUNS.where(*which).with_for_update(skip_locked=True)
+    return whole, whole.with_only_columns(*runs.c[_CHANGE_COLUMNS])
+
+
+_LOCK_MINE = _locking(_IS_MINE)
+# IS NOT DISTINCT FROM keeps PostgreSQL from using the index of held runs.
+_LOCK_REPORTED = _locking(
+    bulk.is_among(runs.c.handle, is_sqlite=False),
+    runs.c.worker.is_not_distinct_from(sa.bindparam("worker")),
+)
+
+
+class Report(NamedTuple):
+    """A worker's report on one claim. Without an outcome, the attempt is still running."""
+
+    run: RunState  # The run as it was claimed.
+    columns: Mapping[str, Any] = {}  # The assignment's progress, counts and result.
+    outcome: Outcome | None = None
+    source: Source | None = None  # The source token to save if the attempt is delivered.
+    age: float = 0  # How long the attempt has been running, in seconds.
+    children: Sequence[Request] = ()  # The runs to store if the attempt is delivered.
+    # This receives the outcome that counts, which is an error if a child cannot be stored.
+    on_children_stored: Callable[[Outcome | None], object] = bool
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the report must go to `settle_alone`, since it would hold up an exchange."""
+        is_delivered = self.outcome is not None and self.outcome.kind == "delivered"
+        return is_delivered and children.are_many(self.children)
+
+
+class Demand(NamedTuple):
+    """The runs that a worker asks for."""
+
+    slots: int = 0
+    handles: list[str] | None = None  # Claim only these runs. None takes the next in queue order.
+    prepare: Prepare | None = None
+
+
+class Exchange(NamedTuple):
+    """What a worker gets in return for its reports."""
+
+    now: datetime
+    held: dict[str, RunState]  # The earlier claims that the worker still holds, by handle.
+    ended: Sequence[RunState]  # The runs that the reports ended.
+    # The runs taken back from lost workers, as those held them, each with its new event.
+    reclaimed: list[tuple[RunState, NewEvent]]
+    claims: Sequence[Claim] = ()
+    outdated: Sequence[str] = ()  # The runs that are next, but must be upgraded first.
+    locked: Collection[str] = ()  # The named runs that another transaction has locked.
+    unavailable: Collection[str] = ()  # The named runs that may not start.
+
+
+def exchange(
+    transaction: Transaction,
+    catalog: Catalog,
+    query: ClaimQuery,
+    renewal: Renewal,
+    reports: Mapping[str, Report],
+    demand: Demand,
+) -> Exchange | None:
+    """Renew a lease, record the reports and claim more runs. Return None if the lease is lost."""
+    slow_at = time.monotonic() + _SLOW_SHARE * renewal.length.total_seconds()
+    transaction.prepare_statements(replan=renewal.reclaim)
+    if not leases.renew_lease(transaction, renewal, transaction.now):
+        return None
+    reclaimed, capabilities = leases.recover(transaction, renewal), query.capabilities
+    starter = Starter(transaction, catalog, capabilities, renewal.worker, demand.prepare)
+    by_handle = False
+    if not transaction.is_sqlite:
+        has_searched = query.bookmark.update(transaction, may_search=renewal.reclaim)
+        by_handle = query.bookmark.is_set and not has_searched
+    mine = _lock_mine(transaction, renewal.worker, reports, by_handle=by_handle)
+    held, ended = _settle(transaction, capabilities, mine, reports, starter)
+    if reports.keys() - {run.handle for run in mine}:
+        # Some runs are locked by someone else, or are no longer this worker's.
+        starter.save_postponed()
+        held = {r.handle: r for r in load_runs(transaction, _MINE, {"worker": renewal.worker})}
+    freed = {report.run.job for report in reports.values() if report.outcome}
+    query.limits.review(transaction, freed, sweep=renewal.reclaim or renewal.previous is None)
+    if renewal.reclaim or (demand.slots > 0 and demand.handles is None):
+        query.catch_up(transaction, always=renewal.reclaim)
+    if renewal.reclaim:
+        counts.merge_changes(transaction)
+    result = Exchange(transaction.now, held, ended, reclaimed)
+    if demand.slots > 0:
+        ages = [(run, reports[h].age if h in reports else 0) for h, run in held.items()]
+        claim = _claim_next if demand.handles is None else _claim_named
+        result = claim(transaction, starter, query, demand, ages, result)
+    starter.save_postponed()
+    query.limits.contested_keys |= transaction.contested_keys
+    if time.monotonic() >= slow_at:
+        leases.renew_lease(transaction, renewal, transaction.read_clock())
+    return result
+
+
+def settle_alone(
+    transaction: Transaction, capabilities: Capabilities, renewal: Renewal, report: Report
+) -> bool:
+    """Record one outcome outside any exchange. Return False if it must be tried again.
+
+    Raises:
+        LeaseLost: The worker's lease has ended. Nothing is recorded.
+    """
+    handle = report.run.handle
+    claim = _MINE.where(runs.c.handle == handle, runs.c.claims == report.run.claims)
+    mine = load_runs(transaction, claim.with_for_update(), {"worker": renewal.worker})
+    held, _ = _settle(transaction, capabilities, mine, {handle: report})
+    # The lease is locked last, so that the worker's exchanges can go on renewing it until now.
+    if not leases.renew_lease(transaction, renewal, transaction.read_clock()):
+        raise LeaseLost
+    return not held
+
+
+def _claim_next(
+    transaction: Transaction,
+    starter: Starter,
+    query: ClaimQuery,
+    demand: Demand,
+    ages: list[tuple[RunState, float]],
+    result: Exchange,
+) -> Exchange:
+    """Fill the slots with the runs whose turn it is, and look past those that may not start."""
+    capabilities, claims = query.capabilities, list[Claim]()
+    refused: set[str] = set()
+    for _ in range(_MOST_ROUNDS):
+        found = query.lock_next(transaction, demand.slots - len(claims))
+        due = query.limits.admit(transaction, _unexpired(transaction, found))
+        chosen = starting.choose(due, [*ages, *((each.run, 0) for each in claims)], capabilities)
+        claims += starter.start(chosen)
+        # A run that must wait for an upgrade or for an idle worker keeps its scope's turn.
+        query.note_served(found if len(chosen) == len(due) else chosen)
+        if len(due) == len(found):
+            break
+        earlier, refused = refused, {run.handle for run in found} - {run.handle for run in due}
+        if len(chosen) < len(due) or refused <= earlier:
+            break
+    outdated = [run.handle for run in due if run.digest in capabilities.outdated]
+    return result._replace(claims=claims, outdated=outdated)
+
+
+def _claim_named(
+    transaction: Transaction,
+    starter: Starter,
+    query: ClaimQuery,
+    demand: Demand,
+    ages: list[tuple[RunState, float]],
+    result: Exchange,
+) -> Exchange:
+    """Start the runs that messages name, and say why the others did not start."""
+    capabilities = query.capabilities
+    found, locked, unavailable = query.lock_named(transaction, demand.handles or [])
+    if unavailable:  # A paused run's message is used up, so resuming must send another.
+        messages.unsend(transaction, list(unavailable), IS_PAUSED)
+    found = found[: demand.slots]
+    due = query.limits.admit_named(transaction, _unexpired(transaction, found))
+    if refused := {run.handle for run in found} - {run.handle for run in due}:
+        _, _, gone = query.lock_named(transaction, list(refused))
+        locked, unavailable = locked | (refused - gone), unavailable | gone
+    chosen = starting.choose(due, ages, capabilities)
+    claims = starter.start(chosen)
+    outdated = [run.handle for run in due if run.digest in capabilities.outdated]
+    return result._replace(claims=claims, outdated=outdated, locked=locked, unavailable=unavailable)
+
+
+def _unexpired(transaction: Transaction, found: list[RunState]) -> list[RunState]:
+    """Cancel the runs that would start too late, and return the others."""
+    now = transaction.now
+    if expired := [run for run in found if run.expires_at and lifecycle.has_expired(run, now)]:
+        upkeep.expire(transaction, expired)
+        return [run for run in found if not lifecycle.has_expired(run, now)]
+    return found
+
+
+def _settle(
+    transaction: Transaction,
+    capabilities: Capabilities,
+    mine: Sequence[RunState],
+    reports: Mapping[str, Report],
+    starter: Starter | None = None,
+) -> tuple[dict[str, RunState], Sequence[RunState]]:
+    """Record the reports on a worker's locked runs. Return those still held, and those ended."""
+    changes, held = Changes(transaction), {}
+    outcomes: dict[str, Outcome] = {}
+    for run in mine:
+        report = reports.get(run.handle)
+        if report is None or report.run.claims != run.claims:
+            # The worker never learned that the transaction which claimed it had committed.
+            outcomes[run.handle] = Outcome("stopped")
+            continue
+        outcome, columns = report.outcome, report.columns
+        if report.children and outcome and outcome.kind == "delivered":
+            outcome = children.store(transaction, run, report.children, outcome)
+            report.on_children_stored(outcome)
+            if outcome is not report.outcome:
+                columns = {k: v for k, v in columns.items() if k not in ("result", "exact_result")}
+        if columns:
+            changes.set(run.handle, run.position, columns)
+        if outcome is None:
+            held[run.handle] = run
+            continue
+        if report.source and outcome.kind == "delivered":
+            ledger.keep_source(transaction, report.source)
+        outcomes[run.handle] = outcome
+    moves, now = [], transaction.now
+    for handle, outcome in outcomes.items():
+        run = transaction.runs[handle]  # A child may have become its follow-up.
+        policy = capabilities.policies[run.job]
+        moves.append(lifecycle.finish(run, outcome, policy, now, random.random()))
+    ended = changes.record_endings(moves)
+    if starter and len(ended) == len(moves) and starter.may_postpone(ended):
+        starter.postponed = changes
+    else:
+        changes.save()
+        followups.pass_on(transaction, ended)
+    return held, ended
+
+
+def _lock_mine(
+    transaction: Transaction, worker: str, reports: Mapping[str, Report], *, by_handle: bool
+) -> list[RunState]:
+    """Lock and return a worker's runs. Whole rows are read only if one has changed.
+
+    With `by_handle`, this avoids the index of held runs, and so overlooks unreported claims.
+    """
+    claimed = {_change_columns(each.run): each.run for each in reports.values()}
+    given = {"worker": worker} | (bulk.listed(list(reports)) if by_handle else {})
+    whole, changeable = _LOCK_REPORTED if by_handle else _LOCK_MINE
+    locked = list(map(tuple, transaction.execute(changeable, given).all()))
+    if not all(each in claimed for each in locked):
+        return load_runs(transaction, whole, given)
+    found = [claimed[each] for each in locked]
+    transaction.runs.update((run.handle, run) for run in found)
+    return found
+
+
+def cancelled_handles(transaction: Transaction, worker: str) -> set[str]:
+    """Return the handles of a worker's runs that someone has cancelled."""
+    return set(transaction.execute(_CANCELLED, {"worker": worker}).scalars())

@@ -1,0 +1,49 @@
+"""Interprets what a caller passes to `enqueue` as `connection=`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from inspect import iscoroutinefunction
+from typing import Any
+
+import sqlalchemy as sa
+
+
+def is_async_connection(given: object) -> bool:
+    """Recognize SQLAlchemy's async connections and sessions. Importing them would need greenlet."""
+    return hasattr(given, "run_sync") or iscoroutinefunction(getattr(given, "connection", None))
+
+
+def is_django_connection(given: object) -> bool:
+    """Recognize `django.db.connection` and `django.db.connections[alias]`."""
+    base, proxies = map(sys.modules.get, ("django.db.backends.base.base", "django.db"))
+    is_default = proxies is not None and given is proxies.connection
+    return is_default or (base is not None and isinstance(given, base.BaseDatabaseWrapper))
+
+
+def adapted(given: Any) -> AbstractContextManager[Any]:
+    """Return a context manager that gives Django's connection in SQLAlchemy's form.
+
+    It gives any other value as it is.
+    """
+    if not is_django_connection(given):
+        return nullcontext(given)
+    from jobshape._queue.store.connections.django import joined
+
+    return joined(given)
+
+
+def connection_of(given: Any) -> sa.Connection:
+    """Return the Connection of a Connection or Session. Raise TypeError for anything else."""
+    if is_async_connection(given):
+        raise TypeError("an async connection needs `await app.aio.enqueue(...)`")
+    is_session = hasattr(given, "get_bind")  # A scoped_session is not a Session, but acts as one.
+    connection = given.connection() if is_session else given
+    if not isinstance(connection, sa.Connection):
+        kind = f"{type(given).__module__}.{type(given).__qualname__}".removeprefix("builtins.")
+        raise TypeError(
+            f"connection= should be a SQLAlchemy Connection or Session, not {kind}; "
+            "get one from `engine.begin()` or `Session(engine)`, or give `django.db.connection`"
+        )
+    return connection

@@ -1,0 +1,130 @@
+"""An open transaction, with the few operations that differ between SQLite and PostgreSQL."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from jobshape._queue.store.connections import deadlines, settings
+from jobshape._queue.store.db import tables
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+CHANNEL = "jobshape"
+
+
+class Transaction:
+    """An open transaction, in which a table's plain name means the one in the App's schema."""
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        skew: Callable[[], timedelta],
+        began: datetime | None = None,
+        codec: str | None = None,
+    ):
+        self.connection, self.execute = connection, connection.execute
+        self.is_sqlite = connection.dialect.name == "sqlite"
+        self.codec = codec  # Set if the database cannot hold all of Unicode.
+        self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
+        self.contested_keys: set[str] = set()  # See `parking.make_room`.
+        self.is_direct = False  # Whether this is our own PostgreSQL connection, with no pooler.
+        self._skew = skew
+        self._now = None if began is None else began.replace(tzinfo=UTC) + skew()
+
+    @property
+    def now(self) -> datetime:
+        """The time by the database's clock, which all workers share. It is read once."""
+        if self._now is None:  # In Python 3.11, cached_property would lock out every other thread.
+            self._now = self.read_clock()
+        return self._now
+
+    def read_clock(self) -> datetime:
+        """Return the time at this moment, which may be long after `now`."""
+        if self.is_sqlite:  # Reading a table fixes the snapshot, which must not be newer.
+            sql = "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now'), (SELECT 1 FROM sqlite_master)"
+        else:
+            sql = f"SELECT {settings.CLOCK}"
+        found = self.connection.exec_driver_sql(sql).scalar_one()
+        moment: datetime = datetime.fromisoformat(found) if self.is_sqlite else found
+        return moment.replace(tzinfo=UTC) + self._skew()
+
+    def prefer_indexes(self) -> None:
+        """Make PostgreSQL use indexes. A queue outgrows its statistics, which would cause scans."""
+        if not self.is_sqlite:
+            self.connection.exec_driver_sql(settings.PREFER_INDEXES)
+
+    def prepare_statements(self, *, replan: bool) -> None:
+        """Have PostgreSQL prepare the statements that recur, for the rest of this transaction.
+
+        A plan that suits a near-empty queue can be very slow on a full one, so the caller must
+        often ask the server to `replan`.
+        """
+        if self.is_direct:
+            if replan:
+                self.connection.exec_driver_sql("DISCARD PLANS")
+            driver: Any = self.connection.connection.driver_connection
+            driver.prepare_threshold = 2
+
+    def overlap(self, statements: Callable[[], S], work: Callable[[], T]) -> tuple[S, T]:
+        """Call both functions and return their results. `work` must not use the database.
+
+        With psycopg, `work` runs while the server is busy with the first of the statements.
+        """
+        if self.is_sqlite or (watch := deadlines.current.get()) is None:
+            result = work()
+            return statements(), result
+        done: Future[T] = Future()
+
+        def run_work() -> None:
+            try:
+                done.set_result(work())
+            except Exception as error:  # noqa: BLE001 - It must not interrupt the driver.
+                done.set_exception(error)
+
+        watch.meanwhile = run_work
+        try:
+            found = statements()
+        finally:
+            watch.meanwhile = None
+        return found, done.result() if done.done() else work()
+
+    def each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
+        """Run a statement once for each row, or not at all if there are none."""
+        if rows:
+            self.execute(statement, rows)
+
+    def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+        """Return this database's own kind of INSERT, which supports `on_conflict_...`."""
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+    def lock(self, keys: Collection[str]) -> None:
+        """Lock named keys until the transaction ends. This fails if the snapshot is too old."""
+        if not keys:
+            return
+        statement = self.insert(tables.locks).on_conflict_do_update(
+            index_elements=["key"], set_={"used_at": self.now}
+        )
+        self.each(statement, [{"key": key, "used_at": self.now} for key in sorted(set(keys))])
+
+    def lock_setup(self) -> None:
+        """Keep other processes from changing the tables until the transaction ends."""
+        if not self.is_sqlite:
+            self.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('jobshape setup'))"))
+
+    @property
+    def may_notify(self) -> bool:
+        """Whether NOTIFY is possible. A two-phase transaction could not be prepared after one."""
+        is_two_phase = isinstance(self.connection.get_transaction(), sa.TwoPhaseTransaction)
+        return not (self.is_sqlite or is_two_phase)
+
+    def notify(self) -> None:
+        """Wake the workers when the transaction commits. Polling would find the work too."""
+        if self.may_notify:
+            self.connection.exec_driver_sql(f"NOTIFY {CHANNEL}")

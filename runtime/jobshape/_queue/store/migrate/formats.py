@@ -1,0 +1,232 @@
+"""Creates jobshape's own tables, and takes them from an older format to the present one.
+
+A process checks the format only on first use, so older processes may still be running after a
+migration. Each step therefore renames a column that their statements name. They get an error, and
+neither misread a row nor store one that would be lost.
+
+No statement here holds a semicolon followed by a line break, since users split printed SQL there.
+"""
+
+from __future__ import annotations
+
+import sqlalchemy as sa
+from sqlalchemy.schema import CreateColumn, CreateIndex, CreateTable
+
+from jobshape._errors import TableMismatch
+from jobshape._queue.store.db import tables
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.migrate import guards
+from jobshape._queue.store.migrate.guards import Step
+from jobshape.table._definition import compiled
+
+# Printed SQL has this comment if it brings tables of any earlier format to the present one.
+MARKER = f"-- This brings the jobshape runtime tables to format {tables.FORMAT}."
+FORMER_TABLES = frozenset({"jobshape_callback_failures"})  # Only earlier formats have these.
+
+_LIVE_WORKERS = (
+    "a worker of an older jobshape still holds a lease: stop every worker, "
+    "or wait for the lease of a killed one to expire, and run jobshape migrate again"
+)
+_NEW_RUN_COLUMNS = (
+    *("isolations", "waiting_for", "predecessor_failed", "has_followers"),
+    *("expires_at", "start_when", "concurrency_key", "parked", "dismissed"),
+)
+_FORMAT = "(SELECT format FROM jobshape_store)"
+_NOW = {"sqlite": "strftime('%Y-%m-%d %H:%M:%f', 'now')", "postgresql": "clock_timestamp()"}
+
+
+def stored_format(transaction: Transaction) -> int | None:
+    """Return the format of the database's tables, or None if it has none."""
+    if not sa.inspect(transaction.connection).has_table(tables.store.name):
+        return None
+    found: int | None = transaction.execute(sa.select(tables.store.c.format)).scalar()
+    if found is not None and found > tables.FORMAT:
+        raise TableMismatch(
+            f"jobshape's own tables are in format {found}, and this jobshape knows formats up to "
+            f"{tables.FORMAT}; upgrade jobshape"
+        )
+    return found
+
+
+def missing(transaction: Transaction, remedy: str) -> list[str]:
+    """Return the SQL that creates the tables if there are none. Raise if they are too old."""
+    found = stored_format(transaction)
+    if found not in (None, tables.FORMAT):
+        raise TableMismatch(
+            f"jobshape's own tables are in format {found}, and this jobshape needs format "
+            f"{tables.FORMAT}; stop the older workers, then {remedy}"
+        )
+    return [] if found else _create_all(transaction.connection.dialect.name)
+
+
+def pending(transaction: Transaction, *, dry_run: bool) -> list[str]:
+    """Return the SQL that creates the tables or brings them to the present format."""
+    found, dialect = stored_format(transaction), transaction.connection.dialect.name
+    if found != 1:
+        return [] if found else _create_all(dialect)
+    # The SQL checks this too, but its error would be the database's.
+    if (
+        not dry_run
+        and transaction.execute(sa.text(f"SELECT {_has_live_workers(dialect)}")).scalar()
+    ):
+        raise TableMismatch(_LIVE_WORKERS)
+    return guards.script([_upgrade(dialect)], dialect)
+
+
+def steps_from(found: int | None, dialect: str) -> list[Step]:
+    """Return the steps from a known format, or from no tables, which are safe to run twice."""
+    done = f"EXISTS (SELECT 1 FROM jobshape_store WHERE format >= {tables.FORMAT})"
+    if found is not None:
+        return [] if found == tables.FORMAT else [_upgrade(dialect)._replace(done=done)]
+    store = _create(tables.store, dialect)
+    rest = [each for each in _create_all(dialect) if each not in store]
+    return [Step([], store), Step(_stop_if_old(dialect), rest, done)]
+
+
+def without_database(dialect: str) -> list[str]:
+    """Return SQL for a database that may have no tables yet, or those of any format."""
+    store, first_row = _create(tables.store, dialect)[0], _first_row(dialect)
+    upgrade = guards.script([_upgrade_if_old(dialect)], dialect)
+    rest = [each for each in _create_all(dialect) if each not in (store, first_row)]
+    return [store, first_row, *upgrade, *rest]
+
+
+def for_existing_tables(dialect: str, *, may_be_old: bool) -> Step:
+    """Return the step for a database that should already have the tables."""
+    absent = f"NOT {guards.has_table(tables.store.name, dialect)}"
+    why = "the runtime tables are missing: apply the earlier SQL first, or run jobshape migrate"
+    step = _upgrade_if_old(dialect) if may_be_old else Step(_stop_if_old(dialect), [])
+    return step._replace(guards=[*guards.stop_if(absent, why, dialect), *step.guards])
+
+
+def _upgrade(dialect: str) -> Step:
+    expected = "the runtime tables are not in format 1, from which this SQL starts"
+    return Step(guards.stop_if(f"{_FORMAT} <> 1", expected, dialect), _from_format_1(dialect))
+
+
+def _upgrade_if_old(dialect: str) -> Step:
+    if dialect == "sqlite":  # SQLite has no conditional DDL.
+        return Step(_stop_if_old(dialect), [])
+    return Step([], [f"{MARKER}\n" + guards.only_if(f"{_FORMAT} = 1", _from_format_1(dialect))])
+
+
+def _stop_if_old(dialect: str) -> list[str]:
+    old = "the runtime tables are in an older format: run jobshape migrate, or its --sql"
+    return guards.stop_if(f"coalesce({_FORMAT} < {tables.FORMAT}, false)", old, dialect)
+
+
+def _create(table: sa.Table, dialect: str) -> list[str]:
+    indexes = (
+        i for i in table.indexes if dialect == "postgresql" or i not in tables.POSTGRESQL_ONLY
+    )
+    return [
+        compiled(CreateTable(table, if_not_exists=True), dialect),
+        *sorted(compiled(CreateIndex(each, if_not_exists=True), dialect) for each in indexes),
+    ]
+
+
+def _create_all(dialect: str) -> list[str]:
+    return [
+        *(each for table in tables.metadata.tables.values() for each in _create(table, dialect)),
+        _create_view(dialect),
+        _first_row(dialect),
+    ]
+
+
+def _create_view(dialect: str) -> str:
+    view = "VIEW IF NOT EXISTS" if dialect == "sqlite" else "OR REPLACE VIEW"
+    return f"CREATE {view} {tables.VIEW_NAME} AS\n{tables.VIEW}"
+
+
+def _first_row(dialect: str) -> str:
+    random = "hex(randomblob(16))" if dialect == "sqlite" else "CAST(gen_random_uuid() AS text)"
+    return (
+        "INSERT INTO jobshape_store (format, id, last_place)\n"
+        f"SELECT {tables.FORMAT}, {random}, 0 WHERE NOT EXISTS (SELECT 1 FROM jobshape_store)"
+    )
+
+
+def _has_live_workers(dialect: str) -> str:
+    return f"EXISTS (SELECT 1 FROM jobshape_workers WHERE expires_at > {_NOW[dialect]})"
+
+
+def _add(column: sa.Column[object], dialect: str) -> str:
+    return f"ALTER TABLE {column.table.name} ADD COLUMN {compiled(CreateColumn(column), dialect)}"
+
+
+def counting_all(dialect: str) -> list[str]:
+    """Return the SQL that fills an empty table of counts from the stored runs."""
+    if dialect == "sqlite":  # With its fraction, a time would be rounded.
+        minute = "CAST(strftime('%s', substr(ended_at, 1, 19)) AS INTEGER) / 60"
+    else:
+        minute = "CAST(floor(extract(epoch FROM ended_at) / 60) AS BIGINT)"
+    ended = "jobshape_runs WHERE ended_at IS NOT NULL"
+    ended_targets = f"{tables.VIEW_NAME} WHERE status NOT IN ('pending', 'running')"
+    parts = [
+        ("'runs', 0, scope, job, 'stored', digest, version, count(*)", "jobshape_runs"),
+        ("'runs', 0, scope, job, status, digest, version, count(*)", ended),
+        ("'assignments', 0, scope, job, 'stored', '', 0, sum(size)", "jobshape_runs"),
+        ("'assignments', 0, scope, job, status, '', 0, count(*)", ended_targets),
+        (f"'endings', {minute}, scope, job, status, '', 0, count(*)", ended),
+    ]
+    return [
+        f"INSERT INTO jobshape_counts\nSELECT {values} FROM {source} GROUP BY 1, 2, 3, 4, 5, 6, 7"
+        for values, source in parts
+    ]
+
+
+def _from_format_1(dialect: str) -> list[str]:
+    if dialect == "postgresql":
+        lock = ["LOCK TABLE jobshape_workers"]
+        store_key = ["ALTER TABLE jobshape_store ADD PRIMARY KEY (id)"]
+    else:
+        lock = []
+        store_key = [
+            "CREATE TEMP TABLE jobshape_old_store AS SELECT * FROM jobshape_store",
+            "DROP TABLE jobshape_store",
+            *_create(tables.store, dialect),
+            "INSERT INTO jobshape_store SELECT * FROM jobshape_old_store",
+            "DROP TABLE jobshape_old_store",
+        ]
+    latest_run = (
+        "FROM jobshape_ticks AS t JOIN jobshape_runs AS r ON r.handle = t.handle "
+        "WHERE t.schedule = jobshape_schedules.name ORDER BY t.id DESC LIMIT 1"
+    )
+    return [
+        *lock,
+        *guards.stop_if(_has_live_workers(dialect), _LIVE_WORKERS, dialect),
+        "DROP TABLE jobshape_workers",  # Their runs are then reclaimed, as after any crash.
+        *_create(tables.workers, dialect),
+        *store_key,
+        "ALTER TABLE jobshape_runs RENAME COLUMN worst TO worst_ending",
+        *(_add(column, dialect) for column in tables.runs.c[_NEW_RUN_COLUMNS]),
+        *(f"DROP INDEX IF EXISTS jobshape_runs_{name}" for name in ("due", "delayed", "unsent")),
+        *_create(tables.runs, dialect)[1:],
+        *_create(tables.dependencies, dialect),
+        _add(tables.events.c.worker, dialect),
+        "ALTER TABLE jobshape_targets RENAME COLUMN status TO written_status",
+        _add(tables.targets.c.exact_result, dialect),
+        *([f"DROP VIEW IF EXISTS {tables.VIEW_NAME}"] if dialect == "sqlite" else []),
+        _create_view(dialect),
+        *_create(tables.count_changes, dialect),
+        *_create(tables.counts, dialect),
+        *counting_all(dialect),
+        "ALTER TABLE jobshape_schedules RENAME COLUMN since TO active_since",
+        _add(tables.schedules.c.job, dialect),
+        _add(tables.schedules.c.scope, dialect),
+        (
+            "UPDATE jobshape_schedules "
+            f"SET job = (SELECT r.job {latest_run}), scope = (SELECT r.scope {latest_run})"
+        ),
+        "ALTER TABLE jobshape_callbacks DROP COLUMN tries",
+        *_create(tables.callback_backlog, dialect),
+        (
+            "INSERT INTO jobshape_callback_backlog "
+            "(name, sequence, handle, added_at, tries, crashes, failed, error)\n"
+            "SELECT f.name, f.sequence, e.handle, e.at, 3, 0, true, f.error "
+            "FROM jobshape_callback_failures AS f "
+            "JOIN jobshape_events AS e ON e.sequence = f.sequence"
+        ),
+        "DROP TABLE jobshape_callback_failures",
+        "UPDATE jobshape_store SET format = 2",
+    ]

@@ -1,0 +1,205 @@
+"""Turns scopes, handles and filters into SQL conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import time, timedelta
+from decimal import Decimal
+from typing import Any, get_args
+
+import sqlalchemy as sa
+from sqlalchemy.sql import visitors
+
+from jobshape._catalog import Catalog
+from jobshape._job import Job
+from jobshape._queue.rules import selection
+from jobshape._queue.rules.derived import earlier_names
+from jobshape._queue.rules.selection import Filter, checked_scope, filterable_columns, job_name
+from jobshape._queue.store.db.membership import is_one_of, with_packed_lists
+from jobshape._queue.store.db.tables import FOLLOWS_RUN, HAS_PROBLEM, IS_UNFINISHED, runs, targets
+from jobshape._records import AllScopes, Scope, Status
+from jobshape.model._wire import to_wire
+from jobshape.table import HANDLE, Column
+from jobshape.table._column import INT64
+from jobshape.table._types import json_text
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+Condition = sa.ColumnElement[bool]
+
+RUN_TIME = sa.func.coalesce(runs.c.ended_at, runs.c.created_at)
+IS_FAILURE = (targets.c.written_status == "failed") & HAS_PROBLEM  # The second part has an index.
+_IS_UNRESOLVED = (runs.c.status == "failed") & runs.c.retried_as.is_(None) & ~runs.c.dismissed
+
+_X_TYPES = {"decimal": Decimal, "timedelta": timedelta, "time": time}
+_WIRE_TYPES = {
+    "integer": (int,),
+    "wide integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+}
+
+
+def in_scope(scope: Scope, *, by_index: bool = False) -> Condition:
+    """Match the runs of a scope. The scope's index is used only with `by_index`.
+
+    Otherwise SQLite would scan a whole scope, even where a handle narrows the search far more.
+    """
+    column = runs.c.scope if by_index else runs.c.scope.concat(sa.literal_column("''"))
+    return sa.true() if isinstance(checked_scope(scope), AllScopes) else column == scope
+
+
+def among(handles: Iterable[object], scope: Scope) -> Condition:
+    """Match the runs that have these handles, within a scope."""
+    return is_one_of(runs.c.handle, selection.well_formed(handles)) & in_scope(scope)
+
+
+def matching(catalog: Catalog, only: Filter) -> Condition:
+    """Return a filter's condition, for a query that joins runs and targets.
+
+    `error` and `stranded_reason` need a look-up, so only `groups.selected` applies those.
+    """
+    if unknown := only.keys() - Filter.__optional_keys__:
+        name = min(unknown)
+        raise TypeError(
+            f"{name} is not a filter; for a job's own field, write where={{{name!r}: ...}}"
+        )
+    job, where = only.get("job"), only.get("where")
+    conditions = [] if job is None else [runs.c.job == job_name(job)]
+    if (status := only.get("status")) is not None:
+        conditions += _with_status(_target_is_in, status)
+    if (status := only.get("run_status")) is not None:
+        conditions += _with_status(runs.c.status.in_, status)
+    if (version := only.get("version")) is not None:
+        if type(version) is not int or not 0 < version < 2**31:
+            raise ValueError("version should be a positive 32-bit integer")
+        conditions.append(runs.c.version == version)
+    if (stranded := only.get("stranded")) is not None:
+        is_stranded = runs.c.stranded.is_not(None) | ~is_known(catalog)
+        conditions.append(is_stranded if stranded else ~is_stranded)
+    if (since := only.get("since")) is not None:
+        conditions.append(selection.checked_time("since", since) <= RUN_TIME)
+    if (until := only.get("until")) is not None:
+        conditions.append(selection.checked_time("until", until) > RUN_TIME)
+    if (handle := only.get("handle")) is not None:
+        ending = selection.handle_ending(handle)
+        is_whole = selection.well_formed(ending)
+        conditions.append(runs.c.handle == ending if is_whole else runs.c.handle.endswith(ending))
+    if (unresolved := only.get("unresolved")) is not None:
+        conditions.append(_IS_UNRESOLVED & IS_FAILURE if unresolved else ~_IS_UNRESOLVED)
+    if where is not None:
+        inputs = _inputs_by_version(job, where).values()
+        conditions.append(runs.c.handle.in_(sa.union_all(*inputs)))
+    return sa.and_(sa.true(), *conditions)
+
+
+def is_known(catalog: Catalog) -> Condition:
+    """Match the runs whose revision this process can read."""
+    return runs.c.digest.in_(catalog.all_digests())
+
+
+def reads_targets(only: Filter) -> bool:
+    """Return whether a filter tests the assignment, and not only its run."""
+    is_failure = bool(only.get("unresolved")) or only.get("error") is not None
+    return is_failure or only.get("status") is not None
+
+
+def versions_left_out(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> list[int]:
+    """Return the kept versions of a job whose columns `where` cannot match."""
+    matched = _inputs_by_version(job, where)
+    return [each.version for each in job.versions if each.version not in matched]
+
+
+def _inputs_by_version(
+    job: object, where: Mapping[str, Any] | Condition
+) -> dict[int, sa.Select[str]]:
+    """Return a query for each version that has the columns. Raise ValueError if none has."""
+    if not isinstance(job, Job):
+        raise TypeError("where needs job=, as the generated Job")
+    if isinstance(where, Mapping):
+        selection.check_fields(job, where)
+    found, errors = {}, []
+    names = (
+        {name: _names_by_version(job, name) for name in where} if isinstance(where, Mapping) else {}
+    )
+    for version in job.versions:
+        try:
+            handles = sa.select(version.storage.table.c[HANDLE])
+            found[version.version] = handles.where(*_on_columns(version, where, names))
+        except ValueError as error:
+            errors.append(error)
+    if not found:
+        raise errors[-1]
+    return found
+
+
+def _names_by_version(job: Job[Any, Any], name: str) -> dict[int, str]:
+    """Follow a field back through its renames, from the latest version that has this name."""
+    versions = list(job.versions)
+    while name not in (columns := filterable_columns(versions[-1])):
+        versions.pop()
+    wire = columns[name].property_name
+    # Where nothing was renamed, an attribute's name may stand for another spelling in each version.
+    return {n: name if old == wire else old for n, old in earlier_names(versions, wire)}
+
+
+def _target_is_in(statuses: list[str]) -> Condition:
+    """Test TARGET_STATUS. PostgreSQL would expect hardly any row to pass a plain comparison."""
+    written = targets.c.written_status.in_(statuses)
+    return sa.case((FOLLOWS_RUN, runs.c.status.in_(statuses)), else_=written)
+
+
+def _with_status(
+    is_in: Callable[[list[str]], Condition], given: Status | Collection[Status]
+) -> Iterator[Condition]:
+    statuses = [given] if isinstance(given, str) else list(given)
+    if wrong := [each for each in statuses if each not in STATUSES]:
+        raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
+    yield is_in(sorted(set(statuses)))
+    # These implied conditions let the database use its partial indexes on runs.
+    if {"pending", "running"}.issuperset(statuses):
+        yield IS_UNFINISHED if "pending" in statuses else runs.c.worker.is_not(None)
+    elif {"failed", "cancelled", "degraded"}.issuperset(statuses):
+        yield HAS_PROBLEM
+
+
+def _on_columns(
+    job: Job[Any, Any], where: Mapping[str, Any] | Condition, names: Mapping[str, Mapping[int, str]]
+) -> Iterator[Condition]:
+    """Yield the conditions on one version's table. `names` has each field's name by version."""
+    columns, table = filterable_columns(job), job.storage.table
+
+    def not_filterable(name: str) -> ValueError:
+        return ValueError(f"{job.name} cannot be filtered by {name!r}; use {', '.join(columns)}")
+
+    if not isinstance(where, Mapping):
+        allowed = {table.c[column.name] for column in columns.values()}
+        for each in visitors.iterate(where):
+            if isinstance(each, sa.ColumnClause | sa.TextClause) and each not in allowed:
+                raise not_filterable(getattr(each, "name", "text()"))
+        yield with_packed_lists(where)
+        return
+    for name, wanted in where.items():
+        own = names[name].get(job.version)
+        if own is None or own not in columns:
+            raise not_filterable(name)
+        column, cell = columns[own], table.c[columns[own].name]
+        values = list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
+        cells = [_cell(column, value) for value in values if value is not None]
+        among = is_one_of(sa.cast(cell, sa.Text) if column.kind == "json" else cell, cells)
+        yield among | cell.is_(None) if None in values else among
+
+
+def _cell(column: Column, value: Any) -> Any:
+    """Convert a filter's value to a cell of the column, or raise ValueError if it cannot match."""
+    is_amount = column.kind == "decimal" and type(value) in (int, float)
+    wire, errors = to_wire(str(value) if is_amount else value, _X_TYPES.get(column.kind))
+    if column.kind == "json":
+        if not errors and not isinstance(wire, dict | list):
+            return json_text(wire)
+    elif not errors and type(wire) in _WIRE_TYPES.get(column.kind, (str,)):
+        with suppress(ValueError):
+            if column.kind != "integer" or wire in INT64:
+                return column.encode(wire)
+    raise ValueError(f"{column.property_name} is a {column.kind} column; {value!r} cannot match it")

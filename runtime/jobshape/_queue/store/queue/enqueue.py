@@ -1,0 +1,266 @@
+"""Turns requests into runs. Everything is decided before anything but a lock is written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._catalog import Catalog
+from jobshape._errors import IdempotencyConflict
+from jobshape._features.schedules.zones import intended_moment
+from jobshape._job import Job
+from jobshape._queue.rules import coalescing, dependencies
+from jobshape._queue.rules.lifecycle import NewEvent, Origin, RunState
+from jobshape._queue.rules.limits import concurrency_key
+from jobshape._queue.rules.requests import MAX_TARGETS, Item, Request, digest_of, new_handle
+from jobshape._queue.store.counts import changes as counts
+from jobshape._queue.store.db import bulk, tables
+from jobshape._queue.store.db.database import Database, chunks
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.queue import inputs
+from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, Draft, load_runs
+from jobshape._queue.store.queue.growing import GrowingInput
+from jobshape._queue.store.waiting import followups
+from jobshape._records import Enqueued, Target
+from jobshape.model import Model
+from jobshape.model._wire import to_wire
+
+EnqueueResult = list[Enqueued[Any]]
+
+_MATCHING = (
+    SELECT_RUNS.where(tables.runs.c.match_key.in_(sa.bindparam("keys")))
+    .order_by(tables.runs.c.id)
+    .with_for_update()
+)
+_HELD = sa.select(*tables.targets.c["handle", "target", "position"]).where(
+    tables.targets.c.handle.in_(sa.bindparam("handles"))
+)
+
+
+def new_run(
+    job: Job[Any, Any], scope: str, now: datetime, origin: Origin, handle: str | None = None
+) -> RunState:
+    """Return a run that is due now and has no targets yet."""
+    handle = handle or new_handle(now)
+    return RunState(handle, job.name, job.version, job.digest, scope, now, now, **origin._asdict())
+
+
+def commit(database: Database, catalog: Catalog, request: Request) -> list[EnqueueResult]:
+    """Store a request in its own transaction, or in one statement if it needs no look-up."""
+    looks_up = request.key or request.after is not None or any(i.match_key for i in request.items)
+    rows = sum(len(item.targets) for item in request.items)
+    now = database.recent_time()
+    if looks_up or not 0 < rows <= bulk.ROWS_AT_ONCE or now is None:
+        return database.write(lambda transaction: admit(transaction, catalog, request))
+    admission = _Admission(request, Draft(now, {}))
+    results, writes = list(map(admission.admit, request.items)), admission.writes()
+    if not database.try_at_once(*bulk.as_one_statement(writes)):
+        try:  # The statement may have committed, in which case the same handles are rejected.
+            database.write(lambda transaction: bulk.write(transaction, writes, notify=True))
+        except sa.exc.IntegrityError:
+            handle = next(each.handle for result in results for each in result)
+            if not database.read(lambda t: t.execute(_HELD, {"handles": [handle]}).first()):
+                raise
+    return results
+
+
+def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[EnqueueResult]:
+    """Store a request within a transaction, applying its idempotency key and coalescing."""
+    keys = {item.match_key for item in request.items if item.match_key}
+    transaction.lock(keys | ({request.key} if request.key else set()))
+    if request.key and (first := _stored_results(transaction, request)):
+        return first
+    if request.after:
+        followups.lock_predecessors(transaction, request.after, request.scope)
+    # The second pass is for a limit that a schema does not state, such as the size of an index.
+    for always_validate in (False, True):
+        admission = _Admission(request, Changes(transaction), always_validate=always_validate)
+        admission.load_matches(transaction, catalog, keys)
+        results = [admission.admit(item) for item in request.items]
+        if admission.is_storable():
+            break
+    counts.write(transaction, admission.writes(), notify=True)
+    if request.after is not None:
+        followups.link(transaction, admission.links())
+    if request.key:
+        _store_results(transaction, request, results)
+    return results
+
+
+def admit_children(transaction: Transaction, requests: Sequence[Request]) -> None:
+    """Store requests whose handles are already chosen. Their predecessors must be locked."""
+    changes, links = Changes(transaction), dict[str, list[dependencies.Dependency]]()
+    rows: dict[tuple[str, str], tuple[Job[Any, Any], dict[str, inputs.Row]]] = {}
+    for request in requests:
+        admission, job = _Admission(request, changes), request.job
+        for item, handle in zip(request.items, request.handles or (), strict=True):
+            if item.targets:
+                admission.create(item, item.targets, handle)
+        rows.setdefault((job.name, job.digest), (job, {}))[1].update(admission.new_rows)
+        links |= admission.links()
+    changes.save(*(inputs.to_write(*each, new=True) for each in rows.values()), notify=True)
+    followups.link(transaction, links)
+
+
+class _Admission:
+    """Places a request's inputs in runs. Each input sees the runs made by the earlier ones."""
+
+    def __init__(self, request: Request, changes: Draft, *, always_validate: bool = False):
+        self._request, self._job, self._changes = request, request.job, changes
+        self.new_rows: dict[str, dict[str, Any]] = {}
+        self._always_validate = always_validate
+        self._growing: dict[str, GrowingInput] = {}
+        self._grown: set[str] = set()
+        self._models: dict[str, Model] = {}
+        self._runs: dict[str, RunState] = {}
+        self._matches: dict[str | None, coalescing.Matches] = {}  # By match key.
+        now = changes.now
+        run_at = intended_moment(request.run_at) if request.run_at else now
+        self._run_at = max(run_at, now + (request.debounce or timedelta(0)))
+
+    def load_matches(self, transaction: Transaction, catalog: Catalog, keys: set[str]) -> None:
+        """Lock and load the unfinished runs that have these match keys."""
+        found = [
+            run
+            for chunk in chunks(sorted(keys))
+            for run in load_runs(transaction, _MATCHING, {"keys": chunk})
+        ]
+        self._models = inputs.load_models(transaction, catalog, found)
+        self._runs = {run.handle: run for run in found if run.handle in self._models}
+        positions: dict[str, dict[Target, int]] = {handle: {} for handle in self._runs}
+        for chunk in chunks(self._runs):
+            for handle, target, position in transaction.execute(_HELD, {"handles": chunk}):
+                positions[handle][target] = position
+        for run in self._runs.values():
+            self._index(run, positions[run.handle])
+
+    def _index(self, run: RunState, positions: dict[Target, int]) -> None:
+        if run.match_key not in self._matches:
+            self._matches[run.match_key] = coalescing.Matches(self._job.coalesce)
+        self._matches[run.match_key].add(run, positions)
+
+    def admit(self, item: Item) -> EnqueueResult:
+        """Cover, append or queue each target of one input, and return where each went."""
+        if not item.targets:
+            return []
+        if (matches := self._matches.get(item.match_key)) is None:
+            new = self.create(item, item.targets)
+            return [Enqueued(target, new, "queued") for target in item.targets]
+        plan = coalescing.plan(item.targets, matches, self._has_room)
+        covered, appended = _by_handle(plan.covered), _by_handle(plan.appended)
+        for handle in covered | appended:
+            self._join(handle, covered.get(handle, []), appended.get(handle, []))
+        new = self.create(item, plan.queued) if plan.queued else ""
+        joined = {t: Enqueued(t, handle, "covered") for t, handle in plan.covered.items()}
+        joined |= {t: Enqueued(t, handle, "appended") for t, handle in plan.appended.items()}
+        return [joined.get(target) or Enqueued(target, new, "queued") for target in item.targets]
+
+    def _input(self, handle: str) -> GrowingInput:
+        if handle not in self._growing:
+            self._growing[handle] = GrowingInput(
+                self._job, self._models[handle], always_validate=self._always_validate
+            )
+        return self._growing[handle]
+
+    def _has_room(self, handle: str, more: Sequence[Target]) -> bool:
+        fits = self._runs[handle].size + len(more) <= MAX_TARGETS
+        return fits and self._input(handle).accepts(more)
+
+    def _join(self, handle: str, covered: list[Target], appended: list[Target]) -> None:
+        request = self._request
+        positions = self._matches[self._runs[handle].match_key].positions[handle]
+        debounce = request.debounce is not None
+        run = coalescing.join(self._runs[handle], self._run_at, request.priority, debounce=debounce)
+        run = self._changes.move(run, [NewEvent(positions[each], "queued") for each in covered])
+        if appended:
+            self._input(handle).append(appended)
+            self._grown.add(handle)
+            self._index(run, {target: n for n, target in enumerate(appended, run.size)})
+            if self._job.concurrency and self._job.targets in self._job.concurrency.by:
+                run = run._replace(concurrency_key=None, parked=None)  # A claim makes the new key.
+            run = self._changes.append(run._replace(digest=self._job.digest), appended)
+        self._runs[handle] = run
+
+    def create(self, item: Item, targets: list[Target], handle: str | None = None) -> str:
+        """Make a new run of an input with these targets, and return its handle."""
+        job, request = self._job, self._request
+        model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
+        run = new_run(job, request.scope, self._changes.now, request.origin, handle)._replace(
+            run_at=self._run_at,
+            priority=request.priority,
+            match_key=item.match_key,
+            trace=request.trace,
+            start_when=None if request.after is None else request.when,
+            waiting_for=len(request.after or ()),
+            expires_at=request.expires_at and intended_moment(request.expires_at),
+            concurrency_key=concurrency_key(job, request.scope, model),
+        )
+        run, handle = self._changes.append(run, targets), run.handle
+        self.new_rows[handle] = item.row if model is item.model else job.storage.to_row(model)
+        if item.match_key:
+            self._runs[handle], self._models[handle] = run, model
+            self._index(run, {target: position for position, target in enumerate(targets)})
+        return handle
+
+    def links(self) -> dict[str, list[dependencies.Dependency]]:
+        """Return the links of each new run, if the request is for follow-ups."""
+        after = self._request.after
+        return {} if after is None else {h: dependencies.named(h, after) for h in self.new_rows}
+
+    def is_storable(self) -> bool:
+        """Return whether every input that gained targets is still valid and fits its table."""
+        return all(self._growing[handle].model() is not None for handle in self._grown)
+
+    def writes(self) -> list[bulk.Write]:
+        to_row = self._job.storage.to_row
+        grown = {handle: to_row(self._growing[handle].model()) for handle in self._grown}
+        new = {handle: grown.pop(handle, row) for handle, row in self.new_rows.items()}
+        return [
+            inputs.to_write(self._job, new, new=True),
+            inputs.to_write(self._job, grown, new=False),
+            *self._changes.writes(),
+        ]
+
+
+def _by_handle(handles: dict[Target, str]) -> dict[str, list[Target]]:
+    grouped: dict[str, list[Target]] = {}
+    for target, handle in handles.items():
+        grouped.setdefault(handle, []).append(target)
+    return grouped
+
+
+def _input_digests(request: Request) -> list[str]:
+    """Return the inputs' digests as given and with defaults, so a changed default still matches."""
+    forms = [item.given for item in request.items], [item.model for item in request.items]
+    return [digest_of(*(to_wire(model)[0] for model in models)) for models in forms]
+
+
+def _stored_results(transaction: Transaction, request: Request) -> list[EnqueueResult] | None:
+    """Return the stored result for the request's idempotency key, or None if the key is new."""
+    kept = tables.answers
+    rows = transaction.execute(
+        kept.select().where(kept.c.key == request.key).order_by(kept.c.number)
+    ).all()
+    if not rows:
+        return None
+    if set(rows[0].digests.split()).isdisjoint(_input_digests(request)):
+        raise IdempotencyConflict("this idempotency key was already used with a different input")
+    results: list[EnqueueResult] = [[] for _ in request.items]
+    for row in rows:
+        results[row.item].append(Enqueued(row.target, row.handle, row.disposition))
+    return results
+
+
+def _store_results(
+    transaction: Transaction, request: Request, results: list[EnqueueResult]
+) -> None:
+    common = {"key": request.key, "digests": " ".join(_input_digests(request))}
+    rows = [
+        {**common, "item": item, **vars(each)}
+        for item, result in enumerate(results)
+        for each in result
+    ]
+    transaction.each(tables.answers.insert(), [row | {"number": n} for n, row in enumerate(rows)])

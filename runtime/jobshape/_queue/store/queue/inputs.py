@@ -1,0 +1,215 @@
+"""Reads and writes runs' inputs in their jobs' generated tables."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, cast
+
+import sqlalchemy as sa
+from pydantic import ValidationError
+
+from jobshape._catalog import Catalog
+from jobshape._errors import TableMismatch, UnstorableValue
+from jobshape._job import Job
+from jobshape._log import log
+from jobshape._queue.rules.upgrading import targets_of
+from jobshape._queue.store.connections import failures
+from jobshape._queue.store.connections.failures import is_outage
+from jobshape._queue.store.db import bulk
+from jobshape._queue.store.db.database import chunks
+from jobshape._queue.store.db.tables import runs
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._records import Target
+from jobshape.model import Model
+from jobshape.model._redaction import may_hold_secret
+from jobshape.model._wire import properties_of
+from jobshape.table import HANDLE, REST
+from jobshape.table._storage import MAX_INDEX_BYTES
+
+Row = dict[str, Any]
+
+
+def with_targets(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model | None:
+    """Return an input with these targets instead, or None if that is invalid or unstorable."""
+    assert job.targets is not None
+    try:
+        changed: Model = job.model.model_validate(
+            properties_of(model) | {job.targets: list(targets)}
+        )
+        job.storage.to_row(changed)
+    except (ValidationError, UnstorableValue):
+        return None
+    return changed
+
+
+def narrowed(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model:
+    """Return an input with only these targets, or unchanged if the schema does not allow that."""
+    if set(targets) == set(targets_of(job, model)):
+        return model
+    return with_targets(job, model, targets) or model
+
+
+class PendingRows:
+    """Input rows that have been fetched, but whose cells are not yet converted to Python values."""
+
+    def __init__(self, transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]):
+        """Fetch the rows of the runs whose revision is known.
+
+        Each item of `wanted` needs the attributes `handle`, `job` and `digest`.
+        """
+        handles: dict[tuple[str, str], set[str]] = {}
+        for each in wanted:
+            handles.setdefault((each.job, each.digest), set()).add(each.handle)
+        self._transaction = transaction
+        self._fetched = [
+            (version.storage.table, chunk, _fetch(transaction, version.storage.table, chunk))
+            for key, group in handles.items()
+            if (version := catalog.reader(*key))
+            for chunk in chunks(group)
+        ]
+        self._failed_batches: list[tuple[sa.Table, list[str]]] = []
+
+    def convert(self) -> dict[str, Row]:
+        """Return the rows by handle, without a query. A bad cell leaves its whole batch out."""
+        rows: dict[str, Row] = {}
+        for table, handles, result in self._fetched:
+            if (converted := _convert(result)) is None:
+                self._failed_batches.append((table, handles))
+            rows |= converted or {}
+        return rows
+
+    def read_one_by_one(self) -> dict[str, Row]:
+        """Return the readable rows of the batches that `convert` left out."""
+        rows: dict[str, Row] = {}
+        for table, handles in self._failed_batches:
+            rows |= _select_one_by_one(self._transaction, table, handles)
+        return rows
+
+
+def load_rows(transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]) -> dict[str, Row]:
+    """Return input rows by handle, without any row that has a cell Python cannot hold."""
+    fetched = PendingRows(transaction, catalog, wanted)
+    return fetched.convert() | fetched.read_one_by_one()
+
+
+@lru_cache(maxsize=1024)
+def _by_handles(table: sa.Table, is_sqlite: bool) -> sa.Select[*tuple[Any, ...]]:
+    return table.select().where(bulk.is_among(table.c[HANDLE], is_sqlite=is_sqlite))
+
+
+def _fetch(transaction: Transaction, table: sa.Table, handles: list[str]) -> sa.Result[Any]:
+    try:
+        return transaction.execute(_by_handles(table, transaction.is_sqlite), bulk.listed(handles))
+    except sa.exc.DBAPIError as error:
+        if _lacks_columns(transaction, table, error):
+            raise TableMismatch(f"{failures.first_line(error)}; run `jobshape migrate`") from None
+        raise
+
+
+def _convert(result: sa.Result[Any]) -> dict[str, Row] | None:
+    """Return rows by handle, or None if the driver or a column's type cannot convert some cell."""
+    try:
+        with result:
+            names = list(result.keys())
+            return {row[0]: dict(zip(names, row, strict=True)) for row in result.all()}
+    except sa.exc.DBAPIError as error:
+        if failures.sqlstate(error) or failures.sqlite_code(error) or is_outage(error):
+            raise
+    except (TypeError, ValueError):
+        pass
+    return None
+
+
+def _select_one_by_one(
+    transaction: Transaction, table: sa.Table, handles: list[str]
+) -> dict[str, Row]:
+    rows: dict[str, Row] = {}
+    for handle in handles:
+        if (converted := _convert(_fetch(transaction, table, [handle]))) is None:
+            log.warning("The row of %s in %s has a cell that cannot be read", handle, table.name)
+        rows |= converted or {}
+    return rows
+
+
+def _lacks_columns(transaction: Transaction, table: sa.Table, error: Exception) -> bool:
+    if failures.sqlite_code(error) != sqlite3.SQLITE_ERROR:
+        return failures.sqlstate(error) in failures.MISSING
+    # SQLite has one code for all mistakes in a statement, so look at the table itself.
+    query = sa.text("SELECT name FROM pragma_table_xinfo(:table)")
+    found = transaction.execute(query, {"table": table.name}).scalars()
+    return not set(found).issuperset(table.c.keys())
+
+
+def load_models(
+    transaction: Transaction, catalog: Catalog, wanted: Sequence[Any]
+) -> dict[str, Model]:
+    """Return inputs by handle, without those that are missing, invalid or unreadable."""
+    rows = load_rows(transaction, catalog, wanted)
+    models = {}
+    for each in wanted:
+        row = rows.pop(each.handle, None)
+        if row is not None and (version := catalog.reader(each.job, each.digest)):
+            try:
+                models[each.handle] = version.storage.from_row(row)
+            except ValidationError:
+                log.warning("The stored input of %s %s is not valid", each.job, each.handle)
+    return models
+
+
+def to_write(job: Job[Any, Any], rows: Mapping[str, dict[str, Any]], *, new: bool) -> bulk.Write:
+    """Return the insert or update for input rows from `to_row`, which are given by handle."""
+    columns = (*(column.name for column in job.storage.columns), REST, HANDLE)
+    cells = [(*row.values(), handle) for handle, row in rows.items()]
+    shape = bulk.Shape(job.storage.table, columns, keys=0 if new else 1)
+    return bulk.Write(shape, cells, may_hold_secret(cast(Any, job.model)))
+
+
+def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
+    """Move each key that has gained a column out of `_rest`, and return how many rows changed."""
+    storage, table = job.storage, job.storage.table
+    declared = {column.property_name for column in storage.columns}
+    query = sa.select(table.c[HANDLE], table.c[REST]).order_by(table.c[HANDLE]).limit(100)
+    query = query.where(sa.cast(table.c[REST], sa.Text).contains('"extra"'))
+    moved, after = 0, ""
+    while page := transaction.execute(query.where(table.c[HANDLE] > after)).all():
+        after = page[-1][0]
+        handles = [handle for handle, rest in page if declared & rest.get("extra", {}).keys()]
+        if not handles:
+            continue
+        locking = SELECT_RUNS.where(runs.c.handle.in_(handles)).order_by(runs.c.id)
+        locked = load_runs(transaction, locking.with_for_update())
+        rows, stored = {}, _convert(_fetch(transaction, table, handles))
+        for handle, row in (stored or _select_one_by_one(transaction, table, handles)).items():
+            try:
+                rows[handle] = storage.row_of(storage.from_row(row))
+            except (ValidationError, UnstorableValue):
+                log.warning("The input of %s does not fit its new columns, and stays as is", handle)
+        changes = Changes(transaction)
+        for run in locked:
+            if run.handle in rows:  # A worker of an earlier revision would no longer find the key.
+                changes.move(run._replace(digest=job.digest))
+        changes.save(to_write(job, rows, new=False))
+        transaction.runs.clear()  # A large table's runs would otherwise pile up in memory.
+        moved += len(rows)
+    return moved
+
+
+def require_indexable(transaction: Transaction, job: Job[Any, Any], found: Collection[str]) -> None:
+    """Raise TableMismatch if stored rows are too large for a new index on the `found` columns."""
+    table, texts = job.storage.table, {c.name for c in job.storage.columns if c.kind == "text"}
+    for index in job.storage.layout.indexes:
+        cells = [table.c[name] for name in index if name in texts and name in found]
+        if transaction.is_sqlite:
+            sizes: list[Any] = [sa.func.length(sa.cast(each, sa.LargeBinary)) for each in cells]
+        else:
+            sizes = [sa.func.octet_length(each) for each in cells]
+        total = sum((sa.func.coalesce(size, 0) + 8 for size in sizes), sa.literal(0))
+        large = sa.select(table.c[HANDLE]).where(total > MAX_INDEX_BYTES).limit(3)
+        if cells and (handles := transaction.execute(large).scalars().all()):
+            raise TableMismatch(
+                f"{table.name} has rows too large for the index on {', '.join(index)}, such as "
+                f"{', '.join(handles)}; prune them, or leave the index out"
+            )

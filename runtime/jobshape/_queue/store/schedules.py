@@ -1,0 +1,248 @@
+"""Stores each schedule's state and its ticks. A schedule's row is locked while it fires."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._catalog import Catalog
+from jobshape._features.schedules.definition import Definition, ScheduleState
+from jobshape._queue.rules.lifecycle import Origin
+from jobshape._queue.rules.requests import Request
+from jobshape._queue.store.db.membership import is_one_of
+from jobshape._queue.store.db.tables import IS_UNFINISHED, runs, schedules, ticks, workers
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.query import reads
+from jobshape._queue.store.query.filters import Condition
+from jobshape._queue.store.queue.enqueue import EnqueueResult, admit
+from jobshape._records import Schedule, Tick
+from jobshape._text import storable
+
+
+def states(transaction: Transaction) -> dict[str, ScheduleState]:
+    """Return the stored state of every schedule, by name."""
+    return {name: ScheduleState(*rest) for name, *rest in transaction.execute(schedules.select())}
+
+
+def _lock(transaction: Transaction, definition: Definition) -> ScheduleState:
+    first = {"name": definition.name, **definition.current_state(None, transaction.now)._asdict()}
+    transaction.execute(transaction.insert(schedules).on_conflict_do_nothing(), first)
+    query = schedules.select().where(schedules.c.name == definition.name).with_for_update()
+    return ScheduleState(*transaction.execute(query).one()[1:])
+
+
+def _save(transaction: Transaction, definition: Definition, state: ScheduleState) -> None:
+    state = state._replace(job=definition.job.name, scope=definition.scope)
+    transaction.execute(schedules.update().filter_by(name=definition.name), state._asdict())
+
+
+def register(transaction: Transaction, definitions: Iterable[Definition]) -> None:
+    """Store a worker's schedules, so that a tick missed from now on is made up for."""
+    for each in sorted(definitions, key=lambda each: each.name):
+        _save(transaction, each, each.registered(_lock(transaction, each), transaction.now))
+
+
+def set_paused(transaction: Transaction, definition: Definition, *, paused: bool) -> None:
+    """Pause or resume a schedule. The ticks that it missed meanwhile are not made up for."""
+    state = _lock(transaction, definition)
+    if state.paused != paused:
+        _save(transaction, definition, state._replace(paused=paused, active_since=transaction.now))
+
+
+def rewind(transaction: Transaction, definition: Definition) -> datetime | None:
+    """Resume a schedule after the clock was set back, and return the time that it had reached.
+
+    Returns None if there was nothing to do, as when another worker was first.
+    """
+    state = _lock(transaction, definition)
+    if reached := definition.time_ahead(state, transaction.now):
+        _save(transaction, definition, _rewound(transaction, definition, state))
+    return reached
+
+
+def _rewound(
+    transaction: Transaction, definition: Definition, state: ScheduleState
+) -> ScheduleState:
+    past = sa.select(ticks.c.due).where(_by_cadence(definition), ticks.c.due <= transaction.now)
+    latest = transaction.execute(past.order_by(ticks.c.due.desc()).limit(1)).scalar()
+    return definition.rewound(state, transaction.now, latest)
+
+
+def runs_made_ahead(definition: Definition, now: datetime) -> Condition:
+    """Select a schedule's own unfinished runs that were created later than `now`."""
+    return _is_own_and_unfinished(definition) & (runs.c.created_at > now)
+
+
+def _is_own_and_unfinished(definition: Definition) -> Condition:
+    """Match a schedule's runs and their continuations, but not a run that a tick only joined."""
+    is_own = (runs.c.scope == definition.scope) & (runs.c.schedule == definition.name)
+    return is_own & IS_UNFINISHED & ~runs.c.dry_run
+
+
+def _by_cadence(definition: Definition) -> Condition:
+    return (ticks.c.schedule == definition.name) & (ticks.c.trigger == "schedule")
+
+
+def _has_fired(
+    transaction: Transaction, definition: Definition, state: ScheduleState, due: datetime
+) -> bool:
+    if state.last_fire is None or state.last_fire < due:  # The usual case reads no history.
+        return False
+    fired = sa.exists().where(
+        _by_cadence(definition), ticks.c.due == due, ticks.c.outcome == "fired"
+    )
+    return bool(transaction.execute(sa.select(fired)).scalar())
+
+
+def _with_fire(state: ScheduleState, moment: datetime) -> ScheduleState:
+    return state._replace(last_fire=max(moment, state.last_fire or moment))
+
+
+def _last_fire(transaction: Transaction, name: str, state: ScheduleState) -> datetime | None:
+    """Return the schedule's last fire, leaving out those made while the clock was ahead."""
+    if state.last_fire is None or state.last_fire <= transaction.now:
+        return state.last_fire
+    query = sa.select(ticks.c.due).where(
+        ticks.c.schedule == name,
+        ticks.c.outcome == "fired",
+        ticks.c.trigger != "retry",
+        ticks.c.due <= transaction.now,
+    )
+    return transaction.execute(query.order_by(ticks.c.id.desc()).limit(1)).scalar()
+
+
+def fire(
+    transaction: Transaction,
+    catalog: Catalog,
+    definition: Definition,
+    due: datetime,
+    request: Request | str,
+) -> str | None:
+    """Enqueue a tick's request unless another worker has, and return why it made no run, if so.
+
+    `request` is the error's text if the input could not be made.
+    """
+    state, origin = _lock(transaction, definition), Origin("schedule", definition.name)
+    floor = definition.floor(state, transaction.now)
+    if floor is None or due <= floor:  # Another worker was first.
+        return None
+    state, reason = state._replace(last_due=due), None
+    if _has_fired(transaction, definition, state, due):
+        reason = "that tick already fired, before the clock was set back"
+    elif unfinished := _unfinished(transaction, catalog, definition):
+        reason = f"the run {unfinished} is unfinished"
+        _insert(transaction, origin, due, [{"outcome": "skipped", "reason": reason}])
+    elif isinstance(request, str):
+        reason = storable(request, 4000)
+        _insert(transaction, origin, due, [{"outcome": "error", "reason": reason}])
+    else:
+        _enqueue(transaction, catalog, request.coming_from(origin), due)
+        state = _with_fire(state, due)
+    _save(transaction, definition, state)
+    return reason
+
+
+def trigger(
+    transaction: Transaction, catalog: Catalog, definition: Definition, request: Request
+) -> EnqueueResult:
+    """Enqueue a schedule's request by hand, and record it as a tick."""
+    state = _lock(transaction, definition)
+    if not request.origin.dry_run:
+        _save(transaction, definition, _with_fire(state, transaction.now))
+    return _enqueue(transaction, catalog, request, transaction.now)
+
+
+def _enqueue(
+    transaction: Transaction, catalog: Catalog, request: Request, due: datetime
+) -> EnqueueResult:
+    [enqueued] = admit(transaction, catalog, request)
+    record(transaction, request.origin, due, list(dict.fromkeys(each.handle for each in enqueued)))
+    return enqueued
+
+
+def record(transaction: Transaction, origin: Origin, due: datetime, handles: Sequence[str]) -> None:
+    """Record a fired tick for each run. A dry run is left out, so it holds back no later tick."""
+    if not origin.dry_run:
+        rows = [{"outcome": "fired", "handle": each, "awaited": each} for each in handles]
+        _insert(transaction, origin, due, rows or [{"outcome": "fired", "reason": "no targets"}])
+
+
+def _insert(
+    transaction: Transaction, origin: Origin, due: datetime, rows: Sequence[dict[str, Any]]
+) -> None:
+    common = {"schedule": origin.schedule, "trigger": origin.trigger, "due": due}
+    transaction.each(ticks.insert(), [common | row for row in rows])
+
+
+def _unfinished(transaction: Transaction, catalog: Catalog, definition: Definition) -> str | None:
+    """Return an unfinished run that a tick made or joined, or that continues one.
+
+    A run that is stranded or unreadable does not count.
+    """
+    transaction.prefer_indexes()
+    alive = sa.select(workers.c.digests).where(workers.c.expires_at > transaction.now)
+    readable = catalog.all_digests().union(*transaction.execute(alive).scalars())
+    is_awaited = (ticks.c.schedule == definition.name) & ticks.c.awaited.is_not(None)
+    query = sa.select(*runs.c["id", "handle", "digest", "stranded", "ended_at"])
+    awaited = transaction.execute(query.where(is_awaited, runs.c.handle == ticks.c.awaited)).all()
+    left = (run for run in awaited if not run.ended_at and run.stranded is None)
+    found = next((run for run in left if run.digest in readable), None)
+    # A continuation is newer than its tick's run, so the older backlog need not be read.
+    later = query.where(runs.c.id > min((run.id for run in awaited), default=0))
+    later = later.where(_is_own_and_unfinished(definition), runs.c.stranded.is_(None))
+    later = later.where(runs.c.digest.in_(readable)).limit(1)
+    if found := found or transaction.execute(later).first():
+        return str(found.handle)
+    is_done = is_one_of(ticks.c.awaited, [run.handle for run in awaited if run.ended_at])
+    transaction.execute(ticks.update().where(is_awaited, is_done).values(awaited=None))
+    return None
+
+
+def latest_ticks(transaction: Transaction, name: str, limit: int) -> list[Tick]:
+    """Return a schedule's latest ticks, newest first."""
+    query = sa.select(*ticks.c["due", "trigger", "outcome", "handle", "reason"])
+    query = query.where(ticks.c.schedule == name).order_by(ticks.c.id.desc()).limit(limit)
+    return [Tick(*row) for row in transaction.execute(query)]
+
+
+def describe(transaction: Transaction, definitions: Iterable[Definition]) -> list[Schedule]:
+    """Return the public record of each schedule, with its next fire and its counts."""
+    stored, found = states(transaction), []
+    for each in definitions:
+        state = each.current_state(stored.get(each.name), transaction.now)
+        if each.time_ahead(state, transaction.now):
+            state = _rewound(transaction, each, state)
+        own = ticks.c.schedule == each.name
+        by_outcome = (
+            sa.select(ticks.c.outcome, sa.func.count()).where(own).group_by(ticks.c.outcome)
+        )
+        fired = runs.c.handle.in_(sa.select(ticks.c.handle).where(own))
+        outcomes = dict(transaction.execute(by_outcome).all())
+        stored_runs = sa.select(runs.c.handle, runs.c.status).join_from(
+            ticks, runs, runs.c.handle == ticks.c.handle
+        )
+        last = transaction.execute(stored_runs.where(own).order_by(ticks.c.id.desc()).limit(1))
+        last_handle, last_status = last.first() or (None, None)
+        found.append(
+            Schedule(
+                name=each.name,
+                job=each.job.name,
+                scope=each.scope,
+                cadence=state.cadence,
+                retired=each.retired or state.retired,
+                paused=state.paused,
+                next_fire=each.next_fire(state, transaction.now),
+                last_fire=_last_fire(transaction, each.name, state),
+                runs=reads.count_by_status(transaction, fired, by_run=True),
+                skipped=outcomes.get("skipped", 0),
+                errors=outcomes.get("error", 0),
+                last_tick=next(iter(latest_ticks(transaction, each.name, 1)), None),
+                timezone=each.cadence.zone,
+                last_handle=last_handle,
+                last_status=last_status,
+            )
+        )
+    return found

@@ -1,0 +1,120 @@
+"""Gives an attempt its predecessors and checks its children, without blocking an event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Collection, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from jobshape import _results
+from jobshape._children import Children
+from jobshape._job import Job
+from jobshape._queue.rules.lifecycle import RunState
+from jobshape._queue.rules.requests import Request
+from jobshape._queue.store import Predecessors, Store, is_outage
+from jobshape._queue.worker.config import WorkerConfig
+from jobshape._records import Enqueued, Run
+from jobshape._secrets.scrubber import Scrubber
+from jobshape._typed import upgraded_input, with_current_results
+
+
+class PredecessorReader:
+    """Reads predecessors for one job's attempts. All who ask during one read share the next.
+
+    Each job has its own, so that a large fan-in cannot make another job's attempts time out.
+    """
+
+    def __init__(self, store: Store):
+        self._store, self._reading = store, threading.Lock()
+        # A result of None means that the shared read failed, perhaps because of another run.
+        self._asked: deque[tuple[str, Future[Predecessors | None]]] = deque()
+
+    def read(self, handle: str) -> Predecessors:
+        own = Future[Predecessors | None]()
+        self._asked.append((handle, own))
+        with self._reading:
+            if not own.done():
+                self._read_asked()
+        return own.result() or self._store.predecessors([handle])[0]
+
+    def _read_asked(self) -> None:
+        asked = [self._asked.popleft() for _ in range(len(self._asked))]
+        try:
+            found = self._store.predecessors([handle for handle, _ in asked])
+        except BaseException as error:  # noqa: BLE001 - No attempt may be left waiting.
+            for _, future in asked:
+                if isinstance(error, Exception) and is_outage(error):
+                    future.set_exception(error)
+                else:
+                    future.set_result(None)
+        else:
+            for (_, future), predecessors in zip(asked, found, strict=True):
+                future.set_result(predecessors)
+
+
+class RelatedRuns:
+    """The runs before and after one attempt. Their secrets are hidden like its input's own."""
+
+    def __init__(
+        self, run: RunState, config: WorkerConfig, scrubber: Scrubber, reader: PredecessorReader
+    ):
+        self._run, self._store, self._catalog = run, config.store, config.catalog
+        self._scrubber, self._reader = scrubber, reader
+        self._predecessors: list[Run] | None = None if run.start_when else []
+        self._children = Children(run)
+        self.children = self._children.requests
+        self.unchecked: list[Request] = []  # The requests that were made on an event loop.
+        self.outage: Exception | None = None  # It is worth a retry, whatever `retry_on` says.
+
+    def predecessors(self) -> list[Run]:
+        """Return the predecessors with their exact results. The first call reads the database."""
+        if self._predecessors is None:
+            with self._noting_outage():
+                found = self._reader.read(self._run.handle)
+            # A result may hold a secret of a run further up the chain, or of an unknown job.
+            for exact, shown in found.redacted:
+                self._scrubber.add_removed(exact, shown)
+            self._predecessors = list(map(self._typed, found.runs))
+        return self._predecessors
+
+    def _typed(self, run: Run) -> Run:
+        job, scrub = self._catalog.jobs.get(run.job), self._scrubber
+        upgraded = upgraded_input(run, self._catalog)
+        scrub.add(run.input, upgraded)
+        for schema in (each.result for each in (job.versions if job else ())):
+            if schema and _results.has_secrets(schema):
+                scrub.add(*(_results.held(schema, each.result) for each in run.assignments))
+        run = with_current_results(replace(run, input=upgraded), job, self._catalog, reveal=True)
+        if job and job.result and run.version < job.version and _results.has_secrets(job.result):
+            scrub.add(*(job.result.hold(each.result) for each in run.assignments))
+        return run
+
+    def enqueue(self, job: Job[Any, Any], input: Any, options: Any) -> list[Enqueued[Any]]:
+        return self._children.add(job, input, options, self._check)
+
+    def check_the_rest(self) -> None:
+        """Check the requests that were made on an event loop. Call this in a thread."""
+        for request in self.unchecked:
+            self._store.check_children(request, self._children.handles)
+
+    def _check(self, request: Request, handles: Collection[str]) -> None:
+        self._catalog.register(request.job)
+        self._scrubber.add(*(each.model for each in request.items))
+        if asyncio._get_running_loop():
+            self.unchecked.append(request)
+        else:
+            with self._noting_outage():
+                self._store.check_children(request, handles)
+
+    @contextmanager
+    def _noting_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.outage = error if is_outage(error) else self.outage
+            raise

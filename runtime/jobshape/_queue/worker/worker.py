@@ -1,0 +1,339 @@
+"""The loop that claims runs, starts their handlers and records their outcomes, in batches."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from jobshape._log import log
+from jobshape._queue.rules.leases import LeaseLost
+from jobshape._queue.rules.lifecycle import Outcome, RunState
+from jobshape._queue.rules.starting import Capabilities
+from jobshape._queue.store import Claim, Demand, Exchange, Report, Store, is_outage
+from jobshape._queue.worker.attempts import RunningAttempt
+from jobshape._queue.worker.background import BackgroundTask, Maintenance
+from jobshape._queue.worker.callbacks import CallbackRunner
+from jobshape._queue.worker.calls import Caller
+from jobshape._queue.worker.config import POLL_SECONDS, WorkerConfig
+from jobshape._queue.worker.hooks import enter_lifespans
+from jobshape._queue.worker.lease import Lease
+from jobshape._queue.worker.outages import ErrorLog
+from jobshape._queue.worker.related import PredecessorReader
+from jobshape._queue.worker.sources import RunSource, WorkerView
+from jobshape._queue.worker.stopping import HungThreads, Shutdown
+
+_IDLE_POLL_SECONDS = 0.02  # Used while `until_idle` waits for a backoff, callback or other worker.
+_PREPARING_SECONDS = 0.01  # The transaction stays open while attempts are prepared.
+_MAX_DEFERRALS = 1000
+_MAX_DEFERRED_SECONDS = 600  # How long `until_idle` goes on while handlers only raise RetryAfter.
+
+
+def _takes_a_slot(running: RunningAttempt) -> bool:
+    """Return whether an attempt will outlast the next exchange."""
+    return not running.outcome or running.report(running.began).is_large
+
+
+class Worker:
+    """Runs what its source asks for. Any thread may call `wake` and `stop`."""
+
+    def __init__(
+        self,
+        store: Store,
+        config: WorkerConfig,
+        source: RunSource,
+        loop: asyncio.AbstractEventLoop | None = None,
+    ):
+        self._store, self._config, self._source = store, config, source
+        self._handlers = {each.job.name: each for each in config.handlers}
+        self._readers = {job: PredecessorReader(config.store) for job in self._handlers}
+        self._capabilities = Capabilities({}, frozenset())  # Replaced once the database is ready.
+        self._lease, self._caller = Lease(store, config.lease), Caller(loop)
+        self._shutdown = Shutdown(config.grace)
+        self._hung = HungThreads(self._caller, config.concurrency)
+        self._errors: SimpleQueue[BaseException] = SimpleQueue()
+        self._callbacks = CallbackRunner(store, config, self._lease, self._caller, self._errors.put)
+        self._closed = self._callbacks.closed
+        self._maintenance = Maintenance(store, config, self.wake, self._closed)
+        self._settling = BackgroundTask(self.wake)
+        # Unlike an Event, this queue is safe to use in a signal handler.
+        self._wake_ups: SimpleQueue[None] = SimpleQueue()
+        self._outcomes: deque[tuple[RunningAttempt, Outcome]] = deque()
+        self._held: dict[str, RunningAttempt] = {}  # The claims whose outcome is not stored yet.
+        self._deferrals = Counter[tuple[str, int]]()  # By handle and position, only in `drain`.
+        self._deferred_since = math.inf  # Since when every outcome has been a RetryAfter.
+        self._started_at: datetime | None = None
+        self._idle_since: datetime | None = None
+
+    @property
+    def is_leased(self) -> bool:
+        return bool(self._lease.worker)
+
+    def wake(self) -> None:
+        """Have the loop look for work now, instead of at its next poll."""
+        self._wake_ups.put(None)
+
+    def stop(self, *, hurry: bool = True) -> None:
+        """Stop claiming, and drain for the grace period. With `hurry`, a second call ends that."""
+        self._shutdown.request(hurry=hurry)
+        self.wake()
+
+    def run(self) -> None:
+        """Work until stopped, or until idle if the configuration says so."""
+        with ExitStack() as stack:
+            stack.callback(self._caller.close)
+            hooks, shutdown = self._config.lifespans, self._shutdown
+            if not enter_lifespans(stack, hooks, self._caller, lambda: shutdown.is_stopping):
+                return
+            # A lifespan is not shown the worker's error, so the code after its `yield` always runs.
+            try:
+                self._shutdown.supervise(self._run)
+            finally:
+                stack.close()
+
+    def _run(self) -> None:
+        config = self._config
+        if config.until_idle:  # Such a worker is meant to end, so it fails rather than wait.
+            config.prepare()
+        calling = threading.Thread(target=self._callbacks.run, args=[POLL_SECONDS], daemon=True)
+        if config.callbacks:
+            calling.start()
+        archiving = threading.Thread(target=self._archive, name="jobshape-archive", daemon=True)
+        archiving.start()
+        jobs = ", ".join(self._handlers) or "no job"
+        log.info("Working on %s, %s", jobs, self._source.description)
+        try:
+            self._loop()
+        finally:
+            self._abandon_all()
+            self._closed.set()
+            self._callbacks.wake_up.set()
+            began = time.monotonic()  # Callbacks get at least a second to store their positions.
+            while calling.is_alive() and time.monotonic() < max(
+                began + 1, min(self._shutdown.release_at, began + config.grace.total_seconds())
+            ):
+                calling.join(0.1)
+            while archiving.is_alive() and time.monotonic() < max(
+                began + 1, self._shutdown.release_at
+            ):
+                archiving.join(0.1)
+            self._maintenance.finish()
+            self._settling.finish()
+            self._close_lease()
+        if not self._errors.empty():
+            raise self._errors.get()
+
+    def _archive(self) -> None:
+        if archiver := self._config.archiver:
+            archiver.follow(self._store, lambda: self._lease.worker, self._callbacks.closed)
+
+    def _loop(self) -> None:
+        wait: float | None = 0
+        is_draining, errors, shutdown = False, ErrorLog("Claiming"), self._shutdown
+        self.wake()
+        while wait is not None:
+            is_woken, now = self._collect(wait), time.monotonic()
+            if shutdown.is_stopping and not is_draining:
+                is_draining = True
+                log.info("Stopping; attempts still running: %d", len(self._held))
+            for running in self._held.values():
+                running.check_deadline(now)
+                if now >= shutdown.release_at:
+                    running.abandon(Outcome("stopped"))
+            if (why := self._hung.check(now)) and not shutdown.is_stopping:
+                shutdown.give_up(why)
+            if shutdown.is_stopping and (not self._held or shutdown.is_overdue):
+                return
+            try:
+                wait = self._step(is_woken=is_woken)
+                errors.recovered()
+            except LeaseLost:
+                log.warning(
+                    "This worker's lease expired; others will run its %d claims", len(self._held)
+                )
+                self._abandon_all()
+                wait = 0
+            except Exception as error:
+                if not is_outage(error):
+                    raise
+                errors.failed(error)
+                time.sleep(wait := POLL_SECONDS)
+
+    def _collect(self, wait: float) -> bool:
+        """Wait for a wake-up, and take all finished outcomes. Return whether there was either."""
+        is_woken = False
+        with suppress(Empty):
+            while True:
+                self._wake_ups.get(timeout=0 if is_woken else wait)
+                is_woken = True
+        while self._outcomes:
+            running, outcome = self._outcomes.popleft()
+            running.outcome, is_woken = running.outcome or outcome, True
+            is_deferred = outcome.kind == "deferred"
+            self._deferred_since = (
+                min(self._deferred_since, time.monotonic()) if is_deferred else math.inf
+            )
+        return is_woken
+
+    def _returned(
+        self, running: RunningAttempt, outcome: Outcome, error: BaseException | None
+    ) -> None:
+        """Receive an attempt's outcome from its handler's thread or task."""
+        if (
+            self._config.raise_errors
+            and error is not None
+            and running.is_unexpected(outcome, error)
+        ):
+            self._errors.put(error)
+        if self._config.ignore_delays and outcome.kind == "deferred":
+            self._count_deferral(running.run)
+        self._outcomes.append((running, outcome))
+        self._caller.after_others(running.call, self.wake)
+
+    def _count_deferral(self, run: RunState) -> None:
+        """Stop `drain` if a handler never stops raising RetryAfter, since that uses no attempt."""
+        self._deferrals[run.handle, run.position] += 1
+        if self._deferrals[run.handle, run.position] == _MAX_DEFERRALS:
+            said = f"{run.job} {run.handle} raised RetryAfter {_MAX_DEFERRALS:,} times"
+            self._errors.put(RuntimeError(f"{said}, so drain would never end"))
+
+    def _open(self) -> None:
+        """Take a lease, at the start and after losing one."""
+        config, catalog = self._config, self._config.catalog
+        config.prepare()
+        wants = {name: frozenset(functions) for name, functions in config.callbacks.items()}
+        wants |= config.archiver.wants if config.archiver else {}
+        self._store.require_callbacks(wants)
+        jobs = [each.job for each in config.handlers]
+        policies = {name: each.policy for name, each in self._handlers.items()}
+        self._capabilities = Capabilities(
+            policies, catalog.digests(*jobs), catalog.older_digests(jobs), config.ignore_delays
+        )
+        if config.ignore_delays:
+            self._store.end_callback_backoffs(config.callbacks)
+        self._started_at = self._store.now()
+        limits = {name: policy.max_running for name, policy in policies.items()}
+        self._lease.open(wants, catalog.all_digests(), limits, self._source.slots)
+        # This comes last, since two pools must not both make the Engine's first connection.
+        self._source.open(WorkerView(self._store, self._capabilities, self.wake, self._closed))
+
+    def _step(self, *, is_woken: bool) -> float | None:
+        """Do what is due. Return the seconds to wait before the next step, or None to end."""
+        if not self._lease.worker:
+            self._open()
+        if not self._errors.empty():
+            self._shutdown.request(hurry=False)
+        if not (is_stopping := self._shutdown.is_stopping):
+            self._maintenance.start_due(self._capabilities)
+        demand = self._source.demand(sum(map(_takes_a_slot, self._held.values())))
+        deferred_for = time.monotonic() - self._deferred_since
+        is_stuck = self._config.until_idle and deferred_for >= _MAX_DEFERRED_SECONDS
+        if self._maintenance.blocks_claims() or is_stopping or is_stuck or self._hung.is_at_limit:
+            demand = Demand()
+        exchange = self._exchange(demand) if self._should_exchange(demand, is_woken) else None
+        self._source.update(exchange, self._held.keys())
+        if not self._held and self._shutdown.is_stopping:
+            return None
+        if not self._held and is_stuck:
+            log.warning("Handlers only raised RetryAfter for %d s; runs stay pending", deferred_for)
+            return None
+        if not self._held and self._config.until_idle:
+            return None if self._is_idle() else _IDLE_POLL_SECONDS
+        self._idle_since = None
+        tick_at = math.inf if is_stopping else self._maintenance.next_tick_at()
+        deadline = min(self._lease.renew_at, tick_at, *(e.deadline for e in self._held.values()))
+        return max(0.0, min(deadline - time.monotonic(), POLL_SECONDS))
+
+    def _should_exchange(self, demand: Demand, is_woken: bool) -> bool:
+        """Return whether there is something to write. An idle worker only renews its lease."""
+        has_news = any(each.outcome or each.has_new_progress for each in self._held.values())
+        if has_news or (is_woken and demand.slots) or time.monotonic() >= self._lease.renew_at:
+            return True
+        if self._held:
+            for handle in self._store.cancelled_handles(self._lease.worker) & self._held.keys():
+                self._held[handle].ask_to_stop()
+        return bool(demand.handles or (demand.slots and self._store.has_due(self._capabilities)))
+
+    def _exchange(self, demand: Demand) -> Exchange:
+        """Store the progress and outcomes of the held attempts, and start newly claimed ones."""
+        now = time.monotonic()
+        reports = {handle: running.report(now) for handle, running in self._held.items()}
+        large = {h: each for h, each in reports.items() if each.is_large}
+        # To the exchange, these attempts are still running.
+        reports |= {handle: Report(each.run, age=each.age) for handle, each in large.items()}
+        may_settle = not self._settling.is_busy()
+        prepared: dict[str, RunningAttempt] = {}
+        demand = demand._replace(prepare=partial(self._prepare, prepared))
+        result = self._lease.exchange(self._capabilities, reports, demand, self._hung.count)
+        for handle in reports:
+            running, run = self._held[handle], result.held.get(handle)
+            if run is None or run.claims != running.run.claims:
+                self._let_go(self._held.pop(handle)).close()
+            elif running.outcome is None:
+                running.note_stored()
+                if run.cancelled:
+                    running.ask_to_stop()
+        if len(self._held) < len(reports):  # Some attempts have ended, so there are new events.
+            self._callbacks.wake_up.set()
+        unsettled = [report for handle, report in large.items() if handle in self._held]
+        calls, now = [], time.monotonic()
+        for claim in result.claims:
+            ready = prepared.get(claim.run.handle)
+            running = ready if ready and ready.run is claim.run else self._new_attempt(claim)
+            self._held[claim.run.handle] = running
+            calls.append(running.begin(now))
+        self._caller.start(calls)
+        if result.outdated:
+            self._maintenance.start_upgrade(result.outdated, self._capabilities)
+        if unsettled and may_settle:
+            self._settling.start(
+                self._lease.prepare_settling(self._capabilities, unsettled[0], self._hung.count)
+            )
+        return result
+
+    def _new_attempt(self, claim: Claim) -> RunningAttempt:
+        handler, reader = self._handlers[claim.run.job], self._readers[claim.run.job]
+        return RunningAttempt(claim, handler, self._caller, self._config, reader, self._returned)
+
+    def _prepare(self, prepared: dict[str, RunningAttempt], claims: Sequence[Claim]) -> None:
+        """Get attempts ready while the database stores their claims, for a limited time."""
+        stop_at = time.monotonic() + _PREPARING_SECONDS
+        for claim in claims:
+            running = prepared[claim.run.handle] = self._new_attempt(claim)
+            running.read_input()
+            if time.monotonic() >= stop_at:
+                break
+
+    def _is_idle(self) -> bool:
+        self._callbacks.wake_up.set()
+        if self._maintenance.is_busy():
+            return False
+        since = self._idle_since = self._idle_since or self._store.now()
+        names, started_at = self._config.callbacks, self._started_at or since
+        return self._store.is_idle(self._capabilities, self._lease.worker, names, since, started_at)
+
+    def _abandon_all(self) -> None:
+        for running in self._held.values():
+            self._let_go(running).abandon(Outcome("stopped"))
+        self._held.clear()
+
+    def _let_go(self, running: RunningAttempt) -> RunningAttempt:
+        """Stop waiting for an attempt's handler, and count its thread if that is still running."""
+        if running.call.is_running:
+            self._caller.abandon(running.call, f"{running.run.job} {running.run.handle}")
+        return running
+
+    def _close_lease(self) -> None:
+        try:
+            self._lease.close()
+        except Exception as error:
+            if not is_outage(error):
+                raise
+            log.warning("The database is unavailable, so this worker's lease is left to expire")
