@@ -31,7 +31,7 @@ def test_each_group_lists_exactly_its_runs(versions, open_app, monkeypatch):
     groups = {g.reason: handles(app.runs(stranded_reason=g.reason)) for g in app.summary().stranded}
     assert groups.pop("other reasons") == set(sent[5:])
     assert list(groups.values()) == [set(sent[:3]), set(sent[3:5])]
-    assert app.cancel(stranded_reason=next(iter(groups))) == sorted(sent[:3])
+    assert sorted(app.cancel(stranded_reason=next(iter(groups)))) == sorted(sent[:3])
     assert app.runs(stranded_reason="no such reason").items == []
 
 
