@@ -28,6 +28,8 @@ from jobshape._queue.store.connections import (
 from jobshape._queue.store.connections.sqlite import Sqlite
 from jobshape._queue.store.connections.urls import is_in_memory, parse
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.postgres import POSTGRES
+from jobshape._queue.store.dialects.sqlite import SQLITE
 
 T = TypeVar("T")
 
@@ -62,6 +64,7 @@ class Database:
         url = parse(given)
         backend = url.get_backend_name()
         self.is_sqlite, self.is_in_memory = backend in ("memory", "sqlite"), is_in_memory(url)
+        self.dialect = SQLITE if self.is_sqlite else POSTGRES
         if isinstance(given, sa.Engine) and self.is_in_memory:
             raise ValueError('an in-memory Engine cannot be shared by threads; use "memory://"')
         if not self.is_sqlite and backend not in ("postgres", "postgresql"):

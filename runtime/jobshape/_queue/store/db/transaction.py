@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from jobshape._queue.store.connections import deadlines, settings
+from jobshape._queue.store.connections import deadlines
 from jobshape._queue.store.db import tables
+from jobshape._queue.store.dialects.postgres import POSTGRES
+from jobshape._queue.store.dialects.sqlite import SQLITE
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -31,6 +33,7 @@ class Transaction:
     ):
         self.connection, self.execute = connection, connection.execute
         self.is_sqlite = connection.dialect.name == "sqlite"
+        self.dialect = SQLITE if self.is_sqlite else POSTGRES
         self.codec = codec  # Set if the database cannot hold all of Unicode.
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
         self.contested_keys: set[str] = set()  # See `parking.make_room`.
@@ -47,18 +50,11 @@ class Transaction:
 
     def read_clock(self) -> datetime:
         """Return the time at this moment, which may be long after `now`."""
-        if self.is_sqlite:  # Reading a table fixes the snapshot, which must not be newer.
-            sql = "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now'), (SELECT 1 FROM sqlite_master)"
-        else:
-            sql = f"SELECT {settings.CLOCK}"
-        found = self.connection.exec_driver_sql(sql).scalar_one()
-        moment: datetime = datetime.fromisoformat(found) if self.is_sqlite else found
-        return moment.replace(tzinfo=UTC) + self._skew()
+        return self.dialect.read_clock(self.connection).replace(tzinfo=UTC) + self._skew()
 
     def prefer_indexes(self) -> None:
         """Make PostgreSQL use indexes. A queue outgrows its statistics, which would cause scans."""
-        if not self.is_sqlite:
-            self.connection.exec_driver_sql(settings.PREFER_INDEXES)
+        self.dialect.prefer_indexes(self.connection)
 
     def prepare_statements(self, *, replan: bool) -> None:
         """Have PostgreSQL prepare the statements that recur, for the rest of this transaction.
@@ -102,7 +98,7 @@ class Transaction:
 
     def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
         """Return this database's own kind of INSERT, which supports `on_conflict_...`."""
-        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+        return self.dialect.insert(table)
 
     def lock(self, keys: Collection[str]) -> None:
         """Lock named keys until the transaction ends. This fails if the snapshot is too old."""
@@ -115,14 +111,12 @@ class Transaction:
 
     def lock_setup(self) -> None:
         """Keep other processes from changing the tables until the transaction ends."""
-        if not self.is_sqlite:
-            self.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('jobshape setup'))"))
+        self.dialect.lock_setup(self.connection)
 
     @property
     def may_notify(self) -> bool:
         """Whether NOTIFY is possible. A two-phase transaction could not be prepared after one."""
-        is_two_phase = isinstance(self.connection.get_transaction(), sa.TwoPhaseTransaction)
-        return not (self.is_sqlite or is_two_phase)
+        return self.dialect.may_notify(self.connection)
 
     def notify(self) -> None:
         """Wake the workers when the transaction commits. Polling would find the work too."""

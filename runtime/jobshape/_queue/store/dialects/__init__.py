@@ -1,0 +1,1 @@
+"""Everything in which the store's SQL differs between SQLite and PostgreSQL."""
