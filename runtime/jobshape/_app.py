@@ -26,25 +26,13 @@ import sqlalchemy as sa
 
 from jobshape import _records as records
 from jobshape._aio import AsyncApp, pauses_within
-from jobshape._catalog import Catalog
 from jobshape._context import Context, Degraded
 from jobshape._features.archive.archiver import Archiver
 from jobshape._features.ledger import fingerprints
 from jobshape._features.schedules import checking, ticker
 from jobshape._job import InputT, Job, ResultT, ReturnT_contra, TargetT
-from jobshape._queue.rules import selection
-from jobshape._queue.rules.lifecycle import Policy
-from jobshape._queue.rules.requests import EnqueueOptions, Request, make_request
-from jobshape._queue.rules.selection import Filter, job_name
-from jobshape._queue.rules.upgrading import Conversion, Step
-from jobshape._queue.store import Store, adapted, versions_left_out
-from jobshape._queue.worker.config import GRACE, WorkerConfig
-from jobshape._queue.worker.heap import frozen_heap
-from jobshape._queue.worker.signals import calling_on_signal
-from jobshape._queue.worker.sources import Polling
-from jobshape._queue.worker.worker import Worker
-from jobshape._records import ALL_SCOPES, Announcement, Page, Scope, Status
-from jobshape._registry import (
+from jobshape._queue.catalog import Catalog
+from jobshape._queue.registry import (
     ANNOUNCEMENTS,
     Function,
     Handler,
@@ -55,8 +43,20 @@ from jobshape._registry import (
     exception_types,
     name_of,
 )
+from jobshape._queue.rules import selection
+from jobshape._queue.rules.lifecycle import Policy
+from jobshape._queue.rules.requests import EnqueueOptions, Request, make_request
+from jobshape._queue.rules.selection import Filter, job_name
+from jobshape._queue.rules.upgrading import Conversion, Step
+from jobshape._queue.store import Store, adapted, versions_left_out
+from jobshape._queue.typed import upgraded_input, with_current_results, with_typed_results
+from jobshape._queue.worker.config import GRACE, WorkerConfig
+from jobshape._queue.worker.heap import frozen_heap
+from jobshape._queue.worker.signals import calling_on_signal
+from jobshape._queue.worker.sources import Polling
+from jobshape._queue.worker.worker import Worker
+from jobshape._records import ALL_SCOPES, Announcement, Page, Scope, Status
 from jobshape._secrets.scrubber import redact
-from jobshape._typed import upgraded_input, with_current_results, with_typed_results
 from jobshape.model import Model
 
 if TYPE_CHECKING:

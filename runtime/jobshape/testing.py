@@ -12,9 +12,9 @@ from weakref import WeakKeyDictionary
 import sqlalchemy as sa
 
 from jobshape._app import App
-from jobshape._children import Children
 from jobshape._context import Context
 from jobshape._job import InputT, Job, ResultT
+from jobshape._queue.children import Children
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.requests import make_request, new_handle
 from jobshape._records import Assignment, Ending, Run, When

@@ -15,8 +15,8 @@ from kombu.entity import Queue
 from kombu.exceptions import OperationalError
 from kombu.transport import virtual
 
-from jobshape._catalog import Catalog
 from jobshape._log import log
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.store import MESSAGE_BATCH, Store, is_outage
 from jobshape._queue.worker.outages import ErrorLog
 from jobshape.celery._routes import TASK, queue_for

@@ -6,8 +6,8 @@ import traceback
 import pytest
 import sqlalchemy as sa
 from jobshape import App
-from jobshape._features.archive.inputs import restore
 from jobshape.model._redaction import redact
+from jobshape.model._restore import restore
 from jobshape.openapi import Interface, document
 from support.projects import closed
 

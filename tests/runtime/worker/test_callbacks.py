@@ -4,7 +4,7 @@ import threading
 
 import pytest
 from jobshape import App, testing
-from jobshape._registry import ANNOUNCEMENTS
+from jobshape._queue.registry import ANNOUNCEMENTS
 from support.processes import processes
 from support.runs import HOUR, Hand, ask, eventually, reap, working
 

@@ -16,11 +16,11 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from jobshape._catalog import Catalog
 from jobshape._features.archive.backend import Backend, SavedAssignment, Update
 from jobshape._features.archive.encoding import encode, fields_of
 from jobshape._features.archive.reader import Reader
 from jobshape._log import log
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.store import EVERY_EVENT, ChangedRun, Store, is_outage
 
 _POLL_SECONDS, _RETRY_SECONDS, _SECONDS_BETWEEN_WARNINGS = 0.2, 1.0, 30

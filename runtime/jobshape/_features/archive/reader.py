@@ -9,14 +9,14 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeVar
 
-from jobshape._catalog import Catalog
 from jobshape._features.archive.backend import Backend, Detail, Saved
 from jobshape._features.archive.encoding import decode
-from jobshape._features.archive.inputs import restore
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.selection import LISTED_PREDECESSORS, checked_scope, well_formed
 from jobshape._queue.store import attempts_of
 from jobshape._records import Assignment, Attempt, Event, Run, RunEntry, Scope, TargetState
 from jobshape._secrets.scrubber import redact
+from jobshape.model._restore import restore
 
 _Record = TypeVar("_Record", Run, RunEntry)
 

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from jobshape._features.schedules.zones import intended_moment, standard_zone, zone_name
+from jobshape._queue.rules.zones import intended_moment, standard_zone, zone_name
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SHORTEST, LONGEST = timedelta(milliseconds=100), timedelta(days=3660)

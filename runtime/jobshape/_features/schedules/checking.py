@@ -12,9 +12,9 @@ from pydantic import ValidationError
 from jobshape._features.schedules.cadence import make_cadence
 from jobshape._features.schedules.definition import Definition
 from jobshape._job import Job
+from jobshape._queue.registry import check_plain
 from jobshape._queue.rules.requests import make_request
 from jobshape._queue.rules.upgrading import summarize_errors
-from jobshape._registry import check_plain
 from jobshape._text import storable
 
 

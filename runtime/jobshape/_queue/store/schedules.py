@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
 from jobshape._features.schedules.definition import Definition, ScheduleState
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import Origin
 from jobshape._queue.rules.requests import Request
 from jobshape._queue.store.db.membership import is_one_of

@@ -14,9 +14,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from jobshape import _records as records
-from jobshape._catalog import Catalog
 from jobshape._features.schedules.definition import Definition, ScheduleState
 from jobshape._job import Job
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.leases import Renewal
 from jobshape._queue.rules.requests import Request
 from jobshape._queue.rules.revisions import Prover, covers

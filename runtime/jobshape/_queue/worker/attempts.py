@@ -22,6 +22,7 @@ from jobshape._context import Context, Degraded, Fail
 from jobshape._features.ledger.publisher import Publisher
 from jobshape._job import Job
 from jobshape._log import LogFields, current_attempt, log
+from jobshape._queue.registry import Handler
 from jobshape._queue.rules import lifecycle
 from jobshape._queue.rules.lifecycle import Outcome
 from jobshape._queue.rules.requests import input_key
@@ -33,7 +34,6 @@ from jobshape._queue.worker.hooks import call_inside, uses_django
 from jobshape._queue.worker.outcomes import outcome_of
 from jobshape._queue.worker.related import PredecessorReader, RelatedRuns
 from jobshape._records import Enqueued, Progress
-from jobshape._registry import Handler
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._text import storable, summary_of, traceback_of, type_name
 from jobshape._threads import in_thread

@@ -18,6 +18,7 @@ from functools import partial
 from typing import Any
 
 from jobshape._log import log
+from jobshape._queue.registry import Function, Functions
 from jobshape._queue.rules import callbacks as rules
 from jobshape._queue.rules.callbacks import Delivery
 from jobshape._queue.rules.upgrading import UpgradeError
@@ -29,7 +30,6 @@ from jobshape._queue.worker.hooks import call_inside
 from jobshape._queue.worker.lease import Lease
 from jobshape._queue.worker.outages import ErrorLog
 from jobshape._records import Event, Notice
-from jobshape._registry import Function, Functions
 from jobshape._secrets.scrubber import Scrubber
 
 _BATCH = 100  # A crash repeats at most this many events for each callback.

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from jobshape._catalog import Catalog
 from jobshape._features.archive.archiver import Archiver
 from jobshape._features.schedules.definition import Definition
+from jobshape._queue.catalog import Catalog
+from jobshape._queue.registry import Function, Functions, Handler
 from jobshape._queue.store import Store
-from jobshape._registry import Function, Functions, Handler
 
 GRACE = timedelta(seconds=20)
 POLL_SECONDS = 0.2

@@ -20,9 +20,9 @@ from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
 from jobshape._log import log
+from jobshape._queue.registry import Function, name_of
 from jobshape._queue.worker.config import POLL_SECONDS
 from jobshape._queue.worker.signals import Interrupted, interrupting
-from jobshape._registry import Function, name_of
 
 if TYPE_CHECKING:
     from jobshape._queue.worker.calls import Call, Caller

@@ -12,15 +12,15 @@ from dataclasses import replace
 from typing import Any
 
 from jobshape import _results
-from jobshape._children import Children
 from jobshape._job import Job
+from jobshape._queue.children import Children
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.requests import Request
 from jobshape._queue.store import Predecessors, Store, is_outage
+from jobshape._queue.typed import upgraded_input, with_current_results
 from jobshape._queue.worker.config import WorkerConfig
 from jobshape._records import Enqueued, Run
 from jobshape._secrets.scrubber import Scrubber
-from jobshape._typed import upgraded_input, with_current_results
 
 
 class PredecessorReader:

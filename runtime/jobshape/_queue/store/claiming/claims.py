@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
 from jobshape._features.ledger.entries import Source
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import lifecycle, starting
 from jobshape._queue.rules.leases import LeaseLost, Renewal
 from jobshape._queue.rules.lifecycle import NewEvent, Outcome, RunState

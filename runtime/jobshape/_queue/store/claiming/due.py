@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.claiming.bookmark import Bookmark

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import lifecycle
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities

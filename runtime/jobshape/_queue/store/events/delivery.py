@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.callbacks import Delivery
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.events import backlog, callbacks, feed

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
 from jobshape._errors import TableMismatch
 from jobshape._job import Job
 from jobshape._log import log
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.callbacks import moved_error
 from jobshape._queue.rules.revisions import Prover, Revision, covers
 from jobshape._queue.store.connections import servers

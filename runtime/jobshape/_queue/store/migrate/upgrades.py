@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from jobshape._catalog import Catalog
 from jobshape._errors import UnstorableValue
 from jobshape._job import Job
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import lifecycle
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.limits import concurrency_key

@@ -11,8 +11,8 @@ from typing import Any, get_args
 import sqlalchemy as sa
 from sqlalchemy.sql import visitors
 
-from jobshape._catalog import Catalog
 from jobshape._job import Job
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import selection
 from jobshape._queue.rules.derived import earlier_names
 from jobshape._queue.rules.selection import Filter, checked_scope, filterable_columns, job_name

@@ -9,7 +9,7 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.grouping import error_key
 from jobshape._queue.rules.selection import Filter, checked_limit
 from jobshape._queue.store.db.membership import is_one_of

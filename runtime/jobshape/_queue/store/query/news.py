@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.selection import well_formed
 from jobshape._queue.store.db.tables import IS_PUBLIC, events, runs, targets
 from jobshape._queue.store.db.transaction import Transaction

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.membership import is_one_of
 from jobshape._queue.store.db.tables import dependencies, targets

@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.requests import MAX_PREDECESSORS, MAX_TARGETS
 from jobshape._queue.rules.selection import LISTED_PREDECESSORS, RUN_CURSOR, Filter, checked_limit
 from jobshape._queue.store.counts import totals

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import ENDINGS
 from jobshape._queue.store.counts import totals
 from jobshape._queue.store.db.tables import runs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import ENDINGS
 from jobshape._queue.rules.selection import checked_time
 from jobshape._queue.store.claiming import leases

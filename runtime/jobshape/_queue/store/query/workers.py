@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import waiting
 from jobshape._queue.store.db.tables import pauses, runs, workers
 from jobshape._queue.store.db.transaction import Transaction

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import lifecycle
 from jobshape._queue.rules.dependencies import count_ending
 from jobshape._queue.rules.lifecycle import RunState

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from jobshape._catalog import Catalog
 from jobshape._errors import UnstorableValue
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import correcting
 from jobshape._queue.rules.requests import make_request
 from jobshape._queue.rules.upgrading import UpgradeError

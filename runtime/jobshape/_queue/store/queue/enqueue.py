@@ -8,14 +8,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
 from jobshape._errors import IdempotencyConflict
-from jobshape._features.schedules.zones import intended_moment
 from jobshape._job import Job
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import coalescing, dependencies
 from jobshape._queue.rules.lifecycle import NewEvent, Origin, RunState
 from jobshape._queue.rules.limits import concurrency_key
 from jobshape._queue.rules.requests import MAX_TARGETS, Item, Request, digest_of, new_handle
+from jobshape._queue.rules.zones import intended_moment
 from jobshape._queue.store.counts import changes as counts
 from jobshape._queue.store.db import bulk, tables
 from jobshape._queue.store.db.database import Database, chunks

@@ -10,10 +10,10 @@ from typing import Any, cast
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from jobshape._catalog import Catalog
 from jobshape._errors import TableMismatch, UnstorableValue
 from jobshape._job import Job
 from jobshape._log import log
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.upgrading import targets_of
 from jobshape._queue.store.connections import failures
 from jobshape._queue.store.connections.failures import is_outage

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from jobshape import _tracing
-from jobshape._catalog import Catalog
 from jobshape._errors import RetryRefused
 from jobshape._features.schedules import definition as scheduling
 from jobshape._job import Job
 from jobshape._log import log
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.limits import concurrency_key
 from jobshape._queue.rules.requests import match_key

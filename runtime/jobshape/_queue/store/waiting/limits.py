@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._catalog import Catalog
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import limits
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities

@@ -9,9 +9,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from jobshape._catalog import Catalog
-from jobshape._features.archive.inputs import restore
 from jobshape._job import Job
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.upgrading import UpgradeError, upgrade_result
 from jobshape._records import Run
 from jobshape._results import has_secrets, without_secrets
@@ -19,6 +18,7 @@ from jobshape._secrets.scrubber import Scrubber
 from jobshape.model import Result
 from jobshape.model._properties import REDACTED
 from jobshape.model._redaction import redact
+from jobshape.model._restore import restore
 from jobshape.model._result import RESULT
 
 
