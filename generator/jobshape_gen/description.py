@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from jobshape.model import Concurrency
+from jobshape.model import Concurrency, Rate
 from jobshape.table import Layout
 
 if TYPE_CHECKING:
@@ -336,6 +336,7 @@ class JobDescription:
     older: tuple[JobDescription, ...] = ()
     result: ResultDescription | None = None
     concurrency: Concurrency | None = None
+    rate: Rate | None = None
     owner: str | None = None
     upgrade: DerivedUpgrade = DerivedUpgrade()
     result_upgrade: DerivedUpgrade = DerivedUpgrade()
@@ -346,6 +347,12 @@ class JobDescription:
     def schemas(self) -> tuple[SchemaDescription, ...]:
         """The input's schema, and then that of the result's holder if the job has a result."""
         return (self.input, self.result.holder) if self.result else (self.input,)
+
+    @property
+    def limits(self) -> dict[str, Concurrency | Rate]:
+        """The limits that the job has, each by the name of its `x-job` option."""
+        both = ("concurrency", self.concurrency), ("rate", self.rate)
+        return {option: limit for option, limit in both if limit}
 
     @property
     def renames(self) -> tuple[Rename, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # Upgrades are derived from these keywords. Like all that start with `x-`, they change no digest.
 RENAMED_FROM = "x-renamed-from"
 SHARED_VERSION = "x-shared-version"
+LIMITS = ("concurrency", "rate")  # The options of `x-job` that have a `by` and a `limit`.
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,12 @@ class Source:
     @property
     def version(self) -> int:
         return int(self.options.get("version", 1))
+
+    def limit_keys(self) -> Iterator[tuple[str, int, str]]:
+        """Yield each property in a limit's `by`, as its option, its position and its name."""
+        for option in LIMITS:
+            for position, name in enumerate(self.options.get(option, {}).get("by", ())):
+                yield option, position, name
 
     def digest(self) -> str:
         """Return the hash that identifies this revision of the job.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Never, TypedDict
 from typing_extensions import TypeVar
 
 from jobshape._imported import IMPORTED
-from jobshape.model import Concurrency, Model, Result
+from jobshape.model import Concurrency, Model, Rate, Result
 
 if TYPE_CHECKING:
     from jobshape.table import Storage
@@ -54,6 +54,7 @@ class Job(Generic[InputT, TargetT, ResultT, ReturnT_contra]):
         targets: The wire name of the array that the job fans out over, if it has one.
         coalesce: The schema's `x-job.coalesce`.
         concurrency: The schema's `x-job.concurrency`.
+        rate: The schema's `x-job.rate`.
         result: The schema's `x-job.result`, which validates and reads results.
         older: The earlier versions that have a baseline, oldest first.
         input_upgrade: What is derived of the upgrade of the previous version's inputs.
@@ -68,6 +69,7 @@ class Job(Generic[InputT, TargetT, ResultT, ReturnT_contra]):
     targets: str | None = None
     coalesce: Literal["waiting", "live"] | None = None
     concurrency: Concurrency | None = None
+    rate: Rate | None = None
     result: Result[ResultT] | None = None
     older: tuple[Job[Any, Any], ...] = field(default=(), repr=False)
     input_upgrade: Sequence[Sequence[UpgradeRule]] = field(default=(), repr=False, compare=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,20 +37,21 @@ def path_of(settings: Settings, job: JobDescription) -> Path:
 def content_of(job: JobDescription) -> dict[str, Any]:
     """Return the JSON content of the baseline that accepting this job would write."""
     wire = {column.name: column.property_name for column in job.table.columns}
-    limit, result = job.concurrency, job.result
+    result = job.result
     options = {
         "version": job.version,
         "targets": job.targets,
         "coalesce": job.coalesce,
         "index": [[wire[name] for name in index] for index in job.table.indexes] or None,
-        "concurrency": limit and {"by": list(limit.by), "limit": limit.limit},
+        **{name: asdict(limit) | {"by": list(limit.by)} for name, limit in job.limits.items()},
         "result": result and result.bundled,
     }
-    # Format 2 added the concurrency and the result, and format 3 the shared definitions and the
-    # derived upgrades. A job keeps the lowest format that can hold it.
+    # Format 2 added the concurrency and the result, and format 3 the rate, the shared definitions
+    # and the derived upgrades. A job keeps the lowest format that can hold it.
     has_uses = job.input.uses or (result and result.holder.uses)
+    needs_third = job.rate or has_uses or job.derived_steps
     stamp: dict[str, Any] = {
-        "format": 3 if has_uses or job.derived_steps else 2 if limit or result else 1,
+        "format": 3 if needs_third else 2 if job.concurrency or result else 1,
         "job": job.name,
         "digests": list(job.digests),
         **_names_of(job.input),

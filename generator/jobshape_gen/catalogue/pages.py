@@ -177,12 +177,19 @@ def _limits(job: JobDescription) -> Iterator[str]:
     yield f"An input is at most {job.input.max_bytes:,} bytes of JSON."
     if limit := job.concurrency:
         runs = "one run is" if limit.limit == 1 else f"{limit.limit:,} runs are"
-        key = " and ".join(["scope", *map(code, limit.by)])
-        yield f"At most {runs} in progress at once for each {key}."
+        yield f"At most {runs} in progress at once for each {_key(limit.by)}."
+    if rate := job.rate:
+        attempts = "one attempt starts" if rate.limit == 1 else f"{rate.limit:,} attempts start"
+        window = "second" if rate.seconds == 1 else f"{rate.seconds:,} seconds"
+        yield f"At most {attempts} in any {window} for each {_key(rate.by)}."
     if job.targets is not None:
         yield f"Each item of {code(job.targets)} is a target, with its own attempts and outcome."
     if job.coalesce:
         yield _COALESCING[job.coalesce]
+
+
+def _key(by: Iterable[str]) -> str:
+    return " and ".join(["scope", *map(code, by)])
 
 
 def _versions(job: JobDescription) -> list[tuple[str, ...]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from jobshape.model import Concurrency
+from jobshape.model import Concurrency, Rate
 
 from jobshape_gen.compare.changes.differences import Affected, Difference, Origin
 from jobshape_gen.compare.changes.tables import table_differences
@@ -19,6 +19,7 @@ from jobshape_gen.compare.schemas import compare_schemas
 from jobshape_gen.compare.secrets import without_example_secrets
 from jobshape_gen.description import JobDescription
 from jobshape_gen.diagnostics import quote
+from jobshape_gen.limits import allowance
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,14 @@ def compare(old: JobDescription, new: JobDescription, *, by_keywords: bool = Fal
 def _option_differences(
     old: JobDescription, new: JobDescription, renames: Mapping[str, str]
 ) -> Iterator[Difference]:
-    limit = old.concurrency
-    if limit:
-        limit = replace(limit, by=tuple(renames.get(name, name) for name in limit.by))
+    limits = {
+        option: replace(limit, by=tuple(renames.get(name, name) for name in limit.by))
+        for option, limit in old.limits.items()
+    }
     for name, was, now in (
         ("targets", old.targets and renames.get(old.targets, old.targets), new.targets),
         ("coalesce", old.coalesce, new.coalesce),
-        ("concurrency", limit, new.concurrency),
+        *((option, limits.get(option), new.limits.get(option)) for option in limits | new.limits),
     ):
         if was != now:
             words = [_in_words(was), _in_words(now)]
@@ -105,9 +107,9 @@ def _option_differences(
             )
 
 
-def _in_words(option: str | Concurrency | None) -> str:
-    if isinstance(option, Concurrency):
-        return f"{option.limit} at once by {quote(list(option.by))}"
+def _in_words(option: str | Concurrency | Rate | None) -> str:
+    if isinstance(option, Concurrency | Rate):
+        return f"{allowance(option)} by {quote(list(option.by))}"
     return "unset" if option is None else quote(option)
 
 

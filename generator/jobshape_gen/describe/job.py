@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from jobshape.codegen import is_credential, property_opts_out
-from jobshape.model import Concurrency
+from jobshape.model import Concurrency, Rate
 from jobshape.table import Column, Layout
 
 from jobshape_gen import names
@@ -99,6 +100,7 @@ def _describe(
     columns = describe_columns(record, properties, types, {n for each in indexes for n in each})
     fields = {field.wire: field for field in record.fields}
     diagnostics += _index_errors(source, fields, columns)
+    diagnostics += _limit_errors(source, fields, types)
     targets = source.options.get("targets", "")
     if is_credential(targets) and not property_opts_out((tree.root,), targets):
         message = (
@@ -117,7 +119,8 @@ def _describe(
         target_shape=_target_shape(source, fields, types, diagnostics),
         coalesce=source.options.get("coalesce"),
         owner=source.options.get("owner"),
-        concurrency=_concurrency(source, fields, types, diagnostics),
+        concurrency=_concurrency(source.options.get("concurrency")),
+        rate=_rate(source.options.get("rate")),
         digests=(*source.earlier, replace(source, document=tree.schema.document).digest()),
         table=Layout(
             name=names.table_name(source.name, version),
@@ -213,29 +216,36 @@ def _target_shape(
     return union(tuple(map(Scalar, kinds)))
 
 
-def _concurrency(
-    source: Source,
-    fields: Mapping[str, Field],
-    types: Mapping[str, Record | Alias],
-    diagnostics: list[Diagnostic],
-) -> Concurrency | None:
-    """Return the job's limit, and report if `x-job.concurrency` names an unsuitable field."""
-    option = source.options.get("concurrency")
+def _concurrency(option: Mapping[str, Any] | None) -> Concurrency | None:
+    return Concurrency(by=tuple(option["by"]), limit=int(option["limit"])) if option else None
+
+
+def _rate(option: Mapping[str, Any] | None) -> Rate | None:
     if option is None:
         return None
-    for position, name in enumerate(option["by"]):
-        start = f"x-job.concurrency.by names {quote(name)}, which"
+    # JSON has one kind of number, so 1.0 must give the same baseline and code as 1.
+    seconds = float(option["seconds"])
+    seconds = int(seconds) if seconds.is_integer() else seconds
+    return Rate(by=tuple(option["by"]), limit=int(option["limit"]), seconds=seconds)
+
+
+def _limit_errors(
+    source: Source, fields: Mapping[str, Field], types: Mapping[str, Record | Alias]
+) -> Iterator[Diagnostic]:
+    """Report each unsuitable field in the `by` of `x-job.concurrency` or `x-job.rate`."""
+    for option, position, name in source.limit_keys():
+        location = source.origins["#"] / "x-job" / option / "by" / position
+        start = f"x-job.{option}.by names {quote(name)}, which"
         if name not in fields:
-            message = _unknown_property("concurrency.by", name, fields)
+            yield location.error(_unknown_property(f"{option}.by", name, fields))
         elif name == source.options.get("targets"):
-            message = f"{start} lists the targets; a limit counts runs, so name another property"
+            yield location.error(
+                f"{start} lists the targets; they share their run's key, so name another property"
+            )
         elif fields[name].secret or has_secret(fields[name].shape, types):
-            message = f"{start} is or holds a writeOnly value; name a property that is not secret"
-        else:
-            continue
-        location = source.origins["#"] / "x-job" / "concurrency" / "by" / position
-        diagnostics.append(location.error(message))
-    return Concurrency(by=tuple(option["by"]), limit=int(option["limit"]))
+            yield location.error(
+                f"{start} is or holds a writeOnly value; name a property that is not secret"
+            )
 
 
 def _index_errors(

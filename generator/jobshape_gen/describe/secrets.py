@@ -35,13 +35,13 @@ def mark_listed_secrets(source: Source, tree: Tree) -> None:
     """Mark, in the tree, each subschema that a `writeOnlyProperties` list points to.
 
     CloudFormation also lists properties that merely cannot be read back. One that `x-job` uses as
-    the targets, in an index or in a concurrency key is taken to be such, since a secret could not.
+    the targets, in an index or in a limit's key is taken to be such, since a secret could not.
     """
     options = source.options
     in_use = {
         options.get("targets"),
         *(name for index in options.get("index", ()) for name in index),
-        *options.get("concurrency", {}).get("by", ()),
+        *(name for _, _, name in source.limit_keys()),
     }
     for owner in map(tree.node, source.origins):
         listed = owner.schema.get(SECRET_LIST)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from jobshape_gen.description import JobDescription, Scalar
 from jobshape_gen.emit.layout import Code, Group, prefixed
@@ -37,7 +38,7 @@ def emit_job(job: JobDescription) -> str:
     return render_template(
         "job.py",
         job=job,
-        has_limits=any(each.concurrency for each in job.versions),
+        limits=sorted({type(e).__name__ for each in job.versions for e in each.limits.values()}),
         types=import_statement(".models", [job.input_name, *_result_types(job)]),
         definition=lay_out(_definition(job)),
         docstring=docstring(job.table.comment),
@@ -75,8 +76,9 @@ def _options(job: JobDescription, model: str, suffix: str) -> dict[str, Code]:
         "digests": literal(job.digests),
         **{key: string(value) for key, value in optional.items() if value is not None},
     }
-    if limit := job.concurrency:
-        options["concurrency"] = call("Concurrency", by=literal(limit.by), limit=str(limit.limit))
+    for name, limit in job.limits.items():
+        arguments = {key: literal(value) for key, value in asdict(limit).items()}
+        options[name] = call(type(limit).__name__, **arguments)
     if job.result:
         options["result"] = f"_result{suffix}"
     for name, derived in (("input_upgrade", job.upgrade), ("result_upgrade", job.result_upgrade)):

@@ -21,7 +21,34 @@ from jobshape_gen.load.metaschemas import assumed_draft
 from jobshape_gen.load.references import Graph
 from jobshape_gen.load.wrappers import wrapper_error
 from jobshape_gen.settings import Settings, display_path
-from jobshape_gen.source import Source
+from jobshape_gen.source import LIMITS, Source
+
+
+def _limit(description: str, counted: str, **others: Any) -> dict[str, Any]:
+    """Return the schema of an option that has a `by`, a `limit` and these other members."""
+    members = {
+        "by": {
+            "description": "The properties whose values share a limit.",
+            "type": "array",
+            "items": {"type": "string"},
+            "uniqueItems": True,
+        },
+        "limit": {
+            "description": f"The most {counted}.",
+            "type": "integer",
+            "minimum": 1,
+            "maximum": 1_000_000,
+        },
+        **others,
+    }
+    return {
+        "description": description,
+        "type": "object",
+        "additionalProperties": False,
+        "required": list(members),
+        "properties": members,
+    }
+
 
 # Editors show these descriptions. After a change here, `make accept` rewrites metaschema.json.
 X_JOB: dict[str, Any] = {
@@ -52,26 +79,17 @@ X_JOB: dict[str, Any] = {
             "type": "string",
             "minLength": 1,
         },
-        "concurrency": {
-            "description": "Limits how many runs may be running at once.",
-            "type": "object",
-            "additionalProperties": False,
-            "required": ["by", "limit"],
-            "properties": {
-                "by": {
-                    "description": "The properties whose values share a limit.",
-                    "type": "array",
-                    "items": {"type": "string"},
-                    "uniqueItems": True,
-                },
-                "limit": {
-                    "description": "The most runs at once.",
-                    "type": "integer",
-                    "minimum": 1,
-                    "maximum": 1_000_000,
-                },
+        "concurrency": _limit("Limits how many runs may be running at once.", "runs at once"),
+        "rate": _limit(
+            "Limits how often attempts may start.",
+            "starts in any one window",
+            seconds={
+                "description": "The length of the window.",
+                "type": "number",
+                "minimum": 0.001,
+                "maximum": 86_400,
             },
-        },
+        ),
         "index": {
             "description": "The table's indexes, each as a list of top-level properties.",
             "type": "array",
@@ -90,6 +108,7 @@ _X_JOB_EXAMPLE = {"version": 1, "targets": "locales", "coalesce": "live", "index
 _OPTION_EXAMPLES = _X_JOB_EXAMPLE | {
     "result": {"type": "string"},
     "concurrency": {"by": ["a"], "limit": 1},
+    "rate": {"by": ["a"], "limit": 10, "seconds": 1},
     "owner": "Payments team",
 }
 
@@ -232,7 +251,7 @@ def _explain(error: InputError) -> str:
         options = f"its options are {', '.join(_OPTION_EXAMPLES)}"
         remedy = did_you_mean(key, _OPTION_EXAMPLES, options)
         return f"x-job has no option {quote(key)}; {remedy}"
-    if key == "concurrency" and error.kind in ("missing", "extra_forbidden"):
+    if key in LIMITS and error.kind in ("missing", "extra_forbidden"):
         rule = f"it {'needs' if error.kind == 'missing' else 'has no'} {quote(error.path[-1])}"
     return f"x-job.{key} is not valid: {rule}; write it like {quote(_OPTION_EXAMPLES[key])}"
 

@@ -11,11 +11,12 @@ from typing import Any
 import sqlalchemy as sa
 from jobshape import Job
 from jobshape.codegen import RESULT, declared_properties, models_within
-from jobshape.model import Concurrency, Model
+from jobshape.model import Concurrency, Model, Rate
 from jobshape.table import Column
 
 from jobshape_gen.diagnostics import printable
 from jobshape_gen.emit.outputs import typescript_files
+from jobshape_gen.limits import allowance
 from jobshape_gen.names import SHARED, SHARED_SCHEMA, module_name
 from jobshape_gen.packages import open_package
 from jobshape_gen.project import load_project
@@ -122,7 +123,8 @@ class Vocabularies:
             "table": job.storage.table.name,
             "targets": job.targets,
             "coalesce": job.coalesce,
-            "concurrency": job.concurrency and _concurrency(job.concurrency),
+            "concurrency": job.concurrency and _limit(job.concurrency),
+            "rate": job.rate and _limit(job.rate),
             "result": job.result and self._result(job.result.name, job.result.holder),
         }
         heading = [
@@ -214,8 +216,8 @@ def _own_models(holder: type[Model]) -> list[Any]:
     return sorted(own, key=lambda each: (each is not holder, each.__name__))
 
 
-def _concurrency(limit: Concurrency) -> str:
-    return f"{limit.limit} at once, by {', '.join(['scope', *limit.by])}"
+def _limit(limit: Concurrency | Rate) -> str:
+    return f"{allowance(limit)}, by {', '.join(['scope', *limit.by])}"
 
 
 def _read(path: Path) -> str:

@@ -5,9 +5,9 @@ works when it is copied elsewhere.
 """
 
 from ._base import Model
-from ._concurrency import Concurrency
+from ._limits import Concurrency, Rate
 from ._properties import Nullable, WriteOnly
 from ._result import Result
 from ._schema import Schema
 
-__all__ = ["Concurrency", "Model", "Nullable", "Result", "Schema", "WriteOnly"]
+__all__ = ["Concurrency", "Model", "Nullable", "Rate", "Result", "Schema", "WriteOnly"]
