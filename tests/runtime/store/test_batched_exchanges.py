@@ -255,7 +255,7 @@ def test_an_idle_poll_does_not_read_the_delayed_runs(opener, server, monkeypatch
     app = opener.app(server)
     hand = Hand(app)
     app.enqueue_many(harvest, [{"source": "a"}] * 2000, debounce=timedelta(hours=1))
-    query = hand.store._claim_query(hand.capabilities)
+    query = hand.store._admission(hand.capabilities)
     work = note_work(monkeypatch, query, "has_due")
     assert not hand.store.has_due(hand.capabilities)
     assert max(work) < 100

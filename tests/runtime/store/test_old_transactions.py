@@ -6,7 +6,8 @@ import pytest
 from jobshape import App, testing
 from jobshape._queue.rules.lifecycle import Outcome
 from jobshape._queue.store import Demand
-from jobshape._queue.store.claiming import bookmark, claims
+from jobshape._queue.store.admission import bookmark
+from jobshape._queue.store.claiming import claims
 from jobshape._queue.store.counts import changes as counts
 from support.connections import scalar
 from support.counting import note_work
@@ -57,7 +58,7 @@ def wait_for_older_snapshots(app):
 
 
 def is_set(hand):
-    return hand.store._claim_query(hand.capabilities).bookmark.is_set
+    return hand.store._admission(hand.capabilities)._query.bookmark.is_set
 
 
 @pytest.mark.parametrize("jobs", [[harvest], [harvest, translate]], ids=["one job", "two jobs"])

@@ -1,6 +1,6 @@
 """Decides which of the due runs a worker may start.
 
-`store/claiming/due.py` has the part of this decision that the database must make.
+`store/admission/` has the part of this decision that the database must make.
 """
 
 from __future__ import annotations

@@ -23,7 +23,8 @@ from jobshape._queue.rules.revisions import Prover, covers
 from jobshape._queue.rules.selection import Filter
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store import ledger, schedules
-from jobshape._queue.store.claiming import claims, due, leases, messages
+from jobshape._queue.store.admission.admission import Admission
+from jobshape._queue.store.claiming import claims, leases, messages
 from jobshape._queue.store.connections.given import connection_of
 from jobshape._queue.store.counts import changes as counts
 from jobshape._queue.store.db import listener
@@ -103,7 +104,7 @@ class Store:
     ):
         self._database, self._catalog = Database(database), catalog
         self._setup = Setup(self._database, catalog, callback_paths, create_tables=create_tables)
-        self._claim_query = self._new_claim_queries()
+        self._admission = self._new_admissions()
         self._looked_up: set[tuple[str, str]] = set()  # The catalog's misses at the last look-up.
         self.engine, self.close = self._database.engine, self._database.close
         self.is_sqlite, self.is_in_memory = self._database.is_sqlite, self._database.is_in_memory
@@ -115,12 +116,12 @@ class Store:
     def with_own_pool(self) -> Iterator[Store]:
         """Yield a copy with its own connection pool, so that handlers cannot starve a worker."""
         twin = copy.copy(self)
-        twin._claim_query = self._new_claim_queries()
+        twin._admission = self._new_admissions()
         with self._database.with_own_pool() as twin._database:
             yield twin
 
-    def _new_claim_queries(self) -> Callable[[Capabilities], due.ClaimQuery]:
-        return cache(partial(due.ClaimQuery, self._catalog, is_sqlite=self._database.is_sqlite))
+    def _new_admissions(self) -> Callable[[Capabilities], Admission]:
+        return cache(partial(Admission, self._catalog, is_sqlite=self._database.is_sqlite))
 
     def listen(self, wake: Callable[[], None], closed: threading.Event) -> None:
         """Call `wake` on each notification of new work, until `closed` is set. This blocks."""
@@ -331,7 +332,7 @@ class Store:
         demand: claims.Demand,
     ) -> claims.Exchange | None:
         """Renew a lease, record outcomes and claim runs at once. Return None for a lost lease."""
-        arguments = self._catalog, self._claim_query(capabilities), renewal, reports, demand
+        arguments = self._catalog, self._admission(capabilities), renewal, reports, demand
         idle_timeout = max(renewal.length, _MIN_IDLE_TIMEOUT)
         return self._database.write(
             lambda t: claims.exchange(t, *arguments), idle_timeout, prefer_indexes=True
@@ -339,7 +340,7 @@ class Store:
 
     def has_due(self, capabilities: Capabilities) -> bool:
         """Return whether a claim might find a run. Unlike a claim, this writes nothing."""
-        return self._database.read(self._claim_query(capabilities).has_due)
+        return self._database.read(self._admission(capabilities).has_due)
 
     def is_idle(
         self,
@@ -350,11 +351,11 @@ class Store:
         started_at: datetime,
     ) -> bool:
         """Return whether neither runs nor the named callbacks leave a worker anything to await."""
-        query = self._claim_query(capabilities)
+        admission = self._admission(capabilities)
         return self._database.read(
             lambda t: (
                 not callbacks.any_behind(t, worker, names, since, started_at)
-                and query.is_idle(t, since)
+                and admission.is_idle(t, since)
             )
         )
 

@@ -13,14 +13,14 @@ import sqlalchemy as sa
 
 from jobshape._features.ledger.entries import Source
 from jobshape._queue.catalog import Catalog
-from jobshape._queue.rules import lifecycle, starting
+from jobshape._queue.rules import lifecycle
 from jobshape._queue.rules.leases import LeaseLost, Renewal
 from jobshape._queue.rules.lifecycle import NewEvent, Outcome, RunState
 from jobshape._queue.rules.requests import Request
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store import ledger
-from jobshape._queue.store.claiming import leases, messages
-from jobshape._queue.store.claiming.due import IS_PAUSED, ClaimQuery
+from jobshape._queue.store.admission.admission import Admission, Admitted
+from jobshape._queue.store.claiming import leases
 from jobshape._queue.store.claiming.starts import Claim, Prepare, Starter
 from jobshape._queue.store.counts import changes as counts
 from jobshape._queue.store.db import bulk
@@ -29,9 +29,8 @@ from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query.filters import Condition
 from jobshape._queue.store.queue import children
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
-from jobshape._queue.store.waiting import followups, upkeep
+from jobshape._queue.store.waiting import followups
 
-_MOST_ROUNDS = 10  # How often one exchange looks further after runs were parked or had expired.
 _SLOW_SHARE = 0.1  # An exchange that uses up this much of its lease renews it again at the end.
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
@@ -99,7 +98,7 @@ class Exchange(NamedTuple):
 def exchange(
     transaction: Transaction,
     catalog: Catalog,
-    query: ClaimQuery,
+    admission: Admission,
     renewal: Renewal,
     reports: Mapping[str, Report],
     demand: Demand,
@@ -109,12 +108,9 @@ def exchange(
     transaction.prepare_statements(replan=renewal.reclaim)
     if not leases.renew_lease(transaction, renewal, transaction.now):
         return None
-    reclaimed, capabilities = leases.recover(transaction, renewal), query.capabilities
+    reclaimed, capabilities = leases.recover(transaction, renewal), admission.capabilities
     starter = Starter(transaction, catalog, capabilities, renewal.worker, demand.prepare)
-    by_handle = False
-    if not transaction.is_sqlite:
-        has_searched = query.bookmark.update(transaction, may_search=renewal.reclaim)
-        by_handle = query.bookmark.is_set and not has_searched
+    by_handle = admission.begin(transaction, renewal)
     mine = _lock_mine(transaction, renewal.worker, reports, by_handle=by_handle)
     held, ended = _settle(transaction, capabilities, mine, reports, starter)
     if reports.keys() - {run.handle for run in mine}:
@@ -122,21 +118,21 @@ def exchange(
         starter.save_postponed()
         held = {r.handle: r for r in load_runs(transaction, _MINE, {"worker": renewal.worker})}
     freed = {report.run.job for report in reports.values() if report.outcome}
-    query.limits.review(transaction, freed, sweep=renewal.reclaim or renewal.previous is None)
-    if renewal.reclaim or (demand.slots > 0 and demand.handles is None):
-        query.catch_up(transaction, always=renewal.reclaim)
+    admission.review(transaction, renewal, freed)
     if renewal.reclaim:
         counts.merge_changes(transaction)
-    result = Exchange(transaction.now, held, ended, reclaimed)
+    admitted = Admitted()
     if demand.slots > 0:
         ages = [(run, reports[h].age if h in reports else 0) for h, run in held.items()]
-        claim = _claim_next if demand.handles is None else _claim_named
-        result = claim(transaction, starter, query, demand, ages, result)
+        if demand.handles is None:
+            admitted = admission.next(transaction, demand.slots, ages)
+        else:
+            admitted = admission.named(transaction, demand.handles, demand.slots, ages)
+    claims = starter.start(admitted.runs)
     starter.save_postponed()
-    query.limits.contested_keys |= transaction.contested_keys
     if time.monotonic() >= slow_at:
         leases.renew_lease(transaction, renewal, transaction.read_clock())
-    return result
+    return Exchange(transaction.now, held, ended, reclaimed, claims, *admitted[1:])
 
 
 def settle_alone(
@@ -155,66 +151,6 @@ def settle_alone(
     if not leases.renew_lease(transaction, renewal, transaction.read_clock()):
         raise LeaseLost
     return not held
-
-
-def _claim_next(
-    transaction: Transaction,
-    starter: Starter,
-    query: ClaimQuery,
-    demand: Demand,
-    ages: list[tuple[RunState, float]],
-    result: Exchange,
-) -> Exchange:
-    """Fill the slots with the runs whose turn it is, and look past those that may not start."""
-    capabilities, claims = query.capabilities, list[Claim]()
-    refused: set[str] = set()
-    for _ in range(_MOST_ROUNDS):
-        found = query.lock_next(transaction, demand.slots - len(claims))
-        due = query.limits.admit(transaction, _unexpired(transaction, found))
-        chosen = starting.choose(due, [*ages, *((each.run, 0) for each in claims)], capabilities)
-        claims += starter.start(chosen)
-        # A run that must wait for an upgrade or for an idle worker keeps its scope's turn.
-        query.note_served(found if len(chosen) == len(due) else chosen)
-        if len(due) == len(found):
-            break
-        earlier, refused = refused, {run.handle for run in found} - {run.handle for run in due}
-        if len(chosen) < len(due) or refused <= earlier:
-            break
-    outdated = [run.handle for run in due if run.digest in capabilities.outdated]
-    return result._replace(claims=claims, outdated=outdated)
-
-
-def _claim_named(
-    transaction: Transaction,
-    starter: Starter,
-    query: ClaimQuery,
-    demand: Demand,
-    ages: list[tuple[RunState, float]],
-    result: Exchange,
-) -> Exchange:
-    """Start the runs that messages name, and say why the others did not start."""
-    capabilities = query.capabilities
-    found, locked, unavailable = query.lock_named(transaction, demand.handles or [])
-    if unavailable:  # A paused run's message is used up, so resuming must send another.
-        messages.unsend(transaction, list(unavailable), IS_PAUSED)
-    found = found[: demand.slots]
-    due = query.limits.admit_named(transaction, _unexpired(transaction, found))
-    if refused := {run.handle for run in found} - {run.handle for run in due}:
-        _, _, gone = query.lock_named(transaction, list(refused))
-        locked, unavailable = locked | (refused - gone), unavailable | gone
-    chosen = starting.choose(due, ages, capabilities)
-    claims = starter.start(chosen)
-    outdated = [run.handle for run in due if run.digest in capabilities.outdated]
-    return result._replace(claims=claims, outdated=outdated, locked=locked, unavailable=unavailable)
-
-
-def _unexpired(transaction: Transaction, found: list[RunState]) -> list[RunState]:
-    """Cancel the runs that would start too late, and return the others."""
-    now = transaction.now
-    if expired := [run for run in found if run.expires_at and lifecycle.has_expired(run, now)]:
-        upkeep.expire(transaction, expired)
-        return [run for run in found if not lifecycle.has_expired(run, now)]
-    return found
 
 
 def _settle(

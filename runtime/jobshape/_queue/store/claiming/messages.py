@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._queue.rules.starting import in_turns
-from jobshape._queue.store.claiming.due import SLOTS, may_start
+from jobshape._queue.store.admission.due import SLOTS, may_start
 from jobshape._queue.store.db.tables import QUEUE_ORDER, runs
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query.filters import Condition

@@ -13,8 +13,9 @@ import sqlalchemy as sa
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities
-from jobshape._queue.store.claiming.bookmark import Bookmark
-from jobshape._queue.store.claiming.turns import CURSOR, PRIORITY, Heads, first_of_each_scope
+from jobshape._queue.store.admission.bookmark import Bookmark
+from jobshape._queue.store.admission.limits import Limits
+from jobshape._queue.store.admission.turns import CURSOR, PRIORITY, Heads, first_of_each_scope
 from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.tables import (
     IS_DELAYED,
@@ -29,7 +30,6 @@ from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query.filters import Condition
 from jobshape._queue.store.queue.changes import SELECT_RUNS, load_runs
 from jobshape._queue.store.waiting import upkeep
-from jobshape._queue.store.waiting.limits import Limits
 from jobshape._queue.store.waiting.upkeep import UNTIL, any_run
 
 SLOTS = sa.bindparam("slots", type_=sa.Integer)

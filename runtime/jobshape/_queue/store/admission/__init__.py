@@ -1,0 +1,1 @@
+"""Decides which runs may start now. Other code asks only `Admission`."""
