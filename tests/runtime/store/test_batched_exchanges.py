@@ -1,4 +1,4 @@
-"""Batched, prepared and overlapped statements keep every value, and survive failures."""
+"""Batched and prepared statements keep every value, and survive failures."""
 
 from contextlib import ExitStack
 from datetime import UTC, date, datetime, timedelta
@@ -13,6 +13,7 @@ from jobshape._queue.rules.lifecycle import Outcome
 from jobshape._queue.store import Demand
 from jobshape._queue.store.claiming import claims
 from jobshape._queue.store.connections import deadlines
+from jobshape._threads import in_thread
 from support.connections import Opener, scalar
 from support.counting import check_counts, note_work
 from support.databases import run_script
@@ -46,10 +47,10 @@ def server(url_of):
     return sa.make_url(url_of("postgresql"))
 
 
-def deliver_and_claim(hand, prepare=None):
+def deliver_and_claim(hand):
     """Deliver the held runs and start one more, in one exchange. Return the new claim."""
     outcomes = dict.fromkeys(hand.held, Outcome("delivered"))
-    [claim] = hand.exchange(Demand(1, prepare=prepare), outcomes).claims
+    [claim] = hand.exchange(Demand(1), outcomes).claims
     return claim
 
 
@@ -114,30 +115,15 @@ def test_a_full_disk_during_a_write_is_an_outage(opener, server):
     assert deliver_and_claim(hand).run.handle == second
 
 
-def test_attempts_are_prepared_while_the_server_is_still_writing(opener, server):
-    def release_the_write(started):
+def test_a_connection_that_goes_silent_during_a_write_is_replaced(opener, server, monkeypatch):
+    def silence_the_write():
         waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
         eventually(lambda: holder.exec_driver_sql(waiting).scalar())
+        proxy.silence()
         holder.rollback()
 
-    app = opener.app(server)
-    hand, handle = Hand(app), reap(app)
-    wait = "SET LOCAL lock_timeout = '60s'; PERFORM pg_advisory_xact_lock(7)"
-    run_script(app.engine, _TRIGGER.format(kind="started", action=wait))
-    with opener.engine(server).connect() as holder:
-        holder.exec_driver_sql("SELECT pg_advisory_xact_lock(7)")
-        assert deliver_and_claim(hand, release_the_write).run.handle == handle
-
-
-def test_a_connection_that_goes_silent_during_a_write_is_replaced(opener, server, monkeypatch):
-    def silence_once(started):
-        prepared.extend(started)
-        if len(prepared) == 1:
-            proxy.silence()
-            holder.rollback()
-
     monkeypatch.setattr(deadlines, "SILENT_SECONDS", 0.3)
-    proxy, prepared = opener.enter_context(Proxy(server)), []
+    proxy = opener.enter_context(Proxy(server))
     app = opener.app(proxy.url)
     hand, first, second = Hand(app), reap(app), reap(app)
     deliver_and_claim(hand)
@@ -146,9 +132,11 @@ def test_a_connection_that_goes_silent_during_a_write_is_replaced(opener, server
     )
     with opener.engine(server).connect() as holder:  # The write ends only after the silence begins.
         holder.exec_driver_sql("SELECT pg_advisory_xact_lock(8)")
-        assert deliver_and_claim(hand, silence_once).run.handle == second
+        silenced = in_thread(silence_the_write)
+        assert deliver_and_claim(hand).run.handle == second
+        silenced.result()
     hand.finish()
-    assert len(prepared) == 2
+    assert scalar(app.engine, "SELECT last_value FROM calls") > 1
     assert kinds(app, first) == kinds(app, second) == ONCE
     check_counts(app)
 
@@ -183,8 +171,8 @@ def test_a_job_with_a_thousand_properties_keeps_every_value(project, open_app):
 
 
 def test_a_worker_that_freezes_during_a_write_gives_up_its_locks(opener, server, monkeypatch):
-    def freeze_once(started):
-        if not freed:
+    def freeze_once(connection, cursor, statement, *_):
+        if "jobshape_events" in statement and not freed:
             freed.append(eventually(lambda: scalar(outside, unlocked), 15))
 
     monkeypatch.setattr("jobshape._queue.store.store._MIN_IDLE_TIMEOUT", timedelta(0))
@@ -192,8 +180,9 @@ def test_a_worker_that_freezes_during_a_write_gives_up_its_locks(opener, server,
     hand, handle = Hand(app), reap(app)
     monkeypatch.setattr("support.runs.LEASE", timedelta(seconds=1))
     unlocked = "SELECT id FROM jobshape_workers FOR UPDATE SKIP LOCKED"
+    sa.event.listen(app.engine, "after_cursor_execute", freeze_once)
     try:
-        deliver_and_claim(hand, freeze_once)
+        deliver_and_claim(hand)
     except sa.exc.DBAPIError as error:  # The worker may notice the loss only when it commits.
         assert is_outage(error)
         deliver_and_claim(hand)
@@ -216,8 +205,7 @@ def test_a_worker_with_a_full_pool_goes_on_after_a_column_changes_its_type(opene
     assert exchange().claims
 
 
-def test_batches_share_a_statement_whichever_properties_vary(project, opener, server, monkeypatch):
-    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+def test_batches_share_a_statement_whichever_properties_vary(project, opener, server):
     names = [f"p{number}" for number in range(10)]
     job = project.release(closed({name: {"type": "string"} for name in names}))
     app = opener.app(server)

@@ -1,6 +1,8 @@
 """Enqueueing: validation, options, idempotency, the caller's transaction and asyncio."""
 
 import asyncio
+import os
+import socket
 import subprocess
 import sys
 import threading
@@ -319,31 +321,24 @@ def test_a_read_sees_nothing_that_is_newer_than_its_clock(open_app):
     assert app._store._database.read(count_after_another_enqueue) == 1
 
 
-@pytest.mark.parametrize("has_committed", [False, True])
-def test_a_plain_enqueue_is_stored_once_wherever_its_connection_breaks(
-    url_of, monkeypatch, has_committed
-):
-    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
-    app, execute, broken = App(url_of("postgresql")), psycopg.Connection.execute, []
+def test_an_enqueue_is_stored_once_if_its_connection_breaks_before_the_commit(url_of):
+    app, broken = App(url_of("postgresql")), []
     first = reap(app)
 
-    def breaking(connection, statement, *parameters):
-        if "jobshape_runs" not in statement:
-            return execute(connection, statement, *parameters)
-        broken.append(has_committed and execute(connection, statement, *parameters))
-        raise psycopg.OperationalError("the network is down")
+    @sa.event.listens_for(app.engine, "before_cursor_execute")
+    def break_once(connection, cursor, statement, *_):
+        if "jobshape_runs" in statement and not broken:
+            broken.append(statement)
+            with socket.socket(fileno=os.dup(cursor.connection.fileno())) as own:
+                own.shutdown(socket.SHUT_RDWR)
 
-    monkeypatch.setattr(psycopg.Connection, "execute", breaking)
     second = reap(app)
-    assert (len(broken), [each.handle for each in app.list()]) == (1, [second, first])
+    assert (len(broken), {each.handle for each in app.list()}) == (1, {first, second})
     app.close()
 
 
 @pytest.mark.parametrize(("server", "is_prepared"), [("postgresql", True), ("pgbouncer", False)])
-def test_a_plain_enqueue_is_prepared_only_without_a_pooler(
-    url_of, monkeypatch, server, is_prepared
-):
-    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+def test_a_plain_enqueue_is_prepared_only_without_a_pooler(url_of, server, is_prepared):
     app, prepared = App(url_of(server)), set()
     for _ in range(10):
         reap(app)
@@ -379,8 +374,7 @@ def test_a_callers_engine_gets_a_transaction_for_its_hooks(url_of):
     engine.dispose()
 
 
-def test_a_plain_enqueue_in_an_outage_raises_as_any_other(url_of, monkeypatch):
-    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+def test_a_plain_enqueue_in_an_outage_raises_as_any_other(url_of):
     app = App(url_of("postgresql"))
     reap(app)
     app.engine.dispose()

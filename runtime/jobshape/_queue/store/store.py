@@ -47,7 +47,7 @@ from jobshape._queue.store.query import (
 )
 from jobshape._queue.store.query.filters import Condition
 from jobshape._queue.store.queue import control, corrections, prune, retries
-from jobshape._queue.store.queue.enqueue import EnqueueResult, admit, commit
+from jobshape._queue.store.queue.enqueue import EnqueueResult, admit
 from jobshape._queue.store.waiting import followups
 from jobshape._records import Enqueued, Scope
 from jobshape.model import Model
@@ -155,7 +155,7 @@ class Store:
 
     def enqueue(self, request: Request) -> list[EnqueueResult]:
         """Store and commit a request, and return the assignments for each of its inputs."""
-        return commit(self._database, self._catalog, request)
+        return self._database.write(lambda t: admit(t, self._catalog, request))
 
     def enqueue_within(
         self, given: Any, request: Request, wants: callbacks.Wants

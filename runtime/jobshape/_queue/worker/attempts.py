@@ -37,7 +37,6 @@ from jobshape._records import Enqueued, Progress
 from jobshape._secrets.scrubber import Scrubber
 from jobshape._text import storable, summary_of, traceback_of, type_name
 from jobshape._threads import in_thread
-from jobshape.model import Model
 from jobshape.model._properties import REDACTED
 
 # An async handler gets this long to see `ctx.cancelled` before its task is cancelled.
@@ -94,7 +93,6 @@ class RunningAttempt:
     _stored: tuple[Progress | None, dict[str, int] | None] = None, None
     _reported: tuple[Progress | None, dict[str, int] | None] = None, None
     _settled: Outcome | None = None  # What the store made of `outcome`, if there were children.
-    _model: Model | None = None
     _sentry: sentry.SentryAttempt | None = None
     began = _interrupt_at = _times_out = math.inf
     _end_span: Callable[[Outcome, str], None] | None = None
@@ -137,11 +135,6 @@ class RunningAttempt:
         self.call = Call(self._invoke, self._done, is_async=handler.is_async)
         self.call.threads = self._state.publishing.running_sends
 
-    def read_input(self) -> None:
-        """Build the input ahead of the attempt. If that fails, the attempt itself reports why."""
-        with suppress(Exception):
-            self._model = self._handler.job.storage.from_row(self._row or {})
-
     def begin(self, now: float) -> Call:
         """Start the attempt's clock, and return the call to make."""
         self.began, timeout = now, self._handler.policy.timeout
@@ -159,7 +152,7 @@ class RunningAttempt:
             )
         job = self._handler.job
         try:
-            model = job.storage.from_row(self._row) if self._model is None else self._model
+            model = job.storage.from_row(self._row)
         except ValidationError:
             if self.run.digest == job.digest:
                 raise

@@ -7,10 +7,8 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
-from functools import partial
 from queue import Empty, SimpleQueue
 
 from jobshape._log import log
@@ -31,7 +29,6 @@ from jobshape._queue.worker.sources import RunSource, WorkerView
 from jobshape._queue.worker.stopping import HungThreads, Shutdown
 
 _IDLE_POLL_SECONDS = 0.02  # Used while `until_idle` waits for a backoff, callback or other worker.
-_PREPARING_SECONDS = 0.01  # The transaction stays open while attempts are prepared.
 _MAX_DEFERRALS = 1000
 _MAX_DEFERRED_SECONDS = 600  # How long `until_idle` goes on while handlers only raise RetryAfter.
 
@@ -269,8 +266,6 @@ class Worker:
         # To the exchange, these attempts are still running.
         reports |= {handle: Report(each.run, age=each.age) for handle, each in large.items()}
         may_settle = not self._settling.is_busy()
-        prepared: dict[str, RunningAttempt] = {}
-        demand = demand._replace(prepare=partial(self._prepare, prepared))
         result = self._lease.exchange(self._capabilities, reports, demand, self._hung.count)
         for handle in reports:
             running, run = self._held[handle], result.held.get(handle)
@@ -285,9 +280,7 @@ class Worker:
         unsettled = [report for handle, report in large.items() if handle in self._held]
         calls, now = [], time.monotonic()
         for claim in result.claims:
-            ready = prepared.get(claim.run.handle)
-            running = ready if ready and ready.run is claim.run else self._new_attempt(claim)
-            self._held[claim.run.handle] = running
+            running = self._held[claim.run.handle] = self._new_attempt(claim)
             calls.append(running.begin(now))
         self._caller.start(calls)
         if result.outdated:
@@ -301,15 +294,6 @@ class Worker:
     def _new_attempt(self, claim: Claim) -> RunningAttempt:
         handler, reader = self._handlers[claim.run.job], self._readers[claim.run.job]
         return RunningAttempt(claim, handler, self._caller, self._config, reader, self._returned)
-
-    def _prepare(self, prepared: dict[str, RunningAttempt], claims: Sequence[Claim]) -> None:
-        """Get attempts ready while the database stores their claims, for a limited time."""
-        stop_at = time.monotonic() + _PREPARING_SECONDS
-        for claim in claims:
-            running = prepared[claim.run.handle] = self._new_attempt(claim)
-            running.read_input()
-            if time.monotonic() >= stop_at:
-                break
 
     def _is_idle(self) -> bool:
         self._callbacks.wake_up.set()

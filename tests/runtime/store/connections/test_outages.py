@@ -25,7 +25,6 @@ def opener(monkeypatch):
     monkeypatch.setattr(deadlines, "SILENT_SECONDS", 0.3)
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
     monkeypatch.setattr(sqlite, "LOCK_SECONDS", 0.3)
-    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
     with Opener() as made:
         yield made
 

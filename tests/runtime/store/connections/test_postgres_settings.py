@@ -96,8 +96,7 @@ def test_coalescing_in_a_callers_transaction_keeps_a_number_exact(opener, databa
 
 
 @pytest.mark.parametrize(("server", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
-def test_an_acknowledged_run_is_durable(opener, database, monkeypatch, server, used):
-    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+def test_an_acknowledged_run_is_durable(opener, database, server, used):
     app = opener.app(database(synchronous_commit=server))
     app.migrate()
     run_script(
@@ -119,18 +118,18 @@ def test_the_servers_time_limits_do_not_end_a_long_statement(opener, database):
     assert app._store._database.write(lambda transaction: transaction.execute(sleep).scalar()) == 1
 
 
-def test_the_settings_cost_no_round_trip(opener, database, monkeypatch):
-    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+def test_the_settings_cost_no_round_trip(opener, database):
     proxy = opener.enter_context(Proxy(database()))
     app = opener.app(proxy.url)
-    reap(app), reap(app)
+    for _ in range(5):  # Preparing the write takes a round trip, once.
+        reap(app)
 
     def round_trips(call, *arguments):
         before = proxy.requests
         call(*arguments)
         return proxy.requests - before
 
-    assert round_trips(reap, app) == 1
+    assert round_trips(reap, app) == 3  # BEGIN, one write and COMMIT.
     for run in (app._store._database.read, app._store._database.write):
         assert round_trips(run, lambda transaction: transaction.now) == 2  # BEGIN and COMMIT.
 
@@ -169,8 +168,7 @@ def runs_by_schema(opener, url):
     return [scalar(opener.engine(url), count.format(each)) for each in ("public", "staging")]
 
 
-def test_a_run_lands_in_the_apps_queue_whatever_the_callers_path(opener, two_queues, monkeypatch):
-    monkeypatch.setattr("jobshape._queue.store.db.database._CLOCK_GOOD_FOR_SECONDS", 3600)
+def test_a_run_lands_in_the_apps_queue_whatever_the_callers_path(opener, two_queues):
     app = opener.app(two_queues)
     reap(app)
     with app.engine.begin() as connection:

@@ -1,13 +1,9 @@
-"""Starts the runs that a worker has locked, and loads the target and the input of each.
-
-The two large writes of an exchange are its endings and its starts. PostgreSQL works on both while
-Python converts the inputs and prepares the attempts.
-"""
+"""Starts the runs that a worker has locked, and loads the target and the input of each."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -19,8 +15,8 @@ from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.tables import ASSIGNMENTS, runs, targets
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.queue.changes import Changes, Draft
-from jobshape._queue.store.queue.inputs import PendingRows
+from jobshape._queue.store.queue.changes import Changes
+from jobshape._queue.store.queue.inputs import load_rows
 from jobshape._records import Target
 
 
@@ -74,28 +70,16 @@ class Starter:
         if not chosen:
             return []
         transaction, current = self._transaction, self._current_targets(chosen)
-        postponed, self.postponed = self.postponed, None
-
-        def encode_endings() -> Callable[[], None]:
-            return bulk.encode(transaction, postponed.writes() if postponed else [])
-
-        def make_claims() -> tuple[list[Claim], Callable[[], None]]:
-            found, draft, claims = rows.convert(), Draft(transaction.now, transaction.runs), []
-            for run in chosen:
-                started = draft.move(*lifecycle.start(run, self._worker, self._policies[run.job]))
-                claims.append(Claim(started, current.get(run.handle), found.get(run.handle)))
-            return claims, bulk.encode(transaction, draft.writes())
-
-        def prepare() -> None:
-            if self._prepare and not transaction.is_sqlite:  # SQLite's lock would be held longer.
-                self._prepare([each for each in claims if each.row])
-
-        fetch = partial(PendingRows, transaction, self._catalog, chosen)
-        rows, write_endings = transaction.overlap(fetch, encode_endings)
-        claims, write_starts = transaction.overlap(write_endings, make_claims)[1]
-        transaction.overlap(write_starts, prepare)
-        if late := rows.read_one_by_one():
-            return [each._replace(row=late.get(each.run.handle, each.row)) for each in claims]
+        self.save_postponed()
+        rows, changes, claims = (
+            load_rows(transaction, self._catalog, chosen),
+            Changes(transaction),
+            [],
+        )
+        for run in chosen:
+            started = changes.move(*lifecycle.start(run, self._worker, self._policies[run.job]))
+            claims.append(Claim(started, current.get(run.handle), rows.get(run.handle)))
+        changes.save()
         return claims
 
     def _current_targets(self, chosen: Sequence[RunState]) -> dict[str, Target]:

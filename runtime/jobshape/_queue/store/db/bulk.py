@@ -16,9 +16,8 @@ import sqlalchemy as sa
 from pydantic_core import to_json
 from sqlalchemy.dialects import postgresql, sqlite
 
-from jobshape._queue.store.connections import encodings, settings
+from jobshape._queue.store.connections import encodings
 from jobshape._queue.store.db import tables
-from jobshape._queue.store.db.database import IN_SCHEMA
 from jobshape._queue.store.db.transaction import CHANNEL, Transaction
 from jobshape.table._column import in_utc, interval_text
 from jobshape.table._types import json_text
@@ -50,13 +49,6 @@ class Write(NamedTuple):
 
 def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = False) -> None:
     """Run the writes in batches, and with `notify` wake workers. No two may touch the same row."""
-    encode(transaction, writes, notify=notify)()
-
-
-def encode(
-    transaction: Transaction, writes: Sequence[Write], *, notify: bool = False
-) -> Callable[[], None]:
-    """Return a function that does what `write` does, with its first batch ready to be sent."""
     notify = notify and transaction.may_notify
     longest, codec = max((len(each.rows) for each in writes), default=0), transaction.codec
     batches = [
@@ -66,24 +58,19 @@ def encode(
     if codec:  # Refuse before writing, since a caller may go on to commit.
         for some in batches[1:]:
             _as_json(some, codec)
-    first = [] if transaction.is_sqlite else [_as_json(some, codec) for some in batches[:1]]
-
-    def send() -> None:
-        try:
-            for some in batches:
-                if transaction.is_sqlite:
-                    _to_sqlite(transaction, some)
-                else:
-                    forms, parameters = first.pop() if first else _as_json(some, codec)
-                    transaction.execute(_statement(forms, notify), parameters)
-        except sa.exc.DBAPIError as error:
-            if not any(each.has_secrets for each in writes):
-                raise
-            # The parameters, and PostgreSQL's "Failing row contains", would show the secret.
-            error.params, error.args = None, (str(error.args[0]).partition("\n")[0],)
-            raise error from None
-
-    return send
+    try:
+        for some in batches:
+            if transaction.is_sqlite:
+                _to_sqlite(transaction, some)
+            else:
+                forms, parameters = _as_json(some, codec)
+                transaction.execute(_statement(forms, notify), parameters)
+    except sa.exc.DBAPIError as error:
+        if not any(each.has_secrets for each in writes):
+            raise
+        # The parameters, and PostgreSQL's "Failing row contains", would show the secret.
+        error.params, error.args = None, (str(error.args[0]).partition("\n")[0],)
+        raise error from None
 
 
 Converters = dict[int, Callable[[Any], Any]]  # By the column's index.
@@ -122,17 +109,6 @@ def _for_sqlite(shape: Shape) -> tuple[str, Converters]:
     types = (table.c[name].type.dialect_impl(dialect) for name in columns)
     found = (None if isinstance(t, sa.Boolean) else t.bind_processor(dialect) for t in types)
     return sql, {index: each for index, each in enumerate(found) if each}
-
-
-def as_one_statement(writes: Sequence[Write]) -> tuple[str, dict[str, Any]]:
-    """Return the writes as SQL and parameters for psycopg, for up to ROWS_AT_ONCE rows each."""
-    forms, parameters = _as_json([(w.shape, w.rows) for w in writes if w.rows], None)
-    return _for_psycopg(forms), parameters
-
-
-@lru_cache(maxsize=1024)
-def _for_psycopg(forms: tuple[Form, ...]) -> str:
-    return str(_statement(forms, notify=True, is_alone=True).compile(dialect=_POSTGRESQL))
 
 
 def _as_json(batch: Batch, codec: str | None) -> tuple[tuple[Form, ...], dict[str, str]]:
@@ -176,22 +152,19 @@ def _converters(shape: Shape, codec: str | None) -> list[tuple[int, Callable[[An
 
 
 @lru_cache(maxsize=1024)
-def _statement(forms: tuple[Form, ...], notify: bool, is_alone: bool = False) -> sa.TextClause:
-    """Join the writes into one statement. With `is_alone`, it relies on no transaction's settings.
+def _statement(forms: tuple[Form, ...], notify: bool) -> sa.TextClause:
+    """Join the writes into one statement.
 
     The last write is the statement proper, since one that returns no row costs less to run.
     """
-    prefix = IN_SCHEMA if is_alone else ""
-    *others, last = (_for_postgresql(form, n, prefix) for n, form in enumerate(forms))
+    *others, last = (_for_postgresql(form, n) for n, form in enumerate(forms))
     first = ", ".join(f"w{n} AS ({sql})" for n, sql in enumerate(others))
-    if is_alone:
-        last = last.replace(" FROM ", f" FROM {settings.DURABLE}, ", 1)
     if notify:
         last = last.replace(" FROM ", f" FROM pg_notify('{CHANNEL}', ''), ", 1)
     return sa.text(f"WITH {first} {last}" if others else last)
 
 
-def _for_postgresql(form: Form, number: int, prefix: str) -> str:
+def _for_postgresql(form: Form, number: int) -> str:
     """Return a write's SQL. JSON cells travel as text, in which PostgreSQL accepts U+0000."""
     shape, is_array = form
     fields, values = [], []
@@ -204,7 +177,7 @@ def _for_postgresql(form: Form, number: int, prefix: str) -> str:
         values.append(f"{value} AS {field}" if shape.keys else value)
     cells = f"json_to_record(CAST(CAST(:cells{number} AS TEXT) AS JSON)) AS v({', '.join(fields)})"
     rows = f"SELECT {', '.join(values)} FROM {cells}"
-    table, names = f'{prefix}"{shape.table.name}"', [f'"{name}"' for name in shape.columns]
+    table, names = f'"{shape.table.name}"', [f'"{name}"' for name in shape.columns]
     if not (keys := shape.keys):
         return f"INSERT INTO {table} ({', '.join(names)}) {rows}"
     pairs = [f'{name} = given."{index}"' for index, name in enumerate(names)]

@@ -18,10 +18,10 @@ from jobshape._queue.rules.requests import MAX_TARGETS, Item, Request, digest_of
 from jobshape._queue.rules.zones import intended_moment
 from jobshape._queue.store.counts import changes as counts
 from jobshape._queue.store.db import bulk, tables
-from jobshape._queue.store.db.database import Database, chunks
+from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.queue import inputs
-from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, Draft, load_runs
+from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._queue.store.queue.growing import GrowingInput
 from jobshape._queue.store.waiting import followups
 from jobshape._records import Enqueued, Target
@@ -48,25 +48,6 @@ def new_run(
     return RunState(handle, job.name, job.version, job.digest, scope, now, now, **origin._asdict())
 
 
-def commit(database: Database, catalog: Catalog, request: Request) -> list[EnqueueResult]:
-    """Store a request in its own transaction, or in one statement if it needs no look-up."""
-    looks_up = request.key or request.after is not None or any(i.match_key for i in request.items)
-    rows = sum(len(item.targets) for item in request.items)
-    now = database.recent_time()
-    if looks_up or not 0 < rows <= bulk.ROWS_AT_ONCE or now is None:
-        return database.write(lambda transaction: admit(transaction, catalog, request))
-    admission = _Admission(request, Draft(now, {}))
-    results, writes = list(map(admission.admit, request.items)), admission.writes()
-    if not database.try_at_once(*bulk.as_one_statement(writes)):
-        try:  # The statement may have committed, in which case the same handles are rejected.
-            database.write(lambda transaction: bulk.write(transaction, writes, notify=True))
-        except sa.exc.IntegrityError:
-            handle = next(each.handle for result in results for each in result)
-            if not database.read(lambda t: t.execute(_HELD, {"handles": [handle]}).first()):
-                raise
-    return results
-
-
 def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[EnqueueResult]:
     """Store a request within a transaction, applying its idempotency key and coalescing."""
     keys = {item.match_key for item in request.items if item.match_key}
@@ -82,6 +63,8 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
         results = [admission.admit(item) for item in request.items]
         if admission.is_storable():
             break
+    if not (keys or request.key or request.after):  # A look-up's plan could go stale.
+        transaction.prepare_statements(replan=False)
     counts.write(transaction, admission.writes(), notify=True)
     if request.after is not None:
         followups.link(transaction, admission.links())
@@ -108,7 +91,7 @@ def admit_children(transaction: Transaction, requests: Sequence[Request]) -> Non
 class _Admission:
     """Places a request's inputs in runs. Each input sees the runs made by the earlier ones."""
 
-    def __init__(self, request: Request, changes: Draft, *, always_validate: bool = False):
+    def __init__(self, request: Request, changes: Changes, *, always_validate: bool = False):
         self._request, self._job, self._changes = request, request.job, changes
         self.new_rows: dict[str, dict[str, Any]] = {}
         self._always_validate = always_validate

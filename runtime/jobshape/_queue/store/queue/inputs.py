@@ -52,47 +52,20 @@ def narrowed(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Mod
     return with_targets(job, model, targets) or model
 
 
-class PendingRows:
-    """Input rows that have been fetched, but whose cells are not yet converted to Python values."""
-
-    def __init__(self, transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]):
-        """Fetch the rows of the runs whose revision is known.
-
-        Each item of `wanted` needs the attributes `handle`, `job` and `digest`.
-        """
-        handles: dict[tuple[str, str], set[str]] = {}
-        for each in wanted:
-            handles.setdefault((each.job, each.digest), set()).add(each.handle)
-        self._transaction = transaction
-        self._fetched = [
-            (version.storage.table, chunk, _fetch(transaction, version.storage.table, chunk))
-            for key, group in handles.items()
-            if (version := catalog.reader(*key))
-            for chunk in chunks(group)
-        ]
-        self._failed_batches: list[tuple[sa.Table, list[str]]] = []
-
-    def convert(self) -> dict[str, Row]:
-        """Return the rows by handle, without a query. A bad cell leaves its whole batch out."""
-        rows: dict[str, Row] = {}
-        for table, handles, result in self._fetched:
-            if (converted := _convert(result)) is None:
-                self._failed_batches.append((table, handles))
-            rows |= converted or {}
-        return rows
-
-    def read_one_by_one(self) -> dict[str, Row]:
-        """Return the readable rows of the batches that `convert` left out."""
-        rows: dict[str, Row] = {}
-        for table, handles in self._failed_batches:
-            rows |= _select_one_by_one(self._transaction, table, handles)
-        return rows
-
-
 def load_rows(transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]) -> dict[str, Row]:
-    """Return input rows by handle, without any row that has a cell Python cannot hold."""
-    fetched = PendingRows(transaction, catalog, wanted)
-    return fetched.convert() | fetched.read_one_by_one()
+    """Return input rows by handle, without those of unknown revisions or with an unreadable cell.
+
+    Each item of `wanted` needs the attributes `handle`, `job` and `digest`.
+    """
+    handles: dict[tuple[str, str], set[str]] = {}
+    for each in wanted:
+        handles.setdefault((each.job, each.digest), set()).add(each.handle)
+    rows: dict[str, Row] = {}
+    for key, group in handles.items():
+        if version := catalog.reader(*key):
+            for chunk in chunks(group):
+                rows |= _select(transaction, version.storage.table, chunk)
+    return rows
 
 
 @lru_cache(maxsize=1024)
@@ -100,38 +73,24 @@ def _by_handles(table: sa.Table, is_sqlite: bool) -> sa.Select[*tuple[Any, ...]]
     return table.select().where(bulk.is_among(table.c[HANDLE], is_sqlite=is_sqlite))
 
 
-def _fetch(transaction: Transaction, table: sa.Table, handles: list[str]) -> sa.Result[Any]:
+def _select(transaction: Transaction, table: sa.Table, handles: list[str]) -> dict[str, Row]:
+    """Return rows by handle. If some cell cannot be converted, read the rows one by one."""
+    query = _by_handles(table, transaction.is_sqlite)
     try:
-        return transaction.execute(_by_handles(table, transaction.is_sqlite), bulk.listed(handles))
-    except sa.exc.DBAPIError as error:
-        if _lacks_columns(transaction, table, error):
-            raise TableMismatch(f"{failures.first_line(error)}; run `jobshape migrate`") from None
-        raise
-
-
-def _convert(result: sa.Result[Any]) -> dict[str, Row] | None:
-    """Return rows by handle, or None if the driver or a column's type cannot convert some cell."""
-    try:
-        with result:
+        with transaction.execute(query, bulk.listed(handles)) as result:
             names = list(result.keys())
             return {row[0]: dict(zip(names, row, strict=True)) for row in result.all()}
     except sa.exc.DBAPIError as error:
+        if _lacks_columns(transaction, table, error):
+            raise TableMismatch(f"{failures.first_line(error)}; run `jobshape migrate`") from None
         if failures.sqlstate(error) or failures.sqlite_code(error) or is_outage(error):
             raise
     except (TypeError, ValueError):
         pass
-    return None
-
-
-def _select_one_by_one(
-    transaction: Transaction, table: sa.Table, handles: list[str]
-) -> dict[str, Row]:
-    rows: dict[str, Row] = {}
-    for handle in handles:
-        if (converted := _convert(_fetch(transaction, table, [handle]))) is None:
-            log.warning("The row of %s in %s has a cell that cannot be read", handle, table.name)
-        rows |= converted or {}
-    return rows
+    if len(handles) == 1:
+        log.warning("The row of %s in %s has a cell that cannot be read", handles[0], table.name)
+        return {}
+    return {h: row for each in handles for h, row in _select(transaction, table, [each]).items()}
 
 
 def _lacks_columns(transaction: Transaction, table: sa.Table, error: Exception) -> bool:
@@ -181,8 +140,8 @@ def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:
             continue
         locking = SELECT_RUNS.where(runs.c.handle.in_(handles)).order_by(runs.c.id)
         locked = load_runs(transaction, locking.with_for_update())
-        rows, stored = {}, _convert(_fetch(transaction, table, handles))
-        for handle, row in (stored or _select_one_by_one(transaction, table, handles)).items():
+        rows = {}
+        for handle, row in _select(transaction, table, handles).items():
             try:
                 rows[handle] = storage.row_of(storage.from_row(row))
             except (ValidationError, UnstorableValue):
