@@ -1,22 +1,24 @@
 """Compares rendered files with those on disk, and updates either all of them or none."""
 
+# Making a Path takes as long as reading its file, so the paths of unchanged files stay text.
+# ruff: noqa: PTH113, PTH118
+
 from __future__ import annotations
 
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
-from glob import escape
 from importlib.util import cache_from_source
 from pathlib import Path, PurePosixPath
 from secrets import token_hex
 
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, file_error
 from jobshape_gen.settings import Settings, display_path
-from jobshape_gen.stamp import SUFFIXES, is_stamped, marked_files, stamp
+from jobshape_gen.stamp import is_stamped, marked_files, stamp, stamped_files
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,22 @@ def find_changes(settings: Settings, files: Mapping[PurePosixPath, str]) -> list
     """List the changes that make the output folders match `files`, including deletions."""
 
     # Links are resolved because two settings may lead to the same folder.
-    resolved: Callable[[Path], Path] = cache(Path.resolve)
+    @cache
+    def resolved(folder: str) -> str:
+        return os.path.realpath(os.path.join(settings.root, folder))
 
-    def locate(path: PurePosixPath | Path) -> Path:
-        return resolved(settings.root / path.parent) / path.name
-
-    wanted = {locate(path): text for path, text in files.items()}
+    wanted = {}
+    for path, text in files.items():
+        parent, slash, name = str(path).rpartition("/")
+        wanted[os.path.join(resolved(parent + slash), name)] = text
+    ours: dict[str, bytes] = {}
     folders = {(settings.root / each).resolve() for each in settings.output_folders}
-    ours = {locate(path) for folder in folders for path in _stamped_files(folder)}
-    ours.update(path.resolve() for folder in folders for path in marked_files(folder))
-    for init in {folder / "__init__.py" for folder in folders} - ours:
+    for folder in folders:
+        ours.update(stamped_files(folder))
+        ours.update((str(each.resolve()), each.read_bytes()) for each in marked_files(folder))
+    for init in {str(folder / "__init__.py") for folder in folders} - ours.keys():
         # The user's own __init__.py makes the folder a package just as well as the built-in one.
-        if init.is_file() and stamp(PurePosixPath(init.name)) in wanted.get(init, ""):
+        if os.path.isfile(init) and stamp("__init__.py") in wanted.get(init, ""):
             del wanted[init]
     return _changes(wanted, ours, "change `out`")
 
@@ -71,53 +77,50 @@ def find_page_changes(folder: Path, pages: Mapping[str, str]) -> list[Change]:
     """List the changes that make `folder` hold a catalogue's pages, and none of its old ones."""
     folder = folder.resolve()
     ours = {
-        path
+        str(path): path.read_bytes()
         for path in (*folder.glob("*.md"), *folder.glob("*/*.md"))
         if is_stamped(path, PurePosixPath(path.relative_to(folder).as_posix()))
     }
-    wanted = {folder / name: text for name, text in pages.items()}
+    wanted = {str(folder / name): text for name, text in pages.items()}
     return _changes(wanted, ours, "use another folder")
 
 
-def _changes(wanted: Mapping[Path, str], ours: set[Path], remedy: str) -> list[Change]:
+def _changes(wanted: Mapping[str, str], ours: Mapping[str, bytes], remedy: str) -> list[Change]:
     """Compare the wanted files with the disk, where only those in `ours` may be changed."""
-    changes = [Change(path, _read(path), None) for path in ours - wanted.keys()]
-    for path, text in wanted.items():
-        if path in ours:
-            if (old := _read(path)) != text and old != re.sub("\r\n?", "\n", text):
-                changes.append(Change(path, old, text))
-        elif not os.path.lexists(path):
-            changes.append(Change(path, None, text, _import_clash(path)))
+    changes = [Change(Path(file), _text(ours[file]), None) for file in ours.keys() - wanted.keys()]
+    for file, text in wanted.items():
+        if file in ours:
+            if (old := _text(ours[file])) != _with_newlines(text):
+                changes.append(Change(Path(file), old, text))
+        elif not os.path.lexists(file):
+            changes.append(Change(Path(file), None, text, _import_clash(file)))
         else:
+            path = Path(file)
             obstacle = f"jobshape did not write this and will not replace it; move it, or {remedy}"
-            changes.append(Change(path, _read(path) if path.is_file() else "", text, obstacle))
-    return sorted(changes, key=lambda change: change.path)
+            old = _text(path.read_bytes()) if path.is_file() else ""
+            changes.append(Change(path, old, text, obstacle))
+    return sorted(changes, key=lambda change: change.path.parts)
 
 
-def _import_clash(path: Path) -> str | None:
+def _import_clash(file: str) -> str | None:
     """Return an error message if a Python module and a package would have the same name."""
-    if path.name == "__init__.py":
-        other = path.parent.with_name(f"{path.parent.name}.py")
-    else:
-        other = path.with_suffix("") / "__init__.py"
-    if path.suffix == ".py" and other.is_file():
-        return (
-            f"Python would confuse this with {display_path(other)}; rename that, the job or `out`"
-        )
-    return None
+    if not file.endswith(".py"):
+        return None
+    folder, name = os.path.split(file)
+    other = f"{folder}.py" if name == "__init__.py" else os.path.join(file[:-3], "__init__.py")
+    if not os.path.isfile(other):
+        return None
+    shown = display_path(Path(other))
+    return f"Python would confuse this with {shown}; rename that, the job or `out`"
 
 
-def _stamped_files(folder: Path) -> Iterator[Path]:
-    for path in (*folder.glob("*"), *folder.glob("*/*"), *folder.glob("*/v[0-9]*/*")):
-        if path.suffix in SUFFIXES and is_stamped(
-            path, PurePosixPath(path.relative_to(folder).as_posix())
-        ):
-            yield path
+def _text(data: bytes) -> str:
+    return _with_newlines(data.decode(errors="replace"))
 
 
-def _read(path: Path) -> str:
-    """Read a file with normalized line endings, since git may convert them on checkout."""
-    return path.read_text(encoding="utf-8", errors="replace")
+def _with_newlines(text: str) -> str:
+    """Normalize line endings, since git may convert them on checkout."""
+    return re.sub("\r\n?", "\n", text) if "\r" in text else text
 
 
 def apply_changes(changes: list[Change]) -> None:
@@ -135,9 +138,13 @@ def apply_changes(changes: list[Change]) -> None:
         return path.with_name(f".{path.name}.{run}.{purpose}")
 
     def move_aside(path: Path) -> None:
-        path.replace(temporary(path, "old"))
-        undo.callback(temporary(path, "old").replace, path)
+        path.replace(old := temporary(path, "old"))
+        moved.append(old)
+        undo.callback(old.replace, path)
 
+    moved: list[Path] = []
+    staged: list[tuple[Change, Path]] = []
+    folders: set[Path] = set()
     with ExitStack() as undo:
         try:
             for change in changes:
@@ -145,24 +152,24 @@ def apply_changes(changes: list[Change]) -> None:
                     move_aside(change.path)
             for change in changes:
                 if change.new is not None:
-                    _make_folders(change.path.parent, undo)
-                    undo.callback(discard, temporary(change.path, "new"))
-                    temporary(change.path, "new").write_bytes(change.new.encode())
+                    _make_folder(change.path.parent, folders, undo)
+                    staged.append((change, new := temporary(change.path, "new")))
+                    undo.callback(discard, new)
+                    new.write_bytes(change.new.encode())
                     if change.old is not None and change.path.suffix == ".py":
-                        _date_after(temporary(change.path, "new"), change.path)
-            for change in changes:
-                if change.new is not None:
-                    if change.old is not None:
-                        move_aside(change.path)
-                    temporary(change.path, "new").replace(change.path)
-                    undo.callback(discard, change.path)
+                        _date_after(new, change.path)
+            for change, new in staged:
+                if change.old is not None:
+                    move_aside(change.path)
+                new.replace(change.path)
+                undo.callback(discard, change.path)
         except OSError as error:
             message = f"cannot be written: {error.strerror}; nothing was changed"
             raise file_error(display_path(change.path), message) from None
         undo.pop_all()
-    for change in changes:
-        discard(temporary(change.path, "old"))
-        _discard_bytecode(change.path)
+    for old in moved:
+        discard(old)
+    _discard_bytecode(change.path for change in changes if change.path.suffix == ".py")
     emptied = {change.path.parent for change in changes if change.new is None}
     for folder in sorted(emptied, reverse=True):
         with suppress(OSError):
@@ -171,11 +178,14 @@ def apply_changes(changes: list[Change]) -> None:
             os.removedirs(folder)
 
 
-def _make_folders(folder: Path, undo: ExitStack) -> None:
-    for each in (*reversed(folder.parents), folder):
-        if not each.is_dir():
-            each.mkdir()
-            undo.callback(each.rmdir)
+def _make_folder(folder: Path, known: set[Path], undo: ExitStack) -> None:
+    """Create a folder and its missing parents. `known` collects the folders that exist."""
+    if folder not in known:
+        known.add(folder)
+        if not folder.is_dir():
+            _make_folder(folder.parent, known, undo)
+            folder.mkdir()
+            undo.callback(folder.rmdir)
 
 
 def discard(path: Path) -> None:
@@ -196,9 +206,15 @@ def _date_after(new: Path, old: Path) -> None:
             os.utime(new, (next_second, next_second))
 
 
-def _discard_bytecode(path: Path) -> None:
-    """Delete a module's bytecode, both beside it and under this process's PYTHONPYCACHEPREFIX."""
-    if path.suffix == ".py":
-        for folder in {path.parent / "__pycache__", Path(cache_from_source(path)).parent}:
-            for compiled in folder.glob(f"{escape(path.stem)}.*.pyc"):
-                discard(compiled)
+def _discard_bytecode(modules: Iterable[Path]) -> None:
+    """Delete modules' bytecode, both beside them and under this process's PYTHONPYCACHEPREFIX."""
+    packages: dict[Path, list[Path]] = {}
+    for each in modules:
+        packages.setdefault(each.parent, []).append(each)
+    for package, own in packages.items():
+        starts = tuple(f"{each.stem}." for each in own)
+        for folder in {package / "__pycache__", Path(cache_from_source(own[0])).parent}:
+            with suppress(OSError):
+                for compiled in folder.iterdir():
+                    if compiled.name.startswith(starts) and compiled.suffix == ".pyc":
+                        discard(compiled)

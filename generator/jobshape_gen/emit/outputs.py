@@ -108,4 +108,4 @@ def _versions(project: Project) -> Iterator[tuple[str, JobDescription, bool]]:
 
 
 def _stamped(texts: Mapping[str, str]) -> dict[str, str]:
-    return {name: stamped(PurePosixPath(name), text) for name, text in texts.items()}
+    return {name: stamped(name, text) for name, text in texts.items()}
