@@ -77,4 +77,5 @@ from jobshape.model._wire import MAX_DEPTH, MAX_DIGITS, to_wire, too_large, with
 from jobshape.table._column import INT64
 from jobshape.table._definition import DIALECTS, named_checks
 from jobshape.table._layout import obstacles
+from jobshape.table._statements import column_clause
 from jobshape.table._versions import versions_sql

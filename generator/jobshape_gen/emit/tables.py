@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from dataclasses import fields
 
-from jobshape.codegen import DIALECTS
-from jobshape.table import Column, create_statements, define_table
+from jobshape.table import Column, create_statements
 
 from jobshape_gen.description import JobDescription
 from jobshape_gen.emit.layout import Code, Group, prefixed
 from jobshape_gen.emit.python_text import call, lay_out_data, literal, string
-from jobshape_gen.emit.reuse import once_per_job
 from jobshape_gen.emit.templating import render_template
 
 
@@ -36,10 +34,4 @@ def _column(column: Column) -> Code:
 
 def emit_ddl(job: JobDescription, dialect: str) -> str:
     """Return the SQL that creates a job's table."""
-    return render_template("ddl.sql", statements=_statements(job)[dialect])
-
-
-@once_per_job
-def _statements(job: JobDescription) -> dict[str, list[str]]:
-    table = define_table(job.table)
-    return {dialect: create_statements(table, dialect) for dialect in DIALECTS}
+    return render_template("ddl.sql", statements=create_statements(job.table, dialect))

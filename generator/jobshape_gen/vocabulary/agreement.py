@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
 from jobshape import Job
 from jobshape.codegen import DIALECTS, RESULT, Property, declared_properties, retarget, rewrite
 from jobshape.model import Result
 from jobshape.openapi import GO_KEYWORDS, for_client_generators
-from jobshape.table import Column, create_statements
+from jobshape.table import Column, Layout, create_statements
 
 from jobshape_gen.describe.columns import MAX_COLUMNS
 from jobshape_gen.names import ascii_name
@@ -51,7 +50,7 @@ def _kinds(member: Property) -> set[str]:
     return python_types.kinds(member.annotation) - (set() if member.nullable else {"null"})
 
 
-def ddl_disagreements(table: sa.Table, folder: Path, outputs: Collection[str]) -> Iterator[str]:
+def ddl_disagreements(table: Layout, folder: Path, outputs: Collection[str]) -> Iterator[str]:
     for dialect in (each for each in DIALECTS if each in outputs):
         ddl = (folder / f"{dialect}.sql").read_text(encoding="utf-8")
         if not all(statement in ddl for statement in create_statements(table, dialect)):

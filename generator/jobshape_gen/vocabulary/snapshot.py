@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy as sa
 from jobshape import Job
-from jobshape.codegen import RESULT, declared_properties, models_within
+from jobshape.codegen import RESULT, column_clause, declared_properties, models_within
 from jobshape.model import Concurrency, Model, Rate
 from jobshape.table import Column
 
@@ -101,7 +101,7 @@ class Vocabularies:
         declared = [*classes[0], *(each for found in classes[1:] for each in found[1:])]
         _require_none(
             name,
-            agreement.ddl_disagreements(job.storage.table, self._out / module, outputs),
+            agreement.ddl_disagreements(job.storage.layout, self._out / module, outputs),
             agreement.table_disagreements(job, columns),
             agreement.openapi_disagreements(job, self._components) if "openapi" in outputs else (),
             agreement.typescript_disagreements(declared, typescript),
@@ -113,7 +113,7 @@ class Vocabularies:
             rules.append(
                 self._rules(result.holder.__schema__.schema.document, classes[1], result.name)
             )
-        cells = {wire: _column(each, job.storage.table) for wire, each in columns.items()}
+        cells = {wire: _column(each) for wire, each in columns.items()}
         rows = list(self._rows(job.model, rules[0], typescript, cells))
         for own_rules, models in zip(rules, classes, strict=True):
             rows += (row for each in models[1:] for row in self._rows(each, own_rules, typescript))
@@ -224,7 +224,6 @@ def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def _column(column: Column, table: sa.Table) -> str:
-    dialect = sa.make_url("postgresql://").get_dialect()()
-    kind = table.c[column.name].type.compile(dialect).replace(" WITH TIME ZONE", "TZ")
-    return f"{column.name} {kind}{' NOT NULL' * column.not_null}"
+def _column(column: Column) -> str:
+    clause = column_clause(replace(column, default=None), "postgresql")
+    return clause.replace('"', "").replace(" WITH TIME ZONE", "TZ")

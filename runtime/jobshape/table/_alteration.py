@@ -6,19 +6,18 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy.schema import CreateColumn, CreateTable
-
 from jobshape.table._column import HANDLE, REST, Column
-from jobshape.table._definition import (
-    comments_of,
-    compiled,
-    define_table,
-    fit_identifier,
-    index_statements,
-    named_checks,
-)
+from jobshape.table._definition import fit_identifier, named_checks
 from jobshape.table._expressions import CHECK_LABELS, literal, text
 from jobshape.table._layout import Layout
+from jobshape.table._statements import (
+    all_columns,
+    check_clause,
+    column_clause,
+    comments_of,
+    index_statements,
+    table_statement,
+)
 
 _TOKEN = re.compile(
     r"""--[^\n]*|/\*.*?\*/|(?:'[^']*')+|(?:"[^"]*")+|(?:`[^`]*`)+|\[[^\]]*\]|\w+|\s+|.""", re.DOTALL
@@ -49,8 +48,7 @@ def alter_statements(
     """
     if not restate and repr(old) == repr(new):  # As values, a default of True would equal 1.
         return []
-    tables = define_table(old), define_table(new)
-    before, after = (index_statements(table, dialect) for table in tables)
+    before, after = index_statements(old), index_statements(new)
     statements = [f'DROP INDEX IF EXISTS "{name}"' for name in before if name not in after]
     if actions := list(_actions(old, new, dialect, restate=restate)):
         if dialect == "sqlite":
@@ -63,7 +61,7 @@ def alter_statements(
         if restate or name not in before
     )
     if statements:
-        old_comments, new_comments = (comments_of(table, dialect) for table in tables)
+        old_comments, new_comments = comments_of(old, dialect), comments_of(new, dialect)
         statements += (
             f"COMMENT ON {subject} IS {new_comments.get(subject, 'NULL')}"
             for subject in old_comments | new_comments
@@ -74,12 +72,12 @@ def alter_statements(
 
 def _actions(old: Layout, new: Layout, dialect: str, *, restate: bool) -> Iterator[str]:
     """Yield the changes to columns and checks, as clauses of PostgreSQL's ALTER TABLE."""
-    existing, table = {column.name: column for column in old.columns}, define_table(new)
+    existing = {column.name: column for column in old.columns}
     for column in new.columns:
         old_column, checks = existing.get(column.name), named_checks(column, dialect)
         old_checks = named_checks(old_column, dialect) if old_column else {}
         if old_column is None:
-            yield f"ADD COLUMN {compiled(CreateColumn(table.c[column.name]), dialect)}"
+            yield f"ADD COLUMN {column_clause(column, dialect)}"
         else:
             alter = f'ALTER COLUMN "{column.name}"'
             if restate or old_column.not_null != column.not_null:
@@ -95,7 +93,7 @@ def _actions(old: Layout, new: Layout, dialect: str, *, restate: bool) -> Iterat
                 if old_column:
                     yield f'DROP CONSTRAINT IF EXISTS "{name}"'
                 if name in checks:
-                    yield f'ADD CONSTRAINT "{name}" CHECK ({checks[name]})'
+                    yield f"ADD {check_clause(name, checks[name])}"
 
 
 def _check_names(column: Column) -> list[str]:
@@ -110,13 +108,13 @@ def _rebuild(
 
     Nothing is renamed, since that would rewrite or break the views and keys that name the table.
     """
-    table = define_table(old)
-    kept = {k: v for k, v in index_statements(table, "sqlite").items() if k not in dropped}
+    created = table_statement(old, "sqlite")
+    kept = {k: v for k, v in index_statements(old).items() if k not in dropped}
     guard = _guard_statements(old, found, list(found.dependents if found else kept))
-    found = found or SqliteTable(compiled(CreateTable(table), "sqlite"), table.c.keys(), kept)
+    found = found or SqliteTable(created, [each.name for each in all_columns(old)], kept)
 
-    ours = _parts(compiled(CreateTable(define_table(new)), "sqlite"))
-    replaced = set(_parts(compiled(CreateTable(table), "sqlite")))
+    ours = _parts(table_statement(new, "sqlite"))
+    replaced = set(_parts(created))
     if restate:
         replaced |= {("constraint", name.lower()) for c in old.columns for name in _check_names(c)}
     stale = replaced - ours.keys()

@@ -1,4 +1,4 @@
-"""The SQLAlchemy table for a list of columns, and the DDL that creates it."""
+"""The SQLAlchemy table for a list of columns, and the names of its checks and indexes."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.schema import CreateIndex, CreateTable, conv
+from sqlalchemy.schema import conv
 from sqlalchemy.sql.compiler import DDLCompiler, SQLCompiler
 
 from jobshape.table._column import HANDLE, REST, Column
-from jobshape.table._expressions import checks, literal, text
+from jobshape.table._expressions import checks, literal
 from jobshape.table._layout import Layout
 from jobshape.table._types import TYPES, json_text
 
@@ -71,16 +71,17 @@ def define_table(layout: Layout) -> sa.Table:
         name,
         sa.MetaData(),
         sa.Column(HANDLE, sa.Text, primary_key=True, quote=True),
-        *map(_define_column, columns),
+        *map(define_column, columns),
         sa.Column(REST, TYPES["json"], quote=True),
         *(check for column in columns for check in _define_checks(column)),
-        *(sa.Index(_index_name(name, index), *index, quote=True) for index in layout.indexes),
-        comment=_storable(layout.comment),
+        *(sa.Index(index_name(name, index), *index, quote=True) for index in layout.indexes),
+        comment=storable(layout.comment),
         quote=True,
     )
 
 
-def _define_column(column: Column) -> sa.Column[Any]:
+def define_column(column: Column) -> sa.Column[Any]:
+    """Build one SQLAlchemy column, without its checks."""
     default = None
     if column.default is not None:
         literals = {dialect: literal(column, column.default, dialect) for dialect in DIALECTS}
@@ -91,7 +92,7 @@ def _define_column(column: Column) -> sa.Column[Any]:
         TYPES[column.kind],
         nullable=not column.not_null,
         server_default=default,
-        comment=_storable(column.comment),
+        comment=storable(column.comment),
         quote=True,
     )
 
@@ -102,11 +103,16 @@ def named_checks(column: Column, dialect: str) -> dict[str, str]:
     return {fit_identifier(column.name, f"_{label}"): condition for label, condition in found}
 
 
-def _define_checks(column: Column) -> list[sa.CheckConstraint]:
+def check_conditions(column: Column) -> dict[str, dict[str, str]]:
+    """Return the conditions of a column's checks, by constraint name and then by dialect."""
     conditions: dict[str, dict[str, str]] = {}
     for dialect in DIALECTS:
         for name, condition in named_checks(column, dialect).items():
             conditions.setdefault(name, {})[dialect] = condition
+    return conditions
+
+
+def _define_checks(column: Column) -> list[sa.CheckConstraint]:
     # `to_metadata` copies a `_create_rule`, but loses a `ddl_if`. `conv` keeps the copy's naming
     # convention from renaming a check that a later migration must find.
     return [
@@ -115,7 +121,7 @@ def _define_checks(column: Column) -> list[sa.CheckConstraint]:
             name=conv(sa.quoted_name(name, True)),
             _create_rule=partial(_is_among, tuple(by_dialect)),
         )
-        for name, by_dialect in conditions.items()
+        for name, by_dialect in check_conditions(column).items()
     ]
 
 
@@ -123,12 +129,14 @@ def _is_among(dialects: Collection[str], compiler: DDLCompiler) -> bool:
     return compiler.dialect.name in dialects
 
 
-def _index_name(table: str, columns: Sequence[str]) -> str:
+def index_name(table: str, columns: Sequence[str]) -> str:
+    """Return the name of a table's index on these columns."""
     # Joined by underscores alone, (a_b, c) and (a, b_c) would share a name.
     return fit_identifier("_".join([table, *columns]), f"_{_digest(' '.join([table, *columns]))}")
 
 
-def _storable(comment: str | None) -> str | None:
+def storable(comment: str | None) -> str | None:
+    """Replace U+0000 in a comment, since PostgreSQL rejects it."""
     return comment and comment.replace("\0", "\ufffd")
 
 
@@ -141,27 +149,3 @@ def compiled(element: sa.ClauseElement, dialect_name: str) -> str:
     """Compile to plain SQL, in which no character is escaped for a driver's placeholders."""
     sql = str(element.compile(dialect=_dialect(dialect_name)))
     return sql.strip().replace(" \n", "\n").replace("\n\t", "\n    ")
-
-
-def index_statements(table: sa.Table, dialect: str) -> dict[str, str]:
-    """Return the CREATE INDEX statement of each index, by the index's name."""
-    found = {str(index.name): compiled(CreateIndex(index), dialect) for index in table.indexes}
-    return dict(sorted(found.items()))
-
-
-def comments_of(table: sa.Table, dialect: str) -> dict[str, str]:
-    """Map each subject of a `COMMENT ON` statement to its comment, as a SQL literal."""
-    comments = {f'TABLE "{table.name}"': table.comment} | {
-        f'COLUMN "{table.name}"."{column.name}"': column.comment for column in table.columns
-    }
-    wanted = comments.items() if dialect == "postgresql" else ()
-    return {subject: text(comment, dialect) for subject, comment in wanted if comment}
-
-
-def create_statements(table: sa.Table, dialect: str) -> list[str]:
-    """Return the statements that create a table and its indexes on "postgresql" or "sqlite"."""
-    return [
-        compiled(CreateTable(table), dialect),
-        *index_statements(table, dialect).values(),
-        *(f"COMMENT ON {each} IS {sql}" for each, sql in comments_of(table, dialect).items()),
-    ]

@@ -14,7 +14,7 @@ from jobshape._queue.rules.revisions import Prover, Revision, compare_revisions,
 from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.migrate import records, repair
-from jobshape.table import HANDLE, REST, Column, Layout, create_statements, define_table
+from jobshape.table import HANDLE, REST, Column, Layout, create_statements
 from jobshape.table._alteration import SqliteTable, alter_statements
 from jobshape.table._layout import obstacles
 
@@ -53,7 +53,7 @@ def versions_of(jobs: Sequence[Job[Any, Any]]) -> list[Job[Any, Any]]:
 def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prover = covers) -> Plan:
     """Plan the changes to one version's table. Raise TableMismatch if it has another schema."""
     if found is None:
-        create = create_statements(define_table(mine.layout), dialect)
+        create = create_statements(mine.layout, dialect)
         return Plan(mine, create, [], [records.write(mine, dialect)])
     recorded = found.recorded or _presumed(mine, found)
     relation = compare_revisions(mine, recorded, prove)

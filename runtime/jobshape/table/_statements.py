@@ -1,0 +1,91 @@
+"""The statements that create a layout's table, for the `.sql` files and for migrations.
+
+They equal what SQLAlchemy compiles from `define_table`. Building that table takes ten times as
+long, so SQLAlchemy is asked only for the columns' types and defaults.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+from sqlalchemy.schema import CreateColumn
+
+from jobshape.table._column import HANDLE, REST, Column, Kind
+from jobshape.table._definition import (
+    check_conditions,
+    compiled,
+    define_column,
+    index_name,
+    storable,
+)
+from jobshape.table._expressions import text
+from jobshape.table._layout import Layout
+
+
+def create_statements(layout: Layout, dialect: str) -> list[str]:
+    """Return the statements that create a table and its indexes on "postgresql" or "sqlite"."""
+    return [
+        table_statement(layout, dialect),
+        *index_statements(layout).values(),
+        *(f"COMMENT ON {each} IS {sql}" for each, sql in comments_of(layout, dialect).items()),
+    ]
+
+
+def all_columns(layout: Layout) -> tuple[Column, ...]:
+    """Return a layout's columns between the two that every job's table has."""
+    return (Column(HANDLE, "text", not_null=True), *layout.columns, Column(REST, "json"))
+
+
+def table_statement(layout: Layout, dialect: str) -> str:
+    """Return the CREATE TABLE statement."""
+    clauses = [column_clause(each, dialect) for each in all_columns(layout)]
+    clauses.append(f'PRIMARY KEY ("{HANDLE}")')
+    clauses += (
+        check_clause(name, conditions[dialect])
+        for column in layout.columns
+        for name, conditions in check_conditions(column).items()
+        if dialect in conditions
+    )
+    return f'CREATE TABLE "{layout.name}" (\n    ' + ",\n    ".join(clauses) + "\n)"
+
+
+def column_clause(column: Column, dialect: str) -> str:
+    """Return a column's definition, as CREATE TABLE and ADD COLUMN take it."""
+    if column.default is not None:
+        return compiled(CreateColumn(define_column(column)), dialect)
+    return f'"{column.name}" {_plain_type(column.kind, column.not_null, dialect)}'
+
+
+def check_clause(name: str, condition: str) -> str:
+    """Return a CHECK constraint's definition."""
+    return f'CONSTRAINT "{name}" CHECK ({condition})'
+
+
+@cache
+def _plain_type(kind: Kind, not_null: bool, dialect: str) -> str:
+    """Return what follows the name of a column that has no default."""
+    column = define_column(Column("any", kind, not_null=not_null))
+    return compiled(CreateColumn(column), dialect).partition(" ")[2]
+
+
+def index_statements(layout: Layout) -> dict[str, str]:
+    """Return the CREATE INDEX statement of each index, by the index's name."""
+    found = {}
+    for index in layout.indexes:
+        name, columns = index_name(layout.name, index), ", ".join(f'"{each}"' for each in index)
+        found[name] = f'CREATE INDEX "{name}" ON "{layout.name}" ({columns})'
+    return dict(sorted(found.items()))
+
+
+def comments_of(layout: Layout, dialect: str) -> dict[str, str]:
+    """Map each subject of a `COMMENT ON` statement to its comment, as a SQL literal."""
+    if dialect != "postgresql":
+        return {}
+    comments = {f'TABLE "{layout.name}"': layout.comment} | {
+        f'COLUMN "{layout.name}"."{column.name}"': column.comment for column in layout.columns
+    }
+    return {
+        subject: text(stored, dialect)
+        for subject, comment in comments.items()
+        if (stored := storable(comment))
+    }
