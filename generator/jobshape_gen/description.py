@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from jobshape.model import Concurrency, Rate
@@ -133,6 +134,11 @@ class Record:
     secret_extras: bool = False
     cases: tuple[tuple[Case, ...], ...] = ()  # A value matches at least one case in each group.
 
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        """The result of `names_in`, which each job that uses a shared class asks for."""
+        return _names_in(shapes_of(self))
+
 
 @dataclass(frozen=True)
 class Alias:
@@ -214,6 +220,14 @@ class SchemaDescription:
     renames: Mapping[str, str] = field(default_factory=dict)
     shared: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     uses: Mapping[str, SharedUse] = field(default_factory=dict)
+
+    def may_have(self, keyword: str) -> bool:
+        """Return False if `document` certainly has a keyword nowhere."""
+        return keyword in self._text
+
+    @cached_property
+    def _text(self) -> str:
+        return repr(self.document)
 
     def pointers_of(self, record: Record) -> tuple[str, ...]:
         """Return the pointers of a class's rules in this schema, even if the class is shared."""
@@ -407,10 +421,14 @@ def shapes_of(named: Record | Alias) -> list[Shape]:
     return [*(each.shape for each in named.fields), named.extras, *narrowed]
 
 
-def names_in(named: Record | Alias) -> list[str]:
-    """List the names of the types that a class or alias refers to."""
-    found = (each for shape in shapes_of(named) for each in variants_within(shape))
-    return list(dict.fromkeys(each.name for each in found if isinstance(each, Named)))
+def names_in(named: Record | Alias) -> tuple[str, ...]:
+    """Return the names of the types that a class or alias refers to."""
+    return named._names if isinstance(named, Record) else _names_in([named.shape])
+
+
+def _names_in(shapes: list[Shape]) -> tuple[str, ...]:
+    found = (each for shape in shapes for each in variants_within(shape))
+    return tuple(dict.fromkeys(each.name for each in found if isinstance(each, Named)))
 
 
 def has_secret(shape: Shape, types: Mapping[str, Record | Alias]) -> bool:
@@ -446,8 +464,11 @@ def unaliased(shape: Shape, types: Mapping[str, Record | Alias]) -> Shape:
 
 def union(*shapes: Shape) -> Shape:
     """Merge shapes into one without redundant variants, with scalars first and null last."""
-    variants = list(dict.fromkeys(each for shape in shapes for each in shape))
-    if Anything() in variants:
+    variants = [each for shape in shapes for each in shape]
+    if not variants or (len(variants) == 1 and not isinstance(variants[0], Literals)):
+        return tuple(variants)
+    variants = list(dict.fromkeys(variants))
+    if Anything in map(type, variants):
         return ANY
     kinds = {each.kind for each in variants if isinstance(each, Scalar)}
     values: dict[str, dict[Any, None]] = {}

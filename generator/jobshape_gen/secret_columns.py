@@ -20,6 +20,7 @@ from jobshape_gen.description import (
     Anything,
     Array,
     Field,
+    Literals,
     Map,
     Named,
     Record,
@@ -67,6 +68,10 @@ class SecretColumns:
             return set()
         if field.secret or has_secret(field.shape, self._schema.types):
             return {Risk.SECRET}
+        if all(isinstance(each, Scalar | Literals) for each in field.shape) and not is_credential(
+            wire
+        ):
+            return set()
         waiting = [self._value_of(self._root, field, inside_credential=False)]
         found: set[Risk | _Value] = set(waiting)
         for value in waiting:  # This list grows as the values inside these are reached.

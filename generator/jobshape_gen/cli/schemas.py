@@ -22,6 +22,8 @@ from jobshape_gen.stamp import is_marker
 
 commands = typer.Typer()
 
+atexit.register(gc.freeze)  # Collecting garbage at exit would add a tenth to the time.
+
 
 def load() -> Project:
     """Load the project around the current directory, and print its warnings."""
@@ -38,7 +40,6 @@ def generate(
     ] = False,
 ) -> None:
     """Write the models, tables and API types. If anything fails, write nothing."""
-    atexit.register(gc.freeze)  # Collecting garbage at exit would add a tenth to the time.
     with reporting():
         if watch:
             from jobshape_gen.cli.watching import generate_on_each_save  # It is slow to load.

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from jobshape.codegen import (
@@ -14,6 +15,7 @@ from jobshape.codegen import (
     Graph,
     closure,
     in_place,
+    without_prose,
 )
 from jobshape.codegen import Node as SchemaNode
 from jobshape.model import Schema
@@ -25,6 +27,7 @@ __all__ = [
 
 # Every JSON value has exactly one of these kinds. A fraction is a number that is not an integer.
 KINDS = ("string", "integer", "fraction", "boolean", "array", "object", "null")
+_ALL_KINDS = frozenset(KINDS)
 # Set to false, either of these keywords closes an object to undeclared properties.
 CLOSING = ("additionalProperties", "unevaluatedProperties")
 _KINDS_BY_CLASS = {str: "string", int: "integer", bool: "boolean", list: "array", dict: "object"}
@@ -68,6 +71,19 @@ class Node(SchemaNode):
         folder, _, name = self.pointer.rpartition("/")
         return name if folder == "#/$defs" else None
 
+    @cached_property
+    def accepts(self) -> Callable[[Any], bool]:
+        """A function that returns whether a value is valid under this subschema.
+
+        Rules without a `$ref` are compiled alone, which spares compiling the whole document.
+        """
+        lookup = self.tree.schema.lookup
+        rules = without_prose(lookup(self.pointer))
+        if isinstance(rules, dict) and rules.keys() - {"default"} == {"$ref"}:
+            rules = without_prose(lookup(rules["$ref"]))
+        text = json.dumps(rules)
+        return super().accepts if '"$ref"' in text or '"$schema"' in text else _compiled(text)
+
     def subschemas(self) -> Iterator[tuple[tuple[Any, ...], Node]]:
         """Yield each subschema that this one holds directly, with the keys that lead to it."""
         for keyword, held in self.schema.items():
@@ -110,7 +126,7 @@ class Node(SchemaNode):
         """The kinds of value that the node may accept. It rejects every value of another kind."""
         if self._kinds is None:
             # A recursive schema reads this provisional value instead of recursing for ever.
-            self._kinds = kinds = frozenset(KINDS)
+            self._kinds = kinds = _ALL_KINDS
             for node in closure((self,)):
                 kinds &= node._own_kinds()
                 for choice in node.choices:
@@ -126,6 +142,12 @@ class Node(SchemaNode):
         if isinstance(negated, dict) and negated.keys() == {"type"}:
             kinds -= named_kinds(negated["type"])
         return kinds if self.values is None else kinds & set(map(kind_of, self.values))
+
+
+@lru_cache(maxsize=4096)
+def _compiled(rules: str) -> Callable[[Any], bool]:
+    """Compile a subschema from its JSON text, once for all the places that have the same rules."""
+    return Schema({"allOf": [json.loads(rules)]}).validator("#").is_valid
 
 
 class Tree(Graph[Node]):
@@ -144,7 +166,10 @@ def kind_of(value: Any) -> str:
 
 def kinds_of(term: Term) -> frozenset[str]:
     """Return the kinds of value that may satisfy all the subschemas of a term."""
-    return frozenset(KINDS).intersection(*(node.kinds for node in term))
+    kinds = _ALL_KINDS
+    for node in term:
+        kinds &= node.kinds
+    return kinds
 
 
 def named_kinds(types: str | Iterable[str]) -> frozenset[str]:

@@ -58,6 +58,8 @@ class Records:
         )
         description = Annotations(place, described).documentation(plain_name(name))
         record = Record(name, self._pointers(properties.atoms), fields, extras, description)
+        if not properties.choices:
+            return record
         return replace(record, cases=tuple(self._cases(record, properties, within)))
 
     def _pointers(self, atoms: Term) -> tuple[str, ...]:

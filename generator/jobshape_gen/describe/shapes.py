@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jobshape_gen.describe.alternatives import Alternative, Terms, alternatives
 from jobshape_gen.describe.annotations import Annotations
 from jobshape_gen.describe.members import Properties, Undeclared, item_terms
-from jobshape_gen.describe.nodes import KINDS, Choice, Node, Term, in_place
+from jobshape_gen.describe.nodes import KINDS, Choice, Node, Term, in_place, kinds_of
 from jobshape_gen.describe.ordering import depth_first
 from jobshape_gen.describe.places import Place
 from jobshape_gen.describe.records import Records
@@ -177,11 +177,12 @@ class Shapes:
         if () in terms:
             return ANY
         shapes: list[Shape] = []
-        for kind in KINDS:
+        possible = frozenset().union(*map(kinds_of, terms))
+        for kind in filter(possible.__contains__, KINDS):
             options = list(alternatives(terms, kind))
             shapes += (self._of_kind(each, kind, use, len(options) > 1) for each in options)
         shape = union(*shapes)
-        return ANY if _EVERY_VALUE.issubset(shape) else shape
+        return ANY if len(shape) >= len(_EVERY_VALUE) and _EVERY_VALUE.issubset(shape) else shape
 
     def _of_kind(
         self, alternative: Alternative, kind: str, use: Use, is_one_of_several: bool

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
 from jobshape.codegen import rewrite
 
+from jobshape_gen.emit.json_text import one_line
 from jobshape_gen.stamp import stamp
-
-_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def without_extensions(document: Mapping[str, Any]) -> Any:
@@ -26,8 +24,10 @@ def emit_json_schema(document: Mapping[str, Any], path: PurePosixPath) -> str:
     lines = []
     for keyword, value in {"$schema": schema["$schema"], "$comment": comment, **schema}.items():
         if keyword in ("properties", "$defs") and value:
-            members = ",\n".join(f"    {_json(k)}: {_json(each)}" for k, each in value.items())
-            lines.append(f"  {_json(keyword)}: {{\n{members}\n  }}")
+            members = ",\n".join(
+                f"    {one_line(k)}: {one_line(each)}" for k, each in value.items()
+            )
+            lines.append(f"  {one_line(keyword)}: {{\n{members}\n  }}")
         else:
-            lines.append(f"  {_json(keyword)}: {_json(value)}")
+            lines.append(f"  {one_line(keyword)}: {one_line(value)}")
     return "{\n" + ",\n".join(lines) + "\n}\n"

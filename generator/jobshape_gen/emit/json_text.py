@@ -11,7 +11,7 @@ from typing import Any
 from jobshape_gen.emit.layout import fill
 
 _STEP = "  "
-_one_line = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+one_line = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 class Paragraphs(list[Any]):
@@ -42,7 +42,7 @@ class JsonFormatter:
     def _format(self, head: str, value: Any, indent: str, depth: int) -> str:
         """Return a value's lines, after `head`. The first line is not indented."""
         if not value or not isinstance(value, dict | list):
-            return head + _one_line(value)
+            return head + one_line(value)
         inner = indent + _STEP
         if isinstance(value, Paragraphs):
             opening, closing = "{}" if isinstance(value[0], dict) else "[]"
@@ -50,16 +50,16 @@ class JsonFormatter:
             body = "\n".join(line for part in parts for line in (*part, ""))
             return f"{head}{opening}\n{body.rstrip().removesuffix(',')}\n{indent}{closing}"
         if depth > self.open_depth or (depth and isinstance(value, list)):
-            line = head + _one_line(value)
+            line = head + one_line(value)
             if len(indent) + len(line) < self.width:  # A comma may follow.
                 return line
         if isinstance(value, list):
             members = [("", each) for each in value]
         else:
-            members = [(f"{_one_line(key)}: ", each) for key, each in value.items()]
+            members = [(f"{one_line(key)}: ", each) for key, each in value.items()]
             *first, last = value
             if last in self.joined and len(first) < 2 and isinstance(value[last], dict):
-                before = "".join(f"{key}{_one_line(each)}, " for key, each in members[:-1])
+                before = "".join(f"{key}{one_line(each)}, " for key, each in members[:-1])
                 if len(indent + head + before + members[-1][0]) < self.width:
                     opening = f"{head}{{{before}{members[-1][0]}"
                     return self._format(opening, value[last], indent, depth + 1) + "}"
@@ -74,8 +74,8 @@ class JsonFormatter:
 
 def _members(container: Mapping[str, Any] | list[Any]) -> Iterator[str]:
     if isinstance(container, list):
-        return (f"{_one_line(each)}," for each in container)
-    return (f"{_one_line(key)}: {_one_line(each)}," for key, each in container.items())
+        return (f"{one_line(each)}," for each in container)
+    return (f"{one_line(key)}: {one_line(each)}," for key, each in container.items())
 
 
 def _is_small(member: tuple[str, Any]) -> bool:

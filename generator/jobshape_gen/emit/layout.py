@@ -59,7 +59,7 @@ def prefixed(head: str, code: Code) -> Code:
     if isinstance(code, str):
         return head + code
     copy = object.__new__(type(code))  # Calling the class would join all the parts again.
-    vars(copy).update(vars(code), head=head + code.head, _flat=f"{head}{code}")
+    copy.__dict__ = {**vars(code), "head": head + code.head, "_flat": head + code._flat}
     return copy
 
 

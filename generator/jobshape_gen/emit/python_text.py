@@ -84,6 +84,8 @@ def import_order(name: str, *, ignore_case: bool = False) -> tuple[bool, list[tu
 
 def docstring(text: str | None, indent: str = "") -> str:
     """Format text as a wrapped docstring, or return an empty string if there is no text."""
+    if not text:
+        return ""
     lines = [_escape(line) for line in wrap(normalized(text), WIDTH - len(indent) - 3)]
     body = "\n".join(indent + line if line else "" for line in lines).strip()
     body = body.replace('"""', '\\"\\"\\"')

@@ -11,6 +11,8 @@ from jobshape_gen.emit.layout import Code, Group, prefixed
 from jobshape_gen.emit.python_text import call, lay_out_data, literal, string
 from jobshape_gen.emit.templating import render_template
 
+_OPTIONS = {each.name: each.default for each in fields(Column) if each.kw_only}
+
 
 def emit_table(job: JobDescription) -> str:
     table = job.table
@@ -25,9 +27,9 @@ def emit_table(job: JobDescription) -> str:
 
 def _column(column: Column) -> Code:
     options = (
-        prefixed(f"{field.name}=", literal(getattr(column, field.name), filled=True))
-        for field in fields(column)
-        if field.kw_only and getattr(column, field.name) is not field.default
+        prefixed(f"{name}=", literal(value, filled=True))
+        for name, default in _OPTIONS.items()
+        if (value := getattr(column, name)) is not default
     )
     return Group("Column(", [string(column.name), string(column.kind), *options], ")", filled=True)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
@@ -26,6 +25,7 @@ from jobshape_gen.description import (
 )
 from jobshape_gen.emit.copies import copied_definitions, is_importable
 from jobshape_gen.emit.json_schema import without_extensions
+from jobshape_gen.emit.json_text import one_line
 from jobshape_gen.emit.layout import (
     DATA_WIDTH,
     WIDTH,
@@ -45,6 +45,7 @@ from jobshape_gen.names import SHARED
 lay_out = Formatter("  ", leading_bars=True)
 _lay_out_data = Formatter("  ", leading_bars=True, width=DATA_WIDTH)
 _INDENT = "  "
+_PLAIN_KEY = re.compile(r"[A-Za-z_$][A-Za-z0-9_$]*")
 _SCALARS = {"integer": "number", "number": "number", "boolean": "boolean", "null": "null"}
 _MAX_REPEATED_ITEMS = 4  # A tuple type spells out at most this many items of a `minItems`.
 
@@ -129,9 +130,7 @@ def _declaration(named: Record | Alias) -> str:
 
 
 def _tags(field: Field) -> list[str]:
-    default = (
-        [f"@default {json.dumps(field.default.value, ensure_ascii=False)}"] if field.default else []
-    )
+    default = [f"@default {one_line(field.default.value)}"] if field.default else []
     return default + ["@deprecated"] * field.deprecated
 
 
@@ -214,12 +213,12 @@ def _visible(text: str) -> str:
 
 def string(text: str) -> str:
     """Format text as a TypeScript string literal."""
-    return _visible(json.dumps(text, ensure_ascii=False))
+    return _visible(one_line(text))
 
 
 def key_of(name: str) -> str:
     """Format a property name as an object key, in quotes only if it needs them."""
-    return name if re.fullmatch(r"[A-Za-z_$][A-Za-z0-9_$]*", name) else string(name)
+    return name if _PLAIN_KEY.fullmatch(name) else string(name)
 
 
 def _value(value: Any) -> Code:
@@ -227,7 +226,7 @@ def _value(value: Any) -> Code:
         return string(value)
     if isinstance(value, _Name):
         return value.text
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         # As a plain key, __proto__ would set the prototype instead of a property.
         keys = ('["__proto__"]' if name == "__proto__" else key_of(name) for name in value)
         pairs = zip(keys, value.values(), strict=True)
@@ -235,11 +234,13 @@ def _value(value: Any) -> Code:
         return Group("{", members, "}", spaced=True, filled=shares_lines(value.values()))
     if isinstance(value, list):
         return Group("[", map(_value, value), "]", filled=shares_lines(value))
-    return json.dumps(value)
+    return one_line(value)
 
 
 def comment(text: str | None, indent: str = "", tags: list[str] | None = None) -> list[str]:
     """Return the lines of a JSDoc comment, or no lines if there is neither text nor a tag."""
+    if not text and not tags:
+        return []
     body = wrap(normalized(text), WIDTH - len(indent) - 3) if normalized(text) else []
     # Escape the text that would end the comment or act as a compiler directive.
     body = [re.sub(r"@(?=ts-|internal|jsx)", r"\\@", line) for line in body + (tags or [])]

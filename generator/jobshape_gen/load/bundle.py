@@ -7,11 +7,13 @@ embedded: in a model, in OpenAPI or in TypeScript.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from jobshape.codegen import OLDER_DRAFT, SCHEMA_MAP_KEYWORDS
+from jobshape.codegen import Path as Steps
 
 from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.load.documents import Location
@@ -130,21 +132,23 @@ class _Bundler:
             if self._copies[location] > _MAX_COPIES:
                 message = f"this has more than the limit of {_MAX_COPIES} dynamic scopes; use $ref"
                 raise DiagnosticError(location.error(message))
-            self._names[key] = numbered(_name_of(location), self._taken.__contains__)
+            self._names[key] = numbered(
+                _name_of(location.document.uri, location.steps), self._taken.__contains__
+            )
             self._taken.add(self._names[key])
             self._waiting.append(key)
         return f"#/$defs/{self._names[key]}"
 
 
-def _name_of(location: Location) -> str:
+@lru_cache(maxsize=1024)
+def _name_of(uri: str, steps: Steps) -> str:
     """Choose a `$defs` name for a subschema from its key, or else from its file's name."""
-    steps = location.steps
     named = [
         str(steps[i])
         for i in range(1, len(steps))
         if steps[i - 1] in {*SCHEMA_MAP_KEYWORDS, *CONTAINERS}
     ]
-    stem = unquote(PurePosixPath(location.document.uri).name).partition(".")[0]
+    stem = unquote(PurePosixPath(uri).name).partition(".")[0]
     return ascii_name(named[-1] if named else str(steps[-1]) if steps else stem)
 
 

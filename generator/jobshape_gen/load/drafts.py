@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +17,8 @@ ANNOTATIONS = frozenset({
     "writeOnly",
 })  # fmt: skip
 CONTAINERS = frozenset({"$defs", "definitions"})
+_MAP_KEYWORDS = SCHEMA_MAP_KEYWORDS | {"definitions", "dependencies"}
+_HOLD_SUBSCHEMAS = SCHEMA_KEYWORDS | SCHEMA_LIST_KEYWORDS | _MAP_KEYWORDS | {"additionalItems"}
 
 _IN_4 = frozenset({
     "$ref", "$schema", "additionalItems", "additionalProperties", "allOf", "anyOf",
@@ -92,18 +93,16 @@ def draft_named(uri: object) -> Draft | None:
     return next((draft for draft in DRAFTS if plain(draft.uri) == plain(uri)), None)
 
 
-def subschemas(keyword: str, value: Any) -> Iterator[tuple[Steps, Any]]:
-    """Yield each subschema in a keyword's value with its path from that value, in any draft."""
-    if keyword in SCHEMA_LIST_KEYWORDS or (keyword == "items" and isinstance(value, list)):
-        if isinstance(value, list):
-            yield from (((index,), each) for index, each in enumerate(value))
-    elif keyword in SCHEMA_KEYWORDS or keyword == "additionalItems":
-        yield (), value
-    elif isinstance(value, dict) and keyword in {
-        *SCHEMA_MAP_KEYWORDS,
-        "definitions",
-        "dependencies",
-    }:
-        for name, each in value.items():
-            if keyword != "dependencies" or not isinstance(each, list):
-                yield (name,), each
+def subschemas(keyword: str, value: Any) -> list[tuple[Steps, Any]]:
+    """List each subschema in a keyword's value with its path from that value, in any draft."""
+    if keyword not in _HOLD_SUBSCHEMAS:
+        return []
+    if isinstance(value, list) and (keyword in SCHEMA_LIST_KEYWORDS or keyword == "items"):
+        return [((index,), each) for index, each in enumerate(value)]
+    if isinstance(value, dict) and keyword in _MAP_KEYWORDS:
+        return [
+            ((name,), each)
+            for name, each in value.items()
+            if keyword != "dependencies" or not isinstance(each, list)
+        ]
+    return [((), value)] if keyword in SCHEMA_KEYWORDS or keyword == "additionalItems" else []

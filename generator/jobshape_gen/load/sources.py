@@ -104,6 +104,7 @@ X_JOB: dict[str, Any] = {
         },
     },
 }
+_X_JOB_VALIDATOR = validator_for(X_JOB)
 _X_JOB_EXAMPLE = {"version": 1, "targets": "locales", "coalesce": "live", "index": [["a", "b"]]}
 _OPTION_EXAMPLES = _X_JOB_EXAMPLE | {
     "result": {"type": "string"},
@@ -236,7 +237,7 @@ def _load(
 def read_options(root: Location, diagnostics: list[Diagnostic]) -> dict[str, Any]:
     """Return the valid members of the root's `x-job`, and report the invalid ones."""
     given = root.value.get("x-job", {})
-    errors = validator_errors(validator_for(X_JOB), given)
+    errors = validator_errors(_X_JOB_VALIDATOR, given)
     diagnostics += ((root / "x-job").below(each.path).error(_explain(each)) for each in errors)
     invalid = {each.path[:1] for each in errors}
     return {} if () in invalid else {key: given[key] for key in given if (key,) not in invalid}

@@ -24,7 +24,7 @@ _MAX_LISTED = 5
 def wrapped_schemas(root: Location) -> list[Location]:
     """List the object schemas inside a file that has no rules of its own, the likeliest first."""
     top = root.value
-    if not isinstance(top, dict):
+    if not isinstance(top, dict) or isinstance(top.get("properties"), dict):
         return []
     rules = top.keys() & KEYWORDS - _NOT_RULES
     if any(

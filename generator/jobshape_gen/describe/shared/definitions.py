@@ -55,7 +55,8 @@ def find_definitions(sources: Iterable[Source], folder: Path) -> dict[Address, D
     """Find each definition that a job takes from another file, and all that those refer to."""
     found: dict[Address, Definition] = {}
     for source in sources:
-        if "$defs" not in source.document:
+        origins = (source.origins[f"#/$defs/{key}"] for key in source.document.get("$defs", ()))
+        if all(address_of(each) in found for each in origins):
             continue
         own_file, root = source.origins["#"].document, Tree(source.document).root
         uses = {each: set(each.references()) for each in root.each("$defs")}

@@ -54,21 +54,22 @@ def counterparts(candidates: Mapping[Node, Sequence[Node]]) -> dict[Node, Node]:
     return {own: shared for each in matches.values() for own, shared in each.counterparts.items()}
 
 
+def _is_reference(node: Node) -> bool:
+    return "$ref" in node.schema and node.schema.keys() <= {"$ref", RENAMED_FROM}
+
+
 def _is_same(own: Node, shared: Node, match: _Match) -> bool:
     """Compare two subschemas without following their `$ref`s, and note what pairs up."""
-    is_moved, is_reference = (e.schema.keys() - {RENAMED_FROM} == {"$ref"} for e in (shared, own))
-    if is_moved and not is_reference and match.counterparts:
+    if match.counterparts and _is_reference(shared) and not _is_reference(own):
         shared = shared.always[0]  # Another job refers to this subschema, so it was moved out.
-    if (
-        own.is_false != shared.is_false
-        or own.schema.keys() - _PROSE != shared.schema.keys() - _PROSE
-    ):
+    keywords = own.schema.keys() - _PROSE
+    if own.is_false != shared.is_false or keywords != shared.schema.keys() - _PROSE:
         return False
     match.counterparts[own] = shared
     mine, theirs = dict(own.subschemas()), dict(shared.subschemas())
     if "$ref" in own.schema:
         match.targets.append((own.always[0], shared.always[0]))
-    for keyword in own.schema.keys() - _PROSE - {"$ref", *(steps[0] for steps in mine)}:
+    for keyword in keywords - {"$ref", *(steps[0] for steps in mine)}:
         one, other = own.schema[keyword], shared.schema[keyword]
         if one != other or (keyword in _DATA and to_string(one) != to_string(other)):
             return False

@@ -33,7 +33,7 @@ _DIGITS = "0123456789"
 
 def keywords_in(schema: SchemaDescription, keyword: str) -> dict[str, Any]:
     """Return each value of a keyword in a schema, by the pointer of the subschema that has it."""
-    if keyword not in repr(schema.document):
+    if not schema.may_have(keyword):
         return {}
     found, waiting = {}, [Tree(dict(schema.document)).root]
     for node in waiting:
