@@ -37,6 +37,7 @@ from jobshape._job import UpgradeRule
 from jobshape._queue.rules.revisions import covers
 from jobshape._queue.rules.upgrading import Steps, UpgradeError, upgrade, upgrade_result
 from jobshape._secrets.scrubber import Scrubber
+from jobshape.model._corrections import uncorrected
 from jobshape.model._credentials import (
     extras_opt_out,
     has_opt_outs,

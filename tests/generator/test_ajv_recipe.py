@@ -11,7 +11,7 @@ UUID = "0b1e6f52-6d0c-4a0e-9a53-7c1d2f8e4b17"
 CASES = [
     ({"multipleOf": 0.01}, [19.99, 0.07, -1.1, 0, 1e21, "text"], [19.995, 1e-7, 0.1 + 0.2]),
     ({"multipleOf": 1e-8}, [3e-8, 12.5], [1.5e-8]),
-    ({"multipleOf": 300}, [900, 3e15], [100, 300.5]),
+    ({"multipleOf": 300}, [900, 3e15, 3e30], [100, 300.5, 1e30]),
     ({"type": "string", "format": "phone"}, ["any text"], [1]),
     ({"type": "string", "format": "url"}, ["not checked"], [1]),
     ({"type": "integer", "format": "int32"}, [2**40], [0.5]),
@@ -21,7 +21,7 @@ CASES = [
         ["2027-01-01t09:30:00z"],
         ["2027-01-01 09:30:00Z", "2027-01-01T09:30:00+0100", "2027-02-30T09:30:00Z"],
     ),
-    ({"format": "email"}, ["ada@localhost"], ["ada"]),
+    ({"format": "email"}, ["ada@localhost"], ["ada", "Ada <ada@example.com>"]),
     ({"format": "iri"}, ["https://é.example/é"], ["é"]),
     ({"format": "duration"}, ["PT1H0M5S"], ["PT1H5S"]),
     ({"pattern": r"^a\-\d$"}, ["a-1"], ["a1"]),

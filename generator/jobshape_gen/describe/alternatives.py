@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+from jobshape.codegen import uncorrected
+
 from jobshape_gen.describe.nodes import Branch, Choice, Term, closure, in_place, kind_of, kinds_of
 from jobshape_gen.x_patterns import RULE
 
@@ -88,7 +90,10 @@ class Alternative(NamedTuple):
         ]
 
     def _accepts(self, value: Any) -> bool:
-        return all(atom.accepts(value) for atom in self.atoms)
+        if all(atom.accepts(value) for atom in self.atoms):
+            return True
+        with uncorrected():  # The type also has to hold what a release stored.
+            return all(atom.accepts(value) for atom in self.atoms)
 
 
 def alternatives(terms: Terms, kind: str, *, merged: bool = False) -> Iterator[Alternative]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from jobshape.codegen import find_errors
+from jobshape.codegen import find_errors, uncorrected
 
 from jobshape_gen.describe.annotations import Tie
 from jobshape_gen.describe.nodes import Node, Tree
@@ -16,15 +16,25 @@ def drop_invalid_defaults(source: Source, tree: Tree) -> Iterator[Diagnostic]:
     """Remove invalid defaults from the tree, and yield warnings for them and invalid examples."""
     for pointer, location in source.origins.items():
         node = tree.node(pointer)
-        if "default" in node.schema and not node.accepts(node.schema["default"]):
-            value = node.schema.pop("default")
-            message = f"this default is not valid, so it is ignored: {_why_invalid(node, value)}"
+        if "default" in node.schema and (message := _check_default(node)):
             yield (location / "default").warning(f"{message}; correct or remove it")
         for index, example in enumerate(node.schema.get("examples", ())):
             if not node.accepts(example):
                 reason = _why_invalid(node, example)
                 message = f"this example is not valid: {reason}; correct or remove it"
                 yield (location / "examples" / index).warning(message)
+
+
+def _check_default(node: Node) -> str | None:
+    """Remove a node's default if it is invalid, and return what is wrong with it."""
+    value = node.schema["default"]
+    with uncorrected():  # Stored digests depend on which defaults are kept.
+        if not node.accepts(value):
+            del node.schema["default"]
+            return f"this default is not valid, so it is ignored: {_why_invalid(node, value)}"
+    if not node.accepts(value):
+        return f"this default is used, but is not valid as input: {_why_invalid(node, value)}"
+    return None
 
 
 def _why_invalid(node: Node, value: object) -> str:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from jobshape.codegen import uncorrected
+
 from jobshape_gen.describe.alternatives import Terms
 from jobshape_gen.describe.nodes import Node, Term, closure, kinds_of
 from jobshape_gen.describe.places import Place
@@ -195,5 +197,6 @@ def usable_default(holder: Node | None, always: Term, terms: Terms, shape: Shape
     )
     if may_hold_dates and _YEAR_ZERO.search(json.dumps(value)):
         return None
-    is_valid = any(all(node.accepts(value) for node in (*always, *term)) for term in terms)
+    with uncorrected():  # As in `drop_invalid_defaults`.
+        is_valid = any(all(node.accepts(value) for node in (*always, *term)) for term in terms)
     return Default(value) if is_valid else None

@@ -21,6 +21,7 @@ from pydantic_core import core_schema as core
 from typing_extensions import TypeAliasType
 
 from . import _spelling
+from ._corrections import or_uncorrected
 from ._properties import (
     Property,
     declared_properties,
@@ -133,7 +134,13 @@ def _extras_builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
 @cache
 def default_builder_for(member: Property) -> Callable[[Any], Any]:
     """Return a function that builds a property's typed value from its default."""
-    return _Compiler().compile(member.annotation, member.secret)
+    return partial(or_uncorrected, _Compiler().compile(member.annotation, member.secret))
+
+
+@cache
+def stored_builder_for(annotation: Any) -> Callable[[Any], Any]:
+    """Return a function that builds a typed value from stored data, without validating it."""
+    return partial(or_uncorrected, _Compiler().compile(annotation))
 
 
 class _Compiler:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic_core import ValidationError, to_json
 
 from ._builder import builder_for, default_builder_for, quick_builder_for
+from ._corrections import is_correcting, uncorrected
 from ._patterns import pattern_budget
 from ._properties import Property, declared_properties, models_within
 from ._schema import rules_of
@@ -63,8 +64,13 @@ def _fill(model: M, wire: dict[str, Any], accepts: Callable[[Any], bool]) -> M:
     # A default can lack properties of its own, or make a rejected default valid, so repeat.
     while True:
         missing = [place for place in _find_missing(model, wire) if not _is_endless(place.member)]
-        if not missing or not (_fill_all(missing, is_valid) or _fill_some(missing, is_valid)):
+        if not missing:
             return model
+        if not (_fill_all(missing, is_valid) or _fill_some(missing, is_valid)):
+            if not is_correcting.get():
+                return model
+            with uncorrected():  # The generator keeps the defaults that these checks accept.
+                return _fill(model, wire, accepts)
         try:
             model = quick_builder_for(type(model))(wire)
         except ValidationError:

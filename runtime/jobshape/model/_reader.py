@@ -5,13 +5,15 @@ from __future__ import annotations
 import marshal
 import sys
 from collections.abc import Callable
-from functools import cache
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from typing import Any, Generic, TypeVar, cast
 
 from pydantic import BaseModel
 from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json, to_json
 
 from ._builder import builder_for, quick_builder_for
+from ._corrections import or_uncorrected, uncorrected
 from ._error_search import MAX_ERRORS, find_errors
 from ._errors import InputError, Path
 from ._patterns import has_pattern_budget, pattern_budget
@@ -162,6 +164,16 @@ class Reader(Generic[M]):
 
 reader_for: Callable[[type[BaseModel]], Reader[Any]] = cache(Reader)
 """Return the shared reader of new inputs for a model."""
+
+
+def stored_reader_for(model: type[M]) -> Callable[[Any], M]:
+    """Return a function that reads stored data, whichever release accepted it."""
+    return partial(or_uncorrected, Reader(model, stored=True).read)
+
+
+def as_stored(model: BaseModel) -> AbstractContextManager[None]:
+    """Turn the validator's corrections off in a block, if a stored model does not pass them."""
+    return uncorrected(not rules_of(type(model)).accept(to_wire(model)[0]))
 
 
 def _without_labels(data: Any, location: Path) -> Path:

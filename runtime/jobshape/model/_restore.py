@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from typing import Any, get_args, get_origin
 
 from typing_extensions import TypeAliasType
 
-from jobshape.model._builder import _Compiler, _instance_factory, _variants
-from jobshape.model._properties import (
+from ._builder import _instance_factory, _variants, stored_builder_for
+from ._properties import (
     REDACTED,
     declared_properties,
     holds_secret,
     is_model,
     resolve_alias,
 )
-from jobshape.model._redaction import Redacted
-from jobshape.model._schema import rules_of
+from ._redaction import Redacted
+from ._schema import rules_of
 
 
 def restore(annotation: Any, data: Any) -> Any:
     """Return the typed value for redacted data, or raise ValueError if it is of another type."""
     if data == REDACTED:  # A credential may have had another type, such as UUID.
         with suppress(ValueError):
-            return _builder(annotation)(data)
+            return stored_builder_for(annotation)(data)
         return Redacted()
     if not isinstance(data, dict | list) or not _may_be_redacted(annotation, data):
-        return _builder(annotation)(data)
+        return stored_builder_for(annotation)(data)
     for variant in sorted(_leaves(annotation), key=lambda each: _fit(each, data), reverse=True):
         with suppress(ValueError):
             return _restore_variant(variant, data)
@@ -41,7 +40,7 @@ def _may_be_redacted(annotation: Any, data: Any) -> bool:
 
 def _restore_variant(variant: Any, data: Any) -> Any:
     if not _may_be_redacted(variant, data):
-        return _builder(variant)(data)
+        return stored_builder_for(variant)(data)
     if get_origin(variant) is list and isinstance(data, list):
         return [restore(get_args(variant)[0], each) for each in data]
     if get_origin(variant) is tuple and isinstance(data, list):
@@ -61,11 +60,6 @@ def _restore_variant(variant: Any, data: Any) -> Any:
         else:
             values[key] = Redacted() if members.secret_extras else restore(members.extras, item)
     return _instance_factory(variant)(values)
-
-
-@cache
-def _builder(annotation: Any) -> Callable[[Any], Any]:
-    return _Compiler().compile(annotation)
 
 
 def _leaves(annotation: Any) -> Iterator[Any]:

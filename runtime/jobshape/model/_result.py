@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
@@ -13,11 +13,11 @@ from typing import Any, Generic, TypeVar, cast
 from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
 
 from ._base import Model
-from ._builder import builder_for
+from ._builder import stored_builder_for
 from ._error_search import find_errors
 from ._errors import EXTRA_FORBIDDEN, InputError, Path, follow
 from ._properties import REDACTED, declared_properties, models_within
-from ._reader import Reader
+from ._reader import stored_reader_for
 from ._redaction import Redacted, redact
 from ._schema import retarget
 from ._wire import MAX_DEPTH
@@ -102,11 +102,11 @@ class Result(Generic[T_co]):
     def hold_stored(self, stored: Any) -> Model | None:
         """Put a stored result, typed and whole, inside a model. Return None if it does not fit."""
         with suppress(ValidationError):
-            return self._stored.read({RESULT: stored})
+            return self._read_stored({RESULT: stored})
         # An input's secret that was hidden in the result may have broken a pattern or a length.
         with suppress(ValueError):
             if REDACTED in json.dumps(stored):
-                return cast("Model", builder_for(self.holder)({RESULT: stored}))  # pyright: ignore[reportArgumentType]
+                return cast("Model", stored_builder_for(self.holder)({RESULT: stored}))  # pyright: ignore[reportArgumentType]
         return None
 
     def _without_unknown_fields(self, stored: Any) -> Any:
@@ -123,8 +123,8 @@ class Result(Generic[T_co]):
         return data[RESULT]
 
     @cached_property
-    def _stored(self) -> Reader[Model]:
-        return Reader(self.holder, stored=True)
+    def _read_stored(self) -> Callable[[Any], Model]:
+        return stored_reader_for(self.holder)
 
     def _hide_by_name(self, stored: Any) -> Any:
         """Redact data of an unknown shape, by the names of the schema's secret properties."""

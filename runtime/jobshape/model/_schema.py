@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import jsonschema_rs
 
+from ._corrections import EMAIL_FORMATS, MultipleOf
 from ._keywords import (
     BOUNDED_KEYWORDS,
     needs_budget,
@@ -50,7 +51,8 @@ _OPTIONS: dict[str, Any] = {
     "offline": True,
     "validate_formats": True,
     "mask": "Input",  # Messages never quote the value, which may be writeOnly.
-    "keywords": {OLDER_DRAFT: _OlderDraft},
+    "formats": EMAIL_FORMATS,
+    "keywords": {OLDER_DRAFT: _OlderDraft, "multipleOf": MultipleOf},
 }
 
 _BOUNDED_OPTIONS = _OPTIONS | {"keywords": _OPTIONS["keywords"] | BOUNDED_KEYWORDS}

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from jobshape._errors import UnstorableValue
 from jobshape.model import Model
 from jobshape.model._properties import declared_properties
-from jobshape.model._reader import Reader
+from jobshape.model._reader import stored_reader_for
 from jobshape.model._wire import to_wire
 from jobshape.table._column import DECODERS, ENCODERS, INT64, REST, Column
 from jobshape.table._definition import define_table
@@ -63,7 +63,7 @@ class Storage(Generic[M]):
 
     @cached_property
     def _read(self) -> Callable[[Any], M]:
-        return Reader(self.model, stored=True).read
+        return stored_reader_for(self.model)
 
     def to_row(self, model: M) -> dict[str, Any]:
         """Validate an input again, fill in its defaults, and convert it to a row.

@@ -7,6 +7,7 @@ from typing import Any
 
 from jobshape._job import Job, UpgradeRule
 from jobshape.model import Model
+from jobshape.model._corrections import uncorrected
 from jobshape.model._errors import Path
 from jobshape.model._nodes import Graph, Node, in_place
 
@@ -40,7 +41,10 @@ class Rewriter:
 
     def __call__(self, value: Any) -> Any:
         """Return the rewritten value, which may share parts with the given one."""
-        return self._rewrite(value, (self._graph.root,), [0], ()) if self._places else value
+        if not self._places:
+            return value
+        with uncorrected(not self._graph.root.accepts(value)):
+            return self._rewrite(value, (self._graph.root,), [0], ())
 
     def declares(self, path: Path, name: str) -> bool:
         """Return whether the previous version's schema declares a property at this very path."""

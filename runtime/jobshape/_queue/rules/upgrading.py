@@ -18,6 +18,7 @@ from jobshape._text import summary_of
 from jobshape.model import Model
 from jobshape.model._errors import Path
 from jobshape.model._properties import attributes_of, declared_properties
+from jobshape.model._reader import as_stored
 from jobshape.model._result import RESULT
 from jobshape.model._wire import to_wire
 
@@ -73,7 +74,8 @@ def upgrade(
         how = how or ("after its conversions" if rewriter.converted else "")
         how = how or f"there is no step from version {version}, and"
         try:
-            moved: Model = later.model.model_validate(data).with_defaults()
+            with as_stored(model):
+                moved: Model = later.model.model_validate(data).with_defaults()
         except ValidationError as error:
             why = f"{how} the input is not valid in version {later.version}"
             raise UpgradeError(scrub(f"{why}: {summarize_errors(error)}")) from None

@@ -182,7 +182,7 @@ class _Admission:
             concurrency_key=concurrency_key(job, request.scope, model),
         )
         run, handle = self._changes.append(run, targets), run.handle
-        self.new_rows[handle] = item.row if model is item.model else job.storage.to_row(model)
+        self.new_rows[handle] = item.row if model is item.model else job.storage.row_of(model)
         if item.match_key:
             self._runs[handle], self._models[handle] = run, model
             self._index(run, {target: position for position, target in enumerate(targets)})
@@ -198,8 +198,8 @@ class _Admission:
         return all(self._growing[handle].model() is not None for handle in self._grown)
 
     def writes(self) -> list[bulk.Write]:
-        to_row = self._job.storage.to_row
-        grown = {handle: to_row(self._growing[handle].model()) for handle in self._grown}
+        row_of = self._job.storage.row_of
+        grown = {handle: row_of(self._growing[handle].model()) for handle in self._grown}
         new = {handle: grown.pop(handle, row) for handle, row in self.new_rows.items()}
         return [
             inputs.to_write(self._job, new, new=True),

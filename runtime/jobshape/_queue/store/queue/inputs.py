@@ -24,6 +24,7 @@ from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._records import Target
 from jobshape.model import Model
+from jobshape.model._reader import as_stored
 from jobshape.model._redaction import may_hold_secret
 from jobshape.model._wire import properties_of
 from jobshape.table import HANDLE, REST
@@ -33,13 +34,13 @@ Row = dict[str, Any]
 
 
 def with_targets(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model | None:
-    """Return an input with these targets instead, or None if that is invalid or unstorable."""
+    """Return an input with these targets and its defaults, or None if invalid or unstorable."""
     assert job.targets is not None
+    data = properties_of(model) | {job.targets: list(targets)}
     try:
-        changed: Model = job.model.model_validate(
-            properties_of(model) | {job.targets: list(targets)}
-        )
-        job.storage.to_row(changed)
+        with as_stored(model):
+            changed: Model = job.model.model_validate(data).with_defaults()
+        job.storage.row_of(changed)
     except (ValidationError, UnstorableValue):
         return None
     return changed

@@ -28,6 +28,7 @@ from jobshape._queue.store.queue.enqueue import new_run
 from jobshape._queue.store.waiting import followups
 from jobshape._records import Enqueued, Scope, Target
 from jobshape.model import Model
+from jobshape.model._reader import as_stored
 
 
 class Original(NamedTuple):
@@ -78,7 +79,8 @@ def retry(
             skipped.add(run.handle)
             undelivered[run.handle] = []
         elif not dry_run:
-            model = inputs.narrowed(job, models[run.handle], wanted).with_defaults()
+            with as_stored(stored := models[run.handle]):
+                model = inputs.narrowed(job, stored, wanted).with_defaults()
             new[run.handle] = NewInput(job, model, wanted)
     retried = _save(transaction, new)
     return [
