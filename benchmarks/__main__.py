@@ -11,6 +11,7 @@ NAMES = [
     "validation",
     "generation",
     "queues",
+    "features",
     "scaling",
     "old_transaction",
     "history",

@@ -12,6 +12,11 @@ Empty = Callable[[], str]
 """Gives a URL. The database that it gave before is gone, so no vacuum of it slows the next."""
 
 
+def on_empty(empty: Empty, measure: Callable[..., float], *more: object) -> Callable[[], float]:
+    """Return a function that calls `measure` with a new database's URL and the other arguments."""
+    return lambda: measure(empty(), *more)
+
+
 def sqlite(folder: Path) -> Empty:
     numbers = itertools.count()
     return lambda: f"sqlite:///{folder}/{next(numbers)}.db"

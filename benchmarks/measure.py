@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
+NO_SLOWER = 0.95  # The least ratio to an earlier rate. This leaves room for the noise between runs.
+
 
 class Result(NamedTuple):
     name: str

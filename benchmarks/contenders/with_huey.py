@@ -1,4 +1,7 @@
-"""It has no async tasks. It deletes a task before running it, and here stores no result."""
+"""huey with its default of one thread, which is also its fastest, and with fsync turned on.
+
+It deletes a task before running it, and here stores no result.
+"""
 
 import itertools
 import threading
@@ -9,7 +12,7 @@ from benchmarks.contenders import rate
 from benchmarks.schemas import order
 
 
-def drain(url: str, number: int, threads: int) -> float:
+def drain(url: str, number: int) -> float:
     huey = SqliteHuey(filename=url.removeprefix("sqlite:///"), fsync=True, results=False)
     done, finished = itertools.count(1), threading.Event()
 
@@ -20,7 +23,7 @@ def drain(url: str, number: int, threads: int) -> float:
     task = huey.task()(nothing)
     for each in range(number):
         task(order(each))
-    consumer = huey.create_consumer(workers=threads, periodic=False)
+    consumer = huey.create_consumer(periodic=False)
 
     def work() -> None:
         consumer.start()

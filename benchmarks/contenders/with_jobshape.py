@@ -1,3 +1,5 @@
+"""jobshape with an async handler. Its drains use CONCURRENCY slots."""
+
 import multiprocessing
 import threading
 from collections.abc import Callable
@@ -96,7 +98,7 @@ def _work(url: str, package: Path, barrier: Barrier) -> None:
 def latency(url: str, number: int, package: Path) -> float:
     started = threading.Event()
     (producer, job), (app, _) = _open(url, package), _open(url, package, started.set)
-    threading.Thread(target=app.work, kwargs={"concurrency": CONCURRENCY}, daemon=True).start()
+    threading.Thread(target=app.work, daemon=True).start()
     return idle_latency(number, lambda: producer.enqueue(job, order(0)), started)
 
 

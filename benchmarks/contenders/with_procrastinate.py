@@ -5,8 +5,10 @@ from typing import Any
 
 import procrastinate
 
-from benchmarks.contenders import BATCH, CONCURRENCY, idle_latency, rate
+from benchmarks.contenders import BATCH, idle_latency, rate
 from benchmarks.schemas import order
+
+SLOTS = 10  # As many as jobshape has by default. procrastinate's own default is one.
 
 logging.getLogger("procrastinate").setLevel(logging.ERROR)
 
@@ -41,7 +43,7 @@ def drain(url: str, number: int) -> float:
     enqueue_batches(url, number)
     done: list[None] = []
     app, _ = _open(url, lambda: done.append(None), to_work=True)
-    measured = rate(number, lambda: app.run_worker(concurrency=CONCURRENCY, wait=False))
+    measured = rate(number, lambda: app.run_worker(concurrency=SLOTS, wait=False))
     assert len(done) == number
     return measured
 
@@ -49,7 +51,7 @@ def drain(url: str, number: int) -> float:
 def latency(url: str, number: int) -> float:
     started = threading.Event()
     (producer, task), (app, _) = _open(url), _open(url, started.set, to_work=True)
-    options = {"concurrency": CONCURRENCY, "install_signal_handlers": False}
+    options = {"concurrency": SLOTS, "install_signal_handlers": False}
     threading.Thread(target=app.run_worker, kwargs=options, daemon=True).start()
     with producer:
         return idle_latency(number, lambda: task.defer(**order(0)), started)
