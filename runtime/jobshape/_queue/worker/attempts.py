@@ -92,7 +92,6 @@ class RunningAttempt:
     _final_progress: Progress | None = None
     _stored: tuple[Progress | None, dict[str, int] | None] = None, None
     _reported: tuple[Progress | None, dict[str, int] | None] = None, None
-    _settled: Outcome | None = None  # What the store made of `outcome`, if there were children.
     _sentry: sentry.SentryAttempt | None = None
     began = _interrupt_at = _times_out = math.inf
     _end_span: Callable[[Outcome, str], None] | None = None
@@ -396,21 +395,18 @@ class RunningAttempt:
         self._reported = progress, counts
         children = self._related.children if self._related and self.outcome else ()
         age = now - self.began
-        return Report(self.run, columns, self.outcome, source, age, children, self._note_settled)
-
-    def _note_settled(self, outcome: Outcome | None) -> None:
-        self._settled = outcome
+        return Report(self.run, columns, self.outcome, source, age, children)
 
     def note_stored(self) -> None:
         """Mark the last report as saved."""
         self._stored = self._reported
 
-    def close(self) -> None:
-        """Log and report the outcome, now that the run is no longer this worker's claim."""
+    def close(self, recorded: Outcome | None) -> None:
+        """Log and report the outcome, or the one that the store `recorded` in its place."""
         if self.outcome is None:  # Someone changed the run by hand.
             self.abandon(Outcome("stopped"))
             return
-        outcome = self._settled or self.outcome
+        outcome = recorded or self.outcome
         (kind, reason, trace, _), fields = outcome, self._log_fields
         if self._sentry and self._is_final_failure(outcome):
             error_type = "TimeoutError" if self._is_abandoned else kind

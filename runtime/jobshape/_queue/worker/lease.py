@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 
 from jobshape._log import LogFields, log
 from jobshape._queue.rules.leases import LeaseLost, Renewal
+from jobshape._queue.rules.lifecycle import Outcome
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store import Demand, Exchange, Report, Store
 from jobshape._queue.worker import sentry
@@ -83,15 +84,22 @@ class Lease:
         return result
 
     def prepare_settling(
-        self, capabilities: Capabilities, report: Report, abandoned: int
+        self,
+        capabilities: Capabilities,
+        report: Report,
+        abandoned: int,
+        close: Callable[[Outcome], None],
     ) -> Callable[[], bool]:
         """Return a function with which another thread records an outcome under this lease."""
         renewal = Renewal(self.worker, self._length, abandoned_threads=abandoned)
 
         def settle() -> bool:
             try:
-                return self._store.settle_alone(capabilities, renewal, report)
+                recorded = self._store.settle_alone(capabilities, renewal, report)
             except LeaseLost:  # The next exchange finds that out too.
                 return True
+            if recorded:
+                close(recorded)
+            return recorded is not None
 
         return settle

@@ -270,14 +270,16 @@ class Worker:
         for handle in reports:
             running, run = self._held[handle], result.held.get(handle)
             if run is None or run.claims != running.run.claims:
-                self._let_go(self._held.pop(handle)).close()
+                self._let_go(self._held.pop(handle))
+                if handle not in large:  # The thread that stores a large outcome closes that.
+                    running.close(result.refused.get(handle))
             elif running.outcome is None:
                 running.note_stored()
                 if run.cancelled:
                     running.ask_to_stop()
         if len(self._held) < len(reports):  # Some attempts have ended, so there are new events.
             self._callbacks.wake_up.set()
-        unsettled = [report for handle, report in large.items() if handle in self._held]
+        unsettled = [(each, self._held[h].close) for h, each in large.items() if h in self._held]
         calls, now = [], time.monotonic()
         for claim in result.claims:
             running = self._held[claim.run.handle] = self._new_attempt(claim)
@@ -286,8 +288,9 @@ class Worker:
         if result.outdated:
             self._maintenance.start_upgrade(result.outdated, self._capabilities)
         if unsettled and may_settle:
+            report, close = unsettled[0]
             self._settling.start(
-                self._lease.prepare_settling(self._capabilities, unsettled[0], self._hung.count)
+                self._lease.prepare_settling(self._capabilities, report, self._hung.count, close)
             )
         return result
 

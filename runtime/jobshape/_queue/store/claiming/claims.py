@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store import ledger
 from jobshape._queue.store.admission.admission import Admission, Admitted
 from jobshape._queue.store.claiming import leases
-from jobshape._queue.store.claiming.starts import Claim, Prepare, Starter
+from jobshape._queue.store.claiming.starts import Claim, start
 from jobshape._queue.store.counts import changes as counts
 from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.tables import runs
@@ -63,8 +63,6 @@ class Report(NamedTuple):
     source: Source | None = None  # The source token to save if the attempt is delivered.
     age: float = 0  # How long the attempt has been running, in seconds.
     children: Sequence[Request] = ()  # The runs to store if the attempt is delivered.
-    # This receives the outcome that counts, which is an error if a child cannot be stored.
-    on_children_stored: Callable[[Outcome | None], object] = bool
 
     @property
     def is_large(self) -> bool:
@@ -78,7 +76,6 @@ class Demand(NamedTuple):
 
     slots: int = 0
     handles: list[str] | None = None  # Claim only these runs. None takes the next in queue order.
-    prepare: Prepare | None = None
 
 
 class Exchange(NamedTuple):
@@ -87,6 +84,7 @@ class Exchange(NamedTuple):
     now: datetime
     held: dict[str, RunState]  # The earlier claims that the worker still holds, by handle.
     ended: Sequence[RunState]  # The runs that the reports ended.
+    refused: Mapping[str, Outcome]  # The errors recorded for attempts whose children were refused.
     # The runs taken back from lost workers, as those held them, each with its new event.
     reclaimed: list[tuple[RunState, NewEvent]]
     claims: Sequence[Claim] = ()
@@ -109,13 +107,11 @@ def exchange(
     if not leases.renew_lease(transaction, renewal, transaction.now):
         return None
     reclaimed, capabilities = leases.recover(transaction, renewal), admission.capabilities
-    starter = Starter(transaction, catalog, capabilities, renewal.worker, demand.prepare)
     by_handle = admission.begin(transaction, renewal)
     mine = _lock_mine(transaction, renewal.worker, reports, by_handle=by_handle)
-    held, ended = _settle(transaction, capabilities, mine, reports, starter)
+    held, ended, refused = _settle(transaction, capabilities, mine, reports)
     if reports.keys() - {run.handle for run in mine}:
         # Some runs are locked by someone else, or are no longer this worker's.
-        starter.save_postponed()
         held = {r.handle: r for r in load_runs(transaction, _MINE, {"worker": renewal.worker})}
     freed = {report.run.job for report in reports.values() if report.outcome}
     admission.review(transaction, renewal, freed)
@@ -128,17 +124,20 @@ def exchange(
             admitted = admission.next(transaction, demand.slots, ages)
         else:
             admitted = admission.named(transaction, demand.handles, demand.slots, ages)
-    claims = starter.start(admitted.runs)
-    starter.save_postponed()
+    claims = start(transaction, catalog, capabilities.policies, renewal.worker, admitted.runs)
     if time.monotonic() >= slow_at:
         leases.renew_lease(transaction, renewal, transaction.read_clock())
-    return Exchange(transaction.now, held, ended, reclaimed, claims, *admitted[1:])
+    return Exchange(transaction.now, held, ended, refused, reclaimed, claims, *admitted[1:])
 
 
 def settle_alone(
     transaction: Transaction, capabilities: Capabilities, renewal: Renewal, report: Report
-) -> bool:
-    """Record one outcome outside any exchange. Return False if it must be tried again.
+) -> Outcome | None:
+    """Record one outcome outside any exchange.
+
+    Returns:
+        The outcome that was recorded, which is an error if a child was refused. None means that
+        the report must be tried again, or that the run is no longer this worker's.
 
     Raises:
         LeaseLost: The worker's lease has ended. Nothing is recorded.
@@ -146,11 +145,11 @@ def settle_alone(
     handle = report.run.handle
     claim = _MINE.where(runs.c.handle == handle, runs.c.claims == report.run.claims)
     mine = load_runs(transaction, claim.with_for_update(), {"worker": renewal.worker})
-    held, _ = _settle(transaction, capabilities, mine, {handle: report})
+    held, _, refused = _settle(transaction, capabilities, mine, {handle: report})
     # The lease is locked last, so that the worker's exchanges can go on renewing it until now.
     if not leases.renew_lease(transaction, renewal, transaction.read_clock()):
         raise LeaseLost
-    return not held
+    return refused.get(handle, report.outcome) if mine and not held else None
 
 
 def _settle(
@@ -158,10 +157,13 @@ def _settle(
     capabilities: Capabilities,
     mine: Sequence[RunState],
     reports: Mapping[str, Report],
-    starter: Starter | None = None,
-) -> tuple[dict[str, RunState], Sequence[RunState]]:
-    """Record the reports on a worker's locked runs. Return those still held, and those ended."""
-    changes, held = Changes(transaction), {}
+) -> tuple[dict[str, RunState], list[RunState], dict[str, Outcome]]:
+    """Record the reports on a worker's locked runs.
+
+    Returns:
+        The fields `held`, `ended` and `refused` of an Exchange.
+    """
+    changes, held, refused = Changes(transaction), {}, dict[str, Outcome]()
     outcomes: dict[str, Outcome] = {}
     for run in mine:
         report = reports.get(run.handle)
@@ -172,9 +174,9 @@ def _settle(
         outcome, columns = report.outcome, report.columns
         if report.children and outcome and outcome.kind == "delivered":
             outcome = children.store(transaction, run, report.children, outcome)
-            report.on_children_stored(outcome)
             if outcome is not report.outcome:
                 columns = {k: v for k, v in columns.items() if k not in ("result", "exact_result")}
+                refused |= {run.handle: outcome} if outcome else {}
         if columns:
             changes.set(run.handle, run.position, columns)
         if outcome is None:
@@ -188,13 +190,7 @@ def _settle(
         run = transaction.runs[handle]  # A child may have become its follow-up.
         policy = capabilities.policies[run.job]
         moves.append(lifecycle.finish(run, outcome, policy, now, random.random()))
-    ended = changes.record_endings(moves)
-    if starter and len(ended) == len(moves) and starter.may_postpone(ended):
-        starter.postponed = changes
-    else:
-        changes.save()
-        followups.pass_on(transaction, ended)
-    return held, ended
+    return held, followups.conclude(changes, moves), refused
 
 
 def _lock_mine(

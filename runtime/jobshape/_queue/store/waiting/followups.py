@@ -30,11 +30,12 @@ _AWAITS = Shape(dependencies, ("awaits", "handle", "number", "retries"), 3)
 _SELECT_LINKS = sa.select(*dependencies.c[Dependency._fields])
 
 
-def conclude(changes: Changes, moves: Iterable[Move], *, notify: bool = False) -> None:
-    """Save outcomes, crashes, cancellations or expiries, with what follows from each ending."""
+def conclude(changes: Changes, moves: Iterable[Move], *, notify: bool = False) -> list[RunState]:
+    """Save outcomes, crashes, cancellations or expiries, pass each ending on, and return those."""
     ended = changes.record_endings(moves)
     changes.save(notify=notify)
     pass_on(changes.transaction, ended)
+    return ended
 
 
 def pass_on(transaction: Transaction, ended: Iterable[RunState]) -> int:
