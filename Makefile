@@ -29,8 +29,7 @@ check: $(READY)  ## Fail if generated/ or a baseline is not what schema/ gives
 	$(BIN)/jobshape check
 
 accept: $(READY)  ## Move the baselines and the snapshots to the present schemas; BUMP=1 raises versions
-	$(BIN)/jobshape accept $(if $(filter-out 0,$(BUMP)),--bump)
-	$(BIN)/jobshape generate
+	$(BIN)/jobshape accept --generate $(if $(filter-out 0,$(BUMP)),--bump)
 	$(BIN)/python -m jobshape_gen.load.editor_schema
 	$(BIN)/pytest -q --snapshot-update tests/test_job_vocabulary.py tests/generator/test_cases.py
 

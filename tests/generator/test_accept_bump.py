@@ -149,4 +149,4 @@ def test_bump_and_rewrite_exclude_each_other(project):
 def test_the_make_target_offers_it(project, given, bumps):
     project.run("init")
     plan = subprocess.check_output(["make", "-n", "accept", given], cwd=project.root, text=True)
-    assert ("jobshape accept --bump\n" in plan) == bumps
+    assert ("jobshape accept --generate --bump\n" in plan) == bumps

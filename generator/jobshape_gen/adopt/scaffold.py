@@ -34,8 +34,7 @@ _RECIPES = {
     "generate": ["jobshape generate"],
     "check": ["jobshape check"],
     "accept": [
-        "jobshape accept $(if $(filter-out 0,$(BUMP)),--bump)",
-        "jobshape generate",
+        "jobshape accept --generate $(if $(filter-out 0,$(BUMP)),--bump)",
         f"pytest -q {_TEST.as_posix()}::test_vocabulary --snapshot-update",
     ],
 }

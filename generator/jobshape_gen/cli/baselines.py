@@ -20,9 +20,7 @@ from jobshape_gen.baselines.files import KEYWORD, load_baselines, read_baseline
 from jobshape_gen.baselines.git import checked_out, unstaged_files
 from jobshape_gen.baselines.merging import resolving_conflicts
 from jobshape_gen.baselines.review import changes_to_accept, review
-from jobshape_gen.baselines.upgrade_steps import check_steps
-from jobshape_gen.cli import diff_views
-from jobshape_gen.cli.schemas import load
+from jobshape_gen.cli.schemas import load, write_output
 from jobshape_gen.cli.terminal import Against, count, fail, reporting, say
 from jobshape_gen.describe.job import describe
 from jobshape_gen.description import JobDescription
@@ -33,7 +31,6 @@ from jobshape_gen.names import job_name
 from jobshape_gen.output import Change, apply_changes, find_changes
 from jobshape_gen.project import Project, jobs_at, load_project, render
 from jobshape_gen.settings import Settings, display_path, find_settings
-from jobshape_gen.terms.clashes import new_clashes
 from jobshape_gen.terms.pin_checks import check_pins
 
 commands = typer.Typer()
@@ -53,6 +50,10 @@ def diff(
     ] = "text",
 ) -> None:
     """Show how schema changes affect stored inputs. Exit 1 if a needed version bump is missing."""
+    # Loading these would slow the other commands.
+    from jobshape_gen.cli import diff_views
+    from jobshape_gen.terms.clashes import new_clashes
+
     if files and (len(files) != 2 or reference):
         raise typer.BadParameter("give two files, or --against, or neither")
     with reporting():
@@ -105,6 +106,9 @@ def accept(
     bump: Annotated[
         bool, typer.Option("--bump", help="Raise the version of each job that needs a new one.")
     ] = False,
+    generate: Annotated[
+        bool, typer.Option("--generate", help="Then do what `jobshape generate` does.")
+    ] = False,
 ) -> None:
     """Update the baselines to match the schemas. If any job needs a new version, update none."""
     if bump and rewrite:
@@ -127,6 +131,13 @@ def accept(
         say(f"{verb} {printable(display_path(change.path))}")
     if not (changes or resolved):
         say("The baselines are already up to date.")
+    if generate:
+        with reporting():
+            # The built-in outputs stay the same when a baseline is extended. They can change when
+            # one is replaced, and a team's emitter may read the baselines themselves.
+            if changes and (rewrite or project.settings.emitters):
+                project = load_project(project.settings)
+            say(write_output(project))
 
 
 class _WithBareApp(TyperCommand):
@@ -205,6 +216,8 @@ def _baselines_at(settings: Settings, reference: str) -> list[JobDescription]:
 
 
 def _check_upgrade_steps(project: Project, given: str) -> Iterator[Diagnostic]:
+    from jobshape_gen.baselines.upgrade_steps import check_steps  # It is slow to load.
+
     settings = project.settings
     if not (reference := given or settings.app):
         fail("name the App with --app module:app, or set app in [tool.jobshape]")

@@ -22,11 +22,15 @@ from jobshape_gen.stamp import is_marker
 
 commands = typer.Typer()
 
-atexit.register(gc.freeze)  # Collecting garbage at exit would add a tenth to the time.
+# Nearly all that these commands build is in use until they end, so collecting garbage, during the
+# command or at its exit, would only add a tenth to the time.
+_OBJECTS_PER_COLLECTION = 2_000_000
+atexit.register(gc.freeze)
 
 
 def load() -> Project:
     """Load the project around the current directory, and print its warnings."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     project = load_project(find_settings())
     for warning in project.warnings:
         say(warning, aside=True)
@@ -50,12 +54,18 @@ def generate(
 
 
 def _write(project: Project) -> None:
-    changes = find_changes(project.settings, render(project))
-    apply_changes(changes)
+    summary = write_output(project)
     for each in review(project):
         if each.needs_rewrite:
             say(replace(each.diagnostic, is_warning=True), aside=True)
-    say(f"{count(len(project.jobs), 'job')}: {outcome(changes)}.")
+    say(summary)
+
+
+def write_output(project: Project) -> str:
+    """Bring the generated files up to date, and return a line that says what changed."""
+    changes = find_changes(project.settings, render(project))
+    apply_changes(changes)
+    return f"{count(len(project.jobs), 'job')}: {outcome(changes)}."
 
 
 def outcome(changes: list[Change]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import traceback
@@ -40,6 +41,7 @@ def generate_on_each_save(load: Callable[[], Project], write: Callable[[Project]
             except Exception:  # noqa: BLE001 - The next save may well avoid the error.
                 traceback.print_exc()
             sys.stdout.flush()
+            gc.collect()  # The last project is garbage now, and nobody is waiting.
 
 
 def _saves(inputs: _Inputs) -> Iterator[None]:
