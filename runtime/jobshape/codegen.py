@@ -49,7 +49,7 @@ from jobshape.model._credentials import (
 )
 from jobshape.model._error_search import find_errors
 from jobshape.model._errors import InputError, Path, follow, validator_errors
-from jobshape.model._nodes import Graph, Node, closure, in_place
+from jobshape.model._nodes import Graph, Node, closure, in_place, within
 from jobshape.model._properties import (
     REDACTED,
     Property,

@@ -15,6 +15,7 @@ from jobshape.codegen import (
     Graph,
     closure,
     in_place,
+    within,
     without_prose,
 )
 from jobshape.codegen import Node as SchemaNode
@@ -22,7 +23,7 @@ from jobshape.model import Schema
 
 __all__ = [
     "CLOSING", "KINDS", "Branch", "Choice", "Node", "Tag", "Term", "Tree",
-    "closure", "in_place", "kind_of", "kinds_of", "named_kinds",
+    "closure", "in_place", "kind_of", "kinds_of", "named_kinds", "within",
 ]  # fmt: skip
 
 # Every JSON value has exactly one of these kinds. A fraction is a number that is not an integer.
@@ -176,15 +177,3 @@ def named_kinds(types: str | Iterable[str]) -> frozenset[str]:
     """Return the kinds of value that the value of a `type` keyword allows."""
     named = frozenset([types] if isinstance(types, str) else types)
     return named - {"number"} | {"integer", "fraction"} if "number" in named else named
-
-
-def within(nodes: Iterable[Node]) -> list[Node]:
-    """List some nodes and all the subschemas that they hold or refer to, nearest first."""
-    found = list(nodes)
-    seen = set(found)
-    for node in found:  # This list grows as deeper subschemas are reached.
-        inner = (each for steps, each in node.subschemas() if steps[0] != "$defs")
-        fresh = [each for each in dict.fromkeys((*node.always, *inner)) if each not in seen]
-        found += fresh
-        seen.update(fresh)
-    return found

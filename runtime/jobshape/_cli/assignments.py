@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Annotated, Any
-from urllib.parse import unquote
 
 from pydantic import ValidationError
 from typer import Exit, Option
@@ -17,7 +16,7 @@ from jobshape import REMOVE, Job
 from jobshape._cli.diagnostics import printable, quote
 from jobshape._cli.internals import path_of
 from jobshape._cli.terminal import fail, say
-from jobshape.model._schema import steps_of
+from jobshape.model._nodes import Node, root_of
 
 SetFields = Annotated[
     list[str] | None,
@@ -28,7 +27,7 @@ SetFields = Annotated[
     ),
 ]
 
-Types = frozenset[str] | None  # None means that the schema says nothing of the field.
+Types = frozenset[str]  # The set is empty if the schema says nothing of the field.
 
 _TYPE_NAMES = {str: "string", bool: "boolean", dict: "object", list: "array", type(None): "null"}
 
@@ -55,7 +54,7 @@ def changes_from(
     """Return what `--set` and `--unset` ask for, as the `changes` of `App.retry`."""
     pairs = []
     for field, text, is_json in (split("--set", each) for each in settings):
-        types = _types_at(job.schema, tuple(path_of(job, field)))
+        types = _types_at(root_of(job.schema), tuple(path_of(job, field)))
         pairs.append((field, parse_json(quote(field), text) if is_json else _typed(text, types)))
     # Later items go first, so that each index refers to the list before anything was removed.
     for field in sorted(removed, key=lambda f: [(len(s), s) for s in f.split(".")], reverse=True):
@@ -84,9 +83,7 @@ def _typed(text: str, types: Types) -> Any:
     """Read text as JSON if the field can hold that value, and otherwise leave it as text."""
     with suppress(ValueError, RecursionError):
         value = json.loads(text)
-        if not isinstance(value, str) and (
-            types is None or "string" not in types or _type_name(value) in types
-        ):
+        if not isinstance(value, str) and ("string" not in types or _type_name(value) in types):
             return value
     return text
 
@@ -95,54 +92,22 @@ def _type_name(value: Any) -> str:
     return _TYPE_NAMES.get(type(value), "number")
 
 
-def _types_at(root: Any, path: tuple[str, ...]) -> Types:
-    """Return the JSON types that a schema may allow at a path."""
-
-    @cache
-    def behind(reference: str, path: tuple[str, ...]) -> Types:
-        schema = root
-        for name in steps_of(unquote(reference)):
-            schema = schema[int(name) if isinstance(schema, list) else name]
-        return at(schema, path)
-
-    def at(schema: Any, path: tuple[str, ...]) -> Types:
-        if not isinstance(schema, dict):
-            return None
-        found = (
-            [at(each, path[1:]) for each in _children(schema, path[0])] if path else _own(schema)
-        )
-        found += [at(each, path) for each in schema.get("allOf", ())]
-        if "$ref" in schema:
-            found.append(behind(schema["$ref"], path))
-        conditional = [schema.get("then"), schema.get("else")]
-        for branches in (schema.get("anyOf", ()), schema.get("oneOf", ()), conditional):
-            said = _known(at(each, path) for each in branches)
-            if said and (branches is not conditional or not _known(found)):
-                found.append(frozenset.union(*said))
-        return frozenset.intersection(*said) if (said := _known(found)) else None
-
-    return at(root, path)
+@cache
+def _types_at(node: Node, path: tuple[str, ...]) -> Types:
+    """Return the JSON types that a subschema may allow at a path."""
+    found: list[Types]
+    if path:
+        items = node.for_item(int(path[0])) if re.fullmatch("[0-9]{1,9}", path[0]) else ()
+        found = [_types_at(each, path[1:]) for each in items or node.for_property(path[0])]
+    else:
+        named = frozenset("number" if name == "integer" else name for name in node.types)
+        found = [named, frozenset(map(_type_name, node.values or ()))]
+    found += (_types_at(each, path) for each in node.always)
+    found += (_types_in_any(node.each(keyword), path) for keyword in ("anyOf", "oneOf"))
+    if known := [each for each in found if each]:
+        return frozenset.intersection(*known)
+    return _types_in_any(node.under("then") + node.under("else"), path)
 
 
-def _known(found: Iterable[Types]) -> list[frozenset[str]]:
-    return [each for each in found if each is not None]
-
-
-def _own(schema: dict[str, Any]) -> list[Types]:
-    found: list[Types] = []
-    if names := schema.get("type"):
-        listed = [names] if isinstance(names, str) else names
-        found.append(frozenset("number" if name == "integer" else name for name in listed))
-    if values := [schema["const"]] if "const" in schema else schema.get("enum"):
-        found.append(frozenset(map(_type_name, values)))
-    return found
-
-
-def _children(schema: dict[str, Any], step: str) -> list[Any]:
-    """Return the subschemas that may apply to one property or item."""
-    if step in schema.get("properties", ()):
-        return [schema["properties"][step]]
-    if re.fullmatch("[0-9]{1,9}", step) and schema.keys() & {"items", "prefixItems"}:
-        return schema.get("prefixItems", [])[int(step) :][:1] or [schema.get("items")]
-    others = [*schema.get("patternProperties", {}).values(), schema.get("additionalProperties")]
-    return [{"anyOf": others}]
+def _types_in_any(branches: Iterable[Node], path: tuple[str, ...]) -> Types:
+    return frozenset(name for each in branches for name in _types_at(each, path))

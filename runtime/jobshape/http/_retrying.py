@@ -18,9 +18,9 @@ from jobshape.http._endpoint import Call
 from jobshape.http._enqueueing import input_errors, read_body, require_json
 from jobshape.http._problems import Problem, invalid
 from jobshape.http._responses import json_response
-from jobshape.http._secrets import Path, SecretNames, redacted_paths, replaced
+from jobshape.http._secrets import Path, SecretNames, replaced
 from jobshape.http._selection import Selection
-from jobshape.openapi import Accepted, ErrorDetail
+from jobshape.openapi import Accepted, ErrorDetail, redacted_paths
 
 _WRAPPER_BYTES = 1024  # A body may be this much larger than the input that it holds.
 

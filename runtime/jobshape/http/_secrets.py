@@ -1,28 +1,16 @@
-"""Finds the secrets in a schema and in a redacted input."""
+"""Finds the names of a schema's secrets, and replaces values in an input."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from pydantic import BaseModel
+from jobshape.openapi import Node, root_of, within
 
 Path: TypeAlias = tuple[str | int, ...]
 Schema: TypeAlias = Mapping[str, Any]
 
 REDACTED = "<redacted>"
-
-_ONE = (
-    "additionalProperties", "contains", "contentSchema", "else", "if", "items", "not",
-    "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties",
-)  # fmt: skip
-_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
-_MAPS = ("dependentSchemas", "patternProperties")
-
-
-def referent(root: Schema, ref: str) -> Any:
-    """Return the subschema that a `$ref` of a bundled schema names."""
-    return root if ref == "#" else root["$defs"][ref.removeprefix("#/$defs/")]
 
 
 class SecretNames:
@@ -32,14 +20,13 @@ class SecretNames:
     to be evaluated. The only cost is that a field of the same name is hidden too.
     """
 
-    def __init__(self, root: Schema):
-        self._root = root
-        self._is_all_secret = self._is_marked(root)
+    def __init__(self, schema: Schema):
+        self._is_all_secret = _is_marked(root := root_of(schema))
         self._names = {
             name
-            for schema in self._reachable(root, into_properties=True)
-            for name, each in schema.get("properties", {}).items()
-            if self._is_marked(each)
+            for node in within([root])
+            for name in node.schema.get("properties", ())
+            if _is_marked(node.at("properties", name))
         }
 
     def __contains__(self, name: object) -> bool:
@@ -48,22 +35,9 @@ class SecretNames:
     def __bool__(self) -> bool:
         return self._is_all_secret or bool(self._names)
 
-    def _is_marked(self, schema: Any) -> bool:
-        return any(each.get("writeOnly") for each in self._reachable(schema, into_properties=False))
 
-    def _reachable(self, start: Any, *, into_properties: bool) -> Iterator[Schema]:
-        seen, waiting = set(), [start]
-        while waiting:
-            if not isinstance(schema := waiting.pop(), Mapping) or id(schema) in seen:
-                continue
-            seen.add(id(schema))
-            yield schema
-            waiting += (schema.get(keyword) for keyword in _ONE)
-            waiting += (each for keyword in _LISTS for each in schema.get(keyword, ()))
-            for keyword in (*_MAPS, "properties") if into_properties else _MAPS:
-                waiting += schema.get(keyword, {}).values()
-            if "$ref" in schema:
-                waiting.append(referent(self._root, schema["$ref"]))
+def _is_marked(node: Node) -> bool:
+    return any(each.schema.get("writeOnly") for each in within([node], skip=["properties"]))
 
 
 def replaced(value: Any, change: Callable[[Path, Any], Any], path: Path = ()) -> Any:
@@ -74,22 +48,3 @@ def replaced(value: Any, change: Callable[[Path, Any], Any], path: Path = ()) ->
     if isinstance(value, list):
         return [replaced(each, change, (*path, index)) for index, each in enumerate(value)]
     return value
-
-
-def redacted_paths(model: BaseModel) -> list[Path]:
-    """Return the path of each secret in a run's input, as `App.get` returns that input."""
-    return list(_redacted(model, model.model_dump(mode="json"), ()))
-
-
-def _redacted(value: Any, dumped: Any, path: Path) -> Iterator[Path]:
-    if isinstance(value, BaseModel):
-        declared = {
-            name if field.alias is None else field.alias: vars(value).get(name)
-            for name, field in type(value).model_fields.items()
-        }
-        value = declared | (value.model_extra or {})
-    if isinstance(dumped, dict | list):
-        for step in dumped if isinstance(dumped, dict) else range(len(dumped)):
-            yield from _redacted(value[step], dumped[step], (*path, step))
-    elif REDACTED in str(dumped) and not isinstance(value, str):  # A user may write that word too.
-        yield path

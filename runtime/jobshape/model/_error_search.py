@@ -218,10 +218,8 @@ def _expected_instead(node: _CachingNode, data: Any) -> list[str]:
     if node.allowed_values and not node.accepts(data):
         return node.allowed_values
     for each in node.closure:
-        types = each.schema.get("type")
-        types = [types] if isinstance(types, str) else types
-        if types and not _type_validator(tuple(types)).is_valid(data):
-            return type_phrases(types)
+        if each.types and not _type_validator(tuple(each.types)).is_valid(data):
+            return type_phrases(each.types)
     return []
 
 

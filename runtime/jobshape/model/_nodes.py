@@ -1,13 +1,18 @@
-"""A schema as a graph of subschemas, which both error finding and the generator walk."""
+"""The one schema walker: a bundled schema as a graph, with a `Node` for each subschema.
+
+Start from `root_of`. A node leads to the subschemas that it holds, and `closure`, `in_place`,
+`for_member` and `within` gather those of several nodes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any, Generic, Self, TypeVar
 
 from ._patterns import compiled
-from ._schema import Schema, pointer_below
+from ._schema import HOLD_SUBSCHEMAS, SCHEMA_KEYWORDS, Schema, pointer_below
 
 N = TypeVar("N", bound="Node")
 
@@ -69,6 +74,11 @@ class Node:
                 found.append(self.at("patternProperties", pattern))
         return tuple(found) or self.under("additionalProperties")
 
+    def for_item(self, index: int) -> tuple[Self, ...]:
+        """Return the subschema that this node's own keywords apply to an item, if there is one."""
+        is_listed = index < len(self.schema.get("prefixItems", ()))
+        return (self.at("prefixItems", index),) if is_listed else self.under("items")
+
     @cached_property
     def accepts(self) -> Callable[[Any], bool]:
         """A function that returns whether a value is valid under this subschema."""
@@ -93,6 +103,17 @@ class Node:
         """The values that this node's own `const` or `enum` allows, or None if it has neither."""
         return [self.schema["const"]] if "const" in self.schema else self.schema.get("enum")
 
+    @property
+    def types(self) -> list[str]:
+        """The names that this node's own `type` lists, which are none if it has no `type`."""
+        named = self.schema.get("type", [])
+        return [named] if isinstance(named, str) else named
+
+
+def root_of(document: Mapping[str, Any]) -> Node:
+    """Return the root node of a bundled schema, such as `job.schema`."""
+    return Graph(Schema(dict(document)), Node).root
+
 
 def closure(nodes: Iterable[N]) -> tuple[N, ...]:
     """Return the nodes and all that `$ref` and `allOf` add to them, outermost first."""
@@ -102,6 +123,30 @@ def closure(nodes: Iterable[N]) -> tuple[N, ...]:
 def in_place(nodes: Iterable[N]) -> tuple[N, ...]:
     """Return the nodes and every subschema that can apply to the same value as they do."""
     return tuple(_reach(nodes, conditional=True))
+
+
+def for_member(nodes: Iterable[N], step: str | int) -> list[N]:
+    """Return the subschemas that these nodes can apply to one property or item of their value."""
+    holders = in_place(nodes)
+    own = (n.for_item(step) if isinstance(step, int) else n.for_property(step) for n in holders)
+    rest = "unevaluatedItems" if isinstance(step, int) else "unevaluatedProperties"
+    return [*chain(*own)] or [each for holder in holders for each in holder.under(rest)]
+
+
+def within(nodes: Iterable[N], skip: Container[str] = ()) -> list[N]:
+    """List some nodes and all the subschemas that they hold or refer to, nearest first.
+
+    The keywords in `skip` are not followed, and a definition is reached only through a `$ref`.
+    """
+    found = list(nodes)
+    seen = set(found)
+    for node in found:  # This list grows as deeper subschemas are reached.
+        held = (k for k in node.schema if k in HOLD_SUBSCHEMAS and k != "$defs" and k not in skip)
+        inner = (node.under(k) if k in SCHEMA_KEYWORDS else node.each(k) for k in held)
+        fresh = [each for each in dict.fromkeys(chain(node.always, *inner)) if each not in seen]
+        found += fresh
+        seen.update(fresh)
+    return found
 
 
 def _reach(nodes: Iterable[N], *, conditional: bool) -> Iterator[N]:

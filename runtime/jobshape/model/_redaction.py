@@ -25,6 +25,7 @@ from ._credentials import (
     is_paired_credential,
     property_opts_out,
 )
+from ._errors import Path
 from ._nodes import Graph, Node
 from ._properties import (
     REDACTED,
@@ -36,6 +37,7 @@ from ._properties import (
     resolve_alias,
 )
 from ._schema import Schema, rules_of
+from ._wire import to_wire
 
 _NEVER_TEXT = frozenset({bool, float, int, NoneType})
 _SCALARS = _NEVER_TEXT | {str}
@@ -72,6 +74,11 @@ def redact(value: Any, found: list[Any] | None = None) -> Any:
     URL, `found` gets the match of `URL_PASSWORD`.
     """
     return _redact(value, [] if found is None else found, inside=False, by_name=True)
+
+
+def redacted_paths(model: BaseModel) -> list[Path]:
+    """Return the path of each secret in a run's input, as `App.get` returns that input."""
+    return [error.path for error in to_wire(model)[1]]  # Only a `Redacted` is not JSON.
 
 
 def _redact(value: Any, found: list[Any], inside: bool, by_name: bool) -> Any:

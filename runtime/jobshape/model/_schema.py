@@ -29,7 +29,7 @@ SCHEMA_KEYWORDS = frozenset({
 })  # fmt: skip
 SCHEMA_LIST_KEYWORDS = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 SCHEMA_MAP_KEYWORDS = frozenset({"$defs", "dependentSchemas", "patternProperties", "properties"})
-_HOLD_SUBSCHEMAS = SCHEMA_KEYWORDS | SCHEMA_LIST_KEYWORDS | SCHEMA_MAP_KEYWORDS
+HOLD_SUBSCHEMAS = SCHEMA_KEYWORDS | SCHEMA_LIST_KEYWORDS | SCHEMA_MAP_KEYWORDS
 
 OLDER_DRAFT = "x-older-draft"
 SHARED_NAME = "x-jobshape-shared"  # The project-wide name of a definition that jobs share.
@@ -91,7 +91,7 @@ def rewrite(schema: Any, change: Callable[[dict[str, Any]], dict[str, Any]]) -> 
     if not isinstance(schema, dict):
         return schema
     copy = dict(schema)
-    for keyword in filter(_HOLD_SUBSCHEMAS.__contains__, schema):
+    for keyword in filter(HOLD_SUBSCHEMAS.__contains__, schema):
         value = schema[keyword]
         if keyword in SCHEMA_KEYWORDS:
             copy[keyword] = rewrite(value, change)

@@ -1,4 +1,7 @@
-"""The OpenAPI document. The generator writes it, and the server takes its routes from it."""
+"""The OpenAPI document. The generator writes it, and the server takes its routes from it.
+
+The server also reads schemas, and finds their secrets, with the functions that are passed on here.
+"""
 
 from jobshape.model._credentials import (
     has_url_password,
@@ -6,6 +9,8 @@ from jobshape.model._credentials import (
     leads_to_credential,
     mentions_credential,
 )
+from jobshape.model._nodes import Node, closure, root_of, within
+from jobshape.model._redaction import redacted_paths
 from jobshape.openapi._bodies import (
     Accepted,
     Callbacks,
@@ -39,12 +44,14 @@ __all__ = [
     "Failures",
     "Interface",
     "JobState",
+    "Node",
     "Overview",
     "Paused",
     "Problem",
     "Replayed",
     "Schedules",
     "Workers",
+    "closure",
     "component_name",
     "document",
     "for_client_generators",
@@ -52,4 +59,7 @@ __all__ = [
     "is_paired_credential",
     "leads_to_credential",
     "mentions_credential",
+    "redacted_paths",
+    "root_of",
+    "within",
 ]

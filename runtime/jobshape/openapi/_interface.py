@@ -9,9 +9,8 @@ from itertools import chain
 from typing import Any
 
 from jobshape._job import Job
-from jobshape.model import Schema
 from jobshape.model._credentials import is_credential, property_opts_out
-from jobshape.model._nodes import Graph, Node
+from jobshape.model._nodes import root_of
 from jobshape.model._spelling import X_TYPE_PATTERNS
 from jobshape.table import Column
 from jobshape.table._column import INT64
@@ -101,7 +100,7 @@ class Interface:
         name = column.property_name
         if column.kind not in ("text", "uuid", "json") or column.enum or not is_credential(name):
             return False
-        root = Graph(Schema(dict(self.schemas[self.version])), Node).root
+        root = root_of(self.schemas[self.version])
         return column.name not in chain(*self.indexes) and not property_opts_out([root], name)
 
     def _filter_schema(self, column: Column) -> dict[str, Any]:

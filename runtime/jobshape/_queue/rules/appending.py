@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -10,7 +10,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from jobshape._records import Target
-from jobshape.model._schema import OLDER_DRAFT, Schema, matcher
+from jobshape.model._nodes import Node, closure, root_of
+from jobshape.model._schema import OLDER_DRAFT, Schema
 
 # If the input or its list of targets has one of these keywords, any new target may invalidate it.
 _OPAQUE = frozenset(
@@ -51,49 +52,32 @@ class _DependsOnValues(Exception):
 def _length_bounds(schema: Schema, name: str) -> frozenset[int] | None:
     """Return each length past which validity may change, or None if length does not decide it."""
     try:
-        return frozenset(_bounds(schema, schema.document, name, is_required=True))
+        return frozenset(_bounds([root_of(schema.document)], name, is_required=True))
     except (_DependsOnValues, RecursionError):
         return None
 
 
-def _bounds(schema: Schema, part: Any, name: str | None, *, is_required: bool) -> Iterator[int]:
-    """Walk a subschema of the input, or one of the list itself if `name` is None.
+def _bounds(nodes: Iterable[Node], name: str | None, is_required: bool) -> Iterator[int]:
+    """Walk subschemas of the input, or of the list itself if `name` is None.
 
     A subschema `is_required` if it applies to both a run's input and the input that joins it.
     """
-    if not isinstance(part, dict):
-        return
-    if not _OPAQUE.isdisjoint(part):
-        raise _DependsOnValues
-
-    def within(parts: Sequence[Any], name: str | None, is_required: bool) -> list[int]:
-        return [n for each in parts for n in _bounds(schema, each, name, is_required=is_required)]
-
-    if name is None:
-        if not is_required and ("items" in part or "contains" in part):
+    for node in closure(nodes):
+        keywords = node.schema
+        if not _OPAQUE.isdisjoint(keywords):
             raise _DependsOnValues
-        if "maxItems" in part:
-            yield part["maxItems"]
-        if "minItems" in part and not is_required:
-            yield part["minItems"] - 1
-    else:
-        yield from within(_property_schemas(part, name), None, is_required)
-        yield from within([part.get("unevaluatedProperties")], None, False)
-
-    always = [*part.get("allOf", ()), *part.get("dependentSchemas", {}).values()]
-    always += [schema.lookup(part["$ref"])] if "$ref" in part else []
-    yield from within(always, name, is_required)
-    yield from within(
-        [*part.get("anyOf", ()), *part.get("oneOf", ()), part.get("not")], name, False
-    )
-    condition = within([part.get("if")], name, False)
-    yield from condition
-    yield from within([part.get("then"), part.get("else")], name, is_required and not condition)
-
-
-def _property_schemas(part: dict[str, Any], name: str) -> list[Any]:
-    patterns = part.get("patternProperties", {})
-    found = [each for pattern, each in patterns.items() if matcher(pattern).is_valid(name)]
-    if name in part.get("properties", {}):
-        found.append(part["properties"][name])
-    return found or [part.get("additionalProperties")]
+        if name is None:
+            if not is_required and ("items" in keywords or "contains" in keywords):
+                raise _DependsOnValues
+            if "maxItems" in keywords:
+                yield keywords["maxItems"]
+            if "minItems" in keywords and not is_required:
+                yield keywords["minItems"] - 1
+        else:
+            yield from _bounds(node.for_property(name), None, is_required)
+            yield from _bounds(node.under("unevaluatedProperties"), None, False)
+        yield from _bounds(node.each("dependentSchemas"), name, is_required)
+        yield from _bounds(node.each("anyOf") + node.each("oneOf") + node.under("not"), name, False)
+        yield from (condition := list(_bounds(node.under("if"), name, False)))
+        outcomes = node.under("then") + node.under("else")
+        yield from _bounds(outcomes, name, is_required and not condition)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 from jobshape._job import Job, UpgradeRule
 from jobshape.model import Model
 from jobshape.model._corrections import uncorrected
 from jobshape.model._errors import Path
-from jobshape.model._nodes import Graph, Node, in_place
+from jobshape.model._nodes import Graph, Node, for_member, in_place
 
 Convert = Callable[[tuple[str, int], Any], Any]
 
@@ -48,23 +49,20 @@ class Rewriter:
 
     def declares(self, path: Path, name: str) -> bool:
         """Return whether the previous version's schema declares a property at this very path."""
-        holders = in_place((self._graph.root,))
-        for step in path:
-            own = _of_item(holders, step) if isinstance(step, int) else _of_property(holders, step)
-            holders = in_place(own)
+        holders = in_place(reduce(for_member, path, [self._graph.root]))
         return any(name in each.schema.get("properties", ()) for each in holders)
 
-    def _rewrite(self, value: Any, nodes: Iterable[Node], places: list[int], path: Path) -> Any:
+    def _rewrite(self, value: Any, nodes: Sequence[Node], places: list[int], path: Path) -> Any:
         rules = [rule for n in places for rule in self._places[n] if self._applies(rule, value)]
-        holders = in_place(nodes)
 
-        def below(key: str | int, member: Any, own: list[Node]) -> Any:
+        def below(key: str | int, member: Any) -> Any:
+            own = for_member(nodes, key)
             found = (rule.get("inside", {}).get(node.pointer) for rule in rules for node in own)
             inner = sorted({each for each in found if each is not None})
             return self._rewrite(member, own, inner, (*path, key)) if inner else member
 
         if isinstance(value, list):
-            value = [below(i, each, _of_item(holders, i)) for i, each in enumerate(value)]
+            value = [below(i, each) for i, each in enumerate(value)]
         elif isinstance(value, dict):
             names = {k: v for rule in rules[::-1] for k, v in rule.get("rename", {}).items()}
             members: dict[str, Any] = {}
@@ -72,7 +70,7 @@ class Rewriter:
                 name = names.get(key, str(key))
                 if name in members:
                     raise NameTaken(name)
-                members[name] = below(key, each, _of_property(holders, key))
+                members[name] = below(key, each)
             value, self.renamed[path] = members, names
         for conversion in dict.fromkeys(rule["convert"] for rule in rules if "convert" in rule):
             value = self._convert(conversion, value)
@@ -84,17 +82,6 @@ class Rewriter:
         return all(node(each).accepts(value) for each in rule.get("when", ())) and not any(
             node(each).accepts(value) for each in rule.get("unless", ())
         )
-
-
-def _of_property(holders: Sequence[Node], name: str) -> list[Node]:
-    found = [each for holder in holders for each in holder.for_property(name)]
-    return found or [each for holder in holders for each in holder.under("unevaluatedProperties")]
-
-
-def _of_item(holders: Sequence[Node], index: int) -> list[Node]:
-    own = (each.each("prefixItems")[index : index + 1] or each.under("items") for each in holders)
-    found = [node for nodes in own for node in nodes]
-    return found or [each for holder in holders for each in holder.under("unevaluatedItems")]
 
 
 def earlier_names(versions: Sequence[Job[Any, Any]], name: str) -> Iterator[tuple[int, str]]:

@@ -8,18 +8,20 @@ from __future__ import annotations
 
 import json
 import re
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 from urllib.parse import quote
 
-from jobshape.http._secrets import Schema, SecretNames, referent
-from jobshape.openapi import leads_to_credential, mentions_credential
+from jobshape.http._secrets import Schema, SecretNames
+from jobshape.openapi import Node, closure, leads_to_credential, mentions_credential, root_of
 
 Kind: TypeAlias = Literal[
     "text", "number", "date", "date-time", "choice", "object", "list", "json", "fixed", "absent"
 ]
+_Nodes: TypeAlias = tuple[Node, ...]
 
 _MAX_DEPTH = 5  # An object or a list that lies deeper is edited as JSON.
 _MAX_SHAPES = 500  # Past this many fields, further objects and lists are edited as JSON.
@@ -78,56 +80,39 @@ def spelled(value: Any) -> str:
 
 def shape_of(schema: Schema, secrets: SecretNames) -> Shape:
     """Return the shape of a job's whole input: its fields, or else JSON."""
-    editors = _Reader(schema, secrets).shape(schema, (), is_secret=False).editors
-    shape = Shape(
-        (*(each for each in editors if each.kind == "object"), JSON),
-        opts_out=schema.get("writeOnly") is False,
-    )
-    return _with_credentials(shape, "", inside=False)
+    editors = _Reader(secrets).shape((root_of(schema),), _Place()).editors
+    objects = (each for each in editors if each.kind == "object")
+    return Shape((*objects, JSON), opts_out=schema.get("writeOnly") is False)
 
 
-def _with_credentials(shape: Shape, name: str, *, inside: bool) -> Shape:
-    """Mark as secret each text field that is under a credential's name, and drop its default."""
-    inside = inside and not shape.opts_out
+class _Place(NamedTuple):
+    """Where a field is in the input."""
 
-    def marked(editor: Editor) -> Editor:
-        properties = {
-            key: _with_credentials(each, key, inside=leads_to_credential([key], inside=inside))
-            for key, each in editor.properties.items()
-        }
-        row = editor.row and _with_credentials(editor.row, name, inside=inside)
-        is_one_line = editor.is_one_line or (
-            inside and editor.kind == "text" and not _MAY_HAVE_LINES.search(name)
-        )
-        return replace(editor, properties=properties, row=row, is_one_line=is_one_line)
-
-    is_text = shape.editors[0].kind == "text"
-    default = shape.default or ""
-    hides_default = (inside and '"' in default and shape.editors[0].kind != "choice") or (
-        not shape.opts_out and mentions_credential(default)
-    )
-    return replace(
-        shape,
-        editors=tuple(map(marked, shape.editors)),
-        default=None if hides_default else shape.default,
-        is_secret=shape.is_secret or (inside and is_text),
-    )
+    parents: tuple[_Nodes, ...] = ()  # The subschemas of the objects and lists around the field.
+    name: str = ""  # The name of the nearest property.
+    is_secret: bool = False
+    in_credential: bool = False  # The field is under a credential's name, so its text is secret.
 
 
 class _Reader:
-    def __init__(self, root: Schema, secrets: SecretNames):
-        self._root, self._secrets, self._count = root, secrets, 0
+    def __init__(self, secrets: SecretNames):
+        self._secrets, self._count = secrets, 0
 
-    def shape(self, given: Any, parents: tuple[int, ...], *, is_secret: bool) -> Shape:
+    def shape(self, given: _Nodes, place: _Place) -> Shape:
         self._count += 1
-        schema = self._merged(given)
+        nodes = closure(given)
+        schema, branches = _keywords(nodes), _branches(nodes)
+        opts_out = any(_keywords(each).get("writeOnly") is False for each in (nodes, *branches))
         # A recursive schema is unfolded once, and edited as JSON from there on.
-        may_nest = id(given) not in parents and len(parents) < _MAX_DEPTH
+        may_nest = given not in place.parents and len(place.parents) < _MAX_DEPTH
+        place = place._replace(
+            parents=(*place.parents, given), in_credential=place.in_credential and not opts_out
+        )
         found: dict[str, Editor] = {}
-        branches = self._branches(schema)
-        for branch in branches:
-            inner = (*parents, id(given)) if may_nest and self._count < _MAX_SHAPES else None
-            for editor in self._editors(branch, inner, is_secret, is_branch=len(branches) > 1):
+        for branch in branches or [()]:
+            own = _keywords(branch) if len(branches) > 1 else None
+            has_room = may_nest and self._count < _MAX_SHAPES
+            for editor in self._editors(closure(branch + nodes), own, place, has_room):
                 if (same := found.get(editor.key)) and editor.kind == "choice":
                     found[editor.key] = replace(same, choices={**same.choices, **editor.choices})
                 else:
@@ -139,102 +124,99 @@ class _Reader:
             editors = [ABSENT, *editors, JSON]
         else:
             editors = [*editors, JSON, ABSENT]
-        default = schema.get("default")
-        may_be_secret = is_secret or (
-            self._secrets and default and isinstance(default, dict | list)
+        default = json.dumps(value := schema.get("default"), ensure_ascii=False)
+        may_be_secret = (
+            place.is_secret
+            or (self._secrets and value and isinstance(value, dict | list))
+            or (place.in_credential and '"' in default and editors[0].kind != "choice")
+            or (not opts_out and mentions_credential(default))
         )
-        is_shown = "default" in schema and not may_be_secret
         return Shape(
             tuple(editors),
             schema.get("title"),
             schema.get("description"),
-            json.dumps(default, ensure_ascii=False) if is_shown else None,
-            is_secret,
-            any(each.get("writeOnly") is False for each in (schema, *branches)),
+            default if "default" in schema and not may_be_secret else None,
+            place.is_secret or (place.in_credential and editors[0].kind == "text"),
+            opts_out,
         )
 
-    def _merged(self, *schemas: Any) -> dict[str, Any]:
-        """Combine schemas with their `$ref` and `allOf`. The first use of a keyword wins."""
-        merged: dict[str, Any] = {}
-        properties: dict[str, Any] = {}
-        required, seen, waiting = set(), set(), list(schemas)
-        for schema in waiting:
-            if isinstance(schema, Mapping) and id(schema) not in seen:
-                seen.add(id(schema))
-                merged = {**schema, **merged}
-                required.update(schema.get("required", ()))
-                for name, each in schema.get("properties", {}).items():
-                    both = {"allOf": [properties[name], each]} if name in properties else each
-                    properties[name] = both
-                waiting += schema.get("allOf", ())
-                waiting += [referent(self._root, schema["$ref"])] if "$ref" in schema else []
-        merged = {k: v for k, v in merged.items() if k not in ("$ref", "allOf")}
-        return merged | {"required": required} | ({"properties": properties} if properties else {})
-
-    def _branches(self, schema: dict[str, Any]) -> list[dict[str, Any]]:
-        """Return each branch of a union with the keywords around it, or else the schema itself."""
-        branches = schema.get("oneOf") or schema.get("anyOf") or ()
-        shared = {k: v for k, v in schema.items() if k not in ("title", "description")}
-        merged = [self._merged(each, shared) for each in branches]
-        is_short = sum("const" not in each for each in merged) <= _MAX_BRANCHES
-        return merged if merged and is_short else [schema]
-
     def _editors(
-        self, schema: Schema, parents: tuple[int, ...] | None, is_secret: bool, *, is_branch: bool
+        self, nodes: _Nodes, branch: Schema | None, place: _Place, may_nest: bool
     ) -> Iterator[Editor]:
-        if "const" in schema or "enum" in schema:
-            title = schema.get("title") if is_branch and "const" in schema else None
-            yield _choice([schema["const"]] if "const" in schema else schema["enum"], title)
+        """Yield a value's editors. For one of several branches, `branch` has its own keywords."""
+        schema = _keywords(nodes)
+        if values := _values(schema):
+            yield _choice(values, branch.get("title") if branch and "const" in schema else None)
             return
-        types = schema.get("type") or [kind for key, kind in _TYPE_HINTS.items() if key in schema]
-        for kind in [types] if isinstance(types, str) else types:
+        hints = [kind for key, kind in _TYPE_HINTS.items() if key in schema]
+        for kind in next((each.types for each in nodes if each.types), hints):
             if kind == "string":
-                yield from _text_editors(schema, is_secret)
+                yield from _text_editors(schema, place)
             elif kind in ("integer", "number"):
                 yield Editor("number", "number", kind.title())
             elif kind == "boolean":
                 yield _choice([True, False])
             elif kind == "null":
                 yield Editor("fixed", "null", "Null")
-            elif kind == "array" and parents and "prefixItems" not in schema:
-                row = self.shape(schema.get("items", True), parents, is_secret=is_secret)
-                yield Editor("list", "list", "List", row=row)
+            elif kind == "array" and may_nest and "prefixItems" not in schema:
+                yield Editor("list", "list", "List", row=self.shape(_under(nodes, "items"), place))
                 yield Editor("fixed", "no-items", "Empty list", value=[])
-            elif kind == "object" and parents:
-                yield (editor := self._object(schema, parents, is_secret, is_branch=is_branch))
+            elif kind == "object" and may_nest:
+                yield (editor := self._object(nodes, branch, place))
                 if not editor.required:
                     yield Editor("fixed", "no-fields", "Empty object", value={})
 
-    def _object(
-        self, schema: Schema, parents: tuple[int, ...], is_secret: bool, *, is_branch: bool
-    ) -> Editor:
-        declared = {k: v for k, v in schema.get("properties", {}).items() if v is not False}
-        tags = {}
-        for name in declared if is_branch and not is_secret else ():
-            each = self._merged(declared[name])
-            values = [each["const"]] if "const" in each else each.get("enum", ())
-            if len(values) == 1 and name in schema["required"] and name not in self._secrets:
+    def _object(self, nodes: _Nodes, branch: Schema | None, place: _Place) -> Editor:
+        declared: dict[str, _Nodes] = {}
+        for node in nodes:
+            for name in node.schema.get("properties", ()):
+                declared[name] = (*declared.get(name, ()), node.at("properties", name))
+        declared = {k: v for k, v in declared.items() if not any(each.is_false for each in v)}
+        required = frozenset(name for node in nodes for name in node.schema.get("required", ()))
+        tags, properties = {}, {}
+        for name, given in declared.items():
+            is_secret = place.is_secret or name in self._secrets
+            values = _values(_keywords(closure(given)))
+            if branch is not None and len(values) == 1 and name in required and not is_secret:
                 tags[name] = values[0]
-        properties = {
-            name: self.shape(each, parents, is_secret=is_secret or name in self._secrets)
-            for name, each in declared.items()
-            if name not in tags
-        }
-        others = schema.get("additionalProperties", schema.get("unevaluatedProperties", True))
-        is_open = others is not False or "patternProperties" in schema
+            else:
+                inside = leads_to_credential([name], inside=place.in_credential)
+                properties[name] = self.shape(given, _Place(place.parents, name, is_secret, inside))
+        others = _under(nodes, "additionalProperties") or _under(nodes, "unevaluatedProperties")
+        is_open = not any(e.is_false for e in others) or "patternProperties" in _keywords(nodes)
         label = ", ".join(map(_label, tags.values()))
-        if is_branch:  # Branches without tags are told apart by their properties.
-            label = label or schema.get("title") or ", ".join(declared)
+        if branch is not None:  # Branches without tags are told apart by their properties.
+            label = label or branch.get("title") or ", ".join(declared)
         return Editor(
             "object",
             quote(f"object {label}".strip(), safe=""),
             label or "Fields",
-            description=schema.get("description") if is_branch else None,
+            description=(branch or {}).get("description"),
             properties=properties,
-            required=frozenset(schema["required"]),
+            required=required,
             tags=tags,
-            row=self.shape(others, parents, is_secret=is_secret) if is_open else None,
+            row=self.shape(others, place) if is_open else None,
         )
+
+
+def _keywords(nodes: _Nodes) -> Schema:
+    """Combine the keywords of subschemas. The first use of a keyword wins."""
+    return ChainMap(*(each.schema for each in nodes))
+
+
+def _under(nodes: _Nodes, keyword: str) -> _Nodes:
+    return tuple(each for node in nodes for each in node.under(keyword))
+
+
+def _values(schema: Schema) -> list[Any]:
+    return [schema["const"]] if "const" in schema else schema.get("enum", [])
+
+
+def _branches(nodes: _Nodes) -> list[_Nodes]:
+    """Return the subschemas of each branch of a union, or none if there are too many to offer."""
+    unions = (node.each(keyword) for keyword in ("oneOf", "anyOf") for node in nodes)
+    branches = [closure([each]) for each in next(filter(None, unions), ())]
+    return branches if sum("const" not in _keywords(b) for b in branches) <= _MAX_BRANCHES else []
 
 
 def _label(value: Any) -> str:
@@ -249,16 +231,18 @@ def _choice(values: list[Any], title: str | None = None) -> Editor:
     return Editor("choice", "choice", "Choice", choices=choices)
 
 
-def _text_editors(schema: Schema, is_secret: bool) -> Iterator[Editor]:
+def _text_editors(schema: Schema, place: _Place) -> Iterator[Editor]:
     if label := _X_TYPE_LABELS.get(str(schema.get("x-type"))):
         yield Editor("text", "text", label)
         return
-    if schema.get("format") == "date" and not is_secret:
+    if schema.get("format") == "date" and not place.is_secret:
         yield Editor("date", "date", "Date")
-    if schema.get("format") == "date-time" and not is_secret:
+    if schema.get("format") == "date-time" and not place.is_secret:
         yield Editor("date-time", "date-time", "Time in UTC")
     is_short = schema.get("maxLength", _MAX_LINE + 1) <= _MAX_LINE
-    is_one_line = is_secret or is_short or "format" in schema or "pattern" in schema
+    is_password = place.in_credential and not _MAY_HAVE_LINES.search(place.name)
+    is_formatted = "format" in schema or "pattern" in schema
+    is_one_line = place.is_secret or is_password or is_short or is_formatted
     yield Editor("text", "text", "Text", is_one_line=is_one_line)
     if not schema.get("minLength"):
         yield Editor("fixed", "no-text", "Empty text", value="")
