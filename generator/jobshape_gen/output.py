@@ -8,7 +8,8 @@ from __future__ import annotations
 import difflib
 import os
 import re
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Container, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -29,6 +30,7 @@ class Change:
     old: str | None  # The text on disk, or None if the file does not exist yet.
     new: str | None  # The text to write, or None to delete the file.
     obstacle: str | None = None  # The reason why jobshape must not make this change, if any.
+    replaces_folder: bool = False  # Whether a folder of files that are being deleted has the name.
 
     def diff(self) -> str:
         """Return the change as a unified diff."""
@@ -87,13 +89,16 @@ def find_page_changes(folder: Path, pages: Mapping[str, str]) -> list[Change]:
 
 def _changes(wanted: Mapping[str, str], ours: Mapping[str, bytes], remedy: str) -> list[Change]:
     """Compare the wanted files with the disk, where only those in `ours` may be changed."""
-    changes = [Change(Path(file), _text(ours[file]), None) for file in ours.keys() - wanted.keys()]
+    deleted = ours.keys() - wanted.keys()
+    changes = [Change(Path(file), _text(ours[file]), None) for file in deleted]
     for file, text in wanted.items():
         if file in ours:
             if (old := _text(ours[file])) != _with_newlines(text):
                 changes.append(Change(Path(file), old, text))
         elif not os.path.lexists(file):
-            changes.append(Change(Path(file), None, text, _import_clash(file)))
+            changes.append(Change(Path(file), None, text, _import_clash(file, deleted)))
+        elif _is_emptied(Path(file), deleted):
+            changes.append(Change(Path(file), None, text, replaces_folder=True))
         else:
             path = Path(file)
             obstacle = f"jobshape did not write this and will not replace it; move it, or {remedy}"
@@ -102,13 +107,22 @@ def _changes(wanted: Mapping[str, str], ours: Mapping[str, bytes], remedy: str) 
     return sorted(changes, key=lambda change: change.path.parts)
 
 
-def _import_clash(file: str) -> str | None:
+def _is_emptied(folder: Path, deleted: Container[str]) -> bool:
+    """Return whether a path is a folder whose files are all being deleted, apart from bytecode."""
+    if folder.is_symlink() or not folder.is_dir():
+        return False
+    files = [each for each in folder.rglob("*") if each.is_symlink() or not each.is_dir()]
+    files = [each for each in files if not each.match("__pycache__/*.pyc")]
+    return bool(files) and all(str(each) in deleted for each in files)
+
+
+def _import_clash(file: str, deleted: Container[str]) -> str | None:
     """Return an error message if a Python module and a package would have the same name."""
     if not file.endswith(".py"):
         return None
     folder, name = os.path.split(file)
     other = f"{folder}.py" if name == "__init__.py" else os.path.join(file[:-3], "__init__.py")
-    if not os.path.isfile(other):
+    if other in deleted or not os.path.isfile(other):
         return None
     shown = display_path(Path(other))
     return f"Python would confuse this with {shown}; rename that, the job or `out`"
@@ -159,7 +173,7 @@ def apply_changes(changes: list[Change]) -> None:
                     if change.old is not None and change.path.suffix == ".py":
                         _date_after(new, change.path)
             for change, new in staged:
-                if change.old is not None:
+                if change.old is not None or change.replaces_folder:
                     move_aside(change.path)
                 new.replace(change.path)
                 undo.callback(discard, change.path)
@@ -169,6 +183,9 @@ def apply_changes(changes: list[Change]) -> None:
         undo.pop_all()
     for old in moved:
         discard(old)
+    for change in changes:
+        if change.replaces_folder:
+            shutil.rmtree(temporary(change.path, "old"), ignore_errors=True)
     _discard_bytecode(change.path for change in changes if change.path.suffix == ".py")
     emptied = {change.path.parent for change in changes if change.new is None}
     for folder in sorted(emptied, reverse=True):

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 from jobshape_gen.cli.services import is_output_stale
@@ -91,6 +92,44 @@ def test_a_folder_may_take_the_name_of_a_file(project):
     emit(project, 'return {"go/a": "folder"}')
     project.generate()
     assert project.read("generated/go/a") == "folder"
+
+
+def test_a_file_may_take_the_name_of_a_folder_that_holds_only_generated_files(project):
+    emit(project, 'return {"go/a.py": "a", "go/deep/b": "b"}')
+    project.generate()
+    project.write("generated/go/__pycache__/a.cpython-311.pyc", b"")
+    mine = project.write("generated/go/deep/mine", "mine")
+    emit(project, 'return {"go": "file"}')
+    assert refusal(project).startswith("generated/go:1:1: jobshape did not write this")
+    mine.unlink()
+    project.generate()
+    assert project.read("generated/go") == "file"
+    assert [name for name in project.files("generated") if "go" in name] == [
+        "generated/.jobshape/go.marker",
+        "generated/go",
+    ]
+
+
+def test_a_folder_comes_back_if_the_file_that_replaces_it_cannot_be_kept(project, monkeypatch):
+    emit(project, 'return {"go/deep/a": "a"}')
+    project.generate()
+    emit(project, 'return {"go": "file", "last": "z"}')
+    replace = Path.replace
+
+    def failing(path, target):
+        if target.name == "last":
+            raise PermissionError(13, "Permission denied")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", failing)
+    assert "nothing was changed" in refusal(project)
+
+
+def test_a_module_and_a_package_may_take_each_others_name(project):
+    for name in ("go.py", "go/__init__.py", "go.py"):
+        emit(project, f'return {{"{name}": "A = 1"}}')
+        project.generate()
+        assert project.read(f"generated/{name}") == "A = 1"
 
 
 def test_a_link_in_place_of_a_generated_folder_is_not_followed(project):
