@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar, copy_context
 from copy import deepcopy
 from pathlib import Path, PurePath, PurePosixPath
 from traceback import extract_tb
@@ -18,6 +19,9 @@ from jobshape_gen.stamp import MARKERS, marker_of
 
 if TYPE_CHECKING:
     from jobshape_gen.project import Project
+
+# `generate --watch` reads this, to tell the files that an emitter opens from jobshape's own.
+IN_EMITTER = ContextVar("in_emitter", default=False)
 
 
 class _EmitterError(Exception):
@@ -48,7 +52,7 @@ def run_emitters(
     for name in settings.emitters:
         label = f"the emitter {quote(name)}"
         try:
-            for returned, text in _call(name, project).items():
+            for returned, text in copy_context().run(_call, name, project).items():
                 folder, inside = _place(settings, folders, returned)
                 _check_text(returned, text)
                 if other := taken.add(settings.root / folder / inside, label):
@@ -66,6 +70,7 @@ def run_emitters(
 
 
 def _call(name: str, project: Project) -> Mapping[Any, Any]:
+    IN_EMITTER.set(True)
     module, _, attribute = name.partition(":")
     try:
         emitter = import_object(project.settings, module, attribute)

@@ -78,3 +78,31 @@ def test_an_emitter_is_loaded_again_when_its_modules_are_saved(project, group):
     wait_for(project, "generated/a.go", "one")
     project.write("src/acme/words.py", "WORD = 'two'")
     wait_for(project, "generated/a.go", "two")
+
+
+JINJA_EMITTER = """
+from pathlib import Path
+from jinja2 import Environment, FileSystemLoader
+
+def go(project):
+    Path("notes.txt").touch()
+    Path("notes.txt").write_text(Path("notes.txt").read_text() + ".")
+    templates = Environment(loader=FileSystemLoader("templates"))
+    return {"a.go": templates.get_template("a.jinja").render()}
+"""
+
+
+def test_an_emitter_runs_again_when_a_file_that_it_read_is_saved(project, group):
+    project.write("schema/job.json", having("a"))
+    project.write("pyproject.toml", '[tool.jobshape]\nemitters = ["codegen:go"]')
+    project.write("codegen.py", JINJA_EMITTER)
+    project.write("templates/a.jinja", "one")
+    group.start("watch", "jobshape", "generate", "--watch")
+    wait_for(project, "generated/a.go", "one")
+    project.write("templates/a.jinja", "two")
+    wait_for(project, "generated/a.go", "two")
+    project.write("templates/a.jinja", "{% include 'b.jinja' %}")
+    wait_for(project, "watch-0.log", "TemplateNotFound")
+    for word in ("three", "four"):
+        project.write("templates/b.jinja", word)
+        wait_for(project, "generated/a.go", word)

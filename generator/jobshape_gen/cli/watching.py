@@ -1,4 +1,4 @@
-"""Generates again whenever a schema, the settings or an emitter's module is saved."""
+"""Generates again whenever a schema, the settings or a file that an emitter uses is saved."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from importlib import invalidate_caches
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -19,6 +20,7 @@ import watchfiles
 from jobshape_gen.cli.terminal import reporting, say
 from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.load.documents import SUFFIXES
+from jobshape_gen.plugins import IN_EMITTER
 from jobshape_gen.project import Project
 from jobshape_gen.settings import Settings, find_settings
 
@@ -28,6 +30,7 @@ _NEVER_RELOADED = ("jobshape", "jobshape_gen")
 def generate_on_each_save(load: Callable[[], Project], write: Callable[[Project], None]) -> None:
     """Load and write the project now and after each change, until the user presses Ctrl-C."""
     inputs = _Inputs()
+    sys.addaudithook(inputs.note_opened_file)
     say("Watching for changes. Press Ctrl-C to stop.", aside=True)
     with suppress(KeyboardInterrupt):
         for _ in _saves(inputs):
@@ -51,7 +54,7 @@ def _saves(inputs: _Inputs) -> Iterator[None]:
         # Each folder is watched alone, since the root may hold a huge .venv or node_modules.
         batches = watchfiles.watch(
             *folders,
-            watch_filter=lambda _, path: inputs.includes(Path(path)),
+            watch_filter=lambda change, path: inputs.is_affected_by(change, Path(path)),
             recursive=False,
             rust_timeout=100,
             yield_on_timeout=True,
@@ -75,6 +78,8 @@ class _Inputs:
     def __init__(self) -> None:
         self._settings = Settings(Path.cwd())
         self._files: set[Path] = set()
+        self._read: set[Path] = set()  # The project's files that emitters read, such as templates.
+        self._written: set[Path] = set()  # Watching what an emitter writes would never settle.
 
     def folders(self) -> set[Path]:
         """Read the settings again, and return the folders that hold the inputs."""
@@ -88,7 +93,7 @@ class _Inputs:
                 self._files |= {start / f"{module}.py", start / module / "__init__.py"}
         found = {
             next(each for each in path.parents if each.is_dir())
-            for path in (*self._files, settings.schema_folder)
+            for path in (*self._files, *self._templates(), settings.schema_folder)
         }
         for folder, below, _ in os.walk(settings.schema_folder, followlinks=True):
             real = Path(folder).resolve()
@@ -97,16 +102,33 @@ class _Inputs:
             found.add(Path(folder))
         return found
 
+    def is_affected_by(self, change: watchfiles.Change, path: Path) -> bool:
+        """Return whether to generate again. A new file beside a template may be one it includes."""
+        beside = (e.parent == path.parent and e.suffix == path.suffix for e in self._templates())
+        is_new = change == watchfiles.Change.added and path not in self._written
+        return self.includes(path) or (is_new and any(beside))
+
     def includes(self, path: Path) -> bool:
         """Return whether a change of a file or folder may change the output."""
         settings = self._settings
         schemas = settings.schema_folder
-        if any(each.is_relative_to(path) for each in (*self._files, schemas)):
+        if any(each.is_relative_to(path) for each in (*self._files, *self._templates(), schemas)):
             return True
         if not path.is_relative_to(schemas) or path == settings.root / settings.out:
             return False
         is_ignored = path.name.startswith(".") or path.name in ("node_modules", "__pycache__")
         return not is_ignored and (path.suffix.lower() in (*SUFFIXES, "") or path.is_dir())
+
+    def note_opened_file(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Record each file of the project that an emitter opens. This is a Python audit hook."""
+        if event == "open" and IN_EMITTER.get() and not isinstance(arguments[0], int):
+            name, _, flags = arguments
+            path = Path(os.path.normpath(Path.cwd() / os.fsdecode(name)))
+            if self._is_own(path) and path.suffix not in (".py", ".pyc") and not path.is_dir():
+                (self._written if flags & (os.O_WRONLY | os.O_RDWR) else self._read).add(path)
+
+    def _templates(self) -> set[Path]:
+        return self._read - self._written
 
     def add_schemas(self, project: Project) -> None:
         """Add the files that the jobs refer to, which may be outside the schema folder."""
@@ -141,6 +163,7 @@ class _Inputs:
         file = getattr(sys.modules[module], "__file__", None)
         if not file or module.partition(".")[0] in (*_NEVER_RELOADED, *sys.stdlib_module_names):
             return None
-        path = Path(file)
-        is_own = path.is_relative_to(self._settings.root) and "site-packages" not in path.parts
-        return path if is_own else None
+        return Path(file) if self._is_own(Path(file)) else None
+
+    def _is_own(self, path: Path) -> bool:
+        return path.is_relative_to(self._settings.root) and "site-packages" not in path.parts
