@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import sys
 from contextlib import closing
+from importlib import invalidate_caches
 from pathlib import PurePosixPath
 
 import jobshape
@@ -71,6 +73,27 @@ def test_the_snapshots_are_the_same_with_python_alone(project):
     choose(project, "typescript")
     with pytest.raises(AssertionError, match='Add "python" to `outputs`'):
         snapshots()
+
+
+@pytest.mark.parametrize("imports", ["from acme.jobs import job", "from acme import jobs", ""])
+@pytest.mark.parametrize("command", ["migrate", "check --app", "enqueue job {}"])
+def test_a_command_that_needs_the_python_output_says_so(project, monkeypatch, command, imports):
+    def run(*outputs):
+        settings = f'out = "acme"\napp = "tasks:app"\noutputs = {json.dumps(outputs)}'
+        project.write("pyproject.toml", f"[tool.jobshape]\n{settings}")
+        project.generate(job=closed({}))
+        invalidate_caches()
+        try:
+            return project.run(*command.split())
+        finally:
+            for name in [each for each in sys.modules if each.split(".")[0] in ("tasks", "acme")]:
+                del sys.modules[name]
+
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    project.write("tasks.py", f"import jobshape\n{imports}\napp = jobshape.App('sqlite:///q.db')")
+    refused = run("sqlite")
+    assert (refused.exit_code, 'add "python" to `outputs`' in refused.stderr) == (1, True)
+    assert run("sqlite", "python").exit_code == 0
 
 
 def test_a_job_runs_with_python_alone(project):

@@ -221,6 +221,9 @@ def _check_upgrade_steps(project: Project, given: str) -> Iterator[Diagnostic]:
     settings = project.settings
     if not (reference := given or settings.app):
         fail("name the App with --app module:app, or set app in [tool.jobshape]")
+    if "python" not in settings.outputs:
+        remedy = 'add "python" to `outputs`, and run `jobshape generate`'
+        raise DiagnosticError(settings.error(f"--app needs the jobs' code; {remedy}", "outputs"))
     app, jobs = import_app(settings, reference), generated_jobs(settings)
     for job in project.jobs:
         yield from check_steps(job, jobs[job.name], upgrade_steps(app, job.name))

@@ -31,7 +31,20 @@ def import_object(settings: Settings, module: str, attribute: str) -> object:
         return attrgetter(attribute)(import_module(module))
     except Exception as error:  # noqa: BLE001 - Importing runs the user's code.
         message = f"cannot be imported: {type(error).__name__}: {error}"
+        missing = error.name if isinstance(error, ImportError) else None
+        if settings.out.name in (missing or "").split(".") and not _is_generated(settings):
+            message += f"; {how_to_generate(settings)}"
         raise file_error(f"{module}:{attribute}", message) from None
+
+
+def how_to_generate(settings: Settings) -> str:
+    """Return the remedy for a project whose jobs have no Python code."""
+    first = "" if "python" in settings.outputs else 'add "python" to `outputs`, and '
+    return f"{first}run `jobshape generate`"
+
+
+def _is_generated(settings: Settings) -> bool:
+    return (settings.root / settings.out / "jobs.py").is_file()
 
 
 def open_package(folder: Path) -> Callable[[str], ModuleType]:
@@ -44,7 +57,7 @@ def open_package(folder: Path) -> Callable[[str], ModuleType]:
 
 def generated_jobs(settings: Settings) -> dict[str, jobshape.Job[Any, Any]]:
     """Import the project's generated jobs, by name. Return none if nothing is generated yet."""
-    if not (settings.root / settings.out / "jobs.py").is_file():
+    if not _is_generated(settings):
         return {}
     module = open_package(settings.root / settings.out)("jobs")
     return {job.name: job for job in (getattr(module, each) for each in module.__all__)}

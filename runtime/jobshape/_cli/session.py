@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from jobshape import App, ArchiveRefused, ArchiveUnavailable, Job, TableMismatch
 from jobshape._cli import internals
 from jobshape._cli.diagnostics import did_you_mean, quote
-from jobshape._cli.imports import generated_jobs, import_app
+from jobshape._cli.imports import generated_jobs, how_to_generate, import_app
 from jobshape._cli.settings import find_settings
 from jobshape._cli.terminal import fail, reporting, say
 
@@ -59,9 +59,8 @@ class Session:
         from jobshape_gen.cli.services import job_name
 
         if job_name(name) not in self.jobs:
-            known = (
-                f"the jobs are {', '.join(self.jobs)}" if self.jobs else "run `jobshape generate`"
-            )
+            listed = ", ".join(self.jobs)
+            known = f"the jobs are {listed}" if listed else how_to_generate(find_settings())
             fail(f"there is no job {quote(name)}; {did_you_mean(name, self.jobs, known)}")
         return self.jobs[job_name(name)]
 

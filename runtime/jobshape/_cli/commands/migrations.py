@@ -9,8 +9,10 @@ from typing import Annotated, Literal
 import typer
 
 from jobshape._cli import internals, views
+from jobshape._cli.imports import how_to_generate
 from jobshape._cli.options import Against, AppName, AsJson, DryRun, JobName, OwnApp
 from jobshape._cli.session import Session, open_session
+from jobshape._cli.settings import find_settings
 from jobshape._cli.terminal import count, fail, say
 
 commands = typer.Typer()
@@ -40,7 +42,7 @@ def migrate(
         raise typer.BadParameter("--yes needs --reset, and --reset cannot be used with --sql")
     with open_session(app, "create" if reference is None else "offline") as session:
         if not session.jobs:
-            fail("there are no jobs; run `jobshape generate`")
+            fail(f"there are no jobs; {how_to_generate(find_settings())}")
         if is_output_stale(session.jobs.values()):
             say(
                 "The generated files are out of date; run `jobshape generate`, and migrate again.",
