@@ -1,6 +1,7 @@
 """`jobshape docs`, read as GitHub's and MkDocs's kinds of Markdown read it."""
 
 import json
+import re
 import shutil
 from html.parser import HTMLParser
 from pathlib import Path
@@ -133,6 +134,66 @@ def test_users_text_stays_text(project, text):
         assert job.rows[1] == [text, f"{value} / optional", f"{text} / Default: {value}"]
         assert f"Owner: {text}" in job.texts
         assert job.texts.count(text) == 2  # These are the job's description and the field's name.
+
+
+@pytest.mark.parametrize("word", ["@ada", "@acme/payments", "ada@example.com", "#12", "@a|b`#1"])
+def test_text_that_github_would_link_is_shown_as_code(project, word):
+    text = f"Ask ({word}) or {word}."
+    site = catalogue(project, job=ONE | {"description": text, "x-job": {"owner": word}})
+    for name, render in RENDERERS.items():
+        assert text in Page(site / "jobs/job.md", name).texts
+        for page in ("README.md", "jobs/job.md"):
+            html = re.sub("<code.*?</code>", "", render(project.read(f"site/{page}")))
+            assert not re.search(r"@|#1", html)
+
+
+def secret(**keywords):
+    return {"writeOnly": True, **keywords}
+
+
+@pytest.mark.parametrize("is_required", [True, False])
+def test_the_only_values_that_a_secret_may_have_are_not_shown(project, is_required):
+    project.write("schema/shared/pin.json", {"enum": ["hunter1", "hunter2"]})
+    project.write("schema/shared/login.json", closed({"key": {"const": "hunter3"}}, "key"))
+    project.write("schema/shared/vault.json", closed({"key": secret(const="hunter4")}, "key"))
+    project.write("schema/shared/colour.json", {"enum": ["red", "blue"]})
+    project.write("schema/shared/base.json", {"properties": {"tone": {"enum": ["warm"]}}})
+    fields = {
+        "a": secret(const="hunter5"),
+        "b": secret(enum=[73219, "hunter6"]),
+        "c": {"type": "array", "items": secret(enum=["hunter7"]), "minItems": 1},
+        "d": secret(oneOf=[{"const": "hunter8"}, {"const": "hunter9"}]),
+        "e": secret(**{"$ref": "#/$defs/own"}),
+        "f": {"x-sensitive": True, "const": ["hunter10"]},
+        "g": {
+            "type": "object",
+            "additionalProperties": secret(const="hunter11"),
+            "minProperties": 1,
+        },
+        **{name: secret(**{"$ref": f"shared/{name}.json"}) for name in ("pin", "login")},
+        **{name: {"$ref": f"shared/{name}.json"} for name in ("vault", "colour")},
+        "shade": secret(**{"$ref": "shared/colour.json"}),
+        "base": {"allOf": [{"$ref": "shared/base.json"}], "properties": {"n": {}}},
+        "mode": {"enum": ["fast"]},
+    }
+    job = closed(fields, *(fields if is_required else ())) | {
+        "if": {"properties": {"d": {"const": "hunter8"}}, "required": ["d"]},
+        "then": {"required": ["mode"]},
+        "not": {"properties": {"d": {"const": "hunter9"}}, "required": ["d"]},
+        "$defs": {"own": {"enum": ["hunter12", "hunter13"]}},
+        "x-job": {"result": secret(enum=["hunter14"])},
+    }
+    pages = "".join(each.read_text() for each in catalogue(project, job=job).rglob("*.md"))
+    assert re.findall(r".*(?:hunter|73219).*", pages) == []
+    assert "## Example" in pages
+    for page, value in (("jobs/job", "fast"), ("shared/Colour", "red"), ("shared/Base", "warm")):
+        assert f'`"{value}"`' in project.read(f"site/{page}.md")
+
+    project.generate()
+    printed = project.run("sample", "job", "-n", "10").stdout
+    for line in printed.splitlines():
+        project.module("job.models").JobInput.model_validate_json(line)
+    assert bool(re.search("hunter|73219", printed)) == is_required
 
 
 def test_the_default_and_the_examples_of_a_secret_are_not_shown(project):

@@ -1,7 +1,9 @@
 """`jobshape vocabulary`, and the clashes that `jobshape diff` reports."""
 
 import json
+import re
 from collections import Counter
+from html import unescape
 
 import pytest
 from jobshape_gen.load import local_files
@@ -266,11 +268,11 @@ def test_text_from_a_schema_stays_text(project, command):
     write(project, c={text: INTEGER})
     assert "\x1b" not in project.run(command).stdout
     shown = project.run(command, "--format", "markdown").stdout
-    tokens = MarkdownIt().enable("table").parse(shown)
-    inline = [child for each in tokens for child in each.children or ()]
-    assert {each.type for each in inline} == {"text", "code_inline"}
-    assert not any(set(each.content) & set("@<|`") for each in inline if each.type == "text")
-    spans = [each.content for each in inline if each.type == "code_inline"]
+    parts = re.split("</?code>", MarkdownIt().enable("table").render(shown))
+    outside = re.sub("</?(h3|p|table|thead|tbody|tr|th|td)>", "", "".join(parts[::2]))
+    assert not set(unescape(outside)) & set("@<|`")
+    assert not any("<" in each for each in parts[1::2])
+    spans = [unescape(each) for each in parts[1::2]]
     assert json.dumps(text) in spans
     assert "schema/`a`|<b>.json:4:5" in spans
 

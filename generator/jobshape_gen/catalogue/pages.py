@@ -8,10 +8,11 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
-from jobshape_gen.catalogue.text import code, paragraphs, plain, table
+from jobshape_gen.catalogue.secrets import FixedSecrets
 from jobshape_gen.catalogue.types import Types, anchor
 from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.description import Alias, JobDescription, Record, SchemaDescription, names_in
+from jobshape_gen.markdown import code, paragraphs, plain, table
 from jobshape_gen.project import Project
 from jobshape_gen.samples import NoSample, samples
 from jobshape_gen.stamp import stamp
@@ -62,10 +63,8 @@ class _Catalogue:
             used = {*job.shared_names, *(e.name for s in job.schemas for e in s.uses.values())}
             for name in {self._homes[each] for each in used if each in self._homes}:
                 self._users[name].append(job)
-        secrets = ExampleSecrets(*(each for job in project.jobs for each in job.schemas))
-        self._shared_types = Types(
-            project.shared.document, types, types, self._shared_link, secrets
-        )
+        users = [each for job in project.jobs for each in job.schemas]
+        self._shared_types = Types(project.shared.document, types, types, self._shared_link, users)
 
     def _shared_link(self, name: str) -> str:
         home = self._homes[name]
@@ -114,24 +113,24 @@ class _Catalogue:
 
         yield "## Input"
         own = _own_types(job.input)
-        types = Types(job.input.document, own, job.input.types, link, ExampleSecrets(job.input))
+        types = Types(job.input.document, own, job.input.types, link, [job.input])
         yield from types.body(job.input_name)
         yield from types.named_rules()
         for name in sorted(own.keys() - {job.input_name}):
             yield from types.section(name)
 
         with suppress(NoSample):
-            example = json.dumps(next(samples(job.input)), ensure_ascii=False, indent=2)
+            secrets = ExampleSecrets(job.input, others=FixedSecrets(job.input).values)
+            example = secrets.shown(next(samples(job.input)))
             yield "## Example"
-            yield f"```json\n{example}\n```"
+            yield f"```json\n{json.dumps(example, ensure_ascii=False, indent=2)}\n```"
 
         yield "## Result"
         if result := job.result:
             holder = result.holder
             itself = Alias(result.name, result.field.shape, result.field.description)
             declared = {result.name: itself, **_own_types(holder)}
-            secrets = ExampleSecrets(holder)
-            types = Types(holder.document, declared, holder.types, link, secrets, result.name)
+            types = Types(holder.document, declared, holder.types, link, [holder], result.name)
             yield from types.section(result.name)
             yield from types.named_rules()
             for name in sorted(declared.keys() - {result.name, holder.name, *own}):

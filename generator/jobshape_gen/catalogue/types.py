@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from jobshape_gen.catalogue.text import code, paragraphs, plain, table
+from jobshape_gen.catalogue.secrets import FixedSecrets
 from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.description import (
     ANY,
@@ -19,10 +19,12 @@ from jobshape_gen.description import (
     Named,
     Record,
     Scalar,
+    SchemaDescription,
     Shape,
     Variant,
     has_secret,
 )
+from jobshape_gen.markdown import code, paragraphs, plain, table
 from jobshape_gen.names import ascii_name
 from jobshape_gen.vocabulary.rules import Rules
 
@@ -60,7 +62,7 @@ class Types:
         types: The types that it declares itself, by name.
         known: Every type that those can refer to, by name.
         link: A function that returns the address of any type's section, given its name.
-        secrets: The secrets in the defaults of the schemas that use these types.
+        users: The schemas that use these types, whose secrets are hidden.
         result: The name of the result's type, if `document` is that of a result's holder.
     """
 
@@ -70,13 +72,14 @@ class Types:
         types: Mapping[str, Record | Alias],
         known: Mapping[str, Record | Alias],
         link: Callable[[str], str],
-        secrets: ExampleSecrets,
+        users: Sequence[SchemaDescription],
         result: str | None = None,
     ):
-        self._types, self._known, self._link, self._secrets = types, known, link, secrets
+        self._types, self._known, self._link = types, known, link
+        self._secrets, self._fixed = ExampleSecrets(*users), FixedSecrets(*users)
         pointers = {k: each.pointers for k, each in types.items() if isinstance(each, Record)}
-        self._rules = Rules(document, pointers, result)
-        aliases = {k: _bare(each.shape) for k, each in types.items() if isinstance(each, Alias)}
+        self._rules = Rules(self._fixed.redacted(document), pointers, result)
+        aliases = {k: self._bare(e.shape) for k, e in types.items() if isinstance(e, Alias)}
         self._other_rules: dict[str, list[str]] = {}
         for name, rules in self._rules.of_definitions(aliases):
             self._other_rules.setdefault(name, []).extend(rules)
@@ -100,7 +103,7 @@ class Types:
             elif named.extras == ANY:
                 yield "Other fields are allowed."
             else:
-                yield f"Any other field is {self._text(named.extras)}."
+                yield f"Any other field is {self._text(named.extras, named.secret_extras)}."
         if rules := self._other_rules.get(name):
             yield f"**Rules:** {_in_words(rules)}"
 
@@ -122,16 +125,29 @@ class Types:
             is_hidden = field.secret or has_secret(field.shape, self._known)
             is_hidden |= self._secrets.shown(value, (field.wire,)) != value
             details += [f"*Default:* {'hidden' if is_hidden else code(_json(value))}"]
-        groups = self._rules.groups_of(record.name, field.wire, _bare(field.shape))
+        groups = self._rules.groups_of(
+            record.name, field.wire, self._bare(field.shape, field.secret)
+        )
         if rules := [each for group in groups for each in group]:
             details += [f"*Rules:* {_in_words(rules)}"]
         # MkDocs's themes break a word of code anywhere, to make its column narrow.
         is_word = re.fullmatch(r"[^\W_]+(_[^\W_]+)*", field.wire)
         name = f"**{field.wire}**" if is_word else code(field.wire or '""')
-        return name, f"{self._text(field.shape)}<br>*{', '.join(notes)}*", "<br>".join(details)
+        kind = self._text(field.shape, field.secret)
+        return name, f"{kind}<br>*{', '.join(notes)}*", "<br>".join(details)
 
-    def _text(self, shape: Shape) -> str:
-        return _words(shape, lambda name: f"[{plain(name)}]({self._link(name)})", code)
+    def _text(self, shape: Shape, in_secret: bool = False) -> str:
+        return _words(
+            shape,
+            lambda name: f"[{plain(name)}]({self._link(name)})",
+            lambda value: code(self._value(value, in_secret)),
+        )
+
+    def _bare(self, shape: Shape, in_secret: bool = False) -> str:
+        return _words(shape, str, lambda value: self._value(value, in_secret))
+
+    def _value(self, value: Any, in_secret: bool) -> str:
+        return _json(self._fixed.shown(value, in_secret=in_secret))
 
 
 def _in_words(rules: list[str]) -> str:
@@ -153,11 +169,7 @@ def _in_words(rules: list[str]) -> str:
     return ", ".join(texts)
 
 
-def _bare(shape: Shape) -> str:
-    return _words(shape, str, str)
-
-
-def _words(shape: Shape, of_name: Callable[[str], str], of_value: Callable[[str], str]) -> str:
+def _words(shape: Shape, of_name: Callable[[str], str], of_value: Callable[[Any], str]) -> str:
     """Put a type into words, given how to write the name of a type and a JSON value."""
 
     def inner(shape: Shape) -> str:
@@ -165,14 +177,15 @@ def _words(shape: Shape, of_name: Callable[[str], str], of_value: Callable[[str]
         return f"({_either(found)})" if len(found) > 1 else found[0]
 
     def alternatives(shape: Shape) -> list[str]:
-        return [each for variant in shape for each in of_variant(variant)] or ["not allowed"]
+        found = (each for variant in shape for each in of_variant(variant))
+        return list(dict.fromkeys(found)) or ["not allowed"]
 
     def of_variant(variant: Variant) -> list[str]:
         match variant:
             case Scalar(kind):
                 return [_KINDS.get(kind, kind)]
             case Literals(values=values):
-                return [of_value(_json(each)) for each in values]
+                return list(map(of_value, values))
             case Named(name):
                 return [of_name(name)]
             case Array(prefix, rest) if prefix:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from jobshape_gen.cli import markdown
+from jobshape_gen import markdown
 from jobshape_gen.cli.diff_sections import Diff, Example, Section, sections_of
 from jobshape_gen.cli.term_views import clash_as_cells, clash_as_json, clash_as_text
 from jobshape_gen.compare.jobs import Change
@@ -96,11 +96,11 @@ def _as_blocks(section: Section) -> Iterator[str]:
     if section.changes:
         urgent_first = sorted(section.changes, key=lambda change: not change.needs_version)
         cells = [
-            (markdown.code(c.path), markdown.escape(c.message), _affects(c)) for c in urgent_first
+            (markdown.code(c.path), markdown.message(c.message), _affects(c)) for c in urgent_first
         ]
         yield _table(("Path", "Change", "Affects"), cells)
     for example in section.examples:
-        reason = markdown.escape(example.verdict.reason or "")
+        reason = markdown.message(example.verdict.reason or "")
         if example.verdict.kind == "breaking":
             introduction = f"{_introduction(example, section, markdown.code)} ({reason}):"
             if len(section.examples) > 1:  # Two code blocks would make the summary long.

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jobshape_gen.cli import markdown
+from jobshape_gen import markdown
 from jobshape_gen.cli.terminal import count
 from jobshape_gen.compare.paths import format_path
 from jobshape_gen.diagnostics import printable

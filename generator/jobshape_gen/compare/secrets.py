@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -19,16 +19,18 @@ class ExampleSecrets:
     """Redacts each secret that was taken from an example or a default of some schemas.
 
     A value that the search made up is no secret, and is kept so that a witness can be tried.
+    `others` are further values to redact wherever a secret has them.
     """
 
-    def __init__(self, *schemas: SchemaDescription):
+    def __init__(self, *schemas: SchemaDescription, others: Iterable[Any] = ()):
         records = [each for s in schemas for each in s.types.values() if isinstance(each, Record)]
         self._declared = {field.wire for record in records for field in record.fields}
         self._secret = {field.wire for record in records for field in record.fields if field.secret}
         self._has_secret_extras = any(record.secret_extras for record in records)
         self._never_by_name = self._declared.difference(*map(_hidden_by_name, schemas))
         documents = [each.document for each in schemas]
-        self._written = {each for each in example_scalars(documents) if _is_revealing(each)}
+        written = chain(example_scalars(documents), example_scalars(list(others), True))
+        self._written = set(filter(_is_revealing, written))
         # The search tries every example's text against every pattern, so a secret can turn up in
         # a property that is not writeOnly.
         found = chain(self._in_schema(documents), self._credentials_in(documents, ()))

@@ -16,7 +16,16 @@ from jobshape_gen.compare.compatibility import example_scalars
 from jobshape_gen.compare.random_inputs import Steps
 from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.describe.nodes import in_place, kind_of
-from jobshape_gen.description import Array, Field, SchemaDescription
+from jobshape_gen.description import (
+    Array,
+    Field,
+    Literals,
+    Named,
+    Record,
+    SchemaDescription,
+    Shape,
+    variants_within,
+)
 from jobshape_gen.samples.values import NOUNS, Name, decimal, formatted, number_range, texts
 
 # The most optional fields and the most items to choose, at each depth. Deeper, there are none.
@@ -34,6 +43,7 @@ class Readable:
 
     def __init__(self, schema: SchemaDescription):
         self._schema, self._secrets = Schema(dict(schema.document)), ExampleSecrets(schema)
+        self._types = schema.types
         self.start("", None, prefers_examples=False)
 
     def start(self, seed: str, share: float | None, *, prefers_examples: bool) -> None:
@@ -77,8 +87,28 @@ class Readable:
         random = self.random(path)
         share = random.choice((0.2, 0.5, 0.8)) if self._share is None else self._share
         chosen = [each for each in fields if not each.deprecated and random.random() < share]
+        chosen = [each for each in chosen if not self._spells_out_secret(each)]
         most = _at_depth(_MAX_FIELDS, path)
         return chosen if len(chosen) <= most else random.sample(chosen, most)
+
+    def _spells_out_secret(self, field: Field) -> bool:
+        """Return whether filling in a field may take a secret from a `const` or an `enum`."""
+        waiting: list[tuple[Shape, bool]] = [(field.shape, field.secret)]
+        seen: set[tuple[str, bool]] = set()
+        for shape, in_secret in waiting:  # This list grows as nested types are reached.
+            for variant in variants_within(shape):
+                if isinstance(variant, Literals) and in_secret:
+                    return True
+                if not isinstance(variant, Named) or (variant.name, in_secret) in seen:
+                    continue
+                seen.add((variant.name, in_secret))
+                if isinstance(named := self._types[variant.name], Record):
+                    needed = (each for each in named.fields if each.required or in_secret)
+                    waiting += ((each.shape, in_secret or each.secret) for each in needed)
+                    waiting.append((named.extras, in_secret or named.secret_extras))
+                else:
+                    waiting.append((named.shape, in_secret))
+        return False
 
     def keys(self, path: Steps) -> Sequence[str]:
         if self._share == 0 and not path:
