@@ -14,6 +14,7 @@ from jobshape.table import Layout
 if TYPE_CHECKING:
     from jobshape.codegen import UpgradeRule
 
+    from jobshape_gen.diagnostics import Diagnostic
     from jobshape_gen.load.documents import Location
 
 _MAX_REPEATS = 16
@@ -312,11 +313,17 @@ class Conversion:
 
 @dataclass(frozen=True)
 class DerivedUpgrade:
-    """What a schema declares about the values of an earlier one, and the rules that move them."""
+    """What a schema declares about the values of an earlier one, and the rules that move them.
+
+    Attributes:
+        obstacles: If the earlier schema is the baseline of the same version, the reasons why even
+            `jobshape accept --rewrite` may not replace it.
+    """
 
     renames: tuple[Rename, ...] = ()
     conversions: tuple[Conversion, ...] = ()
     rules: tuple[tuple[UpgradeRule, ...], ...] = ()
+    obstacles: tuple[Diagnostic, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -194,3 +194,62 @@ def test_inlining_a_definition_cannot_drop_an_accepted_conversion(project):
     assert "raise x-job.version" in refusal(project, "accept")
     accept(project, job=closed({"a": INTEGER}, **{"x-job": {"version": 3}}))
     assert "shared/money.json has no conversion from version 1" in check(project)
+
+
+CASH = {"$ref": "shared/cash.json"}
+RAISED = {**INTEGER, "x-shared-version": 2}
+
+
+def version(number, properties):
+    return closed(properties, **{"x-job": {"version": number}})
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [({"a": MONEY}, {"a": CASH}), ({"a": INTEGER}, {"a": CASH}), ({"a": CASH}, {"b": CASH})],
+    ids=["the file was renamed", "the definition was extracted", "a step moves the value"],
+)
+def test_a_rewrite_cannot_raise_a_version_that_older_runs_would_miss(project, first, second):
+    project.write("schema/shared/cash.json", INTEGER)
+    accept(project, money=INTEGER, job=closed(first))
+    accept(project, job=version(2, second))
+    project.write("schema/shared/cash.json", RAISED)
+    [error] = refusal(project, "accept", "--rewrite").splitlines()
+    assert error.startswith("schema/shared/cash.json:")
+    assert "set the x-job.version of job to 3" in error
+    accept(project, "--rewrite", job=version(3, second))
+    assert "shared/cash.json has no conversion from version 1" in check(project)
+
+
+@pytest.mark.parametrize("moved", [{"b": MONEY}, {"b": INTEGER}])
+def test_a_rewrite_cannot_move_a_value_away_from_its_accepted_conversion(project, moved):
+    accept(project, money=INTEGER, job=closed({"a": MONEY}))
+    accept(project, "--bump", money=RAISED)
+    project.write("schema/job.json", version(2, moved))
+    assert "set the x-job.version of job to 3" in refusal(project, "accept", "--rewrite")
+    accept(project, job=version(3, moved))
+    assert "shared/money.json has no conversion from version 1" in check(project)
+
+
+def test_a_job_whose_step_already_gives_the_new_values_can_be_accepted_afresh(project):
+    accept(project, money=INTEGER, job=closed({"a": MONEY}), other=closed({"b": {"type": "null"}}))
+    accept(project, "--bump", money=TEXT, other=closed({"b": MONEY}))
+    project.write("schema/shared/money.json", {**TEXT, "x-shared-version": 2})
+    assert "delete other.v2.json" in refusal(project, "accept", "--rewrite")
+    (project.root / "schema/baseline/other.v2.json").unlink()
+    accept(project, "--rewrite")
+    assert "shared/money.json has no conversion from version 1" in check(project)
+
+
+@pytest.mark.parametrize("without", [{"a": INTEGER}, {"b": INTEGER}, {}])
+def test_a_job_cannot_give_up_a_definition_in_the_change_that_converts_it(project, without):
+    accept(project, money=INTEGER, job=closed({"a": MONEY}), other=closed({"b": MONEY}))
+    project.write("schema/shared/money.json", RAISED)
+    project.write("schema/job.json", closed(without))
+    [error] = refusal(project, "accept", "--bump").splitlines()
+    assert error.startswith("schema/shared/money.json:")
+    assert 'in job, the values under "a" would not be converted' in error
+    accept(project, "--bump", money=INTEGER)
+    accept(project, "--bump", money=RAISED)
+    accept(project, "--rewrite", job=version(2, without | {"c": TEXT}))
+    accept(project, "--rewrite", job=version(2, without))

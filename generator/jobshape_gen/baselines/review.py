@@ -178,7 +178,8 @@ def changes_to_accept(project: Project, *, rewrite: bool) -> list[Change]:
     """Return the changes to baseline files that `jobshape accept` makes.
 
     Raises:
-        DiagnosticError: A job was removed, or a change is unsafe and `rewrite` is false.
+        DiagnosticError: A job was removed, a change would make older runs skip a conversion, or a
+            change is unsafe and `rewrite` is false.
     """
     findings = list(findings_of(project))
     # `--rewrite` never deletes a removed job's baseline, because the user may have meant the option
@@ -191,6 +192,9 @@ def changes_to_accept(project: Project, *, rewrite: bool) -> list[Change]:
     ]
     if errors:
         raise DiagnosticError(*(each.diagnostic for each in _once_for_each_cause(errors)))
+    upgrades = (upgrade for each in findings if each.job for upgrade in each.job.unaccepted)
+    if obstacles := [each for upgrade in upgrades for each in upgrade.obstacles]:
+        raise DiagnosticError(*obstacles)
     return [
         Change(
             each.path, "" if each.path.exists() else None, text_of(each.job) if each.job else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, product
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from jobshape.codegen import UpgradeRule, is_credential, opts_out
 
@@ -17,6 +17,7 @@ from jobshape_gen.description import (
     Path,
     Rename,
     SchemaDescription,
+    SharedUse,
     Wildcard,
 )
 from jobshape_gen.diagnostics import Diagnostic, quote
@@ -47,6 +48,25 @@ def location_of(schema: SchemaDescription, pointer: str) -> Location:
     while pointer not in schema.origins:
         pointer = pointer.rpartition("/")[0]
     return schema.origins[pointer]
+
+
+class Raised(NamedTuple):
+    """A shared definition whose `x-shared-version` is above 1, as one schema has it."""
+
+    key: str  # Its key in that schema's `$defs`.
+    use: SharedUse
+    version: int
+    location: Location
+
+
+def raised_in(schema: SchemaDescription) -> dict[str, Raised]:
+    """Return a schema's shared definitions that have a version above 1, by their source."""
+    versions = keywords_in(schema, SHARED_VERSION)
+    return {
+        use.source: Raised(key, use, versions[pointer], location_of(schema, pointer))
+        for key, use in schema.uses.items()
+        if versions.get(pointer := f"#/$defs/{key}", 1) > 1
+    }
 
 
 @dataclass
@@ -113,22 +133,19 @@ class Derivation:
             tuple(dict.fromkeys(self._renames)), tuple(self._conversions), _pruned(self._places)
         )
 
-    def missed_conversions(self) -> Iterator[Diagnostic]:
-        """Report the old values that a step would get unconverted, since their place is gone."""
-        if not self._left:
-            return
-        root = Tree(dict(self._new.document)).root
-        current = [each for each in within([root]) if each.definition_name in self._new.uses]
-        for nodes, path in self._left:
-            for old, new in product(nodes, current):
-                was, now = (each.schema.get(SHARED_VERSION, 1) for each in (old, new))
-                if was < now and self._is_same(old, new):
+    def missed_conversions(self, raised: Iterable[Raised]) -> Iterator[tuple[str, Raised]]:
+        """Yield the old values that a step would get unconverted, since their place is gone.
+
+        Each is given as the name that it is under, with the definition among `raised` that it has.
+        """
+        for (nodes, path), each in product(self._left, raised):
+            for old in nodes:
+                is_behind = old.schema.get(SHARED_VERSION, 1) < each.version
+                # Another schema's key says nothing of a definition that the old one did not share.
+                key = each.key if self._new.uses.get(each.key) == each.use else None
+                if is_behind and self._is_state_of(old, key, each.use):
                     name = next((quote(e) for e in path[::-1] if isinstance(e, str)), "the top")
-                    yield location_of(self._new, new.pointer).error(
-                        f"the values under {name} would not be converted, since they are moved or "
-                        f"removed too; declare that with {RENAMED_FROM}, or accept the two changes "
-                        "as separate versions"
-                    )
+                    yield name, each
 
     def _note_displaced(self, place: _Place) -> None:
         successors = [each for each in in_place(place.new) if each.definition_name]
@@ -180,12 +197,15 @@ class Derivation:
 
     def _is_same(self, old: Node, new: Node) -> bool:
         """Return whether a subschema of the old schema is an earlier state of a definition."""
-        key, new_key = old.definition_name, new.definition_name or ""
-        if key is None:
+        key = new.definition_name or ""
+        return self._is_state_of(old, key, self._new.uses.get(key))
+
+    def _is_state_of(self, old: Node, new_key: str | None, now: SharedUse | None) -> bool:
+        if (key := old.definition_name) is None:
             return False
-        was, now = self._old.uses.get(key), self._new.uses.get(new_key)
+        was = self._old.uses.get(key)
         if was is None or now is None:  # Before format 3, no baseline says what was shared.
-            return key.rstrip(_DIGITS) == new_key.rstrip(_DIGITS)
+            return new_key is not None and key.rstrip(_DIGITS) == new_key.rstrip(_DIGITS)
         return was.source == now.source or was.name == now.name
 
     def _container_rules(self, place: _Place, kind: str) -> list[UpgradeRule]:

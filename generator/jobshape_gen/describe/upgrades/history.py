@@ -6,7 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from jobshape_gen.describe.upgrades.derivation import Derivation, keywords_in, location_of
+from jobshape_gen.describe.upgrades.derivation import (
+    Derivation,
+    Raised,
+    keywords_in,
+    location_of,
+    raised_in,
+)
 from jobshape_gen.description import DerivedUpgrade, JobDescription, SchemaDescription
 from jobshape_gen.diagnostics import Diagnostic, did_you_mean, quote
 from jobshape_gen.source import RENAMED_FROM, SHARED_VERSION
@@ -30,7 +36,7 @@ def with_derived_upgrades(
     for each in baselines:
         earlier = by_job.setdefault(each.name, [])
         earlier.append(_with_rules(each, earlier[-1]) if earlier else each)
-    history = _History(baselines)
+    history = _History(jobs, baselines)
     derived = tuple(history.derive(job, by_job.get(job.name, [])) for job in jobs)
     diagnostics += history.errors
     if is_whole_project:  # A keyword in a definition may be there for another job.
@@ -104,8 +110,11 @@ class _History:
     started to use the definition after the rename.
     """
 
-    def __init__(self, baselines: Sequence[JobDescription]):
+    def __init__(self, jobs: Sequence[JobDescription], baselines: Sequence[JobDescription]):
         self.errors: list[Diagnostic] = []
+        self._raised: dict[str, Raised] = {}
+        for schema in (each for job in jobs for each in job.schemas):
+            self._raised |= raised_in(schema)
         self._definitions = {
             label
             for job in baselines
@@ -139,7 +148,7 @@ class _History:
             strict=True,
         )
         (of_input, pending), (of_result, pending_result) = (
-            self._of_schema(job.name, *each) for each in versions
+            self._of_schema(job, *each) for each in versions
         )
         steps = same.derived_steps if same and not previous else ()
         if previous:
@@ -157,7 +166,7 @@ class _History:
 
     def _of_schema(
         self,
-        job: str,
+        job: JobDescription,
         new: SchemaDescription | None,
         same: SchemaDescription | None,
         recorded: DerivedUpgrade,
@@ -166,13 +175,16 @@ class _History:
         """Return the upgrades into a schema from the previous version and from its own baseline."""
         written = keywords_in(new, RENAMED_FROM) if new else {}
         versioned = any(keywords_in(each, SHARED_VERSION) for each in (new, same, previous) if each)
+        # A definition that the job is giving up may get a version in the same change.
+        latest = same or previous
+        versioned |= bool(latest and any(e.source in self._raised for e in latest.uses.values()))
         if new is None or not (written or recorded.renames or versioned):
             return DerivedUpgrade(), DerivedUpgrade()
         for pointer in keywords_in(new, SHARED_VERSION).keys() - {f"#/$defs/{k}" for k in new.uses}:
             remedy = "put it at the top of one, or raise x-job.version and write an upgrade step"
             message = f"{SHARED_VERSION} is only for a shared definition; {remedy}"
             self._misplaced.append(location_of(new, pointer).error(message))
-        keys = {pointer: _written(job, new, pointer, old) for pointer, old in written.items()}
+        keys = {pointer: _written(job.name, new, pointer, old) for pointer, old in written.items()}
         known = {pointer for pointer, key in keys.items() if key in self._accepted}
 
         claims, pending, upgrade = written, DerivedUpgrade(), DerivedUpgrade()
@@ -197,11 +209,22 @@ class _History:
                 self.errors += self._unknown_definitions(new, whole) or _dropped(
                     new, recorded, since
                 )
+            if same and (pending.conversions or recorded.conversions):
+                obstacles = _obstacles(job, new, same, whole, recorded, pending)
+                pending = replace(pending, obstacles=tuple(dict.fromkeys(obstacles)))
         elif same:  # The previous version is retired, and the baseline need not change for that.
             upgrade = recorded
 
         if derivations and versioned:
-            self.errors += derivations[0].missed_conversions()
+            raised = self._raised | raised_in(new)
+            self.errors += (
+                each.location.error(
+                    f"in {job.name}, the values under {name} would not be converted, since they "
+                    f"are moved or removed too; declare that with {RENAMED_FROM}, or accept the "
+                    "two changes as separate versions"
+                )
+                for name, each in derivations[0].missed_conversions(raised.values())
+            )
         for each in derivations:
             self.errors += each.errors
             self._matched.update(keys[r.pointer] for r in each.upgrade.renames if r.pointer in keys)
@@ -219,6 +242,39 @@ class _History:
             for key, error in derived.unconverted.items()
             if self._definitions.isdisjoint((new.uses[key].source, new.uses[key].name))
         ]
+
+
+def _obstacles(
+    job: JobDescription,
+    new: SchemaDescription,
+    same: SchemaDescription,
+    whole: Derivation,
+    recorded: DerivedUpgrade,
+    pending: DerivedUpgrade,
+) -> Iterator[Diagnostic]:
+    """Report the conversions that older runs would skip, if a schema replaced its own baseline.
+
+    Args:
+        job: The job that has the schema.
+        new: The schema.
+        same: The schema's baseline.
+        whole: The derivation of `new` from the previous version.
+        recorded: The baseline's upgrade from the previous version.
+        pending: The upgrade from the baseline to `new`.
+    """
+    raised = raised_in(same) | raised_in(new)
+    unaccepted = {each.source for each in pending.conversions}
+    converted = unaccepted | {each.source for each in recorded.conversions}
+    missed = whole.missed_conversions(raised[each] for each in sorted(converted & raised.keys()))
+    skipped = {each.use.source for _, each in missed}
+    skipped |= unaccepted & {new.uses[key].source for key in whole.unconverted}
+    for source in sorted(skipped):
+        remedy = f"set the x-job.version of {job.name} to {job.version + 1}"
+        if source in unaccepted:
+            baseline = f"{job.name}.v{job.version}.json"
+            remedy += f", or delete {baseline} if the job's step already gives converted values"
+        message = f"runs from before version {job.version} would skip the conversion of {source}"
+        yield raised[source].location.error(f"{message}; {remedy}")
 
 
 def _dropped(new: SchemaDescription, kept: DerivedUpgrade, since: Derivation) -> list[Diagnostic]:
