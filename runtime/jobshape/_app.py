@@ -28,9 +28,13 @@ from jobshape import _records as records
 from jobshape._aio import AsyncApp, pauses_within
 from jobshape._context import Context, Degraded
 from jobshape._features.archive.archiver import Archiver
-from jobshape._features.ledger import fingerprints
-from jobshape._features.schedules import checking, ticker
+from jobshape._features.ledger import ledger
+from jobshape._features.ledger.sending import Sender
+from jobshape._features.schedules import sql as schedule_sql
+from jobshape._features.schedules import ticker
+from jobshape._features.schedules.registry import Schedules, define
 from jobshape._job import InputT, Job, ResultT, ReturnT_contra, TargetT
+from jobshape._queue import controlling, reading
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.registry import (
     ANNOUNCEMENTS,
@@ -41,7 +45,6 @@ from jobshape._queue.registry import (
     check_plain,
     check_policy,
     exception_types,
-    name_of,
 )
 from jobshape._queue.rules import selection
 from jobshape._queue.rules.lifecycle import Policy
@@ -49,9 +52,14 @@ from jobshape._queue.rules.requests import EnqueueOptions, Request, make_request
 from jobshape._queue.rules.selection import Filter, job_name
 from jobshape._queue.rules.upgrading import Conversion, Step
 from jobshape._queue.store import Store, adapted, versions_left_out
-from jobshape._queue.typed import upgraded_input, with_current_results, with_typed_results
+from jobshape._queue.store.events import backlog, callbacks, feed
+from jobshape._queue.store.migrate import upgrades
+from jobshape._queue.store.query import groups, news, reads, summary, workers
+from jobshape._queue.store.queue import control, corrections, prune, retries
 from jobshape._queue.worker.config import GRACE, WorkerConfig
 from jobshape._queue.worker.heap import frozen_heap
+from jobshape._queue.worker.maintenance import Listener, Pruner, StrandedRetrier
+from jobshape._queue.worker.services import Service
 from jobshape._queue.worker.signals import calling_on_signal
 from jobshape._queue.worker.sources import Polling
 from jobshape._queue.worker.worker import Worker
@@ -162,7 +170,7 @@ class App:
             raise ValueError("keep should be a positive timedelta, or None to keep everything")
         self._lease, self._keep, self._registry = lease, keep, Registry()
         self._catalog, self._create_tables = Catalog(), create_tables
-        self._callback_paths: dict[str, set[str]] = {}
+        self._schedules = Schedules()
         self._workers: set[Worker] = set()
         self._announce: Callable[[list[str]], None] | None = None  # Tells a broker of new runs.
         self._archiver: Archiver | None = None
@@ -178,7 +186,7 @@ class App:
     @property
     def engine(self) -> sa.Engine:
         """The SQLAlchemy Engine of the App's database, for your own queries and transactions."""
-        return self._store.engine
+        return self._store.database.engine
 
     @property
     def jobs(self) -> dict[str, Job[Any, Any]]:
@@ -189,7 +197,7 @@ class App:
         """Close the App's own connections. An Engine that the App was given stays open."""
         if self._archive:
             self._archive.close()
-        self._store.close()
+        self._store.database.close()
 
     # Registering
 
@@ -304,9 +312,7 @@ class App:
         only = None if job is None else self._catalog.register(job).name
 
         def register(function: Function) -> Function:
-            path = name_of(function)
             self._registry.add_callback(kind, only, name, function)
-            self._callback_paths.setdefault(name or path, set()).add(path)
             return function
 
         return register
@@ -463,23 +469,14 @@ class App:
         """
         if job is not None:
             self._catalog.register(job)
-        run = self._ready().get(handle, scope, reveal=reveal)
+        store = self._ready()
+        run = store.read_inputs(reads.get_run, handle, scope, reveal=reveal)
         if run is None and self._archive:
             run = self._archive.reader.get(handle, scope)
         if run is None:
             return None
-        if run.can_retry and run.schedule and not run.overrode:
-            run = replace(run, can_retry=run.schedule not in self._retired_schedules())
-        if run.can_retry and run.version < self._catalog.jobs[run.job].version:
-            run = replace(run, can_retry=self._store.can_upgrade(handle, scope))
-        if job is None:
-            return with_typed_results(run, self._catalog.jobs.get(run.job), reveal=reveal)
-        if run.job != job.name:
-            raise ValueError(f"{handle} is a run of {run.job}, not of {job.name}")
-        if run.version < job.version and (exact := self._store.get(handle, scope, reveal=True)):
-            upgraded = upgraded_input(exact, self._catalog)
-            run = replace(run, input=upgraded if reveal else redact(upgraded))
-        return with_current_results(run, job, self._catalog, reveal=reveal)
+        run = reading.with_can_retry(store, run, self._schedules.refusals)
+        return reading.typed(store, run, job, reveal=reveal)
 
     def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[records.Event]:
         """Return a run's events in order. The list is empty if there is no such run.
@@ -489,8 +486,8 @@ class App:
             after: Return only the events whose sequence number is higher than this.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
         """
-        found = self._ready().events(handle, scope, after)
-        if not found and self._archive and self._store.has_ended(handle, scope) is None:
+        found = self._ready().read(reads.get_events, handle, scope, after)
+        if not found and self._archive and self._store.read(reads.has_ended, handle, scope) is None:
             return self._archive.reader.events(handle, scope, after)
         return found
 
@@ -505,7 +502,7 @@ class App:
         Returns:
             The news of each run by handle, without the runs that were not found.
         """
-        return self._ready().news(seen, scope)
+        return self._ready().read_inputs(news.read, seen, scope)
 
     @overload
     def wait(
@@ -577,7 +574,9 @@ class App:
             TypeError: A filter is unknown, or `where` was given without the generated job.
             ValueError: A filter's value, the cursor or the limit is not valid.
         """
-        return self._ready_for(only).page(only, scope, after, limit, by_run=False)
+        return self._ready_for(only).read_inputs(
+            reads.list_page, only, scope, after, limit, by_run=False
+        )
 
     def runs(
         self,
@@ -598,7 +597,9 @@ class App:
         Raises:
             ValueError: A filter's value, the cursor or the limit is not valid.
         """
-        return self._ready_for(only).page(only, scope, after, limit, by_run=True)
+        return self._ready_for(only).read_inputs(
+            reads.list_page, only, scope, after, limit, by_run=True
+        )
 
     def counts(self, *, scope: Scope = "", **only: Unpack[Filter]) -> dict[Status, int]:
         """Count the matching assignments by status.
@@ -607,7 +608,7 @@ class App:
             scope: The tenant that the runs belong to, or ALL_SCOPES.
             **only: A filter, as for `list`.
         """
-        return self._ready_for(only).count(only, scope, by_run=False)
+        return reading.count(self._ready_for(only), only, scope, by_run=False)
 
     def run_counts(self, *, scope: Scope = "", **only: Unpack[Filter]) -> dict[Status, int]:
         """Count the runs that `runs` would list, by the status of the whole run.
@@ -616,7 +617,7 @@ class App:
             scope: The tenant that the runs belong to, or ALL_SCOPES.
             **only: A filter, as for `list`.
         """
-        return self._ready_for(only).count(only, scope, by_run=True)
+        return reading.count(self._ready_for(only), only, scope, by_run=True)
 
     def feed(
         self, *, after: str | None = None, limit: int = 100, scope: Scope = ""
@@ -633,7 +634,7 @@ class App:
         Raises:
             ValueError: The cursor or the limit is not valid.
         """
-        return self._ready().feed(scope, after, limit)
+        return feed.read_page(self._ready().database, scope, after, limit)
 
     def summary(self, *, scope: Scope = "") -> records.Summary:
         """Count runs by job, version and status, and report stranded runs and callbacks.
@@ -641,7 +642,7 @@ class App:
         Args:
             scope: The tenant that the runs belong to, or ALL_SCOPES.
         """
-        return self._ready().summary(scope)
+        return reading.summarise(self._ready(), scope)
 
     def failures(
         self, *, scope: Scope = "", limit: int = 50, **only: Unpack[Filter]
@@ -659,7 +660,7 @@ class App:
         Raises:
             ValueError: A filter's value or the limit is not valid.
         """
-        return self._ready_for(only).failures(only, scope, limit)
+        return self._ready_for(only).read_inputs(groups.failures, only, scope, limit)
 
     def endings(
         self, *, scope: Scope = "", since: datetime, buckets: int
@@ -677,11 +678,11 @@ class App:
         Raises:
             ValueError: `since` has no time zone, or `buckets` is out of range.
         """
-        return self._ready().endings(scope, since, buckets)
+        return reading.read_counts(self._ready(), summary.endings, scope, since, buckets)
 
     def workers(self) -> List[records.WorkerInfo]:
         """Return the live workers of the database. They serve every scope."""
-        return self._ready().live_workers()
+        return self._ready().read(workers.describe)
 
     def versions_left_out(
         self, job: Job[Any, Any], where: Mapping[str, Any] | sa.ColumnElement[bool]
@@ -726,7 +727,7 @@ class App:
             ValueError: The filter is not valid, or misspells a job's name.
         """
         store = self._ready_to_change(handles, only)
-        return self._waking(store.cancel(handles, scope, only, dry_run=dry_run))
+        return self._waking(controlling.cancel(store, handles, scope, only, dry_run))
 
     def retry(
         self,
@@ -768,16 +769,16 @@ class App:
             ValueError: The corrected input is rejected, with the same subclasses as in `enqueue`.
         """
         store = self._ready_to_change(handles, only)
-        retired = self._retired_schedules()
+        refusals = self._schedules.refusals(store)
         if input is None and changes is None:
-            return self._waking(store.retry(handles, scope, only, retired, dry_run=dry_run))
+            return self._waking(controlling.retry(store, handles, scope, only, refusals, dry_run))
         named = [handles] if isinstance(handles, str) else [*(handles or ())]
         if len(named) != 1:
             raise TypeError("a corrected retry takes exactly one handle, and no filter")
         if changes is not None and (input is not None or not isinstance(changes, Mapping)):
             raise TypeError("give either input, or changes as a mapping of fields to values")
         return self._waking(
-            store.retry_corrected(named[0], scope, input, changes or {}, retired, dry_run=dry_run)
+            controlling.retry_corrected(store, named[0], scope, input, changes, refusals, dry_run)
         )
 
     def retry_input(self, handle: str, *, scope: Scope = "", reveal: bool = False) -> Any:
@@ -793,7 +794,8 @@ class App:
         Raises:
             LookupError: There is no such run, or its input cannot be read or upgraded.
         """
-        model = self._ready().retry_input(handle, scope)
+        original = self._ready().read_inputs(retries.read_original, handle, scope)
+        model = corrections.present_input(self._catalog, original)
         return model if reveal else redact(model)
 
     def dismiss(
@@ -820,7 +822,8 @@ class App:
                 nothing, such as `unresolved=False` or every status, is not a filter by itself.
             ValueError: The filter is not valid, or misspells a job's name.
         """
-        return self._ready_to_change(handles, only).dismiss(handles, scope, only, dry_run=dry_run)
+        store = self._ready_to_change(handles, only)
+        return controlling.dismiss(store, handles, scope, only, dry_run)
 
     def run_now(self, handles: str | Iterable[str], *, scope: Scope = "") -> List[str]:
         """End the delay or backoff of runs, and return the handles of those that had one.
@@ -829,7 +832,7 @@ class App:
             handles: One handle or several.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
         """
-        return self._waking(self._ready_to_change(handles, {}).run_now(handles, scope))
+        return self._waking(controlling.run_now(self._ready_to_change(handles, {}), handles, scope))
 
     def pause(self, job: Job[Any, Any] | str) -> None:
         """Start no more attempts of a job, in any scope, until `resume`. Running attempts go on.
@@ -840,7 +843,8 @@ class App:
         Raises:
             LookupError: Neither this process nor the database knows a job of that name.
         """
-        self._ready().set_paused(self._existing_name(job), paused=True)
+        store = self._ready()
+        store.write(control.set_paused, controlling.existing_name(store, job), paused=True)
 
     def resume(self, job: Job[Any, Any] | str) -> None:
         """Let a paused job run again. For a job that is not paused, do nothing.
@@ -851,12 +855,13 @@ class App:
         Raises:
             LookupError: Neither this process nor the database knows a job of that name.
         """
-        self._ready().set_paused(self._existing_name(job), paused=False)
+        store = self._ready()
+        store.write(control.set_paused, controlling.existing_name(store, job), paused=False)
         self._waking(None)
 
     def paused(self) -> List[str]:
         """Return the names of the paused jobs, in alphabetical order."""
-        return self._ready().paused_jobs()
+        return self._ready().read(control.paused_jobs)
 
     def prune(
         self,
@@ -884,9 +889,9 @@ class App:
         Raises:
             ValueError: `older_than` is negative, or the job's name is misspelled.
         """
-        self._reject_misspelling(job)
+        controlling.reject_misspelling(store := self._ready(), job)
         name = None if job is None else job_name(job)
-        pruned = self._ready().prune(name, scope, older_than, forget_callbacks, dry_run=dry_run)
+        pruned = prune.prune(store, name, scope, older_than, forget_callbacks, dry_run=dry_run)
         for callback in () if dry_run else forget_callbacks:
             self.forget_callback(callback)
         return pruned
@@ -895,7 +900,7 @@ class App:
 
     def callbacks(self) -> List[records.Callback]:
         """Return the backlog of every callback that any process has registered in the database."""
-        return self._ready().describe_callbacks()
+        return self._ready().read(callbacks.describe)
 
     def replay_callback(self, name: str, *, scope: Scope = ALL_SCOPES) -> int:
         """Have workers try a callback's failed events again, for up to another day.
@@ -910,7 +915,7 @@ class App:
         Raises:
             LookupError: The database knows no such callback.
         """
-        return self._waking(self._ready().replay_callback(name, scope))
+        return self._waking(self._ready().write(backlog.replay, name, scope))
 
     def discard_callback_failures(self, name: str, *, scope: Scope = ALL_SCOPES) -> int:
         """Drop a callback's failed events, so that their runs can be pruned.
@@ -925,7 +930,7 @@ class App:
         Raises:
             LookupError: The database knows no such callback.
         """
-        return self._ready().discard_callback_failures(name, scope)
+        return self._ready().write(backlog.discard, name, scope)
 
     def forget_callback(self, name: str) -> bool:
         """Delete a callback's position and backlog, so that it no longer holds back pruning.
@@ -936,7 +941,7 @@ class App:
         Returns:
             Whether the database knew the callback.
         """
-        return self._ready().forget_callback(name)
+        return self._ready().write(callbacks.forget, name)
 
     # Schedules and the ledger
 
@@ -972,10 +977,7 @@ class App:
             ValueError: An argument is not valid, or another schedule has this name.
         """
         job, when = self._catalog.register(job), (cron, every, at, timezone)
-        definition = checking.define(
-            name, job, input, when, retired, scope, priority, lambda: self._store.clock_offset()
-        )
-        self._registry.add_schedule(definition)
+        self._schedules.add(define(name, job, input, when, retired, scope, priority, self._skew))
 
     def trigger(
         self, name: str, *, backfill: bool = False, force_full: bool = False, dry_run: bool = False
@@ -993,14 +995,9 @@ class App:
             LookupError: This App has no such schedule.
             ValueError: The schedule's input could not be made.
         """
-        definition = self._registry.schedule(name)
-        now, states = self._ready(definition.job).schedule_states()
-        origin = definition.manual_origin(
-            states.get(name), backfill=backfill, force_full=force_full, dry_run=dry_run
-        )
-        if isinstance(request := ticker.request_at(definition, now), str):
-            raise ValueError(f"the schedule {name}: {request}")  # noqa: TRY004
-        return self._waking(self._store.trigger_schedule(definition, request.coming_from(origin)))
+        definition = self._schedules.named(name)
+        options = {"backfill": backfill, "force_full": force_full, "dry_run": dry_run}
+        return self._waking(ticker.trigger(self._ready(definition.job), definition, **options))
 
     def schedules(self, *, scope: Scope = "") -> List[records.Schedule]:
         """Return this App's schedules, each with its next fire and its counts.
@@ -1008,7 +1005,7 @@ class App:
         Args:
             scope: The tenant that the schedules belong to, or ALL_SCOPES.
         """
-        return self._ready().describe_schedules(self._registry.schedules_in(scope))
+        return self._ready().read(schedule_sql.describe, self._schedules.in_scope(scope))
 
     def ticks(self, name: str, *, limit: int = 100) -> List[records.Tick]:
         """Return a schedule's latest ticks, newest first.
@@ -1020,8 +1017,8 @@ class App:
         Raises:
             LookupError: This App has no such schedule.
         """
-        self._registry.schedule(name)
-        return self._ready().ticks(name, selection.checked_limit(limit))
+        self._schedules.named(name)
+        return self._ready().read(schedule_sql.latest_ticks, name, selection.checked_limit(limit))
 
     def plan(self, day: date, *, scope: Scope = "") -> dict[str, List[datetime]]:
         """Return when each active schedule is due on a day, by name. This uses no database.
@@ -1035,11 +1032,7 @@ class App:
         """
         if not 1 < day.year < 9999:
             raise ValueError("the day should be in the years 2 to 9998")
-        return {
-            each.name: [due.astimezone(each.cadence.zone) for due in each.cadence.on(day)]
-            for each in self._registry.schedules_in(scope)
-            if each.retired is None
-        }
+        return self._schedules.plan(day, scope)
 
     def pause_schedule(self, name: str) -> None:
         """Stop a schedule from firing on any worker. `trigger` still runs it.
@@ -1050,7 +1043,7 @@ class App:
         Raises:
             LookupError: This App has no such schedule.
         """
-        self._ready().set_schedule_paused(self._registry.schedule(name), paused=True)
+        self._ready().write(schedule_sql.set_paused, self._schedules.named(name), paused=True)
 
     def resume_schedule(self, name: str) -> None:
         """Let a paused schedule fire again, starting with its next tick.
@@ -1061,7 +1054,7 @@ class App:
         Raises:
             LookupError: This App has no such schedule.
         """
-        self._ready().set_schedule_paused(self._registry.schedule(name), paused=False)
+        self._ready().write(schedule_sql.set_paused, self._schedules.named(name), paused=False)
         self._waking(None)
 
     def adopt(
@@ -1093,10 +1086,7 @@ class App:
             raise ValueError(f"{job.name} has {need}")
         if selection.checked_scope(scope) is ALL_SCOPES:
             raise TypeError("a ledger belongs to one scope, which is a string")
-        name = fingerprints.ledger_of(job.name, scope, target)
-        pairs = records.items() if isinstance(records, Mapping) else records
-        identities = (fingerprints.identify(key, record, volatile) for key, record in pairs)
-        return self._ready().adopt(name, identities)
+        return ledger.adopt(self._ready(), job, scope, target, records, volatile)
 
     # Changing schemas
 
@@ -1113,7 +1103,7 @@ class App:
         Raises:
             TableMismatch: A table belongs to an incompatible schema, or an older worker is running.
         """
-        return self._store.migrate(self._catalog.named_or_all(jobs), dry_run=dry_run)
+        return self._store.setup.migrate(self._catalog.named_or_all(jobs), dry_run=dry_run)
 
     def upgrade_stored(
         self,
@@ -1133,7 +1123,7 @@ class App:
         """
         chosen = self._catalog.named_or_all(jobs)
         store = self._ready(*(job for job in chosen if job.older))
-        return store.upgrade_all(chosen, progress, only_these=bool(jobs), dry_run=dry_run)
+        return upgrades.upgrade_all(store, chosen, progress, only_these=bool(jobs), dry_run=dry_run)
 
     # Working
 
@@ -1173,9 +1163,12 @@ class App:
     # Helpers, which `AsyncApp`, `testing`, the commands and Celery also use
 
     def _open_store(self, database: str | sa.URL | sa.Engine) -> Store:
-        return Store(
-            database, self._catalog, self._callback_paths, create_tables=self._create_tables
-        )
+        paths, observers = self._registry.callback_paths, [schedule_sql.TickKeeper()]
+        return Store(database, self._catalog, paths, observers, create_tables=self._create_tables)
+
+    def _skew(self) -> timedelta:
+        """Return how far a test has moved the clock of the App's present database."""
+        return self._store.database.skew()
 
     @property
     def _archive(self) -> Archiver | None:
@@ -1185,24 +1178,21 @@ class App:
     def _ready(self, *jobs: Job[Any, Any]) -> Store:
         """Return the store, once its tables, these jobs' tables and the callbacks are set up."""
         archive = self._archive
-        self._store.prepare(jobs, {**self._registry.wants(), **(archive.wants if archive else {})})
+        self._store.setup.ensure(
+            jobs, {**self._registry.wants(), **(archive.wants if archive else {})}
+        )
         if archive:
             archive.start()
         return self._store
 
     def _ready_for(self, only: Filter) -> Store:
-        """Return the store, with the job's own table set up if the filter reads that."""
-        if only.get("stranded") is not None or only.get("stranded_reason") is not None:
-            self._ready().learn_revisions()
-        if isinstance(job := only.get("job"), Job) and only.get("where") is not None:
-            return self._ready(self._catalog.register(job))
-        return self._ready()
+        reading.prepare_filter(store := self._ready(), only)
+        return store
 
     def _ready_to_change(self, handles: object, only: Filter) -> Store:
-        now = datetime.now(UTC) + self._store.clock_offset()
-        selection.require_handles_or_filter(handles, only, now)
-        self._reject_misspelling(only.get("job"))
-        return self._ready_for(only)
+        selection.require_handles_or_filter(handles, only, datetime.now(UTC) + self._skew())
+        controlling.reject_misspelling(store := self._ready_for(only), only.get("job"))
+        return store
 
     def _waking(self, result: T) -> T:
         """Wake this process's workers after a change, and pass on the change's result."""
@@ -1218,60 +1208,38 @@ class App:
             known = ", ".join(["connection", *EnqueueOptions.__annotations__])
             raise TypeError(f"enqueue has no option {min(unknown)!r}; its options are {known}")
         request = make_request(self._catalog.register(job), inputs, **options)
-        if not (joins and self._store.is_sqlite):  # The caller may hold SQLite's one lock.
+        if not (joins and self._store.database.is_sqlite):  # The caller may hold SQLite's one lock.
             self._ready(job)
         return request
 
     def _has_ended(self, handle: str, scope: Scope) -> bool | None:
-        has_ended = self._ready().has_ended(handle, scope)
+        has_ended = self._ready().read(reads.has_ended, handle, scope)
         if has_ended is None and self._archive:
             return self._archive.reader.has_ended(handle, scope)
         return has_ended
 
-    def _retired_schedules(self) -> dict[str, str]:
-        """Return the reason for each schedule that this App or the database has as retired."""
-        schedules: List[tuple[str, Any]] = [
-            *self._store.schedule_states()[1].items(),
-            *self._registry.schedules.items(),
-        ]
-        return {name: each.retired for name, each in schedules if each.retired}
-
-    def _existing_name(self, job: Job[Any, Any] | str) -> str:
-        name = job_name(job)
-        if isinstance(job, Job) or name in (known := self._job_names()):
-            return name
-        listing = f"the jobs are: {', '.join(known)}" if known else "import the generated jobs.py"
-        raise LookupError(
-            f"there is no job {name!r}; {selection.suggestion(name, known) or listing}"
-        )
-
-    def _reject_misspelling(self, job: Job[Any, Any] | str | None) -> None:
-        """Raise if a name is close to a known job's. Any other name may be a job not yet used."""
-        if isinstance(job, str) and job not in self._catalog.jobs:
-            known = self._job_names()
-            if job not in known and (suggestion := selection.suggestion(job, known)):
-                raise ValueError(f"there is no job {job!r}; {suggestion}")
-
-    def _job_names(self) -> List[str]:
-        return sorted({*self._catalog.jobs, *self._ready().known_jobs()})
-
     def _worker_config(self, jobs: Any = None, **options: Any) -> WorkerConfig:
         jobs = [jobs] if isinstance(jobs, str | Job) else jobs
         names = None if jobs is None else map(job_name, jobs)
-        handlers = self._registry.handlers_for(names, archives=self._archive is not None)
-        schedules = list(self._registry.schedules.values())
+        handlers, schedules = self._registry.handlers_for(names), self._schedules.by_name.values()
+        if not (handlers or self._registry.callbacks or schedules or self._archive):
+            raise ValueError("there is nothing to run; import the module that has the handlers")
+        services: List[Service] = [ticker.Ticker(schedules), StrandedRetrier()]
+        if self._keep:
+            services.append(Pruner(self._keep))
+        if self._archive:
+            services.append(self._archive)
         return WorkerConfig(
             store=self._store,
             catalog=self._catalog,
             prepare=partial(self._ready, *(h.job for h in handlers), *(s.job for s in schedules)),
             handlers=handlers,
             callbacks={name: dict(each) for name, each in self._registry.callbacks.items()},
-            schedules=self._registry.schedules.values(),
+            services=services,
+            open_publisher=Sender,
             lease=self._lease,
             around=list(self._registry.around.values()),
             lifespans=list(self._registry.lifespans.values()),
-            archiver=self._archive,
-            keep=self._keep,
             **options,
         )
 
@@ -1280,6 +1248,7 @@ class App:
         self, config: WorkerConfig, loop: asyncio.AbstractEventLoop | None = None
     ) -> Iterator[Worker]:
         """Yield a polling worker, which `stop` and `_waking` reach until the block ends."""
+        config = replace(config, services=[*config.services, Listener()])
         with self._store.with_own_pool() as store:
             self._workers.add(worker := Worker(store, config, Polling(config.concurrency), loop))
             try:

@@ -8,10 +8,19 @@ from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Generic, NoReturn, TypedDict, TypeVar, Unpack, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    NoReturn,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 from uuid import UUID
 
-from jobshape._features.ledger.sending import AwaitableBool, Publishing
 from jobshape._job import InputT, Job, TargetT
 from jobshape._records import Enqueued, Progress, Run, When
 from jobshape._results import InvalidResult, checked_result
@@ -20,6 +29,16 @@ from jobshape.model import Result
 K = TypeVar("K", bound=str | int | UUID)
 R = TypeVar("R")
 TargetT_co = TypeVar("TargetT_co", covariant=True)
+
+NOT_AWAITED = "ctx.publish was not awaited; in an async handler, write `await ctx.publish(...)`"
+
+if TYPE_CHECKING:
+
+    class AwaitableBool(bool, Coroutine[Any, Any, bool]):  # type: ignore[misc]
+        """A bool in a plain handler, and an awaitable of a bool in an async handler."""
+
+else:
+    AwaitableBool = bool
 
 
 @dataclass(frozen=True)
@@ -66,7 +85,14 @@ class ChildOptions(TypedDict, total=False):
     expires_at: datetime | None
 
 
-def _cannot_enqueue(*_: object) -> NoReturn:
+class Publisher(Protocol):
+    """Does the work of the Context's methods of the same names."""
+
+    def publish(self, key: Any, record: Any, send: Any, volatile: Collection[str]) -> Any: ...
+    def source_unchanged(self, token: object) -> Any: ...
+
+
+def _without_run(*_: object) -> NoReturn:
     raise RuntimeError("this Context belongs to no run; make one with jobshape.testing.context")
 
 
@@ -87,9 +113,10 @@ class AttemptState:
         self.lent_result: Any = None  # The copy that `ctx.result` gave out, which may be changed.
         self.result_schema: Result[Any] | None = None
         self.invalid_result: str | None = None  # Why the latest result was rejected.
-        self.publishing = Publishing()
+        self.publisher: Callable[[], Publisher] = _without_run
+        self.unawaited: set[object] = set()  # The calls of `ctx.publish` that have yet to start.
         self.predecessors: Callable[[], list[Run]] = list
-        self.enqueue: Callable[[Job[Any, Any], Any, Any], list[Enqueued[Any]]] = _cannot_enqueue
+        self.enqueue: Callable[[Job[Any, Any], Any, Any], list[Enqueued[Any]]] = _without_run
 
     def set_result(self, result: object) -> None:
         try:
@@ -257,7 +284,7 @@ class Context(Generic[TargetT_co]):
         Raises:
             ValueError: The key or the record has no stable JSON form.
         """
-        return self.__state.publishing.publish(key, record, send, volatile, dry_run=self.dry_run)
+        return self.__state.publisher().publish(key, record, send, volatile)
 
     def source_unchanged(self, token: object) -> AwaitableBool:
         """Return whether the last delivery of this input, target and version had the same token.
@@ -267,7 +294,7 @@ class Context(Generic[TargetT_co]):
         Args:
             token: What identifies the state of the source, such as an ETag. None never matches.
         """
-        result: AwaitableBool = self.__state.publishing.source_unchanged(token)
+        result: AwaitableBool = self.__state.publisher().source_unchanged(token)
         return result
 
 

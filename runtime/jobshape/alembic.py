@@ -12,16 +12,16 @@ from alembic.autogenerate import renderers
 from alembic.operations import MigrateOperation
 from alembic.util import CommandError
 
+from jobshape._app import App  # This also declares the features' tables.
 from jobshape._errors import TableMismatch
-from jobshape._queue.store import TABLE_NAMES, scripts
+from jobshape._queue.store import scripts
+from jobshape._queue.store.db.tables import metadata
 from jobshape.table import HANDLE, REST
 
 if TYPE_CHECKING:
     from alembic.autogenerate.api import AutogenContext
     from alembic.operations.ops import MigrationScript
     from alembic.runtime.migration import MigrationContext
-
-    from jobshape._app import App
 
 __all__ = ["attach", "include_object", "run_sql"]
 
@@ -64,7 +64,8 @@ def include_object(item: sa.schema.SchemaItem, *_: object) -> bool:
     """
     table = item if isinstance(item, sa.Table) else getattr(item, "table", None)
     return table is None or not (
-        table.name in TABLE_NAMES | scripts.FORMER_TABLES or (HANDLE in table.c and REST in table.c)
+        table.name in {*metadata.tables, *scripts.FORMER_TABLES}
+        or (HANDLE in table.c and REST in table.c)
     )
 
 

@@ -28,13 +28,13 @@ __all__ = [
 
 def attach(app: App, backend: Backend) -> Reader:
     """Have an App keep its records in an archive and fall back to it. Return its reader."""
-    app._archiver = Archiver(app._store, app._catalog, backend)
+    app._archiver = Archiver(app._store, backend)
     return app._archiver.reader
 
 
 def is_in_memory(app: App) -> bool:
     """Return whether an App's queue is lost when its process ends."""
-    return app._store.is_in_memory
+    return app._store.database.is_in_memory
 
 
 def attached(app: App) -> tuple[Backend, Reader] | None:

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from jobshape._app import App
 from jobshape._context import Context
+from jobshape._features.ledger.sending import Unrecorded
 from jobshape._job import InputT, Job, ResultT
 from jobshape._queue.children import Children
 from jobshape._queue.rules.lifecycle import RunState
@@ -105,6 +106,7 @@ def context(
     state = Context._state_of(made)
     state.cancelled, state.result_schema = cancelled, job.result if job else None
     state.predecessors, state.enqueue = list(predecessors).copy, children.add
+    state.publisher = lambda: Unrecorded(dry_run=made.dry_run)
     return made
 
 
@@ -216,7 +218,7 @@ def use_database(app: App, database: str | sa.URL | sa.Engine = "memory://") -> 
         yield app
     finally:
         app._store = previous
-        temporary.close()
+        temporary.database.close()
 
 
 def drain(app: App, *, raise_errors: bool = True) -> None:
@@ -244,4 +246,4 @@ def advance_clock(app: App, by: timedelta) -> None:
         app: The App whose clock to move. Other Apps and processes do not see the change.
         by: How far to move the clock.
     """
-    app._store.advance_clock(by)
+    app._store.database.advance_clock(by)

@@ -35,7 +35,7 @@ def check_counts(app):
             if row.ended_at
         )
 
-    app._store._database.read(check)
+    app._store.database.read(check)
 
 
 def note_work(monkeypatch, module, name):

@@ -9,6 +9,7 @@ from jobshape._queue.rules.leases import Renewal
 from jobshape._queue.rules.lifecycle import ENDINGS, Outcome, Policy
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store import Demand, Report
+from jobshape._queue.store.claiming import leases
 
 from generated.jobs import harvest, ingest, scan_page, translate
 
@@ -100,7 +101,7 @@ class Hand:
         self.has_broker = hasattr(app, "inbox")
         self.capabilities = Capabilities(policies, app._catalog.digests(*jobs))
         self.store = app._ready(*jobs)
-        self.store.open_lease(name, LEASE)
+        self.store.write(leases.open_lease, name, LEASE)
 
     def exchange(self, demand=NOTHING, outcomes=None, age=0, reclaim=False, **reported):
         """Report on every held claim. Return None if the lease has been ended."""

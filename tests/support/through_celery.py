@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from celery import Celery, signals
 from celery.contrib.testing.worker import start_worker
 from jobshape import App
+from jobshape._features.schedules.sql import states as states_of_schedules
 from jobshape._queue.rules.starting import Capabilities
 from jobshape.celery._broker import Broker
 from jobshape.celery._engine import Engine
@@ -68,8 +69,11 @@ class CeleryApp(App):
         capabilities = Capabilities({e.job.name: e.policy for e in config.handlers}, digests)
 
         def is_idle():
-            now, states = store.schedule_states()
-            ticks = [each.next_fire(states.get(each.name), now) for each in config.schedules]
+            now, states = store.read(states_of_schedules)
+            ticks = [
+                each.next_fire(states.get(each.name), now)
+                for each in self._schedules.by_name.values()
+            ]
             return not any(due and due <= now for due in ticks) and store.is_idle(
                 capabilities, "", config.callbacks, _NEVER, started
             )

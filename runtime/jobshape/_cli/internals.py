@@ -11,6 +11,8 @@ from jobshape._queue.rules.correcting import path_of
 from jobshape._queue.rules.revisions import Prover, Revision
 from jobshape._queue.rules.selection import Filter, filterable_columns, handle_ending
 from jobshape._queue.store import scripts
+from jobshape._queue.store.migrate.reset import count_runs
+from jobshape._queue.store.query.reads import has_ended
 from jobshape._queue.worker.config import GRACE
 from jobshape._queue.worker.signals import Interrupted, calling_on_signal, interrupting
 from jobshape._records import FINISHED_REMEDY
@@ -40,27 +42,28 @@ def has_archive(app: App) -> bool:
 
 def is_in_memory(app: App) -> bool:
     """Return whether the App's database exists only in this process."""
-    return app._store.is_in_memory
+    return app._store.database.is_in_memory
 
 
 def run_exists(app: App, handle: str, scope: Scope) -> bool:
     """Return whether the queue has this run in the scope, without loading the run."""
-    return app._ready().has_ended(handle, scope) is not None
+    return app._ready().read(has_ended, handle, scope) is not None
 
 
 def migrate(app: App, jobs: Iterable[Job[Any, Any]], prove: Prover, *, dry_run: bool) -> Migrated:
     """Migrate as `App.migrate` does, with `prove` to decide whether a change is compatible."""
-    return app._store.migrate(app._catalog.named_or_all(list(jobs)), dry_run=dry_run, prove=prove)
+    chosen = app._catalog.named_or_all(list(jobs))
+    return app._store.setup.migrate(chosen, dry_run=dry_run, prove=prove)
 
 
 def runs_to_reset(app: App, jobs: Iterable[Job[Any, Any]]) -> int:
     """Return how many runs `reset` would delete, even if the tables do not match the jobs."""
-    return app._store.runs_to_reset([job.name for job in jobs])
+    return app._store.read(count_runs, [job.name for job in jobs])
 
 
 def reset(app: App, jobs: Iterable[Job[Any, Any]]) -> int:
     """Start the jobs' tables afresh, and return how many runs that deleted."""
-    return app._store.reset_jobs(list(jobs))
+    return app._store.setup.reset(list(jobs), app._store.observers)
 
 
 def migration_sql(

@@ -1,10 +1,9 @@
-"""The handlers, callbacks and schedules of one App."""
+"""The handlers, hooks and callbacks of one App."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, contextmanager
@@ -15,11 +14,9 @@ from typing import Any, get_args
 
 from typing_extensions import Format
 
-from jobshape._features.schedules.definition import Definition
 from jobshape._job import Job
 from jobshape._queue.rules.lifecycle import Policy
-from jobshape._queue.rules.selection import checked_scope
-from jobshape._records import AllScopes, Announcement, Scope
+from jobshape._records import Announcement
 
 Function = Callable[..., Any]
 Functions = Mapping[tuple[str, str | None], Function]
@@ -122,25 +119,17 @@ def exception_types(retry_on: object) -> tuple[type[BaseException], ...]:
     return types
 
 
-def _comparable(given: object) -> object:
-    """Return a value that is equal for two definitions of the same function, or else `given`."""
-    if not inspect.isfunction(given):
-        return given
-    return given.__code__, given.__closure__, given.__defaults__, given.__kwdefaults__
-
-
 class Registry:
     """Holds what an App has registered, and rejects conflicting registrations."""
 
     def __init__(self) -> None:
         self.handlers: dict[str, Handler] = {}
-        self.schedules: dict[str, Definition] = {}
-        self.late_pid: int | None = None  # A schedule that this process adds would never fire.
         # The hooks as they were given, each with a function that returns its context manager.
         self.around: dict[Function, Function] = {}
         self.lifespans: dict[Function, Function] = {}
         # Each callback's functions, by the callback's name.
         self.callbacks: dict[str, dict[tuple[str, str | None], Function]] = {}
+        self.callback_paths: dict[str, set[str]] = {}  # The dotted paths of those functions.
 
     def add_handler(self, handler: Handler) -> None:
         _check_arguments(handler.function, "input", "ctx")
@@ -161,38 +150,16 @@ class Registry:
             raise ValueError(
                 f"another {kind} callback is called {name}; give one a name= of its own"
             )
-
-    def add_schedule(self, definition: Definition) -> None:
-        if self.late_pid == os.getpid() and definition.name not in self.schedules:
-            raise RuntimeError(
-                f"the schedule {definition.name} would never fire, since this Celery worker's "
-                "sweep has already started; define it in a module that Celery imports at start-up"
-            )
-        first = self.schedules.setdefault(definition.name, definition)
-        has_same_input = _comparable(first.input) == _comparable(definition.input)
-        if not has_same_input or replace(first, input=definition.input) != definition:
-            raise ValueError(f"another schedule is called {definition.name}")
-
-    def schedule(self, name: str) -> Definition:
-        if name not in self.schedules:
-            known = ", ".join(self.schedules) or "none"
-            raise LookupError(f"there is no schedule {name!r}; this App has: {known}")
-        return self.schedules[name]
-
-    def schedules_in(self, scope: Scope) -> list[Definition]:
-        is_all = isinstance(checked_scope(scope), AllScopes)
-        return [each for each in self.schedules.values() if is_all or each.scope == scope]
+        self.callback_paths.setdefault(name, set()).add(name_of(function))
 
     def wants(self) -> dict[str, frozenset[tuple[str, str | None]]]:
         """Return the event kinds and jobs that each callback receives, by the callback's name."""
         return {name: frozenset(functions) for name, functions in self.callbacks.items()}
 
-    def handlers_for(self, names: Iterable[str] | None, *, archives: bool = False) -> list[Handler]:
-        """Return the named jobs' handlers, or all for None. Raise if a worker has nothing to do."""
+    def handlers_for(self, names: Iterable[str] | None) -> list[Handler]:
+        """Return the named jobs' handlers, or all for None."""
         names = list(self.handlers if names is None else names)
         if unknown := [name for name in names if name not in self.handlers]:
             known = ", ".join(self.handlers) or "no job"
             raise ValueError(f"{unknown[0]} has no handler; this App has one for {known}")
-        if not (names or self.callbacks or self.schedules or archives):
-            raise ValueError("there is nothing to run; import the module that has the handlers")
         return [self.handlers[name] for name in names]

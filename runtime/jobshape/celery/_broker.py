@@ -15,9 +15,13 @@ from kombu.entity import Queue
 from kombu.exceptions import OperationalError
 from kombu.transport import virtual
 
+from jobshape._features.broker import sql
+from jobshape._features.broker.sql import MESSAGE_BATCH
 from jobshape._log import log
 from jobshape._queue.catalog import Catalog
-from jobshape._queue.store import MESSAGE_BATCH, Store, is_outage
+from jobshape._queue.store import Store, is_outage
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.queue.control import unsend
 from jobshape._queue.worker.outages import ErrorLog
 from jobshape.celery._routes import TASK, queue_for
 
@@ -45,7 +49,9 @@ class Broker:
         """Send messages for newly committed runs. This never raises, so the enqueue succeeds."""
         digests, unique = self._catalog.all_digests(), list(dict.fromkeys(handles))
         for start in range(0, len(unique), MESSAGE_BATCH):
-            take = partial(store.take_unsent, digests, unique[start : start + MESSAGE_BATCH])
+            take = partial(
+                sql.take_unsent, digests=digests, handles=unique[start : start + MESSAGE_BATCH]
+            )
             self._attempt(partial(self._send, store, take))
 
     def send_due(self, store: Store) -> None:
@@ -53,8 +59,9 @@ class Broker:
 
         def send() -> None:
             digests = self._catalog.all_digests()
-            if store.has_unsent(digests):
-                while self._send(store, partial(store.take_unsent, digests)) == MESSAGE_BATCH:
+            if store.read(sql.has_unsent, digests):
+                take = partial(sql.take_unsent, digests=digests)
+                while self._send(store, take) == MESSAGE_BATCH:
                     pass
 
         self._attempt(send)
@@ -63,15 +70,15 @@ class Broker:
         """Send again as many messages as each queue lacks. A long backlog is not sent twice."""
 
         def resend() -> None:
-            now, waiting = store.now(), store.outstanding_messages(digests)
+            now, waiting = store.now(), store.read(sql.outstanding, digests)
             is_time = now - (self._swept_at or now) >= _FORCED_RESEND_INTERVALS * self.resend_after
             self._swept_at = now if is_time else self._swept_at or now
             for queue, jobs in self._by_queue(waiting).items():
                 length = self._length(queue)
                 lacking = 0 if length is None else sum(waiting[job] for job in jobs) - length
                 short = max(lacking, _FORCED_RESEND_COUNT * is_time)
-                take = partial(store.take_overdue, digests, jobs, self.resend_after)
-                while short > 0 and self._send(store, partial(take, short)) == MESSAGE_BATCH:
+                take = partial(sql.take_overdue, digests=digests, jobs=jobs, age=self.resend_after)
+                while short > 0 and self._send(store, partial(take, most=short)) == MESSAGE_BATCH:
                     short -= MESSAGE_BATCH
 
         self._attempt(resend)
@@ -117,12 +124,12 @@ class Broker:
                 log.warning("The length of the queue %s is unknown: %r", queue, error)
                 return None
 
-    def _send(self, store: Store, take: Callable[[], list[tuple[str, str]]]) -> int:
+    def _send(self, store: Store, take: Callable[[Transaction], list[sql.Message]]) -> int:
         """Mark runs as sent with `take`, then publish them, and return how many were handled.
 
         The mark is committed first, since a worker would skip a run that is still locked.
         """
-        if not (taken := take()):
+        if not (taken := store.write(take)):
             return 0
         sent, rejected, queue_of = 0, dict[str, Exception](), cache(self._queue_of)
         try:
@@ -139,7 +146,7 @@ class Broker:
                     sent += 1
         finally:
             if unsent := [handle for handle, _ in taken[sent:]]:
-                store.unsend(unsent)
+                store.write(unsend, unsent)
         for job, why in rejected.items():
             log.warning(
                 "Runs of %s could not be sent to their queue, and count as lost: %r", job, why

@@ -7,24 +7,29 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from celery import Celery, signals
 
 from jobshape import WorkerExhausted
 from jobshape._app import DEFAULT_URL, App
+from jobshape._features.broker.sweep import Sweep
 from jobshape._job import Job
 from jobshape._log import log
 from jobshape._queue.rules.selection import job_name, well_formed
+from jobshape._queue.store.connections.urls import parse
+from jobshape._queue.worker.maintenance import Listener
 from jobshape._queue.worker.signals import calling_on_signal
+from jobshape._queue.worker.sources import Polling
 from jobshape._queue.worker.worker import Worker
 from jobshape.celery._broker import Broker
 from jobshape.celery._routes import TASK
-from jobshape.celery._sources import Messages, Sweep
+from jobshape.celery._sources import Messages
 from jobshape.celery._supervisor import supervise
 
 _WAIT_SECONDS = 5
@@ -50,7 +55,8 @@ def attach(
         ValueError: The App is on the default SQLite file, an option is not valid, or either app is
             already attached in another way.
     """
-    if app.engine.url == App(DEFAULT_URL).engine.url:
+    default = parse(DEFAULT_URL)
+    if app.engine.url == default.set(database=str(Path(str(default.database)).absolute())):
         raise ValueError(
             "this App is on the default database, ./jobshape.db, which Celery's workers may not "
             "share; set JOBSHAPE_DATABASE_URL to your PostgreSQL database, or to memory:// where "
@@ -99,7 +105,7 @@ class Engine:
 
     def _announce(self, handles: list[str]) -> None:
         """Tell the broker of runs, unless the database is in memory or a test has replaced it."""
-        if self._app._store is self._store and not self._store.is_in_memory:
+        if self._app._store is self._store and not self._store.database.is_in_memory:
             self.broker.announce(self._store, handles)
 
     def run(self, handle: object) -> None:
@@ -135,14 +141,7 @@ class Engine:
                 # worker would free none of them, and would repeat the healthy attempts beside them.
                 slots = _NOMINAL_SLOTS if self._is_pool_child else sys.maxsize
                 config = self._app._worker_config(concurrency=slots, grace=timedelta(0))
-                config = replace(
-                    config,
-                    callbacks={},
-                    schedules=(),
-                    archiver=None,
-                    keep=None,
-                    retry_stranded=False,
-                )
+                config = replace(config, callbacks={}, services=())  # The sweep has those.
                 stack, messages = ExitStack(), Messages()
                 worker = Worker(stack.enter_context(self._store.with_own_pool()), config, messages)
                 thread = threading.Thread(target=work, name="jobshape-worker", daemon=True)
@@ -160,8 +159,10 @@ class Engine:
     @contextmanager
     def sweeper(self) -> Iterator[Worker]:
         """Yield the worker that runs beside Celery's, and does everything but run handlers."""
-        with self._store.with_own_pool() as store, closing(Sweep(self.broker)) as sweep:
-            yield Worker(store, self._app._worker_config(concurrency=_NOMINAL_SLOTS), sweep)
+        config, sweep = self._app._worker_config(concurrency=_NOMINAL_SLOTS), Sweep(self.broker)
+        config = replace(config, services=[*config.services, sweep, Listener(sweep.wake)])
+        with self._store.with_own_pool() as store:
+            yield Worker(store, config, Polling(None, "as the sweep for Celery"))
 
     def _sweep(self) -> None:
         signals.worker_process_init.send(sender=None)  # Callbacks run here, and may need that.
@@ -180,7 +181,7 @@ class Engine:
         def refuse_new_schedules(**_: Any) -> None:
             # A pool's process may define them before its first task, as the sweep then does too.
             if self._stop_sweeping:
-                self._app._registry.late_pid = os.getpid()
+                self._app._schedules.late_pid = os.getpid()
 
         def stopping(sender: Any, **_: Any) -> None:
             self.stop()

@@ -1,4 +1,4 @@
-"""Two sources for the built-in worker: one claims what messages name, and one sends messages."""
+"""A source for the built-in worker, which claims the runs that Celery's messages name."""
 
 from __future__ import annotations
 
@@ -9,9 +9,6 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 
 from jobshape._queue.store import Demand, Exchange
-from jobshape._queue.worker.config import POLL_SECONDS
-from jobshape._queue.worker.sources import Polling, WorkerView
-from jobshape.celery._broker import Broker
 
 _LOCK_SECONDS = 1  # A run that is locked for longer gives up its slot, and is sent again.
 
@@ -43,9 +40,6 @@ class Messages:
         self._requests.put(request := Request(handle))
         return request
 
-    def open(self, worker: WorkerView) -> None:
-        """Start nothing, since each task wakes the worker itself."""
-
     def demand(self, running: int) -> Demand:
         while not self._requests.empty():
             request = self._requests.get()
@@ -68,43 +62,3 @@ class Messages:
                 request.has_run_ended = request.handle in ended
                 request.done.set()
         self._claimed = [each for each in self._claimed if each.handle in held]
-
-
-class Sweep:
-    """Sends messages and claims nothing. Its worker reclaims runs and runs all background work."""
-
-    description = "as the sweep for Celery"
-    slots: int | None = None
-
-    def __init__(self, broker: Broker):
-        self._broker, self._news, self._listening = broker, threading.Event(), Polling(0)
-        self._sender: threading.Thread | None = None
-
-    def open(self, worker: WorkerView) -> None:
-        self._digests = worker.capabilities.digests
-        self._listening.open(worker._replace(wake=self._news.set))
-        if self._sender is None:  # A slow broker must not keep the worker from renewing its lease.
-            self._sender = threading.Thread(target=self._send, args=[worker], daemon=True)
-            self._sender.start()
-
-    def demand(self, running: int) -> Demand:
-        return Demand()
-
-    def update(self, exchange: Exchange | None, held: Collection[str]) -> None:
-        """Do nothing, since this source claims no runs."""
-
-    def close(self) -> None:
-        """Give the sending thread a second to finish, after the worker has stopped."""
-        self._news.set()
-        if self._sender:
-            self._sender.join(1)
-
-    def _send(self, worker: WorkerView) -> None:
-        resend_at = 0.0
-        while not worker.closed.is_set():
-            self._news.clear()
-            self._broker.send_due(worker.store)
-            if time.monotonic() >= resend_at:
-                self._broker.resend_lost(worker.store, self._digests)
-                resend_at = time.monotonic() + self._broker.resend_after.total_seconds() / 2
-            self._news.wait(POLL_SECONDS)

@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 from jobshape import App
 from jobshape._queue.rules import requests
+from jobshape._queue.store.claiming import leases
 from support.compilers import REPOSITORY
 from support.projects import closed
 from support.runs import HOUR, LEASE, UPLOAD, Hand, reap
@@ -141,7 +142,9 @@ def test_status_and_show_say_what_holds_runs_back(app, project):
     assert "waiting no live worker has its handler" in words(project.run("show", waiting))
     assert "(delayed) source=d" in project.run("runs").stdout
 
-    app._store.open_lease("box:41:x", LEASE, (), harvest.digests, {"harvest": None}, 8)
+    app._store.write(
+        leases.open_lease, "box:41:x", LEASE, (), harvest.digests, {"harvest": None}, 8
+    )
     app.pause(harvest)
     overview = words(project.run("status"))
     assert re.search(r"harvest 2 0:0\d:\d\d paused", overview)

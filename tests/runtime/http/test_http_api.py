@@ -301,7 +301,7 @@ def test_metrics_give_depth_age_endings_and_stranded_runs(project, open_app):
     app.enqueue(project.release(closed({"a": {"type": "string"}})), {})
     del IMPORTED["job"]
     later = open_app()
-    later._store.advance_clock(HOUR)
+    later._store.database.advance_clock(HOUR)
     found = samples(client_of(later).get("/metrics"))
     assert found["jobshape_unfinished_runs", "harvest", "pending"] == 2
     assert found["jobshape_unfinished_runs", "ingest", "pending"] == 0

@@ -160,7 +160,7 @@ def test_an_operator_pauses_a_job_sees_the_workers_and_replays_a_callback(view):
         expect(page.locator("#workers")).to_contain_text("0 of 3")
         expect(page.locator("rect.failed")).to_have_count(1)
         expect(rows(page).filter(has_text="translate")).to_contain_text("no worker")
-    app._store.advance_clock(timedelta(days=2))
+    app._store.database.advance_clock(timedelta(days=2))
     app.work(until_idle=True)
     view.open("/overview")
     expect(page.locator("#callbacks")).to_contain_text("ZeroDivisionError")

@@ -126,7 +126,7 @@ def test_the_page_follows_a_run_now_a_crash_and_a_prune(view):
         lost.exchange(columns={"progress": {"done": 7, "total": 9, "message": "lost work"}}),
     )
     expect(page.locator(".message")).to_have_text("lost work")
-    app._store.advance_clock(2 * LEASE)
+    app._store.database.advance_clock(2 * LEASE)
     other = Hand(app)
     assert other.reclaim() == [handle]
     app.run_now(handle), other.claim()

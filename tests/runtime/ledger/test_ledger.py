@@ -11,7 +11,7 @@ import pytest
 import sqlalchemy as sa
 from jobshape import Degraded
 from jobshape._features.ledger import fingerprints
-from jobshape._queue.store import ledger
+from jobshape._features.ledger import sql as ledger
 from jobshape._queue.store.db.tables import workers
 from jobshape.testing import context
 from pydantic import BaseModel, HttpUrl, SecretStr
@@ -174,7 +174,7 @@ def test_a_long_pass_asks_the_database_seldom_and_still_sees_each_change(source,
     source.records = {f"{n}.": {"n": n} for n in range(3000)}
     app.adopt(harvest, source.records)
     source.records["2000."] = {"n": 0}
-    monkeypatch.setattr("jobshape._queue.store.ledger_cache._TRUSTED_SECONDS", 3600)
+    monkeypatch.setattr("jobshape._features.ledger.cache._TRUSTED_SECONDS", 3600)
     asked, find = [], ledger.find
     monkeypatch.setattr(ledger, "find", lambda *arguments: asked.append(1) or find(*arguments))
     assert (source.run(), source.counts) == ("2000.", ("delivered", 1, 2999))

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from jobshape._queue.store import schedules
+from jobshape._features.schedules import sql as schedules
 from jobshape.testing import advance_clock
 from support.counting import note_work
 from support.runs import HOUR, request

@@ -10,8 +10,9 @@ from itertools import islice, pairwise
 
 import pytest
 from jobshape import ALL_SCOPES, App, GateRefused
+from jobshape._features.schedules import sql as stored_schedules
 from jobshape._features.schedules.cadence import make_cadence
-from jobshape._queue.store import schedules as stored_schedules
+from jobshape._features.schedules.ticker import Ticker
 from jobshape.testing import advance_clock
 from support.compilers import REPOSITORY
 from support.databases import run_script
@@ -130,7 +131,7 @@ def test_a_schedule_that_is_added_to_a_running_worker_fires(app, seen, has_anoth
     with working(app):
         app.wait(reap(app), 30)
         app.schedule("s", translate, request("de"), every=HOUR)  # Its table does not exist yet.
-        eventually(lambda: "s" in app._store.schedule_states()[1], 10)
+        eventually(lambda: "s" in app._store.read(stored_schedules.states)[1], 10)
         advance_clock(app, HOUR)
         [tick] = eventually(lambda: app.ticks("s"))
     assert (tick.due, app.get(tick.handle).job) == (utc("01-01 01:00"), "translate")
@@ -388,7 +389,9 @@ def test_retiring_holds_for_older_processes_and_for_retries(open_app):
     old = deploy("01-01 00:30")
     [cancelled] = old.cancel(old.trigger("s")[0].handle)
     with working(old):
-        eventually(lambda: all(each._maintenance._ticker._registered for each in old._workers))
+        [worker] = old._workers
+        [ticker] = (each for each in worker._config.services if isinstance(each, Ticker))
+        eventually(lambda: ticker._registered)
         deploy("01-01 00:40", retired="archived")
         assert old.schedules()[0].next_fire is None
     for call in (lambda: old.trigger("s"), lambda: old.retry(cancelled)):

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from jobshape import App
 from jobshape._queue.rules.leases import Renewal
 from jobshape._queue.store import Demand, Store
-from jobshape._queue.store.claiming import claims
+from jobshape._queue.store.claiming import claims, leases
 from jobshape._queue.store.db.tables import HAS_ENDING_TO_PASS_ON, events, runs, workers
 from jobshape._queue.store.queue import children, control
 from jobshape._queue.store.waiting import followups, parking
@@ -46,7 +46,7 @@ def many_targets(app, first):
 
 def count(app, table, *which):
     query = sa.select(sa.func.count()).select_from(table).where(*which)
-    return app._store._database.read(lambda t: t.execute(query).scalar())
+    return app._store.database.read(lambda t: t.execute(query).scalar())
 
 
 def cancelled(app):
@@ -108,7 +108,7 @@ def test_a_cancel_ends_and_returns_all_follow_ups_in_several_transactions(
         monkeypatch.setattr(database, "write", write)
         return result
 
-    hand, first, database, ended = Hand(app), reap(app), app._store._database, []
+    hand, first, database, ended = Hand(app), reap(app), app._store.database, []
     expected, plain = sorted([first, *shape(app, first)]), database.write
     assert sorted(app.cancel(first, dry_run=True)) == expected
     monkeypatch.setattr(database, "write", write)
@@ -141,8 +141,8 @@ def test_the_runs_of_a_replaced_key_are_unparked_in_batches(app, monkeypatch):
     monkeypatch.setattr(parking, "_MOST_AT_ONCE", 5)
     handles = [scan(app) for _ in range(20)]
     outdated = runs.update().values(concurrency_key="scan_page old", parked="scan_page old")
-    app._store._database.write(lambda t: t.execute(outdated))
-    app._store._database.write(lambda t: parking.unpark_replaced(t, ["scan_page old"]))
+    app._store.database.write(lambda t: t.execute(outdated))
+    app._store.database.write(lambda t: parking.unpark_replaced(t, ["scan_page old"]))
     assert count(app, runs, runs.c.parked.is_(None)) == 5
     assert count(app, runs, runs.c.parked.is_(None), runs.c.handle.in_(handles[:5])) == 5
 
@@ -222,7 +222,7 @@ def test_a_worker_that_loses_its_lease_meanwhile_stores_no_children(storing):
     app, parent, release = storing
     app.pause(harvest)
     [worker] = app._workers
-    app._store.close_lease(worker._lease.worker)
+    app._store.write(leases.close_lease, worker._lease.worker)
     release()
     eventually(lambda: app.get(parent).status != "running")
     assert [each.kind for each in app.events(parent)] == ["queued", "started", "crashed"]

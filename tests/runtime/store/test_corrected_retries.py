@@ -125,7 +125,7 @@ def test_a_retired_schedules_run_offers_no_retry(app):
     assert (schedule.last_handle, schedule.last_status) == (handle, "cancelled")
     assert schedule.next_fire.astimezone(schedule.timezone).hour == 3
     assert app.get(handle).can_retry
-    app._registry.schedules.clear()
+    app._schedules.by_name.clear()
     app.schedule("nightly", harvest, {"source": "a"}, every=HOUR, retired="closed")
     assert not app.get(handle).can_retry
     with pytest.raises(GateRefused):

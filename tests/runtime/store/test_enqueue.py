@@ -318,7 +318,7 @@ def test_a_read_sees_nothing_that_is_newer_than_its_clock(open_app):
         reap(app)
         return transaction.execute(sa.text("SELECT count(*) FROM harvest_v1")).scalar()
 
-    assert app._store._database.read(count_after_another_enqueue) == 1
+    assert app._store.database.read(count_after_another_enqueue) == 1
 
 
 def test_an_enqueue_is_stored_once_if_its_connection_breaks_before_the_commit(url_of):

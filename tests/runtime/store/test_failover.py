@@ -8,6 +8,7 @@ from itertools import islice
 
 import pytest
 from jobshape import App, archiving
+from jobshape._queue.store.events import callbacks
 from jobshape.archiving import Saved
 from support.databases import cluster
 from support.failover import Backup, with_standby
@@ -82,9 +83,8 @@ def test_a_live_workers_callback_gets_the_new_events(database, app, added, monke
         database.fall_behind()
         lost = enqueue(app, LOST)
         eventually(lambda: is_caught_up(app))
-        [worker] = app._workers
-        take = worker._store.take_callbacks
-        monkeypatch.setattr(worker._store, "take_callbacks", take_later)
+        take = callbacks.take_free
+        monkeypatch.setattr(callbacks, "take_free", take_later)
         assert gate.reached.wait(30)
         database.fail_over()
         new = enqueue(app, added)

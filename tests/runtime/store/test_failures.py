@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from jobshape import ALL_SCOPES
 from jobshape._queue.rules.lifecycle import Outcome
+from jobshape._queue.store.claiming import leases
 from jobshape._queue.store.queue import control
 from jobshape.testing import advance_clock
 from support.runs import HOUR, LEASE, Hand, ask, kinds, reap, scan
@@ -79,7 +80,7 @@ def test_a_dismissed_run_keeps_its_ending_and_only_its_handle_retries_it(app):
 
 def test_a_run_dismissed_after_a_bulk_retry_found_it_is_not_retried(app, monkeypatch):
     handle, find = fail(app, Hand(app), "a"), control.find
-    write = app._store._database.write
+    write = app._store.database.write
 
     def dismiss_first(*given):
         monkeypatch.undo()
@@ -87,7 +88,7 @@ def test_a_run_dismissed_after_a_bulk_retry_found_it_is_not_retried(app, monkeyp
         return write(*given)
 
     def found(*given):
-        monkeypatch.setattr(app._store._database, "write", dismiss_first)
+        monkeypatch.setattr(app._store.database, "write", dismiss_first)
         return find(*given)
 
     monkeypatch.setattr(control, "find", found)
@@ -142,7 +143,9 @@ def test_a_pending_run_says_why_it_waits(app):
     first = reap(app, "a")
     assert waiting(first) == "no worker"
     limits = {"harvest": 1, "scan_page": None}
-    app._store.open_lease("host:7:x", LEASE, (), app._catalog.all_digests(), limits, 4)
+    app._store.write(
+        leases.open_lease, "host:7:x", LEASE, (), app._catalog.all_digests(), limits, 4
+    )
     assert waiting(first) is None
     assert waiting(reap(app, "b", debounce=HOUR)) == "delayed"
     assert waiting(reap(app, "c", after=first)) == "predecessors"

@@ -32,7 +32,7 @@ def before_locking(app, monkeypatch):
     """Runs a function between a filter's search and its first write."""
 
     def arrange(function):
-        database = app._store._database
+        database = app._store.database
 
         def write(work):
             monkeypatch.undo()

@@ -6,6 +6,7 @@ import pytest
 import sqlalchemy as sa
 from jobshape import App
 from jobshape._queue.rules.requests import child_request
+from jobshape._queue.store.query.predecessors import read as read_predecessors
 from jobshape.testing import advance_clock
 from support.projects import closed
 from support.runs import HOUR, Hand, ask, kinds, reap, request
@@ -22,7 +23,7 @@ def reason(app, handle):
 
 
 def predecessors(app, handle):
-    return app._store.predecessors([handle])[0].runs
+    return app._store.read_inputs(read_predecessors, [handle])[0].runs
 
 
 def retry(app, *handles):

@@ -150,7 +150,7 @@ def test_a_resumed_job_starts_at_once(app, backup):
 def test_a_run_is_found_after_the_clock_is_set_back(app, backup):
     hand = Hand(app)
     work_off_many(app, hand)
-    app._store.advance_clock(-MINUTE)
+    app._store.database.advance_clock(-MINUTE)
     handle = reap(app)
     assert list(hand.claim()) == [handle]
 

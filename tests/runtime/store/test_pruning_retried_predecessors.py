@@ -1,6 +1,7 @@
 """A follow-up's retry waits for its predecessor's latest retry, so pruning must allow for that."""
 
 import pytest
+from jobshape._queue.store.query.predecessors import read as read_predecessors
 from jobshape.testing import advance_clock
 from support.runs import HOUR, Hand, reap
 
@@ -42,7 +43,9 @@ def test_a_retry_is_kept_for_a_follow_up_that_is_cancelled_only_after_the_prune(
     app.cancel(follow_up)
     hand.attempt("delivered")
     [again] = app.retry(follow_up)
-    assert [each.handle for each in app._store.predecessors([again.handle])[0].runs] == [
+    assert [
+        each.handle for each in app._store.read_inputs(read_predecessors, [again.handle])[0].runs
+    ] == [
         last,
         other,
     ]

@@ -31,7 +31,7 @@ KEY_LIMIT, MAX_RUNNING = scan_page.concurrency.limit, 3
 
 
 def empty(app, job):
-    with app._ready(job).engine.begin() as connection:
+    with app._ready(job).database.engine.begin() as connection:
         for table in (*metadata.tables.values(), job.storage.table):
             if table.name not in ("jobshape_store", "jobshape_input_tables"):
                 connection.execute(sa.delete(table))

@@ -5,6 +5,7 @@ import threading
 import pytest
 from jobshape import App, testing
 from jobshape._queue.registry import ANNOUNCEMENTS
+from jobshape._queue.store.events.callbacks import take_free
 from support.processes import processes
 from support.runs import HOUR, Hand, ask, eventually, reap, working
 
@@ -77,7 +78,7 @@ def test_several_workers_feed_a_callback_once(open_app):
 def test_no_event_is_lost_to_the_crash_of_the_worker_that_fed_it(app):
     seen = recorder(app, "queued")
     handle, dead = reap(app), Hand(app, "dead")
-    dead.store.take_callbacks("dead", ["recorder"])
+    take_free(dead.store.database, "dead", ["recorder"])
     testing.advance_clock(app, 48 * HOUR)
     app.work(until_idle=True)
     assert [event.handle for event in seen] == [handle]

@@ -75,7 +75,7 @@ def upset(group, app, restart, broker):
 
     def has_reclaimed():
         crashed = sa.select(events.c.handle).where(events.c.kind == "crashed").limit(1)
-        return app._ready()._database.read(lambda transaction: transaction.execute(crashed).first())
+        return app._ready().database.read(lambda transaction: transaction.execute(crashed).first())
 
     workers, producers = [worker() for _ in range(3)], [producer() for _ in range(3)]
     eventually(lambda: len(group.lines("worker-*.log")) >= 3 and group.lines("worker-*.out"), 60)

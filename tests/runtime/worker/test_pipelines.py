@@ -34,13 +34,13 @@ def merge(job, ctx):
 @pytest.mark.parametrize("kind", ["plain", "async", "wrapped"])
 def test_a_retried_handler_fans_out_and_in_once_without_blocking_the_loop(app, kind, monkeypatch):
     def off_the_loop(method):
-        def checked(*arguments):
+        def checked(*arguments, **keywords):
             assert asyncio._get_running_loop() is None
-            return method(*arguments)
+            return method(*arguments, **keywords)
 
         return checked
 
-    for name in ("predecessors", "check_children"):
+    for name in ("read_inputs", "check_children"):
         monkeypatch.setattr(Store, name, off_the_loop(getattr(Store, name)))
 
     def flaky(job, ctx):

@@ -100,11 +100,12 @@ app.handler(slow, max_attempts=1, max_crashes=1, timeout=timedelta(seconds=0.05)
 )
 data = {"answer": SECRET + "-answer", "config": {"password": SECRET + "-config"}}
 cases = {app.enqueue(slow, data | {"to": ["a"]})[0].handle: "slow lost"}
+from jobshape._queue.store.claiming import leases
 store, day = app._ready(slow), timedelta(days=1)
-store.open_lease("lost", day)
+store.write(leases.open_lease, "lost", day)
 able = Capabilities({"slow": app._registry.handlers["slow"].policy}, app._catalog.digests(slow))
 store.exchange(able, Renewal("lost", day, store.now(), False), {}, Demand(1))
-store.close_lease("lost")
+store.write(leases.close_lease, "lost")
 with app.engine.begin() as connection:
     connection.exec_driver_sql(
         "CREATE TRIGGER refuse BEFORE INSERT ON slow_v1 WHEN NEW.answer IS NULL "

@@ -2,11 +2,13 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 from jobshape import Degraded
-from jobshape._queue.store import Predecessors, Store
+from jobshape._queue.store import Predecessors
+from jobshape._queue.store.query import predecessors
 from jobshape._queue.worker.related import PredecessorReader
 from support.projects import closed
 from support.runs import eventually, reap
@@ -14,23 +16,26 @@ from support.runs import eventually, reap
 from generated.jobs import harvest
 
 
-def ask_during_a_read(app, monkeypatch, handles, read):
+def read_from(store, handles):
+    return store.read_inputs(predecessors.read, handles)
+
+
+def ask_during_a_read(app, handles, read=read_from):
     """Ask for each handle's predecessors while an earlier read is under way.
 
     Returns the futures, and the handles that each later call of `read` was given.
     """
-    reader, calls = PredecessorReader(app._store), []
-    is_reading, may_end = threading.Event(), threading.Event()
+    is_reading, may_end, calls = threading.Event(), threading.Event(), []
 
-    def held_up(store, asked):
+    def held_up(work, asked):
         if is_reading.is_set():
             calls.append(sorted(asked))
-            return read(store, asked)
+            return read(app._store, asked)
         is_reading.set()
         assert may_end.wait(60)
         return [Predecessors([], [])]
 
-    monkeypatch.setattr(Store, "predecessors", held_up)
+    reader = PredecessorReader(SimpleNamespace(read_inputs=held_up))
     with ThreadPoolExecutor(len(handles) + 1) as threads:
         threads.submit(reader.read, "earlier")
         assert is_reading.wait(60)
@@ -40,7 +45,7 @@ def ask_during_a_read(app, monkeypatch, handles, read):
     return futures, calls
 
 
-def test_each_follow_up_gets_its_own_predecessors_from_a_shared_read(app, monkeypatch):
+def test_each_follow_up_gets_its_own_predecessors_from_a_shared_read(app):
     app.handler(harvest)(lambda job, ctx: ctx.set_result([job.source]))
     a, b = reap(app, "a"), reap(app, "b")
     app.work(until_idle=True)
@@ -48,7 +53,7 @@ def test_each_follow_up_gets_its_own_predecessors_from_a_shared_read(app, monkey
     handles = [reap(app, after=each) for each in wanted]
     handles.append(handles[-1])  # An attempt that timed out may still be asking.
 
-    futures, calls = ask_during_a_read(app, monkeypatch, handles, Store.predecessors)
+    futures, calls = ask_during_a_read(app, handles)
     found = [each.result().runs for each in futures]
     assert calls == [sorted(handles)]
     assert [[run.handle for run in runs] for runs in found] == [*wanted, [b]]
@@ -57,25 +62,25 @@ def test_each_follow_up_gets_its_own_predecessors_from_a_shared_read(app, monkey
         assert run.assignments[0].result == []
 
 
-def test_an_outage_fails_all_who_shared_the_read_without_another_try(memory, monkeypatch):
+def test_an_outage_fails_all_who_shared_the_read_without_another_try(memory):
     def fail(store, handles):
         raise sa.exc.TimeoutError
 
-    futures, calls = ask_during_a_read(memory, monkeypatch, ["a", "b", "c"], fail)
+    futures, calls = ask_during_a_read(memory, ["a", "b", "c"], fail)
     assert calls == [["a", "b", "c"]]
     for each in futures:
         with pytest.raises(sa.exc.TimeoutError):
             each.result()
 
 
-def test_a_spoiled_predecessor_fails_only_its_own_follow_up(memory, monkeypatch):
+def test_a_spoiled_predecessor_fails_only_its_own_follow_up(memory):
     sound, spoiled = reap(memory), reap(memory)
     handles = [reap(memory, after=each) for each in (sound, spoiled)]
     spoil = sa.text("UPDATE jobshape_targets SET result = '{' WHERE handle = :handle")
     with memory.engine.begin() as connection:
         connection.execute(spoil, {"handle": spoiled})
 
-    [first, second], _ = ask_during_a_read(memory, monkeypatch, handles, Store.predecessors)
+    [first, second], _ = ask_during_a_read(memory, handles)
     assert [run.handle for run in first.result().runs] == [sound]
     assert isinstance(second.exception(), ValueError)
 

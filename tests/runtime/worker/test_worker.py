@@ -220,17 +220,17 @@ def test_stopping_drains_and_then_hands_back_without_using_an_attempt(app):
 def test_polling_alone_suffices_and_so_does_notify(url_of, monkeypatch):
     url = url_of("postgresql")
     for changes in (
-        {"_store.db.listener.listen": lambda *_: None},
-        {"_worker.worker.POLL_SECONDS": 3600, "_worker.lease._MOST_SECONDS_BETWEEN_RENEWALS": 3600},
+        {"store.db.listener.listen": lambda *_: None},
+        {"worker.worker.POLL_SECONDS": 3600, "worker.lease._MOST_SECONDS_BETWEEN_RENEWALS": 3600},
     ):
         with monkeypatch.context() as patch:
             for name, value in changes.items():
-                patch.setattr(f"jobshape.{name}", value)
+                patch.setattr(f"jobshape._queue.{name}", value)
             name = uuid.uuid4().hex
             app, producer = App(f"{url}&application_name={name}", lease=HOUR), App(url)
             app.handler(harvest)(lambda job, ctx: None)
             with working(app):
-                if "_worker.worker.POLL_SECONDS" in changes:
+                if "worker.worker.POLL_SECONDS" in changes:
                     eventually(functools.partial(is_listening, producer.engine, name))
                 assert [producer.wait(reap(producer), 30).status for _ in range(3)] == [
                     "delivered"
@@ -343,8 +343,7 @@ def test_a_worker_leaves_no_listener_on_a_poolers_connections(url_of):
     app.handler(harvest)(lambda job, ctx: None)
     with working(app):
         assert app.wait(reap(app), 30).status == "delivered"
-        [worker] = app._workers
-        worker._source._listener.join(5)
+        eventually(lambda: all("Listener" not in t.name for t in threading.enumerate()))
         for _ in range(20):  # The pooler hands its connections round.
             with app.engine.connect() as connection:
                 assert connection.exec_driver_sql("SELECT pg_listening_channels()").all() == []

@@ -16,12 +16,14 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from jobshape._features.archive import sql
 from jobshape._features.archive.backend import Backend, SavedAssignment, Update
 from jobshape._features.archive.encoding import encode, fields_of
 from jobshape._features.archive.reader import Reader
 from jobshape._log import log
-from jobshape._queue.catalog import Catalog
-from jobshape._queue.store import EVERY_EVENT, ChangedRun, Store, is_outage
+from jobshape._queue.store import EVERY_EVENT, Store, is_outage
+from jobshape._queue.store.events import callbacks, feed
+from jobshape._queue.worker.services import Service, WorkerView
 
 _POLL_SECONDS, _RETRY_SECONDS, _SECONDS_BETWEEN_WARNINGS = 0.2, 1.0, 30
 _PROGRESS_SECONDS = 1.0
@@ -32,11 +34,13 @@ _NOT_IN_RUN_PART = ("input", "assignments", "archived", "interrupted", "waiting"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-class Archiver:
+class Archiver(Service):
     """Connects one queue to one archive."""
 
-    def __init__(self, store: Store, catalog: Catalog, backend: Backend):
-        self.store, self.backend, self.reader = store, backend, Reader(backend, catalog)
+    is_endless, seconds_to_finish = True, math.inf
+
+    def __init__(self, store: Store, backend: Backend):
+        self.store, self.backend, self.reader = store, backend, Reader(backend, store.catalog)
         self.wants = {backend.name: frozenset([EVERY_EVENT])}
         self._stamp, self._limit = 0, _MIN_BATCH
         self._progress: Mapping[str, Any] = {}  # The last progress archived, by handle.
@@ -54,7 +58,7 @@ class Archiver:
             return
         if len(self._started) > 1:
             self._lock, self._closed = threading.Lock(), threading.Event()
-        if self.store.is_in_memory:
+        if self.store.database.is_in_memory:
             self._owner = secrets.token_hex(16)
             if os.getpid() != self._attached_in:  # Connect now, since that fails once Python exits.
                 self._report_alive(_ALIVE_SECONDS)
@@ -74,7 +78,12 @@ class Archiver:
             for thread in self._threads:
                 thread.join()
 
-    def follow(self, store: Store, worker: Callable[[], str] | None, stop: threading.Event) -> None:
+    def run(self, worker: WorkerView) -> None:
+        self._follow(worker.store, lambda: worker.lease.worker, worker.closed)
+
+    def _follow(
+        self, store: Store, worker: Callable[[], str] | None, stop: threading.Event
+    ) -> None:
         """Archive until `stop` is set, and then catch up, unless the archive is unreachable.
 
         `worker` returns the id of the calling worker's lease, which is empty while it has none.
@@ -84,7 +93,8 @@ class Archiver:
             is_stopping = stop.is_set()
             try:
                 if is_stopping and last == math.inf:
-                    last, self._progress_at = store.end_of_feed(), 0
+                    feed.assign_positions(store.database)
+                    last, self._progress_at = store.read(feed.end), 0
                 reached = self._step(store, worker() if worker else None)
             except Exception as error:  # noqa: BLE001 - The archive must not stop the jobs.
                 self._warn(error, is_last=is_stopping)
@@ -99,13 +109,15 @@ class Archiver:
     def _step(self, store: Store, worker: str | None) -> int | None:
         """Archive one batch. Return the position reached, or None if there is no more to do."""
         name = self.backend.name
-        if worker is not None and not (worker and store.holds_callback(worker, name)):
-            return None
-        store.extend_feed()
+        if worker is not None:
+            held = callbacks.take_free(store.database, worker, [name])[1] if worker else []
+            if not any(each[0] == name for each in held):
+                return None
+        feed.assign_positions(store.database)
         with self._lock:
             is_progress_due = time.monotonic() >= self._progress_at
             known = self._progress if is_progress_due else None
-            batch = store.unarchived(name, worker, self._limit, known)
+            batch = store.read_inputs(sql.unarchived, name, worker, self._limit, known)
             # Stamps must rise even within one tick of the database's clock.
             self._stamp = max(self._stamp + 1, (batch.now - _EPOCH) // timedelta(microseconds=1))
             if updates := list(map(self._update, batch.runs)):
@@ -117,15 +129,15 @@ class Archiver:
                     self._warn_at = 0
                     log.info("Archiving: working again")
             if batch.reached is not None:
-                store.mark_archived(name, batch.reached)
+                store.write(sql.mark_archived, name, batch.reached)
             if is_progress_due:
                 self._progress = batch.progress
                 self._progress_at = time.monotonic() + _PROGRESS_SECONDS
         if worker and batch.unreadable:
-            store.hand_over_callback(worker, name, batch.unreadable)
+            store.write(callbacks.hand_over, worker, name, batch.unreadable)
         return batch.reached.number if batch.reached and batch.is_full else None
 
-    def _update(self, changed: ChangedRun) -> Update:
+    def _update(self, changed: sql.ChangedRun) -> Update:
         run, assignments = changed.run, {}
         for position, (each, attempts) in changed.assignments.items():
             state = fields_of(each, "result") | {"attempts": attempts, "position": position}
@@ -165,7 +177,7 @@ class Archiver:
             log.warning("Archiving %s: %s", state, cause, exc_info=trace)
 
     def _follow_alone(self) -> None:
-        self.follow(self.store, None, self._closed)
+        self._follow(self.store, None, self._closed)
 
     def _keep_alive(self) -> None:
         """Tell readers that this process lives, until its last records have been written."""

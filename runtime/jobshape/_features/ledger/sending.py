@@ -9,112 +9,114 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Generator
 from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+from typing import Any, TypeVar
 
+from jobshape._context import NOT_AWAITED, AttemptState
+from jobshape._features.ledger.entries import Publication
+from jobshape._features.ledger.ledger import WAIT_SECONDS, Ledger
+from jobshape._queue.rules.lifecycle import RunState
+from jobshape._queue.store import Store
+from jobshape._queue.worker.calls import Call
+from jobshape._records import Target
 from jobshape._threads import in_thread
 
 T = TypeVar("T")
 
-WAIT_SECONDS = 0.05  # Between tries at a key that another attempt is sending.
-NOT_AWAITED = "ctx.publish was not awaited; in an async handler, write `await ctx.publish(...)`"
 _MAX_THREADS = 16  # The most plain sends that one attempt can have in progress.
 
-if TYPE_CHECKING:
 
-    class AwaitableBool(bool, Coroutine[Any, Any, bool]):  # type: ignore[misc]
-        """A bool in a plain handler, and an awaitable of a bool in an async handler."""
+class Unrecorded:
+    """Publishes in a test without a database, where every record counts as changed."""
 
-else:
-    AwaitableBool = bool
+    def __init__(self, *, dry_run: bool):
+        self._is_live = not dry_run
+
+    def publish(self, key: Any, record: Any, send: Callable[[Any, Any], Any], volatile: Any) -> Any:
+        async def publish_later() -> bool:
+            return self._is_live and _is_finished(await send(key, record))
+
+        if inspect.iscoroutinefunction(send):
+            return _Pending(publish_later, on_start=lambda: None)
+        return _ready(self._is_live and _is_finished(send(key, record)))
+
+    def source_unchanged(self, token: object) -> Any:
+        return _ready(False)
 
 
-class Ledger(Protocol):
-    """The worker's side of publishing. Only `prepare` and `start_source_check` never block."""
-
-    def prepare(self, key: object, record: object, volatile: Collection[str]) -> Any: ...
-    def try_to_begin(self, intent: Any) -> Literal["send", "skip", "wait"]: ...
-    def end(self, intent: Any, *, is_sent: bool) -> None: ...
-    def source_unchanged(self, token: object) -> bool: ...
-    def start_source_check(self, token: object) -> Callable[[bool], bool]: ...
-
-
-class Publishing:
+class Sender:
     """One attempt's calls of `ctx.publish` and `ctx.source_unchanged`."""
 
-    def __init__(self) -> None:
-        self.open_ledger: Callable[[], Ledger] | None = None  # None in a test without a database.
-        self.is_on_worker_loop: Callable[[], bool] = bool
-        self.unawaited: set[object] = set()
+    def __init__(
+        self,
+        store: Store,
+        run: RunState,
+        target: Target,
+        input_key: str,
+        state: AttemptState,
+        call: Call,
+    ):
+        self._ledger = Ledger(store, run, target, state, input_key)
+        self.counts, self.on_delivery = self._ledger.counts, self._ledger.on_delivery
+        self._state, self._call = state, call
         self._async_sends: list[tuple[int, str]] = []  # The thread and the key of each.
-        self.running_sends: set[Future[bool]] = set()  # Plain sends that are still in a thread.
+        self._running_sends: set[Future[bool]] = set()  # Plain sends that are still in a thread.
         self._threads: asyncio.Semaphore | None = None
+        call.threads = self._running_sends
+
+    def unfinished_read(self) -> Future[bool] | None:
+        check = self._ledger.source_check
+        return None if check is None or check.done() else check
 
     def publish(
-        self,
-        key: Any,
-        record: Any,
-        send: Callable[[Any, Any], Any],
-        volatile: Collection[str],
-        *,
-        dry_run: bool,
+        self, key: Any, record: Any, send: Callable[[Any, Any], Any], volatile: Collection[str]
     ) -> Any:
         call, is_async = partial(send, key, record), inspect.iscoroutinefunction(send)
 
-        def prepare() -> tuple[Ledger, Any]:
-            assert self.open_ledger is not None
-            ledger = self.open_ledger()
-            return ledger, ledger.prepare(key, record, volatile)
-
         async def publish_later() -> bool:
-            if self.open_ledger is None:
-                return not dry_run and _is_finished(await call())
-            ledger, intent = prepare()
-            if intent is None:
+            self._state.publisher()  # This raises if the handler has returned in the meantime.
+            if (intent := self._ledger.prepare(key, record, volatile)) is None:
                 return False
-            return await (self._send_async if is_async else self._send_in_thread)(
-                ledger, intent, call
-            )
+            return await (self._send_async if is_async else self._send_in_thread)(intent, call)
 
-        if is_async or self.is_on_worker_loop():
-            self.unawaited.add(publish_later)
-            return _Pending(publish_later, on_start=partial(self.unawaited.discard, publish_later))
-        if self.open_ledger is None:
-            return _ready(not dry_run and _is_finished(call()))
-        ledger, intent = prepare()
-        return _ready(intent is not None and self._send_blocking(ledger, intent, call))
+        if is_async or self._is_on_worker_loop():
+            unawaited = self._state.unawaited
+            unawaited.add(publish_later)
+            return _Pending(publish_later, on_start=partial(unawaited.discard, publish_later))
+        intent = self._ledger.prepare(key, record, volatile)
+        return _ready(intent is not None and self._send_blocking(intent, call))
 
     def source_unchanged(self, token: object) -> Any:
-        if self.open_ledger is None or not self.is_on_worker_loop():
-            return _ready(bool(self.open_ledger and self.open_ledger().source_unchanged(token)))
-        return _SourceCheck(self.open_ledger().start_source_check(token))
+        if self._is_on_worker_loop():
+            return _SourceCheck(self._ledger.start_source_check(token))
+        return _ready(self._ledger.source_unchanged(token))
 
-    async def _send_async(self, ledger: Ledger, intent: Any, send: Callable[[], Any]) -> bool:
+    def _is_on_worker_loop(self) -> bool:
+        task = self._call.task
+        return task is not None and task.get_loop() is asyncio._get_running_loop()
+
+    async def _send_async(self, intent: Publication, send: Callable[[], Any]) -> bool:
         self._async_sends.append(here := (threading.get_ident(), intent.key))
         try:
             pause = partial(asyncio.sleep, WAIT_SECONDS)
-            return await _send_once(ledger, intent, send, _call_in_executor, pause)
+            return await _send_once(self._ledger, intent, send, _call_in_executor, pause)
         finally:
             self._async_sends.remove(here)
 
-    async def _send_in_thread(self, ledger: Ledger, intent: Any, send: Callable[[], Any]) -> bool:
+    async def _send_in_thread(self, intent: Publication, send: Callable[[], Any]) -> bool:
         """Run a plain send in a thread, which finishes and records it even after a cancellation."""
         self._threads = self._threads or asyncio.Semaphore(_MAX_THREADS)
         stop = threading.Event()
         async with self._threads:
             try:
-                work = partial(self._send_blocking, ledger, intent, send, stop)
-                self.running_sends.add(sending := in_thread(work))
-                sending.add_done_callback(self.running_sends.discard)
+                work = partial(self._send_blocking, intent, send, stop)
+                self._running_sends.add(sending := in_thread(work))
+                sending.add_done_callback(self._running_sends.discard)
                 return await asyncio.wrap_future(sending)
             finally:
                 stop.set()
 
     def _send_blocking(
-        self,
-        ledger: Ledger,
-        intent: Any,
-        send: Callable[[], Any],
-        stop: threading.Event | None = None,
+        self, intent: Publication, send: Callable[[], Any], stop: threading.Event | None = None
     ) -> bool:
         async def pause() -> None:
             if (threading.get_ident(), intent.key) in self._async_sends:
@@ -123,8 +125,9 @@ class Publishing:
             if stop and stop.is_set():
                 raise asyncio.CancelledError
 
+        sending = _send_once(self._ledger, intent, partial(_call_here, send), _call_here, pause)
         try:  # Nothing that it awaits ever suspends, so one step runs it to its end.
-            _send_once(ledger, intent, partial(_call_here, send), _call_here, pause).send(None)
+            sending.send(None)
         except StopIteration as finished:
             return bool(finished.value)
         raise AssertionError("a blocking send was suspended")
@@ -132,7 +135,7 @@ class Publishing:
 
 async def _send_once(
     ledger: Ledger,
-    intent: Any,
+    intent: Publication,
     send: Callable[[], Awaitable[object]],
     call: Callable[[Callable[[], object]], Awaitable[object]],
     pause: Callable[[], Awaitable[object]],

@@ -112,7 +112,7 @@ class Definition:
         """Return the origin of a manual run. Raise if `backfill` is missing or misplaced."""
         retired = self.retired or (stored.retired if stored else None)
         if retired and not backfill:
-            raise retired_error(self.name, retired)
+            raise GateRefused(retirement(self.name, retired))
         if backfill and not retired:
             raise GateRefused(
                 f"the schedule {self.name} is live, so there is nothing to backfill; "
@@ -122,9 +122,9 @@ class Definition:
         return Origin(trigger, self.name, retired, bool(dry_run), bool(force_full))
 
 
-def retired_error(name: str, reason: str) -> GateRefused:
-    """Return the error for running a retired schedule without a backfill."""
-    return GateRefused(
+def retirement(name: str, reason: str) -> str:
+    """Return the message for running a retired schedule without a backfill."""
+    return (
         f"the schedule {name} is retired: {reason}; "
         "to run it all the same, give `schedule run` --backfill (backfill=True)"
     )

@@ -1,4 +1,4 @@
-"""The store for SQLite and PostgreSQL. Code outside this package uses only the names below.
+"""The core's SQL, for SQLite and PostgreSQL. The names below are those that callers use most.
 
 A run, its targets and its events change only while its row is locked, and in one transaction.
 """
@@ -6,15 +6,12 @@ A run, its targets and its events change only while its row is locked, and in on
 from jobshape._queue.store.claiming.claims import Demand as Demand
 from jobshape._queue.store.claiming.claims import Exchange as Exchange
 from jobshape._queue.store.claiming.claims import Report as Report
-from jobshape._queue.store.claiming.messages import MESSAGE_BATCH as MESSAGE_BATCH
 from jobshape._queue.store.claiming.starts import Claim as Claim
 from jobshape._queue.store.connections.failures import first_line as first_line
 from jobshape._queue.store.connections.failures import is_outage as is_outage
 from jobshape._queue.store.connections.given import adapted as adapted
 from jobshape._queue.store.connections.given import is_async_connection as is_async_connection
 from jobshape._queue.store.connections.given import is_django_connection as is_django_connection
-from jobshape._queue.store.db.tables import TABLE_NAMES as TABLE_NAMES
-from jobshape._queue.store.events.archiving import ChangedRun as ChangedRun
 from jobshape._queue.store.events.callbacks import EVERY_EVENT as EVERY_EVENT
 from jobshape._queue.store.events.callbacks import CallbackProgress as CallbackProgress
 from jobshape._queue.store.events.delivery import EventWithInput as EventWithInput

@@ -19,7 +19,6 @@ from pydantic import ValidationError
 
 from jobshape import _results, _tracing
 from jobshape._context import Context, Degraded, Fail
-from jobshape._features.ledger.publisher import Publisher
 from jobshape._job import Job
 from jobshape._log import LogFields, current_attempt, log
 from jobshape._queue.registry import Handler
@@ -27,9 +26,10 @@ from jobshape._queue.rules import lifecycle
 from jobshape._queue.rules.lifecycle import Outcome
 from jobshape._queue.rules.requests import input_key
 from jobshape._queue.store import Claim, Report, is_outage
+from jobshape._queue.store.migrate.job_tables import recorded_defaults
 from jobshape._queue.worker import sentry
 from jobshape._queue.worker.calls import Call, Caller
-from jobshape._queue.worker.config import WorkerConfig
+from jobshape._queue.worker.config import AttemptPublisher, WorkerConfig
 from jobshape._queue.worker.hooks import call_inside, uses_django
 from jobshape._queue.worker.outcomes import outcome_of
 from jobshape._queue.worker.related import PredecessorReader, RelatedRuns
@@ -66,7 +66,7 @@ def _redacted(progress: Progress | None, scrub: Scrubber) -> Progress | None:
     return replace(progress, message=_clean(progress.message, scrub, _MAX_MESSAGE))
 
 
-def _too_late() -> Publisher:
+def _too_late() -> NoReturn:
     raise RuntimeError("the handler has returned, so its attempt can no longer use the ledger")
 
 
@@ -83,7 +83,7 @@ class RunningAttempt:
 
     # Most attempts never set most of these, and class-level defaults make starting one cheaper.
     outcome: Outcome | None = None  # The first outcome counts, so a late result changes nothing.
-    _publisher: Publisher | None = None
+    _publisher: AttemptPublisher | None = None
     _related: RelatedRuns | None = None
     _is_abandoned = _has_returned = _is_redacting = False
     _results: Mapping[str, Any] = MappingProxyType({})  # The result's columns, once redacted.
@@ -115,8 +115,7 @@ class RunningAttempt:
             dry_run=run.dry_run,
         )
         self._state = Context._state_of(self._context)
-        self._state.publishing.open_ledger = self._open_publisher
-        self._state.publishing.is_on_worker_loop = self._is_on_worker_loop
+        self._state.publisher = self._open_publisher
         self._state.result_schema = handler.job.result
         self._config, self._store, self._target = config, config.store, claim.target
         self._log_fields = LogFields(run.job, run.handle, claim.target, run.failures + 1)
@@ -132,7 +131,6 @@ class RunningAttempt:
             self._state.predecessors = self._open_related().predecessors
         self._returned = returned
         self.call = Call(self._invoke, self._done, is_async=handler.is_async)
-        self.call.threads = self._state.publishing.running_sends
 
     def begin(self, now: float) -> Call:
         """Start the attempt's clock, and return the call to make."""
@@ -156,7 +154,7 @@ class RunningAttempt:
             if self.run.digest == job.digest:
                 raise
             # An earlier revision wrote it, and a later one's DEFAULT filled what that left out.
-            defaults = self._store.recorded_defaults(job)
+            defaults = self._store.read(recorded_defaults, job)
             self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
             model = job.storage.from_row(self._row)
         self._scrub.add(model)
@@ -191,10 +189,6 @@ class RunningAttempt:
         self._state.set_result(returned)
         return None
 
-    def _is_on_worker_loop(self) -> bool:
-        task = self.call.task
-        return task is not None and task.get_loop() is asyncio._get_running_loop()
-
     def _open_related(self) -> RelatedRuns:
         with self._opening:
             if self._related is None:
@@ -204,20 +198,21 @@ class RunningAttempt:
     def _enqueue(self, job: Job[Any, Any], input: Any, options: Any) -> list[Enqueued[Any]]:
         return (self._related or self._open_related()).enqueue(job, input, options)
 
-    def _open_publisher(self) -> Publisher:
+    def _open_publisher(self) -> AttemptPublisher:
         with self._opening:
             if self._publisher is None:
                 job, run, row = self._handler.job, self.run, self._row or {}
                 # Read the row again, since the handler may have changed its own copy.
                 key = input_key(job, run.scope, job.storage.from_row(row))
-                self._publisher = Publisher(self._store, run, self._target, self._state, key)
+                self._publisher = self._config.open_publisher(
+                    self._store, run, self._target, key, self._state, self.call
+                )
             return self._publisher
 
     def _done(self, result: Any, error: BaseException | None) -> None:
         """Take what the handler left, in its own thread or task, and then finish the attempt."""
         state = self._state
-        state.publishing.open_ledger, state.publishing.is_on_worker_loop = _too_late, bool
-        state.enqueue = _too_late_to_enqueue
+        state.publisher, state.enqueue = _too_late, _too_late_to_enqueue
         try:
             outcome, error_type = self._outcome_of(result, error)
         except BaseException as raised:  # noqa: BLE001 - Reading a returned value runs user code.
@@ -235,7 +230,7 @@ class RunningAttempt:
             has_secrets
             or (has_text and self._scrub.has_secrets)
             or (self._related and self._related.unchecked)
-            or (self._publisher and self._publisher.is_checking_source)
+            or (self._publisher and self._publisher.unfinished_read())
         )
         if is_slow and (loop := asyncio._get_running_loop()):
             with suppress(RuntimeError):  # If no thread can be started, finish on the loop.
@@ -278,8 +273,8 @@ class RunningAttempt:
             outcome = self._with_children_checked(outcome)
         scrub, (kind, reason, trace, _) = self._scrub, outcome
         shown: Any = REDACTED
-        if self._publisher:
-            self._publisher.wait_for_source_check()
+        if self._publisher and (read := self._publisher.unfinished_read()):
+            read.exception()  # This waits for it.
         try:
             hidden = result
             if result_has_secrets:
@@ -388,14 +383,14 @@ class RunningAttempt:
             columns["progress"] = dict(vars(progress))
         if self.outcome and not self._is_abandoned:
             columns |= self._results
-        counts, source = None, None
+        counts, on_delivery = None, None
         if self._publisher:
-            counts, source = dict(self._publisher.counts), self._publisher.source
+            counts, on_delivery = dict(self._publisher.counts), self._publisher.on_delivery()
             columns |= counts
         self._reported = progress, counts
         children = self._related.children if self._related and self.outcome else ()
         age = now - self.began
-        return Report(self.run, columns, self.outcome, source, age, children)
+        return Report(self.run, columns, self.outcome, on_delivery, age, children)
 
     def note_stored(self) -> None:
         """Mark the last report as saved."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -22,13 +23,15 @@ from jobshape._queue.registry import Function, Functions
 from jobshape._queue.rules import callbacks as rules
 from jobshape._queue.rules.callbacks import Delivery
 from jobshape._queue.rules.upgrading import UpgradeError
-from jobshape._queue.store import CallbackProgress, EventWithInput, Position, Store
+from jobshape._queue.store import CallbackProgress, EventWithInput, Exchange, Position
+from jobshape._queue.store.events import callbacks, feed
+from jobshape._queue.store.events.delivery import due_retries, new_events
 from jobshape._queue.worker.attempts import describe
 from jobshape._queue.worker.calls import Call, Caller
-from jobshape._queue.worker.config import WorkerConfig
+from jobshape._queue.worker.config import POLL_SECONDS, WorkerConfig
 from jobshape._queue.worker.hooks import call_inside
-from jobshape._queue.worker.lease import Lease
 from jobshape._queue.worker.outages import ErrorLog
+from jobshape._queue.worker.services import Service, WorkerView
 from jobshape._records import Event, Notice
 from jobshape._secrets.scrubber import Scrubber
 
@@ -73,39 +76,47 @@ class _Subscriber:
         return self.functions.get((event.kind, event.job)) or self.functions.get((event.kind, None))
 
 
-class CallbackRunner:
-    """Calls the callbacks that a worker holds. It has a thread of its own."""
+class CallbackRunner(Service):
+    """Calls the callbacks that a worker holds."""
+
+    is_endless = True
 
     def __init__(
         self,
-        store: Store,
+        worker: WorkerView,
         config: WorkerConfig,
-        lease: Lease,
         caller: Caller,
         on_error: Callable[[BaseException], None],
     ):
-        self._store, self._config, self._on_error = store, config, on_error
-        self._lease, self._caller = lease, caller
+        self._store, self._lease, self._closed = worker.store, worker.lease, worker.closed
+        self._config, self._caller, self._on_error = config, caller, on_error
+        self.wants = {name: frozenset(functions) for name, functions in config.callbacks.items()}
+        self.seconds_to_finish = max(1, config.grace.total_seconds())
         self._worker = ""
         self._subscribers: dict[str, _Subscriber] = {}
         self._clock = datetime.now(UTC), time.monotonic()  # The database's time, and when read.
-        self.wake_up, self.closed = threading.Event(), threading.Event()
+        self._wake_up = threading.Event()
 
-    def run(self, poll_seconds: float) -> None:
-        """Call callbacks until `closed` is set and the calls in progress have ended."""
+    def poll(self, worker: WorkerView, exchange: Exchange | None) -> float:
+        if exchange or self._config.until_idle or self._closed.is_set():
+            self._wake_up.set()
+        return 0 if self.wants else math.inf
+
+    def run(self, worker: WorkerView) -> None:
+        """Call callbacks until the worker has closed and the calls in progress have ended."""
         errors = ErrorLog("Callbacks")
-        while not self.closed.is_set() or (
+        while not self._closed.is_set() or (
             self._lease.worker and any(each.current for each in self._subscribers.values())
         ):
             is_busy = False
-            self.wake_up.clear()
+            self._wake_up.clear()
             try:
                 is_busy = self._step()
                 errors.recovered()
             except Exception as error:  # noqa: BLE001 - Callbacks must not stop the jobs.
                 errors.failed(error)
             if not is_busy:
-                self.wake_up.wait(poll_seconds)
+                self._wake_up.wait(POLL_SECONDS)
 
     def _now(self) -> datetime:
         then, read_at = self._clock
@@ -123,7 +134,7 @@ class CallbackRunner:
         for each in self._subscribers.values():
             self._wait_for_call(each, 0)
         self._save(list(self._subscribers.values()))
-        if self.closed.is_set():
+        if self._closed.is_set():
             return False
 
         with_retries = self._take_callbacks()
@@ -136,28 +147,30 @@ class CallbackRunner:
                 by_position.setdefault(each.position.number, []).append(each)
             is_busy |= each.name in with_retries
         if by_position:
-            self._store.extend_feed()
+            feed.assign_positions(self._store.database)
         for position, group in sorted(by_position.items()):
             is_busy |= self._deliver_new(group, position)
         return is_busy
 
     def _take_callbacks(self) -> set[str]:
         """Take the callbacks that no worker holds. Return the names that have a retry due."""
-        now, held = self._store.take_callbacks(self._worker, self._config.callbacks)
+        now, held = callbacks.take_free(self._store.database, self._worker, self._config.callbacks)
         self._clock = now, time.monotonic()
         earlier, self._subscribers = self._subscribers, {}
         for name, stored, _ in held:
             known = earlier.get(name)
             if known and (known.current or known.can_go_on_from(stored)):
                 self._subscribers[name] = known
-            elif functions := self._config.callbacks.get(name):  # An archive's position has none.
+            elif functions := self._config.callbacks.get(
+                name
+            ):  # Another service's position has none.
                 self._subscribers[name] = _Subscriber(name, functions, Position(stored), stored)
         return {name for name, _, has_retries in held if has_retries}
 
     def _deliver_new(self, group: list[_Subscriber], start: int) -> bool:
         """Call callbacks with the events after `start`, and return whether there were any."""
         wants = {each.name: each.functions for each in group}
-        found, reached, blocked = self._store.new_events(wants, start, _BATCH)
+        found, reached, blocked = self._store.read_inputs(new_events, wants, start, _BATCH)
         for each in group if found else ():
             each.blocked = blocked[each.name]
         seconds_left = {each.name: _SLOW_SECONDS for each in group}
@@ -181,7 +194,7 @@ class CallbackRunner:
         return bool(found)
 
     def _retry(self, subscriber: _Subscriber) -> None:
-        found = self._store.due_retries(subscriber.name, _BATCH)
+        found = self._store.read_inputs(due_retries, subscriber.name, _BATCH)
         deadline = time.monotonic() + _SLOW_SECONDS
         for item, delivery in found:
             if not (
@@ -195,7 +208,7 @@ class CallbackRunner:
         self, subscriber: _Subscriber, item: EventWithInput, delivery: Delivery, position: Position
     ) -> bool:
         """Start a call. Return False if this worker should not go on with the callback."""
-        if self.closed.is_set() or self._lease.worker != self._worker:
+        if self._closed.is_set() or self._lease.worker != self._worker:
             return False
         catalog, event = self._config.catalog, item.event
         version, model = catalog.reader(event.job, item.digest), None
@@ -220,7 +233,7 @@ class CallbackRunner:
 
         function = subscriber.function_for(event) or _not_registered
         ended: Future[BaseException | None] = Future()
-        ended.add_done_callback(lambda _: self.wake_up.set())
+        ended.add_done_callback(lambda _: self._wake_up.set())
         invoke = partial(function, Notice(**vars(event), input=model))
         call: Call = Call(
             lambda: call_inside((), None, self._caller, call, invoke),
@@ -237,7 +250,7 @@ class CallbackRunner:
     def _hand_over(self, subscriber: _Subscriber, digest: str) -> bool:
         """Pass a callback to a newer worker that can read an input which this one cannot."""
         self._save([subscriber])
-        if not self._store.hand_over_callback(self._worker, subscriber.name, digest):
+        if not self._store.write(callbacks.hand_over, self._worker, subscriber.name, digest):
             return False
         del self._subscribers[subscriber.name]
         return True
@@ -298,7 +311,9 @@ class CallbackRunner:
             )
             for each in unsaved
         ]
-        refused = self._store.save_callbacks(self._worker, progress) if progress else set()
+        refused = (
+            self._store.write(callbacks.advance, self._worker, progress) if progress else set()
+        )
         for each, saved in zip(unsaved, progress, strict=True):
             each.position, each.saved_position = saved.position, saved.position.number
             each.changed, each.is_outdated = {}, each.name in refused

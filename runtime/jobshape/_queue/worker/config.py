@@ -2,18 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Protocol
 
-from jobshape._features.archive.archiver import Archiver
-from jobshape._features.schedules.definition import Definition
+from jobshape._context import AttemptState, Publisher
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.registry import Function, Functions, Handler
+from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.store import Store
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.worker.calls import Call
+from jobshape._queue.worker.services import Service
+from jobshape._records import Target
 
 GRACE = timedelta(seconds=20)
 POLL_SECONDS = 0.2
+
+
+class AttemptPublisher(Publisher, Protocol):
+    """A Publisher as its attempt's worker sees it. It is opened when the handler first uses it."""
+
+    counts: dict[str, int]  # Columns of the assignment, which are stored as progress is.
+
+    def unfinished_read(self) -> Future[bool] | None:
+        """Return a read that must end before the attempt's outcome is reported, if any."""
+
+    def on_delivery(self) -> Callable[[Transaction], None] | None:
+        """Return a write to make in the transaction that records a delivery, if any."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,16 +43,15 @@ class WorkerConfig:
     prepare: Callable[[], object]  # Checks or creates the tables.
     handlers: Sequence[Handler]
     callbacks: Mapping[str, Functions]
-    schedules: Collection[Definition]  # A live view, which shows those that are added later.
+    services: Sequence[Service]  # The worker adds those for its callbacks and its own upgrades.
+    # The text is the key of the attempt's input.
+    open_publisher: Callable[[Store, RunState, Target, str, AttemptState, Call], AttemptPublisher]
     lease: timedelta
     around: Sequence[Function] = ()
     lifespans: Sequence[Function] = ()
-    archiver: Archiver | None = None
-    keep: timedelta | None = None
     concurrency: int = 10
     until_idle: bool = False
     grace: timedelta = GRACE
-    retry_stranded: bool = True
     ignore_delays: bool = False
     raise_errors: bool = False
 

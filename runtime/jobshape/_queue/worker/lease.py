@@ -15,6 +15,7 @@ from jobshape._queue.rules.leases import LeaseLost, Renewal
 from jobshape._queue.rules.lifecycle import Outcome
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store import Demand, Exchange, Report, Store
+from jobshape._queue.store.claiming import claims, leases
 from jobshape._queue.worker import sentry
 from jobshape._secrets.scrubber import Scrubber
 
@@ -44,7 +45,7 @@ class Lease:
     ) -> None:
         """Take a new lease, and record this worker's callbacks, revisions, handlers and slots."""
         worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}"
-        self._store.open_lease(worker, self._length, callbacks, digests, jobs, slots)
+        self._store.write(leases.open_lease, worker, self._length, callbacks, digests, jobs, slots)
         self.worker = worker
         # If the database has just come back, live workers need a moment to renew.
         self._reclaim_at = max(self._reclaim_at, time.monotonic() + self._interval)
@@ -52,7 +53,7 @@ class Lease:
     def close(self) -> None:
         worker, self.worker = self.worker, ""
         if worker:
-            self._store.close_lease(worker)
+            self._store.write(leases.close_lease, worker)
 
     def exchange(
         self,
@@ -95,7 +96,7 @@ class Lease:
 
         def settle() -> bool:
             try:
-                recorded = self._store.settle_alone(capabilities, renewal, report)
+                recorded = self._store.write(claims.settle_alone, capabilities, renewal, report)
             except LeaseLost:  # The next exchange finds that out too.
                 return True
             if recorded:

@@ -8,8 +8,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from jobshape._context import AttemptState, Cancelled, Degraded, Fail, GiveUp, RetryAfter
-from jobshape._features.ledger.sending import NOT_AWAITED
+from jobshape._context import (
+    NOT_AWAITED,
+    AttemptState,
+    Cancelled,
+    Degraded,
+    Fail,
+    GiveUp,
+    RetryAfter,
+)
 from jobshape._queue.rules.lifecycle import Outcome
 from jobshape._results import InvalidResult
 from jobshape._text import message_of, summary_of, traceback_of, type_name
@@ -29,7 +36,7 @@ def outcome_of(
                 return _misused(f"ctx.result was changed after set_result: {message_of(invalid)}")
     if error is not None:
         return _outcome_of_error(state, error, may_retry=may_retry)
-    if state.publishing.unawaited:
+    if state.unawaited:
         return _misused(NOT_AWAITED)
     if returned is None:
         problem = state.result_schema and _result_problem(state)

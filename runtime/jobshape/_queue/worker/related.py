@@ -17,6 +17,7 @@ from jobshape._queue.children import Children
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.requests import Request
 from jobshape._queue.store import Predecessors, Store, is_outage
+from jobshape._queue.store.query import predecessors
 from jobshape._queue.typed import upgraded_input, with_current_results
 from jobshape._queue.worker.config import WorkerConfig
 from jobshape._records import Enqueued, Run
@@ -40,12 +41,12 @@ class PredecessorReader:
         with self._reading:
             if not own.done():
                 self._read_asked()
-        return own.result() or self._store.predecessors([handle])[0]
+        return own.result() or self._store.read_inputs(predecessors.read, [handle])[0]
 
     def _read_asked(self) -> None:
         asked = [self._asked.popleft() for _ in range(len(self._asked))]
         try:
-            found = self._store.predecessors([handle for handle, _ in asked])
+            found = self._store.read_inputs(predecessors.read, [handle for handle, _ in asked])
         except BaseException as error:  # noqa: BLE001 - No attempt may be left waiting.
             for _, future in asked:
                 if isinstance(error, Exception) and is_outage(error):
@@ -53,8 +54,8 @@ class PredecessorReader:
                 else:
                     future.set_result(None)
         else:
-            for (_, future), predecessors in zip(asked, found, strict=True):
-                future.set_result(predecessors)
+            for (_, future), each in zip(asked, found, strict=True):
+                future.set_result(each)
 
 
 class RelatedRuns:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import math
-import threading
 import time
 from collections import Counter, deque
 from contextlib import ExitStack, suppress
@@ -16,16 +15,19 @@ from jobshape._queue.rules.leases import LeaseLost
 from jobshape._queue.rules.lifecycle import Outcome, RunState
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store import Claim, Demand, Exchange, Report, Store, is_outage
+from jobshape._queue.store.claiming.claims import cancelled_handles
+from jobshape._queue.store.events.backlog import end_backoffs
 from jobshape._queue.worker.attempts import RunningAttempt
-from jobshape._queue.worker.background import BackgroundTask, Maintenance
 from jobshape._queue.worker.callbacks import CallbackRunner
 from jobshape._queue.worker.calls import Caller
 from jobshape._queue.worker.config import POLL_SECONDS, WorkerConfig
 from jobshape._queue.worker.hooks import enter_lifespans
 from jobshape._queue.worker.lease import Lease
+from jobshape._queue.worker.maintenance import Upgrader
 from jobshape._queue.worker.outages import ErrorLog
 from jobshape._queue.worker.related import PredecessorReader
-from jobshape._queue.worker.sources import RunSource, WorkerView
+from jobshape._queue.worker.services import BackgroundTask, Services, WorkerView
+from jobshape._queue.worker.sources import RunSource
 from jobshape._queue.worker.stopping import HungThreads, Shutdown
 
 _IDLE_POLL_SECONDS = 0.02  # Used while `until_idle` waits for a backoff, callback or other worker.
@@ -56,10 +58,10 @@ class Worker:
         self._shutdown = Shutdown(config.grace)
         self._hung = HungThreads(self._caller, config.concurrency)
         self._errors: SimpleQueue[BaseException] = SimpleQueue()
-        self._callbacks = CallbackRunner(store, config, self._lease, self._caller, self._errors.put)
-        self._closed = self._callbacks.closed
-        self._maintenance = Maintenance(store, config, self.wake, self._closed)
-        self._settling = BackgroundTask(self.wake)
+        self._view = view = WorkerView(store, self._lease, self.wake, self._capabilities)
+        callbacks = CallbackRunner(view, config, self._caller, self._errors.put)
+        self._services = Services(view, [callbacks, Upgrader(), *config.services])
+        self._settling = BackgroundTask("settling", self.wake)
         # Unlike an Event, this queue is safe to use in a signal handler.
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._outcomes: deque[tuple[RunningAttempt, Outcome]] = deque()
@@ -99,37 +101,17 @@ class Worker:
         config = self._config
         if config.until_idle:  # Such a worker is meant to end, so it fails rather than wait.
             config.prepare()
-        calling = threading.Thread(target=self._callbacks.run, args=[POLL_SECONDS], daemon=True)
-        if config.callbacks:
-            calling.start()
-        archiving = threading.Thread(target=self._archive, name="jobshape-archive", daemon=True)
-        archiving.start()
         jobs = ", ".join(self._handlers) or "no job"
         log.info("Working on %s, %s", jobs, self._source.description)
         try:
             self._loop()
         finally:
             self._abandon_all()
-            self._closed.set()
-            self._callbacks.wake_up.set()
-            began = time.monotonic()  # Callbacks get at least a second to store their positions.
-            while calling.is_alive() and time.monotonic() < max(
-                began + 1, min(self._shutdown.release_at, began + config.grace.total_seconds())
-            ):
-                calling.join(0.1)
-            while archiving.is_alive() and time.monotonic() < max(
-                began + 1, self._shutdown.release_at
-            ):
-                archiving.join(0.1)
-            self._maintenance.finish()
-            self._settling.finish()
+            self._services.close(lambda: self._shutdown.release_at)
+            self._settling.wait()
             self._close_lease()
         if not self._errors.empty():
             raise self._errors.get()
-
-    def _archive(self) -> None:
-        if archiver := self._config.archiver:
-            archiver.follow(self._store, lambda: self._lease.worker, self._callbacks.closed)
 
     def _loop(self) -> None:
         wait: float | None = 0
@@ -205,21 +187,17 @@ class Worker:
         """Take a lease, at the start and after losing one."""
         config, catalog = self._config, self._config.catalog
         config.prepare()
-        wants = {name: frozenset(functions) for name, functions in config.callbacks.items()}
-        wants |= config.archiver.wants if config.archiver else {}
-        self._store.require_callbacks(wants)
+        self._store.setup.require_callbacks(wants := self._services.wants)
         jobs = [each.job for each in config.handlers]
         policies = {name: each.policy for name, each in self._handlers.items()}
-        self._capabilities = Capabilities(
+        self._capabilities = self._view.capabilities = Capabilities(
             policies, catalog.digests(*jobs), catalog.older_digests(jobs), config.ignore_delays
         )
         if config.ignore_delays:
-            self._store.end_callback_backoffs(config.callbacks)
+            self._store.write(end_backoffs, config.callbacks)
         self._started_at = self._store.now()
         limits = {name: policy.max_running for name, policy in policies.items()}
         self._lease.open(wants, catalog.all_digests(), limits, self._source.slots)
-        # This comes last, since two pools must not both make the Engine's first connection.
-        self._source.open(WorkerView(self._store, self._capabilities, self.wake, self._closed))
 
     def _step(self, *, is_woken: bool) -> float | None:
         """Do what is due. Return the seconds to wait before the next step, or None to end."""
@@ -227,15 +205,15 @@ class Worker:
             self._open()
         if not self._errors.empty():
             self._shutdown.request(hurry=False)
-        if not (is_stopping := self._shutdown.is_stopping):
-            self._maintenance.start_due(self._capabilities)
         demand = self._source.demand(sum(map(_takes_a_slot, self._held.values())))
         deferred_for = time.monotonic() - self._deferred_since
         is_stuck = self._config.until_idle and deferred_for >= _MAX_DEFERRED_SECONDS
-        if self._maintenance.blocks_claims() or is_stopping or is_stuck or self._hung.is_at_limit:
+        is_held_back = time.monotonic() < self._view.claim_after or self._hung.is_at_limit
+        if self._shutdown.is_stopping or is_held_back or is_stuck:
             demand = Demand()
         exchange = self._exchange(demand) if self._should_exchange(demand, is_woken) else None
         self._source.update(exchange, self._held.keys())
+        due_at = self._services.poll(exchange, may_start=not self._shutdown.is_stopping)
         if not self._held and self._shutdown.is_stopping:
             return None
         if not self._held and is_stuck:
@@ -244,8 +222,7 @@ class Worker:
         if not self._held and self._config.until_idle:
             return None if self._is_idle() else _IDLE_POLL_SECONDS
         self._idle_since = None
-        tick_at = math.inf if is_stopping else self._maintenance.next_tick_at()
-        deadline = min(self._lease.renew_at, tick_at, *(e.deadline for e in self._held.values()))
+        deadline = min(self._lease.renew_at, due_at, *(e.deadline for e in self._held.values()))
         return max(0.0, min(deadline - time.monotonic(), POLL_SECONDS))
 
     def _should_exchange(self, demand: Demand, is_woken: bool) -> bool:
@@ -254,7 +231,9 @@ class Worker:
         if has_news or (is_woken and demand.slots) or time.monotonic() >= self._lease.renew_at:
             return True
         if self._held:
-            for handle in self._store.cancelled_handles(self._lease.worker) & self._held.keys():
+            for handle in (
+                self._store.read(cancelled_handles, self._lease.worker) & self._held.keys()
+            ):
                 self._held[handle].ask_to_stop()
         return bool(demand.handles or (demand.slots and self._store.has_due(self._capabilities)))
 
@@ -277,16 +256,12 @@ class Worker:
                 running.note_stored()
                 if run.cancelled:
                     running.ask_to_stop()
-        if len(self._held) < len(reports):  # Some attempts have ended, so there are new events.
-            self._callbacks.wake_up.set()
         unsettled = [(each, self._held[h].close) for h, each in large.items() if h in self._held]
         calls, now = [], time.monotonic()
         for claim in result.claims:
             running = self._held[claim.run.handle] = self._new_attempt(claim)
             calls.append(running.begin(now))
         self._caller.start(calls)
-        if result.outdated:
-            self._maintenance.start_upgrade(result.outdated, self._capabilities)
         if unsettled and may_settle:
             report, close = unsettled[0]
             self._settling.start(
@@ -299,8 +274,7 @@ class Worker:
         return RunningAttempt(claim, handler, self._caller, self._config, reader, self._returned)
 
     def _is_idle(self) -> bool:
-        self._callbacks.wake_up.set()
-        if self._maintenance.is_busy():
+        if self._services.are_busy():
             return False
         since = self._idle_since = self._idle_since or self._store.now()
         names, started_at = self._config.callbacks, self._started_at or since

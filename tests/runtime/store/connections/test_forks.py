@@ -122,7 +122,7 @@ def handle(input, ctx):
     if input.source == "parent":
         # No fork hook can know of a connection that another thread is still opening.
         eventually(lambda: is_listening(app.engine, os.environ["PGAPPNAME"]))
-        eventually(lambda: "jobshape-background" not in [t.name for t in threading.enumerate()])
+        eventually(lambda: all("Stranded" not in t.name for t in threading.enumerate()))
         assert sockets()
         in_child(child)
 

@@ -11,6 +11,7 @@ import pytest
 import sqlalchemy as sa
 from jobshape import TableMismatch, is_outage
 from jobshape._queue.store.connections import deadlines, sqlite
+from jobshape._queue.store.db.listener import listen
 from support.connections import Opener, scalar
 from support.databases import own_database, run_script
 from support.runs import ask, eventually, reap, working
@@ -155,7 +156,9 @@ def test_a_worker_goes_on_after_its_connections_go_silent(proxy, server, opener)
 def test_the_listener_replaces_a_silent_connection(proxy, server, opener):
     app, outside = opener.app(proxy.url), opener.engine(server)
     woken, closed = threading.Event(), threading.Event()
-    thread = threading.Thread(target=app._store.listen, args=(woken.set, closed), daemon=True)
+    thread = threading.Thread(
+        target=listen, args=(app._store.database, woken.set, closed), daemon=True
+    )
     thread.start()
     try:
         for _ in range(2):
@@ -177,7 +180,7 @@ def test_a_long_statement_is_left_to_finish(url_of, opener, kind, monkeypatch):
         tries.append(transaction)
         transaction.execute(sa.text("SELECT pg_sleep(1.5)"))
 
-    opener.app(url_of(kind))._store._database.write(sleep)
+    opener.app(url_of(kind))._store.database.write(sleep)
     assert len(tries) == 1
 
 
@@ -188,7 +191,7 @@ def test_a_long_statement_outlasts_a_server_that_takes_no_more_connections(postg
         run_script(opener.engine(postgres), f"ALTER DATABASE {url.database} ALLOW_CONNECTIONS off")
         return transaction.execute(sa.text("SELECT 1 FROM pg_sleep(2)")).scalar()
 
-    assert opener.app(url)._store._database.read(sleep) == 1
+    assert opener.app(url)._store.database.read(sleep) == 1
 
 
 @pytest.mark.parametrize("given", ["url", "engine"])
@@ -298,7 +301,7 @@ def test_waiting_for_another_thread_of_the_process_has_the_same_limit(url_of, op
     app = opener.app(url_of("sqlite"))
     reap(app)
     with pytest.raises(sa.exc.OperationalError, match="is locked"):
-        app._store._database.write(lambda _: in_time(reap, app))
+        app._store.database.write(lambda _: in_time(reap, app))
 
 
 def test_a_locked_file_gives_503_and_a_worker_waits_for_it(tmp_path, opener, caplog):

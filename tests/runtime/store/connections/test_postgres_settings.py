@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime
 import pytest
 import sqlalchemy as sa
 from jobshape import GiveUp, TableMismatch, UnstorableValue
+from jobshape._features.schedules.tables import ticks
 from jobshape._queue.store.connections import servers
-from jobshape._queue.store.db.tables import ticks
 from sqlalchemy.ext.asyncio import create_async_engine
 from support.connections import Opener, scalar
 from support.databases import own_database, run_script
@@ -115,7 +115,7 @@ def test_an_acknowledged_run_is_durable(opener, database, server, used):
 def test_the_servers_time_limits_do_not_end_a_long_statement(opener, database):
     app = opener.app(database(statement_timeout="500ms"))
     sleep = sa.text("SELECT 1 FROM pg_sleep(0.6)")
-    assert app._store._database.write(lambda transaction: transaction.execute(sleep).scalar()) == 1
+    assert app._store.database.write(lambda transaction: transaction.execute(sleep).scalar()) == 1
 
 
 def test_the_settings_cost_no_round_trip(opener, database):
@@ -130,7 +130,7 @@ def test_the_settings_cost_no_round_trip(opener, database):
         return proxy.requests - before
 
     assert round_trips(reap, app) == 3  # BEGIN, one write and COMMIT.
-    for run in (app._store._database.read, app._store._database.write):
+    for run in (app._store.database.read, app._store.database.write):
         assert round_trips(run, lambda transaction: transaction.now) == 2  # BEGIN and COMMIT.
 
 
@@ -269,7 +269,7 @@ def test_latin1_keeps_json_whole_and_escapes_messages(opener, database, job_of, 
 def test_latin1_escapes_a_message_in_any_statement(opener, database):
     row = {"schedule": "s", "trigger": "t", "outcome": "o", "due": datetime.now(UTC)}
     app = opener.app(database("LATIN1"))
-    app._ready()._database.write(lambda t: t.each(ticks.insert(), [row | {"reason": "\u201c"}] * 2))
+    app._ready().database.write(lambda t: t.each(ticks.insert(), [row | {"reason": "\u201c"}] * 2))
     assert scalar(app.engine, "SELECT min(reason) FROM jobshape_ticks") == "\\u201c"
 
 

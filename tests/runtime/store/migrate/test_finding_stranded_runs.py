@@ -1,6 +1,7 @@
 """The filters find the runs that the summary counts, in whichever version they are stored."""
 
 import pytest
+from jobshape._queue.store.claiming import leases
 from jobshape._queue.store.query import stranded
 from support.projects import closed
 from support.runs import LEASE
@@ -46,9 +47,9 @@ def test_after_a_rollback_the_filter_finds_what_the_summary_counts(versions, ope
     assert handles(rolled_back.runs(stranded=False)) == {known}
     assert rolled_back.get(group.handle).waiting == "stranded"
 
-    newer._store.open_lease("newer", LEASE, (), new.digests)
+    newer._store.write(leases.open_lease, "newer", LEASE, (), new.digests)
     assert rolled_back.cancel(stranded=True) == []
-    newer._store.close_lease("newer")
+    newer._store.write(leases.close_lease, "newer")
     assert set(rolled_back.cancel(stranded=True)) == unknown
     assert rolled_back.retry(stranded=True) == []
 

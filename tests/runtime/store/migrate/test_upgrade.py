@@ -419,7 +419,7 @@ def test_a_slow_step_keeps_no_lease_from_being_renewed(versions, open_app):
     handle = send(open_app(), old, "1")
 
     def renewed_at():
-        return app._ready()._database.read(
+        return app._ready().database.read(
             lambda t: t.execute(sa.select(workers.c.renewed_at)).scalar()
         )
 

@@ -12,8 +12,8 @@ from jobshape._queue.rules.leases import Renewal
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.admission.due import IS_PAUSED, ClaimQuery
-from jobshape._queue.store.claiming import messages
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.queue.control import unsend
 from jobshape._queue.store.waiting import upkeep
 
 _MOST_ROUNDS = 10  # How often one exchange looks further after runs were parked or had expired.
@@ -79,7 +79,7 @@ class Admission:
         query = self._query
         found, locked, unavailable = query.lock_named(transaction, handles)
         if unavailable:  # A paused run's message is used up, so resuming must send another.
-            messages.unsend(transaction, list(unavailable), IS_PAUSED)
+            unsend(transaction, list(unavailable), IS_PAUSED)
         found = found[:slots]
         due = query.limits.admit_named(transaction, _unexpired(transaction, found))
         if refused := {run.handle for run in found} - {run.handle for run in due}:

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from jobshape._features.ledger.entries import Source
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import lifecycle
 from jobshape._queue.rules.leases import LeaseLost, Renewal
 from jobshape._queue.rules.lifecycle import NewEvent, Outcome, RunState
 from jobshape._queue.rules.requests import Request
 from jobshape._queue.rules.starting import Capabilities
-from jobshape._queue.store import ledger
 from jobshape._queue.store.admission.admission import Admission, Admitted
 from jobshape._queue.store.claiming import leases
 from jobshape._queue.store.claiming.starts import Claim, start
@@ -60,7 +58,7 @@ class Report(NamedTuple):
     run: RunState  # The run as it was claimed.
     columns: Mapping[str, Any] = {}  # The assignment's progress, counts and result.
     outcome: Outcome | None = None
-    source: Source | None = None  # The source token to save if the attempt is delivered.
+    on_delivery: Callable[[Transaction], None] | None = None  # A feature's write, if delivered.
     age: float = 0  # How long the attempt has been running, in seconds.
     children: Sequence[Request] = ()  # The runs to store if the attempt is delivered.
 
@@ -182,8 +180,8 @@ def _settle(
         if outcome is None:
             held[run.handle] = run
             continue
-        if report.source and outcome.kind == "delivered":
-            ledger.keep_source(transaction, report.source)
+        if report.on_delivery and outcome.kind == "delivered":
+            report.on_delivery(transaction)
         outcomes[run.handle] = outcome
     moves, now = [], transaction.now
     for handle, outcome in outcomes.items():

@@ -1,7 +1,8 @@
-"""The runtime's own tables. A job's input is in its generated table, under the run's handle."""
+"""The core's tables. A job's input is in its generated table, under the run's handle."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -15,7 +16,10 @@ from jobshape.table._types import TYPES, PostgresInstant
 
 FORMAT = 2  # A change to these tables needs a step in `formats.py`.
 
+# A feature declares its tables on this too, and adds its statements to each format's step. The App
+# imports every feature, so every process creates and migrates the same tables.
 metadata = sa.MetaData()
+FEATURE_STEPS = defaultdict[int, list[str]](list)  # By the format that the step leads to.
 
 
 class _TextTime(UserDefinedType[datetime]):
@@ -33,15 +37,15 @@ class _TextTime(UserDefinedType[datetime]):
         return lambda value: value and datetime.fromisoformat(value)
 
 
-_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-_TIME, _JSON = _TextTime().with_variant(PostgresInstant(), "postgresql"), TYPES["json"]
+SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+TIME, _JSON = _TextTime().with_variant(PostgresInstant(), "postgresql"), TYPES["json"]
 
 
-def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
+def required(kind: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind, nullable=False) for name in names]
 
 
-def _optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
+def optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind) for name in names]
 
 
@@ -53,7 +57,7 @@ def _flags(*names: str) -> list[sa.Column[Any]]:
     return [sa.Column(n, sa.Boolean, nullable=False, server_default=sa.false()) for n in names]
 
 
-def _partial_index(name: str, *columns: Any, where: sa.ColumnElement[bool]) -> sa.Index:
+def partial_index(name: str, *columns: Any, where: sa.ColumnElement[bool]) -> sa.Index:
     return sa.Index(f"jobshape_{name}", *columns, sqlite_where=where, postgresql_where=where)
 
 
@@ -81,20 +85,20 @@ if _IS_SQLALCHEMY_2_0 := sa.__version__.startswith("2.0."):
 runs = sa.Table(
     "jobshape_runs",
     metadata,
-    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("id", SERIAL, primary_key=True),
     sa.Column("handle", sa.Text, nullable=False, unique=True),
-    *_required(sa.Text, "job", "digest", "scope", "status", "trigger"),
-    *_required(sa.Integer, "version", "priority", "size", "position", "claims"),
-    *_required(sa.Integer, "failures", "run_failures", "crashes", "max_crashes"),
-    *_required(sa.Boolean, "cancelled", "is_due", "dry_run", "force_full"),
-    *_required(_TIME, "created_at", "run_at"),
-    *_optional(_TIME, "ended_at", "sent_at"),
-    *_optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst_ending"),
-    *_optional(sa.Text, "stranded", "schedule", "overrode", "trace"),
+    *required(sa.Text, "job", "digest", "scope", "status", "trigger"),
+    *required(sa.Integer, "version", "priority", "size", "position", "claims"),
+    *required(sa.Integer, "failures", "run_failures", "crashes", "max_crashes"),
+    *required(sa.Boolean, "cancelled", "is_due", "dry_run", "force_full"),
+    *required(TIME, "created_at", "run_at"),
+    *optional(TIME, "ended_at", "sent_at"),
+    *optional(sa.Text, "match_key", "retry_of", "retried_as", "worker", "worst_ending"),
+    *optional(sa.Text, "stranded", "schedule", "overrode", "trace"),
     *_counters(sa.Integer, "isolations", "waiting_for"),
     *_flags("predecessor_failed", "has_followers"),
-    *_optional(_TIME, "expires_at"),
-    *_optional(sa.Text, "start_when", "concurrency_key", "parked"),
+    *optional(TIME, "expires_at"),
+    *optional(sa.Text, "start_when", "concurrency_key", "parked"),
     *_flags("dismissed"),
     sa.Index("jobshape_runs_by_scope", "scope", "id"),
     **_stored_with(autovacuum_vacuum_scale_factor=0.02),  # Claims step over dead entries.
@@ -109,8 +113,8 @@ IS_DUE, IS_DELAYED = IS_CLAIMABLE & runs.c.is_due, IS_CLAIMABLE & ~runs.c.is_due
 QUEUE_ORDER = runs.c.priority.desc(), runs.c.run_at, runs.c.id
 # The default scope comes last, so a claim that finds it first knows that no other scope is waiting.
 TURN_ORDER = runs.c.priority.desc(), runs.c.scope.desc(), runs.c.run_at, runs.c.id
-_partial_index("runs_due", runs.c.job, *TURN_ORDER, where=IS_DUE)
-_partial_index("runs_delayed", runs.c.run_at, where=IS_DELAYED)
+partial_index("runs_due", runs.c.job, *TURN_ORDER, where=IS_DUE)
+partial_index("runs_delayed", runs.c.run_at, where=IS_DELAYED)
 # A due run with a concurrency key is either parked under that key or in line to start.
 IS_PARKED = runs.c.parked.is_not(None)
 IS_IN_LINE = (
@@ -119,36 +123,36 @@ IS_IN_LINE = (
     & runs.c.is_due
     & runs.c.parked.is_distinct_from(runs.c.concurrency_key)
 )
-_partial_index("runs_parked", runs.c.parked, *QUEUE_ORDER, where=IS_PARKED)
-_partial_index("runs_in_line", runs.c.concurrency_key, *QUEUE_ORDER, where=IS_IN_LINE)
+partial_index("runs_parked", runs.c.parked, *QUEUE_ORDER, where=IS_PARKED)
+partial_index("runs_in_line", runs.c.concurrency_key, *QUEUE_ORDER, where=IS_IN_LINE)
 MAY_EXPIRE = runs.c.expires_at.is_not(None) & IS_PENDING & (runs.c.claims == _ZERO)
 HAS_ENDING_TO_PASS_ON = runs.c.has_followers & runs.c.ended_at.is_not(None)
-_partial_index("runs_expiring", runs.c.expires_at, where=MAY_EXPIRE)
-_partial_index("runs_to_pass_on", runs.c.ended_at, where=HAS_ENDING_TO_PASS_ON)
+partial_index("runs_expiring", runs.c.expires_at, where=MAY_EXPIRE)
+partial_index("runs_to_pass_on", runs.c.ended_at, where=HAS_ENDING_TO_PASS_ON)
 # These indexes find runs by status among many delivered ones.
 IS_UNFINISHED = runs.c.ended_at.is_(None)
 HAS_PROBLEM = runs.c.worst_ending != sa.literal_column("'delivered'")
-_partial_index("runs_unfinished", runs.c.scope, runs.c.id, where=IS_UNFINISHED)
-_partial_index("runs_with_mishaps", runs.c.scope, runs.c.id, where=HAS_PROBLEM)
+partial_index("runs_unfinished", runs.c.scope, runs.c.id, where=IS_UNFINISHED)
+partial_index("runs_with_mishaps", runs.c.scope, runs.c.id, where=HAS_PROBLEM)
 IN_READY_INDEX = IS_READY & IS_UNFINISHED  # The redundant part keeps claims from using the index.
 # These two give the longest wait, and the endings in part of a minute, without reading other runs.
-_partial_index("runs_ready", *runs.c["scope", "job", "version", "run_at"], where=IN_READY_INDEX)
-_partial_index("runs_ended", runs.c.ended_at, where=runs.c.ended_at.is_not(None))
-_partial_index("runs_stranded", runs.c.id, where=runs.c.stranded.is_not(None))
-_partial_index("runs_held", runs.c.worker, where=runs.c.worker.is_not(None))
-_partial_index("runs_joinable", runs.c.match_key, where=runs.c.match_key.is_not(None))
+partial_index("runs_ready", *runs.c["scope", "job", "version", "run_at"], where=IN_READY_INDEX)
+partial_index("runs_ended", runs.c.ended_at, where=runs.c.ended_at.is_not(None))
+partial_index("runs_stranded", runs.c.id, where=runs.c.stranded.is_not(None))
+partial_index("runs_held", runs.c.worker, where=runs.c.worker.is_not(None))
+partial_index("runs_joinable", runs.c.match_key, where=runs.c.match_key.is_not(None))
 
 targets = sa.Table(
     "jobshape_targets",
     metadata,
     sa.Column("handle", sa.Text, primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
-    *_optional(_JSON, "target", "progress", "result"),
-    *_optional(sa.Text, "label", "reason"),  # `label` is the target as plain text, for the view.
-    *_required(sa.Text, "written_status"),  # See TARGET_STATUS.
-    *_required(sa.Integer, "attempts"),
+    *optional(_JSON, "target", "progress", "result"),
+    *optional(sa.Text, "label", "reason"),  # `label` is the target as plain text, for the view.
+    *required(sa.Text, "written_status"),  # See TARGET_STATUS.
+    *required(sa.Integer, "attempts"),
     *_counters(sa.BigInteger, "published", "unchanged", "withheld"),
-    *_optional(_JSON, "exact_result"),  # Set only if `result` had a secret removed from it.
+    *optional(_JSON, "exact_result"),  # Set only if `result` had a secret removed from it.
     sqlite_with_rowid=False,
     **_stored_with(fillfactor=50),  # Free space keeps an update on its own page.
 )
@@ -171,8 +175,8 @@ dependencies = sa.Table(
     sa.Column("handle", sa.Text, primary_key=True),
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("retries", sa.Integer, primary_key=True),
-    *_required(sa.Text, "predecessor"),
-    *_optional(sa.Text, "awaits"),
+    *required(sa.Text, "predecessor"),
+    *optional(sa.Text, "awaits"),
     sa.Index("jobshape_dependencies_by_predecessor", "predecessor"),
     sqlite_with_rowid=False,
 )
@@ -180,14 +184,14 @@ dependencies = sa.Table(
 events = sa.Table(
     "jobshape_events",
     metadata,
-    sa.Column("sequence", _SERIAL, primary_key=True),
-    *_required(sa.Text, "handle", "kind"),
-    *_required(sa.Integer, "position"),
-    *_required(_TIME, "at"),
-    *_optional(sa.Integer, "attempt"),
-    *_optional(sa.Text, "reason", "traceback"),
-    *_optional(sa.BigInteger, "place"),  # The position in the feed, used only on PostgreSQL.
-    *_optional(sa.Text, "worker"),  # The worker that started the attempt.
+    sa.Column("sequence", SERIAL, primary_key=True),
+    *required(sa.Text, "handle", "kind"),
+    *required(sa.Integer, "position"),
+    *required(TIME, "at"),
+    *optional(sa.Integer, "attempt"),
+    *optional(sa.Text, "reason", "traceback"),
+    *optional(sa.BigInteger, "place"),  # The position in the feed, used only on PostgreSQL.
+    *optional(sa.Text, "worker"),  # The worker that started the attempt.
     sa.Index("jobshape_events_by_run", "handle"),
     sqlite_autoincrement=True,  # Pruning must not let a number be used twice.
 )
@@ -197,20 +201,20 @@ DISMISSAL = "dismissed"
 IS_PUBLIC = events.c.kind != DISMISSAL
 IS_UNSENT = IS_DUE & runs.c.sent_at.is_(None)
 POSTGRESQL_ONLY = (
-    _partial_index("runs_unsent", *QUEUE_ORDER, where=IS_UNSENT),
-    _partial_index("events_placed", events.c.place, where=events.c.place.is_not(None)),
-    _partial_index("events_unplaced", events.c.sequence, where=events.c.place.is_(None)),
+    partial_index("runs_unsent", *QUEUE_ORDER, where=IS_UNSENT),
+    partial_index("events_placed", events.c.place, where=events.c.place.is_not(None)),
+    partial_index("events_unplaced", events.c.sequence, where=events.c.place.is_(None)),
 )
 
 # Writers only append their changes to the counts, so they never wait for each other.
 count_changes = sa.Table(
     "jobshape_count_changes",
     metadata,
-    sa.Column("id", _SERIAL, primary_key=True),
-    *_required(sa.Text, "scope", "job", "digest"),
-    *_required(sa.Text, "status"),  # An ending, or "stored" for the count of every status.
-    *_required(sa.Integer, "version"),
-    *_required(sa.BigInteger, "minute", "runs", "assignments"),  # Minutes are counted from 1970.
+    sa.Column("id", SERIAL, primary_key=True),
+    *required(sa.Text, "scope", "job", "digest"),
+    *required(sa.Text, "status"),  # An ending, or "stored" for the count of every status.
+    *required(sa.Integer, "version"),
+    *required(sa.BigInteger, "minute", "runs", "assignments"),  # Minutes are counted from 1970.
 )
 
 # The changes are later added to these totals. A kind leaves the keys that it does not use empty.
@@ -221,7 +225,7 @@ counts = sa.Table(
     sa.Column("minute", sa.BigInteger, primary_key=True),
     *(sa.Column(name, sa.Text, primary_key=True) for name in ("scope", "job", "status", "digest")),
     sa.Column("version", sa.Integer, primary_key=True),
-    *_required(sa.BigInteger, "number"),
+    *required(sa.BigInteger, "number"),
     sqlite_with_rowid=False,
 )
 
@@ -229,31 +233,31 @@ counts = sa.Table(
 store = sa.Table(
     "jobshape_store",
     metadata,
-    *_required(sa.Integer, "format"),
+    *required(sa.Integer, "format"),
     sa.Column("id", sa.Text, primary_key=True),
-    *_required(sa.BigInteger, "last_place"),
+    *required(sa.BigInteger, "last_place"),
 )
 
 workers = sa.Table(
     "jobshape_workers",
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
-    *_required(_TIME, "renewed_at", "expires_at"),
-    *_required(_JSON, "callbacks", "digests"),  # The worker's callbacks and readable revisions.
-    *_required(sa.Integer, "abandoned_threads"),
-    *_optional(_JSON, "jobs"),  # The `max_running` of each of its handlers, by job.
-    *_optional(sa.BigInteger, "slots"),
-    *_optional(_TIME, "started_at"),
+    *required(TIME, "renewed_at", "expires_at"),
+    *required(_JSON, "callbacks", "digests"),  # The worker's callbacks and readable revisions.
+    *required(sa.Integer, "abandoned_threads"),
+    *optional(_JSON, "jobs"),  # The `max_running` of each of its handlers, by job.
+    *optional(sa.BigInteger, "slots"),
+    *optional(TIME, "started_at"),
 )
 
 callbacks = sa.Table(
     "jobshape_callbacks",
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
-    *_required(_JSON, "wants"),  # Pairs of an event kind and a job's name, or null for any job.
-    *_required(sa.BigInteger, "seen"),  # The callback's position in the feed.
-    *_required(sa.Boolean, "is_calling"),
-    *_optional(sa.Text, "worker"),
+    *required(_JSON, "wants"),  # Pairs of an event kind and a job's name, or null for any job.
+    *required(sa.BigInteger, "seen"),  # The callback's position in the feed.
+    *required(sa.Boolean, "is_calling"),
+    *optional(sa.Text, "worker"),
 )
 
 # The events that a callback's position has passed, but that it has not handled. The columns after
@@ -263,15 +267,15 @@ callback_backlog = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("sequence", sa.BigInteger, primary_key=True),
-    *_required(sa.Text, "handle"),
-    *_required(_TIME, "added_at"),
-    *_optional(_TIME, "retry_at"),
-    *_required(sa.Integer, "tries", "crashes"),
-    *_required(sa.Boolean, "failed"),
-    *_optional(sa.Text, "error"),
+    *required(sa.Text, "handle"),
+    *required(TIME, "added_at"),
+    *optional(TIME, "retry_at"),
+    *required(sa.Integer, "tries", "crashes"),
+    *required(sa.Boolean, "failed"),
+    *optional(sa.Text, "error"),
     sa.Index("jobshape_callback_backlog_by_run", "handle", "name", "failed", "sequence"),
 )
-_partial_index(
+partial_index(
     "callback_backlog_due",
     *callback_backlog.c["name", "retry_at"],
     where=callback_backlog.c.retry_at.is_not(None),
@@ -283,9 +287,9 @@ answers = sa.Table(
     metadata,
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("number", sa.Integer, primary_key=True),
-    *_required(sa.Text, "digests", "handle", "disposition"),
-    *_required(sa.Integer, "item"),
-    *_optional(_JSON, "target"),
+    *required(sa.Text, "digests", "handle", "disposition"),
+    *required(sa.Integer, "item"),
+    *optional(_JSON, "target"),
 )
 
 # Locks are rows, since PostgreSQL has room for only a few thousand advisory locks.
@@ -293,7 +297,7 @@ locks = sa.Table(
     "jobshape_locks",
     metadata,
     sa.Column("key", sa.Text, primary_key=True),
-    *_required(_TIME, "used_at"),
+    *required(TIME, "used_at"),
 )
 
 # The latest Revision of each version. Pruning finds the inputs by it, without generated code.
@@ -302,69 +306,11 @@ input_tables = sa.Table(
     metadata,
     sa.Column("job", sa.Text, primary_key=True),
     sa.Column("version", sa.Integer, primary_key=True),
-    *_required(sa.Text, "name"),
-    *_required(_JSON, "revision"),
+    *required(sa.Text, "name"),
+    *required(_JSON, "revision"),
 )
 
 pauses = sa.Table("jobshape_pauses", metadata, sa.Column("job", sa.Text, primary_key=True))
-
-# The columns after `name` are the fields of ScheduleState.
-schedules = sa.Table(
-    "jobshape_schedules",
-    metadata,
-    sa.Column("name", sa.Text, primary_key=True),
-    *_required(sa.Text, "cadence"),
-    *_required(_TIME, "active_since"),
-    *_optional(_TIME, "last_due", "last_fire"),
-    *_required(sa.Boolean, "paused"),
-    *_optional(sa.Text, "retired"),
-    *_optional(sa.Text, "job", "scope"),  # Unknown for a migrated schedule, until it is next saved.
-)
-
-# Ticks are kept apart from runs, since a tick may have no run, or join someone else's.
-ticks = sa.Table(
-    "jobshape_ticks",
-    metadata,
-    sa.Column("id", _SERIAL, primary_key=True),
-    *_required(sa.Text, "schedule", "trigger", "outcome"),
-    *_required(_TIME, "due"),
-    *_optional(sa.Text, "handle", "reason"),
-    *_optional(sa.Text, "awaited"),  # The handle again, until a later tick finds all work done.
-    sa.Index("jobshape_ticks_by_schedule", "schedule", "id"),
-)
-_partial_index("ticks_awaited", ticks.c.schedule, where=ticks.c.awaited.is_not(None))
-
-# There is one ledger for each job, scope and target. Each write locks its row and is counted.
-ledgers = sa.Table(
-    "jobshape_ledgers",
-    metadata,
-    sa.Column("id", sa.Text, primary_key=True),
-    *_required(sa.BigInteger, "writes"),
-)
-
-# Keys and records are kept as digests, so that any length fits and nothing of them shows.
-entries = sa.Table(
-    "jobshape_ledger_entries",
-    metadata,
-    sa.Column("ledger", sa.Text, primary_key=True),
-    sa.Column("key", sa.Text, primary_key=True),
-    *_required(sa.Text, "fingerprint", "state"),  # sending, sent, or unsure
-    *_required(sa.Text, "handle"),  # `handle` and `claims` identify the attempt that wrote it.
-    *_required(sa.Integer, "claims"),
-    sqlite_with_rowid=False,
-)
-
-# What `ctx.source_unchanged` was given, by the digest of the version and input.
-sources = sa.Table(
-    "jobshape_sources",
-    metadata,
-    sa.Column("ledger", sa.Text, primary_key=True),
-    sa.Column("input", sa.Text, primary_key=True),
-    *_required(sa.Text, "token"),  # Empty if no token is valid.
-    *_required(sa.BigInteger, "sends"),  # Counts the sends of all runs of that input.
-)
-
-TABLE_NAMES = frozenset(metadata.tables)
 
 VIEW_NAME = "jobshape_assignments"
 _IF_FOLLOWS_RUN = "CASE WHEN t.position = 0 AND t.attempts = 0 AND r.claims > 0"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from jobshape._queue.rules.callbacks import Delivery, may_have_been
+from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.db.tables import callback_backlog, callbacks, events, runs, workers
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.events import backlog, feed
@@ -101,6 +102,15 @@ def register(transaction: Transaction, wants: Wants, paths: Paths) -> dict[str, 
 def _is_free(names: Collection[str]) -> Condition:
     holder = sa.func.coalesce(callbacks.c.worker, "")
     return callbacks.c.name.in_(names) & holder.not_in(sa.select(workers.c.id))
+
+
+def take_free(
+    database: Database, worker: str, names: Collection[str]
+) -> tuple[datetime, list[tuple[str, int, bool]]]:
+    """Take the free callbacks, and return the time and what `held_by` does."""
+    if database.read(lambda t: any_free(t, names)):
+        database.write(lambda t: take(t, worker, names))
+    return database.read(lambda t: (t.now, held_by(t, worker)))
 
 
 def any_free(transaction: Transaction, names: Collection[str]) -> bool:

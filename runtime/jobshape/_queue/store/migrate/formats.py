@@ -188,10 +188,6 @@ def _from_format_1(dialect: str) -> list[str]:
             "INSERT INTO jobshape_store SELECT * FROM jobshape_old_store",
             "DROP TABLE jobshape_old_store",
         ]
-    latest_run = (
-        "FROM jobshape_ticks AS t JOIN jobshape_runs AS r ON r.handle = t.handle "
-        "WHERE t.schedule = jobshape_schedules.name ORDER BY t.id DESC LIMIT 1"
-    )
     return [
         *lock,
         *guards.stop_if(_has_live_workers(dialect), _LIVE_WORKERS, dialect),
@@ -211,13 +207,7 @@ def _from_format_1(dialect: str) -> list[str]:
         *_create(tables.count_changes, dialect),
         *_create(tables.counts, dialect),
         *counting_all(dialect),
-        "ALTER TABLE jobshape_schedules RENAME COLUMN since TO active_since",
-        _add(tables.schedules.c.job, dialect),
-        _add(tables.schedules.c.scope, dialect),
-        (
-            "UPDATE jobshape_schedules "
-            f"SET job = (SELECT r.job {latest_run}), scope = (SELECT r.scope {latest_run})"
-        ),
+        *tables.FEATURE_STEPS[2],
         "ALTER TABLE jobshape_callbacks DROP COLUMN tries",
         *_create(tables.callback_backlog, dialect),
         (

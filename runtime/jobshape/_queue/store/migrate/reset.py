@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
@@ -10,6 +10,7 @@ from jobshape._errors import TableMismatch
 from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.tables import answers, dependencies, runs
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.observer import Observer
 from jobshape._queue.store.query import workers
 from jobshape._queue.store.queue import control
 
@@ -22,10 +23,8 @@ def count_runs(transaction: Transaction, jobs: Collection[str]) -> int:
     return transaction.execute(query).scalar_one()
 
 
-def erase(transaction: Transaction, jobs: Collection[str]) -> int:
+def erase(transaction: Transaction, jobs: Collection[str], observers: Iterable[Observer]) -> int:
     """Drop the jobs' tables, delete their runs, and cancel the other runs that follow those.
-
-    Ledgers stay, since what they list has been sent.
 
     Returns:
         How many runs were deleted.
@@ -54,7 +53,9 @@ def erase(transaction: Transaction, jobs: Collection[str]) -> int:
     deleted = count_runs(transaction, jobs)
     keys = sa.select(answers.c.key).where(answers.c.handle.in_(handles)).correlate(None)
     transaction.execute(answers.delete().where(answers.c.key.in_(keys)))
-    for each in tables.callback_backlog, tables.events, tables.targets, tables.ticks, dependencies:
+    for observer in observers:
+        observer.on_reset(transaction, handles)
+    for each in tables.callback_backlog, tables.events, tables.targets, dependencies:
         transaction.execute(each.delete().where(each.c.handle.in_(handles)))
     # The changes go before the totals, to which a worker may be moving them.
     for each in runs, tables.count_changes, tables.counts, known:

@@ -30,6 +30,7 @@ from jobshape._queue.store.migrate import (
     reset,
     scripts,
 )
+from jobshape._queue.store.observer import Observer
 from jobshape._queue.store.queue import inputs
 from jobshape._records import Migrated
 
@@ -195,13 +196,13 @@ class Setup:
         self._database.recheck_server()
         return (self._database.read if dry_run else self._database.write)(migrate)
 
-    def reset(self, jobs: Sequence[Job[Any, Any]]) -> int:
+    def reset(self, jobs: Sequence[Job[Any, Any]], observers: Sequence[Observer]) -> int:
         """Start these jobs' tables afresh in one transaction. Return how many runs it deleted."""
 
         def start_afresh(transaction: Transaction) -> int:
             transaction.lock_setup()
             job_tables.execute(transaction, formats.pending(transaction, dry_run=False))
-            deleted = reset.erase(transaction, [job.name for job in jobs])
+            deleted = reset.erase(transaction, [job.name for job in jobs], observers)
             for plan in _plans(transaction, job_tables.versions_of(jobs)):
                 job_tables.execute(transaction, plan.statements)
             return deleted

@@ -31,6 +31,7 @@ from jobshape._queue.store.query import stranded
 from jobshape._queue.store.query.filters import Condition
 from jobshape._queue.store.queue import inputs
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._queue.store.store import Store
 from jobshape._records import Stranded, Upgraded
 from jobshape._results import without_secrets
 from jobshape._secrets.scrubber import Scrubber
@@ -79,15 +80,17 @@ class Batch(NamedTuple):
 
 
 def upgrade_all(
-    database: Database,
-    catalog: Catalog,
+    store: Store,
     jobs: Sequence[Job[Any, Any]],
-    which: Condition,
     progress: Callable[[int, int], object],
     *,
+    only_these: bool,
     dry_run: bool,
 ) -> Upgraded:
-    """Upgrade the matching outdated runs of these jobs, and return the totals."""
+    """Upgrade these jobs' inputs. Without `only_these`, also report runs of unknown jobs."""
+    store.learn_revisions()
+    database, catalog = store.database, store.catalog
+    which = runs.c.job.in_([job.name for job in jobs]) if only_these else sa.true()
     # After a rollback, a finished run may still have the reason that a later version gave it.
     is_marked = runs.c.stranded.is_not(None) & runs.c.ended_at.is_not(None)
     is_older = runs.c.digest.in_(catalog.older_digests(jobs))
@@ -110,7 +113,7 @@ def upgrade_all(
 
 
 def upgrade_runs(
-    database: Database, catalog: Catalog, digests: Collection[str], handles: Sequence[str] | None
+    store: Store, digests: Collection[str], handles: Sequence[str] | None = None
 ) -> Iterator[Counter[tuple[str, str]]]:
     """Upgrade the named runs, or with None every unfinished run that is stranded.
 
@@ -119,7 +122,7 @@ def upgrade_runs(
     """
     is_stranded = runs.c.stranded.is_not(None) & runs.c.ended_at.is_(None)
     which = is_stranded if handles is None else runs.c.handle.in_(handles)
-    for batch in batches(database, catalog, which & runs.c.digest.in_(digests)):
+    for batch in batches(store.database, store.catalog, which & runs.c.digest.in_(digests)):
         yield Counter((each.run.job, each.reason) for each in batch.results)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -203,6 +203,13 @@ def run_now(transaction: Transaction, which: Condition) -> list[str]:
         changes.move(run._replace(run_at=now))
     changes.save(notify=True)
     return [run.handle for run in found]
+
+
+def unsend(transaction: Transaction, handles: Sequence[str], *which: Condition) -> None:
+    """Forget that a broker was told of these runs, so that it is told again."""
+    free = sa.select(runs.c.id).where(runs.c.handle.in_(handles), *which)
+    free = free.with_for_update(skip_locked=True, of=runs)
+    transaction.execute(runs.update().where(runs.c.id.in_(free)).values(sent_at=None))
 
 
 def dismiss(transaction: Transaction, which: Condition, *, dry_run: bool) -> list[str]:

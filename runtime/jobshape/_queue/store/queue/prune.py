@@ -14,13 +14,13 @@ from jobshape._log import log
 from jobshape._queue.store.connections import failures
 from jobshape._queue.store.counts import changes as counts
 from jobshape._queue.store.db import tables
-from jobshape._queue.store.db.database import Database, chunks
-from jobshape._queue.store.db.tables import answers, dependencies, events, runs, schedules, ticks
+from jobshape._queue.store.db.tables import answers, dependencies, events, runs
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.events import callbacks
 from jobshape._queue.store.query.filters import Condition, in_scope
 from jobshape._queue.store.query.reads import EVENTS
-from jobshape._records import ALL_SCOPES, AllScopes, Pruned, Scope
+from jobshape._queue.store.store import Store
+from jobshape._records import Pruned, Scope
 from jobshape.table import HANDLE
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ _INVALID_KEY = "foreign key mismatch"
 
 
 def prune(
-    database: Database,
+    store: Store,
     job: str | None,
     scope: Scope,
     older_than: timedelta,
@@ -40,21 +40,16 @@ def prune(
     dry_run: bool,
     stop: Callable[[], bool] | None = None,
 ) -> Pruned:
-    """Delete old runs and ticks, except runs that a callback not in `ignored` still needs.
+    """Delete old runs, except those that a callback not in `ignored` still needs.
 
     With `stop`, the batches are smaller and skip locked runs, and `stop` is asked after each.
     """
     if not isinstance(older_than, timedelta) or older_than < timedelta(0):
         raise ValueError("older_than should be a timedelta that is not negative")
+    database = store.database
     which = in_scope(scope, by_index=True) & (sa.true() if job is None else runs.c.job == job)
-    cutoff = database.read(lambda transaction: transaction.now) - min(
-        older_than, timedelta(days=365_000)
-    )
+    cutoff = store.now() - min(older_than, timedelta(days=365_000))
     old, after = which & (runs.c.ended_at <= cutoff), 0
-    is_named = _of_named_schedules(job, scope)
-    # A schedule may have changed its job or scope. The ticks from before go with their runs.
-    earlier = sa.select(ticks.c.id).join(runs, runs.c.handle == ticks.c.handle)
-    moved = database.read(lambda t: t.execute(earlier.where(old, ~is_named)).scalars().all())
     # Without this bound, the last batch would read all newer runs while it holds SQLite's lock.
     last = database.read(lambda t: t.execute(sa.select(sa.func.max(runs.c.id)).where(old)).scalar())
     pruned, held_back, refused = 0, Counter[str](), Counter[str]()
@@ -94,16 +89,10 @@ def prune(
         message = "Kept %d old runs that the database refuses to delete: %s"
         log.warning(message, refused.total(), refused.most_common(1)[0][0])
     if not dry_run:
-        for chunk in chunks(moved):
-            database.write(partial(_delete_ticks, which=ticks.c.id.in_(chunk)))
-        database.write(partial(_delete_ticks, which=is_named & (ticks.c.due <= cutoff)))
+        for each in store.observers:
+            store.write(each.on_prune, job, scope, cutoff)
         database.write(partial(_sweep, cutoff=cutoff))
     return Pruned(pruned, dict(held_back))
-
-
-def prune_gently(database: Database, keep: timedelta, stop: Callable[[], bool]) -> int:
-    """Prune every scope on behalf of a worker, and return how many runs were deleted."""
-    return prune(database, None, ALL_SCOPES, keep, (), dry_run=False, stop=stop).runs
 
 
 def _with_foreign_keys(work: Callable[[Transaction], T], transaction: Transaction) -> T:
@@ -199,22 +188,6 @@ def _needed_for_retries(transaction: Transaction, old: Condition, cutoff: dateti
     )
     query = sa.select(runs.c.handle).where(runs.c.handle.in_(sa.select(needed)), old)
     return set(transaction.execute(query).scalars())
-
-
-def _of_named_schedules(job: str | None, scope: Scope) -> Condition:
-    """Select ticks by their schedule. A job or scope that is not recorded matches no name."""
-    named = sa.select(schedules.c.name)
-    if job is not None:
-        named = named.where(schedules.c.job == job)
-    if not isinstance(scope, AllScopes):
-        named = named.where(schedules.c.scope == scope)
-    return ticks.c.schedule.in_(named)
-
-
-def _delete_ticks(transaction: Transaction, which: Condition) -> None:
-    """Delete the matching ticks, except those whose run is still stored."""
-    has_run = sa.exists().where(runs.c.handle == ticks.c.handle)
-    transaction.execute(ticks.delete().where(which, ~has_run))
 
 
 def _sweep(transaction: Transaction, cutoff: datetime) -> None:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from jobshape import _tracing
-from jobshape._errors import RetryRefused
-from jobshape._features.schedules import definition as scheduling
+from jobshape._errors import GateRefused, RetryRefused
 from jobshape._job import Job
 from jobshape._log import log
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.limits import concurrency_key
 from jobshape._queue.rules.requests import match_key
-from jobshape._queue.store import schedules
 from jobshape._queue.store.db.tables import ASSIGNMENTS, TARGET_STATUS, runs, targets
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query.filters import Condition, among
@@ -25,6 +23,7 @@ from jobshape._queue.store.queue import inputs
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._queue.store.queue.control import DISMISSABLE, RETRYABLE, lock
 from jobshape._queue.store.queue.enqueue import new_run
+from jobshape._queue.store.store import Store
 from jobshape._queue.store.waiting import followups
 from jobshape._records import Enqueued, Scope, Target
 from jobshape.model import Model
@@ -47,9 +46,13 @@ class NewInput(NamedTuple):
     targets: list[Target]
 
 
-def eligible(retired: Iterable[str]) -> Condition:
-    """Match the runs that a retry by filter takes, given the names of the retired schedules."""
-    is_gated = sa.func.coalesce(runs.c.schedule, "").in_(retired) & runs.c.overrode.is_(None)
+Refusals = Mapping[str, str]
+"""Why runs may not be retried, by their `schedule`. This does not apply to one that `overrode`."""
+
+
+def eligible(refusals: Refusals) -> Condition:
+    """Match the runs that a retry by filter takes."""
+    is_gated = sa.func.coalesce(runs.c.schedule, "").in_(list(refusals)) & runs.c.overrode.is_(None)
     return DISMISSABLE & runs.c.retried_as.is_(None) & ~is_gated & ~LACKS_PREDECESSOR
 
 
@@ -57,8 +60,8 @@ def retry(
     transaction: Transaction,
     which: Condition,
     *,
-    catalog: Catalog,
-    retired: Mapping[str, str],
+    store: Store,
+    refusals: Refusals,
     skipped: set[str] | None,
     dry_run: bool,
 ) -> list[Enqueued[Any]]:
@@ -66,12 +69,12 @@ def retry(
 
     The handle of a run that cannot be read is added to `skipped`. If that is None, this raises.
     """
-    found = lock(transaction, which, RETRYABLE)
+    found, catalog = lock(transaction, which, RETRYABLE), store.catalog
     undelivered, new = _undelivered(transaction, found), dict[str, NewInput]()
     first_time = [run for run in found if not run.retried_as]
     models = inputs.load_models(transaction, catalog, first_time)
     for run in first_time:
-        _require_active(run, retired)
+        _require_allowed(run, refusals)
         job, wanted = catalog.reader(run.job, run.digest), undelivered[run.handle]
         if job is None or run.handle not in models:
             if skipped is None:
@@ -82,7 +85,7 @@ def retry(
             with as_stored(stored := models[run.handle]):
                 model = inputs.narrowed(job, stored, wanted).with_defaults()
             new[run.handle] = NewInput(job, model, wanted)
-    retried = _save(transaction, new)
+    retried = _save(transaction, store, new)
     return [
         Enqueued(target, run.retried_as or retried.get(run.handle, run.handle), "queued")
         for run in found
@@ -127,20 +130,21 @@ def read_outdated(
 
 def retry_corrected(
     transaction: Transaction,
+    store: Store,
     handle: str,
     scope: Scope,
     new: NewInput,
-    retired: Mapping[str, str],
+    refusals: Refusals,
     *,
     dry_run: bool,
 ) -> list[Enqueued[Any]]:
     """Make a run's one retry with this input. With `dry_run`, return the old handle instead."""
-    require_correctable(_only(lock(transaction, among([handle], scope)), handle), retired)
-    retry = handle if dry_run else _save(transaction, {handle: new})[handle]
+    require_correctable(_only(lock(transaction, among([handle], scope)), handle), refusals)
+    retry = handle if dry_run else _save(transaction, store, {handle: new})[handle]
     return [Enqueued(target, retry, "queued") for target in new.targets]
 
 
-def require_correctable(run: RunState, retired: Mapping[str, str]) -> None:
+def require_correctable(run: RunState, refusals: Refusals) -> None:
     """Raise RetryRefused or GateRefused unless a new retry can be made of the run."""
     if run.retried_as:
         raise RetryRefused(
@@ -150,7 +154,7 @@ def require_correctable(run: RunState, retired: Mapping[str, str]) -> None:
         raise RetryRefused(f"{run.handle} has not ended; wait for it, or cancel it first")
     if run.status == "delivered":
         raise RetryRefused(f"{run.handle} was delivered, so there is nothing to retry")
-    _require_active(run, retired)
+    _require_allowed(run, refusals)
 
 
 def unreadable(run: RunState) -> LookupError:
@@ -167,12 +171,12 @@ def _only(found: Sequence[RunState], handle: str) -> RunState:
     return found[0]
 
 
-def _require_active(run: RunState, retired: Mapping[str, str]) -> None:
-    if run.schedule and run.schedule in retired and not run.overrode:
-        raise scheduling.retired_error(run.schedule, retired[run.schedule])
+def _require_allowed(run: RunState, refusals: Refusals) -> None:
+    if run.schedule and run.schedule in refusals and not run.overrode:
+        raise GateRefused(refusals[run.schedule])
 
 
-def _save(transaction: Transaction, new: Mapping[str, NewInput]) -> dict[str, str]:
+def _save(transaction: Transaction, store: Store, new: Mapping[str, NewInput]) -> dict[str, str]:
     """Store the retries of locked runs, and return each new handle by the old one."""
     changes, now, retried = Changes(transaction), transaction.now, dict[str, str]()
     rows: dict[str, tuple[Job[Any, Any], dict[str, inputs.Row]]] = {}
@@ -190,8 +194,8 @@ def _save(transaction: Transaction, new: Mapping[str, NewInput]) -> dict[str, st
         )
         handle = retried[old] = changes.append(made, wanted).handle
         rows.setdefault(job.digest, (job, {}))[1][handle] = job.storage.row_of(model)
-        if origin.schedule is not None:
-            schedules.record(transaction, origin, now, [handle])
+        for observer in store.observers:
+            observer.on_retry(transaction, made)
         changes.move(run._replace(retried_as=handle))
     changes.save(*(inputs.to_write(*each, new=True) for each in rows.values()), notify=True)
     followups.link_retries(transaction, retried)

@@ -9,22 +9,26 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._features.schedules.definition import Definition, ScheduleState
+from jobshape._features.schedules.tables import schedules, ticks
 from jobshape._queue.catalog import Catalog
-from jobshape._queue.rules.lifecycle import Origin
+from jobshape._queue.rules.lifecycle import Origin, RunState
 from jobshape._queue.rules.requests import Request
 from jobshape._queue.store.db.membership import is_one_of
-from jobshape._queue.store.db.tables import IS_UNFINISHED, runs, schedules, ticks, workers
+from jobshape._queue.store.db.tables import IS_UNFINISHED, runs, workers
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.observer import Observer
 from jobshape._queue.store.query import reads
 from jobshape._queue.store.query.filters import Condition
+from jobshape._queue.store.queue import control
 from jobshape._queue.store.queue.enqueue import EnqueueResult, admit
-from jobshape._records import Schedule, Tick
+from jobshape._records import AllScopes, Schedule, Scope, Tick
 from jobshape._text import storable
 
 
-def states(transaction: Transaction) -> dict[str, ScheduleState]:
-    """Return the stored state of every schedule, by name."""
-    return {name: ScheduleState(*rest) for name, *rest in transaction.execute(schedules.select())}
+def states(transaction: Transaction) -> tuple[datetime, dict[str, ScheduleState]]:
+    """Return the database's time, and the stored state of every schedule by name."""
+    now, rows = transaction.now, transaction.execute(schedules.select())
+    return now, {name: ScheduleState(*rest) for name, *rest in rows}
 
 
 def _lock(transaction: Transaction, definition: Definition) -> ScheduleState:
@@ -60,6 +64,9 @@ def rewind(transaction: Transaction, definition: Definition) -> datetime | None:
     state = _lock(transaction, definition)
     if reached := definition.time_ahead(state, transaction.now):
         _save(transaction, definition, _rewound(transaction, definition, state))
+        # A run from the future would wait for the clock, and block every tick meanwhile.
+        is_ahead = runs.c.created_at > transaction.now
+        control.run_now(transaction, _is_own_and_unfinished(definition) & is_ahead)
     return reached
 
 
@@ -69,11 +76,6 @@ def _rewound(
     past = sa.select(ticks.c.due).where(_by_cadence(definition), ticks.c.due <= transaction.now)
     latest = transaction.execute(past.order_by(ticks.c.due.desc()).limit(1)).scalar()
     return definition.rewound(state, transaction.now, latest)
-
-
-def runs_made_ahead(definition: Definition, now: datetime) -> Condition:
-    """Select a schedule's own unfinished runs that were created later than `now`."""
-    return _is_own_and_unfinished(definition) & (runs.c.created_at > now)
 
 
 def _is_own_and_unfinished(definition: Definition) -> Condition:
@@ -159,11 +161,13 @@ def _enqueue(
     transaction: Transaction, catalog: Catalog, request: Request, due: datetime
 ) -> EnqueueResult:
     [enqueued] = admit(transaction, catalog, request)
-    record(transaction, request.origin, due, list(dict.fromkeys(each.handle for each in enqueued)))
+    _record(transaction, request.origin, due, list(dict.fromkeys(each.handle for each in enqueued)))
     return enqueued
 
 
-def record(transaction: Transaction, origin: Origin, due: datetime, handles: Sequence[str]) -> None:
+def _record(
+    transaction: Transaction, origin: Origin, due: datetime, handles: Sequence[str]
+) -> None:
     """Record a fired tick for each run. A dry run is left out, so it holds back no later tick."""
     if not origin.dry_run:
         rows = [{"outcome": "fired", "handle": each, "awaited": each} for each in handles]
@@ -210,7 +214,7 @@ def latest_ticks(transaction: Transaction, name: str, limit: int) -> list[Tick]:
 
 def describe(transaction: Transaction, definitions: Iterable[Definition]) -> list[Schedule]:
     """Return the public record of each schedule, with its next fire and its counts."""
-    stored, found = states(transaction), []
+    stored, found = states(transaction)[1], []
     for each in definitions:
         state = each.current_state(stored.get(each.name), transaction.now)
         if each.time_ahead(state, transaction.now):
@@ -246,3 +250,27 @@ def describe(transaction: Transaction, definitions: Iterable[Definition]) -> lis
             )
         )
     return found
+
+
+class TickKeeper(Observer):
+    """Keeps the ticks in step with the runs that they made."""
+
+    def on_retry(self, transaction: Transaction, retry: RunState) -> None:
+        if retry.schedule is not None:
+            _record(transaction, retry.origin, transaction.now, [retry.handle])
+
+    def on_prune(
+        self, transaction: Transaction, job: str | None, scope: Scope, cutoff: datetime
+    ) -> None:
+        named = sa.select(schedules.c.name)  # A job or scope that is not recorded matches no name.
+        if job is not None:
+            named = named.where(schedules.c.job == job)
+        if not isinstance(scope, AllScopes):
+            named = named.where(schedules.c.scope == scope)
+        # A tick goes with its run, even if its schedule has since changed its job or scope.
+        which = ticks.c.schedule.in_(named) | ticks.c.handle.is_not(None)
+        has_run = sa.exists().where(runs.c.handle == ticks.c.handle)
+        transaction.execute(ticks.delete().where(which, ticks.c.due <= cutoff, ~has_run))
+
+    def on_reset(self, transaction: Transaction, handles: sa.Select[Any]) -> None:
+        transaction.execute(ticks.delete().where(ticks.c.handle.in_(handles)))

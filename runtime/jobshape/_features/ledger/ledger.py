@@ -5,24 +5,44 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent import futures
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from jobshape._context import AttemptState, Cancelled
-from jobshape._features.ledger import entries, fingerprints
+from jobshape._features.ledger import entries, fingerprints, sql
+from jobshape._features.ledger.cache import LedgerCache
 from jobshape._features.ledger.entries import Publication, Source
-from jobshape._features.ledger.sending import WAIT_SECONDS
+from jobshape._job import Job
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.store import Store, is_outage
+from jobshape._queue.store.db.database import chunks
+from jobshape._queue.store.db.transaction import Transaction
 from jobshape._records import Target
 from jobshape._threads import in_thread
 
 T = TypeVar("T")
 
+WAIT_SECONDS = 0.05  # Between tries at a key that another attempt is sending.
 
-class Publisher:
+
+def adopt(
+    store: Store,
+    job: Job[Any, Any],
+    scope: str,
+    target: Target,
+    records: Mapping[Any, object] | Iterable[tuple[Any, object]],
+    volatile: Collection[str],
+) -> int:
+    """Enter records in a ledger as sent, a batch at a time, and return how many were new."""
+    ledger = fingerprints.ledger_of(job.name, scope, target)
+    pairs = records.items() if isinstance(records, Mapping) else records
+    identities = (fingerprints.identify(key, record, volatile) for key, record in pairs)
+    return sum(store.write(sql.adopt, ledger, chunk) for chunk in chunks(identities))
+
+
+class Ledger:
     """Decides which records one attempt sends, and records each send in the ledger."""
 
     def __init__(
@@ -31,19 +51,20 @@ class Publisher:
         self._store, self._run, self._state = store, run, state
         self._input_key = input_key
         self._ledger = fingerprints.ledger_of(run.job, run.scope, target)
-        self._cache = store.ledger_cache(self._ledger)
+        self._cache = LedgerCache(store.database, self._ledger)
         self._lock = threading.Lock()
         self._sending: set[str] = set()
         self._source: Source | None = None
-        self._source_check: futures.Future[bool] | None = None
+        self.source_check: futures.Future[bool] | None = None
         self._has_gaps = False
         self.counts = {"unchanged": 0, "withheld": 0}
 
-    @property
-    def source(self) -> Source | None:
-        """The token to save on delivery. After a failed send, the next run must not skip."""
+    def on_delivery(self) -> Callable[[Transaction], None] | None:
+        """Return what saves the source's token. After a failed send, the next run must not skip."""
         is_whole = not (self._has_gaps or self._sending or self._state.cancelled)
-        return self._source if is_whole and not self._run.dry_run else None
+        if self._source and is_whole and not self._run.dry_run:
+            return partial(sql.keep_source, source=self._source)
+        return None
 
     def source_unchanged(self, token: object) -> bool:
         """Return whether the token is that of the last complete delivery, and remember it."""
@@ -54,13 +75,13 @@ class Publisher:
 
         That function's argument says whether to keep trying through an outage.
         """
-        read, earlier = self._source_reader(token), self._source_check
+        read, earlier = self._source_reader(token), self.source_check
 
         def read_in_order() -> bool:
             futures.wait([earlier] if earlier else [])
             return read()
 
-        check = self._source_check = in_thread(read_in_order)
+        check = self.source_check = in_thread(read_in_order)
 
         def wait(may_retry: bool) -> bool:
             error = check.exception()
@@ -70,19 +91,11 @@ class Publisher:
 
         return wait
 
-    @property
-    def is_checking_source(self) -> bool:
-        return self._source_check is not None and not self._source_check.done()
-
-    def wait_for_source_check(self) -> None:
-        if self._source_check:
-            self._source_check.exception()
-
     def _source_reader(self, token: object) -> Callable[[], bool]:
         digest = fingerprints.short_digest(fingerprints.wire_form(token, "The token"))
 
         def read() -> bool:
-            found = self._store.find_source(self._ledger, self._input_key)
+            found = self._store.read(sql.find_source, self._ledger, self._input_key)
             self._source = found._replace(token="" if token is None else digest)
             return not self._run.force_full and found.token == digest
 
@@ -102,7 +115,7 @@ class Publisher:
 
     def try_to_begin(self, intent: Publication) -> Literal["send", "skip", "wait"]:
         """Try to take a key for sending. Return "wait" while another attempt is sending it."""
-        self.wait_for_source_check()
+        futures.wait([self.source_check] if self.source_check else [])
         return self._persist(partial(self._try, intent))
 
     def end(self, intent: Publication, *, is_sent: bool) -> None:
@@ -110,7 +123,9 @@ class Publisher:
 
         def end() -> None:
             with self._lock:
-                number = self._store.end_send(self._ledger, self._run, intent, is_sent=is_sent)
+                number = self._store.write(
+                    sql.end_send, self._ledger, self._run, intent, is_sent=is_sent
+                )
                 self._cache.wrote(intent.key, number)
 
         self._has_gaps |= not is_sent
@@ -129,8 +144,13 @@ class Publisher:
             if self._run.dry_run:
                 self.counts["withheld"] += 1
                 return "skip"
-            begun = self._store.begin_send(
-                self._ledger, self._run, intent, self._input_key, has_source=bool(self._source)
+            begun = self._store.write(
+                sql.begin_send,
+                self._ledger,
+                self._run,
+                intent,
+                self._input_key,
+                has_source=bool(self._source),
             )
             if begun is None:
                 self._state.cancelled = True

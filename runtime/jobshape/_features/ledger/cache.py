@@ -6,8 +6,8 @@ import sqlite3
 import time
 import weakref
 
+from jobshape._features.ledger import sql
 from jobshape._features.ledger.entries import Publication
-from jobshape._queue.store import ledger
 from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.db.transaction import Transaction
 
@@ -41,13 +41,13 @@ class LedgerCache:
         """Return a key's entry from the database, and copy a page of entries into the cache."""
 
         def read(transaction: Transaction) -> Publication | None:
-            self._expect(ledger.writes(transaction, self._ledger), own=0)
+            self._expect(sql.writes(transaction, self._ledger), own=0)
             self._misses += 1
             if self._misses > _DIRECT and self._copied_to is not None:
-                rows = ledger.page(transaction, self._ledger, self._copied_to, _PAGE)
+                rows = sql.page(transaction, self._ledger, self._copied_to, _PAGE)
                 self._copy.executemany("REPLACE INTO copy VALUES (?, ?, ?, ?, ?)", rows)
                 self._copied_to = rows[-1].key if len(rows) == _PAGE else None
-            return ledger.find(transaction, self._ledger, key)
+            return sql.find(transaction, self._ledger, key)
 
         return self._database.read(read)
 

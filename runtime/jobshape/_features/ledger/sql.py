@@ -8,8 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._features.ledger.entries import Publication, Source, is_sent
+from jobshape._features.ledger.tables import entries, ledgers, sources
 from jobshape._queue.rules.lifecycle import RunState
-from jobshape._queue.store.db.tables import entries, ledgers, runs, sources, targets, workers
+from jobshape._queue.store.db.tables import runs, targets, workers
 from jobshape._queue.store.db.transaction import Transaction
 
 

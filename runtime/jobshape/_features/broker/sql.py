@@ -78,10 +78,3 @@ def take_overdue(
     """Mark as sent again up to `most` runs that were sent `age` ago or more, oldest first."""
     given = {"digests": list(digests), "jobs": jobs, "before": transaction.now - age}
     return _stamp(transaction, _STAMP_AGAIN, **given, slots=min(most, MESSAGE_BATCH))
-
-
-def unsend(transaction: Transaction, handles: Sequence[str], *which: Condition) -> None:
-    """Clear the mark of these runs, so that the next sweep sends them again."""
-    free = sa.select(runs.c.id).where(runs.c.handle.in_(handles), *which)
-    free = free.with_for_update(skip_locked=True, of=runs)
-    transaction.execute(runs.update().where(runs.c.id.in_(free)).values(sent_at=None))

@@ -1,0 +1,1 @@
+"""Tells a message broker, such as Celery's, of the runs that may start."""

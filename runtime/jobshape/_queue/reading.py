@@ -1,0 +1,78 @@
+"""The reads that take more than one transaction, or more than the database can tell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from jobshape._job import Job
+from jobshape._queue.rules.selection import Filter
+from jobshape._queue.store import Store
+from jobshape._queue.store.counts import changes
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.query import reads, summary
+from jobshape._queue.store.queue.corrections import without_stranding
+from jobshape._queue.store.queue.retries import Refusals
+from jobshape._queue.typed import upgraded_input, with_current_results, with_typed_results
+from jobshape._records import Run, Scope, Status, Summary
+from jobshape._secrets.scrubber import redact
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def prepare_filter(store: Store, only: Filter) -> None:
+    """Look up the revisions, or set up the job's own table, if the filter reads those."""
+    if only.get("stranded") is not None or only.get("stranded_reason") is not None:
+        store.learn_revisions()
+    if isinstance(job := only.get("job"), Job) and only.get("where") is not None:
+        store.setup.ensure([store.catalog.register(job)], {})
+
+
+def with_can_retry(store: Store, run: Run, refusals: Callable[[Store], Refusals]) -> Run:
+    """Clear `can_retry` if a retry would be refused, or if its input could not be upgraded."""
+    if run.can_retry and run.schedule and not run.overrode:
+        run = replace(run, can_retry=run.schedule not in refusals(store))
+    if run.can_retry and run.version < store.catalog.jobs[run.job].version:
+        kept = without_stranding(store.database, store.catalog, run.scope, set(), [run.handle])
+        run = replace(run, can_retry=bool(kept))
+    return run
+
+
+def typed(store: Store, run: Run, job: Job[Any, Any] | None, *, reveal: bool) -> Run:
+    """Give a run's results their types. With `job`, bring them and the input to its version."""
+    if job is None:
+        return with_typed_results(run, store.catalog.jobs.get(run.job), reveal=reveal)
+    if run.job != job.name:
+        raise ValueError(f"{run.handle} is a run of {run.job}, not of {job.name}")
+    if run.version < job.version and (
+        exact := store.read_inputs(reads.get_run, run.handle, run.scope, reveal=True)
+    ):
+        upgraded = upgraded_input(exact, store.catalog)
+        run = replace(run, input=upgraded if reveal else redact(upgraded))
+    return with_current_results(run, job, store.catalog, reveal=reveal)
+
+
+def read_counts(
+    store: Store, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kw: P.kwargs
+) -> T:
+    """Run a read of the counts, and afterwards add up any changes that have piled up."""
+    result, is_behind = store.read(lambda t: (work(t, *args, **kw), changes.is_behind(t)))
+    if is_behind:
+        changes.merge_all_changes(store.database)
+    return result
+
+
+def count(store: Store, only: Filter, scope: Scope, *, by_run: bool) -> dict[Status, int]:
+    """Count the matching assignments, or their runs, by status."""
+    return read_counts(store, reads.count, store.catalog, only, scope, by_run=by_run)
+
+
+def summarise(store: Store, scope: Scope) -> Summary:
+    """Summarise a scope. A revision counts as unknown only after it has been looked up."""
+    found = read_counts(store, summary.summarise, store.catalog, scope)
+    if not any(each.is_unknown for each in found.stranded):
+        return found
+    store.learn_revisions()
+    return store.read(summary.summarise, store.catalog, scope)
