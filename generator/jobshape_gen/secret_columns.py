@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ class SecretColumns:
     def __init__(self, schema: SchemaDescription):
         self._schema = schema
         self._graph = Graph(Schema(dict(schema.document)), Node)
-        self._has_opt_outs = has_opt_outs(schema.document)
+        self._has_opt_outs = schema.may_have("writeOnly") and has_opt_outs(schema.document)
         root = schema.types[schema.name]
         assert isinstance(root, Record)
         self._root, self._fields = root, {field.wire: field for field in root.fields}
@@ -68,28 +68,31 @@ class SecretColumns:
             return set()
         if field.secret or has_secret(field.shape, self._schema.types):
             return {Risk.SECRET}
-        if all(isinstance(each, Scalar | Literals) for each in field.shape) and not is_credential(
-            wire
-        ):
-            return set()
-        waiting = [self._value_of(self._root, field, inside_credential=False)]
+        waiting = list(self._values_of(self._root, [field], inside_credential=False))
         found: set[Risk | _Value] = set(waiting)
         for value in waiting:  # This list grows as the values inside these are reached.
             new = set(self._contents(value)) - found
             found |= new
             waiting += (each for each in new if isinstance(each, _Value))
-        return {each for each in Risk if each in found}
+        return {each for each in found if isinstance(each, Risk)}
 
     def _nodes(self, record: Record) -> list[Node]:
         """Return a class's subschemas, or none if the schema opts out of nothing anyway."""
         pointers = self._schema.pointers_of(record) if self._has_opt_outs else ()
         return list(map(self._graph.node, pointers))
 
-    def _value_of(self, record: Record, field: Field, *, inside_credential: bool) -> _Value:
-        if property_opts_out(self._nodes(record), field.wire):
-            return _Value(field.shape, None, is_shown=True)
-        risk = Risk.SECRET if is_credential(field.wire, inside_credential) else None
-        return _Value(field.shape, risk, is_shown=False)
+    def _values_of(
+        self, record: Record, fields: Iterable[Field], *, inside_credential: bool
+    ) -> Iterator[_Value]:
+        """Yield the values of a class's fields, apart from scalars under a harmless name."""
+        for field in fields:
+            risk = Risk.SECRET if is_credential(field.wire, inside_credential) else None
+            if not risk and all(isinstance(each, Scalar | Literals) for each in field.shape):
+                continue
+            if property_opts_out(self._nodes(record), field.wire):
+                yield _Value(field.shape, None, is_shown=True)
+            else:
+                yield _Value(field.shape, risk, is_shown=False)
 
     def _contents(self, value: _Value) -> Iterator[Risk | _Value]:
         """Yield the risks of a value itself, and the values that are directly inside it."""
@@ -106,7 +109,8 @@ class SecretColumns:
             elif isinstance(variant, Named):
                 record = self._schema.types[variant.name]
                 assert isinstance(record, Record)
-                for field in record.fields:
-                    yield self._value_of(record, field, inside_credential=of_text is Risk.SECRET)
-                if not is_shown and not extras_opt_out(self._nodes(record)):
+                yield from self._values_of(
+                    record, record.fields, inside_credential=of_text is Risk.SECRET
+                )
+                if record.extras and not is_shown and not extras_opt_out(self._nodes(record)):
                     yield _Value(record.extras, under_any_key, is_shown=False)

@@ -23,11 +23,11 @@ _NAMES_A_CONTROL = re.compile(r"(format|widget|display|input ?type)$")
 
 def is_secret(schema: Mapping[str, Any]) -> bool:
     """Return whether a schema object is `writeOnly`, or has a mark that means the same."""
-    return any(
-        _is_mark(keyword, value)
-        for keyword, value in schema.items()
-        if value is True or value == "true" or _names_a_control(keyword)
-    )
+    for keyword, value in schema.items():
+        may_be_mark = value is True or value == "true" or _names_a_control(keyword)
+        if may_be_mark and _is_mark(keyword, value):
+            return True
+    return False
 
 
 def _is_mark(keyword: str, value: Any) -> bool:
@@ -43,6 +43,7 @@ def _names_a_control(keyword: str) -> bool:
     return bool(_NAMES_A_CONTROL.search(_words(keyword)))
 
 
+@lru_cache(maxsize=1024)
 def _says_secret(text: str) -> bool:
     return bool(_SECRET_WORD.search(_OTHER_SENSE.sub("", _words(text))))
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -22,15 +20,9 @@ from jobshape_gen.stamp import is_marker
 
 commands = typer.Typer()
 
-# Nearly all that these commands build is in use until they end, so collecting garbage, during the
-# command or at its exit, would only add a tenth to the time.
-_OBJECTS_PER_COLLECTION = 2_000_000
-atexit.register(gc.freeze)
-
 
 def load() -> Project:
     """Load the project around the current directory, and print its warnings."""
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     project = load_project(find_settings())
     for warning in project.warnings:
         say(warning, aside=True)

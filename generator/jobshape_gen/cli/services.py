@@ -1,9 +1,12 @@
-"""What the runtime's commands need from the generator. They import this module only then."""
+"""What the runtime's commands need from the generator. They import this module only then.
+
+The emitters and the solver are slow to import, and a `migrate` with nothing to do needs neither.
+"""
 
 from __future__ import annotations
 
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,13 +16,10 @@ from jobshape.codegen import without_prose
 from jobshape.model import Model
 
 from jobshape_gen.cli.terminal import say
-from jobshape_gen.compare.compatibility import is_compatible
 from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.inputs import check_file, check_text
 from jobshape_gen.load.sources import load_sources
 from jobshape_gen.names import job_name
-from jobshape_gen.output import find_changes
-from jobshape_gen.project import jobs_at, load_project, render
 from jobshape_gen.settings import find_settings
 
 __all__ = [
@@ -43,6 +43,9 @@ def is_output_stale(jobs: Iterable[Job[Any, Any]]) -> bool:
             generated.get(e.name) == e.digest() for e in load_sources(find_settings(), [], None)
         ):
             return False
+        from jobshape_gen.output import find_changes
+        from jobshape_gen.project import load_project, render
+
         # Describing a schema can change its digest, as by dropping an invalid default.
         project = load_project(find_settings())
         outputs = tuple(each for each in project.settings.outputs if each == "python")
@@ -52,8 +55,17 @@ def is_output_stale(jobs: Iterable[Job[Any, Any]]) -> bool:
     return False
 
 
+def is_compatible(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
+    """Return whether `jobshape diff` calls the change from `old` to `new` compatible."""
+    from jobshape_gen.compare import compatibility
+
+    return compatibility.is_compatible(new, old)
+
+
 def versions_at(reference: str) -> dict[tuple[str, int], dict[str, Any]]:
     """Describe each job version that the project had at a git reference, by name and version."""
+    from jobshape_gen.project import jobs_at
+
     return {
         (each.name, each.version): {
             "digests": each.digests,

@@ -106,10 +106,13 @@ def alternatives(terms: Terms, kind: str, *, merged: bool = False) -> Iterator[A
         if kind not in kinds_of(term):
             continue
         atoms = closure(term)
+        if not (choices := _choices_of(atoms)):
+            yield Alternative(atoms, ())
+            continue
         budget = (
             1 if merged else _MAX_OBJECT_ALTERNATIVES if kind == "object" else _MAX_ALTERNATIVES
         )
-        waiting = [(Alternative(atoms, ()), _choices_of(atoms), budget)]
+        waiting = [(Alternative(atoms, ()), choices, budget)]
         while waiting:
             so_far, pending, budget = waiting.pop()
             for index, choice in enumerate(pending):

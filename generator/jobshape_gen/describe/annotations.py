@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jobshape.codegen import uncorrected
@@ -51,9 +51,11 @@ class Annotations:
         return None if holder is None else holder.schema[keyword]
 
     def _holder(self, keyword: str, nodes: Term) -> Node | None:
-        nearest = self._place.nearest(node for node in nodes if keyword in node.schema)
+        if not (holders := [node for node in nodes if keyword in node.schema]):
+            return None
+        nearest = self._place.nearest(holders)
         self._agree(keyword, nearest, in_branches=False)
-        return nearest[0] if nearest else None
+        return nearest[0]
 
     def _agree(self, keyword: str, nodes: Sequence[Node], *, in_branches: bool) -> bool:
         """Return whether the nodes have one value for a keyword, and note the tie if not."""
@@ -106,8 +108,9 @@ class Annotations:
         titled = (
             node
             for node in nodes
-            if "description" not in node.schema
-            and _letters(node.schema.get("title", name)) != _letters(name)
+            if "title" in node.schema
+            and "description" not in node.schema
+            and _letters(node.schema["title"]) != _letters(name)
         )
         first = self._place.nearest([*filter(None, [described]), *titled])[:1]
         texts = [each.schema["title"] for each in first if each is not described]
@@ -134,10 +137,12 @@ def _is_same(one: Any, other: Any) -> bool:
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
-def _unions(node: Node) -> Iterator[Term]:
-    """Yield the branches of the node's `oneOf` and of its `anyOf`, without those for null."""
-    for keyword in filter(node.schema.__contains__, _UNIONS):
-        yield tuple(each for each in node.each(keyword) if each.kinds - {"null"})
+def _unions(node: Node) -> list[Term]:
+    """List the branches of the node's `oneOf` and of its `anyOf`, without those for null."""
+    if node.schema.keys().isdisjoint(_UNIONS):
+        return []
+    keywords = filter(node.schema.__contains__, _UNIONS)
+    return [tuple(each for each in node.each(k) if each.kinds - {"null"}) for k in keywords]
 
 
 def _with_sole_branches(term: Term) -> Term:
@@ -162,8 +167,8 @@ def _branches(nodes: Term) -> list[Term]:
 
 def _item_branches(nodes: Term) -> list[Term]:
     """List the constants that the items of an array, or the values of a map, choose from."""
-    items = (each for n in nodes for each in n.under("items") + n.under("additionalProperties"))
-    return list(filter(_constant, _branches(_with_sole_branches(tuple(items)))))
+    items = tuple(e for n in nodes for e in n.under("items") + n.under("additionalProperties"))
+    return list(filter(_constant, _branches(_with_sole_branches(items)))) if items else []
 
 
 def _constant(nodes: Term) -> str | None:

@@ -10,7 +10,7 @@ from jobshape.codegen import versions_sql
 from jobshape_gen.description import JobDescription
 from jobshape_gen.emit.layout import DATA_WIDTH, Group, fill, prefixed
 from jobshape_gen.emit.python_text import call, lay_out_data, string
-from jobshape_gen.emit.reuse import once_per_job
+from jobshape_gen.emit.reuse import once_per_description
 from jobshape_gen.emit.templating import render_template
 from jobshape_gen.secret_columns import Risk, SecretColumns
 
@@ -54,7 +54,7 @@ def emit_all_versions(job: JobDescription) -> str:
     return render_template("all_versions.py", job=job, notes=notes, query=lay_out_data(query))
 
 
-@once_per_job
+@once_per_description
 def _columns(job: JobDescription) -> _Columns:
     secrets = {each.version: SecretColumns(each.input) for each in job.versions}
     names = {v.version: {c.property_name: c.name for c in v.table.columns} for v in job.versions}

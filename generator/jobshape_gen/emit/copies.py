@@ -8,6 +8,7 @@ from typing import Any
 from jobshape.codegen import SHARED_NAME
 
 from jobshape_gen.description import SharedDescription
+from jobshape_gen.emit.reuse import once_per_description
 
 
 def is_importable(name: str, definition: object) -> bool:
@@ -20,11 +21,17 @@ def copied_definitions(document: Mapping[str, Any], shared: SharedDescription) -
 
     An older version's copy can differ, and so can one that the job has marked as secret.
     """
+    # `==` would ignore the order of properties, and the difference between 1 and true.
+    texts, own = _texts(shared), document.get("$defs", {})
+    return {name for name, each in own.items() if name in texts and repr(each) == texts[name]}
+
+
+@once_per_description
+def _texts(shared: SharedDescription) -> dict[str, str]:
+    """Return the `repr` of a job's exact copy of each importable definition."""
     originals = shared.document["$defs"] if shared.types else {}
     return {
-        name
-        for name, each in document.get("$defs", {}).items()
-        # `==` would ignore the order of properties, and the difference between 1 and true.
-        if is_importable(name, originals.get(name))
-        and repr(each) == repr({**originals[name], SHARED_NAME: name})
+        name: repr({**each, SHARED_NAME: name})
+        for name, each in originals.items()
+        if is_importable(name, each)
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from jobshape_gen.emit.layout import (
@@ -20,6 +21,8 @@ from jobshape_gen.emit.layout import (
 
 lay_out = Formatter("    ", leading_bars=False)
 lay_out_data = Formatter("    ", leading_bars=False, width=DATA_WIDTH)
+
+_NaturalKey = tuple[tuple[str, int], ...]
 
 
 def _escape(text: str) -> str:
@@ -70,13 +73,14 @@ def import_statement(module: str, names: Sequence[str], indent: str = "") -> str
     )
 
 
-def natural_order(name: str) -> list[tuple[str, int]]:
+@lru_cache(maxsize=1024)
+def natural_order(name: str) -> _NaturalKey:
     """Return a sort key that puts job2 before job10, as linters do when they sort imports."""
     runs = re.findall("([0-9]+)|(.)", name)
-    return [("0", int(digits)) if digits else (letter, 0) for digits, letter in runs]
+    return tuple(("0", int(digits)) if digits else (letter, 0) for digits, letter in runs)
 
 
-def import_order(name: str, *, ignore_case: bool = False) -> tuple[bool, list[tuple[str, int]]]:
+def import_order(name: str, *, ignore_case: bool = False) -> tuple[bool, _NaturalKey]:
     """Return a sort key for the names in an import or in `__all__`, with constants first."""
     is_constant = len(name) > 1 and name.isupper()
     return not is_constant, natural_order(name.lower() if ignore_case else name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 from functools import partial
 from importlib import import_module
@@ -14,6 +15,7 @@ from typer.core import TyperGroup
 from jobshape._cli.terminal import say
 
 _OBJECTS_PER_COLLECTION = 200_000
+_OBJECTS_PER_COLLECTION_IN_A_PROJECT = 2_000_000
 
 # Each command's module, in the order of `jobshape --help`.
 COMMANDS = {
@@ -56,11 +58,31 @@ class _LazyGroup(TyperGroup):
         options["commands"] = dict.fromkeys(COMMANDS)
         super().__init__(**options)
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in COMMANDS:
+            _collect_garbage_seldom(ctx, args[0])  # Importing the command gains from this too.
+        return super().resolve_command(ctx, args)
+
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
         group = typer.main.get_group(import_module(COMMANDS[cmd_name]).commands)
         return group if group.name == cmd_name else group.commands[cmd_name]
+
+
+def _collect_garbage_seldom(context: typer.Context, command: str) -> None:
+    """Spare a short command the collections that would only slow it, since it keeps what it builds.
+
+    A command that loads every job keeps the most, so it also skips the collection at exit.
+    """
+    if command in ("serve", "worker"):
+        return
+    context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+    if command == "migrate" or COMMANDS[command].startswith("jobshape_gen."):
+        gc.set_threshold(_OBJECTS_PER_COLLECTION_IN_A_PROJECT)
+        atexit.register(gc.freeze)
+    else:
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
 
 app = typer.Typer(
@@ -79,7 +101,6 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def main(
-    context: typer.Context,
     show_version: Annotated[
         bool,
         typer.Option(
@@ -88,7 +109,3 @@ def main(
     ] = False,
 ) -> None:
     """Background jobs from one JSON Schema each: exact models, tables and types, and a worker."""
-    if context.invoked_subcommand not in ("serve", "worker"):
-        # A short command keeps most of what it builds, so frequent collections would only slow it.
-        context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)

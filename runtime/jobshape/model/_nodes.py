@@ -6,7 +6,7 @@ Start from `root_of`. A node leads to the subschemas that it holds, and `closure
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cached_property
 from itertools import chain
 from typing import Any, Generic, Self, TypeVar
@@ -117,12 +117,12 @@ def root_of(document: Mapping[str, Any]) -> Node:
 
 def closure(nodes: Iterable[N]) -> tuple[N, ...]:
     """Return the nodes and all that `$ref` and `allOf` add to them, outermost first."""
-    return tuple(_reach(nodes, conditional=False))
+    return _reach(nodes, conditional=False)
 
 
 def in_place(nodes: Iterable[N]) -> tuple[N, ...]:
     """Return the nodes and every subschema that can apply to the same value as they do."""
-    return tuple(_reach(nodes, conditional=True))
+    return _reach(nodes, conditional=True)
 
 
 def for_member(nodes: Iterable[N], step: str | int) -> list[N]:
@@ -149,11 +149,12 @@ def within(nodes: Iterable[N], skip: Container[str] = ()) -> list[N]:
     return found
 
 
-def _reach(nodes: Iterable[N], *, conditional: bool) -> Iterator[N]:
-    seen, waiting = set(), list(nodes)[::-1]
+def _reach(nodes: Iterable[N], *, conditional: bool) -> tuple[N, ...]:
+    found: dict[N, None] = {}
+    waiting = list(nodes)[::-1]
     while waiting:
         node = waiting.pop()
-        if node not in seen:
-            seen.add(node)
-            yield node
-            waiting += reversed(node.always + node.maybe if conditional else node.always)
+        if node not in found:
+            found[node] = None
+            waiting += (node.always + node.maybe if conditional else node.always)[::-1]
+    return tuple(found)

@@ -83,7 +83,8 @@ def pointer_below(pointer: str, *steps: str | int) -> str:
 
 def steps_of(pointer: str) -> list[str]:
     """Split a JSON pointer into its unescaped keys and indexes."""
-    return [each.replace("~1", "/").replace("~0", "~") for each in pointer.split("/")[1:]]
+    steps = pointer.split("/")[1:]
+    return [s.replace("~1", "/").replace("~0", "~") for s in steps] if "~" in pointer else steps
 
 
 def rewrite(schema: Any, change: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
@@ -162,7 +163,7 @@ class Schema:
         text = repr(bounded)
         used = {name: each for name, each in _BOUNDED_OPTIONS["keywords"].items() if name in text}
         options = _OPTIONS | {"keywords": used or None}
-        if self.key_patterns:
+        if "patternProperties" in text and self.key_patterns:
             # The default limit would cut short a match that the budget has allowed.
             generous = jsonschema_rs.FancyRegexOptions(backtrack_limit=2 * MAX_PATTERN_STEPS)
             options["pattern_options"] = generous

@@ -87,8 +87,11 @@ class Interface:
     @property
     def filters(self) -> dict[Column, dict[str, Any]]:
         """Map each column that a caller may filter by to the schema of the filter's value."""
+        versions: dict[str, list[Column]] = {}
+        for each in chain(*self.tables):
+            versions.setdefault(each.property_name, []).append(each)
         return {
-            column: self._filter_schema(column)
+            column: _filter_schema(column, versions[column.property_name])
             for column in self.columns
             if column.kind != "json"
             or not {"array", "object"} & {*(column.json_types or ["array"])}
@@ -103,13 +106,13 @@ class Interface:
         root = root_of(self.schemas[self.version])
         return column.name not in chain(*self.indexes) and not property_opts_out([root], name)
 
-    def _filter_schema(self, column: Column) -> dict[str, Any]:
-        # An older run may hold a value that the present version's enum no longer lists.
-        same = [each for each in chain(*self.tables) if each.property_name == column.property_name]
-        if all(each.kind == "text" and each.enum for each in same):
-            values = dict.fromkeys(value for each in same for value in each.enum or ())
-            return {"type": "string", "enum": list(values)}
-        return _SCHEMA_BY_KIND.get(column.kind, _SCHEMA_BY_KIND["text"])
+
+def _filter_schema(column: Column, in_each_version: list[Column]) -> dict[str, Any]:
+    # An older run may hold a value that the present version's enum no longer lists.
+    if all(each.kind == "text" and each.enum for each in in_each_version):
+        values = dict.fromkeys(value for each in in_each_version for value in each.enum or ())
+        return {"type": "string", "enum": list(values)}
+    return _SCHEMA_BY_KIND.get(column.kind, _SCHEMA_BY_KIND["text"])
 
 
 def component_name(identifier: str) -> str:

@@ -6,7 +6,8 @@ long, so SQLAlchemy is asked only for the columns' types and defaults.
 
 from __future__ import annotations
 
-from functools import cache
+import json
+from functools import lru_cache
 
 from sqlalchemy.schema import CreateColumn
 
@@ -51,9 +52,8 @@ def table_statement(layout: Layout, dialect: str) -> str:
 
 def column_clause(column: Column, dialect: str) -> str:
     """Return a column's definition, as CREATE TABLE and ADD COLUMN take it."""
-    if column.default is not None:
-        return compiled(CreateColumn(define_column(column)), dialect)
-    return f'"{column.name}" {_plain_type(column.kind, column.not_null, dialect)}'
+    default = "null" if column.default is None else json.dumps(column.default)
+    return f'"{column.name}" {_after_name(column.kind, column.not_null, default, dialect)}'
 
 
 def check_clause(name: str, condition: str) -> str:
@@ -61,10 +61,10 @@ def check_clause(name: str, condition: str) -> str:
     return f'CONSTRAINT "{name}" CHECK ({condition})'
 
 
-@cache
-def _plain_type(kind: Kind, not_null: bool, dialect: str) -> str:
-    """Return what follows the name of a column that has no default."""
-    column = define_column(Column("any", kind, not_null=not_null))
+@lru_cache(maxsize=1024)
+def _after_name(kind: Kind, not_null: bool, default: str, dialect: str) -> str:
+    """Return what follows a column's name. `default` is JSON text, which tells 1 from true."""
+    column = define_column(Column("any", kind, not_null=not_null, default=json.loads(default)))
     return compiled(CreateColumn(column), dialect).partition(" ")[2]
 
 
