@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -83,6 +84,7 @@ class Proxy:
         self.url = url.set(host="127.0.0.1", port=self._listener.getsockname()[1])
         self.is_hung = False  # Whether new connections are silent too.
         self.silence_at = None  # Bytes whose sender's connection goes silent, once.
+        self.seconds_per_chunk = 0  # Makes the link slow.
         self.requests = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -106,6 +108,7 @@ class Proxy:
         with suppress(OSError):
             while data := source.recv(65536):
                 self.requests += is_request
+                time.sleep(self.seconds_per_chunk)
                 if is_request and self.silence_at and self.silence_at in data:
                     self.silence_at = None
                     self._silenced |= {source, sink}

@@ -220,7 +220,7 @@ def test_stopping_drains_and_then_hands_back_without_using_an_attempt(app):
 def test_polling_alone_suffices_and_so_does_notify(url_of, monkeypatch):
     url = url_of("postgresql")
     for changes in (
-        {"store.db.listener.listen": lambda *_: None},
+        {"store.connections.postgres.PostgresDatabase.listen": lambda *_: None},
         {"worker.worker.POLL_SECONDS": 3600, "worker.lease._MOST_SECONDS_BETWEEN_RENEWALS": 3600},
     ):
         with monkeypatch.context() as patch:

@@ -17,8 +17,7 @@ from jobshape._queue.rules.requests import Request
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.admission.admission import Admission
 from jobshape._queue.store.claiming import claims
-from jobshape._queue.store.connections.given import connection_of
-from jobshape._queue.store.db.database import Database
+from jobshape._queue.store.connections.given import connection_of, database_of
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.events import callbacks
 from jobshape._queue.store.migrate.setup import Setup
@@ -48,7 +47,7 @@ class Store:
         *,
         create_tables: bool,
     ):
-        self.database, self.catalog, self.observers = Database(database), catalog, observers
+        self.database, self.catalog, self.observers = database_of(database), catalog, observers
         self.setup = Setup(self.database, catalog, callback_paths, create_tables=create_tables)
         self._admission = self._new_admissions()
         self._looked_up: set[tuple[str, str]] = set()  # The catalog's misses at the last look-up.
@@ -110,9 +109,7 @@ class Store:
         self, given: Any, request: Request, wants: callbacks.Wants
     ) -> list[EnqueueResult]:
         """Store a request in the transaction of a caller's Connection or Session."""
-        connection = connection_of(given)
-        check = partial(self.setup.require_same, connection)
-        with self.database.borrow(connection, check) as transaction:
+        with self.database.borrow(connection_of(given)) as transaction:
             self.setup.ensure([request.job], wants, transaction)
             return admit(transaction, self.catalog, request)
 

@@ -10,7 +10,6 @@ from functools import partial
 
 from jobshape._log import log
 from jobshape._queue.store import Exchange, is_outage
-from jobshape._queue.store.db import listener
 from jobshape._queue.store.db.tables import IS_DUE, runs
 from jobshape._queue.store.migrate.upgrades import upgrade_runs
 from jobshape._queue.store.query import stranded
@@ -34,8 +33,7 @@ class Listener(Service):
 
     def run(self, worker: WorkerView) -> None:
         self.due_at = math.inf  # If it returns early, this database cannot be listened to.
-        if not (database := worker.store.database).is_sqlite:
-            listener.listen(database, self._wake or worker.wake, worker.closed)
+        worker.store.database.listen(self._wake or worker.wake, worker.closed)
 
 
 class Upgrader(Service):

@@ -16,7 +16,7 @@ from support.serving import connect
 from generated.jobs import harvest
 
 START = """
-import gc, json, os, socket, threading, time, traceback
+import ctypes, gc, json, os, socket, threading, time, traceback
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 from generated.jobs import harvest
@@ -31,8 +31,8 @@ def enqueue(source, connection=None):
 def backend(connection):
     return connection.scalar(sa.text("SELECT pg_backend_pid()"))
 
-def in_child(work):
-    if (child := os.fork()) == 0:
+def in_child(work, fork=os.fork):
+    if (child := fork()) == 0:
         try:
             work()
             gc.collect()
@@ -95,6 +95,37 @@ forked.set()
 thread.join()
 for session in held.values():
     session.commit()
+"""
+
+# uWSGI forks like this. Each child's first act is on a transaction that jobshape has not joined.
+WITHOUT_PYTHONS_HOOKS = """
+session = Session(app.engine)
+session.execute(sa.text("CREATE TABLE kept (n integer)"))
+
+def refused(act):
+    try:
+        act()
+    except sa.exc.DBAPIError:
+        return
+    raise AssertionError("the child used its parent's transaction")
+
+for work in (
+    session.close,
+    lambda: refused(session.commit),
+    lambda: refused(lambda: session.execute(sa.text("DROP TABLE kept"))),
+    lambda: enqueue("child"),
+):
+    in_child(work, ctypes.PyDLL(None).fork)
+    assert session.scalar(sa.text("SELECT pg_current_xact_id_if_assigned() IS NOT NULL"))
+session.execute(sa.text("DROP TABLE kept"))
+enqueue("later", session)
+session.commit()
+"""
+
+# Python warns about a fork that leaves the parent with other threads.
+NO_THREAD = """
+in_child(lambda: enqueue("child"))
+assert threading.active_count() == 1
 """
 
 WORKER = """
@@ -166,16 +197,23 @@ def sources(environment):
     ("script", "expected"),
     [
         (OPEN_TRANSACTIONS, ["child", "closed", "collected", "parent", "threaded", "used"]),
+        (WITHOUT_PYTHONS_HOOKS, ["child", "later", "parent"]),
+        (NO_THREAD, ["child", "parent"]),
         (WORKER, ["child", "parent"]),
         (OTHER_ENGINES, ["child", "parent", "seen"]),
     ],
-    ids=["open transactions", "a worker", "other engines"],
+    ids=["open transactions", "without hooks", "no thread", "a worker", "other engines"],
 )
 def test_a_child_leaves_its_parents_connections_alone(environment, script, expected):
     path = os.pathsep.join([os.environ.get("PYTHONPATH", ""), str(REPOSITORY / "tests")])
     environment |= {"PYTHONPATH": path, "PGAPPNAME": uuid.uuid4().hex}
     command = [sys.executable, "-c", START + script]
-    subprocess.run(command, check=True, cwd=REPOSITORY, env=environment, timeout=90)
+    done = subprocess.run(
+        command, check=False, capture_output=True, cwd=REPOSITORY, env=environment, timeout=90
+    )
+    assert (done.returncode, done.stderr.decode().count("Traceback")) == (0, 0), (
+        done.stderr.decode()
+    )
     assert sources(environment) == expected
 
 

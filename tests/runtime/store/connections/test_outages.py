@@ -184,6 +184,45 @@ def test_a_long_statement_is_left_to_finish(url_of, opener, kind, monkeypatch):
     assert len(tries) == 1
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sql", ["SELECT length(:text)", "SELECT repeat('a', 1000000) FROM generate_series(1, 70)"]
+)
+def test_a_large_statement_or_result_may_cross_a_slow_link(proxy, opener, monkeypatch, sql):
+    monkeypatch.setattr(deadlines, "SILENT_SECONDS", 1)
+    monkeypatch.setattr(deadlines, "_IN_FLIGHT_SECONDS", 0.3)
+    proxy.seconds_per_chunk, tries = 0.002, []
+
+    def transfer(transaction):
+        tries.append(transaction)
+        transaction.execute(sa.text(sql), {"text": "a" * 70_000_000})
+
+    opener.app(proxy.url)._store.database.read(transfer)
+    assert len(tries) == 1
+
+
+@pytest.mark.slow
+def test_quick_statements_are_no_silence_even_if_their_responses_go_unseen(
+    proxy, opener, monkeypatch
+):
+    monkeypatch.setattr(deadlines, "_IN_FLIGHT_SECONDS", 0.3)
+    monkeypatch.setattr(
+        deadlines, "_stays_silent", lambda w, _, seconds: not time.sleep(seconds) and w.waiting()
+    )
+    app, tries, checks = opener.app(proxy.url), [], []
+    reap(app)
+    sa.event.listen(app.engine.pool, "invalidate", lambda *_: checks.append(None))
+
+    def chat(transaction):
+        tries.append(transaction)
+        while len(checks) < 2:
+            transaction.execute(sa.text("SELECT 1"))
+
+    proxy.seconds_per_chunk = 0.02
+    in_time(app._store.database.read, chat)
+    assert len(tries) == 1
+
+
 def test_a_long_statement_outlasts_a_server_that_takes_no_more_connections(postgres, opener):
     url = opener.enter_context(own_database(postgres))
 

@@ -1,6 +1,7 @@
 """No setting, search_path, encoding or pooler changes what is stored, or where."""
 
 import asyncio
+import threading
 from datetime import UTC, date, datetime
 
 import pytest
@@ -230,7 +231,7 @@ def test_an_engines_own_choice_of_schema_holds_in_the_worker(opener, two_queues,
     schema = "Te'n \"%"
 
     def choose(connection):
-        began.append(connection.engine)
+        began.append(threading.get_ident())
         connection.execute(sa.func.set_config("search_path", servers.quoted(schema), True))
 
     if way == "hook":
@@ -245,7 +246,7 @@ def test_an_engines_own_choice_of_schema_holds_in_the_worker(opener, two_queues,
         reap(app, connection=connection)
     app.work(until_idle=True)
     assert (app.counts()["delivered"], runs_by_schema(opener, two_queues)) == (2, [1, 1])
-    assert len(set(began)) == (2 if way == "hook" else 0)
+    assert (len(set(began)) > 1) == (way == "hook")  # Some began in threads of the worker.
 
 
 @pytest.mark.parametrize("given", ["url", "engine"])

@@ -1,28 +1,28 @@
 """Gives up on a PostgreSQL connection that has gone silent.
 
 Keepalives miss a hung proxy, which still acknowledges packets, and a plain time limit would kill
-honest long statements. So after some silence, a second connection asks the server whether it is
-still working on the statement.
+honest long statements. So a thread looks out for statements that wait. After some silence, a second
+connection asks the server whether it is still working. If it is not, the first one's socket is shut
+down, which the driver reports as a lost connection.
 """
 
 from __future__ import annotations
 
 import os
 import selectors
+import socket
 import threading
 import time
 import weakref
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import sqlalchemy as sa
 
 from jobshape._log import log
-from jobshape._queue.store.connections import failures, forks
+from jobshape._queue.store.connections import failures
 
 SILENT_SECONDS = 5.0
 CONNECT_SECONDS = 10
@@ -33,53 +33,104 @@ _KEEPALIVES = {"keepalives_idle": 15, "keepalives_interval": 5, "keepalives_coun
 
 # An assumed role can neither see nor signal the sessions of the user that logged in.
 _AS_LOGIN = "SET LOCAL SESSION AUTHORIZATION DEFAULT; SET LOCAL ROLE NONE"
-# The answer is null for another user's session, unless that is waiting for a lock.
-_IS_WORKING = """
+_IS_OURS = "CAST(extract(epoch FROM xact_start) AS text) = %(began)s"
+_SESSION = "FROM pg_catalog.pg_stat_activity WHERE pid = %(backend)s AND pid <> pg_backend_pid()"
+# Whether the session is working, and when it last began or ended one of our statements. The first
+# is null for another user's session, unless that is waiting for a lock.
+_ACTIVITY = f"""
     SELECT CASE
         WHEN backend_start IS NOT NULL THEN wait_event_type IS DISTINCT FROM 'Client'
-        WHEN cardinality(pg_blocking_pids(pid)) > 0 THEN true END
-    FROM pg_catalog.pg_stat_activity WHERE pid = %s AND pid <> pg_backend_pid()"""
-_END_TRANSACTION = """
-    SELECT pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
-    WHERE pid = %s AND CAST(extract(epoch FROM xact_start) AS text) = %s"""
-_CANCEL_IF_BLOCKED_BY = """
-    SELECT pg_cancel_backend(%(ours)s) FROM pg_catalog.pg_stat_activity
-    WHERE pid = ANY(pg_blocking_pids(%(ours)s)) AND backend_xid = xid(CAST(%(theirs)s AS xid8))"""
-
-_thread = threading.local()  # `joined` is the Watch of this thread's last borrowed transaction.
-
-
-@dataclass
-class Watch:
-    """One use of a connection by jobshape. Users' own statements have no deadline."""
-
-    engine: sa.Engine | None  # Opens the second connection. With None, silence alone decides.
-    is_callers: bool = False  # Whether the transaction belongs to the caller of `enqueue`.
-    backend: int | None = None  # The server's process, which a pooler hides from the driver.
-    began: str | None = None  # When the transaction began, which tells it from a later one.
-    callers_xid: str | None = None  # The id of a caller's transaction, which any user can see.
-    # Whether a statement was cancelled for waiting on its own thread.
-    waits_for_itself: bool = False
-    meanwhile: Callable[[], None] | None = None  # Called once, when a statement has been sent.
-
+        WHEN cardinality(pg_blocking_pids(pid)) > 0 THEN true END,
+    CASE WHEN {_IS_OURS} THEN CAST(state_change AS text) END {_SESSION}"""
+_END_TRANSACTION = f"SELECT pg_terminate_backend(pid) {_SESSION} AND {_IS_OURS}"
+_IS_BLOCKED_BY_OWN = """
+    SELECT true FROM pg_catalog.pg_stat_activity
+    WHERE pid = ANY(pg_blocking_pids(%(backend)s)) AND backend_xid = xid(CAST(%(xid)s AS xid8))"""
+_CANCEL = "SELECT pg_cancel_backend(%(backend)s)"
 
 current: ContextVar[Watch | None] = ContextVar("jobshape_watch", default=None)
+this_thread = threading.local()  # `xid` is the id of the last transaction that a caller lent us.
+# The drivers' connections that nobody has checked out, each with its Engine's dialect.
+_pooled: weakref.WeakKeyDictionary[Any, sa.Dialect] = weakref.WeakKeyDictionary()
 
 
-@contextmanager
-def watching(engine: sa.Engine | None, *, is_callers: bool = False) -> Iterator[Watch]:
-    """Give jobshape's statements within the block a deadline for silence."""
-    watch = Watch(engine, is_callers)
-    token = current.set(watch)
-    if is_callers:
-        _thread.joined = watch
-    try:
-        yield watch
-    finally:
-        current.reset(token)
+class Watch:
+    """A deadline for silence on one use of a connection. Users' own statements have none.
+
+    Args:
+        engine: The App's Engine, which opens the second connection.
+        is_callers: Whether the transaction belongs to the caller of `enqueue`.
+        may_ask: Whether to ask the server. Otherwise silence alone decides.
+    """
+
+    def __init__(self, engine: sa.Engine, *, is_callers: bool = False, may_ask: bool = True):
+        self.engine, self.is_callers, self.may_ask = engine, is_callers, may_ask
+        self.driver: Any = None  # The driver's connection, once the pool has given one.
+        self.backend: int | None = None  # The server's process, which a pooler hides.
+        self.began: str | None = None  # When the transaction began, which tells it from later ones.
+        self.own_xid = None if is_callers else getattr(this_thread, "xid", None)
+        self.is_followed = self.went_silent = self.waits_for_itself = False
+
+    def __enter__(self) -> Self:
+        self._token = current.set(self)
+        _lookout.add(self)
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """End the watch, and explain an error that it caused."""
+        _lookout.watches.discard(self)
+        current.reset(self._token)
+        if not isinstance(error, sa.exc.DBAPIError):
+            return
+        if self.waits_for_itself:  # The new error has no SQLSTATE, so it is not an outage.
+            cause = RuntimeError(
+                "this call is waiting for a lock that your own open transaction holds; commit "
+                "that first, or give it to enqueue as connection="
+            )
+            raise sa.exc.OperationalError(error.statement, None, cause) from None
+        if self.went_silent and error.connection_invalidated:
+            cause = RuntimeError("the connection to the database went silent")
+            raise sa.exc.OperationalError(
+                error.statement, None, cause, connection_invalidated=True
+            ) from None
+
+    def waiting(self) -> list[Any]:
+        """Return the connections on which this use may be waiting for the server.
+
+        A pool tests or sets up a connection before it says which one, so at first that may be any.
+        """
+        drivers = [self.driver]
+        if self.driver is None:
+            pooled = filter(None, (each() for each in _pooled.keyrefs()))
+            drivers = [each for each in pooled if _pooled.get(each) is self.engine.dialect]
+        return [each for each in drivers if _is_waiting(each) and self in _lookout.watches]
 
 
-def add_connect_defaults(dialect: sa.Dialect, _: object, arguments: Any, options: Any) -> None:
+def _is_waiting(driver: Any) -> bool:
+    """Return whether a synchronous psycopg connection has sent a statement and has no answer."""
+    is_psycopg = hasattr(driver, "pgconn") and not hasattr(driver, "__aenter__")
+    return is_psycopg and driver.info.transaction_status.name == "ACTIVE"
+
+
+def add_hooks(engine: sa.Engine) -> None:
+    """Give an Engine's new connections time limits, and note which ones its pools hold."""
+    dialect = engine.dialect
+
+    def note(driver: Any, _: object) -> None:
+        if hasattr(driver, "pgconn"):
+            _pooled[driver] = dialect
+
+    def forget(driver: Any, *_: object) -> None:
+        if hasattr(driver, "pgconn"):
+            _pooled.pop(driver, None)
+
+    sa.event.listen(dialect, "do_connect", _add_connect_defaults, insert=True)
+    sa.event.listen(engine.pool, "connect", note, insert=True)
+    sa.event.listen(engine.pool, "checkin", note)
+    sa.event.listen(engine.pool, "checkout", forget)
+
+
+def _add_connect_defaults(dialect: sa.Dialect, _: object, arguments: Any, options: Any) -> None:
     """Add a time limit and keepalives to a new connection, unless the user has chosen them."""
     if dialect.driver not in ("psycopg", "psycopg2"):
         return
@@ -89,100 +140,138 @@ def add_connect_defaults(dialect: sa.Dialect, _: object, arguments: Any, options
             options.setdefault(name, value)
 
 
-def install(driver: Any) -> None:
-    """Wrap the one method in which a synchronous psycopg connection talks to its server."""
-    if hasattr(driver, "pgconn") and "wait" not in vars(driver):
-        driver.wait = partial(_wait, weakref.ref(driver))
+@contextmanager
+def spare_connection(engine: sa.Engine, *, may_ask: bool = True) -> Iterator[Any]:
+    """Yield a watched psycopg connection that autocommits, and takes no slot of the pool."""
+    with Watch(engine, may_ask=may_ask) as watch:
+        pooled = engine.pool.recreate().connect()
+        try:
+            driver = watch.driver = pooled.driver_connection
+            assert driver is not None
+            driver.rollback()  # An Engine's hooks may have begun a transaction.
+            driver.autocommit, driver.prepare_threshold = True, None
+            yield driver
+        finally:
+            pooled.invalidate()
 
 
-def _wait(reference: weakref.ref[Any], steps: Any, *arguments: Any, **options: Any) -> Any:
-    driver: Any = reference()
-    # A child collects other threads' Sessions, and rolls them back, before any fork hook runs.
-    forks.drop_if_inherited(driver)
-    if watch := current.get():
-        steps = _watched(steps, driver, watch)
-    # A tracing library's proxy passes on `__class__`, but not `type(driver)`.
-    return driver.__class__.wait(driver, steps, *arguments, **options)
+class _Lookout:
+    """The one thread that notices waiting statements. It starts a thread to follow each."""
+
+    def __init__(self) -> None:
+        self.watches: set[Watch] = set()
+        self._lock, self._stop = threading.Lock(), threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def add(self, *watches: Watch) -> None:
+        self.watches.update(watches)
+        if self._thread is None and self.watches:
+            # While Python exits, no thread can start.
+            with self._lock, suppress(RuntimeError):
+                self._thread = self._thread or _start(self._look)
+
+    def _look(self) -> None:
+        earlier: set[Watch] = set()
+        while not self._stop.wait(SILENT_SECONDS / 10):
+            present = self.watches.copy()
+            for watch in present & earlier:
+                if not watch.is_followed and (drivers := watch.waiting()):
+                    with suppress(RuntimeError):  # The system may have no thread to spare just now.
+                        _start(_follow, watch, drivers[0])
+            earlier = present
+
+    def pause(self) -> None:
+        """End the thread before a fork. Python warns about forking a process that has threads."""
+        self._lock.acquire()
+        if self._thread:
+            self._stop.set()
+            self._thread.join()
+            self._stop.clear()
+        self._thread = None
+
+    def resume(self, *, in_child: bool) -> None:
+        self._lock.release()
+        if in_child:
+            self.watches.clear()
+        self.add()
 
 
-def _watched(steps: Generator[Any, Any, Any], driver: Any, watch: Watch) -> Any:
-    """Relay psycopg's I/O steps, and close the connection if the server has gone silent."""
-    began = heard_at = time.monotonic()
-    failed_checks = 0
+def _start(function: Any, *arguments: object) -> threading.Thread:
+    thread = threading.Thread(None, function, "jobshape-deadlines", arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _follow(watch: Watch, driver: Any) -> None:
+    """Follow a waiting statement until there is a sign of life, or else end its connection."""
+    import psycopg
+
+    watch.is_followed, began, failed_checks = True, time.monotonic(), 0
     try:
-        wanted = next(steps)
-        while True:
-            if wanted == selectors.EVENT_READ and (work := watch.meanwhile):
-                watch.meanwhile = None
-                work()
-                heard_at = time.monotonic()
-            if ready := (yield wanted):
-                heard_at, failed_checks = time.monotonic(), 0
-            elif time.monotonic() - heard_at >= SILENT_SECONDS:
-                is_alive = _is_alive(driver, watch, time.monotonic() - began)
-                heard_at = time.monotonic()
-                failed_checks = failed_checks + 1 if is_alive is None else 0
-                if is_alive is False or failed_checks >= _MAX_FAILED_CHECKS:
-                    _hang_up(driver, watch)
-            wanted = steps.send(ready)
-    except StopIteration as end:
-        return end.value
+        while _stays_silent(watch, driver, SILENT_SECONDS):
+            is_alive = watch.may_ask and _is_alive(watch, driver, time.monotonic() - began)
+            failed_checks = failed_checks + 1 if is_alive is None else 0
+            if is_alive is False or failed_checks >= _MAX_FAILED_CHECKS:
+                _hang_up(watch, driver)
+    except (OSError, psycopg.Error) as error:  # The connection was closed meanwhile.
+        log.debug("Stopped following a statement: %s", failures.first_line(error))
+    finally:
+        watch.is_followed = False
 
 
-def _is_alive(driver: Any, watch: Watch, waited: float) -> bool | None:
+def _stays_silent(watch: Watch, driver: Any, seconds: float) -> bool:
+    """Return whether a connection goes on waiting for this long, and moves no bytes either way."""
+    until, descriptor = time.monotonic() + seconds, driver.fileno()
+    with selectors.DefaultSelector() as selector:
+        selector.register(descriptor, selectors.EVENT_WRITE)
+        is_sending = not selector.select(0)  # A large statement has filled the socket's buffer.
+        selector.modify(descriptor, selectors.EVENT_READ | selectors.EVENT_WRITE * is_sending)
+        while driver in watch.waiting():
+            if time.monotonic() >= until:
+                return True
+            if selector.select(seconds / 20):
+                break
+    return False
+
+
+def _is_alive(watch: Watch, driver: Any, waited: float) -> bool | None:
     """Return whether a response is still to come, or None if the server cannot say."""
     import psycopg
 
-    if watch.engine is None:
-        return False
-    pool, pooled = watch.engine.pool.recreate(), None
-    backend = watch.backend or driver.info.backend_pid
-    with watching(None):
-        try:
-            pooled = pool.connect()
-            other: Any = pooled.driver_connection
-            other.rollback()  # An Engine's hooks may have begun a transaction.
-            other.autocommit, other.prepare_threshold = True, None
-            if waited >= OWN_LOCK_SECONDS and (joined := getattr(_thread, "joined", None)):
-                blocker = {"ours": backend, "theirs": joined.callers_xid}
-                watch.waits_for_itself |= bool(_ask(other, _CANCEL_IF_BLOCKED_BY, blocker))
-            is_working = _ask(other, _IS_WORKING, [backend])
-            if is_working or _has_response(driver):
+    backend, other = watch.backend or driver.info.backend_pid, None
+
+    def ask(sql: str) -> Any:
+        assert other is not None
+        with other.transaction():  # A lasting change of role would reach a pooler's other clients.
+            other.execute(_AS_LOGIN)
+            given = {"backend": backend, "began": watch.began, "xid": watch.own_xid}
+            return other.execute(sql, given).fetchone() or (False,)
+
+    try:
+        with spare_connection(watch.engine, may_ask=False) as other:
+            if waited >= OWN_LOCK_SECONDS and watch.own_xid and ask(_IS_BLOCKED_BY_OWN)[0]:
+                watch.waits_for_itself = True
+                ask(_CANCEL)
+            activity = ask(_ACTIVITY)
+            if activity[0] or not _stays_silent(watch, driver, _IN_FLIGHT_SECONDS):
                 return True
-            if is_working is None:
+            if activity[0] is None:
                 return None
-        except Exception as error:  # noqa: BLE001 - An Engine's own hooks may raise anything.
-            log.info("Could not ask about a silent connection: %s", failures.first_line(error))
-            if _has_response(driver):
+            if ask(_ACTIVITY) != activity:  # Quick statements are following one another.
                 return True
-            if pooled is not None:  # A pooler with no free server connection makes queries wait.
-                return None
-            is_timeout = isinstance(error, psycopg.errors.ConnectionTimeout)
-            return None if not is_timeout and _server_responds(driver) else False
-        else:
             try:  # The abandoned transaction's locks would hold up the next try.
-                _ask(other, _END_TRANSACTION, [backend, watch.began])
+                ask(_END_TRANSACTION)
             except psycopg.Error as error:
                 log.info("Could not end a silent transaction: %s", failures.first_line(error))
             return False
-        finally:
-            if pooled is not None:
-                pooled.invalidate()
-            pool.dispose()
-
-
-def _ask(other: Any, sql: str, parameters: Any) -> bool | None:
-    """Return a query's one value, or False if it has no row."""
-    with other.transaction():  # A lasting change of role would reach a pooler's other clients.
-        other.execute(_AS_LOGIN)
-        row = other.execute(sql, parameters).fetchone()
-    return row[0] if row else False
-
-
-def _has_response(driver: Any) -> bool:
-    with selectors.DefaultSelector() as selector:
-        selector.register(driver.fileno(), selectors.EVENT_READ)
-        return bool(selector.select(_IN_FLIGHT_SECONDS))
+    except Exception as error:  # noqa: BLE001 - An Engine's own hooks may raise anything.
+        log.info("Could not ask about a silent connection: %s", failures.first_line(error))
+        if not _stays_silent(watch, driver, _IN_FLIGHT_SECONDS):
+            return True
+        if other is not None:  # A pooler with no free server connection makes queries wait.
+            return None
+        is_timeout = isinstance(error, psycopg.errors.ConnectionTimeout)
+        return None if not is_timeout and _server_responds(driver) else False
 
 
 def _server_responds(driver: Any) -> bool:
@@ -200,10 +289,20 @@ def _server_responds(driver: Any) -> bool:
     return pq.PGconn.ping(target.encode()) in (pq.Ping.OK, pq.Ping.REJECT)
 
 
-def _hang_up(driver: Any, watch: Watch) -> None:
-    import psycopg
+def _hang_up(watch: Watch, driver: Any) -> None:
+    """Wake the waiting thread with an error. Only that thread may close the connection."""
+    with socket.socket(fileno=socket.dup(driver.fileno())) as its_socket:
+        if driver in watch.waiting():  # Otherwise the number may be another socket's by now.
+            if watch.may_ask:
+                log.warning("A connection to the database went silent, so it was closed")
+            watch.went_silent = driver is watch.driver
+            its_socket.shutdown(socket.SHUT_RDWR)
 
-    if watch.engine is not None:
-        log.warning("A connection to the database went silent, so it was closed")
-    driver.close()
-    raise psycopg.OperationalError("the connection to the database went silent")
+
+_lookout = _Lookout()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lookout.pause,
+        after_in_parent=lambda: _lookout.resume(in_child=False),
+        after_in_child=lambda: _lookout.resume(in_child=True),
+    )

@@ -1,4 +1,4 @@
-"""Interprets what a caller passes to `enqueue` as `connection=`."""
+"""Interprets what a caller passes to an App as its database, and to `enqueue` as `connection=`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,25 @@ from inspect import iscoroutinefunction
 from typing import Any
 
 import sqlalchemy as sa
+
+from jobshape._queue.store.connections import urls
+from jobshape._queue.store.connections.postgres import PostgresDatabase
+from jobshape._queue.store.connections.sqlite import SqliteDatabase
+from jobshape._queue.store.db.database import Database
+
+
+def database_of(given: str | sa.URL | sa.Engine) -> Database:
+    """Return the database that a URL or an Engine names. Nothing connects yet."""
+    url = urls.parse(given)
+    backend = url.get_backend_name()
+    if backend in ("postgres", "postgresql"):
+        return PostgresDatabase(given if isinstance(given, sa.Engine) else url)
+    if backend not in ("memory", "sqlite"):
+        raise ValueError(f"jobshape runs on SQLite and PostgreSQL, not on {backend}")
+    is_in_memory = backend == "memory" or url.database in (None, "", ":memory:")
+    if is_in_memory and isinstance(given, sa.Engine):
+        raise ValueError('an in-memory Engine cannot be shared by threads; use "memory://"')
+    return SqliteDatabase(url, is_in_memory=is_in_memory)
 
 
 def is_async_connection(given: object) -> bool:

@@ -1,9 +1,8 @@
-"""Checks that a database can hold a queue, and finds the App's schema on PostgreSQL."""
+"""Checks that a PostgreSQL server can hold a queue, and finds the App's schema on it."""
 
 from __future__ import annotations
 
 import re
-import sqlite3
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -14,8 +13,6 @@ from jobshape._queue.store.connections import encodings
 from jobshape._queue.store.db import tables
 
 OLDEST_POSTGRESQL = 13  # The first with gen_random_uuid() built in.
-OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
-OLDEST_SQLITE_IN_MEMORY = (3, 36)  # The first whose connections can share a database in memory.
 
 _FACTS = f"""
     SELECT CAST(current_setting('server_version_num') AS integer) / 10000 AS version,
@@ -39,16 +36,6 @@ class Server(NamedTuple):
     path: tuple[str, ...]  # The App's schema, then the visible schemas that hold no other queue.
     client_encoding: str
     codec: str | None  # Set if the database cannot hold all of Unicode.
-
-
-def require_sqlite(*, in_memory: bool) -> None:
-    oldest = OLDEST_SQLITE_IN_MEMORY if in_memory else OLDEST_SQLITE
-    if sqlite3.sqlite_version_info < oldest:
-        found = ".".join(map(str, sqlite3.sqlite_version_info))
-        raise TableMismatch(
-            f"jobshape needs SQLite {oldest[0]}.{oldest[1]} or later, and this Python has {found}; "
-            "use a Python with a newer SQLite, or PostgreSQL"
-        )
 
 
 def quoted(name: str) -> str:

@@ -6,7 +6,7 @@ connection never see it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -15,14 +15,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._log import log
-from jobshape._queue.store.connections import failures
-from jobshape._queue.store.connections.deadlines import Watch
+from jobshape._queue.store.connections import encodings, failures
+from jobshape._queue.store.connections.deadlines import Watch, this_thread
 from jobshape._queue.store.connections.servers import Server, quoted
 from jobshape.table._expressions import text
 
 CLOCK = "CAST(clock_timestamp() AT TIME ZONE 'UTC' AS timestamp)"
 # Any value but off already waits for the disk, and some also wait for a standby.
-DURABLE = (
+_DURABLE = (
     "set_config('synchronous_commit', CASE current_setting('synchronous_commit')"
     " WHEN 'off' THEN 'on' ELSE current_setting('synchronous_commit') END, true)"
 )
@@ -36,6 +36,7 @@ PREFER_INDEXES = "; ".join(f"SET LOCAL {name} = off" for name in _FOR_INDEXES)
 # With this setting, PostgreSQL reuses a prepared statement's plan whatever its parameters are.
 _PLAN_ONCE = {"plan_cache_mode": "force_generic_plan"}
 _AS_TEXT = {"no_parameters": True}
+_IDLE = 0  # libpq's status for a connection with no transaction.
 
 
 def _for_values(server: Server, driver: str) -> dict[str, str]:
@@ -58,9 +59,13 @@ def _set(values: dict[str, str]) -> str:
 
 
 @lru_cache(maxsize=256)
-def _opening(
+def opening(
     server: Server, driver: str, idle_timeout: timedelta | None, prefer_indexes: bool
 ) -> str:
+    """Return the query that applies the settings in a transaction of jobshape's own.
+
+    Its row starts with the time in UTC, the server's process, and when the transaction began.
+    """
     # Without the idle limit, a process that is stopped midway would keep its locks for good.
     idle = min(int((idle_timeout or _IDLE_READ).total_seconds() * 1000), 2**31 - 1)
     limits = {"statement_timeout": "0", "lock_timeout": "0"}
@@ -68,7 +73,7 @@ def _opening(
     limits["idle_in_transaction_session_timeout"] = str(idle)
     planning = _FOR_INDEXES | _PLAN_ONCE if prefer_indexes else {}
     changes = _set(_for_values(server, driver) | limits | planning)
-    changes += f", {DURABLE}, {_TAKE_ID}" if idle_timeout else ""
+    changes += f", {_DURABLE}, {_TAKE_ID}" if idle_timeout else ""
     # The time is text in a fixed format, since the driver learns the DateStyle only afterwards.
     clock = f"to_char({CLOCK}, 'YYYY-MM-DD HH24:MI:SS.US')"
     return f"SELECT {clock}, {_IDENTITY}, concat({changes}) IS NULL"
@@ -78,52 +83,43 @@ def _isolation(idle_timeout: timedelta | None) -> str:
     return "READ COMMITTED" if idle_timeout else "REPEATABLE READ"
 
 
-def begin(connection: sa.Connection, idle_timeout: timedelta | None) -> None:
-    """Begin a transaction in SQLAlchemy's way, which runs the Engine's `begin` hooks."""
+def begin(connection: sa.Connection, idle_timeout: timedelta | None) -> bool:
+    """Begin a transaction in SQLAlchemy's way, and return whether `begin_at_once` would do."""
     connection.execution_options(isolation_level=_isolation(idle_timeout))
     connection.begin()
+    return _is_untouched(connection)
 
 
-def open_transaction(
-    connection: sa.Connection,
-    server: Server,
-    idle_timeout: timedelta | None,
-    watch: Watch,
-    *,
-    prefer_indexes: bool,
-) -> datetime:
-    """Apply the settings, beginning a transaction if need be, and return the time in UTC."""
-    sql = _opening(server, connection.dialect.driver, idle_timeout, prefer_indexes)
+def _is_untouched(connection: sa.Connection) -> bool:
+    """Return whether psycopg has yet to send BEGIN. An Engine's `begin` hook can make it do so."""
     driver: Any = connection.connection.driver_connection
-    has_hooks = connection.dispatch.begin or connection.dialect.driver != "psycopg"
-    if has_hooks or connection.in_transaction() or driver.autocommit or driver.read_only:
-        if not connection.in_transaction():
-            begin(connection, idle_timeout)
-        row = connection.exec_driver_sql(sql, execution_options=_AS_TEXT).one()
-    else:
-        connection.begin()
+    is_psycopg = connection.dialect.driver == "psycopg"
+    return is_psycopg and driver.pgconn.transaction_status == _IDLE and not driver.read_only
+
+
+def apply(connection: sa.Connection, opening: str) -> Sequence[Any]:
+    """Run an `opening` after `begin`, and return its row."""
+    return connection.exec_driver_sql(opening, execution_options=_AS_TEXT).one()
+
+
+def begin_at_once(
+    connection: sa.Connection, idle_timeout: timedelta | None, opening: str
+) -> Sequence[Any] | None:
+    """Do what `begin` and `apply` do in one round trip, or else return None with nothing begun."""
+    driver: Any = connection.connection.driver_connection
+    if driver.autocommit:  # What the Engine's hooks set would not last.
+        return None
+    connection.begin()
+    if _is_untouched(connection):
         try:
-            row = _begin_with(driver, f"BEGIN ISOLATION LEVEL {_isolation(idle_timeout)}; {sql}")
+            driver.autocommit = True  # psycopg then sends no BEGIN of its own. `in_use` undoes it.
+            cursor = driver.execute(f"BEGIN ISOLATION LEVEL {_isolation(idle_timeout)}; {opening}")
+            cursor.nextset()
+            return tuple(cursor.fetchone())
         except connection.dialect.loaded_dbapi.Error as error:
-            # Running the statement through SQLAlchemy reports a lost connection in its usual way.
             log.info("Could not begin a transaction: %s", failures.first_line(error))
-            if not driver.closed:
-                connection.rollback()
-                begin(connection, idle_timeout)
-            row = connection.exec_driver_sql(sql, execution_options=_AS_TEXT).one()
-    watch.backend, watch.began = int(row[1]), row[2]
-    return datetime.fromisoformat(row[0])
-
-
-def _begin_with(driver: Any, sql: str) -> Any:
-    """Send BEGIN and a query in one round trip. psycopg's cursors would send their own BEGIN."""
-    from psycopg import errors, generators, pq
-
-    driver.pgconn.send_query(sql.encode(driver.info.encoding))
-    result = driver.wait(generators.execute(driver.pgconn))[-1]
-    if result.status != pq.ExecStatus.TUPLES_OK:
-        raise errors.error_from_result(result, encoding=driver.info.encoding)
-    return [result.get_value(0, column).decode() for column in range(3)]
+    connection.rollback()  # If the connection is lost, SQLAlchemy reports that in its usual way.
+    return None
 
 
 @contextmanager
@@ -134,12 +130,10 @@ def borrowed(connection: sa.Connection, server: Server, watch: Watch) -> Iterato
     """
     wanted = _for_values(server, connection.dialect.driver)
     present = ", ".join(f"current_setting('{name}')" for name in wanted)
-    now, watch.backend, watch.began, visible, watch.callers_xid, *values = (
-        connection.exec_driver_sql(
-            f"SELECT {CLOCK}, {_IDENTITY}, CAST(current_schemas(false) AS text[]),"
-            f" CAST({_TAKE_ID} AS text), {present}"
-        ).one()
-    )
+    now, watch.backend, watch.began, visible, this_thread.xid, *values = connection.exec_driver_sql(
+        f"SELECT {CLOCK}, {_IDENTITY}, CAST(current_schemas(false) AS text[]),"
+        f" CAST({_TAKE_ID} AS text), {present}"
+    ).one()
     theirs = dict(zip(wanted, values, strict=True))
     is_as_good = {
         "search_path": tuple(visible) == server.path,
@@ -165,24 +159,33 @@ def borrowed(connection: sa.Connection, server: Server, watch: Watch) -> Iterato
     apply(theirs)
 
 
-def is_direct(driver: Any) -> bool:
+def is_direct(watch: Watch) -> bool:
     """Return whether a connection reaches the server itself, and not a pooler with its own ids."""
-    [backend] = driver.execute("SELECT pg_backend_pid()", prepare=False).fetchone()
-    return bool(backend == driver.info.backend_pid)
+    return bool(watch.backend == watch.driver.info.backend_pid)
 
 
 @contextmanager
-def unprepared(connection: sa.Connection, watch: Watch) -> Iterator[None]:
-    """Stop psycopg from preparing statements, which a pooler would send to the wrong session."""
+def in_use(connection: sa.Connection, watch: Watch) -> Iterator[None]:
+    """Watch a connection while jobshape uses it, and explain an error about its encoding.
+
+    Meanwhile psycopg prepares no statements, which a pooler would send to the wrong session.
+    """
     driver: Any = connection.connection.driver_connection
-    if not hasattr(driver, "prepare_threshold") or driver.closed:
-        yield
-        return
-    threshold, own_backend = driver.prepare_threshold, driver.info.backend_pid
-    driver.prepare_threshold = None
+    watch.driver, may_prepare = driver, hasattr(driver, "prepare_threshold")
+    if may_prepare:
+        threshold, autocommit = driver.prepare_threshold, driver.autocommit
+        driver.prepare_threshold = None
     try:
         yield
+    except sa.exc.DBAPIError as error:
+        if failures.sqlstate(error) != failures.UNTRANSLATABLE:
+            raise
+        raise encodings.unstorable("a name or value") from None
     finally:
         # Behind a pooler it stays off, or the pool's own ping would be prepared and fail.
-        if watch.is_callers or watch.backend in (None, own_backend):
-            driver.prepare_threshold = threshold
+        if may_prepare and not driver.closed:
+            is_safe = watch.is_callers or watch.backend is None or is_direct(watch)
+            driver.prepare_threshold = threshold if is_safe else None
+            if driver.autocommit and not autocommit:
+                connection.rollback()  # psycopg allows the change only between transactions.
+                driver.autocommit = False

@@ -69,8 +69,3 @@ def for_psycopg(url: sa.URL) -> sa.URL:
         if isinstance(hosts, str) and isinstance(port, str) and "," not in port:
             query["port"] = ",".join([port] * len(hosts.split(",")))  # One port serves all hosts.
     return url.set(drivername="postgresql+psycopg", query=query)
-
-
-def is_in_memory(url: sa.URL) -> bool:
-    backend = url.get_backend_name()
-    return backend == "memory" or (backend == "sqlite" and url.database in (None, "", ":memory:"))

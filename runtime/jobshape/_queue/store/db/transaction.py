@@ -1,22 +1,16 @@
-"""An open transaction, with the few operations that differ between SQLite and PostgreSQL."""
+"""An open transaction, with its clock and its locks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from jobshape._queue.store.connections import deadlines
 from jobshape._queue.store.db import tables
-from jobshape._queue.store.dialects.postgres import POSTGRES
-from jobshape._queue.store.dialects.sqlite import SQLITE
-
-S = TypeVar("S")
-T = TypeVar("T")
+from jobshape._queue.store.dialects.base import Dialect
 
 CHANNEL = "jobshape"
 
@@ -27,13 +21,13 @@ class Transaction:
     def __init__(
         self,
         connection: sa.Connection,
-        skew: Callable[[], timedelta],
+        dialect: Dialect,
+        skew: Callable[[], timedelta] = timedelta,
         began: datetime | None = None,
         codec: str | None = None,
     ):
-        self.connection, self.execute = connection, connection.execute
+        self.connection, self.execute, self.dialect = connection, connection.execute, dialect
         self.is_sqlite = connection.dialect.name == "sqlite"
-        self.dialect = SQLITE if self.is_sqlite else POSTGRES
         self.codec = codec  # Set if the database cannot hold all of Unicode.
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
         self.contested_keys: set[str] = set()  # See `parking.make_room`.
@@ -67,29 +61,6 @@ class Transaction:
                 self.connection.exec_driver_sql("DISCARD PLANS")
             driver: Any = self.connection.connection.driver_connection
             driver.prepare_threshold = 2
-
-    def overlap(self, statements: Callable[[], S], work: Callable[[], T]) -> tuple[S, T]:
-        """Call both functions and return their results. `work` must not use the database.
-
-        With psycopg, `work` runs while the server is busy with the first of the statements.
-        """
-        if self.is_sqlite or (watch := deadlines.current.get()) is None:
-            result = work()
-            return statements(), result
-        done: Future[T] = Future()
-
-        def run_work() -> None:
-            try:
-                done.set_result(work())
-            except Exception as error:  # noqa: BLE001 - It must not interrupt the driver.
-                done.set_exception(error)
-
-        watch.meanwhile = run_work
-        try:
-            found = statements()
-        finally:
-            watch.meanwhile = None
-        return found, done.result() if done.done() else work()
 
     def each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
         """Run a statement once for each row, or not at all if there are none."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,6 +12,8 @@ from jobshape._job import Job
 from jobshape._queue.rules.revisions import Prover, Revision
 from jobshape._queue.store.connections import servers
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.postgres import POSTGRES
+from jobshape._queue.store.dialects.sqlite import SQLITE
 from jobshape._queue.store.migrate import formats, guards, job_tables, records
 from jobshape._queue.store.migrate.guards import Step
 from jobshape.table._expressions import text
@@ -92,7 +93,9 @@ def pending_steps(
 
     A revision that leaves its table alone is left out, since the first process records it.
     """
-    transaction = Transaction(connection, lambda: timedelta(0))
+    transaction = Transaction(
+        connection, SQLITE if connection.dialect.name == "sqlite" else POSTGRES
+    )
     revisions = list(map(Revision.of, job_tables.versions_of(jobs)))
     with _looking_in(connection, schema):
         found_format = formats.stored_format(transaction)

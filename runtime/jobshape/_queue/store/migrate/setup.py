@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
-
-import sqlalchemy as sa
 
 from jobshape._errors import TableMismatch
 from jobshape._job import Job
@@ -16,8 +12,6 @@ from jobshape._log import log
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.callbacks import moved_error
 from jobshape._queue.rules.revisions import Prover, Revision, covers
-from jobshape._queue.store.connections import servers
-from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.events import callbacks, feed
@@ -54,19 +48,6 @@ def _recover_digests(transaction: Transaction, job: Job[Any, Any], plan: job_tab
         job_tables.execute(transaction, [records.write(revision, dialect)])
 
 
-def _identity(connection: sa.Connection) -> object:
-    """Return a value that tells one database from another, however its URL is spelled."""
-    if connection.dialect.name == "sqlite":
-        file = connection.exec_driver_sql("PRAGMA database_list").all()[0].file
-        return Path(file).resolve() if file and Path(file).exists() else connection.engine.url
-    if connection.dialect.name == "postgresql" and sa.inspect(connection).has_table(
-        tables.store.name, servers.mapped_schema(connection)
-    ):
-        # A database that was copied from another has the same id.
-        return connection.execute(sa.select(tables.store.c.id, sa.func.current_database())).first()
-    return None
-
-
 class Setup:
     """Remembers what one database already has, so that only a first use pays for the check."""
 
@@ -76,7 +57,6 @@ class Setup:
         self._database, self._catalog, self._may_create = database, catalog, create_tables
         self._paths = paths
         self._done: set[Hashable] = set()
-        self._same = weakref.WeakSet([database.engine])
 
     def ensure(
         self,
@@ -209,24 +189,3 @@ class Setup:
 
         self._database.recheck_server()
         return self._database.write(start_afresh)
-
-    def _identity(self) -> object:
-        url = self._database.engine.url
-        if self._database.is_sqlite and "uri" not in url.query:  # Connecting might wait for a lock.
-            return Path(str(url.database)).resolve()
-        if self._database.is_in_memory:
-            return url
-        return self._database.read(lambda transaction: _identity(transaction.connection))
-
-    def require_same(self, connection: sa.Connection) -> None:
-        """Raise ValueError for a connection to another database, where a run would never start."""
-        if connection.engine in self._same:
-            return
-        database = self._database
-        if _identity(connection) != self._identity():
-            theirs, ours = connection.engine.url, database.engine.url
-            hint = "" if database.is_sqlite else "; the schema that it finds must also be the App's"
-            raise ValueError(
-                f"the connection is to {theirs}, but the App's database is {ours}{hint}"
-            )
-        self._same.add(connection.engine)
