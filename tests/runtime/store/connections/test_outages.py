@@ -11,7 +11,6 @@ import pytest
 import sqlalchemy as sa
 from jobshape import TableMismatch, is_outage
 from jobshape._queue.store.connections import deadlines, sqlite
-from jobshape._queue.store.db.listener import listen
 from support.connections import Opener, scalar
 from support.databases import own_database, run_script
 from support.runs import ask, eventually, reap, working
@@ -157,7 +156,7 @@ def test_the_listener_replaces_a_silent_connection(proxy, server, opener):
     app, outside = opener.app(proxy.url), opener.engine(server)
     woken, closed = threading.Event(), threading.Event()
     thread = threading.Thread(
-        target=listen, args=(app._store.database, woken.set, closed), daemon=True
+        target=app._store.database.listen, args=(woken.set, closed), daemon=True
     )
     thread.start()
     try:
