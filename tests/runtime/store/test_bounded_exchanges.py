@@ -12,7 +12,7 @@ from jobshape._queue.rules.leases import Renewal
 from jobshape._queue.store import Demand, Store
 from jobshape._queue.store.claiming import claims, leases
 from jobshape._queue.store.db.tables import HAS_ENDING_TO_PASS_ON, events, runs, workers
-from jobshape._queue.store.queue import children, control
+from jobshape._queue.store.queue import control, enqueue
 from jobshape._queue.store.waiting import followups, parking
 from support.runs import HOUR, Hand, ask, eventually, reap, request, scan, working
 
@@ -193,14 +193,14 @@ def test_many_children_are_stored_once_with_their_delivery_and_outside_any_excha
 @pytest.fixture
 def storing(url_of, monkeypatch):
     """Yield an App whose worker is storing a run's children, that run, and a way to let it end."""
-    entered, release, store = threading.Event(), threading.Event(), children.store
+    entered, release, store = threading.Event(), threading.Event(), enqueue.admit_children
 
     def store_slowly(*arguments):
         entered.set()
         release.wait(30)
         return store(*arguments)
 
-    monkeypatch.setattr(children, "store", store_slowly)
+    monkeypatch.setattr(enqueue, "admit_children", store_slowly)
     with closing(App(url_of("postgresql"))) as app:
         app.handler(harvest)(split)
         parent = reap(app, "parent")

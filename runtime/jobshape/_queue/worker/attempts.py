@@ -102,7 +102,7 @@ class RunningAttempt:
         handler: Handler,
         caller: Caller,
         config: WorkerConfig,
-        reader: PredecessorReader,
+        reader: PredecessorReader | None,  # Any follow-up has one.
         returned: Callable[[RunningAttempt, Outcome, BaseException | None], None],
     ):
         run = self.run = claim.run

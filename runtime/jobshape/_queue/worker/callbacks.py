@@ -11,6 +11,7 @@ import inspect
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
@@ -174,16 +175,17 @@ class CallbackRunner(Service):
         for each in group if found else ():
             each.blocked = blocked[each.name]
         seconds_left = {each.name: _SLOW_SECONDS for each in group}
-        keeping_up = list(group)
+        keeping_up, uses = list(group), Counter(item.event.handle for item, _ in found)
         for item, position in found:
             event = item.event
             for each in [each for each in keeping_up if each.function_for(event)]:
+                own = item if len(group) == uses[event.handle] == 1 else _with_own_input(item)
                 delivery = Delivery(event.sequence, event.handle, self._now())
                 began = time.monotonic()
                 if event.handle in each.blocked:
                     each.changed[delivery], each.position = True, position
                 elif not (
-                    self._begin_call(each, item, delivery, position)
+                    self._begin_call(each, own, delivery, position)
                     and self._wait_for_call(each, seconds_left[each.name])
                 ):
                     keeping_up.remove(each)
@@ -198,7 +200,7 @@ class CallbackRunner(Service):
         deadline = time.monotonic() + _SLOW_SECONDS
         for item, delivery in found:
             if not (
-                self._begin_call(subscriber, item, delivery, subscriber.position)
+                self._begin_call(subscriber, _with_own_input(item), delivery, subscriber.position)
                 and self._wait_for_call(subscriber, deadline - time.monotonic())
             ):
                 break
@@ -215,8 +217,8 @@ class CallbackRunner(Service):
         if version is None and self._hand_over(subscriber, item.digest):
             return False
         if version and item.input is not None:
-            try:  # Each call gets a copy, which it is free to change.
-                model = copy.deepcopy(catalog.upgraded(version, item.input))
+            try:
+                model = catalog.upgraded(version, item.input)
             except UpgradeError as error:
                 log.warning("%s gets no input for %s: %s", subscriber.name, event.handle, error)
 
@@ -317,6 +319,11 @@ class CallbackRunner(Service):
         for each, saved in zip(unsaved, progress, strict=True):
             each.position, each.saved_position = saved.position, saved.position.number
             each.changed, each.is_outdated = {}, each.name in refused
+
+
+def _with_own_input(item: EventWithInput) -> EventWithInput:
+    """Copy an input that several calls may get, since each is free to change its own."""
+    return item._replace(input=copy.deepcopy(item.input))
 
 
 def _not_registered(event: Notice[Any]) -> None:

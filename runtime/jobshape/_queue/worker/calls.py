@@ -12,12 +12,13 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from jobshape._log import log
 
 _SECONDS_TO_RETURN = 1.0  # An abandoned call that returns within this time is not worth a warning.
+_SECONDS_TO_BEGIN = 0.005  # A busy event loop holds up the worker for no longer than this.
 _LOST_LOOP_SECONDS = 10  # A hook no longer waits for an event loop that is blocked for this long.
 
 Done = Callable[[Any, BaseException | None], None]
@@ -30,8 +31,14 @@ class Call:
     def __init__(self, function: Callable[[], Any], done: Done, *, is_async: bool):
         self.function, self.done, self.is_async = function, done, is_async
         self.task: asyncio.Task[None] | None = None
+        self.begun: SimpleQueue[None] | None = None  # Gets an item when the call begins.
         self.is_interrupted = self._has_ended = False
         self.threads: Collection[object] = ()  # Work that the call has running in other threads.
+
+    def begin(self) -> Any:
+        if self.begun:
+            self.begun.put(None)
+        return self.function()
 
     @property
     def is_running(self) -> bool:
@@ -72,14 +79,20 @@ class Caller:
                     ).start()
             self._waiting.put(call)
 
-    def after_others(self, call: Call, wake: Callable[[], None]) -> None:
-        """Call `wake` after the other tasks that are ready, to batch their outcomes."""
-        if call.task is None:
-            wake()
-        elif wake not in self._later:
-            self._later.add(wake)
-            call.task.get_loop().call_soon(self._later.discard, wake)
-            call.task.get_loop().call_soon(wake)
+    def let_run(self, calls: Sequence[Call]) -> None:
+        """Start calls, and wait briefly until each of them has begun.
+
+        Python runs one thread at a time, so each call has by then either ended or is waiting for
+        something. The outcomes of quick calls are therefore stored together.
+        """
+        begun = SimpleQueue[None]()
+        lasts = {call.is_async: call for call in calls}.values()
+        for call in lasts:
+            call.begun = begun
+        self.start(calls)
+        with suppress(Empty):
+            for _ in lasts:
+                begun.get(timeout=_SECONDS_TO_BEGIN)
 
     def interrupt(self, call: Call) -> None:
         """Cancel an async call. A call in a thread cannot be stopped, and is only marked."""
@@ -135,7 +148,7 @@ class Caller:
             result, error = None, None
             context = contextvars.Context()  # Nothing leaks between jobs.
             try:
-                result = context.run(call.function)
+                result = context.run(call.begin)
             except BaseException as raised:  # noqa: BLE001 - Even SystemExit only fails the attempt.
                 error = raised
             with self._lock:
@@ -204,7 +217,7 @@ class Caller:
         try:
             if call.is_interrupted:
                 raise asyncio.CancelledError
-            result = await call.function()
+            result = await call.begin()
         except BaseException as error:  # noqa: BLE001 - Even SystemExit only fails the attempt.
             call.end(None, error)
         else:

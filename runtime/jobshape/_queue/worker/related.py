@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,44 +24,44 @@ from jobshape._secrets.scrubber import Scrubber
 
 
 class PredecessorReader:
-    """Reads predecessors for one job's attempts. All who ask during one read share the next.
+    """Reads the predecessors of the follow-ups that start together, when the first of them asks.
 
     Each job has its own, so that a large fan-in cannot make another job's attempts time out.
     """
 
-    def __init__(self, store: Store):
-        self._store, self._reading = store, threading.Lock()
-        # A result of None means that the shared read failed, perhaps because of another run.
-        self._asked: deque[tuple[str, Future[Predecessors | None]]] = deque()
+    def __init__(self, store: Store, handles: Sequence[str]):
+        self._store, self._handles = store, handles
+        self._first = threading.Lock()  # The first to ask takes this, and never releases it.
+        self._found = Future[dict[str, Predecessors]]()
 
     def read(self, handle: str) -> Predecessors:
-        own = Future[Predecessors | None]()
-        self._asked.append((handle, own))
-        with self._reading:
-            if not own.done():
-                self._read_asked()
-        return own.result() or self._store.read_inputs(predecessors.read, [handle])[0]
+        """Return one run's predecessors. If the shared read has failed, read them alone."""
+        if len(self._handles) > 1:
+            if self._first.acquire(blocking=False):
+                self._read_all()
+            if own := self._found.result().pop(handle, None):
+                return own
+        return self._store.read_inputs(predecessors.read, [handle])[0]
 
-    def _read_asked(self) -> None:
-        asked = [self._asked.popleft() for _ in range(len(self._asked))]
+    def _read_all(self) -> None:
+        found: dict[str, Predecessors] = {}
         try:
-            found = self._store.read_inputs(predecessors.read, [handle for handle, _ in asked])
-        except BaseException as error:  # noqa: BLE001 - No attempt may be left waiting.
-            for _, future in asked:
-                if isinstance(error, Exception) and is_outage(error):
-                    future.set_exception(error)
-                else:
-                    future.set_result(None)
-        else:
-            for (_, future), each in zip(asked, found, strict=True):
-                future.set_result(each)
+            with suppress(Exception):  # The cause may be one run, which must not fail the others.
+                read = self._store.read_inputs(predecessors.read, self._handles)
+                found = dict(zip(self._handles, read, strict=True))
+        finally:
+            self._found.set_result(found)
 
 
 class RelatedRuns:
     """The runs before and after one attempt. Their secrets are hidden like its input's own."""
 
     def __init__(
-        self, run: RunState, config: WorkerConfig, scrubber: Scrubber, reader: PredecessorReader
+        self,
+        run: RunState,
+        config: WorkerConfig,
+        scrubber: Scrubber,
+        reader: PredecessorReader | None,
     ):
         self._run, self._store, self._catalog = run, config.store, config.catalog
         self._scrubber, self._reader = scrubber, reader
@@ -75,6 +74,7 @@ class RelatedRuns:
     def predecessors(self) -> list[Run]:
         """Return the predecessors with their exact results. The first call reads the database."""
         if self._predecessors is None:
+            assert self._reader is not None
             with self._noting_outage():
                 found = self._reader.read(self._run.handle)
             # A result may hold a secret of a run further up the chain, or of an unknown job.

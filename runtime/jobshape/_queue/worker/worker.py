@@ -6,6 +6,7 @@ import asyncio
 import math
 import time
 from collections import Counter, deque
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from queue import Empty, SimpleQueue
@@ -52,7 +53,6 @@ class Worker:
     ):
         self._store, self._config, self._source = store, config, source
         self._handlers = {each.job.name: each for each in config.handlers}
-        self._readers = {job: PredecessorReader(config.store) for job in self._handlers}
         self._capabilities = Capabilities({}, frozenset())  # Replaced once the database is ready.
         self._lease, self._caller = Lease(store, config.lease), Caller(loop)
         self._shutdown = Shutdown(config.grace)
@@ -174,7 +174,7 @@ class Worker:
         if self._config.ignore_delays and outcome.kind == "deferred":
             self._count_deferral(running.run)
         self._outcomes.append((running, outcome))
-        self._caller.after_others(running.call, self.wake)
+        self.wake()
 
     def _count_deferral(self, run: RunState) -> None:
         """Stop `drain` if a handler never stops raising RetryAfter, since that uses no attempt."""
@@ -257,11 +257,7 @@ class Worker:
                 if run.cancelled:
                     running.ask_to_stop()
         unsettled = [(each, self._held[h].close) for h, each in large.items() if h in self._held]
-        calls, now = [], time.monotonic()
-        for claim in result.claims:
-            running = self._held[claim.run.handle] = self._new_attempt(claim)
-            calls.append(running.begin(now))
-        self._caller.start(calls)
+        self._start(result.claims)
         if unsettled and may_settle:
             report, close = unsettled[0]
             self._settling.start(
@@ -269,9 +265,19 @@ class Worker:
             )
         return result
 
-    def _new_attempt(self, claim: Claim) -> RunningAttempt:
-        handler, reader = self._handlers[claim.run.job], self._readers[claim.run.job]
-        return RunningAttempt(claim, handler, self._caller, self._config, reader, self._returned)
+    def _start(self, claims: Sequence[Claim]) -> None:
+        """Begin an attempt for each new claim."""
+        config, follow_ups = self._config, dict[str, list[str]]()
+        for run in (each.run for each in claims if each.run.start_when):
+            follow_ups.setdefault(run.job, []).append(run.handle)
+        readers = {job: PredecessorReader(config.store, own) for job, own in follow_ups.items()}
+        calls, now = [], time.monotonic()
+        for claim in claims:
+            handler, reader = self._handlers[claim.run.job], readers.get(claim.run.job)
+            running = RunningAttempt(claim, handler, self._caller, config, reader, self._returned)
+            self._held[claim.run.handle] = running
+            calls.append(running.begin(now))
+        self._caller.let_run(calls)
 
     def _is_idle(self) -> bool:
         if self._services.are_busy():

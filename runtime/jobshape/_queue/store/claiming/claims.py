@@ -63,10 +63,13 @@ class Report(NamedTuple):
     children: Sequence[Request] = ()  # The runs to store if the attempt is delivered.
 
     @property
+    def is_delivered(self) -> bool:
+        return self.outcome is not None and self.outcome.kind == "delivered"
+
+    @property
     def is_large(self) -> bool:
         """Whether the report must go to `settle_alone`, since it would hold up an exchange."""
-        is_delivered = self.outcome is not None and self.outcome.kind == "delivered"
-        return is_delivered and children.are_many(self.children)
+        return bool(self.children) and self.is_delivered and children.are_many(self.children)
 
 
 class Demand(NamedTuple):
@@ -161,33 +164,33 @@ def _settle(
     Returns:
         The fields `held`, `ended` and `refused` of an Exchange.
     """
-    changes, held, refused = Changes(transaction), {}, dict[str, Outcome]()
-    outcomes: dict[str, Outcome] = {}
-    for run in mine:
-        report = reports.get(run.handle)
-        if report is None or report.run.claims != run.claims:
-            # The worker never learned that the transaction which claimed it had committed.
-            outcomes[run.handle] = Outcome("stopped")
-            continue
-        outcome, columns = report.outcome, report.columns
-        if report.children and outcome and outcome.kind == "delivered":
-            outcome = children.store(transaction, run, report.children, outcome)
-            if outcome is not report.outcome:
-                columns = {k: v for k, v in columns.items() if k not in ("result", "exact_result")}
-                refused |= {run.handle: outcome} if outcome else {}
-        if columns:
-            changes.set(run.handle, run.position, columns)
-        if outcome is None:
-            held[run.handle] = run
-            continue
-        if report.on_delivery and outcome.kind == "delivered":
-            report.on_delivery(transaction)
-        outcomes[run.handle] = outcome
-    moves, now = [], transaction.now
-    for handle, outcome in outcomes.items():
+    # The worker never learned that the transactions which made its other claims had committed.
+    reported = {
+        run.handle: each
+        if (each := reports.get(run.handle)) and each.run.claims == run.claims
+        else Report(run, outcome=Outcome("stopped"))
+        for run in mine
+    }
+    wanted = {
+        h: each.children for h, each in reported.items() if each.children and each.is_delivered
+    }
+    unstored = children.store(transaction, wanted)
+    changes, held, moves = Changes(transaction), {}, []
+    for handle, report in reported.items():
         run = transaction.runs[handle]  # A child may have become its follow-up.
-        policy = capabilities.policies[run.job]
-        moves.append(lifecycle.finish(run, outcome, policy, now, random.random()))
+        outcome, columns = unstored.get(handle, report.outcome), report.columns
+        if handle in unstored:
+            columns = {k: v for k, v in columns.items() if k not in ("result", "exact_result")}
+        elif report.on_delivery and report.is_delivered:
+            report.on_delivery(transaction)
+        if columns:
+            changes.set(handle, run.position, columns)
+        if outcome is None:
+            held[handle] = run
+        else:
+            policy = capabilities.policies[run.job]
+            moves.append(lifecycle.finish(run, outcome, policy, transaction.now, random.random()))
+    refused = {handle: error for handle, error in unstored.items() if error}
     return held, followups.conclude(changes, moves), refused
 
 

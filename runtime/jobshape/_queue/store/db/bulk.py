@@ -206,6 +206,6 @@ def as_table(*, is_sqlite: bool) -> sa.TableValuedAlias:
     )
 
 
-def listed(texts: Sequence[str]) -> dict[str, str]:
+def listed(texts: Sequence[str]) -> dict[str, Any]:
     """Return the parameter that `is_among` and `as_table` read."""
     return {"among": to_json(texts).decode()}

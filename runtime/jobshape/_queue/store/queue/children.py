@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 import sqlalchemy as sa
@@ -33,33 +33,45 @@ def _continuing(parent: RunState, child: Request) -> Request:
 
 
 def store(
-    transaction: Transaction, parent: RunState, children: Sequence[Request], delivered: Outcome
-) -> Outcome | None:
-    """Store all of an attempt's children or none, and return the outcome to record.
+    transaction: Transaction, children: Mapping[str, Sequence[Request]]
+) -> dict[str, Outcome | None]:
+    """Store the children of locked runs, given by the parent's handle. Each has all stored or none.
 
-    The outcome is an error if the database refuses a child. It is None if another transaction has
-    locked a predecessor, so that the worker tries again instead of waiting.
+    Returns:
+        The parents whose children were not stored. Each has the error to record if the database
+        refused a child, or None if another transaction has locked a predecessor. The worker then
+        tries again instead of waiting.
     """
-    own = {handle for request in children for handle in request.handles or ()}
-    stored = dict.fromkeys(h for request in children for h in request.after or () if h not in own)
+    if not children:
+        return {}
     before, run_sql = dict(transaction.runs), transaction.connection.exec_driver_sql
-    outcome: Outcome | None = None
+    requests = [_continuing(before[h], each) for h, own in children.items() for each in own]
+    is_stored, refusal = False, None
     run_sql("SAVEPOINT jobshape_children")
     try:
-        if followups.lock_predecessors(transaction, stored, children[0].scope, wait=False):
-            enqueue.admit_children(transaction, [_continuing(parent, each) for each in children])
-            if not transaction.is_sqlite:  # A deferred constraint would fail the whole exchange.
-                run_sql("SET CONSTRAINTS ALL IMMEDIATE")
-            outcome = delivered
+        if all(_lock_predecessors(transaction, own) for own in children.values()):
+            enqueue.admit_children(transaction, requests)
+            transaction.dialect.check_constraints(transaction.connection)
+            is_stored = True
     except (sa.exc.StatementError, UnstorableValue, LookupError, OverflowError) as error:
         if failures.is_outage(error):
             raise
-        scrub = Scrubber(*(item.model for request in children for item in request.items))
+        scrub = Scrubber(*(item.model for request in requests for item in request.items))
         why = scrub(failures.first_line(error))
-        outcome = Outcome("error", f"a run from ctx.enqueue could not be stored: {why}")
-    if outcome is not delivered:
+        refusal = Outcome("error", f"a run from ctx.enqueue could not be stored: {why}")
+    if not is_stored:
         run_sql("ROLLBACK TO SAVEPOINT jobshape_children")
         transaction.runs.clear()
         transaction.runs.update(before)
     run_sql("RELEASE SAVEPOINT jobshape_children")
-    return outcome
+    if is_stored or len(children) == 1:
+        return {} if is_stored else dict.fromkeys(children, refusal)
+    # One parent's children must not hold back the others, so try each parent alone.
+    return {h: why for h, own in children.items() for why in store(transaction, {h: own}).values()}
+
+
+def _lock_predecessors(transaction: Transaction, siblings: Sequence[Request]) -> bool:
+    """Lock the stored runs that one attempt's children follow, or return False if one is locked."""
+    own = {handle for request in siblings for handle in request.handles or ()}
+    stored = dict.fromkeys(h for request in siblings for h in request.after or () if h not in own)
+    return followups.lock_predecessors(transaction, stored, siblings[0].scope, wait=False)

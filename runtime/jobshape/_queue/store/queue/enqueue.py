@@ -56,11 +56,13 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
         return first
     if request.after:
         followups.lock_predecessors(transaction, request.after, request.scope)
+    # Runs start in the order of their inputs, and handles in that order share their index pages.
+    handles = sorted(new_handle(transaction.now) for _ in request.items)
     # The second pass is for a limit that a schema does not state, such as the size of an index.
     for always_validate in (False, True):
         admission = _Admission(request, Changes(transaction), always_validate=always_validate)
         admission.load_matches(transaction, catalog, keys)
-        results = [admission.admit(item) for item in request.items]
+        results = list(map(admission.admit, request.items, handles))
         if admission.is_storable():
             break
     if not (keys or request.key or request.after):  # A look-up's plan could go stale.
@@ -125,18 +127,19 @@ class _Admission:
             self._matches[run.match_key] = coalescing.Matches(self._job.coalesce)
         self._matches[run.match_key].add(run, positions)
 
-    def admit(self, item: Item) -> EnqueueResult:
-        """Cover, append or queue each target of one input, and return where each went."""
+    def admit(self, item: Item, new: str) -> EnqueueResult:
+        """Cover, append or queue each target of one input, in the run `new` if it needs one."""
         if not item.targets:
             return []
         if (matches := self._matches.get(item.match_key)) is None:
-            new = self.create(item, item.targets)
+            self.create(item, item.targets, new)
             return [Enqueued(target, new, "queued") for target in item.targets]
         plan = coalescing.plan(item.targets, matches, self._has_room)
         covered, appended = _by_handle(plan.covered), _by_handle(plan.appended)
         for handle in covered | appended:
             self._join(handle, covered.get(handle, []), appended.get(handle, []))
-        new = self.create(item, plan.queued) if plan.queued else ""
+        if plan.queued:
+            self.create(item, plan.queued, new)
         joined = {t: Enqueued(t, handle, "covered") for t, handle in plan.covered.items()}
         joined |= {t: Enqueued(t, handle, "appended") for t, handle in plan.appended.items()}
         return [joined.get(target) or Enqueued(target, new, "queued") for target in item.targets]
@@ -167,8 +170,8 @@ class _Admission:
             run = self._changes.append(run._replace(digest=self._job.digest), appended)
         self._runs[handle] = run
 
-    def create(self, item: Item, targets: list[Target], handle: str | None = None) -> str:
-        """Make a new run of an input with these targets, and return its handle."""
+    def create(self, item: Item, targets: list[Target], handle: str) -> None:
+        """Make a new run of an input with these targets."""
         job, request = self._job, self._request
         model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
         run = new_run(job, request.scope, self._changes.now, request.origin, handle)._replace(
@@ -181,12 +184,11 @@ class _Admission:
             expires_at=request.expires_at and intended_moment(request.expires_at),
             concurrency_key=concurrency_key(job, request.scope, model),
         )
-        run, handle = self._changes.append(run, targets), run.handle
+        run = self._changes.append(run, targets)
         self.new_rows[handle] = item.row if model is item.model else job.storage.row_of(model)
         if item.match_key:
             self._runs[handle], self._models[handle] = run, model
             self._index(run, {target: position for position, target in enumerate(targets)})
-        return handle
 
     def links(self) -> dict[str, list[dependencies.Dependency]]:
         """Return the links of each new run, if the request is for follow-ups."""

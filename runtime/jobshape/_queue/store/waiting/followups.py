@@ -7,7 +7,9 @@ is locked or if one ending affects too many.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,10 +18,11 @@ from jobshape._queue.rules import dependencies as rules
 from jobshape._queue.rules.dependencies import Dependency
 from jobshape._queue.rules.lifecycle import Move, RunState
 from jobshape._queue.rules.selection import well_formed
+from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.bulk import Shape, Write
-from jobshape._queue.store.db.membership import is_one_of
 from jobshape._queue.store.db.tables import dependencies, runs
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.query.filters import among
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 
@@ -27,7 +30,6 @@ MOST_ROWS = 2000  # About how many links and events one batch writes.
 _ROWS_PER_LEVEL = 20  # Each step down a chain takes two queries, which cost as much as these rows.
 _NEW_LINK = Shape(dependencies, Dependency._fields)
 _AWAITS = Shape(dependencies, ("awaits", "handle", "number", "retries"), 3)
-_SELECT_LINKS = sa.select(*dependencies.c[Dependency._fields])
 
 
 def conclude(changes: Changes, moves: Iterable[Move], *, notify: bool = False) -> list[RunState]:
@@ -46,7 +48,7 @@ def pass_on(transaction: Transaction, ended: Iterable[RunState]) -> int:
     """
     moves, counted, room = dict[str, Move](), list[Dependency](), MOST_ROWS
     while room > 0 and (predecessors := {run.handle: run for run in ended if run.has_followers}):
-        links = _links(transaction, dependencies.c.predecessor, predecessors, "ending", limit=room)
+        links = _links(transaction, "predecessor", predecessors, "ending", limit=room)
         unfinished, ended = set(predecessors if len(links) == room else ()), []
         new = _lock(transaction, {link.handle for link in links} - moves.keys(), skip_locked=True)
         moves |= {handle: (run, []) for handle, run in new.items()}
@@ -82,6 +84,8 @@ def lock_predecessors(
     Raises:
         LookupError: The scope has no run with one of the handles.
     """
+    if not handles:
+        return True
     found = _lock(transaction, well_formed(handles), skip_locked=not wait)
     missed = [each for each in handles if each not in found or found[each].scope != scope]
     require_stored(transaction, missed, scope)
@@ -99,6 +103,8 @@ def require_stored(transaction: Transaction, handles: Collection[str], scope: st
 
 def link(transaction: Transaction, new: Mapping[str, Sequence[Dependency]]) -> None:
     """Store the links of runs that were just written. Their predecessors must be locked."""
+    if not new:
+        return
     stored, moves, rows = transaction.runs, dict[str, Move](), list[Dependency]()
     for handle, links in new.items():
         moves[handle], counted = rules.begin(stored[handle], links, stored, transaction.now)
@@ -118,14 +124,14 @@ def link_retries(transaction: Transaction, retried: Mapping[str, str]) -> None:
     Raises:
         LookupError: A follow-up's predecessor has been pruned.
     """
-    if awaiting := _links(transaction, dependencies.c.predecessor, retried, "retry"):
+    if awaiting := _links(transaction, "predecessor", retried, "retry"):
         later = [each.to_retry(retried[each.predecessor]) for each in awaiting]
         changes = Changes(transaction)
         for handle in {each.predecessor for each in later}:
             changes.move(transaction.runs[handle]._replace(has_followers=True))
         changes.save(_cleared(awaiting), Write(_NEW_LINK, later))
     old: dict[str, list[Dependency]] = {h: [] for h in retried if transaction.runs[h].start_when}
-    for each in _links(transaction, dependencies.c.handle, old):
+    for each in _links(transaction, "handle", old):
         old[each.handle].append(each)
     predecessors: dict[str, RunState] = {}
     wanted = {each.predecessor for links in old.values() for each in links}
@@ -147,21 +153,36 @@ def _cleared(links: Iterable[Dependency]) -> Write:
 
 def _links(
     transaction: Transaction,
-    by: sa.Column[Any],
+    by: str,
     handles: Collection[str],
     awaits: str = "",
-    limit: int | None = None,
+    limit: int = sys.maxsize,
 ) -> list[Dependency]:
-    query = _SELECT_LINKS.where(is_one_of(by, list(handles))).limit(limit)
+    """Return the links that have one of the handles in the column `by`."""
+    query, given = _select_links(transaction.dialect, by, awaits), bulk.listed(list(handles))
+    rows = transaction.execute(query, given | {"most": limit}) if handles else ()
+    return list(map(Dependency._make, rows))
+
+
+@cache
+def _select_links(dialect: Dialect, by: str, awaits: str) -> sa.Executable:
+    query = sa.select(*dependencies.c[Dependency._fields]).where(
+        dialect.is_among(dependencies.c[by])
+    )
     query = query.filter_by(awaits=awaits) if awaits else query
-    return list(map(Dependency._make, transaction.execute(query))) if handles else []
+    return query.limit(sa.bindparam("most", type_=sa.BigInteger))
 
 
 def _lock(
     transaction: Transaction, handles: Collection[str], *, skip_locked: bool = False
 ) -> dict[str, RunState]:
-    query = SELECT_RUNS.where(is_one_of(runs.c.handle, list(handles)))
+    query, given = _locking(transaction.dialect, skip_locked), bulk.listed(list(handles))
+    return {run.handle: run for run in load_runs(transaction, query, given)} if handles else {}
+
+
+@cache
+def _locking(dialect: Dialect, skip_locked: bool) -> sa.Select[*tuple[Any, ...]]:
+    query = SELECT_RUNS.where(dialect.is_among(runs.c.handle))
     if not skip_locked:  # Every statement that waits for runs takes them in this order.
         query = query.order_by(runs.c.id)
-    query = query.with_for_update(skip_locked=skip_locked)
-    return {run.handle: run for run in load_runs(transaction, query)} if handles else {}
+    return query.with_for_update(skip_locked=skip_locked)
