@@ -12,7 +12,7 @@ from jobshape._queue.rules.leases import Renewal
 from jobshape._queue.store import Demand, Store
 from jobshape._queue.store.claiming import claims, leases
 from jobshape._queue.store.db.tables import HAS_ENDING_TO_PASS_ON, events, runs, workers
-from jobshape._queue.store.queue import control, enqueue
+from jobshape._queue.store.queue import children, control, enqueue
 from jobshape._queue.store.waiting import followups, parking
 from support.runs import HOUR, Hand, ask, eventually, reap, request, scan, working
 
