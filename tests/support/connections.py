@@ -29,6 +29,18 @@ def is_listening(engine, name):
     return count_sessions(engine, name, "state = 'idle' AND query ~ '^LISTEN'") > 0
 
 
+def watch_for_a_blocked_writer(holder):
+    """Return a function that tells whether a later user of an Engine needs a connection's lock."""
+    engine = holder.engine
+    if engine.name == "postgresql":
+        pid = holder.exec_driver_sql("SELECT pg_backend_pid()").scalar()
+        blocked = f"SELECT count(*) FROM pg_stat_activity WHERE {pid} = ANY(pg_blocking_pids(pid))"
+        return lambda: scalar(engine, blocked) > 0
+    begun = []  # SQLite traces a statement before it waits for the lock.
+    sa.event.listen(engine, "checkout", lambda driver, *_: driver.set_trace_callback(begun.append))
+    return lambda: "BEGIN IMMEDIATE" in begun
+
+
 def scalar(engine, sql):
     with engine.begin() as connection:
         return connection.exec_driver_sql(sql).scalar()

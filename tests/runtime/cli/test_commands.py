@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 
 import pytest
 from support.compilers import REPOSITORY
@@ -101,12 +100,14 @@ def test_show_redacts_and_keeps_text_as_text(run, app):
     assert SECRET[:7] not in shown + run("runs").output + run("runs", "--json").output
 
 
-def test_show_follows_a_run_to_its_end(run, app):
-    handle = ask(app, "de", "fr")
-    finishing = threading.Timer(0.3, Hand(app).attempt, ["delivered", "delivered"])
-    finishing.start()
+def test_show_follows_a_run_to_its_end(run, app, monkeypatch):
+    def wait_after_an_attempt(*arguments, **options):
+        hand.attempt("delivered")
+        return wait(*arguments, **options)
+
+    handle, hand, wait = ask(app, "de", "fr"), Hand(app), type(app).wait
+    monkeypatch.setattr(type(app), "wait", wait_after_an_attempt)
     result = run("show", handle, "--follow")
-    finishing.join()
     assert ("100%" in result.stderr, "status     delivered" in result.stdout) == (True, True)
 
 

@@ -127,11 +127,13 @@ def test_the_live_page_stops_once_it_is_refused(memory, hook, browser):
         expect(page.locator("#connection")).to_have_text("Live", timeout=30_000)
         hook.answer = lambda: None
         expect(page.locator("#connection")).to_contain_text("have stopped", timeout=30_000)
-        calls = hook.calls
+        page.evaluate("""() => {
+            window.requests = 0;
+            window.fetch = window.EventSource = function () { window.requests++; };
+        }""")
         page.clock.run_for(60_000)
         page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-        page.wait_for_timeout(200)
-        assert hook.calls == calls
+        assert page.evaluate("window.requests") == 0
 
 
 _REFUSED = """

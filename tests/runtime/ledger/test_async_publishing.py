@@ -122,17 +122,18 @@ def test_a_plain_handler_with_a_loop_of_its_own_may_await_a_plain_send_or_not(me
 
 def test_a_plain_send_does_not_wait_for_an_async_send_that_it_blocks(memory):
     async def main(ctx):
-        sending = asyncio.Event()
+        sending, go_on = asyncio.Event(), asyncio.Event()
 
         async def send(key, record):
             sending.set()
-            await asyncio.sleep(0.2)
+            await go_on.wait()
 
         awaited = asyncio.create_task(ctx.publish("k", 1, send))
         await sending.wait()
         try:
             ctx.publish("k", 2, print)
         finally:
+            go_on.set()
             await awaited
 
     run = work(memory, lambda job, ctx: asyncio.run(main(ctx)))

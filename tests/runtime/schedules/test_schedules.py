@@ -131,7 +131,7 @@ def test_a_schedule_that_is_added_to_a_running_worker_fires(app, seen, has_anoth
     with working(app):
         app.wait(reap(app), 30)
         app.schedule("s", translate, request("de"), every=HOUR)  # Its table does not exist yet.
-        eventually(lambda: "s" in app._store.read(stored_schedules.states)[1], 10)
+        eventually(lambda: "s" in app._store.read(stored_schedules.states)[1])
         advance_clock(app, HOUR)
         [tick] = eventually(lambda: app.ticks("s"))
     assert (tick.due, app.get(tick.handle).job) == (utc("01-01 01:00"), "translate")

@@ -19,9 +19,10 @@ from pydantic import ValidationError
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 from support.compilers import REPOSITORY
+from support.connections import watch_for_a_blocked_writer
 from support.databases import empty_postgres
 from support.projects import closed
-from support.runs import HOUR, SECRET, UPLOAD, Hand, ask, dispositions, reap, request
+from support.runs import HOUR, SECRET, UPLOAD, Hand, ask, dispositions, eventually, reap, request
 
 from generated.harvest.models import HarvestInput
 from generated.jobs import harvest, ingest, translate
@@ -187,8 +188,10 @@ def test_asyncio_keeps_its_loop_turning_while_an_enqueue_waits_for_a_lock(open_a
     async def main():
         with app.engine.begin() as connection:
             handle = ask(app, "de", connection=connection)
+            is_blocked = watch_for_a_blocked_writer(connection)
             waiting = asyncio.create_task(app.aio.enqueue(translate, request("de")))
-            await asyncio.sleep(0.1)
+            # Only a loop that still turns can come back from this, and then release the lock.
+            await asyncio.to_thread(eventually, lambda: is_blocked() or waiting.done())
             assert not waiting.done()
         assert (await waiting)[0].handle == handle
 

@@ -89,7 +89,7 @@ def test_a_live_workers_callback_gets_the_new_events(database, app, added, monke
         database.fail_over()
         new = enqueue(app, added)
         gate.open()
-        eventually(lambda: seen[-1] == new[-1], 10)
+        eventually(lambda: seen[-1] == new[-1])
     assert seen == [kept, *lost, *new]
 
 
@@ -118,7 +118,7 @@ def test_a_callback_that_was_in_a_call_saves_nothing_from_the_lost_history(
         database.fail_over()
         new = enqueue(app, added)
         gate.open()
-        eventually(lambda: seen[-1] == new[-1] and is_caught_up(app), 10)
+        eventually(lambda: seen[-1] == new[-1] and is_caught_up(app))
     assert seen[101 + LOST :] == new
 
 
@@ -129,7 +129,7 @@ def test_a_callback_whose_registration_was_lost_is_registered_again(database, ap
     with working(app):
         eventually(app.workers)
         database.fail_over()
-        eventually(app.callbacks, 10)
+        eventually(app.callbacks)
         handle = reap(app)
         eventually(lambda: seen == [handle])
 

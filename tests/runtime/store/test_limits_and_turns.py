@@ -9,7 +9,7 @@ import pytest
 from jobshape._queue.rules.lifecycle import Outcome
 from jobshape.model import Concurrency
 from jobshape.testing import advance_clock
-from support.runs import HOUR, LEASE, Hand, reap, scan
+from support.runs import HOUR, LEASE, Hand, eventually, reap, scan
 
 from generated.jobs import harvest, scan_page
 
@@ -106,7 +106,8 @@ def test_real_workers_finish_every_parked_run_and_keep_the_limit(open_app):
         with lock:
             running[given.document_id] += 1
             most[given.document_id] = max(most[given.document_id], running[given.document_id])
-        time.sleep(0.01)
+        eventually(lambda: most[given.document_id] >= 2)  # The first run waits for a second.
+        time.sleep(0.01)  # This leaves time for a third to start, if the limit let it.
         with lock:
             running[given.document_id] -= 1
         return {"page": 1, "text": ""}

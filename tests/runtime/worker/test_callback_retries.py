@@ -144,7 +144,7 @@ def test_a_callback_that_hangs_on_one_run_still_gets_the_others(memory, monkeypa
     with working(memory):
         memory.wait(ask(memory, "de"), 30)
         other = reap(memory)
-        eventually(lambda: receiver.received == [(other, None)])
+        eventually(lambda: set(receiver.received) == {(other, None)})  # It may time out too.
         assert eventually(lambda: memory.callbacks()[0].last_error).startswith("TimeoutError")
         release.set()
 

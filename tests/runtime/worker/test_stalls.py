@@ -9,7 +9,7 @@ from jobshape import App, WorkerExhausted, testing
 from jobshape._queue.rules import starting
 from jobshape._queue.store.claiming import leases
 from jobshape._queue.worker import stopping
-from support.runs import HOUR, Hand, ask, eventually, kinds, reap, working
+from support.runs import HOUR, Hand, ask, eventually, kinds, reap, wait_for_renewals, working
 
 from generated.jobs import harvest, translate
 
@@ -134,15 +134,16 @@ def test_work_goes_on_after_the_clock_was_a_day_ahead(open_app, caplog):
     assert "The clock was set back" in caplog.text
 
 
-def test_a_clock_that_jumps_ahead_makes_no_worker_reclaim_a_live_one(url, unblock):
-    app = App(url, lease=timedelta(seconds=5))
+def test_a_clock_that_jumps_ahead_makes_no_worker_reclaim_a_live_one(url, unblock, quick_renewals):
+    app = App(url)
     app.handler(harvest)(lambda job, ctx: ctx.progress(1) or (unblock.wait(60) and None))
     handles = [reap(app) for _ in range(2)]
     with working(app, concurrency=1), working(app, concurrency=1):
         eventually(lambda: app.counts()["running"] == 2)
-        time.sleep(1.2)
+        wait_for_renewals(app, 2)
         testing.advance_clock(app, 24 * HOUR)
-        time.sleep(2.2)
+        for _ in range(3):
+            wait_for_renewals(app, 2)
         unblock.set()
         for each in handles:
             app.wait(each, 30)

@@ -57,11 +57,11 @@ def test_it_fails_alone(handler):
 
     @app.handler(translate, max_attempts=1)
     async def neighbour(job, ctx):
-        await asyncio.sleep(0.1)
+        await app.aio.wait(unruly, 30)
 
-    handles = ask(app, "de"), reap(app)
+    calm, unruly = ask(app, "de"), reap(app)
     with working(app):
-        assert [app.wait(each, 30).status for each in handles] == ["delivered", "failed"]
+        assert [app.wait(each, 30).status for each in (calm, unruly)] == ["delivered", "failed"]
 
 
 def test_a_generator_is_refused_since_calling_it_runs_nothing():

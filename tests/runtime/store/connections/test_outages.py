@@ -153,6 +153,10 @@ def test_a_worker_goes_on_after_its_connections_go_silent(proxy, server, opener)
 
 
 def test_the_listener_replaces_a_silent_connection(proxy, server, opener):
+    def is_heard():
+        run_script(outside, "NOTIFY jobshape")
+        return woken.wait(0.2)
+
     app, outside = opener.app(proxy.url), opener.engine(server)
     woken, closed = threading.Event(), threading.Event()
     thread = threading.Thread(
@@ -160,11 +164,11 @@ def test_the_listener_replaces_a_silent_connection(proxy, server, opener):
     )
     thread.start()
     try:
-        for _ in range(2):
-            eventually(lambda: run_script(outside, "NOTIFY jobshape") or woken.wait(0.2))
-            proxy.silence()
-            time.sleep(0.3)
-            woken.clear()
+        eventually(is_heard)
+        proxy.silence()
+        eventually(lambda: set(proxy._sockets) - proxy._silenced)
+        woken.clear()
+        eventually(is_heard)
     finally:
         closed.set()
         thread.join(30)

@@ -3,8 +3,7 @@
 import json
 import re
 import sqlite3
-import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
@@ -16,6 +15,7 @@ from support.compilers import REPOSITORY
 from support.counting import check_counts
 from support.databases import run_script
 from support.projects import closed
+from support.runs import eventually
 
 from generated.jobs import harvest
 
@@ -122,7 +122,9 @@ def test_what_the_release_stored_opens_whole(
             with pytest.raises(TableMismatch, match=f"in format {old_format}.*`jobshape migrate`"):
                 call()
 
-    time.sleep(0.6)  # The lease of the worker that died.
+    with open_app().engine.connect() as connection:  # Wait out the lease of the worker that died.
+        expires_at = connection.scalar(sa.select(sa.func.max(tables.workers.c.expires_at)))
+    eventually(lambda: datetime.now(UTC) > expires_at)
     monkeypatch.setenv("JOBSHAPE_DATABASE_URL", url)
     if way == "sql":
         run_script(open_app().engine, old_project.run("migrate", "--sql").stdout)

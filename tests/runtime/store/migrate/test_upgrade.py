@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from datetime import timedelta
 
 import pytest
@@ -13,7 +12,7 @@ from jobshape._queue.store.migrate import additions
 from jobshape.testing import advance_clock
 from support.databases import run_script
 from support.projects import closed
-from support.runs import LEASE, Hand, dispositions, eventually, kinds, working
+from support.runs import LEASE, Hand, dispositions, eventually, kinds, wait_for_renewals, working
 
 TEXT = {"type": "string"}
 TO = {"type": "array", "items": TEXT}
@@ -74,15 +73,27 @@ def test_an_old_run_is_upgraded_when_its_turn_comes(versions, deploy):
     assert where_stored(app) == [1, 3]
 
 
+@pytest.mark.parametrize("url", ["postgresql"], indirect=True)  # SQLite has one writer at a time.
+@pytest.mark.usefixtures("quick_renewals")
 def test_a_run_keeps_its_turn_while_its_upgrade_is_being_stored(versions, deploy, monkeypatch):
+    def carry_over_later(*given):
+        is_locked.set()
+        assert go_on.wait(60)
+        return carry_over(*given)
+
+    is_locked, go_on = threading.Event(), threading.Event()
     old, new = versions
     app, carry_over = deploy(new, rename), additions.carry_over
     send(deploy(old), old, "1")
     app.enqueue(new, {"user_id": "2", "to": ["a"]})
-    monkeypatch.setattr(
-        additions, "carry_over", lambda *given: time.sleep(0.5) or carry_over(*given)
-    )
-    app.work(until_idle=True, concurrency=1)
+    monkeypatch.setattr(additions, "carry_over", carry_over_later)
+    monkeypatch.setattr("jobshape._queue.worker.maintenance._UPGRADE_SECONDS", 3600)
+    with working(app, concurrency=1):
+        assert is_locked.wait(30)
+        for _ in range(2):  # Each renewal is a chance to claim the second run.
+            wait_for_renewals(app, 1)
+        go_on.set()
+        eventually(lambda: len(app.seen) == 2)
     assert [each["user_id"] for each in app.seen] == ["1", "2"]
 
 
@@ -426,7 +437,7 @@ def test_a_slow_step_keeps_no_lease_from_being_renewed(versions, open_app):
     with working(app):
         assert entered.wait(30)
         before = renewed_at()
-        eventually(lambda: renewed_at() > before, 20)
+        eventually(lambda: renewed_at() > before)
         release.set()
         assert app.wait(handle, 30).status == "delivered"
 
