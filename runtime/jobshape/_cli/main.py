@@ -77,12 +77,19 @@ def _collect_garbage_seldom(context: typer.Context, command: str) -> None:
     """
     if command in ("serve", "worker"):
         return
-    context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+    context.call_on_close(partial(_collect_garbage_as_usual, gc.get_threshold()))
     if command == "migrate" or COMMANDS[command].startswith("jobshape_gen."):
         gc.set_threshold(_OBJECTS_PER_COLLECTION_IN_A_PROJECT)
         atexit.register(gc.freeze)
     else:
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
+
+
+def _collect_garbage_as_usual(thresholds: tuple[int, int, int]) -> None:
+    # This makes every object old. Otherwise the lower threshold would have them all examined now.
+    gc.freeze()
+    gc.unfreeze()
+    gc.set_threshold(*thresholds)
 
 
 app = typer.Typer(
