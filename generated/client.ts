@@ -136,16 +136,6 @@ export interface Enqueued {
   disposition: "queued" | "appended" | "covered";
 }
 
-/** One assignment for each distinct target. */
-export interface Accepted {
-  assignments: Enqueued[];
-}
-
-/** The runs that a request changed. */
-export interface Changed {
-  handles: string[];
-}
-
 /** What a handler last reported. */
 export interface Progress {
   done: number;
@@ -298,11 +288,6 @@ export interface FailureGroup {
   handle: string;
 }
 
-/** Groups of failures, largest first. */
-export interface Failures {
-  groups: FailureGroup[];
-}
-
 /** How many runs had each ending in one period. */
 export interface EndingCounts {
   delivered: number;
@@ -330,11 +315,6 @@ export interface Overview {
   jobs: JobState[];
 }
 
-/** Whether the job or schedule is now paused. */
-export interface Paused {
-  paused: boolean;
-}
-
 /** A live worker. */
 export interface WorkerInfo {
   id: string;
@@ -350,11 +330,6 @@ export interface WorkerInfo {
   renewed_at: string;
 }
 
-/** The live workers. */
-export interface Workers {
-  workers: WorkerInfo[];
-}
-
 /** How far a callback is behind. */
 export interface Callback {
   name: string;
@@ -363,16 +338,6 @@ export interface Callback {
   retrying: number;
   failed: number;
   last_error: string | null;
-}
-
-/** Every callback that the database knows. */
-export interface Callbacks {
-  callbacks: Callback[];
-}
-
-/** How many failed events will be tried again. */
-export interface Replayed {
-  events: number;
 }
 
 /** One time that a schedule was due or was run by hand. */
@@ -405,11 +370,6 @@ export interface Schedule {
   last_tick: Tick | null;
 }
 
-/** The schedules in the caller's scope. */
-export interface Schedules {
-  schedules: Schedule[];
-}
-
 /** One thing that is wrong with a request. */
 export interface ErrorDetail {
   source: "body" | "query" | "header";
@@ -427,6 +387,46 @@ export interface Problem {
   errors: ErrorDetail[];
 }
 
+/** One assignment for each distinct target. */
+export interface Accepted {
+  assignments: Enqueued[];
+}
+
+/** The runs that a request changed. */
+export interface Changed {
+  handles: string[];
+}
+
+/** Groups of failures, largest first. */
+export interface Failures {
+  groups: FailureGroup[];
+}
+
+/** Whether the job or schedule is now paused. */
+export interface Paused {
+  paused: boolean;
+}
+
+/** The live workers. */
+export interface Workers {
+  workers: WorkerInfo[];
+}
+
+/** Every callback that the database knows. */
+export interface Callbacks {
+  callbacks: Callback[];
+}
+
+/** How many failed events will be tried again. */
+export interface Replayed {
+  events: number;
+}
+
+/** The schedules in the caller's scope. */
+export interface Schedules {
+  schedules: Schedule[];
+}
+
 /** A Run or RunEntry whose `job` narrows its `input`. An older `version` may have other fields. */
 export type Of<T, J extends keyof Jobs = keyof Jobs> = {
   [K in J]: Omit<T, "job" | "input"> & { job: K; input: Jobs[K]["input"] | null };
@@ -442,20 +442,30 @@ export type RunOf<J extends keyof Jobs = keyof Jobs> = {
 }[J];
 
 export type Filter<J extends keyof Jobs> = {
-  status?: Any<Status>;
+  /** Only this version of the job. */
   version?: number;
-  stranded?: boolean;
-  stranded_reason?: string;
-  /** Compared with when the run ended, or else was created. Text is RFC 3339. */
-  since?: Date | string;
-  until?: Date | string;
-  /** A whole handle, or its last four or more characters. */
+  /** Only this status of the run, or of a target where those are listed. */
+  status?: Any<Status>;
+  /** Only this status of the whole run. */
+  run_status?: Any<Status>;
+  /** Only runs with a target in this status. */
+  target_status?: Any<Status>;
+  /** Only the run whose handle is, or ends with, this. */
   handle?: string;
-  scope?: string;
-  /** Only failures that are neither dismissed nor retried. */
+  /** Only runs that ended, or else were created, since this time, such as 1h ago. */
+  since?: Date | string;
+  /** Only runs that ended, or else were created, before this time. */
+  until?: Date | string;
+  /** Only failures that are neither dismissed nor retried, or only the others. */
   unresolved?: boolean;
-  /** The `key` of a FailureGroup. */
+  /** Only the failures in the group that has this key. */
   error?: string;
+  /** Only stranded runs, or only the others. */
+  stranded?: boolean;
+  /** Only runs that are stranded for this reason. */
+  stranded_reason?: string;
+  /** Only this scope, for a caller who has them all. */
+  scope?: string;
 } & ({ job: J; where?: Jobs[J]["where"] } | { job?: never; where?: never });
 
 export type Update =

@@ -34,6 +34,7 @@ from jobshape._features.schedules import sql as schedule_sql
 from jobshape._features.schedules import ticker
 from jobshape._features.schedules.registry import Schedules, define
 from jobshape._job import InputT, Job, ResultT, ReturnT_contra, TargetT
+from jobshape._operate.filters import Filter, checked, require_handles_or_filter
 from jobshape._queue import controlling, reading
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.registry import (
@@ -49,7 +50,7 @@ from jobshape._queue.registry import (
 from jobshape._queue.rules import selection
 from jobshape._queue.rules.lifecycle import Policy
 from jobshape._queue.rules.requests import EnqueueOptions, Request, make_request
-from jobshape._queue.rules.selection import Filter, job_name
+from jobshape._queue.rules.selection import job_name
 from jobshape._queue.rules.upgrading import Conversion, Step
 from jobshape._queue.store import Store, adapted, versions_left_out
 from jobshape._queue.store.events import backlog, callbacks, feed
@@ -561,10 +562,12 @@ class App:
             scope: The tenant that the runs belong to, or ALL_SCOPES.
             after: The `cursor` of the previous page, or None for the first page.
             limit: The most items to return, from 1 to 1,000.
-            **only: The filter. `job` is a job or its name, `status` and `run_status` are one status
-                or several, and `version` is a number. `where` matches the job's own fields in any
-                kept version, as a mapping or a SQLAlchemy condition. `since` and `until` are aware
-                datetimes, which are compared with when the run ended, or else was created.
+            **only: The filter. `job` is a job or its name, and `version` a number. `target_status`
+                and `run_status` are one or several statuses of the assignment and of its whole run.
+                `status` is the first here and in `counts`, and the second in every other call.
+                `where` matches the job's own fields in any kept version, as a mapping or a
+                SQLAlchemy condition. `since` and `until` are aware datetimes or text such as "1h",
+                and are compared with when the run ended, or else was created.
                 `handle` is a handle or its last characters. `unresolved=True` matches the failed
                 assignments of ended runs that are neither dismissed nor retried. `stranded=True`
                 matches the runs whose input cannot be upgraded, or cannot be read here. `error` is
@@ -574,9 +577,8 @@ class App:
             TypeError: A filter is unknown, or `where` was given without the generated job.
             ValueError: A filter's value, the cursor or the limit is not valid.
         """
-        return self._ready_for(only).read_inputs(
-            reads.list_page, only, scope, after, limit, by_run=False
-        )
+        store, which = self._ready_for(only, lists_targets=True)
+        return store.read_inputs(reads.list_page, which, scope, after, limit, by_run=False)
 
     def runs(
         self,
@@ -597,9 +599,8 @@ class App:
         Raises:
             ValueError: A filter's value, the cursor or the limit is not valid.
         """
-        return self._ready_for(only).read_inputs(
-            reads.list_page, only, scope, after, limit, by_run=True
-        )
+        store, which = self._ready_for(only)
+        return store.read_inputs(reads.list_page, which, scope, after, limit, by_run=True)
 
     def counts(self, *, scope: Scope = "", **only: Unpack[Filter]) -> dict[Status, int]:
         """Count the matching assignments by status.
@@ -608,7 +609,7 @@ class App:
             scope: The tenant that the runs belong to, or ALL_SCOPES.
             **only: A filter, as for `list`.
         """
-        return reading.count(self._ready_for(only), only, scope, by_run=False)
+        return reading.count(*self._ready_for(only, lists_targets=True), scope, by_run=False)
 
     def run_counts(self, *, scope: Scope = "", **only: Unpack[Filter]) -> dict[Status, int]:
         """Count the runs that `runs` would list, by the status of the whole run.
@@ -617,7 +618,7 @@ class App:
             scope: The tenant that the runs belong to, or ALL_SCOPES.
             **only: A filter, as for `list`.
         """
-        return reading.count(self._ready_for(only), only, scope, by_run=True)
+        return reading.count(*self._ready_for(only), scope, by_run=True)
 
     def feed(
         self, *, after: str | None = None, limit: int = 100, scope: Scope = ""
@@ -660,7 +661,8 @@ class App:
         Raises:
             ValueError: A filter's value or the limit is not valid.
         """
-        return self._ready_for(only).read_inputs(groups.failures, only, scope, limit)
+        store, which = self._ready_for(only)
+        return store.read_inputs(groups.failures, which, scope, limit)
 
     def endings(
         self, *, scope: Scope = "", since: datetime, buckets: int
@@ -718,16 +720,16 @@ class App:
             handles: The runs to cancel. Give either these or a filter.
             scope: The tenant that the runs belong to.
             dry_run: Return the handles, but cancel nothing.
-            **only: A filter, as for `list`. A run is cancelled whole if one of its assignments
-                matches at the moment when the run is locked.
+            **only: A filter, as for `list`, but `status` is that of the whole run. A run is
+                cancelled whole if it matches at the moment when it is locked.
 
         Raises:
             TypeError: Both handles and a filter were given, or neither. A value that narrows
                 nothing, such as `unresolved=False` or every status, is not a filter by itself.
             ValueError: The filter is not valid, or misspells a job's name.
         """
-        store = self._ready_to_change(handles, only)
-        return self._waking(controlling.cancel(store, handles, scope, only, dry_run))
+        store, which = self._ready_to_change(handles, only)
+        return self._waking(controlling.cancel(store, handles, scope, which, dry_run))
 
     def retry(
         self,
@@ -768,10 +770,10 @@ class App:
             RetryRefused: The run to correct is unfinished, delivered or already retried.
             ValueError: The corrected input is rejected, with the same subclasses as in `enqueue`.
         """
-        store = self._ready_to_change(handles, only)
+        store, which = self._ready_to_change(handles, only)
         refusals = self._schedules.refusals(store)
         if input is None and changes is None:
-            return self._waking(controlling.retry(store, handles, scope, only, refusals, dry_run))
+            return self._waking(controlling.retry(store, handles, scope, which, refusals, dry_run))
         named = [handles] if isinstance(handles, str) else [*(handles or ())]
         if len(named) != 1:
             raise TypeError("a corrected retry takes exactly one handle, and no filter")
@@ -822,8 +824,8 @@ class App:
                 nothing, such as `unresolved=False` or every status, is not a filter by itself.
             ValueError: The filter is not valid, or misspells a job's name.
         """
-        store = self._ready_to_change(handles, only)
-        return controlling.dismiss(store, handles, scope, only, dry_run)
+        store, which = self._ready_to_change(handles, only)
+        return controlling.dismiss(store, handles, scope, which, dry_run)
 
     def run_now(self, handles: str | Iterable[str], *, scope: Scope = "") -> List[str]:
         """End the delay or backoff of runs, and return the handles of those that had one.
@@ -832,7 +834,8 @@ class App:
             handles: One handle or several.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
         """
-        return self._waking(controlling.run_now(self._ready_to_change(handles, {}), handles, scope))
+        store, _ = self._ready_to_change(handles, {})
+        return self._waking(controlling.run_now(store, handles, scope))
 
     def pause(self, job: Job[Any, Any] | str) -> None:
         """Start no more attempts of a job, in any scope, until `resume`. Running attempts go on.
@@ -1185,14 +1188,17 @@ class App:
             archive.start()
         return self._store
 
-    def _ready_for(self, only: Filter) -> Store:
-        reading.prepare_filter(store := self._ready(), only)
-        return store
+    def _ready_for(self, only: Filter, lists_targets: bool = False) -> tuple[Store, dict[str, Any]]:
+        """Check a filter, and return it with the store, which has set up all that it reads."""
+        which = checked(only, lists_targets=lists_targets)
+        reading.prepare_filter(store := self._ready(), which)
+        return store, which
 
-    def _ready_to_change(self, handles: object, only: Filter) -> Store:
-        selection.require_handles_or_filter(handles, only, datetime.now(UTC) + self._skew())
-        controlling.reject_misspelling(store := self._ready_for(only), only.get("job"))
-        return store
+    def _ready_to_change(self, handles: object, only: Filter) -> tuple[Store, dict[str, Any]]:
+        store, which = self._ready_for(only)
+        require_handles_or_filter(handles, which, datetime.now(UTC) + self._skew())
+        controlling.reject_misspelling(store, which.get("job"))
+        return store, which
 
     def _waking(self, result: T) -> T:
         """Wake this process's workers after a change, and pass on the change's result."""

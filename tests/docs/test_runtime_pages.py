@@ -6,8 +6,8 @@ from typing import get_args
 
 import pytest
 from jobshape import App, Ending, Waiting
+from jobshape._operate.filters import FILTERS
 from jobshape._queue.rules.requests import EnqueueOptions
-from jobshape._queue.rules.selection import Filter
 from jobshape._records import EventKind
 from support.compilers import REPOSITORY
 from support.pages import DOCS, blocks, run
@@ -70,7 +70,7 @@ assert "harvest" in seconds and not shared
         ("running", "The App", "Argument", {"database", *keyword_options(App)}),
         ("running", "Handlers", "Option", keyword_options(App.handler)),
         ("running", "Enqueueing", "Option", {"connection", *EnqueueOptions.__annotations__}),
-        ("running", "Filters", "Filter", set(Filter.__annotations__)),
+        ("running", "Filters", "Filter", set(FILTERS)),
         ("workers", "Workers", "Argument", keyword_options(App.work)),
         ("schedules", "Schedules", "Option", keyword_options(App.schedule)),
         ("lifecycle", "Statuses", "Ending", set(get_args(Ending))),

@@ -13,6 +13,7 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 from pydantic import ValidationError
 from support import compilers
+from support.documents import as_served
 from support.projects import DRAFT_4, closed
 
 TEXT, SECRET = {"type": "string"}, {"type": "string", "writeOnly": True}
@@ -91,7 +92,7 @@ def test_accepting_changes_no_output_and_every_file_agrees(kinds):
     assert re.search(
         r"^RecordResult\.on +no +- +date \| None", vocabularies["record"], re.MULTILINE
     )
-    written, jobs = json.loads(kinds.read("generated/openapi.json")), kinds.module("jobs")
+    written, jobs = as_served(kinds.read("generated/openapi.json")), kinds.module("jobs")
     validate(written)
     assert written == document(Interface.of(getattr(jobs, name)) for name in KINDS)
 

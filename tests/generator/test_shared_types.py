@@ -11,6 +11,7 @@ from jobshape_gen.packages import open_package
 from openapi_spec_validator import validate
 from pydantic import ValidationError, create_model
 from support import compilers
+from support.documents import as_served
 from support.projects import DRAFT_7, Project, closed
 
 TEXT = {"type": "string"}
@@ -89,7 +90,7 @@ def test_each_definition_is_declared_once_in_each_language(shop):
     files = {name: text.decode() for name, text in shop.files("generated").items()}
     for declaration in ("class Money(", "export interface Money ", "export type Payment "):
         assert sum(text.count(declaration) for text in files.values()) == 1
-    written = json.loads(files["generated/openapi.json"])
+    written = as_served(files["generated/openapi.json"])
     validate(written)
     assert [name for name in written["components"]["schemas"] if "Money" in name] == ["Money"]
     assert written == document(Interface.of(getattr(shop.module("jobs"), name)) for name in JOBS)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from jobshape.openapi import RESPONSE_SCHEMAS
+from jobshape.openapi import RESPONSE_SCHEMAS, run_filters
 from jobshape.table import Column
 
 from jobshape_gen.description import JobDescription
@@ -33,12 +33,25 @@ def emit_client(jobs: Sequence[JobDescription]) -> str:
     responses = [
         _declaration(_RENAMED.get(name, name), schema) for name, schema in RESPONSE_SCHEMAS.items()
     ]
-    return render_template("client.ts", entries=entries, responses=responses)
+    return render_template(
+        "client.ts", entries=entries, responses=responses, filters="\n".join(_run_filters())
+    )
 
 
 def _target(job: JobDescription) -> str:
     kinds = (getattr(each, "kind", None) for each in job.target_shape)
     return " | ".join(dict.fromkeys("number" if k == "integer" else "string" for k in kinds))
+
+
+def _run_filters() -> Iterator[str]:
+    """Yield the lines of the type `Filter`. The client spells `job` and `unset` in its own way."""
+    for each in run_filters().values():
+        if each["name"] not in ("job", "unset"):
+            schema = each["schema"]
+            one = one_of(_parts(schema.get("items", schema)))
+            one = f"Date | {one}" if schema.get("format") == "date-time" else one
+            yield from comment(each["description"], "  ")
+            yield f"  {each['name']}?: {f'Any<{one}>' if 'items' in schema else one};"
 
 
 def _filter(column: Column, value: Mapping[str, Any]) -> str:

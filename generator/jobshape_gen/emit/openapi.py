@@ -1,4 +1,4 @@
-"""Emits openapi.json, the same document that the server serves for these jobs."""
+"""Emits openapi.json, the document that the server serves for these jobs, with names for Go."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from jobshape.openapi import Interface, document
 from jobshape.table import Column
 
 from jobshape_gen.description import JobDescription, Record
+from jobshape_gen.emit.go_names import add_go_names
 from jobshape_gen.emit.json_text import JsonFormatter, Paragraphs
 
 _format = JsonFormatter(
@@ -19,6 +20,7 @@ _format = JsonFormatter(
 def emit_openapi(jobs: Sequence[JobDescription]) -> str:
     """Return the document, laid out so that git can merge changes to different jobs."""
     whole = document(map(interface_of, jobs))
+    add_go_names(whole)
     parameters = whole["components"]["parameters"]
     groups = [(job, list(names)) for job, names in groupby(parameters, _job_of)]
     whole["components"]["parameters"] = Paragraphs(

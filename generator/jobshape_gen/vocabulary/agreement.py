@@ -9,10 +9,11 @@ from typing import Any
 from jobshape import Job
 from jobshape.codegen import DIALECTS, RESULT, Property, declared_properties, retarget, rewrite
 from jobshape.model import Result
-from jobshape.openapi import GO_KEYWORDS, for_client_generators
+from jobshape.openapi import for_client_generators
 from jobshape.table import Column, Layout, create_statements
 
 from jobshape_gen.describe.columns import MAX_COLUMNS
+from jobshape_gen.emit.go_names import GO_KEYWORDS
 from jobshape_gen.names import ascii_name
 from jobshape_gen.vocabulary import python_types
 from jobshape_gen.vocabulary.typescript_types import Declarations

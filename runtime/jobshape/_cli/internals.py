@@ -9,7 +9,7 @@ from jobshape import App, Job, Migrated, Scope
 from jobshape._queue.rules.correcting import apply as apply_changes
 from jobshape._queue.rules.correcting import path_of
 from jobshape._queue.rules.revisions import Prover, Revision
-from jobshape._queue.rules.selection import Filter, filterable_columns, handle_ending
+from jobshape._queue.rules.selection import filterable_columns
 from jobshape._queue.store import scripts
 from jobshape._queue.store.migrate.reset import count_runs
 from jobshape._queue.store.query.reads import has_ended
@@ -20,12 +20,10 @@ from jobshape._records import FINISHED_REMEDY
 __all__ = [
     "FINISHED_REMEDY",
     "GRACE",
-    "Filter",
     "Interrupted",
     "apply_changes",
     "calling_on_signal",
     "filterable_columns",
-    "handle_ending",
     "interrupting",
     "path_of",
 ]

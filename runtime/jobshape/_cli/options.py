@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Annotated
 
 import typer
 
 from jobshape import ALL_SCOPES, Scope
 from jobshape._cli.terminal import fail
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+from jobshape._operate.times import read_duration
 
 
 def duration(text: str | timedelta) -> timedelta:
     """Parse an option such as `30s` or `2w`. Typer also passes the default, as a timedelta."""
-    if isinstance(text, timedelta):
-        return text
-    if not (match := re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?) ?([smhdw])", text.strip())):
+    if (value := text if isinstance(text, timedelta) else read_duration(text)) is None:
         raise typer.BadParameter("write a number and a unit, such as 30s, 15m, 12h, 30d or 2w")
-    return timedelta(**{_UNITS[match[2]]: float(match[1])})
+    return value
 
 
 def moment(text: str) -> datetime:
@@ -30,15 +26,6 @@ def moment(text: str) -> datetime:
         if (value := datetime.fromisoformat(text)).tzinfo is not None:
             return value
     raise typer.BadParameter("write a time with its offset, such as 2027-03-01T09:30:00Z")
-
-
-def past_moment(text: str) -> datetime:
-    """Parse an ISO 8601 time with an offset, or a duration such as `1h`, which is that long ago."""
-    with suppress(typer.BadParameter, OverflowError):
-        return datetime.now(UTC) - duration(text)
-    with suppress(typer.BadParameter):
-        return moment(text)
-    raise typer.BadParameter("write how long ago, such as 1h, or a time like 2027-03-01T09:30:00Z")
 
 
 def scope_of(scope: str, all_scopes: bool) -> Scope:

@@ -2,111 +2,101 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
 from functools import wraps
-from inspect import signature
-from typing import Annotated, Any
+from inspect import Parameter, signature
+from typing import Annotated, Any, NamedTuple
 
-from typer import Option
+from typer import BadParameter, Option
 
 from jobshape import App, Job, Scope
 from jobshape._cli import assignments
 from jobshape._cli.diagnostics import quote
-from jobshape._cli.internals import Filter, filterable_columns, handle_ending, run_exists
-from jobshape._cli.options import AllScopes, JobName, ScopeName, past_moment, scope_of
+from jobshape._cli.internals import filterable_columns, run_exists
+from jobshape._cli.options import AllScopes, ScopeName, scope_of
 from jobshape._cli.session import Session
 from jobshape._cli.terminal import fail
+from jobshape._operate.filters import FILTERS, BadFilter, checked_value
+from jobshape._operate.times import as_rfc_3339
 
-_TEXT_KINDS = ("text", "date-time", "date", "uuid", "decimal", "timedelta", "time")
+_TEXT_KINDS = ("text", "date", "uuid", "decimal", "timedelta", "time")
 _HANDLE_LENGTH, _MAX_CANDIDATES = 32, 5
 
 
-@dataclass(frozen=True)
-class Selection:
-    """A filter and a scope, as given on the command line. Each field is one option."""
+class Selection(NamedTuple):
+    """A scope and the filters' checked options. `job` and `where` are still as they were typed."""
 
-    job: JobName = None
-    status: Annotated[list[str] | None, Option(help="Only this status; repeatable.")] = None
-    where: Annotated[
-        list[str] | None,
-        Option(metavar="FIELD=VALUE", help="Only this value of a field; repeatable."),
-    ] = None
-    version: Annotated[int | None, Option(help="Only this version of the job.")] = None
-    stranded: Annotated[bool, Option("--stranded", help="Only stranded runs.")] = False
-    stranded_reason: Annotated[
-        str | None, Option(metavar="REASON", help="Only runs stranded for this reason of `status`.")
-    ] = None
-    unresolved: Annotated[
-        bool, Option("--unresolved", help="Only failures that are neither dismissed nor retried.")
-    ] = False
-    error: Annotated[
-        str | None, Option(metavar="KEY", help="Only this group of `jobshape failures`.")
-    ] = None
-    since: Annotated[
-        datetime | None,
-        Option(parser=past_moment, metavar="TIME", help="Ended or created since, such as 1h."),
-    ] = None
-    until: Annotated[
-        datetime | None,
-        Option(parser=past_moment, metavar="TIME", help="Ended or created before this."),
-    ] = None
-    handle: Annotated[str | None, Option(help="Only runs whose handle ends in this.")] = None
-    scope: ScopeName = ""
-    all_scopes: AllScopes = False
+    scope: Scope
+    given: dict[str, Any]
 
-    def resolve(self, session: Session) -> tuple[Filter, Scope]:
-        """Return the filter and the scope to pass to the App."""
-        job = session.only_job(self.job)
+    def only(self, session: Session) -> dict[str, Any]:
+        """Return the filter to pass to the App."""
+        job = session.job(self.given["job"]) if "job" in self.given else None
         values: dict[str, list[Any]] = {}
-        for each in self.where or ():
+        for each in self.given.get("where", ()):
             if job is None or "=" not in each:
                 fail("write --where FIELD=VALUE, together with --job")
             field, text, is_json = assignments.split("--where", each)
             value = assignments.parse_json(field, text) if is_json else _typed(job, field, text)
             values.setdefault(field, []).append(value)
-        statuses: Any = self.status  # The App rejects a status that does not exist.
-        only = Filter(
-            job=job,
-            status=statuses or None,
-            where=values or None,
-            version=self.version,
-            stranded=self.stranded or None,
-            stranded_reason=self.stranded_reason,
-            unresolved=self.unresolved or None,
-            error=self.error,
-            since=self.since,
-            until=self.until,
-            handle=self.handle,
-        )
-        return only, scope_of(self.scope, self.all_scopes)
+        return self.given | {"job": job, "where": values or None}
 
 
 def with_selection(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer a command's `selection` parameter as the options that a Selection holds."""
-    options, own = signature(Selection).parameters, signature(command, eval_str=True)
+    """Show Typer a command's `selection` parameter as an option for each filter, and the scope."""
+    own = signature(command, eval_str=True)
+    options = [_option(name, _annotation(name), None) for name in FILTERS]
+    options += [_option("scope", ScopeName, ""), _option("all_scopes", AllScopes, False)]
 
     @wraps(command)
-    def run(**given: Any) -> None:
-        command(selection=Selection(**{name: given.pop(name) for name in options}), **given)
+    def run(*, scope: str, all_scopes: bool, **rest: Any) -> None:
+        typed = {name: rest.pop(name) for name in FILTERS}
+        given = {k: option_value(k, each) for k, each in typed.items() if each not in (None, [])}
+        command(selection=Selection(scope_of(scope, all_scopes), given), **rest)
 
     parameters = [
         each.replace(kind=each.KEYWORD_ONLY)
         for name, parameter in own.parameters.items()
-        for each in (options.values() if name == "selection" else [parameter])
+        for each in (options if name == "selection" else [parameter])
     ]
     vars(run)["__signature__"] = own.replace(parameters=parameters)
     return run
 
 
+def _option(name: str, annotation: Any, default: object) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _annotation(name: str) -> Any:
+    """Return the type of a filter's option. It is a list, so that a repeat cannot go unnoticed."""
+    row = FILTERS[name]
+    kind = {"boolean": bool, "integer": list[int]}.get(row.kind.schema.get("type", ""), list[str])
+    text = row.description + " Repeatable." * row.kind.is_list
+    return Annotated[
+        kind | None, Option(metavar=None if kind is bool else row.kind.metavar, help=text)
+    ]
+
+
+def option_value(name: str, given: Any) -> Any:
+    """Return the checked value of a filter's option, or end the command with a usage error."""
+    option = f"--{name.replace('_', '-')}"
+    if isinstance(given, list) and not FILTERS[name].kind.is_list:
+        if len(given) > 1:
+            fail(f"give {option} once")
+        [given] = given
+    try:
+        return checked_value(name, given)
+    except BadFilter as error:
+        raise BadParameter(f"it should be {error.wanted}", param_hint=option) from None
+
+
 def whole_handle(app: App, given: str, scope: Scope) -> str:
     """Return the handle of the one run that a shortened handle names, or else fail."""
     try:
-        ending = handle_ending(given)
-    except ValueError:
+        ending = checked_value("handle", given)
+    except BadFilter:
         fail(not_found(given))
     if len(ending) == _HANDLE_LENGTH:  # The run may be in the archive.
-        return ending
+        return str(ending)
     page = app.runs(scope=scope, handle=ending, limit=_MAX_CANDIDATES)
     if not (found := [each.handle for each in page]):
         fail(not_found(given))
@@ -137,6 +127,8 @@ def _typed(job: Job[Any, Any], field: str, text: str) -> Any:
     column = next((each for each in columns if each), None)
     if column is None or column.kind in _TEXT_KINDS:
         return text
+    if column.kind == "date-time":
+        return as_rfc_3339(text)
     try:
         return json.loads(text)
     except ValueError:

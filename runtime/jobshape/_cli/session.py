@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -45,12 +45,6 @@ class Session:
             and internals.is_in_memory(self.app)
         ):
             fail("the database is in memory, so no worker shares it; name a file or a server")
-
-    def only_job(self, names: Sequence[str] | None) -> Job[Any, Any] | None:
-        """Return the job that `--job` names, if any, for a command that takes at most one."""
-        if names and len(names) > 1:
-            fail("give --job once")
-        return self.job(names[0]) if names else None
 
     def job(self, name: str) -> Job[Any, Any]:
         """Return the job with this name, or the one whose schema file is spelled this way."""

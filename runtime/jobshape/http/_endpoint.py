@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from inspect import iscoroutinefunction
+from typing import Any, TypeAlias, cast
 
 from sse_starlette.sse import SendTimeoutError
 from starlette import types as asgi
@@ -104,12 +105,8 @@ def _without_workers(run: Run) -> Run:
     return replace(run, assignments=tuple(assignments))
 
 
-Respond: TypeAlias = Callable[[Call], Awaitable[Response]]
-
-
-def blocking(respond: Callable[[Call], Response]) -> Respond:
-    """Wrap a function that uses the database, so that it runs in a thread."""
-    return lambda call: run_in_threadpool(respond, call)
+Respond: TypeAlias = Callable[[Call], Response | Awaitable[Response]]
+"""A function that responds to a call. A plain one runs in a thread, so it may use the database."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,4 +149,7 @@ class Endpoint:
             raise cross_origin()
         scope = "" if self.is_public else await scope_of(request, self.site.authorize)
         values = self.parameters.from_request(request) if self.parameters else {}
-        return await self.respond(Call(self.site, request, scope, values))
+        call = Call(self.site, request, scope, values)
+        is_async = iscoroutinefunction(self.respond)
+        response = self.respond(call) if is_async else run_in_threadpool(self.respond, call)
+        return await cast(Awaitable[Response], response)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
@@ -14,11 +14,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from jobshape import IdempotencyConflict, Job
+from jobshape._operate.times import read_iso_time
 from jobshape.http._endpoint import Call
-from jobshape.http._parameters import parse_time
 from jobshape.http._problems import Problem, Source, invalid, value_errors_as_invalid
-from jobshape.http._responses import json_response
-from jobshape.openapi import MAX_PREDECESSORS, Accepted, ErrorDetail
+from jobshape.http._responses import response_of
+from jobshape.openapi import MAX_PREDECESSORS, ErrorDetail
 
 _JSON = re.compile(r"application/([^;]+\+)?json\s*(;|$)", re.IGNORECASE)
 _HANDLES_BYTES = 64 * MAX_PREDECESSORS  # This leaves room to indent each handle.
@@ -127,12 +127,12 @@ def _store(
         if type(error) is not LookupError:  # A KeyError or an IndexError would be our own fault.
             raise
         raise invalid(ErrorDetail(source, ["after"], "unknown_run", str(error))) from None
-    return json_response(Accepted(assignments), 202)
+    return response_of("Accepted", assignments)
 
 
 def _expiry(text: str) -> datetime:
     try:
-        return parse_time(text)
+        return read_iso_time(text).astimezone(UTC)
     except (ValueError, OverflowError):
         message = "Give a time in the years 1 to 9999"
         raise invalid(ErrorDetail("query", ["expires_at"], "value_error", message)) from None

@@ -14,39 +14,14 @@ from starlette.responses import Response
 from starlette.routing import Match
 
 from jobshape import App, Job
-from jobshape.http import _operating, _retrying, _runs, _view
+from jobshape._operate.operations import operations
+from jobshape.http import _view
 from jobshape.http._access import Authorize, validate_origins
-from jobshape.http._endpoint import Call, Endpoint, Respond, Site, blocking
-from jobshape.http._enqueueing import enqueue, follow_up
-from jobshape.http._metrics import health, metrics
+from jobshape.http._api import responder
+from jobshape.http._endpoint import Call, Endpoint, Site
 from jobshape.http._parameters import Parameters
-from jobshape.http._responses import json_response
-from jobshape.http._streams import follow_run
+from jobshape.http._responses import encode
 from jobshape.openapi import Interface, document
-
-_OPERATIONS: dict[str, Respond] = {
-    "list_runs": blocking(_runs.list_runs),
-    "cancel_runs": blocking(_runs.cancel_runs),
-    "retry_runs": blocking(_retrying.retry_runs),
-    "dismiss_runs": blocking(_runs.dismiss_runs),
-    "list_failures": blocking(_runs.list_failures),
-    "get_run": blocking(_runs.get_run),
-    "cancel_run": blocking(_runs.cancel_run),
-    "retry_run": _retrying.retry_run,
-    "dismiss_run": blocking(_runs.dismiss_run),
-    "run_now": blocking(_runs.run_now),
-    "follow_run": follow_run,
-    "get_overview": blocking(_operating.get_overview),
-    "list_workers": blocking(_operating.list_workers),
-    "list_callbacks": blocking(_operating.list_callbacks),
-    "replay_callback": blocking(_operating.replay_callback),
-    "list_schedules": blocking(_operating.list_schedules),
-    "pause_schedule": blocking(partial(_operating.set_schedule_paused, True)),
-    "resume_schedule": blocking(partial(_operating.set_schedule_paused, False)),
-    "run_schedule": blocking(_operating.run_schedule),
-    "health": blocking(health),
-    "metrics": blocking(metrics),
-}
 
 
 def mount(
@@ -169,22 +144,17 @@ def _is_redirected(api: Starlette, method: str, path: str) -> bool:
 def _routes(site: Site) -> Iterator[tuple[str, str, Endpoint]]:
     interfaces = map(Interface.of, site.jobs.values())
     served = document(interfaces, hides_jobs=site.hides_jobs, read_only=site.read_only)
-    responders = dict(_OPERATIONS)
-    for name, job in site.jobs.items():
-        responders[f"enqueue_{name}"] = partial(enqueue, job)
-        responders[f"follow_up_{name}"] = partial(follow_up, job)
-        responders[f"pause_job_{name}"] = blocking(partial(_operating.set_job_paused, job, True))
-        responders[f"resume_job_{name}"] = blocking(partial(_operating.set_job_paused, job, False))
-    for path, operations in served["paths"].items():
-        for method, operation in operations.items():
-            respond = responders[operation["operationId"]]
-            is_public = operation.get("security") == []
-            parameters = Parameters(operation, served)
-            yield method, path, Endpoint(site, respond, parameters, is_public=is_public)
-    yield "get", "/openapi.json", Endpoint(site, blocking(partial(_document, served)))
-    yield from _view.routes(site, served)
+    parameters = {}
+    for each in operations(site.jobs, read_only=site.read_only):
+        described = served["paths"][each.path][each.method]
+        parameters[each.id] = query = Parameters(described, served)
+        respond, is_public = responder(site, each), described.get("security") == []
+        yield each.method, each.path, Endpoint(site, respond, query, is_public=is_public)
+    yield "get", "/openapi.json", Endpoint(site, partial(_document, served))
+    yield from _view.routes(site, parameters)
 
 
 def _document(served: Mapping[str, Any], call: Call) -> Response:
     base = quote(call.site.base(call.request))
-    return json_response({**served, "servers": [{"url": base}]} if base else served)
+    body = {**served, "servers": [{"url": base}]} if base else served
+    return Response(encode(body), media_type="application/json")

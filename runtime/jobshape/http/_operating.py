@@ -6,23 +6,11 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from starlette.responses import Response
-
 from jobshape import Callback, Enqueued, Job, Schedule, Summary, WorkerInfo
+from jobshape._operate.operations import SCHEDULE_OPTIONS
 from jobshape.http._endpoint import Call
 from jobshape.http._problems import Problem
-from jobshape.http._responses import json_response
-from jobshape.openapi import (
-    Accepted,
-    Callbacks,
-    EndingCounts,
-    JobState,
-    Overview,
-    Paused,
-    Replayed,
-    Schedules,
-    Workers,
-)
+from jobshape.openapi import EndingCounts, JobState, Overview
 
 _BUCKETS = 24
 
@@ -37,10 +25,10 @@ def summary(call: Call) -> Summary:
     )
 
 
-def overview(call: Call, hours: int) -> Overview:
+def overview(call: Call) -> Overview:
     """Return each job's state, with its endings over the last hours."""
     counted, paused = summary(call), call.app.paused()
-    since = datetime.now(UTC) - timedelta(hours=hours)
+    since = datetime.now(UTC) - timedelta(hours=call.values["hours"])
     endings = call.app.endings(scope=call.scope, since=since, buckets=_BUCKETS)
     jobs = []
     for name in sorted({*call.site.jobs, *(each.job for each in counted.tallies)}):
@@ -59,14 +47,10 @@ def overview(call: Call, hours: int) -> Overview:
     return Overview(counted.at, since, jobs)
 
 
-def get_overview(call: Call) -> Response:
-    return json_response(overview(call, call.values["hours"]))
-
-
-def set_job_paused(job: Job[Any, Any], paused: bool, call: Call) -> Response:
+def set_job_paused(paused: bool, job: Job[Any, Any], call: Call) -> bool:
     _require_operator(call)
     (call.app.pause if paused else call.app.resume)(job)
-    return json_response(Paused(paused))
+    return paused
 
 
 def workers(call: Call) -> list[WorkerInfo]:
@@ -79,23 +63,17 @@ def workers(call: Call) -> list[WorkerInfo]:
     return [each for each in found if each.jobs or not call.site.hides_jobs]
 
 
-def list_workers(call: Call) -> Response:
-    return json_response(Workers(workers(call)))
-
-
 def callbacks(call: Call) -> list[Callback]:
-    _require_callbacks(call)
+    _require_operator(call)
+    if not call.sees_callbacks:
+        raise Problem(403, "A callback handles every job's events, and only some jobs are served.")
     return call.app.callbacks()
 
 
-def list_callbacks(call: Call) -> Response:
-    return json_response(Callbacks(callbacks(call)))
-
-
-def replay_callback(call: Call) -> Response:
+def replay_callback(call: Call) -> int:
     if all(each.name != call.values["name"] for each in callbacks(call)):
         raise Problem(404, "There is no such callback.")
-    return json_response(Replayed(call.app.replay_callback(call.values["name"])))
+    return call.app.replay_callback(call.values["name"])
 
 
 def _require_operator(call: Call) -> None:
@@ -103,18 +81,8 @@ def _require_operator(call: Call) -> None:
         raise Problem(403, "All scopes share this, so only an operator may use it.")
 
 
-def _require_callbacks(call: Call) -> None:
-    _require_operator(call)
-    if not call.sees_callbacks:
-        raise Problem(403, "A callback handles every job's events, and only some jobs are served.")
-
-
 def schedules(call: Call) -> list[Schedule]:
     return [each for each in call.app.schedules(scope=call.scope) if call.site.serves(each.job)]
-
-
-def list_schedules(call: Call) -> Response:
-    return json_response(Schedules(schedules(call)))
 
 
 def named_schedule(call: Call) -> Schedule:
@@ -125,20 +93,15 @@ def named_schedule(call: Call) -> Schedule:
     raise Problem(404, "There is no such schedule.")
 
 
-def set_schedule_paused(paused: bool, call: Call) -> Response:
+def set_schedule_paused(paused: bool, call: Call) -> bool:
     (call.app.pause_schedule if paused else call.app.resume_schedule)(named_schedule(call).name)
-    return json_response(Paused(paused))
+    return paused
 
 
-def trigger(call: Call, **options: bool) -> list[Enqueued[Any]]:
+def run_schedule(call: Call) -> list[Enqueued[Any]]:
     """Run the schedule that the query names, or raise a 409 Problem that says why not."""
     name = named_schedule(call).name
     try:
-        return call.app.trigger(name, **options)
+        return call.app.trigger(name, **{each: call.values[each] for each in SCHEDULE_OPTIONS})
     except ValueError as error:  # The backfill rule was broken, or the input could not be made.
         raise Problem(409, str(error)) from None
-
-
-def run_schedule(call: Call) -> Response:
-    options = {name: call.values[name] for name in ("backfill", "force_full", "dry_run")}
-    return json_response(Accepted(trigger(call, **options)), 202)

@@ -6,12 +6,13 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 import jsonschema_rs
 from starlette.requests import Request
 
+from jobshape._operate.filters import FILTERS, BadFilter, checked_value
+from jobshape._operate.times import as_rfc_3339
 from jobshape.http._problems import Source, invalid
 from jobshape.openapi import RESPONSE_SCHEMAS, ErrorDetail
 
@@ -25,14 +26,20 @@ class Parameters:
     def __init__(self, operation: Mapping[str, Any], document: Mapping[str, Any]):
         shared = document["components"]["parameters"]
         self._declared: dict[Source, dict[str, Any]] = {"query": {}, "header": {}}
-        for listed in operation.get("parameters", ()):
-            each = shared[listed["$ref"].rpartition("/")[2]] if "$ref" in listed else listed
+        listed = operation.get("parameters", ())
+        keys = [each.get("$ref", "").rpartition("/")[2] for each in listed]
+        for each in map(shared.get, keys, listed):
             if each["in"] != "path":
                 self._declared[each["in"]][each["name"]] = each["schema"]
+        # The table of filters checks its own values, and takes more spellings than a schema states.
+        self._filters = {name for name in FILTERS if f"by.{name}" in keys}
         root = {"components": {"schemas": RESPONSE_SCHEMAS}}  # A parameter may refer to these.
         self._validators = {
             source: jsonschema_rs.Draft202012Validator(
-                root | {"properties": schemas}, validate_formats=True, offline=True, mask="Input"
+                root | {"properties": {k: s for k, s in schemas.items() if k not in self._filters}},
+                validate_formats=True,
+                offline=True,
+                mask="Input",
             )
             for source, schemas in self._declared.items()
         }
@@ -61,8 +68,10 @@ class Parameters:
         for name, text in pairs:
             if (schema := declared.get(name)) is None:
                 errors.append(ErrorDetail(source, [name], "unknown", "There is no such parameter"))
-            elif "items" in schema:
-                values.setdefault(name, []).append(_typed(text, schema["items"]))
+            elif items := schema.get("items"):
+                is_time = items.get("format") == "date-time"  # Only a job's field has this.
+                value = as_rfc_3339(text) if is_time else _typed(text, items)
+                values.setdefault(name, []).append(value)
             elif name in values:
                 errors.append(ErrorDetail(source, [name], "repeated", "Give this parameter once"))
             else:
@@ -71,6 +80,12 @@ class Parameters:
             ErrorDetail(source, error.instance_path[:1], error.kind.name, error.message)
             for error in self._validators[source].iter_errors(values)
         )
+        for name in sorted(values.keys() & self._filters):
+            try:
+                values[name] = checked_value(name, values[name])
+            except BadFilter as error:
+                message = f"Input should be {error.wanted}"
+                errors.append(ErrorDetail(source, [name], "value_error", message))
         if errors:
             raise invalid(*errors)
         return {name: s["default"] for name, s in declared.items() if "default" in s} | values
@@ -92,8 +107,3 @@ def scalar(text: str) -> Any:
     """Return the number or boolean that the text spells, or else the text itself."""
     value = json.loads(text) if _SCALAR.fullmatch(text) else text
     return text if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def parse_time(text: str) -> datetime:
-    """Parse a valid RFC 3339 time. A leap second counts as the second before it."""
-    return datetime.fromisoformat(text.upper().replace(":60", ":59")).astimezone(UTC)

@@ -10,7 +10,14 @@ from typing import Literal, TypeAlias
 from starlette.requests import Request
 from starlette.responses import Response
 
-from jobshape import ArchiveUnavailable, TableMismatch, UnstorableValue, is_outage
+from jobshape import (
+    ArchiveUnavailable,
+    GateRefused,
+    RetryRefused,
+    TableMismatch,
+    UnstorableValue,
+    is_outage,
+)
 from jobshape.http._responses import encode
 from jobshape.openapi import ErrorDetail
 from jobshape.openapi import Problem as ProblemBody
@@ -68,6 +75,17 @@ def value_errors_as_invalid(source: Source, *prefix: str) -> Iterator[None]:
     except ValueError as error:
         path = error.path if isinstance(error, UnstorableValue) else ()
         raise invalid(ErrorDetail(source, (*prefix, *path), "value_error", str(error))) from None
+
+
+@contextmanager
+def as_conflict() -> Iterator[None]:
+    """Turn the App's reasons for refusing a retry into a 409 Problem."""
+    try:
+        yield
+    except (GateRefused, RetryRefused, LookupError) as error:
+        if isinstance(error, KeyError | IndexError):  # These would be our own fault.
+            raise
+        raise Problem(409, str(error)) from None
 
 
 def as_json(request: Request, problem: Problem) -> Response:

@@ -9,11 +9,13 @@ from typing import Any
 from pydantic_core import to_json
 from starlette.responses import Response
 
-from jobshape.openapi import RESPONSE_SCHEMAS
+from jobshape.openapi import RESPONSE_SCHEMAS, WRAPPERS, status_of
 
 
-def json_response(value: object, status: int = 200) -> Response:
-    return Response(encode(value), status, media_type="application/json")
+def response_of(schema: str, content: object) -> Response:
+    """Return the successful response that has the schema of this name."""
+    body = {WRAPPERS[schema][0]: content} if schema in WRAPPERS else content
+    return Response(encode(body), status_of(schema), media_type="application/json")
 
 
 def encode(value: object) -> bytes:

@@ -1,10 +1,8 @@
-"""The operations that retry runs, as they were or with a corrected input."""
+"""The operation that retries one run, as it was or with a corrected input."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -13,14 +11,13 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
-from jobshape import Enqueued, GateRefused, RetryRefused, Run
+from jobshape import Enqueued, Run
 from jobshape.http._endpoint import Call
 from jobshape.http._enqueueing import input_errors, read_body, require_json
-from jobshape.http._problems import Problem, invalid
-from jobshape.http._responses import json_response
+from jobshape.http._problems import Problem, as_conflict, invalid
+from jobshape.http._responses import response_of
 from jobshape.http._secrets import Path, SecretNames, replaced
-from jobshape.http._selection import Selection
-from jobshape.openapi import Accepted, ErrorDetail, redacted_paths
+from jobshape.openapi import ErrorDetail, redacted_paths
 
 _WRAPPER_BYTES = 1024  # A body may be this much larger than the input that it holds.
 
@@ -28,13 +25,6 @@ _WRAPPER_BYTES = 1024  # A body may be this much larger than the input that it h
 class _Correction(BaseModel, extra="forbid", strict=True):
     changes: dict[str, Any] = {}
     input: dict[str, Any] = {}
-
-
-def retry_runs(call: Call) -> Response:
-    with as_conflict():
-        selection = Selection(call, call.values)
-        assignments = selection.change(call.app.retry, dry_run=call.values["dry_run"])
-    return json_response(Accepted(assignments), 202)
 
 
 async def retry_run(call: Call) -> Response:
@@ -55,7 +45,7 @@ def _retry_run(call: Call, body: bytearray) -> Response:
     elif "changes" in correction:
         _require_whole_secrets(call, correction["changes"])
     with input_errors(*correction):
-        return json_response(Accepted(retry(call, **correction)), 202)
+        return response_of("Accepted", retry(call, **correction))
 
 
 def _with_secrets(call: Call, input: dict[str, Any]) -> Any:
@@ -118,14 +108,3 @@ def why_not_retried(run: Run) -> str | None:
     if not run.ended_at or run.status == "delivered":
         return f"The run is {run.status}; only one that ended undelivered is retried."
     return "This server cannot read the run's input." if run.input is None else None
-
-
-@contextmanager
-def as_conflict() -> Iterator[None]:
-    """Turn the App's reasons for refusing a retry into a 409 Problem."""
-    try:
-        yield
-    except (GateRefused, RetryRefused, LookupError) as error:
-        if isinstance(error, KeyError | IndexError):  # These would be our own fault.
-            raise
-        raise Problem(409, str(error)) from None

@@ -5,18 +5,18 @@ from __future__ import annotations
 import heapq
 from collections import Counter
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, TypeVar, get_args
 
 from jobshape import FailureGroup, Job, Page, RunEntry, Status
+from jobshape._operate.filters import FILTERS, NotNarrowed, checked, narrows
 from jobshape.http._endpoint import Call
-from jobshape.http._parameters import parse_time, scalar
-from jobshape.http._problems import Problem, value_errors_as_invalid
+from jobshape.http._parameters import scalar
+from jobshape.http._problems import Problem, as_conflict, value_errors_as_invalid
 
 T = TypeVar("T")
 
-_SAME_NAME = ("job", "version", "stranded", "stranded_reason", "handle", "error", "unresolved")
 _BEFORE_ALL, _AFTER_ALL = "9" * 18, "0"  # These cursors come before and after every run.
 
 
@@ -28,10 +28,11 @@ class Selection:
     """
 
     def __init__(self, call: Call, values: Mapping[str, Any]):
-        self._call, self._app, site = call, call.app, call.site
+        self._call, self._app, self._values, site = call, call.app, values, call.site
         self._scope = values.get("scope", call.scope)
         only = _as_filter(values, site.jobs)
-        self.is_filtered = only is None or any(_narrows(*each) for each in only.items())
+        # The App cannot tell this for a site that serves only some jobs, since each call names one.
+        self.is_filtered = only is None or narrows(only, datetime.now(UTC))
         self._filters: list[dict[str, Any]]
         if only is None or (isinstance(call.scope, str) and self._scope != call.scope):
             self._filters = []
@@ -42,8 +43,9 @@ class Selection:
                 [only | {"job": job} for job in site.jobs] if site.hides_jobs else [only]
             )
 
-    def page(self, after: str | None, limit: int) -> Page[RunEntry]:
-        """Return a page of the runs, newest first."""
+    def page(self) -> Page[RunEntry]:
+        """Return the page of the runs that the query asks for, newest first."""
+        after, limit = self._values.get("after"), self._values["limit"]
         with value_errors_as_invalid("query"):
             if len(self._filters) == 1:
                 return self._page_of(self._filters[0], after, limit)
@@ -52,7 +54,7 @@ class Selection:
     def counts(self) -> dict[Status, int]:
         """Count the runs by status."""
         found = self._each(self._app.run_counts)
-        return {status: sum(each[status] for each in found) for status in _STATUSES}
+        return {status: sum(each[status] for each in found) for status in get_args(Status)}
 
     def failures(self, limit: int) -> list[FailureGroup]:
         """Group the failures by job and error, with the largest group first."""
@@ -68,18 +70,25 @@ class Selection:
             for version in self._app.versions_left_out(only["job"], only["where"])
         ]
 
-    def change(self, action: Callable[..., list[T]], *, dry_run: bool) -> list[T]:
-        """Call the App's `cancel`, `retry` or `dismiss`, or raise a 403 Problem with no filter."""
-        if not self.is_filtered:
-            raise Problem(403, "No caller may change every run; give a filter, such as job.")
-        return [each for found in self._each(action, dry_run=dry_run) for each in found]
+    def change(self, action: str, *, dry_run: bool) -> list[Any]:
+        """Return what the App's method for an action does, or raise a 403 Problem with no filter.
 
-    def cancel(self, *, dry_run: bool) -> list[str]:
-        """Cancel the runs. Return them, and those of their cancelled follow-ups that are served."""
-        handles = self.change(self._app.cancel, dry_run=dry_run)
-        if dry_run and len(self._filters) > 1:  # A follow-up may wait for runs of several jobs.
-            handles = self._app.cancel(handles, scope=self._scope, dry_run=True)
-        return self._call.served(handles)
+        Of the follow-ups that are cancelled with the runs, only those that are served are returned.
+        """
+        try:
+            if not self.is_filtered:
+                raise NotNarrowed
+            with as_conflict():
+                found = self._each(getattr(self._app, action), dry_run=dry_run)
+        except NotNarrowed:  # The App raises this too, by a clock that a test may have moved.
+            detail = "No caller may change every run; give a filter, such as job."
+            raise Problem(403, detail) from None
+        changed = [each for of_job in found for each in of_job]
+        if action != "cancel":
+            return changed
+        if dry_run and len(found) > 1:  # A follow-up may wait for runs of several jobs.
+            changed = self._app.cancel(changed, scope=self._scope, dry_run=True)
+        return self._call.served(changed)
 
     def _each(self, method: Callable[..., T], **options: Any) -> list[T]:
         with value_errors_as_invalid("query"):
@@ -107,9 +116,6 @@ class Selection:
         return Page(items, ".".join(page.cursor or _AFTER_ALL for page in pages))
 
 
-_STATUSES: tuple[Status, ...] = get_args(Status)
-
-
 def _age(run: RunEntry) -> tuple[datetime, str]:
     return run.created_at, run.handle
 
@@ -118,9 +124,7 @@ def _as_filter(
     values: Mapping[str, Any], jobs: Mapping[str, Job[Any, Any]]
 ) -> dict[str, Any] | None:
     """Convert query values to the App's filter, or return None if no run can match."""
-    only: dict[str, Any] = {name: values.get(name) for name in _SAME_NAME}
-    only |= {name: _bound(values[name]) for name in ("since", "until") if name in values}
-    only["run_status"] = values.get("status")
+    only = {name: values.get(name) for name in FILTERS}
     fields = {name: list(wanted) for name, wanted in values.items() if "." in name}
     for name in values.get("unset", ()):
         fields.setdefault(name, []).append(None)
@@ -135,27 +139,5 @@ def _as_filter(
         # A query cannot tell 42 from "42", so where a field takes both, either matches.
         if kinds[-1] == "json":
             wanted += [scalar(each) for each in wanted if each is not None]
-        only["job"] = job
-        only.setdefault("where", {})[field] = wanted
-    return {name: value for name, value in only.items() if value is not None}
-
-
-def _narrows(name: str, value: Any) -> bool:
-    """Return whether a value counts as a bulk action's filter, by the same rule as the App.
-
-    The App cannot enforce this for a site that serves only some jobs, since each call names a job.
-    """
-    if name in ("stranded", "unresolved"):
-        return bool(value)
-    if name == "run_status":
-        return not set(value).issuperset(_STATUSES)
-    if name == "since":
-        return bool(value >= datetime(1971, 1, 1, tzinfo=UTC))
-    return name != "until" or bool(value < datetime.now(UTC) + timedelta(minutes=1))
-
-
-def _bound(text: str) -> datetime:
-    """Parse `since` or `until`. A time near either end of the calendar could overflow."""
-    if not "0002" <= text < "9999":
-        return datetime(2 if text < "0002" else 9999, 1, 1, tzinfo=UTC)
-    return parse_time(text)
+        only["job"], only["where"] = job, (only["where"] or {}) | {field: wanted}
+    return checked(only)

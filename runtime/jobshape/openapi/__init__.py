@@ -11,46 +11,24 @@ from jobshape.model._credentials import (
 )
 from jobshape.model._nodes import Node, closure, root_of, within
 from jobshape.model._redaction import redacted_paths
-from jobshape.openapi._bodies import (
-    Accepted,
-    Callbacks,
-    Changed,
-    EndingCounts,
-    ErrorDetail,
-    Failures,
-    JobState,
-    Overview,
-    Paused,
-    Problem,
-    Replayed,
-    Schedules,
-    Workers,
-)
-from jobshape.openapi._document import document, for_client_generators
-from jobshape.openapi._go_names import GO_KEYWORDS
+from jobshape.openapi._bodies import EndingCounts, ErrorDetail, JobState, Overview, Problem
+from jobshape.openapi._document import document, for_client_generators, listed_values
 from jobshape.openapi._interface import Interface, component_name
+from jobshape.openapi._parameters import run_filters
 from jobshape.openapi._paths import MAX_PREDECESSORS
-from jobshape.openapi._responses import RESPONSE_SCHEMAS
+from jobshape.openapi._responses import RESPONSE_SCHEMAS, WRAPPERS, status_of
 
 __all__ = [
-    "GO_KEYWORDS",
     "MAX_PREDECESSORS",
     "RESPONSE_SCHEMAS",
-    "Accepted",
-    "Callbacks",
-    "Changed",
+    "WRAPPERS",
     "EndingCounts",
     "ErrorDetail",
-    "Failures",
     "Interface",
     "JobState",
     "Node",
     "Overview",
-    "Paused",
     "Problem",
-    "Replayed",
-    "Schedules",
-    "Workers",
     "closure",
     "component_name",
     "document",
@@ -58,8 +36,11 @@ __all__ = [
     "has_url_password",
     "is_paired_credential",
     "leads_to_credential",
+    "listed_values",
     "mentions_credential",
     "redacted_paths",
     "root_of",
+    "run_filters",
+    "status_of",
     "within",
 ]

@@ -5,19 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
-
-from jobshape import Callback, Enqueued, FailureGroup, Schedule, WorkerInfo
-
-
-@dataclass(frozen=True)
-class Accepted:
-    assignments: Sequence[Enqueued[Any]]
-
-
-@dataclass(frozen=True)
-class Changed:
-    handles: Sequence[str]
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -35,11 +23,6 @@ class Problem:
     status: int
     detail: str
     errors: Sequence[ErrorDetail]
-
-
-@dataclass(frozen=True)
-class Failures:
-    groups: Sequence[FailureGroup]
 
 
 @dataclass(frozen=True)
@@ -65,28 +48,3 @@ class Overview:
     at: datetime
     since: datetime
     jobs: Sequence[JobState]
-
-
-@dataclass(frozen=True)
-class Paused:
-    paused: bool
-
-
-@dataclass(frozen=True)
-class Workers:
-    workers: Sequence[WorkerInfo]
-
-
-@dataclass(frozen=True)
-class Callbacks:
-    callbacks: Sequence[Callback]
-
-
-@dataclass(frozen=True)
-class Replayed:
-    events: int
-
-
-@dataclass(frozen=True)
-class Schedules:
-    schedules: Sequence[Schedule]

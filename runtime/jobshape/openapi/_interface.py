@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from jobshape._job import Job
+from jobshape._queue.rules.selection import filterable_columns
 from jobshape.model._credentials import is_credential, property_opts_out
 from jobshape.model._nodes import root_of
 from jobshape.model._spelling import X_TYPE_PATTERNS
@@ -45,9 +46,6 @@ class Interface:
     @classmethod
     def of(cls, job: Job[Any, Any]) -> Interface:
         """Describe a generated job, for a running server."""
-        # The generator imports this module too, and must not load the store.
-        from jobshape._queue.rules.selection import filterable_columns
-
         schemas = {each.version: each.schema for each in job.versions}
         tables = tuple(
             tuple({column.name: column for column in filterable_columns(each).values()}.values())

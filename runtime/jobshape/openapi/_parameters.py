@@ -1,12 +1,14 @@
-"""The parameters that several operations take, by their component names.
+"""The operations' parameters. Those that many operations take are components of the document.
 
-oapi-codegen makes a type of each, so a name has a prefix that keeps it apart from the schemas'.
+oapi-codegen makes a type of each, so its name has a prefix that keeps it apart from the schemas'.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
+from jobshape._operate.filters import FILTERS
+from jobshape._operate.operations import SCHEDULE_OPTIONS
 from jobshape.openapi._interface import Interface
 from jobshape.openapi._responses import Schema, ref
 
@@ -14,8 +16,7 @@ AFTER = "The handles of the runs to wait for."
 _MAX_VALUES = 100  # One filter takes at most this many values.
 _TEXT = {"type": "string"}
 _TIME = {"type": "string", "format": "date-time"}
-_HANDLE_END = {"type": "string", "pattern": "^[0-9a-f]{4,32}$"}
-_GROUP_KEY = {"type": "string", "pattern": "^[0-9a-f]{16}$"}
+_FLAG = {"type": "boolean", "default": False}
 _SCOPE = {"type": "string", "maxLength": 255, "pattern": "^[^\\x00]*$"}
 
 
@@ -38,25 +39,13 @@ def _any_of(value: Schema) -> Schema:
 
 def run_filters() -> dict[str, Schema]:
     """Return the filters that apply to the runs of every job."""
-    statuses = ref("Status") | {"type": "string"}
     common = (
-        parameter("job", "Only this job.", {"type": "string"}),
-        parameter("status", "The run's own status; any of these.", _any_of(statuses)),
-        parameter(
-            "version", "Only this version.", {"type": "integer", "minimum": 1, "maximum": 2**31 - 1}
+        *(
+            parameter(name, row.description, dict(row.kind.schema))
+            for name, row in FILTERS.items()
+            if row.kind.schema
         ),
-        parameter("stranded", "Only stranded runs, or only the others.", {"type": "boolean"}),
-        parameter("stranded_reason", "Only runs that are stranded for this reason.", _TEXT),
-        parameter("since", "Only runs that ended, or else were created, from this time on.", _TIME),
-        parameter("until", "Only runs that ended, or else were created, before this time.", _TIME),
-        parameter("handle", "Only the run whose handle is, or ends with, this.", _HANDLE_END),
         parameter("scope", "Only this scope, for a caller who has them all.", _SCOPE),
-        parameter(
-            "unresolved",
-            "Only failures that are neither dismissed nor retried, or only the others.",
-            {"type": "boolean"},
-        ),
-        parameter("error", "Only the failures in the group that has this key.", _GROUP_KEY),
         parameter("unset", "Match a null or absent value of each JOB.FIELD too.", _any_of(_TEXT)),
     )
     return {f"by.{each['name']}": each for each in common}
@@ -78,6 +67,35 @@ def version_option(job: Interface) -> dict[str, Schema]:
     schema = {"type": "integer", "enum": sorted(job.schemas, reverse=True), "default": job.version}
     option = parameter("version", "The version of the schema that validates the input.", schema)
     return {f"with.{_ascii(job.name)}.version": option}
+
+
+def job_parameters(job: Interface) -> dict[str, list[Schema]]:
+    """Return the groups of parameters that a job's own operations may take."""
+    *options, after = references(version_option(job) | ENQUEUE_OPTIONS)
+    return {"enqueueing": options, "after": [after]}
+
+
+def common_parameters(filters: Iterable[str], *, hides_jobs: bool) -> dict[str, list[Schema]]:
+    """Return the groups of parameters that the other operations may take."""
+    limit = {"type": "integer", "minimum": 1, "maximum": 200, "default": 50}
+    hours = {"type": "integer", "minimum": 1, "maximum": 24 * 366, "default": 24}
+    # A server of only some jobs keeps a position for each of them.
+    cursor = _TEXT | {"pattern": "^[0-9.]+$" if hides_jobs else "^[0-9]{1,18}$"}
+    seen = "Leaves out the events up to this one.", _TEXT | {"pattern": "^[0-9]{0,18}$"}
+    return {
+        "filters": references(filters),
+        "paging": [
+            parameter("limit", "The most runs in a page.", limit),
+            parameter("after", "The cursor of the page before.", cursor),
+        ],
+        "groups": [parameter("limit", "The most groups to return.", limit)],
+        "dry_run": [parameter("dry_run", "Change nothing.", _FLAG)],
+        "handle": [parameter("handle", None, _TEXT, "path") | {"required": True}],
+        "last_event": [parameter("Last-Event-ID", *seen, "header")],
+        "hours": [parameter("hours", "How far back the endings are counted.", hours)],
+        "name": [parameter("name", None, _TEXT) | {"required": True}],
+        "schedule": [parameter(name, text, _FLAG) for name, text in SCHEDULE_OPTIONS.items()],
+    }
 
 
 ENQUEUE_OPTIONS = {

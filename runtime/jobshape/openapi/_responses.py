@@ -24,21 +24,7 @@ from jobshape import (
     WorkerInfo,
 )
 from jobshape._records import EventKind, Target, TargetState, Waiting, When
-from jobshape.openapi._bodies import (
-    Accepted,
-    Callbacks,
-    Changed,
-    EndingCounts,
-    ErrorDetail,
-    Failures,
-    JobState,
-    Overview,
-    Paused,
-    Problem,
-    Replayed,
-    Schedules,
-    Workers,
-)
+from jobshape.openapi._bodies import EndingCounts, ErrorDetail, JobState, Overview, Problem
 
 Schema = dict[str, Any]
 
@@ -53,8 +39,6 @@ _TARGET = "target status reason progress attempts"
 # to a record stays private until it is listed here. Never list `traceback`.
 _RECORDS: dict[Any, tuple[str, str]] = {
     Enqueued: ("The assignment for one requested target.", "target handle disposition"),
-    Accepted: ("One assignment for each distinct target.", "assignments"),
-    Changed: ("The runs that a request changed.", "handles"),
     Progress: ("What a handler last reported.", "done total message"),
     Attempt: ("One try at one target.", "number started_at ended_at outcome error host pid"),
     Assignment: (
@@ -76,7 +60,6 @@ _RECORDS: dict[Any, tuple[str, str]] = {
         "The failures of one job that have the same error.",
         "job error key runs targets last_at handle",
     ),
-    Failures: ("Groups of failures, largest first.", "groups"),
     EndingCounts: (
         "How many runs had each ending in one period.",
         "delivered degraded cancelled failed",
@@ -86,15 +69,11 @@ _RECORDS: dict[Any, tuple[str, str]] = {
         "job paused pending running due_since endings",
     ),
     Overview: ("The state of each job.", "at since jobs"),
-    Paused: ("Whether the job or schedule is now paused.", "paused"),
     WorkerInfo: (
         "A live worker.",
         "id host pid jobs slots running abandoned_threads started_at renewed_at",
     ),
-    Workers: ("The live workers.", "workers"),
     Callback: ("How far a callback is behind.", "name waiting retrying failed last_error"),
-    Callbacks: ("Every callback that the database knows.", "callbacks"),
-    Replayed: ("How many failed events will be tried again.", "events"),
     Tick: (
         "One time that a schedule was due or was run by hand.",
         "due trigger outcome handle reason",
@@ -106,9 +85,19 @@ _RECORDS: dict[Any, tuple[str, str]] = {
             "last_status runs skipped errors last_tick"
         ),
     ),
-    Schedules: ("The schedules in the caller's scope.", "schedules"),
     ErrorDetail: ("One thing that is wrong with a request.", "source path type message"),
     Problem: ("An error response, as in RFC 9457.", "type title status detail errors"),
+}
+# The responses that only wrap one value: the name of its field, its type and its description.
+WRAPPERS: dict[str, tuple[str, Any, str]] = {
+    "Accepted": ("assignments", list[Enqueued[Any]], "One assignment for each distinct target."),
+    "Changed": ("handles", list[str], "The runs that a request changed."),
+    "Failures": ("groups", list[FailureGroup], "Groups of failures, largest first."),
+    "Paused": ("paused", bool, "Whether the job or schedule is now paused."),
+    "Workers": ("workers", list[WorkerInfo], "The live workers."),
+    "Callbacks": ("callbacks", list[Callback], "Every callback that the database knows."),
+    "Replayed": ("events", int, "How many failed events will be tried again."),
+    "Schedules": ("schedules", list[Schedule], "The schedules in the caller's scope."),
 }
 _ALIASES: dict[Any, tuple[str, str]] = {
     Status: ("Status", "Pending, running, or one of the four endings."),
@@ -156,6 +145,11 @@ def ref(name: str) -> Schema:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
+def status_of(returns: str) -> int:
+    """Return the HTTP status of a successful response with this schema."""
+    return 202 if returns == "Accepted" else 200
+
+
 def _schema_of(annotation: Any) -> Schema:
     """Return a reference for a type that has a name in the document, and else its schema."""
     if annotation in _ALIASES:
@@ -184,8 +178,7 @@ def _expand(annotation: Any) -> Schema:
     return {} if annotation is Any else {"type": _JSON_TYPES[annotation]}
 
 
-def _record_schema(record: type, description: str, names: str) -> Schema:
-    types = get_type_hints(record) | _FIELD_TYPES
+def _object(types: dict[str, Any], description: str, names: str) -> Schema:
     fields = {name: _schema_of(types[name]) for name in names.split()}
     for name in fields.keys() & _FIELD_DESCRIPTIONS.keys():
         fields[name]["description"] = _FIELD_DESCRIPTIONS[name]
@@ -199,5 +192,6 @@ def _record_schema(record: type, description: str, names: str) -> Schema:
 
 RESPONSE_SCHEMAS: dict[str, Schema] = {
     **{name: {"description": text} | _expand(alias) for alias, (name, text) in _ALIASES.items()},
-    **{record.__name__: _record_schema(record, *listed) for record, listed in _RECORDS.items()},
+    **{r.__name__: _object(get_type_hints(r) | _FIELD_TYPES, *of) for r, of in _RECORDS.items()},
+    **{name: _object({field: kind}, text, field) for name, (field, kind, text) in WRAPPERS.items()},
 }

@@ -1,6 +1,5 @@
 """The hook, the token, other sites, and a host application."""
 
-import json
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -12,6 +11,7 @@ from fastapi.testclient import TestClient
 from jobshape import ALL_SCOPES, App
 from jobshape.http import mount, require_token, standalone
 from support.compilers import REPOSITORY
+from support.documents import as_served
 from support.runs import HOUR, reap
 from support.serving import TOKEN, by_team, client_of, problem
 
@@ -225,7 +225,7 @@ def test_links_and_the_document_follow_a_prefix_a_mount_and_a_root_path(app):
     mount(inner, app, authorize=by_team, prefix="/work/")
     outer.mount("/v1", inner)
     client, handle, base = TestClient(outer, root_path="/proxy"), reap(app), "/proxy/v1/work"
-    generated = json.loads((REPOSITORY / "generated" / "openapi.json").read_text())
+    generated = as_served((REPOSITORY / "generated" / "openapi.json").read_text())
     assert client.get(f"{base}/openapi.json").json() == generated | {"servers": [{"url": base}]}
     assert f'href="{base}/queue/runs/{handle}"' in client.get(f"{base}/queue").text
     assert f'"{base}/runs/{handle}/events"' in client.get(f"{base}/queue/runs/{handle}").text

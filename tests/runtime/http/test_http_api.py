@@ -13,6 +13,7 @@ from jobshape_gen.packages import open_package
 from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
 from support.compilers import REPOSITORY
+from support.documents import as_served
 from support.projects import Project, closed
 from support.runs import HOUR, SECRET, UPLOAD, Hand, ask, reap, request
 from support.serving import client_of, frames, listening, problem
@@ -342,7 +343,7 @@ def test_the_served_document_is_the_generated_one(case, tmp_path, project, memor
         project.generate()
         project.module("jobs")
     served = client_of(memory).get("/openapi.json").json()
-    assert served == json.loads(project.read("generated/openapi.json"))
+    assert served == as_served(project.read("generated/openapi.json"))
     validate(served)
     assert case != "versions" or {"JobInput", "JobInputV1"} < served["components"]["schemas"].keys()
 

@@ -63,7 +63,7 @@ def test_a_listing_filters_by_job_status_and_typed_columns(app):
 @pytest.mark.parametrize(
     ("only", "message"),
     [
-        ({"status": "done"}, "'done' is not a status"),
+        ({"status": "done"}, "status should be one or more of pending"),
         ({"job": harvest, "where": {"limt": 1}}, "cannot be filtered by 'limt'"),
         ({"job": harvest, "where": {"limit": "1"}}, "'1' cannot match"),
         ({"job": harvest, "where": {"since": "today"}}, "'today' cannot match"),

@@ -9,6 +9,7 @@ from jobshape import App
 from jobshape.model._redaction import redact
 from jobshape.model._restore import restore
 from jobshape.openapi import Interface, document
+from support.documents import as_served
 from support.projects import closed
 
 TEXT, UUID = {"type": "string"}, "6f1c2a9e-3b7d-4c58-9a10-52e4d8b7c3f1"
@@ -68,4 +69,4 @@ def test_the_generated_document_lists_an_indexed_credential_as_a_filter(project,
     job = job_of(closed({"session_id": TEXT, "password": TEXT}), index=[["session_id"]])
     text = project.read("generated/openapi.json")
     assert ("job.session_id" in text, "job.password" in text) == (True, False)
-    assert json.loads(text) == json.loads(json.dumps(document([Interface.of(job)])))
+    assert as_served(text) == json.loads(json.dumps(document([Interface.of(job)])))

@@ -14,11 +14,11 @@ def test_a_runs_status_and_its_targets_are_filtered_apart(app):
         ("de", "delivered"),
         ("fr", "degraded"),
     ]
-    assert [each.handle for each in app.runs(status=["delivered", "degraded"])] == [mixed]
+    assert [each.handle for each in app.runs(target_status=["delivered", "degraded"])] == [mixed]
     assert not app.runs(run_status="delivered")
-    assert app.run_counts(status="delivered")["degraded"] == 1
+    assert app.run_counts(target_status="delivered")["degraded"] == 1
     assert app.cancel(run_status="pending") == [waiting]
-    with pytest.raises(ValueError, match="not a status"):
+    with pytest.raises(ValueError, match="run_status should be"):
         app.runs(run_status="done")
 
 

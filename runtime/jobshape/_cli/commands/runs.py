@@ -23,12 +23,14 @@ from jobshape._cli.options import (
 from jobshape._cli.selection import (
     Selection,
     not_found,
+    option_value,
     stored_handles,
     whole_handle,
     with_selection,
 )
 from jobshape._cli.session import open_session
 from jobshape._cli.terminal import count, fail, say
+from jobshape._operate.operations import ACTIONS, Action
 from jobshape.model import Model
 
 commands = typer.Typer()
@@ -114,7 +116,7 @@ def runs(
 ) -> None:
     """List assignments, newest run first."""
     with open_session(app) as session:
-        only, within = selection.resolve(session)
+        only, within = selection.only(session), selection.scope
         page = session.app.list(scope=within, after=after, limit=limit, **only)
         if as_json:
             return views.print_json(page)
@@ -165,7 +167,7 @@ def failures(
 ) -> None:
     """Count failures by job and error, largest group first."""
     with open_session(app) as session:
-        only, within = selection.resolve(session)
+        only, within = selection.only(session), selection.scope
         groups = session.app.failures(scope=within, limit=limit, **only)
     if as_json:
         return views.print_json(groups)
@@ -176,52 +178,39 @@ def failures(
     say(f"Give a key as --error to runs, retry or dismiss.{more}", aside=True)
 
 
-@commands.command()
-@with_selection
-def cancel(
-    handles: Handles = None,
-    app: AppName = None,
-    *,
-    selection: Selection,
-    dry_run: DryRun = False,
-    as_json: AsJson = False,
-) -> None:
-    """Cancel runs: waiting targets end at once, and a running one is told to stop."""
-    _change_runs("cancel", handles, app, selection, dry_run=dry_run, as_json=as_json)
+def _add_command(name: str, action: Action) -> None:
+    """Add the command for an action that returns the handles of the runs that it changed."""
+
+    @commands.command(name, help=f"{action.summary}.")
+    @with_selection
+    def change(
+        handles: Handles = None,
+        app: AppName = None,
+        *,
+        selection: Selection,
+        dry_run: DryRun = False,
+        as_json: AsJson = False,
+    ) -> None:
+        with open_session(app) as session:
+            only, within = selection.only(session), selection.scope
+            handles = stored_handles(session.app, handles, within)
+            changed = getattr(session.app, name)(handles, scope=within, dry_run=dry_run, **only)
+        if as_json:
+            return views.print_json(changed)
+        for handle in changed:
+            say(handle)
+        verb = f"Would {name}" if dry_run else action.done
+        say(f"{verb} {count(len(changed), 'run')}.", aside=True)
+        if left := len({*(handles or ())} - {*changed}):
+            say(f"Left {count(left, 'run')}: {action.left}.", aside=True)
 
 
-def _change_runs(
-    action: Literal["cancel", "dismiss"],
-    handles: list[str] | None,
-    app: str | None,
-    selection: Selection,
-    *,
-    dry_run: bool,
-    as_json: bool,
-) -> None:
-    """Cancel or dismiss the selected runs, and print the handles of those that changed."""
-    with open_session(app) as session:
-        only, within = selection.resolve(session)
-        handles = stored_handles(session.app, handles, within)
-        change, done, unchanged = {
-            "cancel": (session.app.cancel, "Cancelled", "already ended or being cancelled"),
-            "dismiss": (
-                session.app.dismiss,
-                "Dismissed",
-                "unfinished, delivered or already dismissed",
-            ),
-        }[action]
-        changed = change(handles, scope=within, dry_run=dry_run, **only)
-    if as_json:
-        return views.print_json(changed)
-    for handle in changed:
-        say(handle)
-    say(f"{f'Would {action}' if dry_run else done} {count(len(changed), 'run')}.", aside=True)
-    if left := len({*(handles or ())} - {*changed}):
-        say(f"Left {count(left, 'run')}: {unchanged}.", aside=True)
+for _name, _action in ACTIONS.items():
+    if _action.returns == "Changed":
+        _add_command(_name, _action)
 
 
-@commands.command()
+@commands.command(help=f"{ACTIONS['retry'].summary}. One run's input can be corrected.")
 @with_selection
 def retry(
     handles: Handles = None,
@@ -239,14 +228,13 @@ def retry(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make a new run of each ended run's undelivered targets. One run's input can be corrected."""
     is_corrected = bool(settings or unset or whole is not None)
     if is_corrected and len(handles or ()) != 1:
         raise typer.BadParameter("--set, --unset and --input correct one run; give its handle")
     if whole is not None and (settings or unset):
         raise typer.BadParameter("give either --input, or --set and --unset")
     with open_session(app) as session, assignments.listing_errors():
-        only, within = selection.resolve(session)
+        only, within = selection.only(session), selection.scope
         handles, input, changes = stored_handles(session.app, handles, within), None, None
         if handles and is_corrected and (run := session.app.get(handles[0], scope=within)):
             job = session.job(run.job)
@@ -273,20 +261,6 @@ def _one_input(model: type[Model], argument: str) -> Model:
     if len(found := read_inputs(model, [argument])) != 1:
         fail(f"--input should hold one input, and holds {len(found):,}")
     return found[0]
-
-
-@commands.command()
-@with_selection
-def dismiss(
-    handles: Handles = None,
-    app: AppName = None,
-    *,
-    selection: Selection,
-    dry_run: DryRun = False,
-    as_json: AsJson = False,
-) -> None:
-    """Mark undelivered runs as dealt with. They keep their ending, and a bulk retry skips them."""
-    _change_runs("dismiss", handles, app, selection, dry_run=dry_run, as_json=as_json)
 
 
 @commands.command()
@@ -328,7 +302,8 @@ def prune(
 ) -> None:
     """Delete runs that ended long ago, with their inputs and events."""
     with open_session(app) as session:
-        chosen, known = session.only_job(job), {each.name: each for each in session.app.callbacks()}
+        chosen = session.job(option_value("job", job)) if job else None
+        known = {each.name: each for each in session.app.callbacks()}
         if unknown := [name for name in forget_callback or () if name not in known]:
             fail(
                 f"there is no callback {quote(unknown[0])}; there are: {', '.join(known) or 'none'}"

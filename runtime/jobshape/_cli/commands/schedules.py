@@ -14,6 +14,7 @@ from jobshape._cli.diagnostics import printable
 from jobshape._cli.options import AsJson, OwnApp
 from jobshape._cli.session import open_session
 from jobshape._cli.terminal import say
+from jobshape._operate.operations import SCHEDULE_OPTIONS
 
 commands = typer.Typer(
     name="schedule", no_args_is_help=True, help="List, plan, run, pause and resume schedules."
@@ -107,17 +108,17 @@ def _times(moments: Sequence[datetime]) -> str:
     return ", ".join(map(clock, moments))
 
 
+def _flag(name: str) -> object:
+    return typer.Option(f"--{name.replace('_', '-')}", help=SCHEDULE_OPTIONS[name])
+
+
 @commands.command()
 def run(
     name: Name,
     app: OwnApp = None,
-    backfill: Annotated[bool, typer.Option("--backfill", help="Run a retired schedule.")] = False,
-    force_full: Annotated[
-        bool, typer.Option("--force-full", help="Ignore the ledger and source_unchanged.")
-    ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="The handler runs, but ctx.publish sends nothing.")
-    ] = False,
+    backfill: Annotated[bool, _flag("backfill")] = False,
+    force_full: Annotated[bool, _flag("force_full")] = False,
+    dry_run: Annotated[bool, _flag("dry_run")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Enqueue a schedule's input now. A worker runs it."""

@@ -8,7 +8,8 @@ import typer
 
 from jobshape import ALL_SCOPES, Ending, Summary, WorkerInfo
 from jobshape._cli import views
-from jobshape._cli.options import AppName, AsJson, OnlyScope, past_moment
+from jobshape._cli.options import AppName, AsJson, OnlyScope
+from jobshape._cli.selection import option_value
 from jobshape._cli.session import open_session
 from jobshape._cli.terminal import count, say
 
@@ -25,8 +26,7 @@ def status(
     app: AppName = None,
     scope: OnlyScope = None,
     since: Annotated[
-        datetime | None,
-        typer.Option(parser=past_moment, metavar="TIME", help="Chart endings since; else 24h."),
+        str | None, typer.Option(metavar="TIME", help="Chart endings since; else 24h.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -34,11 +34,11 @@ def status(
     within = ALL_SCOPES if scope is None else scope
     with open_session(app) as session:
         summary = session.app.summary(scope=within)
-        since = since or summary.at - timedelta(days=1)
-        endings = session.app.endings(scope=within, since=since, buckets=_BUCKETS)
+        start = option_value("since", since) if since else summary.at - timedelta(days=1)
+        endings = session.app.endings(scope=within, since=start, buckets=_BUCKETS)
         paused, workers = session.app.paused(), session.app.workers()
     if as_json:
-        more = {"since": since, "endings": endings, "paused": paused, "workers": workers}
+        more = {"since": start, "endings": endings, "paused": paused, "workers": workers}
         return views.print_json(vars(summary) | more)
     if summary.tallies:
         rows = ((each.job, each.version, each.status, f"{each.runs:,}") for each in summary.tallies)
@@ -46,7 +46,7 @@ def status(
     else:
         say("No runs.")
     _print_depths(summary, paused, workers)
-    _print_endings(endings, since)
+    _print_endings(endings, start)
     if workers or summary.tallies:
         _print_workers(workers)
     views.print_stranded(summary.stranded)

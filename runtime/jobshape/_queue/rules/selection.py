@@ -1,14 +1,12 @@
-"""Checks the arguments that select runs: scopes, handles, filters and page sizes."""
+"""Checks the arguments that select runs: scopes, handles, fields and page sizes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from difflib import get_close_matches
-from typing import Any, TypedDict, get_args
-
-from sqlalchemy import ColumnElement
+from typing import Any, TypeAlias, get_args
 
 from jobshape._job import Job
 from jobshape._records import MAX_SCOPE_LENGTH, AllScopes, Scope, Status, is_scope
@@ -19,24 +17,10 @@ from jobshape.table import Column
 MAX_PAGE = 1000
 LISTED_PREDECESSORS = 10
 RUN_CURSOR = "[0-9]{1,18}"
-_GIVE_ONE = "give either handles, or a filter such as job, status or where"
+STATUSES: tuple[Status, ...] = get_args(Status)
 
-
-class Filter(TypedDict, total=False):
-    """A filter of assignments. A list matches any of its values; an empty one matches nothing."""
-
-    job: Job[Any, Any] | str | None
-    status: Status | Collection[Status] | None
-    run_status: Status | Collection[Status] | None  # The status of the whole run.
-    version: int | None
-    stranded: bool | None
-    where: Mapping[str, Any] | ColumnElement[bool] | None  # Matches the job's own columns.
-    since: datetime | None  # Compared with when the run ended, or else when it was created.
-    until: datetime | None
-    handle: str | None  # A whole handle, or its last characters.
-    unresolved: bool | None  # A failure whose run has ended, and is neither dismissed nor retried.
-    error: str | None  # The key of a FailureGroup.
-    stranded_reason: str | None  # The reason of a Stranded group.
+Filter: TypeAlias = Mapping[str, Any]
+"""The value of each filter by name, as `_operate.filters.checked` returns them."""
 
 
 def checked_scope(scope: Scope) -> Scope:
@@ -55,14 +39,6 @@ def well_formed(handles: str | Iterable[object]) -> list[str]:
     """Return the values that can be handles, sorted and without repeats."""
     given = [handles] if isinstance(handles, str) else handles
     return sorted({h for h in given if isinstance(h, str) and re.fullmatch("[0-9a-f]{32}", h)})
-
-
-def handle_ending(given: object) -> str:
-    """Return the characters of a whole or shortened handle, without a leading ellipsis."""
-    text = given.strip().lstrip("….").lower() if isinstance(given, str) else ""
-    if not re.fullmatch("[0-9a-f]{4,32}", text):
-        raise ValueError("handle should be a run's handle, or at least its last 4 characters")
-    return text
 
 
 def checked_time(name: str, time: object) -> datetime:
@@ -125,31 +101,6 @@ def checked_limit(limit: int) -> int:
     if not 1 <= limit <= MAX_PAGE:
         raise ValueError(f"limit should be from 1 to {MAX_PAGE:,}")
     return limit
-
-
-def require_handles_or_filter(handles: object, only: Filter, now: datetime) -> None:
-    """Raise TypeError unless exactly one is given, so that no call acts on all runs by mistake."""
-    given = {
-        name: value
-        for name, value in only.items()
-        if value is not None and not (isinstance(value, Mapping) and not value)
-    }
-    if (handles is None) != bool(given):
-        raise TypeError(_GIVE_ONE)
-    if given and not any(_narrows(name, value, now) for name, value in given.items()):
-        raise TypeError(f"{_GIVE_ONE}; this {min(given)} leaves out almost no run")
-
-
-def _narrows(name: str, value: Any, now: datetime) -> bool:
-    """Return whether a value leaves out more than a few runs. `http/_selection.py` must agree."""
-    if name in ("stranded", "unresolved"):
-        return bool(value)
-    if name in ("status", "run_status"):
-        return isinstance(value, str) or not all(each in value for each in get_args(Status))
-    if name == "since":
-        return checked_time(name, value).year > 1970
-    # The minute allows for a caller whose clock is a little ahead.
-    return name != "until" or checked_time(name, value) < now + timedelta(minutes=1)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str | None:

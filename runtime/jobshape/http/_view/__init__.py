@@ -4,55 +4,58 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
 
-from jobshape.http._endpoint import Endpoint, Respond, Site, blocking
+from starlette.responses import Response
+
+from jobshape._operate.operations import ACTIONS, Operation, operations
+from jobshape.http._api import function_of
+from jobshape.http._endpoint import Call, Endpoint, Respond, Site
 from jobshape.http._parameters import Parameters
 from jobshape.http._view import bulk, correcting, enqueueing, listing, overview, run, schedules
-from jobshape.http._view.rendering import problem_page
+from jobshape.http._view.rendering import problem_page, redirect
 
 
-def routes(site: Site, document: Mapping[str, Any]) -> Iterator[tuple[str, str, Endpoint]]:
-    """Yield the method, path and endpoint of each page and button."""
+def routes(site: Site, parameters: Mapping[str, Parameters]) -> Iterator[tuple[str, str, Endpoint]]:
+    """Yield the method, path and endpoint of each page and button.
 
-    def parameters(path: str) -> Parameters:
-        [operation] = document["paths"][path].values()
-        return Parameters(operation, document)
+    `parameters` has those of each of the API's operations, by its id.
+    """
 
     def route(
         method: str, path: str, respond: Respond, like: str | None = None
     ) -> tuple[str, str, Endpoint]:
-        """Make a route, which takes the same query as the API's path `like`."""
-        query = parameters(like) if like else None
+        """Make a route, which takes the same query as the API's operation `like`."""
+        query = parameters[like] if like else None
         return method, f"/queue{path}", Endpoint(site, respond, query, partial(problem_page, site))
 
-    filters = parameters("/runs")
-    yield route("get", "", blocking(partial(listing.runs, filters)))
-    yield route("get", "/", blocking(listing.without_slash))
-    yield route("get", "/overview", blocking(overview.show), like="/overview")
-    yield route("get", "/failures", blocking(partial(listing.failures, filters)))
-    yield route("get", "/schedules", blocking(schedules.show))
-    yield route("get", "/stranded", blocking(listing.stranded))
-    yield route("get", "/runs/{handle}", blocking(run.show))
+    filters = parameters["list_runs"]
+    yield route("get", "", partial(listing.runs, filters))
+    yield route("get", "/", listing.without_slash)
+    yield route("get", "/overview", overview.show, like="get_overview")
+    yield route("get", "/failures", partial(listing.failures, filters))
+    yield route("get", "/schedules", schedules.show)
+    yield route("get", "/stranded", listing.stranded)
+    yield route("get", "/runs/{handle}", run.show)
     if site.read_only:
         return
 
-    for name, button in run.BUTTONS.items():
-        yield route("post", f"/runs/{{handle}}/{name}", blocking(button))
-    yield route("get", "/runs/{handle}/correct", blocking(correcting.show))
-    yield route("post", "/runs/{handle}/correct", correcting.submit)
-    for action in bulk.ACTIONS:
-        yield route("get", f"/all/{action}", blocking(partial(bulk.ask, action, filters)))
+    for each in operations(site.jobs, read_only=False):
+        if each.page:
+            press = run.retry if each.name == "retry_run" else partial(_press, each)
+            yield route("post", each.path, press, like=each.id)
+    for action in ACTIONS:
+        yield route("get", f"/all/{action}", partial(bulk.ask, action, filters))
         yield route("post", f"/all/{action}", partial(bulk.confirm, action, filters))
-    yield route("post", "/callbacks/replay", blocking(overview.replay), like="/callbacks/replay")
-    yield route("get", "/schedules/run", blocking(schedules.ask), like="/schedules/pause")
-    yield route("post", "/schedules/run", schedules.run, like="/schedules/pause")
-    for verb, paused in (("pause", True), ("resume", False)):
-        path = f"/schedules/{verb}"
-        yield route("post", path, blocking(partial(schedules.set_paused, paused)), like=path)
-        for job in site.jobs.values():
-            path = f"/jobs/{job.name}/{verb}"
-            yield route("post", path, blocking(partial(overview.set_paused, job, paused)))
+    yield route("get", "/runs/{handle}/correct", correcting.show)
+    yield route("post", "/runs/{handle}/correct", correcting.submit)
+    yield route("get", "/schedules/run", schedules.ask, like="pause_schedule")
+    yield route("post", "/schedules/run", schedules.run, like="pause_schedule")
     for job in site.jobs.values():
-        yield route("get", f"/jobs/{job.name}", blocking(partial(enqueueing.show, job)))
+        yield route("get", f"/jobs/{job.name}", partial(enqueueing.show, job))
         yield route("post", f"/jobs/{job.name}", partial(enqueueing.submit, job))
+
+
+def _press(operation: Operation, call: Call) -> Response:
+    """Carry out a button's operation, and go to the page that shows its effect."""
+    function_of(call.site, operation)(call)
+    return redirect(call, str(operation.page).format_map(call.request.path_params))

@@ -7,13 +7,12 @@ from starlette.responses import Response
 
 from jobshape.http._endpoint import Call
 from jobshape.http._parameters import Parameters
-from jobshape.http._retrying import as_conflict
+from jobshape.http._problems import as_conflict
 from jobshape.http._selection import Selection
 from jobshape.http._view import filtering
 from jobshape.http._view.enqueueing import read_controls
 from jobshape.http._view.rendering import page, redirect
 
-ACTIONS = ("retry", "cancel", "dismiss")
 MAX_RUNS = 20_000  # The form holds each handle, and must fit the 1 MB body that proxies allow.
 
 
@@ -45,10 +44,7 @@ def _apply(action: str, filters: Parameters, call: Call, confirmed: set[str]) ->
 
 def _would_change(action: str, filters: Parameters, call: Call) -> list[str]:
     selection = Selection(call, filtering.read(filters, filtering.asked(call)))
-    if action == "cancel":
-        return sorted(selection.cancel(dry_run=True))
-    with as_conflict():
-        return _handles(selection.change(getattr(call.app, action), dry_run=True))
+    return _handles(selection.change(action, dry_run=True))
 
 
 def _handles(changed: list[object]) -> list[str]:

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from jobshape.http._endpoint import Call
 from jobshape.http._parameters import Parameters
 from jobshape.http._problems import Problem, invalid
 
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_EXACT = ("scope", "stranded_reason", "error")  # Spaces around these values are part of them.
-_PERIOD = ("since", "until")
+_EXACT = ("scope", "stranded_reason")  # Spaces around these values are part of them.
+# What to type for each format, `x-type` or type of a job's field.
 _HINTS = {
-    "since": "Type a time ago, such as 30m, 1h or 7d, or a time in UTC, such as 2027-01-31 09:30.",
-    "handle": "Type a whole handle, or the last eight characters that the list shows.",
     "date-time": "Type a date with its exact time, such as 2027-01-31 09:30 (UTC), or null.",
     "date": "Type a date, such as 2027-01-31, or null.",
     "uuid": "Type a whole UUID, with its hyphens, or null.",
@@ -66,9 +61,7 @@ def _schema(filters: Parameters, name: str) -> Mapping[str, Any]:
 
 
 def _hint(filters: Parameters, name: str) -> str | None:
-    if "." not in name:
-        return _HINTS.get("since" if name in _PERIOD else name)
-    schema = _schema(filters, name)
+    schema = _schema(filters, name) if "." in name else {}
     return _HINTS.get(schema.get("format", schema.get("x-type", schema.get("type"))))
 
 
@@ -87,10 +80,6 @@ def _meanings(name: str, text: str, schema: Mapping[str, Any]) -> Iterator[tuple
             yield "unset", name
     elif "." in name and bare == "null":
         yield "unset", name
-    elif name == "handle":
-        yield name, bare.lstrip("….").lower()
-    elif schema.get("format") == "date-time":
-        yield name, _time(bare, is_bound=name in _PERIOD)
     else:
         yield name, "" if bare == '""' else bare
 
@@ -101,14 +90,3 @@ def _unquoted(text: str) -> str | None:
         if text.startswith('"'):
             return str(json.loads(text).encode().decode())  # A lone surrogate cannot be encoded.
     return None
-
-
-def _time(text: str, *, is_bound: bool) -> str:
-    """Complete a time to RFC 3339. The bound of a period may also be a day, or a time ago."""
-    ago = re.fullmatch("([0-9]{1,4}) ?(s|min|m|h|d|w)( ago)?", text)
-    if is_bound and ago:
-        return (datetime.now(UTC) - timedelta(seconds=int(ago[1]) * _SECONDS[ago[2]])).isoformat()
-    if is_bound and re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-        return f"{text}T00:00:00Z"
-    found = re.fullmatch(r"(.{10})[T ](\d\d:\d\d)(:[0-9.]+)? ?(?:UTC|(Z|[-+]\d\d:\d\d))?", text)
-    return f"{found[1]}T{found[2]}{found[3] or ':00'}{found[4] or 'Z'}" if found else text

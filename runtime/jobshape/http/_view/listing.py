@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 
 from jobshape import Job, Page, RunEntry
+from jobshape._operate.operations import ACTIONS
 from jobshape.http._endpoint import Call
 from jobshape.http._operating import summary
 from jobshape.http._parameters import Parameters
@@ -20,6 +21,7 @@ from jobshape.openapi import Interface
 
 _MAX_COLUMNS = 12  # A run's own page shows all of its fields.
 _MAX_GROUPS = 100
+_DONE = re.compile(f"({'|'.join(ACTIONS)})-([0-9]{{1,6}})-([0-9]{{1,6}})")
 
 
 class Control(NamedTuple):
@@ -33,16 +35,14 @@ class Control(NamedTuple):
 
 def runs(filters: Parameters, call: Call) -> Response:
     asked = filtering.asked(call)
-    done = re.fullmatch(
-        "(retry|cancel|dismiss)-([0-9]{1,6})-([0-9]{1,6})", asked.pop("done", [""])[0]
-    )
+    done = _DONE.fullmatch(asked.pop("done", [""])[0])
     job = _named_job(call.site.jobs, asked)
     shown: dict[str, Any] = {"runs": Page([], None), "counts": {}, "left_out": [], "actions": []}
     problem = None
     try:
         values = filtering.read(filters, asked)
         selection = Selection(call, values)
-        shown["runs"] = selection.page(values.get("after"), values["limit"])
+        shown["runs"] = selection.page()
         shown["counts"] = Selection(call, values | {"status": None}).counts()
         shown["left_out"] = selection.versions_left_out()
         if selection.is_filtered and not call.site.read_only:
@@ -78,9 +78,7 @@ def _named_job(
 def _actions(counts: Mapping[str, int], statuses: list[str] | None) -> list[str]:
     """Return the bulk actions that could change a run with one of the listed statuses."""
     listed = {status for status in statuses or counts if counts[status]}
-    undelivered = {"failed", "cancelled", "degraded"}
-    applies_to = {"retry": undelivered, "dismiss": undelivered, "cancel": {"pending", "running"}}
-    return [action for action, wanted in applies_to.items() if wanted & listed]
+    return [name for name, action in ACTIONS.items() if listed.intersection(action.statuses)]
 
 
 def _columns(job: Job[Any, Any], runs: Page[RunEntry]) -> list[Any]:
@@ -127,13 +125,11 @@ def failures(filters: Parameters, call: Call) -> Response:
     asked = filtering.asked(call)
     with_resolved = asked.pop("resolved", None) is not None
     asked |= {} if with_resolved else {"unresolved": ["true"]}
+    groups, problem = [], None
     try:
-        groups, problem = (
-            Selection(call, filtering.read(filters, asked)).failures(_MAX_GROUPS),
-            None,
-        )
+        groups = Selection(call, filtering.read(filters, asked)).failures(_MAX_GROUPS)
     except Problem as error:
-        groups, problem = [], error
+        problem = error
     return page(
         call,
         "failures",

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from starlette.responses import Response
 
-from jobshape import Job
 from jobshape.http import _operating
 from jobshape.http._endpoint import Call
-from jobshape.http._view.rendering import page, redirect
+from jobshape.http._view.rendering import page
 from jobshape.openapi import EndingCounts
 
 _CHART_HEIGHT = 36
@@ -31,7 +30,7 @@ class Bar(NamedTuple):
 
 
 def show(call: Call) -> Response:
-    state = _operating.overview(call, call.values["hours"])
+    state = _operating.overview(call)
     return page(
         call,
         "overview",
@@ -53,13 +52,3 @@ def _bars(endings: Sequence[EndingCounts], since: datetime, until: datetime) -> 
                 height = _MIN_HEIGHT + (_CHART_HEIGHT - _MIN_HEIGHT * len(counts)) * runs / most
                 top -= height
                 yield Bar(period, start, ending, runs, top, height)
-
-
-def set_paused(job: Job[Any, Any], paused: bool, call: Call) -> Response:
-    _operating.set_job_paused(job, paused, call)
-    return redirect(call, "/overview")
-
-
-def replay(call: Call) -> Response:
-    _operating.replay_callback(call)
-    return redirect(call, "/overview")

@@ -19,6 +19,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from jobshape import Assignment, TargetState
+from jobshape._operate.filters import FILTERS
+from jobshape._operate.operations import ACTIONS
 from jobshape.http._endpoint import Call, Site
 from jobshape.http._problems import Problem
 
@@ -107,6 +109,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals |= {"style": _STYLE, "page_script": _PAGE_SCRIPT, "live_script": _LIVE_SCRIPT}
+_TEMPLATES.globals |= {"ACTIONS": ACTIONS, "FILTERS": FILTERS}
 _TEMPLATES.tests["has"] = contains
 _TEMPLATES.filters |= {
     "text": as_text,

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from functools import partial
 from typing import Literal, TypeAlias
 
 from starlette.responses import Response
 
 from jobshape import Run
-from jobshape.http import _operating, _retrying, _runs
+from jobshape.http import _operating, _retrying
 from jobshape.http._endpoint import Call
 from jobshape.http._view.rendering import page, redirect, worst_first
 
@@ -99,21 +98,9 @@ def _actions(run: Run, is_delayed: bool, obstacle: _Obstacle | None) -> set[str]
     return {name for name, is_offered in offered.items() if is_offered and not run.archived}
 
 
-def _press(operation: Callable[[Call], Response], call: Call) -> Response:
-    operation(call)
-    return to_run(call, call.handle)
-
-
-def _retry(call: Call) -> Response:
+def retry(call: Call) -> Response:
+    """Retry the run, and go to the new run's page."""
     return to_run(call, _retrying.retry(call)[0].handle)
-
-
-BUTTONS: dict[str, Callable[[Call], Response]] = {
-    "cancel": partial(_press, _runs.cancel_run),
-    "dismiss": partial(_press, _runs.dismiss_run),
-    "run-now": partial(_press, _runs.run_now),
-    "retry": _retry,
-}
 
 
 def to_run(call: Call, handle: str) -> Response:

@@ -11,11 +11,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._queue.rules.selection import Filter, checked_scope, job_name
+from jobshape._queue.rules.selection import STATUSES, Filter, checked_scope, job_name
 from jobshape._queue.store.counts.changes import EPOCH, MINUTE, STORED, Kind, as_totals, minute_of
 from jobshape._queue.store.db.tables import IN_READY_INDEX, count_changes, counts, runs
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.query.filters import STATUSES, in_scope
+from jobshape._queue.store.query.filters import in_scope
 from jobshape._records import AllScopes, Ending, Scope, Status
 
 _SCOPE = sa.bindparam("scope", type_=sa.Text)
@@ -66,7 +66,7 @@ def by_status(
 ) -> dict[Status, int] | None:
     """Count the runs or assignments that match a filter, or return None if no total can tell."""
     given: dict[str, Any] = {name: value for name, value in only.items() if value is not None}
-    statuses = given.pop("run_status" if by_run else "status", STATUSES)
+    statuses = given.pop("run_status" if by_run else "target_status", STATUSES)
     keys = ("job", "version") if by_run else ("job",)
     if not given.keys() <= set(keys):
         return None
@@ -78,8 +78,7 @@ def by_status(
     for (*values, status), number in counted.items():
         if given.items() <= dict(zip(keys, values, strict=True)).items():
             found[status] += number
-    wanted = [statuses] if isinstance(statuses, str) else statuses
-    return {status: found[status] if status in wanted else 0 for status in STATUSES}
+    return {status: found[status] if status in statuses else 0 for status in STATUSES}
 
 
 def first_ready(transaction: Transaction, scope: Scope) -> dict[tuple[str, int], datetime | None]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import time, timedelta
+from datetime import datetime, time, timedelta
 from decimal import Decimal
-from typing import Any, get_args
+from typing import Any, cast
 
 import sqlalchemy as sa
 from sqlalchemy.sql import visitors
@@ -18,13 +18,11 @@ from jobshape._queue.rules.derived import earlier_names
 from jobshape._queue.rules.selection import Filter, checked_scope, filterable_columns, job_name
 from jobshape._queue.store.db.membership import is_one_of, with_packed_lists
 from jobshape._queue.store.db.tables import FOLLOWS_RUN, HAS_PROBLEM, IS_UNFINISHED, runs, targets
-from jobshape._records import AllScopes, Scope, Status
+from jobshape._records import AllScopes, Scope
 from jobshape.model._wire import to_wire
 from jobshape.table import HANDLE, Column
 from jobshape.table._column import INT64
 from jobshape.table._types import json_text
-
-STATUSES: tuple[Status, ...] = get_args(Status)
 
 Condition = sa.ColumnElement[bool]
 
@@ -60,38 +58,39 @@ def matching(catalog: Catalog, only: Filter) -> Condition:
 
     `error` and `stranded_reason` need a look-up, so only `groups.selected` applies those.
     """
-    if unknown := only.keys() - Filter.__optional_keys__:
-        name = min(unknown)
-        raise TypeError(
-            f"{name} is not a filter; for a job's own field, write where={{{name!r}: ...}}"
-        )
-    job, where = only.get("job"), only.get("where")
-    conditions = [] if job is None else [runs.c.job == job_name(job)]
-    if (status := only.get("status")) is not None:
-        conditions += _with_status(_target_is_in, status)
-    if (status := only.get("run_status")) is not None:
-        conditions += _with_status(runs.c.status.in_, status)
-    if (version := only.get("version")) is not None:
-        if type(version) is not int or not 0 < version < 2**31:
-            raise ValueError("version should be a positive 32-bit integer")
-        conditions.append(runs.c.version == version)
-    if (stranded := only.get("stranded")) is not None:
-        is_stranded = runs.c.stranded.is_not(None) | ~is_known(catalog)
-        conditions.append(is_stranded if stranded else ~is_stranded)
-    if (since := only.get("since")) is not None:
-        conditions.append(selection.checked_time("since", since) <= RUN_TIME)
-    if (until := only.get("until")) is not None:
-        conditions.append(selection.checked_time("until", until) > RUN_TIME)
-    if (handle := only.get("handle")) is not None:
-        ending = selection.handle_ending(handle)
-        is_whole = selection.well_formed(ending)
-        conditions.append(runs.c.handle == ending if is_whole else runs.c.handle.endswith(ending))
-    if (unresolved := only.get("unresolved")) is not None:
-        conditions.append(_IS_UNRESOLVED & IS_FAILURE if unresolved else ~_IS_UNRESOLVED)
-    if where is not None:
-        inputs = _inputs_by_version(job, where).values()
-        conditions.append(runs.c.handle.in_(sa.union_all(*inputs)))
-    return sa.and_(sa.true(), *conditions)
+    return sa.and_(sa.true(), *(_condition(catalog, only, name) for name in only))
+
+
+def _condition(catalog: Catalog, only: Filter, name: str) -> Condition:
+    """Return the SQL of one filter. Each row of `_operate.filters.FILTERS` has a case here."""
+    value = only[name]
+    match name:
+        case "job":
+            return runs.c.job == job_name(value)
+        case "where":
+            inputs = _inputs_by_version(only.get("job"), value).values()
+            return runs.c.handle.in_(sa.union_all(*inputs))
+        case "version":
+            return runs.c.version == int(value)
+        case "run_status":
+            return _with_status(runs.c.status.in_, value)
+        case "target_status":
+            return _with_status(_target_is_in, value)
+        case "handle":
+            is_whole = selection.well_formed(value)
+            return runs.c.handle == value if is_whole else runs.c.handle.endswith(value)
+        case "since":
+            return cast(datetime, value) <= RUN_TIME
+        case "until":
+            return cast(datetime, value) > RUN_TIME
+        case "unresolved":
+            return _IS_UNRESOLVED & IS_FAILURE if value else ~_IS_UNRESOLVED
+        case "stranded":
+            is_stranded = runs.c.stranded.is_not(None) | ~is_known(catalog)
+            return is_stranded if value else ~is_stranded
+        case "error" | "stranded_reason":
+            return sa.true()
+    raise NotImplementedError(f"the filter {name} has no SQL")
 
 
 def is_known(catalog: Catalog) -> Condition:
@@ -99,10 +98,9 @@ def is_known(catalog: Catalog) -> Condition:
     return runs.c.digest.in_(catalog.all_digests())
 
 
-def reads_targets(only: Filter) -> bool:
-    """Return whether a filter tests the assignment, and not only its run."""
-    is_failure = bool(only.get("unresolved")) or only.get("error") is not None
-    return is_failure or only.get("status") is not None
+def reads_targets(which: Condition) -> bool:
+    """Return whether a condition tests the assignment, and not only its run."""
+    return any(getattr(each, "table", None) is targets for each in visitors.iterate(which))
 
 
 def versions_left_out(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> list[int]:
@@ -150,18 +148,13 @@ def _target_is_in(statuses: list[str]) -> Condition:
     return sa.case((FOLLOWS_RUN, runs.c.status.in_(statuses)), else_=written)
 
 
-def _with_status(
-    is_in: Callable[[list[str]], Condition], given: Status | Collection[Status]
-) -> Iterator[Condition]:
-    statuses = [given] if isinstance(given, str) else list(given)
-    if wrong := [each for each in statuses if each not in STATUSES]:
-        raise ValueError(f"{wrong[0]!r} is not a status; use {', '.join(STATUSES)}")
-    yield is_in(sorted(set(statuses)))
-    # These implied conditions let the database use its partial indexes on runs.
+def _with_status(is_in: Callable[[list[str]], Condition], statuses: list[str]) -> Condition:
+    """Test a status, with the implied conditions that let the database use its partial indexes."""
     if {"pending", "running"}.issuperset(statuses):
-        yield IS_UNFINISHED if "pending" in statuses else runs.c.worker.is_not(None)
-    elif {"failed", "cancelled", "degraded"}.issuperset(statuses):
-        yield HAS_PROBLEM
+        implied = IS_UNFINISHED if "pending" in statuses else runs.c.worker.is_not(None)
+        return is_in(statuses) & implied
+    is_problem = {"failed", "cancelled", "degraded"}.issuperset(statuses)
+    return is_in(statuses) & HAS_PROBLEM if is_problem else is_in(statuses)
 
 
 def _on_columns(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -55,8 +54,6 @@ def _stranded_for(catalog: Catalog, groups: Sequence[Stranded], reason: str) -> 
 
 def _failed_with(transaction: Transaction, which: Condition, key: str) -> Condition:
     """Match a group's failures. Keys are not stored, so this reads each distinct error."""
-    if not isinstance(key, str) or not re.fullmatch("[0-9a-f]{16}", key):
-        raise ValueError("error should be the key of a group of failures")
     query = sa.select(runs.c.job, _ERROR).select_from(ASSIGNMENTS).where(which, IS_FAILURE)
     found = [row for row in transaction.execute(query.distinct()) if error_key(*row) == key]
     if not found:

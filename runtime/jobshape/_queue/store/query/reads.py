@@ -12,7 +12,13 @@ import sqlalchemy as sa
 
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.requests import MAX_PREDECESSORS, MAX_TARGETS
-from jobshape._queue.rules.selection import LISTED_PREDECESSORS, RUN_CURSOR, Filter, checked_limit
+from jobshape._queue.rules.selection import (
+    LISTED_PREDECESSORS,
+    RUN_CURSOR,
+    STATUSES,
+    Filter,
+    checked_limit,
+)
 from jobshape._queue.store.counts import totals
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.tables import (
@@ -26,7 +32,7 @@ from jobshape._queue.store.db.tables import (
     targets,
 )
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.query.filters import STATUSES, Condition, among, reads_targets
+from jobshape._queue.store.query.filters import Condition, among, reads_targets
 from jobshape._queue.store.query.groups import selected
 from jobshape._queue.store.query.workers import WAITING_COLUMNS, why_waiting
 from jobshape._queue.store.queue.inputs import load_models
@@ -329,7 +335,7 @@ def _listed(
 ) -> Condition:
     """Match the assignments that a filter selects, or with `by_run` the runs that have one."""
     which = selected(transaction, catalog, only, scope)
-    if by_run and reads_targets(only):
+    if by_run and reads_targets(which):
         return (
             sa.exists()
             .select_from(targets)
@@ -343,9 +349,9 @@ def count(
     transaction: Transaction, catalog: Catalog, only: Filter, scope: Scope, *, by_run: bool
 ) -> dict[Status, int]:
     """Count the matching assignments by status, or with `by_run` the matching runs."""
-    which = _listed(transaction, catalog, only, scope, by_run=by_run)  # This checks the filter.
     if (counted := totals.by_status(transaction, only, scope, by_run=by_run)) is not None:
         return counted
+    which = _listed(transaction, catalog, only, scope, by_run=by_run)
     return count_by_status(transaction, which, by_run=by_run)
 
 

@@ -70,7 +70,6 @@ def in_batches(
     """
     done = list[T]()
     if handles is not None:
-        matching(catalog, only)  # This raises for an unknown filter.
         checked_scope(scope)
         for chunk in chunks(well_formed(handles)):
             done += database.write(partial(work, which=among(keep(chunk), scope)))
@@ -82,7 +81,7 @@ def in_batches(
 
     which, found = database.read(search)
     # A failed target's error never changes, so `error` needs no second test.
-    by_state = matching(catalog, {**only, "where": None}) & eligible
+    by_state = matching(catalog, {k: v for k, v in only.items() if k != "where"}) & eligible
 
     def work_on_matching(chunk: list[str], transaction: Transaction) -> list[T]:
         states = {handle: found[handle] for handle in chunk}

@@ -11,7 +11,9 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from jobshape.openapi._responses import RESPONSE_SCHEMAS, Schema
+from jobshape.openapi import RESPONSE_SCHEMAS, listed_values
+
+Schema = dict[str, Any]
 
 GO_KEYWORDS = frozenset({"x-go-name", "x-go-type-name", "x-enum-varnames"})
 
@@ -67,11 +69,6 @@ def _name_parts(name: str, schema: Schema, taken: set[str]) -> list[tuple[str, S
         elif inner != name and inner[-1].isdigit():  # A branch of a union is a type too.
             taken.add(inner)
     return enums
-
-
-def listed_values(schema: Mapping[str, Any]) -> list[Any]:
-    """Return the values of a schema's `enum` or `const`, or nothing if it has neither."""
-    return list(schema.get("enum", [schema["const"]] if "const" in schema else ()))
 
 
 @lru_cache(maxsize=4096)
