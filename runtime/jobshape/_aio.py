@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 from jobshape._job import InputT, Job, ResultT, TargetT
 from jobshape._log import log
 from jobshape._queue.rules.requests import EnqueueOptions
-from jobshape._queue.store import is_async_connection, is_django_connection
+from jobshape._queue.store.connections.given import is_async_connection, is_django_connection
 from jobshape._queue.worker.config import GRACE
 from jobshape._records import Enqueued, Run, Scope
 from jobshape._threads import start_thread

@@ -52,10 +52,11 @@ from jobshape._queue.rules.lifecycle import Policy
 from jobshape._queue.rules.requests import EnqueueOptions, Request, make_request
 from jobshape._queue.rules.selection import job_name
 from jobshape._queue.rules.upgrading import Conversion, Step
-from jobshape._queue.store import Store, adapted, versions_left_out
+from jobshape._queue.store import Store
+from jobshape._queue.store.connections.given import adapted
 from jobshape._queue.store.events import backlog, callbacks, feed
 from jobshape._queue.store.migrate import upgrades
-from jobshape._queue.store.query import groups, news, reads, summary, workers
+from jobshape._queue.store.query import filters, groups, news, reads, summary, workers
 from jobshape._queue.store.queue import control, corrections, prune, retries
 from jobshape._queue.worker.config import GRACE, WorkerConfig
 from jobshape._queue.worker.heap import frozen_heap
@@ -699,7 +700,7 @@ class App:
         Raises:
             ValueError: No version can be filtered in this way.
         """
-        return versions_left_out(job, where)
+        return filters.versions_left_out(job, where)
 
     # Controlling
 
@@ -1237,7 +1238,6 @@ class App:
             services.append(self._archive)
         return WorkerConfig(
             store=self._store,
-            catalog=self._catalog,
             prepare=partial(self._ready, *(h.job for h in handlers), *(s.job for s in schedules)),
             handlers=handlers,
             callbacks={name: dict(each) for name, each in self._registry.callbacks.items()},

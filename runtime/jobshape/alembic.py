@@ -14,8 +14,8 @@ from alembic.util import CommandError
 
 from jobshape._app import App  # This also declares the features' tables.
 from jobshape._errors import TableMismatch
-from jobshape._queue.store import scripts
 from jobshape._queue.store.db.tables import metadata
+from jobshape._queue.store.migrate import scripts
 from jobshape.table import HANDLE, REST
 
 if TYPE_CHECKING:

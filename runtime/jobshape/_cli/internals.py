@@ -10,7 +10,7 @@ from jobshape._queue.rules.correcting import apply as apply_changes
 from jobshape._queue.rules.correcting import path_of
 from jobshape._queue.rules.revisions import Prover, Revision
 from jobshape._queue.rules.selection import filterable_columns
-from jobshape._queue.store import scripts
+from jobshape._queue.store.migrate import scripts
 from jobshape._queue.store.migrate.reset import count_runs
 from jobshape._queue.store.query.reads import has_ended
 from jobshape._queue.worker.config import GRACE

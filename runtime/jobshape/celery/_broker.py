@@ -20,6 +20,7 @@ from jobshape._features.broker.sql import MESSAGE_BATCH
 from jobshape._log import log
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.store import Store, is_outage
+from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.queue.control import unsend
 from jobshape._queue.worker.outages import ErrorLog
@@ -47,11 +48,8 @@ class Broker:
 
     def announce(self, store: Store, handles: Sequence[str]) -> None:
         """Send messages for newly committed runs. This never raises, so the enqueue succeeds."""
-        digests, unique = self._catalog.all_digests(), list(dict.fromkeys(handles))
-        for start in range(0, len(unique), MESSAGE_BATCH):
-            take = partial(
-                sql.take_unsent, digests=digests, handles=unique[start : start + MESSAGE_BATCH]
-            )
+        for chunk in chunks(dict.fromkeys(handles), MESSAGE_BATCH):
+            take = partial(sql.take_unsent, digests=self._catalog.all_digests(), handles=chunk)
             self._attempt(partial(self._send, store, take))
 
     def send_due(self, store: Store) -> None:

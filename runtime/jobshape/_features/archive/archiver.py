@@ -21,7 +21,7 @@ from jobshape._features.archive.backend import Backend, SavedAssignment, Update
 from jobshape._features.archive.encoding import encode, fields_of
 from jobshape._features.archive.reader import Reader
 from jobshape._log import log
-from jobshape._queue.store import EVERY_EVENT, Store, is_outage
+from jobshape._queue.store import Store, is_outage
 from jobshape._queue.store.events import callbacks, feed
 from jobshape._queue.worker.services import Service, WorkerView
 
@@ -41,7 +41,7 @@ class Archiver(Service):
 
     def __init__(self, store: Store, backend: Backend):
         self.store, self.backend, self.reader = store, backend, Reader(backend, store.catalog)
-        self.wants = {backend.name: frozenset([EVERY_EVENT])}
+        self.wants = {backend.name: frozenset([callbacks.EVERY_EVENT])}
         self._stamp, self._limit = 0, _MIN_BATCH
         self._progress: Mapping[str, Any] = {}  # The last progress archived, by handle.
         self._progress_at = self._warn_at = 0.0
@@ -109,10 +109,10 @@ class Archiver(Service):
     def _step(self, store: Store, worker: str | None) -> int | None:
         """Archive one batch. Return the position reached, or None if there is no more to do."""
         name = self.backend.name
-        if worker is not None:
-            held = callbacks.take_free(store.database, worker, [name])[1] if worker else []
-            if not any(each[0] == name for each in held):
-                return None
+        if worker is not None and not (
+            worker and name in callbacks.take_free(store.database, worker, [name])[1]
+        ):
+            return None
         feed.assign_positions(store.database)
         with self._lock:
             is_progress_due = time.monotonic() >= self._progress_at

@@ -13,7 +13,7 @@ from jobshape._features.archive.backend import Backend, Detail, Saved
 from jobshape._features.archive.encoding import decode
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.selection import LISTED_PREDECESSORS, checked_scope, well_formed
-from jobshape._queue.store import attempts_of
+from jobshape._queue.store.query.reads import attempts_of
 from jobshape._records import Assignment, Attempt, Event, Run, RunEntry, Scope, TargetState
 from jobshape._secrets.scrubber import redact
 from jobshape.model._restore import restore

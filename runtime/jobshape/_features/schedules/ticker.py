@@ -15,7 +15,8 @@ from jobshape._features.schedules.definition import Definition
 from jobshape._log import log
 from jobshape._queue.rules.requests import Request, make_request
 from jobshape._queue.rules.upgrading import summarize_errors
-from jobshape._queue.store import Exchange, Store, first_line, is_outage
+from jobshape._queue.store import Exchange, Store, is_outage
+from jobshape._queue.store.connections.failures import first_line
 from jobshape._queue.worker.services import Service, WorkerView
 from jobshape._records import Enqueued
 from jobshape._text import message_of

@@ -24,9 +24,10 @@ from jobshape._queue.registry import Function, Functions
 from jobshape._queue.rules import callbacks as rules
 from jobshape._queue.rules.callbacks import Delivery
 from jobshape._queue.rules.upgrading import UpgradeError
-from jobshape._queue.store import CallbackProgress, EventWithInput, Exchange, Position
+from jobshape._queue.store import Exchange
 from jobshape._queue.store.events import callbacks, feed
-from jobshape._queue.store.events.delivery import due_retries, new_events
+from jobshape._queue.store.events.delivery import EventWithInput, due_retries, new_events
+from jobshape._queue.store.events.feed import Position
 from jobshape._queue.worker.attempts import describe
 from jobshape._queue.worker.calls import Call, Caller
 from jobshape._queue.worker.config import POLL_SECONDS, WorkerConfig
@@ -158,7 +159,7 @@ class CallbackRunner(Service):
         now, held = callbacks.take_free(self._store.database, self._worker, self._config.callbacks)
         self._clock = now, time.monotonic()
         earlier, self._subscribers = self._subscribers, {}
-        for name, stored, _ in held:
+        for name, (stored, _) in held.items():
             known = earlier.get(name)
             if known and (known.current or known.can_go_on_from(stored)):
                 self._subscribers[name] = known
@@ -166,7 +167,7 @@ class CallbackRunner(Service):
                 name
             ):  # Another service's position has none.
                 self._subscribers[name] = _Subscriber(name, functions, Position(stored), stored)
-        return {name for name, _, has_retries in held if has_retries}
+        return {name for name, (_, has_retries) in held.items() if has_retries}
 
     def _deliver_new(self, group: list[_Subscriber], start: int) -> bool:
         """Call callbacks with the events after `start`, and return whether there were any."""
@@ -212,7 +213,7 @@ class CallbackRunner(Service):
         """Start a call. Return False if this worker should not go on with the callback."""
         if self._closed.is_set() or self._lease.worker != self._worker:
             return False
-        catalog, event = self._config.catalog, item.event
+        catalog, event = self._store.catalog, item.event
         version, model = catalog.reader(event.job, item.digest), None
         if version is None and self._hand_over(subscriber, item.digest):
             return False
@@ -304,7 +305,7 @@ class CallbackRunner(Service):
             and (starting or each.changed or each.position.number != each.saved_position)
         ]
         progress = [
-            CallbackProgress(
+            callbacks.CallbackProgress(
                 each.name,
                 each.saved_position,
                 starting[1] if starting else each.position,

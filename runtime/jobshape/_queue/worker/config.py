@@ -9,7 +9,6 @@ from datetime import timedelta
 from typing import Protocol
 
 from jobshape._context import AttemptState, Publisher
-from jobshape._queue.catalog import Catalog
 from jobshape._queue.registry import Function, Functions, Handler
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.store import Store
@@ -39,7 +38,6 @@ class WorkerConfig:
     """What a worker runs, and how. `App.work` explains the options that users can set."""
 
     store: Store  # Handlers use this one. The worker makes a copy with a pool of its own.
-    catalog: Catalog
     prepare: Callable[[], object]  # Checks or creates the tables.
     handlers: Sequence[Handler]
     callbacks: Mapping[str, Functions]

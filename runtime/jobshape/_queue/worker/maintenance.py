@@ -10,7 +10,6 @@ from functools import partial
 
 from jobshape._log import log
 from jobshape._queue.store import Exchange, is_outage
-from jobshape._queue.store.db.tables import IS_DUE, runs
 from jobshape._queue.store.migrate.upgrades import upgrade_runs
 from jobshape._queue.store.query import stranded
 from jobshape._queue.store.queue import prune
@@ -67,8 +66,9 @@ class StrandedRetrier(Service):
 
     def run(self, worker: WorkerView) -> bool:
         store, began, has_moved = worker.store, time.monotonic(), False
-        waiting = IS_DUE & runs.c.job.in_(worker.capabilities.policies)
-        for each in store.read(stranded.unknown, store.catalog, waiting):
+        for each in store.read(
+            stranded.unknown_and_due, store.catalog, worker.capabilities.policies
+        ):
             if (message := f"{each.job} that wait: {each.reason}") not in self._warned:
                 self._warned.add(message)
                 log.warning("This worker leaves %d runs of %s", each.runs, message)

@@ -15,8 +15,9 @@ from jobshape._job import Job
 from jobshape._queue.children import Children
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.requests import Request
-from jobshape._queue.store import Predecessors, Store, is_outage
+from jobshape._queue.store import Store, is_outage
 from jobshape._queue.store.query import predecessors
+from jobshape._queue.store.query.predecessors import Predecessors
 from jobshape._queue.typed import upgraded_input, with_current_results
 from jobshape._queue.worker.config import WorkerConfig
 from jobshape._records import Enqueued, Run
@@ -63,7 +64,7 @@ class RelatedRuns:
         scrubber: Scrubber,
         reader: PredecessorReader | None,
     ):
-        self._run, self._store, self._catalog = run, config.store, config.catalog
+        self._run, self._store, self._catalog = run, config.store, config.store.catalog
         self._scrubber, self._reader = scrubber, reader
         self._predecessors: list[Run] | None = None if run.start_when else []
         self._children = Children(run)

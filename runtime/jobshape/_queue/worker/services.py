@@ -91,11 +91,15 @@ class Services:
         self._tasks = {each: BackgroundTask(type(each).__name__, worker.wake) for each in services}
         self.wants = {name: wants for each in self._tasks for name, wants in each.wants.items()}
 
-    def poll(self, exchange: Exchange | None, *, may_start: bool) -> float:
-        """Start the services that are due, and return the monotonic time when the next will be."""
+    def poll(self, exchange: Exchange | None, *, is_stopping: bool) -> float:
+        """Start the services that are due, and return the monotonic time when the next will be.
+
+        A stopping worker starts only the endless ones, which serve the attempts that it drains.
+        """
         now, next_at = time.monotonic(), math.inf
         for service, task in self._tasks.items():
-            is_free = not task.is_busy() and may_start  # Until then, `run` may change its due time.
+            # A busy service may still move its due time, so that is read second.
+            is_free = not task.is_busy() and (service.is_endless or not is_stopping)
             due_at = service.poll(self._worker, exchange)
             if is_free and due_at <= now:
                 task.start(partial(service.run, self._worker))

@@ -98,9 +98,8 @@ class Worker:
                 stack.close()
 
     def _run(self) -> None:
-        config = self._config
-        if config.until_idle:  # Such a worker is meant to end, so it fails rather than wait.
-            config.prepare()
+        if self._config.until_idle:  # Such a worker is meant to end, so it fails rather than wait.
+            self._config.prepare()
         jobs = ", ".join(self._handlers) or "no job"
         log.info("Working on %s, %s", jobs, self._source.description)
         try:
@@ -185,7 +184,7 @@ class Worker:
 
     def _open(self) -> None:
         """Take a lease, at the start and after losing one."""
-        config, catalog = self._config, self._config.catalog
+        config, catalog = self._config, self._store.catalog
         config.prepare()
         self._store.setup.require_callbacks(wants := self._services.wants)
         jobs = [each.job for each in config.handlers]
@@ -213,7 +212,7 @@ class Worker:
             demand = Demand()
         exchange = self._exchange(demand) if self._should_exchange(demand, is_woken) else None
         self._source.update(exchange, self._held.keys())
-        due_at = self._services.poll(exchange, may_start=not self._shutdown.is_stopping)
+        due_at = self._services.poll(exchange, is_stopping=self._shutdown.is_stopping)
         if not self._held and self._shutdown.is_stopping:
             return None
         if not self._held and is_stuck:
@@ -231,9 +230,8 @@ class Worker:
         if has_news or (is_woken and demand.slots) or time.monotonic() >= self._lease.renew_at:
             return True
         if self._held:
-            for handle in (
-                self._store.read(cancelled_handles, self._lease.worker) & self._held.keys()
-            ):
+            cancelled = self._store.read(cancelled_handles, self._lease.worker)
+            for handle in cancelled & self._held.keys():
                 self._held[handle].ask_to_stop()
         return bool(demand.handles or (demand.slots and self._store.has_due(self._capabilities)))
 

@@ -99,33 +99,32 @@ def register(transaction: Transaction, wants: Wants, paths: Paths) -> dict[str, 
     return moved
 
 
-def _is_free(names: Collection[str]) -> Condition:
-    holder = sa.func.coalesce(callbacks.c.worker, "")
-    return callbacks.c.name.in_(names) & holder.not_in(sa.select(workers.c.id))
-
-
 def take_free(
     database: Database, worker: str, names: Collection[str]
-) -> tuple[datetime, list[tuple[str, int, bool]]]:
-    """Take the free callbacks, and return the time and what `held_by` does."""
-    if database.read(lambda t: any_free(t, names)):
-        database.write(lambda t: take(t, worker, names))
-    return database.read(lambda t: (t.now, held_by(t, worker)))
+) -> tuple[datetime, dict[str, tuple[int, bool]]]:
+    """Give a worker the free callbacks, which it holds for as long as its lease lasts.
 
+    Returns:
+        The time, and for each callback that it holds, the position and whether a retry is due.
+    """
+    holder = sa.func.coalesce(callbacks.c.worker, "")
+    is_free = callbacks.c.name.in_(names) & holder.not_in(sa.select(workers.c.id))
 
-def any_free(transaction: Transaction, names: Collection[str]) -> bool:
-    """Return whether one of these callbacks is held by no worker."""
-    return (
-        transaction.execute(sa.select(callbacks.c.name).where(_is_free(names))).first() is not None
-    )
+    def take(transaction: Transaction) -> None:
+        transaction.lock(["callbacks"])
+        free = callbacks.update().where(is_free)
+        transaction.execute(free.values(worker=worker, is_calling=False))
 
+    def held(transaction: Transaction) -> tuple[datetime, dict[str, tuple[int, bool]]]:
+        is_own = callback_backlog.c.name == callbacks.c.name
+        has_retries = sa.exists().where(is_own, backlog.is_due(transaction.now))
+        query = sa.select(callbacks.c.name, callbacks.c.seen, has_retries)
+        rows = transaction.execute(query.where(callbacks.c.worker == worker).order_by("name"))
+        return transaction.now, {name: (seen, is_due) for name, seen, is_due in rows}
 
-def take(transaction: Transaction, worker: str, names: Collection[str]) -> None:
-    """Give the free callbacks to a worker, which holds them for as long as its lease lasts."""
-    transaction.lock(["callbacks"])
-    transaction.execute(
-        callbacks.update().where(_is_free(names)).values(worker=worker, is_calling=False)
-    )
+    if database.read(lambda t: t.execute(sa.select(callbacks.c.name).where(is_free)).first()):
+        database.write(take)
+    return database.read(held)
 
 
 def hand_over(transaction: Transaction, worker: str, name: str, digest: str) -> bool:
@@ -137,15 +136,6 @@ def hand_over(transaction: Transaction, worker: str, name: str, digest: str) -> 
             transaction.execute(mine.values(worker=other.id))
             return True
     return False
-
-
-def held_by(transaction: Transaction, worker: str) -> list[tuple[str, int, bool]]:
-    """Return the name and position of each callback of a worker, and whether a retry is due."""
-    is_own = callback_backlog.c.name == callbacks.c.name
-    has_retries = sa.exists().where(is_own, backlog.is_due(transaction.now))
-    query = sa.select(callbacks.c.name, callbacks.c.seen, has_retries)
-    rows = transaction.execute(query.where(callbacks.c.worker == worker).order_by("name"))
-    return [(name, seen, is_due) for name, seen, is_due in rows]
 
 
 class CallbackProgress(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import ENDINGS
 from jobshape._queue.store.counts import totals
-from jobshape._queue.store.db.tables import runs
+from jobshape._queue.store.db.tables import IS_DUE, runs
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query.filters import Condition, in_scope, is_known
 from jobshape._records import Scope, Stranded
@@ -56,6 +56,13 @@ def unknown(transaction: Transaction, catalog: Catalog, which: Condition) -> lis
         )
         for job, version, number, unfinished, handle in rows
     ]
+
+
+def unknown_and_due(
+    transaction: Transaction, catalog: Catalog, jobs: Collection[str]
+) -> list[Stranded]:
+    """Return the due runs of these jobs whose revision this process lacks, in groups."""
+    return unknown(transaction, catalog, IS_DUE & runs.c.job.in_(jobs))
 
 
 def _why_unknown(catalog: Catalog, name: str, version: int) -> str:
