@@ -36,7 +36,7 @@ def _fill(app: App, job: Job[Any, Any], size: int) -> None:
     with app.engine.begin() as connection:  # The copies were made behind the counts' back.
         connection.execute(tables.counts.delete())
         connection.execute(tables.count_changes.delete())
-        for statement in counting_all(app.engine.name):
+        for statement in counting_all(app._store.database.dialect):
             connection.exec_driver_sql(statement)
     vacuum(app)
     assert [(each.status, each.runs) for each in app.summary().tallies] == [

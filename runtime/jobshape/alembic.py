@@ -136,18 +136,15 @@ def _changes(connection: sa.Connection, app: App, others: Sequence[str]) -> list
     jobs = app._catalog.named_or_all([])
     if not jobs:
         raise CommandError("jobshape knows no jobs; import your generated jobs.py in env.py")
+    dialects, calls = sorted({connection.dialect.name, *others}), dict[str, dict[str, Any]]()
     try:
         schema = _other_schema(connection, app)
-        steps = scripts.pending_steps(connection, schema, jobs, {connection.dialect.name, *others})
+        for name, subject, sql, skip_if in scripts.pending_sql(connection, schema, jobs, dialects):
+            calls.setdefault(subject, dict.fromkeys(dialects, ()))[name] = sql
+            optional = {"schema": schema, "sqlite_skip_if": skip_if}
+            calls[subject] |= {key: value for key, value in optional.items() if value}
     except TableMismatch as error:
         raise CommandError(str(error)) from None
-    calls: dict[str, dict[str, Any]] = {}
-    for dialect, found in sorted(steps.items()):
-        for subject, step in found.items():
-            statements, skip_if = scripts.sql_of(step, dialect)
-            calls.setdefault(subject, dict.fromkeys(sorted(steps), ()))[dialect] = statements
-            optional = {"schema": schema, "sqlite_skip_if": skip_if}
-            calls[subject] |= {name: value for name, value in optional.items() if value}
     return [_Change(subject, arguments) for subject, arguments in calls.items()]
 
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from functools import cache
 from hashlib import sha256
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.schema import conv
-from sqlalchemy.sql.compiler import DDLCompiler, SQLCompiler
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from jobshape.table._column import HANDLE, REST, Column
 from jobshape.table._expressions import checks, literal
@@ -113,20 +113,18 @@ def check_conditions(column: Column) -> dict[str, dict[str, str]]:
 
 
 def _define_checks(column: Column) -> list[sa.CheckConstraint]:
-    # `to_metadata` copies a `_create_rule`, but loses a `ddl_if`. `conv` keeps the copy's naming
-    # convention from renaming a check that a later migration must find.
+    # `conv` keeps a copy's naming convention from renaming a check that a migration must find.
     return [
-        sa.CheckConstraint(
-            DialectSql(by_dialect),
-            name=conv(sa.quoted_name(name, True)),
-            _create_rule=partial(_is_among, tuple(by_dialect)),
-        )
+        sa.CheckConstraint(DialectSql(by_dialect), name=conv(sa.quoted_name(name, True)))
         for name, by_dialect in check_conditions(column).items()
     ]
 
 
-def _is_among(dialects: Collection[str], compiler: DDLCompiler) -> bool:
-    return compiler.dialect.name in dialects
+@sa.event.listens_for(sa.CheckConstraint, "after_parent_attach")
+def _limit_to_its_dialects(check: sa.CheckConstraint, _: object) -> None:
+    """Create a check only where it is needed. A copy by `to_metadata` would lose its `ddl_if`."""
+    if isinstance(check.sqltext, DialectSql):
+        check.ddl_if(dialect=tuple(check.sqltext.by_dialect))  # type: ignore[arg-type]
 
 
 def index_name(table: str, columns: Sequence[str]) -> str:

@@ -38,7 +38,7 @@ def _in_revisions(plain: str) -> Callable[[T], T]:
         members = {
             "__module__": "sqlalchemy.types",
             "__repr__": lambda self: plain,
-            "__reduce__": _reduce,
+            "__reduce__": lambda self: (_unpickle, (type(self).__name__,)),
         }
         for name, member in members.items():
             setattr(kind, name, member)
@@ -47,15 +47,10 @@ def _in_revisions(plain: str) -> Callable[[T], T]:
     return decorate
 
 
-def _reduce(instance: object) -> tuple[object, ...]:
-    """Pickle a type without naming its class, which pickle would look for in the wrong module."""
-    cached = ("dispatch", "_static_cache_key", "_type_affinity")
-    state = {name: value for name, value in vars(instance).items() if name not in cached}
-    return _unpickle, (type(instance).__name__,), state
-
-
 def _unpickle(name: str) -> object:
-    return object.__new__(globals()[name])
+    """Return a type by its class's name, since pickle would look for that in the wrong module."""
+    with_variants = {type(each).__name__: each for each in TYPES.values()}
+    return with_variants[name] if name in with_variants else globals()[name]()
 
 
 @_in_revisions("Text()")

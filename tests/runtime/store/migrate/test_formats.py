@@ -10,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 from jobshape import ALL_SCOPES, App, TableMismatch, testing
 from jobshape._queue.store.db import tables
+from jobshape._queue.store.dialects import BY_NAME
 from jobshape._queue.store.migrate import formats
 from support.compilers import REPOSITORY
 from support.counting import check_counts
@@ -220,7 +221,7 @@ def test_sql_written_without_a_database_upgrades_postgresql_and_stops_on_sqlite(
     old_process, open_app, fresh_structure
 ):
     engine = open_app().engine
-    sql = ";\n".join(formats.without_database(engine.name))
+    sql = ";\n".join(formats.without_database(BY_NAME[engine.name]))
     if engine.name == "sqlite":
         with pytest.raises(sqlite3.IntegrityError, match="run jobshape migrate"):
             run_script(engine, sql)

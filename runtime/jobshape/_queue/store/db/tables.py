@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql.base import PGDDLCompiler
 from sqlalchemy.types import UserDefinedType
 
 from jobshape.table._column import in_utc
@@ -61,26 +60,6 @@ def partial_index(name: str, *columns: Any, where: sa.ColumnElement[bool]) -> sa
     return sa.Index(f"jobshape_{name}", *columns, sqlite_where=where, postgresql_where=where)
 
 
-def _stored_with(**parameters: float) -> dict[str, Any]:
-    """Return the argument that gives a Table these PostgreSQL storage parameters."""
-    return {"info" if _IS_SQLALCHEMY_2_0 else "postgresql_with": parameters}
-
-
-def _backport_storage_parameters() -> None:
-    """Have SQLAlchemy 2.0 write the WITH clause that 2.1 does, for the runtime's tables alone."""
-    original: Any = PGDDLCompiler.post_create_table
-
-    def post_create_table(self: PGDDLCompiler, table: sa.Table) -> Any:
-        if table.metadata is not metadata or not table.info:
-            return original(self, table)
-        return f"\n WITH ({', '.join(f'{name} = {value}' for name, value in table.info.items())})"
-
-    PGDDLCompiler.post_create_table = post_create_table  # type: ignore[method-assign]
-
-
-if _IS_SQLALCHEMY_2_0 := sa.__version__.startswith("2.0."):
-    _backport_storage_parameters()
-
 # The columns between `id` and `dismissed` are the fields of RunState.
 runs = sa.Table(
     "jobshape_runs",
@@ -101,7 +80,8 @@ runs = sa.Table(
     *optional(sa.Text, "start_when", "concurrency_key", "parked"),
     *_flags("dismissed"),
     sa.Index("jobshape_runs_by_scope", "scope", "id"),
-    **_stored_with(autovacuum_vacuum_scale_factor=0.02),  # Claims step over dead entries.
+    # Claims step over dead entries.
+    info={"postgresql_with": "autovacuum_vacuum_scale_factor = 0.02"},
 )
 # The status is a literal, since a database cannot match a parameter to a partial index.
 IS_PENDING = runs.c.status == sa.literal_column("'pending'")
@@ -154,7 +134,7 @@ targets = sa.Table(
     *_counters(sa.BigInteger, "published", "unchanged", "withheld"),
     *optional(_JSON, "exact_result"),  # Set only if `result` had a secret removed from it.
     sqlite_with_rowid=False,
-    **_stored_with(fillfactor=50),  # Free space keeps an update on its own page.
+    info={"postgresql_with": "fillfactor = 50"},  # Free space keeps an update on its own page.
 )
 # Most runs have one target, which is delivered at the first attempt. So the start of a run's first
 # attempt is not written to `targets`, nor is its delivery if that ends the run. The run's row then

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+
+from jobshape.table._alteration import SqliteTable
+from jobshape.table._expressions import text
 
 
 class Dialect(ABC):
@@ -17,6 +21,14 @@ class Dialect(ABC):
     name: str  # SQLAlchemy's name for it.
     # Whether write transactions take turns. Nothing then commits out of order, or needs a lock.
     has_one_writer: bool
+    has_conditional_ddl: bool  # Whether a script can skip the changes that a database has.
+    json_type: str  # The type of a column that holds JSON.
+    find_function: str  # The function that gives the position of one text in another.
+    # This lists the column pairs of each foreign key that refers to `:table`. A row has the other
+    # table's name as SQL, the key's id, the other table's column and the column that it refers to.
+    foreign_keys_query: str
+    columns_query: str  # This lists the columns of `:table`, except generated ones.
+    feed_end_query: str  # This gives the last position that has been given out in the feed.
 
     # Parts of statements
 
@@ -37,6 +49,10 @@ class Dialect(ABC):
         self, column: sa.ColumnElement[Any], parameter: str = "among"
     ) -> sa.ColumnElement[bool]:
         """Match a column against the texts of `items`. Unlike IN, the SQL never varies."""
+
+    @abstractmethod
+    def is_in_packed(self, left: sa.ColumnElement[Any], cells: list[Any]) -> sa.ColumnElement[bool]:
+        """Return the equivalent of IN for any number of cells, with few parameters."""
 
     @abstractmethod
     def join_each(
@@ -77,3 +93,33 @@ class Dialect(ABC):
     @abstractmethod
     def may_notify(self, connection: sa.Connection) -> bool:
         """Return whether this transaction can wake the workers when it commits."""
+
+    @abstractmethod
+    def enforcing_foreign_keys(self, connection: sa.Connection) -> AbstractContextManager[None]:
+        """Enforce users' foreign keys in a block, which must be a write transaction's only work."""
+
+    # Migrations, whose SQL is text because it may be printed and run later
+
+    def text(self, value: str) -> str:
+        """Return a text as a SQL literal."""
+        return text(value, self.name)
+
+    @abstractmethod
+    def stop_if(self, condition: str, message: str) -> list[str]:
+        """Return statements for a script that fail with the message if the condition is true."""
+
+    @abstractmethod
+    def has_table(self, name: str) -> str:
+        """Return a condition that is true if the App's schema has this table."""
+
+    @abstractmethod
+    def join_texts(self, texts: Sequence[str], each: str, where: str) -> str:
+        """Return a query that joins `each`, an expression of `value`, for the matching texts."""
+
+    @abstractmethod
+    def has_layout(self, record: str, layout: Mapping[str, Any]) -> str:
+        """Return a condition that a recorded revision has this layout, apart from comments."""
+
+    @abstractmethod
+    def describe_for_rebuild(self, connection: sa.Connection, name: str) -> SqliteTable | None:
+        """Return what a rebuild of a table must keep, or None if tables are altered in place."""

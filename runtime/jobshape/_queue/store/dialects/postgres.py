@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
+from hashlib import md5
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
+from sqlalchemy.types import NullType
 
 from jobshape._queue.store.connections import settings
 from jobshape._queue.store.dialects.base import Dialect
@@ -18,6 +22,7 @@ _TRY_LOCK = sa.text(
     "SELECT value FROM json_array_elements_text(CAST(CAST(:names AS TEXT) AS JSON))"
     " WHERE pg_try_advisory_xact_lock(hashtext(current_schema()), hashtext(value) & 1023)"
 )
+_COMMENT = r', "comment": ("(\\.|[^"\\])*"|null)'
 
 
 def _json(parameter: str) -> sa.ColumnElement[Any]:
@@ -26,7 +31,18 @@ def _json(parameter: str) -> sa.ColumnElement[Any]:
 
 class _Postgres(Dialect):
     name = "postgresql"
-    has_one_writer = False
+    has_one_writer, has_conditional_ddl = False, True
+    json_type, find_function = "json", "strpos"
+    foreign_keys_query = """
+        SELECT CAST(CAST(k.conrelid AS regclass) AS text), k.oid, theirs.attname, ours.attname
+        FROM pg_constraint AS k CROSS JOIN unnest(k.conkey, k.confkey) AS pair(a, b)
+        JOIN pg_attribute AS theirs ON theirs.attrelid = k.conrelid AND theirs.attnum = pair.a
+        JOIN pg_attribute AS ours ON ours.attrelid = k.confrelid AND ours.attnum = pair.b
+        WHERE k.confrelid = CAST(quote_ident(:table) AS regclass) ORDER BY 1, 2"""
+    columns_query = """
+        SELECT attname FROM pg_attribute WHERE attrelid = CAST(quote_ident(:table) AS regclass)
+        AND attnum > 0 AND NOT attisdropped AND attgenerated = ''"""
+    feed_end_query = "SELECT last_place FROM jobshape_store"
 
     def insert(self, table: sa.Table) -> postgresql.Insert:
         return postgresql.insert(table)
@@ -42,6 +58,15 @@ class _Postgres(Dialect):
     ) -> sa.ColumnElement[bool]:
         items = sa.select(self.items(parameter).c.value)
         return column == sa.any_(sa.func.array(items.scalar_subquery()))
+
+    def is_in_packed(self, left: sa.ColumnElement[Any], cells: list[Any]) -> sa.ColumnElement[bool]:
+        """Send an array literal without a type, which the server reads as the type of `left`."""
+        escaped = (
+            "NULL" if c is None else '"' + str(c).replace("\\", "\\\\").replace('"', '\\"') + '"'
+            for c in cells
+        )
+        array = sa.bindparam(None, "{" + ",".join(escaped) + "}", type_=NullType())
+        return left.bool_op("=")(sa.func.any(array))
 
     def join_each(
         self, outer: sa.FromClause, query: sa.Select[*tuple[Any, ...]], table: sa.Table
@@ -73,6 +98,34 @@ class _Postgres(Dialect):
     def may_notify(self, connection: sa.Connection) -> bool:
         # A two-phase transaction could not be prepared after a NOTIFY.
         return not isinstance(connection.get_transaction(), sa.TwoPhaseTransaction)
+
+    def enforcing_foreign_keys(self, connection: sa.Connection) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def stop_if(self, condition: str, message: str) -> list[str]:
+        return [f"IF {condition} THEN RAISE EXCEPTION USING MESSAGE = {self.text(message)}; END IF"]
+
+    def has_table(self, name: str) -> str:
+        where = f"schemaname = current_schema() AND tablename = {self.text(name)}"
+        return f"EXISTS (SELECT 1 FROM pg_tables WHERE {where})"
+
+    def join_texts(self, texts: Sequence[str], each: str, where: str) -> str:
+        return (
+            f"SELECT string_agg({each}, '' ORDER BY n) "
+            f"FROM json_array_elements_text({self.text(json.dumps(texts))}) "
+            f"WITH ORDINALITY AS d(value, n) WHERE {where}"
+        )
+
+    def has_layout(self, record: str, layout: Mapping[str, Any]) -> str:
+        """Compare the record's text, since the JSON operators reject U+0000."""
+        start = self.text('"layout": {"name": ')
+        tail = f"substr({record}, strpos({record}, {start}))"
+        bare = re.sub(_COMMENT, "", json.dumps({"layout": layout})[1:])
+        expected = md5(bare.encode(), usedforsecurity=False).hexdigest()
+        return f"md5(regexp_replace({tail}, {self.text(_COMMENT)}, '', 'g')) = '{expected}'"
+
+    def describe_for_rebuild(self, connection: sa.Connection, name: str) -> None:
+        return None
 
 
 POSTGRES: Dialect = _Postgres()

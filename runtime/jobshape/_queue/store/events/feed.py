@@ -47,13 +47,13 @@ def is_intact(transaction: Transaction, position: Position) -> Condition:
 
 def position_column(transaction: Transaction) -> sa.ColumnElement[int]:
     """Return the column that holds an event's position in the feed."""
-    return events.c.sequence if transaction.is_sqlite else events.c.place
+    return events.c.sequence if transaction.dialect.has_one_writer else events.c.place
 
 
 def ranges_after(transaction: Transaction, seen: int) -> list[Condition]:
     """Return index ranges for the events after a position, and for those that have none yet."""
     later = position_column(transaction) > seen
-    return [later] if transaction.is_sqlite else [later, events.c.place.is_(None)]
+    return [later] if transaction.dialect.has_one_writer else [later, events.c.place.is_(None)]
 
 
 def is_after(transaction: Transaction, seen: int) -> Condition:
@@ -63,17 +63,14 @@ def is_after(transaction: Transaction, seen: int) -> Condition:
 
 def end(transaction: Transaction) -> int:
     """Return the last position that has been given out in the feed."""
-    if transaction.is_sqlite:
-        query = sa.text("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = :table")
-        return int(transaction.execute(query, {"table": events.name}).scalar_one())
-    return int(transaction.execute(sa.select(store.c.last_place)).scalar_one())
+    return int(transaction.execute(sa.text(transaction.dialect.feed_end_query)).scalar() or 0)
 
 
 def assign_positions(database: Database) -> None:
     """Give a position in the feed to each event that was committed before this call."""
-    if not database.is_sqlite and database.read(
-        lambda t: t.execute(_WITHOUT_POSITION.limit(1)).first()
-    ):
+    if database.dialect.has_one_writer:
+        return
+    if database.read(lambda transaction: transaction.execute(_WITHOUT_POSITION.limit(1)).first()):
         while database.write(_position_batch) == _BATCH:
             pass
 
@@ -119,17 +116,18 @@ def read_page(database: Database, scope: Scope, after: str | None, limit: int) -
         raise ValueError("after should be the cursor of an earlier page of the feed")
     checked_limit(limit)
     assign_positions(database)
+    has_time = database.dialect.has_one_writer
 
     def read(transaction: Transaction) -> Page[Event]:
         start = int(parts[1])
-        if parts[2] and transaction.is_sqlite:  # Any newer event was written after a restore.
+        if parts[2] and has_time:  # Any newer event was written after a restore.
             is_old = events.c.at <= EPOCH + int(parts[2]) * _MICROSECOND
             start = last_event(transaction, events.c.sequence <= start, is_old).number
         rows = read_rows(transaction, in_scope(scope) & IS_PUBLIC, start, limit)
         number, at = position_of(rows[-1]) if len(rows) == limit else last_event(transaction)
         if at is None or number < start:
             return Page([], cursor)
-        time = f".{(at - EPOCH) // _MICROSECOND}" if transaction.is_sqlite else ""
+        time = f".{(at - EPOCH) // _MICROSECOND}" if has_time else ""
         return Page(list(map(as_event, rows)), f"{number}{time}")
 
     return database.read(read)

@@ -15,6 +15,7 @@ from sqlalchemy.schema import CreateColumn, CreateIndex, CreateTable
 from jobshape._errors import TableMismatch
 from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.migrate import guards
 from jobshape._queue.store.migrate.guards import Step
 from jobshape.table._definition import compiled
@@ -56,12 +57,12 @@ def missing(transaction: Transaction, remedy: str) -> list[str]:
             f"jobshape's own tables are in format {found}, and this jobshape needs format "
             f"{tables.FORMAT}; stop the older workers, then {remedy}"
         )
-    return [] if found else _create_all(transaction.connection.dialect.name)
+    return [] if found else _create_all(transaction.dialect)
 
 
 def pending(transaction: Transaction, *, dry_run: bool) -> list[str]:
     """Return the SQL that creates the tables or brings them to the present format."""
-    found, dialect = stored_format(transaction), transaction.connection.dialect.name
+    found, dialect = stored_format(transaction), transaction.dialect
     if found != 1:
         return [] if found else _create_all(dialect)
     # The SQL checks this too, but its error would be the database's.
@@ -73,7 +74,7 @@ def pending(transaction: Transaction, *, dry_run: bool) -> list[str]:
     return guards.script([_upgrade(dialect)], dialect)
 
 
-def steps_from(found: int | None, dialect: str) -> list[Step]:
+def steps_from(found: int | None, dialect: Dialect) -> list[Step]:
     """Return the steps from a known format, or from no tables, which are safe to run twice."""
     done = f"EXISTS (SELECT 1 FROM jobshape_store WHERE format >= {tables.FORMAT})"
     if found is not None:
@@ -83,7 +84,7 @@ def steps_from(found: int | None, dialect: str) -> list[Step]:
     return [Step([], store), Step(_stop_if_old(dialect), rest, done)]
 
 
-def without_database(dialect: str) -> list[str]:
+def without_database(dialect: Dialect) -> list[str]:
     """Return SQL for a database that may have no tables yet, or those of any format."""
     store, first_row = _create(tables.store, dialect)[0], _first_row(dialect)
     upgrade = guards.script([_upgrade_if_old(dialect)], dialect)
@@ -91,41 +92,43 @@ def without_database(dialect: str) -> list[str]:
     return [store, first_row, *upgrade, *rest]
 
 
-def for_existing_tables(dialect: str, *, may_be_old: bool) -> Step:
+def for_existing_tables(dialect: Dialect, *, may_be_old: bool) -> Step:
     """Return the step for a database that should already have the tables."""
-    absent = f"NOT {guards.has_table(tables.store.name, dialect)}"
+    absent = f"NOT {dialect.has_table(tables.store.name)}"
     why = "the runtime tables are missing: apply the earlier SQL first, or run jobshape migrate"
     step = _upgrade_if_old(dialect) if may_be_old else Step(_stop_if_old(dialect), [])
-    return step._replace(guards=[*guards.stop_if(absent, why, dialect), *step.guards])
+    return step._replace(guards=[*dialect.stop_if(absent, why), *step.guards])
 
 
-def _upgrade(dialect: str) -> Step:
+def _upgrade(dialect: Dialect) -> Step:
     expected = "the runtime tables are not in format 1, from which this SQL starts"
-    return Step(guards.stop_if(f"{_FORMAT} <> 1", expected, dialect), _from_format_1(dialect))
+    return Step(dialect.stop_if(f"{_FORMAT} <> 1", expected), _from_format_1(dialect))
 
 
-def _upgrade_if_old(dialect: str) -> Step:
-    if dialect == "sqlite":  # SQLite has no conditional DDL.
+def _upgrade_if_old(dialect: Dialect) -> Step:
+    if not dialect.has_conditional_ddl:
         return Step(_stop_if_old(dialect), [])
     return Step([], [f"{MARKER}\n" + guards.only_if(f"{_FORMAT} = 1", _from_format_1(dialect))])
 
 
-def _stop_if_old(dialect: str) -> list[str]:
+def _stop_if_old(dialect: Dialect) -> list[str]:
     old = "the runtime tables are in an older format: run jobshape migrate, or its --sql"
-    return guards.stop_if(f"coalesce({_FORMAT} < {tables.FORMAT}, false)", old, dialect)
+    return dialect.stop_if(f"coalesce({_FORMAT} < {tables.FORMAT}, false)", old)
 
 
-def _create(table: sa.Table, dialect: str) -> list[str]:
+def _create(table: sa.Table, dialect: Dialect) -> list[str]:
     indexes = (
-        i for i in table.indexes if dialect == "postgresql" or i not in tables.POSTGRESQL_ONLY
+        i for i in table.indexes if dialect.name == "postgresql" or i not in tables.POSTGRESQL_ONLY
     )
+    create = compiled(CreateTable(table, if_not_exists=True), dialect.name)
+    storage = table.info.get(f"{dialect.name}_with")  # SQLAlchemy 2.0 cannot write this clause.
     return [
-        compiled(CreateTable(table, if_not_exists=True), dialect),
-        *sorted(compiled(CreateIndex(each, if_not_exists=True), dialect) for each in indexes),
+        f"{create}\n WITH ({storage})" if storage else create,
+        *sorted(compiled(CreateIndex(each, if_not_exists=True), dialect.name) for each in indexes),
     ]
 
 
-def _create_all(dialect: str) -> list[str]:
+def _create_all(dialect: Dialect) -> list[str]:
     return [
         *(each for table in tables.metadata.tables.values() for each in _create(table, dialect)),
         _create_view(dialect),
@@ -133,30 +136,34 @@ def _create_all(dialect: str) -> list[str]:
     ]
 
 
-def _create_view(dialect: str) -> str:
-    view = "VIEW IF NOT EXISTS" if dialect == "sqlite" else "OR REPLACE VIEW"
+def _create_view(dialect: Dialect) -> str:
+    view = "VIEW IF NOT EXISTS" if dialect.name == "sqlite" else "OR REPLACE VIEW"
     return f"CREATE {view} {tables.VIEW_NAME} AS\n{tables.VIEW}"
 
 
-def _first_row(dialect: str) -> str:
-    random = "hex(randomblob(16))" if dialect == "sqlite" else "CAST(gen_random_uuid() AS text)"
+def _first_row(dialect: Dialect) -> str:
+    random = (
+        "hex(randomblob(16))" if dialect.name == "sqlite" else "CAST(gen_random_uuid() AS text)"
+    )
     return (
         "INSERT INTO jobshape_store (format, id, last_place)\n"
         f"SELECT {tables.FORMAT}, {random}, 0 WHERE NOT EXISTS (SELECT 1 FROM jobshape_store)"
     )
 
 
-def _has_live_workers(dialect: str) -> str:
-    return f"EXISTS (SELECT 1 FROM jobshape_workers WHERE expires_at > {_NOW[dialect]})"
+def _has_live_workers(dialect: Dialect) -> str:
+    return f"EXISTS (SELECT 1 FROM jobshape_workers WHERE expires_at > {_NOW[dialect.name]})"
 
 
-def _add(column: sa.Column[object], dialect: str) -> str:
-    return f"ALTER TABLE {column.table.name} ADD COLUMN {compiled(CreateColumn(column), dialect)}"
+def _add(column: sa.Column[object], dialect: Dialect) -> str:
+    return (
+        f"ALTER TABLE {column.table.name} ADD COLUMN {compiled(CreateColumn(column), dialect.name)}"
+    )
 
 
-def counting_all(dialect: str) -> list[str]:
+def counting_all(dialect: Dialect) -> list[str]:
     """Return the SQL that fills an empty table of counts from the stored runs."""
-    if dialect == "sqlite":  # With its fraction, a time would be rounded.
+    if dialect.name == "sqlite":  # With its fraction, a time would be rounded.
         minute = "CAST(strftime('%s', substr(ended_at, 1, 19)) AS INTEGER) / 60"
     else:
         minute = "CAST(floor(extract(epoch FROM ended_at) / 60) AS BIGINT)"
@@ -175,8 +182,8 @@ def counting_all(dialect: str) -> list[str]:
     ]
 
 
-def _from_format_1(dialect: str) -> list[str]:
-    if dialect == "postgresql":
+def _from_format_1(dialect: Dialect) -> list[str]:
+    if dialect.name == "postgresql":
         lock = ["LOCK TABLE jobshape_workers"]
         store_key = ["ALTER TABLE jobshape_store ADD PRIMARY KEY (id)"]
     else:
@@ -190,7 +197,7 @@ def _from_format_1(dialect: str) -> list[str]:
         ]
     return [
         *lock,
-        *guards.stop_if(_has_live_workers(dialect), _LIVE_WORKERS, dialect),
+        *dialect.stop_if(_has_live_workers(dialect), _LIVE_WORKERS),
         "DROP TABLE jobshape_workers",  # Their runs are then reclaimed, as after any crash.
         *_create(tables.workers, dialect),
         *store_key,
@@ -202,7 +209,7 @@ def _from_format_1(dialect: str) -> list[str]:
         _add(tables.events.c.worker, dialect),
         "ALTER TABLE jobshape_targets RENAME COLUMN status TO written_status",
         _add(tables.targets.c.exact_result, dialect),
-        *([f"DROP VIEW IF EXISTS {tables.VIEW_NAME}"] if dialect == "sqlite" else []),
+        *([f"DROP VIEW IF EXISTS {tables.VIEW_NAME}"] if dialect.name == "sqlite" else []),
         _create_view(dialect),
         *_create(tables.count_changes, dialect),
         *_create(tables.counts, dialect),

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jobshape.table._expressions import text
+from jobshape._queue.store.dialects.base import Dialect
 
 
 class Step(NamedTuple):
@@ -25,13 +25,13 @@ class Step(NamedTuple):
     done: str | None = None
 
 
-def script(steps: Sequence[Step], dialect: str) -> list[str]:
+def script(steps: Sequence[Step], dialect: Dialect) -> list[str]:
     """Join steps into a script.
 
     On PostgreSQL it is one statement, so it is atomic however it is run, and it skips the steps
     that are done. SQLite has no conditional DDL, so there every guard comes before any change.
     """
-    if dialect == "sqlite":
+    if not dialect.has_conditional_ddl:
         guards = [each for step in steps for each in step.guards]
         return [*guards, *(each for step in steps for each in step.statements)]
     parts = []
@@ -52,25 +52,3 @@ def block(statements: Sequence[str]) -> str:
 def only_if(condition: str, statements: Sequence[str]) -> str:
     """Make statements conditional, for use in a `block`."""
     return f"IF {condition} THEN\n" + "\n; ".join([*statements, "END IF"])
-
-
-def stop_if(condition: str, message: str, dialect: str) -> list[str]:
-    """Return statements that fail with the message. On PostgreSQL they belong in a `block`."""
-    if dialect == "postgresql":
-        error = f"RAISE EXCEPTION USING MESSAGE = {text(message, dialect)}"
-        return [f"IF {condition} THEN {error}; END IF"]
-    name = message.replace('"', '""')
-    return [
-        "DROP TABLE IF EXISTS temp.jobshape_guard",
-        f'CREATE TEMP TABLE jobshape_guard (stop CONSTRAINT "{name}" CHECK (NOT stop))',
-        f"INSERT INTO jobshape_guard SELECT {condition}",
-        "DROP TABLE jobshape_guard",
-    ]
-
-
-def has_table(name: str, dialect: str) -> str:
-    """Return a condition that is true if the App's schema has this table."""
-    if dialect == "sqlite":
-        return f"EXISTS (SELECT 1 FROM pragma_table_info({text(name, dialect)}))"
-    where = f"schemaname = current_schema() AND tablename = {text(name, dialect)}"
-    return f"EXISTS (SELECT 1 FROM pg_tables WHERE {where})"

@@ -13,6 +13,7 @@ from jobshape._job import Job
 from jobshape._queue.rules.revisions import Prover, Revision, compare_revisions, covers
 from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.migrate import records, repair
 from jobshape.table import HANDLE, REST, Column, Layout, create_statements
 from jobshape.table._alteration import SqliteTable, alter_statements
@@ -50,10 +51,12 @@ def versions_of(jobs: Sequence[Job[Any, Any]]) -> list[Job[Any, Any]]:
     return list({(v.name, v.version): v for job in jobs for v in job.versions}.values())
 
 
-def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prover = covers) -> Plan:
+def plan(
+    mine: Revision, found: ExistingTable | None, dialect: Dialect, prove: Prover = covers
+) -> Plan:
     """Plan the changes to one version's table. Raise TableMismatch if it has another schema."""
     if found is None:
-        create = create_statements(mine.layout, dialect)
+        create = create_statements(mine.layout, dialect.name)
         return Plan(mine, create, [], [records.write(mine, dialect)])
     recorded = found.recorded or _presumed(mine, found)
     relation = compare_revisions(mine, recorded, prove)
@@ -86,10 +89,10 @@ def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prove
             f"the table {old.name} already has a column {min(taken)}, which jobshape did not add; "
             "rename it, then run `jobshape migrate`"
         )
-    alter = alter_statements(old, mine.layout, dialect, found.sqlite)
+    alter = alter_statements(old, mine.layout, dialect.name, found.sqlite)
     branch = repair.branch_digests(mine, recorded)
     if found.unrecorded or (alter and branch):  # The table may not be as the record describes it.
-        alter = alter_statements(old, mine.layout, dialect, found.sqlite, restate=True)
+        alter = alter_statements(old, mine.layout, dialect.name, found.sqlite, restate=True)
     if relation == "same":
         lineage = replace(mine, digests=recorded.digests)
     elif branch:
@@ -105,7 +108,7 @@ def plan(mine: Revision, found: ExistingTable | None, dialect: str, prove: Prove
     # inserts has a value for every column, so it never gets a DEFAULT.
     is_intact = found.recorded is not None and relation == "same" and not found.unrecorded
     can_wait = bool(is_intact and alter) and not alter_statements(
-        _without_defaults(old), _without_defaults(mine.layout), dialect
+        _without_defaults(old), _without_defaults(mine.layout), dialect.name
     )
     return Plan(revision, [], alter, record, to_index, found.recorded, can_wait=can_wait)
 
@@ -154,7 +157,7 @@ def find(transaction: Transaction, revisions: Iterable[Revision]) -> Iterator[Ex
         )
         with transaction.execute(empty.limit(0)) as result:
             columns = list(result.keys())
-        sqlite = _sqlite_table(transaction, each.layout.name) if transaction.is_sqlite else None
+        sqlite = transaction.dialect.describe_for_rebuild(transaction.connection, each.layout.name)
         found = ExistingTable(stored and records.read(stored), frozenset(columns), sqlite)
         if found.recorded:
             lost = repair.unrecorded_columns(transaction, each, found.recorded, columns)
@@ -170,14 +173,6 @@ def recorded_defaults(transaction: Transaction, job: Job[Any, Any]) -> dict[str,
     return {
         c.name: c.encode(c.default) for c in columns if c.default not in (None, own.get(c.name))
     }
-
-
-def _sqlite_table(transaction: Transaction, name: str) -> SqliteTable:
-    run = transaction.connection.exec_driver_sql
-    query = "SELECT name, sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND sql NOT NULL"
-    objects = {row.name: row.sql for row in run(f"{query} ORDER BY rowid", (name,))}
-    columns = run("SELECT name FROM pragma_table_info(?)", (name,)).scalars().all()
-    return SqliteTable(objects.pop(name, ""), columns, objects)
 
 
 def execute(transaction: Transaction, statements: Iterable[str]) -> None:

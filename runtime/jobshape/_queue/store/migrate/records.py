@@ -9,22 +9,19 @@ The SQL here treats a record as text, since PostgreSQL's JSON operators reject U
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from hashlib import md5
 from itertools import pairwise
 from typing import Any
 
 from jobshape._queue.rules.revisions import Revision
 from jobshape._queue.store.db import tables
+from jobshape._queue.store.dialects.base import Dialect
 from jobshape.table import Column, Layout
-from jobshape.table._expressions import text
 
 _TABLE = tables.input_tables.name
 _STORED = "CAST(r.revision AS text)"
-_AFTER_DIGESTS, _LAYOUT = '], "schema": ', '"layout": {"name": '
-_COMMENT = r', "comment": ("(\\.|[^"\\])*"|null)'
+_AFTER_DIGESTS = """'], "schema": '"""  # As a SQL literal.
 
 
 def read(stored: Mapping[str, Any]) -> Revision:
@@ -55,47 +52,41 @@ def readable_by(digest: str, recorded: Revision) -> tuple[str, ...]:
     return recorded.up_to(digest)
 
 
-def write(revision: Revision, dialect: str) -> str:
+def write(revision: Revision, dialect: Dialect) -> str:
     """Return the statement that replaces the record."""
     return _upsert(revision, "excluded.revision", dialect)
 
 
-def extend(revision: Revision, dialect: str) -> str:
+def extend(revision: Revision, dialect: Dialect) -> str:
     """Return a statement that records a revision, and keeps whatever digests the record has."""
     *earlier, own = revision.digests
-    listed = text(json.dumps(earlier), dialect)
-    entry, is_new = """', "' || value || '"'""", f"{_find(_STORED, 'value', dialect)} = 0"
-    if dialect == "sqlite":
-        missing = f"SELECT group_concat({entry}, '') FROM json_each({listed}) WHERE {is_new}"
-    else:
-        missing = (
-            f"SELECT string_agg({entry}, '' ORDER BY n) FROM json_array_elements_text({listed}) "
-            f"WITH ORDINALITY AS d(value, n) WHERE {is_new}"
-        )
-    added = f"coalesce(({missing}), '') || " + text(f', "{own}"', dialect)
-    new = "CAST(excluded.revision AS text)"
+    find, new = dialect.find_function, "CAST(excluded.revision AS text)"
+    missing = dialect.join_texts(
+        earlier, """', "' || value || '"'""", f"{find}({_STORED}, value) = 0"
+    )
+    added = f"coalesce(({missing}), '') || " + dialect.text(f', "{own}"')
     joined = (
         f"{_head(dialect)}\n"
         f"    || CASE WHEN {_latest_is([own], dialect)} THEN '' ELSE {added} END\n"
-        f"    || substr({new}, {_find(new, text(_AFTER_DIGESTS, dialect), dialect)})"
+        f"    || substr({new}, {find}({new}, {_AFTER_DIGESTS}))"
     )
-    return _upsert(revision, joined if dialect == "sqlite" else f"CAST({joined} AS json)", dialect)
+    return _upsert(revision, f"CAST({joined} AS {dialect.json_type})", dialect)
 
 
-def exists(revision: Revision, condition: str, dialect: str) -> str:
+def exists(revision: Revision, condition: str, dialect: Dialect) -> str:
     """Return a condition that is true if the version has a record that meets `condition`."""
-    key = f"job = {text(revision.job, dialect)} AND version = {revision.version}"
+    key = f"job = {dialect.text(revision.job)} AND version = {revision.version}"
     return f"EXISTS (SELECT 1 FROM {_TABLE} AS r WHERE {key} AND {condition})"
 
 
-def has_reached(revision: Revision, dialect: str) -> str:
+def has_reached(revision: Revision, dialect: Dialect) -> str:
     """Return a condition for `exists`: the record is at this revision or a later one."""
     own = revision.digests[-1]
     pattern = "%" + f'"{own}"%' * revision.digests.count(own)  # Undoing a change repeats a digest.
-    return f"{_head(dialect)} LIKE {text(pattern, dialect)}"
+    return f"{_head(dialect)} LIKE {dialect.text(pattern)}"
 
 
-def is_at(start: Revision, known: Iterable[str], dialect: str) -> str:
+def is_at(start: Revision, known: Iterable[str], dialect: Dialect) -> str:
     """Return a condition for `exists`: the record is at `start`, or as good as that.
 
     A change that leaves the table alone is recorded by the first process that has it, so databases
@@ -103,44 +94,20 @@ def is_at(start: Revision, known: Iterable[str], dialect: str) -> str:
     """
     condition = _latest_is(start.digests[-1:], dialect)
     if others := [each for each in dict.fromkeys(known) if each != start.digests[-1]]:
-        same_table = _has_layout(start, dialect)
+        same_table = dialect.has_layout(_STORED, _as_json(start)["layout"])
         condition += f"\n    OR ({_latest_is(others, dialect)} AND {same_table})"
     return f"({condition})"
 
 
-def _has_layout(revision: Revision, dialect: str) -> str:
-    """Return a condition that compares the recorded layout with this one, apart from comments."""
-    layout = _as_json(revision)["layout"]
-    if dialect == "postgresql":
-        tail = f"substr({_STORED}, {_find(_STORED, text(_LAYOUT, dialect), dialect)})"
-        bare = re.sub(_COMMENT, "", json.dumps({"layout": layout})[1:])
-        expected = md5(bare.encode(), usedforsecurity=False).hexdigest()
-        return f"md5(regexp_replace({tail}, {text(_COMMENT, dialect)}, '', 'g')) = '{expected}'"
-    columns = [{k: v for k, v in each.items() if k != "comment"} for each in layout["columns"]]
-    return (
-        "(SELECT json_group_array(json_remove(value, '$.comment')) "
-        "FROM json_each(r.revision, '$.layout.columns')) "
-        f"= json({text(json.dumps(columns), dialect)}) "
-        "AND json_extract(r.revision, '$.layout.indexes') "
-        f"= json({text(json.dumps(layout['indexes']), dialect)})"
-    )
-
-
-def _find(within: str, wanted: str, dialect: str) -> str:
-    return f"{'instr' if dialect == 'sqlite' else 'strpos'}({within}, {wanted})"
-
-
-def _head(dialect: str) -> str:
+def _head(dialect: Dialect) -> str:
     """Return an expression for the record's text, up to the end of its last digest."""
-    return f"substr({_STORED}, 1, {_find(_STORED, text(_AFTER_DIGESTS, dialect), dialect)} - 1)"
+    return f"substr({_STORED}, 1, {dialect.find_function}({_STORED}, {_AFTER_DIGESTS}) - 1)"
 
 
-def _latest_is(digests: Iterable[str], dialect: str) -> str:
-    if dialect == "sqlite":
-        latest = "json_extract(r.revision, '$.digests[#-1]')"
-    else:
-        latest = f"""substring({_STORED} FROM '"([^"]*)"{_AFTER_DIGESTS}')"""
-    return f"{latest} IN ({', '.join(text(each, dialect) for each in digests)})"
+def _latest_is(digests: Sequence[str], dialect: Dialect) -> str:
+    size = len(digests[0])  # All digests have the same length.
+    start = f"{dialect.find_function}({_STORED}, {_AFTER_DIGESTS}) - {size + 1}"
+    return f"substr({_STORED}, {start}, {size}) IN ({', '.join(map(dialect.text, digests))})"
 
 
 def _as_json(revision: Revision) -> dict[str, Any]:
@@ -152,9 +119,9 @@ def _as_json(revision: Revision) -> dict[str, Any]:
     return stored
 
 
-def _upsert(revision: Revision, if_present: str, dialect: str) -> str:
-    job, name = text(revision.job, dialect), text(revision.layout.name, dialect)
-    stored = text(json.dumps(_as_json(revision)), dialect)
+def _upsert(revision: Revision, if_present: str, dialect: Dialect) -> str:
+    job, name = dialect.text(revision.job), dialect.text(revision.layout.name)
+    stored = dialect.text(json.dumps(_as_json(revision)))
     return (
         f"INSERT INTO {_TABLE} AS r (job, version, name, revision)\n"
         f"VALUES ({job}, {revision.version}, {name}, {stored})\n"

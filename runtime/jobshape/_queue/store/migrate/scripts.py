@@ -12,8 +12,8 @@ from jobshape._job import Job
 from jobshape._queue.rules.revisions import Prover, Revision
 from jobshape._queue.store.connections import servers
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.dialects.postgres import POSTGRES
-from jobshape._queue.store.dialects.sqlite import SQLITE
+from jobshape._queue.store.dialects import BY_NAME
+from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.migrate import formats, guards, job_tables, records
 from jobshape._queue.store.migrate.guards import Step
 from jobshape.table._expressions import text
@@ -28,19 +28,19 @@ _REMEDY = (
 )
 
 
-def for_plans(plans: Iterable[job_tables.Plan], dialect: str) -> list[Step]:
+def for_plans(plans: Iterable[job_tables.Plan], dialect: Dialect) -> list[Step]:
     """Return a step for each plan that changes its table or brings a newer revision."""
     return [_step(plan, dialect) for plan in plans if plan.record and not plan.is_behind]
 
 
-def _step(plan: job_tables.Plan, dialect: str) -> Step:
+def _step(plan: job_tables.Plan, dialect: Dialect) -> Step:
     revision, start, name = plan.revision, plan.start, plan.revision.layout.name
-    has_table = guards.has_table(name, dialect)
+    has_table = dialect.has_table(name)
     has_reached = records.exists(revision, records.has_reached(revision, dialect), dialect)
     done = f"{has_table} AND {has_reached}"
     if plan.create:
         why = f"the table {name} already exists, and this SQL would create it. {_REMEDY}"
-        return Step(guards.stop_if(has_table, why, dialect), plan.statements, done)
+        return Step(dialect.stop_if(has_table, why), plan.statements, done)
 
     if start is None:
         unexpected, expected = "true", "the unrecorded state"
@@ -54,11 +54,11 @@ def _step(plan: job_tables.Plan, dialect: str) -> Step:
         stop, record = f"({stop}) AND NOT ({done})", f"{record}\nWHERE NOT {has_reached}"
     restores_columns = start is not None and start.digests[-1] == revision.digests[-1]
     statements = [*plan.alter, record]
-    return Step(guards.stop_if(stop, why, dialect), statements, None if restores_columns else done)
+    return Step(dialect.stop_if(stop, why), statements, None if restores_columns else done)
 
 
 def offline_migration(
-    dialect: str,
+    dialect_name: str,
     jobs: Sequence[Job[Any, Any]],
     recorded: Iterable[Revision],
     prove: Prover,
@@ -69,6 +69,7 @@ def offline_migration(
 
     `has_format` says that earlier SQL brings the runtime's tables to the present format.
     """
+    dialect = BY_NAME[dialect_name]
     before = {(each.job, each.version): job_tables.ExistingTable(each) for each in recorded}
     plans = [
         job_tables.plan(each, before.get((each.job, each.version)), dialect, prove)
@@ -83,39 +84,33 @@ def offline_migration(
     return guards.script([runtime, *steps], dialect)
 
 
-def pending_steps(
+def pending_sql(
     connection: sa.Connection,
     schema: str | None,
     jobs: Sequence[Job[Any, Any]],
-    dialects: Iterable[str],
-) -> dict[str, dict[str, Step]]:
-    """Return the changes that a database's tables need, by dialect and by what they change.
+    dialect_names: Iterable[str],
+) -> Iterator[tuple[str, str, list[str], str | None]]:
+    """Yield the changes that a database's tables need, in each dialect.
 
-    A revision that leaves its table alone is left out, since the first process records it.
+    Each is the dialect's name, what is changed, the statements, and a condition for skipping them
+    if they cannot test it. A revision that leaves its table alone is left out, since the first
+    process records it.
     """
-    transaction = Transaction(
-        connection, SQLITE if connection.dialect.name == "sqlite" else POSTGRES
-    )
+    transaction = Transaction(connection, BY_NAME[connection.dialect.name])
     revisions = list(map(Revision.of, job_tables.versions_of(jobs)))
     with _looking_in(connection, schema):
         found_format = formats.stored_format(transaction)
         pairs = list(zip(revisions, job_tables.find(transaction, revisions), strict=True))
-    steps = {}
-    for dialect in dialects:
-        plans = [job_tables.plan(mine, found, dialect) for mine, found in pairs]
+    for dialect in (BY_NAME[name] for name in dialect_names):
         runtime = formats.steps_from(found_format, dialect)
         names = ["the table of formats", "the runtime tables"][2 - len(runtime) :]
-        steps[dialect] = dict(zip(names, runtime, strict=True)) | {
-            plan.revision.layout.name: _step(plan, dialect)
-            for plan in plans
-            if plan.create or plan.alter
-        }
-    return steps
-
-
-def sql_of(step: Step, dialect: str) -> tuple[list[str], str | None]:
-    """Return a step's statements, and a condition for skipping them if they cannot test it."""
-    return guards.script([step], dialect), step.done if dialect == "sqlite" else None
+        steps = dict(zip(names, runtime, strict=True))
+        for plan in (job_tables.plan(mine, found, dialect) for mine, found in pairs):
+            if plan.create or plan.alter:
+                steps[plan.revision.layout.name] = _step(plan, dialect)
+        for subject, step in steps.items():
+            skip_if = None if dialect.has_conditional_ddl else step.done
+            yield dialect.name, subject, guards.script([step], dialect), skip_if
 
 
 def schema_of(connection: sa.Connection) -> str:

@@ -34,7 +34,7 @@ T = TypeVar("T")
 def _plans(
     transaction: Transaction, jobs: Sequence[Job[Any, Any]], prove: Prover = covers
 ) -> list[job_tables.Plan]:
-    revisions, dialect = list(map(Revision.of, jobs)), transaction.connection.dialect.name
+    revisions, dialect = list(map(Revision.of, jobs)), transaction.dialect
     pairs = zip(revisions, job_tables.find(transaction, revisions), strict=True)
     return [job_tables.plan(mine, found, dialect, prove) for mine, found in pairs]
 
@@ -44,8 +44,7 @@ def _recover_digests(transaction: Transaction, job: Job[Any, Any], plan: job_tab
     is_newer = plan.start is not None and plan.start.digests != plan.revision.digests
     if is_newer and (lost := repair.lost_digests(transaction, job, plan.revision)):
         revision = records.with_branch(plan.revision, lost)
-        dialect = transaction.connection.dialect.name
-        job_tables.execute(transaction, [records.write(revision, dialect)])
+        job_tables.execute(transaction, [records.write(revision, transaction.dialect)])
 
 
 class Setup:
@@ -157,7 +156,7 @@ class Setup:
                 inputs.require_indexable(transaction, version, plan.to_index)
             moved = 0
             if dry_run:
-                dialect = transaction.connection.dialect.name
+                dialect = transaction.dialect
                 statements = [*runtime, *guards.script(scripts.for_plans(plans, dialect), dialect)]
             else:
                 job_tables.execute(transaction, statements)

@@ -13,6 +13,7 @@ from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.selection import well_formed
 from jobshape._queue.store.db.tables import IS_PUBLIC, events, runs, targets
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.query.filters import in_scope
 from jobshape._queue.store.query.reads import SELECT_EVENTS, TARGET_STATE, as_event, as_target_state
 from jobshape._queue.store.query.workers import WAITING_COLUMNS, why_waiting
@@ -29,7 +30,7 @@ def read(
     If a run has no event with that number, as after a failover, its events start from the first.
     """
     given = {"seen": json.dumps({handle: seen[handle] for handle in well_formed(seen)})}
-    select_runs, select_events = _statements(transaction.is_sqlite)
+    select_runs, select_events = _statements(transaction.dialect)
     unseen: dict[str, list[Event]] = {}
     for row in transaction.execute(select_events.where(in_scope(scope), IS_PUBLIC), given):
         unseen.setdefault(row.handle, []).append(as_event(row))
@@ -50,11 +51,9 @@ def read(
 
 
 @cache
-def _statements(is_sqlite: bool) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
+def _statements(dialect: Dialect) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
     """Return the queries for runs and for events. Both take all handles as one JSON object."""
-    text = sa.bindparam("seen", type_=sa.Text)
-    pairs = sa.func.json_each(text) if is_sqlite else sa.func.json_each_text(sa.cast(text, sa.JSON))
-    seen = pairs.table_valued("key", "value")
+    seen = dialect.pairs("seen")
 
     is_running = sa.and_(
         targets.c.handle == runs.c.handle,

@@ -21,6 +21,7 @@ from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.tables import runs
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._records import Target
 from jobshape.model import Model
@@ -70,13 +71,13 @@ def load_rows(transaction: Transaction, catalog: Catalog, wanted: Iterable[Any])
 
 
 @lru_cache(maxsize=1024)
-def _by_handles(table: sa.Table, is_sqlite: bool) -> sa.Select[*tuple[Any, ...]]:
-    return table.select().where(bulk.is_among(table.c[HANDLE], is_sqlite=is_sqlite))
+def _by_handles(table: sa.Table, dialect: Dialect) -> sa.Select[*tuple[Any, ...]]:
+    return table.select().where(dialect.is_among(table.c[HANDLE]))
 
 
 def _select(transaction: Transaction, table: sa.Table, handles: list[str]) -> dict[str, Row]:
     """Return rows by handle. If some cell cannot be converted, read the rows one by one."""
-    query = _by_handles(table, transaction.is_sqlite)
+    query = _by_handles(table, transaction.dialect)
     try:
         with transaction.execute(query, bulk.listed(handles)) as result:
             names = list(result.keys())
@@ -162,10 +163,7 @@ def require_indexable(transaction: Transaction, job: Job[Any, Any], found: Colle
     table, texts = job.storage.table, {c.name for c in job.storage.columns if c.kind == "text"}
     for index in job.storage.layout.indexes:
         cells = [table.c[name] for name in index if name in texts and name in found]
-        if transaction.is_sqlite:
-            sizes: list[Any] = [sa.func.length(sa.cast(each, sa.LargeBinary)) for each in cells]
-        else:
-            sizes = [sa.func.octet_length(each) for each in cells]
+        sizes = map(transaction.dialect.size_in_bytes, cells)
         total = sum((sa.func.coalesce(size, 0) + 8 for size in sizes), sa.literal(0))
         large = sa.select(table.c[HANDLE]).where(total > MAX_INDEX_BYTES).limit(3)
         if cells and (handles := transaction.execute(large).scalars().all()):

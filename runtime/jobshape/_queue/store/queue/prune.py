@@ -97,19 +97,8 @@ def prune(
 
 def _with_foreign_keys(work: Callable[[Transaction], T], transaction: Transaction) -> T:
     """Run `work` as a whole transaction, with users' foreign keys enforced on SQLite too."""
-    if not transaction.is_sqlite:
+    with transaction.dialect.enforcing_foreign_keys(transaction.connection):
         return work(transaction)
-    execute = transaction.connection.exec_driver_sql
-    execute("COMMIT")  # SQLite ignores the pragma inside a transaction. This one is still empty.
-    try:
-        execute("PRAGMA foreign_keys = ON")
-        execute("BEGIN IMMEDIATE")
-        result = work(transaction)
-        execute("COMMIT")
-        return result
-    finally:
-        transaction.connection.rollback()
-        execute("PRAGMA foreign_keys = OFF")  # Otherwise a later rebuild of a table would cascade.
 
 
 def _first_id(transaction: Transaction, which: Condition) -> int | None:
