@@ -16,9 +16,9 @@ from jobshape._records import Run
 from jobshape._results import has_secrets, without_secrets
 from jobshape._secrets.scrubber import Scrubber
 from jobshape.model import Result
+from jobshape.model._builder import restore
 from jobshape.model._properties import REDACTED
 from jobshape.model._redaction import redact
-from jobshape.model._restore import restore
 from jobshape.model._result import RESULT
 
 

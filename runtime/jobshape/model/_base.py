@@ -36,6 +36,7 @@ else:
 # This replaces a slot of Pydantic's that could only hold None, so that no instance has to fill it.
 _ALWAYS_NONE = property(lambda self: None, lambda self, value: None)
 _EXTRAS_SLOT = vars(BaseModel)["__pydantic_extra__"]
+_JSON_TYPES = frozenset({str, int, float, bool, list, dict})
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(Field,))
@@ -62,16 +63,18 @@ class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
             TypeError: A property was given under both its attribute name and its schema name.
         """
         reader = reader_for(type(self))
-        members = reader.members
+        members, may_be_json = reader.members, True
         # Most calls have nothing to rename or leave out.
         for name, value in attributes.items():
             if value is None or name not in members.not_renamed:
                 attributes = self._by_wire_name(attributes)
                 break
-        built = reader.read(attributes)
+            if type(value) not in _JSON_TYPES:
+                may_be_json = False
+        built = reader.read(attributes, may_be_json)
         set_attributes(self, built.__dict__)
         if members.extras is not None:
-            set_extras(self, built.__pydantic_extra__)
+            set_extras(self, built.model_extra)
 
     def with_defaults(self) -> Self:
         """Write the schema's defaults into a copy of the model, at every depth.
@@ -208,7 +211,7 @@ class Model(BaseModel, metaclass=_FrozenByDefault, frozen=True):
     if not TYPE_CHECKING:
         # This is computed from `__dict__`, so that the two always agree on what is present.
         __pydantic_fields_set__ = property(
-            lambda self: {*attributes_of(self), *(self.__pydantic_extra__ or ())},
+            lambda self: {*attributes_of(self), *(self.model_extra or ())},
             lambda self, value: None,
         )
         __pydantic_private__ = _ALWAYS_NONE  # `check_subclass` rejects private attributes.

@@ -7,12 +7,13 @@ anything that is not plain JSON fails, which tells the reader to convert it with
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, partial
-from types import GenericAlias, NoneType, UnionType
-from typing import Annotated, Any, Literal, Never, Union, get_args, get_origin
+from types import NoneType
+from typing import Any, Never, get_args, get_origin
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -23,6 +24,7 @@ from typing_extensions import TypeAliasType
 from . import _spelling
 from ._corrections import or_uncorrected
 from ._properties import (
+    REDACTED,
     Property,
     declared_properties,
     is_model,
@@ -31,7 +33,9 @@ from ._properties import (
     resolve_alias,
     set_attributes,
     set_extras,
+    variants_of,
 )
+from ._redaction import Redacted
 from ._schema import rules_of
 
 
@@ -84,114 +88,107 @@ _JSON_DEFINITION = core.tagged_union_schema(
     discriminator=type,
     ref="json",
 )
+_HIDDEN = core.no_info_plain_validator_function(lambda value: Redacted())
+_new = object.__new__
 _PLAIN_JSON = SchemaValidator(core.definitions_schema(_JSON, [_JSON_DEFINITION]))
 # A pattern such as `^.+$` is typed as if it matched every key, but it misses these.
 _UNUSUAL_KEY = re.compile(r"\A\Z|[\n\r\u2028\u2029]")
 
 
 @cache
-def builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
-    """Return a function that builds the model from valid wire data."""
-    return _Compiler().compile(model)
+def builder_for(model: type[BaseModel], is_redacted: bool = False) -> Callable[[Any], Any]:
+    """Return a function that builds the model from valid wire data, or from a redacted copy.
 
-
-@cache
-def quick_builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
-    """Return a quicker `builder_for(model)`, which is only for data that it does not reject.
-
-    Pydantic is slow to look for undeclared keys, so this builder ignores them at first. It looks
-    for them only if the data has more keys than the model got attributes.
+    An absent property is left out of `__dict__`. Nothing else distinguishes it from null.
     """
     members = declared_properties(model)
-    convert = _Compiler(quick=True).compile_declared(model)
     declared, is_open = frozenset(members.by_wire), members.extras is not None
+    convert = with_extras = None
 
     def build(data: Any) -> BaseModel:
-        values = convert(data)
+        nonlocal convert, with_extras
+        if convert is None or with_extras is None:  # Waiting until now lets a model hold itself.
+            convert, with_extras = _Compiler(is_redacted).compile_model(model)
         instance = _new(model)
+        if is_open and isinstance(data, dict) and not declared.issuperset(data):
+            values, extras = with_extras((data, {k: data[k] for k in data if k not in declared}))
+            set_extras(instance, extras)
+        else:
+            values = convert(data)
+            if is_open:
+                set_extras(instance, {})
+            elif len(values) < len(data):  # Counting is quicker than Pydantic's search for them.
+                raise ValueError("the data has an undeclared property")
         set_attributes(instance, values)
-        if len(values) < len(data):
-            set_extras(instance, _extras_builder_for(model)(_without(declared, data)))
-        elif is_open:
-            set_extras(instance, {})
         return instance
 
     return build
 
 
-def _without(keys: frozenset[str], data: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in data.items() if key not in keys}
-
-
-@cache
-def _extras_builder_for(model: type[BaseModel]) -> Callable[[Any], Any]:
-    """Return a function that builds a model's undeclared properties, or rejects them."""
-    extras = declared_properties(model).extras
-    annotation = GenericAlias(dict, (str, Never if extras is None else extras))
-    return _Compiler().compile(annotation, declared_properties(model).secret_extras)
-
-
 @cache
 def default_builder_for(member: Property) -> Callable[[Any], Any]:
     """Return a function that builds a property's typed value from its default."""
-    return partial(or_uncorrected, _Compiler().compile(member.annotation, member.secret))
+    return _Compiler().compile(member.annotation, member.secret)
 
 
-@cache
-def stored_builder_for(annotation: Any) -> Callable[[Any], Any]:
-    """Return a function that builds a typed value from stored data, without validating it."""
-    return partial(or_uncorrected, _Compiler().compile(annotation))
+def restore(model: type[BaseModel], data: Any) -> Any:
+    """Rebuild a model from the JSON of its redacted copy, which its schema would reject.
+
+    Raises:
+        ValueError: The data is of another type.
+    """
+    return or_uncorrected(builder_for(model, True), data)
 
 
 class _Compiler:
-    """Compiles an annotation to a Pydantic core schema.
+    """Compiles annotations to Pydantic core schemas, which leave each model to its builder.
 
-    Each model and alias becomes an entry in one flat list of definitions, so that recursive types
-    and long chains of models do not overflow the stack. With `quick`, a model that holds no other
-    model is left to its quick builder instead.
+    Each alias becomes an entry in one flat list of definitions, since it may be recursive.
     """
 
-    def __init__(self, *, quick: bool = False) -> None:
-        self._is_quick = quick
+    def __init__(self, is_redacted: bool = False) -> None:
+        self._is_redacted, self._has_patterns = is_redacted, True
         self._refs: dict[tuple[Any, bool], str] = {}
-        self._waiting: list[tuple[Any, bool]] = []
+        self._definitions: list[CoreSchema] = [_JSON_DEFINITION]
 
-    def compile(self, annotation: Any, secret: bool = False) -> Callable[[Any], Any]:
-        if is_model(annotation) and not secret:
-            return self._finish(self._object(annotation))
+    def compile(self, annotation: Any, secret: bool) -> Callable[[Any], Any]:
         return self._finish(self._value(annotation, secret))
 
-    def compile_declared(self, model: type[BaseModel]) -> Callable[[Any], Any]:
-        """Return a function that gives a model's attributes, and ignores undeclared keys."""
-        return self._finish(self._attributes(model, "ignore"))
+    def compile_model(self, model: type[BaseModel]) -> list[Callable[[Any], Any]]:
+        """Return two functions that give a model's attributes, and ignore undeclared keys.
+
+        The second takes a pair of the data and its undeclared properties, and converts both.
+        """
+        members = declared_properties(model)
+        self._has_patterns = rules_of(model).schema.has_key_patterns
+        fields = {
+            name: core.typed_dict_field(
+                self._value(member.annotation, member.secret),
+                required=False,
+                validation_alias=None if member.wire == name else member.wire,
+            )
+            for name, member in members.by_attribute.items()
+        }
+        attributes = core.typed_dict_schema(fields, strict=True, extra_behavior="ignore")
+        extras = self._mapping(self._value(members.extras, members.secret_extras))
+        return [self._finish(attributes), self._finish(core.tuple_schema([attributes, extras]))]
 
     def _finish(self, root: CoreSchema) -> Callable[[Any], Any]:
-        definitions: list[CoreSchema] = [_JSON_DEFINITION]
-        while self._waiting:
-            named, ambiguous = key = self._waiting.pop()
-            if is_model(named):
-                body = self._object(named)
-            else:
+        while waiting := list(self._refs.items())[len(self._definitions) - 1 :]:
+            for (alias, ambiguous), ref in waiting:
+                meaning = self._schema(resolve_alias(alias), ambiguous)
                 # Without a wrapper, Pydantic's label for nested unions doubles at each alias.
-                meaning = self._schema(resolve_alias(named), ambiguous)
-                body = core.no_info_wrap_validator_function(
-                    lambda value, inner: inner(value), meaning
+                self._definitions.append(
+                    core.no_info_wrap_validator_function(lambda v, f: f(v), meaning, ref=ref)
                 )
-            definitions.append(core.chain_schema([body], ref=self._refs[key]))
-        return SchemaValidator(core.definitions_schema(root, definitions)).validate_python
-
-    def _ref(self, named: Any, ambiguous: bool = False) -> CoreSchema:
-        if self._is_quick and is_model(named) and not _holds_models(named):
-            return core.no_info_plain_validator_function(quick_builder_for(named))
-        if (named, ambiguous) not in self._refs:
-            self._refs[named, ambiguous] = str(len(self._refs))
-            self._waiting.append((named, ambiguous))
-        return core.definition_reference_schema(self._refs[named, ambiguous])
+        return SchemaValidator(core.definitions_schema(root, self._definitions)).validate_python
 
     def _value(self, annotation: Any, secret: bool) -> CoreSchema:
         """Return the core schema for a property, which marks the models in a secret one."""
+        if secret and self._is_redacted:
+            return _HIDDEN
         schema = self._schema(annotation)
-        if secret and any(models_within(annotation)):
+        if secret and models_within(annotation):
             return core.no_info_after_validator_function(mark_as_secret, schema)
         return schema
 
@@ -200,7 +197,7 @@ class _Compiler:
 
         `ambiguous` means that the value may belong to another branch of an enclosing union.
         """
-        variants = _variants(annotation)
+        variants = variants_of(annotation)
         if Any in variants:
             return _JSON
         models = [each for each in variants if is_model(each)]
@@ -210,24 +207,24 @@ class _Compiler:
 
         choices = [schema for kind, schema in _SCALARS.items() if kind in variants]
         if strings := [each for each in variants if isinstance(each, str)]:
-            choices.append(core.chain_schema([_TEXT, core.literal_schema(strings)]))
-        if models and ambiguous:
-            by_model = {model: self._ref(model) for model in models}
-            choices.append(core.tagged_union_schema(by_model, _discriminator(models)))
-        else:
-            choices += map(self._ref, models)
+            choices.append(core.literal_schema(strings))
+        if models:
+            build = (
+                partial(_build_best_fit, models, self._is_redacted)
+                if ambiguous
+                else builder_for(models[0], self._is_redacted)
+            )
+            choices.append(core.no_info_plain_validator_function(build))
         choices += (self._container(each, ambiguous) for each in containers)
-        if not choices:
-            return core.none_schema()
-        return (
-            core.nullable_schema(_first_of(*choices))
-            if NoneType in variants
-            else _first_of(*choices)
-        )
+        if self._is_redacted:  # A credential may have had another type than text, such as UUID.
+            choices.append(core.chain_schema([core.literal_schema([REDACTED]), _HIDDEN]))
+        schema = _first_of(*choices) if choices else core.none_schema()
+        return core.nullable_schema(schema) if NoneType in variants else schema
 
     def _container(self, annotation: Any, ambiguous: bool) -> CoreSchema:
         if isinstance(annotation, TypeAliasType):
-            return self._ref(annotation, ambiguous)
+            ref = self._refs.setdefault((annotation, ambiguous), str(len(self._refs)))
+            return core.definition_reference_schema(ref)
         if get_origin(annotation) is tuple:
             types = get_args(annotation)
             fixed = [self._schema(each, ambiguous) for each in types if each is not ...]
@@ -236,58 +233,20 @@ class _Compiler:
         items = self._schema(get_args(annotation)[-1], ambiguous)
         if get_origin(annotation) is list:
             return core.list_schema(items, strict=True, fail_fast=True)
-        mapping = core.dict_schema(_TEXT, items, strict=True)
+        return self._mapping(items)
+
+    def _mapping(self, values: CoreSchema) -> CoreSchema:
+        mapping = core.dict_schema(_TEXT, values, strict=True)
         mapping["fail_fast"] = True  # Pydantic 2.11 has no such argument, and ignores the key.
-        return self._with_unusual_keys(mapping, ())
-
-    def _with_unusual_keys(self, mapping: CoreSchema, declared: Container[str]) -> CoreSchema:
-        """Let an object keep, as plain JSON, the values that no catch-all pattern applied to."""
-        if self._is_quick:
-            return mapping
-        return core.no_info_wrap_validator_function(partial(_build_mapping, declared), mapping)
-
-    def _object(self, model: type[BaseModel]) -> CoreSchema:
-        members = declared_properties(model)
-        if members.extras is None:
-
-            def make(attributes: dict[str, Any]) -> BaseModel:
-                instance = _new(model)
-                set_attributes(instance, attributes)
-                return instance
-
-            return core.no_info_after_validator_function(make, self._attributes(model, "forbid"))
-        # These values keep their wire names, since an undeclared key may be an attribute's name.
-        fields = {
-            wire: core.typed_dict_field(
-                self._value(member.annotation, member.secret), required=False
-            )
-            for wire, member in members.by_wire.items()
-        }
-        properties = core.typed_dict_schema(
-            fields,
-            strict=True,
-            extra_behavior="allow",
-            extras_schema=self._value(members.extras, members.secret_extras),
-        )
-        lenient = self._with_unusual_keys(properties, members.by_wire)
-        return core.no_info_after_validator_function(_instance_factory(model), lenient)
-
-    def _attributes(self, model: type[BaseModel], undeclared: core.ExtraBehavior) -> CoreSchema:
-        """Return the core schema of a dict of the declared properties, by attribute name."""
-        fields = {
-            name: core.typed_dict_field(
-                self._value(member.annotation, member.secret),
-                required=False,
-                validation_alias=None if member.wire == name else member.wire,
-            )
-            for name, member in declared_properties(model).by_attribute.items()
-        }
-        return core.typed_dict_schema(fields, strict=True, extra_behavior=undeclared)
+        if self._has_patterns:
+            return core.no_info_wrap_validator_function(_build_mapping, mapping)
+        return mapping
 
 
-def _build_mapping(declared: Container[str], data: Any, build: Callable[[Any], Any]) -> Any:
+def _build_mapping(data: Any, build: Callable[[Any], Any]) -> Any:
+    """Build a map, which keeps as plain JSON the values that no catch-all pattern applied to."""
     keys = data if type(data) is dict else ()
-    unusual = {k for k in keys if type(k) is str and _UNUSUAL_KEY.search(k) and k not in declared}
+    unusual = {k for k in keys if type(k) is str and _UNUSUAL_KEY.search(k)}
     if not unusual:
         return build(data)
     built = build({key: value for key, value in data.items() if key not in unusual})
@@ -299,22 +258,6 @@ def _build_mapping(declared: Container[str], data: Any, build: Callable[[Any], A
     return {key: built[key] for key in data}
 
 
-def _holds_models(model: type[BaseModel]) -> bool:
-    return any(any(models_within(each)) for each in declared_properties(model).annotations())
-
-
-def _variants(annotation: Any) -> list[Any]:
-    """List a union's members. A Literal gives its strings, and the types of its other values."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        return _variants(arguments[0])
-    if origin in (Union, UnionType):
-        return [variant for each in arguments for variant in _variants(each)]
-    if origin is Literal:
-        return [each if isinstance(each, str) else type(each) for each in arguments]
-    return [NoneType if annotation is None else annotation]
-
-
 def _origin(annotation: Any) -> Any:
     """Return `list` or `dict` for a type that is built from that kind of JSON value."""
     is_alias = isinstance(annotation, TypeAliasType)
@@ -322,49 +265,21 @@ def _origin(annotation: Any) -> Any:
     return list if origin is tuple else origin
 
 
-def _discriminator(models: list[type[BaseModel]]) -> Callable[[Any], type[BaseModel] | None]:
-    """Return a function that picks a union's model for some data.
+def _build_best_fit(models: list[type[BaseModel]], is_redacted: bool, data: Any) -> Any:
+    """Build a union's model: of those that accept the data, the first that declares the most keys.
 
-    Among the models whose schema accepts the data, it picks the first that declares the most keys.
+    A placeholder can break any rule, so for data that has one, each model that can hold it counts.
     """
-
-    def choose(data: Any) -> type[BaseModel] | None:
-        if not isinstance(data, dict):
-            return None
+    if isinstance(data, dict):
         valid = [model for model in models if rules_of(model).accept(data)]
-        if len(valid) < 2:
-            return valid[0] if valid else None
-        return max(
-            valid, key=lambda model: len(declared_properties(model).by_wire.keys() & data.keys())
-        )
+        has_placeholder = is_redacted and REDACTED in repr(data)
 
-    return choose
+        def fit(model: type[BaseModel]) -> tuple[int, bool]:
+            return len(declared_properties(model).by_wire.keys() & data.keys()), model in valid
 
-
-_new = object.__new__
-
-
-def _instance_factory(model: type[BaseModel]) -> Callable[[dict[str, Any]], BaseModel]:
-    """Return a function that creates an instance from typed values, keyed by wire name.
-
-    An absent property is left out of `__dict__`. Nothing else distinguishes it from null.
-    """
-    members = declared_properties(model)
-    attributes = {wire: member.attribute for wire, member in members.by_wire.items()}
-    is_open = members.extras is not None
-    renames = any(wire != attribute for wire, attribute in attributes.items())
-    declared = frozenset(attributes)
-
-    def make(values: dict[str, Any]) -> BaseModel:
-        instance = _new(model)
-        if is_open:
-            extras = {}
-            if not declared.issuperset(values):
-                extras = {key: values.pop(key) for key in list(values) if key not in declared}
-            set_extras(instance, extras)
-        if renames:
-            values = {attributes[key]: value for key, value in values.items()}
-        set_attributes(instance, values)
-        return instance
-
-    return make
+        for model in sorted(models, key=fit, reverse=True) if has_placeholder else ():
+            with suppress(ValueError):
+                return builder_for(model, True)(data)
+        if valid and not has_placeholder:
+            return builder_for(max(valid, key=fit) if valid[1:] else valid[0], is_redacted)(data)
+    raise ValueError("the data fits none of the models")

@@ -9,9 +9,8 @@ from typing import Any, get_args, get_origin
 
 from typing_extensions import TypeAliasType
 
-from ._builder import _variants
 from ._errors import Path
-from ._properties import declared_properties, is_model, resolve_alias
+from ._properties import declared_properties, is_model, resolve_alias, variants_of
 from ._spelling import spell
 
 FIELD_DEPENDENT = (Decimal, timedelta, time)
@@ -66,26 +65,20 @@ def as_json_for(value: Decimal | timedelta | time, annotation: Any, path: Path) 
     return float(value)
 
 
+@lru_cache(maxsize=4096)
 def _types_at(annotation: Any, path: Path) -> frozenset[Any]:
     """Return the types that a value can have at a path, in any member of the unions on the way."""
-    types = _members(annotation)
-    for step in path:
-        types = _types_below(types, step)
-    return types
-
-
-@lru_cache(maxsize=4096)
-def _types_below(types: frozenset[Any], step: str | int) -> frozenset[Any]:
-    return frozenset(
-        member for each in types for inner in _below(each, step) for member in _members(inner)
-    )
+    if not path:
+        return _members(annotation)
+    held = (inner for each in _types_at(annotation, path[:-1]) for inner in _below(each, path[-1]))
+    return frozenset(member for inner in held for member in _members(inner))
 
 
 @cache
 def _members(annotation: Any) -> frozenset[Any]:
     return frozenset(
         member
-        for each in _variants(annotation)
+        for each in variants_of(annotation)
         for member in (_members(resolve_alias(each)) if isinstance(each, TypeAliasType) else [each])
     )
 

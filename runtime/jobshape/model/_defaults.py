@@ -8,10 +8,10 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
-from pydantic_core import ValidationError, to_json
+from pydantic_core import to_json
 
-from ._builder import builder_for, default_builder_for, quick_builder_for
-from ._corrections import is_correcting, uncorrected
+from ._builder import builder_for, default_builder_for
+from ._corrections import is_correcting, or_uncorrected, uncorrected
 from ._patterns import pattern_budget
 from ._properties import Property, declared_properties, models_within
 from ._schema import rules_of
@@ -34,7 +34,9 @@ class _Missing(NamedTuple):
 
 def read_default(member: Property) -> Any:
     """Return a fresh typed value of the property's default, or None if it has no default."""
-    return default_builder_for(member)(member.default) if member.has_default else None
+    if not member.has_default:
+        return None
+    return or_uncorrected(default_builder_for(member), member.default)
 
 
 def write_defaults(model: M, wire: dict[str, Any]) -> M:
@@ -71,10 +73,7 @@ def _fill(model: M, wire: dict[str, Any], accepts: Callable[[Any], bool]) -> M:
                 return model
             with uncorrected():  # The generator keeps the defaults that these checks accept.
                 return _fill(model, wire, accepts)
-        try:
-            model = quick_builder_for(type(model))(wire)
-        except ValidationError:
-            model = builder_for(type(model))(wire)
+        model = builder_for(type(model))(wire)
 
 
 def _find_missing(value: Any, wire: Any) -> Iterator[_Missing]:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationUnexpectedValue
 from pydantic_core import core_schema as core
-from typing_extensions import TypeAliasType
 
-from ._properties import attributes_of, declared_properties
+from ._properties import attributes_of, declared_properties, types_within
 
 
 def serializer_for(model: type[BaseModel]) -> core.SerSchema:
@@ -44,13 +43,8 @@ def serializer_for(model: type[BaseModel]) -> core.SerSchema:
 
 @cache
 def _declares_tuples(model: type[BaseModel]) -> bool:
-    """Return whether a model's own properties may hold a tuple. An alias is assumed to."""
-    types = declared_properties(model).annotations()
-    for each in types:  # This list grows as nested types are reached.
-        if get_origin(each) is tuple or isinstance(each, TypeAliasType):
-            return True
-        types += get_args(each)
-    return False
+    """Return whether a model's own properties may hold a tuple."""
+    return tuple in types_within(*declared_properties(model).annotations())
 
 
 def _with_lists(value: Any) -> Any:

@@ -31,7 +31,6 @@ from ._schema import (
     SCHEMA_LIST_KEYWORDS,
     SCHEMA_MAP_KEYWORDS,
     Schema,
-    bounded_validator_for,
     validator_for,
 )
 
@@ -82,7 +81,7 @@ class _CachingNode(Node):
     def shallow_validator(self) -> Validator:
         """A validator for those of the node's keywords that involve no subschema."""
         keywords = {k: v for k, v in self.schema.items() if k not in _NEED_SUBSCHEMAS}
-        return bounded_validator_for(keywords)
+        return Schema(keywords).validator("#")
 
     @cached_property
     def allowed_values(self) -> list[str]:

@@ -63,13 +63,10 @@ def embedded(rules: Rules, module: str, handler: GetJsonSchemaHandler) -> dict[s
         return str(handler(core.definition_reference_schema(core_ref(ref)))["$ref"])
 
     body, definitions = _copy_with_definitions(rules, target)
-    registered = [
-        core.any_schema(
-            ref=core_ref(ref), metadata={"pydantic_js_updates": _safe_for_pydantic(each)}
-        )
-        for ref, each in definitions.items()
-    ]
-    handler(core.definitions_schema(core.any_schema(), list(registered)))
+    blanks: list[core.CoreSchema] = [core.any_schema(ref=core_ref(ref)) for ref in definitions]
+    handler(core.definitions_schema(core.any_schema(), blanks))
+    for ref, each in definitions.items():
+        handler.resolve_ref_schema({"$ref": target(ref)}).update(_safe_for_pydantic(each))
     return _safe_for_pydantic(body)
 
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from types import NoneType, UnionType
 from typing import (
     Annotated,
     Any,
+    Literal,
+    NamedTuple,
     TypeAlias,
     TypeGuard,
     TypeVar,
+    Union,
     get_args,
     get_origin,
     get_type_hints,
@@ -125,7 +129,7 @@ def mark_as_secret(value: T) -> T:
     waiting: list[Any] = [value]
     for each in waiting:  # This list grows as nested values are reached.
         if isinstance(each, BaseModel):
-            waiting += (*vars(each).values(), each.__pydantic_extra__)
+            waiting += (*vars(each).values(), each.model_extra)
             object.__setattr__(each, "__dict__", _SecretAttributes(vars(each)))
         elif isinstance(each, dict | list | tuple):
             waiting += each.values() if isinstance(each, dict) else each
@@ -148,22 +152,36 @@ def resolve_alias(alias: TypeAliasType) -> Any:
     return get_type_hints(holder, vars(sys.modules[str(alias.__module__)]))["value"]
 
 
-def models_within(annotation: Any) -> Iterator[type[BaseModel]]:
-    """Yield each model class that a value of this type can be or hold."""
-    seen, waiting = set(), [annotation]
+def variants_of(annotation: Any) -> list[Any]:
+    """List a union's members. A Literal gives its strings, and the types of its other values."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return variants_of(arguments[0])
+    if origin in (Union, UnionType):
+        return [variant for each in arguments for variant in variants_of(each)]
+    if origin is Literal:
+        return [each if isinstance(each, str) else type(each) for each in arguments]
+    return [NoneType if annotation is None else annotation]
+
+
+def types_within(*annotations: Any, into_models: bool = False) -> list[Any]:
+    """List the types that a value can be or hold, with `list` for `list[str]` and so on."""
+    found: dict[Any, None] = {}
+    waiting = list(annotations)
     while waiting:
-        each = waiting.pop()
-        if is_model(each) or isinstance(each, TypeAliasType):
-            if each in seen:
-                continue
-            seen.add(each)
-        if is_model(each):
-            yield each
-            waiting += declared_properties(each).annotations()
-        elif isinstance(each, TypeAliasType):
-            waiting.append(resolve_alias(each))
-        else:
-            waiting += get_args(each)
+        for each in variants_of(waiting.pop()):
+            if isinstance(each, TypeAliasType) and each not in found:
+                waiting.append(resolve_alias(each))
+            elif into_models and is_model(each) and each not in found:
+                waiting += declared_properties(each).annotations()
+            waiting += get_args(each)[1:] if get_origin(each) is dict else get_args(each)
+            found[get_origin(each) or each] = None
+    return list(found)
+
+
+def models_within(annotation: Any) -> list[type[BaseModel]]:
+    """List each model class that a value of this type can be or hold."""
+    return list(filter(is_model, types_within(annotation, into_models=True)))
 
 
 @cache
@@ -180,10 +198,26 @@ def nests_within(annotation: Any, levels: int) -> bool:
     return annotation is not Any and levels >= 0 and all(nests_within(p, levels) for p in parts)
 
 
+class Names(NamedTuple):
+    """The wire names of the properties of all the models within a type."""
+
+    declared: set[str]
+    secret: set[str]
+    secret_extras: bool  # The undeclared properties of some model are secret.
+
+    def is_secret(self, key: str) -> bool:
+        return key in self.secret or (self.secret_extras and key not in self.declared)
+
+
 @cache
+def names_within(annotation: Any) -> Names:
+    """Return the names that tell where data of this type has secrets, whatever its shape."""
+    models = list(map(declared_properties, models_within(annotation)))
+    members = [member for each in models for member in each.by_wire.values()]
+    secret = {member.wire for member in members if member.secret}
+    return Names({m.wire for m in members}, secret, any(each.secret_extras for each in models))
+
+
 def holds_secret(annotation: Any) -> bool:
     """Return whether a value of this type can contain a model with a writeOnly property."""
-    return any(
-        members.secret_extras or any(member.secret for member in members.by_wire.values())
-        for members in map(declared_properties, models_within(annotation))
-    )
+    return bool((names := names_within(annotation)).secret) or names.secret_extras

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache, partial
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
 from pydantic_core import SchemaValidator, ValidationError, core_schema, from_json, to_json
 
-from ._builder import builder_for, quick_builder_for
+from ._builder import builder_for
 from ._corrections import or_uncorrected, uncorrected
 from ._error_search import MAX_ERRORS, find_errors
 from ._errors import InputError, Path
@@ -28,6 +28,7 @@ M = TypeVar("M", bound=BaseModel)
 _ANY_JSON = SchemaValidator(core_schema.any_schema())
 # Compact JSON can be this many times longer than the original: 1e15 becomes 1000000000000000.0.
 _MAX_GROWTH = 8
+_OUT_OF_DATE = InputError((), "model_type", "The model is out of date; run `jobshape generate`")
 
 
 class Reader(Generic[M]):
@@ -49,7 +50,7 @@ class Reader(Generic[M]):
         self.members = declared_properties(model)
         self._rules = rules_of(model)
         self._accept = self._rules.accept
-        self._build: Callable[[Any], M] = quick_builder_for(model)
+        self._build: Callable[[Any], M] = builder_for(model)
         self._max_bytes = sys.maxsize if stored else self._rules.schema.max_input_bytes
         self._safe_length = self._max_bytes // _MAX_GROWTH  # Such short JSON needs no measuring.
         self._needs_budget = not stored and self._rules.schema.needs_pattern_budget
@@ -72,12 +73,16 @@ class Reader(Generic[M]):
         certain = find_errors(loose.schema, loose.pointers, wire)
         raise validation_error(self._model, certain or [too_complex(budget.undecided)], wire)
 
-    def read(self, data: Any) -> M:
-        """Validate Python data that uses the schema's property names, and return the model."""
+    def read(self, data: Any, may_be_json: bool = True) -> M:
+        """Validate Python data that uses the schema's property names, and return the model.
+
+        A caller that has seen a value of another type than JSON's says so, to spare the check.
+        """
         if self._needs_budget and not has_pattern_budget():
             return self._within_budget(data, is_json=False)
-        is_dict = is_plain = type(data) is dict
-        if is_dict and not self._is_stored:
+        is_dict = type(data) is dict
+        is_plain = is_dict and may_be_json
+        if is_plain and not self._is_stored:
             # marshal rejects subclasses too. Given a member of a `(str, Enum)`, the validator would
             # check its value and the builder would take its own text, and the two can differ.
             try:
@@ -132,7 +137,7 @@ class Reader(Generic[M]):
         return validation_error(self._model, [too_large(self._max_bytes)], None)
 
     def _read_slowly(self, data: Any) -> M:
-        """Raise the data's errors, or build valid data that the quick builder rejects."""
+        """Raise the data's errors, or build valid data that first had to be converted."""
         wire, errors = to_wire(data, self._model)
         if len(to_json(wire)) > self._max_bytes:
             raise self._too_large()
@@ -148,17 +153,14 @@ class Reader(Generic[M]):
         )
         if not errors:
             try:
-                return cast("M", builder_for(self._model)(wire))
-            except ValidationError as error:
+                return self._build(wire)
+            except ValueError as error:
+                details = error.errors() if isinstance(error, ValidationError) else ()
                 errors = [
                     InputError(_without_labels(wire, each["loc"]), YEAR_LIMIT, each["msg"])
-                    for each in error.errors()
+                    for each in details
                     if each["type"] == YEAR_LIMIT
-                ] or [
-                    InputError(
-                        (), "model_type", "The model is out of date; run `jobshape generate`"
-                    )
-                ]
+                ] or [_OUT_OF_DATE]
         raise validation_error(self._model, list(dict.fromkeys(errors))[:MAX_ERRORS], wire)
 
 

@@ -5,21 +5,19 @@ A secret is a `writeOnly` value, text under a credential's name, or a password i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from types import NoneType
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from pydantic import BaseModel
 from pydantic_core import SchemaSerializer, core_schema
-from typing_extensions import TypeAliasType
 
 from ._credentials import (
     PAIRS,
     URL_PASSWORD,
     extras_opt_out,
-    has_opt_outs,
     has_url_password,
     is_credential,
     is_paired_credential,
@@ -34,9 +32,8 @@ from ._properties import (
     is_in_secret,
     is_model,
     models_within,
-    resolve_alias,
+    types_within,
 )
-from ._schema import Schema, rules_of
 from ._wire import to_wire
 
 _NEVER_TEXT = frozenset({bool, float, int, NoneType})
@@ -114,7 +111,7 @@ def _redact(value: Any, found: list[Any], inside: bool, by_name: bool) -> Any:
     elif isinstance(value, BaseModel):
         is_searched_whole = inside or is_in_secret(value)
         members = secrecy_of(type(value)).declared if is_searched_whole else _suspects_in(value)
-        if members or value.__pydantic_extra__:
+        if members or value.model_extra:
             copy = _redact_model(value, members, found, inside)
     return value if len(found) == before else copy
 
@@ -143,7 +140,7 @@ def _redact_model(
         by_name = how.goes_by_name and (how.has_text or not isinstance(item, str))
         return _redact(item, found, is_inside, by_name)
 
-    before, stored, extras = len(found), vars(model), model.__pydantic_extra__
+    before, stored, extras = len(found), vars(model), model.model_extra
     attributes = {
         member.attribute: hide(member.wire, stored[member.attribute], how)
         for member, how in members.items()
@@ -162,7 +159,7 @@ def _redact_model(
 def _by_wire_name(model: BaseModel) -> dict[str, Any]:
     members = declared_properties(type(model)).by_wire.items()
     declared = {wire: getattr(model, member.attribute, None) for wire, member in members}
-    return declared | (model.__pydantic_extra__ or {})
+    return declared | (model.model_extra or {})
 
 
 class Secrecy(NamedTuple):
@@ -183,10 +180,11 @@ class ModelSecrecy(NamedTuple):
 
 
 def _read_secrecy(model: type[BaseModel]) -> ModelSecrecy:
-    members, owners = declared_properties(model), _nodes_of(model)
+    members, rules = declared_properties(model), getattr(model, "__schema__", None)
+    owners = list(map(Graph(rules.schema, Node).node, rules.pointers)) if rules else []
 
     def of(annotation: Any, is_marked: bool, is_shown: bool) -> Secrecy:
-        parts = set(_parts_of(annotation))
+        parts = set(types_within(annotation))
         has_text, is_free_form = bool(parts & {Any, str, UUID}), bool(parts & {Any, dict})
         can_hide = has_text or is_free_form or any(map(is_model, parts))
         return Secrecy(is_marked, can_hide and not is_shown, has_text, is_free_form)
@@ -202,36 +200,6 @@ def _read_secrecy(model: type[BaseModel]) -> ModelSecrecy:
 
 secrecy_of: Callable[[type[BaseModel]], ModelSecrecy] = cache(_read_secrecy)
 """Return how each part of a model class is redacted."""
-
-
-def _nodes_of(model: type[BaseModel]) -> list[Node]:
-    """Return a model's subschemas, or none if its schema opts out of nothing anyway."""
-    if not hasattr(model, "__schema__") or not _has_opt_outs((rules := rules_of(model)).schema):
-        return []
-    return list(map(Graph(rules.schema, Node).node, rules.pointers))
-
-
-@cache
-def _has_opt_outs(schema: Schema) -> bool:
-    return has_opt_outs(schema.document)
-
-
-def _parts_of(annotation: Any) -> Iterator[Any]:
-    """Yield the types that a value can be or hold, without looking into models."""
-    seen, waiting = set(), [annotation]
-    while waiting:
-        each = waiting.pop()
-        origin, arguments = get_origin(each), get_args(each)
-        if isinstance(each, TypeAliasType):
-            waiting += [] if each in seen else [resolve_alias(each)]
-            seen.add(each)
-        elif origin is dict:
-            yield dict
-            waiting.append(arguments[-1])
-        elif origin is None:
-            yield each
-        elif origin is not Literal:
-            waiting += arguments[:1] if origin is Annotated else arguments
 
 
 def _can_hide(how: Secrecy) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
@@ -13,10 +13,11 @@ from typing import Any, Generic, TypeVar, cast
 from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
 
 from ._base import Model
-from ._builder import stored_builder_for
+from ._builder import builder_for
+from ._corrections import or_uncorrected
 from ._error_search import find_errors
 from ._errors import EXTRA_FORBIDDEN, InputError, Path, follow
-from ._properties import REDACTED, declared_properties, models_within
+from ._properties import REDACTED, Names, declared_properties, names_within
 from ._reader import stored_reader_for
 from ._redaction import Redacted, redact
 from ._schema import retarget
@@ -106,7 +107,7 @@ class Result(Generic[T_co]):
         # An input's secret that was hidden in the result may have broken a pattern or a length.
         with suppress(ValueError):
             if REDACTED in json.dumps(stored):
-                return cast("Model", stored_builder_for(self.holder)({RESULT: stored}))  # pyright: ignore[reportArgumentType]
+                return cast("Model", or_uncorrected(builder_for(self.holder), {RESULT: stored}))  # pyright: ignore[reportArgumentType]
         return None
 
     def _without_unknown_fields(self, stored: Any) -> Any:
@@ -130,12 +131,7 @@ class Result(Generic[T_co]):
         """Redact data of an unknown shape, by the names of the schema's secret properties."""
         if stored is not None and declared_properties(self.holder).by_wire[RESULT].secret:
             return Redacted()
-        models = [declared_properties(each) for each in models_within(self.holder)]
-        members = [member for each in models for member in each.by_wire.values()]
-        secret = {member.wire for member in members if member.secret}
-        if any(each.secret_extras for each in models):
-            return _hide(stored, secret, {member.wire for member in members})
-        return _hide(stored, secret, None) if secret else stored
+        return _hide(stored, names_within(self.holder))  # pyright: ignore[reportArgumentType]
 
 
 def _unknown_keys(error: InputError) -> list[Path]:
@@ -148,18 +144,13 @@ def _held(holder: Model) -> Any:
     return getattr(holder, RESULT)
 
 
-def _hide(data: Any, secret: Container[str], declared: Container[str] | None) -> Any:
-    """Redact the values under `secret` keys, and under any key outside `declared` if given."""
+def _hide(data: Any, names: Names) -> Any:
+    """Redact the value under each key that can be a secret's."""
     if isinstance(data, list):
-        return [_hide(item, secret, declared) for item in data]
+        return [_hide(item, names) for item in data]
     if not isinstance(data, dict):
         return data
-    return {
-        key: Redacted()
-        if key in secret or (declared is not None and key not in declared)
-        else _hide(item, secret, declared)
-        for key, item in data.items()
-    }
+    return {key: Redacted() if names.is_secret(key) else _hide(data[key], names) for key in data}
 
 
 def held_schema(holder: Mapping[str, Any]) -> dict[str, Any]:

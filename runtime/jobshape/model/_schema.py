@@ -47,20 +47,14 @@ class _OlderDraft:
             raise ValueError(error.message)
 
 
+_KEYWORDS = {OLDER_DRAFT: _OlderDraft, "multipleOf": MultipleOf}
 _OPTIONS: dict[str, Any] = {
     "offline": True,
     "validate_formats": True,
     "mask": "Input",  # Messages never quote the value, which may be writeOnly.
     "formats": EMAIL_FORMATS,
-    "keywords": {OLDER_DRAFT: _OlderDraft, "multipleOf": MultipleOf},
+    "keywords": _KEYWORDS,
 }
-
-_BOUNDED_OPTIONS = _OPTIONS | {"keywords": _OPTIONS["keywords"] | BOUNDED_KEYWORDS}
-
-
-def bounded_validator_for(schema: dict[str, Any]) -> jsonschema_rs.Validator:
-    """Compile a 2020-12 schema, with the replacements that keep large inputs quick."""
-    return jsonschema_rs.validator_for(rewrite(schema, with_bounded_keywords), **_BOUNDED_OPTIONS)
 
 
 def validator_for(schema: dict[str, Any]) -> jsonschema_rs.Validator:
@@ -159,10 +153,10 @@ class Schema:
 
     def _compile(self, compiler: Callable[..., T]) -> T:
         bounded = rewrite(self.document, with_bounded_keywords)
-        # The validator is slower once it has any custom keyword, so give it only those in use.
-        text = repr(bounded)
-        used = {name: each for name, each in _BOUNDED_OPTIONS["keywords"].items() if name in text}
-        options = _OPTIONS | {"keywords": used or None}
+        # The validator is slower with any custom keyword or format, so give it only those in use.
+        text, options = repr(bounded), dict(_OPTIONS)
+        for kind, custom in ("keywords", _KEYWORDS | BOUNDED_KEYWORDS), ("formats", EMAIL_FORMATS):
+            options[kind] = {k: v for k, v in custom.items() if repr(k) in text} or None
         if "patternProperties" in text and self.key_patterns:
             # The default limit would cut short a match that the budget has allowed.
             generous = jsonschema_rs.FancyRegexOptions(backtrack_limit=2 * MAX_PATTERN_STEPS)
@@ -174,6 +168,11 @@ class Schema:
         """The patterns in `patternProperties` that need backtracking."""
         sources = {p for each in self._objects() for p in each.get("patternProperties", ())}
         return [each for each in map(compiled, sorted(sources)) if not each.is_linear]
+
+    @cached_property
+    def has_key_patterns(self) -> bool:
+        """Whether any subschema has `patternProperties`."""
+        return any("patternProperties" in each for each in self._objects())
 
     @cached_property
     def needs_pattern_budget(self) -> bool:

@@ -8,13 +8,14 @@ never dumps as the old text.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, TypeVar
 from uuid import UUID
 
 from pydantic_core import PydanticCustomError, SchemaSerializer, core_schema, to_jsonable_python
+
+S = TypeVar("S", bound="_Spelled")
 
 _DATE_TIME = re.compile(
     r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(?:\.\d+)?([Zz]|[+-]\d\d:\d\d)", re.ASCII
@@ -58,6 +59,8 @@ YEAR_LIMIT = "year_out_of_range"
 
 def spell(value: date | time | timedelta | UUID | int | Decimal) -> str | int | float:
     """Return the JSON value that this was parsed from, or else its standard JSON form."""
+    if type(value) is Decimal and "E" not in (text := str(value)).upper():
+        return text
     if type(value) is UUID or (type(value) is datetime and value.utcoffset() == _NO_OFFSET):
         # Pydantic writes the same text for these as the code below, several times faster.
         return to_jsonable_python(value)  # type: ignore[no-any-return]
@@ -65,11 +68,9 @@ def spell(value: date | time | timedelta | UUID | int | Decimal) -> str | int | 
     if spelling is not None:
         return spelling
     if isinstance(value, Decimal):
-        if "E" not in (text := Decimal.__str__(value)).upper():
-            return text
         # Without an exponent, a small number has the same digits, and fits a schema's own pattern.
         is_plain = -_MAX_PLAIN_PLACES <= int(value.as_tuple().exponent) <= 0
-        return f"{value:f}" if is_plain else str(value)
+        return f"{value:f}" if is_plain else Decimal.__str__(value)
     if isinstance(value, (date, time)):
         text = value.isoformat()
         return text[:-6] + "Z" if text.endswith("+00:00") else text
@@ -99,18 +100,18 @@ class _Spelled:
         )
     )
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return (*super().__reduce_ex__(protocol)[:2], vars(self))
+
 
 class SpelledDateTime(_Spelled, datetime):
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return (*super().__reduce_ex__(protocol), vars(self))
-
     def __repr__(self) -> str:
         return repr(datetime.combine(self.date(), self.timetz()))
 
 
 class SpelledUUID(_Spelled, UUID):
-    def __reduce__(self) -> tuple[Callable[[str], UUID], tuple[str]]:
-        return read_uuid, (str(spell(self)),)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return read_uuid, (self.spelling,)
 
     def __repr__(self) -> str:
         return f"UUID('{self}')"
@@ -121,24 +122,22 @@ class SpelledInt(_Spelled, int):
 
 
 class SpelledDecimal(_Spelled, Decimal):
-    def __reduce__(self) -> tuple[Any, ...]:
-        return (*super().__reduce__(), vars(self))
+    pass
 
 
 class SpelledTimedelta(_Spelled, timedelta):
-    def __reduce__(self) -> tuple[Any, ...]:
-        return (*super().__reduce__(), vars(self))
-
     def __repr__(self) -> str:
         return repr(timedelta(self.days, self.seconds, self.microseconds))
 
 
 class SpelledTime(_Spelled, time):
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return (*super().__reduce_ex__(protocol), vars(self))
-
     def __repr__(self) -> str:
         return repr(time.fromisoformat(self.isoformat()))
+
+
+def _with_spelling(value: S, spelling: str | float) -> S:
+    vars(value)["spelling"] = spelling  # A UUID rejects ordinary assignment.
+    return value
 
 
 def read_date_time(text: str) -> datetime:
@@ -151,9 +150,7 @@ def read_date_time(text: str) -> datetime:
 
 def read_spelled_date_time(text: str) -> SpelledDateTime:
     """Parse a date-time as `read_date_time` does, and keep its text."""
-    spelled = SpelledDateTime.fromisoformat(_as_iso_format(text))
-    spelled.spelling = text
-    return spelled
+    return _with_spelling(SpelledDateTime.fromisoformat(_as_iso_format(text)), text)
 
 
 def _as_iso_format(text: str) -> str:
@@ -174,11 +171,7 @@ def read_date(text: str) -> date:
 def read_uuid(text: str) -> UUID:
     if _UUID.fullmatch(text) is None:
         raise ValueError("not a uuid")
-    if text == text.lower():
-        return UUID(text)
-    spelled = SpelledUUID(text)
-    vars(spelled)["spelling"] = text
-    return spelled
+    return UUID(text) if text == text.lower() else _with_spelling(SpelledUUID(text), text)
 
 
 def read_decimal(text: str) -> Decimal:
@@ -187,9 +180,7 @@ def read_decimal(text: str) -> Decimal:
     number = Decimal(text)
     if str(number) == text and "E" not in text.upper():
         return number
-    spelled = SpelledDecimal(text)
-    spelled.spelling = text
-    return spelled
+    return _with_spelling(SpelledDecimal(text), text)
 
 
 def read_timedelta(text: str) -> timedelta:
@@ -208,9 +199,7 @@ def read_timedelta(text: str) -> timedelta:
         value = timedelta.min if sign else timedelta.max
     if spell(value) == text == to_jsonable_python(value):
         return value
-    spelled = SpelledTimedelta(value.days, value.seconds, value.microseconds)
-    spelled.spelling = text
-    return spelled
+    return _with_spelling(SpelledTimedelta(value.days, value.seconds, value.microseconds), text)
 
 
 def read_time(text: str) -> time:
@@ -219,20 +208,15 @@ def read_time(text: str) -> time:
         raise ValueError("not a time")
     if spell(value := time.fromisoformat(text)) == text:
         return value
-    spelled = SpelledTime.fromisoformat(text)
-    spelled.spelling = text
-    return spelled
+    return _with_spelling(SpelledTime.fromisoformat(text), text)
 
 
 def read_integer(number: float) -> int:
     """Convert a whole float to an int, since JSON Schema counts 4.0 as an integer."""
     if not number.is_integer():
         raise ValueError("not an integer")
-    if abs(number) < 2**53:
-        return int(number)
-    spelled = SpelledInt(number)  # 1e23 would otherwise dump as 99999999999999991611392.
-    spelled.spelling = number
-    return spelled
+    # Without its spelling, 1e23 would dump as 99999999999999991611392.
+    return int(number) if abs(number) < 2**53 else _with_spelling(SpelledInt(number), number)
 
 
 def _check_year(text: str) -> None:

@@ -31,7 +31,7 @@ def _additions(model: type[BaseModel]) -> list[str]:
         *decorators.model_serializers,
         *decorators.computed_fields,
     ]
-    if model.__pydantic_post_init__:
+    if model.model_post_init is not BaseModel.model_post_init:
         found += model.__private_attributes__ or ["model_post_init"]
 
     with_schemas = [each for each in model.__mro__ if "__schema__" in vars(each)]

@@ -11,7 +11,7 @@ from pydantic_core import InitErrorDetails, PydanticCustomError, ValidationError
 
 from ._credentials import is_paired_credential, leads_to_credential, mentions_credential
 from ._errors import InputError, Path, any_of_these, follow
-from ._properties import REDACTED, declared_properties, holds_secret, models_within
+from ._properties import REDACTED, declared_properties, holds_secret, models_within, names_within
 from ._redaction import secrecy_of
 
 _QUOTING_THE_SCHEMA = ("const", "contains", "enum", "not", "oneOf")
@@ -60,15 +60,8 @@ class _SecretPaths:
             for member in declared_properties(model).by_wire.values()
             if self._has_secret and not member.secret and not holds_secret(member.annotation)
         }
-        members = [
-            m for each in models_within(model) for m in declared_properties(each).by_wire.values()
-        ]
-        self._secret_extras = any(
-            declared_properties(each).secret_extras for each in models_within(model)
-        )
-        self._declared = {member.wire for member in members}
-        self._secret = {member.wire for member in members if member.secret}
-        self._never_by_name = self._declared - {
+        self._names = names_within(model)
+        self._never_by_name = self._names.declared - {
             member.wire
             for each in models_within(model)
             for member, how in secrecy_of(each).declared.items()
@@ -102,10 +95,10 @@ class _SecretPaths:
         """Cut a path before any key of a writeOnly map, and say whether it is inside a secret."""
         inside = False
         for index, step in enumerate(path):
-            is_extra = isinstance(step, str) and step not in self._declared
-            if inside and is_extra:
-                return path[:index], True
-            inside = inside or step in self._secret or (is_extra and self._secret_extras)
+            if isinstance(step, str):
+                if inside and step not in self._names.declared:
+                    return path[:index], True
+                inside = inside or self._names.is_secret(step)
         return path, inside
 
 

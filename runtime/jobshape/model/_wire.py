@@ -172,7 +172,7 @@ def _by_wire_name(model: BaseModel, members: Properties) -> dict[str, Any]:
         declared = members.by_attribute
         properties = {declared[k].wire: item for k, item in stored.items() if k in declared}
     if members.extras is not None:
-        properties |= model.__pydantic_extra__ or {}
+        properties |= model.model_extra or {}
     return properties
 
 

@@ -4,8 +4,8 @@ import json
 from datetime import date
 
 import pytest
+from jobshape.model._builder import restore
 from jobshape.model._redaction import redact
-from jobshape.model._restore import restore
 from pydantic import ValidationError
 from support.compilers import mypy, tsc
 from support.projects import closed

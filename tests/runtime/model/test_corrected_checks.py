@@ -9,7 +9,7 @@ import pytest
 from jobshape import App
 from jobshape._queue.rules.upgrading import Steps, upgrade_result
 from jobshape._secrets.scrubber import Scrubber
-from jobshape.model._restore import restore
+from jobshape.model._builder import restore
 from pydantic import ValidationError
 from support.exported import export
 from support.projects import closed

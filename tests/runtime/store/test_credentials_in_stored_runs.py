@@ -6,8 +6,8 @@ import traceback
 import pytest
 import sqlalchemy as sa
 from jobshape import App
+from jobshape.model._builder import restore
 from jobshape.model._redaction import redact
-from jobshape.model._restore import restore
 from jobshape.openapi import Interface, document
 from support.documents import as_served
 from support.projects import closed

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from jobshape import IdempotencyConflict
 from jobshape._features.archive.encoding import encode
 from jobshape._features.ledger.fingerprints import wire_form
-from jobshape.model._restore import restore
+from jobshape.model._builder import restore
 from support.alembic_projects import Alembic
 from support.projects import closed
 from support.x_types import DECIMAL, TIME, TIMEDELTA, decimal

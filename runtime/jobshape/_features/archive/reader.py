@@ -16,7 +16,7 @@ from jobshape._queue.rules.selection import LISTED_PREDECESSORS, checked_scope, 
 from jobshape._queue.store.query.reads import attempts_of
 from jobshape._records import Assignment, Attempt, Event, Run, RunEntry, Scope, TargetState
 from jobshape._secrets.scrubber import redact
-from jobshape.model._restore import restore
+from jobshape.model._builder import restore
 
 _Record = TypeVar("_Record", Run, RunEntry)
 
