@@ -10,7 +10,6 @@ from jobshape.codegen import (
     Graph,
     Node,
     extras_opt_out,
-    has_opt_outs,
     is_credential,
     property_opts_out,
 )
@@ -53,7 +52,8 @@ class SecretColumns:
     def __init__(self, schema: SchemaDescription):
         self._schema = schema
         self._graph = Graph(Schema(dict(schema.document)), Node)
-        self._has_opt_outs = schema.may_have("writeOnly") and has_opt_outs(schema.document)
+        text = repr(schema.document) if schema.may_have("writeOnly") else ""
+        self._has_opt_outs = "'writeOnly': False" in text
         root = schema.types[schema.name]
         assert isinstance(root, Record)
         self._root, self._fields = root, {field.wire: field for field in root.fields}

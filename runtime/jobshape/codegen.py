@@ -40,7 +40,6 @@ from jobshape._secrets.scrubber import Scrubber
 from jobshape.model._corrections import uncorrected
 from jobshape.model._credentials import (
     extras_opt_out,
-    has_opt_outs,
     has_url_password,
     is_credential,
     leads_to_credential,

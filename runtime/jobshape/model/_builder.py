@@ -143,12 +143,14 @@ def restore(model: type[BaseModel], data: Any) -> Any:
 class _Compiler:
     """Compiles annotations to Pydantic core schemas, which leave each model to its builder.
 
-    Each alias becomes an entry in one flat list of definitions, since it may be recursive.
+    Each alias becomes an entry in one flat list of definitions, so that recursive types and long
+    chains of aliases do not overflow the stack.
     """
 
     def __init__(self, is_redacted: bool = False) -> None:
         self._is_redacted, self._has_patterns = is_redacted, True
         self._refs: dict[tuple[Any, bool], str] = {}
+        self._waiting: list[tuple[Any, bool]] = []
         self._definitions: list[CoreSchema] = [_JSON_DEFINITION]
 
     def compile(self, annotation: Any, secret: bool) -> Callable[[Any], Any]:
@@ -174,13 +176,12 @@ class _Compiler:
         return [self._finish(attributes), self._finish(core.tuple_schema([attributes, extras]))]
 
     def _finish(self, root: CoreSchema) -> Callable[[Any], Any]:
-        while waiting := list(self._refs.items())[len(self._definitions) - 1 :]:
-            for (alias, ambiguous), ref in waiting:
-                meaning = self._schema(resolve_alias(alias), ambiguous)
-                # Without a wrapper, Pydantic's label for nested unions doubles at each alias.
-                self._definitions.append(
-                    core.no_info_wrap_validator_function(lambda v, f: f(v), meaning, ref=ref)
-                )
+        while self._waiting:
+            alias, ambiguous = key = self._waiting.pop()
+            meaning = self._schema(resolve_alias(alias), ambiguous)
+            # Without a wrapper, Pydantic's label for nested unions doubles at each alias.
+            wrapped = core.no_info_wrap_validator_function(lambda data, inner: inner(data), meaning)
+            self._definitions.append(core.chain_schema([wrapped], ref=self._refs[key]))
         return SchemaValidator(core.definitions_schema(root, self._definitions)).validate_python
 
     def _value(self, annotation: Any, secret: bool) -> CoreSchema:
@@ -223,8 +224,10 @@ class _Compiler:
 
     def _container(self, annotation: Any, ambiguous: bool) -> CoreSchema:
         if isinstance(annotation, TypeAliasType):
-            ref = self._refs.setdefault((annotation, ambiguous), str(len(self._refs)))
-            return core.definition_reference_schema(ref)
+            if (key := (annotation, ambiguous)) not in self._refs:
+                self._refs[key] = str(len(self._refs))
+                self._waiting.append(key)
+            return core.definition_reference_schema(self._refs[key])
         if get_origin(annotation) is tuple:
             types = get_args(annotation)
             fixed = [self._schema(each, ambiguous) for each in types if each is not ...]

@@ -140,11 +140,6 @@ def mentions_credential(text: str) -> bool:
     return has_url_password(text) or any(map(is_credential, names))
 
 
-def has_opt_outs(document: Mapping[str, Any]) -> bool:
-    """Return False if a schema certainly says `writeOnly: false` nowhere."""
-    return "'writeOnly': False" in repr(document)
-
-
 def opts_out(nodes: Iterable[Node]) -> bool:
     """Return whether these subschemas say `writeOnly: false` of a value, or of all its items."""
     seen: set[Node] = set()

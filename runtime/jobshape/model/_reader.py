@@ -37,7 +37,7 @@ class Reader(Generic[M]):
     Valid data takes a fast path, after any Python values in it are converted to JSON values.
     Whatever that path rejects is searched for errors.
 
-    A reader compiles the model, so make it on first use: a model may name classes defined after it.
+    A reader reads the model's annotations, so make it on first use: they may name later classes.
 
     Args:
         model: The generated model class.
@@ -55,7 +55,8 @@ class Reader(Generic[M]):
         self._safe_length = self._max_bytes // _MAX_GROWTH  # Such short JSON needs no measuring.
         self._needs_budget = not stored and self._rules.schema.needs_pattern_budget
         # The builder of a shallow model rejects deep data, so its depth needs no other check.
-        self._is_shallow = nests_within(model, 8)
+        # A key that a pattern misses can hold anything, though.
+        self._is_shallow = nests_within(model, 8) and not self._rules.schema.has_key_patterns
 
     def _within_budget(self, data: Any, *, is_json: bool) -> M:
         """Read the data under one pattern budget, and reject it if the budget runs out."""

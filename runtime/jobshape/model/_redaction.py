@@ -5,7 +5,7 @@ A secret is a `writeOnly` value, text under a credential's name, or a password i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from types import NoneType
 from typing import Any, NamedTuple
@@ -179,7 +179,9 @@ class ModelSecrecy(NamedTuple):
     extras: Secrecy | None  # This is None if the model allows no undeclared properties.
 
 
-def _read_secrecy(model: type[BaseModel]) -> ModelSecrecy:
+@cache
+def secrecy_of(model: type[BaseModel]) -> ModelSecrecy:
+    """Return how each part of a model class is redacted."""
     members, rules = declared_properties(model), getattr(model, "__schema__", None)
     owners = list(map(Graph(rules.schema, Node).node, rules.pointers)) if rules else []
 
@@ -198,36 +200,28 @@ def _read_secrecy(model: type[BaseModel]) -> ModelSecrecy:
     return ModelSecrecy(declared, of(members.extras, members.secret_extras, extras_opt_out(owners)))
 
 
-secrecy_of: Callable[[type[BaseModel]], ModelSecrecy] = cache(_read_secrecy)
-"""Return how each part of a model class is redacted."""
-
-
 def _can_hide(how: Secrecy) -> bool:
     """Return whether a property can hold a secret, other than one of a model within it."""
     return how.is_marked or (how.goes_by_name and (how.is_free_form or how.has_text))
 
 
-def _may_hold_secret(annotation: Any) -> bool:
+@cache
+def may_hold_secret(annotation: Any) -> bool:
+    """Return whether a type has a model with a marked secret, free text or free-form data."""
     return any(
         secrecy.extras or any(map(_can_hide, secrecy.declared.values()))
         for secrecy in map(secrecy_of, models_within(annotation))
     )
 
 
-may_hold_secret: Callable[[Any], bool] = cache(_may_hold_secret)
-"""Return whether a type has a model with a marked secret, free text or free-form data."""
-
-
-def _find_suspects(model: type[BaseModel]) -> list[tuple[Property, Secrecy, bool]]:
+@cache
+def _suspects_of(model: type[BaseModel]) -> list[tuple[Property, Secrecy, bool]]:
     """List the properties that can hold a secret, and whether one may be secret by its name."""
     return [
         (member, how, how.is_marked or member.wire in PAIRS or is_credential(member.wire))
         for member, how in secrecy_of(model).declared.items()
         if _can_hide(how) or may_hold_secret(member.annotation)
     ]
-
-
-_suspects_of = cache(_find_suspects)
 
 
 def _suspects_in(model: BaseModel) -> dict[Property, Secrecy]:

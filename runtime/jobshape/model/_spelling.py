@@ -59,8 +59,6 @@ YEAR_LIMIT = "year_out_of_range"
 
 def spell(value: date | time | timedelta | UUID | int | Decimal) -> str | int | float:
     """Return the JSON value that this was parsed from, or else its standard JSON form."""
-    if type(value) is Decimal and "E" not in (text := str(value)).upper():
-        return text
     if type(value) is UUID or (type(value) is datetime and value.utcoffset() == _NO_OFFSET):
         # Pydantic writes the same text for these as the code below, several times faster.
         return to_jsonable_python(value)  # type: ignore[no-any-return]
@@ -68,9 +66,11 @@ def spell(value: date | time | timedelta | UUID | int | Decimal) -> str | int | 
     if spelling is not None:
         return spelling
     if isinstance(value, Decimal):
+        if "E" not in (text := Decimal.__str__(value)).upper():
+            return text
         # Without an exponent, a small number has the same digits, and fits a schema's own pattern.
         is_plain = -_MAX_PLAIN_PLACES <= int(value.as_tuple().exponent) <= 0
-        return f"{value:f}" if is_plain else Decimal.__str__(value)
+        return f"{value:f}" if is_plain else text
     if isinstance(value, (date, time)):
         text = value.isoformat()
         return text[:-6] + "Z" if text.endswith("+00:00") else text

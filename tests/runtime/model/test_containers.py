@@ -94,3 +94,11 @@ def test_a_key_that_a_catch_all_pattern_misses_may_still_hold_anything(project, 
     job = model.model_validate_json(json.dumps(inner if at_root else {"days": inner}))
     assert job.with_defaults().model_dump(mode="json") == data
     assert (job.model_extra if at_root else job.days)["a"] == date(2031, 1, 2)
+
+
+def test_the_depth_limit_holds_under_a_key_that_a_catch_all_pattern_misses(project):
+    model = project.model(closed({"days": {"type": "object", "patternProperties": {"^.+$": DAY}}}))
+    text = '{"days": {"": ' + "[" * 70 + "]" * 70 + "}}"
+    for read, given in (model.model_validate, json.loads(text)), (model.model_validate_json, text):
+        with pytest.raises(ValidationError, match="nested past the limit"):
+            read(given)

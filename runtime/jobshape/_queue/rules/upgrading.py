@@ -17,10 +17,10 @@ from jobshape._secrets.scrubber import Scrubber
 from jobshape._text import summary_of
 from jobshape.model import Model
 from jobshape.model._errors import Path
-from jobshape.model._properties import attributes_of, declared_properties
+from jobshape.model._properties import declared_properties
 from jobshape.model._reader import as_stored
 from jobshape.model._result import RESULT
-from jobshape.model._wire import to_wire
+from jobshape.model._wire import properties_of, to_wire
 
 Step = Callable[[dict[str, Any]], dict[str, Any]]
 Conversion = Callable[[Any], Any]
@@ -184,6 +184,4 @@ def _properties(value: Any) -> tuple[Mapping[str, Any], dict[str, Any]]:
     """Return the properties that a value's class declares, and the value's contents by name."""
     if not isinstance(value, Model):
         return {}, value if isinstance(value, dict) else {}
-    members = declared_properties(type(value))
-    held = {members.by_attribute[name].wire: each for name, each in attributes_of(value).items()}
-    return members.by_wire, held | (value.model_extra or {})
+    return declared_properties(type(value)).by_wire, properties_of(value)
