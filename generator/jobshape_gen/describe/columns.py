@@ -89,16 +89,16 @@ def describe_columns(
 
 def _column(name: str, field: Field, shape: Shape, terms: Terms) -> Column:
     variants = [each for each in shape if each != NULL]
+    kind = _kind(variants)
+    types = map(_json_type, shape or (NULL,)) if kind == "json" and shape != ANY else ()
     column = Column(
         name,
-        _kind(variants),
+        kind,
         wire=None if field.wire == name else field.wire,
         not_null=field.required and NULL not in shape and Anything() not in shape,
+        json_types=tuple(dict.fromkeys(types)) or None,
         comment=field.description,
     )
-    if column.kind == "json" and shape != ANY:
-        types = dict.fromkeys(map(_json_type, shape or (NULL,)))
-        column = replace(column, json_types=tuple(types))
     listed = [each for each in variants if isinstance(each, Literals)]
     values = tuple(value for each in listed for value in each.values)
     # JSON text can spell a number in many ways, so a CHECK cannot list the allowed ones. Only small
@@ -212,6 +212,8 @@ def _bound_length(column: Column, terms: Terms, kind: str, suffix: str) -> Colum
         spans += ((len(value), len(value)) for value in values or ())
     least = min((span[0] for span in spans), default=0)
     most = max((span[1] for span in spans), default=math.inf)
+    if (least, most) == (0, math.inf):
+        return column
     return replace(
         column, min_length=int(least) or None, max_length=int(most) if most < 2**31 else None
     )

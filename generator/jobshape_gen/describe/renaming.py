@@ -9,6 +9,7 @@ from jobshape_gen.describe.type_names import plain_name
 from jobshape_gen.description import (
     Alias,
     Array,
+    Field,
     Literals,
     Map,
     Named,
@@ -132,6 +133,10 @@ def with_names(named: Record | Alias, names: Mapping[str, str]) -> Record | Alia
     def shape(variants: Shape) -> Shape:
         return tuple(dict.fromkeys(map(variant, variants)))
 
+    def field(each: Field) -> Field:
+        new = shape(each.shape)
+        return each if new == each.shape else replace(each, shape=new)
+
     if not any(each in names for each in (named.name, *names_in(named))):
         return named
     name = names.get(named.name, named.name)
@@ -140,7 +145,7 @@ def with_names(named: Record | Alias, names: Mapping[str, str]) -> Record | Alia
     return replace(
         named,
         name=name,
-        fields=tuple(replace(each, shape=shape(each.shape)) for each in named.fields),
+        fields=tuple(map(field, named.fields)),
         extras=shape(named.extras),
         cases=tuple(
             tuple(tuple(replace(n, shape=shape(n.shape)) for n in case) for case in group)

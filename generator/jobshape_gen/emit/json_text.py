@@ -74,8 +74,15 @@ class JsonFormatter:
 
 def _members(container: Mapping[str, Any] | list[Any]) -> Iterator[str]:
     if isinstance(container, list):
-        return (f"{one_line(each)}," for each in container)
+        return (f"{_item(each)}," for each in container)
     return (f"{one_line(key)}: {one_line(each)}," for key, each in container.items())
+
+
+def _item(value: Any) -> str:
+    """Format an item of a list. Most are references, and text is far quicker than an object."""
+    if isinstance(value, dict) and len(value) == 1 and "$ref" in value:
+        return f'{{"$ref": {one_line(value["$ref"])}}}'
+    return one_line(value)
 
 
 def _is_small(member: tuple[str, Any]) -> bool:

@@ -17,6 +17,7 @@ from jobshape.table._definition import (
     compiled,
     define_column,
     index_name,
+    named_checks,
     storable,
 )
 from jobshape.table._expressions import text
@@ -41,13 +42,15 @@ def table_statement(layout: Layout, dialect: str) -> str:
     """Return the CREATE TABLE statement."""
     clauses = [column_clause(each, dialect) for each in all_columns(layout)]
     clauses.append(f'PRIMARY KEY ("{HANDLE}")')
-    clauses += (
-        check_clause(name, conditions[dialect])
-        for column in layout.columns
-        for name, conditions in check_conditions(column).items()
-        if dialect in conditions
-    )
+    clauses += (check for each in layout.columns for check in _check_clauses(each, dialect))
     return f'CREATE TABLE "{layout.name}" (\n    ' + ",\n    ".join(clauses) + "\n)"
+
+
+def _check_clauses(column: Column, dialect: str) -> list[str]:
+    """Return a column's checks in the order that its SQLAlchemy table has them."""
+    own = named_checks(column, dialect)
+    order = check_conditions(column) if len(own) > 1 else own
+    return [check_clause(name, own[name]) for name in order if name in own]
 
 
 def column_clause(column: Column, dialect: str) -> str:
