@@ -59,7 +59,6 @@ from jobshape._queue.store.migrate import upgrades
 from jobshape._queue.store.query import filters, groups, news, reads, summary, workers
 from jobshape._queue.store.queue import control, corrections, prune, retries
 from jobshape._queue.worker.config import GRACE, WorkerConfig
-from jobshape._queue.worker.heap import frozen_heap
 from jobshape._queue.worker.maintenance import Listener, Pruner, StrandedRetrier
 from jobshape._queue.worker.services import Service
 from jobshape._queue.worker.signals import calling_on_signal
@@ -1156,7 +1155,7 @@ class App:
         config = self._worker_config(
             jobs, concurrency=concurrency, until_idle=until_idle, grace=grace
         )
-        with self._worker(config) as worker, calling_on_signal(worker.stop), frozen_heap():
+        with self._worker(config) as worker, calling_on_signal(worker.stop):
             worker.run()
 
     def stop(self) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import gc
 import json
 import logging
 import sys
@@ -359,12 +358,3 @@ def test_claims_take_the_turns_of_several_jobs_and_pass_over_locked_runs(url_of)
         assert list(hand.claim()) == [second]
     assert list(hand.claim(slots=5)) == [first, third]
     app.close()
-
-
-def test_start_up_objects_are_left_out_of_collections_only_while_the_worker_runs(memory):
-    gc.unfreeze()
-    frozen = []
-    memory.handler(harvest)(lambda job, ctx: frozen.append(gc.get_freeze_count()))
-    reap(memory)
-    memory.work(until_idle=True)
-    assert (frozen[0] > 0, gc.get_freeze_count()) == (True, 0)

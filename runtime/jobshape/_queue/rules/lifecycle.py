@@ -77,17 +77,6 @@ class RunState(NamedTuple):
         return Origin._make(self[-len(Origin._fields) :])
 
 
-_POSITIONS = {name: position for position, name in enumerate(RunState._fields)}
-
-
-def _changed(run: RunState, **changes: object) -> RunState:
-    """Do what `_replace` does in half the time, for the two moves that every run makes."""
-    values: list[object] = list(run)
-    for name, value in changes.items():
-        values[_POSITIONS[name]] = value
-    return tuple.__new__(RunState, values)
-
-
 class NewEvent(NamedTuple):
     """An event that is yet to be stored, for the assignment at `position`."""
 
@@ -138,8 +127,7 @@ class Outcome(NamedTuple):
 
 def start(run: RunState, worker: str, policy: Policy) -> Move:
     """Claim a run for a worker, which begins an attempt at the current target."""
-    started = _changed(
-        run,
+    started = run._replace(
         status="running",
         worker=worker,
         claims=run.claims + 1,
@@ -285,8 +273,7 @@ def _worst(run: RunState, events: list[NewEvent]) -> Ending | None:
 
 def _close(run: RunState, worst: Ending | None, now: datetime) -> RunState:
     assert worst is not None
-    return _changed(
-        run,
+    return run._replace(
         status=worst,
         worst_ending=worst,
         worker=None,

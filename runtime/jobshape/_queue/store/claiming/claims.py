@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
-from operator import attrgetter
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -24,7 +24,7 @@ from jobshape._queue.store.counts import changes as counts
 from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.tables import runs
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.query.filters import Condition
+from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.queue import children
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._queue.store.waiting import followups
@@ -32,24 +32,8 @@ from jobshape._queue.store.waiting import followups
 _SLOW_SHARE = 0.1  # An exchange that uses up this much of its lease renews it again at the end.
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
-# Any change to a held run that matters to its outcome also changes one of these columns.
-_CHANGE_COLUMNS = ("handle", "claims", "size", "cancelled", "digest", "has_followers")
-_change_columns = attrgetter(*_CHANGE_COLUMNS)
 _CANCELLED = sa.select(runs.c.handle).where(_IS_MINE, runs.c.cancelled)
-
-
-def _locking(*which: Condition) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
-    """Return the queries that lock runs and read their whole rows, or their change columns."""
-    whole = SELECT_RUNS.where(*which).with_for_update(skip_locked=True)
-    return whole, whole.with_only_columns(*runs.c[_CHANGE_COLUMNS])
-
-
-_LOCK_MINE = _locking(_IS_MINE)
-# IS NOT DISTINCT FROM keeps PostgreSQL from using the index of held runs.
-_LOCK_REPORTED = _locking(
-    bulk.is_among(runs.c.handle, is_sqlite=False),
-    runs.c.worker.is_not_distinct_from(sa.bindparam("worker")),
-)
+_LOCK_MINE = _MINE.with_for_update(skip_locked=True)
 
 
 class Report(NamedTuple):
@@ -197,19 +181,22 @@ def _settle(
 def _lock_mine(
     transaction: Transaction, worker: str, reports: Mapping[str, Report], *, by_handle: bool
 ) -> list[RunState]:
-    """Lock and return a worker's runs. Whole rows are read only if one has changed.
+    """Lock and return a worker's runs, except those that another transaction has locked.
 
     With `by_handle`, this avoids the index of held runs, and so overlooks unreported claims.
     """
-    claimed = {_change_columns(each.run): each.run for each in reports.values()}
-    given = {"worker": worker} | (bulk.listed(list(reports)) if by_handle else {})
-    whole, changeable = _LOCK_REPORTED if by_handle else _LOCK_MINE
-    locked = list(map(tuple, transaction.execute(changeable, given).all()))
-    if not all(each in claimed for each in locked):
-        return load_runs(transaction, whole, given)
-    found = [claimed[each] for each in locked]
-    transaction.runs.update((run.handle, run) for run in found)
-    return found
+    if not by_handle:
+        return load_runs(transaction, _LOCK_MINE, {"worker": worker})
+    given = {"worker": worker, **bulk.listed(list(reports))}
+    return load_runs(transaction, _lock_reported(transaction.dialect), given)
+
+
+@cache
+def _lock_reported(dialect: Dialect) -> sa.Select[*tuple[Any, ...]]:
+    # IS NOT DISTINCT FROM keeps PostgreSQL from using the index of held runs.
+    is_mine = runs.c.worker.is_not_distinct_from(sa.bindparam("worker"))
+    query = SELECT_RUNS.where(dialect.is_among(runs.c.handle), is_mine)
+    return query.with_for_update(skip_locked=True)
 
 
 def cancelled_handles(transaction: Transaction, worker: str) -> set[str]:

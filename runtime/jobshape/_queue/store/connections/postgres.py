@@ -28,7 +28,8 @@ from jobshape._queue.store.connections import (
 )
 from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.database import Database
-from jobshape._queue.store.db.transaction import CHANNEL, Transaction
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import CHANNEL
 from jobshape._queue.store.dialects.postgres import POSTGRES
 
 T = TypeVar("T")

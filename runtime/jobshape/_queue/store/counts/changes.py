@@ -14,15 +14,14 @@ from operator import attrgetter
 from typing import Any, Literal
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from jobshape._log import log
 from jobshape._queue.store.connections import failures
 from jobshape._queue.store.db import bulk
-from jobshape._queue.store.db.bulk import Shape, Write
 from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.db.tables import ASSIGNMENTS, TARGET_STATUS, count_changes, counts, runs
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Dialect, Shape, Write
 from jobshape.table._definition import compiled
 
 Kind = Literal["runs", "assignments", "endings"]
@@ -84,9 +83,11 @@ def _changes(states: Counter[tuple[Any, ...]], endings: Counter[Key], now: datet
 
 
 def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = False) -> None:
-    """Run writes that may change the counts. SQLite's one writer updates the totals at once."""
+    """Run writes that may change the counts. A sole writer updates the totals at once."""
     bulk.write(transaction, writes, notify=notify)
-    if transaction.is_sqlite and any(w.rows and w.shape is _NEW_CHANGE for w in writes):
+    if transaction.dialect.has_one_writer and any(
+        w.rows and w.shape is _NEW_CHANGE for w in writes
+    ):
         merge_changes(transaction)
 
 
@@ -119,28 +120,29 @@ def as_totals(changes: sa.FromClause, kind: Kind) -> sa.Select[*tuple[Any, ...]]
 
 
 @cache
-def _adding(is_sqlite: bool) -> sa.Executable:
+def _adding(dialect: Dialect) -> sa.Executable:
     changes: sa.FromClause = count_changes
-    if not is_sqlite:
+    if not dialect.has_one_writer:  # Only the changes that this statement deletes may be added.
         first = sa.select(count_changes.c.id).limit(sa.literal_column(str(_MOST_AT_ONCE)))
         deleted = count_changes.delete().where(count_changes.c.id.in_(first.correlate(None)))
         changes = deleted.returning(count_changes).cte("deleted")
     rows = sa.union_all(*(as_totals(changes, kind) for kind in _OWN_KEYS)).subquery()
     keys = rows.c[tuple(key.name for key in counts.primary_key)]
     sums = sa.select(*keys, sa.func.sum(rows.c.number)).group_by(*keys)
-    insert = (sqlite if is_sqlite else postgresql).insert(counts).from_select(list(counts.c), sums)
+    insert = dialect.insert(counts).from_select(list(counts.c), sums)
     added = {"number": counts.c.number + insert.excluded.number}
     upsert = insert.on_conflict_do_update(index_elements=list(counts.primary_key), set_=added)
     # SQLAlchemy would compile an ON CONFLICT clause again for each execution.
-    return sa.text(compiled(upsert, "sqlite" if is_sqlite else "postgresql"))
+    return sa.text(compiled(upsert, dialect.name))
 
 
 def merge_changes(transaction: Transaction) -> bool:
     """Move a batch of changes to the totals. Return False if another transaction is doing that."""
-    if not (transaction.is_sqlite or transaction.execute(_TRY_LOCK).scalar()):
+    is_alone = transaction.dialect.has_one_writer
+    if not (is_alone or transaction.execute(_TRY_LOCK).scalar()):
         return False
-    transaction.execute(_adding(transaction.is_sqlite))
-    if transaction.is_sqlite:
+    transaction.execute(_adding(transaction.dialect))
+    if is_alone:
         transaction.connection.exec_driver_sql(f"DELETE FROM {count_changes.name}")
     return True
 
@@ -153,7 +155,7 @@ def drop_zeros(transaction: Transaction) -> None:
 
 def is_behind(transaction: Transaction) -> bool:
     """Return whether many changes have yet to be added to the totals, and this role may do that."""
-    return not transaction.is_sqlite and transaction.execute(_IS_BEHIND).first() is not None
+    return not transaction.dialect.has_one_writer and bool(transaction.execute(_IS_BEHIND).first())
 
 
 def merge_all_changes(database: Database) -> None:

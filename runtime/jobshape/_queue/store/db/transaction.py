@@ -10,9 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from jobshape._queue.store.db import tables
-from jobshape._queue.store.dialects.base import Dialect
-
-CHANNEL = "jobshape"
+from jobshape._queue.store.dialects.base import CHANNEL, Dialect
 
 
 class Transaction:

@@ -6,13 +6,31 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from jobshape.table._alteration import SqliteTable
 from jobshape.table._expressions import text
+
+CHANNEL = "jobshape"  # Workers listen to this for news of runs.
+
+
+class Shape(NamedTuple):
+    """A table and the columns that one kind of write sets."""
+
+    table: sa.Table
+    columns: tuple[str, ...]
+    keys: int = 0  # How many of the last columns find the row to update. With none, it inserts.
+
+
+class Write(NamedTuple):
+    """Rows to insert or update. With `has_secrets`, a database error does not quote them."""
+
+    shape: Shape
+    rows: Sequence[Sequence[Any]]
+    has_secrets: bool = False
 
 
 class Dialect(ABC):
@@ -69,6 +87,12 @@ class Dialect(ABC):
         """Return how many bytes a text has."""
 
     # Steps of a transaction
+
+    @abstractmethod
+    def write(
+        self, connection: sa.Connection, writes: Sequence[Write], codec: str | None, *, notify: bool
+    ) -> None:
+        """Do the work of `bulk.write`, for writes that all have rows."""
 
     @abstractmethod
     def read_clock(self, connection: sa.Connection) -> datetime:

@@ -15,7 +15,8 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.types import NullType
 
 from jobshape._queue.store.connections import settings
-from jobshape._queue.store.dialects.base import Dialect
+from jobshape._queue.store.dialects import postgres_writes
+from jobshape._queue.store.dialects.base import Dialect, Write
 
 # Names share 1,024 locks, since PostgreSQL has room for only a few thousand.
 _TRY_LOCK = sa.text(
@@ -76,6 +77,11 @@ class _Postgres(Dialect):
 
     def size_in_bytes(self, text: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
         return sa.func.octet_length(text)
+
+    def write(
+        self, connection: sa.Connection, writes: Sequence[Write], codec: str | None, *, notify: bool
+    ) -> None:
+        postgres_writes.write(connection, writes, codec, notify=notify)
 
     def read_clock(self, connection: sa.Connection) -> datetime:
         now: datetime = connection.exec_driver_sql(f"SELECT {settings.CLOCK}").scalar_one()

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.types import NullType
 
-from jobshape._queue.store.dialects.base import Dialect
+from jobshape._queue.store.dialects.base import Dialect, Shape, Write
 from jobshape.table._alteration import SqliteTable
 
 _MIN_EXPONENT, _MAX_EXPONENT = -1074, 971  # The range when a double is integer * 2**exponent.
@@ -71,6 +72,16 @@ class _Sqlite(Dialect):
 
     def size_in_bytes(self, text: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
         return sa.func.length(sa.cast(text, sa.LargeBinary))
+
+    def write(
+        self, connection: sa.Connection, writes: Sequence[Write], codec: str | None, *, notify: bool
+    ) -> None:
+        for shape, rows, _ in writes:
+            sql, converters = _writing(shape)
+            columns: list[Any] = list(zip(*rows, strict=True))
+            for index, convert in converters.items():
+                columns[index] = map(convert, columns[index])
+            connection.exec_driver_sql(sql, list(zip(*columns, strict=True)))
 
     def read_clock(self, connection: sa.Connection) -> datetime:
         # Reading a table fixes the snapshot, which must not be newer than the time.
@@ -156,6 +167,21 @@ def _select_floats(numbers: list[float]) -> sa.Select[Any]:
     exponents = range(_MIN_EXPONENT, _MAX_EXPONENT + 1, _MAX_SHIFT)
     scale = sa.case({n: math.ldexp(1, each) for n, each in enumerate(exponents)}, value=step)
     return sa.select(sa.cast(integer, sa.Double) * sa.literal(1).bitwise_lshift(shift) * scale)
+
+
+@lru_cache(maxsize=1024)
+def _writing(shape: Shape) -> tuple[str, dict[int, Callable[[Any], Any]]]:
+    """Return the SQL that writes one row, and the functions to apply to cells, by their index."""
+    table, columns, keys = shape
+    dialect, names = sqlite.dialect(), [f'"{name}"' for name in columns]
+    sql = f'INSERT INTO "{table.name}" ({", ".join(names)}) VALUES ({", ".join("?" * len(names))})'
+    if keys:
+        pairs = [f"{name} = ?" for name in names]
+        changed, found_by = ", ".join(pairs[:-keys]), " AND ".join(pairs[-keys:])
+        sql = f'UPDATE "{table.name}" SET {changed} WHERE {found_by}'
+    types = (table.c[name].type.dialect_impl(dialect) for name in columns)
+    found = (None if isinstance(t, sa.Boolean) else t.bind_processor(dialect) for t in types)
+    return sql, {index: each for index, each in enumerate(found) if each}
 
 
 SQLITE: Dialect = _Sqlite()

@@ -13,9 +13,9 @@ import sqlalchemy as sa
 from jobshape._queue.rules.lifecycle import ENDINGS, Move, NewEvent, RunState
 from jobshape._queue.rules.limits import uses_room
 from jobshape._queue.store.counts import changes as counts
-from jobshape._queue.store.db.bulk import Shape, Write
 from jobshape._queue.store.db.tables import events, runs, targets
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Shape, Write
 from jobshape._queue.store.waiting import parking
 from jobshape._records import Target
 from jobshape._text import storable

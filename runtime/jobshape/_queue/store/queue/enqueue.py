@@ -17,9 +17,10 @@ from jobshape._queue.rules.limits import concurrency_key
 from jobshape._queue.rules.requests import MAX_TARGETS, Item, Request, digest_of, new_handle
 from jobshape._queue.rules.zones import intended_moment
 from jobshape._queue.store.counts import changes as counts
-from jobshape._queue.store.db import bulk, tables
+from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Write
 from jobshape._queue.store.queue import inputs
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._queue.store.queue.growing import GrowingInput
@@ -199,7 +200,7 @@ class _Admission:
         """Return whether every input that gained targets is still valid and fits its table."""
         return all(self._growing[handle].model() is not None for handle in self._grown)
 
-    def writes(self) -> list[bulk.Write]:
+    def writes(self) -> list[Write]:
         row_of = self._job.storage.row_of
         grown = {handle: row_of(self._growing[handle].model()) for handle in self._grown}
         new = {handle: grown.pop(handle, row) for handle, row in self.new_rows.items()}

@@ -21,7 +21,7 @@ from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.tables import runs
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.dialects.base import Dialect
+from jobshape._queue.store.dialects.base import Dialect, Shape, Write
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._records import Target
 from jobshape.model import Model
@@ -120,12 +120,12 @@ def load_models(
     return models
 
 
-def to_write(job: Job[Any, Any], rows: Mapping[str, dict[str, Any]], *, new: bool) -> bulk.Write:
+def to_write(job: Job[Any, Any], rows: Mapping[str, dict[str, Any]], *, new: bool) -> Write:
     """Return the insert or update for input rows from `to_row`, which are given by handle."""
     columns = (*(column.name for column in job.storage.columns), REST, HANDLE)
     cells = [(*row.values(), handle) for handle, row in rows.items()]
-    shape = bulk.Shape(job.storage.table, columns, keys=0 if new else 1)
-    return bulk.Write(shape, cells, may_hold_secret(cast(Any, job.model)))
+    shape = Shape(job.storage.table, columns, keys=0 if new else 1)
+    return Write(shape, cells, may_hold_secret(cast(Any, job.model)))
 
 
 def move_extras(transaction: Transaction, job: Job[Any, Any]) -> int:

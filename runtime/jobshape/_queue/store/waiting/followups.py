@@ -19,10 +19,9 @@ from jobshape._queue.rules.dependencies import Dependency
 from jobshape._queue.rules.lifecycle import Move, RunState
 from jobshape._queue.rules.selection import well_formed
 from jobshape._queue.store.db import bulk
-from jobshape._queue.store.db.bulk import Shape, Write
 from jobshape._queue.store.db.tables import dependencies, runs
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.dialects.base import Dialect
+from jobshape._queue.store.dialects.base import Dialect, Shape, Write
 from jobshape._queue.store.query.filters import among
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 
