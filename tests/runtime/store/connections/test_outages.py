@@ -97,6 +97,46 @@ def test_a_producer_replaces_a_silent_connection(proxy, opener, given):
     assert app.counts()["pending"] == 2
 
 
+class Traced:
+    """Passes a driver's connection on as wrapt's proxies do, which tracing libraries use."""
+
+    __aenter__ = None
+
+    def __init__(self, driver):
+        vars(self)["_driver"] = driver
+
+    def __getattr__(self, name):
+        return getattr(self._driver, name)
+
+    def __setattr__(self, name, value):
+        setattr(self._driver, name, value)
+
+
+def test_a_traced_connection_is_replaced_when_it_goes_silent(proxy, opener):
+    engine = opener.engine(proxy.url, use_native_hstore=False)
+    sa.event.listen(engine, "do_connect", lambda d, _, a, o: Traced(d.connect(*a, **o)))
+    app = opener.app(engine)
+    reap(app)
+    proxy.silence()
+    in_time(reap, app)
+    assert app.counts()["pending"] == 2
+
+
+def test_the_workers_pool_replaces_all_its_connections_after_losing_one(server, opener):
+    name, admin = uuid.uuid4().hex, opener.engine(server)
+    engine = opener.engine(server.update_query_dict({"application_name": name}), pool_size=9)
+    with opener.app(engine)._store.database.with_own_pool() as database:
+
+        def nest(depth):
+            return not depth or database.read(lambda _: nest(depth - 1))
+
+        nest(9)
+        ours = f"FROM pg_stat_activity WHERE application_name = '{name}'"
+        assert scalar(admin, f"SELECT count(pg_terminate_backend(pid)) {ours}") == 9
+        eventually(lambda: not scalar(admin, f"SELECT count(*) {ours}"))
+        assert nest(1)
+
+
 def test_a_silent_transaction_gives_up_its_locks(proxy, open_as_role):
     app = open_as_role(proxy.url)
     reap(app)

@@ -17,6 +17,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from inspect import iscoroutinefunction
 from typing import Any, Self
 
 import sqlalchemy as sa
@@ -108,7 +109,7 @@ class Watch:
 
 def _is_waiting(driver: Any) -> bool:
     """Return whether a synchronous psycopg connection has sent a statement and has no answer."""
-    is_psycopg = hasattr(driver, "pgconn") and not hasattr(driver, "__aenter__")
+    is_psycopg = hasattr(driver, "pgconn") and not iscoroutinefunction(driver.commit)
     return is_psycopg and driver.info.transaction_status.name == "ACTIVE"
 
 
