@@ -181,7 +181,7 @@ class _Connections:
         )
         sa.event.listen(self.engine, "do_connect", self._connect)
         sa.event.listen(self.engine, "close", lambda driver, _: self._open.discard(id(driver)))
-        sa.event.listen(self.engine, "savepoint", _begin_before_savepoint)
+        sa.event.listen(self.engine, "do_execute", _begin_before_savepoint)
         sa.event.listen(self.engine, "checkout", self._note_user)
         for event in ("checkin", "close", "detach"):
             sa.event.listen(self.engine, event, lambda driver, _: self.users.pop(driver, None))
@@ -233,11 +233,13 @@ def _require_version(oldest: tuple[int, int]) -> None:
         )
 
 
-def _begin_before_savepoint(connection: sa.Connection, name: str | None) -> None:
-    """Begin a transaction before a savepoint, or releasing the savepoint would commit."""
-    driver: Any = connection.connection.driver_connection
-    if not driver.in_transaction:
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+def _begin_before_savepoint(cursor: sqlite3.Cursor, statement: str, *_: object) -> None:
+    """Begin a transaction before a savepoint, or releasing the savepoint would commit.
+
+    A hook for the Engine's `savepoint` event would slow every statement far more than this does.
+    """
+    if statement.startswith("SAVEPOINT") and not cursor.connection.in_transaction:
+        cursor.execute("BEGIN IMMEDIATE")
 
 
 _ALL: weakref.WeakSet[_Connections] = weakref.WeakSet()
