@@ -18,6 +18,7 @@ NAMES = [
     "counts",
     "backlog",
     "blocked",
+    "stalls",
     "stored",
     "streams",
     "redaction",

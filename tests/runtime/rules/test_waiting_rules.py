@@ -87,16 +87,11 @@ def test_a_key_depends_on_the_scope_and_the_named_values_alone():
     assert key() == key(page=2)
     assert len({key(), key("other"), key(document_id="b")}) == 3
     raised = key(job=replace(scan_page, concurrency=Concurrency(by=("document_id",), limit=3)))
-    assert limits.is_current(scan_page, key())
-    assert not limits.is_current(scan_page, raised)
-    assert limits.group_of(raised) == limits.group_of(key())
-
-
-@pytest.mark.parametrize(
-    ("running", "expected"), [(0, (["a", "b"], False)), (1, (["a"], True)), (3, ([], True))]
-)
-def test_a_keys_room_goes_to_its_first_runs(running, expected):
-    assert limits.divide("ab", running, 2) == expected
+    assert raised == key()
+    assert limits.is_current(scan_page, raised)
+    assert not limits.is_current(
+        replace(scan_page, concurrency=Concurrency(by=(), limit=2)), raised
+    )
 
 
 def test_messages_alternate_between_scopes_within_a_priority():

@@ -138,11 +138,11 @@ def test_runs_with_many_targets_expire_a_batch_in_each_exchange(app):
 
 
 def test_the_runs_of_a_replaced_key_are_unparked_in_batches(app, monkeypatch):
-    monkeypatch.setattr(parking, "_MOST_AT_ONCE", 5)
-    handles = [scan(app) for _ in range(20)]
-    outdated = runs.update().values(concurrency_key="scan_page old", parked="scan_page old")
-    app._store.database.write(lambda t: t.execute(outdated))
-    app._store.database.write(lambda t: parking.unpark_replaced(t, ["scan_page old"]))
+    monkeypatch.setattr(parking, "BATCH", 5)
+    handles, key = [scan(app) for _ in range(20)], "scan_page:old:a"
+    outdated = runs.update().values(concurrency_key=key, parked=key)
+    app._store.write(lambda t: t.execute(outdated))
+    Hand(app, jobs=[scan_page]).reclaim()
     assert count(app, runs, runs.c.parked.is_(None)) == 5
     assert count(app, runs, runs.c.parked.is_(None), runs.c.handle.in_(handles[:5])) == 5
 

@@ -58,7 +58,7 @@ def wait_for_older_snapshots(app):
 
 
 def is_set(hand):
-    return hand.store._admission(hand.capabilities)._query.bookmark.is_set
+    return hand.store._admission(hand.capabilities)._due.bookmark.is_set
 
 
 @pytest.mark.parametrize("jobs", [[harvest], [harvest, translate]], ids=["one job", "two jobs"])

@@ -9,15 +9,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._queue.rules.starting import in_turns
-from jobshape._queue.store.admission.due import SLOTS, may_start
+from jobshape._queue.store.admission.due import may_start
 from jobshape._queue.store.db.tables import QUEUE_ORDER, runs
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query.filters import Condition
+from jobshape._queue.store.waiting.parking import for_claim
 from jobshape._queue.store.waiting.upkeep import IS_NEEDED, any_run, catch_up
 
 MESSAGE_BATCH = 1000
 _AMONG = runs.c.handle.in_(sa.bindparam("handles"))
 _MAY_START = may_start(sa.bindparam("digests"))
+_SLOTS = sa.bindparam("slots", type_=sa.Integer)
 _NOW = sa.bindparam("now", type_=runs.c.sent_at.type)
 
 Message = tuple[str, str]
@@ -26,9 +28,9 @@ Message = tuple[str, str]
 
 def _stamping(*which: Condition, order: Sequence[Any] = QUEUE_ORDER) -> sa.Executable:
     """Return the statement that marks a batch of the matching runs as sent."""
-    chosen = sa.select(runs.c.id).where(_MAY_START, *which).order_by(*order).limit(SLOTS)
+    chosen = sa.select(runs.c.id).where(_MAY_START, *which).order_by(*order).limit(_SLOTS)
     # Without MATERIALIZED, the planner might run the selection again for each row.
-    locked = chosen.with_for_update(skip_locked=True, of=runs).cte().prefix_with("MATERIALIZED")
+    locked = for_claim(chosen).cte().prefix_with("MATERIALIZED")
     update = runs.update().where(runs.c.id.in_(sa.select(locked.c.id))).values(sent_at=_NOW)
     return update.returning(*runs.c["priority", "run_at", "id", "handle", "job", "scope"])
 

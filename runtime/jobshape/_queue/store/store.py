@@ -61,7 +61,7 @@ class Store:
             yield twin
 
     def _new_admissions(self) -> Callable[[Capabilities], Admission]:
-        return cache(partial(Admission, self.catalog, is_sqlite=self.database.is_sqlite))
+        return cache(partial(Admission, self.catalog))
 
     def read(
         self, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kw: P.kwargs
@@ -139,6 +139,10 @@ class Store:
     def has_due(self, capabilities: Capabilities) -> bool:
         """Return whether a claim might find a run. Unlike a claim, this writes nothing."""
         return self.database.read(self._admission(capabilities).has_due)
+
+    def look_at(self, capabilities: Capabilities) -> float:
+        """Return when a delay or a limit may next let a run start, by `time.monotonic`."""
+        return self._admission(capabilities).look_at
 
     def is_idle(
         self,

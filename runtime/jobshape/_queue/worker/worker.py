@@ -221,6 +221,8 @@ class Worker:
         if not self._held and self._config.until_idle:
             return None if self._is_idle() else _IDLE_POLL_SECONDS
         self._idle_since = None
+        if demand.slots:
+            due_at = min(due_at, self._store.look_at(self._capabilities))
         deadline = min(self._lease.renew_at, due_at, *(e.deadline for e in self._held.values()))
         return max(0.0, min(deadline - time.monotonic(), POLL_SECONDS))
 

@@ -1,1 +1,1 @@
-"""Decides which runs may start now. Other code asks only `Admission`."""
+"""Decides which runs may start now. Begin with `admission.py`."""

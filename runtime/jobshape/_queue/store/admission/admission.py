@@ -1,22 +1,43 @@
-"""Answers a worker's one question: which runs may start now?"""
+"""Answers a worker's one question: which runs may start now?
+
+`Turns` locks the due runs that come next. Each `Rule` then parks those that it holds back, which
+takes them out of the queue, and the claim looks again until its slots are full.
+"""
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
+import sqlalchemy as sa
+
 from jobshape._queue.catalog import Catalog
-from jobshape._queue.rules import lifecycle, starting
+from jobshape._queue.rules import lifecycle, limits, starting
 from jobshape._queue.rules.leases import Renewal
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities
-from jobshape._queue.store.admission.due import IS_PAUSED, ClaimQuery
+from jobshape._queue.store.admission.concurrency import Concurrency
+from jobshape._queue.store.admission.due import IS_PAUSED, DueRuns
+from jobshape._queue.store.admission.max_running import MaxRunning
+from jobshape._queue.store.admission.rule import Rule, Rules
+from jobshape._queue.store.admission.turns import Turns
+from jobshape._queue.store.db.tables import IS_DELAYED, IS_DUE, IS_PARKED, runs, workers
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.queue.changes import Changes
 from jobshape._queue.store.queue.control import unsend
-from jobshape._queue.store.waiting import upkeep
+from jobshape._queue.store.waiting import parking, upkeep
+from jobshape._queue.store.waiting.upkeep import any_run
 
-_MOST_ROUNDS = 10  # How often one exchange looks further after runs were parked or had expired.
+RULES: tuple[type[Rule], ...] = (Concurrency, MaxRunning)
+
+_MOST_ROUNDS = 10  # How often one claim looks further after runs were parked or had expired.
+_MOST_EXTRA = 500  # How many runs beyond its slots a claim then looks at.
+_LATE_WHILE_BUSY = timedelta(milliseconds=100)  # How late a busy worker may see a new delay end.
+_SOON = timedelta(milliseconds=20)  # When to try again for a key that another worker had locked.
 
 Held = Sequence[tuple[RunState, float]]
 """Each run that a worker is running, with the age of its attempt in seconds."""
@@ -36,69 +57,153 @@ class Admission:
 
     An exchange calls `begin`, saves its endings, calls `review`, and then calls `next` or `named`
     if the worker has free slots.
+
+    Attributes:
+        look_at: When a worker with free slots should ask again, by `time.monotonic`.
     """
 
-    def __init__(self, catalog: Catalog, capabilities: Capabilities, *, is_sqlite: bool):
-        self.capabilities = capabilities
-        self._query = ClaimQuery(catalog, capabilities, is_sqlite=is_sqlite)
+    def __init__(self, catalog: Catalog, capabilities: Capabilities):
+        self.capabilities, self.look_at = capabilities, math.inf
+        self._due = DueRuns(capabilities)
+        self._turns = Turns(self._due)
+        handled = [(catalog.jobs[job], policy) for job, policy in capabilities.policies.items()]
+        # For each rule, the prefix of its keys for each job that it applies to.
+        prefixes = {
+            rule: {job.name: p for job, policy in handled if (p := rule.prefix(job, policy))}
+            for rule in RULES
+        }
+        self._rules = partial(
+            Rules, {r: p for r, p in prefixes.items() if p}, catalog, capabilities
+        )
+        self._contested: set[str] = set()  # The keys to review in the next exchange.
+        self._swept_to = ""  # The last parked key that the periodic review has reached.
+        self._busy_until: datetime | None = None  # Until then, claims leave out the upkeep.
+        self._takes_messages = False
 
     def begin(self, transaction: Transaction, renewal: Renewal) -> bool:
         """Return whether to avoid the index of held runs, which an old transaction has bloated."""
-        if transaction.is_sqlite:
+        if transaction.dialect.has_one_writer:
             return False
-        has_searched = self._query.bookmark.update(transaction, may_search=renewal.reclaim)
-        return self._query.bookmark.is_set and not has_searched
+        has_searched = self._due.bookmark.update(transaction, may_search=renewal.reclaim)
+        return self._due.bookmark.is_set and not has_searched
 
     def review(self, transaction: Transaction, renewal: Renewal, ended: Collection[str]) -> None:
-        """Let waiting runs go on. `ended` has the jobs of the attempts that have just ended."""
-        limits = self._query.limits
-        limits.review(transaction, ended, sweep=renewal.reclaim or renewal.previous is None)
+        """Unpark runs that have room. `ended` has the jobs of the attempts that have just ended.
+
+        About once a second this also looks at the next batch of parked keys, which is what frees
+        runs after a crash, a rollback or a change of options.
+        """
+        keys, policies = parking.try_lock(transaction, self._contested), self.capabilities.policies
+        if self._takes_messages:
+            keys.update(limits.job_key(job) for job in ended if policies[job].max_running)
+        if renewal.reclaim or renewal.previous is None:
+            found = parking.parked_keys(transaction, self._swept_to)
+            self._swept_to = found[-1] if len(found) == parking.BATCH else ""
+            keys.update(key for key in found if limits.job_of(key) in policies)
+        if keys:
+            self._rules(transaction).review(keys)
         if renewal.reclaim:
-            self._query.catch_up(transaction, always=True)
-        limits.contested_keys |= transaction.contested_keys
+            self._catch_up(transaction)
+        self._note_contested(transaction)
 
     def next(self, transaction: Transaction, slots: int, held: Held) -> Admitted:
         """Lock the runs whose turn it is, and look past those that may not start."""
-        query, refused = self._query, set[str]()
-        query.catch_up(transaction, always=False)
-        for _ in range(_MOST_ROUNDS):
-            found = query.lock_next(transaction, slots)
-            due = query.limits.admit(transaction, _unexpired(transaction, found))
-            earlier, refused = refused, {run.handle for run in found} - {r.handle for r in due}
-            if refused <= earlier:
+        if not self._busy_until or self._busy_until <= transaction.now:
+            self._catch_up(transaction)
+        rules, extra = self._rules(transaction), 0
+        for number in range(_MOST_ROUNDS):
+            rooms_of = partial(rules.rooms, extra=extra)
+            found = self._turns.lock_next(transaction, slots + extra, rooms_of)
+            due = rules.fitting(rules.admit(_unexpired(transaction, found)))[:slots]
+            is_done = len(due) == len(rules.fitting(found)[:slots])
+            if is_done or (number and transaction.contested_keys):
                 break
+            extra = min(2 * (len(found) - len(due)), _MOST_EXTRA)
         admitted = self._choose(transaction, due, held)
-        # A run that must wait for an upgrade or for an idle worker keeps its scope's turn.
-        query.note_served(found if len(admitted.runs) == len(due) else admitted.runs)
+        self._turns.note_served(admitted.runs)
+        if len(due) < slots:
+            self._busy_until = None
+        if not is_done:
+            self._look_by(transaction, transaction.now + _SOON)
         return admitted
 
     def named(
         self, transaction: Transaction, handles: list[str], slots: int, held: Held
     ) -> Admitted:
         """Lock the runs that messages name, and say why the others may not start."""
-        query = self._query
-        found, locked, unavailable = query.lock_named(transaction, handles)
-        if unavailable:  # A paused run's message is used up, so resuming must send another.
+        self._takes_messages, self.look_at, rules = True, math.inf, self._rules(transaction)
+        found = self._due.lock_named(transaction, handles)
+        allowed = rules.admit(_unexpired(transaction, found[:slots]))
+        due = rules.fitting(allowed)
+        if over := [run for run in allowed if run not in due]:  # They get new messages later.
+            changes = Changes(transaction)
+            for run in over:
+                changes.move(run._replace(parked=limits.job_key(run.job), sent_at=None))
+                transaction.contested_keys.add(limits.job_key(run.job))
+            changes.save()
+        missed = set(handles) - {run.handle for run in (*due, *found[slots:])}
+        locked = missed and self._due.among(transaction, missed)
+        if unavailable := missed - locked:
+            # A paused run's message is used up, so resuming must send another.
             unsend(transaction, list(unavailable), IS_PAUSED)
-        found = found[:slots]
-        due = query.limits.admit_named(transaction, _unexpired(transaction, found))
-        if refused := {run.handle for run in found} - {run.handle for run in due}:
-            _, _, gone = query.lock_named(transaction, list(refused))
-            locked, unavailable = locked | (refused - gone), unavailable | gone
         return self._choose(transaction, due, held)._replace(locked=locked, unavailable=unavailable)
 
     def has_due(self, transaction: Transaction) -> bool:
         """Return whether a run may start, or an exchange has other work to do."""
-        return self._query.has_due(transaction)
+        transaction.prefer_indexes()
+        times = upkeep.next_times(transaction, self._until(transaction))
+        self._note_upkeep(transaction, times)
+        if self._contested or min(times) <= transaction.now:
+            return True
+        jobs = self._due.jobs(transaction)
+        rooms = self._rules(transaction).rooms(jobs, lock=False)
+        return any(rooms.get(job) != 0 for job in jobs)
 
     def is_idle(self, transaction: Transaction, since: datetime) -> bool:
-        """Return whether no run is due, parked, backing off, or held by a silent worker."""
-        return self._query.is_idle(transaction, since)
+        """Return whether no run is due, parked, backing off, or held by a silent worker.
+
+        A worker is silent if it has not renewed its lease after `since`.
+        """
+        is_allowed = runs.c.digest.in_(self.capabilities.digests) & ~IS_PAUSED
+        is_handled = runs.c.job.in_(list(self.capabilities.policies))
+        alive = sa.select(workers.c.id).where(workers.c.renewed_at > since)
+        is_awaited = (runs.c.run_at <= self._until(transaction)) | (runs.c.claims > 0)
+        busy = (
+            any_run(IS_DUE, is_allowed, is_handled)
+            | any_run(IS_PARKED, is_allowed, is_handled)
+            | upkeep.HAS_RUNS_TO_END
+            | any_run(IS_DELAYED, is_allowed, is_awaited)
+            | any_run(runs.c.worker.is_not(None), runs.c.worker.not_in(alive), is_allowed)
+        )
+        return not transaction.execute(sa.select(busy), {"now": transaction.now}).scalar()
 
     def _choose(self, transaction: Transaction, due: list[RunState], held: Held) -> Admitted:
-        self._query.limits.contested_keys |= transaction.contested_keys
+        self._note_contested(transaction)
         outdated = [run.handle for run in due if run.digest in self.capabilities.outdated]
         return Admitted(starting.choose(due, held, self.capabilities), outdated)
+
+    def _until(self, transaction: Transaction) -> datetime:
+        return upkeep.NEVER if self.capabilities.ignore_delays else transaction.now
+
+    def _catch_up(self, transaction: Transaction) -> None:
+        self._note_upkeep(transaction, upkeep.catch_up(transaction, self._until(transaction)))
+
+    def _note_upkeep(self, transaction: Transaction, times: Collection[datetime]) -> None:
+        now, self.look_at = transaction.now, math.inf
+        if not self.capabilities.ignore_delays:
+            self._busy_until = min([now + _LATE_WHILE_BUSY, *times])
+        for each in times:
+            if each > now:  # Work that is still overdue is locked, and waits for the next poll.
+                self._look_by(transaction, each)
+
+    def _note_contested(self, transaction: Transaction) -> None:
+        self._contested = set(transaction.contested_keys)
+        if self._contested:
+            self._look_by(transaction, transaction.now + _SOON)
+
+    def _look_by(self, transaction: Transaction, moment: datetime) -> None:
+        seconds = (moment - transaction.now).total_seconds()
+        self.look_at = min(self.look_at, time.monotonic() + seconds)
 
 
 def _unexpired(transaction: Transaction, found: list[RunState]) -> list[RunState]:

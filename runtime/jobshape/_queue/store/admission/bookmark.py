@@ -13,15 +13,21 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._queue.store.db.tables import IS_UNFINISHED, runs
+from jobshape._queue.rules.starting import Capabilities
+from jobshape._queue.store.db.tables import IS_UNFINISHED, pauses, runs
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.query.filters import Condition
 
 MOST_DEAD_ENTRIES = 2000
 _BEGINNING = datetime.min.replace(tzinfo=UTC), 0
 # An enqueue in a single statement takes its time from an estimate, just before it is sent.
 _MARGIN = timedelta(seconds=2)
 _PAUSE_FACTOR = 10  # The pause between two searches, as a multiple of the last one's duration.
+_KEY = runs.c.run_at, runs.c.id
+# Given a bookmark's `values`, this matches the runs from its place on, or all if it is not set.
+AT_OR_AFTER = sa.tuple_(*_KEY) >= sa.tuple_(
+    sa.bindparam("from_time", type_=runs.c.run_at.type),
+    sa.bindparam("from_id", type_=sa.BigInteger),
+)
 
 _ENTRIES_READ = "coalesce(pg_stat_get_xact_tuples_returned(to_regclass('jobshape_runs_held')), 0)"
 _BEFORE = sa.text(f"SELECT {_ENTRIES_READ}, CAST(pg_current_xact_id() AS text)")
@@ -35,21 +41,18 @@ _CONDITIONS = sa.text(
 
 
 class Bookmark:
-    """One worker's place in the queue. No run that it could claim comes before that place.
+    """One worker's place in the queue. No run that it could claim comes before that place."""
 
-    Attributes:
-        at_or_after: Matches the runs from the place on, which is every run while it is not set.
-    """
-
-    def __init__(self, could_claim: Condition):
-        key = runs.c.run_at, runs.c.id
-        unfinished = sa.select(*key).where(IS_UNFINISHED, runs.c.stranded.is_(None), could_claim)
-        self._first = unfinished.order_by(*key).limit(1)
-        self._place = _BEGINNING
-        self.at_or_after = sa.tuple_(*key) >= sa.tuple_(
-            sa.bindparam("from_time", type_=runs.c.run_at.type, callable_=lambda: self._place[0]),
-            sa.bindparam("from_id", type_=sa.BigInteger, callable_=lambda: self._place[1]),
+    def __init__(self, capabilities: Capabilities):
+        unfinished = sa.select(*_KEY).where(
+            IS_UNFINISHED,
+            runs.c.stranded.is_(None),
+            runs.c.digest.in_(capabilities.digests),
+            runs.c.job.in_(list(capabilities.policies)),
+            runs.c.job.not_in(sa.select(pauses.c.job)),
         )
+        self._first = unfinished.order_by(*_KEY).limit(1)
+        self._place = _BEGINNING
         self._last_search: tuple[str, datetime] | None = None  # Its transaction id and its time.
         self._search_at = 0.0
         self._xid_limit = ""  # Transactions with a lower id may have enqueued before the place.
@@ -58,6 +61,10 @@ class Bookmark:
     @property
     def is_set(self) -> bool:
         return self._place is not _BEGINNING
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {"from_time": self._place[0], "from_id": self._place[1], "has_bookmark": self.is_set}
 
     def update(self, transaction: Transaction, *, may_search: bool) -> bool:
         """Drop the place if it may no longer hold. Return whether a new one was searched for."""

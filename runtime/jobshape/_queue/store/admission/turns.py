@@ -1,74 +1,86 @@
-"""Finds the first due run of each scope whose turn is next, reading one index entry for each.
-
-Only the database puts these scopes in order, since its collation may differ from Python's.
-"""
+"""Locks the runs whose turn it is: look at the first due runs, deal the slots, and lock those."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache
-from operator import attrgetter
-from typing import Any
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Sequence
 
-import sqlalchemy as sa
-
-from jobshape._queue.store.db import bulk
-from jobshape._queue.store.db.tables import TURN_ORDER, runs
+from jobshape._queue.rules import turns
+from jobshape._queue.rules.lifecycle import RunState
+from jobshape._queue.rules.turns import Candidate, Lane, Rooms, lane_of
+from jobshape._queue.store.admission.due import DueRuns
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.query.filters import Condition
 
-PRIORITY, CURSOR = sa.bindparam("level", type_=sa.Integer), sa.bindparam("cursor", type_=sa.Text)
+_MOST_REMEMBERED = 10_000
 
-
-def first_of_each_scope(heads: Sequence[Any]) -> list[Any]:
-    """Return the earliest run of each scope, and keep the scopes in their order."""
-    first: dict[str, Any] = {}
-    for row in heads:
-        first[row.scope] = min(first.get(row.scope, row), row, key=attrgetter("run_at", "id"))
-    return list(first.values())
+RoomsOf = Callable[[Collection[str]], Rooms]
 
 
-class Heads:
-    """One worker's query for the first run of each scope, among those that `may_start` matches."""
+class Turns:
+    """Remembers which scopes one worker served last, and finds the runs that come next."""
 
-    def __init__(self, may_start: Condition, unless: Condition | None = None):
-        self._may_start, self._query = may_start, cache(self._build)
-        self._guard = [] if unless is None else [~unless]  # While `unless` holds, nothing is found.
+    def __init__(self, due: DueRuns):
+        self._due = due
+        self._last = Lane("", 0, "")
+        # The scope that was served last, by priority. A job with little room is full during most of
+        # those turns, so it also has its own, by job and priority.
+        self._served: dict[int | tuple[str, int], str] = {}
+        self._was_alone = False  # Whether the last lane filled the last claim, and had no rival.
 
-    def after(
-        self, transaction: Transaction, jobs: list[str], level: int, cursor: str, count: int
-    ) -> list[Any]:
-        """Return the first runs of up to `count` scopes at one priority, in the order of turns."""
-        given = {**bulk.listed(jobs), "level": level, "cursor": cursor, "count": count}
-        found: list[Any] = []
-        for wraps in (False, True) if cursor else (True,):
-            if len({row.scope for row in found}) < count:
-                found += transaction.execute(self._query(transaction.is_sqlite, wraps), given).all()
-        return first_of_each_scope(found)[:count]
+    def lock_next(self, transaction: Transaction, slots: int, rooms_of: RoomsOf) -> list[RunState]:
+        """Lock and return the next runs in order, passing over those that others have locked."""
+        # With a backlog in a single lane, one statement does the work of the loop below.
+        if self._was_alone and rooms_of([self._last.job]).get(self._last.job, slots) >= slots:
+            locked = self._due.lock_alone(transaction, self._last, slots)
+            if len(locked) == slots:
+                return locked
+        locked, skipped = [], set[str]()
+        while wanted := self._deal(transaction, slots, rooms_of, locked, skipped):
+            lanes = defaultdict[Lane, deque[RunState]](deque)
+            for run in self._due.lock(transaction, wanted, skipped):
+                lanes[lane_of(run)].append(run)
+            spent = set()  # The lanes whose other runs are all locked.
+            for lane in map(lane_of, wanted):
+                if lanes[lane]:
+                    locked.append(lanes[lane].popleft())
+                else:
+                    spent.add(lane.name)
+            if not spent:
+                break
+            skipped.update(spent, (run.handle for run in locked))
+        return locked
 
-    def _build(self, is_sqlite: bool, wraps: bool) -> sa.Select[*tuple[Any, ...]]:
-        def first(job: Any, source: Any, *which: Condition) -> Any:
-            query = sa.select(runs.c.id).where(self._may_start, runs.c.priority == PRIORITY)
-            query = query.where(runs.c.job == job, *which).order_by(*TURN_ORDER)
-            return query.limit(one).correlate(source).scalar_subquery().label("id")
+    def note_served(self, served: Sequence[RunState]) -> None:
+        """Record that the scopes of these runs, in this order, have had their turn."""
+        if len(self._served) > _MOST_REMEMBERED:
+            self._served.clear()
+        for run in served:
+            self._served[run.priority] = self._served[run.job, run.priority] = run.scope
+        if served:
+            self._last = lane_of(served[-1])
 
-        side = runs.c.scope >= CURSOR if wraps else runs.c.scope < CURSOR
-        one = sa.literal_column("1", sa.Integer)
-        jobs, last, head = bulk.as_table(is_sqlite=is_sqlite), runs.alias(), runs.alias()
-        start = first(jobs.c.value, jobs, side)
-        found = (
-            sa.select(start, one.label("number"))
-            .select_from(jobs)
-            .where(*self._guard)
-            .cte(recursive=True)
-        )
-        # Given two upper bounds, SQLite might search by the wrong one.
-        later = runs.c.scope < last.c.scope, *([side] if wraps else [])
-        step = sa.select(first(last.c.job, last, *later), found.c.number + one)
-        step = step.select_from(found.join(last, last.c.id == found.c.id))
-        found = found.union_all(
-            step.where(found.c.number < sa.bindparam("count", type_=sa.Integer))
-        )
-        # Sorting by an expression keeps PostgreSQL from reading a whole index to order a few rows.
-        query = sa.select(*head.c["id", "scope", "run_at"]).order_by((head.c.scope + "").desc())
-        return query.select_from(found.join(head, head.c.id == found.c.id))
+    def _deal(
+        self,
+        transaction: Transaction,
+        slots: int,
+        rooms_of: RoomsOf,
+        locked: Sequence[RunState],
+        skipped: Collection[str],
+    ) -> list[Candidate]:
+        """Return the runs that should get the slots which the `locked` runs leave free."""
+        slots, taken = slots - len(locked), Counter(run.job for run in locked)
+        first = self._due.first(transaction, self._last, slots, skipped)
+        rooms = {job: most - taken[job] for job, most in rooms_of({r.job for r in first}).items()}
+        levels = turns.contests(first, slots, rooms)
+        rivals = {lane_of(run) for run in first if run.priority == levels.get(run.job)}
+        self._was_alone = len(rivals) == 1 and rivals == set(map(lane_of, first[:slots]))
+        # The default scope sorts last, and the last lane is read apart, so neither hides a rival.
+        places, heads = {(lane.priority, lane.scope) for lane in rivals}, []
+        if any(lane.scope for lane in rivals) and places != {self._last[1:]}:
+            after = [
+                Lane(job, level, self._served.get((job, level) if job in rooms else level, ""))
+                for job, level in levels.items()
+            ]
+            scope = self._served.get(min(levels.values()), "")
+            heads = self._due.heads(transaction, after, scope, slots, skipped)
+        return turns.deal(first, heads, slots, rooms)

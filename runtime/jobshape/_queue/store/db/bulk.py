@@ -43,6 +43,11 @@ def as_table(*, is_sqlite: bool) -> sa.TableValuedAlias:
     )
 
 
+def as_json(values: Sequence[Any]) -> str:
+    """Return a parameter for a Dialect's `items`, `is_among` or `rows`."""
+    return to_json(values).decode()
+
+
 def listed(texts: Sequence[str]) -> dict[str, Any]:
     """Return the parameter that `is_among` and `as_table` read."""
     return {"among": to_json(texts).decode()}

@@ -63,6 +63,10 @@ class Dialect(ABC):
         """Return a parameter that holds a JSON object as a table with `key` and `value`."""
 
     @abstractmethod
+    def rows(self, parameter: str, /, **types: sa.types.TypeEngine[Any]) -> sa.FromClause:
+        """Return a parameter that holds a JSON array of objects as a table with these columns."""
+
+    @abstractmethod
     def is_among(
         self, column: sa.ColumnElement[Any], parameter: str = "among"
     ) -> sa.ColumnElement[bool]:

@@ -54,6 +54,11 @@ class _Postgres(Dialect):
     def pairs(self, parameter: str) -> sa.TableValuedAlias:
         return sa.func.json_each_text(_json(parameter)).table_valued("key", "value")
 
+    def rows(self, parameter: str, /, **types: sa.types.TypeEngine[Any]) -> sa.FromClause:
+        columns = (sa.column(name, kind) for name, kind in types.items())
+        table = sa.func.json_to_recordset(_json(parameter)).table_valued(*columns)
+        return table.render_derived(with_types=True)
+
     def is_among(
         self, column: sa.ColumnElement[Any], parameter: str = "among"
     ) -> sa.ColumnElement[bool]:

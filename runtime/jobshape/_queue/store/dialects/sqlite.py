@@ -42,6 +42,11 @@ class _Sqlite(Dialect):
         given = sa.bindparam(parameter, type_=sa.Text)
         return sa.func.json_each(given).table_valued("key", "value")
 
+    def rows(self, parameter: str, /, **types: sa.types.TypeEngine[Any]) -> sa.FromClause:
+        row = self.items(parameter).c.value
+        cells = (sa.func.json_extract(row, f"$.{n}", type_=t).label(n) for n, t in types.items())
+        return sa.select(*cells).subquery()
+
     def is_among(
         self, column: sa.ColumnElement[Any], parameter: str = "among"
     ) -> sa.ColumnElement[bool]:

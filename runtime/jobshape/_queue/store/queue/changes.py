@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import compress
@@ -152,16 +153,13 @@ class Changes(Draft):
 
     def save(self, *others: Write, notify: bool = False) -> None:
         """Write the collected changes with the given rows, and unpark the runs that gain room."""
-        left, replaced = set[str](), set[str]()
+        left = Counter[str]()
         for handle, run in self._runs.items():
             if (old := self._stored.get(handle)) and (key := old.concurrency_key):
-                if run.concurrency_key != key:
-                    replaced.add(key)
-                elif uses_room(old) and not uses_room(run):
-                    left.add(key)
+                left[key] += uses_room(old) and not uses_room(run)
         counts.write(self.transaction, [*others, *self.writes()], notify=notify)
-        parking.unpark_replaced(self.transaction, replaced)
-        parking.make_room(self.transaction, left)
+        if left := +left:
+            parking.make_room(self.transaction, left)
 
     def record_endings(self, moves: Iterable[Move]) -> list[RunState]:
         """Record moves that may end runs, and return the runs that ended.

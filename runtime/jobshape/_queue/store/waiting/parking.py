@@ -1,29 +1,27 @@
 """Parks runs that a limit holds back outside the index of due runs, so that claims never read them.
 
-Nothing here waits for a lock. Whatever is skipped is found again by `Limits.review`.
+Nothing here waits for a lock. Whatever is skipped is found again by `Admission.review`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from jobshape._queue.rules.limits import group_of
-from jobshape._queue.store.db import bulk
+from jobshape._queue.store.db.bulk import as_json
 from jobshape._queue.store.db.tables import IS_IN_LINE, IS_PARKED, QUEUE_ORDER, runs
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Dialect
 
-_MOST_AT_ONCE = 5000
-_COUNT = sa.bindparam("count", type_=sa.Integer)
-_IS_READABLE = runs.c.digest.in_(sa.bindparam("digests", expanding=True))
-# Keys share 1,024 locks, since PostgreSQL has room for only a few thousand.
-_TRY_LOCK = sa.text(
-    "SELECT value FROM json_array_elements_text(CAST(CAST(:among AS TEXT) AS JSON))"
-    " WHERE pg_try_advisory_xact_lock(hashtext(current_schema()), hashtext(value) & 1023)"
-)
+Query = sa.Select[*tuple[Any, ...]]
+
+BATCH = 1000  # How many keys one review looks at, and about how many runs it unparks.
+_MOST_PARKED_AT_ONCE = sa.literal_column("5000", sa.Integer)
 _NEXT = "SELECT min(parked) FROM jobshape_runs WHERE parked IS NOT NULL AND parked > "
 _KEYS = sa.text(
     f"WITH RECURSIVE found(name) AS (SELECT ({_NEXT}:after) UNION ALL"
@@ -32,105 +30,114 @@ _KEYS = sa.text(
 )
 
 
+def for_claim(query: Query) -> Query:
+    """Lock the free runs that a query finds, with FOR NO KEY UPDATE.
+
+    Callers' transactions use FOR UPDATE, so a worker can tell their locks from another worker's.
+    """
+    return query.with_for_update(skip_locked=True, key_share=True, of=runs)
+
+
 def try_lock(transaction: Transaction, keys: Collection[str]) -> set[str]:
-    """Lock the keys that are free until the transaction ends, and return those."""
-    if transaction.is_sqlite or not keys:
-        return set(keys)
-    names = bulk.listed(list({group_of(key) for key in keys}))
-    locked = set(transaction.execute(_TRY_LOCK, names).scalars())
+    """Lock the keys that are free until the transaction ends, and return those.
+
+    Whoever holds a key's lock may be parking runs that this transaction cannot see yet. So the
+    other keys are noted in `transaction.contested_keys`, for the worker to review soon.
+    """
+    locked = transaction.dialect.try_lock(transaction.connection, set(map(group_of, keys)))
+    transaction.contested_keys.update(key for key in keys if group_of(key) not in locked)
     return {key for key in keys if group_of(key) in locked}
 
 
-def parked_keys(transaction: Transaction, after: str, count: int) -> list[str]:
-    """Return the next keys under which runs are parked, reading one run of each."""
-    found = transaction.execute(_KEYS, {"after": after, "count": count}).scalars()
+def running(transaction: Transaction, jobs: Collection[str]) -> Sequence[Any]:
+    """Return what the limits need to know of each running run of these jobs."""
+    return transaction.execute(_running(transaction.dialect), {"among": as_json(list(jobs))}).all()
+
+
+def parked_keys(transaction: Transaction, after: str) -> list[str]:
+    """Return the next batch of keys under which runs are parked, reading one run of each."""
+    found = transaction.execute(_KEYS, {"after": after, "count": BATCH}).scalars()
     return [key for key in found if key]
 
 
-def _first_of_each(
-    column: sa.Column[Any], *which: Any, is_sqlite: bool
-) -> sa.Select[*tuple[Any, ...]]:
-    keys, names = bulk.as_table(is_sqlite=is_sqlite), ("id", "handle", "priority", "run_at")
-    first = sa.select(*runs.c[(*names, "parked")]).where(column == keys.c.value, *which)
-    first = first.order_by(*QUEUE_ORDER).limit(_COUNT).correlate(keys)
-    found: Any = runs.alias() if is_sqlite else first.lateral()
-    joined = found.c.id.in_(first.with_only_columns(runs.c.id)) if is_sqlite else sa.true()
-    columns = keys.c.value.label("key"), *found.c[(*names, "parked")]
-    return sa.select(*columns).select_from(keys.join(found, joined))
+def share(counts: Mapping[str, int]) -> int:
+    """Return how many runs of each key a review should read, given how many each has room for."""
+    return min(max(counts.values()), max(10, BATCH // len(counts)))
 
 
-@cache
-def _first_parked(is_sqlite: bool, *, only_readable: bool) -> sa.Select[*tuple[Any, ...]]:
-    which = [IS_PARKED, _IS_READABLE] if only_readable else [IS_PARKED]
-    return _first_of_each(runs.c.parked, *which, is_sqlite=is_sqlite)
+def first_of_each(
+    dialect: Dialect, column: sa.Column[Any], *which: Any, shares_lock: bool = False
+) -> Query:
+    """Select and lock the first `count` runs in queue order for each key in `among`."""
+    keys, names = dialect.items(), ("id", "handle", "priority", "run_at", "parked")
+    first = sa.select(*runs.c[names]).where(column == keys.c.value, *which).order_by(*QUEUE_ORDER)
+    first = first.limit(sa.bindparam("count", type_=sa.Integer))
+    first = first.with_for_update(skip_locked=True, key_share=True, read=shares_lock, of=runs)
+    join, found = dialect.join_each(keys, first, runs)
+    return sa.select(keys.c.value.label("key"), *found.c[names]).select_from(join)
 
 
-@cache
-def _first_waiting(is_sqlite: bool) -> sa.Executable:
-    in_line = _first_of_each(runs.c.concurrency_key, IS_IN_LINE, _IS_READABLE, is_sqlite=is_sqlite)
-    return sa.union_all(in_line, _first_parked(is_sqlite, only_readable=True))
-
-
-def first_waiting(
-    transaction: Transaction, keys: Collection[str], digests: Collection[str], count: int
-) -> dict[str, dict[str, bool]]:
-    """Return each key's first waiting runs in queue order, and whether the key has parked each."""
-    given = {**bulk.listed(list(keys)), "digests": list(digests), "count": count}
-    rows = transaction.execute(_first_waiting(transaction.is_sqlite), given)
-    found: dict[str, dict[str, bool]] = {key: {} for key in keys}
-    for row in sorted(rows, key=lambda row: (-row.priority, row.run_at, row.id)):
-        if len(found[row.key]) < count:
-            found[row.key][row.handle] = row.parked == row.key
-    return found
-
-
-def _set_parked(transaction: Transaction, chosen: sa.Select[Any], value: Any) -> None:
-    # Without MATERIALIZED, the planner might run the selection again for each row.
-    free = chosen.with_for_update(skip_locked=True, of=runs).cte().prefix_with("MATERIALIZED")
-    update = runs.update().where(runs.c.id.in_(sa.select(free.c.id)))
-    transaction.execute(update.values(parked=value, sent_at=None))
-    if value is None:
-        transaction.notify()
-
-
-def park(transaction: Transaction, keys: Sequence[str], but: Sequence[str]) -> None:
+def park_lines(transaction: Transaction, keys: Sequence[str], but: Collection[str]) -> None:
     """Park a batch of the waiting runs that have these concurrency keys, except those in `but`."""
-    which = runs.c.concurrency_key.in_(keys), IS_IN_LINE, runs.c.handle.not_in(but)
-    chosen = sa.select(runs.c.id).where(*which).limit(_MOST_AT_ONCE)
-    _set_parked(transaction, chosen, runs.c.concurrency_key)
+    given = {"among": as_json(keys), "but": as_json(list(but))}
+    transaction.execute(_park_lines(transaction.dialect), given)
 
 
 def unpark(transaction: Transaction, handles: Sequence[str]) -> None:
     if handles:
-        _set_parked(transaction, sa.select(runs.c.id).where(runs.c.handle.in_(handles)), None)
-
-
-def unpark_replaced(transaction: Transaction, keys: Collection[str]) -> None:
-    """Unpark a batch of the runs of keys that no longer apply. Claiming one unparks the next."""
-    if keys:
-        first = sa.select(runs.c.id).where(runs.c.parked.in_(keys))
-        first = first.order_by(runs.c.parked, *QUEUE_ORDER).limit(_MOST_AT_ONCE)
-        _set_parked(transaction, first, None)
+        transaction.execute(_unpark(transaction.dialect), {"among": as_json(handles)})
+        transaction.notify()
 
 
 def unpark_first(
-    transaction: Transaction,
-    keys: Collection[str],
-    count: int = 1,
-    digests: Collection[str] | None = None,
+    transaction: Transaction, counts: Mapping[str, int], digests: Collection[str] | None = None
 ) -> None:
-    """Unpark the first runs of each key, choosing among those with `digests` if given."""
-    query = _first_parked(transaction.is_sqlite, only_readable=digests is not None)
-    given = {**bulk.listed(list(keys)), "count": count, "digests": list(digests or ())}
-    unpark(transaction, [row.handle for row in transaction.execute(query, given)])
+    """Unpark the given number of runs of each key, choosing among those with `digests` if given."""
+    if left := +Counter(counts):
+        given = {"among": as_json(list(left)), "digests": as_json(list(digests or ()))}
+        query, handles = _first_parked(transaction.dialect, digests is not None), []
+        for key, handle in transaction.execute(query, {**given, "count": max(left.values())}):
+            left[key] -= 1
+            handles += [handle] if left[key] >= 0 else []
+        unpark(transaction, handles)
 
 
-def make_room(transaction: Transaction, keys: Collection[str]) -> None:
-    """Unpark the next run of each key, because another run has left it.
+def make_room(transaction: Transaction, left: Mapping[str, int]) -> None:
+    """Unpark a run for each one that has left a key. `left` has their number, by key."""
+    try_lock(transaction, left)
+    unpark_first(transaction, left)
 
-    Whoever holds a key's lock may be parking runs that this transaction cannot see yet. Such keys
-    are noted in `transaction.contested_keys`, for a worker to look at again.
-    """
-    if keys:
-        transaction.contested_keys |= set(keys) - try_lock(transaction, keys)
-        unpark_first(transaction, keys)
+
+@cache
+def _running(dialect: Dialect) -> Query:
+    query = sa.select(*runs.c["handle", "job", "digest", "scope", "concurrency_key"])
+    return query.where(runs.c.worker.is_not(None), dialect.is_among(runs.c.job))
+
+
+@cache
+def _first_parked(dialect: Dialect, by_digest: bool) -> Query:
+    which = [dialect.is_among(runs.c.digest, "digests")] if by_digest else []
+    run = first_of_each(dialect, runs.c.parked, IS_PARKED, *which).subquery().c
+    return sa.select(run.key, run.handle).order_by(run.priority.desc(), run.run_at, run.id)
+
+
+def _set_parked(chosen: Query, value: Any) -> sa.Executable:
+    # Without MATERIALIZED, the planner might run the selection again for each row.
+    free = for_claim(chosen).cte().prefix_with("MATERIALIZED")
+    update = runs.update().where(runs.c.id.in_(sa.select(free.c.id)))
+    return update.values(parked=value, sent_at=sa.null())
+
+
+@cache
+def _park_lines(dialect: Dialect) -> sa.Executable:
+    has_key, is_kept = (
+        dialect.is_among(runs.c.concurrency_key),
+        sa.select(dialect.items("but").c.value),
+    )
+    chosen = sa.select(runs.c.id).where(has_key, IS_IN_LINE, runs.c.handle.not_in(is_kept))
+    return _set_parked(chosen.limit(_MOST_PARKED_AT_ONCE), runs.c.concurrency_key)
+
+
+@cache
+def _unpark(dialect: Dialect) -> sa.Executable:
+    return _set_parked(sa.select(runs.c.id).where(dialect.is_among(runs.c.handle)), sa.null())

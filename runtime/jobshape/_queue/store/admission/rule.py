@@ -1,0 +1,97 @@
+"""The interface of a rule that can keep due runs from starting."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from jobshape._job import Job
+from jobshape._queue.catalog import Catalog
+from jobshape._queue.rules import limits
+from jobshape._queue.rules.lifecycle import Policy, RunState
+from jobshape._queue.rules.starting import Capabilities
+from jobshape._queue.rules.turns import Rooms, within
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.waiting import parking
+
+
+class Rule(ABC):
+    """One kind of limit, as a worker's own code states it. An instance serves one transaction.
+
+    A rule holds back whole jobs in `rooms`, or single runs in `admit`. It is given only the jobs
+    that it applies to, and their runs and keys.
+    """
+
+    def __init__(self, transaction: Transaction, catalog: Catalog, capabilities: Capabilities):
+        self.transaction, self.catalog, self.capabilities = transaction, catalog, capabilities
+
+    @staticmethod
+    @abstractmethod
+    def prefix(job: Job[Any, Any], policy: Policy) -> str | None:
+        """Return how the rule's keys for a job begin, or None if it does not apply to the job."""
+
+    def rooms(self, jobs: Collection[str], *, lock: bool) -> Rooms:
+        """Return how many more runs of these jobs may start. Without `lock`, that is a guess."""
+        return {}
+
+    def admit(self, due: Sequence[RunState]) -> Collection[str]:
+        """Return the handles of the locked runs that may start together, and park the others.
+
+        A run whose key another worker has locked is neither admitted nor parked.
+        """
+        return {run.handle for run in due}
+
+    @abstractmethod
+    def review(self, keys: Collection[str]) -> None:
+        """Unpark as many runs as these keys have room for."""
+
+
+class Rules:
+    """Asks each rule about the jobs that it applies to, within one transaction."""
+
+    def __init__(
+        self,
+        prefixes: dict[type[Rule], dict[str, str]],
+        catalog: Catalog,
+        capabilities: Capabilities,
+        transaction: Transaction,
+    ):
+        self._transaction, self._capabilities = transaction, capabilities
+        self._rules = [(r(transaction, catalog, capabilities), own) for r, own in prefixes.items()]
+        self._rooms: dict[str, int] = {}
+        self._asked: set[str] = set()
+
+    def rooms(self, jobs: Collection[str], *, extra: int = 0, lock: bool = True) -> Rooms:
+        """Return the room of each of these jobs that has a limit, plus `extra` if it has any."""
+        new = set(jobs) - self._asked
+        self._asked |= new
+        for rule, own in self._rules:
+            if limited := new & own.keys():
+                for job, room in rule.rooms(limited, lock=lock).items():
+                    self._rooms[job] = min(room, self._rooms.get(job, room))
+        return {job: room and room + extra for job, room in self._rooms.items() if job in jobs}
+
+    def fitting(self, found: list[RunState]) -> list[RunState]:
+        """Return the runs for which their jobs have room."""
+        rooms = self._rules and self.rooms({run.job for run in found})
+        return within(found, rooms) if rooms else found
+
+    def admit(self, due: list[RunState]) -> list[RunState]:
+        """Return the runs that every rule admits. One that needs an upgrade is not judged yet."""
+        current, stored = self._capabilities.current, self._transaction.runs
+        for rule, own in self._rules:
+            if judged := [run for run in due if run.job in own and run.digest in current]:
+                refused = {run.handle for run in judged}.difference(rule.admit(judged))
+                due = [stored[run.handle] for run in due if run.handle not in refused]
+        return due
+
+    def review(self, keys: set[str]) -> None:
+        """Have each rule review its keys, and unpark a batch of the runs under any other keys."""
+        for rule, own in self._rules:
+            if known := {k for k in keys if own.get(limits.job_of(k)) == limits.prefix_of(k)}:
+                rule.review(known)
+                keys = keys - known
+        # Those keys come from other options. A claim gives such a run its present key.
+        counts = {key: max(1, parking.BATCH // len(keys)) for key in keys}
+        parking.unpark_first(self._transaction, counts, self._capabilities.digests)
