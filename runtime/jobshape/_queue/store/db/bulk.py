@@ -25,29 +25,11 @@ def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = F
         raise error from None
 
 
-def is_among(column: sa.ColumnElement[Any], *, is_sqlite: bool) -> sa.ColumnElement[bool]:
-    """Match a column against the parameter from `listed`. Unlike IN, the SQL never varies."""
-    items = sa.select(as_table(is_sqlite=is_sqlite).c.value)
-    if is_sqlite:
-        return column.in_(items)
-    return column == sa.any_(sa.func.array(items.scalar_subquery()))
-
-
-def as_table(*, is_sqlite: bool) -> sa.TableValuedAlias:
-    """Return the parameter from `listed` as a table with one column, `value`."""
-    given = sa.bindparam("among", type_=sa.Text)
-    if is_sqlite:
-        return sa.func.json_each(given).table_valued("value")
-    return sa.func.json_array_elements_text(sa.cast(sa.cast(given, sa.Text), sa.JSON)).table_valued(
-        "value"
-    )
-
-
 def as_json(values: Sequence[Any]) -> str:
     """Return a parameter for a Dialect's `items`, `is_among` or `rows`."""
     return to_json(values).decode()
 
 
 def listed(texts: Sequence[str]) -> dict[str, Any]:
-    """Return the parameter that `is_among` and `as_table` read."""
-    return {"among": to_json(texts).decode()}
+    """Return the parameter that a Dialect's `is_among` and `items` read by default."""
+    return {"among": as_json(texts)}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
 from itertools import compress
 from operator import is_not
 from typing import Any
@@ -51,11 +50,14 @@ def _target_columns(kind: str, attempt: int | None, reason: str | None) -> dict[
     return {"written_status": "pending" if kind == "retrying" else kind, "reason": reason}
 
 
-class Draft:
-    """Collects changes to runs, targets and events, so that they can be written together."""
+class Changes:
+    """Collects changes to runs, targets and events, so that they can be written together.
 
-    def __init__(self, now: datetime, stored: dict[str, RunState]):
-        self.now, self._stored = now, stored
+    Its runs must be new, or come from `load_runs`.
+    """
+
+    def __init__(self, transaction: Transaction):
+        self.transaction, self.now, self._stored = transaction, transaction.now, transaction.runs
         self._runs: dict[str, RunState] = {}
         self._new_targets: list[tuple[Any, ...]] = []
         self._targets: dict[tuple[str, int], dict[str, Any]] = {}
@@ -75,6 +77,14 @@ class Draft:
         """Record a run's new state and its events. Only `record_endings` may end a run."""
         assert not run.ended_at or self._stored[run.handle].ended_at
         return self._record(run, new_events)
+
+    def record_endings(self, moves: Iterable[Move]) -> list[RunState]:
+        """Record moves that may end runs, and return the runs that ended.
+
+        Only `followups.conclude` and its `pass_on` call this, so every ending is passed on.
+        """
+        recorded = [self._record(run, new_events) for run, new_events in moves]
+        return [run for run in recorded if run.ended_at]
 
     def _record(self, run: RunState, new_events: Iterable[NewEvent]) -> RunState:
         if run.status == "pending" and run.is_due != (run.run_at <= self.now):
@@ -143,14 +153,6 @@ class Draft:
             Write(_NEW_EVENT, self._events),
         ]
 
-
-class Changes(Draft):
-    """A Draft that a transaction saves. Its runs must be new, or come from `load_runs`."""
-
-    def __init__(self, transaction: Transaction):
-        super().__init__(transaction.now, transaction.runs)
-        self.transaction = transaction
-
     def save(self, *others: Write, notify: bool = False) -> None:
         """Write the collected changes with the given rows, and unpark the runs that gain room."""
         left = Counter[str]()
@@ -160,11 +162,3 @@ class Changes(Draft):
         counts.write(self.transaction, [*others, *self.writes()], notify=notify)
         if left := +left:
             parking.make_room(self.transaction, left)
-
-    def record_endings(self, moves: Iterable[Move]) -> list[RunState]:
-        """Record moves that may end runs, and return the runs that ended.
-
-        After saving, the caller must give those to `followups.pass_on`, as `conclude` there does.
-        """
-        recorded = [self._record(run, new_events) for run, new_events in moves]
-        return [run for run in recorded if run.ended_at]

@@ -31,10 +31,15 @@ _NEW_LINK = Shape(dependencies, Dependency._fields)
 _AWAITS = Shape(dependencies, ("awaits", "handle", "number", "retries"), 3)
 
 
-def conclude(changes: Changes, moves: Iterable[Move], *, notify: bool = False) -> list[RunState]:
-    """Save outcomes, crashes, cancellations or expiries, pass each ending on, and return those."""
+def conclude(
+    changes: Changes, moves: Iterable[Move], *others: Write, notify: bool = False
+) -> list[RunState]:
+    """Save outcomes, crashes, cancellations or expiries, with what follows from each ending.
+
+    This is the one way to end a run. It returns the runs that the moves have ended.
+    """
     ended = changes.record_endings(moves)
-    changes.save(notify=notify)
+    changes.save(*others, notify=notify)
     pass_on(changes.transaction, ended)
     return ended
 
@@ -111,10 +116,7 @@ def link(transaction: Transaction, new: Mapping[str, Sequence[Dependency]]) -> N
     for handle in {row.predecessor for row in rows if row.awaits == "ending"}:
         run, events = moves.get(handle) or (stored[handle], [])
         moves[handle] = run._replace(has_followers=True), events
-    changes = Changes(transaction)
-    ended = changes.record_endings(moves.values())
-    changes.save(Write(_NEW_LINK, rows))
-    pass_on(transaction, ended)
+    conclude(Changes(transaction), moves.values(), Write(_NEW_LINK, rows))
 
 
 def link_retries(transaction: Transaction, retried: Mapping[str, str]) -> None:
