@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 from jobshape.codegen import versions_sql
+from jobshape.table import Kind
 
 from jobshape_gen.description import JobDescription
-from jobshape_gen.emit.layout import DATA_WIDTH, Group, fill, prefixed
+from jobshape_gen.emit.common_kinds import converted
+from jobshape_gen.emit.layout import DATA_WIDTH, Code, Group, fill, prefixed
 from jobshape_gen.emit.python_text import call, lay_out_data, string
 from jobshape_gen.emit.reuse import once_per_description
 from jobshape_gen.emit.templating import render_template
@@ -19,16 +22,16 @@ class _Columns(NamedTuple):
     """The columns of the query, and a line of comment on each column that is left out."""
 
     sources: dict[str, dict[int, str]]
+    conversions: dict[str, tuple[Kind, dict[Kind, tuple[str, str]]]]
     notes: list[str]
 
 
 def emit_all_versions_sql(job: JobDescription, dialect: str) -> str:
     """Return the query without a semicolon, so that it can be the body of a view or a model."""
-    sources, notes = _columns(job)
+    sources, conversions, notes = _columns(job)
     layouts = {each.version: each.table for each in job.versions}
-    query = "\nUNION ALL\n".join(
-        _select(table, cells) for table, cells in versions_sql(layouts, sources, dialect).items()
-    )
+    selects = versions_sql(layouts, sources, conversions, dialect)
+    query = "\nUNION ALL\n".join(_select(table, cells) for table, cells in selects.items())
     return "".join(f"-- {note}\n" for note in notes) + f"\n{query}\n"
 
 
@@ -38,7 +41,7 @@ def _select(table: str, cells: list[str]) -> str:
 
 
 def emit_all_versions(job: JobDescription) -> str:
-    sources, notes = _columns(job)
+    sources, conversions, notes = _columns(job)
     layouts = (f"{each.version}: v{each.version}.layout" for each in job.versions)
     columns = (
         prefixed(
@@ -50,15 +53,25 @@ def emit_all_versions(job: JobDescription) -> str:
         "all_versions = select_versions",
         Group("{", layouts, "}"),
         Group("{", columns, "}", filled=True),
+        *([Group("{", starmap(_conversion, conversions.items()), "}")] if conversions else []),
     )
     return render_template("all_versions.py", job=job, notes=notes, query=lay_out_data(query))
+
+
+def _conversion(name: str, conversion: tuple[Kind, dict[Kind, tuple[str, str]]]) -> Code:
+    common, forms = conversion
+    pairs = (
+        prefixed(f"{string(kind)}: ", Group("(", map(string, form), ")"))
+        for kind, form in forms.items()
+    )
+    return prefixed(f"{string(name)}: ", Group("(", [string(common), Group("{", pairs, "}")], ")"))
 
 
 @once_per_description
 def _columns(job: JobDescription) -> _Columns:
     secrets = {each.version: SecretColumns(each.input) for each in job.versions}
-    names = {v.version: {c.property_name: c.name for c in v.table.columns} for v in job.versions}
-    found = _Columns({}, [])
+    columns = {v.version: {c.property_name: c for c in v.table.columns} for v in job.versions}
+    found = _Columns({}, {}, [])
     for column in job.table.columns:
         wires = dict(sorted(_names_of(column.property_name, job)))
         risks = {version: secrets[version].risks(wire) for version, wire in wires.items()}
@@ -74,11 +87,10 @@ def _columns(job: JobDescription) -> _Columns:
                 f"{column.name} is left out, since its free-form data lacks writeOnly: false."
             )
         else:
-            found.sources[column.name] = {
-                version: names[version][wire]
-                for version, wire in wires.items()
-                if wire in names[version]
-            }
+            held = {v: columns[v][wire] for v, wire in wires.items() if wire in columns[v]}
+            found.sources[column.name] = {version: each.name for version, each in held.items()}
+            if len(kinds := {each.kind for each in held.values()}) > 1:
+                found.conversions[column.name] = converted(kinds)
     return found
 
 

@@ -19,31 +19,9 @@ VERSION = "_version"
 Sources = Mapping[str, Mapping[int, str]]
 """For each column of the result, the column that holds its values in each version that has one."""
 
-_NUMBERS = {"integer", "wide integer", "number", "decimal"}
-_CAST = "CAST({} AS TEXT)"
-_BOOLEAN = "CASE WHEN {0} THEN 'true' WHEN NOT {0} THEN 'false' END"
-# How each kind of cell becomes text, on PostgreSQL and on SQLite, whatever the session's settings.
-_AS_TEXT: dict[Kind, tuple[str, str]] = {
-    "text": ("{}", "{}"),
-    "boolean": (_BOOLEAN, _BOOLEAN),
-    "decimal": (_CAST, "trim({}, char(9, 32))"),
-    "date": ("to_char(CAST({} AS TIMESTAMP), 'YYYY-MM-DD')", _CAST),
-    "time": ("to_char({}, 'HH24:MI:SS.US')", _CAST),
-    "date-time": (
-        "to_char({} AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"')",
-        "replace({}, ' ', 'T') || 'Z'",
-    ),
-    "timedelta": (
-        (
-            "CASE WHEN {0} < INTERVAL '0' THEN '-' ELSE '' END"
-            " || 'PT' || abs(extract(epoch FROM {0})) || 'S'"
-        ),
-        (
-            "CASE WHEN {0} < 0 THEN '-' ELSE '' END"
-            " || 'PT' || (abs({0}) / 1000000) || printf('.%06dS', abs({0}) % 1000000)"
-        ),
-    ),
-}
+Conversions = Mapping[str, tuple[Kind, Mapping[Kind, tuple[str, str]]]]
+"""For each column whose kind differs between versions, the kind that it has in the result, and the
+SQL around `{}` that converts each other kind to that, on PostgreSQL and on SQLite."""
 
 
 class _SqliteNumeric(TypeDecorator[Decimal]):
@@ -67,34 +45,8 @@ class _Cell(NamedTuple):
     sql: dict[str, str]  # By dialect.
 
 
-def _common(kinds: set[Kind]) -> Kind:
-    """Return the kind of a column that can hold the values of columns of these kinds."""
-    if len(kinds) == 1:
-        return next(iter(kinds))
-    if kinds <= _NUMBERS:
-        return "number" if kinds == {"integer", "number"} else "decimal"
-    return "json" if "json" in kinds else "text"
-
-
-def _conversion(kind: Kind, kinds: set[Kind]) -> tuple[str, str]:
-    """Return the SQL that gives a cell the common kind, on PostgreSQL and on SQLite."""
-    common = _common(kinds)
-    if len(kinds) == 1 or kind == "json":
-        return "{}", "{}"
-    if common == "number":
-        return "CAST({} AS DOUBLE PRECISION)", "CAST({} AS REAL)"
-    if common == "decimal":  # PostgreSQL rounds a double to 15 digits, unless it goes through text.
-        return f"CAST({_CAST if kind == 'number' else '{}'} AS NUMERIC)", "CAST({} AS NUMERIC)"
-    postgresql, sqlite = _AS_TEXT.get(kind, (_CAST, _CAST))
-    if common == "text":
-        return postgresql, sqlite
-    if kind in ("boolean", "integer", "wide integer", "number"):
-        return f"CAST({postgresql} AS JSON)", sqlite
-    return f"to_json({postgresql})", f"nullif(json_quote({sqlite}), 'null')"
-
-
 def _selects(
-    layouts: Mapping[int, Layout], sources: Sources
+    layouts: Mapping[int, Layout], sources: Sources, conversions: Conversions
 ) -> Iterator[tuple[Layout, list[_Cell]]]:
     """Yield each version's cells. The latest is first, since it gives NULLs their types."""
     kinds = {v: {each.name: each.kind for each in layouts[v].columns} for v in layouts}
@@ -106,36 +58,38 @@ def _selects(
             _Cell(VERSION, sa.Integer(), dict.fromkeys(DIALECTS, str(version))),
         ]
         for name, columns in sources.items():
-            every = {kinds[each][column] for each, column in columns.items()}
-            kind = TYPES[_common(every)]
-            if len(every) > 1 and _common(every) == "decimal":
+            latest = max(columns)
+            common, forms = conversions.get(name, (kinds[latest][columns[latest]], {}))
+            kind = TYPES[common]
+            if name in conversions and common == "decimal":
                 kind = _SqliteNumeric().with_variant(DecimalNumeric(), "postgresql")
             sql = dict.fromkeys(DIALECTS, "NULL")
-            if version in columns:
-                forms = zip(
-                    DIALECTS, _conversion(kinds[version][columns[version]], every), strict=True
-                )
-                sql = {each: form.format(f'{table}."{columns[version]}"') for each, form in forms}
+            if own := columns.get(version):
+                pair = zip(DIALECTS, forms.get(kinds[version][own], ("{}", "{}")), strict=True)
+                sql = {dialect: form.format(f'{table}."{own}"') for dialect, form in pair}
             cells.append(_Cell(name, kind, sql))
         yield layout, cells
 
 
 def versions_sql(
-    layouts: Mapping[int, Layout], sources: Sources, dialect: str
+    layouts: Mapping[int, Layout], sources: Sources, conversions: Conversions, dialect: str
 ) -> dict[str, list[str]]:
     """Map each table of `select_versions` to its SELECT list, for "postgresql" or "sqlite"."""
     return {
         f'"{layout.name}"': [f'{cell.sql[dialect]} AS "{cell.name}"' for cell in cells]
-        for layout, cells in _selects(layouts, sources)
+        for layout, cells in _selects(layouts, sources, conversions)
     }
 
 
-def select_versions(layouts: Mapping[int, Layout], sources: Sources) -> sa.Subquery:
+def select_versions(
+    layouts: Mapping[int, Layout], sources: Sources, conversions: Conversions | None = None
+) -> sa.Subquery:
     """Combine the tables of a job's versions into one subquery. Generated code calls this.
 
     Args:
         layouts: The table of each version, by the version's number.
         sources: For each column of the result, its name in each version that has it.
+        conversions: How to convert each column whose type has changed.
 
     Returns:
         A subquery with the columns `_handle`, `_version` and those of `sources`. A column whose
@@ -150,6 +104,6 @@ def select_versions(layouts: Mapping[int, Layout], sources: Sources) -> sa.Subqu
                 for cell in cells
             )
         ).select_from(define_table(layout))
-        for layout, cells in _selects(layouts, sources)
+        for layout, cells in _selects(layouts, sources, conversions or {})
     )
     return sa.union_all(*selects).subquery()
