@@ -11,7 +11,7 @@ from jobshape import App
 from jobshape.testing import advance_clock
 from support.compilers import REPOSITORY
 from support.forms import controls_of
-from support.projects import Project
+from support.projects import Project, closed
 from support.runs import HOUR, Hand, ask, reap
 from support.serving import client_of, problem
 
@@ -163,6 +163,20 @@ def test_a_field_is_matched_by_a_typed_time_and_by_null(queue):
         assert queue.printed("runs", job="harvest", where=option) == expected
         assert queue.named(queue.response("GET", "/runs", query)) == expected
         assert queue.named(queue.response("GET", "/queue", {"harvest.since": box})) == expected
+
+
+def test_only_a_box_of_the_view_takes_the_word_null_for_a_missing_text(
+    job_of, project, url_of, monkeypatch
+):
+    """The others have their own spelling, and would cancel more if the word meant that too."""
+    job = job_of(closed({"note": {"type": "string"}}))
+    monkeypatch.setenv("JOBSHAPE_DATABASE_URL", url := url_of("sqlite"))
+    with closing(App(url)) as app:
+        missing, word = (run.handle for [run] in app.enqueue_many(job, [{}, {"note": "null"}]))
+        view, api = (client_of(app).get(f"/{at}?job.note=null").text for at in ("queue", "runs"))
+    command = project.run("runs", "--job", "job", "--where", "note=null").output
+    found = [(missing in each, word in each) for each in (view, api, command)]
+    assert found == [(True, True), (False, True), (False, True)]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from jobshape._cli.internals import filterable_columns, run_exists
 from jobshape._cli.options import AllScopes, ScopeName, scope_of
 from jobshape._cli.session import Session
 from jobshape._cli.terminal import fail
-from jobshape._operate.filters import FILTERS, BadFilter, checked_value
+from jobshape._operate.filters import FILTERS, checked_value
 from jobshape._operate.times import as_rfc_3339
 
 _TEXT_KINDS = ("text", "date", "uuid", "decimal", "timedelta", "time")
@@ -85,15 +85,15 @@ def option_value(name: str, given: Any) -> Any:
         [given] = given
     try:
         return checked_value(name, given)
-    except BadFilter as error:
-        raise BadParameter(f"it should be {error.wanted}", param_hint=option) from None
+    except ValueError:
+        raise BadParameter(f"it should be {FILTERS[name].kind.wanted}", param_hint=option) from None
 
 
 def whole_handle(app: App, given: str, scope: Scope) -> str:
     """Return the handle of the one run that a shortened handle names, or else fail."""
     try:
         ending = checked_value("handle", given)
-    except BadFilter:
+    except ValueError:
         fail(not_found(given))
     if len(ending) == _HANDLE_LENGTH:  # The run may be in the archive.
         return str(ending)

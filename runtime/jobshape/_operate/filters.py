@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from jobshape._job import Job
 from jobshape._operate.times import read_bound
-from jobshape._queue.rules.selection import STATUSES, checked_time, job_name
+from jobshape._queue.rules.selection import STATUSES, ServedJobs, checked_time, job_names
 from jobshape._records import Status
 
 if TYPE_CHECKING:
@@ -60,17 +61,6 @@ class Row(NamedTuple):
     placeholder: str = ""
 
 
-class BadFilter(ValueError):
-    """The value of the filter `name` is not what `wanted` describes."""
-
-    def __init__(self, name: str, wanted: str):
-        super().__init__(name, wanted)
-        self.name, self.wanted = name, wanted
-
-    def __str__(self) -> str:
-        return f"{self.name} should be {self.wanted}"
-
-
 class NotNarrowed(TypeError):
     """An action was asked for without one clear choice of runs."""
 
@@ -95,9 +85,7 @@ def _time(given: object) -> datetime:
 
 
 _STRING = {"type": "string"}
-_JOB = Kind(
-    "a job or its name", _STRING, lambda job: job if isinstance(job, Job) else job_name(job)
-)
+_JOB = Kind("a job or its name", _STRING, lambda job: job if job_names(job) else None)
 # Each interface has its own syntax for a job's fields, and the store checks them against the job.
 _FIELDS = Kind("a mapping or a condition", {}, lambda where: where, "FIELD=VALUE", True)
 _TEXT = Kind("text", _STRING, lambda given: _text(".*", given))
@@ -144,7 +132,7 @@ def _lacks_a_status(statuses: list[str], now: datetime) -> bool:
 
 
 FILTERS = {
-    "job": Row(_JOB, "Only this job."),
+    "job": Row(_JOB, "Only this job.", lambda job, now: not isinstance(job, ServedJobs)),
     "where": Row(
         _FIELDS,
         "Only this value of one of the job's fields.",
@@ -186,15 +174,12 @@ FILTERS = {
 
 
 def checked_value(name: str, given: object) -> Any:
-    """Return one filter's value as its SQL takes it, or raise BadFilter."""
+    """Return one filter's value as its SQL takes it, or raise ValueError."""
     kind = FILTERS[name].kind
-    try:
-        value = kind.read(given)
-    except ValueError:
-        value = None
-    if value is None:
-        raise BadFilter(name, kind.wanted)
-    return value
+    with suppress(ValueError):
+        if (value := kind.read(given)) is not None:
+            return value
+    raise ValueError(f"{name} should be {kind.wanted}")
 
 
 def checked(only: Mapping[str, Any], *, lists_targets: bool = False) -> dict[str, Any]:
@@ -204,7 +189,7 @@ def checked(only: Mapping[str, Any], *, lists_targets: bool = False) -> dict[str
 
     Raises:
         TypeError: A filter is unknown.
-        BadFilter: A value is not valid.
+        ValueError: A value is not valid.
     """
     if name := min(only.keys() - FILTERS.keys(), default=None):
         remedy = f"for a job's own field, write where={{{name!r}: ...}}"
@@ -214,6 +199,11 @@ def checked(only: Mapping[str, Any], *, lists_targets: bool = False) -> dict[str
         meant = "target_status" if lists_targets else "run_status"
         found[meant] = [each for each in found.get(meant, statuses) if each in statuses]
     return found
+
+
+def within_jobs(only: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """Keep a filter that names no job to these jobs. That does not count as narrowing it."""
+    return {"job": ServedJobs(names), **only}
 
 
 def narrows(only: Mapping[str, Any], now: datetime) -> bool:

@@ -14,6 +14,10 @@ from jobshape.http._responses import response_of
 from jobshape.http._selection import Selection
 
 
+def _list_failures(call: Call) -> object:
+    return Selection(call, call.values).apply(call.app.failures, limit=call.values["limit"])
+
+
 def _change_runs(action: str, call: Call) -> list[Any]:
     return Selection(call, call.values).change(action, dry_run=call.values["dry_run"])
 
@@ -34,7 +38,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "pause_job": partial(_operating.set_job_paused, True),
     "resume_job": partial(_operating.set_job_paused, False),
     "list_runs": lambda call: Selection(call, call.values).page(),
-    "list_failures": lambda call: Selection(call, call.values).failures(call.values["limit"]),
+    "list_failures": _list_failures,
     "get_run": Call.run,
     **{f"{action}_runs": partial(_change_runs, action) for action in ACTIONS},
     **{f"{action}_run": partial(_change_run, action) for action in ACTIONS if action != "retry"},

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from starlette.responses import PlainTextResponse, Response
 
-from jobshape import Summary
+from jobshape import Ending, Summary
 from jobshape.http._endpoint import Call
 from jobshape.http._operating import summary
-from jobshape.openapi import RESPONSE_SCHEMAS
 
 _UNFINISHED = ("pending", "running")
-_ENDINGS = [each for each in RESPONSE_SCHEMAS["Status"]["enum"] if each not in _UNFINISHED]
 
 
 def health(call: Call) -> Response:
@@ -25,69 +24,64 @@ def health(call: Call) -> Response:
 
 
 def metrics(call: Call) -> Response:
-    collector = _Collector(summary(call), call)
+    collector = SimpleNamespace(collect=lambda: _gauges(call, summary(call)))
     return Response(generate_latest(collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-@dataclass(frozen=True)
-class _Collector:
-    summary: Summary
-    call: Call
+def _gauges(call: Call, summary: Summary) -> Iterator[GaugeMetricFamily]:
+    runs, stranded = Counter[tuple[str, str]](), Counter[str]()
+    # Jobs without runs get zeros, since an alert cannot test an absent series.
+    jobs = {*call.site.jobs, *(each.job for each in summary.tallies)}
+    waited = dict.fromkeys(sorted(jobs), 0.0)
+    for count in summary.tallies:
+        runs[count.job, count.status] += count.runs
+        seconds = (summary.at - (count.due_since or summary.at)).total_seconds()
+        waited[count.job] = max(waited[count.job], seconds)
+    for group in summary.stranded:
+        stranded[group.job] += group.unfinished
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        summary, runs, stranded = self.summary, Counter[tuple[str, str]](), Counter[str]()
-        # Jobs without runs get zeros, since an alert cannot test an absent series.
-        jobs = {*self.call.site.jobs, *(each.job for each in summary.tallies)}
-        waited = dict.fromkeys(sorted(jobs), 0.0)
-        for count in summary.tallies:
-            runs[count.job, count.status] += count.runs
-            seconds = (summary.at - (count.due_since or summary.at)).total_seconds()
-            waited[count.job] = max(waited[count.job], seconds)
-        for group in summary.stranded:
-            stranded[group.job] += group.unfinished
-
+    yield _gauge(
+        "unfinished_runs",
+        "The depth of the queue.",
+        ["job_name", "status"],
+        {(job, status): runs[job, status] for job in waited for status in _UNFINISHED},
+    )
+    yield _gauge(
+        "oldest_waiting_seconds",
+        "How long the longest-due pending run has been due.",
+        ["job_name"],
+        {(job,): seconds for job, seconds in waited.items()},
+    )
+    yield _gauge(
+        "ended_runs",
+        "Stored runs by their ending. Pruning lowers it.",
+        ["job_name", "ending"],
+        {(job, ending): runs[job, ending] for job in waited for ending in get_args(Ending)},
+    )
+    yield _gauge(
+        "stranded_runs",
+        "Unfinished runs whose input cannot be read or upgraded.",
+        ["job_name"],
+        {(job,): stranded[job] for job in waited},
+    )
+    if call.sees_callbacks:
         yield _gauge(
-            "unfinished_runs",
-            "The depth of the queue.",
-            ["job_name", "status"],
-            {(job, status): runs[job, status] for job in waited for status in _UNFINISHED},
+            "callback_events",
+            "Events that a callback has not handled. Retrying ones also count as waiting.",
+            ["callback", "state"],
+            {
+                (each.name, state): getattr(each, state)
+                for each in summary.callbacks
+                for state in ("waiting", "retrying", "failed")
+            },
         )
+    if call.is_operator:
         yield _gauge(
-            "oldest_waiting_seconds",
-            "How long the longest-due pending run has been due.",
-            ["job_name"],
-            {(job,): seconds for job, seconds in waited.items()},
+            "abandoned_threads",
+            "Calls that live workers have given up on, and that are still running.",
+            [],
+            {(): summary.abandoned_threads},
         )
-        yield _gauge(
-            "ended_runs",
-            "Stored runs by their ending. Pruning lowers it.",
-            ["job_name", "ending"],
-            {(job, ending): runs[job, ending] for job in waited for ending in _ENDINGS},
-        )
-        yield _gauge(
-            "stranded_runs",
-            "Unfinished runs whose input cannot be read or upgraded.",
-            ["job_name"],
-            {(job,): stranded[job] for job in waited},
-        )
-        if self.call.sees_callbacks:
-            yield _gauge(
-                "callback_events",
-                "Events that a callback has not handled. Retrying ones also count as waiting.",
-                ["callback", "state"],
-                {
-                    (each.name, state): getattr(each, state)
-                    for each in summary.callbacks
-                    for state in ("waiting", "retrying", "failed")
-                },
-            )
-        if self.call.is_operator:
-            yield _gauge(
-                "abandoned_threads",
-                "Calls that live workers have given up on, and that are still running.",
-                [],
-                {(): summary.abandoned_threads},
-            )
 
 
 def _gauge(

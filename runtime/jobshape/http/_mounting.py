@@ -143,7 +143,7 @@ def _is_redirected(api: Starlette, method: str, path: str) -> bool:
 
 def _routes(site: Site) -> Iterator[tuple[str, str, Endpoint]]:
     interfaces = map(Interface.of, site.jobs.values())
-    served = document(interfaces, hides_jobs=site.hides_jobs, read_only=site.read_only)
+    served = document(interfaces, read_only=site.read_only)
     parameters = {}
     for each in operations(site.jobs, read_only=site.read_only):
         described = served["paths"][each.path][each.method]

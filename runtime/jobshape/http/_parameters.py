@@ -11,7 +11,7 @@ from typing import Any
 import jsonschema_rs
 from starlette.requests import Request
 
-from jobshape._operate.filters import FILTERS, BadFilter, checked_value
+from jobshape._operate.filters import FILTERS, checked_value
 from jobshape._operate.times import as_rfc_3339
 from jobshape.http._problems import Source, invalid
 from jobshape.openapi import RESPONSE_SCHEMAS, ErrorDetail
@@ -83,8 +83,8 @@ class Parameters:
         for name in sorted(values.keys() & self._filters):
             try:
                 values[name] = checked_value(name, values[name])
-            except BadFilter as error:
-                message = f"Input should be {error.wanted}"
+            except ValueError:
+                message = f"Input should be {FILTERS[name].kind.wanted}"
                 errors.append(ErrorDetail(source, [name], "value_error", message))
         if errors:
             raise invalid(*errors)

@@ -3,6 +3,10 @@
 The server also reads schemas, and finds their secrets, with the functions that are passed on here.
 """
 
+# Every name that this module imports is exported.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from jobshape.model._credentials import (
     has_url_password,
     is_paired_credential,
@@ -17,30 +21,3 @@ from jobshape.openapi._interface import Interface, component_name
 from jobshape.openapi._parameters import run_filters
 from jobshape.openapi._paths import MAX_PREDECESSORS
 from jobshape.openapi._responses import RESPONSE_SCHEMAS, WRAPPERS, status_of
-
-__all__ = [
-    "MAX_PREDECESSORS",
-    "RESPONSE_SCHEMAS",
-    "WRAPPERS",
-    "EndingCounts",
-    "ErrorDetail",
-    "Interface",
-    "JobState",
-    "Node",
-    "Overview",
-    "Problem",
-    "closure",
-    "component_name",
-    "document",
-    "for_client_generators",
-    "has_url_password",
-    "is_paired_credential",
-    "leads_to_credential",
-    "listed_values",
-    "mentions_credential",
-    "redacted_paths",
-    "root_of",
-    "run_filters",
-    "status_of",
-    "within",
-]

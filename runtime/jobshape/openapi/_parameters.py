@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from jobshape._operate.filters import FILTERS
 from jobshape._operate.operations import SCHEDULE_OPTIONS
+from jobshape._queue.rules.selection import RUN_CURSOR
 from jobshape.openapi._interface import Interface
 from jobshape.openapi._responses import Schema, ref
 
@@ -75,12 +76,11 @@ def job_parameters(job: Interface) -> dict[str, list[Schema]]:
     return {"enqueueing": options, "after": [after]}
 
 
-def common_parameters(filters: Iterable[str], *, hides_jobs: bool) -> dict[str, list[Schema]]:
+def common_parameters(filters: Iterable[str]) -> dict[str, list[Schema]]:
     """Return the groups of parameters that the other operations may take."""
     limit = {"type": "integer", "minimum": 1, "maximum": 200, "default": 50}
     hours = {"type": "integer", "minimum": 1, "maximum": 24 * 366, "default": 24}
-    # A server of only some jobs keeps a position for each of them.
-    cursor = _TEXT | {"pattern": "^[0-9.]+$" if hides_jobs else "^[0-9]{1,18}$"}
+    cursor = _TEXT | {"pattern": f"^{RUN_CURSOR}$"}
     seen = "Leaves out the events up to this one.", _TEXT | {"pattern": "^[0-9]{0,18}$"}
     return {
         "filters": references(filters),

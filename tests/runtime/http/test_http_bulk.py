@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import get_args
 
 import pytest
+import sqlalchemy as sa
 from jobshape import Status
 from support.forms import controls_of
 from support.runs import HOUR, ask, eventually, reap, scan
@@ -90,3 +91,26 @@ def test_a_dry_run_sees_a_follow_up_that_ends_with_runs_of_two_served_jobs(memor
     client = client_of(memory, jobs=[harvest, translate])
     response = client.post("/runs/cancel", params=query({"until": until, "dry_run": True}))
     assert sorted(response.json()["handles"]) == sorted([*both, follower])
+
+
+def test_a_server_of_some_jobs_asks_about_them_all_at_once(open_app):
+    app, statements = open_app(), []
+    served = [reap(app), scan(app), reap(app, "b")]
+    ask(app, "de")
+    sa.event.listen(app.engine, "before_cursor_execute", lambda *args: statements.append(args[2]))
+
+    def cost(**options):
+        client = client_of(app, **options)
+        client.get("/runs")
+        statements.clear()
+        listed = [run["handle"] for run in client.get("/runs?handle=" + served[1]).json()["items"]]
+        assert listed == served[1:2]
+        return len(statements)
+
+    assert 0 < cost(jobs=["harvest", "ingest", "scan_page"]) == cost()
+    client = client_of(app, jobs=["harvest", "scan_page"])
+    assert "<b>3</b> all" in client.get("/queue").text
+    for hidden in ("translate", "translat"):  # A suggestion would give away the hidden name.
+        response = client.post(f"/runs/cancel?job={hidden}")
+        assert response.json() == {"handles": []}
+    assert app.run_counts()["pending"] == 4

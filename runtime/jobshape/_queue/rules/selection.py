@@ -23,6 +23,10 @@ Filter: TypeAlias = Mapping[str, Any]
 """The value of each filter by name, as `_operate.filters.checked` returns them."""
 
 
+class ServedJobs(frozenset[str]):
+    """The value of the filter `job` with which a server hides all other jobs, as a scope would."""
+
+
 def checked_scope(scope: Scope) -> Scope:
     """Return the scope, or raise if it is neither ALL_SCOPES nor text that can be stored."""
     if not isinstance(scope, AllScopes):
@@ -55,6 +59,11 @@ def job_name(job: Job[Any, Any] | str) -> str:
     if not isinstance(job, Job | str):
         raise TypeError(f"job should be a job from the generated jobs.py or its name, not {job!r}")
     return job.name if isinstance(job, Job) else storable(job) or ""
+
+
+def job_names(job: Job[Any, Any] | str | ServedJobs) -> list[str]:
+    """Return the names that a value of the filter `job` matches."""
+    return sorted(job) if isinstance(job, ServedJobs) else [job_name(job)]
 
 
 def filterable_columns(job: Job[Any, Any]) -> dict[str, Column]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
 from jobshape import Job, Page, RunEntry
+from jobshape._operate.filters import narrows
 from jobshape._operate.operations import ACTIONS
 from jobshape.http._endpoint import Call
 from jobshape.http._operating import summary
@@ -43,9 +45,10 @@ def runs(filters: Parameters, call: Call) -> Response:
         values = filtering.read(filters, asked)
         selection = Selection(call, values)
         shown["runs"] = selection.page()
-        shown["counts"] = Selection(call, values | {"status": None}).counts()
-        shown["left_out"] = selection.versions_left_out()
-        if selection.is_filtered and not call.site.read_only:
+        shown["counts"] = Selection(call, values | {"status": None}).apply(call.app.run_counts)
+        if where := selection.only.get("where"):
+            shown["left_out"] = call.app.versions_left_out(selection.only["job"], where)
+        if narrows(selection.only, datetime.now(UTC)) and not call.site.read_only:
             shown["actions"] = _actions(shown["counts"], values.get("status"))
     except Problem as error:  # The form is still shown, so that it can be corrected.
         problem = error
@@ -127,7 +130,8 @@ def failures(filters: Parameters, call: Call) -> Response:
     asked |= {} if with_resolved else {"unresolved": ["true"]}
     groups, problem = [], None
     try:
-        groups = Selection(call, filtering.read(filters, asked)).failures(_MAX_GROUPS)
+        selection = Selection(call, filtering.read(filters, asked))
+        groups = selection.apply(call.app.failures, limit=_MAX_GROUPS)
     except Problem as error:
         problem = error
     return page(

@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._queue.rules.selection import STATUSES, Filter, checked_scope, job_name
+from jobshape._queue.rules.selection import STATUSES, Filter, checked_scope, job_names
 from jobshape._queue.store.counts.changes import EPOCH, MINUTE, STORED, Kind, as_totals, minute_of
 from jobshape._queue.store.db.tables import IN_READY_INDEX, count_changes, counts, runs
 from jobshape._queue.store.db.transaction import Transaction
@@ -65,18 +65,17 @@ def by_status(
     transaction: Transaction, only: Filter, scope: Scope, *, by_run: bool
 ) -> dict[Status, int] | None:
     """Count the runs or assignments that match a filter, or return None if no total can tell."""
-    given: dict[str, Any] = {name: value for name, value in only.items() if value is not None}
+    given = dict(only)
     statuses = given.pop("run_status" if by_run else "target_status", STATUSES)
     keys = ("job", "version") if by_run else ("job",)
     if not given.keys() <= set(keys):
         return None
-    if "job" in given:
-        given["job"] = job_name(given["job"])
+    wanted = {key: job_names(value) if key == "job" else [value] for key, value in given.items()}
     transaction.prefer_indexes()
     found = Counter[str]()
     counted = by_keys(transaction, "runs" if by_run else "assignments", scope, keys)
     for (*values, status), number in counted.items():
-        if given.items() <= dict(zip(keys, values, strict=True)).items():
+        if all(values[keys.index(key)] in wanted[key] for key in wanted):
             found[status] += number
     return {status: found[status] if status in statuses else 0 for status in STATUSES}
 

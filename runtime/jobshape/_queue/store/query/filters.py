@@ -15,7 +15,7 @@ from jobshape._job import Job
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import selection
 from jobshape._queue.rules.derived import earlier_names
-from jobshape._queue.rules.selection import Filter, checked_scope, filterable_columns, job_name
+from jobshape._queue.rules.selection import Filter, checked_scope, filterable_columns
 from jobshape._queue.store.db.membership import is_one_of, with_packed_lists
 from jobshape._queue.store.db.tables import FOLLOWS_RUN, HAS_PROBLEM, IS_UNFINISHED, runs, targets
 from jobshape._records import AllScopes, Scope
@@ -66,7 +66,7 @@ def _condition(catalog: Catalog, only: Filter, name: str) -> Condition:
     value = only[name]
     match name:
         case "job":
-            return runs.c.job == job_name(value)
+            return runs.c.job.in_(selection.job_names(value))
         case "where":
             inputs = _inputs_by_version(only.get("job"), value).values()
             return runs.c.handle.in_(sa.union_all(*inputs))

@@ -278,32 +278,17 @@ def list_page(
     shown = redact(load_models(transaction, catalog, rows))
     waits = _waits(transaction, rows, LISTED_PREDECESSORS)
     waiting = why_waiting(transaction, catalog, rows)
-    if by_run:
-        states = _target_states(transaction, [row.handle for row in rows])
-        items = [
-            _copy(
-                RunEntry,
-                r,
-                input=shown.get(r.handle),
-                targets=states[r.handle],
-                waiting=waiting.get(r.handle),
-                cancelling=_is_cancelling(r),
-                **waits[r.handle],
-            )
-            for r in rows
-        ]
-    else:
-        items = [
-            _copy(
-                Entry,
-                r,
-                input=shown.get(r.handle),
-                progress=_progress(r.progress),
-                waiting=waiting.get(r.handle) if r.status == "pending" else None,
-                **waits[r.handle],
-            )
-            for r in rows
-        ]
+    states = _target_states(transaction, [row.handle for row in rows]) if by_run else {}
+
+    def entry(row: Any) -> Any:
+        own = {"input": shown.get(row.handle), **waits[row.handle]}
+        own["waiting"] = waiting.get(row.handle) if row.status == "pending" else None
+        if not by_run:
+            return _copy(Entry, row, progress=_progress(row.progress), **own)
+        own["cancelling"] = _is_cancelling(row)
+        return _copy(RunEntry, row, targets=states[row.handle], **own)
+
+    items = list(map(entry, rows))
     if len(found) == len(rows):
         return Page(items, None)
     return Page(items, str(rows[-1].id) if by_run else f"{rows[-1].id}.{rows[-1].position}")
