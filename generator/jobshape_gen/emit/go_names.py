@@ -30,6 +30,7 @@ _FOR_OPERATION = (
     "{}Params", "{}Response", "{}JSONBody", "{}JSONRequestBody", "New{}Request", "Parse{}Response",
 )  # fmt: skip
 _WORD_START = re.compile(r"(?:^|(?<=[-#@!$&=.+:;_~ (){}\[\]]))\w")
+_NOT_ALPHANUMERIC = re.compile("[^A-Za-z0-9]+")
 
 
 def add_go_names(document: Mapping[str, Any]) -> None:
@@ -75,6 +76,8 @@ def _name_parts(name: str, schema: Schema, taken: set[str]) -> list[tuple[str, S
 def _camel(text: str) -> str:
     """Join a text's words as the tool does. It drops the letters that have no case."""
     capitals = _WORD_START.sub(lambda found: found[0].upper(), text)
+    if capitals.isascii():
+        return _NOT_ALPHANUMERIC.sub("", capitals)
     return "".join(c for c in capitals if c.isupper() or c.islower() or c.isdecimal())
 
 

@@ -32,6 +32,7 @@ def _escape(text: str) -> str:
     return "".join(c if c.isprintable() and c != "\\" else ascii(c)[1:-1] for c in text)
 
 
+@lru_cache(maxsize=4096)
 def string(text: str) -> str:
     """Format text as a Python string literal."""
     if '"' in text and "'" not in text:

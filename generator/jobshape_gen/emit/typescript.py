@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from jobshape_gen.description import (
@@ -216,6 +217,7 @@ def string(text: str) -> str:
     return _visible(one_line(text))
 
 
+@lru_cache(maxsize=4096)
 def key_of(name: str) -> str:
     """Format a property name as an object key, in quotes only if it needs them."""
     return name if _PLAIN_KEY.fullmatch(name) else string(name)

@@ -115,6 +115,8 @@ def _filter_schema(column: Column, in_each_version: list[Column]) -> dict[str, A
 
 def component_name(identifier: str) -> str:
     """Spell an identifier in ASCII, so that a JSON pointer to it needs no escaping."""
+    if identifier.isascii():
+        return identifier
     plain = unicodedata.normalize("NFKD", identifier)
     return "".join(
         c if c.isascii() else f"U{ord(c):04X}" for c in plain if not unicodedata.combining(c)

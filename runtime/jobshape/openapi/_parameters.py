@@ -31,6 +31,8 @@ def references(names: Iterable[str]) -> list[Schema]:
 
 
 def _ascii(name: str) -> str:
+    if name.isascii():
+        return name
     return "".join(c if c.isascii() else f"U{ord(c):04X}" for c in name)
 
 
