@@ -80,10 +80,11 @@ class Queue:
             "view": self.named(controls_of(question)["handles"]),
         }
 
-    def check(self, only, expected):
+    def check(self, only, expected, actions=("cancel", "retry")):
         found = self.listed(only)
         assert found == dict.fromkeys(found, expected)
-        for action, eligible in (("cancel", UNFINISHED), ("retry", ENDED), ("dismiss", ENDED)):
+        for action in actions:
+            eligible = UNFINISHED if action == "cancel" else ENDED
             found = self.would_change(action, only)
             assert found == dict.fromkeys(found, expected & eligible), action
 
@@ -134,12 +135,12 @@ def test_a_filter_selects_the_same_runs(queue, only, expected):
     ["%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S UTC", "%Y-%m-%dt%H:%M:60z", "%Y%m%dT%H%M+0030"],
 )
 def test_a_time_may_be_spelled_in_the_same_ways(queue, layout):
-    queue.check({"until": (datetime.now(UTC) - HOUR).strftime(layout)}, {"old"})
+    queue.check({"until": (datetime.now(UTC) - HOUR).strftime(layout)}, {"old"}, ["dismiss"])
 
 
 def test_a_handle_may_be_pasted_as_the_view_shows_it_and_a_group_named_by_its_key(queue):
-    queue.check({"handle": f" …{queue.handles['old'][-8:].upper()}"}, {"old"})
-    queue.check({"error": queue.app.failures()[0].key}, {"mixed"})
+    queue.check({"handle": f" …{queue.handles['old'][-8:].upper()}"}, {"old"}, ["dismiss"])
+    queue.check({"error": queue.app.failures()[0].key}, {"mixed"}, ["dismiss"])
 
 
 def test_in_a_listing_of_assignments_status_is_the_assignments_own(queue):

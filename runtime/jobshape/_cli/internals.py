@@ -1,5 +1,9 @@
 """Everything that the commands use of the App, the store and the worker that is not public."""
 
+# Every name that this module imports is exported.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
@@ -16,17 +20,6 @@ from jobshape._queue.store.query.reads import has_ended
 from jobshape._queue.worker.config import GRACE
 from jobshape._queue.worker.signals import Interrupted, calling_on_signal, interrupting
 from jobshape._records import FINISHED_REMEDY
-
-__all__ = [
-    "FINISHED_REMEDY",
-    "GRACE",
-    "Interrupted",
-    "apply_changes",
-    "calling_on_signal",
-    "filterable_columns",
-    "interrupting",
-    "path_of",
-]
 
 
 def handled_jobs(app: App) -> dict[str, Job[Any, Any]]:

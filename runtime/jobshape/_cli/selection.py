@@ -71,9 +71,8 @@ def _annotation(name: str) -> Any:
     row = FILTERS[name]
     kind = {"boolean": bool, "integer": list[int]}.get(row.kind.schema.get("type", ""), list[str])
     text = row.description + " Repeatable." * row.kind.is_list
-    return Annotated[
-        kind | None, Option(metavar=None if kind is bool else row.kind.metavar, help=text)
-    ]
+    metavar = None if kind is bool else row.kind.metavar
+    return Annotated[kind | None, Option(metavar=metavar, help=text)]
 
 
 def option_value(name: str, given: Any) -> Any:

@@ -123,11 +123,10 @@ def runs(
         counts, paused = session.app.counts(scope=within, **only), session.app.paused()
     if page.items:
         views.print_entries(page.items)
-    summary = (
-        ", ".join(f"{number:,} {name}" for name, number in counts.items() if number) or "No runs"
-    )
-    summary += f". For the next page: --after {page.cursor}" if page.cursor else "."
-    say(summary + (f" Paused: {printable(', '.join(paused))}." if paused else ""), aside=True)
+    tally = ", ".join(f"{number:,} {name}" for name, number in counts.items() if number)
+    more = f" For the next page: --after {page.cursor}" if page.cursor else ""
+    held = f" Paused: {printable(', '.join(paused))}." if paused else ""
+    say(f"{tally or 'No runs'}.{more}{held}", aside=True)
 
 
 @commands.command()
