@@ -1,7 +1,7 @@
 """Sends PostgreSQL the rows of several tables in one statement, since each costs a round trip.
 
 A table's rows travel as one JSON parameter with an array for each column, so the SQL does not vary
-with their number. A single row travels as plain values, which the server reads more quickly.
+with their number.
 """
 
 from __future__ import annotations
@@ -40,17 +40,16 @@ def write(
         for shape, rows in (each for batch in batches[1:] for each in batch):
             _cells(shape, rows, codec)
     for batch in batches:
-        forms = tuple((shape, len(rows) > 1) for shape, rows in batch)
+        shapes = tuple(shape for shape, _ in batch)
         cells = {f"cells{number}": _cells(*each, codec) for number, each in enumerate(batch)}
-        connection.execute(_statement(forms, notify), cells)
+        connection.execute(_statement(shapes, notify), cells)
 
 
 def _cells(shape: Shape, rows: Sequence[Sequence[Any]], codec: str | None) -> str:
     """Return the JSON parameter for some rows, whose keys are the columns' indexes."""
-    is_many = len(rows) > 1
-    cells = dict(enumerate(zip(*rows, strict=True) if is_many else rows[0]))
+    cells: dict[int, Sequence[Any]] = dict(enumerate(zip(*rows, strict=True)))
     for index, convert in _converters(shape, codec):
-        cells[index] = list(map(convert, cells[index])) if is_many else convert(cells[index])
+        cells[index] = list(map(convert, cells[index]))
     return to_json(cells).decode()
 
 
@@ -72,25 +71,24 @@ def _converters(shape: Shape, codec: str | None) -> list[tuple[int, Callable[[An
 
 
 @lru_cache(maxsize=1024)
-def _statement(forms: tuple[tuple[Shape, bool], ...], notify: bool) -> sa.TextClause:
-    """Join writes into one statement. Each form has a shape, and whether it has several rows.
+def _statement(shapes: tuple[Shape, ...], notify: bool) -> sa.TextClause:
+    """Join writes into one statement.
 
     The last write is the statement proper, since one that returns no row costs less to run.
     """
-    *others, last = (_sql(*form, number) for number, form in enumerate(forms))
+    *others, last = (_sql(shape, number) for number, shape in enumerate(shapes))
     first = ", ".join(f"w{number} AS ({sql})" for number, sql in enumerate(others))
     if notify:
         last = last.replace(" FROM ", f" FROM pg_notify('{CHANNEL}', ''), ", 1)
     return sa.text(f"WITH {first} {last}" if others else last)
 
 
-def _sql(shape: Shape, is_many: bool, number: int) -> str:
+def _sql(shape: Shape, number: int) -> str:
     """Return one write's SQL. JSON cells travel as text, in which PostgreSQL accepts U+0000."""
     fields, values = [], []
     for index, kind in enumerate(_types(shape)):
-        field = f'"{index}"'
-        fields.append(f"{field} {'TEXT' if kind == 'JSON' else kind}{'[]' if is_many else ''}")
-        value = f"unnest(v.{field})" if is_many else f"v.{field}"
+        field, value = f'"{index}"', f'unnest(v."{index}")'
+        fields.append(f"{field} {'TEXT' if kind == 'JSON' else kind}[]")
         # The SQL is kept short, since psycopg parses one of over 4 kB again on each execution.
         value = f"CAST({value} AS JSON)" if kind == "JSON" else value
         values.append(f"{value} AS {field}" if shape.keys else value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import cache
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -20,6 +21,7 @@ from jobshape._queue.rules.selection import (
     checked_limit,
 )
 from jobshape._queue.store.counts import totals
+from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.tables import (
     ASSIGNMENTS,
@@ -32,6 +34,7 @@ from jobshape._queue.store.db.tables import (
     targets,
 )
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.query.filters import Condition, among, reads_targets
 from jobshape._queue.store.query.groups import selected
 from jobshape._queue.store.query.workers import WAITING_COLUMNS, why_waiting
@@ -125,12 +128,10 @@ def get_runs(
     rows = transaction.execute(_SELECT_RUNS.where(among(handles, scope))).all()
     if not (found := [row.handle for row in rows]):
         return []
-    logged = events.select().where(events.c.handle.in_(found))
-    in_order = transaction.execute(logged.order_by(events.c.handle, events.c.sequence))
+    (logged, held), given = _select_parts(transaction.dialect, reveal), bulk.listed(found)
+    in_order = transaction.execute(logged, given)
     attempts = {h: attempts_of(group) for h, group in groupby(in_order, lambda row: row.handle)}
-    columns = (*SHOWN, targets.c.exact_result) if reveal else SHOWN
-    held = sa.select(*columns).select_from(ASSIGNMENTS).where(targets.c.handle.in_(found))
-    in_order = transaction.execute(held.order_by(targets.c.handle, targets.c.position))
+    in_order = transaction.execute(held, given)
     assignments = {
         handle: tuple(
             as_assignment(row, attempts.get(handle, {}).get(row.position, ()), reveal=reveal)
@@ -145,6 +146,15 @@ def get_runs(
         replace(run, waiting=waiting.get(run.handle), can_retry=run.handle in retryable)
         for run in as_runs(transaction, rows, models if reveal else redact(models), assignments)
     ]
+
+
+@cache
+def _select_parts(dialect: Dialect, reveal: bool) -> tuple[sa.Executable, sa.Executable]:
+    """Return the queries for the events and for the assignments of some runs."""
+    logged = events.select().where(dialect.is_among(events.c.handle))
+    held = sa.select(*SHOWN, *[targets.c.exact_result] * reveal).select_from(ASSIGNMENTS)
+    held = held.where(dialect.is_among(targets.c.handle)).order_by(*targets.primary_key)
+    return logged.order_by(events.c.handle, events.c.sequence), held
 
 
 def _retryable(transaction: Transaction, rows: Sequence[Any]) -> set[str]:
@@ -166,8 +176,8 @@ def _waits(
 ) -> dict[str, dict[str, Any]]:
     """Return the fields that say what each run waits for, with up to `most` predecessors."""
     after: dict[str, dict[int, str]] = {row.handle: {} for row in rows}
-    query = SELECT_LINKS.where(dependencies.c.number < most)
     for chunk in chunks({row.handle for row in rows if row.start_when}):
+        query = SELECT_LINKS.where(dependencies.c.number < most)
         for link in transaction.execute(query.where(dependencies.c.handle.in_(chunk))):
             after[link.handle][link.number] = link.predecessor
     return {
