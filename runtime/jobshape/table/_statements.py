@@ -1,7 +1,7 @@
 """The statements that create a layout's table, for the `.sql` files and for migrations.
 
-They equal what SQLAlchemy compiles from `define_table`. Building that table takes ten times as
-long, so SQLAlchemy is asked only for the columns' types and defaults.
+They equal what SQLAlchemy compiles from `define_table`. Building that table for every job is
+slow, so SQLAlchemy is asked only for the columns' types and defaults.
 """
 
 from __future__ import annotations
