@@ -133,8 +133,8 @@ def accept(
         say("The baselines are already up to date.")
     if generate:
         with reporting():
-            # The built-in outputs stay the same when a baseline is extended. They can change when
-            # one is replaced, and a team's emitter may read the baselines themselves.
+            # The built-in outputs are the same before and after a plain `accept`. That is not
+            # certain of `--rewrite`, and a team's emitter may read the baselines themselves.
             if changes and (rewrite or project.settings.emitters):
                 project = load_project(project.settings)
             say(write_output(project))
