@@ -121,6 +121,7 @@ export type Waiting =
   | "paused"
   | "delayed"
   | "limit"
+  | "rate"
   | "predecessors"
   | "no worker"
   | "stranded";

@@ -25,7 +25,9 @@ EventKind: TypeAlias = Literal[
 Trigger: TypeAlias = Literal["api", "schedule", "manual", "backfill", "retry"]
 When: TypeAlias = Literal["delivered", "failed", "ended"]
 Disposition: TypeAlias = Literal["queued", "appended", "covered"]
-Waiting: TypeAlias = Literal["paused", "delayed", "limit", "predecessors", "no worker", "stranded"]
+Waiting: TypeAlias = Literal[
+    "paused", "delayed", "limit", "rate", "predecessors", "no worker", "stranded"
+]
 
 
 class AllScopes(Enum):

@@ -222,7 +222,7 @@ def use_database(app: App, database: str | sa.URL | sa.Engine = "memory://") -> 
 
 
 def drain(app: App, *, raise_errors: bool = True) -> None:
-    """Run everything that is queued, one attempt at a time, without waiting for any delay.
+    """Run everything that is queued, one attempt at a time, without waiting for a delay or a rate.
 
     Args:
         app: The App whose handlers and callbacks to run.

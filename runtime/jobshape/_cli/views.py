@@ -37,6 +37,7 @@ _WAITING: dict[str | None, str] = {
     "paused": "its job is paused",
     "delayed": "it is not due yet",
     "limit": "it is over a concurrency limit",
+    "rate": "it is over a rate limit",
     "no worker": "no live worker has its handler",
     "stranded": "its input cannot be read or upgraded here; see `jobshape status`",
 }

@@ -14,8 +14,10 @@ from jsonschema_rs import canonical
 
 from jobshape._job import Job
 from jobshape._queue.rules.lifecycle import RunState
-from jobshape.model import Concurrency, Model
+from jobshape.model import Concurrency, Model, Rate
 from jobshape.model._wire import to_wire
+
+_RATE = "rate "
 
 
 def _digest(*parts: Any) -> str:
@@ -23,12 +25,13 @@ def _digest(*parts: Any) -> str:
 
 
 @lru_cache(maxsize=1024)
-def prefix(job: str, limit: Concurrency) -> str:
+def prefix(job: str, limit: Concurrency | Rate) -> str:
     """Return the first two parts of a limit's keys. They stay the same if its number changes."""
-    return f"{job}:{_digest(list(limit.by))[:8]}:"
+    kind = _RATE if isinstance(limit, Rate) else ""
+    return f"{job}:{kind}{_digest(list(limit.by))[:8]}:"
 
 
-def key_of(job: str, limit: Concurrency, scope: str, model: Model | None) -> str:
+def key_of(job: str, limit: Concurrency | Rate, scope: str, model: Model | None) -> str:
     """Return an input's key under one of its job's limits. An absent value counts as null."""
     wire = to_wire(model)[0] if model is not None and limit.by else {}
     return prefix(job, limit) + _digest(scope, [wire.get(name) for name in limit.by])
@@ -59,6 +62,10 @@ def prefix_of(key: str) -> str:
     return key[: key.rindex(":") + 1]
 
 
+def is_rate(key: str) -> bool:
+    return key.rsplit(":", 2)[1].startswith(_RATE)
+
+
 def group_of(key: str) -> str:
     """Return the part of a key that stays the same when a field is renamed."""
     job, _, values = key.rsplit(":", 2)
@@ -67,5 +74,5 @@ def group_of(key: str) -> str:
 
 def uses_room(run: RunState) -> bool:
     """Return whether a run is running, or is in line to start. Parked runs may wait behind it."""
-    is_held_back = run.parked == run.concurrency_key or run.stranded or run.waiting_for
+    is_held_back = run.parked or run.stranded or run.waiting_for
     return run.status == "running" or (run.status == "pending" and run.is_due and not is_held_back)

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from jobshape._job import Job
+from jobshape._queue.rules.limits import is_rate
 from jobshape._records import Waiting
 
 
@@ -46,6 +47,8 @@ def reason(run: Any, reader: Job[Any, Any] | None, queue: QueueState) -> Waiting
         return "delayed"
     if not able:
         return "no worker"
+    if run.parked and is_rate(run.parked):
+        return "rate"
     limits = [worker.jobs[run.job] for worker in able]
     is_job_full = all(most is not None and queue.running[run.job] >= most for most in limits)
     concurrency = reader.concurrency if reader else None

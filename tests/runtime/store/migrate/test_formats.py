@@ -105,7 +105,7 @@ def fresh_structure(url, url_of, tmp_path):
 
 @pytest.mark.parametrize(
     ("release", "way"),
-    [("0.1.0", "command"), ("0.1.0", "sql"), ("0.2.0", "command")],
+    [("0.1.0", "command"), ("0.1.0", "sql"), ("0.2.0", "command"), ("0.2.0", "sql")],
     indirect=["release"],
 )
 def test_what_the_release_stored_opens_whole(
@@ -208,6 +208,26 @@ def test_old_processes_block_a_migration_while_they_work_and_get_errors_after_it
         run_script(app.engine, sql)
 
 
+@pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
+def test_a_process_that_knows_no_rates_can_still_enqueue_but_never_works_again(
+    old_project, old_process, open_app
+):
+    start = "worker = threading.Thread(target=app.work); worker.start(); app.wait(first.handle)"
+    old_process(start)
+    old_project.generate()
+    job, app = old_project.module("jobs").job, open_app()
+    with pytest.raises(TableMismatch, match="older jobshape still holds a lease"):
+        app.migrate(job)
+    old_process("app.stop(); worker.join()")
+    sql = ";\n".join(app.migrate(job, dry_run=True).statements)
+    assert app.migrate(job).runtime
+    assert old_process("app.enqueue(job, {})") == "done"
+    assert old_process("app.work(until_idle=True)") in ("OperationalError", "ProgrammingError")
+    assert [entry.status for entry in app.list()] == ["pending", "delivered"]
+    with pytest.raises(DRIVER_ERRORS, match="not in format 2"):
+        run_script(app.engine, sql)
+
+
 def test_a_migration_that_fails_leaves_the_old_format_working(old_project, old_process, open_app):
     old_project.generate()
     app = open_app()
@@ -217,6 +237,7 @@ def test_a_migration_that_fails_leaves_the_old_format_working(old_project, old_p
     assert old_process("app.enqueue(job, {}); app.work(until_idle=True)") == "done"
 
 
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"], indirect=True)
 def test_sql_written_without_a_database_upgrades_postgresql_and_stops_on_sqlite(
     old_process, open_app, fresh_structure
 ):

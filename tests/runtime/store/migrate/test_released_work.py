@@ -3,11 +3,15 @@
 import json
 import shutil
 from contextlib import closing
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
+import sqlalchemy as sa
 from jobshape import ALL_SCOPES, App, testing
+from jobshape._queue.store.db.tables import workers
+from support.connections import scalar
 from support.counting import check_counts
+from support.databases import run_script
 from support.release import COMMITS, unpack
 from support.runs import eventually
 
@@ -97,9 +101,10 @@ TRANSLATION = {
 }
 
 
+@pytest.mark.parametrize("way", ["command", "sql"])
 @pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
 def test_pipelines_that_a_releases_worker_left_midway_are_finished(
-    project, release, url, monkeypatch
+    project, release, url, way, monkeypatch
 ):
     monkeypatch.setenv("JOBSHAPE_DATABASE_URL", url)
     unpack(release.version, project.root, "schema", "generated")
@@ -108,7 +113,14 @@ def test_pipelines_that_a_releases_worker_left_midway_are_finished(
     jobs, ran = project.module("jobs"), []
 
     with closing(App(url)) as app:
-        eventually(lambda: project.run("migrate").exit_code == 0)  # It waits for the old lease.
+        assert scalar(app.engine, "SELECT count(parked) FROM jobshape_runs") == 2
+        with app.engine.connect() as connection:  # Wait out the lease of the worker that died.
+            expires_at = connection.scalar(sa.select(sa.func.max(workers.c.expires_at)))
+        eventually(lambda: datetime.now(UTC) > expires_at)
+        if way == "sql":
+            run_script(app.engine, project.run("migrate", "--sql").stdout)
+        else:
+            assert project.run("migrate").exit_code == 0
         assert app.counts() == left["counts"]
         assert (len(app.feed().items), app.feed(after=left["cursor"]).items) == (left["events"], [])
         check_counts(app)

@@ -23,6 +23,7 @@ from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.admission.concurrency import Concurrency
 from jobshape._queue.store.admission.due import IS_PAUSED, DueRuns
 from jobshape._queue.store.admission.max_running import MaxRunning
+from jobshape._queue.store.admission.rate import Rate
 from jobshape._queue.store.admission.rule import Rule, Rules
 from jobshape._queue.store.admission.turns import Turns
 from jobshape._queue.store.db.tables import IS_DELAYED, IS_DUE, IS_PARKED, runs, workers
@@ -32,7 +33,7 @@ from jobshape._queue.store.queue.control import unsend
 from jobshape._queue.store.waiting import parking, upkeep
 from jobshape._queue.store.waiting.upkeep import any_run
 
-RULES: tuple[type[Rule], ...] = (Concurrency, MaxRunning)
+RULES: tuple[type[Rule], ...] = (Rate, Concurrency, MaxRunning)
 
 _MOST_ROUNDS = 10  # How often one claim looks further after runs were parked or had expired.
 _MOST_EXTRA = 500  # How many runs beyond its slots a claim then looks at.
@@ -66,10 +67,10 @@ class Admission:
         self.capabilities, self.look_at = capabilities, math.inf
         self._due = DueRuns(capabilities)
         self._turns = Turns(self._due)
-        handled = [(catalog.jobs[job], policy) for job, policy in capabilities.policies.items()]
+        jobs = [catalog.jobs[name] for name in capabilities.policies]
         # For each rule, the prefix of its keys for each job that it applies to.
         prefixes = {
-            rule: {job.name: p for job, policy in handled if (p := rule.prefix(job, policy))}
+            rule: {job.name: prefix for job in jobs if (prefix := rule.prefix(job, capabilities))}
             for rule in RULES
         }
         self._rules = partial(
@@ -119,7 +120,7 @@ class Admission:
             if is_done or (number and transaction.contested_keys):
                 break
             extra = min(2 * (len(found) - len(due)), _MOST_EXTRA)
-        admitted = self._choose(transaction, due, held)
+        admitted = self._choose(transaction, rules, due, held)
         self._turns.note_served(admitted.runs)
         if len(due) < slots:
             self._busy_until = None
@@ -146,7 +147,9 @@ class Admission:
         if unavailable := missed - locked:
             # A paused run's message is used up, so resuming must send another.
             unsend(transaction, list(unavailable), IS_PAUSED)
-        return self._choose(transaction, due, held)._replace(locked=locked, unavailable=unavailable)
+        return self._choose(transaction, rules, due, held)._replace(
+            locked=locked, unavailable=unavailable
+        )
 
     def has_due(self, transaction: Transaction) -> bool:
         """Return whether a run may start, or an exchange has other work to do."""
@@ -177,10 +180,15 @@ class Admission:
         )
         return not transaction.execute(sa.select(busy), {"now": transaction.now}).scalar()
 
-    def _choose(self, transaction: Transaction, due: list[RunState], held: Held) -> Admitted:
+    def _choose(
+        self, transaction: Transaction, rules: Rules, due: list[RunState], held: Held
+    ) -> Admitted:
+        chosen = starting.choose(due, held, self.capabilities)
+        if times := rules.note_started(chosen):
+            self._look_by(transaction, min(times))
         self._note_contested(transaction)
         outdated = [run.handle for run in due if run.digest in self.capabilities.outdated]
-        return Admitted(starting.choose(due, held, self.capabilities), outdated)
+        return Admitted(chosen, outdated)
 
     def _until(self, transaction: Transaction) -> datetime:
         return upkeep.NEVER if self.capabilities.ignore_delays else transaction.now
@@ -202,6 +210,7 @@ class Admission:
             self._look_by(transaction, transaction.now + _SOON)
 
     def _look_by(self, transaction: Transaction, moment: datetime) -> None:
+        self._busy_until = self._busy_until and min(self._busy_until, moment)
         seconds = (moment - transaction.now).total_seconds()
         self.look_at = min(self.look_at, time.monotonic() + seconds)
 

@@ -16,7 +16,8 @@ import sqlalchemy as sa
 
 from jobshape._job import Job
 from jobshape._queue.rules import limits
-from jobshape._queue.rules.lifecycle import Policy, RunState
+from jobshape._queue.rules.lifecycle import RunState
+from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.admission.rule import Rule
 from jobshape._queue.store.db.bulk import as_json
 from jobshape._queue.store.db.tables import IS_IN_LINE, IS_PARKED, runs
@@ -32,7 +33,7 @@ class Concurrency(Rule):
     """Counts a key's running runs while it holds the key's lock."""
 
     @staticmethod
-    def prefix(job: Job[Any, Any], policy: Policy) -> str | None:
+    def prefix(job: Job[Any, Any], capabilities: Capabilities) -> str | None:
         return limits.prefix(job.name, job.concurrency) if job.concurrency else None
 
     def admit(self, due: Sequence[RunState]) -> Collection[str]:

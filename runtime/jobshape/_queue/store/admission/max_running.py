@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from jobshape._job import Job
 from jobshape._queue.rules import limits
-from jobshape._queue.rules.lifecycle import Policy
+from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.rules.turns import Rooms
 from jobshape._queue.store.admission.rule import Rule
 from jobshape._queue.store.db.tables import IS_DUE, runs
@@ -21,8 +21,8 @@ class MaxRunning(Rule):
     """Keeps a full job out of the search. Only a run that a message names is ever parked."""
 
     @staticmethod
-    def prefix(job: Job[Any, Any], policy: Policy) -> str | None:
-        return limits.job_key(job.name) if policy.max_running else None
+    def prefix(job: Job[Any, Any], capabilities: Capabilities) -> str | None:
+        return limits.job_key(job.name) if capabilities.policies[job.name].max_running else None
 
     def rooms(self, jobs: Collection[str], *, lock: bool) -> Rooms:
         keys = set(map(limits.job_key, jobs))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any
 
 from jobshape._job import Job
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import limits
-from jobshape._queue.rules.lifecycle import Policy, RunState
+from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.rules.turns import Rooms, within
 from jobshape._queue.store.db.transaction import Transaction
@@ -28,7 +29,7 @@ class Rule(ABC):
 
     @staticmethod
     @abstractmethod
-    def prefix(job: Job[Any, Any], policy: Policy) -> str | None:
+    def prefix(job: Job[Any, Any], capabilities: Capabilities) -> str | None:
         """Return how the rule's keys for a job begin, or None if it does not apply to the job."""
 
     def rooms(self, jobs: Collection[str], *, lock: bool) -> Rooms:
@@ -41,6 +42,10 @@ class Rule(ABC):
         A run whose key another worker has locked is neither admitted nor parked.
         """
         return {run.handle for run in due}
+
+    def note_started(self, started: Sequence[RunState]) -> Collection[datetime]:
+        """Record that admitted runs start. Return any times at which that will free room again."""
+        return ()
 
     @abstractmethod
     def review(self, keys: Collection[str]) -> None:
@@ -85,6 +90,13 @@ class Rules:
                 refused = {run.handle for run in judged}.difference(rule.admit(judged))
                 due = [stored[run.handle] for run in due if run.handle not in refused]
         return due
+
+    def note_started(self, started: Sequence[RunState]) -> list[datetime]:
+        times = list[datetime]()
+        for rule, own in self._rules:
+            if limited := [run for run in started if run.job in own]:
+                times += rule.note_started(limited)
+        return times
 
     def review(self, keys: set[str]) -> None:
         """Have each rule review its keys, and unpark a batch of the runs under any other keys."""

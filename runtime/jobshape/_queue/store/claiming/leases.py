@@ -35,7 +35,7 @@ def open_lease(
     abilities = {
         "callbacks": sorted(callbacks),
         "digests": sorted(digests),
-        "jobs": dict(jobs or {}),
+        "max_running": dict(jobs or {}),
         "slots": slots,
     }
     transaction.execute(

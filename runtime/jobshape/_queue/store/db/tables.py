@@ -13,7 +13,7 @@ from sqlalchemy.types import UserDefinedType
 from jobshape.table._column import in_utc
 from jobshape.table._types import TYPES, PostgresInstant
 
-FORMAT = 2  # A change to these tables needs a step in `formats.py`.
+FORMAT = 3  # A change to these tables needs a step in `formats.py`.
 
 # A feature declares its tables on this too, and adds its statements to each format's step. The App
 # imports every feature, so every process creates and migrates the same tables.
@@ -95,14 +95,9 @@ QUEUE_ORDER = runs.c.priority.desc(), runs.c.run_at, runs.c.id
 TURN_ORDER = runs.c.priority.desc(), runs.c.scope.desc(), runs.c.run_at, runs.c.id
 partial_index("runs_due", runs.c.job, *TURN_ORDER, where=IS_DUE)
 partial_index("runs_delayed", runs.c.run_at, where=IS_DELAYED)
-# A due run with a concurrency key is either parked under that key or in line to start.
+# A run that a limit holds back is parked under that limit's key.
 IS_PARKED = runs.c.parked.is_not(None)
-IS_IN_LINE = (
-    runs.c.concurrency_key.is_not(None)
-    & IS_READY
-    & runs.c.is_due
-    & runs.c.parked.is_distinct_from(runs.c.concurrency_key)
-)
+IS_IN_LINE = runs.c.concurrency_key.is_not(None) & IS_DUE
 partial_index("runs_parked", runs.c.parked, *QUEUE_ORDER, where=IS_PARKED)
 partial_index("runs_in_line", runs.c.concurrency_key, *QUEUE_ORDER, where=IS_IN_LINE)
 MAY_EXPIRE = runs.c.expires_at.is_not(None) & IS_PENDING & (runs.c.claims == _ZERO)
@@ -225,7 +220,7 @@ workers = sa.Table(
     *required(TIME, "renewed_at", "expires_at"),
     *required(_JSON, "callbacks", "digests"),  # The worker's callbacks and readable revisions.
     *required(sa.Integer, "abandoned_threads"),
-    *optional(_JSON, "jobs"),  # The `max_running` of each of its handlers, by job.
+    *optional(_JSON, "max_running"),  # The option of each of its handlers, by job.
     *optional(sa.BigInteger, "slots"),
     *optional(TIME, "started_at"),
 )
@@ -288,6 +283,19 @@ input_tables = sa.Table(
     sa.Column("version", sa.Integer, primary_key=True),
     *required(sa.Text, "name"),
     *required(_JSON, "revision"),
+)
+
+# The attempts that count towards a rate. A row stands for one claim's starts of one key.
+starts = sa.Table(
+    "jobshape_starts",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("at", TIME, primary_key=True),
+    *required(sa.BigInteger, "number", "total"),  # `total` adds up the key's rows as far as this.
+    *required(TIME, "due_at"),  # When its window ends, and after that, when to delete it.
+    *_flags("is_over"),
+    sa.Index("jobshape_starts_due", "due_at"),
+    sqlite_with_rowid=False,
 )
 
 pauses = sa.Table("jobshape_pauses", metadata, sa.Column("job", sa.Text, primary_key=True))

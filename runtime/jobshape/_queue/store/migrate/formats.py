@@ -1,8 +1,8 @@
 """Creates jobshape's own tables, and takes them from an older format to the present one.
 
 A process checks the format only on first use, so older processes may still be running after a
-migration. Each step therefore renames a column that their statements name. They get an error, and
-neither misread a row nor store one that would be lost.
+migration. Each step therefore renames a column that their statements name, wherever they could
+misread a row, store one that would be lost, or exceed a limit. They get an error instead.
 
 No statement here holds a semicolon followed by a line break, since users split printed SQL there.
 """
@@ -63,7 +63,7 @@ def missing(transaction: Transaction, remedy: str) -> list[str]:
 def pending(transaction: Transaction, *, dry_run: bool) -> list[str]:
     """Return the SQL that creates the tables or brings them to the present format."""
     found, dialect = stored_format(transaction), transaction.dialect
-    if found != 1:
+    if found is None or found == tables.FORMAT:
         return [] if found else _create_all(dialect)
     # The SQL checks this too, but its error would be the database's.
     if (
@@ -71,14 +71,14 @@ def pending(transaction: Transaction, *, dry_run: bool) -> list[str]:
         and transaction.execute(sa.text(f"SELECT {_has_live_workers(dialect)}")).scalar()
     ):
         raise TableMismatch(_LIVE_WORKERS)
-    return guards.script([_upgrade(dialect)], dialect)
+    return guards.script([_upgrade(found, dialect)], dialect)
 
 
 def steps_from(found: int | None, dialect: Dialect) -> list[Step]:
     """Return the steps from a known format, or from no tables, which are safe to run twice."""
     done = f"EXISTS (SELECT 1 FROM jobshape_store WHERE format >= {tables.FORMAT})"
     if found is not None:
-        return [] if found == tables.FORMAT else [_upgrade(dialect)._replace(done=done)]
+        return [] if found == tables.FORMAT else [_upgrade(found, dialect)._replace(done=done)]
     store = _create(tables.store, dialect)
     rest = [each for each in _create_all(dialect) if each not in store]
     return [Step([], store), Step(_stop_if_old(dialect), rest, done)]
@@ -100,15 +100,19 @@ def for_existing_tables(dialect: Dialect, *, may_be_old: bool) -> Step:
     return step._replace(guards=[*dialect.stop_if(absent, why), *step.guards])
 
 
-def _upgrade(dialect: Dialect) -> Step:
-    expected = "the runtime tables are not in format 1, from which this SQL starts"
-    return Step(dialect.stop_if(f"{_FORMAT} <> 1", expected), _from_format_1(dialect))
+def _upgrade(found: int, dialect: Dialect) -> Step:
+    expected = f"the runtime tables are not in format {found}, from which this SQL starts"
+    return Step(dialect.stop_if(f"{_FORMAT} <> {found}", expected), _from_format(found, dialect))
 
 
 def _upgrade_if_old(dialect: Dialect) -> Step:
     if not dialect.has_conditional_ddl:
         return Step(_stop_if_old(dialect), [])
-    return Step([], [f"{MARKER}\n" + guards.only_if(f"{_FORMAT} = 1", _from_format_1(dialect))])
+    first, *others = (
+        guards.only_if(f"{_FORMAT} = {found}", _from_format(found, dialect))
+        for found in range(1, tables.FORMAT)
+    )
+    return Step([], [f"{MARKER}\n{first}", *others])
 
 
 def _stop_if_old(dialect: Dialect) -> list[str]:
@@ -182,12 +186,23 @@ def counting_all(dialect: Dialect) -> list[str]:
     ]
 
 
+def _from_format(found: int, dialect: Dialect) -> list[str]:
+    """Return the SQL that takes the tables from an older format to the present one."""
+    steps = (_from_format_1, _from_format_2)[found - 1 :]
+    return [
+        *([] if dialect.has_one_writer else ["LOCK TABLE jobshape_workers"]),
+        *dialect.stop_if(_has_live_workers(dialect), _LIVE_WORKERS),
+        "DROP TABLE jobshape_workers",  # Their runs are then reclaimed, as after any crash.
+        *_create(tables.workers, dialect),
+        *(statement for step in steps for statement in step(dialect)),
+        f"UPDATE jobshape_store SET format = {tables.FORMAT}",
+    ]
+
+
 def _from_format_1(dialect: Dialect) -> list[str]:
     if dialect.name == "postgresql":
-        lock = ["LOCK TABLE jobshape_workers"]
         store_key = ["ALTER TABLE jobshape_store ADD PRIMARY KEY (id)"]
     else:
-        lock = []
         store_key = [
             "CREATE TEMP TABLE jobshape_old_store AS SELECT * FROM jobshape_store",
             "DROP TABLE jobshape_store",
@@ -196,10 +211,6 @@ def _from_format_1(dialect: Dialect) -> list[str]:
             "DROP TABLE jobshape_old_store",
         ]
     return [
-        *lock,
-        *dialect.stop_if(_has_live_workers(dialect), _LIVE_WORKERS),
-        "DROP TABLE jobshape_workers",  # Their runs are then reclaimed, as after any crash.
-        *_create(tables.workers, dialect),
         *store_key,
         "ALTER TABLE jobshape_runs RENAME COLUMN worst TO worst_ending",
         *(_add(column, dialect) for column in tables.runs.c[_NEW_RUN_COLUMNS]),
@@ -225,5 +236,15 @@ def _from_format_1(dialect: Dialect) -> list[str]:
             "JOIN jobshape_events AS e ON e.sequence = f.sequence"
         ),
         "DROP TABLE jobshape_callback_failures",
-        "UPDATE jobshape_store SET format = 2",
+    ]
+
+
+def _from_format_2(dialect: Dialect) -> list[str]:
+    return [
+        "DROP INDEX IF EXISTS jobshape_runs_in_line",
+        # Concurrency keys have a new form. Claims renew them in queue order, and park runs again.
+        "UPDATE jobshape_runs SET parked = NULL WHERE parked IS NOT NULL",
+        *(each for each in _create(tables.runs, dialect) if "jobshape_runs_in_line" in each),
+        *_create(tables.starts, dialect),
+        *tables.FEATURE_STEPS[3],
     ]

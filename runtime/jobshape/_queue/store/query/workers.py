@@ -39,7 +39,7 @@ def describe(transaction: Transaction) -> list[WorkerInfo]:
                 id=row.id,
                 host=host,
                 pid=int(pid) if pid.isdecimal() else 0,
-                jobs=tuple(sorted(row.jobs or ())),
+                jobs=tuple(sorted(row.max_running or ())),
                 slots=row.slots,
                 running=running[row.id],
                 abandoned_threads=row.abandoned_threads,
@@ -61,7 +61,9 @@ def why_waiting(
     """Return why each pending run among the rows waits, by handle."""
     if not (pending := {row.handle: row for row in rows if row.run_status == "pending"}):
         return {}
-    live = [waiting.LiveWorker(row.jobs or {}, set(row.digests)) for row in _live(transaction)]
+    live = [
+        waiting.LiveWorker(row.max_running or {}, set(row.digests)) for row in _live(transaction)
+    ]
     running = Counter[str]()
     has_job_limit = any(most for worker in live for most in worker.jobs.values())
     if has_job_limit or any(row.concurrency_key for row in pending.values()):

@@ -1,4 +1,4 @@
-"""Does the work that falls due without a request: delays, expiries and endings to pass on."""
+"""Does the work that falls due without a request: delays, expiries, endings and rates."""
 
 from __future__ import annotations
 
@@ -11,7 +11,14 @@ import sqlalchemy as sa
 
 from jobshape._queue.rules import lifecycle
 from jobshape._queue.rules.lifecycle import RunState
-from jobshape._queue.store.db.tables import HAS_ENDING_TO_PASS_ON, IS_DELAYED, MAY_EXPIRE, runs
+from jobshape._queue.store.admission import rate
+from jobshape._queue.store.db.tables import (
+    HAS_ENDING_TO_PASS_ON,
+    IS_DELAYED,
+    MAY_EXPIRE,
+    runs,
+    starts,
+)
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query.filters import Condition
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
@@ -39,16 +46,19 @@ def any_run(*which: Condition) -> Condition:
     return sa.exists(sa.select(runs.c.id).where(*which))
 
 
-def _earliest(time: sa.Column[datetime], which: Condition) -> sa.ScalarSelect[datetime]:
-    query = sa.select(time).where(which).order_by(time).limit(sa.literal_column("1"))
+def _earliest(time: sa.Column[datetime], *which: Condition) -> sa.ScalarSelect[datetime]:
+    query = sa.select(time).where(*which).order_by(time).limit(sa.literal_column("1"))
     return query.scalar_subquery()
 
 
 _CHECKS = any_run(_BECAME_DUE), any_run(_HAS_EXPIRED), any_run(HAS_ENDING_TO_PASS_ON)
 # A statement that uses these conditions must be given `until` and `now`.
-IS_NEEDED, HAS_RUNS_TO_END = sa.or_(*_CHECKS), sa.or_(*_CHECKS[1:])
+IS_NEEDED, HAS_RUNS_TO_END = sa.or_(*_CHECKS, sa.exists().where(rate.IS_DUE)), sa.or_(*_CHECKS[1:])
 _TIMES = sa.select(
-    _earliest(runs.c.run_at, IS_DELAYED), _earliest(runs.c.expires_at, MAY_EXPIRE), _CHECKS[2]
+    _earliest(runs.c.run_at, IS_DELAYED),
+    _earliest(runs.c.expires_at, MAY_EXPIRE),
+    _earliest(starts.c.due_at),
+    _CHECKS[2],
 )
 
 
@@ -57,15 +67,16 @@ class Times(NamedTuple):
 
     delays: datetime
     expiries: datetime
+    rates: datetime
     endings: datetime
 
 
 def next_times(transaction: Transaction, until: datetime) -> Times:
     """Return when there is work. The delays that end by `until` count as ended now."""
-    delay, expiry, has_endings = transaction.execute(_TIMES).one()
+    delay, expiry, start, has_endings = transaction.execute(_TIMES).one()
     now = transaction.now
     delay = now if delay and delay <= until else delay
-    return Times(delay or NEVER, expiry or NEVER, now if has_endings else NEVER)
+    return Times(delay or NEVER, expiry or NEVER, start or NEVER, now if has_endings else NEVER)
 
 
 def catch_up(transaction: Transaction, until: datetime) -> Times:
@@ -77,6 +88,8 @@ def catch_up(transaction: Transaction, until: datetime) -> Times:
         expire(transaction, late[: max(fitting, 1)])
     if times.endings <= now:
         pass_on_endings(transaction, sa.true())
+    if times.rates <= now:
+        rate.free_places(transaction)
     if times.delays <= now:
         transaction.execute(_MARK_DUE, {"until": until})
     return next_times(transaction, until) if min(times) <= now else times

@@ -1,0 +1,190 @@
+"""The rule for `x-job.rate`, which limits how many attempts of one key start in any window.
+
+Each claim logs its starts in `jobshape_starts`. When those leave their window, `free_places`
+unparks as many of the key's runs. A run's key is made from its input at each claim, so no stored
+run depends on the options.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from jobshape._job import Job
+from jobshape._queue.rules import limits
+from jobshape._queue.rules.leases import CLOCK_TOLERANCE
+from jobshape._queue.rules.lifecycle import RunState
+from jobshape._queue.rules.starting import Capabilities
+from jobshape._queue.store.admission.rule import Rule
+from jobshape._queue.store.db.bulk import as_json
+from jobshape._queue.store.db.tables import IS_PARKED, runs, starts
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Dialect
+from jobshape._queue.store.queue import inputs
+from jobshape._queue.store.queue.changes import Changes
+from jobshape._queue.store.waiting import parking
+from jobshape.model import Rate as Options
+
+# A row outlasts its window, since a slow exchange still judges by the time at which it began.
+_KEPT_FOR = timedelta(minutes=1)
+_TICK = timedelta(microseconds=1)
+IS_DUE = starts.c.due_at <= sa.bindparam("now", type_=starts.c.due_at.type)
+_BATCH = sa.select(starts.c.key, starts.c.at).where(IS_DUE).order_by(starts.c.due_at)
+_IN_BATCH = sa.tuple_(starts.c.key, starts.c.at).in_(
+    _BATCH.limit(sa.literal_column("1000")).with_for_update(skip_locked=True).correlate(None)
+)
+_DELETE = starts.delete().where(_IN_BATCH, starts.c.is_over)
+_END = starts.update().where(_IN_BATCH, ~starts.c.is_over).returning(*starts.c["key", "number"])
+_ENDING_KEYS = sa.select(starts.c.key).where(IS_DUE, ~starts.c.is_over)
+
+
+def free_places(transaction: Transaction) -> None:
+    """Unpark a run for each start that has left its window, and delete older rows, in batches."""
+    now, left = transaction.now, Counter[str]()
+    transaction.execute(_DELETE, {"now": now})
+    given = {"now": now, "is_over": True, "due_at": now + _KEPT_FOR}
+    for key, number in transaction.execute(_END, given).all():
+        left[key] += number
+    parking.make_room(transaction, left)
+
+
+class Rate(Rule):
+    """Counts a key's starts while it holds the key's lock."""
+
+    def __init__(self, *arguments: Any):
+        super().__init__(*arguments)
+        self._keys: dict[str, str] = {}  # By handle.
+        self._logs: dict[str, Any] = {}  # The row of `_select_logs`, by key.
+
+    @staticmethod
+    def prefix(job: Job[Any, Any], capabilities: Capabilities) -> str | None:
+        if job.rate is None or capabilities.ignore_delays:
+            return None
+        return limits.prefix(job.name, job.rate)
+
+    def admit(self, due: Sequence[RunState]) -> Collection[str]:
+        self._make_keys([run for run in due if run.handle not in self._keys])
+        keys = parking.try_lock(self.transaction, {self._keys[run.handle] for run in due})
+        rooms = self._rooms(keys)
+        first = self._first_parked([key for key in keys if rooms[key]])
+        allowed, refused, changes = set[str](), list[RunState](), Changes(self.transaction)
+        for run in due:
+            if (key := self._keys[run.handle]) not in keys:
+                continue
+            place = -run.priority, run.run_at
+            if rooms[key] and place <= first.get(key, place):
+                rooms[key] -= 1
+                allowed.add(run.handle)
+            else:
+                refused.append(changes.move(run._replace(parked=key, sent_at=None)))
+        if refused:
+            changes.save()
+            # A run that was refused in spite of room changes places with a parked one ahead of it.
+            counts = Counter(self._keys[run.handle] for run in refused) & Counter(rooms)
+            # More such runs may be parked under a concurrency key, in front of other keys' runs.
+            counts.update(2 * [run.concurrency_key for run in refused if run.concurrency_key])
+            parking.unpark_first(self.transaction, counts)
+        return allowed
+
+    def note_started(self, started: Sequence[RunState]) -> Collection[datetime]:
+        # The later of the two times is nearer to the moment at which the handlers begin.
+        now, rows = max(self.transaction.now, self.transaction.read_clock()), []
+        for key, number in Counter(self._keys[run.handle] for run in started).items():
+            log = self._logs[key]
+            at = max(now, log.at + _TICK) if log.at else now
+            rows.append(self._row(key, at, number, (log.total or 0) + number))
+        self.transaction.each(starts.insert(), rows)
+        return [row["due_at"] for row in rows]
+
+    def review(self, keys: Collection[str]) -> None:
+        # `free_places` is about to deal with these.
+        ending = self.transaction.execute(_ENDING_KEYS, {"now": self.transaction.now}).scalars()
+        if rooms := +Counter(self._rooms(set(keys).difference(ending))):
+            counts = rooms & Counter(dict.fromkeys(rooms, parking.share(rooms)))
+            parking.unpark_first(self.transaction, counts, self.capabilities.digests)
+
+    def _options(self, job: str) -> Options:
+        options = self.catalog.jobs[job].rate
+        assert options is not None
+        return options
+
+    def _window(self, key: str) -> timedelta:
+        return timedelta(seconds=self._options(limits.job_of(key)).seconds)
+
+    def _row(self, key: str, at: datetime, number: int, total: int) -> dict[str, Any]:
+        due_at = at + self._window(key)
+        return {"key": key, "at": at, "number": number, "total": total, "due_at": due_at}
+
+    def _make_keys(self, found: Sequence[RunState]) -> None:
+        with_values = [run for run in found if self._options(run.job).by]
+        models = inputs.load_models(self.transaction, self.catalog, with_values)
+        for run in found:
+            options, model = self._options(run.job), models.get(run.handle)
+            self._keys[run.handle] = limits.key_of(run.job, options, run.scope, model)
+
+    def _rooms(self, keys: Collection[str]) -> dict[str, int]:
+        """Return how many more starts each key's window has room for."""
+        now, rooms = self.transaction.now, {}
+        for job in set(map(limits.job_of, keys)):
+            own = [key for key in keys if limits.job_of(key) == job]
+            given = {"among": as_json(own), "since": now - self._window(own[0])}
+            for log in self.transaction.execute(
+                _select_logs(self.transaction.dialect), given
+            ).all():
+                self._logs[log.key] = log
+                used = 0 if log.before is None else log.total - log.before
+                rooms[log.key] = max(0, self._options(job).limit - used)
+        ahead = [k for k in keys if (at := self._logs[k].at) and at > now + CLOCK_TOLERANCE]
+        return self._rooms(keys) if ahead and self._bring_back(ahead) else rooms
+
+    def _bring_back(self, keys: Collection[str]) -> bool:
+        """Date from now the starts that were logged before the clock was set back, if any were."""
+        now, moved = self.transaction.read_clock(), []
+        for key in parking.try_lock(self.transaction, keys):
+            if self._logs[key].at > now + CLOCK_TOLERANCE:
+                delete = starts.delete().where(starts.c.key == key, starts.c.at >= now)
+                rows = self.transaction.execute(
+                    delete.returning(*starts.c["number", "total"])
+                ).all()
+                if rows:
+                    number, total = sum(row.number for row in rows), max(r.total for r in rows)
+                    moved.append(self._row(key, now, number, total))
+        self.transaction.each(starts.insert(), moved)
+        return bool(moved)
+
+    def _first_parked(self, keys: Sequence[str]) -> Mapping[str, tuple[int, datetime]]:
+        """Return the place in queue order of each key's first parked run."""
+        digests = as_json(list(self.capabilities.digests))
+        given = {"among": as_json(keys), "digests": digests, "count": 1}
+        query = _select_first_parked(self.transaction.dialect)
+        rows = self.transaction.execute(query, given) if keys else ()
+        return {row.key: (-row.priority, row.run_at) for row in rows}
+
+
+@cache
+def _select_logs(dialect: Dialect) -> sa.Executable:
+    """Select each key's last time and total, and its total before the first start after `since`."""
+    keys = dialect.items()
+
+    def first(value: Any, order: Any, *which: Any) -> Any:
+        query = sa.select(value).where(starts.c.key == keys.c.value, *which).order_by(order)
+        return query.limit(sa.literal_column("1")).correlate(keys).scalar_subquery()
+
+    is_recent = starts.c.at > sa.bindparam("since", type_=starts.c.at.type)
+    return sa.select(
+        keys.c.value.label("key"),
+        first(starts.c.at, starts.c.at.desc()).label("at"),
+        first(starts.c.total, starts.c.at.desc()).label("total"),
+        first(starts.c.total - starts.c.number, starts.c.at, is_recent).label("before"),
+    )
+
+
+@cache
+def _select_first_parked(dialect: Dialect) -> sa.Executable:
+    is_readable = dialect.is_among(runs.c.digest, "digests")
+    return parking.first_of_each(dialect, runs.c.parked, IS_PARKED, is_readable, shares_lock=True)
