@@ -9,8 +9,10 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy as sa
 from jobshape import App
 from support.compilers import REPOSITORY
+from support.connections import Opener, scalar
 from support.serving import connect
 
 from generated.jobs import harvest
@@ -215,6 +217,20 @@ def test_a_child_leaves_its_parents_connections_alone(environment, script, expec
         done.stderr.decode()
     )
     assert sources(environment) == expected
+
+
+def test_guarding_an_engine_spares_a_statement_that_is_being_traced(url_of):
+    with Opener() as opener:
+        url = url_of("postgresql")
+        app, engine = opener.app(url), opener.engine(url)
+
+        @sa.event.listens_for(engine, "before_cursor_execute")
+        def trace(connection, cursor, statement, *_):
+            if statement == "SELECT 7":  # Another thread could do this at the same moment.
+                with engine.begin() as other:
+                    app.enqueue(harvest, {"source": "a"}, connection=other)
+
+        assert scalar(engine, "SELECT 7") == 7
 
 
 def test_under_gunicorn_one_childs_rollback_spares_anothers_commit(environment, tmp_path):

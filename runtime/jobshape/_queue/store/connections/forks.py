@@ -55,6 +55,10 @@ def guard(engine: sa.Engine) -> None:
     sa.event.listen(engine.pool, "checkout", on_checkout)
     sa.event.listen(engine.pool, "reset", lambda driver, entry, _: is_inherited(driver, entry))
     sa.event.listen(engine.pool, "close", is_inherited)
+    # Tracing libraries listen to `before_cursor_execute`, and another thread may be running their
+    # hook just now. Adding one to the same event would make that thread fail.
+    for event in ("do_execute", "do_executemany", "do_execute_no_params"):
+        sa.event.listen(engine.dialect, event, _before_statement)
 
 
 def guard_borrowed(connection: sa.Connection) -> None:
@@ -71,13 +75,12 @@ def guard_borrowed(connection: sa.Connection) -> None:
 
 
 def _guard_transactions(engine: sa.Engine) -> None:
-    """Keep a child from going on with a caller's transaction that was open during the fork.
+    """Keep a child from ending a caller's transaction that was open during the fork.
 
     These hooks slow every statement, so an Engine that only jobshape uses does without them.
     """
     if engine not in _used_by_callers:
         _used_by_callers.add(engine)
-        sa.event.listen(engine, "before_cursor_execute", _before_use)
         sa.event.listen(engine, "commit", _before_use)
         sa.event.listen(engine, "rollback", _before_rollback)
 
@@ -100,8 +103,12 @@ def _drop_if_inherited(driver: Any) -> bool:
     return True
 
 
-def _before_use(connection: sa.Connection, *_: object) -> bool:
+def _before_use(connection: sa.Connection) -> bool:
     return not connection.invalidated and _drop_if_inherited(connection.connection.dbapi_connection)
+
+
+def _before_statement(*arguments: Any) -> None:
+    _before_use(arguments[-1].root_connection)  # The last is the statement's context.
 
 
 def _before_rollback(connection: sa.Connection) -> None:
