@@ -1214,7 +1214,8 @@ class App:
             known = ", ".join(["connection", *EnqueueOptions.__annotations__])
             raise TypeError(f"enqueue has no option {min(unknown)!r}; its options are {known}")
         request = make_request(self._catalog.register(job), inputs, **options)
-        if not (joins and self._store.database.is_sqlite):  # The caller may hold SQLite's one lock.
+        # On SQLite, a caller's transaction may hold the one lock.
+        if not (joins and self._store.database.dialect.has_one_writer):
             self._ready(job)
         return request
 

@@ -46,7 +46,7 @@ def note_work(monkeypatch, module, name):
     function, noted = getattr(module, name), []
 
     def measured(transaction, *arguments, **options):
-        if transaction.is_sqlite:
+        if transaction.dialect.name == "sqlite":
             driver, steps = transaction.connection.connection.driver_connection, []
             driver.set_progress_handler(lambda: steps.append(1), 1)
             result = function(transaction, *arguments, **options)

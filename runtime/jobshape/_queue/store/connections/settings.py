@@ -142,21 +142,21 @@ def borrowed(connection: sa.Connection, server: Server, watch: Watch) -> Iterato
     }
     changed = [name for name in wanted if not is_as_good.get(name, theirs[name] == wanted[name])]
 
-    def apply(source: dict[str, str]) -> None:
+    def set_changed(source: dict[str, str]) -> None:
         if changed:
             sql = f"SELECT concat({_set({name: source[name] for name in changed})}) IS NULL"
             connection.exec_driver_sql(sql, execution_options=_AS_TEXT)
 
-    apply(wanted)
+    set_changed(wanted)
     try:
         yield now
     except BaseException:
         try:
-            apply(theirs)
+            set_changed(theirs)
         except sa.exc.SQLAlchemyError as error:  # The caller's rollback will restore them.
             log.debug("Left settings to a failed transaction: %s", failures.first_line(error))
         raise
-    apply(theirs)
+    set_changed(theirs)
 
 
 def is_direct(watch: Watch) -> bool:

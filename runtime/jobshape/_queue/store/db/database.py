@@ -31,7 +31,6 @@ class Database(ABC):
 
     def __init__(self, engine: sa.Engine, dialect: Dialect, *, is_in_memory: bool = False):
         self.engine, self.dialect, self.is_in_memory = engine, dialect, is_in_memory
-        self.is_sqlite = dialect.name == "sqlite"
         self.close: Callable[[], object] = lambda: None
         self._skews: list[timedelta] = []  # Added to the clock, so that tests need not sleep.
         self._same = weakref.WeakSet([engine])  # The Engines that are known to reach this queue.

@@ -25,7 +25,6 @@ class Transaction:
         codec: str | None = None,
     ):
         self.connection, self.execute, self.dialect = connection, connection.execute, dialect
-        self.is_sqlite = connection.dialect.name == "sqlite"
         self.codec = codec  # Set if the database cannot hold all of Unicode.
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
         self.contested_keys: set[str] = set()  # See `parking.make_room`.

@@ -40,6 +40,10 @@ class Dialect(ABC):
     # Whether write transactions take turns. Nothing then commits out of order, or needs a lock.
     has_one_writer: bool
     has_conditional_ddl: bool  # Whether a script can skip the changes that a database has.
+    create_view: str  # The start of a statement that creates a view, and is safe to run twice.
+    now_sql: str  # The present time, as the runtime's tables hold a time.
+    random_id_sql: str
+    minute_ended_sql: str  # A run's `ended_at`, in whole minutes since 1970.
     json_type: str  # The type of a column that holds JSON.
     find_function: str  # The function that gives the position of one text in another.
     # This lists the column pairs of each foreign key that refers to `:table`. A row has the other

@@ -33,6 +33,9 @@ def _json(parameter: str) -> sa.ColumnElement[Any]:
 class _Postgres(Dialect):
     name = "postgresql"
     has_one_writer, has_conditional_ddl = False, True
+    create_view = "CREATE OR REPLACE VIEW"
+    now_sql, random_id_sql = "clock_timestamp()", "CAST(gen_random_uuid() AS text)"
+    minute_ended_sql = "CAST(floor(extract(epoch FROM ended_at) / 60) AS BIGINT)"
     json_type, find_function = "json", "strpos"
     foreign_keys_query = """
         SELECT CAST(CAST(k.conrelid AS regclass) AS text), k.oid, theirs.attname, ours.attname

@@ -24,6 +24,10 @@ _MAX_SHIFT = 62  # SQLite shifts signed 64-bit integers.
 class _Sqlite(Dialect):
     name = "sqlite"
     has_one_writer, has_conditional_ddl = True, False
+    create_view = "CREATE VIEW IF NOT EXISTS"
+    now_sql, random_id_sql = "strftime('%Y-%m-%d %H:%M:%f', 'now')", "hex(randomblob(16))"
+    # With its fraction, a time would be rounded.
+    minute_ended_sql = "CAST(strftime('%s', substr(ended_at, 1, 19)) AS INTEGER) / 60"
     json_type, find_function = "text", "instr"
     foreign_keys_query = """
         SELECT printf('"%w"', m.name), k.id, k."from", coalesce(k."to", '_handle')
@@ -90,7 +94,7 @@ class _Sqlite(Dialect):
 
     def read_clock(self, connection: sa.Connection) -> datetime:
         # Reading a table fixes the snapshot, which must not be newer than the time.
-        sql = "SELECT strftime('%Y-%m-%d %H:%M:%f', 'now'), (SELECT 1 FROM sqlite_master)"
+        sql = f"SELECT {self.now_sql}, (SELECT 1 FROM sqlite_master)"
         return datetime.fromisoformat(connection.exec_driver_sql(sql).scalar_one())
 
     def prefer_indexes(self, connection: sa.Connection) -> None:

@@ -33,7 +33,6 @@ _NEW_RUN_COLUMNS = (
     *("expires_at", "start_when", "concurrency_key", "parked", "dismissed"),
 )
 _FORMAT = "(SELECT format FROM jobshape_store)"
-_NOW = {"sqlite": "strftime('%Y-%m-%d %H:%M:%f', 'now')", "postgresql": "clock_timestamp()"}
 
 
 def stored_format(transaction: Transaction) -> int | None:
@@ -121,9 +120,8 @@ def _stop_if_old(dialect: Dialect) -> list[str]:
 
 
 def _create(table: sa.Table, dialect: Dialect) -> list[str]:
-    indexes = (
-        i for i in table.indexes if dialect.name == "postgresql" or i not in tables.POSTGRESQL_ONLY
-    )
+    unused = tables.POSTGRESQL_ONLY if dialect.has_one_writer else ()
+    indexes = (each for each in table.indexes if each not in unused)
     create = compiled(CreateTable(table, if_not_exists=True), dialect.name)
     storage = table.info.get(f"{dialect.name}_with")  # SQLAlchemy 2.0 cannot write this clause.
     return [
@@ -141,37 +139,29 @@ def _create_all(dialect: Dialect) -> list[str]:
 
 
 def _create_view(dialect: Dialect) -> str:
-    view = "VIEW IF NOT EXISTS" if dialect.name == "sqlite" else "OR REPLACE VIEW"
-    return f"CREATE {view} {tables.VIEW_NAME} AS\n{tables.VIEW}"
+    return f"{dialect.create_view} {tables.VIEW_NAME} AS\n{tables.VIEW}"
 
 
 def _first_row(dialect: Dialect) -> str:
-    random = (
-        "hex(randomblob(16))" if dialect.name == "sqlite" else "CAST(gen_random_uuid() AS text)"
-    )
     return (
         "INSERT INTO jobshape_store (format, id, last_place)\n"
-        f"SELECT {tables.FORMAT}, {random}, 0 WHERE NOT EXISTS (SELECT 1 FROM jobshape_store)"
+        f"SELECT {tables.FORMAT}, {dialect.random_id_sql}, 0"
+        " WHERE NOT EXISTS (SELECT 1 FROM jobshape_store)"
     )
 
 
 def _has_live_workers(dialect: Dialect) -> str:
-    return f"EXISTS (SELECT 1 FROM jobshape_workers WHERE expires_at > {_NOW[dialect.name]})"
+    return f"EXISTS (SELECT 1 FROM jobshape_workers WHERE expires_at > {dialect.now_sql})"
 
 
 def _add(column: sa.Column[object], dialect: Dialect) -> str:
-    return (
-        f"ALTER TABLE {column.table.name} ADD COLUMN {compiled(CreateColumn(column), dialect.name)}"
-    )
+    definition = compiled(CreateColumn(column), dialect.name)
+    return f"ALTER TABLE {column.table.name} ADD COLUMN {definition}"
 
 
 def counting_all(dialect: Dialect) -> list[str]:
     """Return the SQL that fills an empty table of counts from the stored runs."""
-    if dialect.name == "sqlite":  # With its fraction, a time would be rounded.
-        minute = "CAST(strftime('%s', substr(ended_at, 1, 19)) AS INTEGER) / 60"
-    else:
-        minute = "CAST(floor(extract(epoch FROM ended_at) / 60) AS BIGINT)"
-    ended = "jobshape_runs WHERE ended_at IS NOT NULL"
+    ended, minute = "jobshape_runs WHERE ended_at IS NOT NULL", dialect.minute_ended_sql
     ended_targets = f"{tables.VIEW_NAME} WHERE status NOT IN ('pending', 'running')"
     parts = [
         ("'runs', 0, scope, job, 'stored', digest, version, count(*)", "jobshape_runs"),

@@ -167,7 +167,7 @@ def with_follow_ups(
     found = database.read(find_all) if handles else {}
     for chunk in chunks(h for h, run in found.items() if run.has_followers and not dry_run):
         while database.write(partial(upkeep.pass_on_endings, which=runs.c.handle.in_(chunk))):
-            time.sleep(_PAUSE_SECONDS if database.is_sqlite else 0)
+            time.sleep(_PAUSE_SECONDS if database.dialect.has_one_writer else 0)
     return list(dict.fromkeys([*handles, *found]))
 
 
