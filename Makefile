@@ -67,8 +67,9 @@ lint: $(READY)  ## Run ruff, mypy and the import rules
 corpus: $(READY)  ## Check exactness on CORPUS: JSON Lines files, or a JSON Schema Test Suite checkout
 	$(BIN)/python tests/corpus.py $(CORPUS)
 
-chaos: $(READY)  ## Kill and stop workers, crash PostgreSQL and flush Redis, under 10,000 targets
-	JOBSHAPE_CHAOS_TARGETS=10000 $(BIN)/pytest -s tests/runtime/worker/test_chaos.py
+chaos: TARGETS ?= $(or $(JOBSHAPE_CHAOS_TARGETS),10000)
+chaos: $(READY)  ## Kill and stop workers, crash PostgreSQL and flush Redis, under 10,000 or TARGETS targets
+	JOBSHAPE_CHAOS_TARGETS=$(TARGETS) $(BIN)/pytest -s tests/runtime/worker/test_chaos.py
 
 bench: $(READY)  ## Measure speed and memory beside the peers; ONLY=queues runs one module
 	$(BIN)/pip install --quiet -c requirements.txt -r benchmarks/requirements.txt

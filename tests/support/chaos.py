@@ -5,18 +5,29 @@ import os
 import random
 import sys
 import time
+from dataclasses import replace
 from datetime import timedelta
 
 from celery import Celery
 from jobshape import App, Degraded, Fail, RetryAfter
 from jobshape._queue.store import is_outage
 from jobshape.celery import attach
+from jobshape.model import Rate
 
-from generated.jobs import harvest, merge_pages, scan_page, translate
+from generated import jobs
+from generated.jobs import merge_pages, translate
 
+TARGETS = int(os.environ.get("JOBSHAPE_CHAOS_TARGETS", "500"))
+# A large test sends this many translations at a time, and each takes this many times less time.
+PACE = max(1, min(TARGETS // 5000, 20))
+MOST_PENDING = 300  # Producers wait above this, so the work is done amid the upsets.
 LEASE_SECONDS = 1.5
 MOST_MERGES = 2
 LOCALES = ["de", "fr", "it", "es", "pt", "nl"]
+
+# One job has a rate by page beside its concurrency limit by document, and one has only a rate.
+scan_page = replace(jobs.scan_page, rate=Rate(by=("page",), limit=2, seconds=0.15))
+harvest = replace(jobs.harvest, rate=Rate(by=(), limit=2, seconds=0.15))
 
 app = App(lease=timedelta(seconds=LEASE_SECONDS))
 if broker := os.environ.get("CHAOS_BROKER"):
@@ -28,19 +39,21 @@ if broker := os.environ.get("CHAOS_BROKER"):
 @app.handler(translate, backoff=timedelta(milliseconds=10))
 def handler(job, ctx):
     ctx.set_result({"began": time.time()})
-    time.sleep(random.uniform(0, 0.1))
+    time.sleep(random.uniform(0, 0.1 / PACE))
     if random.random() < 0.05:
         raise RuntimeError("bad luck")
     return Degraded("nothing to do") if random.random() < 0.05 else None
 
 
-@app.handler(scan_page)
+@app.handler(scan_page, backoff=timedelta(milliseconds=10))
 def scan(job, ctx):
     time.sleep(random.uniform(0, 0.05))
     if random.random() < 0.05:
         raise Fail("smudged")
     if random.random() < 0.05:
         raise RetryAfter(timedelta(milliseconds=10))
+    if random.random() < 0.05:
+        raise RuntimeError("bad luck")
     return {"page": job.page, "text": ""}
 
 
@@ -84,16 +97,25 @@ def fan_in(chance, key):
     return parts + persist(app.enqueue, merge_pages, document, **options)
 
 
+def translation(chance, number):
+    """Return a request. Those with nearby numbers overlap on purpose."""
+    document = str(number // 2 + chance.randrange(20))
+    request = {"collection": "c", "document_id": document, "source_locale": "en"}
+    return request | {"target_locales": chance.sample(LOCALES, chance.randint(1, 4))}
+
+
 def produce(seed):
-    """Until it is killed, or has sent far more than any run needs. Documents overlap on purpose."""
+    """Enqueue until the process is killed, or has sent far more than any test needs."""
     chance = random.Random(seed)
     for number in range(100_000):
-        document = str(number // 2 + chance.randrange(20))
-        request = {"collection": "c", "document_id": document, "source_locale": "en"}
-        request["target_locales"] = chance.sample(LOCALES, chance.randint(1, 4))
-        answers = persist(app.enqueue, translate, request, idempotency_key=f"{seed}/{number}")
+        while number * PACE % 10 == 0 and persist(app.counts)["pending"] > MOST_PENDING:
+            time.sleep(0.1)
+        key = f"{seed}/{number}"
+        requests = [translation(chance, number * PACE + offset) for offset in range(PACE)]
+        results = persist(app.enqueue_many, translate, requests, idempotency_key=key)
+        answers = [each for result in results for each in result]
         if number % 15 == 0:
-            answers = fan_in(chance, f"{seed}/{number}") + answers
+            answers = fan_in(chance, key) + answers
         sys.stdout.write(json.dumps([[each.handle, each.target] for each in answers]) + "\n")
         sys.stdout.flush()
         if chance.random() < 0.02:

@@ -1,12 +1,13 @@
 """Real producers and workers under SIGKILL, SIGSTOP and failing servers: `make chaos`."""
 
 import json
-import os
 import random
 import signal
 import time
-from collections import Counter, defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
@@ -14,18 +15,16 @@ from celery import Celery
 from jobshape import App
 from jobshape._queue.rules.lifecycle import ENDINGS
 from jobshape._queue.store.db.tables import events
+from jobshape._queue.store.store import _MIN_IDLE_TIMEOUT
 from redis import Redis
-from support.chaos import LEASE_SECONDS, MOST_MERGES
+from support.chaos import LEASE_SECONDS, MOST_MERGES, PACE, TARGETS, harvest, scan_page
 from support.counting import check_counts
 from support.databases import cluster
 from support.processes import processes, signal_all
 from support.runs import eventually
 from support.servers import redis_url
 
-from generated.jobs import scan_page
-
-TARGETS = int(os.environ.get("JOBSHAPE_CHAOS_TARGETS", "500"))
-MOST_ROUNDS = 200
+MOST_ROUNDS = 200 + TARGETS // 500
 
 
 @pytest.mark.parametrize("setting", ["sqlite", "postgresql", "celery"])
@@ -39,27 +38,55 @@ def test_every_acknowledged_assignment_has_exactly_one_ending(setting, tmp_path)
         app = App(url)
         stack.callback(app.close)
         with processes(tmp_path, url, CHAOS_BROKER=broker) as group:
-            upsets = upset(group, app, restart, broker)
-        check(app, group, upsets, setting)
+            answers = Answers(group)
+            upsets = upset(group, answers, app, restart, broker)
+        check(app, group, answers.acknowledged(), upsets, setting)
 
 
-def upset_broker(broker, group, chance):
+class Answers:
+    """The assignments that the producers have printed. Each line is read only once."""
+
+    def __init__(self, group):
+        self._folder, self._offsets, self._seen = group.folder, Counter(), set()
+        self.recent_handles = deque(maxlen=500)
+
+    def acknowledged(self):
+        for path in self._folder.glob("producer-*.out"):
+            with path.open("rb") as file:
+                file.seek(self._offsets[path])
+                *whole, _ = file.read().split(b"\n")  # The last line may be half written.
+            for line in whole:
+                self._offsets[path] += len(line) + 1
+                pairs = json.loads(line)
+                self._seen.update(map(tuple, pairs))
+                self.recent_handles += (handle for handle, _ in pairs)
+        return self._seen
+
+
+def upset_broker(broker, handles, chance):
     """Loses every message, and repeats some of runs in every state."""
     with Celery(broker=broker, set_as_current=False) as celery, Redis.from_url(broker) as redis:
         done = Counter({"broker flushes": redis.flushall()})
-        handles = sorted({handle for handle, _ in acknowledged(group)})[-300:]
         for handle in chance.choices(handles, k=50) if handles else ():
             celery.send_task("jobshape.run", [handle])
             done["messages repeated"] += 1
     return done
 
 
-def acknowledged(group):
-    return {tuple(pair) for line in group.lines("producer-*.out") for pair in json.loads(line)}
+def drain(app):
+    """Wait until every run has ended and been heard of. Fail if a minute brings no progress."""
+
+    def remaining():
+        time.sleep(0.2)  # Counting without a pause would take the workers' time.
+        counts = app.counts()
+        return counts["pending"] + counts["running"], app.callbacks()[0].waiting
+
+    while any(before := remaining()):
+        eventually(lambda before=before: remaining() < before, 60)
 
 
-def upset(group, app, restart, broker):
-    chance, upsets = random.Random(0), Counter()
+def upset(group, answers, app, restart, broker):
+    chance, upsets, totals = random.Random(0), Counter(), []
 
     def worker():
         if broker:  # Half of them fork.
@@ -83,6 +110,9 @@ def upset(group, app, restart, broker):
         # The oldest worker is the one most likely to be busy.
         signal_all(workers[0], signal.SIGSTOP)
         time.sleep(2.5 * LEASE_SECONDS)
+        if restart and number % 4 == 1:
+            # A worker that is stopped in a transaction keeps its lease until PostgreSQL ends that.
+            time.sleep(_MIN_IDLE_TIMEOUT.total_seconds())
         signal_all(workers[0], signal.SIGCONT)
         time.sleep(chance.uniform(0.5, 1))
         for running, start in ((workers, worker), (producers, producer)):
@@ -90,26 +120,21 @@ def upset(group, app, restart, broker):
             signal_all(running.pop(0), signal.SIGKILL)
             running.append(start())
         upsets.update(["workers stopped", "workers killed", "producers killed"])
+        totals.append(len(answers.acknowledged()))
+        assert len(totals) <= 10 or totals[-1] > totals[-11], "ten rounds brought no progress"
         if broker:
-            upsets += upset_broker(broker, group, chance)
+            upsets += upset_broker(broker, answers.recent_handles, chance)
         if restart and number % 4 == 0:
             restart()
             upsets["database restarts"] += 1
-        time.sleep(chance.uniform(1, 2))
+        time.sleep(chance.uniform(1, 2) + (PACE - 1) / 2)
         # A worker may have been idle when it was stopped or killed.
-        if len(acknowledged(group)) >= TARGETS and lost_leases() and has_reclaimed():
+        if len(answers.acknowledged()) >= TARGETS and lost_leases() and has_reclaimed():
             break
     for each in producers:
         each.kill()
         each.wait()
-
-    def is_done():
-        counts = app.counts()
-        return not (
-            counts["pending"] or counts["running"] or app.callbacks()[0].waiting or time.sleep(0.2)
-        )
-
-    eventually(is_done, 300)
+    drain(app)
     logs = [f"worker-{group.started.index(each)}.log" for each in workers]
     # Celery's sweep logs the first of these, perhaps before its parent can handle a signal.
     signs = ("Working on", "@test ready") if broker else ("Working on",)
@@ -121,10 +146,25 @@ def upset(group, app, restart, broker):
     return upsets + Counter({"leases lost by a live worker": lost_leases()})
 
 
-def check_follow_ups_and_limits(app, feed):
+def check_rate(job, runs, feed):
+    """Check the starts of each key against a job's rate, and return how many windows were full."""
+    starts, limit = defaultdict(list), job.rate.limit
+    for event in feed:
+        if (event.job, event.kind) == (job.name, "started"):
+            given = runs[event.handle].input
+            starts[tuple(getattr(given, name) for name in job.rate.by)].append(event.at)
+    window, full = timedelta(seconds=job.rate.seconds), 0
+    for key, times in starts.items():
+        times.sort()
+        for index, first in enumerate(times):
+            within = bisect_left(times, first + window) - index
+            assert within <= limit, f"{job.name} {key} started {within} times from {first}"
+            full += within == limit
+    return full
+
+
+def check_follow_ups_and_limits(runs, feed):
     """Replay the feed, whose order agrees with what each claim could see."""
-    jobs = {event.handle: event.job for event in feed if event.job != "translate"}
-    runs = {handle: app.get(handle) for handle in jobs}
     endings, running, most, merged = {}, defaultdict(set), Counter(), []
     for event in feed:
         if (run := runs.get(event.handle)) is None:
@@ -160,7 +200,7 @@ def holds(when, endings):
     )
 
 
-def check(app, group, upsets, name):
+def check(app, group, wanted, upsets, name):
     logged, feed, page = defaultdict(list), [], app.feed(limit=1000)
     while page.items:
         feed += page
@@ -168,7 +208,6 @@ def check(app, group, upsets, name):
             logged[event.handle, event.target].append(event.kind)
         page = app.feed(after=page.cursor, limit=1000)
 
-    wanted = acknowledged(group)
     assert len(wanted) >= TARGETS
     assert wanted <= logged.keys()
     for kinds in logged.values():
@@ -187,10 +226,15 @@ def check(app, group, upsets, name):
             assert assignment.result["began"] >= assignment.attempts[-1].started_at.timestamp()
     assert [line for line in group.lines("*.log") if "database is locked" in line] == []
 
-    merged = check_follow_ups_and_limits(app, feed)
+    handles = {event.handle for event in feed if event.job != "translate"}
+    runs = {handle: app.get(handle) for handle in handles}
+    merged = check_follow_ups_and_limits(runs, feed)
+    full_windows = {job.name: check_rate(job, runs, feed) for job in (scan_page, harvest)}
+    assert full_windows["scan_page"]  # Otherwise the rate never held a run back.
     endings = Counter(kinds[-1] for kinds in logged.values())
     print(
-        f"\n{name}: {len(wanted):,} acknowledged, {len(crashed)} reclaimed, {merged} follow-ups",
+        f"\n{name}: {len(wanted):,} acknowledged, {len(crashed)} reclaimed, {merged} follow-ups,",
+        f"{sum(full_windows.values()):,} full windows",
         dict(endings),
         dict(upsets),
     )
