@@ -57,7 +57,7 @@ from jobshape._queue.store.connections.given import adapted
 from jobshape._queue.store.events import backlog, callbacks, feed
 from jobshape._queue.store.migrate import upgrades
 from jobshape._queue.store.query import filters, groups, news, reads, summary, workers
-from jobshape._queue.store.queue import control, corrections, prune, retries
+from jobshape._queue.store.queue import control, prune, retries
 from jobshape._queue.worker.config import GRACE, WorkerConfig
 from jobshape._queue.worker.maintenance import Listener, Pruner, StrandedRetrier
 from jobshape._queue.worker.services import Service
@@ -797,7 +797,7 @@ class App:
             LookupError: There is no such run, or its input cannot be read or upgraded.
         """
         original = self._ready().read_inputs(retries.read_original, handle, scope)
-        model = corrections.present_input(self._catalog, original)
+        model = controlling.present_input(self._catalog, original)
         return model if reveal else redact(model)
 
     def dismiss(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -12,33 +13,18 @@ if TYPE_CHECKING:
     from jobshape._job import Job
 
 
-class ImportedJobs(MutableMapping[str, "Job[Any, Any]"]):
+class ImportedJobs(UserDict[str, Any]):
     """Jobs by name. An entry may be a function that imports its job, until the job is looked up."""
 
-    def __init__(self) -> None:
-        self.entries: dict[str, Job[Any, Any] | Callable[[], Job[Any, Any]]] = {}
-
     def __getitem__(self, name: str) -> Job[Any, Any]:
-        entry = self.entries[name]
+        entry: Job[Any, Any] | Callable[[], Job[Any, Any]] = self.data[name]
         return entry() if callable(entry) else entry
 
-    def __setitem__(self, name: str, job: Job[Any, Any]) -> None:
-        self.entries[name] = job
-
-    def __delitem__(self, name: str) -> None:
-        del self.entries[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.entries
-
     def __iter__(self) -> Iterator[str]:
-        return iter(list(self.entries))
-
-    def __len__(self) -> int:
-        return len(self.entries)
+        return iter(list(self.data))
 
     def clear(self) -> None:
-        self.entries.clear()
+        self.data.clear()  # The inherited method would import each job.
 
 
 # Every job of each imported jobs.py, so that a process can read its inputs even without a handler.
@@ -68,11 +54,11 @@ def import_lazily(
         definer = import_module(f".{package}.job", namespace["__package__"])
         job: Job[Any, Any] = vars(definer)[package]
         # A jobs.py that was imported later may have a job of the same name, and then that counts.
-        if IMPORTED.entries.get(job.name) is loaders[package]:
+        if IMPORTED.data.get(job.name) is loaders[package]:
             IMPORTED[job.name] = job
         namespace[package] = job
         return job
 
     loaders = {package: partial(load, package) for package in names}
-    IMPORTED.entries.update({name: loaders[package] for package, name in names.items()})
+    IMPORTED.update({name: loaders[package] for package, name in names.items()})
     return load, lambda: sorted({*namespace, *names})

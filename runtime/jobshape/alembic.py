@@ -15,7 +15,7 @@ from alembic.util import CommandError
 from jobshape._app import App  # This also declares the features' tables.
 from jobshape._errors import TableMismatch
 from jobshape._queue.store.db.tables import metadata
-from jobshape._queue.store.migrate import scripts
+from jobshape._queue.store.migrate import formats, scripts
 from jobshape.table import HANDLE, REST
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def include_object(item: sa.schema.SchemaItem, *_: object) -> bool:
     """
     table = item if isinstance(item, sa.Table) else getattr(item, "table", None)
     return table is None or not (
-        table.name in {*metadata.tables, *scripts.FORMER_TABLES}
+        table.name in {*metadata.tables, *formats.FORMER_TABLES}
         or (HANDLE in table.c and REST in table.c)
     )
 

@@ -14,8 +14,8 @@ from typer import Exit, Option
 
 from jobshape import REMOVE, Job
 from jobshape._cli.diagnostics import printable, quote
-from jobshape._cli.internals import path_of
 from jobshape._cli.terminal import fail, say
+from jobshape._queue.rules.correcting import path_of
 from jobshape.model._nodes import Node, root_of
 
 SetFields = Annotated[

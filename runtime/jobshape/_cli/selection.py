@@ -11,12 +11,13 @@ from typer import BadParameter, Option
 from jobshape import App, Job, Scope
 from jobshape._cli import assignments
 from jobshape._cli.diagnostics import quote
-from jobshape._cli.internals import filterable_columns, run_exists
 from jobshape._cli.options import AllScopes, ScopeName, scope_of
 from jobshape._cli.session import Session
 from jobshape._cli.terminal import fail
 from jobshape._operate.filters import FILTERS, checked_value
 from jobshape._operate.times import as_rfc_3339
+from jobshape._queue.rules.selection import filterable_columns
+from jobshape._queue.store.query.reads import has_ended
 
 _TEXT_KINDS = ("text", "date", "uuid", "decimal", "timedelta", "time")
 _HANDLE_LENGTH, _MAX_CANDIDATES = 32, 5
@@ -109,7 +110,7 @@ def stored_handles(app: App, given: Sequence[str] | None, scope: Scope) -> list[
     """Return whole handles. Fail if one is unknown, so that a typo is noticed before any change."""
     handles = [whole_handle(app, each, scope) for each in given or ()]
     for handle in handles:
-        if not run_exists(app, handle, scope):
+        if app._ready().read(has_ended, handle, scope) is None:
             if app.get(handle, scope=scope):
                 fail(f"the run {handle} is only in the archive, so it cannot be changed")
             fail(not_found(handle))

@@ -11,7 +11,6 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from jobshape import App, ArchiveRefused, ArchiveUnavailable, Job, TableMismatch
-from jobshape._cli import internals
 from jobshape._cli.diagnostics import did_you_mean, quote
 from jobshape._cli.imports import generated_jobs, how_to_generate, import_app
 from jobshape._cli.settings import find_settings
@@ -37,13 +36,10 @@ class Session:
             fail("name the App with --app module:app, or set app in [tool.jobshape]")
         self.jobs = generated_jobs(settings)
         self.app = _default_app(purpose) if reference is None else import_app(settings, reference)
-        self.jobs |= internals.handled_jobs(self.app)
-        is_archived = purpose == "record" and internals.has_archive(self.app)
-        if (
-            purpose not in ("work", "offline")
-            and not is_archived
-            and internals.is_in_memory(self.app)
-        ):
+        self.jobs |= {name: each.job for name, each in self.app._registry.handlers.items()}
+        is_archived = purpose == "record" and self.app._archive is not None
+        needs_sharing = purpose not in ("work", "offline") and not is_archived
+        if needs_sharing and self.app._store.database.is_in_memory:
             fail("the database is in memory, so no worker shares it; name a file or a server")
 
     def job(self, name: str) -> Job[Any, Any]:

@@ -6,8 +6,7 @@ import json
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import fields, is_dataclass
-from datetime import datetime, tzinfo
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -18,8 +17,8 @@ from rich.text import Text
 
 import jobshape
 from jobshape._cli.diagnostics import printable
-from jobshape._cli.internals import FINISHED_REMEDY
 from jobshape._cli.terminal import count, say
+from jobshape._records import FINISHED_REMEDY
 
 _STYLES = {
     "delivered": "green",
@@ -46,22 +45,13 @@ _INPUT_WIDTH = 60
 _WIDE = 130  # A narrower terminal has no room for a column of details.
 
 
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    return str(value) if isinstance(value, tzinfo) else to_jsonable_python(value)
-
-
 def prints_unicode() -> bool:
     return (sys.stdout.encoding or "utf-8").lower().startswith("utf")
 
 
 def print_json(value: Any) -> None:
-    say(json.dumps(_plain(value), indent=2))
+    """Print records as JSON. A time zone, which has no JSON form, becomes its name."""
+    say(json.dumps(to_jsonable_python(value, fallback=str), indent=2))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -89,7 +79,7 @@ def _cell(value: Any) -> str:
 
 
 def _compact(value: Any) -> str | None:
-    return None if value is None else json.dumps(_plain(value), ensure_ascii=False)
+    return None if value is None else json.dumps(to_jsonable_python(value), ensure_ascii=False)
 
 
 def print_enqueued(enqueued: Sequence[jobshape.Enqueued[Any]]) -> None:
@@ -123,7 +113,7 @@ def print_entries(entries: Sequence[jobshape.Entry]) -> None:
         text = (
             text
             or entry.reason
-            or " ".join(f"{k}={v}" for k, v in (_plain(entry.input) or {}).items())
+            or " ".join(f"{k}={v}" for k, v in (to_jsonable_python(entry.input) or {}).items())
         )
         return text if len(text) <= _INPUT_WIDTH else text[: _INPUT_WIDTH - 3] + "..."
 

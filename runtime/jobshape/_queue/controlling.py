@@ -1,4 +1,7 @@
-"""Cancels, retries, dismisses and hurries runs, in as many transactions as that takes."""
+"""Cancels, retries, dismisses and hurries runs, in as many transactions as that takes.
+
+A retry's input is prepared here, so that users' upgrade steps run outside any transaction.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,25 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from jobshape._errors import UnstorableValue
 from jobshape._job import Job
+from jobshape._log import log
+from jobshape._queue.catalog import Catalog
+from jobshape._queue.rules import correcting
+from jobshape._queue.rules.requests import make_request
 from jobshape._queue.rules.selection import Filter, job_name, suggestion
+from jobshape._queue.rules.upgrading import UpgradeError
 from jobshape._queue.store import Store
 from jobshape._queue.store.db.tables import runs
 from jobshape._queue.store.query import workers
-from jobshape._queue.store.queue import control, corrections, retries
+from jobshape._queue.store.queue import control, inputs, retries
 from jobshape._queue.store.queue.control import in_batches
-from jobshape._queue.store.queue.retries import Refusals
+from jobshape._queue.store.queue.retries import (
+    NewInput,
+    Original,
+    Refusals,
+    unreadable,
+)
 from jobshape._records import Enqueued, Scope
 from jobshape.model import Model
 
@@ -53,10 +67,16 @@ def retry(
     work = partial(retries.retry, store=store, refusals=refusals, skipped=skipped, dry_run=dry_run)
     store.learn_revisions()
     database, catalog, eligible = store.database, store.catalog, retries.eligible(refusals)
-    keep = partial(corrections.without_stranding, database, catalog, scope, skipped)
+    keep = partial(without_stranding, store, scope, skipped)
     enqueued = in_batches(database, catalog, work, eligible, handles, scope, only, keep)
     if skipped:
-        retries.warn_of_skipped(skipped)
+        log.warning(
+            "Skipped %d of the matching runs, such as %s, whose input this process cannot read or "
+            "upgrade; retry them with their generated code and upgrade steps, or correct each "
+            "input",
+            len(skipped),
+            min(skipped),
+        )
     return enqueued
 
 
@@ -72,7 +92,7 @@ def retry_corrected(
     """Retry one run with a whole new input, or else with changes to its own."""
     original = store.read_inputs(retries.read_original, handle, scope)
     retries.require_correctable(original.run, refusals)
-    new = corrections.new_input(store.catalog, original, given, changes or {})
+    new = new_input(store.catalog, original, given, changes or {})
     store.setup.ensure([new.job], {})
     retry = partial(retries.retry_corrected, dry_run=dry_run)
     return store.write(retry, store, handle, scope, new, refusals)
@@ -97,3 +117,74 @@ def reject_misspelling(store: Store, job: Job[Any, Any] | str | None) -> None:
 
 def _job_names(store: Store) -> list[str]:
     return sorted({*store.catalog.jobs, *store.read(control.known_jobs)})
+
+
+def present_input(catalog: Catalog, original: Original) -> Model:
+    """Return a run's input in its job's present version, narrowed to the undelivered targets.
+
+    Raises:
+        LookupError: The input cannot be read, or cannot be upgraded.
+    """
+    run, model, undelivered = original
+    if model is None or (source := catalog.reader(run.job, run.digest)) is None:
+        raise unreadable(run)
+    try:
+        model = catalog.upgraded(source, model)
+    except UpgradeError as error:
+        raise LookupError(f"the input of {run.handle} cannot be upgraded: {error}") from None
+    return inputs.narrowed(catalog.jobs[run.job], model, undelivered) if undelivered else model
+
+
+def without_stranding(
+    store: Store, scope: Scope, skipped: set[str] | None, handles: list[str]
+) -> list[str]:
+    """Return the handles, except those of runs whose retry with the same input would strand.
+
+    Those are added to `skipped`. If that is None, this raises LookupError instead.
+    """
+    catalog = store.catalog
+    for run, model, undelivered in store.read(retries.read_outdated, catalog, handles, scope):
+        source = catalog.reader(run.job, run.digest)
+        assert source is not None
+        assert model is not None
+        try:
+            upgraded = catalog.upgraded(source, inputs.narrowed(source, model, undelivered))
+            catalog.jobs[run.job].storage.row_of(upgraded)
+        except (UpgradeError, UnstorableValue) as error:
+            if skipped is None:
+                raise LookupError(
+                    f"the input of {run.handle} cannot be upgraded: {error}; "
+                    "fix the upgrade step, or retry the run with a corrected input"
+                ) from None
+            skipped.add(run.handle)
+    return [each for each in handles if each not in (skipped or ())]
+
+
+def new_input(
+    catalog: Catalog,
+    original: Original,
+    given: Model | Mapping[str, Any] | None,
+    changes: Mapping[str, Any],
+) -> NewInput:
+    """Validate the whole input that was given, or else the run's own input with the changes."""
+    run, stored, undelivered = original
+    job, source = catalog.jobs.get(run.job), catalog.reader(run.job, run.digest)
+    if job is None:
+        raise unreadable(run)
+    base, base_version, why = None, job, ""
+    try:
+        base = present_input(catalog, original)
+    except LookupError as error:
+        why = str(error)
+    if base is not None:
+        given = correcting.changed(job, base, changes) if given is None else given
+    elif stored is not None and source is not None:  # The input cannot be upgraded as it is.
+        base, base_version = inputs.narrowed(source, stored, undelivered), source
+        if given is None:
+            steps = catalog.steps_of(job.name)
+            given = correcting.changed_while_upgrading(job, steps, source, base, changes, why)
+    elif given is None:
+        raise LookupError(f"{unreadable(run)}; or give the whole input")
+    [item] = make_request(job, [given], scope=run.scope).items
+    wanted = correcting.targets_to_run(item.targets, base_version, base, undelivered)
+    return NewInput(job, item.model, wanted)

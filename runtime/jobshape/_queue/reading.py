@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from jobshape._job import Job
+from jobshape._queue.controlling import without_stranding
 from jobshape._queue.rules.selection import Filter
 from jobshape._queue.store import Store
 from jobshape._queue.store.counts import changes
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query import reads, summary
-from jobshape._queue.store.queue.corrections import without_stranding
 from jobshape._queue.store.queue.retries import Refusals
 from jobshape._queue.typed import upgraded_input, with_current_results, with_typed_results
 from jobshape._records import Run, Scope, Status, Summary
@@ -35,7 +35,7 @@ def with_can_retry(store: Store, run: Run, refusals: Callable[[Store], Refusals]
     if run.can_retry and run.schedule and not run.overrode:
         run = replace(run, can_retry=run.schedule not in refusals(store))
     if run.can_retry and run.version < store.catalog.jobs[run.job].version:
-        kept = without_stranding(store.database, store.catalog, run.scope, set(), [run.handle])
+        kept = without_stranding(store, run.scope, set(), [run.handle])
         run = replace(run, can_retry=bool(kept))
     return run
 

@@ -15,7 +15,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from jobshape import Scope, is_scope
-from jobshape.http._problems import Problem
+from jobshape.http._responses import Problem
 
 Authorize: TypeAlias = Callable[[Request], Scope | Awaitable[Scope | None] | None]
 """A hook that returns the caller's scope. Any other result rejects the request with 403."""

@@ -17,7 +17,7 @@ from starlette.responses import Response
 from jobshape import App, Job, Run, Scope
 from jobshape.http._access import Authorize, cross_origin, is_cross_origin, scope_of
 from jobshape.http._parameters import Parameters
-from jobshape.http._problems import Problem, as_json, is_unavailable, not_found, unavailable
+from jobshape.http._responses import Problem, as_json, is_unavailable, not_found, unavailable
 
 log = logging.getLogger("jobshape.http")
 

@@ -16,8 +16,7 @@ from starlette.responses import Response
 from jobshape import IdempotencyConflict, Job
 from jobshape._operate.times import read_iso_time
 from jobshape.http._endpoint import Call
-from jobshape.http._problems import Problem, Source, invalid, value_errors_as_invalid
-from jobshape.http._responses import response_of
+from jobshape.http._responses import Problem, Source, invalid, response_of, value_errors_as_invalid
 from jobshape.openapi import MAX_PREDECESSORS, ErrorDetail
 
 _JSON = re.compile(r"application/([^;]+\+)?json\s*(;|$)", re.IGNORECASE)

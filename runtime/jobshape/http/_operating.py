@@ -9,7 +9,7 @@ from typing import Any
 from jobshape import Callback, Enqueued, Job, Schedule, Summary, WorkerInfo
 from jobshape._operate.operations import SCHEDULE_OPTIONS
 from jobshape.http._endpoint import Call
-from jobshape.http._problems import Problem
+from jobshape.http._responses import Problem
 from jobshape.openapi import EndingCounts, JobState, Overview
 
 _BUCKETS = 24

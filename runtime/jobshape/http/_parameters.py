@@ -13,7 +13,7 @@ from starlette.requests import Request
 
 from jobshape._operate.filters import FILTERS, checked_value
 from jobshape._operate.times import as_rfc_3339
-from jobshape.http._problems import Source, invalid
+from jobshape.http._responses import Source, invalid
 from jobshape.openapi import RESPONSE_SCHEMAS, ErrorDetail
 
 _SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]+)?")

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from jobshape import ALL_SCOPES, App, Event, News, Run, TargetState
-from jobshape.http._problems import is_unavailable
+from jobshape.http._responses import is_unavailable
 
 log = logging.getLogger("jobshape.http")
 

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from jobshape.http._access import scope_of
 from jobshape.http._endpoint import Call
-from jobshape.http._problems import Problem
+from jobshape.http._responses import Problem
 
 log = logging.getLogger("jobshape.http")
 

@@ -14,8 +14,7 @@ from starlette.responses import Response
 from jobshape import Enqueued, Run
 from jobshape.http._endpoint import Call
 from jobshape.http._enqueueing import input_errors, read_body, require_json
-from jobshape.http._problems import Problem, as_conflict, invalid
-from jobshape.http._responses import response_of
+from jobshape.http._responses import Problem, as_conflict, invalid, response_of
 from jobshape.http._secrets import Path, SecretNames, replaced
 from jobshape.openapi import ErrorDetail, redacted_paths
 

@@ -9,7 +9,7 @@ from jobshape import Job, Page, RunEntry
 from jobshape._operate.filters import FILTERS, NotNarrowed, checked, within_jobs
 from jobshape.http._endpoint import Call
 from jobshape.http._parameters import scalar
-from jobshape.http._problems import Problem, as_conflict, value_errors_as_invalid
+from jobshape.http._responses import Problem, as_conflict, value_errors_as_invalid
 
 T = TypeVar("T")
 

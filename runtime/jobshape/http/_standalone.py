@@ -17,7 +17,7 @@ from starlette.responses import RedirectResponse, Response
 from jobshape import App, Job
 from jobshape.http._access import Authorize, cross_origin, is_cross_origin
 from jobshape.http._mounting import add_routes, make_site
-from jobshape.http._problems import Problem, as_json
+from jobshape.http._responses import Problem, as_json
 
 _LOOPBACK = re.compile(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]+)?")
 

@@ -15,9 +15,17 @@ from jobshape.model._credentials import (
 )
 from jobshape.model._nodes import Node, closure, root_of, within
 from jobshape.model._redaction import redacted_paths
-from jobshape.openapi._bodies import EndingCounts, ErrorDetail, JobState, Overview, Problem
 from jobshape.openapi._document import document, for_client_generators, listed_values
 from jobshape.openapi._interface import Interface, component_name
 from jobshape.openapi._parameters import run_filters
 from jobshape.openapi._paths import MAX_PREDECESSORS
-from jobshape.openapi._responses import RESPONSE_SCHEMAS, WRAPPERS, status_of
+from jobshape.openapi._responses import (
+    RESPONSE_SCHEMAS,
+    WRAPPERS,
+    EndingCounts,
+    ErrorDetail,
+    JobState,
+    Overview,
+    Problem,
+    status_of,
+)

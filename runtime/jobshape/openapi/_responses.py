@@ -1,8 +1,12 @@
-"""The schemas of the server's responses, derived from the types of the runtime's records."""
+"""The schemas of the server's responses, derived from the types of their records.
+
+The few bodies that are not records of the runtime are declared here too.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -24,7 +28,49 @@ from jobshape import (
     WorkerInfo,
 )
 from jobshape._records import EventKind, Target, TargetState, Waiting, When
-from jobshape.openapi._bodies import EndingCounts, ErrorDetail, JobState, Overview, Problem
+
+
+@dataclass(frozen=True)
+class ErrorDetail:
+    source: Literal["body", "query", "header"]
+    path: Sequence[str | int]
+    type: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Problem:
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: Sequence[ErrorDetail]
+
+
+@dataclass(frozen=True)
+class EndingCounts:
+    delivered: int = 0
+    degraded: int = 0
+    cancelled: int = 0
+    failed: int = 0
+
+
+@dataclass(frozen=True)
+class JobState:
+    job: str
+    paused: bool
+    pending: int
+    running: int
+    due_since: datetime | None
+    endings: Sequence[EndingCounts]
+
+
+@dataclass(frozen=True)
+class Overview:
+    at: datetime
+    since: datetime
+    jobs: Sequence[JobState]
+
 
 Schema = dict[str, Any]
 

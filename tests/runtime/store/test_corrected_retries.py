@@ -2,7 +2,7 @@
 
 import pytest
 from jobshape import ALL_SCOPES, REMOVE, GateRefused, RetryRefused
-from jobshape._queue.store.queue import corrections
+from jobshape._queue import controlling
 from pydantic import ValidationError
 from support.projects import closed
 from support.runs import HOUR, SECRET, UPLOAD, Hand, ask, reap, request, statuses
@@ -50,8 +50,8 @@ def test_only_an_ended_undelivered_run_is_corrected_and_only_once(app, monkeypat
     with pytest.raises(RetryRefused, match="was delivered"):
         app.retry(handle, input={"source": "b"})
 
-    handle, prepare = cancelled(app, harvest, {"source": "a"}), corrections.new_input
-    monkeypatch.setattr(corrections, "new_input", lambda *a: app.retry(handle) and prepare(*a))
+    handle, prepare = cancelled(app, harvest, {"source": "a"}), controlling.new_input
+    monkeypatch.setattr(controlling, "new_input", lambda *a: app.retry(handle) and prepare(*a))
     for _ in ("retried while the input is prepared", "retried before the call"):
         with pytest.raises(RetryRefused, match="already retried as"):
             app.retry(handle, input={"source": "b"})

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
-from jobshape._cli import internals, views
+from jobshape._cli import views
 from jobshape._cli.imports import how_to_generate
 from jobshape._cli.options import Against, AppName, AsJson, DryRun, JobName, OwnApp
 from jobshape._cli.session import Session, open_session
 from jobshape._cli.settings import find_settings
 from jobshape._cli.terminal import count, fail, say
+from jobshape._queue.rules.revisions import Revision
+from jobshape._queue.store.migrate import formats, scripts
+from jobshape._queue.store.migrate.reset import count_runs
 
 commands = typer.Typer()
 
@@ -51,13 +53,15 @@ def migrate(
         if reset:
             return _reset(session, reset, is_confirmed=yes)
         name = dialect or session.app.engine.name
-        jobs = session.jobs.values()
+        jobs = list(map(session.app._catalog.register, session.jobs.values()))
         if reference is not None:
-            statements = internals.migration_sql(
-                jobs, versions_at(reference), name, is_compatible, partial(has_text_at, reference)
+            recorded = [Revision(*key, **fields) for key, fields in versions_at(reference).items()]
+            has_format = has_text_at(reference, formats.MARKER)
+            statements = scripts.offline_migration(
+                name, jobs, recorded, is_compatible, has_format=has_format
             )
-            return _print_sql(list(statements), name)
-        done = internals.migrate(session.app, jobs, is_compatible, dry_run=sql)
+            return _print_sql(statements, name)
+        done = session.app._store.setup.migrate(jobs, dry_run=sql, prove=is_compatible)
     if sql:
         return _print_sql(done.statements, name)
     if done.runtime and not done.created:
@@ -73,8 +77,8 @@ def migrate(
 
 def _reset(session: Session, names: Sequence[str], *, is_confirmed: bool) -> None:
     jobs = {job.name: job for job in map(session.job, names)}
-    listed, url = ", ".join(jobs), session.app.engine.url
-    number = count(internals.runs_to_reset(session.app, jobs.values()), "run")
+    listed, url, store = ", ".join(jobs), session.app.engine.url, session.app._store
+    number = count(store.read(count_runs, list(jobs)), "run")
     what = f"{number} of {listed}, in every scope and version, from {url}"
     say(f"This deletes {what}, and cancels any unfinished follow-ups.", aside=True)
     if not is_confirmed:
@@ -82,7 +86,7 @@ def _reset(session: Session, names: Sequence[str], *, is_confirmed: bool) -> Non
             typer.confirm("Go on?", abort=True, err=True)
         except typer.Abort:
             fail("nothing was changed; answer y, or give --yes")
-    deleted = internals.reset(session.app, jobs.values())
+    deleted = store.setup.reset(list(jobs.values()), store.observers)
     say(f"Started {listed} afresh: deleted {count(deleted, 'run')}.")
 
 

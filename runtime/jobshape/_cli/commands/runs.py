@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from jobshape import App, Scope
-from jobshape._cli import assignments, internals, views
+from jobshape._cli import assignments, views
 from jobshape._cli.assignments import SetFields
 from jobshape._cli.diagnostics import printable, quote
 from jobshape._cli.options import (
@@ -31,6 +31,7 @@ from jobshape._cli.selection import (
 from jobshape._cli.session import open_session
 from jobshape._cli.terminal import count, fail, say
 from jobshape._operate.operations import ACTIONS, Action
+from jobshape._queue.rules import correcting
 from jobshape.model import Model
 
 commands = typer.Typer()
@@ -84,7 +85,7 @@ def enqueue(
             chosen,
             read_inputs(chosen.model, inputs)
             if inputs
-            else [internals.apply_changes(chosen, changes, {})],
+            else [correcting.apply(chosen, changes, {})],
             scope=scope,
             run_at=run_at,
             debounce=debounce,

@@ -16,11 +16,11 @@ import typer
 from jobshape import Scope, WorkerExhausted, is_scope
 from jobshape._cli.commands.worker import restarting_if_exhausted
 from jobshape._cli.imports import import_object
-from jobshape._cli.internals import Interrupted, calling_on_signal, interrupting
 from jobshape._cli.options import AllScopes, AppName, ScopeName, scope_of
 from jobshape._cli.session import open_session
 from jobshape._cli.settings import find_settings
 from jobshape._cli.terminal import fail, log_to_stderr, say
+from jobshape._queue.worker.signals import Interrupted, calling_on_signal, interrupting
 
 commands = typer.Typer()
 

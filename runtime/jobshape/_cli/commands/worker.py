@@ -12,10 +12,10 @@ from typing import Annotated
 import typer
 
 from jobshape import WorkerExhausted
-from jobshape._cli.internals import GRACE
 from jobshape._cli.options import OwnApp, duration
 from jobshape._cli.session import open_session
 from jobshape._cli.terminal import log_to_stderr
+from jobshape._queue.worker.config import GRACE
 
 commands = typer.Typer()
 

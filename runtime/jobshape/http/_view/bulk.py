@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from jobshape.http._endpoint import Call
 from jobshape.http._parameters import Parameters
-from jobshape.http._problems import as_conflict
+from jobshape.http._responses import as_conflict
 from jobshape.http._selection import Selection
 from jobshape.http._view import filtering
 from jobshape.http._view.enqueueing import read_controls

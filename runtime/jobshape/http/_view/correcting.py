@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from jobshape import Job, Run
 from jobshape.http._endpoint import Call
-from jobshape.http._problems import Problem, is_unavailable, unavailable
+from jobshape.http._responses import Problem, is_unavailable, unavailable
 from jobshape.http._retrying import retry, retry_input, why_not_retried
 from jobshape.http._view.enqueueing import SCHEMA_CHANGED, beside_fields, read_controls, read_form
 from jobshape.http._view.form import Field, Form, Submission, redacted_paths

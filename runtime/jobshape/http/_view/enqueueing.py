@@ -16,7 +16,7 @@ from starlette.responses import Response
 from jobshape import IdempotencyConflict, Job, UnstorableValue
 from jobshape.http._endpoint import Call
 from jobshape.http._enqueueing import own_scope, read_body
-from jobshape.http._problems import Problem, is_unavailable, unavailable
+from jobshape.http._responses import Problem, is_unavailable, unavailable
 from jobshape.http._view.form import Field, Form, Submission, TooManyFields
 from jobshape.http._view.rendering import page
 from jobshape.http._view.run import to_run

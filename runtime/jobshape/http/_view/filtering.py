@@ -10,7 +10,7 @@ from typing import Any
 
 from jobshape.http._endpoint import Call
 from jobshape.http._parameters import Parameters
-from jobshape.http._problems import Problem, invalid
+from jobshape.http._responses import Problem, invalid
 
 _EXACT = ("scope", "stranded_reason")  # Spaces around these values are part of them.
 # What to type for each format, `x-type` or type of a job's field.

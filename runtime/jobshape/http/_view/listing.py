@@ -15,7 +15,7 @@ from jobshape._operate.operations import ACTIONS
 from jobshape.http._endpoint import Call
 from jobshape.http._operating import summary
 from jobshape.http._parameters import Parameters
-from jobshape.http._problems import Problem
+from jobshape.http._responses import Problem
 from jobshape.http._selection import Selection
 from jobshape.http._view import filtering
 from jobshape.http._view.rendering import page, redirect

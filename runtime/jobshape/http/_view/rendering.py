@@ -22,7 +22,7 @@ from jobshape import Assignment, TargetState
 from jobshape._operate.filters import FILTERS
 from jobshape._operate.operations import ACTIONS
 from jobshape.http._endpoint import Call, Site
-from jobshape.http._problems import Problem
+from jobshape.http._responses import Problem
 
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 _FEW_TARGETS = 50

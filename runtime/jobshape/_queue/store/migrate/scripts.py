@@ -18,9 +18,6 @@ from jobshape._queue.store.migrate import formats, guards, job_tables, records
 from jobshape._queue.store.migrate.guards import Step
 from jobshape.table._expressions import text
 
-FORMAT_MARKER = formats.MARKER
-FORMER_TABLES = formats.FORMER_TABLES
-
 _REMEDY = (
     "Nothing was changed. Apply any earlier migration first. If another branch changed this job, "
     "merge it and replace this migration with a new one, from alembic revision --autogenerate or "

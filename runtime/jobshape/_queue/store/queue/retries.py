@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from jobshape import _tracing
 from jobshape._errors import GateRefused, RetryRefused
 from jobshape._job import Job
-from jobshape._log import log
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.limits import concurrency_key
@@ -91,16 +90,6 @@ def retry(
         for run in found
         for target in undelivered[run.handle]
     ]
-
-
-def warn_of_skipped(handles: set[str]) -> None:
-    """Log the runs that a retry by filter left out because it could not read or upgrade them."""
-    log.warning(
-        "Skipped %d of the matching runs, such as %s, whose input this process cannot read or "
-        "upgrade; retry them with their generated code and upgrade steps, or correct each input",
-        len(handles),
-        min(handles),
-    )
 
 
 def read_original(

@@ -16,7 +16,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from urllib.parse import quote
 
 from jobshape.http._secrets import Schema, SecretNames
-from jobshape.openapi import Node, closure, leads_to_credential, mentions_credential, root_of
+from jobshape.openapi import (
+    Node,
+    closure,
+    leads_to_credential,
+    listed_values,
+    mentions_credential,
+    root_of,
+)
 
 Kind: TypeAlias = Literal[
     "text", "number", "date", "date-time", "choice", "object", "list", "json", "fixed", "absent"
@@ -145,7 +152,7 @@ class _Reader:
     ) -> Iterator[Editor]:
         """Yield a value's editors. For one of several branches, `branch` has its own keywords."""
         schema = _keywords(nodes)
-        if values := _values(schema):
+        if values := listed_values(schema):
             yield _choice(values, branch.get("title") if branch and "const" in schema else None)
             return
         hints = [kind for key, kind in _TYPE_HINTS.items() if key in schema]
@@ -176,7 +183,7 @@ class _Reader:
         tags, properties = {}, {}
         for name, given in declared.items():
             is_secret = place.is_secret or name in self._secrets
-            values = _values(_keywords(closure(given)))
+            values = listed_values(_keywords(closure(given)))
             if branch is not None and len(values) == 1 and name in required and not is_secret:
                 tags[name] = values[0]
             else:
@@ -206,10 +213,6 @@ def _keywords(nodes: _Nodes) -> Schema:
 
 def _under(nodes: _Nodes, keyword: str) -> _Nodes:
     return tuple(each for node in nodes for each in node.under(keyword))
-
-
-def _values(schema: Schema) -> list[Any]:
-    return [schema["const"]] if "const" in schema else schema.get("enum", [])
 
 
 def _branches(nodes: _Nodes) -> list[_Nodes]:
