@@ -14,8 +14,7 @@ from jobshape._errors import (
     UnstorableValue,
     WorkerExhausted,
 )
-from jobshape._imported import import_lazily
-from jobshape._job import Job
+from jobshape._job import Job, import_lazily
 from jobshape._log import LogFilter
 from jobshape._records import (
     ALL_SCOPES,

@@ -56,7 +56,7 @@ from jobshape._queue.store import Store
 from jobshape._queue.store.connections.given import adapted
 from jobshape._queue.store.events import backlog, callbacks, feed
 from jobshape._queue.store.migrate import upgrades
-from jobshape._queue.store.query import filters, groups, news, reads, summary, workers
+from jobshape._queue.store.query import filters, groups, news, reads, workers
 from jobshape._queue.store.queue import control, prune, retries
 from jobshape._queue.worker.config import GRACE, WorkerConfig
 from jobshape._queue.worker.maintenance import Listener, Pruner, StrandedRetrier
@@ -680,7 +680,7 @@ class App:
         Raises:
             ValueError: `since` has no time zone, or `buckets` is out of range.
         """
-        return reading.read_counts(self._ready(), summary.endings, scope, since, buckets)
+        return reading.read_counts(self._ready(), reading.endings, scope, since, buckets)
 
     def workers(self) -> List[records.WorkerInfo]:
         """Return the live workers of the database. They serve every scope."""

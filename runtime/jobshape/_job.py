@@ -1,20 +1,25 @@
-"""The typed name of a job, as `generated/jobs.py` offers it."""
+"""The typed name of a job, as `generated/jobs.py` offers it, and the jobs that a process knows.
+
+Each of those is imported only when it is first used.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, Literal, Never, TypedDict
 
 from typing_extensions import TypeVar
 
-from jobshape._imported import IMPORTED
 from jobshape.model import Concurrency, Model, Rate, Result
 
 if TYPE_CHECKING:
     from jobshape.table import Storage
 
-__all__ = ["IMPORTED", "Concurrency", "InputT", "Job", "ResultT", "ReturnT_contra", "TargetT"]
 
 InputT = TypeVar("InputT", bound=Model)
 TargetT = TypeVar("TargetT", bound=str | int | None)
@@ -94,3 +99,54 @@ class Job(Generic[InputT, TargetT, ResultT, ReturnT_contra]):
     def versions(self) -> tuple[Job[Any, Any], ...]:
         """Every version that has code, oldest first, ending with this one."""
         return (*self.older, self)
+
+
+class ImportedJobs(UserDict[str, Any]):
+    """Jobs by name. An entry may be a function that imports its job, until the job is looked up."""
+
+    def __getitem__(self, name: str) -> Job[Any, Any]:
+        entry: Job[Any, Any] | Callable[[], Job[Any, Any]] = self.data[name]
+        return entry() if callable(entry) else entry
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self.data))
+
+    def clear(self) -> None:
+        self.data.clear()  # The inherited method would import each job.
+
+
+# Every job of each imported jobs.py, so that a process can read its inputs even without a handler.
+IMPORTED = ImportedJobs()
+
+
+def import_lazily(
+    module: str, renamed: Mapping[str, str] | None = None
+) -> tuple[Callable[[str], Job[Any, Any]], Callable[[], list[str]]]:
+    """Make every job of a generated jobs.py known, and import each when it is first used.
+
+    Only generated code calls this.
+
+    Args:
+        module: The name of the jobs.py, whose `__all__` lists the package of each job.
+        renamed: The job's name for each package that Python did not let have that name.
+
+    Returns:
+        The module's `__getattr__` and `__dir__`.
+    """
+    namespace = vars(sys.modules[module])
+    names = {each: (renamed or {}).get(each, each) for each in namespace["__all__"]}
+
+    def load(package: str) -> Job[Any, Any]:
+        if package not in names:
+            raise AttributeError(f"module {module!r} has no attribute {package!r}")
+        definer = import_module(f".{package}.job", namespace["__package__"])
+        job: Job[Any, Any] = vars(definer)[package]
+        # A jobs.py that was imported later may have a job of the same name, and then that counts.
+        if IMPORTED.data.get(job.name) is loaders[package]:
+            IMPORTED[job.name] = job
+        namespace[package] = job
+        return job
+
+    loaders = {package: partial(load, package) for package in names}
+    IMPORTED.update({name: loaders[package] for package, name in names.items()})
+    return load, lambda: sorted({*namespace, *names})

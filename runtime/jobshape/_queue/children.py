@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from jobshape._context import ChildOptions
 from jobshape._job import Job
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.requests import EnqueueOptions, Request, child_request
 from jobshape._records import Enqueued
-
-_OPTIONS = [e for e in EnqueueOptions.__annotations__ if e not in ("scope", "idempotency_key")]
 
 Check = Callable[[Request, Collection[str]], None]
 """Checks a request against the database, given the handles of the attempt's other children."""
@@ -31,7 +30,7 @@ class Children:
         if not isinstance(job, Job):
             raise TypeError(f"expected a job from the generated jobs.py, not {job!r}")
         if unknown := options.keys() - EnqueueOptions.__annotations__.keys():
-            known = ", ".join(_OPTIONS)
+            known = ", ".join(ChildOptions.__annotations__)
             raise TypeError(f"ctx.enqueue has no option {min(unknown)!r}; its options are {known}")
         request, [assignments] = child_request(job, [input], self._parent, **options)
         if check:

@@ -16,20 +16,16 @@ from jobshape._job import Job
 from jobshape._log import log
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import correcting
+from jobshape._queue.rules.appending import narrowed
 from jobshape._queue.rules.requests import make_request
 from jobshape._queue.rules.selection import Filter, job_name, suggestion
 from jobshape._queue.rules.upgrading import UpgradeError
 from jobshape._queue.store import Store
 from jobshape._queue.store.db.tables import runs
 from jobshape._queue.store.query import workers
-from jobshape._queue.store.queue import control, inputs, retries
+from jobshape._queue.store.queue import control, retries
 from jobshape._queue.store.queue.control import in_batches
-from jobshape._queue.store.queue.retries import (
-    NewInput,
-    Original,
-    Refusals,
-    unreadable,
-)
+from jobshape._queue.store.queue.retries import NewInput, Original, Refusals, unreadable
 from jobshape._records import Enqueued, Scope
 from jobshape.model import Model
 
@@ -132,7 +128,7 @@ def present_input(catalog: Catalog, original: Original) -> Model:
         model = catalog.upgraded(source, model)
     except UpgradeError as error:
         raise LookupError(f"the input of {run.handle} cannot be upgraded: {error}") from None
-    return inputs.narrowed(catalog.jobs[run.job], model, undelivered) if undelivered else model
+    return narrowed(catalog.jobs[run.job], model, undelivered) if undelivered else model
 
 
 def without_stranding(
@@ -148,7 +144,7 @@ def without_stranding(
         assert source is not None
         assert model is not None
         try:
-            upgraded = catalog.upgraded(source, inputs.narrowed(source, model, undelivered))
+            upgraded = catalog.upgraded(source, narrowed(source, model, undelivered))
             catalog.jobs[run.job].storage.row_of(upgraded)
         except (UpgradeError, UnstorableValue) as error:
             if skipped is None:
@@ -179,7 +175,7 @@ def new_input(
     if base is not None:
         given = correcting.changed(job, base, changes) if given is None else given
     elif stored is not None and source is not None:  # The input cannot be upgraded as it is.
-        base, base_version = inputs.narrowed(source, stored, undelivered), source
+        base, base_version = narrowed(source, stored, undelivered), source
         if given is None:
             steps = catalog.steps_of(job.name)
             given = correcting.changed_while_upgrading(job, steps, source, base, changes, why)

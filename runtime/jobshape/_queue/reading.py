@@ -4,22 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from jobshape._job import Job
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.controlling import without_stranding
-from jobshape._queue.rules.selection import Filter
+from jobshape._queue.rules.lifecycle import ENDINGS
+from jobshape._queue.rules.selection import Filter, checked_time
 from jobshape._queue.store import Store
-from jobshape._queue.store.counts import changes
+from jobshape._queue.store.claiming import leases
+from jobshape._queue.store.counts import changes, totals
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.query import reads, summary
+from jobshape._queue.store.events import callbacks
+from jobshape._queue.store.query import reads, stranded
+from jobshape._queue.store.query.filters import in_scope
 from jobshape._queue.store.queue.retries import Refusals
 from jobshape._queue.typed import upgraded_input, with_current_results, with_typed_results
-from jobshape._records import Run, Scope, Status, Summary
+from jobshape._records import Ending, Run, RunCount, Scope, Status, Summary
 from jobshape._secrets.scrubber import redact
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_MAX_BUCKETS = 500
 
 
 def prepare_filter(store: Store, only: Filter) -> None:
@@ -71,8 +79,42 @@ def count(store: Store, only: Filter, scope: Scope, *, by_run: bool) -> dict[Sta
 
 def summarise(store: Store, scope: Scope) -> Summary:
     """Summarise a scope. A revision counts as unknown only after it has been looked up."""
-    found = read_counts(store, summary.summarise, store.catalog, scope)
+    found = read_counts(store, _summary, store.catalog, scope)
     if not any(each.is_unknown for each in found.stranded):
         return found
     store.learn_revisions()
-    return store.read(summary.summarise, store.catalog, scope)
+    return store.read(_summary, store.catalog, scope)
+
+
+def _summary(transaction: Transaction, catalog: Catalog, scope: Scope) -> Summary:
+    """Count a scope's runs by version and status, with what is stranded, behind or hung."""
+    # This comes before `prefer_indexes`, which would slow its queries.
+    behind = tuple(callbacks.describe(transaction, in_scope(scope)))
+    transaction.prefer_indexes()
+    by_version = totals.by_keys(transaction, "runs", scope, ("job", "version"))
+    ready, now = totals.first_ready(transaction, scope), transaction.now
+    due = {(*key, "pending"): at for key, at in ready.items() if at and at <= now}
+    tallies = tuple(
+        RunCount(job, version, status, number, due.get((job, version, status)))
+        for (job, version, status), number in sorted(by_version.items())
+    )
+    groups = stranded.groups(transaction, catalog, scope)
+    return Summary(now, tallies, groups, behind, leases.abandoned_threads(transaction))
+
+
+def endings(
+    transaction: Transaction, scope: Scope, since: datetime, buckets: int
+) -> dict[str, list[dict[Ending, int]]]:
+    """Count each job's runs by their ending, in equal periods from `since` until now."""
+    since = checked_time("since", since)
+    if type(buckets) is not int or not 0 < buckets <= _MAX_BUCKETS:
+        raise ValueError(f"buckets should be from 1 to {_MAX_BUCKETS}")
+    width = max(transaction.now - since, timedelta(0)) / buckets
+    starts = [since + index * width for index in range(buckets)]
+    transaction.prefer_indexes()
+    found: dict[str, list[dict[Ending, int]]] = {}
+    for job, index, status, number in sorted(totals.endings(transaction, scope, starts)):
+        if job not in found:
+            found[job] = [dict.fromkeys(ENDINGS, 0) for _ in range(buckets)]
+        found[job][index][status] += number
+    return found

@@ -26,26 +26,13 @@ from ._errors import (
 )
 from ._nodes import Graph, Node, closure, in_place
 from ._patterns import keys_are_affordable
-from ._schema import (
-    SCHEMA_KEYWORDS,
-    SCHEMA_LIST_KEYWORDS,
-    SCHEMA_MAP_KEYWORDS,
-    Schema,
-    validator_for,
-)
+from ._schema import HOLD_SUBSCHEMAS, Schema, validator_for
 
 MAX_ERRORS = 1000
 # The generator puts this beside each pattern that stands for an `x-type`, to say what it asks for.
 _X_TYPE_RULE = "x-type-rule"
 
-_NEED_SUBSCHEMAS = {
-    *SCHEMA_KEYWORDS,
-    *SCHEMA_LIST_KEYWORDS,
-    *SCHEMA_MAP_KEYWORDS,
-    "$ref",
-    "maxContains",
-    "minContains",
-}
+_NEED_SUBSCHEMAS = HOLD_SUBSCHEMAS | {"$ref", "maxContains", "minContains"}
 
 
 def find_errors(

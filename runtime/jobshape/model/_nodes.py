@@ -37,22 +37,17 @@ class Node:
     """One subschema, with its keywords in `schema` and links to the subschemas that it holds."""
 
     def __init__(self, tree: Graph[Any], pointer: str):
-        self._tree = tree
+        self.tree: Graph[Self] = tree  # The graph that this node belongs to.
         self.pointer = pointer
         found = tree.schema.lookup(pointer)
         self.is_false = found is False
         self.schema: dict[str, Any] = found if isinstance(found, dict) else {}
         self._below: dict[tuple[str | int, ...], Self] = {}
 
-    @property
-    def tree(self) -> Graph[Self]:
-        """The graph that this node belongs to."""
-        return self._tree
-
     def at(self, *steps: str | int) -> Self:
         """Return the node that these keys and indexes lead to from this one."""
         if steps not in self._below:
-            self._below[steps] = self._tree.node(pointer_below(self.pointer, *steps))
+            self._below[steps] = self.tree.node(pointer_below(self.pointer, *steps))
         return self._below[steps]
 
     def under(self, keyword: str) -> tuple[Self, ...]:

@@ -169,7 +169,8 @@ reader_for: Callable[[type[BaseModel]], Reader[Any]] = cache(Reader)
 """Return the shared reader of new inputs for a model."""
 
 
-def stored_reader_for(model: type[M]) -> Callable[[Any], M]:
+@cache
+def stored_reader_for(model: type[BaseModel]) -> Callable[[Any], Any]:
     """Return a function that reads stored data, whichever release accepted it."""
     return partial(or_uncorrected, Reader(model, stored=True).read)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
@@ -103,7 +103,7 @@ class Result(Generic[T_co]):
     def hold_stored(self, stored: Any) -> Model | None:
         """Put a stored result, typed and whole, inside a model. Return None if it does not fit."""
         with suppress(ValidationError):
-            return self._read_stored({RESULT: stored})
+            return cast("Model", stored_reader_for(self.holder)({RESULT: stored}))
         # An input's secret that was hidden in the result may have broken a pattern or a length.
         with suppress(ValueError):
             if REDACTED in json.dumps(stored):
@@ -122,10 +122,6 @@ class Result(Generic[T_co]):
             for *parents, key in sorted(paths, key=len, reverse=True):
                 follow(data, tuple(parents))[1].pop(key, None)  # Two paths may share an object.
         return data[RESULT]
-
-    @cached_property
-    def _read_stored(self) -> Callable[[Any], Model]:
-        return stored_reader_for(self.holder)
 
     def _hide_by_name(self, stored: Any) -> Any:
         """Redact data of an unknown shape, by the names of the schema's secret properties."""

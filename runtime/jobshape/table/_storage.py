@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from jobshape._errors import UnstorableValue
 from jobshape.model import Model
@@ -60,10 +59,6 @@ class Storage(Generic[M]):
             for member in declared_properties(model).by_wire.values()
             if member.required and member.nullable
         ]
-
-    @cached_property
-    def _read(self) -> Callable[[Any], M]:
-        return stored_reader_for(self.model)
 
     def to_row(self, model: M) -> dict[str, Any]:
         """Validate an input again, fill in its defaults, and convert it to a row.
@@ -139,7 +134,7 @@ class Storage(Generic[M]):
             data = self._merge_rest(data, rest.get("extra", {}), rest.get("exact", {}))
         for name in self._required_nulls:
             data.setdefault(name, None)
-        return self._read(data)
+        return cast("M", stored_reader_for(self.model)(data))
 
     def _merge_rest(
         self, cells: dict[str, Any], extra: dict[str, Any], exact: dict[str, Any]

@@ -4,7 +4,6 @@ import random
 
 import pytest
 from jobshape._queue.rules import appending, coalescing
-from jobshape._queue.store.queue import growing, inputs
 from support.projects import closed
 from support.runs import Hand
 
@@ -68,7 +67,7 @@ def test_a_batch_equals_its_requests_made_one_at_a_time(open_app, job_of, name):
 
 
 def test_a_limit_that_was_not_foreseen_still_holds(memory, job_of, monkeypatch):
-    monkeypatch.setattr(growing, "headroom", lambda *_: appending.Headroom(1000, 10_000))
+    monkeypatch.setattr(appending, "headroom", lambda *_: appending.Headroom(1000, 10_000))
     assert_same_as_one_at_a_time(memory, job_of(SCHEMAS["bounded"], targets="to", coalesce="live"))
 
 
@@ -78,7 +77,7 @@ def test_the_work_of_a_batch_is_linear(memory, project, job_of, monkeypatch, lim
         "pyproject.toml", f"[tool.jobshape]\nmax_input_bytes = {limit.get('bytes', 9000)}"
     )
     job = job_of(fanned(maxItems=limit.get("maxItems", 10**6)), targets="to", coalesce="live")
-    work, with_targets = [], inputs.with_targets
+    work, with_targets = [], appending.with_targets
 
     class CountedPositions(dict):
         def __getitem__(self, handle):
@@ -92,7 +91,7 @@ def test_the_work_of_a_batch_is_linear(memory, project, job_of, monkeypatch, lim
 
     monkeypatch.setattr(coalescing, "Matches", counted_matches)
     monkeypatch.setattr(
-        inputs, "with_targets", lambda j, m, to: work.append(len(to)) or with_targets(j, m, to)
+        appending, "with_targets", lambda j, m, to: work.append(len(to)) or with_targets(j, m, to)
     )
     answers = memory.enqueue_many(job, [{"to": [n % 400]} for n in range(600)])
     assert sum(each.disposition == "covered" for [each] in answers) == 200

@@ -10,9 +10,10 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 from jobshape import ALL_SCOPES, App, testing
+from jobshape._queue import reading
 from jobshape._queue.rules.lifecycle import Outcome
 from jobshape._queue.store.counts import changes
-from jobshape._queue.store.query import reads, summary
+from jobshape._queue.store.query import reads
 from support.connections import scalar
 from support.counting import check_counts, note_work
 from support.runs import HOUR, Hand, ask, reap
@@ -127,7 +128,7 @@ def test_reading_counts_costs_the_same_with_ten_times_the_runs(open_app, monkeyp
     if app.engine.name == "sqlite":  # PostgreSQL would rightly scan so few events.
         app.on("delivered", name="audit")(lambda event: None)
     hand = Hand(app)
-    measured = (summary, "summarise"), (summary, "endings"), (reads, "count")
+    measured = (reading, "_summary"), (reading, "endings"), (reads, "count")
     noted = [note_work(monkeypatch, *each) for each in measured]
     few, many = work_with(30), work_with(270)
     assert all(b <= 1.5 * a + 50 for a, b in zip(few, many, strict=True)), (few, many)

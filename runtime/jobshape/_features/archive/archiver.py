@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from jobshape._features.archive import sql
@@ -62,9 +63,10 @@ class Archiver(Service):
             self._owner = secrets.token_hex(16)
             if os.getpid() != self._attached_in:  # Connect now, since that fails once Python exits.
                 self._report_alive(_ALIVE_SECONDS)
+            follow = partial(self._follow, self.store, None, self._closed)
             self._threads = [
                 threading.Thread(target=each, name="jobshape-archive", daemon=True)
-                for each in (self._follow_alone, self._keep_alive)
+                for each in (follow, self._keep_alive)
             ]
             for thread in self._threads:
                 thread.start()
@@ -175,9 +177,6 @@ class Archiver(Service):
             state = "stopped before it had caught up" if is_last else "is behind, and still trying"
             cause, trace = getattr(error, "orig", error), None if is_outage(error) else error
             log.warning("Archiving %s: %s", state, cause, exc_info=trace)
-
-    def _follow_alone(self) -> None:
-        self._follow(self.store, None, self._closed)
 
     def _keep_alive(self) -> None:
         """Tell readers that this process lives, until its last records have been written."""

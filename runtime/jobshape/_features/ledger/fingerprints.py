@@ -10,13 +10,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from jobshape._queue.rules.requests import digest_of
+from jobshape._queue.rules.requests import short_digest
 from jobshape._records import Target
 from jobshape.model._wire import TOO_DEEP, properties_of, to_wire
-
-
-def short_digest(*parts: Any) -> str:
-    return digest_of(*parts)[:32]
 
 
 def ledger_of(job: str, scope: str, target: Target) -> str:

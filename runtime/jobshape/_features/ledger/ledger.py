@@ -16,6 +16,7 @@ from jobshape._features.ledger.cache import LedgerCache
 from jobshape._features.ledger.entries import Publication, Source
 from jobshape._job import Job
 from jobshape._queue.rules.lifecycle import RunState
+from jobshape._queue.rules.requests import short_digest
 from jobshape._queue.store import Store, is_outage
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.transaction import Transaction
@@ -92,7 +93,7 @@ class Ledger:
         return wait
 
     def _source_reader(self, token: object) -> Callable[[], bool]:
-        digest = fingerprints.short_digest(fingerprints.wire_form(token, "The token"))
+        digest = short_digest(fingerprints.wire_form(token, "The token"))
 
         def read() -> bool:
             found = self._store.read(sql.find_source, self._ledger, self._input_key)

@@ -14,11 +14,12 @@ from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import Origin, RunState
 from jobshape._queue.rules.requests import Request
 from jobshape._queue.store.db.membership import is_one_of
-from jobshape._queue.store.db.tables import IS_UNFINISHED, runs, workers
+from jobshape._queue.store.db.tables import IS_UNFINISHED, runs
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.observer import Observer
 from jobshape._queue.store.query import reads
 from jobshape._queue.store.query.filters import Condition
+from jobshape._queue.store.query.workers import readable_digests
 from jobshape._queue.store.queue import control
 from jobshape._queue.store.queue.enqueue import EnqueueResult, admit
 from jobshape._records import AllScopes, Schedule, Scope, Tick
@@ -187,8 +188,7 @@ def _unfinished(transaction: Transaction, catalog: Catalog, definition: Definiti
     A run that is stranded or unreadable does not count.
     """
     transaction.prefer_indexes()
-    alive = sa.select(workers.c.digests).where(workers.c.expires_at > transaction.now)
-    readable = catalog.all_digests().union(*transaction.execute(alive).scalars())
+    readable = catalog.all_digests() | readable_digests(transaction)
     is_awaited = (ticks.c.schedule == definition.name) & ticks.c.awaited.is_not(None)
     query = sa.select(*runs.c["id", "handle", "digest", "stranded", "ended_at"])
     awaited = transaction.execute(query.where(is_awaited, runs.c.handle == ticks.c.awaited)).all()

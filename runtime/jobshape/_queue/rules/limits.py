@@ -7,34 +7,28 @@ run's scope and values. The second part shows that a stored key was made under o
 from __future__ import annotations
 
 from functools import lru_cache
-from hashlib import sha256
 from typing import Any
-
-from jsonschema_rs import canonical
 
 from jobshape._job import Job
 from jobshape._queue.rules.lifecycle import RunState
+from jobshape._queue.rules.requests import short_digest
 from jobshape.model import Concurrency, Model, Rate
 from jobshape.model._wire import to_wire
 
 _RATE = "rate "
 
 
-def _digest(*parts: Any) -> str:
-    return sha256(canonical.json.to_string(list(parts)).encode()).hexdigest()[:32]
-
-
 @lru_cache(maxsize=1024)
 def prefix(job: str, limit: Concurrency | Rate) -> str:
     """Return the first two parts of a limit's keys. They stay the same if its number changes."""
     kind = _RATE if isinstance(limit, Rate) else ""
-    return f"{job}:{kind}{_digest(list(limit.by))[:8]}:"
+    return f"{job}:{kind}{short_digest(list(limit.by))[:8]}:"
 
 
 def key_of(job: str, limit: Concurrency | Rate, scope: str, model: Model | None) -> str:
     """Return an input's key under one of its job's limits. An absent value counts as null."""
     wire = to_wire(model)[0] if model is not None and limit.by else {}
-    return prefix(job, limit) + _digest(scope, [wire.get(name) for name in limit.by])
+    return prefix(job, limit) + short_digest(scope, [wire.get(name) for name in limit.by])
 
 
 def concurrency_key(job: Job[Any, Any], scope: str, model: Model | None) -> str | None:

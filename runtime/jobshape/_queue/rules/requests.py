@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
-from typing import Any, NamedTuple, TypedDict, get_args
+from typing import Any, NamedTuple, get_args
 
 from jsonschema_rs import canonical
 
 from jobshape import _tracing
+from jobshape._context import ChildOptions
 from jobshape._errors import UnstorableValue
 from jobshape._job import Job
 from jobshape._queue.rules.lifecycle import Origin, RunState
@@ -35,6 +36,11 @@ def digest_of(*parts: Any) -> str:
     return sha256(canonical.json.to_string(list(parts)).encode()).hexdigest()
 
 
+def short_digest(*parts: Any) -> str:
+    """Return the first half of `digest_of`, for the keys of limits and ledgers."""
+    return digest_of(*parts)[:32]
+
+
 def new_handle(now: datetime) -> str:
     """Return a handle. It starts with the time, so that new rows stay together in the indexes."""
     return f"{int(now.timestamp() * 1000):012x}{secrets.token_hex(10)}"
@@ -51,17 +57,11 @@ def input_key(job: Job[Any, Any], scope: str, model: Model) -> str:
     return digest_of(job.name, job.version, scope, rest)
 
 
-class EnqueueOptions(TypedDict, total=False):
+class EnqueueOptions(ChildOptions, total=False):
     """The keyword options of `App.enqueue`, whose docstring explains each."""
 
     scope: str
-    run_at: datetime | None
-    debounce: timedelta | None
-    priority: int
     idempotency_key: str | None
-    after: str | Iterable[str] | None
-    when: When
-    expires_at: datetime | None
 
 
 class Item(NamedTuple):

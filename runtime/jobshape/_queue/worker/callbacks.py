@@ -26,7 +26,7 @@ from jobshape._queue.rules.callbacks import Delivery
 from jobshape._queue.rules.upgrading import UpgradeError
 from jobshape._queue.store import Exchange
 from jobshape._queue.store.events import callbacks, feed
-from jobshape._queue.store.events.delivery import EventWithInput, due_retries, new_events
+from jobshape._queue.store.events.callbacks import EventWithInput, due_retries, new_events
 from jobshape._queue.store.events.feed import Position
 from jobshape._queue.worker.attempts import describe
 from jobshape._queue.worker.calls import Call, Caller

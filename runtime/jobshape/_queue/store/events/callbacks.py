@@ -1,14 +1,15 @@
-"""Each callback's position in the feed, and the worker that calls it."""
+"""Each callback's position in the feed, the worker that calls it, and its next events."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.callbacks import Delivery, may_have_been
 from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.db.tables import callback_backlog, callbacks, events, runs, workers
@@ -16,8 +17,10 @@ from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.events import backlog, feed
 from jobshape._queue.store.query.filters import Condition
 from jobshape._queue.store.query.reads import EVENTS, as_event
-from jobshape._records import Callback
+from jobshape._queue.store.queue import inputs
+from jobshape._records import Callback, Event
 from jobshape._text import storable
+from jobshape.model import Model
 
 Want = tuple[str, str | None]
 """An event's kind, and a job's name or None for any job."""
@@ -236,3 +239,51 @@ def forget(transaction: Transaction, name: str) -> bool:
     known = transaction.execute(callbacks.delete().filter_by(name=storable(name))).rowcount
     transaction.execute(callback_backlog.delete().filter_by(name=storable(name)))
     return bool(known)
+
+
+class EventWithInput(NamedTuple):
+    """An event, with what a worker needs to give a callback the run's input."""
+
+    event: Event
+    digest: str
+    input: Model | None  # None if this process cannot read the input.
+
+
+def new_events(
+    transaction: Transaction,
+    catalog: Catalog,
+    wants: Mapping[str, Collection[Want]],
+    after: int,
+    limit: int,
+) -> tuple[list[tuple[EventWithInput, feed.Position]], feed.Position, dict[str, set[str]]]:
+    """Read the next events that any of these callbacks wants.
+
+    Returns:
+        Each event with its position in the feed, the position that the read reached, and for each
+        callback the runs whose events must wait behind one in its backlog.
+    """
+    which = wanted(set[Want]().union(*wants.values()))
+    rows = feed.read_rows(transaction, which, after, limit)
+    # Saving a position needs its event, and one that no callback wants may be pruned by then.
+    reached = feed.position_of(rows[-1]) if rows else feed.last_event(transaction)
+    handles = {row.handle for row in rows}
+    blocked = {name: backlog.blocked_runs(transaction, name, handles) for name in wants if rows}
+    loaded = _with_inputs(transaction, catalog, rows)
+    return [(event, feed.position_of(row)) for event, row in loaded], reached, blocked
+
+
+def due_retries(
+    transaction: Transaction, catalog: Catalog, name: str, limit: int
+) -> list[tuple[EventWithInput, Delivery]]:
+    """Read the events that a callback should try again now, each with the record of its tries."""
+    loaded = _with_inputs(transaction, catalog, backlog.due(transaction, name, limit))
+    return [
+        (event, Delivery._make(getattr(row, f) for f in Delivery._fields)) for event, row in loaded
+    ]
+
+
+def _with_inputs(
+    transaction: Transaction, catalog: Catalog, rows: Sequence[Any]
+) -> list[tuple[EventWithInput, Any]]:
+    models = inputs.load_models(transaction, catalog, rows)
+    return [(EventWithInput(as_event(r), r.digest, models.get(r.handle)), r) for r in rows]

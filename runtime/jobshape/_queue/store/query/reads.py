@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache
 from itertools import accumulate, groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -54,6 +54,8 @@ from jobshape._records import (
 )
 from jobshape._secrets.scrubber import redact
 
+R = TypeVar("R", bound=Assignment | Entry | Event | Run | RunEntry)
+
 
 def _lacks_predecessor() -> Condition:
     """Match the follow-ups whose retry would need a run that has been pruned."""
@@ -88,7 +90,7 @@ SELECT_EVENTS = sa.select(
 ).select_from(EVENTS)
 
 
-def _copy(kind: type[Any], row: sa.Row[*tuple[Any, ...]], **rest: Any) -> Any:
+def _copy(kind: type[R], row: sa.Row[*tuple[Any, ...]], **rest: Any) -> R:
     """Make a record from the row's columns of the same names, except for the fields in `rest`."""
     return kind(
         **{f.name: getattr(row, f.name) for f in fields(kind) if f.name not in rest}, **rest
@@ -96,8 +98,7 @@ def _copy(kind: type[Any], row: sa.Row[*tuple[Any, ...]], **rest: Any) -> Any:
 
 
 def as_event(row: sa.Row[*tuple[Any, ...]]) -> Event:
-    event: Event = _copy(Event, row)
-    return event
+    return _copy(Event, row)
 
 
 def _progress(stored: dict[str, Any] | None) -> Progress | None:
@@ -221,10 +222,7 @@ def as_assignment(
     """Make an assignment from its row, for `get_run` and for the archive."""
     result = row.exact_result if reveal and row.exact_result is not None else row.result
     progress = _progress(row.progress)
-    made: Assignment = _copy(
-        Assignment, row, progress=progress, result=result, attempts=tuple(attempts)
-    )
-    return made
+    return _copy(Assignment, row, progress=progress, result=result, attempts=tuple(attempts))
 
 
 def attempts_of(logged: Iterable[Any]) -> dict[int, list[Attempt]]:

@@ -12,6 +12,7 @@ from jobshape._errors import IdempotencyConflict
 from jobshape._job import Job
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import coalescing, dependencies
+from jobshape._queue.rules.appending import GrowingInput, narrowed
 from jobshape._queue.rules.lifecycle import NewEvent, Origin, RunState
 from jobshape._queue.rules.limits import concurrency_key
 from jobshape._queue.rules.requests import MAX_TARGETS, Item, Request, digest_of, new_handle
@@ -23,7 +24,6 @@ from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.dialects.base import Write
 from jobshape._queue.store.queue import inputs
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
-from jobshape._queue.store.queue.growing import GrowingInput
 from jobshape._queue.store.waiting import followups
 from jobshape._records import Enqueued, Target
 from jobshape.model import Model
@@ -174,7 +174,7 @@ class _Admission:
     def create(self, item: Item, targets: list[Target], handle: str) -> None:
         """Make a new run of an input with these targets."""
         job, request = self._job, self._request
-        model = item.model if targets == item.targets else inputs.narrowed(job, item.model, targets)
+        model = item.model if targets == item.targets else narrowed(job, item.model, targets)
         run = new_run(job, request.scope, self._changes.now, request.origin, handle)._replace(
             run_at=self._run_at,
             priority=request.priority,

@@ -14,7 +14,6 @@ from jobshape._errors import TableMismatch, UnstorableValue
 from jobshape._job import Job
 from jobshape._log import log
 from jobshape._queue.catalog import Catalog
-from jobshape._queue.rules.upgrading import targets_of
 from jobshape._queue.store.connections import failures
 from jobshape._queue.store.connections.failures import is_outage
 from jobshape._queue.store.db import bulk
@@ -23,35 +22,12 @@ from jobshape._queue.store.db.tables import runs
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.dialects.base import Dialect, Shape, Write
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
-from jobshape._records import Target
 from jobshape.model import Model
-from jobshape.model._reader import as_stored
 from jobshape.model._redaction import may_hold_secret
-from jobshape.model._wire import properties_of
 from jobshape.table import HANDLE, REST
 from jobshape.table._storage import MAX_INDEX_BYTES
 
 Row = dict[str, Any]
-
-
-def with_targets(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model | None:
-    """Return an input with these targets and its defaults, or None if invalid or unstorable."""
-    assert job.targets is not None
-    data = properties_of(model) | {job.targets: list(targets)}
-    try:
-        with as_stored(model):
-            changed: Model = job.model.model_validate(data).with_defaults()
-        job.storage.row_of(changed)
-    except (ValidationError, UnstorableValue):
-        return None
-    return changed
-
-
-def narrowed(job: Job[Any, Any], model: Model, targets: Sequence[Target]) -> Model:
-    """Return an input with only these targets, or unchanged if the schema does not allow that."""
-    if set(targets) == set(targets_of(job, model)):
-        return model
-    return with_targets(job, model, targets) or model
 
 
 def load_rows(transaction: Transaction, catalog: Catalog, wanted: Iterable[Any]) -> dict[str, Row]:

@@ -11,6 +11,7 @@ from jobshape import _tracing
 from jobshape._errors import GateRefused, RetryRefused
 from jobshape._job import Job
 from jobshape._queue.catalog import Catalog
+from jobshape._queue.rules.appending import narrowed
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.limits import concurrency_key
 from jobshape._queue.rules.requests import match_key
@@ -82,7 +83,7 @@ def retry(
             undelivered[run.handle] = []
         elif not dry_run:
             with as_stored(stored := models[run.handle]):
-                model = inputs.narrowed(job, stored, wanted).with_defaults()
+                model = narrowed(job, stored, wanted).with_defaults()
             new[run.handle] = NewInput(job, model, wanted)
     retried = _save(transaction, store, new)
     return [

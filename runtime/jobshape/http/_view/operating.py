@@ -1,17 +1,21 @@
-"""The page that shows each job's state, the workers and the callbacks, and its buttons."""
+"""The pages for operators: each job's state, the workers, the callbacks and the schedules."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from typing import NamedTuple
 
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
+from jobshape._operate.operations import SCHEDULE_OPTIONS
 from jobshape.http import _operating
 from jobshape.http._endpoint import Call
-from jobshape.http._view.rendering import page
+from jobshape.http._view.enqueueing import read_controls
+from jobshape.http._view.rendering import page, redirect
+from jobshape.http._view.run import to_run
 from jobshape.openapi import EndingCounts
 
 _CHART_HEIGHT = 36
@@ -29,7 +33,7 @@ class Bar(NamedTuple):
     height: float
 
 
-def show(call: Call) -> Response:
+def overview(call: Call) -> Response:
     state = _operating.overview(call)
     return page(
         call,
@@ -52,3 +56,18 @@ def _bars(endings: Sequence[EndingCounts], since: datetime, until: datetime) -> 
                 height = _MIN_HEIGHT + (_CHART_HEIGHT - _MIN_HEIGHT * len(counts)) * runs / most
                 top -= height
                 yield Bar(period, start, ending, runs, top, height)
+
+
+def schedules(call: Call) -> Response:
+    return page(call, "schedules", schedules=_operating.schedules(call))
+
+
+def ask_to_run_schedule(call: Call) -> Response:
+    return page(call, "run_schedule", schedule=_operating.named_schedule(call))
+
+
+async def run_schedule(call: Call) -> Response:
+    controls = await read_controls(call)
+    values = {**call.values, **{name: name in controls for name in SCHEDULE_OPTIONS}}
+    assignments = await run_in_threadpool(_operating.run_schedule, replace(call, values=values))
+    return to_run(call, assignments[0].handle) if assignments else redirect(call, "/schedules")
