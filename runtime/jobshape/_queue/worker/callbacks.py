@@ -13,7 +13,8 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -163,9 +164,7 @@ class CallbackRunner(Service):
             known = earlier.get(name)
             if known and (known.current or known.can_go_on_from(stored)):
                 self._subscribers[name] = known
-            elif functions := self._config.callbacks.get(
-                name
-            ):  # Another service's position has none.
+            elif functions := self._config.callbacks.get(name):  # A service's position has none.
                 self._subscribers[name] = _Subscriber(name, functions, Position(stored), stored)
         return {name for name, (_, has_retries) in held.items() if has_retries}
 
@@ -262,7 +261,9 @@ class CallbackRunner(Service):
         """Note the result of the call in progress. Return False if it is still running."""
         if (current := subscriber.current) is None:
             return True
-        if wait([current.ended], max(seconds, 0)).done:
+        with suppress(TimeoutError):
+            current.ended.result(max(seconds, 0))
+        if current.ended.done():
             error = current.ended.result()
         elif time.monotonic() < current.deadline:
             return False

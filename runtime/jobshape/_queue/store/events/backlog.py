@@ -8,15 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from jobshape._queue.rules.callbacks import AWAITED_TRIES, MAX_BACKOFF, Delivery
-from jobshape._queue.store.db.database import chunks
+from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.tables import callback_backlog as backlog
 from jobshape._queue.store.db.tables import callbacks, events, runs
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.query.filters import Condition, in_scope
 from jobshape._queue.store.query.reads import SELECT_EVENTS
 from jobshape._records import Scope
@@ -68,13 +70,17 @@ def save(transaction: Transaction, name: str, changed: Mapping[Delivery, bool]) 
 
 def _schedule_first_events(transaction: Transaction, name: str, handles: Collection[str]) -> None:
     """Make each run's first waiting event due, unless one of its events is scheduled already."""
-    open_ = backlog.alias()
-    for chunk in chunks(handles):
-        first = sa.select(sa.func.min(open_.c.sequence)).filter_by(name=name, failed=False)
-        first = first.where(open_.c.handle.in_(chunk)).group_by(open_.c.handle)
-        first = first.having(sa.func.count(open_.c.retry_at) == 0)
-        update = backlog.update().filter_by(name=name).where(backlog.c.sequence.in_(first))
-        transaction.execute(update.values(retry_at=transaction.now))
+    given = {"callback": name, "retry_at": transaction.now, **bulk.listed(list(handles))}
+    transaction.execute(_scheduling(transaction.dialect), given)
+
+
+@cache
+def _scheduling(dialect: Dialect) -> sa.Update:
+    open_, name = backlog.alias(), sa.bindparam("callback", type_=sa.Text)
+    first = sa.select(sa.func.min(open_.c.sequence)).filter_by(name=name, failed=False)
+    first = first.where(dialect.is_among(open_.c.handle)).group_by(open_.c.handle)
+    first = first.having(sa.func.count(open_.c.retry_at) == 0)
+    return backlog.update().filter_by(name=name).where(backlog.c.sequence.in_(first))
 
 
 def end_backoffs(transaction: Transaction, names: Collection[str]) -> None:
