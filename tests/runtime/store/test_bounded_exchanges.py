@@ -190,6 +190,19 @@ def test_many_children_are_stored_once_with_their_delivery_and_outside_any_excha
     assert app.counts()["pending"] == 3 * 151
 
 
+def test_a_refusal_of_many_children_is_logged_once(open_app, caplog):
+    app = open_app()
+    app.handler(harvest, max_attempts=1)(split)
+    app.migrate(harvest, scan_page)
+    scan(app)
+    with app.engine.begin() as connection:
+        scan_page.storage.table.drop(connection)
+    parent = reap(app, "parent")
+    app.work(until_idle=True)
+    assert app.get(parent).status == "failed"
+    assert caplog.text.count("a run from ctx.enqueue could not be stored") == 1
+
+
 @pytest.fixture
 def storing(url_of, monkeypatch):
     """Yield an App whose worker is storing a run's children, that run, and a way to let it end."""
