@@ -133,11 +133,7 @@ def _lacks_a_status(statuses: list[str], now: datetime) -> bool:
 
 FILTERS = {
     "job": Row(_JOB, "Only this job.", lambda job, now: not isinstance(job, ServedJobs)),
-    "where": Row(
-        _FIELDS,
-        "Only this value of one of the job's fields.",
-        lambda where, now: not isinstance(where, Mapping) or bool(where),
-    ),
+    "where": Row(_FIELDS, "Only this value of one of the job's fields."),
     "version": Row(_VERSION, "Only this version of the job."),
     "status": Row(
         _STATUSES,
@@ -195,6 +191,8 @@ def checked(only: Mapping[str, Any], *, lists_targets: bool = False) -> dict[str
         remedy = f"for a job's own field, write where={{{name!r}: ...}}"
         raise TypeError(f"{name} is not a filter; {remedy}")
     found = {name: checked_value(name, each) for name, each in only.items() if each is not None}
+    if isinstance(where := found.get("where"), Mapping) and not where:
+        del found["where"]
     if (statuses := found.pop("status", None)) is not None:
         meant = "target_status" if lists_targets else "run_status"
         found[meant] = [each for each in found.get(meant, statuses) if each in statuses]

@@ -239,3 +239,11 @@ def test_another_scope_sees_nothing(app, owner, stranger):
     assert sum(app.counts(**other).values()) == app.prune(timedelta(0), **other).runs == 0
     assert {entry.scope for entry in app.list(scope=ALL_SCOPES)} == {owner}
     assert app.cancel([waiting], scope=ALL_SCOPES) == [waiting]
+
+
+def test_an_empty_where_is_no_filter(app):
+    named, other = reap(app), ask(app, "de")
+    with pytest.raises(TypeError, match="give either handles, or a filter"):
+        app.cancel(where={})
+    assert app.cancel(named, where={}) == [named]
+    assert app.get(other).status == "pending"
