@@ -124,10 +124,38 @@ enqueue("later", session)
 session.commit()
 """
 
-# Python warns about a fork that leaves the parent with other threads.
+# Python warns about a fork that leaves the parent with other threads. It asks the system for them.
 NO_THREAD = """
 in_child(lambda: enqueue("child"))
 assert threading.active_count() == 1
+
+if os.path.exists("/proc/self/task"):
+    threads = []
+    os.register_at_fork(after_in_parent=lambda: threads.append(len(os.listdir("/proc/self/task"))))
+    for _ in range(30):
+        app.paused()
+        in_child(lambda: os._exit(0))
+    assert set(threads) == {1}, threads
+"""
+
+# uWSGI runs none of Python's hooks, or with py-call-osafterfork only those for the child.
+SILENCE = """
+import signal
+from jobshape._queue.store.connections import deadlines
+from support.servers import Proxy
+
+def child():
+    signal.alarm(30)
+    deadlines.SILENT_SECONDS, deadlines._IN_FLIGHT_SECONDS = 0.3, 0.01
+    with Proxy(sa.make_url(url)) as proxy:
+        behind = App(proxy.url)
+        behind.counts()
+        proxy.silence()
+        behind.enqueue(harvest, {"source": "child"})
+    in_child(lambda: enqueue("grandchild"))
+
+in_child(child, ctypes.PyDLL(None).fork)
+in_child(lambda: (ctypes.pythonapi.PyOS_AfterFork_Child(), child()), ctypes.PyDLL(None).fork)
 """
 
 WORKER = """
@@ -201,10 +229,11 @@ def sources(environment):
         (OPEN_TRANSACTIONS, ["child", "closed", "collected", "parent", "threaded", "used"]),
         (WITHOUT_PYTHONS_HOOKS, ["child", "later", "parent"]),
         (NO_THREAD, ["child", "parent"]),
+        (SILENCE, ["child", "child", "grandchild", "grandchild", "parent"]),
         (WORKER, ["child", "parent"]),
         (OTHER_ENGINES, ["child", "parent", "seen"]),
     ],
-    ids=["open transactions", "without hooks", "no thread", "a worker", "other engines"],
+    ids=["open transactions", "without hooks", "no thread", "silence", "a worker", "other engines"],
 )
 def test_a_child_leaves_its_parents_connections_alone(environment, script, expected):
     path = os.pathsep.join([os.environ.get("PYTHONPATH", ""), str(REPOSITORY / "tests")])

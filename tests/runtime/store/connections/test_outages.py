@@ -97,6 +97,21 @@ def test_a_producer_replaces_a_silent_connection(proxy, opener, given):
     assert app.counts()["pending"] == 2
 
 
+def test_an_engines_own_ping_may_meet_a_silent_connection(proxy, opener):
+    engine = opener.engine(proxy.url)
+
+    @sa.event.listens_for(engine, "engine_connect")
+    def ping(connection):
+        connection.scalar(sa.select(1))
+        connection.rollback()
+
+    app = opener.app(engine)
+    reap(app)
+    proxy.silence()
+    in_time(reap, app)
+    assert app.counts()["pending"] == 2
+
+
 class Traced:
     """Passes a driver's connection on as wrapt's proxies do, which tracing libraries use."""
 

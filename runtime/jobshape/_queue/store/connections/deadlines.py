@@ -17,7 +17,9 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import lru_cache
 from inspect import iscoroutinefunction
+from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
@@ -73,13 +75,13 @@ class Watch:
         self.is_followed = self.went_silent = self.waits_for_itself = False
 
     def __enter__(self) -> Self:
-        self._token = current.set(self)
-        _lookout.add(self)
+        self._token, self._lookout = current.set(self), _lookout_of(os.getpid())
+        self._lookout.add(self)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         """End the watch, and explain an error that it caused."""
-        _lookout.watches.discard(self)
+        self._lookout.watches.discard(self)
         current.reset(self._token)
         if not isinstance(error, sa.exc.DBAPIError):
             return
@@ -104,7 +106,7 @@ class Watch:
         if self.driver is None:
             pooled = filter(None, (each() for each in _pooled.keyrefs()))
             drivers = [each for each in pooled if _pooled.get(each) is self.engine.dialect]
-        return [each for each in drivers if _is_waiting(each) and self in _lookout.watches]
+        return [each for each in drivers if _is_waiting(each) and self in self._lookout.watches]
 
 
 def _is_waiting(driver: Any) -> bool:
@@ -124,6 +126,8 @@ def add_hooks(engine: sa.Engine) -> None:
     def forget(driver: Any, *_: object) -> None:
         if hasattr(driver, "pgconn"):
             _pooled.pop(driver, None)
+        if (watch := current.get()) and watch.driver is None:
+            watch.driver = driver  # An `engine_connect` hook may use it before jobshape does.
 
     sa.event.listen(dialect, "do_connect", _add_connect_defaults, insert=True)
     sa.event.listen(engine.pool, "connect", note, insert=True)
@@ -181,20 +185,26 @@ class _Lookout:
                         _start(_follow, watch, drivers[0])
             earlier = present
 
-    def pause(self) -> None:
+    def end_if_idle(self) -> None:
         """End the thread before a fork. Python warns about forking a process that has threads."""
-        self._lock.acquire()
-        if self._thread:
+        with self._lock:
+            if not self._thread or self.watches:
+                return
             self._stop.set()
             self._thread.join()
+            # Python counts the system's threads, and this one outlasts `join` by a moment.
+            task, until = Path(f"/proc/self/task/{self._thread.native_id}"), time.monotonic() + 0.1
+            while task.exists() and time.monotonic() < until:
+                time.sleep(0.0001)
             self._stop.clear()
-        self._thread = None
+            self._thread = None
+        self.add()  # Another thread may have begun a watch meanwhile.
 
-    def resume(self, *, in_child: bool) -> None:
-        self._lock.release()
-        if in_child:
-            self.watches.clear()
-        self.add()
+
+@lru_cache(maxsize=1)
+def _lookout_of(process: int) -> _Lookout:
+    """Return a process's own lookout. A fork copies no thread, and may run no hook of Python's."""
+    return _Lookout()
 
 
 def _start(function: Any, *arguments: object) -> threading.Thread:
@@ -300,10 +310,5 @@ def _hang_up(watch: Watch, driver: Any) -> None:
             its_socket.shutdown(socket.SHUT_RDWR)
 
 
-_lookout = _Lookout()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lookout.pause,
-        after_in_parent=lambda: _lookout.resume(in_child=False),
-        after_in_child=lambda: _lookout.resume(in_child=True),
-    )
+    os.register_at_fork(before=lambda: _lookout_of(os.getpid()).end_if_idle())

@@ -260,7 +260,8 @@ def _after_fork(*, is_child: bool) -> None:
         each.gate.release()
         if is_child:
             each.in_child()
-    _FORKING.release()
+    if _FORKING.locked():  # A server written in C may run only the hook for the child.
+        _FORKING.release()
 
 
 if hasattr(os, "register_at_fork"):
