@@ -2,9 +2,11 @@
 
 import re
 import threading
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from jobshape import App, Fail
+from jobshape.model import Rate
 from playwright.sync_api import expect
 from support.databases import free_port
 from support.processes import processes
@@ -204,6 +206,15 @@ def test_a_pending_run_says_why_it_waits(view):
     expect(notices).to_contain_text("1 of the 1 run before it")
     view.press("Run now")
     expect(view.page.locator("#facts")).not_to_contain_text("Due")
+
+
+def test_a_run_over_a_rate_says_so(view):
+    job = replace(harvest, rate=Rate(by=(), limit=1, seconds=3600))
+    view.app.handler(job)(lambda given, ctx: None)
+    *_, [last] = view.app.enqueue_many(job, [{"source": "a"}, {"source": "b"}])
+    with working(view.app):
+        notices = view.open(f"/runs/{last.handle}").locator("#notices")
+        expect(notices).to_contain_text("rate limit")
 
 
 def test_a_run_over_a_limit_says_so(view):

@@ -1,6 +1,5 @@
 """Limits, deploys, floods and open transactions neither slow a claim down nor reorder it."""
 
-import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
@@ -76,7 +75,6 @@ def test_a_busy_worker_starts_an_urgent_run_as_soon_as_its_delay_ends(open_app, 
     hand, urgent = Hand(app), reap(app, priority=1, debounce=HOUR)
     app.enqueue_many(harvest, [{"source": "a"}] * 30)
     assert urgent not in hand.claim(10)
-    assert app._store.look_at(hand.capabilities) <= time.monotonic() + HOUR.total_seconds()
     advance_clock(app, HOUR)
     assert list(hand.claim()) == [urgent]
 

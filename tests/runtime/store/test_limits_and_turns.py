@@ -1,5 +1,6 @@
 """Concurrency keys, `max_running`, and scopes that take turns."""
 
+import random
 import threading
 import time
 from collections import Counter
@@ -9,9 +10,9 @@ import pytest
 from jobshape._queue.rules.lifecycle import Outcome
 from jobshape.model import Concurrency
 from jobshape.testing import advance_clock
-from support.runs import HOUR, LEASE, Hand, eventually, reap, scan
+from support.runs import HOUR, LEASE, Hand, eventually, reap, request, scan
 
-from generated.jobs import harvest, scan_page
+from generated.jobs import harvest, scan_page, translate
 
 
 def scanner(app, name="hand", job=scan_page, **policy):
@@ -201,3 +202,26 @@ def test_scopes_take_turns_at_a_capped_job_whatever_other_jobs_do(open_app, busy
         hand.exchange(outcomes=dict.fromkeys(claimed, Outcome("delivered")))
         served.update(capped[handle] for handle in claimed if handle in capped)
     assert min(served["x"], served["y"]) >= 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mix_starts_by_priority_then_in_turns_then_by_age(open_app, seed):
+    app, chance, waiting = open_app(), random.Random(seed), {}
+    hand, passed_over = Hand(app, jobs=[harvest, translate]), Counter()
+    for _ in range(25):
+        for _ in range(chance.randrange(7)):
+            lane = chance.choice([0, 0, 0, 1, -1]), chance.choice(["", "a", "b", "c"][: 2 + seed])
+            options = {"priority": lane[0], "scope": lane[1]}
+            given = request("de", document_id=str(chance.random()))
+            job, given = chance.choice([(harvest, {"source": "a"}), (translate, given)])
+            waiting[app.enqueue(job, given, **options)[0].handle] = lane
+        slots = chance.randint(1, 4)
+        expected, claimed = min(slots, len(waiting)), hand.claim(slots)
+        assert len(claimed) == expected
+        for handle in claimed:
+            lane = waiting[handle]
+            assert lane[0] == max(priority for priority, _ in waiting.values())
+            assert handle == next(each for each in waiting if waiting[each] == lane)
+            del waiting[handle], passed_over[lane]
+            passed_over.update({each for each in waiting.values() if each[0] == lane[0]} - {lane})
+        assert max(passed_over.values(), default=0) <= 2 * 4

@@ -12,7 +12,8 @@ from jobshape import App, testing
 from jobshape._queue.rules.lifecycle import Outcome
 from jobshape._queue.store.admission import rate
 from jobshape._queue.store.claiming import claims
-from jobshape._queue.store.db.tables import events, starts, workers
+from jobshape._queue.store.db.tables import events, runs, starts, workers
+from jobshape._queue.store.waiting import parking
 from jobshape.model import Concurrency, Rate
 from jobshape.testing import advance_clock
 from support.counting import note_work
@@ -185,6 +186,18 @@ def test_a_cancelled_runs_place_goes_to_the_next(app):
     assert claim(hand) == handles[2:]
 
 
+def test_a_place_that_is_freed_during_an_older_exchange_is_not_lost(open_app):
+    app, job = open_app(), rated(limit=1)
+    hand, handles = hand_for(app, job), add(app, job, 2)
+    claim(hand)
+    advance_clock(app, HOUR)
+    app._store.write(rate.free_places)
+    app._store.database.advance_clock(-HOUR / 2)  # To this exchange, the window is still full.
+    assert not hand.claim()
+    advance_clock(app, HOUR / 2)
+    assert list(hand.claim()) == handles[1:]
+
+
 def test_a_clock_that_is_set_back_costs_one_window(open_app):
     app, job = open_app(), rated()
     hand, handles = hand_for(app, job), add(app, job, 4)
@@ -205,6 +218,22 @@ def test_a_key_goes_on_while_an_open_transaction_holds_its_first_waiting_run(url
         reap(app, after=handles[1], connection=connection)
         advance_clock(app, HOUR)
         assert claim(hand) == handles[2:]
+
+
+def test_a_worker_that_finds_a_key_locked_touches_none_of_its_runs_and_comes_back(url_of):
+    def try_while_locked(transaction):
+        key = transaction.execute(sa.select(sa.func.max(runs.c.parked))).scalar()
+        assert parking.try_lock(transaction, [key])
+        assert not hand.exchange(claims.Demand(10), reclaim=True).claims
+        assert transaction.execute(sa.select(sa.func.count(runs.c.parked))).scalar() == 3
+
+    with closing(App(url_of("postgresql"))) as old, closing(App(old.engine)) as app:
+        handles = add(old, rated(limit=1), 4)
+        claim(hand_for(old, rated(limit=1), "old"))
+        hand = hand_for(app, rated(limit=3))
+        app._store.write(try_while_locked)
+        assert app._store.look_at(hand.capabilities) < time.monotonic() + 1
+        assert list(hand.claim(10)) == handles[1:3]
 
 
 def test_workers_delete_the_log_of_starts_soon_after_its_window(app):
@@ -263,7 +292,7 @@ def test_real_workers_keep_the_rate_together_and_count_retries(app, backend):
 def test_a_worker_looks_again_when_the_window_has_room(open_app):
     app, job = open_app(), rated(limit=1)
     hand = hand_for(app, job)
-    add(app, job, 2)
+    add(app, job)
     began = time.monotonic()
     hand.claim(10)
     assert began + 3600 <= app._store.look_at(hand.capabilities) <= time.monotonic() + 3660

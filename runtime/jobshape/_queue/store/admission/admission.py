@@ -7,6 +7,7 @@ takes them out of the queue, and the claim looks again until its slots are full.
 from __future__ import annotations
 
 import math
+import random
 import time
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
@@ -24,21 +25,21 @@ from jobshape._queue.store.admission.concurrency import Concurrency
 from jobshape._queue.store.admission.due import IS_PAUSED, DueRuns
 from jobshape._queue.store.admission.max_running import MaxRunning
 from jobshape._queue.store.admission.rate import Rate
-from jobshape._queue.store.admission.rule import Rule, Rules
+from jobshape._queue.store.admission.rule import Rule, Rules, park
 from jobshape._queue.store.admission.turns import Turns
 from jobshape._queue.store.db.tables import IS_DELAYED, IS_DUE, IS_PARKED, runs, workers
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.queue.changes import Changes
 from jobshape._queue.store.queue.control import unsend
 from jobshape._queue.store.waiting import parking, upkeep
 from jobshape._queue.store.waiting.upkeep import any_run
 
+# Rates come first, so that they see the runs that a concurrency key would park unread.
 RULES: tuple[type[Rule], ...] = (Rate, Concurrency, MaxRunning)
 
 _MOST_ROUNDS = 10  # How often one claim looks further after runs were parked or had expired.
 _MOST_EXTRA = 500  # How many runs beyond its slots a claim then looks at.
 _LATE_WHILE_BUSY = timedelta(milliseconds=100)  # How late a busy worker may see a new delay end.
-_SOON = timedelta(milliseconds=20)  # When to try again for a key that another worker had locked.
+_SOON = timedelta(milliseconds=10)  # The shortest pause before coming back to unfinished work.
 
 Held = Sequence[tuple[RunState, float]]
 """Each run that a worker is running, with the age of its attempt in seconds."""
@@ -70,13 +71,13 @@ class Admission:
         jobs = [catalog.jobs[name] for name in capabilities.policies]
         # For each rule, the prefix of its keys for each job that it applies to.
         prefixes = {
-            rule: {job.name: prefix for job in jobs if (prefix := rule.prefix(job, capabilities))}
+            rule: own
             for rule in RULES
+            if (own := {j.name: prefix for j in jobs if (prefix := rule.prefix(j, capabilities))})
         }
-        self._rules = partial(
-            Rules, {r: p for r, p in prefixes.items() if p}, catalog, capabilities
-        )
-        self._contested: set[str] = set()  # The keys to review in the next exchange.
+        self._rules = partial(Rules, prefixes, catalog, capabilities)
+        self._has_rates = Rate in prefixes
+        self._to_review: set[str] = set()  # The last exchange's `keys_to_review`.
         self._swept_to = ""  # The last parked key that the periodic review has reached.
         self._busy_until: datetime | None = None  # Until then, claims leave out the upkeep.
         self._takes_messages = False
@@ -94,7 +95,7 @@ class Admission:
         About once a second this also looks at the next batch of parked keys, which is what frees
         runs after a crash, a rollback or a change of options.
         """
-        keys, policies = parking.try_lock(transaction, self._contested), self.capabilities.policies
+        keys, policies = set(self._to_review), self.capabilities.policies
         if self._takes_messages:
             keys.update(limits.job_key(job) for job in ended if policies[job].max_running)
         if renewal.reclaim or renewal.previous is None:
@@ -105,7 +106,7 @@ class Admission:
             self._rules(transaction).review(keys)
         if renewal.reclaim:
             self._catch_up(transaction)
-        self._note_contested(transaction)
+        self._note_keys(transaction)
 
     def next(self, transaction: Transaction, slots: int, held: Held) -> Admitted:
         """Lock the runs whose turn it is, and look past those that may not start."""
@@ -115,17 +116,19 @@ class Admission:
         for number in range(_MOST_ROUNDS):
             rooms_of = partial(rules.rooms, extra=extra)
             found = self._turns.lock_next(transaction, slots + extra, rooms_of)
-            due = rules.fitting(rules.admit(_unexpired(transaction, found)))[:slots]
+            allowed = rules.admit(live := _unexpired(transaction, found))
+            due = rules.fitting(allowed)[:slots]
             is_done = len(due) == len(rules.fitting(found)[:slots])
-            if is_done or (number and transaction.contested_keys):
+            # Whoever has a key's lock may want these runs, so let go of them soon.
+            if is_done or (rules.met_a_lock and (number or len(found) < slots)):
                 break
-            extra = min(2 * (len(found) - len(due)), _MOST_EXTRA)
+            extra = min(2 * (len(live) - len(allowed)), _MOST_EXTRA)
         admitted = self._choose(transaction, rules, due, held)
         self._turns.note_served(admitted.runs)
         if len(due) < slots:
             self._busy_until = None
         if not is_done:
-            self._look_by(transaction, transaction.now + _SOON)
+            self._look_soon(transaction)
         return admitted
 
     def named(
@@ -136,27 +139,23 @@ class Admission:
         found = self._due.lock_named(transaction, handles)
         allowed = rules.admit(_unexpired(transaction, found[:slots]))
         due = rules.fitting(allowed)
-        if over := [run for run in allowed if run not in due]:  # They get new messages later.
-            changes = Changes(transaction)
-            for run in over:
-                changes.move(run._replace(parked=limits.job_key(run.job), sent_at=None))
-                transaction.contested_keys.add(limits.job_key(run.job))
-            changes.save()
+        over = {run.handle: limits.job_key(run.job) for run in allowed if run not in due}
+        if over:  # They get new messages when their jobs have room.
+            park(transaction, over)
         missed = set(handles) - {run.handle for run in (*due, *found[slots:])}
         locked = missed and self._due.among(transaction, missed)
         if unavailable := missed - locked:
             # A paused run's message is used up, so resuming must send another.
             unsend(transaction, list(unavailable), IS_PAUSED)
-        return self._choose(transaction, rules, due, held)._replace(
-            locked=locked, unavailable=unavailable
-        )
+        admitted = self._choose(transaction, rules, due, held)
+        return admitted._replace(locked=locked, unavailable=unavailable)
 
     def has_due(self, transaction: Transaction) -> bool:
         """Return whether a run may start, or an exchange has other work to do."""
         transaction.prefer_indexes()
         times = upkeep.next_times(transaction, self._until(transaction))
         self._note_upkeep(transaction, times)
-        if self._contested or min(times) <= transaction.now:
+        if self._to_review or min(times) <= transaction.now:
             return True
         jobs = self._due.jobs(transaction)
         rooms = self._rules(transaction).rooms(jobs, lock=False)
@@ -186,7 +185,9 @@ class Admission:
         chosen = starting.choose(due, held, self.capabilities)
         if times := rules.note_started(chosen):
             self._look_by(transaction, min(times))
-        self._note_contested(transaction)
+        if rules.met_a_lock:
+            self._look_soon(transaction)
+        self._note_keys(transaction)
         outdated = [run.handle for run in due if run.digest in self.capabilities.outdated]
         return Admitted(chosen, outdated)
 
@@ -196,18 +197,21 @@ class Admission:
     def _catch_up(self, transaction: Transaction) -> None:
         self._note_upkeep(transaction, upkeep.catch_up(transaction, self._until(transaction)))
 
-    def _note_upkeep(self, transaction: Transaction, times: Collection[datetime]) -> None:
+    def _note_upkeep(self, transaction: Transaction, times: upkeep.Times) -> None:
         now, self.look_at = transaction.now, math.inf
         if not self.capabilities.ignore_delays:
             self._busy_until = min([now + _LATE_WHILE_BUSY, *times])
-        for each in times:
-            if each > now:  # Work that is still overdue is locked, and waits for the next poll.
-                self._look_by(transaction, each)
+        if self._has_rates and times.rates > now:  # Polling is too slow for a short window.
+            self._look_by(transaction, times.rates)
 
-    def _note_contested(self, transaction: Transaction) -> None:
-        self._contested = set(transaction.contested_keys)
-        if self._contested:
-            self._look_by(transaction, transaction.now + _SOON)
+    def _note_keys(self, transaction: Transaction) -> None:
+        self._to_review = set(transaction.keys_to_review)
+        if self._to_review:
+            self._look_soon(transaction)
+
+    def _look_soon(self, transaction: Transaction) -> None:
+        """Come back after a random pause, so that two workers do not keep meeting."""
+        self._look_by(transaction, transaction.now + _SOON * random.uniform(1, 5))
 
     def _look_by(self, transaction: Transaction, moment: datetime) -> None:
         self._busy_until = self._busy_until and min(self._busy_until, moment)

@@ -42,7 +42,7 @@ class Concurrency(Rule):
         for run in due:
             key = self.transaction.runs[run.handle].concurrency_key
             wanted.setdefault(key, set()).add(run.handle)
-        rooms = self._rooms(parking.try_lock(self.transaction, wanted))
+        rooms = self._rooms(self.try_lock(wanted))
         # These runs are usually the first in their lines, so read further only where they are not.
         lines, unsure = Lines(), [key for key, room in rooms.items() if room]
         depth = max(map(len, wanted.values()))

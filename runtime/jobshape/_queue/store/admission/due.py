@@ -164,7 +164,11 @@ def _first_runs(dialect: Dialect, skips: bool) -> Query:
 
 @cache
 def _heads(dialect: Dialect, skips: bool) -> Query:
-    """Walk from scope to scope, reading one run of each, and go round at most once."""
+    """Walk from scope to scope, reading one run of each, and go round at most once.
+
+    Each step goes to the `following` scope, or after the last one back to the `top`. A walk ends
+    when it meets its `first` run again.
+    """
     start, run = dialect.rows("lanes", **_LANE).c, runs.alias()
     none = sa.cast(sa.null(), sa.BigInteger)
     walk = sa.select(

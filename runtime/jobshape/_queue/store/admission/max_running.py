@@ -26,7 +26,7 @@ class MaxRunning(Rule):
 
     def rooms(self, jobs: Collection[str], *, lock: bool) -> Rooms:
         keys = set(map(limits.job_key, jobs))
-        free = parking.try_lock(self.transaction, keys) if lock else keys
+        free = self.try_lock(keys) if lock else keys
         running = Counter(row.job for row in parking.running(self.transaction, jobs))
         rooms = dict.fromkeys(jobs, 0)
         for job in map(limits.job_of, free):

@@ -20,13 +20,12 @@ from jobshape._queue.rules import limits
 from jobshape._queue.rules.leases import CLOCK_TOLERANCE
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities
-from jobshape._queue.store.admission.rule import Rule
+from jobshape._queue.store.admission.rule import Rule, park
 from jobshape._queue.store.db.bulk import as_json
 from jobshape._queue.store.db.tables import IS_PARKED, runs, starts
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.queue import inputs
-from jobshape._queue.store.queue.changes import Changes
 from jobshape._queue.store.waiting import parking
 from jobshape.model import Rate as Options
 
@@ -69,10 +68,10 @@ class Rate(Rule):
 
     def admit(self, due: Sequence[RunState]) -> Collection[str]:
         self._make_keys([run for run in due if run.handle not in self._keys])
-        keys = parking.try_lock(self.transaction, {self._keys[run.handle] for run in due})
+        keys = self.try_lock({self._keys[run.handle] for run in due})
         rooms = self._rooms(keys)
         first = self._first_parked([key for key in keys if rooms[key]])
-        allowed, refused, changes = set[str](), list[RunState](), Changes(self.transaction)
+        allowed, refused = set[str](), list[RunState]()
         for run in due:
             if (key := self._keys[run.handle]) not in keys:
                 continue
@@ -81,9 +80,9 @@ class Rate(Rule):
                 rooms[key] -= 1
                 allowed.add(run.handle)
             else:
-                refused.append(changes.move(run._replace(parked=key, sent_at=None)))
+                refused.append(run)
         if refused:
-            changes.save()
+            park(self.transaction, {run.handle: self._keys[run.handle] for run in refused})
             # A run that was refused in spite of room changes places with a parked one ahead of it.
             counts = Counter(self._keys[run.handle] for run in refused) & Counter(rooms)
             # More such runs may be parked under a concurrency key, in front of other keys' runs.
@@ -105,7 +104,8 @@ class Rate(Rule):
         # `free_places` is about to deal with these.
         ending = self.transaction.execute(_ENDING_KEYS, {"now": self.transaction.now}).scalars()
         if rooms := +Counter(self._rooms(set(keys).difference(ending))):
-            counts = rooms & Counter(dict.fromkeys(rooms, parking.share(rooms)))
+            counts = rooms & Counter(dict.fromkeys(self.try_lock(rooms), parking.share(rooms)))
+            self.transaction.keys_to_review |= rooms.keys() - counts.keys()
             parking.unpark_first(self.transaction, counts, self.capabilities.digests)
 
     def _options(self, job: str) -> Options:
@@ -145,7 +145,7 @@ class Rate(Rule):
     def _bring_back(self, keys: Collection[str]) -> bool:
         """Date from now the starts that were logged before the clock was set back, if any were."""
         now, moved = self.transaction.read_clock(), []
-        for key in parking.try_lock(self.transaction, keys):
+        for key in self.try_lock(keys):
             if self._logs[key].at > now + CLOCK_TOLERANCE:
                 delete = starts.delete().where(starts.c.key == key, starts.c.at >= now)
                 rows = self.transaction.execute(

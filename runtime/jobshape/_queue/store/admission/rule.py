@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -14,7 +14,17 @@ from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.rules.turns import Rooms, within
 from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.queue.changes import Changes
 from jobshape._queue.store.waiting import parking
+
+
+def park(transaction: Transaction, keys: Mapping[str, str]) -> None:
+    """Park locked runs. `keys` has the key of each, by handle."""
+    changes = Changes(transaction)
+    for handle, key in keys.items():
+        changes.move(transaction.runs[handle]._replace(parked=key, sent_at=None))
+    changes.save()
+    transaction.keys_to_review.update(keys.values())
 
 
 class Rule(ABC):
@@ -26,11 +36,18 @@ class Rule(ABC):
 
     def __init__(self, transaction: Transaction, catalog: Catalog, capabilities: Capabilities):
         self.transaction, self.catalog, self.capabilities = transaction, catalog, capabilities
+        self.met_a_lock = False
 
     @staticmethod
     @abstractmethod
     def prefix(job: Job[Any, Any], capabilities: Capabilities) -> str | None:
         """Return how the rule's keys for a job begin, or None if it does not apply to the job."""
+
+    def try_lock(self, keys: Collection[str]) -> set[str]:
+        """Lock the keys that no other transaction has locked, and return those."""
+        locked = parking.try_lock(self.transaction, keys)
+        self.met_a_lock |= len(locked) < len(keys)
+        return locked
 
     def rooms(self, jobs: Collection[str], *, lock: bool) -> Rooms:
         """Return how many more runs of these jobs may start. Without `lock`, that is a guess."""
@@ -66,6 +83,10 @@ class Rules:
         self._rules = [(r(transaction, catalog, capabilities), own) for r, own in prefixes.items()]
         self._rooms: dict[str, int] = {}
         self._asked: set[str] = set()
+
+    @property
+    def met_a_lock(self) -> bool:
+        return any(rule.met_a_lock for rule, _ in self._rules)
 
     def rooms(self, jobs: Collection[str], *, extra: int = 0, lock: bool = True) -> Rooms:
         """Return the room of each of these jobs that has a limit, plus `extra` if it has any."""

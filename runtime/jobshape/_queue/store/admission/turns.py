@@ -74,7 +74,8 @@ class Turns:
         levels = turns.contests(first, slots, rooms)
         rivals = {lane_of(run) for run in first if run.priority == levels.get(run.job)}
         self._was_alone = len(rivals) == 1 and rivals == set(map(lane_of, first[:slots]))
-        # The default scope sorts last, and the last lane is read apart, so neither hides a rival.
+        # One scope's backlog may hide other scopes from `first`. It cannot if it is in the default
+        # scope, which sorts last, or in the last lane, which is read apart.
         places, heads = {(lane.priority, lane.scope) for lane in rivals}, []
         if any(lane.scope for lane in rivals) and places != {self._last[1:]}:
             after = [

@@ -27,7 +27,7 @@ class Transaction:
         self.connection, self.execute, self.dialect = connection, connection.execute, dialect
         self.codec = codec  # Set if the database cannot hold all of Unicode.
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
-        self.contested_keys: set[str] = set()  # See `parking.make_room`.
+        self.keys_to_review: set[str] = set()  # See `waiting/parking.py`.
         self.is_direct = False  # Whether this is our own PostgreSQL connection, with no pooler.
         self._skew = skew
         self._now = None if began is None else began.replace(tzinfo=UTC) + skew()

@@ -1,6 +1,8 @@
 """Parks runs that a limit holds back outside the index of due runs, so that claims never read them.
 
-Nothing here waits for a lock. Whatever is skipped is found again by `Admission.review`.
+Nothing here waits for a lock. So one transaction may park a run while another, which cannot see
+that yet, makes room for it. Both then note the key in `transaction.keys_to_review`, and the one
+that commits last finds the room in its worker's next `Admission.review`.
 """
 
 from __future__ import annotations
@@ -39,13 +41,8 @@ def for_claim(query: Query) -> Query:
 
 
 def try_lock(transaction: Transaction, keys: Collection[str]) -> set[str]:
-    """Lock the keys that are free until the transaction ends, and return those.
-
-    Whoever holds a key's lock may be parking runs that this transaction cannot see yet. So the
-    other keys are noted in `transaction.contested_keys`, for the worker to review soon.
-    """
+    """Lock the keys that are free until the transaction ends, and return those."""
     locked = transaction.dialect.try_lock(transaction.connection, set(map(group_of, keys)))
-    transaction.contested_keys.update(key for key in keys if group_of(key) not in locked)
     return {key for key in keys if group_of(key) in locked}
 
 
@@ -81,6 +78,7 @@ def park_lines(transaction: Transaction, keys: Sequence[str], but: Collection[st
     """Park a batch of the waiting runs that have these concurrency keys, except those in `but`."""
     given = {"among": as_json(keys), "but": as_json(list(but))}
     transaction.execute(_park_lines(transaction.dialect), given)
+    transaction.keys_to_review.update(keys)
 
 
 def unpark(transaction: Transaction, handles: Sequence[str]) -> None:
@@ -104,7 +102,7 @@ def unpark_first(
 
 def make_room(transaction: Transaction, left: Mapping[str, int]) -> None:
     """Unpark a run for each one that has left a key. `left` has their number, by key."""
-    try_lock(transaction, left)
+    transaction.keys_to_review |= left.keys() - try_lock(transaction, left)
     unpark_first(transaction, left)
 
 
@@ -135,6 +133,8 @@ def _park_lines(dialect: Dialect) -> sa.Executable:
         sa.select(dialect.items("but").c.value),
     )
     chosen = sa.select(runs.c.id).where(has_key, IS_IN_LINE, runs.c.handle.not_in(is_kept))
+    # The order makes the planner use the index of lines, and not that of all due runs.
+    chosen = chosen.order_by(runs.c.concurrency_key, *QUEUE_ORDER)
     return _set_parked(chosen.limit(_MOST_PARKED_AT_ONCE), runs.c.concurrency_key)
 
 
