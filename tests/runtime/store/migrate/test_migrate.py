@@ -279,7 +279,7 @@ def test_a_newer_format_is_refused(project, open_app):
     open_app().migrate(job)
     run_script(open_app().engine, "UPDATE jobshape_store SET format = format + 1")
     for call in (open_app().counts, open_app().migrate):
-        with pytest.raises(TableMismatch, match=r"in format 3.*upgrade jobshape"):
+        with pytest.raises(TableMismatch, match=r"in format 4.*upgrade jobshape"):
             call()
 
 

@@ -1,9 +1,11 @@
-"""A project that 0.2.0 accepted needs only `accept` after the upgrade, though its types change."""
+"""A project that 0.2.0 accepted needs no change to its jobs' tables, though its types change."""
 
 import json
 from contextlib import closing
 
 from jobshape import App
+from jobshape._queue.store.migrate import formats
+from support.databases import run_script
 from support.projects import closed
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
@@ -62,6 +64,8 @@ def test_no_version_migration_or_digest_changes(project, release_of, url, monkey
 
     seen, charge = [], project.module("jobs").charge
     with closing(App(url)) as app:
+        own_tables = app._store.read(formats.pending, dry_run=False)  # Those of jobshape itself.
+        run_script(app.engine, ";\n".join(own_tables))
         app.handler(charge)(lambda job, ctx: seen.append((job.retries, job.total, job.point)))
         app.enqueue(charge, {})
         app.work(until_idle=True)
