@@ -138,7 +138,7 @@ def _changes(connection: sa.Connection, app: App, others: Sequence[str]) -> list
         raise CommandError("jobshape knows no jobs; import your generated jobs.py in env.py")
     dialects, calls = sorted({connection.dialect.name, *others}), dict[str, dict[str, Any]]()
     try:
-        schema = _other_schema(connection, app)
+        schema = scripts.other_schema(connection, app.engine)
         for name, subject, sql, skip_if in scripts.pending_sql(connection, schema, jobs, dialects):
             calls.setdefault(subject, dict.fromkeys(dialects, ()))[name] = sql
             optional = {"schema": schema, "sqlite_skip_if": skip_if}
@@ -146,15 +146,6 @@ def _changes(connection: sa.Connection, app: App, others: Sequence[str]) -> list
     except TableMismatch as error:
         raise CommandError(str(error)) from None
     return [_Change(subject, arguments) for subject, arguments in calls.items()]
-
-
-def _other_schema(connection: sa.Connection, app: App) -> str | None:
-    """Return the App's PostgreSQL schema, unless Alembic's connection uses that one too."""
-    if not connection.dialect.name == app.engine.name == "postgresql":
-        return None
-    with app.engine.connect() as own:
-        schema = scripts.schema_of(own)
-    return None if scripts.uses_schema(connection, schema) else schema
 
 
 @renderers.dispatch_for(_Change)

@@ -59,7 +59,6 @@ class Caller:
         self._lock = threading.Lock()
         self._waiting: SimpleQueue[Call | None] = SimpleQueue()
         self._threads = self._idle = 0
-        self._later: set[Callable[[], None]] = set()
         self._tasks: dict[Call, asyncio.Task[None]] = {}  # A loop keeps only weak references.
         self._abandoned: dict[Call, tuple[str | None, float]] = {}  # A name to log, and since when.
         self._loop_silent_since = math.inf

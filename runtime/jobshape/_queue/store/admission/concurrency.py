@@ -19,8 +19,8 @@ from jobshape._queue.rules import limits
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.admission.rule import Rule
-from jobshape._queue.store.db.bulk import as_json
 from jobshape._queue.store.db.tables import IS_IN_LINE, IS_PARKED, runs
+from jobshape._queue.store.db.transaction import as_json
 from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.queue import inputs
 from jobshape._queue.store.queue.changes import Changes
@@ -71,8 +71,8 @@ class Concurrency(Rule):
         return {row.handle for row in first}
 
     def _lines(self, keys: Collection[str], depth: int) -> Lines:
-        digests = as_json(list(self.capabilities.digests))
-        given = {"among": as_json(list(keys)), "digests": digests, "count": depth}
+        digests = as_json(self.capabilities.digests)
+        given = {"among": as_json(keys), "digests": digests, "count": depth}
         lines: Lines = {key: [] for key in keys}
         for row in self.transaction.execute(_select_lines(self.transaction.dialect), given):
             lines[row.key].append(row)

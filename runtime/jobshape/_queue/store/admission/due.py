@@ -17,15 +17,12 @@ from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.rules.turns import Candidate, Lane, lane_of
 from jobshape._queue.store.admission.bookmark import AT_OR_AFTER, Bookmark
-from jobshape._queue.store.db.bulk import as_json
 from jobshape._queue.store.db.tables import IS_DUE, QUEUE_ORDER, TURN_ORDER, pauses, runs
-from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.db.transaction import Query, Transaction, as_json
 from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.query.filters import Condition
 from jobshape._queue.store.queue.changes import SELECT_RUNS, load_runs
 from jobshape._queue.store.waiting.parking import for_claim
-
-Query = sa.Select[*tuple[Any, ...]]
 
 _PAUSED = sa.select(pauses.c.job)
 IS_PAUSED = runs.c.job.in_(_PAUSED)
@@ -66,7 +63,7 @@ class DueRuns:
         }
 
     def _values(self, skipped: Collection[str] = (), **more: Any) -> dict[str, Any]:
-        return {**self._given, **self.bookmark.values, "skipped": as_json(list(skipped)), **more}
+        return {**self._given, **self.bookmark.values, "skipped": as_json(skipped), **more}
 
     def jobs(self, transaction: Transaction) -> list[str]:
         """Return the jobs that have such a run."""
@@ -119,11 +116,11 @@ class DueRuns:
     def lock_named(self, transaction: Transaction, handles: Collection[str]) -> list[RunState]:
         """Lock those of the named runs that are free, and return them in queue order."""
         query = _named(transaction.dialect, locks=True)
-        return load_runs(transaction, query, {**self._given, "among": as_json(list(handles))})
+        return load_runs(transaction, query, {**self._given, "among": as_json(handles)})
 
     def among(self, transaction: Transaction, handles: Collection[str]) -> set[str]:
         """Return those of the handles that name such a run, whether it is locked or not."""
-        given = {**self._given, "among": as_json(list(handles))}
+        given = {**self._given, "among": as_json(handles)}
         return set(transaction.execute(_named(transaction.dialect, locks=False), given).scalars())
 
 

@@ -21,9 +21,8 @@ from jobshape._queue.rules.leases import CLOCK_TOLERANCE
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.admission.rule import Rule, park
-from jobshape._queue.store.db.bulk import as_json
 from jobshape._queue.store.db.tables import IS_PARKED, runs, starts
-from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.db.transaction import Transaction, as_json
 from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.queue import inputs
 from jobshape._queue.store.waiting import parking
@@ -159,7 +158,7 @@ class Rate(Rule):
 
     def _first_parked(self, keys: Sequence[str]) -> Mapping[str, tuple[int, datetime]]:
         """Return the place in queue order of each key's first parked run."""
-        digests = as_json(list(self.capabilities.digests))
+        digests = as_json(self.capabilities.digests)
         given = {"among": as_json(keys), "digests": digests, "count": 1}
         query = _select_first_parked(self.transaction.dialect)
         rows = self.transaction.execute(query, given) if keys else ()

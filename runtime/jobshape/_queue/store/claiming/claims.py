@@ -6,7 +6,6 @@ import random
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
-from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -19,21 +18,25 @@ from jobshape._queue.rules.requests import Request
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.admission.admission import Admission, Admitted
 from jobshape._queue.store.claiming import leases
-from jobshape._queue.store.claiming.starts import Claim, start
 from jobshape._queue.store.counts import changes as counts
-from jobshape._queue.store.db import bulk
-from jobshape._queue.store.db.tables import runs
+from jobshape._queue.store.db.tables import ASSIGNMENTS, runs, targets
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.queue import children
-from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs, remember_runs
+from jobshape._queue.store.queue.inputs import load_rows
 from jobshape._queue.store.waiting import followups
+from jobshape._records import Target
 
 _SLOW_SHARE = 0.1  # An exchange that uses up this much of its lease renews it again at the end.
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
 _CANCELLED = sa.select(runs.c.handle).where(_IS_MINE, runs.c.cancelled)
 _LOCK_MINE = _MINE.with_for_update(skip_locked=True)
+# IS NOT DISTINCT FROM keeps PostgreSQL from using the index of held runs.
+_IS_MINE_UNINDEXED = runs.c.worker.is_not_distinct_from(sa.bindparam("worker"))
+_LOCK_REPORTED = SELECT_RUNS.where(_IS_MINE_UNINDEXED).with_for_update(skip_locked=True)
+_TARGETS = sa.select(runs.c.handle, targets.c.target).select_from(ASSIGNMENTS)
+_CURRENT_TARGETS = _TARGETS.where(targets.c.position == runs.c.position)
 
 
 class Report(NamedTuple):
@@ -61,6 +64,14 @@ class Demand(NamedTuple):
 
     slots: int = 0
     handles: list[str] | None = None  # Claim only these runs. None takes the next in queue order.
+
+
+class Claim(NamedTuple):
+    """A run that a worker has started, with its current target and its input's row."""
+
+    run: RunState
+    target: Target
+    row: Mapping[Any, Any] | None  # None if someone deleted the input, or spoiled a cell.
 
 
 class Exchange(NamedTuple):
@@ -109,7 +120,7 @@ def exchange(
             admitted = admission.next(transaction, demand.slots, ages)
         else:
             admitted = admission.named(transaction, demand.handles, demand.slots, ages)
-    claims = start(transaction, catalog, capabilities.policies, renewal.worker, admitted.runs)
+    claims = _start(transaction, catalog, capabilities, renewal.worker, admitted.runs)
     if time.monotonic() >= slow_at:
         leases.renew_lease(transaction, renewal, transaction.read_clock())
     return Exchange(transaction.now, held, ended, refused, reclaimed, claims, *admitted[1:])
@@ -187,16 +198,25 @@ def _lock_mine(
     """
     if not by_handle:
         return load_runs(transaction, _LOCK_MINE, {"worker": worker})
-    given = {"worker": worker, **bulk.listed(list(reports))}
-    return load_runs(transaction, _lock_reported(transaction.dialect), given)
+    rows = transaction.select_among(_LOCK_REPORTED, runs.c.handle, reports.keys(), worker=worker)
+    return remember_runs(transaction, rows)
 
 
-@cache
-def _lock_reported(dialect: Dialect) -> sa.Select[*tuple[Any, ...]]:
-    # IS NOT DISTINCT FROM keeps PostgreSQL from using the index of held runs.
-    is_mine = runs.c.worker.is_not_distinct_from(sa.bindparam("worker"))
-    query = SELECT_RUNS.where(dialect.is_among(runs.c.handle), is_mine)
-    return query.with_for_update(skip_locked=True)
+def _start(
+    transaction: Transaction,
+    catalog: Catalog,
+    capabilities: Capabilities,
+    worker: str,
+    admitted: Sequence[RunState],
+) -> list[Claim]:
+    """Mark locked runs as running, and return their claims, each with its target and input."""
+    changes, policies = Changes(transaction), capabilities.policies
+    started = [changes.move(*lifecycle.start(run, worker, policies[run.job])) for run in admitted]
+    changes.save()
+    rows = load_rows(transaction, catalog, started)
+    handles = [run.handle for run in started if catalog.jobs[run.job].targets is not None]
+    current = dict(transaction.select_among(_CURRENT_TARGETS, runs.c.handle, handles))
+    return [Claim(run, current.get(run.handle), rows.get(run.handle)) for run in started]
 
 
 def cancelled_handles(transaction: Transaction, worker: str) -> set[str]:

@@ -17,7 +17,6 @@ import sqlalchemy as sa
 
 from jobshape._log import log
 from jobshape._queue.store.connections import failures
-from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.db.tables import ASSIGNMENTS, TARGET_STATUS, count_changes, counts, runs
 from jobshape._queue.store.db.transaction import Transaction
@@ -84,7 +83,7 @@ def _changes(states: Counter[tuple[Any, ...]], endings: Counter[Key], now: datet
 
 def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = False) -> None:
     """Run writes that may change the counts. A sole writer updates the totals at once."""
-    bulk.write(transaction, writes, notify=notify)
+    transaction.write(writes, notify=notify)
     if transaction.dialect.has_one_writer and any(
         w.rows and w.shape is _NEW_CHANGE for w in writes
     ):

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
+from pydantic_core import to_json
 
 from jobshape._queue.store.db import tables
-from jobshape._queue.store.dialects.base import CHANNEL, Dialect
+from jobshape._queue.store.dialects.base import CHANNEL, Dialect, Write
+
+Query = sa.Select[*tuple[Any, ...]]
 
 
 class Transaction:
@@ -25,6 +28,7 @@ class Transaction:
         codec: str | None = None,
     ):
         self.connection, self.execute, self.dialect = connection, connection.execute, dialect
+        self.insert = dialect.insert
         self.codec = codec  # Set if the database cannot hold all of Unicode.
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
         self.keys_to_review: set[str] = set()  # See `waiting/parking.py`.
@@ -41,11 +45,12 @@ class Transaction:
 
     def read_clock(self) -> datetime:
         """Return the time at this moment, which may be long after `now`."""
-        return self.dialect.read_clock(self.connection).replace(tzinfo=UTC) + self._skew()
+        cell = self.connection.exec_driver_sql(self.dialect.clock_query).scalar_one()
+        return datetime.fromisoformat(str(cell)).replace(tzinfo=UTC) + self._skew()
 
     def prefer_indexes(self) -> None:
         """Make PostgreSQL use indexes. A queue outgrows its statistics, which would cause scans."""
-        self.dialect.prefer_indexes(self.connection)
+        self._run_if_any(self.dialect.prefer_indexes_sql)
 
     def prepare_statements(self, *, replan: bool) -> None:
         """Have PostgreSQL prepare the statements that recur, for the rest of this transaction.
@@ -64,9 +69,27 @@ class Transaction:
         if rows:
             self.execute(statement, rows)
 
-    def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-        """Return this database's own kind of INSERT, which supports `on_conflict_...`."""
-        return self.dialect.insert(table)
+    def select_among(
+        self, query: Query, column: sa.Column[Any], texts: Collection[str], /, **given: Any
+    ) -> Sequence[Any]:
+        """Return the rows of a query in which a column has one of the texts.
+
+        The query must be a constant, since the statement that is built from it is kept.
+        """
+        query = _where_among(query, column, self.dialect)
+        return self.execute(query, {"among": as_json(texts), **given}).all() if texts else ()
+
+    def write(self, writes: Sequence[Write], *, notify: bool = False) -> None:
+        """Write many rows at once, and with `notify` wake workers. No row may be written twice."""
+        writes, notify = [each for each in writes if each.rows], notify and self._may_notify()
+        try:
+            self.dialect.write(self.connection, writes, self.codec, notify=notify)
+        except sa.exc.DBAPIError as error:
+            if not any(each.has_secrets for each in writes):
+                raise
+            # The parameters, and PostgreSQL's "Failing row contains", would show the secret.
+            error.params, error.args = None, (str(error.args[0]).partition("\n")[0],)
+            raise error from None
 
     def lock(self, keys: Collection[str]) -> None:
         """Lock named keys until the transaction ends. This fails if the snapshot is too old."""
@@ -79,14 +102,35 @@ class Transaction:
 
     def lock_setup(self) -> None:
         """Keep other processes from changing the tables until the transaction ends."""
-        self.dialect.lock_setup(self.connection)
+        self._run_if_any(self.dialect.lock_setup_sql)
 
-    @property
-    def may_notify(self) -> bool:
-        """Whether NOTIFY is possible. A two-phase transaction could not be prepared after one."""
-        return self.dialect.may_notify(self.connection)
+    def check_constraints(self) -> None:
+        """Raise now for a deferred constraint that would make the commit fail.
+
+        SQLite can defer only foreign keys, and jobshape's connections turn those off.
+        """
+        self._run_if_any(self.dialect.check_constraints_sql)
 
     def notify(self) -> None:
         """Wake the workers when the transaction commits. Polling would find the work too."""
-        if self.may_notify:
+        if self._may_notify():
             self.connection.exec_driver_sql(f"NOTIFY {CHANNEL}")
+
+    def _may_notify(self) -> bool:
+        """Whether NOTIFY is possible. A two-phase transaction could not be prepared after one."""
+        is_two_phase = isinstance(self.connection.get_transaction(), sa.TwoPhaseTransaction)
+        return self.dialect.has_notifications and not is_two_phase
+
+    def _run_if_any(self, sql: str) -> None:
+        if sql:
+            self.connection.exec_driver_sql(sql)
+
+
+def as_json(values: Iterable[Any]) -> str:
+    """Return a parameter for a Dialect's `items`, `is_among` or `rows`."""
+    return to_json(list(values)).decode()
+
+
+@cache
+def _where_among(query: Query, column: sa.Column[Any], dialect: Dialect) -> Query:
+    return query.where(dialect.is_among(column))

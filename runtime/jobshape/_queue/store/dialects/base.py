@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
-from datetime import datetime
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -39,6 +38,7 @@ class Dialect(ABC):
     name: str  # SQLAlchemy's name for it.
     # Whether write transactions take turns. Nothing then commits out of order, or needs a lock.
     has_one_writer: bool
+    has_notifications: bool  # Whether a commit can wake the workers.
     has_conditional_ddl: bool  # Whether a script can skip the changes that a database has.
     create_view: str  # The start of a statement that creates a view, and is safe to run twice.
     now_sql: str  # The present time, as the runtime's tables hold a time.
@@ -51,6 +51,9 @@ class Dialect(ABC):
     foreign_keys_query: str
     columns_query: str  # This lists the columns of `:table`, except generated ones.
     feed_end_query: str  # This gives the last position that has been given out in the feed.
+    clock_query: str  # This gives the time at this moment, in UTC but without a zone.
+    # The methods of Transaction with these names run these. Each is empty if it is not needed.
+    prefer_indexes_sql = lock_setup_sql = check_constraints_sql = ""
 
     # Parts of statements
 
@@ -100,35 +103,15 @@ class Dialect(ABC):
     def write(
         self, connection: sa.Connection, writes: Sequence[Write], codec: str | None, *, notify: bool
     ) -> None:
-        """Do the work of `bulk.write`, for writes that all have rows."""
-
-    @abstractmethod
-    def read_clock(self, connection: sa.Connection) -> datetime:
-        """Return the database's time at this moment, in UTC but without a zone."""
-
-    @abstractmethod
-    def prefer_indexes(self, connection: sa.Connection) -> None:
-        """Make the planner use indexes. A queue outgrows its statistics, which causes scans."""
+        """Do the work of `Transaction.write`, for writes that all have rows."""
 
     @abstractmethod
     def try_lock(self, connection: sa.Connection, names: Collection[str]) -> set[str]:
         """Lock the names that are free until the transaction ends, and return those."""
 
-    @abstractmethod
-    def lock_setup(self, connection: sa.Connection) -> None:
-        """Keep other processes from changing the tables until the transaction ends."""
-
-    @abstractmethod
-    def check_constraints(self, connection: sa.Connection) -> None:
-        """Raise now for a deferred constraint that would make the commit fail."""
-
-    @abstractmethod
-    def may_notify(self, connection: sa.Connection) -> bool:
-        """Return whether this transaction can wake the workers when it commits."""
-
-    @abstractmethod
     def enforcing_foreign_keys(self, connection: sa.Connection) -> AbstractContextManager[None]:
         """Enforce users' foreign keys in a block, which must be a write transaction's only work."""
+        return nullcontext()
 
     # Migrations, whose SQL is text because it may be printed and run later
 
@@ -152,6 +135,6 @@ class Dialect(ABC):
     def has_layout(self, record: str, layout: Mapping[str, Any]) -> str:
         """Return a condition that a recorded revision has this layout, apart from comments."""
 
-    @abstractmethod
     def describe_for_rebuild(self, connection: sa.Connection, name: str) -> SqliteTable | None:
         """Return what a rebuild of a table must keep, or None if tables are altered in place."""
+        return None

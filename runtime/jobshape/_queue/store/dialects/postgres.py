@@ -5,8 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from datetime import datetime
 from hashlib import md5
 from typing import Any
 
@@ -16,7 +14,7 @@ from sqlalchemy.types import NullType
 
 from jobshape._queue.store.connections import settings
 from jobshape._queue.store.dialects import postgres_writes
-from jobshape._queue.store.dialects.base import Dialect, Write
+from jobshape._queue.store.dialects.base import Dialect
 
 # Names share 1,024 locks, since PostgreSQL has room for only a few thousand.
 _TRY_LOCK = sa.text(
@@ -32,7 +30,7 @@ def _json(parameter: str) -> sa.ColumnElement[Any]:
 
 class _Postgres(Dialect):
     name = "postgresql"
-    has_one_writer, has_conditional_ddl = False, True
+    has_one_writer, has_notifications, has_conditional_ddl = False, True, True
     create_view = "CREATE OR REPLACE VIEW"
     now_sql, random_id_sql = "clock_timestamp()", "CAST(gen_random_uuid() AS text)"
     minute_ended_sql = "CAST(floor(extract(epoch FROM ended_at) / 60) AS BIGINT)"
@@ -47,6 +45,11 @@ class _Postgres(Dialect):
         SELECT attname FROM pg_attribute WHERE attrelid = CAST(quote_ident(:table) AS regclass)
         AND attnum > 0 AND NOT attisdropped AND attgenerated = ''"""
     feed_end_query = "SELECT last_place FROM jobshape_store"
+    clock_query = f"SELECT {settings.CLOCK}"
+    prefer_indexes_sql = settings.PREFER_INDEXES
+    lock_setup_sql = "SELECT pg_advisory_xact_lock(hashtext('jobshape setup'))"
+    check_constraints_sql = "SET CONSTRAINTS ALL IMMEDIATE"
+    write = staticmethod(postgres_writes.write)
 
     def insert(self, table: sa.Table) -> postgresql.Insert:
         return postgresql.insert(table)
@@ -86,35 +89,10 @@ class _Postgres(Dialect):
     def size_in_bytes(self, text: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
         return sa.func.octet_length(text)
 
-    def write(
-        self, connection: sa.Connection, writes: Sequence[Write], codec: str | None, *, notify: bool
-    ) -> None:
-        postgres_writes.write(connection, writes, codec, notify=notify)
-
-    def read_clock(self, connection: sa.Connection) -> datetime:
-        now: datetime = connection.exec_driver_sql(f"SELECT {settings.CLOCK}").scalar_one()
-        return now
-
-    def prefer_indexes(self, connection: sa.Connection) -> None:
-        connection.exec_driver_sql(settings.PREFER_INDEXES)
-
     def try_lock(self, connection: sa.Connection, names: Collection[str]) -> set[str]:
         if not names:
             return set()
         return set(connection.execute(_TRY_LOCK, {"names": json.dumps(list(names))}).scalars())
-
-    def lock_setup(self, connection: sa.Connection) -> None:
-        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('jobshape setup'))")
-
-    def check_constraints(self, connection: sa.Connection) -> None:
-        connection.exec_driver_sql("SET CONSTRAINTS ALL IMMEDIATE")
-
-    def may_notify(self, connection: sa.Connection) -> bool:
-        # A two-phase transaction could not be prepared after a NOTIFY.
-        return not isinstance(connection.get_transaction(), sa.TwoPhaseTransaction)
-
-    def enforcing_foreign_keys(self, connection: sa.Connection) -> AbstractContextManager[None]:
-        return nullcontext()
 
     def stop_if(self, condition: str, message: str) -> list[str]:
         return [f"IF {condition} THEN RAISE EXCEPTION USING MESSAGE = {self.text(message)}; END IF"]
@@ -137,9 +115,6 @@ class _Postgres(Dialect):
         bare = re.sub(_COMMENT, "", json.dumps({"layout": layout})[1:])
         expected = md5(bare.encode(), usedforsecurity=False).hexdigest()
         return f"md5(regexp_replace({tail}, {self.text(_COMMENT)}, '', 'g')) = '{expected}'"
-
-    def describe_for_rebuild(self, connection: sa.Connection, name: str) -> None:
-        return None
 
 
 POSTGRES: Dialect = _Postgres()

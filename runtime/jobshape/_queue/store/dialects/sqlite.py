@@ -6,7 +6,6 @@ import json
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -23,7 +22,7 @@ _MAX_SHIFT = 62  # SQLite shifts signed 64-bit integers.
 
 class _Sqlite(Dialect):
     name = "sqlite"
-    has_one_writer, has_conditional_ddl = True, False
+    has_one_writer, has_notifications, has_conditional_ddl = True, False, False
     create_view = "CREATE VIEW IF NOT EXISTS"
     now_sql, random_id_sql = "strftime('%Y-%m-%d %H:%M:%f', 'now')", "hex(randomblob(16))"
     # With its fraction, a time would be rounded.
@@ -35,6 +34,8 @@ class _Sqlite(Dialect):
         WHERE k."table" = :table COLLATE NOCASE ORDER BY 1, 2"""
     columns_query = "SELECT name FROM pragma_table_info(:table)"
     feed_end_query = "SELECT max(seq) FROM sqlite_sequence WHERE name = 'jobshape_events'"
+    # Reading a table fixes the snapshot, which must not be newer than the time.
+    clock_query = f"SELECT {now_sql}, (SELECT 1 FROM sqlite_master)"
 
     def insert(self, table: sa.Table) -> sqlite.Insert:
         return sqlite.insert(table)
@@ -92,25 +93,8 @@ class _Sqlite(Dialect):
                 columns[index] = map(convert, columns[index])
             connection.exec_driver_sql(sql, list(zip(*columns, strict=True)))
 
-    def read_clock(self, connection: sa.Connection) -> datetime:
-        # Reading a table fixes the snapshot, which must not be newer than the time.
-        sql = f"SELECT {self.now_sql}, (SELECT 1 FROM sqlite_master)"
-        return datetime.fromisoformat(connection.exec_driver_sql(sql).scalar_one())
-
-    def prefer_indexes(self, connection: sa.Connection) -> None:
-        pass
-
     def try_lock(self, connection: sa.Connection, names: Collection[str]) -> set[str]:
         return set(names)
-
-    def lock_setup(self, connection: sa.Connection) -> None:
-        pass
-
-    def check_constraints(self, connection: sa.Connection) -> None:
-        pass  # Only foreign keys can be deferred, and jobshape's connections turn those off.
-
-    def may_notify(self, connection: sa.Connection) -> bool:
-        return False
 
     @contextmanager
     def enforcing_foreign_keys(self, connection: sa.Connection) -> Iterator[None]:

@@ -14,10 +14,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._queue.rules.callbacks import AWAITED_TRIES, MAX_BACKOFF, Delivery
-from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.tables import callback_backlog as backlog
 from jobshape._queue.store.db.tables import callbacks, events, runs
-from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.db.transaction import Transaction, as_json
 from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.query.filters import Condition, in_scope
 from jobshape._queue.store.query.reads import SELECT_EVENTS
@@ -70,7 +69,7 @@ def save(transaction: Transaction, name: str, changed: Mapping[Delivery, bool]) 
 
 def _schedule_first_events(transaction: Transaction, name: str, handles: Collection[str]) -> None:
     """Make each run's first waiting event due, unless one of its events is scheduled already."""
-    given = {"callback": name, "retry_at": transaction.now, **bulk.listed(list(handles))}
+    given = {"callback": name, "retry_at": transaction.now, "among": as_json(handles)}
     transaction.execute(_scheduling(transaction.dialect), given)
 
 

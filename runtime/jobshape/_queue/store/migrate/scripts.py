@@ -110,15 +110,14 @@ def pending_sql(
             yield dialect.name, subject, guards.script([step], dialect), skip_if
 
 
-def schema_of(connection: sa.Connection) -> str:
-    """Return the PostgreSQL schema that an App with this connection's settings uses."""
-    return servers.examine(connection, None).path[0]
-
-
-def uses_schema(connection: sa.Connection, schema: str) -> bool:
-    """Return whether `in_schema` would choose this schema for the connection by default."""
-    own = servers.mapped_schema(connection) or connection.scalar(sa.func.current_schema())
-    return own == schema
+def other_schema(connection: sa.Connection, engine: sa.Engine) -> str | None:
+    """Return the PostgreSQL schema of an App's Engine, unless the connection uses that one too."""
+    if not connection.dialect.name == engine.name == "postgresql":
+        return None
+    with engine.connect() as own:
+        schema = servers.examine(own, None).path[0]
+    default = servers.mapped_schema(connection) or connection.scalar(sa.func.current_schema())
+    return None if schema == default else schema
 
 
 def in_schema(statement: str, schema: str | None, connection: sa.Connection | None) -> str:
@@ -143,7 +142,7 @@ def _looking_in(connection: sa.Connection, schema: str | None) -> Iterator[None]
     if connection.dialect.name != "postgresql":
         yield
         return
-    path = servers.quoted(schema or schema_of(connection))
+    path = servers.quoted(schema or servers.examine(connection, None).path[0])
     before = connection.scalar(sa.select(sa.func.current_setting("search_path")))
     connection.execute(sa.select(sa.func.set_config("search_path", path, False)))
     yield  # After an error, the rollback restores the setting.

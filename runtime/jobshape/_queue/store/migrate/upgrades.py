@@ -22,7 +22,6 @@ from jobshape._queue.rules.limits import concurrency_key
 from jobshape._queue.rules.requests import match_key
 from jobshape._queue.rules.upgrading import UpgradeError, summarize_errors, upgrade_result
 from jobshape._queue.store.connections import failures
-from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.db.tables import runs, targets, workers
 from jobshape._queue.store.db.transaction import Transaction
@@ -241,7 +240,7 @@ def _save(
     ]
     results, changes = _strand_if_lossy(catalog, fresh, transaction), Changes(transaction)
     for job, old, moving in _moves(catalog, results):
-        bulk.write(transaction, [inputs.to_write(job, moving, new=True)])
+        transaction.write([inputs.to_write(job, moving, new=True)])
         additions.carry_over(transaction, old, job.storage.table, list(moving))
         transaction.execute(old.delete().where(old.c[HANDLE].in_(moving)))
     for each in results:

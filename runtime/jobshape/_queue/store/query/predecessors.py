@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from jobshape._queue.catalog import Catalog
-from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.tables import dependencies, targets
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.query.reads import SELECT_LINKS, get_runs
 from jobshape._records import ALL_SCOPES, Run
+
+_RESULTS = sa.select(*targets.c["handle", "exact_result", "result"])
+_REDACTED = _RESULTS.where(targets.c.exact_result.is_not(None))
 
 
 class Predecessors(NamedTuple):
@@ -30,15 +30,14 @@ class Predecessors(NamedTuple):
 
 def read(transaction: Transaction, catalog: Catalog, handles: Sequence[str]) -> list[Predecessors]:
     """Return the predecessors of each of these runs, in the same order."""
-    select_links, select_redacted = _queries(transaction.dialect)
-    rows = transaction.execute(select_links, bulk.listed(handles)).all()
+    rows = transaction.select_among(SELECT_LINKS, dependencies.c.handle, handles)
     links = {handle: list(group) for handle, group in groupby(rows, lambda row: row.handle)}
     stored: dict[str, Run] = {}
     redacted: dict[str, list[tuple[Any, Any]]] = {}
     for chunk in chunks({link.predecessor for link in rows}):
         for run in get_runs(transaction, catalog, chunk, ALL_SCOPES, reveal=True):
             stored[run.handle], redacted[run.handle] = run, []
-        for handle, exact, shown in transaction.execute(select_redacted, bulk.listed(chunk)):
+        for handle, exact, shown in transaction.select_among(_REDACTED, targets.c.handle, chunk):
             if exact is not None:
                 redacted[handle].append((exact, shown))
 
@@ -51,16 +50,6 @@ def read(transaction: Transaction, catalog: Catalog, handles: Sequence[str]) -> 
         results = [each for _, run in own for each in redacted[run.handle]]
         found.append(Predecessors(_latest(own), results))
     return found
-
-
-@cache
-def _queries(dialect: Dialect) -> tuple[sa.Select[*tuple[Any, ...]], ...]:
-    """Return the queries for some runs' links, and for their results that were redacted."""
-    results = sa.select(*targets.c["handle", "exact_result", "result"])
-    return (
-        SELECT_LINKS.where(dialect.is_among(dependencies.c.handle)),
-        results.where(dialect.is_among(targets.c.handle), targets.c.exact_result.is_not(None)),
-    )
 
 
 def _latest(numbered: Iterable[tuple[int, Run]]) -> list[Run]:

@@ -21,7 +21,6 @@ from jobshape._queue.rules.selection import (
     checked_limit,
 )
 from jobshape._queue.store.counts import totals
-from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.tables import (
     ASSIGNMENTS,
@@ -33,7 +32,7 @@ from jobshape._queue.store.db.tables import (
     runs,
     targets,
 )
-from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.db.transaction import Transaction, as_json
 from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.query.filters import Condition, among, reads_targets
 from jobshape._queue.store.query.groups import selected
@@ -129,7 +128,7 @@ def get_runs(
     rows = transaction.execute(_SELECT_RUNS.where(among(handles, scope))).all()
     if not (found := [row.handle for row in rows]):
         return []
-    (logged, held), given = _select_parts(transaction.dialect, reveal), bulk.listed(found)
+    (logged, held), given = _select_parts(transaction.dialect, reveal), {"among": as_json(found)}
     in_order = transaction.execute(logged, given)
     attempts = {h: attempts_of(group) for h, group in groupby(in_order, lambda row: row.handle)}
     in_order = transaction.execute(held, given)

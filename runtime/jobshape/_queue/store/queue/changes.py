@@ -14,7 +14,7 @@ from jobshape._queue.rules.lifecycle import ENDINGS, Move, NewEvent, RunState
 from jobshape._queue.rules.limits import uses_room
 from jobshape._queue.store.counts import changes as counts
 from jobshape._queue.store.db.tables import events, runs, targets
-from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.db.transaction import Query, Transaction
 from jobshape._queue.store.dialects.base import Shape, Write
 from jobshape._queue.store.waiting import parking
 from jobshape._records import Target
@@ -31,12 +31,15 @@ _NEW_EVENT = Shape(events, ("handle", "at", *NewEvent._fields))
 
 
 def load_runs(
-    transaction: Transaction,
-    query: sa.Select[*tuple[Any, ...]],
-    parameters: Mapping[str, Any] | None = None,
+    transaction: Transaction, query: Query, parameters: Mapping[str, Any] | None = None
 ) -> list[RunState]:
     """Run a query for runs, and remember their state so that only changes are written back."""
-    found = list(map(RunState._make, transaction.execute(query, parameters).all()))
+    return remember_runs(transaction, transaction.execute(query, parameters).all())
+
+
+def remember_runs(transaction: Transaction, rows: Iterable[Any]) -> list[RunState]:
+    """Do what `load_runs` does, for rows of SELECT_RUNS that were just read."""
+    found = list(map(RunState._make, rows))
     transaction.runs.update((run.handle, run) for run in found)
     return found
 

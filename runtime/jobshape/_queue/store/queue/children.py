@@ -51,7 +51,7 @@ def store(
     try:
         if all(_lock_predecessors(transaction, own) for own in children.values()):
             enqueue.admit_children(transaction, requests)
-            transaction.dialect.check_constraints(transaction.connection)
+            transaction.check_constraints()
             is_stored = True
     except (sa.exc.StatementError, UnstorableValue, LookupError, OverflowError) as error:
         if failures.is_outage(error):

@@ -61,16 +61,16 @@ def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[
     handles = sorted(new_handle(transaction.now) for _ in request.items)
     # The second pass is for a limit that a schema does not state, such as the size of an index.
     for always_validate in (False, True):
-        admission = _Admission(request, Changes(transaction), always_validate=always_validate)
-        admission.load_matches(transaction, catalog, keys)
-        results = list(map(admission.admit, request.items, handles))
-        if admission.is_storable():
+        placement = _Placement(request, Changes(transaction), always_validate=always_validate)
+        placement.load_matches(transaction, catalog, keys)
+        results = list(map(placement.admit, request.items, handles))
+        if placement.is_storable():
             break
     if not (keys or request.key or request.after):  # A look-up's plan could go stale.
         transaction.prepare_statements(replan=False)
-    counts.write(transaction, admission.writes(), notify=True)
+    counts.write(transaction, placement.writes(), notify=True)
     if request.after is not None:
-        followups.link(transaction, admission.links())
+        followups.link(transaction, placement.links())
     if request.key:
         _store_results(transaction, request, results)
     return results
@@ -81,17 +81,17 @@ def admit_children(transaction: Transaction, requests: Sequence[Request]) -> Non
     changes, links = Changes(transaction), dict[str, list[dependencies.Dependency]]()
     rows: dict[tuple[str, str], tuple[Job[Any, Any], dict[str, inputs.Row]]] = {}
     for request in requests:
-        admission, job = _Admission(request, changes), request.job
+        placement, job = _Placement(request, changes), request.job
         for item, handle in zip(request.items, request.handles or (), strict=True):
             if item.targets:
-                admission.create(item, item.targets, handle)
-        rows.setdefault((job.name, job.digest), (job, {}))[1].update(admission.new_rows)
-        links |= admission.links()
+                placement.create(item, item.targets, handle)
+        rows.setdefault((job.name, job.digest), (job, {}))[1].update(placement.new_rows)
+        links |= placement.links()
     changes.save(*(inputs.to_write(*each, new=True) for each in rows.values()), notify=True)
     followups.link(transaction, links)
 
 
-class _Admission:
+class _Placement:
     """Places a request's inputs in runs. Each input sees the runs made by the earlier ones."""
 
     def __init__(self, request: Request, changes: Changes, *, always_validate: bool = False):

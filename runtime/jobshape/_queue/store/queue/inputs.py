@@ -15,11 +15,9 @@ from jobshape._job import Job
 from jobshape._log import log
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.store.connections import failures
-from jobshape._queue.store.connections.failures import is_outage
-from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.tables import runs
-from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.db.transaction import Transaction, as_json
 from jobshape._queue.store.dialects.base import Dialect, Shape, Write
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape.model import Model
@@ -55,13 +53,13 @@ def _select(transaction: Transaction, table: sa.Table, handles: list[str]) -> di
     """Return rows by handle. If some cell cannot be converted, read the rows one by one."""
     query = _by_handles(table, transaction.dialect)
     try:
-        with transaction.execute(query, bulk.listed(handles)) as result:
+        with transaction.execute(query, {"among": as_json(handles)}) as result:
             names = list(result.keys())
             return {row[0]: dict(zip(names, row, strict=True)) for row in result.all()}
     except sa.exc.DBAPIError as error:
         if _lacks_columns(transaction, table, error):
             raise TableMismatch(f"{failures.first_line(error)}; run `jobshape migrate`") from None
-        if failures.sqlstate(error) or failures.sqlite_code(error) or is_outage(error):
+        if failures.sqlstate(error) or failures.sqlite_code(error) or failures.is_outage(error):
             raise
     except (TypeError, ValueError):
         pass

@@ -9,8 +9,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,17 +16,22 @@ from jobshape._queue.rules import dependencies as rules
 from jobshape._queue.rules.dependencies import Dependency
 from jobshape._queue.rules.lifecycle import Move, RunState
 from jobshape._queue.rules.selection import well_formed
-from jobshape._queue.store.db import bulk
 from jobshape._queue.store.db.tables import dependencies, runs
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.dialects.base import Dialect, Shape, Write
+from jobshape._queue.store.dialects.base import Shape, Write
 from jobshape._queue.store.query.filters import among
-from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, remember_runs
 
 MOST_ROWS = 2000  # About how many links and events one batch writes.
 _ROWS_PER_LEVEL = 20  # Each step down a chain takes two queries, which cost as much as these rows.
 _NEW_LINK = Shape(dependencies, Dependency._fields)
 _AWAITS = Shape(dependencies, ("awaits", "handle", "number", "retries"), 3)
+_MOST = sa.bindparam("most", type_=sa.BigInteger)
+_LINKS = sa.select(*dependencies.c[Dependency._fields]).limit(_MOST)
+_AWAITING = {each: _LINKS.filter_by(awaits=each) for each in ("ending", "retry")}
+_LOCK_FREE = SELECT_RUNS.with_for_update(skip_locked=True)
+# Every statement that waits for runs takes them in this order.
+_LOCK_ALL = SELECT_RUNS.order_by(runs.c.id).with_for_update()
 
 
 def conclude(
@@ -160,30 +163,14 @@ def _links(
     limit: int = sys.maxsize,
 ) -> list[Dependency]:
     """Return the links that have one of the handles in the column `by`."""
-    query, given = _select_links(transaction.dialect, by, awaits), bulk.listed(list(handles))
-    rows = transaction.execute(query, given | {"most": limit}) if handles else ()
+    query = _AWAITING[awaits] if awaits else _LINKS
+    rows = transaction.select_among(query, dependencies.c[by], handles, most=limit)
     return list(map(Dependency._make, rows))
-
-
-@cache
-def _select_links(dialect: Dialect, by: str, awaits: str) -> sa.Executable:
-    query = sa.select(*dependencies.c[Dependency._fields]).where(
-        dialect.is_among(dependencies.c[by])
-    )
-    query = query.filter_by(awaits=awaits) if awaits else query
-    return query.limit(sa.bindparam("most", type_=sa.BigInteger))
 
 
 def _lock(
     transaction: Transaction, handles: Collection[str], *, skip_locked: bool = False
 ) -> dict[str, RunState]:
-    query, given = _locking(transaction.dialect, skip_locked), bulk.listed(list(handles))
-    return {run.handle: run for run in load_runs(transaction, query, given)} if handles else {}
-
-
-@cache
-def _locking(dialect: Dialect, skip_locked: bool) -> sa.Select[*tuple[Any, ...]]:
-    query = SELECT_RUNS.where(dialect.is_among(runs.c.handle))
-    if not skip_locked:  # Every statement that waits for runs takes them in this order.
-        query = query.order_by(runs.c.id)
-    return query.with_for_update(skip_locked=skip_locked)
+    query = _LOCK_FREE if skip_locked else _LOCK_ALL
+    rows = transaction.select_among(query, runs.c.handle, handles)
+    return {run.handle: run for run in remember_runs(transaction, rows)}

@@ -15,15 +15,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from jobshape._queue.rules.limits import group_of
-from jobshape._queue.store.db.bulk import as_json
 from jobshape._queue.store.db.tables import IS_IN_LINE, IS_PARKED, QUEUE_ORDER, runs
-from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.db.transaction import Query, Transaction, as_json
 from jobshape._queue.store.dialects.base import Dialect
-
-Query = sa.Select[*tuple[Any, ...]]
 
 BATCH = 1000  # How many keys one review looks at, and about how many runs it unparks.
 _MOST_PARKED_AT_ONCE = sa.literal_column("5000", sa.Integer)
+_LIMITED_BY = runs.c["handle", "job", "digest", "scope", "concurrency_key"]
+_RUNNING = sa.select(*_LIMITED_BY).where(runs.c.worker.is_not(None))
 _NEXT = "SELECT min(parked) FROM jobshape_runs WHERE parked IS NOT NULL AND parked > "
 _KEYS = sa.text(
     f"WITH RECURSIVE found(name) AS (SELECT ({_NEXT}:after) UNION ALL"
@@ -48,7 +47,7 @@ def try_lock(transaction: Transaction, keys: Collection[str]) -> set[str]:
 
 def running(transaction: Transaction, jobs: Collection[str]) -> Sequence[Any]:
     """Return what the limits need to know of each running run of these jobs."""
-    return transaction.execute(_running(transaction.dialect), {"among": as_json(list(jobs))}).all()
+    return transaction.select_among(_RUNNING, runs.c.job, jobs)
 
 
 def parked_keys(transaction: Transaction, after: str) -> list[str]:
@@ -76,7 +75,7 @@ def first_of_each(
 
 def park_lines(transaction: Transaction, keys: Sequence[str], but: Collection[str]) -> None:
     """Park a batch of the waiting runs that have these concurrency keys, except those in `but`."""
-    given = {"among": as_json(keys), "but": as_json(list(but))}
+    given = {"among": as_json(keys), "but": as_json(but)}
     transaction.execute(_park_lines(transaction.dialect), given)
     transaction.keys_to_review.update(keys)
 
@@ -92,7 +91,7 @@ def unpark_first(
 ) -> None:
     """Unpark the given number of runs of each key, choosing among those with `digests` if given."""
     if left := +Counter(counts):
-        given = {"among": as_json(list(left)), "digests": as_json(list(digests or ()))}
+        given = {"among": as_json(left), "digests": as_json(list(digests or ()))}
         query, handles = _first_parked(transaction.dialect, digests is not None), []
         for key, handle in transaction.execute(query, {**given, "count": max(left.values())}):
             left[key] -= 1
@@ -104,12 +103,6 @@ def make_room(transaction: Transaction, left: Mapping[str, int]) -> None:
     """Unpark a run for each one that has left a key. `left` has their number, by key."""
     transaction.keys_to_review |= left.keys() - try_lock(transaction, left)
     unpark_first(transaction, left)
-
-
-@cache
-def _running(dialect: Dialect) -> Query:
-    query = sa.select(*runs.c["handle", "job", "digest", "scope", "concurrency_key"])
-    return query.where(runs.c.worker.is_not(None), dialect.is_among(runs.c.job))
 
 
 @cache
