@@ -17,9 +17,13 @@ from jobshape._queue.store.waiting import parking
 from jobshape.model import Concurrency, Rate
 from jobshape.testing import advance_clock
 from support.counting import note_work
+from support.projects import closed
 from support.runs import HOUR, LEASE, Hand, reap, request
+from support.x_types import DECIMAL, TIME, TIMEDELTA
 
 from generated.jobs import scan_page, translate
+
+ID, MOMENT = "6f1c2a9e-3b7d-4c58-9a10-52e4d8b7c3f1", {"type": "string", "format": "date-time"}
 
 
 def rated(limit=2, seconds=3600, by=("document_id",), concurrency=None):
@@ -175,6 +179,63 @@ def test_a_deploy_changes_the_rate_of_the_runs_that_wait(open_app, after, later,
     assert claim(hand) == handles[2 : 2 + more]
 
 
+def test_a_renamed_field_keeps_its_count_of_starts(project, open_app):
+    def release(field, version, **keywords):
+        schema, limit = (
+            closed({field: {"type": "string", **keywords}}),
+            {"limit": 1, "seconds": 3600},
+        )
+        return project.release(schema, version=version, rate={"by": [field], **limit})
+
+    old, new, before = open_app(), open_app(), release("shop", 1)
+    old.enqueue(before, {"shop": "a"})
+    assert claim(hand_for(old, before, "old"))
+    new.migrate(after := release("store", 2, **{"x-renamed-from": "shop"}))
+    hand, [waiting] = hand_for(new, after, "new"), new.enqueue(after, {"store": "a"})
+    assert claim(hand) == []
+    advance_clock(new, HOUR)
+    hand.reclaim()
+    assert claim(hand) == [waiting.handle]
+
+
+SPELLINGS = {
+    "id": ({"type": "string", "format": "uuid"}, ID, ID.upper(), ID.replace("6", "7")),
+    "moment": (MOMENT, "2027-01-01T12:00:00Z", "2027-01-01T13:00:00+01:00", "2027-01-01T13:00:00Z"),
+    "amount": (DECIMAL, "10", "1.000E+1", "100"),
+    "wait": (TIMEDELTA, "PT90M", "PT1H30M", "PT1H"),
+    "at": (TIME, "09:30", "09:30:00", "09:31"),
+    "size": ({"type": "number"}, 1, 1.0, 1.5),
+}
+
+
+@pytest.mark.parametrize("option", ["rate", "concurrency"])
+def test_a_value_has_one_key_however_it_is_spelled(open_app, job_of, option):
+    limit = {"by": list(SPELLINGS), "limit": 1} | ({"seconds": 3600} if option == "rate" else {})
+    app, usual = open_app(), {name: each[1] for name, each in SPELLINGS.items()}
+    job = job_of(closed({name: each[0] for name, each in SPELLINGS.items()}), **{option: limit})
+    same, others = ([usual | {name: each[n]} for name, each in SPELLINGS.items()] for n in (2, 3))
+    handles = [each.handle for [each] in app.enqueue_many(job, [{}, usual, *others, *same])]
+    assert claim(hand_for(app, job), 20) == handles[: -len(same)]
+
+
+def test_reviews_leave_a_backlog_parked_while_enough_runs_are_queued_before_it(app, monkeypatch):
+    monkeypatch.setattr(parking, "BATCH", 10)
+    job = rated(limit=10)
+    hand, handles = hand_for(app, job), add(app, job, 60)
+    for _ in range(4):
+        hand.claim(20)
+    deliver(hand)
+    advance_clock(app, HOUR)
+    for _ in range(6):  # The worker has no free slot.
+        hand.reclaim()
+    assert count_parked(app) == 30  # The end of the window unparked ten, and one review ten more.
+    assert claim(hand) == handles[10:20]
+
+
+def count_parked(app):
+    return app._store.read(lambda t: t.execute(sa.select(sa.func.count(runs.c.parked))).scalar())
+
+
 def test_a_cancelled_runs_place_goes_to_the_next(app):
     job = rated(limit=1)
     hand, handles = hand_for(app, job), add(app, job, 3)
@@ -191,7 +252,7 @@ def test_a_place_that_is_freed_during_an_older_exchange_is_not_lost(open_app):
     hand, handles = hand_for(app, job), add(app, job, 2)
     claim(hand)
     advance_clock(app, HOUR)
-    app._store.write(rate.free_places)
+    app._store.write(rate.end_windows)
     app._store.database.advance_clock(-HOUR / 2)  # To this exchange, the window is still full.
     assert not hand.claim()
     advance_clock(app, HOUR / 2)

@@ -16,6 +16,7 @@ from jobshape.model import Concurrency, Model, Rate
 from jobshape.model._wire import to_wire
 
 _RATE = "rate "
+_SPELLED = {"uuid", "date-time", "decimal", "timedelta", "time"}  # One value has several texts.
 
 
 @lru_cache(maxsize=1024)
@@ -25,15 +26,20 @@ def prefix(job: str, limit: Concurrency | Rate) -> str:
     return f"{job}:{kind}{short_digest(list(limit.by))[:8]}:"
 
 
-def key_of(job: str, limit: Concurrency | Rate, scope: str, model: Model | None) -> str:
+def key_of(job: Job[Any, Any], limit: Concurrency | Rate, scope: str, model: Model | None) -> str:
     """Return an input's key under one of its job's limits. An absent value counts as null."""
     wire = to_wire(model)[0] if model is not None and limit.by else {}
-    return prefix(job, limit) + short_digest(scope, [wire.get(name) for name in limit.by])
+    for column in job.storage.columns:
+        if column.kind in _SPELLED and (name := column.property_name) in limit.by:
+            text = column.decode(column.encode(wire.get(name)))
+            # A decimal's cell keeps its trailing zeros.
+            wire[name] = text.rstrip("0").rstrip(".") if text and "." in text else text
+    return prefix(job.name, limit) + short_digest(scope, [wire.get(name) for name in limit.by])
 
 
 def concurrency_key(job: Job[Any, Any], scope: str, model: Model | None) -> str | None:
     """Return the key that is stored with a run, or None if its job has no such limit."""
-    return key_of(job.name, job.concurrency, scope, model) if job.concurrency else None
+    return key_of(job, job.concurrency, scope, model) if job.concurrency else None
 
 
 def is_current(job: Job[Any, Any], key: str | None) -> bool:

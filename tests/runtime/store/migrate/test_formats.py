@@ -3,6 +3,7 @@
 import json
 import re
 import sqlite3
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import psycopg
@@ -16,7 +17,7 @@ from support.compilers import REPOSITORY
 from support.counting import check_counts
 from support.databases import run_script
 from support.projects import closed
-from support.runs import eventually
+from support.runs import eventually, kinds
 
 from generated.jobs import harvest
 
@@ -226,6 +227,42 @@ def test_a_process_that_knows_no_rates_can_still_enqueue_but_never_works_again(
     assert [entry.status for entry in app.list()] == ["pending", "delivered"]
     with pytest.raises(DRIVER_ERRORS, match="not in format 2"):
         run_script(app.engine, sql)
+
+
+@pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
+def test_a_worker_whose_lease_had_lapsed_records_nothing_after_the_migration(
+    old_project, old_process, open_app
+):
+    old_process("app.close(); app = App(lease=timedelta(minutes=10)); gate = threading.Barrier(2)")
+    old_process("app.handler(job)(lambda given, ctx: [gate.wait(), gate.wait()] and None)")
+    old_process("worker = threading.Thread(target=app.work); worker.start(); gate.wait()")
+    old_project.generate()
+    job, app = old_project.module("jobs").job, open_app()
+
+    def lapse_and_migrate():  # The worker may renew its lease between the two.
+        run_script(app.engine, "UPDATE jobshape_workers SET expires_at = '2000-01-01'")
+        with suppress(TableMismatch):
+            return app.migrate(job)
+
+    eventually(lapse_and_migrate)
+    assert old_process("gate.wait(); worker.join(30); assert not worker.is_alive()") == "done"
+    app.handler(job)(lambda given, ctx: None)
+    app.work(until_idle=True)
+    assert kinds(app, app.list().items[0].handle)[1:] == [
+        *("started", "crashed", "started", "delivered")
+    ]
+
+
+@pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
+def test_a_migration_keeps_what_users_added_to_the_table_of_workers(
+    old_project, old_process, open_app
+):
+    old_project.generate()
+    app = open_app()
+    run_script(app.engine, "CREATE INDEX mine ON jobshape_workers (expires_at)")
+    app.migrate(old_project.module("jobs").job)
+    indexes = sa.inspect(app.engine).get_indexes("jobshape_workers")
+    assert [each["name"] for each in indexes] == ["mine"]
 
 
 def test_a_migration_that_fails_leaves_the_old_format_working(old_project, old_process, open_app):

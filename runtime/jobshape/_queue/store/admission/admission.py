@@ -33,7 +33,7 @@ from jobshape._queue.store.queue.control import unsend
 from jobshape._queue.store.waiting import parking, upkeep
 from jobshape._queue.store.waiting.upkeep import any_run
 
-# Rates come first, so that they see the runs that a concurrency key would park unread.
+# Rate comes first, since Concurrency parks a key's whole line without reading its runs.
 RULES: tuple[type[Rule], ...] = (Rate, Concurrency, MaxRunning)
 
 _MOST_ROUNDS = 10  # How often one claim looks further after runs were parked or had expired.
@@ -78,8 +78,8 @@ class Admission:
         self._rules = partial(Rules, prefixes, catalog, capabilities)
         self._has_rates = Rate in prefixes
         self._to_review: set[str] = set()  # The last exchange's `keys_to_review`.
-        self._swept_to = ""  # The last parked key that the periodic review has reached.
-        self._busy_until: datetime | None = None  # Until then, claims leave out the upkeep.
+        self._reviewed_to = ""  # The last parked key that the periodic review has reached.
+        self._busy_until: datetime | None = None  # Until then, claims skip `upkeep.catch_up`.
         self._takes_messages = False
 
     def begin(self, transaction: Transaction, renewal: Renewal) -> bool:
@@ -99,8 +99,8 @@ class Admission:
         if self._takes_messages:
             keys.update(limits.job_key(job) for job in ended if policies[job].max_running)
         if renewal.reclaim or renewal.previous is None:
-            found = parking.parked_keys(transaction, self._swept_to)
-            self._swept_to = found[-1] if len(found) == parking.BATCH else ""
+            found = parking.parked_keys(transaction, self._reviewed_to)
+            self._reviewed_to = found[-1] if len(found) == parking.BATCH else ""
             keys.update(key for key in found if limits.job_of(key) in policies)
         if keys:
             self._rules(transaction).review(keys)

@@ -289,10 +289,11 @@ input_tables = sa.Table(
 starts = sa.Table(
     "jobshape_starts",
     metadata,
-    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("group_key", sa.Text, primary_key=True),  # The key's `limits.group_of`.
     sa.Column("at", TIME, primary_key=True),
-    *required(sa.BigInteger, "number", "total"),  # `total` adds up the key's rows as far as this.
-    *required(TIME, "due_at"),  # When its window ends, and after that, when to delete it.
+    *required(sa.Text, "key"),
+    *required(sa.BigInteger, "number", "total"),  # `total` is the running sum of `number`.
+    *required(TIME, "due_at"),  # When its window ends or, if `is_over`, when to delete it.
     *_flags("is_over"),
     sa.Index("jobshape_starts_due", "due_at"),
     sqlite_with_rowid=False,

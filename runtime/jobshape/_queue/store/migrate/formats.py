@@ -179,11 +179,14 @@ def counting_all(dialect: Dialect) -> list[str]:
 def _from_format(found: int, dialect: Dialect) -> list[str]:
     """Return the SQL that takes the tables from an older format to the present one."""
     steps = (_from_format_1, _from_format_2)[found - 1 :]
+    # A format 2 worker would ignore rates. Without this column, it cannot take a new lease.
+    rename = ["ALTER TABLE jobshape_workers RENAME COLUMN jobs TO max_running"]
+    recreate = ["DROP TABLE jobshape_workers", *_create(tables.workers, dialect)]
     return [
         *([] if dialect.has_one_writer else ["LOCK TABLE jobshape_workers"]),
         *dialect.stop_if(_has_live_workers(dialect), _LIVE_WORKERS),
-        "DROP TABLE jobshape_workers",  # Their runs are then reclaimed, as after any crash.
-        *_create(tables.workers, dialect),
+        "DELETE FROM jobshape_workers",  # Their runs are then reclaimed, as after any crash.
+        *(recreate if found == 1 else rename),
         *(statement for step in steps for statement in step(dialect)),
         f"UPDATE jobshape_store SET format = {tables.FORMAT}",
     ]

@@ -166,8 +166,6 @@ class _Placement:
             self._input(handle).append(appended)
             self._grown.add(handle)
             self._index(run, {target: n for n, target in enumerate(appended, run.size)})
-            if self._job.concurrency and self._job.targets in self._job.concurrency.by:
-                run = run._replace(concurrency_key=None, parked=None)  # A claim makes the new key.
             run = self._changes.append(run._replace(digest=self._job.digest), appended)
         self._runs[handle] = run
 

@@ -53,7 +53,8 @@ def _earliest(time: sa.Column[datetime], *which: Condition) -> sa.ScalarSelect[d
 
 _CHECKS = any_run(_BECAME_DUE), any_run(_HAS_EXPIRED), any_run(HAS_ENDING_TO_PASS_ON)
 # A statement that uses these conditions must be given `until` and `now`.
-IS_NEEDED, HAS_RUNS_TO_END = sa.or_(*_CHECKS, sa.exists().where(rate.IS_DUE)), sa.or_(*_CHECKS[1:])
+IS_NEEDED = sa.or_(*_CHECKS, sa.exists().where(rate.NEEDS_UPKEEP))
+HAS_RUNS_TO_END = sa.or_(*_CHECKS[1:])
 _TIMES = sa.select(
     _earliest(runs.c.run_at, IS_DELAYED),
     _earliest(runs.c.expires_at, MAY_EXPIRE),
@@ -89,7 +90,7 @@ def catch_up(transaction: Transaction, until: datetime) -> Times:
     if times.endings <= now:
         pass_on_endings(transaction, sa.true())
     if times.rates <= now:
-        rate.free_places(transaction)
+        rate.end_windows(transaction)
     if times.delays <= now:
         transaction.execute(_MARK_DUE, {"until": until})
     return next_times(transaction, until) if min(times) <= now else times
