@@ -14,11 +14,13 @@ from jobshape._queue.store.admission import rate
 from jobshape._queue.store.claiming import claims
 from jobshape._queue.store.db.tables import events, runs, starts, workers
 from jobshape._queue.store.waiting import parking
+from jobshape._queue.worker.config import POLL_SECONDS
+from jobshape._queue.worker.worker import Worker
 from jobshape.model import Concurrency, Rate
 from jobshape.testing import advance_clock
 from support.counting import note_work
 from support.projects import closed
-from support.runs import HOUR, LEASE, Hand, reap, request
+from support.runs import HOUR, LEASE, Hand, eventually, reap, request, working
 from support.x_types import DECIMAL, TIME, TIMEDELTA
 
 from generated.jobs import scan_page, translate
@@ -357,3 +359,18 @@ def test_a_worker_looks_again_when_the_window_has_room(open_app):
     began = time.monotonic()
     hand.claim(10)
     assert began + 3600 <= app._store.look_at(hand.capabilities) <= time.monotonic() + 3660
+
+
+@pytest.mark.slow
+def test_until_idle_waits_out_a_long_window_at_the_pace_of_any_idle_worker(memory, monkeypatch):
+    job, waits, collect = rated(limit=1), [], Worker._collect
+    monkeypatch.setattr(Worker, "_collect", lambda self, n: waits.append(n) or collect(self, n))
+    memory.handler(job)(lambda given, ctx: {"page": 1, "text": ""})
+    add(memory, job, 2)
+    with working(memory, until_idle=True) as thread:
+        eventually(lambda: memory.counts()["delivered"])
+        waits.clear()
+        eventually(lambda: waits.count(POLL_SECONDS) > 1, 10)
+        advance_clock(memory, HOUR)
+        thread.join(30)
+        assert memory.counts()["delivered"] == 2

@@ -31,7 +31,7 @@ from jobshape._queue.worker.services import BackgroundTask, Services, WorkerView
 from jobshape._queue.worker.sources import RunSource
 from jobshape._queue.worker.stopping import HungThreads, Shutdown
 
-_IDLE_POLL_SECONDS = 0.02  # Used while `until_idle` waits for a backoff, callback or other worker.
+_IDLE_POLL_SECONDS = 0.02  # How often `until_idle` checks at first, while it has to wait.
 _MAX_DEFERRALS = 1000
 _MAX_DEFERRED_SECONDS = 600  # How long `until_idle` goes on while handlers only raise RetryAfter.
 
@@ -70,6 +70,7 @@ class Worker:
         self._deferred_since = math.inf  # Since when every outcome has been a RetryAfter.
         self._started_at: datetime | None = None
         self._idle_since: datetime | None = None
+        self._worked_at = time.monotonic()
 
     @property
     def is_leased(self) -> bool:
@@ -218,13 +219,17 @@ class Worker:
         if not self._held and is_stuck:
             log.warning("Handlers only raised RetryAfter for %d s; runs stay pending", deferred_for)
             return None
-        if not self._held and self._config.until_idle:
-            return None if self._is_idle() else _IDLE_POLL_SECONDS
-        self._idle_since = None
+        poll = POLL_SECONDS
+        if self._held or not self._config.until_idle:
+            self._idle_since, self._worked_at = None, time.monotonic()
+        elif self._is_idle():
+            return None
+        else:  # The wait is usually short, but a rate's window may last a day.
+            poll = min(poll, max(_IDLE_POLL_SECONDS, (time.monotonic() - self._worked_at) / 10))
         if demand.slots:
             due_at = min(due_at, self._store.look_at(self._capabilities))
         deadline = min(self._lease.renew_at, due_at, *(e.deadline for e in self._held.values()))
-        return max(0.0, min(deadline - time.monotonic(), POLL_SECONDS))
+        return max(0.0, min(deadline - time.monotonic(), poll))
 
     def _should_exchange(self, demand: Demand, is_woken: bool) -> bool:
         """Return whether there is something to write. An idle worker only renews its lease."""
