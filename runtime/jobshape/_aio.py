@@ -6,7 +6,7 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from datetime import timedelta
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
 from jobshape._job import InputT, Job, ResultT, TargetT
@@ -14,6 +14,7 @@ from jobshape._log import log
 from jobshape._queue.rules.requests import EnqueueOptions
 from jobshape._queue.store.connections.given import is_async_connection, is_django_connection
 from jobshape._queue.worker.config import GRACE
+from jobshape._queue.worker.hooks import django_connections, uses_django
 from jobshape._records import Enqueued, Run, Scope
 from jobshape._threads import start_thread
 
@@ -26,10 +27,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _in_thread(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+def _in_thread(app: App, method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     @wraps(method)
     async def call(*arguments: P.args, **keywords: P.kwargs) -> T:
-        return await asyncio.to_thread(method, *arguments, **keywords)
+        return await app._store.database.in_thread(partial(method, *arguments, **keywords))
 
     return call
 
@@ -50,39 +51,42 @@ class AsyncApp:
 
     def __init__(self, app: App):
         self._app = app
-        self.events = _in_thread(app.events)
-        self.list = _in_thread(app.list)
-        self.counts = _in_thread(app.counts)
-        self.runs = _in_thread(app.runs)
-        self.run_counts = _in_thread(app.run_counts)
-        self.news = _in_thread(app.news)
-        self.feed = _in_thread(app.feed)
-        self.summary = _in_thread(app.summary)
-        self.failures = _in_thread(app.failures)
-        self.endings = _in_thread(app.endings)
-        self.workers = _in_thread(app.workers)
-        self.retry_input = _in_thread(app.retry_input)
-        self.dismiss = _in_thread(app.dismiss)
-        self.versions_left_out = _in_thread(app.versions_left_out)
-        self.paused = _in_thread(app.paused)
-        self.callbacks = _in_thread(app.callbacks)
-        self.cancel = _in_thread(app.cancel)
-        self.retry = _in_thread(app.retry)
-        self.run_now = _in_thread(app.run_now)
-        self.pause = _in_thread(app.pause)
-        self.resume = _in_thread(app.resume)
-        self.prune = _in_thread(app.prune)
-        self.forget_callback = _in_thread(app.forget_callback)
-        self.replay_callback = _in_thread(app.replay_callback)
-        self.discard_callback_failures = _in_thread(app.discard_callback_failures)
-        self.migrate = _in_thread(app.migrate)
-        self.upgrade_stored = _in_thread(app.upgrade_stored)
-        self.trigger = _in_thread(app.trigger)
-        self.schedules = _in_thread(app.schedules)
-        self.ticks = _in_thread(app.ticks)
-        self.pause_schedule = _in_thread(app.pause_schedule)
-        self.resume_schedule = _in_thread(app.resume_schedule)
-        self.adopt = _in_thread(app.adopt)
+        self.events = _in_thread(app, app.events)
+        self.list = _in_thread(app, app.list)
+        self.counts = _in_thread(app, app.counts)
+        self.runs = _in_thread(app, app.runs)
+        self.run_counts = _in_thread(app, app.run_counts)
+        self.news = _in_thread(app, app.news)
+        self.feed = _in_thread(app, app.feed)
+        self.summary = _in_thread(app, app.summary)
+        self.failures = _in_thread(app, app.failures)
+        self.endings = _in_thread(app, app.endings)
+        self.workers = _in_thread(app, app.workers)
+        self.retry_input = _in_thread(app, app.retry_input)
+        self.dismiss = _in_thread(app, app.dismiss)
+        self.versions_left_out = _in_thread(app, app.versions_left_out)
+        self.paused = _in_thread(app, app.paused)
+        self.callbacks = _in_thread(app, app.callbacks)
+        self.cancel = _in_thread(app, app.cancel)
+        self.retry = _in_thread(app, app.retry)
+        self.run_now = _in_thread(app, app.run_now)
+        self.pause = _in_thread(app, app.pause)
+        self.resume = _in_thread(app, app.resume)
+        self.prune = _in_thread(app, app.prune)
+        self.forget_callback = _in_thread(app, app.forget_callback)
+        self.replay_callback = _in_thread(app, app.replay_callback)
+        self.discard_callback_failures = _in_thread(app, app.discard_callback_failures)
+        self.migrate = _in_thread(app, app.migrate)
+        self.upgrade_stored = _in_thread(app, app.upgrade_stored)
+        self.trigger = _in_thread(app, app.trigger)
+        self.schedules = _in_thread(app, app.schedules)
+        self.ticks = _in_thread(app, app.ticks)
+        self.pause_schedule = _in_thread(app, app.pause_schedule)
+        self.resume_schedule = _in_thread(app, app.resume_schedule)
+        self.adopt = _in_thread(app, app.adopt)
+
+    async def _in_thread(self, call: Callable[[], T]) -> T:
+        return await self._app._store.database.in_thread(call)
 
     async def enqueue(
         self,
@@ -127,10 +131,10 @@ class AsyncApp:
 
             return await sync_to_async(app.enqueue_many)(job, inputs, connection=given, **options)
         if not is_async_connection(given):
-            return await asyncio.to_thread(
+            return await self._in_thread(
                 lambda: app.enqueue_many(job, inputs, connection=given, **options)
             )
-        request = await asyncio.to_thread(app._request, job, inputs, options, joins=True)
+        request = await self._in_thread(partial(app._request, job, inputs, options, joins=True))
         if not hasattr(given, "run_sync"):  # An async_scoped_session does not pass that method on.
             given = await given.connection()
         enqueue, wants = app._store.enqueue_within, app._registry.wants()
@@ -166,7 +170,7 @@ class AsyncApp:
             scope: The tenant that the run belongs to.
             reveal: Return the exact input and results, with their `writeOnly` values.
         """
-        return await asyncio.to_thread(
+        return await self._in_thread(
             lambda: self._app.get(handle, job=job, scope=scope, reveal=reveal)
         )
 
@@ -208,7 +212,7 @@ class AsyncApp:
             TimeoutError: The run has not ended in time.
         """
         for pause in pauses_within(timeout):
-            if await asyncio.to_thread(self._app._has_ended, handle, scope) is not False:
+            if await self._in_thread(partial(self._app._has_ended, handle, scope)) is not False:
                 break
             await asyncio.sleep(pause)
         return await self.get(handle, job=job, scope=scope)
@@ -245,7 +249,8 @@ class AsyncApp:
                 log.exception("The worker has stopped")
                 raise
 
-        with self._app._worker(config, asyncio.get_running_loop()) as worker:
+        connections = await self._in_thread(django_connections) if uses_django() else ()
+        with self._app._worker(config, asyncio.get_running_loop(), connections) as worker:
             waiting = asyncio.wrap_future(start_thread("jobshape-worker", run))
             try:
                 await asyncio.shield(waiting)

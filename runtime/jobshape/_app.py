@@ -34,6 +34,7 @@ from jobshape._features.schedules import sql as schedule_sql
 from jobshape._features.schedules import ticker
 from jobshape._features.schedules.registry import Schedules, define
 from jobshape._job import InputT, Job, ResultT, ReturnT_contra, TargetT
+from jobshape._log import log
 from jobshape._operate.filters import Filter, checked, require_handles_or_filter
 from jobshape._queue import controlling, reading
 from jobshape._queue.catalog import Catalog
@@ -53,12 +54,14 @@ from jobshape._queue.rules.requests import EnqueueOptions, Request, make_request
 from jobshape._queue.rules.selection import job_name
 from jobshape._queue.rules.upgrading import Conversion, Step
 from jobshape._queue.store import Store
-from jobshape._queue.store.connections.given import adapted
+from jobshape._queue.store.connections.given import adapted, django_alias, errors_of, stand_in_for
+from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.events import backlog, callbacks, feed
 from jobshape._queue.store.migrate import upgrades
 from jobshape._queue.store.query import filters, groups, news, reads, workers
 from jobshape._queue.store.queue import control, prune, retries
 from jobshape._queue.worker.config import GRACE, WorkerConfig
+from jobshape._queue.worker.hooks import django_connections, with_test_connections
 from jobshape._queue.worker.maintenance import Listener, Pruner, StrandedRetrier
 from jobshape._queue.worker.services import Service
 from jobshape._queue.worker.signals import calling_on_signal
@@ -175,7 +178,10 @@ class App:
         self._workers: set[Worker] = set()
         self._announce: Callable[[list[str]], None] | None = None  # Tells a broker of new runs.
         self._archiver: Archiver | None = None
-        self._store = self._open_store(
+        self._django_alias, self._stand_in = django_alias(database), stand_in_for(database)
+        self._test_stores: dict[Database, Store] = {}  # For Django's test databases.
+        self._substitute: Store | None = None  # Set by `testing.use_database`.
+        self._own_store = self._open_store(
             database or os.environ.get("JOBSHAPE_DATABASE_URL") or DEFAULT_URL
         )
 
@@ -198,7 +204,7 @@ class App:
         """Close the App's own connections. An Engine that the App was given stays open."""
         if self._archive:
             self._archive.close()
-        self._store.database.close()
+        (self._substitute or self._own_store).database.close()
 
     # Registering
 
@@ -420,10 +426,12 @@ class App:
         Raises:
             ValueError: An input or an option is rejected, with the same subclasses as in `enqueue`.
         """
-        request = self._request(job, inputs, options, joins=connection is not None)
         if connection is not None:
-            with adapted(connection) as joined:
-                return self._store.enqueue_within(joined, request, self._registry.wants())
+            with errors_of(connection):
+                request = self._request(job, inputs, options, joins=True)
+                with adapted(connection) as joined:
+                    return self._store.enqueue_within(joined, request, self._registry.wants())
+        request = self._request(job, inputs, options, joins=False)
         results = self._waking(self._store.enqueue(request))
         if self._announce:
             self._announce([each.handle for result in results for each in result])
@@ -1165,7 +1173,23 @@ class App:
 
     # Helpers, which `AsyncApp`, `testing`, the commands and Celery also use
 
-    def _open_store(self, database: str | sa.URL | sa.Engine) -> Store:
+    @property
+    def _store(self) -> Store:
+        return self._substitute or self._test_store() or self._own_store
+
+    def _test_store(self) -> Store | None:
+        """Return the store in Django's test database, if the App follows Django there now."""
+        if (database := self._stand_in()) is None:
+            return None
+        if database not in self._test_stores:
+            self._test_stores[database] = self._open_store(database)
+        return self._test_stores[database]
+
+    def _unhandled(self) -> List[str]:
+        """Return the names of the imported jobs that have no handler, in alphabetical order."""
+        return sorted(self._catalog.jobs.keys() - self._registry.handlers.keys())
+
+    def _open_store(self, database: str | sa.URL | sa.Engine | Database) -> Store:
         paths, observers = self._registry.callback_paths, [schedule_sql.TickKeeper()]
         return Store(database, self._catalog, paths, observers, create_tables=self._create_tables)
 
@@ -1231,6 +1255,8 @@ class App:
         handlers, schedules = self._registry.handlers_for(names), self._schedules.by_name.values()
         if not (handlers or self._registry.callbacks or schedules or self._archive):
             raise ValueError("there is nothing to run; import the module that has the handlers")
+        if unhandled := self._unhandled():
+            log.info("No handler for %s; those runs wait for another worker", ", ".join(unhandled))
         services: List[Service] = [ticker.Ticker(schedules), StrandedRetrier()]
         if self._keep:
             services.append(Pruner(self._keep))
@@ -1251,11 +1277,20 @@ class App:
 
     @contextmanager
     def _worker(
-        self, config: WorkerConfig, loop: asyncio.AbstractEventLoop | None = None
+        self,
+        config: WorkerConfig,
+        loop: asyncio.AbstractEventLoop | None = None,
+        connections: Sequence[Any] = (),
     ) -> Iterator[Worker]:
-        """Yield a polling worker, which `stop` and `_waking` reach until the block ends."""
+        """Yield a polling worker, which `stop` and `_waking` reach until the block ends.
+
+        `connections` are those of Django's ORM, if the caller's thread is not the ORM's.
+        """
         config = replace(config, services=[*config.services, Listener()])
-        with self._store.with_own_pool() as store:
+        with (
+            with_test_connections(config, connections or django_connections()) as config,
+            self._store.with_own_pool() as store,
+        ):
             self._workers.add(worker := Worker(store, config, Polling(config.concurrency), loop))
             try:
                 yield worker

@@ -21,6 +21,7 @@ from jobshape._cli.imports import (
     import_app,
     import_object,
     open_package,
+    unhandled_jobs,
     upgrade_steps,
 )
 from jobshape._cli.options import Against

@@ -213,11 +213,11 @@ def use_database(app: App, database: str | sa.URL | sa.Engine = "memory://") -> 
     Yields:
         The same App.
     """
-    previous, app._store = app._store, (temporary := app._open_store(database))
+    previous, app._substitute = app._substitute, (temporary := app._open_store(database))
     try:
         yield app
     finally:
-        app._store = previous
+        app._substitute = previous
         temporary.database.close()
 
 

@@ -98,25 +98,6 @@ def test_the_mounted_example_admits_only_a_caller_with_a_key():
     run(example + REQUESTS, REPOSITORY)
 
 
-def test_the_django_page_works_as_a_project(project, monkeypatch):
-    jobs, enqueue, worker, tests = blocks(DOCS / "django.md", "python")
-    site = REPOSITORY / "tests" / "runtime" / "django" / "site"
-    for name in ("manage.py", "shop/__init__.py", "shop/settings.py", "shop/models.py"):
-        project.write(name, (site / name).read_text(encoding="utf-8"))
-    project.write("shop/jobs.py", jobs)
-    project.write("shop/worker.py", worker)
-    project.write(
-        "shop/tests.py", f"from django.db import connection\nfrom shop.jobs import *\n{tests}"
-    )
-    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": "a.db", "TEST": {"NAME": "b.db"}}
-    monkeypatch.setenv("SHOP_DATABASE", json.dumps(database))
-    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
-    setup = "import shop.worker\nfrom django.core.management import call_command\n"
-    run(f"{setup}call_command('test', 'shop.tests')", project.root)
-    migrate = "call_command('migrate', run_syncdb=True)\nfrom shop.jobs import *\n"
-    run(f"{setup}{migrate}{enqueue}assert app.counts()['pending'] == 1", project.root)
-
-
 @pytest.fixture
 def server(app):
     with running(standalone(app, authorize=lambda request: "")) as url:
@@ -230,7 +211,9 @@ def invocations(page):
     In the tables of commands.md, and where it has options, a command line may lack that word.
     """
     text = text_of(page)
-    yield from re.findall(r"^(?:\$ )?jobshape (.*)", "".join(text.split("```")[1::2]), re.MULTILINE)
+    yield from re.findall(
+        r"^(?:\$ |python manage.py )?jobshape (.*)", "".join(text.split("```")[1::2]), re.MULTILINE
+    )
     prose = "".join(text.split("```")[::2])
     yield from re.findall(r"`jobshape ([a-z][^`]*)`", prose)
     if page == "commands.md":

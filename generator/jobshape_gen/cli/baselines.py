@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-from jobshape.codegen import generated_jobs, import_app, upgrade_steps
+from jobshape.codegen import generated_jobs, import_app, unhandled_jobs, upgrade_steps
 from typer.core import TyperCommand
 
 from jobshape_gen.baselines.branches import check_against
@@ -179,7 +179,7 @@ def check(
             )
         # The App imports the generated files, so they must be up to date.
         if app is not None and not changes:
-            diagnostics += dict.fromkeys(_check_upgrade_steps(project, app))
+            diagnostics += dict.fromkeys(_check_app(project, app))
     for each in diagnostics:
         say(each, aside=True)
     if changes:
@@ -215,7 +215,8 @@ def _baselines_at(settings: Settings, reference: str) -> list[JobDescription]:
     return baselines
 
 
-def _check_upgrade_steps(project: Project, given: str) -> Iterator[Diagnostic]:
+def _check_app(project: Project, given: str) -> Iterator[Diagnostic]:
+    """Try the App's upgrade steps, and name the jobs that it leaves to another service."""
     from jobshape_gen.baselines.upgrade_steps import check_steps  # It is slow to load.
 
     settings = project.settings
@@ -225,5 +226,7 @@ def _check_upgrade_steps(project: Project, given: str) -> Iterator[Diagnostic]:
         remedy = 'add "python" to `outputs`, and run `jobshape generate`'
         raise DiagnosticError(settings.error(f"--app needs the jobs' code; {remedy}", "outputs"))
     app, jobs = import_app(settings, reference), generated_jobs(settings)
+    if names := [name for name in unhandled_jobs(app) if name in jobs]:
+        say(f"{reference} has no handler for {', '.join(names)}.")
     for job in project.jobs:
         yield from check_steps(job, jobs[job.name], upgrade_steps(app, job.name))

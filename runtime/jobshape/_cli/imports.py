@@ -72,6 +72,11 @@ def import_app(settings: Settings, reference: str) -> jobshape.App:
     return found
 
 
+def unhandled_jobs(app: jobshape.App) -> list[str]:
+    """Return the names of the imported jobs for which an App has no handler."""
+    return app._unhandled()
+
+
 def upgrade_steps(app: jobshape.App, job: str) -> Steps:
     """Return an App's upgrade steps for a job, and its conversions."""
     return app._catalog.steps_of(job)

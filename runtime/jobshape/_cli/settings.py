@@ -7,7 +7,8 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -44,6 +45,8 @@ _WANTED_LISTS = {
     "outputs": 'a list of names, such as ["python", "postgresql"]',
     "emitters": 'a list of functions, such as ["acme.codegen:go"]',
 }
+# Under `manage.py jobshape`, this takes the place of the setting `app`.
+chosen_app: ContextVar[str | None] = ContextVar("jobshape_chosen_app", default=None)
 
 
 @dataclass(frozen=True)
@@ -138,7 +141,8 @@ def find_settings(start: Path | None = None) -> Settings:
     with_schemas = [folder for folder in upwards if (folder / "schema").is_dir()]
     with_settings = [folder for folder in upwards if (folder / "pyproject.toml").is_file()]
     nearest = [start] if start in with_schemas else with_settings or with_schemas or [start]
-    return read_settings(nearest[0])
+    settings = read_settings(nearest[0])
+    return replace(settings, app=chosen_app.get() or settings.app)
 
 
 def read_pyproject(root: Path) -> dict[str, Any]:

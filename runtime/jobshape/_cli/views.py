@@ -319,3 +319,13 @@ def follow(app: jobshape.App, run: jobshape.Run) -> None:
                 latest = app.wait(run.handle, 0.25, scope=run.scope)
             except TimeoutError:
                 latest = app.get(run.handle, scope=run.scope)
+
+
+def migration_lines(done: jobshape.Migrated) -> list[str]:
+    """Return a line for each change that a migration made."""
+    lines = ["migrated jobshape's own tables"] if done.runtime and not done.created else []
+    lines += [f"created {table}" for table in done.created]
+    lines += [f"altered {table}" for table in done.altered]
+    if done.moved:
+        lines.append(f"moved newly declared keys to their columns in {count(done.moved, 'row')}")
+    return lines

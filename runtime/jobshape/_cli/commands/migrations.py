@@ -64,15 +64,7 @@ def migrate(
         done = session.app._store.setup.migrate(jobs, dry_run=sql, prove=is_compatible)
     if sql:
         return _print_sql(done.statements, name)
-    if done.runtime and not done.created:
-        say("migrated jobshape's own tables")
-    for verb, tables in (("created", done.created), ("altered", done.altered)):
-        for table in tables:
-            say(f"{verb} {table}")
-    if done.moved:
-        say(f"moved newly declared keys to their columns in {count(done.moved, 'row')}")
-    if not (done.created or done.altered or done.moved or done.runtime):
-        say("Nothing to migrate: the tables are up to date.")
+    say("\n".join(views.migration_lines(done)) or "Nothing to migrate: the tables are up to date.")
 
 
 def _reset(session: Session, names: Sequence[str], *, is_confirmed: bool) -> None:

@@ -18,6 +18,7 @@ from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.admission.admission import Admission
 from jobshape._queue.store.claiming import claims
 from jobshape._queue.store.connections.given import connection_of, database_of
+from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.events import callbacks
 from jobshape._queue.store.migrate.setup import Setup
@@ -40,7 +41,7 @@ class Store:
 
     def __init__(
         self,
-        database: str | sa.URL | sa.Engine,
+        database: str | sa.URL | sa.Engine | Database,
         catalog: Catalog,
         callback_paths: callbacks.Paths,
         observers: Sequence[Observer],

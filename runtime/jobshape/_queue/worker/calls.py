@@ -13,9 +13,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jobshape._log import log
+
+if TYPE_CHECKING:
+    from jobshape._queue.store.connections.django.in_tests import Loan
 
 _SECONDS_TO_RETURN = 1.0  # An abandoned call that returns within this time is not worth a warning.
 _SECONDS_TO_BEGIN = 0.005  # A busy event loop holds up the worker for no longer than this.
@@ -53,8 +56,8 @@ class Call:
 class Caller:
     """Runs calls in daemon threads or on an event loop. A hung call cannot block an exit."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop | None = None):
-        self._loop = loop
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None, loan: Loan | None = None):
+        self._loop, self.loan = loop, loan
         self._closed: asyncio.Future[None] | None = None
         self._lock = threading.Lock()
         self._waiting: SimpleQueue[Call | None] = SimpleQueue()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from jobshape._context import AttemptState, Publisher
 from jobshape._queue.registry import Function, Functions, Handler
@@ -16,6 +16,9 @@ from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.worker.calls import Call
 from jobshape._queue.worker.services import Service
 from jobshape._records import Target
+
+if TYPE_CHECKING:
+    from jobshape._queue.store.connections.django.in_tests import Loan
 
 GRACE = timedelta(seconds=20)
 POLL_SECONDS = 0.2
@@ -52,6 +55,7 @@ class WorkerConfig:
     grace: timedelta = GRACE
     ignore_delays: bool = False
     raise_errors: bool = False
+    loan: Loan | None = None  # The connections of a Django test, which the worker then shares.
 
     def __post_init__(self) -> None:
         if type(self.concurrency) is not int or self.concurrency < 1:

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any
 
 from jobshape._log import log
 from jobshape._queue.registry import Function, name_of
-from jobshape._queue.worker.config import POLL_SECONDS
+from jobshape._queue.worker.config import POLL_SECONDS, WorkerConfig
 from jobshape._queue.worker.signals import Interrupted, interrupting
 
 if TYPE_CHECKING:
@@ -36,20 +36,52 @@ def uses_django() -> bool:
     return registry is not None and bool(registry.ready)
 
 
-def _cleanup() -> AbstractContextManager[object]:
+def prepare_django(config: WorkerConfig) -> None:
+    if uses_django():
+        from jobshape._queue.worker.django import fit_pools
+
+        fit_pools(config)
+
+
+def django_connections() -> Sequence[Any]:
+    """Return the calling thread's Django connections, if Django is set up."""
+    return sys.modules["django.db"].connections.all() if uses_django() else ()
+
+
+def with_test_connections(
+    config: WorkerConfig, connections: Sequence[Any]
+) -> AbstractContextManager[WorkerConfig]:
+    """Yield the configuration for a worker, which in a Django test uses the test's connections."""
+    if not connections:
+        return nullcontext(config)
+    from jobshape._queue.worker.django import borrowing
+
+    return borrowing(config, connections)
+
+
+def _cleanup(caller: Caller) -> AbstractContextManager[object]:
     if not uses_django():
         return nullcontext()
-    from jobshape.django import request_cleanup
+    from jobshape._queue.worker.django import around_call
 
-    return request_cleanup()
+    return around_call(caller.loan)
 
 
-def _async_cleanup() -> AbstractAsyncContextManager[object]:
+def _async_cleanup(caller: Caller) -> AbstractAsyncContextManager[object]:
     if not uses_django():
         return nullcontext()
-    from jobshape.django import async_request_cleanup
+    from jobshape._queue.worker.django import around_async_call
 
-    return async_request_cleanup()
+    return around_async_call(caller.loan)
+
+
+def _for_loop(manager: Any) -> Any:
+    """Make Django's `atomic` async, since it must be entered in the thread of the ORM's calls."""
+    if not uses_django():
+        return manager
+    from jobshape._queue.worker.django import in_orm_thread, is_atomic
+
+    return in_orm_thread(manager) if is_atomic(manager) else manager
 
 
 def _manager_of(hook: Function, *arguments: Any) -> Any:
@@ -68,26 +100,26 @@ def _call_in_thread(
     call: Call,
 ) -> Any:
     """Call a plain function inside hooks. Return None if a hook suppresses its exception."""
-    with _cleanup(), ExitStack() as stack:
+    with _cleanup(caller), ExitStack() as stack:
         for hook in hooks:
             manager = _manager_of(hook, argument)
             if not isinstance(manager, AbstractContextManager):
-                manager = _OnLoop(_with_cleanup(manager), caller)
+                manager = _OnLoop(_with_cleanup(manager, caller), caller)
             stack.enter_context(manager)
         result = function()
         if isawaitable(result):  # An async function behind a plain decorator.
-            return caller.wait_for(call, partial(_call_on_loop, lambda: result, (), None))
+            return caller.wait_for(call, partial(_call_on_loop, lambda: result, (), None, caller))
         return result
     return None
 
 
 async def _call_on_loop(
-    function: Callable[[], Any], hooks: Sequence[Function], argument: Any
+    function: Callable[[], Any], hooks: Sequence[Function], argument: Any, caller: Caller
 ) -> Any:
     """Await an async function inside hooks. Return None if a hook suppresses its exception."""
-    async with _async_cleanup(), AsyncExitStack() as stack:
+    async with _async_cleanup(caller), AsyncExitStack() as stack:
         for hook in hooks:
-            manager = _manager_of(hook, argument)
+            manager = _for_loop(_manager_of(hook, argument))
             if isinstance(manager, AbstractAsyncContextManager):
                 await stack.enter_async_context(manager)
             else:
@@ -110,7 +142,7 @@ def call_inside(
     if not (hooks or uses_django()):
         return function()
     if call.is_async:
-        return _call_on_loop(function, hooks, argument)
+        return _call_on_loop(function, hooks, argument, caller)
     return _call_in_thread(function, hooks, argument, caller, call)
 
 
@@ -136,8 +168,10 @@ def enter_lifespans(
 
 
 @asynccontextmanager
-async def _with_cleanup(manager: AbstractAsyncContextManager[Any]) -> AsyncIterator[None]:
-    async with _async_cleanup(), manager:
+async def _with_cleanup(
+    manager: AbstractAsyncContextManager[Any], caller: Caller
+) -> AsyncIterator[None]:
+    async with _async_cleanup(caller), manager:
         yield
 
 

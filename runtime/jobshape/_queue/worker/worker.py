@@ -22,7 +22,7 @@ from jobshape._queue.worker.attempts import RunningAttempt
 from jobshape._queue.worker.callbacks import CallbackRunner
 from jobshape._queue.worker.calls import Caller
 from jobshape._queue.worker.config import POLL_SECONDS, WorkerConfig
-from jobshape._queue.worker.hooks import enter_lifespans
+from jobshape._queue.worker.hooks import enter_lifespans, prepare_django
 from jobshape._queue.worker.lease import Lease
 from jobshape._queue.worker.maintenance import Upgrader
 from jobshape._queue.worker.outages import ErrorLog
@@ -54,7 +54,7 @@ class Worker:
         self._store, self._config, self._source = store, config, source
         self._handlers = {each.job.name: each for each in config.handlers}
         self._capabilities = Capabilities({}, frozenset())  # Replaced once the database is ready.
-        self._lease, self._caller = Lease(store, config.lease), Caller(loop)
+        self._lease, self._caller = Lease(store, config.lease), Caller(loop, config.loan)
         self._shutdown = Shutdown(config.grace)
         self._hung = HungThreads(self._caller, config.concurrency)
         self._errors: SimpleQueue[BaseException] = SimpleQueue()
@@ -87,6 +87,7 @@ class Worker:
 
     def run(self) -> None:
         """Work until stopped, or until idle if the configuration says so."""
+        prepare_django(self._config)
         with ExitStack() as stack:
             stack.callback(self._caller.close)
             hooks, shutdown = self._config.lifespans, self._shutdown
@@ -130,6 +131,9 @@ class Worker:
                 shutdown.give_up(why)
             if shutdown.is_stopping and (not self._held or shutdown.is_overdue):
                 return
+            if self._config.loan and any(each.call.is_running for each in self._held.values()):
+                wait = _IDLE_POLL_SECONDS  # A step would block, and the handler not time out.
+                continue
             try:
                 wait = self._step(is_woken=is_woken)
                 errors.recovered()

@@ -61,6 +61,10 @@ def is_outage(error: Exception) -> bool:
         True if the database is unreachable, read-only, locked or out of resources, or if the
         archive is unreachable. False for any other error, which trying again would only repeat.
     """
+    if type(error).__module__ == "django.db.utils":  # It has the name of SQLAlchemy's class.
+        cause = error.__cause__ or error.__context__
+        kind = getattr(sa.exc, type(error).__name__, sa.exc.DBAPIError)
+        error = kind(None, None, getattr(cause, "orig", cause))
     if not isinstance(error, sa.exc.DBAPIError):
         return isinstance(error, sa.exc.TimeoutError | ArchiveUnavailable)
     if isinstance(error.orig, sqlite3.Error):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -15,8 +17,12 @@ from jobshape._queue.store.connections.sqlite import SqliteDatabase
 from jobshape._queue.store.db.database import Database
 
 
-def database_of(given: str | sa.URL | sa.Engine) -> Database:
+def database_of(given: str | sa.URL | sa.Engine | Database) -> Database:
     """Return the database that a URL or an Engine names. Nothing connects yet."""
+    if isinstance(given, Database):
+        return given
+    if django_alias(given):
+        return _django_database(given)
     url = urls.parse(given)
     backend = url.get_backend_name()
     if backend in ("postgres", "postgresql"):
@@ -27,6 +33,31 @@ def database_of(given: str | sa.URL | sa.Engine) -> Database:
     if is_in_memory and isinstance(given, sa.Engine):
         raise ValueError('an in-memory Engine cannot be shared by threads; use "memory://"')
     return SqliteDatabase(url, is_in_memory=is_in_memory)
+
+
+def django_alias(given: object) -> str | None:
+    """Return the alias of a URL from `jobshape.django.database_url`, or None for anything else."""
+    return getattr(given, "django_alias", None)
+
+
+def _django_database(url: Any) -> Database:
+    from jobshape._queue.store.connections.django import in_tests, roles
+
+    if in_tests.is_private(url) and (found := in_tests.database_for(url)):
+        return found
+    database = database_of(url.without_role() if url.role else sa.URL(*url))
+    if url.role:
+        roles.assume(database.engine, url.role)
+    return database
+
+
+def stand_in_for(given: Any) -> Callable[[], Database | None]:
+    """Return a function that gives the database to use instead while Django is testing."""
+    if not django_alias(given):
+        return lambda: None
+    from jobshape._queue.store.connections.django.in_tests import database_for
+
+    return partial(database_for, given)
 
 
 def is_async_connection(given: object) -> bool:
@@ -48,9 +79,18 @@ def adapted(given: Any) -> AbstractContextManager[Any]:
     """
     if not is_django_connection(given):
         return nullcontext(given)
-    from jobshape._queue.store.connections.django import joined
+    from jobshape._queue.store.connections.django.joining import joined
 
     return joined(given)
+
+
+def errors_of(given: Any) -> AbstractContextManager[None]:
+    """Return a context manager that raises the exceptions that a connection's users expect."""
+    if not is_django_connection(given):
+        return nullcontext()
+    from jobshape._queue.store.connections.django.joining import as_djangos_errors
+
+    return as_djangos_errors(given)
 
 
 def connection_of(given: Any) -> sa.Connection:

@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 
@@ -127,8 +128,10 @@ class SqliteDatabase(Database):
         url = self.engine.url
         if self.is_in_memory:
             return connection.engine.url == url
-        if "uri" not in url.query:  # Connecting might wait for the caller's own lock.
-            return _identity(connection) == Path(str(url.database)).resolve()
+        name = str(url.database)
+        file = Path(unquote(urlsplit(name).path) if "uri" in url.query else name)
+        if "uri" not in url.query or file.exists():  # Connecting might wait for the caller's lock.
+            return _identity(connection) == file.resolve()
         return _identity(connection) == self.read(lambda own: _identity(own.connection))
 
     def _locked_error(self) -> sa.exc.OperationalError:

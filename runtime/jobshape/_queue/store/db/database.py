@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -40,6 +41,18 @@ class Database(ABC):
 
     def advance_clock(self, by: timedelta) -> None:
         self._skews.append(by)  # Copies of this Database share the list.
+
+    def note_setup(self) -> None:  # noqa: B027 - Most databases have nothing to note.
+        """Note that tables or callbacks are being set up, for `may_lose_setup`."""
+
+    @property
+    def may_lose_setup(self) -> bool:
+        """Whether a test's transaction holds set-up, which its rollback will undo."""
+        return False
+
+    async def in_thread(self, call: Callable[[], T]) -> T:
+        """Make a call that uses this database, without blocking the event loop."""
+        return await asyncio.to_thread(call)
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` in a transaction that sees one snapshot, and return its result."""

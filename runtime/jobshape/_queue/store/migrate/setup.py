@@ -89,9 +89,10 @@ class Setup:
             log.debug("Checking the tables again under the lock: %s", error)
             is_complete = False
         if not is_complete:
+            database.note_setup()
             run(complete, database.write)
         self._register(wants, joined)
-        if joined is None:
+        if joined is None and not database.may_lose_setup:
             self._done |= needed
 
     def require_callbacks(self, wants: callbacks.Wants) -> None:
@@ -105,6 +106,7 @@ class Setup:
         missing = (check(joined) if joined else database.read(check)) if wants else {}
         if not missing:
             return {}
+        database.note_setup()
         feed.assign_positions(database)
         register = partial(callbacks.register, wants=wants, paths=self._paths)
         return register(joined) if joined else database.write(register)
@@ -172,6 +174,7 @@ class Setup:
                 statements=tuple(statements),
             )
 
+        self._database.note_setup()
         self._database.recheck_server()
         return (self._database.read if dry_run else self._database.write)(migrate)
 

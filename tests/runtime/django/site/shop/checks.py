@@ -1,18 +1,19 @@
-"""The project's own tests, which Django's test runner runs."""
+"""Tests in which the App has connections of its own, as it has in production."""
 
 import sqlite3
 import threading
+import traceback
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from unittest import skipUnless
 
 from asgiref.sync import async_to_sync
-from django.db import connection, connections, transaction
+from django.db import DatabaseError, IntegrityError, connection, connections, transaction
 from django.test import TransactionTestCase
-from jobshape import ALL_SCOPES, App, testing
+from jobshape import ALL_SCOPES, App, is_outage, testing
 from jobshape.django import database_url
 
-from generated.jobs import harvest, translate
+from generated.jobs import harvest, ingest, translate
 from shop.jobs import app, drop_connection
 from shop.models import Order
 
@@ -78,6 +79,55 @@ class JobTests(TransactionTestCase):
         with self.assertRaisesRegex(ValueError, "the App's database is"):
             App("memory://").enqueue(harvest, {"source": "a"}, connection=connection)
 
+    def test_an_error_on_djangos_connection_is_djangos_and_shows_no_secret(self):
+        given = testing.example(ingest, token="hunter2-hunter2")
+        app.enqueue(ingest, testing.example(ingest))
+        refusal = {
+            "postgresql": "ALTER TABLE ingest_v1 ADD CHECK (token IS NULL)",
+            "sqlite": "CREATE TRIGGER no BEFORE INSERT ON ingest_v1"
+            " BEGIN SELECT RAISE(ABORT, 'no'); END",
+        }
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute(refusal[connection.vendor])
+            with self.assertRaises(IntegrityError) as caught:
+                app.enqueue(ingest, given, connection=connection)
+            assert names() == []  # The transaction can go on.
+            transaction.set_rollback(True)
+        assert "hunter2" not in "".join(traceback.format_exception(caught.exception))
+        assert not is_outage(caught.exception)
+
+    @skipUnless(connection.vendor == "postgresql", "SQLite has no connection to lose")
+    def test_a_lost_connection_raises_djangos_error_which_is_an_outage(self):
+        self.addCleanup(connection.close)
+        order("first")
+        with self.assertRaises(DatabaseError) as caught, transaction.atomic():
+            connection.cursor().execute(
+                "CREATE FUNCTION die() RETURNS trigger LANGUAGE plpgsql AS"
+                " 'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()); RETURN NEW; END';"
+                " CREATE TRIGGER die BEFORE INSERT ON harvest_v1"
+                " FOR EACH ROW EXECUTE FUNCTION die()"
+            )
+            order("a")
+        assert is_outage(caught.exception)
+
+    def test_an_atomic_hook_covers_plain_and_async_handlers(self):
+        own = App(database_url())
+        self.enterContext(testing.use_database(own, database_url()))
+        own.around(lambda ctx: transaction.atomic())
+
+        @own.handler(harvest, max_attempts=1)
+        def plain(job, ctx):
+            assert Order.objects.create(name=job.source).name == "kept"
+
+        @own.handler(translate, max_attempts=1)
+        async def on_loop(job, ctx):
+            assert (await Order.objects.acreate(name=ctx.target)).name == "fr"
+
+        own.enqueue_many(harvest, [{"source": "undone"}, {"source": "kept"}])
+        own.enqueue(translate, DOCUMENT | {"target_locales": ["de", "fr"]})
+        testing.drain(own, raise_errors=False)
+        assert names() == ["fr", "kept"]
+
     @skipUnless(connection.vendor == "sqlite", "only SQLite has one write lock")
     def test_an_enqueue_waits_for_another_writer(self):
         other = sqlite3.connect(connection.settings_dict["NAME"], check_same_thread=False)
@@ -90,7 +140,7 @@ class JobTests(TransactionTestCase):
     @skipUnless(connection.vendor == "postgresql", "SQLite has no connection to lose")
     def test_a_dropped_connection_fails_only_its_own_attempt_or_callback(self):
         own = App(database_url())
-        self.addCleanup(own.close)
+        self.enterContext(testing.use_database(own, database_url()))
         for job in (harvest, translate):
             own.handler(job, max_attempts=1)(app._registry.handlers[job.name].function)
         drops = [drop_connection]

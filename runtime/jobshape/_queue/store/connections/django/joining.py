@@ -11,7 +11,11 @@ from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
+from django import db
 from django.db import transaction
+
+from jobshape._queue.store.connections import failures, urls
+from jobshape._queue.store.connections.django.urls import url_of
 
 _lent: ContextVar[_Lent] = ContextVar("jobshape_django_connection")
 
@@ -53,34 +57,49 @@ def _with_times_as_text(_: object, row: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(str(each) if isinstance(each, date | time) else each for each in row)
 
 
+def engine_of(django: Any) -> sa.Engine:
+    """Return the Engine for a connection's database. It opens nothing, and takes the lent one."""
+    return _engine(sa.URL(*url_of(django)))
+
+
 @lru_cache(maxsize=32)
-def _engine(vendor: str, name: str, host: str, port: str) -> sa.Engine:
-    """Return the Engine for one database. It opens no connection, and takes the lent one."""
+def _engine(url: sa.URL) -> sa.Engine:
     options: dict[str, Any] = {"creator": lambda: _lent.get(), "poolclass": sa.NullPool}
-    if vendor == "sqlite":
-        url = sa.URL.create("sqlite", database=name)
-    else:
-        place = {"host": host, "port": port}
-        query = {key: value for key, value in place.items() if value}
-        url = sa.URL.create("postgresql+psycopg", database=name, query=query)
-        options["use_native_hstore"] = False
+    if url.drivername != "sqlite":
+        url, options["use_native_hstore"] = urls.for_psycopg(url), False
     return sa.create_engine(url, hide_parameters=True, **options)
+
+
+@contextmanager
+def lent(django: Any) -> Iterator[sa.Connection]:
+    """Yield Django's open connection as a Connection that can neither commit nor roll back."""
+    token = _lent.set(_Lent(django.connection, django.vendor))
+    try:
+        with engine_of(django).connect() as connection:
+            yield connection
+    finally:
+        _lent.reset(token)
 
 
 @contextmanager
 def joined(django: Any) -> Iterator[sa.Connection]:
     """Yield a Connection inside `atomic`: a savepoint, or a transaction if Django has none open."""
-    vendor, settings = django.vendor, django.settings_dict
-    if vendor not in ("postgresql", "sqlite"):
-        raise ValueError(f"jobshape runs on SQLite and PostgreSQL, not on {vendor}")
-    django.validate_thread_sharing()
+    engine_of(django)  # This rejects an unsupported database.
     django.validate_no_broken_transaction()
-    django.close_if_health_check_failed()
-    engine = _engine(vendor, *(str(settings[key] or "") for key in ("NAME", "HOST", "PORT")))
-    with transaction.atomic(using=django.alias):
-        token = _lent.set(_Lent(django.connection, vendor))
-        try:
-            with engine.connect() as connection:
-                yield connection
-        finally:
-            _lent.reset(token)
+    django.cursor().close()  # This makes the checks that Django makes before any query.
+    with transaction.atomic(using=django.alias), lent(django) as connection:
+        yield connection
+
+
+@contextmanager
+def as_djangos_errors(django: Any) -> Iterator[None]:
+    """Raise a database's errors as Django's classes, which have the names of SQLAlchemy's."""
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        kind = getattr(db, type(error).__name__, db.DatabaseError)
+        if kind not in (db.DataError, db.IntegrityError):
+            django.errors_occurred = True  # Django then tests the connection before it reuses it.
+        if str(error.orig) in error.args[0]:
+            raise kind(str(error.orig)) from error.orig
+        raise kind(failures.first_line(error)) from None  # The details would show a secret.

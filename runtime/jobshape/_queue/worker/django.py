@@ -1,0 +1,175 @@
+# mypy: disable-error-code="import-untyped"
+"""Looks after Django's connections for a worker's handlers and callbacks."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django import db
+from django.db import transaction
+
+from jobshape._log import log
+from jobshape._queue.store.connections.django.in_tests import (
+    DjangoDatabase,
+    Loan,
+    is_testing,
+    lock_of,
+)
+from jobshape._queue.worker.config import WorkerConfig
+
+_is_in_call = ContextVar("jobshape_is_in_call", default=False)  # A call may span several threads.
+
+
+def fit_pools(config: WorkerConfig) -> None:
+    """Let each of Django's pools grow to a connection for every call, unless its size is chosen."""
+    for django in db.connections.all():
+        if not (options := django.settings_dict["OPTIONS"].get("pool")):
+            continue
+        pool, calls = django.pool, config.concurrency + len(config.callbacks)
+        if options is True or options.get("max_size") is None:
+            # An async hook, or a handler that has timed out, may hold a second connection.
+            pool.resize(pool.min_size, max(pool.max_size, pool.min_size + 2 * calls))
+        elif pool.max_size < config.concurrency:
+            said = "The pool of Django's database %r has a max_size of %d, so %d slots may wait"
+            log.warning(said, django.alias, pool.max_size, config.concurrency - pool.max_size)
+
+
+@contextmanager
+def borrowing(config: WorkerConfig, connections: Sequence[Any]) -> Iterator[WorkerConfig]:
+    """Yield the configuration for a worker, which in a test uses the test's `connections`."""
+    is_uncommitted = is_testing() and any(each.in_atomic_block for each in connections)
+    if not (is_uncommitted or isinstance(config.store.database, DjangoDatabase)):
+        yield config
+        return
+    with (loan := Loan(connections)).lasting():
+        yield replace(config, loan=loan, concurrency=1)
+
+
+def around_call(loan: Loan | None) -> AbstractContextManager[None]:
+    """Return the context manager for a call in this thread."""
+    return _like_a_request() if loan is None else _on_loan(loan, _begins_call())
+
+
+@asynccontextmanager
+async def around_async_call(loan: Loan | None) -> AsyncIterator[None]:
+    """Give the block's ORM calls their own thread, as under ASGI, and look after that thread."""
+    async with ThreadSensitiveContext():  # type: ignore[no-untyped-call,unused-ignore]
+        manager = _closing_all() if loan is None else _on_loan(loan, _begins_call())
+        async with in_orm_thread(manager):
+            yield
+
+
+@asynccontextmanager
+async def in_orm_thread(manager: AbstractContextManager[Any]) -> AsyncIterator[None]:
+    """Enter and leave a plain context manager in the thread of the ORM's async calls."""
+    stack = ExitStack()
+    try:
+        await sync_to_async(stack.enter_context)(manager)
+        yield
+    except BaseException as error:
+        if not await sync_to_async(stack.__exit__)(type(error), error, error.__traceback__):
+            raise
+    else:
+        await sync_to_async(stack.close)()
+
+
+def is_atomic(manager: object) -> bool:
+    return isinstance(manager, transaction.Atomic)
+
+
+@contextmanager
+def _like_a_request() -> Iterator[None]:
+    """Close this thread's broken and expired connections before and after the block."""
+    db.reset_queries()
+    db.close_old_connections()
+    try:
+        yield
+    finally:
+        db.close_old_connections()
+
+
+@contextmanager
+def _closing_all() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        db.connections.close_all()
+
+
+def _begins_call() -> bool:
+    """Return whether this is the outermost part of a call, and not a hook or coroutine within."""
+    is_outermost = not _is_in_call.get()
+    _is_in_call.set(True)  # Each call has a context of its own.
+    return is_outermost
+
+
+@contextmanager
+def _on_loan(loan: Loan, is_outermost: bool) -> Iterator[None]:
+    """Give this thread the test's connections, and take a turn for the whole call."""
+    for alias, django in loan.connections.items():
+        db.connections[alias] = django
+    with ExitStack() as stack:
+        if is_outermost:
+            stack.enter_context(loan.turn())
+            for django in loan.connections.values():
+                if django.in_atomic_block:
+                    stack.enter_context(_contained(django))
+                    stack.enter_context(_committing(django))
+                    stack.enter_context(_contained(django))
+                else:
+                    stack.callback(_close_if_lost, django)
+        yield
+
+
+def _close_if_lost(django: Any) -> None:
+    if django.connection is not None and not django.is_usable():
+        django.close()
+
+
+@contextmanager
+def _committing(django: Any) -> Iterator[None]:
+    """Run the block's `on_commit` hooks, which in production would not wait for the test's end."""
+    first = len(django.run_on_commit)
+    try:
+        yield
+    finally:
+        while django.run_on_commit[first:]:
+            _, hook, is_robust = django.run_on_commit.pop(first)
+            try:
+                hook()
+            except Exception:
+                if not is_robust:
+                    del django.run_on_commit[first:]
+                    raise
+                log.exception("A robust on_commit hook failed")
+
+
+@contextmanager
+def _contained(django: Any) -> Iterator[None]:
+    """Undo the block if a database error breaks the test's transaction. Keep it otherwise."""
+    first = len(django.run_on_commit)
+
+    def execute(statement: str) -> None:
+        with lock_of(django), django.wrap_database_errors:
+            django.connection.execute(statement)
+
+    execute("SAVEPOINT jobshape_call")
+    try:
+        yield
+    finally:
+        status = django.connection.info.transaction_status if django.vendor != "sqlite" else None
+        if is_broken := django.needs_rollback or (status and status.name == "INERROR"):
+            execute("ROLLBACK TO jobshape_call")
+            django.set_rollback(False)
+            del django.run_on_commit[first:]
+        execute("RELEASE jobshape_call")
+    if is_broken:
+        raise transaction.TransactionManagementError(
+            "a database error was caught inside the test's transaction, so the call's writes were "
+            "undone; put the statement that may fail in `transaction.atomic()`"
+        )

@@ -1,0 +1,1 @@
+"""What jobshape adds to manage.py."""

@@ -1,0 +1,1 @@
+"""An installed app whose jobs.py nothing imports by name."""

@@ -1,0 +1,47 @@
+"""The Django project in site/ runs its own tests, under both of Django's test runners."""
+
+import re
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
+def passes(site, *arguments):
+    printed = site.manage("test", "--noinput", *arguments)
+    assert re.search(r"Ran [1-9]\d+ tests", printed), printed
+    assert site.tables() == []
+
+
+def with_test_file(site):
+    if site.url.drivername == "sqlite":  # By default, Django tests SQLite in memory.
+        site.database["TEST"] = {"NAME": str(site.root / "test.db")}
+
+
+def test_plain_tests_pass_and_leave_the_real_database_alone(site):
+    passes(site, "shop.plain_checks")
+
+
+def test_they_pass_in_parallel(site):
+    with_test_file(site)
+    passes(site, "shop.plain_checks", "--parallel", "2")
+
+
+def test_they_pass_without_the_django_app(site):
+    site.environment["SHOP_WITHOUT_THE_APP"] = "1"
+    classes = ["RolledBackTests", "NoDatabaseTests", "EnqueueTests", "CallbackTests"]
+    passes(site, *(f"shop.plain_checks.{each}" for each in classes))
+
+
+def test_they_pass_under_pytest_django(site):
+    files = ["shop/pytest_checks.py", "shop/plain_checks.py"]
+    assert " passed" in site.python("-m", "pytest", "-q", "--ds", "shop.settings", *files)
+    assert site.tables() == []
+
+
+def test_use_database_gives_the_app_connections_of_its_own(site):
+    with_test_file(site)
+    site.environment["SHOP_WITHOUT_THE_APP"] = "1"
+    if site.url.username:
+        site.database["OPTIONS"] = {"assume_role": site.url.username}
+    passes(site, "shop.checks")
