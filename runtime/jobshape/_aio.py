@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
@@ -14,7 +15,7 @@ from jobshape._log import log
 from jobshape._queue.rules.requests import EnqueueOptions
 from jobshape._queue.store.connections.given import is_async_connection, is_django_connection
 from jobshape._queue.worker.config import GRACE
-from jobshape._queue.worker.hooks import django_connections, uses_django
+from jobshape._queue.worker.hooks import async_django_loan
 from jobshape._records import Enqueued, Run, Scope
 from jobshape._threads import start_thread
 
@@ -249,8 +250,8 @@ class AsyncApp:
                 log.exception("The worker has stopped")
                 raise
 
-        connections = await self._in_thread(django_connections) if uses_django() else ()
-        with self._app._worker(config, asyncio.get_running_loop(), connections) as worker:
+        config = replace(config, loan=await async_django_loan(config))
+        with self._app._worker(config, asyncio.get_running_loop()) as worker:
             waiting = asyncio.wrap_future(start_thread("jobshape-worker", run))
             try:
                 await asyncio.shield(waiting)

@@ -16,7 +16,12 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+)
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import cached_property, partial
@@ -61,7 +66,7 @@ from jobshape._queue.store.migrate import upgrades
 from jobshape._queue.store.query import filters, groups, news, reads, workers
 from jobshape._queue.store.queue import control, prune, retries
 from jobshape._queue.worker.config import GRACE, WorkerConfig
-from jobshape._queue.worker.hooks import django_connections, with_test_connections
+from jobshape._queue.worker.hooks import django_loan
 from jobshape._queue.worker.maintenance import Listener, Pruner, StrandedRetrier
 from jobshape._queue.worker.services import Service
 from jobshape._queue.worker.signals import calling_on_signal
@@ -1277,20 +1282,13 @@ class App:
 
     @contextmanager
     def _worker(
-        self,
-        config: WorkerConfig,
-        loop: asyncio.AbstractEventLoop | None = None,
-        connections: Sequence[Any] = (),
+        self, config: WorkerConfig, loop: asyncio.AbstractEventLoop | None = None
     ) -> Iterator[Worker]:
-        """Yield a polling worker, which `stop` and `_waking` reach until the block ends.
-
-        `connections` are those of Django's ORM, if the caller's thread is not the ORM's.
-        """
+        """Yield a polling worker, which `stop` and `_waking` reach until the block ends."""
         config = replace(config, services=[*config.services, Listener()])
-        with (
-            with_test_connections(config, connections or django_connections()) as config,
-            self._store.with_own_pool() as store,
-        ):
+        if loan := config.loan or django_loan(config):
+            config = replace(config, loan=loan, concurrency=1)
+        with loan.lasting() if loan else nullcontext(), self._store.with_own_pool() as store:
             self._workers.add(worker := Worker(store, config, Polling(config.concurrency), loop))
             try:
                 yield worker

@@ -43,15 +43,16 @@ class JobshapeConfig(AppConfig):
         # An App with a database of its own does not follow the tests, which must leave it alone.
         if using != (alias or db.DEFAULT_DB_ALIAS) or (alias is None and is_testing()):
             return
-        # On Django's connection, SQLite's rebuild of a table would cascade to users' tables.
         is_djangos = isinstance(app._store.database, DjangoDatabase)
         jobs = list(app.jobs.values())
         try:
+            # On Django's connection, SQLite's rebuild of a table would cascade to users' tables.
             with (
                 db.connections[using].constraint_checks_disabled() if is_djangos else nullcontext()
             ):
                 done = app._store.setup.migrate(jobs, dry_run=False, prove=is_compatible)
-            app._ready(*jobs)  # Each test's transaction would otherwise do this again.
+            if is_djangos:  # Each test would otherwise register the callbacks again.
+                app._ready(*jobs)
         except TableMismatch as error:
             raise CommandError(str(error)) from None
         for line in migration_lines(done) if verbosity and stdout else ():

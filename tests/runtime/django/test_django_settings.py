@@ -49,7 +49,9 @@ def test_the_assumed_role_owns_the_tables(site, is_pooled):
             site.database = settings_of(pooled if is_pooled else site.url)
             site.database["OPTIONS"] = {"assume_role": role}
             site.script(
-                "app.migrate()\nassert app.get(order('a', connection=None))\n"
+                "app = App(database_url())\napp.handler(harvest)(lambda job, ctx: None)\n"
+                "app.enqueue(harvest, {'source': 'a'})\napp.work(until_idle=True)\n"
+                "assert app.counts()['delivered'] == 1\n"
                 "with app.engine.connect() as own:\n"
                 f"    assert own.exec_driver_sql('SELECT current_user').scalar() == {role!r}"
             )

@@ -23,6 +23,11 @@ def test_plain_tests_pass_and_leave_the_real_database_alone(site):
 
 
 def test_they_pass_in_parallel(site):
+    passes(site, "shop.plain_checks", "--parallel", "2")
+
+
+@pytest.mark.parametrize("site", ["sqlite"], indirect=True)
+def test_they_pass_in_parallel_on_copies_of_a_sqlite_file(site):
     with_test_file(site)
     passes(site, "shop.plain_checks", "--parallel", "2")
 

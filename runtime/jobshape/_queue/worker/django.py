@@ -3,10 +3,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -27,27 +26,30 @@ _is_in_call = ContextVar("jobshape_is_in_call", default=False)  # A call may spa
 
 def fit_pools(config: WorkerConfig) -> None:
     """Let each of Django's pools grow to a connection for every call, unless its size is chosen."""
-    for django in db.connections.all():
-        if not (options := django.settings_dict["OPTIONS"].get("pool")):
+    for alias, settings in db.connections.settings.items():
+        options = settings["OPTIONS"].get("pool")
+        if not options or db.connections[alias].vendor != "postgresql":
             continue
-        pool, calls = django.pool, config.concurrency + len(config.callbacks)
+        pool, calls = db.connections[alias].pool, config.concurrency + len(config.callbacks)
         if options is True or options.get("max_size") is None:
             # An async hook, or a handler that has timed out, may hold a second connection.
             pool.resize(pool.min_size, max(pool.max_size, pool.min_size + 2 * calls))
         elif pool.max_size < config.concurrency:
             said = "The pool of Django's database %r has a max_size of %d, so %d slots may wait"
-            log.warning(said, django.alias, pool.max_size, config.concurrency - pool.max_size)
+            log.warning(said, alias, pool.max_size, config.concurrency - pool.max_size)
 
 
-@contextmanager
-def borrowing(config: WorkerConfig, connections: Sequence[Any]) -> Iterator[WorkerConfig]:
-    """Yield the configuration for a worker, which in a test uses the test's `connections`."""
-    is_uncommitted = is_testing() and any(each.in_atomic_block for each in connections)
-    if not (is_uncommitted or isinstance(config.store.database, DjangoDatabase)):
-        yield config
-        return
-    with (loan := Loan(connections)).lasting():
-        yield replace(config, loan=loan, concurrency=1)
+def loan_for(config: WorkerConfig) -> Loan | None:
+    """Return this thread's connections, if the worker would not see a test's rows without them."""
+    is_uncommitted = is_testing() and any(each.in_atomic_block for each in db.connections.all())
+    if is_uncommitted or isinstance(config.store.database, DjangoDatabase):
+        return Loan(db.connections.all())
+    return None
+
+
+async def async_loan_for(config: WorkerConfig) -> Loan | None:
+    """Return what `loan_for` does in the thread of the ORM's async calls."""
+    return await sync_to_async(loan_for)(config) if is_testing() else loan_for(config)
 
 
 def around_call(loan: Loan | None) -> AbstractContextManager[None]:
@@ -59,9 +61,14 @@ def around_call(loan: Loan | None) -> AbstractContextManager[None]:
 async def around_async_call(loan: Loan | None) -> AsyncIterator[None]:
     """Give the block's ORM calls their own thread, as under ASGI, and look after that thread."""
     async with ThreadSensitiveContext():  # type: ignore[no-untyped-call,unused-ignore]
-        manager = _closing_all() if loan is None else _on_loan(loan, _begins_call())
-        async with in_orm_thread(manager):
+        if loan is not None:
+            async with in_orm_thread(_on_loan(loan, _begins_call())):
+                yield
+            return
+        try:
             yield
+        finally:
+            await sync_to_async(db.connections.close_all)()
 
 
 @asynccontextmanager
@@ -91,14 +98,6 @@ def _like_a_request() -> Iterator[None]:
         yield
     finally:
         db.close_old_connections()
-
-
-@contextmanager
-def _closing_all() -> Iterator[None]:
-    try:
-        yield
-    finally:
-        db.connections.close_all()
 
 
 def _begins_call() -> bool:

@@ -25,6 +25,7 @@ from jobshape._queue.worker.config import POLL_SECONDS, WorkerConfig
 from jobshape._queue.worker.signals import Interrupted, interrupting
 
 if TYPE_CHECKING:
+    from jobshape._queue.store.connections.django.in_tests import Loan
     from jobshape._queue.worker.calls import Call, Caller
 
 _SECONDS_TO_CANCEL = 5  # How long a cancelled lifespan gets to clean up.
@@ -43,20 +44,21 @@ def prepare_django(config: WorkerConfig) -> None:
         fit_pools(config)
 
 
-def django_connections() -> Sequence[Any]:
-    """Return the calling thread's Django connections, if Django is set up."""
-    return sys.modules["django.db"].connections.all() if uses_django() else ()
+def django_loan(config: WorkerConfig) -> Loan | None:
+    """Return the connections that a worker must share, if a Django test is starting it."""
+    if not uses_django():
+        return None
+    from jobshape._queue.worker.django import loan_for
+
+    return loan_for(config)
 
 
-def with_test_connections(
-    config: WorkerConfig, connections: Sequence[Any]
-) -> AbstractContextManager[WorkerConfig]:
-    """Yield the configuration for a worker, which in a Django test uses the test's connections."""
-    if not connections:
-        return nullcontext(config)
-    from jobshape._queue.worker.django import borrowing
+async def async_django_loan(config: WorkerConfig) -> Loan | None:
+    if not uses_django():
+        return None
+    from jobshape._queue.worker.django import async_loan_for
 
-    return borrowing(config, connections)
+    return await async_loan_for(config)
 
 
 def _cleanup(caller: Caller) -> AbstractContextManager[object]:

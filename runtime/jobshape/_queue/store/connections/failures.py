@@ -62,7 +62,7 @@ def is_outage(error: Exception) -> bool:
         archive is unreachable. False for any other error, which trying again would only repeat.
     """
     if type(error).__module__ == "django.db.utils":  # It has the name of SQLAlchemy's class.
-        cause = error.__cause__ or error.__context__
+        cause = error.__cause__ or error.__context__ or error
         kind = getattr(sa.exc, type(error).__name__, sa.exc.DBAPIError)
         error = kind(None, None, getattr(cause, "orig", cause))
     if not isinstance(error, sa.exc.DBAPIError):

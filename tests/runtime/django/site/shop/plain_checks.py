@@ -94,6 +94,12 @@ class EnqueueTests(TestCase):
         assert (await app.aio.wait(queued.handle, 10)).status == "delivered"
         assert (await Order.objects.aget()).name == "tea"
 
+    async def test_an_async_tests_worker_sees_its_rows_with_the_queue_in_memory(self):
+        with testing.use_database(app):
+            await app.aio.enqueue(harvest, {"source": "tea"})
+            await app.aio.work(until_idle=True)
+        assert (await Order.objects.aget()).name == "tea"
+
     def test_another_database_for_the_queue_still_lets_handlers_see_the_tests_rows(self):
         Order.objects.create(name="before")
         seen = []
@@ -212,6 +218,19 @@ class HandlerTests(TestCase):
         own.enqueue_many(harvest, [{"source": each} for each in "abcde"])
         testing.drain(own)
         assert Order.objects.filter(pk__in=seen).count() == len(seen) == 5
+
+    def test_a_handler_may_drain_another_app(self):
+        def handler(job, ctx):
+            order(inner, "inner")
+            testing.drain(inner)
+            Order.objects.create(name=f"after {len(names())}")
+
+        own = App(database_url())
+        inner = app_with(lambda job, ctx: Order.objects.create(name=job.source) and None)
+        own.handler(translate)(handler)
+        own.enqueue(translate, DOCUMENT | {"target_locales": ["fr"]})
+        testing.drain(own)
+        assert names() == ["after 2", "first", "inner"]
 
     def test_handlers_time_out_and_drain_waits_for_them(self):
         def plain(job, ctx):

@@ -36,7 +36,7 @@ class DjangoURL(sa.URL):
     def without_role(self) -> sa.URL:
         """Return the URL without the option that sets the role, which a pooler would reject."""
         options = str(self.query.get("options", "")).replace(_role_option(self.role or ""), "")
-        rest = self.difference_update_query(["options"])
+        rest = sa.URL(*self).difference_update_query(["options"])
         return rest.update_query_dict({"options": options.strip()} if options.strip() else {})
 
 
