@@ -117,7 +117,7 @@ def _on_loan(loan: Loan, is_outermost: bool) -> Iterator[None]:
             stack.enter_context(loan.turn())
             for django in loan.connections.values():
                 if django.in_atomic_block:
-                    stack.enter_context(_contained(django))
+                    stack.enter_context(_contained(django))  # An `on_commit` hook can fail too.
                     stack.enter_context(_committing(django))
                     stack.enter_context(_contained(django))
                 else:

@@ -11,11 +11,8 @@ from jobshape._queue.store.dialects.sqlite import _Sqlite
 
 
 class _PostgresGuest(_Postgres):
-    def prefer_indexes(self, connection: sa.Connection) -> None:
-        pass  # The settings would last as long as the test's transaction.
-
-    def check_constraints(self, connection: sa.Connection) -> None:
-        pass  # That would stop deferring the test's own constraints.
+    # The effect of each would last as long as the test's transaction.
+    prefer_indexes_sql = check_constraints_sql = ""
 
 
 class _SqliteGuest(_Sqlite):

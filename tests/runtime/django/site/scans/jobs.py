@@ -14,3 +14,4 @@ def merge(job, ctx):
     Order.objects.create(
         name=" ".join(each.assignments[0].result.text for each in ctx.predecessors)
     )
+    return "merged"

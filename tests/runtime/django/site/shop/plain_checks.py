@@ -129,6 +129,7 @@ class HandlerTests(TestCase):
         testing.drain(own)
         testing.drain(app)
         assert names() == ["FIRST FIRST FIRST", "first"]
+        assert app.counts()["delivered"] == 5
 
     @skipUnless(connection.vendor == "postgresql", "SQLite has no such settings")
     def test_the_connections_settings_are_left_as_they_were(self):
@@ -141,6 +142,10 @@ class HandlerTests(TestCase):
         self.test_children_results_and_follow_ups()
         app.summary()
         assert settings() == before
+        with connection.cursor() as cursor:  # Constraints are still deferred.
+            cursor.execute("CREATE TEMP TABLE once (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+            cursor.execute("INSERT INTO once VALUES (1), (1)")
+            cursor.execute("DELETE FROM once")
 
     def test_an_async_handler_sees_the_tests_rows_and_the_queue(self):
         async def handler(job, ctx):
