@@ -187,9 +187,10 @@ def test_asyncio_keeps_its_loop_turning_while_an_enqueue_waits_for_a_lock(open_a
 
     async def main():
         with app.engine.begin() as connection:
-            handle = ask(app, "de", connection=connection)
+            handle = ask(app, "de", connection=connection, idempotency_key="k")
             is_blocked = watch_for_a_blocked_writer(connection)
-            waiting = asyncio.create_task(app.aio.enqueue(translate, request("de")))
+            repeat = app.aio.enqueue(translate, request("de"), idempotency_key="k")
+            waiting = asyncio.create_task(repeat)
             # Only a loop that still turns can come back from this, and then release the lock.
             await asyncio.to_thread(eventually, lambda: is_blocked() or waiting.done())
             assert not waiting.done()

@@ -112,7 +112,7 @@ class Store:
         """Store a request in the transaction of a caller's Connection or Session."""
         with self.database.borrow(connection_of(given)) as transaction:
             self.setup.ensure([request.job], wants, transaction)
-            return admit(transaction, self.catalog, request)
+            return admit(transaction, self.catalog, request, is_callers=True)
 
     def check_children(self, request: Request, unstored: Collection[str] = ()) -> None:
         """Prepare the table for a handler's request, and raise LookupError for an unknown handle.

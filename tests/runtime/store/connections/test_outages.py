@@ -382,10 +382,10 @@ def test_a_wait_for_the_callers_own_lock_is_ended_under_another_login(server, op
 def wait_for_own_lock(app, engine):
     def forget_the_connection(pool):
         with engine.begin() as connection:
-            handle = ask(app, "de", connection=connection)
-            from_another_thread = pool.submit(ask, app, "de")
+            handle = ask(app, "de", connection=connection, idempotency_key="k")
+            from_another_thread = pool.submit(ask, app, "de", idempotency_key="k")
             with pytest.raises(sa.exc.OperationalError, match=r"your own.*connection=") as error:
-                ask(app, "de")
+                ask(app, "de", idempotency_key="k")
             assert not is_outage(error.value)
         assert from_another_thread.result() == handle
 

@@ -24,17 +24,17 @@ from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.queue import children
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs, remember_runs
 from jobshape._queue.store.queue.inputs import load_rows
-from jobshape._queue.store.waiting import followups
+from jobshape._queue.store.waiting import followups, parking
 from jobshape._records import Target
 
 _SLOW_SHARE = 0.1  # An exchange that uses up this much of its lease renews it again at the end.
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
 _CANCELLED = sa.select(runs.c.handle).where(_IS_MINE, runs.c.cancelled)
-_LOCK_MINE = _MINE.with_for_update(skip_locked=True)
+_LOCK_MINE = parking.for_claim(_MINE)
 # IS NOT DISTINCT FROM keeps PostgreSQL from using the index of held runs.
 _IS_MINE_UNINDEXED = runs.c.worker.is_not_distinct_from(sa.bindparam("worker"))
-_LOCK_REPORTED = SELECT_RUNS.where(_IS_MINE_UNINDEXED).with_for_update(skip_locked=True)
+_LOCK_REPORTED = parking.for_claim(SELECT_RUNS.where(_IS_MINE_UNINDEXED))
 _TARGETS = sa.select(runs.c.handle, targets.c.target).select_from(ASSIGNMENTS)
 _CURRENT_TARGETS = _TARGETS.where(targets.c.position == runs.c.position)
 
@@ -140,7 +140,7 @@ def settle_alone(
     """
     handle = report.run.handle
     claim = _MINE.where(runs.c.handle == handle, runs.c.claims == report.run.claims)
-    mine = load_runs(transaction, claim.with_for_update(), {"worker": renewal.worker})
+    mine = load_runs(transaction, parking.after_workers(claim), {"worker": renewal.worker})
     held, _, refused = _settle(transaction, capabilities, mine, {handle: report})
     # The lease is locked last, so that the worker's exchanges can go on renewing it until now.
     if not leases.renew_lease(transaction, renewal, transaction.read_clock()):

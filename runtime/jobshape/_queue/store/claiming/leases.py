@@ -15,7 +15,7 @@ from jobshape._queue.rules.lifecycle import NewEvent, RunState
 from jobshape._queue.store.db.tables import IS_DELAYED, callbacks, events, runs, workers
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
-from jobshape._queue.store.waiting import followups
+from jobshape._queue.store.waiting import followups, parking
 
 _RENEW = workers.update().where(workers.c.id == sa.bindparam("worker"))
 
@@ -91,8 +91,7 @@ def reclaim(transaction: Transaction) -> list[tuple[RunState, NewEvent]]:
     if not in_progress:
         return []
     found = load_runs(
-        transaction,
-        orphaned.where(runs.c.worker.in_(in_progress)).with_for_update(skip_locked=True),
+        transaction, parking.for_claim(orphaned.where(runs.c.worker.in_(in_progress)))
     )
     in_progress.update(
         transaction.execute(sa.select(callbacks.c.worker).where(callbacks.c.is_calling)).scalars()

@@ -23,7 +23,8 @@ from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.dialects.base import Write
 from jobshape._queue.store.queue import inputs
-from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
+from jobshape._queue.store.queue.changes import Changes
+from jobshape._queue.store.queue.joinable import Joinable
 from jobshape._queue.store.waiting import followups
 from jobshape._records import Enqueued, Target
 from jobshape.model import Model
@@ -31,11 +32,6 @@ from jobshape.model._wire import to_wire
 
 EnqueueResult = list[Enqueued[Any]]
 
-_MATCHING = (
-    SELECT_RUNS.where(tables.runs.c.match_key.in_(sa.bindparam("keys")))
-    .order_by(tables.runs.c.id)
-    .with_for_update()
-)
 _HELD = sa.select(*tables.targets.c["handle", "target", "position"]).where(
     tables.targets.c.handle.in_(sa.bindparam("handles"))
 )
@@ -49,22 +45,27 @@ def new_run(
     return RunState(handle, job.name, job.version, job.digest, scope, now, now, **origin._asdict())
 
 
-def admit(transaction: Transaction, catalog: Catalog, request: Request) -> list[EnqueueResult]:
+def admit(
+    transaction: Transaction, catalog: Catalog, request: Request, *, is_callers: bool = False
+) -> list[EnqueueResult]:
     """Store a request within a transaction, applying its idempotency key and coalescing."""
-    keys = {item.match_key for item in request.items if item.match_key}
-    transaction.lock(keys | ({request.key} if request.key else set()))
-    if request.key and (first := _stored_results(transaction, request)):
-        return first
+    if request.key:
+        transaction.lock([request.key])  # This can wait for a caller, so nothing is locked before.
+        if first := _stored_results(transaction, request):
+            return first
     if request.after:
         followups.lock_predecessors(transaction, request.after, request.scope)
     # Runs start in the order of their inputs, and handles in that order share their index pages.
     handles = sorted(new_handle(transaction.now) for _ in request.items)
-    # The second pass is for a limit that a schema does not state, such as the size of an index.
-    for always_validate in (False, True):
+    keys = {item.match_key for item in request.items if item.match_key}
+    joinable, always_validate = Joinable(transaction, keys, is_callers=is_callers), False
+    while True:
         placement = _Placement(request, Changes(transaction), always_validate=always_validate)
-        placement.load_matches(transaction, catalog, keys)
+        placement.add_matches(transaction, catalog, joinable.load())
         results = list(map(placement.admit, request.items, handles))
-        if placement.is_storable():
+        if not (always_validate or placement.is_storable()):
+            always_validate = True  # A schema does not state every limit, such as an index's size.
+        elif joinable.lock(placement.joined - placement.new_rows.keys()):
             break
     if not (keys or request.key or request.after):  # A look-up's plan could go stale.
         transaction.prepare_statements(replan=False)
@@ -97,6 +98,7 @@ class _Placement:
     def __init__(self, request: Request, changes: Changes, *, always_validate: bool = False):
         self._request, self._job, self._changes = request, request.job, changes
         self.new_rows: dict[str, dict[str, Any]] = {}
+        self.joined: set[str] = set()
         self._always_validate = always_validate
         self._growing: dict[str, GrowingInput] = {}
         self._grown: set[str] = set()
@@ -107,13 +109,10 @@ class _Placement:
         run_at = intended_moment(request.run_at) if request.run_at else now
         self._run_at = max(run_at, now + (request.debounce or timedelta(0)))
 
-    def load_matches(self, transaction: Transaction, catalog: Catalog, keys: set[str]) -> None:
-        """Lock and load the unfinished runs that have these match keys."""
-        found = [
-            run
-            for chunk in chunks(sorted(keys))
-            for run in load_runs(transaction, _MATCHING, {"keys": chunk})
-        ]
+    def add_matches(
+        self, transaction: Transaction, catalog: Catalog, found: list[RunState]
+    ) -> None:
+        """Load the inputs and targets of the stored runs that the request may join."""
         self._models = inputs.load_models(transaction, catalog, found)
         self._runs = {run.handle: run for run in found if run.handle in self._models}
         positions: dict[str, dict[Target, int]] = {handle: {} for handle in self._runs}
@@ -158,6 +157,7 @@ class _Placement:
 
     def _join(self, handle: str, covered: list[Target], appended: list[Target]) -> None:
         request = self._request
+        self.joined.add(handle)
         positions = self._matches[self._runs[handle].match_key].positions[handle]
         debounce = request.debounce is not None
         run = coalescing.join(self._runs[handle], self._run_at, request.priority, debounce=debounce)

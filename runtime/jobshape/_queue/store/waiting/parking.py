@@ -39,6 +39,17 @@ def for_claim(query: Query) -> Query:
     return query.with_for_update(skip_locked=True, key_share=True, of=runs)
 
 
+def after_workers(query: Query) -> Query:
+    """Lock the runs that a query finds, waiting for workers but skipping those of callers.
+
+    Only FOR UPDATE conflicts with the first lock, which then keeps callers off during the wait.
+    """
+    ids = query.with_only_columns(runs.c.id).order_by(None)
+    free = ids.with_for_update(skip_locked=True, read=True, key_share=True).cte()
+    is_free = runs.c.id.in_(sa.select(free.prefix_with("MATERIALIZED").c.id))
+    return query.where(is_free).with_for_update(key_share=True, of=runs)
+
+
 def try_lock(transaction: Transaction, keys: Collection[str]) -> set[str]:
     """Lock the keys that are free until the transaction ends, and return those."""
     locked = transaction.dialect.try_lock(transaction.connection, set(map(group_of, keys)))
