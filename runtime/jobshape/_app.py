@@ -1254,7 +1254,9 @@ class App:
             return self._archive.reader.has_ended(handle, scope)
         return has_ended
 
-    def _worker_config(self, jobs: Any = None, **options: Any) -> WorkerConfig:
+    def _worker_config(
+        self, jobs: Any = None, *, fires_schedules: bool = True, **options: Any
+    ) -> WorkerConfig:
         jobs = [jobs] if isinstance(jobs, str | Job) else jobs
         names = None if jobs is None else map(job_name, jobs)
         handlers, schedules = self._registry.handlers_for(names), self._schedules.by_name.values()
@@ -1262,7 +1264,8 @@ class App:
             raise ValueError("there is nothing to run; import the module that has the handlers")
         if unhandled := self._unhandled():
             log.info("No handler for %s; those runs wait for another worker", ", ".join(unhandled))
-        services: List[Service] = [ticker.Ticker(schedules), StrandedRetrier()]
+        services: List[Service] = [ticker.Ticker(schedules if fires_schedules else ())]
+        services.append(StrandedRetrier())
         if self._keep:
             services.append(Pruner(self._keep))
         if self._archive:

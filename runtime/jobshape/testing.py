@@ -221,19 +221,28 @@ def use_database(app: App, database: str | sa.URL | sa.Engine = "memory://") -> 
         temporary.database.close()
 
 
-def drain(app: App, *, raise_errors: bool = True) -> None:
-    """Run everything that is queued, one attempt at a time, without waiting for a delay or a rate.
+def drain(
+    app: App, *, raise_errors: bool = True, ignore_delays: bool = True, schedules: bool = False
+) -> None:
+    """Run everything that is queued, one attempt at a time.
 
     Args:
         app: The App whose handlers and callbacks to run.
         raise_errors: Stop at the first exception from a handler or callback, and raise it. With
             False, failures are retried and recorded as in production.
+        ignore_delays: Wait for no delay, backoff or rate. With False, a delayed run stays pending
+            until the clock reaches it.
+        schedules: Also fire the schedules that are due.
 
     Raises:
         RuntimeError: A handler raised RetryAfter 1,000 times for one target.
     """
     config = app._worker_config(
-        concurrency=1, until_idle=True, ignore_delays=True, raise_errors=raise_errors
+        concurrency=1,
+        until_idle=True,
+        ignore_delays=ignore_delays,
+        raise_errors=raise_errors,
+        fires_schedules=schedules,
     )
     with app._worker(config) as worker:
         worker.run()

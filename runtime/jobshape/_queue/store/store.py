@@ -11,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
+from jobshape._clock import is_frozen
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.leases import Renewal
 from jobshape._queue.rules.requests import Request
@@ -153,11 +154,14 @@ class Store:
         since: datetime,
         started_at: datetime,
     ) -> bool:
-        """Return whether neither runs nor the named callbacks leave a worker anything to await."""
-        admission = self._admission(capabilities)
+        """Return whether neither runs nor the named callbacks leave a worker anything to await.
+
+        Under a test's frozen clock, only what is already due is awaited.
+        """
+        admission, only_due = self._admission(capabilities), is_frozen()
         return self.database.read(
             lambda t: (
-                not callbacks.any_behind(t, worker, names, since, started_at)
-                and admission.is_idle(t, since)
+                not callbacks.any_behind(t, worker, names, since, started_at, only_due=only_due)
+                and (admission.is_idle(t, since) or (only_due and not admission.has_due(t)))
             )
         )

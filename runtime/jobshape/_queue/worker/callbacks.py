@@ -20,6 +20,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
+from jobshape._clock import faked_now
 from jobshape._log import log
 from jobshape._queue.registry import Function, Functions
 from jobshape._queue.rules import callbacks as rules
@@ -123,7 +124,7 @@ class CallbackRunner(Service):
 
     def _now(self) -> datetime:
         then, read_at = self._clock
-        return then + timedelta(seconds=time.monotonic() - read_at)
+        return then if faked_now() else then + timedelta(seconds=time.monotonic() - read_at)
 
     def _step(self) -> bool:
         """Give each callback one batch. Return whether there may be more to do at once."""

@@ -15,6 +15,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
+from jobshape._clock import monotonic
 from jobshape._log import log
 
 if TYPE_CHECKING:
@@ -166,6 +167,8 @@ class Caller:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
+                if isinstance(self._loop, asyncio.BaseEventLoop):  # freezegun would stop its clock.
+                    self._loop.time = monotonic  # type: ignore[method-assign]
                 self._closed = self._loop.create_future()
                 threading.Thread(target=self._run_loop, name="jobshape-async", daemon=True).start()
         return self._loop

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic_core import to_json
 
+from jobshape._clock import faked_now
 from jobshape._queue.store.db import tables
 from jobshape._queue.store.dialects.base import CHANNEL, Dialect, Write
 
@@ -34,7 +35,7 @@ class Transaction:
         self.keys_to_review: set[str] = set()  # See `waiting/parking.py`.
         self.is_direct = False  # Whether this is our own PostgreSQL connection, with no pooler.
         self._skew = skew
-        self._now = None if began is None else began.replace(tzinfo=UTC) + skew()
+        self._now = None if began is None else self._as_tests_set(began)
 
     @property
     def now(self) -> datetime:
@@ -46,7 +47,11 @@ class Transaction:
     def read_clock(self) -> datetime:
         """Return the time at this moment, which may be long after `now`."""
         cell = self.connection.exec_driver_sql(self.dialect.clock_query).scalar_one()
-        return datetime.fromisoformat(str(cell)).replace(tzinfo=UTC) + self._skew()
+        return self._as_tests_set(datetime.fromisoformat(str(cell)))
+
+    def _as_tests_set(self, moment: datetime) -> datetime:
+        """Return a time from the database's clock, unless a test has faked or moved the clock."""
+        return (faked_now() or moment.replace(tzinfo=UTC)) + self._skew()
 
     def prefer_indexes(self) -> None:
         """Make PostgreSQL use indexes. A queue outgrows its statistics, which would cause scans."""

@@ -199,6 +199,8 @@ def any_behind(
     names: Collection[str],
     since: datetime,
     started_at: datetime,
+    *,
+    only_due: bool,
 ) -> bool:
     """Return whether a worker that started at `started_at` must still wait for a callback.
 
@@ -209,6 +211,7 @@ def any_behind(
     mine = _ahead(transaction, callbacks.c.name.in_(names), holder.not_in(others))
     logged = sa.select(events.c.sequence).select_from(EVENTS)
     awaited = callback_backlog.select().where(backlog.is_awaited(started_at))
+    awaited = awaited.where(backlog.is_due(transaction.now)) if only_due else awaited
     queries = [logged.where(each) for ranges in mine.values() for each in ranges]
     queries.append(awaited.where(callback_backlog.c.name.in_(mine)))
     return any(transaction.execute(each.limit(1)).first() for each in queries)
