@@ -30,6 +30,7 @@ from ._properties import (
     is_model,
     mark_as_secret,
     models_within,
+    real_type,
     resolve_alias,
     set_attributes,
     set_extras,
@@ -58,10 +59,10 @@ _FLOAT = core.chain_schema(
 )
 _SCALARS: dict[Any, CoreSchema] = {
     # Formats come before `str`, which would otherwise accept their text unparsed.
-    datetime: _text_as(
+    real_type(datetime): _text_as(
         _spelling.USUAL_DATE_TIME, core.datetime_schema(), _spelling.read_spelled_date_time
     ),
-    date: _text_as(_spelling.USUAL_DATE, core.date_schema(), _spelling.read_date),
+    real_type(date): _text_as(_spelling.USUAL_DATE, core.date_schema(), _spelling.read_date),
     UUID: _text_as(_spelling.USUAL_UUID, core.uuid_schema(), _spelling.read_uuid),
     Decimal: _text_as(
         _spelling.USUAL_DECIMAL, core.decimal_schema(allow_inf_nan=True), _spelling.read_decimal

@@ -161,7 +161,13 @@ def variants_of(annotation: Any) -> list[Any]:
         return [variant for each in arguments for variant in variants_of(each)]
     if origin is Literal:
         return [each if isinstance(each, str) else type(each) for each in arguments]
-    return [NoneType if annotation is None else annotation]
+    return [NoneType if annotation is None else real_type(annotation)]
+
+
+def real_type(annotation: Any) -> Any:
+    """Return the real `date` or `datetime` for the class that an import under freezegun gets."""
+    is_fake = isinstance(annotation, type) and annotation.__module__.startswith("freezegun")
+    return annotation.__bases__[0] if is_fake else annotation
 
 
 def types_within(*annotations: Any, into_models: bool = False) -> list[Any]:

@@ -170,7 +170,7 @@ with freeze_time("2020-01-01"):
         [queued, *_] = app.enqueue(job, testing.example(job))
         seen.append(queued.handle)
     testing.drain(app, raise_errors=False)
-    assert {(app.get(each).status, app.get(each).ended_at.year) for each in seen} == {("failed", 2020)}
+    assert {(run.status, run.ended_at.year) for run in map(app.get, seen)} == {("failed", 2020)}
 assert app.get(app.enqueue(job, testing.example(job))[0].handle).created_at.year > 2020
 """
 
