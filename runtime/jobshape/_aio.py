@@ -140,6 +140,8 @@ class AsyncApp:
             given = await given.connection()
         enqueue, wants = app._store.enqueue_within, app._registry.wants()
         results: list[list[Enqueued[TargetT]]] = await given.run_sync(enqueue, request, wants)
+        if app._eager:
+            await given.run_sync(app._eager)
         return results
 
     @overload

@@ -182,6 +182,7 @@ class App:
         self._schedules = Schedules()
         self._workers: set[Worker] = set()
         self._announce: Callable[[list[str]], None] | None = None  # Tells a broker of new runs.
+        self._eager: Callable[[Any], None] | None = None  # Set by `testing.eager`.
         self._archiver: Archiver | None = None
         self._django_alias, self._stand_in = django_alias(database), stand_in_for(database)
         self._test_stores: dict[Database, Store] = {}  # For Django's test databases.
@@ -435,7 +436,10 @@ class App:
             with errors_of(connection):
                 request = self._request(job, inputs, options, joins=True)
                 with adapted(connection) as joined:
-                    return self._store.enqueue_within(joined, request, self._registry.wants())
+                    results = self._store.enqueue_within(joined, request, self._registry.wants())
+            if self._eager:
+                self._eager(connection)
+            return results
         request = self._request(job, inputs, options, joins=False)
         results = self._waking(self._store.enqueue(request))
         if self._announce:
@@ -1233,6 +1237,8 @@ class App:
         """Wake this process's workers after a change, and pass on the change's result."""
         for worker in self._workers.copy():
             worker.wake()
+        if self._eager:
+            self._eager(None)
         return result
 
     def _request(

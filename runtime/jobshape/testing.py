@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from jobshape._app import App
 from jobshape._context import Context
+from jobshape._eager import Eager
 from jobshape._features.ledger.sending import Unrecorded
 from jobshape._job import InputT, Job, ResultT
 from jobshape._queue.children import Children
@@ -26,9 +27,11 @@ __all__ = [
     "advance_clock",
     "context",
     "drain",
+    "eager",
     "ended_run",
     "enqueued",
     "example",
+    "fixture",
     "use_database",
 ]
 
@@ -246,6 +249,63 @@ def drain(
     )
     with app._worker(config) as worker:
         worker.run()
+
+
+@contextmanager
+def eager(app: App, *, raise_errors: bool = True) -> Iterator[App]:
+    """Drain the queue after each enqueue, trigger or retry, until the block ends.
+
+    A run in a SQLAlchemy transaction starts when that commits. A run that a handler enqueues starts
+    after that handler.
+
+    Args:
+        app: The App whose handlers and callbacks to run.
+        raise_errors: Raise the first exception from a handler or callback, once the queue is empty.
+
+    Yields:
+        The same App.
+    """
+
+    def run_all() -> None:
+        try:
+            drain(app, raise_errors=raise_errors)
+        except Exception:
+            drain(app, raise_errors=False)  # Or the next enqueue would raise the retry's error.
+            raise
+
+    previous, app._eager = app._eager, Eager(app, run_all)
+    try:
+        yield app
+    finally:
+        app._eager = previous
+
+
+_eagerly = eager  # An argument of `fixture` hides the name.
+
+
+def fixture(app: App, *, eager: bool = False, autouse: bool = False) -> Any:
+    """Return a pytest fixture that gives an App an empty queue for each test, and yields the App.
+
+    Assign it to a name in conftest.py. The queue is in memory, unless the App uses Django's
+    database. It is then in pytest-django's `db`, which is cleaned up after the test.
+
+    Args:
+        app: The App, which keeps its handlers, callbacks and schedules.
+        eager: Run each job as it is enqueued, as `eager` does.
+        autouse: Give every test the fixture, whether or not it asks.
+    """
+    import pytest
+
+    def in_memory() -> Iterator[App]:
+        with use_database(app), _eagerly(app) if eager else nullcontext():
+            yield app
+
+    # pytest-django sets up a test database only if it finds `db` among a fixture's arguments.
+    def in_django(db: None) -> Iterator[App]:
+        with _eagerly(app) if eager else nullcontext():
+            yield app
+
+    return pytest.fixture(autouse=autouse)(in_django if app._django_alias else in_memory)
 
 
 def advance_clock(app: App, by: timedelta) -> None:

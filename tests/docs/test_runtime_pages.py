@@ -9,6 +9,7 @@ from jobshape import App, Ending, Waiting
 from jobshape._operate.filters import FILTERS
 from jobshape._queue.rules.requests import EnqueueOptions
 from jobshape._records import EventKind
+from jobshape.testing import drain
 from support.compilers import REPOSITORY
 from support.pages import DOCS, blocks, run
 
@@ -32,9 +33,17 @@ def keyword_options(function):
     return {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
 
 
-@pytest.mark.parametrize("name", ["lifecycle", "pipelines", "schedules", "secrets", "testing"])
+@pytest.mark.parametrize("name", ["lifecycle", "pipelines", "schedules", "secrets"])
 def test_a_pages_examples_run(name):
     run_page(name)
+
+
+def test_the_tests_on_the_testing_page_pass(tmp_path):
+    (tests := tmp_path / "test_page.py").write_text(
+        "\n".join(blocks(DOCS / "testing.md", "python"))
+    )
+    run(f"import pytest; assert pytest.main(['-q', {str(tests)!r}]) == 0", REPOSITORY)
+    assert listed("testing", "Through the queue", "Option of `drain`") == keyword_options(drain)
 
 
 def test_the_examples_on_running_jobs_run_and_the_query_finds_their_runs():
