@@ -96,11 +96,15 @@ def test_an_error_comes_from_the_commit_which_has_still_happened(app, seen):
 
 
 @pytest.mark.parametrize("driver", ["psycopg", "asyncpg"])
-def test_a_job_in_an_async_session_runs_when_that_commits(app, url, seen, driver):
+def test_a_job_in_an_async_session_runs_when_that_commits(app, seen, driver):
     async def main():
         name = "aiosqlite" if app.engine.name == "sqlite" else driver
         own = app.engine.url.set(drivername=f"{app.engine.name}+{name}")
-        engine = create_async_engine(own)
+        given = {}
+        if name == "asyncpg":  # It takes the test's schema in another form.
+            key, value = own.query["options"].removeprefix("-c").strip().split("=")
+            own, given = own.difference_update_query(["options"]), {"server_settings": {key: value}}
+        engine = create_async_engine(own, connect_args=given)
         for source in "ab":
             async with AsyncSession(engine) as session, session.begin():
                 await app.aio.enqueue(harvest, {"source": source}, connection=session)
@@ -114,7 +118,7 @@ def test_a_job_in_an_async_session_runs_when_that_commits(app, url, seen, driver
 
 def test_no_job_is_left_behind_by_enqueues_from_several_threads(app, seen):
     with testing.eager(app), ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: reap(app, str(n)), range(12)))
+        list(pool.map(lambda n: reap(app, f"s{n}"), range(12)))
     assert len(seen) == 12
 
 
