@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
+from jobshape._clock import monotonic
 from jobshape._job import InputT, Job, ResultT, TargetT
 from jobshape._log import log
 from jobshape._queue.rules.requests import EnqueueOptions
@@ -39,8 +39,8 @@ def _in_thread(app: App, method: Callable[P, T]) -> Callable[P, Coroutine[Any, A
 def pauses_within(timeout: float | timedelta | None) -> Iterator[float]:
     """Yield how long to sleep before each poll, and raise TimeoutError when the time is up."""
     seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-    deadline, pause = time.monotonic() + (float("inf") if seconds is None else seconds), 0.005
-    while (left := deadline - time.monotonic()) > 0:
+    deadline, pause = monotonic() + (float("inf") if seconds is None else seconds), 0.005
+    while (left := deadline - monotonic()) > 0:
         pause = min(pause * 1.5, 0.25)
         yield min(pause, left)
     yield 0

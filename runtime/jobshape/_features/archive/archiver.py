@@ -11,12 +11,12 @@ import math
 import os
 import secrets
 import threading
-import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
+from jobshape._clock import monotonic
 from jobshape._features.archive import sql
 from jobshape._features.archive.backend import Backend, SavedAssignment, Update
 from jobshape._features.archive.encoding import encode, fields_of
@@ -117,7 +117,7 @@ class Archiver(Service):
             return None
         feed.assign_positions(store.database)
         with self._lock:
-            is_progress_due = time.monotonic() >= self._progress_at
+            is_progress_due = monotonic() >= self._progress_at
             known = self._progress if is_progress_due else None
             batch = store.read_inputs(sql.unarchived, name, worker, self._limit, known)
             # Stamps must rise even within one tick of the database's clock.
@@ -134,7 +134,7 @@ class Archiver(Service):
                 store.write(sql.mark_archived, name, batch.reached)
             if is_progress_due:
                 self._progress = batch.progress
-                self._progress_at = time.monotonic() + _PROGRESS_SECONDS
+                self._progress_at = monotonic() + _PROGRESS_SECONDS
         if worker and batch.unreadable:
             store.write(callbacks.hand_over, worker, name, batch.unreadable)
         return batch.reached.number if batch.reached and batch.is_full else None
@@ -172,8 +172,8 @@ class Archiver(Service):
         self._limit = max(_MIN_BATCH, min(fitting, self._limit * 2, _MAX_BATCH))
 
     def _warn(self, error: Exception, *, is_last: bool) -> None:
-        if is_last or time.monotonic() >= self._warn_at:
-            self._warn_at = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
+        if is_last or monotonic() >= self._warn_at:
+            self._warn_at = monotonic() + _SECONDS_BETWEEN_WARNINGS
             state = "stopped before it had caught up" if is_last else "is behind, and still trying"
             cause, trace = getattr(error, "orig", error), None if is_outage(error) else error
             log.warning("Archiving %s: %s", state, cause, exc_info=trace)

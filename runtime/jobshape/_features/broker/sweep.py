@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Collection
 from datetime import timedelta
 from typing import Protocol
 
+from jobshape._clock import monotonic
 from jobshape._queue.store import Exchange, Store
 from jobshape._queue.worker.config import POLL_SECONDS
 from jobshape._queue.worker.services import Service, WorkerView
@@ -41,7 +41,7 @@ class Sweep(Service):
         while not worker.closed.is_set():
             self._news.clear()
             self._sender.send_due(worker.store)
-            if time.monotonic() >= resend_at:
+            if monotonic() >= resend_at:
                 self._sender.resend_lost(worker.store, worker.capabilities.digests)
-                resend_at = time.monotonic() + self._sender.resend_after.total_seconds() / 2
+                resend_at = monotonic() + self._sender.resend_after.total_seconds() / 2
             self._news.wait(POLL_SECONDS)

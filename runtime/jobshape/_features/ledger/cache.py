@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sqlite3
-import time
 import weakref
 
+from jobshape._clock import monotonic
 from jobshape._features.ledger import sql
 from jobshape._features.ledger.entries import Publication
 from jobshape._queue.store.db.database import Database
@@ -32,7 +32,7 @@ class LedgerCache:
 
     def peek(self, key: str) -> Publication | None:
         """Return a key's cached entry without a query. None means only that it is not cached."""
-        if time.monotonic() >= self._trusted_until:
+        if monotonic() >= self._trusted_until:
             return None
         row = self._copy.execute("SELECT * FROM copy WHERE key = ?", (key,)).fetchone()
         return row and Publication(*row)
@@ -61,4 +61,4 @@ class LedgerCache:
         if writes != self._writes + own:
             self._copy.execute("DELETE FROM copy")
             self._misses, self._copied_to = 0, ""
-        self._writes, self._trusted_until = writes, time.monotonic() + _TRUSTED_SECONDS
+        self._writes, self._trusted_until = writes, monotonic() + _TRUSTED_SECONDS

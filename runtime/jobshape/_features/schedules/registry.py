@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import os
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date, datetime, timedelta
@@ -12,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from jobshape._clock import monotonic
 from jobshape._features.schedules import sql
 from jobshape._features.schedules.cadence import make_cadence
 from jobshape._features.schedules.definition import Definition, retirement
@@ -55,10 +55,10 @@ def define(
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"the schedule {name}: {error}") from None
     given = input if callable(input) else request.items[0].model
-    started, skew = time.monotonic(), clock_offset()
+    started, skew = monotonic(), clock_offset()
 
     def age() -> timedelta:
-        return timedelta(seconds=time.monotonic() - started) + clock_offset() - skew
+        return timedelta(seconds=monotonic() - started) + clock_offset() - skew
 
     return Definition(name, job, given, cadence, storable(retired), scope, priority, age)
 

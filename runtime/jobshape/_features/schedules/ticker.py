@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
 
+from jobshape._clock import monotonic
 from jobshape._features.schedules import sql
 from jobshape._features.schedules.definition import Definition
 from jobshape._log import log
@@ -59,7 +59,7 @@ class Ticker(Service):
             if each.name in states and each.time_ahead(states[each.name], now):
                 _resume(store, each, now)
                 now, states = store.read(sql.states)
-        began, wait = time.monotonic(), _MAX_POLL_SECONDS
+        began, wait = monotonic(), _MAX_POLL_SECONDS
         for each in definitions:
             if due := each.next_fire(states.get(each.name), now):
                 wait = min(wait, (due - now).total_seconds())

@@ -143,7 +143,7 @@ class Store:
         return self.database.read(self._admission(capabilities).has_due)
 
     def look_at(self, capabilities: Capabilities) -> float:
-        """Return when a limit may next let a run start, by `time.monotonic`."""
+        """Return when a limit may next let a run start, by `_clock.monotonic`."""
         return self._admission(capabilities).look_at
 
     def is_idle(

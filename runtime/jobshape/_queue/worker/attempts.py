@@ -7,7 +7,6 @@ import inspect
 import logging
 import math
 import threading
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +17,7 @@ from typing import Any, NoReturn
 from pydantic import ValidationError
 
 from jobshape import _results, _tracing
+from jobshape._clock import monotonic
 from jobshape._context import Context, Degraded, Fail
 from jobshape._job import Job
 from jobshape._log import LogFields, current_attempt, log
@@ -240,7 +240,7 @@ class RunningAttempt:
 
     def _outcome_of(self, result: Any, error: BaseException | None) -> tuple[Outcome, str]:
         """Return the outcome, which is not yet redacted, and the `error.type` for its span."""
-        if time.monotonic() >= self._times_out:  # The worker's thread may have been kept waiting.
+        if monotonic() >= self._times_out:  # The worker's thread may have been kept waiting.
             self._is_abandoned = True
             return self._timeout(), "TimeoutError"
         may_retry = error is not None and (
@@ -324,7 +324,7 @@ class RunningAttempt:
         """Set `ctx.cancelled`. An async handler that goes on is interrupted a second later."""
         if not self._state.cancelled:
             self._state.cancelled = True
-            self._interrupt_at = time.monotonic() + _SECONDS_TO_STOP
+            self._interrupt_at = monotonic() + _SECONDS_TO_STOP
 
     def abandon(self, outcome: Outcome) -> None:
         """End the attempt with this outcome, without waiting for the handler."""

@@ -10,7 +10,6 @@ import copy
 import inspect
 import math
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -20,7 +19,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from jobshape._clock import faked_now
+from jobshape._clock import faked_now, monotonic
 from jobshape._log import log
 from jobshape._queue.registry import Function, Functions
 from jobshape._queue.rules import callbacks as rules
@@ -98,7 +97,7 @@ class CallbackRunner(Service):
         self.seconds_to_finish = max(1, config.grace.total_seconds())
         self._worker = ""
         self._subscribers: dict[str, _Subscriber] = {}
-        self._clock = datetime.now(UTC), time.monotonic()  # The database's time, and when read.
+        self._clock = datetime.now(UTC), monotonic()  # The database's time, and when read.
         self._wake_up = threading.Event()
 
     def poll(self, worker: WorkerView, exchange: Exchange | None) -> float:
@@ -124,7 +123,7 @@ class CallbackRunner(Service):
 
     def _now(self) -> datetime:
         then, read_at = self._clock
-        return then if faked_now() else then + timedelta(seconds=time.monotonic() - read_at)
+        return then if faked_now() else then + timedelta(seconds=monotonic() - read_at)
 
     def _step(self) -> bool:
         """Give each callback one batch. Return whether there may be more to do at once."""
@@ -159,7 +158,7 @@ class CallbackRunner(Service):
     def _take_callbacks(self) -> set[str]:
         """Take the callbacks that no worker holds. Return the names that have a retry due."""
         now, held = callbacks.take_free(self._store.database, self._worker, self._config.callbacks)
-        self._clock = now, time.monotonic()
+        self._clock = now, monotonic()
         earlier, self._subscribers = self._subscribers, {}
         for name, (stored, _) in held.items():
             known = earlier.get(name)
@@ -182,7 +181,7 @@ class CallbackRunner(Service):
             for each in [each for each in keeping_up if each.function_for(event)]:
                 own = item if len(group) == uses[event.handle] == 1 else _with_own_input(item)
                 delivery = Delivery(event.sequence, event.handle, self._now())
-                began = time.monotonic()
+                began = monotonic()
                 if event.handle in each.blocked:
                     each.changed[delivery], each.position = True, position
                 elif not (
@@ -190,7 +189,7 @@ class CallbackRunner(Service):
                     and self._wait_for_call(each, seconds_left[each.name])
                 ):
                     keeping_up.remove(each)
-                seconds_left[each.name] -= time.monotonic() - began
+                seconds_left[each.name] -= monotonic() - began
         for each in keeping_up if reached.number > start else ():
             each.position = reached
         self._save(group)
@@ -198,11 +197,11 @@ class CallbackRunner(Service):
 
     def _retry(self, subscriber: _Subscriber) -> None:
         found = self._store.read_inputs(due_retries, subscriber.name, _BATCH)
-        deadline = time.monotonic() + _SLOW_SECONDS
+        deadline = monotonic() + _SLOW_SECONDS
         for item, delivery in found:
             if not (
                 self._begin_call(subscriber, _with_own_input(item), delivery, subscriber.position)
-                and self._wait_for_call(subscriber, deadline - time.monotonic())
+                and self._wait_for_call(subscriber, deadline - monotonic())
             ):
                 break
         self._save([subscriber])
@@ -243,7 +242,7 @@ class CallbackRunner(Service):
             lambda _, error: ended.set_result(error),
             is_async=inspect.iscoroutinefunction(function),
         )
-        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        deadline = monotonic() + _TIMEOUT_SECONDS
         subscriber.current = _CallInProgress(
             call, ended, deadline, delivery, is_stored, position, Scrubber(model)
         )
@@ -266,7 +265,7 @@ class CallbackRunner(Service):
             current.ended.result(max(seconds, 0))
         if current.ended.done():
             error = current.ended.result()
-        elif time.monotonic() < current.deadline:
+        elif monotonic() < current.deadline:
             return False
         else:
             self._caller.abandon(current.call, f"the callback {subscriber.name}")

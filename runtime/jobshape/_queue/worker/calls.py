@@ -7,7 +7,6 @@ import contextvars
 import inspect
 import math
 import threading
-import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -109,7 +108,7 @@ class Caller:
         """Interrupt a call that nobody waits for any more, and count it until it returns."""
         self.interrupt(call)
         with self._lock:
-            self._abandoned.setdefault(call, (name, time.monotonic()))
+            self._abandoned.setdefault(call, (name, monotonic()))
 
     def count_abandoned(self) -> int:
         """Count the abandoned calls that are still running, and warn once about each."""
@@ -120,7 +119,7 @@ class Caller:
                 call: each for call, each in self._abandoned.items() if call.is_running
             }
             for call, (name, since) in running.items():
-                if name and time.monotonic() - since >= _SECONDS_TO_RETURN:
+                if name and monotonic() - since >= _SECONDS_TO_RETURN:
                     running[call] = None, since
                     log.warning(
                         "Abandoned the thread of %s, which did not stop; %d such are running",
@@ -135,10 +134,10 @@ class Caller:
             if self._loop is None or not any(call.task for call in self._abandoned):
                 return 0
         if self._loop_silent_since == math.inf:
-            self._loop_silent_since = time.monotonic()
+            self._loop_silent_since = monotonic()
             with suppress(RuntimeError):  # The loop is closed.
                 self._loop.call_soon_threadsafe(setattr, self, "_loop_silent_since", math.inf)
-        return max(0, time.monotonic() - self._loop_silent_since)
+        return max(0, monotonic() - self._loop_silent_since)
 
     def close(self) -> None:
         for _ in range(self._threads):

@@ -6,10 +6,10 @@ import math
 import os
 import secrets
 import socket
-import time
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
 
+from jobshape._clock import monotonic
 from jobshape._log import LogFields, log
 from jobshape._queue.rules.leases import LeaseLost, Renewal
 from jobshape._queue.rules.lifecycle import Outcome
@@ -48,7 +48,7 @@ class Lease:
         self._store.write(leases.open_lease, worker, self._length, callbacks, digests, jobs, slots)
         self.worker = worker
         # If the database has just come back, live workers need a moment to renew.
-        self._reclaim_at = max(self._reclaim_at, time.monotonic() + self._interval)
+        self._reclaim_at = max(self._reclaim_at, monotonic() + self._interval)
 
     def close(self) -> None:
         worker, self.worker = self.worker, ""
@@ -67,12 +67,12 @@ class Lease:
         Raises:
             LeaseLost: Another worker has ended this lease.
         """
-        reclaim = time.monotonic() >= self._reclaim_at
+        reclaim = monotonic() >= self._reclaim_at
         renewal = Renewal(self.worker, self._length, self._last_time, reclaim, abandoned)
         if (result := self._store.exchange(capabilities, renewal, reports, demand)) is None:
             self.worker = ""
             raise LeaseLost
-        self._renewed_at, self._last_time = time.monotonic(), result.now
+        self._renewed_at, self._last_time = monotonic(), result.now
         if renewal.was_interrupted(result.now):  # Give the other workers time to renew too.
             self._reclaim_at = self._renewed_at + self._length.total_seconds()
         elif reclaim:

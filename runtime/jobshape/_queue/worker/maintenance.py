@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
 
+from jobshape._clock import monotonic
 from jobshape._log import log
 from jobshape._queue.store import Exchange, is_outage
 from jobshape._queue.store.migrate.upgrades import upgrade_runs
@@ -44,7 +44,7 @@ class Upgrader(Service):
         if exchange and exchange.outdated and not self._handles:
             self._handles = exchange.outdated
             # A claim would overtake these runs while the upgrade has them locked.
-            worker.claim_after = time.monotonic() + _UPGRADE_SECONDS
+            worker.claim_after = monotonic() + _UPGRADE_SECONDS
         return 0 if self._handles else math.inf
 
     def run(self, worker: WorkerView) -> bool:
@@ -65,7 +65,7 @@ class StrandedRetrier(Service):
         self._warned: set[str] = set()
 
     def run(self, worker: WorkerView) -> bool:
-        store, began, has_moved = worker.store, time.monotonic(), False
+        store, began, has_moved = worker.store, monotonic(), False
         for each in store.read(
             stranded.unknown_and_due, store.catalog, worker.capabilities.policies
         ):
@@ -76,7 +76,7 @@ class StrandedRetrier(Service):
             has_moved |= not all(reason for _, reason in counts)
             if worker.closed.is_set():
                 break
-        now = time.monotonic()
+        now = monotonic()
         self.due_at = now + max(_MIN_RETRY_SECONDS, 20 * (now - began))
         return has_moved
 
@@ -88,7 +88,7 @@ class Pruner(Service):
         self._keep = keep
 
     def run(self, worker: WorkerView) -> None:
-        keep, began = self._keep, time.monotonic()
+        keep, began = self._keep, monotonic()
         try:
             stop = partial(worker.closed.wait, _PRUNE_PAUSE_SECONDS)
             pruned = prune.prune(worker.store, None, ALL_SCOPES, keep, (), dry_run=False, stop=stop)
@@ -98,5 +98,5 @@ class Pruner(Service):
             cause, trace = getattr(error, "orig", error), None if is_outage(error) else error
             log.warning("Pruning failed, and will be tried again: %s", cause, exc_info=trace)
         rest = min(max(keep.total_seconds() / 10, _MIN_PRUNE_SECONDS), _MAX_PRUNE_SECONDS)
-        now = time.monotonic()
+        now = monotonic()
         self.due_at = now + max(rest, min(20 * (now - began), _MAX_PRUNE_SECONDS))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-
+from jobshape._clock import monotonic
 from jobshape._log import log
 from jobshape._queue.store import is_outage
 
@@ -18,9 +17,9 @@ class ErrorLog:
         self._next_warning_at = 0.0
 
     def failed(self, error: Exception) -> None:
-        if time.monotonic() < self._next_warning_at:
+        if monotonic() < self._next_warning_at:
             return
-        self._next_warning_at = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
+        self._next_warning_at = monotonic() + _SECONDS_BETWEEN_WARNINGS
         if is_outage(error):
             cause = getattr(error, "orig", error)
             log.warning("%s: the database is unavailable; still trying: %s", self._activity, cause)

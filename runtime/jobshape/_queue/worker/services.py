@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import threading
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from functools import partial
 from types import MappingProxyType
 from typing import Protocol
 
+from jobshape._clock import monotonic
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store import Exchange, Store
 from jobshape._queue.store.events.callbacks import Wants
@@ -96,7 +96,7 @@ class Services:
 
         A stopping worker starts only the endless ones, which serve the attempts that it drains.
         """
-        now, next_at = time.monotonic(), math.inf
+        now, next_at = monotonic(), math.inf
         for service, task in self._tasks.items():
             # A busy service may still move its due time, so that is read second.
             is_free = not task.is_busy() and (service.is_endless or not is_stopping)
@@ -116,10 +116,10 @@ class Services:
         self._worker.closed.set()
         for service in self._tasks:
             service.poll(self._worker, None)
-        began = time.monotonic()
+        began = monotonic()
         for service, task in self._tasks.items():
             # Even without any grace, a service gets a second to store what it has done.
             ends_at = began + service.seconds_to_finish
-            while time.monotonic() < min(ends_at, max(began + 1, grace_ends_at())):
+            while monotonic() < min(ends_at, max(began + 1, grace_ends_at())):
                 if not task.wait(0.1):
                     break

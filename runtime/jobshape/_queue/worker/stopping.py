@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from datetime import timedelta
 
+from jobshape._clock import monotonic
 from jobshape._errors import WorkerExhausted
 from jobshape._log import log
 from jobshape._queue.worker.calls import Caller
@@ -35,7 +35,7 @@ class Shutdown:
     @property
     def is_overdue(self) -> bool:
         """Whether the worker should end now, even if it could not store its last outcomes."""
-        return time.monotonic() >= self.release_at + _FINAL_WRITE_SECONDS
+        return monotonic() >= self.release_at + _FINAL_WRITE_SECONDS
 
     def request(self, *, hurry: bool = True) -> None:
         """Start the grace period. With `hurry`, a second request ends that period at once."""
@@ -44,7 +44,7 @@ class Shutdown:
         if self._exhausted:  # The worker was already draining, but is no longer to be replaced.
             self._exhausted = None
         else:
-            self.release_at = time.monotonic() + (0 if self.is_stopping else self._grace)
+            self.release_at = monotonic() + (0 if self.is_stopping else self._grace)
 
     def give_up(self, why: str) -> None:
         """Start the grace period, and have `supervise` raise WorkerExhausted after it."""
@@ -59,7 +59,7 @@ class Shutdown:
             while not (ended.done() or self.is_overdue):
                 wait([ended], POLL_SECONDS)
         finally:
-            self.release_at = min(self.release_at, time.monotonic())
+            self.release_at = min(self.release_at, monotonic())
         if ended.done():
             ended.result()
         else:

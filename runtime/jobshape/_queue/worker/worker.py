@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from datetime import datetime
 from queue import Empty, SimpleQueue
 
+from jobshape._clock import monotonic
 from jobshape._log import log
 from jobshape._queue.rules.leases import LeaseLost
 from jobshape._queue.rules.lifecycle import Outcome, RunState
@@ -70,7 +71,7 @@ class Worker:
         self._deferred_since = math.inf  # Since when every outcome has been a RetryAfter.
         self._started_at: datetime | None = None
         self._idle_since: datetime | None = None
-        self._worked_at = time.monotonic()
+        self._worked_at = monotonic()
 
     @property
     def is_leased(self) -> bool:
@@ -119,7 +120,7 @@ class Worker:
         is_draining, errors, shutdown = False, ErrorLog("Claiming"), self._shutdown
         self.wake()
         while wait is not None:
-            is_woken, now = self._collect(wait), time.monotonic()
+            is_woken, now = self._collect(wait), monotonic()
             if shutdown.is_stopping and not is_draining:
                 is_draining = True
                 log.info("Stopping; attempts still running: %d", len(self._held))
@@ -161,7 +162,7 @@ class Worker:
             running.outcome, is_woken = running.outcome or outcome, True
             is_deferred = outcome.kind == "deferred"
             self._deferred_since = (
-                min(self._deferred_since, time.monotonic()) if is_deferred else math.inf
+                min(self._deferred_since, monotonic()) if is_deferred else math.inf
             )
         return is_woken
 
@@ -210,9 +211,9 @@ class Worker:
         if not self._errors.empty():
             self._shutdown.request(hurry=False)
         demand = self._source.demand(sum(map(_takes_a_slot, self._held.values())))
-        deferred_for = time.monotonic() - self._deferred_since
+        deferred_for = monotonic() - self._deferred_since
         is_stuck = self._config.until_idle and deferred_for >= _MAX_DEFERRED_SECONDS
-        is_held_back = time.monotonic() < self._view.claim_after or self._hung.is_at_limit
+        is_held_back = monotonic() < self._view.claim_after or self._hung.is_at_limit
         if self._shutdown.is_stopping or is_held_back or is_stuck:
             demand = Demand()
         exchange = self._exchange(demand) if self._should_exchange(demand, is_woken) else None
@@ -225,20 +226,20 @@ class Worker:
             return None
         poll = POLL_SECONDS
         if self._held or not self._config.until_idle:
-            self._idle_since, self._worked_at = None, time.monotonic()
+            self._idle_since, self._worked_at = None, monotonic()
         elif self._is_idle():
             return None
         else:  # The wait is usually short, but a rate's window may last a day.
-            poll = min(poll, max(_IDLE_POLL_SECONDS, (time.monotonic() - self._worked_at) / 10))
+            poll = min(poll, max(_IDLE_POLL_SECONDS, (monotonic() - self._worked_at) / 10))
         if demand.slots:
             due_at = min(due_at, self._store.look_at(self._capabilities))
         deadline = min(self._lease.renew_at, due_at, *(e.deadline for e in self._held.values()))
-        return max(0.0, min(deadline - time.monotonic(), poll))
+        return max(0.0, min(deadline - monotonic(), poll))
 
     def _should_exchange(self, demand: Demand, is_woken: bool) -> bool:
         """Return whether there is something to write. An idle worker only renews its lease."""
         has_news = any(each.outcome or each.has_new_progress for each in self._held.values())
-        if has_news or (is_woken and demand.slots) or time.monotonic() >= self._lease.renew_at:
+        if has_news or (is_woken and demand.slots) or monotonic() >= self._lease.renew_at:
             return True
         if self._held:
             cancelled = self._store.read(cancelled_handles, self._lease.worker)
@@ -248,7 +249,7 @@ class Worker:
 
     def _exchange(self, demand: Demand) -> Exchange:
         """Store the progress and outcomes of the held attempts, and start newly claimed ones."""
-        now = time.monotonic()
+        now = monotonic()
         reports = {handle: running.report(now) for handle, running in self._held.items()}
         large = {h: each for h, each in reports.items() if each.is_large}
         # To the exchange, these attempts are still running.
@@ -280,7 +281,7 @@ class Worker:
         for run in (each.run for each in claims if each.run.start_when):
             follow_ups.setdefault(run.job, []).append(run.handle)
         readers = {job: PredecessorReader(config.store, own) for job, own in follow_ups.items()}
-        calls, now = [], time.monotonic()
+        calls, now = [], monotonic()
         for claim in claims:
             handler, reader = self._handlers[claim.run.job], readers.get(claim.run.job)
             running = RunningAttempt(claim, handler, self._caller, config, reader, self._returned)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 import random
-import time
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -16,6 +15,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from jobshape._clock import monotonic
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import lifecycle, limits, starting
 from jobshape._queue.rules.leases import Renewal
@@ -61,7 +61,7 @@ class Admission:
     if the worker has free slots.
 
     Attributes:
-        look_at: When a worker with free slots should ask again, by `time.monotonic`.
+        look_at: When a worker with free slots should ask again, by `_clock.monotonic`.
     """
 
     def __init__(self, catalog: Catalog, capabilities: Capabilities):
@@ -216,7 +216,7 @@ class Admission:
     def _look_by(self, transaction: Transaction, moment: datetime) -> None:
         self._busy_until = self._busy_until and min(self._busy_until, moment)
         seconds = (moment - transaction.now).total_seconds()
-        self.look_at = min(self.look_at, time.monotonic() + seconds)
+        self.look_at = min(self.look_at, monotonic() + seconds)
 
 
 def _unexpired(transaction: Transaction, found: list[RunState]) -> list[RunState]:

@@ -7,12 +7,12 @@ So a worker that finds many such entries notes the earliest unfinished run, and 
 
 from __future__ import annotations
 
-import time
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
+from jobshape._clock import monotonic
 from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.db.tables import IS_UNFINISHED, pauses, runs
 from jobshape._queue.store.db.transaction import Transaction
@@ -68,10 +68,10 @@ class Bookmark:
 
     def update(self, transaction: Transaction, *, may_search: bool) -> bool:
         """Drop the place if it may no longer hold. Return whether a new one was searched for."""
-        if not self._xid_limit or (may_search and time.monotonic() >= self._search_at):
-            began = time.monotonic()
+        if not self._xid_limit or (may_search and monotonic() >= self._search_at):
+            began = monotonic()
             self._search(transaction)
-            self._search_at = began + _PAUSE_FACTOR * (time.monotonic() - began)
+            self._search_at = began + _PAUSE_FACTOR * (monotonic() - began)
             return True
         if self.is_set and (
             transaction.now < self._place[0] + _MARGIN  # The clock was set back.

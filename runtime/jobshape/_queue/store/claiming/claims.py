@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import random
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from jobshape._clock import monotonic
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import lifecycle
 from jobshape._queue.rules.leases import LeaseLost, Renewal
@@ -98,7 +98,7 @@ def exchange(
     demand: Demand,
 ) -> Exchange | None:
     """Renew a lease, record the reports and claim more runs. Return None if the lease is lost."""
-    slow_at = time.monotonic() + _SLOW_SHARE * renewal.length.total_seconds()
+    slow_at = monotonic() + _SLOW_SHARE * renewal.length.total_seconds()
     transaction.prepare_statements(replan=renewal.reclaim)
     if not leases.renew_lease(transaction, renewal, transaction.now):
         return None
@@ -121,7 +121,7 @@ def exchange(
         else:
             admitted = admission.named(transaction, demand.handles, demand.slots, ages)
     claims = _start(transaction, catalog, capabilities, renewal.worker, admitted.runs)
-    if time.monotonic() >= slow_at:
+    if monotonic() >= slow_at:
         leases.renew_lease(transaction, renewal, transaction.read_clock())
     return Exchange(transaction.now, held, ended, refused, reclaimed, claims, *admitted[1:])
 

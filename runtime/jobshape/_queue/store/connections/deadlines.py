@@ -24,6 +24,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
+from jobshape._clock import monotonic
 from jobshape._log import log
 from jobshape._queue.store.connections import failures
 
@@ -193,8 +194,8 @@ class _Lookout:
             self._stop.set()
             self._thread.join()
             # Python counts the system's threads, and this one outlasts `join` by a moment.
-            task, until = Path(f"/proc/self/task/{self._thread.native_id}"), time.monotonic() + 0.1
-            while task.exists() and time.monotonic() < until:
+            task, until = Path(f"/proc/self/task/{self._thread.native_id}"), monotonic() + 0.1
+            while task.exists() and monotonic() < until:
                 time.sleep(0.0001)
             self._stop.clear()
             self._thread = None
@@ -217,10 +218,10 @@ def _follow(watch: Watch, driver: Any) -> None:
     """Follow a waiting statement until there is a sign of life, or else end its connection."""
     import psycopg
 
-    watch.is_followed, began, failed_checks = True, time.monotonic(), 0
+    watch.is_followed, began, failed_checks = True, monotonic(), 0
     try:
         while _stays_silent(watch, driver, SILENT_SECONDS):
-            is_alive = watch.may_ask and _is_alive(watch, driver, time.monotonic() - began)
+            is_alive = watch.may_ask and _is_alive(watch, driver, monotonic() - began)
             failed_checks = failed_checks + 1 if is_alive is None else 0
             if is_alive is False or failed_checks >= _MAX_FAILED_CHECKS:
                 _hang_up(watch, driver)
@@ -232,13 +233,13 @@ def _follow(watch: Watch, driver: Any) -> None:
 
 def _stays_silent(watch: Watch, driver: Any, seconds: float) -> bool:
     """Return whether a connection goes on waiting for this long, and moves no bytes either way."""
-    until, descriptor = time.monotonic() + seconds, driver.fileno()
+    until, descriptor = monotonic() + seconds, driver.fileno()
     with selectors.DefaultSelector() as selector:
         selector.register(descriptor, selectors.EVENT_WRITE)
         is_sending = not selector.select(0)  # A large statement has filled the socket's buffer.
         selector.modify(descriptor, selectors.EVENT_READ | selectors.EVENT_WRITE * is_sending)
         while driver in watch.waiting():
-            if time.monotonic() >= until:
+            if monotonic() >= until:
                 return True
             if selector.select(seconds / 20):
                 break

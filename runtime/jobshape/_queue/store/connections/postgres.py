@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import os
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from pydantic_core import from_json
 
+from jobshape._clock import monotonic
 from jobshape._log import log
 from jobshape._queue.store.connections import (
     deadlines,
@@ -215,8 +215,8 @@ def _listen(driver: Any, wake: Callable[[], None], closed: threading.Event) -> N
         return  # A pooler would hand the notifications to its other clients.
     check_at = 0.0
     while not closed.is_set():
-        if time.monotonic() >= check_at:  # Repeating LISTEN reveals a silent connection.
+        if monotonic() >= check_at:  # Repeating LISTEN reveals a silent connection.
             driver.execute(f"LISTEN {CHANNEL}")
-            check_at = time.monotonic() + deadlines.SILENT_SECONDS
+            check_at = monotonic() + deadlines.SILENT_SECONDS
         if list(driver.notifies(timeout=0.5, stop_after=1)):
             wake()

@@ -17,6 +17,7 @@ from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 
+from jobshape._clock import monotonic
 from jobshape._errors import TableMismatch
 from jobshape._log import log
 from jobshape._queue.store.connections import failures
@@ -68,7 +69,7 @@ class SqliteDatabase(Database):
 
         if not idle_timeout:
             return self._wait(attempt)
-        deadline, lock = time.monotonic() + LOCK_SECONDS, self._connections.one_writer
+        deadline, lock = monotonic() + LOCK_SECONDS, self._connections.one_writer
         if not lock.acquire(timeout=LOCK_SECONDS):
             raise self._locked_error()
         try:
@@ -78,7 +79,7 @@ class SqliteDatabase(Database):
 
     def _wait(self, work: Callable[[], T], deadline: float | None = None) -> T:
         """Try `work` until the database is not locked, or until the time limit."""
-        warned_at = time.monotonic()
+        warned_at = monotonic()
         deadline = deadline or warned_at + LOCK_SECONDS
         while True:
             try:
@@ -86,10 +87,10 @@ class SqliteDatabase(Database):
             except sa.exc.DBAPIError as error:
                 if failures.sqlite_code(error) != sqlite3.SQLITE_BUSY:
                     raise
-            if time.monotonic() >= deadline:
+            if monotonic() >= deadline:
                 raise self._locked_error()
-            if time.monotonic() - warned_at >= BUSY_SECONDS:
-                warned_at = time.monotonic()
+            if monotonic() - warned_at >= BUSY_SECONDS:
+                warned_at = monotonic()
                 log.warning(
                     "Still waiting for SQLite. If your own transaction holds it, pass connection=."
                 )
