@@ -969,7 +969,7 @@ class App:
         self,
         name: str,
         job: Job[InputT, Any],
-        input: InputT | Mapping[str, Any] | Callable[[datetime], InputT | Mapping[str, Any]],
+        input: InputT | Mapping[str, Any] | Callable[[datetime], InputT | Mapping[str, Any] | None],
         *,
         cron: str | None = None,
         every: timedelta | None = None,
@@ -985,6 +985,7 @@ class App:
             name: The schedule's name.
             job: The job, from the generated jobs.py.
             input: The input, which is validated now, or a function that makes it from the due time.
+                The function can return None to skip that tick.
             cron: A cron expression of five fields, or a nickname such as "@daily".
             every: An interval, counted from the start of 1970 in UTC.
             at: A single moment.
@@ -1003,6 +1004,8 @@ class App:
         self, name: str, *, backfill: bool = False, force_full: bool = False, dry_run: bool = False
     ) -> List[records.Enqueued[Any]]:
         """Enqueue a schedule's input now, and return what `enqueue` would.
+
+        The list is empty if the schedule's input function returns None.
 
         Args:
             name: The schedule's name.

@@ -61,17 +61,21 @@ class Fail(Exception):
 
 
 class RetryAfter(Exception):
-    """Raise this in a handler to try the target again later, without using up an attempt.
+    """Raise this in a handler to try the target again later.
 
     Attributes:
         delay: How long to wait. The run's other targets wait too.
+        counts: Whether this is a failed attempt, so that `max_attempts` limits the retries. By
+            default it is not, and there is no limit.
     """
 
-    def __init__(self, delay: timedelta):
+    counts = False
+
+    def __init__(self, delay: timedelta, *, counts: bool = False):
         if not isinstance(delay, timedelta):
             raise TypeError(f"RetryAfter takes a timedelta, not {delay!r}")
         super().__init__(delay)
-        self.delay = delay
+        self.delay, self.counts = delay, counts
 
 
 class ChildOptions(TypedDict, total=False):

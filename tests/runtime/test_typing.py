@@ -156,3 +156,48 @@ def test_results_are_typed_for_mypy(project):
 
 def test_results_are_typed_for_pyright(project):
     assert compilers.pyright(compilers.REPOSITORY, project.write("results.py", RESULTS)) == ""
+
+
+FUNCTIONS = """
+from datetime import datetime, timedelta
+
+from celery import Celery  # type: ignore[import-untyped,unused-ignore]
+from generated.harvest.models import HarvestInput
+from generated.jobs import harvest, translate
+from jobshape import App, RetryAfter
+from jobshape.celery import attach
+
+app, celery, HOUR = App(), Celery(), timedelta(hours=1)
+
+RetryAfter(HOUR, counts=True)
+RetryAfter(HOUR, True)  # type: ignore
+RetryAfter(HOUR, counts=3)  # type: ignore[arg-type]
+
+
+def sometimes(due: datetime) -> HarvestInput | None:
+    return None
+
+
+app.schedule("a", harvest, sometimes, every=HOUR)
+app.schedule("b", harvest, lambda due: {"source": "a"} if due.hour else None, every=HOUR)
+app.schedule("c", translate, sometimes, every=HOUR)  # type: ignore
+app.schedule("d", harvest, None, every=HOUR)  # type: ignore[arg-type]
+
+
+def region(job: HarvestInput) -> str | None:
+    return job.source
+
+
+def number(job: HarvestInput) -> int:
+    return 1
+
+
+attach(celery, app, queues={harvest: region, translate: "slow"})
+attach(celery, app, queues={harvest: lambda job: job.source})
+attach(celery, app, queues={"harvest": region})
+attach(celery, app, queues={harvest: number})  # type: ignore[dict-item]
+"""
+
+
+def test_retries_schedules_and_queues_take_only_fitting_functions(project):
+    assert compilers.mypy(compilers.REPOSITORY, project.write("use.py", FUNCTIONS)) == ""

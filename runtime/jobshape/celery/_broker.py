@@ -5,8 +5,10 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 from celery import Celery
@@ -16,7 +18,7 @@ from kombu.exceptions import OperationalError
 from kombu.transport import virtual
 
 from jobshape._features.broker import sql
-from jobshape._features.broker.sql import MESSAGE_BATCH
+from jobshape._features.broker.sql import MESSAGE_BATCH, Message
 from jobshape._log import log
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.store import Store, is_outage
@@ -24,6 +26,7 @@ from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.queue.control import unsend
 from jobshape._queue.worker.outages import ErrorLog
+from jobshape.celery._choosing import QueueChooser, QueueOption
 from jobshape.celery._routes import TASK, queue_for
 
 _REST_SECONDS = 5  # The pause after a failure, so that an outage does not slow every enqueue.
@@ -35,14 +38,27 @@ _NOT_FOUND = 404  # AMQP's code for a queue that does not exist.
 _FORCED_RESEND_INTERVALS, _FORCED_RESEND_COUNT = 6, 10
 
 
+@dataclass
+class _Expected:
+    """The messages that one queue should hold: all those of `jobs`, and those for `handles`."""
+
+    count: int = 0
+    jobs: list[str] = field(default_factory=list)
+    handles: list[str] = field(default_factory=list)  # Oldest first.
+
+
 class Broker:
     """Sends one message for each due attempt. A failure is logged, and a later sweep repairs it."""
 
     def __init__(
-        self, celery: Celery, catalog: Catalog, queues: Mapping[str, str], resend_after: timedelta
+        self,
+        celery: Celery,
+        catalog: Catalog,
+        queues: Mapping[str, QueueOption],
+        resend_after: timedelta,
     ):
         self._celery, self._catalog = celery, catalog
-        self._queues, self.resend_after = queues, resend_after
+        self._chooser, self.resend_after = QueueChooser(celery, catalog, queues), resend_after
         self._rests_until, self._errors = 0.0, ErrorLog("Sending to the broker")
         self._swept_at: datetime | None = None
 
@@ -59,7 +75,7 @@ class Broker:
             digests = self._catalog.all_digests()
             if store.read(sql.has_unsent, digests):
                 take = partial(sql.take_unsent, digests=digests)
-                while self._send(store, take) == MESSAGE_BATCH:
+                while len(self._send(store, take)) == MESSAGE_BATCH:
                     pass
 
         self._attempt(send)
@@ -71,27 +87,51 @@ class Broker:
             now, waiting = store.now(), store.read(sql.outstanding, digests)
             is_time = now - (self._swept_at or now) >= _FORCED_RESEND_INTERVALS * self.resend_after
             self._swept_at = now if is_time else self._swept_at or now
-            for queue, jobs in self._by_queue(waiting).items():
+            for queue, expected in self._by_queue(store, digests, waiting).items():
                 length = self._length(queue)
-                lacking = 0 if length is None else sum(waiting[job] for job in jobs) - length
-                short = max(lacking, _FORCED_RESEND_COUNT * is_time)
-                take = partial(sql.take_overdue, digests=digests, jobs=jobs, age=self.resend_after)
-                while short > 0 and self._send(store, partial(take, most=short)) == MESSAGE_BATCH:
-                    short -= MESSAGE_BATCH
+                lacking = 0 if length is None else expected.count - length
+                self._resend(store, digests, expected, max(lacking, _FORCED_RESEND_COUNT * is_time))
 
         self._attempt(resend)
 
-    def _queue_of(self, job: str) -> Queue:
-        return queue_for(self._celery, self._queues.get(job))
+    def _resend(
+        self, store: Store, digests: Collection[str], expected: _Expected, most: int
+    ) -> None:
+        """Send again up to `most` of one queue's messages, oldest first."""
+        take = partial(sql.take_overdue, digests=digests, jobs=expected.jobs, age=self.resend_after)
+        left = dict.fromkeys(expected.handles)
+        for remaining in range(most, 0, -MESSAGE_BATCH):
+            oldest = list(islice(left, MESSAGE_BATCH))
+            sent = self._send(store, partial(take, handles=oldest, most=remaining))
+            if len(sent) < MESSAGE_BATCH:
+                return
+            for each in sent:
+                left.pop(each.handle, None)
 
-    def _by_queue(self, jobs: Collection[str]) -> dict[str, list[str]]:
-        """Group jobs by the name of their queue, leaving out those that Celery cannot route."""
-        grouped = defaultdict[str, list[str]](list)
-        for job in jobs:
+    def _by_queue(
+        self, store: Store, digests: Collection[str], waiting: Mapping[str, int]
+    ) -> dict[str, _Expected]:
+        """Return what each queue should hold, leaving out the jobs that Celery cannot route."""
+        chooser, grouped = self._chooser, defaultdict[str, _Expected](_Expected)
+
+        @cache
+        def expected_in(name: str | None, job: str) -> _Expected:
             try:
-                grouped[self._queue_of(job).name].append(job)
+                return grouped[queue_for(self._celery, name).name]
             except Exception as error:  # noqa: BLE001 - One bad queue must not hold up others.
                 log.warning("Runs of %s have no queue to be sent to: %r", job, error)
+                return _Expected()
+
+        with_function = list(filter(chooser.has_function, waiting))
+        for job in (each for each in waiting if each not in with_function):
+            expected = expected_in(chooser.fixed_name(job), job)
+            expected.jobs.append(job)
+            expected.count += waiting[job]
+        backlog = store.read(sql.backlog, digests, with_function) if with_function else []
+        for message, name in chooser.remember(store, backlog).items():
+            expected = expected_in(name, message.job)
+            expected.handles.append(message.handle)
+            expected.count += 1
         return grouped
 
     def _connection(self) -> Any:
@@ -122,34 +162,36 @@ class Broker:
                 log.warning("The length of the queue %s is unknown: %r", queue, error)
                 return None
 
-    def _send(self, store: Store, take: Callable[[Transaction], list[sql.Message]]) -> int:
-        """Mark runs as sent with `take`, then publish them, and return how many were handled.
+    def _send(self, store: Store, take: Callable[[Transaction], list[Message]]) -> list[Message]:
+        """Mark runs as sent with `take`, then publish them, and return their messages.
 
         The mark is committed first, since a worker would skip a run that is still locked.
         """
         if not (taken := store.write(take)):
-            return 0
-        sent, rejected, queue_of = 0, dict[str, Exception](), cache(self._queue_of)
+            return []
+        sent, rejected = 0, dict[str, Exception]()
+        queue_of = cache(partial(queue_for, self._celery))
         try:
+            names = self._chooser.names(store, taken)
             producers = pools.producers[self._connection()]
             with producers.acquire(block=True, timeout=_TIMEOUT_SECONDS) as producer:
                 producer.connection.ensure_connection(max_retries=0)
-                for handle, job in taken:
+                for each in taken:
                     try:
-                        self._publish(producer, handle, queue_of(job))
+                        self._publish(producer, each.handle, queue_of(names[each]))
                     except OperationalError:
                         raise
                     except Exception as error:  # noqa: BLE001 - One bad queue must not hold up others.
-                        rejected[job] = error
+                        rejected[each.job] = error
                     sent += 1
         finally:
-            if unsent := [handle for handle, _ in taken[sent:]]:
+            if unsent := [each.handle for each in taken[sent:]]:
                 store.write(unsend, unsent)
         for job, why in rejected.items():
             log.warning(
                 "Runs of %s could not be sent to their queue, and count as lost: %r", job, why
             )
-        return sent
+        return taken
 
     def _publish(self, producer: Any, handle: str, queue: Queue) -> None:
         # The nameless exchange delivers straight to the queue. The exchange of a host's route could

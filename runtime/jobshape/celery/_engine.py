@@ -19,8 +19,8 @@ from celery import Celery, signals
 from jobshape import WorkerExhausted
 from jobshape._app import DEFAULT_URL, App
 from jobshape._features.broker.sweep import Sweep
-from jobshape._job import Job
 from jobshape._log import log
+from jobshape._queue.registry import check_plain
 from jobshape._queue.rules.selection import job_name, well_formed
 from jobshape._queue.store.connections.urls import parse
 from jobshape._queue.worker.maintenance import Listener
@@ -28,6 +28,7 @@ from jobshape._queue.worker.signals import calling_on_signal
 from jobshape._queue.worker.sources import Polling
 from jobshape._queue.worker.worker import Worker
 from jobshape.celery._broker import Broker
+from jobshape.celery._choosing import QueueOption, is_function
 from jobshape.celery._routes import TASK
 from jobshape.celery._sources import Messages
 from jobshape.celery._supervisor import supervise
@@ -40,7 +41,7 @@ def attach(
     celery: Celery,
     app: App,
     *,
-    queues: Mapping[Job[Any, Any], str] | Mapping[str, str] | None = None,
+    queues: Mapping[Any, QueueOption] | None = None,
     resend_after: timedelta = timedelta(seconds=10),
 ) -> None:
     """Have a Celery app's workers run an App's jobs. Attaching again changes nothing.
@@ -48,12 +49,15 @@ def attach(
     Args:
         celery: The Celery app.
         app: The App whose handlers, callbacks and schedules to run.
-        queues: The Celery queue of each job. Other jobs use Celery's default queue.
+        queues: The Celery queue of each job, or a plain function that takes the job's input and
+            returns one. Other jobs use Celery's default queue, as does a run whose function
+            returns None or fails.
         resend_after: How long a lost message may go unnoticed.
 
     Raises:
         ValueError: The App is on the default SQLite file, an option is not valid, or either app is
             already attached in another way.
+        TypeError: A queue's function is async, or does not take an input.
     """
     default = parse(DEFAULT_URL)
     if app.engine.url == default.set(database=str(Path(str(default.database)).absolute())):
@@ -67,6 +71,8 @@ def attach(
     routes = {job_name(job): queue for job, queue in (queues or {}).items()}
     if unknown := routes.keys() - app._catalog.jobs.keys():
         raise ValueError(f"queues names {min(unknown)!r}, which is not an imported job")
+    for function in filter(is_function, routes.values()):
+        check_plain(function, "input")
     wanted = app, routes, resend_after
     if (attached := getattr(celery, "_jobshape", None)) is not None or app._announce is not None:
         if attached != wanted:

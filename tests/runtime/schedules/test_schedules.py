@@ -428,3 +428,22 @@ def test_a_slow_registration_does_not_fire_a_tick_from_before_it(app, seen, monk
     app.schedule("s", harvest, SOURCE, every=MINUTE)
     app.work(until_idle=True)
     assert ticks(app) == []
+
+
+def test_an_input_function_skips_a_tick_by_returning_none(app, seen, caplog):
+    app.schedule("s", harvest, lambda due: SOURCE if due.hour == 2 else None, every=HOUR)
+    work_at(app, "01-01 00:40", "01-01 01:10", "01-01 01:20", "01-01 02:10", "01-01 03:10")
+    assert [outcome for _, outcome in ticks(app)] == ["skipped", "fired", "skipped"]
+    [schedule] = app.schedules()
+    assert (schedule.skipped, schedule.errors, len(seen)) == (2, 0, 1)
+    assert schedule.last_fire == utc("01-01 02:00")
+    assert schedule.last_tick.reason == "its input function returned None"
+    assert "made no run" not in caplog.text
+
+
+def test_a_run_by_hand_is_skipped_too_if_the_input_function_returns_none(app):
+    app.schedule("s", harvest, lambda due: None, every=HOUR)
+    assert (app.trigger("s", dry_run=True), app.ticks("s")) == ([], [])
+    assert app.trigger("s") == []
+    assert [(each.trigger, each.outcome) for each in app.ticks("s")] == [("manual", "skipped")]
+    assert app.schedules()[0].last_fire is None

@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 from jobshape import Fail, RetryAfter, testing
 from jobshape._queue.worker import worker
-from support.runs import HOUR, ask, eventually, reap, working
+from support.runs import HOUR, SECRET, UPLOAD, ask, eventually, reap, working
 
-from generated.jobs import harvest, translate
+from generated.jobs import harvest, ingest, translate
 
 
 def endings(app, handle):
@@ -133,3 +133,42 @@ def test_until_idle_leaves_a_run_that_only_raises_retry_after(memory, monkeypatc
         assert not thread.is_alive()
     assert memory.get(handle).status == "pending"
     assert "only raised RetryAfter" in caplog.text
+
+
+@pytest.mark.parametrize("raise_errors", [True, False])
+def test_a_retry_after_that_counts_uses_up_the_attempts(memory, raise_errors):
+    numbers = []
+
+    @memory.handler(harvest, max_attempts=4, retry_on=())
+    def handler(job, ctx):
+        numbers.append(ctx.attempt)
+        raise RetryAfter(HOUR, counts=True)
+
+    handle = reap(memory)
+    testing.drain(memory, raise_errors=raise_errors)
+    assert numbers == [1, 2, 3, 4]
+    assert endings(memory, handle) == [("failed", 4, "RetryAfter: the handler asked to try again")]
+
+
+def test_a_retry_after_that_counts_waits_as_long_as_it_says_and_shows_its_cause(memory):
+    @memory.handler(ingest, max_backoff=timedelta(seconds=1))
+    def handler(job, ctx):
+        raise RetryAfter(HOUR, counts=True) from OSError(f"refused {SECRET}")
+
+    [queued] = memory.enqueue(ingest, UPLOAD)
+    with working(memory):
+        reason = eventually(lambda: memory.get(queued.handle).assignments[0].reason)
+    run = memory.get(queued.handle)
+    [attempt] = run.assignments[0].attempts
+    assert (run.status, run.run_at - attempt.ended_at) == ("pending", HOUR)
+    assert reason.startswith("OSError: refused") and SECRET not in reason
+
+
+@pytest.mark.parametrize("delay", [timedelta(0), -HOUR])
+def test_a_retry_after_that_counts_needs_no_delay_and_is_a_failure_of_the_run(memory, delay):
+    handler = raising(RetryAfter(delay, counts=True))
+    memory.handler(translate, max_attempts=9, max_run_failures=1, backoff=HOUR)(handler)
+    handle = ask(memory, "de", "fr")
+    with working(memory):
+        assert memory.wait(handle, 60).status == "failed"
+    assert [attempts for _, attempts, _ in endings(memory, handle)] == [2, 0]

@@ -126,6 +126,8 @@ def run(
         enqueued = session.app.trigger(
             name, backfill=backfill, force_full=force_full, dry_run=dry_run
         )
+    if not (enqueued or as_json):
+        return say(printable(f"{name} made no run: it has no input or no targets now."))
     (views.print_json if as_json else views.print_enqueued)(enqueued)
 
 

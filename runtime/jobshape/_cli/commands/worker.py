@@ -14,7 +14,8 @@ import typer
 from jobshape import WorkerExhausted
 from jobshape._cli.options import OwnApp, duration
 from jobshape._cli.session import open_session
-from jobshape._cli.terminal import log_to_stderr
+from jobshape._cli.settings import find_settings
+from jobshape._cli.terminal import log_to_stderr, reporting
 from jobshape._queue.worker.config import GRACE
 
 commands = typer.Typer()
@@ -34,8 +35,18 @@ def worker(
     until_idle: Annotated[
         bool, typer.Option("--until-idle", help="End when nothing is due or backing off.")
     ] = False,
+    reload: Annotated[
+        bool, typer.Option("--reload", help="Restart when the code changes; for development.")
+    ] = False,
 ) -> None:
     """Run the App's handlers, callbacks and schedules."""
+    if reload:
+        from jobshape._cli import reloading  # Other workers need not load watchfiles.
+
+        if not reloading.is_child():
+            with reporting():
+                return reloading.run_until_stopped(find_settings().root, grace)
+        reloading.stop_with_parent()
     with restarting_if_exhausted(), open_session(app, "work") as session:
         log_to_stderr()
         names = [session.job(name) for each in jobs for name in each.split(",")] if jobs else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -22,8 +22,14 @@ _MAY_START = may_start(sa.bindparam("digests"))
 _SLOTS = sa.bindparam("slots", type_=sa.Integer)
 _NOW = sa.bindparam("now", type_=runs.c.sent_at.type)
 
-Message = tuple[str, str]
-"""A handle, and the job whose queue it goes to."""
+
+class Message(NamedTuple):
+    """The run that a message names. `claims` tells apart the messages for its attempts."""
+
+    handle: str
+    job: str
+    digest: str
+    claims: int
 
 
 def _stamping(*which: Condition, order: Sequence[Any] = QUEUE_ORDER) -> sa.Executable:
@@ -32,13 +38,14 @@ def _stamping(*which: Condition, order: Sequence[Any] = QUEUE_ORDER) -> sa.Execu
     # Without MATERIALIZED, the planner might run the selection again for each row.
     locked = for_claim(chosen).cte().prefix_with("MATERIALIZED")
     update = runs.update().where(runs.c.id.in_(sa.select(locked.c.id))).values(sent_at=_NOW)
-    return update.returning(*runs.c["priority", "run_at", "id", "handle", "job", "scope"])
+    return update.returning(*runs.c["priority", "run_at", "id", "scope", *Message._fields])
 
 
 _IS_OVERDUE = runs.c.sent_at <= sa.bindparam("before", type_=runs.c.sent_at.type)
 _IS_UNSENT = runs.c.sent_at.is_(None)
 _STAMP_ANY, _STAMP_THESE = _stamping(_IS_UNSENT), _stamping(_IS_UNSENT, _AMONG, order=())
-_STAMP_AGAIN = _stamping(_IS_OVERDUE, runs.c.job.in_(sa.bindparam("jobs")), order=[runs.c.sent_at])
+_OF_JOBS = runs.c.job.in_(sa.bindparam("jobs"))
+_STAMP_AGAIN = _stamping(_IS_OVERDUE, _OF_JOBS | _AMONG, order=[runs.c.sent_at])
 _HAS_NEWS = sa.select(any_run(_IS_UNSENT, _MAY_START) | IS_NEEDED)
 
 
@@ -46,7 +53,7 @@ def _stamp(transaction: Transaction, statement: sa.Executable, **given: Any) -> 
     rows = transaction.execute(statement, {"now": transaction.now, "slots": MESSAGE_BATCH, **given})
     queued = sorted(rows, key=lambda row: (-row.priority, row.run_at, row.id))
     order = in_turns([(row.priority, row.scope) for row in queued])
-    return [(queued[index].handle, queued[index].job) for index in order]
+    return [Message(*queued[index][-len(Message._fields) :]) for index in order]
 
 
 def has_unsent(transaction: Transaction, digests: Collection[str]) -> bool:
@@ -74,9 +81,25 @@ def outstanding(transaction: Transaction, digests: Collection[str]) -> dict[str,
     return {job: number for job, number in rows if number}
 
 
+def backlog(transaction: Transaction, digests: Collection[str], jobs: list[str]) -> list[Message]:
+    """Return the messages of some jobs that should be waiting in the broker, oldest first."""
+    query = sa.select(*runs.c[Message._fields]).where(_MAY_START, _OF_JOBS, ~_IS_UNSENT)
+    given = {"digests": list(digests), "jobs": jobs}
+    return list(map(Message._make, transaction.execute(query.order_by(runs.c.sent_at), given)))
+
+
 def take_overdue(
-    transaction: Transaction, digests: Collection[str], jobs: list[str], age: timedelta, most: int
+    transaction: Transaction,
+    digests: Collection[str],
+    jobs: list[str],
+    handles: list[str],
+    age: timedelta,
+    most: int,
 ) -> list[Message]:
-    """Mark as sent again up to `most` runs that were sent `age` ago or more, oldest first."""
-    given = {"digests": list(digests), "jobs": jobs, "before": transaction.now - age}
-    return _stamp(transaction, _STAMP_AGAIN, **given, slots=min(most, MESSAGE_BATCH))
+    """Mark as sent again up to `most` runs that were sent `age` ago or more, oldest first.
+
+    The runs are those of `jobs`, and those of other jobs that have these `handles`.
+    """
+    given = {"digests": list(digests), "jobs": jobs, "handles": handles}
+    slots = min(most, MESSAGE_BATCH)
+    return _stamp(transaction, _STAMP_AGAIN, **given, before=transaction.now - age, slots=slots)

@@ -122,11 +122,12 @@ def fire(
     catalog: Catalog,
     definition: Definition,
     due: datetime,
-    request: Request | str,
+    request: Request | str | None,
 ) -> str | None:
     """Enqueue a tick's request unless another worker has, and return why it made no run, if so.
 
-    `request` is the error's text if the input could not be made.
+    `request` is the error's text if the input could not be made. It is None if the input function
+    skips the tick, which needs no warning and so returns no reason.
     """
     state, origin = _lock(transaction, definition), Origin("schedule", definition.name)
     floor = definition.floor(state, transaction.now)
@@ -135,6 +136,8 @@ def fire(
     state, reason = state._replace(last_due=due), None
     if _has_fired(transaction, definition, state, due):
         reason = "that tick already fired, before the clock was set back"
+    elif request is None:
+        record_skip(transaction, origin, due)
     elif unfinished := _unfinished(transaction, catalog, definition):
         reason = f"the run {unfinished} is unfinished"
         _insert(transaction, origin, due, [{"outcome": "skipped", "reason": reason}])
@@ -146,6 +149,13 @@ def fire(
         state = _with_fire(state, due)
     _save(transaction, definition, state)
     return reason
+
+
+def record_skip(transaction: Transaction, origin: Origin, due: datetime) -> None:
+    """Record a tick for which the input function returned None, unless it is a dry run."""
+    if not origin.dry_run:
+        row = {"outcome": "skipped", "reason": "its input function returned None"}
+        _insert(transaction, origin, due, [row])
 
 
 def trigger(

@@ -17,6 +17,7 @@ from jobshape._queue.rules.requests import Request, make_request
 from jobshape._queue.rules.upgrading import summarize_errors
 from jobshape._queue.store import Exchange, Store, is_outage
 from jobshape._queue.store.connections.failures import first_line
+from jobshape._queue.worker.hooks import django_cleanup
 from jobshape._queue.worker.services import Service, WorkerView
 from jobshape._records import Enqueued
 from jobshape._text import message_of
@@ -24,12 +25,13 @@ from jobshape._text import message_of
 _MAX_POLL_SECONDS = 0.5  # Someone may have resumed a schedule.
 
 
-def request_at(definition: Definition, due: datetime) -> Request | str:
-    """Return the request for a schedule's tick, or the reason why its input cannot be made."""
+def request_at(definition: Definition, due: datetime) -> Request | str | None:
+    """Return a tick's request, the reason why its input cannot be made, or None to skip it."""
     try:
-        given = [definition.input_at(due)]
+        if (given := definition.input_at(due)) is None:
+            return None
         return make_request(
-            definition.job, given, scope=definition.scope, priority=definition.priority
+            definition.job, [given], scope=definition.scope, priority=definition.priority
         )
     except KeyboardInterrupt:
         raise
@@ -82,12 +84,14 @@ def _resume(store: Store, definition: Definition, now: datetime) -> None:
 
 
 def _fire(store: Store, definition: Definition, due: datetime) -> None:
-    def fire(request: Request | str) -> str | None:
+    def fire(request: Request | str | None) -> str | None:
         return store.write(sql.fire, store.catalog, definition, due, request)
 
     try:
         store.setup.ensure([definition.job], {})  # The schedule may be newer than the worker.
-        reason = fire(request_at(definition, due))
+        with django_cleanup():
+            request = request_at(definition, due)
+        reason = fire(request)
     except Exception as error:
         if is_outage(error):
             raise
@@ -102,4 +106,7 @@ def trigger(store: Store, definition: Definition, **options: bool) -> list[Enque
     origin = definition.manual_origin(states.get(definition.name), **options)
     if isinstance(request := request_at(definition, now), str):
         raise ValueError(f"the schedule {definition.name}: {request}")  # noqa: TRY004
+    if request is None:
+        store.write(sql.record_skip, origin, now)
+        return []
     return store.write(sql.trigger, store.catalog, definition, request.coming_from(origin))

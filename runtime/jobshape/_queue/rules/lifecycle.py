@@ -114,7 +114,8 @@ class Outcome(NamedTuple):
     """How a handler ended an attempt.
 
     An `error` may be retried. `failed` and `misused` fail the target at once, and `gave up` fails
-    the whole run. `deferred` tries again after `delay`, and uses no attempt.
+    the whole run. `deferred` tries again after `delay`, and uses no attempt. An `error` that has a
+    `delay` waits that long instead of its backoff.
     """
 
     kind: Literal[
@@ -122,7 +123,7 @@ class Outcome(NamedTuple):
     ]
     reason: str | None = None
     traceback: str | None = None
-    delay: timedelta = timedelta(0)
+    delay: timedelta | None = None
 
 
 def start(run: RunState, worker: str, policy: Policy) -> Move:
@@ -145,8 +146,10 @@ def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitte
     run = _due_by(run._replace(crashes=0, isolations=0) if run.crashes else run, now)
     if kind in ("delivered", "degraded"):
         return _end_target(run, _event(run, kind, reason), now)
-    if kind == "deferred":
+    if delay is not None:
         delay = max(timedelta(0), min(delay, LONGEST_DELAY))
+    if kind == "deferred":
+        delay = delay or timedelta(0)
         reason = reason or f"the handler asked to try again in {delay.total_seconds():g} s"
         return _try_again(run._replace(run_at=now + delay), _event(run, "released", reason), now)
 
@@ -159,7 +162,8 @@ def finish(run: RunState, outcome: Outcome, policy: Policy, now: datetime, jitte
         return _end_all(run, failed, why, now)
     if kind in ("failed", "misused") or run.failures >= policy.max_attempts:
         return _end_target(run, failed, now)
-    run = run._replace(run_at=now + policy.delay(run.failures, jitter))
+    delay = policy.delay(run.failures, jitter) if delay is None else delay
+    run = run._replace(run_at=now + delay)
     return _try_again(run, failed._replace(kind="retrying"), now)
 
 

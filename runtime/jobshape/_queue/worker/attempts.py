@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from jobshape import _results, _tracing
 from jobshape._clock import monotonic
-from jobshape._context import Context, Degraded, Fail
+from jobshape._context import Context, Degraded, Fail, RetryAfter
 from jobshape._job import Job
 from jobshape._log import LogFields, current_attempt, log
 from jobshape._queue.registry import Handler
@@ -271,7 +271,7 @@ class RunningAttempt:
         """Redact everything that the attempt leaves, end its span, and return its outcome."""
         if self._related and self._related.unchecked:
             outcome = self._with_children_checked(outcome)
-        scrub, (kind, reason, trace, _) = self._scrub, outcome
+        scrub, (kind, reason, trace, delay) = self._scrub, outcome
         shown: Any = REDACTED
         if self._publisher and (read := self._publisher.unfinished_read()):
             read.exception()  # This waits for it.
@@ -281,12 +281,13 @@ class RunningAttempt:
                 hidden = _results.without_secrets(self._handler.job.result, result, scrub)
             if reason or trace:
                 reason = reason and _clean(reason, scrub, _MAX_REASON)
-                outcome = Outcome(kind, reason, trace and _clean(trace, scrub, _MAX_TRACEBACK))
+                trace = trace and _clean(trace, scrub, _MAX_TRACEBACK)
+                outcome = Outcome(kind, reason, trace, delay)
             self._final_progress = _redacted(progress, scrub)
             shown = result if result is None else scrub.data(hidden)
         except Exception as failure:  # noqa: BLE001 - Such as MemoryError. The run must still end.
             log.error("Could not redact run %s: %s", self.run.handle, type_name(failure))
-            outcome = Outcome(kind, reason and REDACTED)
+            outcome = Outcome(kind, reason and REDACTED, delay=delay)
         if result is not None:
             exact = {} if shown is result else {"exact_result": result}
             self._results = {"result": shown, **exact}
@@ -311,7 +312,7 @@ class RunningAttempt:
     def is_unexpected(self, outcome: Outcome, error: BaseException) -> bool:
         """Return whether the handler ended with an exception that `drain` should raise."""
         return outcome.kind in ("error", "failed") and not (
-            self._is_abandoned or isinstance(error, Fail)
+            self._is_abandoned or isinstance(error, Fail | RetryAfter)
         )
 
     @property

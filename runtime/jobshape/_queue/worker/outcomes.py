@@ -54,14 +54,23 @@ def _outcome_of_error(
         return Outcome("stopped"), ""
     if isinstance(error, InvalidResult):
         return _misused(message_of(error))
-    if isinstance(error, RetryAfter):  # A subclass of timedelta must not reach the worker's thread.
-        return Outcome("deferred", delay=timedelta.__pos__(error.delay)), ""
+    if isinstance(error, RetryAfter):
+        return _retry_after(error)
     trace, name = traceback_of(error), type_name(error)
     if isinstance(error, GiveUp):
         return Outcome("gave up", message_of(error) or "the handler gave up", trace), name
     if isinstance(error, Fail):
         return Outcome("failed", message_of(error) or "the handler failed it", trace), name
     return Outcome("error" if may_retry else "failed", summary_of(error), trace), name
+
+
+def _retry_after(error: RetryAfter) -> tuple[Outcome, str]:
+    delay = timedelta.__pos__(error.delay)  # A subclass must not reach the worker's thread.
+    if not error.counts:
+        return Outcome("deferred", delay=delay), ""
+    cause = error.__cause__ if error.__suppress_context__ else error.__context__
+    reason = "RetryAfter: the handler asked to try again" if cause is None else summary_of(cause)
+    return Outcome("error", reason, traceback_of(error), delay), type_name(cause or error)
 
 
 def _misused(reason: str) -> tuple[Outcome, str]:

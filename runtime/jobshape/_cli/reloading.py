@@ -1,0 +1,167 @@
+"""Runs this process's command line in a child, and starts it again whenever the code changes."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from datetime import timedelta
+from importlib.util import cache_from_source
+from pathlib import Path
+
+import watchfiles
+
+from jobshape._cli.diagnostics import printable
+from jobshape._cli.terminal import say
+from jobshape._queue.worker.signals import calling_on_signal
+
+_PARENT = "JOBSHAPE_RELOADER_PID"  # This variable tells the child to ignore its own --reload.
+_POLL_SECONDS = 0.2
+_SECONDS_TO_END = 15  # How long after its grace a worker that has not ended is killed.
+_IGNORED = ("__pycache__", "node_modules", "site-packages")
+
+_Code = dict[Path, tuple[int, int]]  # The time of each file's last change, and its size.
+
+
+def is_child() -> bool:
+    """Return whether a reloader started this process."""
+    return _PARENT in os.environ
+
+
+def stop_with_parent() -> None:
+    """Stop this process if its reloader is killed, or loses its terminal."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(_POLL_SECONDS)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if os.name == "posix":  # On Windows, a launcher stands between the two.
+        parent = int(os.environ[_PARENT])
+        threading.Thread(target=watch, args=[parent], name="jobshape-parent", daemon=True).start()
+
+
+def run_until_stopped(root: Path, grace: timedelta) -> None:
+    """Keep a child running the code that is now under `root`, until SIGTERM or SIGINT."""
+    child = _Child(grace.total_seconds() + _SECONDS_TO_END)
+    say(printable(f"Watching {root} for changes to Python files."), aside=True)
+    with calling_on_signal(child.stop), closing(child):
+        for changed in _changes(root, lambda: child.is_stopped):
+            if changed is None:
+                child.report_if_ended()
+                continue
+            if changed:
+                name = min(changed).relative_to(root)
+                say(printable(f"{name} has changed; restarting the worker."), aside=True)
+            child.close()
+            for path in changed:  # Bytecode would hide a second edit within one second.
+                with suppress(OSError):
+                    Path(cache_from_source(path)).unlink()
+            child.start()
+
+
+class _Child:
+    """The worker's process, of which at most one runs at a time."""
+
+    def __init__(self, seconds_to_end: float):
+        self._seconds_to_end = seconds_to_end
+        self._process: subprocess.Popen[bytes] | None = None
+        self._is_signalled = self.is_stopped = False
+
+    def start(self) -> None:
+        if not self.is_stopped:
+            self._is_signalled = False
+            # In this session it would get Ctrl-C twice, and a second signal ends a worker's grace.
+            self._process = subprocess.Popen(
+                [sys.executable, *sys.orig_argv[1:]],
+                env={**os.environ, _PARENT: str(os.getpid())},
+                start_new_session=True,
+            )
+
+    def stop(self) -> None:
+        """Pass a signal on to the process, and start no other."""
+        self.is_stopped = True
+        if self._process:
+            self._is_signalled = True
+            self._process.terminate()
+
+    def close(self) -> None:
+        """End the process, letting it finish its attempts."""
+        if process := self._process:
+            if not self._is_signalled:
+                process.terminate()
+            try:
+                process.wait(self._seconds_to_end)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+            self._process = None
+
+    def report_if_ended(self) -> None:
+        if self._process and self._process.poll() is not None and not self.is_stopped:
+            self._process = None
+            say("The worker has ended, and starts again at the next change.", aside=True)
+
+
+def _changes(root: Path, is_stopped: Callable[[], bool]) -> Iterator[set[Path] | None]:
+    """Yield an empty set once the code is watched, then each change's files, or None if idle."""
+    code: _Code | None = None
+    folders = _scan(root)[0]
+    while not is_stopped():
+        # Each folder is watched alone, since the root may hold a huge .venv or node_modules.
+        batches = watchfiles.watch(
+            *folders,
+            watch_filter=None,
+            recursive=False,
+            rust_timeout=int(_POLL_SECONDS * 1000),
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        )
+        with closing(batches):
+            try:
+                for number, batch in enumerate(batches):
+                    paths = {Path(path) for _, path in batch}
+                    has_folder = any(each in folders or each.is_dir() for each in paths)
+                    if number == 0 or has_folder or any(map(_is_code, paths)):
+                        before, watched = code, folders
+                        folders, code = _scan(root)
+                        if code != before:
+                            yield _differences(code if before is None else before, code)
+                        # Watching ends when a folder is removed, even if it is then made again.
+                        if has_folder or folders != watched:
+                            break
+                    if is_stopped():
+                        return
+                    yield None
+            except FileNotFoundError:  # A folder may vanish at any time.
+                time.sleep(_POLL_SECONDS)
+                folders = _scan(root)[0]
+
+
+def _differences(before: _Code, after: _Code) -> set[Path]:
+    return {path for path, _ in before.items() ^ after.items()}
+
+
+def _is_code(path: Path) -> bool:
+    return (path.suffix == ".py" or path.name == "pyproject.toml") and not path.name.startswith(".")
+
+
+def _scan(root: Path) -> tuple[set[Path], _Code]:
+    """Return the project's folders and its code, without hidden folders and installed packages."""
+    folders, code = {root}, _Code()
+    for folder, below, files in os.walk(root):
+        if "pyvenv.cfg" in files and Path(folder) != root:
+            below.clear()
+            continue
+        below[:] = (each for each in below if not each.startswith(".") and each not in _IGNORED)
+        folders.add(Path(folder))
+        for path in filter(_is_code, (Path(folder, each) for each in files)):
+            with suppress(OSError):
+                status = path.stat()
+                code[path] = status.st_mtime_ns, status.st_size
+    return folders, code
