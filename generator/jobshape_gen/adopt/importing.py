@@ -52,17 +52,33 @@ def import_code(settings: Settings, reference: str, name: str | None) -> tuple[P
     if not module or not attribute:
         raise file_error(reference, "is not an address; write it like acme.jobs:send_mail")
     found: Any = import_object(settings, module, attribute)
+    label = found.__name__ if _has_fields(found) else attribute.rpartition(".")[2]
+    schema, losses = schema_of_code(found, label, reference)
+    path = _new_schema_path(settings, name or label.removesuffix("Input") or label, reference)
+    write_schema(path, schema)
+    return path, losses
+
+
+def schema_of_code(found: Any, label: str, reference: str) -> tuple[dict[str, Any], list[str]]:
+    """Return the schema of a class or of a function's parameters, and what it leaves out.
+
+    Args:
+        found: The class, function or task.
+        label: What the losses call a function.
+        reference: What an error calls `found`.
+
+    Raises:
+        DiagnosticError: The code cannot be converted.
+    """
     losses: list[str] = []
     description = None
     if _has_fields(found):
         cls = found
     elif function := task_function(found):
-        cls, losses = parameters_as_class(function, attribute.rpartition(".")[2], reference)
+        cls, losses = parameters_as_class(function, label, reference)
         description = inspect.cleandoc(function.__doc__ or "").partition("\n\n")[0]
     else:
         raise file_error(reference, f"is not {_IMPORTABLE}")
-    name = name or cls.__name__.removesuffix("Input") or cls.__name__
-    path = _new_schema_path(settings, name, reference)
     try:
         adapter = _adapter(cls)
         schema, left_out = closed_schema(adapter, cls.__name__)
@@ -74,8 +90,7 @@ def import_code(settings: Settings, reference: str, name: str | None) -> tuple[P
     if description is not None:  # A function's schema would have the stand-in class's prose.
         rest = {k: v for k, v in schema.items() if k not in ("description", "title")}
         schema = ({"description": description} if description else {}) | rest
-    _write(path, schema)
-    return path, list(dict.fromkeys([*losses, *find_losses(adapter, cls.__name__), *left_out]))
+    return schema, list(dict.fromkeys([*losses, *find_losses(adapter, cls.__name__), *left_out]))
 
 
 def import_samples(settings: Settings, files: Sequence[str], name: str) -> tuple[Path, list[str]]:
@@ -89,7 +104,7 @@ def import_samples(settings: Settings, files: Sequence[str], name: str) -> tuple
     """
     path = _new_schema_path(settings, name, "--name")
     schema, notes = schema_of_samples(files, settings.max_input_bytes)
-    _write(path, schema)
+    write_schema(path, schema)
     return path, notes
 
 
@@ -126,12 +141,17 @@ def _new_schema_path(settings: Settings, name: str, label: str) -> Path:
     return new_job_file(settings, name)
 
 
-def _write(path: Path, schema: dict[str, Any]) -> None:
+def write_schema(path: Path, schema: dict[str, Any]) -> None:
     document = {"$schema": LATEST.uri, "x-job": {"version": 1}} | schema
-    text = json.dumps(document, indent=2, ensure_ascii=False).encode() + b"\n"
+    write_new(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+
+
+def write_new(path: Path, text: str) -> None:
+    """Write a file that does not exist yet, or raise DiagnosticError."""
+    content = text.encode(errors="backslashreplace")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
-            file.write(text)
+            file.write(content)
     except OSError as error:
         raise file_error(display_path(path), f"cannot be written: {error.strerror}") from None

@@ -70,6 +70,11 @@ def parameters_as_class(
     return make_dataclass(name, fields, init=False), losses
 
 
+def call_signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Return a function's signature, without evaluating its annotations."""
+    return _signature(function, Format.STRING)
+
+
 def _signature(function: Callable[..., Any], form: Format) -> inspect.Signature:
     """Read a signature whose annotations may use names that do not exist at run time."""
     if sys.version_info >= (3, 14):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from jobshape_gen.baselines.review import review
-from jobshape_gen.cli.terminal import count, reporting, say
+from jobshape_gen.cli.terminal import count, fail, reporting, say
 from jobshape_gen.diagnostics import printable
 from jobshape_gen.inputs import check_file
 from jobshape_gen.output import Change, apply_changes, find_changes, find_page_changes
@@ -131,11 +132,19 @@ def import_(
         typer.Option(metavar="FILE", help="Infer the schema from this file of inputs instead."),
     ] = None,
     name: Annotated[str | None, typer.Option(help="The job's name; else the code's.")] = None,
+    celery: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:APP", help="Import every task of this Celery app instead."),
+    ] = None,
 ) -> None:
     """Write a closed schema from Python code or sample inputs, and list what to check in it."""
     from jobshape_gen.adopt.importing import import_code, import_samples  # It is slow to load.
 
     with reporting():
+        if celery and not (code or samples or name):
+            return _import_celery(celery)
+        if celery:
+            raise typer.BadParameter("--celery takes no MODULE:NAME, --samples or --name")
         if code and not samples:
             path, notes = import_code(find_settings(), code, name)
             summary = 'values that Pydantic would convert, such as "1" for 1.'
@@ -152,3 +161,15 @@ def import_(
         say(heading)
     for note in notes:
         say(f"  {printable(note)}")
+
+
+def _import_celery(reference: str) -> None:
+    if find_spec("celery") is None:
+        fail("--celery needs Celery; install jobshape in your project's own environment")
+    from jobshape_gen.adopt.celery.importing import import_celery
+
+    lines, is_complete = import_celery(find_settings(), reference)
+    for line in lines:
+        say(printable(line))
+    if not is_complete:
+        raise typer.Exit(1)

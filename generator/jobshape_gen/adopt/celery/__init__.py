@@ -1,0 +1,1 @@
+"""Implements `jobshape import --celery`. This is the only generator code that needs Celery."""

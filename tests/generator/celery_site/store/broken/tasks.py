@@ -1,0 +1,9 @@
+from store.celeryconf import app
+
+
+@app.task
+def early():
+    pass
+
+
+raise RuntimeError("no licence key")
