@@ -73,6 +73,8 @@ def store(tmp_path_factory):
 def in_store(store, code):
     """Run code with the written module's names, and return the JSON that it prints."""
     prelude = "import json\nfrom celery_jobs import *\nfrom jobshape import testing\n"
+    for database in store.root.glob("store.db*"):
+        database.unlink()
     return json.loads(python(store, "-c", prelude + code).splitlines()[-1])
 
 
@@ -188,6 +190,24 @@ print(json.dumps([each.cadence for each in app.schedules()]))
         "every 1:00:00",
         "every 0:01:30",
     ]
+
+
+@pytest.mark.slow
+def test_a_conditional_entry_can_ask_the_orm_and_leaves_no_connection_open(store):
+    code = """
+from django.db import connections
+
+used = []
+
+def when_dirty(due):
+    used.append(connections["default"])
+    used[0].ensure_connection()
+
+app.schedule("dirty", jobs.expire, when_dirty, at=datetime.now(UTC) - timedelta(hours=1))
+app.work(until_idle=True, jobs=["plain"])
+print(json.dumps([app.ticks("dirty")[0].outcome, used[0].connection is None]))
+"""
+    assert in_store(store, code) == ["skipped", True]
 
 
 @pytest.mark.slow

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, TypeGuard
 
 from celery import Celery
 from kombu.entity import Queue
 
+from jobshape._errors import TableMismatch
 from jobshape._features.broker.sql import MESSAGE_BATCH, Message
 from jobshape._log import log
 from jobshape._queue.catalog import Catalog
@@ -20,6 +23,7 @@ from jobshape.celery._routes import queue_for
 from jobshape.model import Model
 
 QueueOption = str | Callable[[Any], str | None]
+_JOB = attrgetter("job")
 
 
 def is_function(option: object) -> TypeGuard[Callable[[Any], str | None]]:
@@ -44,9 +48,15 @@ class QueueChooser:
         """Return each message's queue, in the order given. Only a function needs inputs read."""
         known = self._remembered
         names = {each: known.get(each, self._queues.get(each.job)) for each in messages}
-        for chunk in chunks([each for each in names if is_function(names[each])], MESSAGE_BATCH):
-            inputs = store.read_inputs(load_models, chunk)
-            names |= {each: self._choose(each, inputs.get(each.handle)) for each in chunk}
+        unknown = sorted((each for each in names if is_function(names[each])), key=_JOB)
+        for job, of_job in groupby(unknown, _JOB):
+            for chunk in chunks(list(of_job), MESSAGE_BATCH):
+                try:
+                    inputs = store.read_inputs(load_models, chunk)
+                except TableMismatch as error:  # One job's table must not hold up other jobs.
+                    log.warning("Runs of %s go to the default queue: %s", job, error)
+                    inputs = {}
+                names |= {each: self._choose(each, inputs.get(each.handle)) for each in chunk}
         return names
 
     def remember(self, store: Store, backlog: Iterable[Message]) -> dict[Message, str | None]:

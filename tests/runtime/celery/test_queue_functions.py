@@ -137,6 +137,17 @@ def test_the_function_gets_an_older_input_in_the_current_version(open_app, celer
     assert queued(broker) == {"eu": [run.handle]}
 
 
+def test_a_table_that_cannot_be_read_holds_up_no_other_job(open_app, celery, broker, caplog):
+    app = open_app()
+    broken, sound = ask(app, "de"), enqueue(app, "eu")
+    with app.engine.begin() as connection:
+        connection.exec_driver_sql(f"ALTER TABLE {translate.storage.table.name} RENAME TO gone")
+    queues = {"harvest": by_source, "translate": lambda job: "slow"}
+    Broker(celery, app._catalog, queues, HOUR).send_due(app._store)
+    assert queued(broker) == {"celery": [broken], "eu": [sound]}
+    assert "jobshape migrate" in caplog.text
+
+
 async def awaits(job):
     return "eu"
 
