@@ -95,7 +95,9 @@ def _limit_of(call: ast.Call, default: float) -> float | None:
 
 def _timeout(task: Any, body: Body, lose: Lose) -> dict[str, timedelta]:
     """Return the timeout. A soft limit ends a task too, unless the task catches its exception."""
-    soft, hard = task.soft_time_limit, task.time_limit
+    conf = task.app.conf  # Older versions of Celery do not copy these settings to the task.
+    soft = task.soft_time_limit or conf.task_soft_time_limit
+    hard = task.time_limit or conf.task_time_limit
     if soft and "SoftTimeLimitExceeded" in body.names:
         lose("SoftTimeLimitExceeded, which a handler never gets; check ctx.cancelled instead")
         soft = None if hard else soft
