@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
@@ -17,7 +18,7 @@ from jobshape._queue.rules.requests import Request, make_request
 from jobshape._queue.rules.upgrading import summarize_errors
 from jobshape._queue.store import Exchange, Store, is_outage
 from jobshape._queue.store.connections.failures import first_line
-from jobshape._queue.worker.hooks import django_cleanup
+from jobshape._queue.worker.hooks import uses_django
 from jobshape._queue.worker.services import Service, WorkerView
 from jobshape._records import Enqueued
 from jobshape._text import message_of
@@ -89,8 +90,9 @@ def _fire(store: Store, definition: Definition, due: datetime) -> None:
 
     try:
         store.setup.ensure([definition.job], {})  # The schedule may be newer than the worker.
-        with django_cleanup():
-            request = request_at(definition, due)
+        request = request_at(definition, due)
+        if uses_django():  # The input function may have used the ORM, and this thread soon ends.
+            sys.modules["django.db"].connections.close_all()
         reason = fire(request)
     except Exception as error:
         if is_outage(error):
