@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
@@ -18,7 +17,6 @@ from jobshape._queue.rules.requests import Request, make_request
 from jobshape._queue.rules.upgrading import summarize_errors
 from jobshape._queue.store import Exchange, Store, is_outage
 from jobshape._queue.store.connections.failures import first_line
-from jobshape._queue.worker.hooks import uses_django
 from jobshape._queue.worker.services import Service, WorkerView
 from jobshape._records import Enqueued
 from jobshape._text import message_of
@@ -67,7 +65,7 @@ class Ticker(Service):
             if due := each.next_fire(states.get(each.name), now):
                 wait = min(wait, (due - now).total_seconds())
                 if due <= now:
-                    _fire(store, each, due)
+                    _fire(worker, each, due)
         self.due_at = began + wait
         return wait < _MAX_POLL_SECONDS
 
@@ -84,15 +82,16 @@ def _resume(store: Store, definition: Definition, now: datetime) -> None:
         )
 
 
-def _fire(store: Store, definition: Definition, due: datetime) -> None:
+def _fire(worker: WorkerView, definition: Definition, due: datetime) -> None:
+    store = worker.store
+
     def fire(request: Request | str | None) -> str | None:
         return store.write(sql.fire, store.catalog, definition, due, request)
 
     try:
         store.setup.ensure([definition.job], {})  # The schedule may be newer than the worker.
-        request = request_at(definition, due)
-        if uses_django():  # The input function may have used the ORM, and this thread soon ends.
-            sys.modules["django.db"].connections.close_all()
+        with worker.around_user_code():
+            request = request_at(definition, due)
         reason = fire(request)
     except Exception as error:
         if is_outage(error):

@@ -57,6 +57,19 @@ def around_call(loan: Loan | None) -> AbstractContextManager[None]:
     return _like_a_request() if loan is None else _on_loan(loan, _begins_call())
 
 
+@contextmanager
+def in_short_lived_thread(loan: Loan | None) -> Iterator[None]:
+    """Look after a call in a thread that soon ends, and so must leave no connection open."""
+    if loan is not None:
+        with _on_loan(loan, is_outermost=True):
+            yield
+        return
+    try:
+        yield
+    finally:
+        db.connections.close_all()
+
+
 @asynccontextmanager
 async def around_async_call(loan: Loan | None) -> AsyncIterator[None]:
     """Give the block's ORM calls their own thread, as under ASGI, and look after that thread."""

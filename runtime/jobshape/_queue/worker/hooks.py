@@ -61,6 +61,15 @@ async def async_django_loan(config: WorkerConfig) -> Loan | None:
     return await async_loan_for(config)
 
 
+def around_service_call(loan: Loan | None) -> AbstractContextManager[object]:
+    """Return the context manager for a user's function that a service calls in its own thread."""
+    if not uses_django():
+        return nullcontext()
+    from jobshape._queue.worker.django import in_short_lived_thread
+
+    return in_short_lived_thread(loan)
+
+
 def _cleanup(caller: Caller) -> AbstractContextManager[object]:
     if not uses_django():
         return nullcontext()

@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from types import MappingProxyType
@@ -27,6 +28,7 @@ class WorkerView:
     lease: Lease
     wake: Callable[[], None]
     capabilities: Capabilities  # Replaced with each new lease.
+    around_user_code: Callable[[], AbstractContextManager[object]]  # Tends Django's connections.
     closed: threading.Event = field(default_factory=threading.Event)  # Set when it has stopped.
     claim_after: float = 0  # A service may hold back claims until this monotonic time.
 

@@ -9,6 +9,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
+from functools import partial
 from queue import Empty, SimpleQueue
 
 from jobshape._clock import monotonic
@@ -23,7 +24,7 @@ from jobshape._queue.worker.attempts import RunningAttempt
 from jobshape._queue.worker.callbacks import CallbackRunner
 from jobshape._queue.worker.calls import Caller
 from jobshape._queue.worker.config import POLL_SECONDS, WorkerConfig
-from jobshape._queue.worker.hooks import enter_lifespans, prepare_django
+from jobshape._queue.worker.hooks import around_service_call, enter_lifespans, prepare_django
 from jobshape._queue.worker.lease import Lease
 from jobshape._queue.worker.maintenance import Upgrader
 from jobshape._queue.worker.outages import ErrorLog
@@ -59,7 +60,8 @@ class Worker:
         self._shutdown = Shutdown(config.grace)
         self._hung = HungThreads(self._caller, config.concurrency)
         self._errors: SimpleQueue[BaseException] = SimpleQueue()
-        self._view = view = WorkerView(store, self._lease, self.wake, self._capabilities)
+        around = partial(around_service_call, config.loan)
+        self._view = view = WorkerView(store, self._lease, self.wake, self._capabilities, around)
         callbacks = CallbackRunner(view, config, self._caller, self._errors.put)
         self._services = Services(view, [callbacks, Upgrader(), *config.services])
         self._settling = BackgroundTask("settling", self.wake)

@@ -294,3 +294,17 @@ class CallbackTests(TestCase):
 
     def test_two(self):
         self.are_called("two")
+
+
+class ScheduleTests(TestCase):
+    def test_an_input_function_sees_the_tests_rows(self):
+        def if_ordered(due):
+            return {"source": "tick"} if Order.objects.exists() else None
+
+        own = app_with(lambda job, ctx: Order.objects.create(name=job.source) and None)
+        own.schedule("hourly", harvest, if_ordered, every=timedelta(hours=1))
+        Order.objects.create(name="tea")
+        testing.drain(own, schedules=True)
+        testing.advance_clock(own, timedelta(hours=1))
+        testing.drain(own, schedules=True)
+        assert names() == ["tea", "tick"]
