@@ -115,7 +115,8 @@ def test_the_walk_through_of_a_change_prints_what_the_page_shows(project):
     assert project.run("accept").exit_code == 1
     project.write(*files(CHANGING, "python")[0])
     succeed("accept --bump", "generate")
-    deploy = "$ jobshape check --app tasks:app\n1 job: up to date.\n"
+    deploy = "$ jobshape check --app tasks:app\n"
+    deploy += "tasks:app has no handler for mail.\n1 job: up to date.\n"
     deploy += f"$ jobshape migrate\ncreated mail_v2\n{upgrade}"
     assert transcript(project, deploy) == deploy
 
