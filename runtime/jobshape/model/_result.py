@@ -103,7 +103,7 @@ class Result(Generic[T_co]):
     def hold_stored(self, stored: Any) -> Model | None:
         """Put a stored result, typed and whole, inside a model. Return None if it does not fit."""
         with suppress(ValidationError):
-            return cast("Model", stored_reader_for(self.holder)({RESULT: stored}))
+            return cast("Model", stored_reader_for(self.holder)({RESULT: stored}))  # pyright: ignore[reportArgumentType]
         # An input's secret that was hidden in the result may have broken a pattern or a length.
         with suppress(ValueError):
             if REDACTED in json.dumps(stored):
