@@ -211,6 +211,18 @@ print(json.dumps([app.ticks("dirty")[0].outcome, used[0].connection is None]))
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("first", ["celery_jobs", "store.celeryconf, django; django.setup()"])
+def test_the_written_module_can_be_djangos_app_whichever_is_loaded_first(store, tmp_path, first):
+    site = Project(shutil.copytree(store.root, tmp_path / "site"))
+    added = "INSTALLED_APPS = [*INSTALLED_APPS, 'jobshape.django', 'later']\n"
+    added += "JOBSHAPE_APP = 'celery_jobs:app'\n"
+    site.write("store/settings.py", site.read("store/settings.py") + added)
+    site.write("later/jobs.py", "from celery_jobs import app")
+    check = "from django.core.management import call_command; call_command('check')"
+    assert "no issues" in python(site, "-c", f"import {first}\n{check}")
+
+
+@pytest.mark.slow
 def test_a_second_import_adds_what_failed_and_replaces_nothing(store, tmp_path):
     again = Project(shutil.copytree(store.root, tmp_path / "again"))
     assert "kept celery_jobs.py" in python(again, *IMPORT, STORE, status=1)

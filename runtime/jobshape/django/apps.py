@@ -3,89 +3,98 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
-from functools import partial
+from contextlib import nullcontext, suppress
+from functools import cached_property
 from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
 from django import db
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.conf import settings
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError
-from django.db.models.signals import post_migrate, pre_migrate
+from django.db.models.signals import pre_migrate
 from django.utils.module_loading import autodiscover_modules
 
 from jobshape import App, TableMismatch
 from jobshape._queue.store.connections.django.in_tests import DjangoDatabase, is_testing
-from jobshape._queue.store.migrate import reset
 
 
 class JobshapeConfig(AppConfig):
     name, label = "jobshape.django", "jobshape"
 
     def ready(self) -> None:
-        self.queue = _configured_app()
+        # The module may be the one that is setting Django up, so its App is looked up later.
+        import_module(_reference().partition(":")[0])
         autodiscover_modules("jobs")
-        checks.register(partial(_check_handlers, self.queue), "jobshape")
+        checks.register(_check_handlers, "jobshape")
         pre_migrate.connect(self._migrate, sender=self)
-        post_migrate.connect(self._flush, sender=self)
 
-    def _migrate(self, using: str, verbosity: int, stdout: Any = None, **_: object) -> None:
-        """Bring the App's tables up to date, before any of Django's migrations can enqueue."""
+    @cached_property
+    def queue(self) -> App:
+        name, _, attribute = _reference().partition(":")
+        with suppress(AttributeError):
+            if isinstance(found := attrgetter(attribute or "app")(import_module(name)), App):
+                return found
+        raise _misconfigured()
+
+    def is_behind(self, using: str) -> bool:
+        """Return whether migrating one of Django's databases would change the App's tables."""
+        return self._goes_with(using) and bool(self._changes(dry_run=True))
+
+    def _goes_with(self, using: str) -> bool:
+        if alias := self.queue._django_alias:
+            return using == alias
+        # An App with a database of its own does not follow the tests, which must leave it alone.
+        return using == db.DEFAULT_DB_ALIAS and not is_testing()
+
+    def _changes(self, *, dry_run: bool) -> list[str]:
+        """Migrate the App's tables, and return a line for each change."""
         from jobshape_gen.cli.services import is_compatible
 
         from jobshape._cli.views import migration_lines
 
-        app, alias = self.queue, self.queue._django_alias
-        # An App with a database of its own does not follow the tests, which must leave it alone.
-        if using != (alias or db.DEFAULT_DB_ALIAS) or (alias is None and is_testing()):
-            return
-        is_djangos = isinstance(app._store.database, DjangoDatabase)
-        jobs = list(app.jobs.values())
+        setup, jobs = self.queue._store.setup, list(self.queue.jobs.values())
         try:
-            # On Django's connection, SQLite's rebuild of a table would cascade to users' tables.
-            with (
-                db.connections[using].constraint_checks_disabled() if is_djangos else nullcontext()
-            ):
-                done = app._store.setup.migrate(jobs, dry_run=False, prove=is_compatible)
-            if is_djangos:  # Each test would otherwise register the callbacks again.
-                app._ready(*jobs)
+            return migration_lines(setup.migrate(jobs, dry_run=dry_run, prove=is_compatible))
         except TableMismatch as error:
             raise CommandError(str(error)) from None
-        for line in migration_lines(done) if verbosity and stdout else ():
+
+    def _migrate(self, using: str, verbosity: int, stdout: Any = None, **_: object) -> None:
+        """Bring the App's tables up to date, before any of Django's migrations can enqueue."""
+        if not self._goes_with(using):
+            return
+        app = self.queue
+        is_djangos = isinstance(app._store.database, DjangoDatabase)
+        # On Django's connection, SQLite's rebuild of a table would cascade to users' tables.
+        with db.connections[using].constraint_checks_disabled() if is_djangos else nullcontext():
+            lines = self._changes(dry_run=False)
+        if is_djangos:  # Each test would otherwise register the callbacks again.
+            app._ready(*app.jobs.values())
+        for line in lines if verbosity and stdout else ():
             stdout.write(f"jobshape: {line}\n")
 
-    def _flush(self, using: str, plan: object = None, **_: object) -> None:
-        """Empty the queue when a test empties Django's tables, which signals without a plan."""
-        if plan is None and is_testing() and using == self.queue._django_alias:
-            store = self.queue._test_store()
-            assert store is not None and isinstance(store.database, DjangoDatabase)
-            store.write(reset.empty, store.catalog)
-            store.database.reset_clock()
 
-
-def _check_handlers(app: App, **_: object) -> list[Any]:
-    if not (names := app._unhandled()):
+def _check_handlers(**_: object) -> list[Any]:
+    if not apps.is_installed(JobshapeConfig.name):  # A test can hide the app.
+        return []
+    if not (names := apps.get_app_config(JobshapeConfig.label).queue._unhandled()):
         return []
     hint = "Register one in an installed app's jobs.py, unless another service runs the job."
     return [checks.Warning(f"No handler for {', '.join(names)}.", hint, id="jobshape.W001")]
 
 
-def _configured_app() -> App:
+def _reference() -> str:
     reference = getattr(settings, "JOBSHAPE_APP", None)
-    found = None
-    if isinstance(reference, str) and reference:
-        name, _, attribute = reference.partition(":")
-        module = import_module(name)
-        try:
-            found = attrgetter(attribute or "app")(module)
-        except AttributeError:
-            found = None
-    if not isinstance(found, App):
-        raise ImproperlyConfigured(
-            f'JOBSHAPE_APP should name your App, as in "shop.jobs:app", but it is {reference!r}'
-        )
-    return found
+    if not (isinstance(reference, str) and reference):
+        raise _misconfigured()
+    return reference
+
+
+def _misconfigured() -> Exception:
+    reference = getattr(settings, "JOBSHAPE_APP", None)
+    said = f'JOBSHAPE_APP should name your App, as in "shop.jobs:app", but it is {reference!r}'
+    error: Exception = ImproperlyConfigured(said)
+    return error

@@ -111,11 +111,38 @@ def test_an_incompatible_schema_stops_migrate_before_any_migration(site):
 def test_a_plan_a_check_and_another_alias_change_nothing(site):
     other = site.database | {"NAME": "other.db"}
     site.environment["SHOP_OTHER_DATABASES"] = json.dumps({"other": other})
-    for options in (["--plan"], ["--check"], ["--database", "other"]):
-        site.manage("migrate", *options)
+    assert "jobshape's tables" in site.manage("migrate", "--plan")
+    site.manage("migrate", "--check", status=1)
+    site.manage("migrate", "--check", "--database", "other")
+    site.manage("migrate", "--database", "other")
     assert site.tables() == []
     with closing(sqlite3.connect(site.root / "other.db")) as connection:
         assert connection.execute("SELECT name FROM sqlite_master").fetchall() == []
+
+
+def test_a_check_fails_while_a_jobs_table_is_behind(site):
+    generate_backfill(site, table="string")
+    site.manage("migrate")
+    site.manage("migrate", "--check")
+    generate_backfill(site, table="string", size="integer")
+    assert "jobshape's tables are behind" in site.manage("migrate", "--check", status=1)
+
+
+@on_sqlite
+def test_a_later_apps_migrate_command_still_runs(site):
+    with (site.root / "shop/settings.py").open("a") as settings:
+        settings.write("INSTALLED_APPS.reverse()\n")
+    command = "from django.core.management.commands.migrate import Command as Base\n"
+    command += "class Command(Base):\n    def handle(self, **_): return 'the shop migrates'"
+    Project(site.root).write("shop/management/commands/migrate.py", command)
+    assert "the shop migrates" in site.manage("migrate")
+
+
+@on_sqlite
+def test_the_apps_module_may_set_django_up_itself(site):
+    with (site.root / "shop/settings.py").open("a") as settings:
+        settings.write("JOBSHAPE_APP = 'shop.worker:app'\n")
+    site.script("")
 
 
 @on_sqlite

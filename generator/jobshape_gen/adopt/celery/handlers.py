@@ -53,11 +53,12 @@ def module_text(
 ) -> str:
     """Return the module's source. It can be imported once the jobs' code has been generated."""
     module = _Module(settings, loaded)
+    app = module.app()
     routed = [each for each in jobs if each.options.queue]
     queues = (f"{module.job(each)}: {literal(each.options.queue)}" for each in routed)
     blocks = [
         f"{module.celery}.set_default()  # Otherwise, a handler's thread would not find this app.\n"
-        f"{module.app()}\n"
+        f"{app}"
         f"# To run on Celery, call jobshape.celery.attach({module.celery}, app, queues=QUEUES).\n"
         + lay_out(Group("QUEUES = {", queues, "}"))
     ]
@@ -80,6 +81,7 @@ class _Module:
         self._taken = {*_OWN_NAMES, *dir(builtins)}
         self._task_modules: set[str] = set()  # Modules that are imported only for their tasks.
         self._is_used: set[str] = set()
+        self._early: list[str] = []  # The lines that come before Django is set up.
         for module, members in _LIBRARIES.items():
             self._imports |= {(module, each): self._claim(each) for each in members}
         first, dot, rest = loaded.attribute.partition(".")
@@ -124,6 +126,8 @@ class _Module:
         own = [lines.pop(self._loaded.module)]
         if django_settings():
             libraries[:0] = ["import django", "from django.apps import apps"]
+            libraries += [lines.pop("jobshape.django")] if self._early else []
+            own += self._early
             own.append("\nif not apps.models_ready:\n    django.setup()\n")
         own += lines.values()
         own += (f"__import__({literal(each)})" for each in sorted(self._task_modules - {*members}))
@@ -131,15 +135,21 @@ class _Module:
         return "\n".join([docstring, *libraries, "", *own])
 
     def app(self) -> str:
-        """Return the statement that gets the project's App, or makes one."""
+        """Return the line that gets the project's App or makes one, unless the head has it."""
         django = django_settings()
         reference = self._settings.app or getattr(django, "JOBSHAPE_APP", None) or MODULE
         module, _, attribute = reference.partition(":")
         first, dot, rest = (attribute or "app").partition(".")
         if not module.startswith(MODULE) and _is_dotted_name(f"{module}.{first}{dot}{rest}"):
-            return f"app = {self._import(module, first, 'project_app')}{dot}{rest}"
-        url = f"{self._import('jobshape.django', 'database_url')}()" if django else ""
-        return f"app = {self._import('jobshape', 'App')}({url})"
+            return f"app = {self._import(module, first, 'project_app')}{dot}{rest}\n"
+        made = f"app = {self._import('jobshape', 'App')}"
+        if not django:
+            return f"{made}()\n"
+        self._early = [
+            "\n# This comes first, since the modules that Django loads may import it.",
+            f"{made}({self._import('jobshape.django', 'database_url')}())",
+        ]
+        return ""
 
     def call_bound(self) -> str:
         self._is_used |= {"Any", "Context", "Retry", "RetryAfter", "UTC", "datetime", "timedelta"}

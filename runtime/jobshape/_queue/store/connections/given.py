@@ -43,7 +43,7 @@ def django_alias(given: object) -> str | None:
 def _django_database(url: Any) -> Database:
     from jobshape._queue.store.connections.django import in_tests, roles
 
-    if in_tests.is_private(url) and (found := in_tests.database_for(url)):
+    if (found := in_tests.database_for(url)) and in_tests.is_private(url):
         return found
     database = database_of(url.without_role() if url.role else sa.URL(*url))
     if url.role:

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable
 import sqlalchemy as sa
 
 from jobshape._errors import TableMismatch
-from jobshape._queue.catalog import Catalog
 from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.tables import answers, dependencies, runs
 from jobshape._queue.store.db.transaction import Transaction
@@ -62,14 +61,3 @@ def erase(transaction: Transaction, jobs: Collection[str], observers: Iterable[O
     for each in runs, tables.count_changes, tables.counts, known:
         transaction.execute(each.delete().where(each.c.job.in_(jobs)))
     return deleted
-
-
-def empty(transaction: Transaction, catalog: Catalog) -> None:
-    """Delete all that a test may have left, but keep the tables and the callbacks' positions."""
-    names = transaction.execute(sa.select(tables.runs.c.job).distinct()).scalars().all()
-    jobs = [catalog.jobs[name] for name in names if name in catalog.jobs]
-    inputs = [version.storage.table for job in jobs for version in job.versions]
-    kept = tables.store, tables.input_tables, tables.callbacks
-    for table in [*inputs, *reversed(tables.metadata.sorted_tables)]:
-        if table not in kept:
-            transaction.execute(table.delete())

@@ -58,6 +58,14 @@ class FlushedTests(Isolation, TransactionTestCase):
     pass
 
 
+class PartlyFlushedTests(Isolation, TransactionTestCase):
+    available_apps = ("shop",)
+
+
+class RestoredTests(Isolation, TransactionTestCase):
+    serialized_rollback = True
+
+
 class NoDatabaseTests(SimpleTestCase):
     def test_the_queue_is_forbidden_like_the_orm(self):
         with self.assertRaisesRegex((AssertionError, RuntimeError), "not allowed"):

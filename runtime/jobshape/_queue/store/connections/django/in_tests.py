@@ -19,11 +19,13 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from django import db
+from django.db.backends.base.operations import BaseDatabaseOperations
 
 from jobshape._queue.store.connections import encodings, servers, settings
 from jobshape._queue.store.connections.deadlines import Watch
 from jobshape._queue.store.connections.django import joining
 from jobshape._queue.store.connections.django.urls import DjangoURL
+from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.dialects import guests
@@ -32,21 +34,74 @@ T = TypeVar("T")
 
 _SECONDS_TO_END = 10  # How long the end of a loan waits for a call that is still running.
 _loans: list[Loan] = []
+_real_names: dict[str, object] = {}  # The NAME of each App's alias, as it was outside the tests.
+_followed: set[str] = set()  # The aliases that an App has followed into the tests.
 
 
 def is_testing() -> bool:
     """Return whether Django's test runner or pytest-django is running tests in this process."""
-    # Django has no public way to tell. `setup_test_environment` sets this.
-    return hasattr(getattr(sys.modules.get("django.test.utils"), "_TestState", None), "saved_data")
+    # Django has no public way to tell. `setup_test_environment` sets this, but a shell may call it.
+    state = getattr(sys.modules.get("django.test.utils"), "_TestState", None)
+    has_runner = "django.test.runner" in sys.modules or "pytest_django" in sys.modules
+    return has_runner and hasattr(state, "saved_data")
 
 
 def database_for(url: DjangoURL) -> DjangoDatabase | None:
     """Return the database that takes the URL's place now, or None outside Django's tests."""
     alias = str(url.django_alias)
     name = db.connections.settings[alias]["NAME"]
-    if is_testing() or name != url.django_name or _is_in_memory(name):
+    if is_testing():
+        _empty_queues_on_flush()
+        _followed.add(alias)
         return _database(alias, name)
-    return None
+    _real_names.setdefault(alias, name)
+    return _database(alias, name) if name != url.django_name or _is_in_memory(name) else None
+
+
+@cache
+def _empty_queues_on_flush() -> None:
+    """Empty the queue whenever a test empties Django's tables, which not every test signals."""
+    flush = BaseDatabaseOperations.execute_sql_flush
+
+    def flush_with_queue(operations: Any, statements: list[str]) -> None:
+        flush(operations, statements)
+        if is_testing() and (django := operations.connection).alias in _followed:
+            database = _database(django.alias, django.settings_dict["NAME"])
+            database.write(_empty)
+            database.reset_clock()
+
+    BaseDatabaseOperations.execute_sql_flush = flush_with_queue
+
+
+def _empty(transaction: Transaction) -> None:
+    """Delete all that a test may have left, but keep the tables and the callbacks' positions."""
+    known = tables.input_tables
+    if not sa.inspect(transaction.connection).has_table(known.name):
+        return
+    used = sa.select(known.c.name).where(known.c.job.in_(sa.select(tables.runs.c.job)))
+    for name in transaction.execute(used).scalars().all():
+        transaction.execute(sa.table(sa.quoted_name(name, True)).delete())
+    for table in reversed(tables.metadata.sorted_tables):
+        if table not in (tables.store, known, tables.callbacks):
+            transaction.execute(table.delete())
+
+
+def _refuse_real_database(django: Any) -> None:
+    """Raise if a test would commit to the database that the project uses outside its tests."""
+    name = django.settings_dict["NAME"]
+    if name != _real_names.get(django.alias) or _is_in_memory(name) or not is_testing():
+        return
+    if name != django.settings_dict["TEST"]["NAME"] and not _test_blocks(django):
+        raise RuntimeError(
+            f"Django has not set up a test database for {django.alias!r}, so the queue would use "
+            f"the real one; use the App only in a test that has this database, or if {name} is "
+            "for tests, make it the TEST NAME too"
+        )
+
+
+def _test_blocks(django: Any) -> list[Any]:
+    """Return the open `atomic` blocks that a test case will roll back."""
+    return [each for each in django.atomic_blocks if getattr(each, "_from_testcase", False)]
 
 
 def is_private(url: DjangoURL) -> bool:
@@ -146,8 +201,7 @@ class DjangoDatabase(Database):
 
     def advance_clock(self, by: timedelta) -> None:
         """Move the clock until the test's transaction ends, or else until `reset_clock`."""
-        blocks = self._django().atomic_blocks
-        tests = [each for each in blocks if getattr(each, "_from_testcase", False)]
+        blocks, tests = self._django().atomic_blocks, _test_blocks(self._django())
         self._advances.append((lambda: not tests or tests[-1] in blocks, by))
 
     def reset_clock(self) -> None:
@@ -199,6 +253,7 @@ class DjangoDatabase(Database):
     @contextmanager
     def _join(self, connection: sa.Connection) -> Iterator[Transaction]:
         self._require_same(connection)
+        _refuse_real_database(self._django())
         with lock_of(self._django()):
             if self.dialect.name == "sqlite":
                 yield Transaction(connection, self.dialect, self.skew)
