@@ -219,11 +219,10 @@ def test_a_change_is_refused_rather_than_made_without_an_option_that_it_was_give
     assert client.get(f"/runs/{ended}/events?for_the_hook=1").status_code == 200
 
 
-def test_a_retry_does_not_get_round_a_retired_schedules_gate(memory):
-    memory.schedule("s", harvest, {"source": "a"}, every=HOUR)
-    [handle] = memory.cancel(memory.trigger("s")[0].handle)
-    newer = App("memory://")
-    newer._store = memory._store
+def test_a_retry_does_not_get_round_a_retired_schedules_gate(open_app):
+    older, newer = open_app(), open_app()
+    older.schedule("s", harvest, {"source": "a"}, every=HOUR)
+    [handle] = older.cancel(older.trigger("s")[0].handle)
     newer.schedule("s", harvest, {"source": "a"}, every=HOUR, retired="archived")
     problem(client_of(newer).post(f"/runs/{handle}/retry"), 409)
 
