@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from django import db
+from django.db import models  # noqa: F401 - Without this, the next import would be circular.
 from django.db.backends.base.operations import BaseDatabaseOperations
 
 from jobshape._queue.store.connections import encodings, servers, settings
