@@ -172,9 +172,14 @@ def _heads(dialect: Dialect, skips: bool) -> Query:
         *start[tuple(_LANE)], (_ONE - _ONE).label("step"), none.label("id"), none.label("first")
     ).cte("walk", recursive=True)
     same = runs.c.job == walk.c.job, runs.c.priority == walk.c.priority
-    following, top = (
-        _in_order(dialect, *same, *which, skips=skips).limit(_ONE).correlate(walk).scalar_subquery()
+    searches = (
+        _in_order(dialect, *same, *which, skips=skips).order_by(None)
         for which in ([runs.c.scope < walk.c.scope], [])
+    )
+    # If the order named the fixed priority, a recent SQLite would sort all of its runs.
+    following, top = (
+        each.order_by(*TURN_ORDER[1:]).limit(_ONE).correlate(walk).scalar_subquery()
+        for each in searches
     )
     first = sa.func.coalesce(walk.c.first, run.c.id)
     walk = walk.union_all(
