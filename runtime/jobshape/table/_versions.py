@@ -20,8 +20,11 @@ Sources = Mapping[str, Mapping[int, str]]
 """For each column of the result, the column that holds its values in each version that has one."""
 
 Conversions = Mapping[str, tuple[Kind, Mapping[Kind, tuple[str, str]]]]
-"""For each column whose kind differs between versions, the kind that it has in the result, and the
-SQL around `{}` that converts each other kind to that, on PostgreSQL and on SQLite."""
+"""Maps each column whose kind differs between versions to its kind in the result and its casts.
+
+A cast converts one other kind. It is a pair of SQL templates, for PostgreSQL and for SQLite, in
+which `{}` stands for the column.
+"""
 
 
 class _SqliteNumeric(TypeDecorator[Decimal]):

@@ -19,7 +19,7 @@ from jobshape._queue.store.db.transaction import Transaction
 
 MOST_DEAD_ENTRIES = 2000
 _BEGINNING = datetime.min.replace(tzinfo=UTC), 0
-# An enqueue in a single statement takes its time from an estimate, just before it is sent.
+# A writer reads the clock just before it takes its transaction id, so the place stays behind that.
 _MARGIN = timedelta(seconds=2)
 _PAUSE_FACTOR = 10  # The pause between two searches, as a multiple of the last one's duration.
 _KEY = runs.c.run_at, runs.c.id

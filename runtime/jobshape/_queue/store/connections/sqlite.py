@@ -51,12 +51,6 @@ class SqliteDatabase(Database):
     def with_own_pool(self) -> AbstractContextManager[Database]:
         return nullcontext(self)  # The pool has no limit.
 
-    def listen(self, wake: Callable[[], None], closed: threading.Event) -> None:
-        pass
-
-    def recheck_server(self) -> None:
-        pass
-
     def _run(
         self, work: Callable[[Transaction], T], idle_timeout: timedelta | None, prefer_indexes: bool
     ) -> T:

@@ -92,15 +92,13 @@ class Database(ABC):
     def with_own_pool(self) -> AbstractContextManager[Database]:
         """Yield this database with connections that its other users cannot use up."""
 
-    @abstractmethod
-    def listen(self, wake: Callable[[], None], closed: threading.Event) -> None:
+    def listen(self, wake: Callable[[], None], closed: threading.Event) -> None:  # noqa: B027
         """Call `wake` on each notification of new work until `closed` is set, if there can be any.
 
         Nothing depends on this, since workers also poll. It reconnects after any error.
         """
 
-    @abstractmethod
-    def recheck_server(self) -> None:
+    def recheck_server(self) -> None:  # noqa: B027 - Only PostgreSQL has schemas.
         """Have the next transaction check which other schemas hold a queue of their own."""
 
     @abstractmethod

@@ -227,12 +227,6 @@ class DjangoDatabase(Database):
         twin._loan = _loans[-1] if _loans else None
         return nullcontext(twin)
 
-    def listen(self, wake: Callable[[], None], closed: threading.Event) -> None:
-        pass
-
-    def recheck_server(self) -> None:
-        pass
-
     def _run(
         self, work: Callable[[Transaction], T], idle_timeout: timedelta | None, prefer_indexes: bool
     ) -> T:
