@@ -150,6 +150,14 @@ def test_a_retry_after_that_counts_uses_up_the_attempts(memory, raise_errors):
     assert endings(memory, handle) == [("failed", 4, "RetryAfter: the handler asked to try again")]
 
 
+def test_a_retry_after_that_counts_logs_a_traceback_only_when_the_target_fails(memory, caplog):
+    memory.handler(harvest, max_attempts=3)(raising(RetryAfter(HOUR, counts=True)))
+    reap(memory)
+    testing.drain(memory)
+    logged = [each for each in caplog.messages if "RetryAfter" in each]
+    assert ["Traceback" in each for each in logged] == [False, False, True]
+
+
 def test_a_retry_after_that_counts_waits_as_long_as_it_says_and_shows_its_cause(memory):
     @memory.handler(ingest, max_backoff=timedelta(seconds=1))
     def handler(job, ctx):

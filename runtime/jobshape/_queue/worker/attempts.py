@@ -403,11 +403,13 @@ class RunningAttempt:
             self.abandon(Outcome("stopped"))
             return
         outcome = recorded or self.outcome
-        (kind, reason, trace, _), fields = outcome, self._log_fields
+        (kind, reason, trace, delay), fields = outcome, self._log_fields
         if self._sentry and self._is_final_failure(outcome):
             error_type = "TimeoutError" if self._is_abandoned else kind
             self._sentry.report(error_type, reason or "", has_returned=not self._is_abandoned)
         if not log.isEnabledFor(level := _LEVELS.get(kind, logging.WARNING)):
             return
+        if delay is not None and not self._is_final_failure(outcome):
+            trace = None  # The handler asked for this retry, so its reason says enough.
         detail = f": {trace or reason}" if trace or reason else ""
         log.log(level, "%s: %s%s", fields, kind, detail, extra={"jobshape_fields": fields})
