@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 import sqlalchemy as sa
+from jobshape._queue.rules import limits
 from jobshape._queue.store.db import tables
 from support.projects import closed
 from support.runs import eventually, working
@@ -78,6 +79,20 @@ def test_the_tables_of_versions_that_were_rewritten_away_go_too(project, open_ap
     assert "deleted 1 run." in project.run(*RESET, "--yes").stdout
     names = sa.inspect(open_app().engine).get_table_names()
     assert [name for name in names if name.startswith("job_")] == ["job_v1"]
+
+
+def test_earlier_starts_no_longer_count_towards_the_jobs_rate(project, open_app):
+    rate = {"by": [], "limit": 1, "seconds": 3600}
+    project.write("schema/job_2.json", closed({}, **{"x-job": {"rate": rate}}))
+    job, app = project.release(closed({}), rate=rate), open_app()
+    for each in job, project.module("jobs").job_2:
+        app.handler(each)(lambda given, ctx: None)
+        app.enqueue(each, {})
+    app.work(until_idle=True)
+    assert project.run(*RESET, "--yes").exit_code == 0
+    with app.engine.connect() as connection:
+        keys = connection.scalars(sa.select(tables.starts.c.key)).all()
+    assert list(map(limits.job_of, keys)) == ["job_2"]
 
 
 def test_a_follow_up_of_another_job_does_not_wait_for_ever(project, open_app):

@@ -57,6 +57,9 @@ def erase(transaction: Transaction, jobs: Collection[str], observers: Iterable[O
         observer.on_reset(transaction, handles)
     for each in tables.callback_backlog, tables.events, tables.targets, dependencies:
         transaction.execute(each.delete().where(each.c.handle.in_(handles)))
+    for job in jobs:
+        is_own = tables.starts.c.key.startswith(f"{job}:", autoescape=True)
+        transaction.execute(tables.starts.delete().where(is_own))
     # The changes go before the totals, to which a worker may be moving them.
     for each in runs, tables.count_changes, tables.counts, known:
         transaction.execute(each.delete().where(each.c.job.in_(jobs)))
