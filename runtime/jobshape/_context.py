@@ -30,7 +30,10 @@ K = TypeVar("K", bound=str | int | UUID)
 R = TypeVar("R")
 TargetT_co = TypeVar("TargetT_co", covariant=True)
 
-NOT_AWAITED = "ctx.publish was not awaited; in an async handler, write `await ctx.publish(...)`"
+NOT_AWAITED = (
+    "a call was not awaited; in an async handler, write `await ctx.publish(...)` and "
+    "`await ctx.source_unchanged(...)`"
+)
 
 if TYPE_CHECKING:
 
@@ -118,7 +121,7 @@ class AttemptState:
         self.result_schema: Result[Any] | None = None
         self.invalid_result: str | None = None  # Why the latest result was rejected.
         self.publisher: Callable[[], Publisher] = _without_run
-        self.unawaited: set[object] = set()  # The calls of `ctx.publish` that have yet to start.
+        self.unawaited: set[object] = set()  # The calls of the ledger that have yet to start.
         self.predecessors: Callable[[], list[Run]] = list
         self.enqueue: Callable[[Job[Any, Any], Any, Any], list[Enqueued[Any]]] = _without_run
 
@@ -293,7 +296,7 @@ class Context(Generic[TargetT_co]):
     def source_unchanged(self, token: object) -> AwaitableBool:
         """Return whether the last delivery of this input, target and version had the same token.
 
-        In an async handler, await this call, so that the event loop does not wait for the database.
+        In an async handler, always await this call.
 
         Args:
             token: What identifies the state of the source, such as an ETag. None never matches.

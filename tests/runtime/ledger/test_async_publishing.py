@@ -54,15 +54,14 @@ def test_no_query_of_the_ledger_runs_on_the_loop(open_app):
     assert (answers, set(on_loop)) == ([False, True, True, False], {False})
 
 
-def test_source_unchanged_also_works_in_an_async_handler_without_await(memory):
-    answers = []
-
+@pytest.mark.parametrize("use", [lambda answer: None, bool])
+def test_source_unchanged_that_is_not_awaited_fails_and_names_the_remedy(memory, use):
     async def handler(job, ctx):
-        answers.append(ctx.source_unchanged("v1"))
+        use(ctx.source_unchanged("v1"))
 
-    work(memory, handler, runs=2)
-    assert answers == [False, True]
-    assert list(map(bool, answers)) == [False, True]
+    run = work(memory, handler)
+    assert run.status == "failed"
+    assert "`await ctx.source_unchanged(...)`" in run.assignments[0].reason
 
 
 @pytest.mark.parametrize("use", [lambda answer: None, bool])

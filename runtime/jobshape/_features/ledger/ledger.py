@@ -6,7 +6,6 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from concurrent import futures
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -21,7 +20,6 @@ from jobshape._queue.store import Store, is_outage
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._records import Target
-from jobshape._threads import in_thread
 
 T = TypeVar("T")
 
@@ -56,7 +54,6 @@ class Ledger:
         self._lock = threading.Lock()
         self._sending: set[str] = set()
         self._source: Source | None = None
-        self.source_check: futures.Future[bool] | None = None
         self._has_gaps = False
         self.counts = {"unchanged": 0, "withheld": 0}
 
@@ -69,30 +66,6 @@ class Ledger:
 
     def source_unchanged(self, token: object) -> bool:
         """Return whether the token is that of the last complete delivery, and remember it."""
-        return self._persist(self._source_reader(token))
-
-    def start_source_check(self, token: object) -> Callable[[bool], bool]:
-        """Start `source_unchanged` in a thread, and return a function that waits for its result.
-
-        That function's argument says whether to keep trying through an outage.
-        """
-        read, earlier = self._source_reader(token), self.source_check
-
-        def read_in_order() -> bool:
-            futures.wait([earlier] if earlier else [])
-            return read()
-
-        check = self.source_check = in_thread(read_in_order)
-
-        def wait(may_retry: bool) -> bool:
-            error = check.exception()
-            if may_retry and isinstance(error, Exception) and is_outage(error):
-                return self._persist(read)
-            return check.result()
-
-        return wait
-
-    def _source_reader(self, token: object) -> Callable[[], bool]:
         digest = short_digest(fingerprints.wire_form(token, "The token"))
 
         def read() -> bool:
@@ -100,7 +73,7 @@ class Ledger:
             self._source = found._replace(token="" if token is None else digest)
             return not self._run.force_full and found.token == digest
 
-        return read
+        return self._persist(read)
 
     def prepare(self, key: object, record: object, volatile: Collection[str]) -> Publication | None:
         """Return the entry to write for a record, or None if it is cached as sent. Never blocks."""
@@ -116,7 +89,6 @@ class Ledger:
 
     def try_to_begin(self, intent: Publication) -> Literal["send", "skip", "wait"]:
         """Try to take a key for sending. Return "wait" while another attempt is sending it."""
-        futures.wait([self.source_check] if self.source_check else [])
         return self._persist(partial(self._try, intent))
 
     def end(self, intent: Publication, *, is_sent: bool) -> None:

@@ -36,7 +36,7 @@ class Unrecorded:
             return self._is_live and _is_finished(await send(key, record))
 
         if inspect.iscoroutinefunction(send):
-            return _Pending(publish_later, on_start=lambda: None)
+            return _Pending(publish_later, set())
         return _ready(self._is_live and _is_finished(send(key, record)))
 
     def source_unchanged(self, token: object) -> Any:
@@ -63,10 +63,6 @@ class Sender:
         self._threads: asyncio.Semaphore | None = None
         call.threads = self._running_sends
 
-    def unfinished_read(self) -> Future[bool] | None:
-        check = self._ledger.source_check
-        return None if check is None or check.done() else check
-
     def publish(
         self, key: Any, record: Any, send: Callable[[Any, Any], Any], volatile: Collection[str]
     ) -> Any:
@@ -79,16 +75,15 @@ class Sender:
             return await (self._send_async if is_async else self._send_in_thread)(intent, call)
 
         if is_async or self._is_on_worker_loop():
-            unawaited = self._state.unawaited
-            unawaited.add(publish_later)
-            return _Pending(publish_later, on_start=partial(unawaited.discard, publish_later))
+            return _Pending(publish_later, self._state.unawaited)
         intent = self._ledger.prepare(key, record, volatile)
         return _ready(intent is not None and self._send_blocking(intent, call))
 
     def source_unchanged(self, token: object) -> Any:
+        check = partial(self._ledger.source_unchanged, token)
         if self._is_on_worker_loop():
-            return _SourceCheck(self._ledger.start_source_check(token))
-        return _ready(self._ledger.source_unchanged(token))
+            return _Pending(partial(_call_in_executor, check), self._state.unawaited)
+        return _ready(check())
 
     def _is_on_worker_loop(self) -> bool:
         task = self._call.task
@@ -210,39 +205,18 @@ class _Awaitable(Coroutine[Any, Any, bool]):
 
 
 class _Pending(_Awaitable):
-    """A call of `ctx.publish` that does nothing until it is awaited."""
+    """A call of the ledger that does nothing until it is awaited, and is `unawaited` until then."""
 
-    def __init__(self, work: Callable[[], Coroutine[Any, Any, bool]], on_start: Callable[[], None]):
-        self._work, self._on_start = work, on_start
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, bool]], unawaited: set[object]):
+        self._work, self._unawaited = work, unawaited
+        unawaited.add(self)
 
     def _create(self) -> Coroutine[Any, Any, bool]:
-        self._on_start()
+        self._unawaited.discard(self)
         return self._work()
 
     def __bool__(self) -> bool:
         raise TypeError(NOT_AWAITED)
-
-
-class _SourceCheck(_Awaitable):
-    """A read that has begun in a thread. Using it as a bool, without `await`, waits for it."""
-
-    def __init__(self, wait: Callable[[bool], bool]):
-        self._wait = wait
-
-    async def _create(self) -> bool:
-        return await asyncio.wrap_future(in_thread(partial(self._wait, True)))
-
-    def __bool__(self) -> bool:
-        return self._wait(False)
-
-    def __eq__(self, other: object) -> bool:
-        return bool(self) == other
-
-    def __hash__(self) -> int:
-        return id(self)
-
-    def __repr__(self) -> str:
-        return repr(bool(self))
 
 
 class _Ready(int, _Awaitable):

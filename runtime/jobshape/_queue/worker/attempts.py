@@ -230,7 +230,6 @@ class RunningAttempt:
             has_secrets
             or (has_text and self._scrub.has_secrets)
             or (self._related and self._related.unchecked)
-            or (self._publisher and self._publisher.unfinished_read())
         )
         if is_slow and (loop := asyncio._get_running_loop()):
             with suppress(RuntimeError):  # If no thread can be started, finish on the loop.
@@ -273,8 +272,6 @@ class RunningAttempt:
             outcome = self._with_children_checked(outcome)
         scrub, (kind, reason, trace, delay) = self._scrub, outcome
         shown: Any = REDACTED
-        if self._publisher and (read := self._publisher.unfinished_read()):
-            read.exception()  # This waits for it.
         try:
             hidden = result
             if result_has_secrets:

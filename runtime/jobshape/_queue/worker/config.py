@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Protocol
@@ -28,9 +27,6 @@ class AttemptPublisher(Publisher, Protocol):
     """A Publisher as its attempt's worker sees it. It is opened when the handler first uses it."""
 
     counts: dict[str, int]  # Columns of the assignment, which are stored as progress is.
-
-    def unfinished_read(self) -> Future[bool] | None:
-        """Return a read that must end before the attempt's outcome is reported, if any."""
 
     def on_delivery(self) -> Callable[[Transaction], None] | None:
         """Return a write to make in the transaction that records a delivery, if any."""
