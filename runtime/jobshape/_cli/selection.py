@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 from typer import BadParameter, Option
 
-from jobshape import App, Job, Scope
+from jobshape import ALL_SCOPES, App, Job, Scope
 from jobshape._cli import assignments
 from jobshape._cli.diagnostics import quote
 from jobshape._cli.options import AllScopes, ScopeName, scope_of
@@ -115,6 +115,16 @@ def stored_handles(app: App, given: Sequence[str] | None, scope: Scope) -> list[
                 fail(f"the run {handle} is only in the archive, so it cannot be changed")
             fail(not_found(handle))
     return handles or None
+
+
+def scope_note(app: App, scope: Scope) -> str:
+    """Return a sentence to end a report with, if the default scope leaves out tenants' runs."""
+    if scope != "":
+        return ""
+    # The total is read first, or a run that is enqueued meanwhile would pass for a tenant's.
+    total, own = (sum(app.run_counts(scope=each).values()) for each in (ALL_SCOPES, scope))
+    note = " This is the default scope; for tenants' runs, give --scope or --all-scopes."
+    return note if total > own else ""
 
 
 def not_found(handle: str) -> str:

@@ -8,6 +8,7 @@ import re
 from base64 import b64decode
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from hmac import compare_digest
 from typing import TypeAlias
 
@@ -17,24 +18,41 @@ from starlette.requests import Request
 from jobshape import Scope, is_scope
 from jobshape.http._responses import Problem
 
-Authorize: TypeAlias = Callable[[Request], Scope | Awaitable[Scope | None] | None]
-"""A hook that returns the caller's scope. Any other result rejects the request with 403."""
-
 _MIN_TOKEN_LENGTH = 16
 _ORIGIN = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:[1-9][0-9]*)?")
 _DEFAULT_PORT = re.compile(r"http:.*:80|https:.*:443")  # Browsers omit these ports.
 
 
-async def scope_of(request: Request, authorize: Authorize) -> Scope:
-    """Call the hook and return the caller's scope, or raise a 403 Problem if it gives none."""
+@dataclass(frozen=True)
+class ReadOnly:
+    """A result of `authorize` for a caller who may read a scope, but change nothing.
+
+    The view offers that caller no button or form, and a request for a change gets 403.
+
+    Attributes:
+        scope: The tenant whose runs the caller may read, or ALL_SCOPES.
+    """
+
+    scope: Scope
+
+
+Authorize: TypeAlias = Callable[
+    [Request], Scope | ReadOnly | Awaitable[Scope | ReadOnly | None] | None
+]
+"""A hook that returns the caller's scope, or `ReadOnly(scope)`. Any other result gives 403."""
+
+
+async def access_of(request: Request, authorize: Authorize) -> tuple[Scope, bool]:
+    """Return the caller's scope and whether it may only read, or raise a 403 Problem."""
     if inspect.iscoroutinefunction(authorize):
         given: object = authorize(request)
     else:
         given = await _call_in_thread(authorize, request)
-    scope = await given if inspect.isawaitable(given) else given
+    access = await given if inspect.isawaitable(given) else given
+    scope = access.scope if isinstance(access, ReadOnly) else access
     if not is_scope(scope):
         raise Problem(403, "The request is not authorized.")
-    return scope
+    return scope, isinstance(access, ReadOnly)
 
 
 async def _call_in_thread(authorize: Authorize, request: Request) -> object:

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from jobshape import App, Job, Run, Scope
-from jobshape.http._access import Authorize, cross_origin, is_cross_origin, scope_of
+from jobshape.http._access import Authorize, access_of, cross_origin, is_cross_origin
 from jobshape.http._parameters import Parameters
 from jobshape.http._responses import Problem, as_json, is_unavailable, not_found, unavailable
 
@@ -36,7 +36,7 @@ class Site:
     authorize: Authorize
     origins: frozenset[str]
     hides_jobs: bool  # Whether runs of any job but `jobs` are treated as if they did not exist.
-    read_only: bool
+    read_only: bool  # In a Call, this is also true if only that caller is read-only.
     shows_tracebacks: bool
     is_for_operators: bool  # Whether every caller is an operator, whatever its scope.
 
@@ -121,23 +121,13 @@ class Endpoint:
     site: Site
     respond: Respond
     parameters: Parameters | None = None
-    render_problem: Callable[[Request, Problem], Response] = as_json
+    # Renders a problem as a page instead of JSON. The scope is None until the caller is authorized.
+    problem_page: Callable[[Site, Request, Scope | None, Problem], Response] | None = None
     is_public: bool = False
+    is_action: bool = False  # Whether even a GET is part of a change, as a form's page is.
 
     async def __call__(self, scope: asgi.Scope, receive: asgi.Receive, send: asgi.Send) -> None:
-        request = Request(scope, receive)
-        try:
-            response = await self._handle(request)
-        except ClientDisconnect:
-            log.debug("A client left before it had sent its whole request")
-            response = Response(status_code=400)  # The host's middleware expects a response.
-        except Problem as problem:
-            response = self.render_problem(request, problem)
-        except Exception as error:
-            if not is_unavailable(error):
-                raise
-            log.warning("Responded with 503: %s", str(error).partition("\n")[0])
-            response = self.render_problem(request, unavailable(error))
+        response = await self._handle(Request(scope, receive))
         response.headers.update(_HEADERS)
         try:
             await response(scope, receive, send)
@@ -145,11 +135,35 @@ class Endpoint:
             log.debug("Closed a stream whose reader had stopped reading")
 
     async def _handle(self, request: Request) -> Response:
-        if request.method not in ("GET", "HEAD") and is_cross_origin(request, self.site.origins):
-            raise cross_origin()
-        scope = "" if self.is_public else await scope_of(request, self.site.authorize)
+        site, scope, is_change = self.site, None, request.method not in ("GET", "HEAD")
+        try:
+            if is_change and is_cross_origin(request, site.origins):
+                raise cross_origin()
+            scope, only_reads = (
+                ("", True) if self.is_public else await access_of(request, site.authorize)
+            )
+            if only_reads:
+                site = replace(site, read_only=True)
+                if is_change or self.is_action:
+                    raise Problem(403, "Your access is read-only.")
+            return await self._respond(site, request, scope)
+        except ClientDisconnect:
+            log.debug("A client left before it had sent its whole request")
+            return Response(status_code=400)  # The host's middleware expects a response.
+        except Problem as error:
+            problem = error
+        except Exception as error:
+            if not is_unavailable(error):
+                raise
+            log.warning("Responded with 503: %s", str(error).partition("\n")[0])
+            problem = unavailable(error)
+        if self.problem_page:
+            return self.problem_page(site, request, scope, problem)
+        return as_json(request, problem)
+
+    async def _respond(self, site: Site, request: Request, scope: Scope) -> Response:
         values = self.parameters.from_request(request) if self.parameters else {}
-        call = Call(self.site, request, scope, values)
+        call = Call(site, request, scope, values)
         is_async = iscoroutinefunction(self.respond)
         response = self.respond(call) if is_async else run_in_threadpool(self.respond, call)
         return await cast(Awaitable[Response], response)

@@ -44,8 +44,8 @@ def mount(
         api: The host application.
         app: The App whose runs are served.
         authorize: A `def` or `async def` that takes the request and returns the caller's scope or
-            ALL_SCOPES. Any other result gives 403. It is called again every few seconds for each
-            open event stream.
+            ALL_SCOPES, in `ReadOnly` if the caller may change nothing. Any other result gives 403.
+            It is called again every few seconds for each open event stream.
         prefix: The path under which the routes are added, such as "/work".
         origins: Other origins, such as "https://example.com", whose pages may enqueue and cancel
             in their visitor's name.

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from starlette.exceptions import HTTPException
 
-from jobshape.http._access import scope_of
+from jobshape.http._access import access_of
 from jobshape.http._endpoint import Call
 from jobshape.http._responses import Problem
 
@@ -62,7 +62,8 @@ async def _is_authorized(call: Call) -> bool:
 
 async def _gives_same_scope(call: Call) -> bool:
     try:
-        return await scope_of(call.request, call.site.authorize) == call.scope
+        scope, _ = await access_of(call.request, call.site.authorize)
+        return scope == call.scope
     except (Problem, HTTPException):
         return False
     except Exception as error:  # noqa: BLE001 - The response has begun, so nobody else can act.

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 from jobshape.http import _reauthorizing, mount, require_token
-from jobshape.http._access import scope_of
+from jobshape.http._access import access_of
 from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -110,7 +110,7 @@ def test_a_coroutine_that_the_hook_returns_too_late_is_closed():
         return made[0]
 
     async def cancel_a_check():
-        check = asyncio.ensure_future(scope_of(None, hook))
+        check = asyncio.ensure_future(access_of(None, hook))
         await asyncio.to_thread(entered.wait, 30)
         check.cancel()
         release.set()  # anyio may hold the cancellation back until the hook has returned.

@@ -94,6 +94,8 @@ def serve(
         ):
             name = f"[{address[0]}]" if family == socket.AF_INET6 else address[0]
             say(f"Serving http://{name}:{listener.getsockname()[1]}/queue", aside=True)
+            if authorize is None and within == "":
+                say("This is the default scope. For tenants' runs, add --all-scopes.", aside=True)
             if token is not None:
                 say("In a browser, give the token as the password of any user.", aside=True)
             if worker:

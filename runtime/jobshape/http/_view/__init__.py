@@ -21,12 +21,14 @@ def routes(site: Site, parameters: Mapping[str, Parameters]) -> Iterator[tuple[s
     `parameters` has those of each of the API's operations, by its id.
     """
 
+    acts = False
+
     def route(
         method: str, path: str, respond: Respond, like: str | None = None
     ) -> tuple[str, str, Endpoint]:
         """Make a route, which takes the same query as the API's operation `like`."""
         query = parameters[like] if like else None
-        return method, f"/queue{path}", Endpoint(site, respond, query, partial(problem_page, site))
+        return method, f"/queue{path}", Endpoint(site, respond, query, problem_page, is_action=acts)
 
     filters = parameters["list_runs"]
     yield route("get", "", partial(listing.runs, filters))
@@ -39,6 +41,7 @@ def routes(site: Site, parameters: Mapping[str, Parameters]) -> Iterator[tuple[s
     if site.read_only:
         return
 
+    acts = True  # A read-only caller is refused all that follows, the pages of forms included.
     for each in operations(site.jobs, read_only=False):
         if each.page:
             press = run.retry if each.name == "retry_run" else partial(_press, each)

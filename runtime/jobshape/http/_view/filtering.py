@@ -12,7 +12,6 @@ from jobshape.http._endpoint import Call
 from jobshape.http._parameters import Parameters
 from jobshape.http._responses import Problem, invalid
 
-_EXACT = ("scope", "stranded_reason")  # Spaces around these values are part of them.
 # What to type for each format, `x-type` or type of a job's field.
 _HINTS = {
     "date-time": "Type a date with its exact time, such as 2027-01-31 09:30 (UTC), or null.",
@@ -68,7 +67,9 @@ def _hint(filters: Parameters, name: str) -> str | None:
 def _meanings(name: str, text: str, schema: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield the API's parameters for one typed value. A run may match any of them."""
     bare = text.strip()
-    if not schema or name in _EXACT or text in schema.get("enum", ()):
+    if name == "scope":
+        yield name, scope_named(text)
+    elif not schema or name == "stranded_reason" or text in schema.get("enum", ()):
         yield name, text
     elif "." in name and schema.keys() == {"type"} and schema["type"] == "string":
         if (quoted := _unquoted(bare)) is not None:
@@ -82,6 +83,17 @@ def _meanings(name: str, text: str, schema: Mapping[str, Any]) -> Iterator[tuple
         yield "unset", name
     else:
         yield name, "" if bare == '""' else bare
+
+
+def scope_named(text: str) -> str:
+    """Return the scope that a filter names. A blank means any scope, so the default is `""`."""
+    return text if (quoted := _unquoted(text.strip())) is None else quoted
+
+
+def scope_text(scope: str) -> str:
+    """Return the text that names a scope in a filter."""
+    is_plain = scope and scope.isprintable() and scope_named(scope) == scope
+    return scope if is_plain else json.dumps(scope, ensure_ascii=False)
 
 
 def _unquoted(text: str) -> str | None:

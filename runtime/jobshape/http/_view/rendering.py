@@ -18,11 +18,12 @@ from pydantic_core import to_jsonable_python
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from jobshape import Assignment, TargetState
+from jobshape import Assignment, Scope, TargetState
 from jobshape._operate.filters import FILTERS
 from jobshape._operate.operations import ACTIONS
 from jobshape.http._endpoint import Call, Site
 from jobshape.http._responses import Problem
+from jobshape.http._view import filtering
 
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 _FEW_TARGETS = 50
@@ -123,12 +124,13 @@ _TEMPLATES.filters |= {
     "utc": lambda moment: moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S"),
     "fields": lambda model: {} if model is None else model.model_dump(mode="json"),
     "query": _query,
+    "scope_text": filtering.scope_text,
+    "scope_named": filtering.scope_named,
 }
 
 
 def page(call: Call, template: str, code: int = 200, /, **values: Any) -> Response:
-    scope = call.scope if isinstance(call.scope, str) else None
-    return _render(call.site, call.request, template, code, scope=scope, **values)
+    return _render(call.site, call.request, call.scope, template, code, **values)
 
 
 def redirect(call: Call, path: str, query: Mapping[str, Any] | None = None) -> Response:
@@ -137,17 +139,24 @@ def redirect(call: Call, path: str, query: Mapping[str, Any] | None = None) -> R
     return RedirectResponse(f"{address}?{_query(query)}" if query else address, 303)
 
 
-def problem_page(site: Site, request: Request, problem: Problem) -> Response:
+def problem_page(site: Site, request: Request, scope: Scope | None, problem: Problem) -> Response:
     handle = request.path_params.get("handle") if problem.status == 409 else None
-    values = {"scope": "", "problem": problem, "handle": handle}
-    response = _render(site, request, "problem", problem.status, **values)
+    values = {"problem": problem, "handle": handle}
+    response = _render(site, request, scope, "problem", problem.status, **values)
     response.headers.update(problem.headers)
     return response
 
 
-def _render(site: Site, request: Request, template: str, code: int, /, **values: Any) -> Response:
-    """Render a template. In `values`, `scope` is None for a caller who has every scope."""
+def _render(
+    site: Site, request: Request, scope: Scope | None, template: str, code: int, /, **values: Any
+) -> Response:
+    """Render a template. There, `scope` is None for a caller who has every scope."""
     text = _TEMPLATES.get_template(f"{template}.html").render(
-        values, base=quote(site.base(request)), read_only=site.read_only
+        values,
+        base=quote(site.base(request)),
+        is_authorized=scope is not None,
+        scope=scope if isinstance(scope, str) else None,
+        is_for_operators=site.is_for_operators,
+        read_only=site.read_only,
     )
     return HTMLResponse(text, code, _HEADERS)
