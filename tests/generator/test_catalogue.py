@@ -189,11 +189,10 @@ def test_the_only_values_that_a_secret_may_have_are_not_shown(project, is_requir
     for page, value in (("jobs/job", "fast"), ("shared/Colour", "red"), ("shared/Base", "warm")):
         assert f'`"{value}"`' in project.read(f"site/{page}.md")
 
-    project.generate()
     printed = project.run("sample", "job", "-n", "10").stdout
-    for line in printed.splitlines():
-        project.module("job.models").JobInput.model_validate_json(line)
-    assert bool(re.search("hunter|73219", printed)) == is_required
+    assert not re.search("hunter|73219", printed)
+    assert ("<redacted>" in printed) == is_required
+    assert project.run("validate", "job", "-", stdin=printed).exit_code == int(is_required)
 
 
 def test_the_default_and_the_examples_of_a_secret_are_not_shown(project):

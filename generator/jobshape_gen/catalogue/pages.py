@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
-from jobshape_gen.catalogue.secrets import FixedSecrets
 from jobshape_gen.catalogue.types import Types, anchor
 from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.description import Alias, JobDescription, Record, SchemaDescription, names_in
@@ -120,8 +119,7 @@ class _Catalogue:
             yield from types.section(name)
 
         with suppress(NoSample):
-            secrets = ExampleSecrets(job.input, others=FixedSecrets(job.input).values)
-            example = secrets.shown(next(samples(job.input)))
+            example = ExampleSecrets(job.input).shown(next(samples(job.input)))
             yield "## Example"
             yield f"```json\n{json.dumps(example, ensure_ascii=False, indent=2)}\n```"
 

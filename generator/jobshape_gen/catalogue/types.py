@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from jobshape_gen.catalogue.secrets import FixedSecrets
+from jobshape_gen.compare.fixed_secrets import FixedSecrets
 from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.description import (
     ANY,

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from jobshape.codegen import REDACTED
 
 from jobshape_gen.cli.terminal import reporting, say
+from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.diagnostics import DiagnosticError
 from jobshape_gen.project import load_project
 from jobshape_gen.samples import NoSample, samples
@@ -27,11 +29,16 @@ def sample(
     """Print valid, readable inputs for a job as JSON Lines, the same each time."""
     with reporting():
         [described] = load_project(find_settings(), only=Path(job).name).jobs
-        origins = described.input.origins
+        origins, secrets = described.input.origins, ExampleSecrets(described.input)
+        has_gaps = False
         try:
             for each in islice(samples(described.input, seed), count):
-                say(json.dumps(each))
+                shown = secrets.without_fixed(each)
+                has_gaps |= shown != each
+                say(json.dumps(shown))
         except NoSample as error:
             location = origins.get(error.pointer, origins["#"])
             remedy = "correct the rule, or give an example that meets it and is no secret"
             raise DiagnosticError(location.error(f"{error}; {remedy}")) from None
+    if has_gaps:
+        say(f"Replace each {REDACTED} with a value of that secret's const or enum.", aside=True)

@@ -52,7 +52,8 @@ def _unheld(verdict: Verdict, *holders: SchemaDescription) -> Verdict:
     """Return a verdict whose witness is a result that can be shown, instead of its holder."""
     if verdict.kind != "breaking":
         return verdict
-    return replace(verdict, witness=without_example_secrets(verdict, *holders).witness[RESULT])
+    verdict = without_example_secrets(verdict, *holders)
+    return replace(verdict, witness=verdict.witness[RESULT])
 
 
 def _of_readers(difference: Difference, readers: Verdict) -> Difference:

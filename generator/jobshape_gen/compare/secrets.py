@@ -1,8 +1,10 @@
-"""Keeps the secrets in a schema's own examples and defaults out of witnesses and messages."""
+"""Keeps the secrets that are written in a schema out of witnesses and messages."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import json
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -10,27 +12,31 @@ from typing import Any
 from jobshape.codegen import REDACTED, has_url_password, leads_to_credential, property_opts_out
 
 from jobshape_gen.compare.compatibility import Verdict, example_scalars
+from jobshape_gen.compare.fixed_secrets import FixedSecrets
 from jobshape_gen.compare.paths import Path, Wildcard
 from jobshape_gen.describe.nodes import Tree
 from jobshape_gen.description import NULL, Literals, Record, SchemaDescription, unaliased
 
+# A message may cut a long rule short, and so leave a string without its closing quote.
+_JSON_SCALAR = re.compile(r'"(?:[^"\\]|\\.)*"?|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?')
+
 
 class ExampleSecrets:
-    """Redacts each secret that was taken from an example or a default of some schemas.
+    """Redacts each secret that was taken from an example, default, `const` or `enum` of schemas.
 
     A value that the search made up is no secret, and is kept so that a witness can be tried.
-    `others` are further values to redact wherever a secret has them.
     """
 
-    def __init__(self, *schemas: SchemaDescription, others: Iterable[Any] = ()):
+    def __init__(self, *schemas: SchemaDescription):
         records = [each for s in schemas for each in s.types.values() if isinstance(each, Record)]
         self._declared = {field.wire for record in records for field in record.fields}
         self._secret = {field.wire for record in records for field in record.fields if field.secret}
         self._has_secret_extras = any(record.secret_extras for record in records)
         self._never_by_name = self._declared.difference(*map(_hidden_by_name, schemas))
         documents = [each.document for each in schemas]
-        written = chain(example_scalars(documents), example_scalars(list(others), True))
-        self._written = set(filter(_is_revealing, written))
+        fixed = example_scalars([FixedSecrets(each).values for each in schemas], True)
+        self._fixed = set(filter(_is_revealing, fixed))
+        self._written = self._fixed.union(filter(_is_revealing, example_scalars(documents)))
         # The search tries every example's text against every pattern, so a secret can turn up in
         # a property that is not writeOnly.
         found = chain(self._in_schema(documents), self._credentials_in(documents, ()))
@@ -47,6 +53,28 @@ class ExampleSecrets:
         )
         known = self._written if is_credential or any(map(self._hides, path)) else self._texts
         return REDACTED if _is_revealing(value) and value in known else value
+
+    def without_fixed(self, value: Any, path: Path = ()) -> Any:
+        """Like `shown`, but redact only what comes from a `const` or an `enum`.
+
+        A made-up value stays even if it happens to equal an example, so that a sample stays valid.
+        """
+        if isinstance(value, list):
+            return [self.without_fixed(item, path) for item in value]
+        if isinstance(value, dict):
+            return {key: self.without_fixed(item, (*path, key)) for key, item in value.items()}
+        return self.shown(value, path) if value in self._fixed else value
+
+    def in_message(self, message: str) -> str:
+        """Redact the values that a validation error quotes from a secret's `const` or `enum`."""
+        fixed = [json.dumps(each, ensure_ascii=False) for each in self._fixed]
+
+        def shown(match: re.Match[str]) -> str:
+            text, cut, _ = match[0].rpartition("...")
+            is_secret = match[0] in fixed or (cut and any(e.startswith(text) for e in fixed))
+            return json.dumps(REDACTED) if is_secret else match[0]
+
+        return _JSON_SCALAR.sub(shown, message)
 
     def _hides(self, step: object) -> bool:
         is_extra = (
@@ -115,7 +143,9 @@ def _is_revealing(value: Any) -> bool:
 
 
 def without_example_secrets(verdict: Verdict, *schemas: SchemaDescription) -> Verdict:
-    """Return a verdict whose witness has no secret from these schemas' examples or defaults."""
+    """Return a verdict whose witness and reason have no secret that these schemas spell out."""
     if verdict.kind != "breaking":
         return verdict
-    return replace(verdict, witness=ExampleSecrets(*schemas).shown(verdict.witness))
+    secrets = ExampleSecrets(*schemas)
+    reason = secrets.in_message(verdict.reason or "")
+    return replace(verdict, witness=secrets.shown(verdict.witness), reason=reason)

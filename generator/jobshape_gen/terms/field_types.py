@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from jobshape_gen.compare.fixed_secrets import FixedSecrets
 from jobshape_gen.compare.paths import format_path
 from jobshape_gen.describe.nodes import KINDS, Node, Tree, closure
 from jobshape_gen.describe.strings import string_kind
@@ -56,7 +57,7 @@ class FieldTypes:
     """Gives the types of the fields of one schema."""
 
     def __init__(self, schema: SchemaDescription):
-        self._schema = schema
+        self._schema, self._secrets = schema, FixedSecrets(schema)
         self._texts: dict[tuple[Variant, int], str] = {}
 
     def of(self, field: Field) -> FieldType:
@@ -90,7 +91,8 @@ class FieldTypes:
             case Scalar(kind):
                 return kind
             case Literals(values=listed):
-                return " | ".join(json.dumps(each, ensure_ascii=False) for each in sorted(listed))
+                shown = (self._secrets.shown(each, in_secret=False) for each in sorted(listed))
+                return " | ".join(dict.fromkeys(json.dumps(v, ensure_ascii=False) for v in shown))
             case Named(name):
                 record = self._schema.types[name]
                 assert isinstance(record, Record)

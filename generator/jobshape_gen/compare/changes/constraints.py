@@ -11,6 +11,7 @@ from jsonschema_rs.canonical.json import to_string
 from jobshape_gen.compare.changes.differences import Difference, inputs_if, join_words
 from jobshape_gen.compare.changes.pairing import PathPair, Slot
 from jobshape_gen.compare.compatibility import SchemaPair
+from jobshape_gen.compare.paths import Path
 from jobshape_gen.compare.secrets import ExampleSecrets
 from jobshape_gen.compare.solver.formulas import TRUE, Circular, Formula, exact_kind
 from jobshape_gen.compare.solver.outcomes import IMPOSSIBLE, Found, Outcome
@@ -67,7 +68,7 @@ class Constraints:
         """Yield the changes to types, enums and limits at a path, but not at the paths below it."""
         is_narrowed = self.narrows(pair.old, pair.new)
         if is_narrowed or self.narrows(pair.new, pair.old):
-            for message, rejects in self._values(pair.old, pair.new):
+            for message, rejects in self._values(pair):
                 yield Difference(
                     pair.path,
                     message,
@@ -104,29 +105,32 @@ class Constraints:
         affects = inputs_if(narrowing)
         return Difference(pair.path, message, affects, topic="values", widens=not narrowing)
 
-    def _values(self, old: Slot, new: Slot) -> Iterator[tuple[str, bool]]:
+    def _values(self, pair: PathPair) -> Iterator[tuple[str, bool]]:
         """Yield a message for each change of type or enum, and whether it rejects old values."""
-        if removed := self._only_in(old, new):
+        old, new, path = pair.old, pair.new, pair.path
+        if removed := self._only_in(old, new, path):
             yield f"no longer allows {join_words(removed)}", True
-        if added := self._only_in(new, old):
+        if added := self._only_in(new, old, path):
             yield f"now also allows {join_words(added, 'and')}", False
         for kind in KINDS:
             before, after = self.enumerated(old, kind), self.enumerated(new, kind)
             if before is None and after:
-                yield f"now limits {_KIND_WORDS[kind]} to {join_words(map(quote, after))}", True
+                listed = join_words(self._quoted(after, path))
+                yield f"now limits {_KIND_WORDS[kind]} to {listed}", True
             elif before and after is None:
-                yield (
-                    f"no longer limits {_KIND_WORDS[kind]} to {join_words(map(quote, before))}",
-                    False,
-                )
+                listed = join_words(self._quoted(before, path))
+                yield f"no longer limits {_KIND_WORDS[kind]} to {listed}", False
 
-    def _only_in(self, slot: Slot, other: Slot) -> list[str]:
+    def _quoted(self, values: list[Any], path: Path) -> list[str]:
+        return [quote(self.secrets.shown(each, path)) for each in values]
+
+    def _only_in(self, slot: Slot, other: Slot, path: Path) -> list[str]:
         """Name the enum values and whole kinds of value that `slot` allows and `other` does not."""
         words: list[str] = []
         for kind in KINDS:
             values = self.enumerated(slot, kind)
             if values is not None:
-                words += (quote(value) for value in values if not self.allows(other, value))
+                words += self._quoted([v for v in values if not self.allows(other, v)], path)
             elif self.enumerated(other, kind) == []:
                 words.append(_KIND_WORDS[kind])
         if "integers" in words and "fractions" in words:

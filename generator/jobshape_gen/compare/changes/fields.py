@@ -31,15 +31,14 @@ def field_differences(pair: PathPair, constraints: Constraints) -> Iterator[Diff
                 was, now = pair.old.view.member(match.old, field), pair.new.values()
                 yield _removed(pair.path, field, [], constraints, was, now)
         elif pair.new.records:
-            yield Difference(
-                pair.path, f"no longer allows {_describe_class(pair.old, match.old)}", ("inputs",)
-            )
+            lost = _describe_class(constraints.secrets, pair.path, pair.old, match.old)
+            yield Difference(pair.path, f"no longer allows {lost}", ("inputs",))
 
     successors = {each.name for match in pair.matches for each in match.new[:1]}
     for record in () if pair.is_repeat else pair.new.records:
         if pair.matches and record.name not in successors:
-            message = f"now also allows {_describe_class(pair.new, record)}"
-            yield Difference(pair.path, message, widens=True)
+            gained = _describe_class(constraints.secrets, pair.path, pair.new, record)
+            yield Difference(pair.path, f"now also allows {gained}", widens=True)
         elif pair.old.maps and not pair.matches and not pair.new.maps:
             for field in declared(record).values():
                 now = pair.new.view.member(record, field)
@@ -104,11 +103,12 @@ def rename_difference(path: Path, old: str) -> Difference:
     )
 
 
-def _describe_class(slot: Slot, record: Record) -> str:
+def _describe_class(secrets: ExampleSecrets, path: Path, slot: Slot, record: Record) -> str:
     """Name a class's objects for a message, by their tag if they have one."""
     for wire, values in slot.view.tags(record).items():
         if len(values) == 1:
-            return f"objects whose {format_path([wire])} is {quote(*values)}"
+            [tag] = secrets.shown(list(values), (*path, wire))
+            return f"objects whose {format_path([wire])} is {quote(tag)}"
     return f"objects of the class {record.name}"
 
 

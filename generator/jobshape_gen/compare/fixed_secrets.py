@@ -1,4 +1,4 @@
-"""Keeps the values that `const` and `enum` give to secrets out of the catalogue."""
+"""Keeps the values that `const` and `enum` give to secrets out of reports and the catalogue."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from jobshape.codegen import REDACTED
 from jsonschema_rs.canonical.json import to_string
 
 from jobshape_gen.describe.nodes import Node, Tree, in_place, within
-from jobshape_gen.description import SchemaDescription
+from jobshape_gen.description import SchemaDescription, has_secret
 from jobshape_gen.secret_marks import is_secret
 
 
@@ -21,6 +21,8 @@ class FixedSecrets:
     """
 
     def __init__(self, *schemas: SchemaDescription):
+        if not any(has_secret(each.shape, each.types) for each in schemas):
+            schemas = ()  # Walking them would slow the commands down, and find nothing.
         roots = [Tree(dict(each.document)).root for each in schemas]
         public = _values_of(node for root in roots for node in _outside_secrets(root))
         self._hidden = {k: v for k, v in _values_of(within(roots)).items() if k not in public}
