@@ -8,15 +8,13 @@ from pathlib import Path
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from jobshape_gen.load.job_files import job_files
-from jobshape_gen.names import SHARED, job_name
+from jobshape_gen.names import job_name
 from jobshape_gen.output import find_changes
 from jobshape_gen.project import load_project, render
 from jobshape_gen.settings import find_settings
-from jobshape_gen.vocabulary.snapshot import Vocabularies, has_shared_types
+from jobshape_gen.vocabulary.snapshot import SHARED_SNAPSHOT, Vocabularies, has_shared_types
 
 __all__ = ["Generated", "TextSnapshot"]
-
-_SHARED_SNAPSHOT = f"_{SHARED}"  # No job's name starts with an underscore.
 
 
 class TextSnapshot(SingleFileSnapshotExtension):
@@ -41,7 +39,7 @@ class Generated:
         self._settings = find_settings(Path(path))
         self.job_names = [job_name(file.name) for file in job_files(self._settings)]
         if has_shared_types(self._settings.root / self._settings.out):
-            self.job_names.append(_SHARED_SNAPSHOT)
+            self.job_names.append(SHARED_SNAPSHOT)
 
     def stale_diff(self) -> str:
         """Compare the generated files with the schemas, as `jobshape check` does.
@@ -69,9 +67,7 @@ class Generated:
             AssertionError: The job has not been generated, or its files disagree about a field.
         """
         return (
-            self._vocabularies.of_shared()
-            if job == _SHARED_SNAPSHOT
-            else self._vocabularies.of(job)
+            self._vocabularies.of_shared() if job == SHARED_SNAPSHOT else self._vocabularies.of(job)
         )
 
     @cached_property

@@ -29,6 +29,14 @@ def fresh(tmp_path):
     return project
 
 
+def test_the_first_snapshots_include_the_shared_types(project):
+    project.write("schema/shared/money.json", closed({"amount": {"type": "integer"}}))
+    project.write("schema/charge.json", closed({"price": {"$ref": "shared/money.json"}}))
+    project.run("init")
+    project.generate()
+    assert "2 snapshots passed" in shell(project, "pytest").stdout
+
+
 def test_a_changed_field_fails_the_tests_until_it_is_accepted(fresh):
     assert shell(fresh, "make", "check").returncode == shell(fresh, "pytest").returncode == 0
     fresh.write(SCHEMA, fresh.read(SCHEMA).replace("subject", "topic"))

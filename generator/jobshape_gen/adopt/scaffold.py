@@ -18,7 +18,7 @@ from jobshape_gen.packages import generated_temporarily
 from jobshape_gen.project import load_project
 from jobshape_gen.settings import Settings, display_path, read_pyproject, read_settings, read_text
 from jobshape_gen.stamp import is_stamped
-from jobshape_gen.vocabulary.snapshot import Vocabularies
+from jobshape_gen.vocabulary.snapshot import SHARED_SNAPSHOT, Vocabularies, has_shared_types
 
 _TEST = Path("tests", "test_job_vocabulary.py")
 _GENERATED = "linguist-generated gitlab-generated"
@@ -207,7 +207,7 @@ def _makefile(root: Path) -> Iterator[str]:
 
 
 def _snapshots(settings: Settings) -> Iterator[str]:
-    """Write the first vocabulary snapshot of each job."""
+    """Write the first vocabulary snapshot of each job, and of the shared types."""
     try:
         project = load_project(settings)
     except DiagnosticError:
@@ -220,3 +220,6 @@ def _snapshots(settings: Settings) -> Iterator[str]:
             # The file name must match how pytest and syrupy escape a test's parameter.
             label = job.name.encode("unicode_escape").decode().replace("\\", "")
             yield _create(folder / f"test_vocabulary[{label}].txt", vocabularies.of(job.name))
+        if has_shared_types(temporary.root / temporary.out):
+            path = folder / f"test_vocabulary[{SHARED_SNAPSHOT}].txt"
+            yield _create(path, vocabularies.of_shared())

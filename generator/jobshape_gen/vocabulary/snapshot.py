@@ -29,6 +29,8 @@ _HEADINGS = ("field", "required", "default", "Python", "column", "TypeScript", "
 # The widths are fixed, so that one long entry does not change other lines in a diff.
 _WIDTHS = (22, 8, 11, 36, 34, 24, 0)
 
+SHARED_SNAPSHOT = f"_{SHARED}"  # No job's name starts with an underscore.
+
 _Row = tuple[str, ...]
 
 
