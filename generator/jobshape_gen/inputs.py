@@ -70,15 +70,18 @@ def read_objects(name: str, limit: int) -> Iterator[tuple[dict[str, Any] | None,
 
     `limit` is the size of the largest input in bytes, and the name `-` means standard input.
     """
+    return _read_file(name, limit, partial(read_object, limit))
 
-    def read(source: str | None, label: str) -> tuple[dict[str, Any] | None, list[Diagnostic]]:
-        parsed, diagnostics = _parse(source, label, limit)
-        if parsed is None or isinstance(parsed.value, dict):
-            return parsed.value if parsed else None, diagnostics
-        message = "an input should be an object; give each value a name, as keyword arguments have"
-        return None, [Diagnostic(label, *parsed.locate(()), message)]
 
-    return _read_file(name, limit, read)
+def read_object(
+    limit: int, source: str | None, label: str
+) -> tuple[dict[str, Any] | None, list[Diagnostic]]:
+    """Parse the JSON text of one input, and report errors under the file name `label`."""
+    parsed, diagnostics = _parse(source, label, limit)
+    if parsed is None or isinstance(parsed.value, dict):
+        return parsed.value if parsed else None, diagnostics
+    message = "an input should be an object; give each value a name, as keyword arguments have"
+    return None, [Diagnostic(label, *parsed.locate(()), message)]
 
 
 def _read_file(

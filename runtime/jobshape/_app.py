@@ -769,7 +769,8 @@ class App:
                 It also skips those that this process cannot read or upgrade, and logs a warning.
             scope: The tenant that the runs belong to, or ALL_SCOPES.
             dry_run: Make no runs, and return the old handles instead.
-            input: The whole corrected input, as for `enqueue`. Nothing is carried over.
+            input: The whole corrected input, as for `enqueue`. In a mapping, a secret that is left
+                as `"<redacted>"` is carried over.
             changes: New values by field, such as `{"options.tone": "formal", "tags.0": REMOVE}`,
                 which are applied in order to what `retry_input` gives. Everything else is carried
                 over, including secrets. Put a backslash before a dot that is part of a name.

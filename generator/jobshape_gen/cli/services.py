@@ -9,15 +9,15 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from jobshape import Job
 from jobshape.codegen import without_prose
 from jobshape.model import Model
 
 from jobshape_gen.cli.terminal import say
-from jobshape_gen.diagnostics import DiagnosticError
-from jobshape_gen.inputs import check_file, check_text
+from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
+from jobshape_gen.inputs import check_file, check_text, read_object, read_objects
 from jobshape_gen.load.sources import load_sources
 from jobshape_gen.names import job_name
 from jobshape_gen.settings import find_settings
@@ -28,8 +28,11 @@ __all__ = [
     "is_output_stale",
     "job_name",
     "read_inputs",
+    "read_unvalidated",
     "versions_at",
 ]
+
+T = TypeVar("T")
 
 
 def is_output_stale(jobs: Iterable[Job[Any, Any]]) -> bool:
@@ -98,10 +101,25 @@ def read_inputs(model: type[Model], arguments: Sequence[str]) -> list[Model]:
         for argument in arguments
         for each in (
             [check_text(model, argument, "<argument>")]
-            if argument.lstrip().startswith(("{", "["))
+            if _is_json(argument)
             else check_file(model, argument)
         )
     ]
+    return _without_errors(checked)
+
+
+def read_unvalidated(argument: str, limit: int) -> list[dict[str, Any]]:
+    """Read inputs of up to `limit` bytes as `read_inputs` does, but check only their syntax."""
+    if _is_json(argument):
+        return _without_errors([read_object(limit, argument, "<argument>")])
+    return _without_errors(list(read_objects(argument, limit)))
+
+
+def _is_json(argument: str) -> bool:
+    return argument.lstrip().startswith(("{", "["))
+
+
+def _without_errors(checked: Sequence[tuple[T | None, list[Diagnostic]]]) -> list[T]:
     diagnostics = [each for _, found in checked for each in found]
     inputs = [each for each, _ in checked if each is not None]
     if len(inputs) < len(checked):

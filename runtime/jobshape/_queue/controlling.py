@@ -173,7 +173,8 @@ def new_input(
     except LookupError as error:
         why = str(error)
     if base is not None:
-        given = correcting.changed(job, base, changes) if given is None else given
+        if given is None or isinstance(given, Mapping):
+            given = correcting.corrected(job, base, given, changes)
     elif stored is not None and source is not None:  # The input cannot be upgraded as it is.
         base, base_version = narrowed(source, stored, undelivered), source
         if given is None:

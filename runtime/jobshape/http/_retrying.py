@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 from pydantic import BaseModel
@@ -15,8 +13,8 @@ from jobshape import Enqueued, Run
 from jobshape.http._endpoint import Call
 from jobshape.http._enqueueing import input_errors, read_body, require_json
 from jobshape.http._responses import Problem, as_conflict, invalid, response_of
-from jobshape.http._secrets import Path, SecretNames, replaced
-from jobshape.openapi import ErrorDetail, redacted_paths
+from jobshape.http._secrets import SecretNames
+from jobshape.openapi import ErrorDetail
 
 _WRAPPER_BYTES = 1024  # A body may be this much larger than the input that it holds.
 
@@ -39,27 +37,10 @@ def _retry_run(call: Call, body: bytearray) -> Response:
         correction = _Correction.model_validate_json(body or b"{}").model_dump(exclude_unset=True)
     if len(correction) > 1:
         raise invalid(ErrorDetail("body", [], "value_error", "Give `changes` or `input`, not both"))
-    if "input" in correction:
-        correction["input"] = _with_secrets(call, correction["input"])
-    elif "changes" in correction:
+    if "changes" in correction:
         _require_whole_secrets(call, correction["changes"])
     with input_errors(*correction):
         return response_of("Accepted", retry(call, **correction))
-
-
-def _with_secrets(call: Call, input: dict[str, Any]) -> Any:
-    """Replace each "<redacted>" in a new input with the secret that is stored at the same path."""
-    shown, original = (retry_input(call, reveal=each) for each in (False, True))
-    if shown is None or original is None:
-        return input
-    secrets = set(redacted_paths(shown))
-    hidden, stored = shown.model_dump(mode="json"), original.model_dump(mode="json")
-
-    def restore(path: Path, given: Any) -> Any:
-        is_kept = path in secrets and given == reduce(getitem, path, hidden)
-        return reduce(getitem, path, stored) if is_kept else given
-
-    return replaced(input, restore)
 
 
 def _require_whole_secrets(call: Call, changes: dict[str, Any]) -> None:

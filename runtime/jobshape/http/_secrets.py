@@ -1,13 +1,12 @@
-"""Finds the names of a schema's secrets, and replaces values in an input."""
+"""Finds the names of a schema's secrets."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from jobshape.openapi import Node, root_of, within
 
-Path: TypeAlias = tuple[str | int, ...]
 Schema: TypeAlias = Mapping[str, Any]
 
 REDACTED = "<redacted>"
@@ -38,13 +37,3 @@ class SecretNames:
 
 def _is_marked(node: Node) -> bool:
     return any(each.schema.get("writeOnly") for each in within([node], skip=["properties"]))
-
-
-def replaced(value: Any, change: Callable[[Path, Any], Any], path: Path = ()) -> Any:
-    """Copy a JSON value, passing each part and its path through `change`, outermost first."""
-    value = change(path, value)
-    if isinstance(value, dict):
-        return {key: replaced(each, change, (*path, key)) for key, each in value.items()}
-    if isinstance(value, list):
-        return [replaced(each, change, (*path, index)) for index, each in enumerate(value)]
-    return value

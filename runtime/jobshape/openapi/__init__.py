@@ -7,6 +7,7 @@ The server also reads schemas, and finds their secrets, with the functions that 
 # mypy: implicit-reexport
 # ruff: noqa: F401
 
+from jobshape._secrets.keeping import Kept, Path, is_redacted, replaced
 from jobshape.model._credentials import (
     has_url_password,
     is_paired_credential,

@@ -1,7 +1,7 @@
 """The commands that enqueue, read and control runs."""
 
 from datetime import datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -33,7 +33,6 @@ from jobshape._cli.session import open_session
 from jobshape._cli.terminal import count, fail, say
 from jobshape._operate.operations import ACTIONS, Action
 from jobshape._queue.rules import correcting
-from jobshape.model import Model
 
 commands = typer.Typer()
 
@@ -227,7 +226,11 @@ def retry(
     ] = None,
     whole: Annotated[
         str | None,
-        typer.Option("--input", metavar="INPUT", help="A whole new input, as for enqueue."),
+        typer.Option(
+            "--input",
+            metavar="INPUT",
+            help="A whole new input, as for enqueue. <redacted> keeps a secret.",
+        ),
     ] = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
@@ -245,7 +248,7 @@ def retry(
             if whole is None:
                 changes = assignments.changes_from(job, settings or (), unset or ())
             else:
-                input = _one_input(job.model, whole)
+                input = _one_input(job.max_input_bytes, whole)
         elif is_corrected:  # The run was pruned just now.
             fail("the run no longer exists")
         enqueued = session.app.retry(
@@ -260,10 +263,11 @@ def retry(
     say(f"{'Would retry' if dry_run else 'Retried as'} {count(number, 'run')}.{note}", aside=True)
 
 
-def _one_input(model: type[Model], argument: str) -> Model:
-    from jobshape_gen.cli.services import read_inputs
+def _one_input(limit: int, argument: str) -> dict[str, Any]:
+    """Read an input without validating it, since it may have `<redacted>` for any secret."""
+    from jobshape_gen.cli.services import read_unvalidated
 
-    if len(found := read_inputs(model, [argument])) != 1:
+    if len(found := read_unvalidated(argument, limit)) != 1:
         fail(f"--input should hold one input, and holds {len(found):,}")
     return found[0]
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, cast
 
 from jobshape._job import Job
 from jobshape._queue.rules import upgrading
 from jobshape._queue.rules.upgrading import Steps, UpgradeError, targets_of
 from jobshape._records import REMOVE, Target
+from jobshape._secrets.keeping import StoredSecrets
 from jobshape.model import Model
 from jobshape.model._properties import declared_properties, holds_secret
 from jobshape.model._redaction import redact
@@ -78,9 +78,17 @@ def _set(holder: Any, key: str | int, value: Any) -> None:
         holder[key] = value
 
 
-def changed(job: Job[Any, Any], base: Model, changes: Mapping[str, Any]) -> Model:
-    """Return an input of the present version with the changes made, and validated."""
-    model: Model = job.model.model_validate(apply(job, changes, to_wire(base)[0]))
+def corrected(
+    job: Job[Any, Any], base: Model, given: Mapping[str, Any] | None, changes: Mapping[str, Any]
+) -> Model:
+    """Return the whole input that was given, or else `base` with the changes made, validated.
+
+    In either, redacted text keeps the secret that `base` has there.
+    """
+    secrets = StoredSecrets(base)
+    data = apply(job, changes, secrets.marked(to_wire(base)[0])) if given is None else dict(given)
+    model: Model = job.model.model_validate(secrets.filled(data))
+    secrets.require_hidden(model)
     return model
 
 
@@ -98,14 +106,21 @@ def changed_while_upgrading(
         ValueError: The changes are not enough. For a job with secrets, the message gives only
             `stranded_for`. A redacted error that quoted a change would confirm a guessed secret.
     """
+    secrets = StoredSecrets(stored)
+
+    def correct(data: dict[str, Any]) -> Any:
+        return secrets.filled(apply(job, changes, secrets.marked(data)))
+
     try:
-        return upgrading.upgrade(job, steps, source, stored, partial(apply, job, changes))
+        model = upgrading.upgrade(job, steps, source, stored, correct)
     except UpgradeError as error:
         has_secrets = redact(stored) is not stored or any(
             holds_secret(cast(Any, each.model)) for each in job.versions
         )
         why = f"{stranded_for}; these changes do not make it valid" if has_secrets else error
         raise ValueError(f"{why}; change more fields, or give the whole input") from None
+    secrets.require_hidden(model)
+    return model
 
 
 def targets_to_run(

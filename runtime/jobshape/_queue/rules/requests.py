@@ -188,8 +188,8 @@ def _item(job: Job[Any, Any], scope: str, given: Model | Mapping[str, Any]) -> I
         valid = job.model.model_validate(given)
         wire = to_wire(valid)[0]
         model = write_defaults(valid, wire)
-    if REDACTED in secrets_of(model):
-        raise ValueError(f"a secret is {REDACTED}; give the real one, or retry the run")
+    if REDACTED in map(str.strip, secrets_of(model)):
+        raise ValueError(f"a secret is {REDACTED}; give the real one")
     targets = list(dict.fromkeys(targets_of(job, model)))
     if len(targets) > MAX_TARGETS:
         message = f"{len(targets):,} targets is past the limit of {MAX_TARGETS:,} in a run"

@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
-from jobshape.http._secrets import REDACTED, Path, Schema, SecretNames, replaced
+from jobshape.http._secrets import REDACTED, Schema, SecretNames
 from jobshape.http._view.form.fields import Builder, Controls, Field, Filler, Panel
 from jobshape.http._view.form.shapes import JSON, shape_of
 from jobshape.http._view.form.texts import as_json, from_text
 from jobshape.openapi import (
+    Path,
     has_url_password,
     is_paired_credential,
     leads_to_credential,
     mentions_credential,
+    replaced,
 )
 
 _ROOT = "input"
