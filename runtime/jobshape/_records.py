@@ -462,11 +462,14 @@ class Stranded:
 
 @dataclass(frozen=True)
 class FailureGroup:
-    """The failed targets of one job whose errors differ only in numbers, ids or quoted values.
+    """The failed targets of one job that have the same error.
+
+    Their errors may differ in ids, times, quoted data and values of their own input or target, but
+    not in a code such as an HTTP status or an errno.
 
     Attributes:
         job: The job's name.
-        error: The error of the latest failure, with secrets redacted.
+        error: What all their errors say, with "…" where they differ, and with secrets redacted.
         key: The value of the `error` filter that selects this group.
         runs: How many runs have such a target.
         targets: How many such targets there are.

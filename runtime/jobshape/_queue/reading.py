@@ -32,7 +32,7 @@ _MAX_BUCKETS = 500
 
 def prepare_filter(store: Store, only: Filter) -> None:
     """Look up the revisions, or set up the job's own table, if the filter reads those."""
-    if only.get("stranded") is not None or only.get("stranded_reason") is not None:
+    if any(only.get(name) is not None for name in ("stranded", "stranded_reason", "error")):
         store.learn_revisions()
     if isinstance(job := only.get("job"), Job) and only.get("where") is not None:
         store.setup.ensure([store.catalog.register(job)], {})

@@ -41,7 +41,7 @@ def test_failures_are_grouped_listed_dismissed_and_retried(app, project):
         hand.finish("failed", error)
     listed = project.run("failures", "--since", "1h")
     key = listed.stdout.splitlines()[1].split()[0]
-    assert re.search(f"{key} harvest 2 2 .* {made[1]} Timeout: 20 s", words(listed))
+    assert re.search(f"{key} harvest 2 2 .* {made[1]} Timeout: … s", words(listed))
     assert "\x1b" not in listed.output
     assert "No failures" in project.run("failures", "--until", "1h").output
     assert project.run("failures", "--since", "yesterday").exit_code == 2

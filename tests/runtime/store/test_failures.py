@@ -35,7 +35,7 @@ def test_failures_are_grouped_and_a_group_selects_exactly_its_runs(app):
 
     first, *rest = app.failures()
     assert (first.job, first.runs, first.targets, first.handle) == ("harvest", 3, 3, slow[-1])
-    assert first.error == "TimeoutError: no reply from 'h2' in 2.5 s"
+    assert first.error == "TimeoutError: no reply from '…' in … s"
     assert first.last_at == app.get(slow[-1]).ended_at
     assert {(g.handle, g.runs, g.targets) for g in rest} == {(denied, 1, 1), (fanned, 1, 2)}
     assert app.failures(limit=1) == [first]

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cache
+from heapq import nlargest
+from itertools import groupby, islice
+from operator import attrgetter
+from typing import Any
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 
+from jobshape._job import Job
 from jobshape._queue.catalog import Catalog
-from jobshape._queue.rules.grouping import error_key
+from jobshape._queue.rules import grouping
 from jobshape._queue.rules.selection import Filter, checked_limit
+from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.membership import is_one_of
 from jobshape._queue.store.db.tables import ASSIGNMENTS, runs, targets
 from jobshape._queue.store.db.transaction import Transaction
@@ -23,9 +30,21 @@ from jobshape._queue.store.query.filters import (
     is_known,
     matching,
 )
+from jobshape._queue.store.queue.inputs import Row, load_rows
 from jobshape._records import FailureGroup, Scope, Stranded
+from jobshape._secrets.scrubber import redact
+from jobshape.model._wire import to_wire
 
-_ERROR = sa.func.coalesce(targets.c.reason, sa.literal_column("''"))
+_MAX_VALUES = 1000  # Each is looked for in each of a run's errors.
+_ERROR = sa.func.coalesce(targets.c.reason, sa.literal_column("''")).label("error")
+_FAILURES = (
+    sa.select(*runs.c["handle", "job", "digest"], RUN_TIME.label("at"), _ERROR)
+    .add_columns(*targets.c["position", "label"])
+    .select_from(ASSIGNMENTS)
+    .where(IS_FAILURE)
+    .order_by(RUN_TIME, runs.c.id, targets.c.position)
+)
+_ASSIGNMENT = runs.c.handle + " " + sa.cast(targets.c.position, sa.Text)
 
 
 def selected(transaction: Transaction, catalog: Catalog, only: Filter, scope: Scope) -> Condition:
@@ -34,7 +53,7 @@ def selected(transaction: Transaction, catalog: Catalog, only: Filter, scope: Sc
     if (reason := only.get("stranded_reason")) is not None:
         which &= _stranded_for(catalog, stranded.groups(transaction, catalog, scope), reason)
     if (key := only.get("error")) is not None:
-        which &= _failed_with(transaction, which, key)
+        which &= _failed_with(transaction, catalog, which, key)
     return which
 
 
@@ -52,13 +71,47 @@ def _stranded_for(catalog: Catalog, groups: Sequence[Stranded], reason: str) -> 
     return sa.or_(sa.false(), *(is_in(group) for group in groups if group.reason == reason))
 
 
-def _failed_with(transaction: Transaction, which: Condition, key: str) -> Condition:
-    """Match a group's failures. Keys are not stored, so this reads each distinct error."""
-    query = sa.select(runs.c.job, _ERROR).select_from(ASSIGNMENTS).where(which, IS_FAILURE)
-    found = [row for row in transaction.execute(query.distinct()) if error_key(*row) == key]
-    if not found:
-        return IS_FAILURE & sa.false()
-    return sa.and_(IS_FAILURE, runs.c.job == found[0][0], is_one_of(_ERROR, [e for _, e in found]))
+def _failed_with(
+    transaction: Transaction, catalog: Catalog, which: Condition, key: str
+) -> Condition:
+    """Match a group's failures. Keys are not stored, so this reads every matching failure."""
+    found = _keyed(transaction, catalog, which)
+    members = [f"{row.handle} {row.position}" for own, row in found if own == key]
+    return IS_FAILURE & is_one_of(_ASSIGNMENT, members)
+
+
+def _keyed(
+    transaction: Transaction, catalog: Catalog, which: Condition
+) -> Iterator[tuple[str, Any]]:
+    """Yield each matching failure's key and row, with the earliest run first."""
+    rows = transaction.execute(_FAILURES.where(which)).all()
+    by_run = [list(own) for _, own in groupby(rows, attrgetter("handle"))]
+    codes_in, key_of = cache(grouping.codes_in), cache(grouping.error_key)
+    reader = cache(catalog.reader)
+    for batch in chunks(by_run):
+        inputs = load_rows(transaction, catalog, [own[0] for own in batch])
+        for own in batch:
+            run, values = own[0], []
+            version = reader(run.job, run.digest)
+            if version and run.handle in inputs:
+                values = _public_values(version, inputs[run.handle], [row.error for row in own])
+            fields = version.storage.table.c.keys() if version else []
+            for row in own:
+                error = grouping.without_values(row.error, [row.label or "", *values], fields)
+                yield key_of(row.job, codes_in(row.error), error), row
+
+
+def _public_values(version: Job[Any, Any], stored: Row, errors: Sequence[str]) -> list[str]:
+    """Return the strings of an input that its errors may hold, except secrets and targets."""
+    # Only a model knows its secrets, but building one is slow, and most errors do not need it.
+    if len(errors) == 1 and not any(each in errors[0] for each in grouping.texts_in(stored)):
+        return []
+    try:
+        data = to_wire(redact(version.storage.from_row(stored)))[0]
+    except ValidationError:
+        return []
+    data.pop(version.targets, None)
+    return list(islice(grouping.texts_in(data), _MAX_VALUES))
 
 
 def failures(
@@ -66,17 +119,18 @@ def failures(
 ) -> list[FailureGroup]:
     """Return the matching failed targets in groups, with the largest group first."""
     checked_limit(limit)
-    columns = runs.c.id, runs.c.job, runs.c.handle, RUN_TIME, _ERROR
-    query = sa.select(*columns, sa.func.count()).select_from(ASSIGNMENTS).group_by(*columns)
-    query = query.where(selected(transaction, catalog, only, scope), IS_FAILURE)
-    groups: dict[str, FailureGroup] = {}
-    key_of = cache(error_key)
-    for _, job, handle, at, error, number in transaction.execute(
-        query.order_by(RUN_TIME, runs.c.id)
-    ):
-        group = FailureGroup(job, error, key_of(job, error), 1, number, at, handle)
-        if old := groups.get(group.key):
-            is_new_run = old.handle != handle
-            group = replace(group, runs=old.runs + is_new_run, targets=old.targets + number)
-        groups[group.key] = group
-    return sorted(groups.values(), key=lambda g: (g.runs, g.last_at), reverse=True)[:limit]
+    others = {name: value for name, value in only.items() if name != "error"}
+    members = defaultdict[str, list[Any]](list)
+    for key, row in _keyed(transaction, catalog, selected(transaction, catalog, others, scope)):
+        if only.get("error") in (None, key):
+            members[key].append(row)
+    sizes = {key: len({row.handle for row in rows}) for key, rows in members.items()}
+    largest = nlargest(limit, members, key=lambda key: (sizes[key], members[key][-1].at))
+    found = []
+    for key in largest:
+        rows, last = members[key], members[key][-1]
+        error = grouping.shared_text(dict.fromkeys(row.error for row in rows))
+        found.append(
+            FailureGroup(last.job, error, key, sizes[key], len(rows), last.at, last.handle)
+        )
+    return found

@@ -1,0 +1,99 @@
+"""Failures are grouped by their codes and wording, leaving out each run's own values."""
+
+import pytest
+import sqlalchemy as sa
+from jobshape._queue.rules.lifecycle import Outcome
+from jobshape.table import Storage
+from support.projects import closed
+from support.runs import Hand, ask
+
+from generated.jobs import harvest
+
+TEXT = {"type": "string"}
+
+
+def fail_each(app, job, failures):
+    """Make a failed run of each pair of an input and an error, and return the handles."""
+    hand = Hand(app, jobs=[job])
+    handles = [each[0].handle for each in app.enqueue_many(job, [each for each, _ in failures])]
+    hand.claim(len(handles))
+    errors = zip(handles, (error for _, error in failures), strict=True)
+    hand.exchange(outcomes={handle: Outcome("failed", error) for handle, error in errors})
+    return handles
+
+
+def sizes(app, **only):
+    return {each.error: each.runs for each in app.failures(**only)}
+
+
+def test_codes_are_kept_apart_even_if_the_input_holds_them(open_app):
+    app, codes = open_app(), [503, 503, 503, 401]
+    fail_each(app, harvest, [({"source": "a", "limit": n}, f"HTTP {n}") for n in codes])
+    assert sizes(app) == {"HTTP 503": 3, "HTTP 401": 1}
+    app.dismiss(error=app.failures()[0].key)
+    assert sizes(app, unresolved=True) == {"HTTP 401": 1}
+
+
+def test_a_key_selects_the_runs_of_its_group_and_not_those_with_the_same_text(open_app):
+    app = open_app()
+    pairs = [("billing", "billing"), ("refunds", "refunds"), ("archive", "billing")]
+    *own, other = fail_each(app, harvest, [({"source": a}, f"lost {b}") for a, b in pairs])
+    group, single = app.failures()
+    assert [(group.error, group.runs), (single.error, single.handle)] == [
+        ("lost …", 2),
+        ("lost billing", other),
+    ]
+    assert app.failures(error=group.key) == [group]
+    assert app.failures(handle=own[0])[0].key == group.key
+    assert {each.handle for each in app.runs(error=group.key)} == set(own)
+    assert open_app().dismiss(error=single.key) == [other]
+
+
+def test_a_target_is_a_value_of_its_own_failure_only(open_app):
+    app = open_app()
+    hand = Hand(app)
+    ask(app, "de", "fr", "it", "es")
+    for locale in ("de", "fr", "it", "de"):
+        hand.claim()
+        hand.finish("failed", f"no glossary for {locale}")
+    groups = {each.error: each.key for each in app.failures()}
+    selected = {error: [e.target for e in app.list(error=key)] for error, key in groups.items()}
+    assert selected == {"no glossary for …": ["de", "fr", "it"], "no glossary for de": ["es"]}
+
+
+def test_nested_values_count_and_secrets_never_do(open_app, job_of):
+    inner = closed({"names": {"type": "array", "items": TEXT}, "pin": TEXT | {"writeOnly": True}})
+    app, job = open_app(), job_of(closed({"inner": inner, "password": TEXT}))
+    inputs = [{"inner": {"pin": "xyz"}}, {"password": "xyz"}, {"password": "abc"}]
+    inputs += [{"inner": {"names": [each], "pin": each}} for each in ("klm", "uvw")]
+    words = ["xyz", "xyz", "xyz", "klm", "uvw"]
+    fail_each(
+        app, job, [(each, f"refused {word}") for each, word in zip(inputs, words, strict=True)]
+    )
+    assert sizes(app) == {"refused xyz": 3, "refused …": 2}
+
+
+def test_a_fresh_process_selects_a_group_of_an_earlier_revision(open_app, project):
+    project.generate(job=closed({"name": TEXT}))
+    app, old = open_app(), project.module("jobs").job
+    handles = fail_each(app, old, [({"name": each}, f"lost {each}") for each in ("one", "two")])
+    [group] = app.failures()
+    project.generate(job=closed({"name": TEXT, "note": TEXT}))
+    assert project.module("jobs").job.digests != old.digests
+    open_app().migrate()
+    assert open_app().failures() == [group]
+    assert sorted(open_app().dismiss(error=group.key)) == sorted(handles)
+
+
+@pytest.mark.slow
+def test_inputs_are_read_in_batches_and_built_only_if_the_error_holds_a_value(
+    open_app, monkeypatch
+):
+    app, built, statements = open_app(), [], []
+    failures = [({"source": f"s{n}"}, f"HTTP 503 after {n} ms") for n in range(1100)]
+    fail_each(app, harvest, [*failures, ({"source": "acme"}, "lost acme")])
+    from_row = Storage.from_row
+    monkeypatch.setattr(Storage, "from_row", lambda *given: built.append(1) or from_row(*given))
+    sa.event.listen(app.engine, "before_cursor_execute", lambda *e: statements.append(e[2]))
+    assert sizes(app) == {"HTTP 503 after … ms": 1100, "lost acme": 1}
+    assert (len(built), sum(harvest.storage.table.name in each for each in statements)) == (1, 3)
