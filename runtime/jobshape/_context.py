@@ -69,7 +69,7 @@ class RetryAfter(Exception):
     Attributes:
         delay: How long to wait. The run's other targets wait too.
         counts: Whether this is a failed attempt, so that `max_attempts` limits the retries. By
-            default it is not, and there is no limit.
+            default it is not, and there is no limit. `retry_on` and the backoff never apply.
     """
 
     counts = False
@@ -232,7 +232,7 @@ class Context(Generic[TargetT_co]):
         return self.__state.enqueue(job, input, options)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        """Report progress. It is cheap to call often, since the worker stores only the latest.
+        """Report progress. The worker stores only the latest report, about five times a second.
 
         Args:
             done: How much of the work is done.
@@ -281,7 +281,7 @@ class Context(Generic[TargetT_co]):
 
         Args:
             key: The record's stable identity.
-            record: The content, which is compared as canonical JSON.
+            record: JSON values, dataclasses or Pydantic models, compared as canonical JSON.
             send: A plain or async function. It must be idempotent by key.
             volatile: Fields that do not count as a change, such as "meta.fetched_at".
 
@@ -289,6 +289,7 @@ class Context(Generic[TargetT_co]):
             Whether `send` was called.
 
         Raises:
+            Cancelled: The attempt was asked to stop.
             ValueError: The key or the record has no stable JSON form.
         """
         return self.__state.publisher().publish(key, record, send, volatile)
@@ -296,7 +297,9 @@ class Context(Generic[TargetT_co]):
     def source_unchanged(self, token: object) -> AwaitableBool:
         """Return whether the last delivery of this input, target and version had the same token.
 
-        In an async handler, always await this call.
+        In an async handler, always await this call. The token is saved only if the target is
+        delivered, no send failed, the handler was not asked to stop, and this is no dry run. Any
+        later send for the same input discards it.
 
         Args:
             token: What identifies the state of the source, such as an ETag. None never matches.

@@ -27,6 +27,9 @@ class LogFilter(logging.Filter):
     """Adds `job`, `handle`, `target` and `attempt` to log records. Add it to a logging handler.
 
     Outside an attempt the four are None. A value that you pass in `extra=` is left as it is.
+
+    With a QueueHandler, add the filter to that. The fields come from a context variable, so start
+    a thread of your own with `contextvars.copy_context().run`.
     """
 
     def filter(self, record: logging.LogRecord) -> bool:

@@ -32,6 +32,9 @@ def attach(app: App, *, dialects: Sequence[Literal["postgresql", "sqlite"]] = ()
     Call it in `env.py`, after `context.configure`. Your own `include_object` and
     `process_revision_directives` go on working.
 
+    A downgrade changes none of these tables. The next upgrade skips what is already there, except
+    that with `--sql` on SQLite it stops.
+
     Args:
         app: The App, whose jobs must be imported. On PostgreSQL, its schema is used.
         dialects: The kinds of database that revisions must run on, besides the kind that Alembic

@@ -12,6 +12,7 @@ from support.runs import eventually
 from support.servers import redis_url
 
 DELAYED = "import tasks; tasks.send_receipt.apply_async((9, 'late@example.com', 'de'), countdown=3)"
+INVALID = 'python -c "from tasks import app, jobs; app.enqueue(jobs.send_receipt, {})"'
 
 
 @pytest.fixture
@@ -30,8 +31,8 @@ def reader(tmp_path, database):
 def change_over_to_the_built_in_worker(reader):
     tasks = reader.folder / "tasks.py"
     tasks.write_text(re.sub(r"(?m)^attach\(.*\n", "", tasks.read_text()))
-    reader.check("python checkout.py 4 edsger@example.com", "")
-    assert "Sent receipt 4" in reader.type("jobshape worker --app tasks:app --until-idle")
+    reader.check("python checkout.py", "")
+    assert "Sent receipt 2" in reader.type("jobshape worker --app tasks:app --until-idle")
 
 
 def test_old_messages_and_new_runs_each_run_once(reader, database, tmp_path):
@@ -44,17 +45,17 @@ def test_old_messages_and_new_runs_each_run_once(reader, database, tmp_path):
         for command, shown in reader.follow(DOCS / "from-celery.md"):
             if command.startswith("celery "):
                 celery_worker.enter_context(reader.running(f"{command} --concurrency 2", log))
-                eventually(lambda: receipts() == [1, 2, 9], 300)
+                eventually(lambda: receipts() == [1, 9], 300)
             elif shown is not None:
                 if command.startswith("jobshape import"):
                     reader.check(f'python -c "{DELAYED}"', "")
                 elif command == "jobshape runs":
                     eventually(lambda: app.counts()["delivered"], 300)
-                    assert "ValidationError" in reader.type("python checkout.py 5 grace")
+                    assert "ValidationError" in reader.type(INVALID)
                 reader.check(command, shown)
 
         celery_worker.close()
         change_over_to_the_built_in_worker(reader)
         assert {status: n for status, n in app.counts().items() if n} == {"delivered": 2}
-    assert receipts() == [1, 2, 3, 9]
-    assert reader.failed == ["python checkout.py 5 grace"]
+    assert receipts() == [1, 2, 9]
+    assert reader.failed == [INVALID]

@@ -1,15 +1,14 @@
-"""The examples in the pages on running jobs run, and their tables list what the code has."""
+"""The examples in the pages on running jobs run, and the pages name what the code has."""
 
 import inspect
 import re
 from typing import get_args
 
 import pytest
-from jobshape import App, Ending, Waiting
+from jobshape import App, Context, Ending, Waiting, testing
 from jobshape._operate.filters import FILTERS
 from jobshape._queue.rules.requests import EnqueueOptions
 from jobshape._records import EventKind
-from jobshape.testing import drain
 from support.compilers import REPOSITORY
 from support.pages import DOCS, blocks, run
 
@@ -43,7 +42,6 @@ def test_the_tests_on_the_testing_page_pass(tmp_path):
         "\n".join(blocks(DOCS / "testing.md", "python"))
     )
     run(f"import pytest; assert pytest.main(['-q', {str(tests)!r}]) == 0", REPOSITORY)
-    assert listed("testing", "Through the queue", "Option of `drain`") == keyword_options(drain)
 
 
 def test_the_examples_on_running_jobs_run_and_the_query_finds_their_runs():
@@ -61,6 +59,15 @@ def test_the_examples_on_workers_run_their_hooks_and_the_service_delivers_a_run(
     run_page(
         "workers",
         then="""
+from generated.jobs import harvest
+
+
+@app.handler(harvest)
+async def harvest_source(job, ctx):
+    async with shared["limit"]:
+        ctx.progress(1)
+
+
 async def serve():
     async with lifespan(api):
         [queued] = await app.aio.enqueue(harvest, {"source": "city"})
@@ -76,12 +83,8 @@ assert "harvest" in seconds and not shared
 @pytest.mark.parametrize(
     ("name", "heading", "header", "expected"),
     [
-        ("running", "The App", "Argument", {"database", *keyword_options(App)}),
-        ("running", "Handlers", "Option", keyword_options(App.handler)),
-        ("running", "Enqueueing", "Option", {"connection", *EnqueueOptions.__annotations__}),
+        ("running", "Enqueueing", "Option", set(EnqueueOptions.__annotations__)),
         ("running", "Filters", "Filter", set(FILTERS)),
-        ("workers", "Workers", "Argument", keyword_options(App.work)),
-        ("schedules", "Schedules", "Option", keyword_options(App.schedule)),
         ("lifecycle", "Statuses", "Ending", set(get_args(Ending))),
         ("lifecycle", "Events", "Kind", set(get_args(EventKind)) - set(get_args(Ending))),
         ("operating", "When runs do not start", "`waiting`", set(get_args(Waiting))),
@@ -89,3 +92,36 @@ assert "harvest" in seconds and not shared
 )
 def test_a_table_lists_exactly_what_the_code_has(name, heading, header, expected):
     assert listed(name, heading, header) == expected
+
+
+def code_in(*pages):
+    """Return the examples and the inline code of some pages, as one text."""
+    texts = (page.read_text(encoding="utf-8") for page in pages)
+    return " ".join(each for text in texts for each in re.findall(r"(?s)```.*?```|`.*?`", text))
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("running", App.handler),
+        ("workers", App.work),
+        ("schedules", App.schedule),
+        ("testing", testing.drain),
+    ],
+)
+def test_a_page_names_each_option_of_its_call(name, function):
+    words = re.findall(r"\w+", code_in(DOCS / f"{name}.md").replace("-idle", "_idle"))
+    assert keyword_options(function) - set(words) == set()
+
+
+@pytest.mark.parametrize(
+    ("prefix", "names"),
+    [
+        ("app", vars(App).keys() - {"jobs"}),
+        ("ctx", vars(Context)),
+        ("testing", set(testing.__all__) - {"Child"}),
+    ],
+)
+def test_the_manual_names_each_public_call(prefix, names):
+    named = re.findall(rf"\b{prefix}\.(\w+)", code_in(*DOCS.glob("*.md")))
+    assert {each for each in names if not each.startswith("_")} - set(named) == set()

@@ -1,4 +1,4 @@
-"""A newcomer who follows docs/django.md in an empty folder gets a tested job, and runs it."""
+"""A newcomer who follows docs/django.md in a new project gets a tested job, and runs it."""
 
 import os
 import re
@@ -8,12 +8,25 @@ import sysconfig
 import pytest
 from support.pages import DOCS
 
+# The project that the page assumes.
+NEW_PROJECT = """
+django-admin startproject mysite .
+python manage.py startapp shop
+mkdir schema
+echo 'INSTALLED_APPS += ["shop"]' >> mysite/settings.py
+echo 'class Order(models.Model):
+    email = models.EmailField()
+    has_receipt = models.BooleanField(default=False)' >> shop/models.py
+python manage.py makemigrations shop
+"""
+
 
 @pytest.mark.slow
-def test_the_page_leads_from_an_empty_folder_to_a_delivered_job(tmp_path):
+def test_the_page_leads_from_a_new_project_to_a_delivered_and_tested_job(tmp_path):
     page, printed = (DOCS / "django.md").read_text(encoding="utf-8"), ""
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+    steps = re.findall(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    for language, text in [("sh", NEW_PROJECT), *steps, ("sh", "python manage.py test")]:
         if language != "sh":
             is_addition, name = re.match(r"# (Add to )?(\S+)\n", text).groups()
             with (tmp_path / name).open("a" if is_addition else "w", encoding="utf-8") as file:
@@ -27,7 +40,7 @@ def test_the_page_leads_from_an_empty_folder_to_a_delivered_job(tmp_path):
             text=True,
             check=False,
         )
-        printed = done.stdout + done.stderr
+        printed += done.stdout + done.stderr
         assert done.returncode == 0, printed
     assert "Ran 1 test" in printed and "WARNING" not in printed
     assert len(re.findall(r"send_receipt.*delivered", printed)) == 1, printed
