@@ -15,7 +15,7 @@ from jobshape._log import log
 from jobshape._queue.rules.requests import EnqueueOptions
 from jobshape._queue.store.connections.given import is_async_connection, is_django_connection
 from jobshape._queue.worker.config import GRACE
-from jobshape._queue.worker.hooks import async_django_loan
+from jobshape._queue.worker.hooks import django_calls
 from jobshape._records import Enqueued, Run, Scope
 from jobshape._threads import start_thread
 
@@ -252,7 +252,8 @@ class AsyncApp:
                 log.exception("The worker has stopped")
                 raise
 
-        config = replace(config, loan=await async_django_loan(config))
+        if django := django_calls():
+            config = replace(config, loan=await django.async_loan_for(config))
         with self._app._worker(config, asyncio.get_running_loop()) as worker:
             waiting = asyncio.wrap_future(start_thread("jobshape-worker", run))
             try:

@@ -66,7 +66,7 @@ from jobshape._queue.store.migrate import upgrades
 from jobshape._queue.store.query import filters, groups, news, reads, workers
 from jobshape._queue.store.queue import control, prune, retries
 from jobshape._queue.worker.config import GRACE, WorkerConfig
-from jobshape._queue.worker.hooks import django_loan
+from jobshape._queue.worker.hooks import django_calls
 from jobshape._queue.worker.maintenance import Listener, Pruner, StrandedRetrier
 from jobshape._queue.worker.services import Service
 from jobshape._queue.worker.signals import calling_on_signal
@@ -1299,7 +1299,8 @@ class App:
     ) -> Iterator[Worker]:
         """Yield a polling worker, which `stop` and `_waking` reach until the block ends."""
         config = replace(config, services=[*config.services, Listener()])
-        if loan := config.loan or django_loan(config):
+        django = django_calls()
+        if loan := config.loan or (django.loan_for(config) if django else None):
             config = replace(config, loan=loan, concurrency=1)
         with loan.lasting() if loan else nullcontext(), self._store.with_own_pool() as store:
             self._workers.add(worker := Worker(store, config, Polling(config.concurrency), loop))

@@ -30,7 +30,7 @@ from jobshape._queue.store.migrate.job_tables import recorded_defaults
 from jobshape._queue.worker import sentry
 from jobshape._queue.worker.calls import Call, Caller
 from jobshape._queue.worker.config import AttemptPublisher, WorkerConfig
-from jobshape._queue.worker.hooks import call_inside, uses_django
+from jobshape._queue.worker.hooks import call_inside, django_calls
 from jobshape._queue.worker.outcomes import outcome_of
 from jobshape._queue.worker.related import PredecessorReader, RelatedRuns
 from jobshape._records import Enqueued, Progress
@@ -158,7 +158,7 @@ class RunningAttempt:
             self._row = {k: None if defaults.get(k, ...) == v else v for k, v in self._row.items()}
             model = job.storage.from_row(self._row)
         self._scrub.add(model)
-        if not (self._hooks or job.result or self.run.start_when or uses_django()):
+        if not (self._hooks or job.result or self.run.start_when or django_calls()):
             return self._handler.function(model, self._context)
         handle = partial(self._call_handler, model)
         call = partial(call_inside, self._hooks, self._context, self._caller, self.call, handle)

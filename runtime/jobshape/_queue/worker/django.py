@@ -4,7 +4,13 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+)
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,84 +28,86 @@ from jobshape._queue.store.connections.django.in_tests import (
 from jobshape._queue.worker.config import WorkerConfig
 
 _is_in_call = ContextVar("jobshape_is_in_call", default=False)  # A call may span several threads.
+_NO_HOOK = nullcontext()
 
 
-def fit_pools(config: WorkerConfig) -> None:
-    """Let each of Django's pools grow to a connection for every call, unless its size is chosen."""
-    for alias, settings in db.connections.settings.items():
-        options = settings["OPTIONS"].get("pool")
-        if not options or db.connections[alias].vendor != "postgresql":
-            continue
-        pool, calls = db.connections[alias].pool, config.concurrency + len(config.callbacks)
-        if options is True or options.get("max_size") is None:
-            # An async hook, or a handler that has timed out, may hold a second connection.
-            pool.resize(pool.min_size, max(pool.max_size, pool.min_size + 2 * calls))
-        elif pool.max_size < config.concurrency:
-            said = "The pool of Django's database %r has a max_size of %d, so %d slots may wait"
-            log.warning(said, alias, pool.max_size, config.concurrency - pool.max_size)
+class DjangoCalls:
+    """Wraps a worker's calls of users' code. With a `loan`, they share a test's connections."""
 
+    def __init__(self, loan: Loan | None):
+        self._loan = loan
 
-def loan_for(config: WorkerConfig) -> Loan | None:
-    """Return this thread's connections, if the worker would not see a test's rows without them."""
-    is_uncommitted = is_testing() and any(each.in_atomic_block for each in db.connections.all())
-    if is_uncommitted or isinstance(config.store.database, DjangoDatabase):
-        return Loan(db.connections.all())
-    return None
+    def fit_pools(self, config: WorkerConfig) -> None:
+        """Let Django's pools grow to a connection for every call, unless their size is chosen."""
+        for alias, settings in db.connections.settings.items():
+            options = settings["OPTIONS"].get("pool")
+            if not options or db.connections[alias].vendor != "postgresql":
+                continue
+            pool, calls = db.connections[alias].pool, config.concurrency + len(config.callbacks)
+            if options is True or options.get("max_size") is None:
+                # An async hook, or a handler that has timed out, may hold a second connection.
+                pool.resize(pool.min_size, max(pool.max_size, pool.min_size + 2 * calls))
+            elif pool.max_size < config.concurrency:
+                said = "The pool of Django's database %r has a max_size of %d, so %d slots may wait"
+                log.warning(said, alias, pool.max_size, config.concurrency - pool.max_size)
 
+    def loan_for(self, config: WorkerConfig) -> Loan | None:
+        """Return this thread's connections, if the worker needs them to see a test's rows."""
+        is_uncommitted = is_testing() and any(each.in_atomic_block for each in db.connections.all())
+        if is_uncommitted or isinstance(config.store.database, DjangoDatabase):
+            return Loan(db.connections.all())
+        return None
 
-async def async_loan_for(config: WorkerConfig) -> Loan | None:
-    """Return what `loan_for` does in the thread of the ORM's async calls."""
-    return await sync_to_async(loan_for)(config) if is_testing() else loan_for(config)
+    async def async_loan_for(self, config: WorkerConfig) -> Loan | None:
+        """Return what `loan_for` does in the thread of the ORM's async calls."""
+        find = self.loan_for
+        return await sync_to_async(find)(config) if is_testing() else find(config)
 
+    def around_call(self) -> AbstractContextManager[None]:
+        """Return the context manager for a call in this thread."""
+        return _like_a_request() if self._loan is None else _on_loan(self._loan, _begins_call())
 
-def around_call(loan: Loan | None) -> AbstractContextManager[None]:
-    """Return the context manager for a call in this thread."""
-    return _like_a_request() if loan is None else _on_loan(loan, _begins_call())
-
-
-@contextmanager
-def in_short_lived_thread(loan: Loan | None) -> Iterator[None]:
-    """Look after a call in a thread that soon ends, and so must leave no connection open."""
-    if loan is not None:
-        with _on_loan(loan, is_outermost=True):
-            yield
-        return
-    try:
-        yield
-    finally:
-        db.connections.close_all()
-
-
-@asynccontextmanager
-async def around_async_call(loan: Loan | None) -> AsyncIterator[None]:
-    """Give the block's ORM calls their own thread, as under ASGI, and look after that thread."""
-    async with ThreadSensitiveContext():  # type: ignore[no-untyped-call,unused-ignore]
-        if loan is not None:
-            async with in_orm_thread(_on_loan(loan, _begins_call())):
+    @contextmanager
+    def in_short_lived_thread(self) -> Iterator[None]:
+        """Look after a call in a thread that soon ends, and so must leave no connection open."""
+        if self._loan is not None:
+            with _on_loan(self._loan, is_outermost=True):
                 yield
             return
         try:
             yield
         finally:
-            await sync_to_async(db.connections.close_all)()
+            db.connections.close_all()
 
+    @asynccontextmanager
+    async def around_async_call(self, hook: Any = _NO_HOOK) -> AsyncIterator[None]:
+        """Give the ORM calls of a hook and a block one thread, as ASGI does, and look after it."""
+        async with ThreadSensitiveContext():  # type: ignore[no-untyped-call,unused-ignore]
+            if self._loan is not None:
+                async with self.in_orm_thread(_on_loan(self._loan, _begins_call())), hook:
+                    yield
+                return
+            try:
+                async with hook:
+                    yield
+            finally:
+                await sync_to_async(db.connections.close_all)()
 
-@asynccontextmanager
-async def in_orm_thread(manager: AbstractContextManager[Any]) -> AsyncIterator[None]:
-    """Enter and leave a plain context manager in the thread of the ORM's async calls."""
-    stack = ExitStack()
-    try:
-        await sync_to_async(stack.enter_context)(manager)
-        yield
-    except BaseException as error:
-        if not await sync_to_async(stack.__exit__)(type(error), error, error.__traceback__):
-            raise
-    else:
-        await sync_to_async(stack.close)()
+    @asynccontextmanager
+    async def in_orm_thread(self, manager: AbstractContextManager[Any]) -> AsyncIterator[None]:
+        """Enter and leave a plain context manager in the thread of the ORM's async calls."""
+        stack = ExitStack()
+        try:
+            await sync_to_async(stack.enter_context)(manager)
+            yield
+        except BaseException as error:
+            if not await sync_to_async(stack.__exit__)(type(error), error, error.__traceback__):
+                raise
+        else:
+            await sync_to_async(stack.close)()
 
-
-def is_atomic(manager: object) -> bool:
-    return isinstance(manager, transaction.Atomic)
+    def is_atomic(self, manager: object) -> bool:
+        return isinstance(manager, transaction.Atomic)
 
 
 @contextmanager

@@ -5,14 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import sys
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
     AsyncExitStack,
     ExitStack,
-    asynccontextmanager,
     nullcontext,
 )
 from functools import partial
@@ -21,78 +20,30 @@ from typing import TYPE_CHECKING, Any
 
 from jobshape._log import log
 from jobshape._queue.registry import Function, name_of
-from jobshape._queue.worker.config import POLL_SECONDS, WorkerConfig
+from jobshape._queue.worker.config import POLL_SECONDS
 from jobshape._queue.worker.signals import Interrupted, interrupting
 
 if TYPE_CHECKING:
     from jobshape._queue.store.connections.django.in_tests import Loan
     from jobshape._queue.worker.calls import Call, Caller
+    from jobshape._queue.worker.django import DjangoCalls
 
 _SECONDS_TO_CANCEL = 5  # How long a cancelled lifespan gets to clean up.
 
 
-def uses_django() -> bool:
-    """Return whether Django is set up in this process, without importing it."""
+def django_calls(loan: Loan | None = None) -> DjangoCalls | None:
+    """Return what looks after Django's connections, or None unless Django is set up by now."""
     registry = getattr(sys.modules.get("django.apps"), "apps", None)
-    return registry is not None and bool(registry.ready)
-
-
-def prepare_django(config: WorkerConfig) -> None:
-    if uses_django():
-        from jobshape._queue.worker.django import fit_pools
-
-        fit_pools(config)
-
-
-def django_loan(config: WorkerConfig) -> Loan | None:
-    """Return the connections that a worker must share, if a Django test is starting it."""
-    if not uses_django():
+    if registry is None or not registry.ready:
         return None
-    from jobshape._queue.worker.django import loan_for
+    from jobshape._queue.worker.django import DjangoCalls
 
-    return loan_for(config)
-
-
-async def async_django_loan(config: WorkerConfig) -> Loan | None:
-    if not uses_django():
-        return None
-    from jobshape._queue.worker.django import async_loan_for
-
-    return await async_loan_for(config)
+    return DjangoCalls(loan)
 
 
 def around_service_call(loan: Loan | None) -> AbstractContextManager[object]:
     """Return the context manager for a user's function that a service calls in its own thread."""
-    if not uses_django():
-        return nullcontext()
-    from jobshape._queue.worker.django import in_short_lived_thread
-
-    return in_short_lived_thread(loan)
-
-
-def _cleanup(caller: Caller) -> AbstractContextManager[object]:
-    if not uses_django():
-        return nullcontext()
-    from jobshape._queue.worker.django import around_call
-
-    return around_call(caller.loan)
-
-
-def _async_cleanup(caller: Caller) -> AbstractAsyncContextManager[object]:
-    if not uses_django():
-        return nullcontext()
-    from jobshape._queue.worker.django import around_async_call
-
-    return around_async_call(caller.loan)
-
-
-def _for_loop(manager: Any) -> Any:
-    """Make Django's `atomic` async, since it must be entered in the thread of the ORM's calls."""
-    if not uses_django():
-        return manager
-    from jobshape._queue.worker.django import in_orm_thread, is_atomic
-
-    return in_orm_thread(manager) if is_atomic(manager) else manager
+    return django.in_short_lived_thread() if (django := django_calls(loan)) else nullcontext()
 
 
 def _manager_of(hook: Function, *arguments: Any) -> Any:
@@ -111,11 +62,12 @@ def _call_in_thread(
     call: Call,
 ) -> Any:
     """Call a plain function inside hooks. Return None if a hook suppresses its exception."""
-    with _cleanup(caller), ExitStack() as stack:
+    django = django_calls(caller.loan)
+    with django.around_call() if django else nullcontext(), ExitStack() as stack:
         for hook in hooks:
             manager = _manager_of(hook, argument)
             if not isinstance(manager, AbstractContextManager):
-                manager = _OnLoop(_with_cleanup(manager, caller), caller)
+                manager = _OnLoop(django.around_async_call(manager) if django else manager, caller)
             stack.enter_context(manager)
         result = function()
         if isawaitable(result):  # An async function behind a plain decorator.
@@ -128,10 +80,13 @@ async def _call_on_loop(
     function: Callable[[], Any], hooks: Sequence[Function], argument: Any, caller: Caller
 ) -> Any:
     """Await an async function inside hooks. Return None if a hook suppresses its exception."""
-    async with _async_cleanup(caller), AsyncExitStack() as stack:
+    django = django_calls(caller.loan)
+    async with django.around_async_call() if django else nullcontext(), AsyncExitStack() as stack:
         for hook in hooks:
-            manager = _for_loop(_manager_of(hook, argument))
-            if isinstance(manager, AbstractAsyncContextManager):
+            manager = _manager_of(hook, argument)
+            if django and django.is_atomic(manager):  # It belongs in the thread of the ORM's calls.
+                await stack.enter_async_context(django.in_orm_thread(manager))
+            elif isinstance(manager, AbstractAsyncContextManager):
                 await stack.enter_async_context(manager)
             else:
                 stack.enter_context(manager)
@@ -150,7 +105,7 @@ def call_inside(
 
     For an async call, this returns an awaitable.
     """
-    if not (hooks or uses_django()):
+    if not (hooks or django_calls()):
         return function()
     if call.is_async:
         return _call_on_loop(function, hooks, argument, caller)
@@ -176,14 +131,6 @@ def enter_lifespans(
         log.info("Stopped while a lifespan was starting")
         return False
     return True
-
-
-@asynccontextmanager
-async def _with_cleanup(
-    manager: AbstractAsyncContextManager[Any], caller: Caller
-) -> AsyncIterator[None]:
-    async with _async_cleanup(caller), manager:
-        yield
 
 
 class _OnLoop:

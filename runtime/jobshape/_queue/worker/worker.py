@@ -24,7 +24,7 @@ from jobshape._queue.worker.attempts import RunningAttempt
 from jobshape._queue.worker.callbacks import CallbackRunner
 from jobshape._queue.worker.calls import Caller
 from jobshape._queue.worker.config import POLL_SECONDS, WorkerConfig
-from jobshape._queue.worker.hooks import around_service_call, enter_lifespans, prepare_django
+from jobshape._queue.worker.hooks import around_service_call, django_calls, enter_lifespans
 from jobshape._queue.worker.lease import Lease
 from jobshape._queue.worker.maintenance import Upgrader
 from jobshape._queue.worker.outages import ErrorLog
@@ -90,7 +90,8 @@ class Worker:
 
     def run(self) -> None:
         """Work until stopped, or until idle if the configuration says so."""
-        prepare_django(self._config)
+        if django := django_calls():
+            django.fit_pools(self._config)
         with ExitStack() as stack:
             stack.callback(self._caller.close)
             hooks, shutdown = self._config.lifespans, self._shutdown
