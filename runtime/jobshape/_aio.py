@@ -7,16 +7,16 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack
 
 from jobshape._clock import monotonic
-from jobshape._job import InputT, Job, ResultT, TargetT
+from jobshape._job import InputT, Job, JobOf, RunT_co, TargetT
 from jobshape._log import log
 from jobshape._queue.rules.requests import EnqueueOptions
 from jobshape._queue.store.connections.given import is_async_connection, is_django_connection
 from jobshape._queue.worker.config import GRACE
 from jobshape._queue.worker.hooks import django_calls
-from jobshape._records import Enqueued, Run, Scope
+from jobshape._records import Enqueued, Scope
 from jobshape._threads import start_thread
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ class AsyncApp:
 
     def __init__(self, app: App):
         self._app = app
+        self.get = _in_thread(app, app.get)
         self.events = _in_thread(app, app.events)
         self.list = _in_thread(app, app.list)
         self.counts = _in_thread(app, app.counts)
@@ -144,65 +145,14 @@ class AsyncApp:
             await given.run_sync(app._eager)
         return results
 
-    @overload
-    async def get(
-        self,
-        handle: str,
-        *,
-        job: Job[InputT, Any, ResultT],
-        scope: Scope = "",
-        reveal: bool = False,
-    ) -> Run[InputT, ResultT | None] | None: ...
-    @overload
-    async def get(
-        self, handle: str, *, job: None = None, scope: Scope = "", reveal: bool = False
-    ) -> Run | None: ...
-    async def get(
-        self,
-        handle: str,
-        *,
-        job: Job[Any, Any] | None = None,
-        scope: Scope = "",
-        reveal: bool = False,
-    ) -> Run | None:
-        """Return a run with its assignments, or None if there is no such run, as `App.get` does.
-
-        Args:
-            handle: The run's handle, from `enqueue`.
-            job: The run's job, which gives the input and the results their static types.
-            scope: The tenant that the run belongs to.
-            reveal: Return the exact input and results, with their `writeOnly` values.
-        """
-        return await self._in_thread(
-            lambda: self._app.get(handle, job=job, scope=scope, reveal=reveal)
-        )
-
-    @overload
     async def wait(
         self,
         handle: str,
         timeout: float | timedelta | None = None,
         *,
-        job: Job[InputT, Any, ResultT],
+        job: JobOf[RunT_co] | None = None,
         scope: Scope = "",
-    ) -> Run[InputT, ResultT | None] | None: ...
-    @overload
-    async def wait(
-        self,
-        handle: str,
-        timeout: float | timedelta | None = None,
-        *,
-        job: None = None,
-        scope: Scope = "",
-    ) -> Run | None: ...
-    async def wait(
-        self,
-        handle: str,
-        timeout: float | timedelta | None = None,
-        *,
-        job: Job[Any, Any] | None = None,
-        scope: Scope = "",
-    ) -> Run | None:
+    ) -> RunT_co | None:
         """Wait until a run has ended and return it, or return None if there is no such run.
 
         Args:

@@ -25,9 +25,10 @@ from contextlib import (
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Protocol, Unpack, cast, overload
 
 import sqlalchemy as sa
+from typing_extensions import TypeVar
 
 from jobshape import _records as records
 from jobshape._aio import AsyncApp, pauses_within
@@ -38,7 +39,7 @@ from jobshape._features.ledger.sending import Sender
 from jobshape._features.schedules import sql as schedule_sql
 from jobshape._features.schedules import ticker
 from jobshape._features.schedules.registry import Schedules, define
-from jobshape._job import InputT, Job, ResultT, ReturnT_contra, TargetT
+from jobshape._job import InputT, Job, JobOf, ReturnT_contra, RunT_co, TargetT
 from jobshape._log import log
 from jobshape._operate.filters import Filter, checked, require_handles_or_filter
 from jobshape._queue import controlling, reading
@@ -85,6 +86,7 @@ DEFAULT_URL = "sqlite:///jobshape.db"
 
 T = TypeVar("T")
 Returned = TypeVar("Returned", bound=Degraded | Awaitable[Degraded | None] | None)
+_AnyInputT = TypeVar("_AnyInputT", bound=Model, default=Any)
 _InputT_contra = TypeVar("_InputT_contra", contravariant=True)
 _TargetT_contra = TypeVar("_TargetT_contra", contravariant=True)
 _AllowedT_co = TypeVar("_AllowedT_co", covariant=True)
@@ -300,15 +302,13 @@ class App:
         self._registry.lifespans.setdefault(hook, as_hook(hook))
         return hook
 
-    @overload
     def on(
-        self, kind: Announcement, *, job: Job[InputT, Any], name: str | None = None
-    ) -> _CallbackDecorator[InputT]: ...
-    @overload
-    def on(self, kind: Announcement, *, name: str | None = None) -> _CallbackDecorator[Any]: ...
-    def on(
-        self, kind: Announcement, *, job: Job[Any, Any] | None = None, name: str | None = None
-    ) -> Callable[..., Any]:
+        self,
+        kind: Announcement,
+        *,
+        job: Job[_AnyInputT, Any] | None = None,
+        name: str | None = None,
+    ) -> _CallbackDecorator[_AnyInputT]:
         """Return a decorator that registers a callback, which workers call with a Notice.
 
         Args:
@@ -448,27 +448,14 @@ class App:
 
     # Reading
 
-    @overload
     def get(
         self,
         handle: str,
         *,
-        job: Job[InputT, Any, ResultT],
+        job: JobOf[RunT_co] | None = None,
         scope: Scope = "",
         reveal: bool = False,
-    ) -> records.Run[InputT, ResultT | None] | None: ...
-    @overload
-    def get(
-        self, handle: str, *, job: None = None, scope: Scope = "", reveal: bool = False
-    ) -> records.Run | None: ...
-    def get(
-        self,
-        handle: str,
-        *,
-        job: Job[Any, Any] | None = None,
-        scope: Scope = "",
-        reveal: bool = False,
-    ) -> records.Run | None:
+    ) -> RunT_co | None:
         """Return a run with its assignments, or None if there is no such run.
 
         Args:
@@ -485,8 +472,7 @@ class App:
             ArchiveUnavailable: The queue does not have the run, and the archive is unreachable.
             ValueError: The run belongs to another job than `job`.
         """
-        if job is not None:
-            self._catalog.register(job)
+        known = None if job is None else self._catalog.register(job)
         store = self._ready()
         run = store.read_inputs(reads.get_run, handle, scope, reveal=reveal)
         if run is None and self._archive:
@@ -494,7 +480,7 @@ class App:
         if run is None:
             return None
         run = reading.with_can_retry(store, run, self._schedules.refusals)
-        return reading.typed(store, run, job, reveal=reveal)
+        return cast("RunT_co", reading.typed(store, run, known, reveal=reveal))
 
     def events(self, handle: str, *, after: int = 0, scope: Scope = "") -> List[records.Event]:
         """Return a run's events in order. The list is empty if there is no such run.
@@ -522,32 +508,14 @@ class App:
         """
         return self._ready().read_inputs(news.read, seen, scope)
 
-    @overload
     def wait(
         self,
         handle: str,
         timeout: float | timedelta | None = None,
         *,
-        job: Job[InputT, Any, ResultT],
+        job: JobOf[RunT_co] | None = None,
         scope: Scope = "",
-    ) -> records.Run[InputT, ResultT | None] | None: ...
-    @overload
-    def wait(
-        self,
-        handle: str,
-        timeout: float | timedelta | None = None,
-        *,
-        job: None = None,
-        scope: Scope = "",
-    ) -> records.Run | None: ...
-    def wait(
-        self,
-        handle: str,
-        timeout: float | timedelta | None = None,
-        *,
-        job: Job[Any, Any] | None = None,
-        scope: Scope = "",
-    ) -> records.Run | None:
+    ) -> RunT_co | None:
         """Block until a run has ended and return it, or return None if there is no such run.
 
         Args:

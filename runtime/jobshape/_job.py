@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Never, TypedDict
 
 from typing_extensions import TypeVar
 
+from jobshape._records import Run
 from jobshape.model import Concurrency, Model, Rate, Result
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ ResultT = TypeVar("ResultT", default=Any)
 # This is separate from ResultT because a job without a result schema has results of any type, and
 # yet its handler returns none of them.
 ReturnT_contra = TypeVar("ReturnT_contra", contravariant=True, default=Never)
+RunT_co = TypeVar("RunT_co", covariant=True, default=Run)
 
 
 class UpgradeRule(TypedDict, total=False):
@@ -42,8 +44,12 @@ class UpgradeRule(TypedDict, total=False):
     convert: tuple[str, int]  # A shared definition, and the version to convert the value from.
 
 
+class JobOf(Generic[RunT_co]):
+    """A Job, named by the type of its runs, so that a call without a job returns a plain Run."""
+
+
 @dataclass(frozen=True, kw_only=True)
-class Job(Generic[InputT, TargetT, ResultT, ReturnT_contra]):
+class Job(JobOf[Run[InputT, ResultT | None]], Generic[InputT, TargetT, ResultT, ReturnT_contra]):
     """One version of a job. The generated jobs.py offers each, so you never construct one.
 
     The type arguments are the input, one target, the result as it is read, and what a handler may

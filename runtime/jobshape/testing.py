@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
+from typing_extensions import TypeVar
 
 from jobshape._app import App
 from jobshape._context import Context
@@ -35,7 +36,7 @@ __all__ = [
     "use_database",
 ]
 
-T = TypeVar("T")
+T = TypeVar("T", default=None)
 
 
 @dataclass(frozen=True)
@@ -60,24 +61,11 @@ class Child:
     expires_at: datetime | None
 
 
-class _ContextOptions(TypedDict, total=False):
-    attempt: int
-    scope: str
-    cancelled: bool
-    dry_run: bool
-    job: Job[Any, Any] | None
-    predecessors: Iterable[Run]
-
-
 _CHILDREN: WeakKeyDictionary[Context[Any], Children] = WeakKeyDictionary()
 
 
-@overload
-def context(**options: Unpack[_ContextOptions]) -> Context[None]: ...
-@overload
-def context(target: T, **options: Unpack[_ContextOptions]) -> Context[T]: ...
 def context(
-    target: Any = None,
+    target: T = None,  # type: ignore[assignment]
     *,
     attempt: int = 1,
     scope: str = "",
@@ -85,7 +73,7 @@ def context(
     dry_run: bool = False,
     job: Job[Any, Any] | None = None,
     predecessors: Iterable[Run] = (),
-) -> Context[Any]:
+) -> Context[T]:
     """Return a Context for calling a handler directly, with no database and no ledger.
 
     After the call, check the context's `last_progress` and `result`, and `enqueued(ctx)`.

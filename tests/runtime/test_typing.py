@@ -71,11 +71,16 @@ async def use(job: TranslateInput, other: HarvestInput) -> None:
     assert_type(app.enqueue(harvest, {"source": "a"})[0].target, None)
     assert_type(await app.aio.enqueue_many(translate, [job]), list[list[Enqueued[str]]])
     assert_type(await app.aio.get("h"), Run | None)
+    assert_type(app.get("h"), Run | None)
+    assert_type(app.wait("h", job=None), Run | None)
+    assert_type(context(), Context[None])
+    assert_type(context("de"), Context[str])
+    app.get("h", job="translate")  # type: ignore[arg-type]
     app.enqueue(translate, other)  # type: ignore[misc]
     await app.aio.enqueue(translate, other)  # type: ignore[misc]
     app.enqueue(translate, job, priorty=1)  # type: ignore[call-arg]
     app.list(status="done")  # type: ignore[arg-type]
-    app.on("done")  # type: ignore[call-overload]
+    app.on("done")  # type: ignore[arg-type]
     app.on("failed", job=harvest)(callback)  # type: ignore[arg-type]
 """
 
@@ -93,7 +98,7 @@ from typing import Any, assert_type
 from generated.jobs import merge_pages, scan_page, translate
 from generated.merge_pages.models import MergePagesInput
 from generated.scan_page.models import ScanPageInput, ScanPageResult
-from jobshape import App, Context, Degraded, Run
+from jobshape import App, Context, Degraded, Run, testing
 
 app = App()
 
@@ -144,6 +149,9 @@ async def read() -> None:
     assert_type(app.wait("h", 1, job=merge_pages), Run[MergePagesInput, str | None] | None)
     assert_type(await app.aio.get("h", job=merge_pages), Run[MergePagesInput, str | None] | None)
     assert_type(await app.aio.wait("h", job=merge_pages), Run[MergePagesInput, str | None] | None)
+    assert_type(app.get("h"), Run | None)
+    assert_type(await app.aio.get("h"), Run | None)
+    assert_type(testing.context().target, None)
     other = app.get("h", job=translate)
     assert other is not None
     assert_type(other.input.document_id, str)

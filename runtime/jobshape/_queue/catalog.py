@@ -22,7 +22,7 @@ class Catalog:
         # Each digest for which `reader` found no version, paired with its job's current digest.
         self.misses: set[tuple[str, str]] = set()
 
-    def register(self, job: Job[Any, Any]) -> Job[Any, Any]:
+    def register(self, job: object) -> Job[Any, Any]:
         """Register a job and return it. A newer version that is already known stays current."""
         if not isinstance(job, Job):
             raise TypeError(f"expected a job from the generated jobs.py, not {job!r}")
