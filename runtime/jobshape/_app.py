@@ -275,7 +275,11 @@ class App:
         """Register a context manager that wraps each attempt. Use this as a decorator.
 
         The first hook that is registered is the outermost. A hook sees the handler's exception,
-        and an exception of its own fails the attempt.
+        and an exception of its own fails the attempt. If it suppresses the handler's, the handler
+        counts as having returned None. Its time counts towards the handler's `timeout`.
+
+        A hook runs in the handler's thread or task, except that an async hook around a plain
+        handler runs on the event loop. The handler always sees the context variables that it sets.
 
         Args:
             hook: A function of the Context. It returns a plain or async context manager, or is a
@@ -290,7 +294,9 @@ class App:
     def lifespan(self, hook: LifespanT) -> LifespanT:
         """Register a context manager that wraps each worker. Use this as a decorator.
 
-        It is entered before the first attempt or callback, and left after the last.
+        It is entered before the first attempt or callback, and left after the last. If it raises
+        while it starts, the worker ends with that error. Stopping the worker interrupts its start,
+        though for a plain one only by a signal to a worker in the main thread.
 
         Args:
             hook: A function without arguments. It returns a plain or async context manager, or is
@@ -729,7 +735,8 @@ class App:
         """Make a new run of each ended run's undelivered targets.
 
         With `input` or `changes`, retry one run with a corrected input, in the job's present
-        version. The new run has the targets that the corrected input lists.
+        version. The new run has the targets that the corrected input lists. It is validated only
+        after the upgrade steps and the changes, so `changes` can repair a stranded input.
 
         Args:
             handles: The runs to retry. Give either these or a filter. A run that was already
@@ -1000,7 +1007,7 @@ class App:
         return self._ready().read(schedule_sql.describe, self._schedules.in_scope(scope))
 
     def ticks(self, name: str, *, limit: int = 100) -> List[records.Tick]:
-        """Return a schedule's latest ticks, newest first.
+        """Return a schedule's latest ticks, newest first. Pruning its runs deletes old ticks too.
 
         Args:
             name: The schedule's name.
@@ -1130,7 +1137,9 @@ class App:
         """Run handlers, callbacks and schedules until SIGTERM, SIGINT or `stop()`.
 
         Args:
-            until_idle: Return as soon as nothing is due or backing off.
+            until_idle: Return once no run is due or waits for a retry or a rate, and each callback
+                has handled its events or tried them three times. If handlers only raise RetryAfter
+                for ten minutes, return and leave their runs pending.
             concurrency: How many attempts may run at once.
             jobs: Run only these jobs' handlers. The default is all of them.
             grace: How long running attempts get to finish after a stop. Keep it below your
