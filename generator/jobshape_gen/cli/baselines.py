@@ -49,7 +49,25 @@ def diff(
         typer.Option("--format", help="markdown is for a pull request."),
     ] = "text",
 ) -> None:
-    """Show how schema changes affect stored inputs. Exit 1 if a needed version bump is missing."""
+    """Show how schema changes affect stored inputs. Exit 1 if a needed version bump is missing.
+
+    Each schema is compared with its baseline, and is compatible, breaking or
+    unknown. Changes are listed by cause: a shared definition or a job's own file.
+    In a path, [] is any item, .* is any undeclared property, and x-job.result is
+    the result. Secrets that a schema spells out are shown as <redacted>.
+
+    With --format json, "jobs" has an object for each job; for two files, that
+    object is the whole output. Its keys are job, old_version, new_version,
+    verdict, witness, reason, needs_version, lacks_version and these:
+
+      subject  "result" if results have the worse verdict, and otherwise "input"
+      readers  the verdict, witness and reason for older readers of results
+      changes  each one's path, message, affects, needs_version, place, and
+               shared definition or null
+
+    "clashes" has each new clash's name, its clash ("type" or "spelling"), the new
+    uses and one existing use.
+    """
     # Loading these would slow the other commands.
     from jobshape_gen.cli import diff_views
     from jobshape_gen.terms.clashes import new_clashes
@@ -100,17 +118,22 @@ def accept(
     rewrite: Annotated[
         bool,
         typer.Option(
-            "--rewrite", help="Replace the baseline of a version that was never deployed."
+            "--rewrite",
+            help="Replace the baseline of a version that was never deployed, and remove those of "
+            "later versions.",
         ),
     ] = False,
     bump: Annotated[
-        bool, typer.Option("--bump", help="Raise the version of each job that needs a new one.")
+        bool, typer.Option("--bump", help="Raise x-job.version in each job that needs it.")
     ] = False,
     generate: Annotated[
         bool, typer.Option("--generate", help="Then do what `jobshape generate` does.")
     ] = False,
 ) -> None:
-    """Update the baselines to match the schemas. If any job needs a new version, update none."""
+    """Update the baselines to match the schemas. If any job needs a new version, update none.
+
+    After a merge or a rebase, this also resolves git's conflicts in the baselines.
+    """
     if bump and rewrite:
         raise typer.BadParameter("give either --bump or --rewrite")
     with reporting(), ExitStack() as edits:
@@ -154,7 +177,11 @@ def check(
     reference: Against = None,
     app: Annotated[
         str | None,
-        typer.Option("--app", metavar="[MODULE:APP]", help="Also try this App's upgrade steps."),
+        typer.Option(
+            "--app",
+            metavar="[MODULE:APP]",
+            help="Also check this App's upgrade steps. With no value, use the app setting.",
+        ),
     ] = None,
     staged: Annotated[
         bool,
@@ -165,7 +192,13 @@ def check(
         ),
     ] = False,
 ) -> None:
-    """Exit 1 if the output is stale, or a schema departs from its baseline or a pinned term."""
+    """Exit 1 if the output is stale, or a schema departs from its baseline or a pinned term.
+
+    It writes nothing. It also fails if a job was removed or its version went
+    down. A job that has no baseline yet passes, and line endings do not count.
+
+    With --against, your baselines must also build on those at that reference.
+    """
     with reporting():
         project = load()
         files = render(project)

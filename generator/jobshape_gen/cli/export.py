@@ -26,7 +26,8 @@ def export(
         bool, typer.Option("--types-only", help="Write TypedDicts, which need no Pydantic.")
     ] = False,
     version: Annotated[
-        str | None, typer.Option(help="The package's version. Defaults to the project's.")
+        str | None,
+        typer.Option(help="Such as 1.4.0 or 1.4.0-rc.1. Defaults to the project's, or else 0.1.0."),
     ] = None,
     npm_name: Annotated[
         str | None, typer.Option(help="The npm package's name. Defaults to --name with hyphens.")

@@ -26,7 +26,10 @@ def sample(
     count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many to print.")] = 1,
     seed: Annotated[int, typer.Option(help="Another seed gives other inputs.")] = 0,
 ) -> None:
-    """Print valid, readable inputs for a job as JSON Lines, the same each time."""
+    """Print valid, readable inputs for a job as JSON Lines, the same each time.
+
+    If a required secret has a const or an enum, its value is shown as <redacted>.
+    """
     with reporting():
         [described] = load_project(find_settings(), only=Path(job).name).jobs
         origins, secrets = described.input.origins, ExampleSecrets(described.input)

@@ -33,7 +33,12 @@ def load() -> Project:
 @commands.command()
 def generate(
     watch: Annotated[
-        bool, typer.Option("--watch", help="Keep running, and generate again on each save.")
+        bool,
+        typer.Option(
+            "--watch",
+            help="Keep running, and generate again whenever you save a schema, the settings, or a "
+            "file that an emitter imports or reads.",
+        ),
     ] = False,
 ) -> None:
     """Write the models, tables and API types. If anything fails, write nothing."""
@@ -74,7 +79,11 @@ def outcome(changes: list[Change]) -> str:
 def docs(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the pages.")],
 ) -> None:
-    """Write a Markdown catalogue of the jobs and their shared definitions."""
+    """Write a Markdown catalogue of the jobs and their shared definitions.
+
+    The pages are README.md, jobs/JOB.md and shared/NAME.md. Pages that an
+    earlier run wrote, and that no longer apply, are removed.
+    """
     from jobshape_gen.catalogue import emit_catalogue  # Loading it would slow the other commands.
 
     with reporting():
@@ -89,7 +98,13 @@ def validate(
     job: Annotated[str, typer.Argument(help="The job's name.")],
     files: Annotated[list[str], typer.Argument(help="JSON or JSON Lines files; - is stdin.")],
 ) -> None:
-    """Validate files of inputs against a job's current schema, and report every error."""
+    """Validate files of inputs against a job's current schema, and report every error.
+
+    A file holds one JSON object, one JSON array of objects, or JSON Lines. It is
+    read as JSON Lines if its first line is a whole object, or if it is named
+    .jsonl or .ndjson and is not pretty-printed. The size limit applies to each
+    input.
+    """
     inputs = invalid = 0
     with reporting():
         project = load_project(find_settings(), only=Path(job).name)
@@ -109,7 +124,16 @@ def validate(
 
 @commands.command()
 def init() -> None:
-    """Add an example schema, settings, make targets and a snapshot test to this folder."""
+    """Add an example schema, settings, make targets and a snapshot test to this folder.
+
+    What is already there is kept, and the example is only for a project with no
+    schema. In a src/ layout, the generated code goes under src/. The targets are
+    generate, check and accept, or jobshape-check and so on if a name may be
+    taken.
+
+    It also sets up completion in your editor, has GitHub and GitLab collapse the
+    generated files, and has git ignore the queue's default database.
+    """
     from jobshape_gen.adopt.scaffold import scaffold  # Loading it would slow the other commands.
 
     with reporting():
@@ -129,7 +153,7 @@ def import_(
     ] = None,
     samples: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="Infer the schema from this file of inputs instead."),
+        typer.Option(metavar="FILE", help="Infer the schema from this file instead. Repeatable."),
     ] = None,
     name: Annotated[str | None, typer.Option(help="The job's name; else the code's.")] = None,
     celery: Annotated[
@@ -137,7 +161,21 @@ def import_(
         typer.Option(metavar="MODULE:APP", help="Import every task of this Celery app instead."),
     ] = None,
 ) -> None:
-    """Write a closed schema from Python code or sample inputs, and list what to check in it."""
+    """Write a closed schema from Python code or sample inputs, and list what to check in it.
+
+    From code, each field or parameter becomes a property, except self, *args and
+    **kwargs. One with no type accepts any value, and one whose default is None
+    accepts null. A Decimal, timedelta or time gets an x-type, and a URL gets a
+    format, whose edge cases differ from Pydantic's. Validators, regex flags,
+    bounds on dates, and defaults that are computed or secret are left out. The
+    module can be in the working directory, the project or its src/.
+
+    From samples, the schema accepts every sample, and requires the keys that all
+    of them have. An object whose keys look like data, such as ids or dates,
+    becomes a map.
+
+    An existing job is never replaced.
+    """
     from jobshape_gen.adopt.importing import import_code, import_samples  # It is slow to load.
 
     with reporting():

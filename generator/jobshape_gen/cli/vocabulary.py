@@ -25,7 +25,16 @@ def vocabulary(
         typer.Option("--format", help="json has the place of every use."),
     ] = "text",
 ) -> None:
-    """List every field name with its types, its spellings and its jobs. Clashes come first."""
+    """List every field name with its types, its spellings and its jobs. Clashes come first.
+
+    Spellings of one name differ only in case and separators. Objects have the
+    same type if they have the same field names, and enums if they have the same
+    values. Null, required, bounds and patterns do not count. General names, such
+    as id, kind and status, are compared only within one kind of object.
+
+    With --format json, each of "terms" has name, clashes, types, spellings, jobs,
+    pin and uses. A use has spelling, type, job, path and place.
+    """
     with reporting():
         project = load()
         errors: list[Diagnostic] = []
