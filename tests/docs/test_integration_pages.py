@@ -170,12 +170,8 @@ class SendMail(BaseModel):
 """
 
 
-def test_the_commands_page_shows_what_import_and_validate_print(project):
-    shutil.copy(REPOSITORY / "schema" / "translate.schema.json", project.root / "schema")
+def test_the_commands_page_shows_what_import_prints(project):
     project.write("acme/mail.py", MAIL)
-    fields = {"collection": "pages", "document_id": "1", "source_locale": "en"}
-    inputs = ({**fields, "target_locales": ["de", second]} for second in ("fr", 7, "it"))
-    project.write("requests.jsonl", "".join(f"{json.dumps(each)}\n" for each in inputs))
     for line, shown in transcripts("commands.md"):
         assert type_in(project, line).output == shown
 
@@ -185,7 +181,7 @@ def test_the_commands_pages_examples_on_runs_work(app, project):
     for line in shell_lines("commands.md", ("jobshape enqueue", "jobshape retry", "jobshape runs")):
         done = type_in(project, line.replace("$HANDLE", handle))
         assert done.exit_code == 0, done.output
-    assert [each.input.limit for each in app.runs(run_status="pending")] == [50, 50, 1000]
+    assert [each.input.limit for each in app.runs(run_status="pending")] == [50, 50]
 
 
 def options_by_command(group=None, prefix=""):
@@ -208,7 +204,7 @@ def options_in(text):
 def invocations(page):
     """Yield each command line that a page gives, without the word `jobshape`.
 
-    In the tables of commands.md, and where it has options, a command line may lack that word.
+    Where it has options, a command line in commands.md may lack that word.
     """
     text = text_of(page)
     yield from re.findall(
@@ -217,40 +213,37 @@ def invocations(page):
     prose = "".join(text.split("```")[::2])
     yield from re.findall(r"`jobshape ([a-z][^`]*)`", prose)
     if page == "commands.md":
-        yield from re.findall(r"`(?!jobshape)([a-z]+ [^`]*--[^`]*|schedule [^`]+)`", prose)
-        for rows in re.findall(
-            r"^\| Command \|.*?\n\n|^\| Command \|.*", prose, re.MULTILINE | re.DOTALL
-        ):
-            for cell in re.findall(r"^\| (`.*?`) \|", rows, re.MULTILINE):
-                yield from re.findall("`(.*?)`", cell)
+        yield from re.findall(r"`(?!jobshape)([a-z]+ [^`]*--[^`]*)`", prose)
 
 
 def command_of(line, commands):
     return next((name for name in commands if f"{line} ".startswith(f"{name} ")), None)
 
 
-@pytest.mark.parametrize("name", ["cassandra", "commands", "django", "http", "operating"])
+@pytest.mark.parametrize(
+    "name", ["cassandra", "changing", "commands", "django", "http", "operating"]
+)
 def test_each_command_line_in_a_page_names_a_real_command_and_its_own_options(name):
     commands = options_by_command()
-    lines = set(invocations(f"{name}.md")) - {"schedule"}  # That heading names a group.
+    lines = set(invocations(f"{name}.md"))
     assert lines
     for line in lines:
         assert (command := command_of(line, commands)), line
         assert options_in(line) <= commands[command], line
 
 
-def test_the_commands_page_names_every_command_and_exactly_their_options():
+def test_the_commands_page_lists_every_command_and_only_real_options():
     commands, text = options_by_command(), text_of("commands.md")
-    assert {command_of(line, commands) for line in invocations("commands.md")} >= set(commands)
-    assert options_in(text) == {"--help"}.union(*commands.values())
+    first_cells = "".join(re.findall(r"^\| (`.*?`) \|", text, re.MULTILINE))
+    assert set(re.findall(r"\w+", first_cells)) == {name.split()[0] for name in commands}
+    assert options_in(text) <= {"--help"}.union(*commands.values())
 
 
-def test_a_commands_section_names_only_that_commands_options():
-    commands = options_by_command()
-    sections = re.findall(
-        r"^### `jobshape (\w+)`(.*?)^(?=#)", text_of("commands.md"), re.MULTILINE | re.DOTALL
-    )
-    assert sections
-    for name, section in sections:
-        own = (options for each, options in commands.items() if each.split()[0] == name)
-        assert options_in(section) <= set().union(*own), name
+def test_the_help_explains_every_command_and_option():
+    groups = [typer.main.get_command(cli)]
+    for group in groups:  # This list grows as groups are reached.
+        for name in group.commands:
+            command = group.get_command(None, name)
+            assert command.help, name
+            assert [each.name for each in command.params if not each.help] == [], name
+            groups += [command] * hasattr(command, "commands")

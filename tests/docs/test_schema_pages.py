@@ -57,6 +57,8 @@ def test_the_example_schemas_generate_without_warnings(project):
     project.write("schema/shared/api.yaml", api)
     for path, text in files(SCHEMA, "yaml")[:-1]:
         project.write(path, text)
+    [amount] = blocks(DOCS / "models.md", "yaml")
+    project.write("schema/pay.yaml", f"properties:\n  {amount}")
     [result] = blocks(PIPELINES, "yaml")
     project.write("schema/scan_page.yaml", result + "type: object")
     limits = re.findall(r"`(concurrency: .*?)`", PIPELINES.read_text(encoding="utf-8"))
@@ -64,11 +66,12 @@ def test_the_example_schemas_generate_without_warnings(project):
         schema = "x-job: {" + limit + "}\nproperties: {document_id: {type: string}}"
         project.write(f"schema/{job}.yaml", schema)
 
-    assert re.fullmatch(r"7 jobs: \d+ files written\.\n", project.generate().output)
+    assert re.fullmatch(r"8 jobs: \d+ files written\.\n", project.generate().output)
     jobs = project.module("jobs")
     assert jobs.send_mail.model.__name__ == "SendMailInput"
     assert jobs.send_mail.storage.table.name == "send_mail_v1"
-    assert jobs.translate.targets == "target_locales"
+    [index] = jobs.translate.storage.table.indexes
+    assert index.columns.keys() == ["document_id"]
     assert jobs.scan_page.result.name == "ScanPageResult"
 
 
@@ -79,7 +82,7 @@ def test_the_schema_with_mistakes_gets_the_messages_shown(project):
 
 def test_the_example_settings_move_the_output(project):
     project.write("pyproject.toml", *blocks(SCHEMA, "toml"))
-    project.write(*files(SCHEMA, "yaml")[0])
+    project.write("schema/billing/mail/send_mail.yaml", files(SCHEMA, "yaml")[0][1])
     assert project.run("generate").exit_code == 0
     written = project.files().keys()
     assert {"src/acme/jobs/send_mail/models.py", "web/src/jobs/send_mail/types.ts"} <= written
@@ -104,21 +107,25 @@ def test_the_walk_through_of_a_change_prints_what_the_page_shows(project):
             assert done.exit_code == 0, done.output
 
     path, schema = files(CHANGING, "yaml")[0]
-    safe_change, upgrade = blocks(CHANGING, "console")[:2]
+    safe_change = blocks(CHANGING, "console")[0]
     project.write(path, re.sub(r".*# This line is new.\n", "", schema))
-    succeed("accept", "generate", "migrate", 'enqueue mail {"user":"ada"}')
+    succeed("accept", "generate", "migrate", 'enqueue mail {"user":"Ada"}')
     project.write(path, schema)
     assert transcript(project, safe_change) == safe_change
+    succeed("accept", "generate", "migrate")
 
-    renamed = schema.replace("  user: {type: string}\n", blocks(CHANGING, "yaml")[1])
+    [rename] = (each for each in blocks(CHANGING, "yaml") if "x-renamed-from: user" in each)
+    renamed = schema.replace("  user: {type: string}\n", rename)
     project.write(path, renamed.replace("[user]", "[user_id]"))
     assert project.run("accept").exit_code == 1
     project.write(*files(CHANGING, "python")[0])
     succeed("accept --bump", "generate")
     deploy = "$ jobshape check --app tasks:app\n"
     deploy += "tasks:app has no handler for mail.\n1 job: up to date.\n"
-    deploy += f"$ jobshape migrate\ncreated mail_v2\n{upgrade}"
+    deploy += "$ jobshape migrate\ncreated mail_v2\n"
+    deploy += "$ jobshape upgrade --app tasks:app\nUpgraded 1 run.\n"
     assert transcript(project, deploy) == deploy
+    assert "user_id=ada" in project.run("runs").output
 
 
 def test_the_conversion_turns_cents_into_a_decimal(project):
@@ -133,16 +140,24 @@ def test_the_conversion_turns_cents_into_a_decimal(project):
     assert str(app.get(run.handle, job=new).input.price.amount) == "1.5"
 
 
-def test_the_clash_and_the_pinned_term_print_what_the_page_shows(project):
-    listing, check = blocks(CHANGING, "console")[2:]
+def test_the_clash_is_listed_as_shown_and_fails_once_its_term_is_pinned(project):
+    listing = blocks(CHANGING, "console")[1]
     project.write("schema/shared/customer_id.yaml", "type: integer")
-    for path, text in files(CHANGING, "yaml")[2:]:
-        project.write(path, text)
+    project.write(
+        "schema/charge.yaml", "properties:\n  customer_id: {$ref: shared/customer_id.yaml}"
+    )
+    project.write("schema/ship.yaml", "properties:\n  customerId: {type: string}")
     assert listing == f"$ jobshape vocabulary\n{project.run('vocabulary').output}"
     project.run("accept")
     project.generate()
+    assert project.run("check").exit_code == 0
     project.write("pyproject.toml", *blocks(CHANGING, "toml"))
-    assert check == f"$ jobshape check\n{project.run('check').output}"
+    checked = project.run("check")
+    assert checked.exit_code == 1
+    assert checked.output == (
+        'schema/ship.yaml:2:3: "customerId" must use the definition pinned for customer_id; '
+        'replace its type with {"$ref": "shared/customer_id.yaml"}\n'
+    )
 
 
 def test_the_alembic_example_creates_the_tables(project):

@@ -1,11 +1,11 @@
-"""Runs the manual's Ajv recipe on the schemas that types.ts exports."""
+"""Runs examples/ajv.ts on the schemas that types.ts exports."""
 
 import json
 import re
 
 from support import compilers
 
-_MANUAL = compilers.REPOSITORY / "docs" / "types.md"
+_RECIPE = compilers.REPOSITORY / "examples" / "ajv.ts"
 _PROGRAM = """
 import { readFileSync, writeFileSync } from "node:fs";
 import { ajv } from "./recipe.js";
@@ -26,9 +26,7 @@ writeFileSync("verdicts.json", JSON.stringify(verdicts));
 
 def verdicts(project, inputs):
     """Map each job to whether Ajv accepts each of its JSON texts, or to the error that it threw."""
-    blocks = re.findall(r"^```ts\n(.*?)^```", _MANUAL.read_text(), re.MULTILINE | re.DOTALL)
-    [recipe] = (each for each in blocks if "Ajv2020" in each)
-    project.write("recipe.ts", recipe)
+    project.write("recipe.ts", _RECIPE.read_text(encoding="utf-8"))
     project.write("package.json", {"type": "module"})
     project.write("built/validate.js", _PROGRAM)
     project.write("inputs.json", json.dumps(inputs))

@@ -27,6 +27,7 @@ _VARYING = {
     r"(?m)^index \w+\.\.\w+": "index HASHES",
     r"(?m)[ \t\r]+$": "",
 }
+_NOT_INHERITED = ("GIT_", "CELERY_", "MAKE", "PYTEST_", "PYTHONPATH", "PRE_COMMIT")
 # These keep the settings of whoever runs the tests out of the output.
 _TERMINAL = {
     "TERM": "dumb",
@@ -57,7 +58,7 @@ class Reader:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("GIT_", "CELERY_", "PYTEST_", "PYTHONPATH", "PRE_COMMIT"))
+            if not name.startswith(_NOT_INHERITED)
             and name not in ("CI", "FORCE_COLOR")
         }
         path = f"{programs or Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
