@@ -115,11 +115,13 @@ def _commands(shop: Shop, alone: Shop) -> Iterator[Result]:
         return Result(name, f"{seconds:.2f} s; the peer {peer:.2f} s", seconds / peer, limit)
 
     afresh = partial(shop.remove, "generated")
-    yield beside_peer(
-        "generate, no baselines", shop.seconds("jobshape", "generate", before=afresh), 0.5
-    )
+    generating = shop.seconds("jobshape", "generate", before=afresh)
+    yield beside_peer("generate, no baselines", generating, 0.5)
     ours, theirs = shop.lines("generated"), shop.lines("peer")
     yield Result("lines written", f"{ours:,}; the peer {theirs:,}", ours / theirs, 12)
+    quicker = shop.seconds(*PEER, "--formatters", "builtin", before=partial(shop.remove, "peer"))
+    figures = f"{generating:.2f} s; the peer {quicker:.2f} s"
+    yield Result("beside the peer's builtin formatter", figures, generating / quicker, None)
     peak = int(shop.run("python", "-c", PEAK, "jobshape", "generate"))
     yield Result(
         "peak memory", "", peak / 1e6 * (1 if sys.platform == "darwin" else 1024), 300, " MB"
