@@ -213,6 +213,8 @@ export interface Run {
   archived: boolean;
   /** Whether the run was unfinished when its queue in memory was lost. */
   interrupted: boolean;
+  /** Up to ten runs in the caller's scope that use up the limit that it waits for. */
+  held_by: string[];
   assignments: Assignment[];
 }
 
@@ -339,6 +341,7 @@ export interface Callback {
   retrying: number;
   failed: number;
   last_error: string | null;
+  next_try: string | null;
 }
 
 /** One time that a schedule was due or was run by hand. */

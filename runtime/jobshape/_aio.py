@@ -76,6 +76,7 @@ class AsyncApp:
         self.resume = _in_thread(app, app.resume)
         self.prune = _in_thread(app, app.prune)
         self.forget_callback = _in_thread(app, app.forget_callback)
+        self.try_callback_now = _in_thread(app, app.try_callback_now)
         self.replay_callback = _in_thread(app, app.replay_callback)
         self.discard_callback_failures = _in_thread(app, app.discard_callback_failures)
         self.migrate = _in_thread(app, app.migrate)

@@ -641,8 +641,8 @@ class App:
     ) -> List[records.FailureGroup]:
         """Group the failed targets by job and error, with the group of the most runs first.
 
-        Errors that differ only in numbers, ids or quoted values are one group. To list or retry a
-        group's runs, give its `key` as the filter `error`.
+        Errors that differ only in ids, times or values of their own input are one group. To list or
+        retry a group's runs, give its `key` as the filter `error`.
 
         Args:
             scope: The tenant that the runs belong to, or ALL_SCOPES.
@@ -897,6 +897,21 @@ class App:
     def callbacks(self) -> List[records.Callback]:
         """Return the backlog of every callback that any process has registered in the database."""
         return self._ready().read(callbacks.describe)
+
+    def try_callback_now(self, name: str, *, scope: Scope = ALL_SCOPES) -> int:
+        """Have workers try a callback's retrying events now, instead of after their backoff.
+
+        Args:
+            name: The callback's name, as `callbacks()` lists it.
+            scope: Try only the events of this tenant.
+
+        Returns:
+            How many events will be tried.
+
+        Raises:
+            LookupError: The database knows no such callback.
+        """
+        return self._waking(self._ready().write(backlog.try_now, name, scope))
 
     def replay_callback(self, name: str, *, scope: Scope = ALL_SCOPES) -> int:
         """Have workers try a callback's failed events again, for up to another day.

@@ -173,6 +173,8 @@ class Run(Generic[InputT_co, ResultT_co]):
         waiting_for: How many predecessors it still waits for.
         expires_at: When it is cancelled if it has not started, or None.
         waiting: Why a pending run does not start, or None if it is simply in line for a free slot.
+        held_by: If it waits for a limit, the handles of up to ten runs that use that limit up.
+            Runs outside the caller's scope are left out.
         cancelling: Whether it was cancelled, and its running target has yet to stop.
         dismissed: Whether someone has marked its ending as dealt with.
         can_retry: Whether `App.retry` can make a new run of it, with the same input.
@@ -205,6 +207,7 @@ class Run(Generic[InputT_co, ResultT_co]):
     waiting_for: int = field(default=0, kw_only=True)
     expires_at: datetime | None = field(default=None, kw_only=True)
     waiting: Waiting | None = field(default=None, compare=False, kw_only=True)
+    held_by: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
     cancelling: bool = field(default=False, kw_only=True)
     dismissed: bool = field(default=False, kw_only=True)
     can_retry: bool = field(default=False, compare=False, kw_only=True)
@@ -385,11 +388,12 @@ class Callback:
 
     Attributes:
         name: The callback's name.
-        waiting: How many events it has yet to handle, without those that have failed.
-        failures: The latest 100 failed events, each with its error.
-        retrying: How many waiting events are being retried, or wait behind one that is.
+        waiting: How many events it has yet to try. Each event is waiting, retrying or failed.
+        failures: The latest 100 failed events, newest first, each with its error.
+        retrying: How many events it has failed on, and will try again.
         failed: How many events were given up on, and can be replayed.
-        last_error: The error on the newest event that is being retried.
+        last_error: The error of the latest retry, or with none retrying, of the newest failure.
+        next_try: When the first of the retrying events is due, or None if there is none.
     """
 
     name: str
@@ -398,6 +402,7 @@ class Callback:
     retrying: int
     failed: int
     last_error: str | None
+    next_try: datetime | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -533,6 +538,7 @@ class RunCount:
     """The number of `runs` that have one `job`, `version` and `status`.
 
     `due_since` is when the longest-waiting pending run became due, or None if none is due.
+    `without_worker` counts the pending runs that no live worker has a handler for, or can read.
     """
 
     job: str
@@ -540,6 +546,7 @@ class RunCount:
     status: Status
     runs: int
     due_since: datetime | None
+    without_worker: int = field(default=0, kw_only=True)
 
 
 @dataclass(frozen=True)

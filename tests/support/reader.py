@@ -58,8 +58,7 @@ class Reader:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(_NOT_INHERITED)
-            and name not in ("CI", "FORCE_COLOR")
+            if not name.startswith(_NOT_INHERITED) and name not in ("CI", "FORCE_COLOR")
         }
         path = f"{programs or Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self._environment = inherited | _TERMINAL | {"PATH": path} | variables

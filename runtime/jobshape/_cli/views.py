@@ -37,7 +37,7 @@ _WAITING: dict[str | None, str] = {
     "delayed": "it is not due yet",
     "limit": "it is over a concurrency limit",
     "rate": "it is over a rate limit",
-    "no worker": "no live worker has its handler",
+    "no worker": "no live worker has a handler that can read it",
     "stranded": "its input cannot be read or upgraded here; see `jobshape status`",
 }
 _MAX_HANDLES = _MAX_TRACEBACKS = 10
@@ -208,6 +208,7 @@ def print_run(run: jobshape.Run, events: Sequence[jobshape.Event]) -> None:
         "job": f"{run.job}, version {run.version}",
         "status": _status(run),
         "waiting": _WAITING.get(run.waiting),
+        "held by": _some_handles(run.held_by),
         "read from": "the archive" if run.archived else None,
         "stranded": run.stranded,
         "remedy": FINISHED_REMEDY if run.stranded and run.ended_at else None,
@@ -261,22 +262,20 @@ def print_stranded(groups: Sequence[jobshape.Stranded]) -> None:
 
 def print_callbacks(callbacks: Sequence[jobshape.Callback]) -> None:
     """Print how far each callback is behind, and what to do about it."""
-
-    def last_error(callback: jobshape.Callback) -> str | None:
-        failures = sorted(callback.failures, key=lambda failure: failure[0].sequence)
-        return callback.last_error or (failures[-1][1] if failures else None)
-
     print_table(
         ("callback", "waiting", "retrying", "failed", "last error"),
         (
-            (c.name, f"{c.waiting:,}", f"{c.retrying:,}", f"{c.failed:,}", last_error(c))
+            (c.name, f"{c.waiting:,}", f"{c.retrying:,}", f"{c.failed:,}", c.last_error)
             for c in callbacks
         ),
     )
     for each in callbacks:
         name = printable(each.name)
         if each.retrying:
-            say(f"{name} is being retried for up to a day; fix the cause of its error.")
+            say(
+                f"{name} is being retried for up to a day, next at {_cell(each.next_try)}; "
+                f"fix its error, and run `jobshape callbacks try-now {shlex.quote(name)}`."
+            )
         elif each.waiting:
             say(f"{name} is behind; if it stays so, run a worker that has this callback.")
         if each.failed:

@@ -17,7 +17,7 @@ from jobshape._queue.store.claiming import leases
 from jobshape._queue.store.counts import changes, totals
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.events import callbacks
-from jobshape._queue.store.query import reads, stranded
+from jobshape._queue.store.query import reads, stranded, workers
 from jobshape._queue.store.query.filters import in_scope
 from jobshape._queue.store.queue.retries import Refusals
 from jobshape._queue.typed import upgraded_input, with_current_results, with_typed_results
@@ -92,12 +92,17 @@ def _summary(transaction: Transaction, catalog: Catalog, scope: Scope) -> Summar
     behind = tuple(callbacks.describe(transaction, in_scope(scope)))
     transaction.prefer_indexes()
     by_version = totals.by_keys(transaction, "runs", scope, ("job", "version"))
-    ready, now = totals.first_ready(transaction, scope), transaction.now
-    due = {(*key, "pending"): at for key, at in ready.items() if at and at <= now}
-    tallies = tuple(
-        RunCount(job, version, status, number, due.get((job, version, status)))
-        for (job, version, status), number in sorted(by_version.items())
-    )
+    ready = totals.first_ready(transaction, scope), stranded.first_ready(transaction, scope)
+    unserved, now = workers.without_worker(transaction, scope), transaction.now
+
+    def tally(job: str, version: int, status: Status, number: int) -> RunCount:
+        if status != "pending":
+            return RunCount(job, version, status, number, None)
+        times = (each.get((job, version)) for each in ready)
+        due = min((at for at in times if at and at <= now), default=None)
+        return RunCount(job, version, status, number, due, without_worker=unserved[job, version])
+
+    tallies = tuple(tally(j, v, status, n) for (j, v, status), n in sorted(by_version.items()))
     groups = stranded.groups(transaction, catalog, scope)
     return Summary(now, tallies, groups, behind, leases.abandoned_threads(transaction))
 

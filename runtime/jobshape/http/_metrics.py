@@ -29,12 +29,13 @@ def metrics(call: Call) -> Response:
 
 
 def _gauges(call: Call, summary: Summary) -> Iterator[GaugeMetricFamily]:
-    runs, stranded = Counter[tuple[str, str]](), Counter[str]()
+    runs, stranded, unserved = Counter[tuple[str, str]](), Counter[str](), Counter[str]()
     # Jobs without runs get zeros, since an alert cannot test an absent series.
     jobs = {*call.site.jobs, *(each.job for each in summary.tallies)}
     waited = dict.fromkeys(sorted(jobs), 0.0)
     for count in summary.tallies:
         runs[count.job, count.status] += count.runs
+        unserved[count.job] += count.without_worker
         seconds = (summary.at - (count.due_since or summary.at)).total_seconds()
         waited[count.job] = max(waited[count.job], seconds)
     for group in summary.stranded:
@@ -64,10 +65,16 @@ def _gauges(call: Call, summary: Summary) -> Iterator[GaugeMetricFamily]:
         ["job_name"],
         {(job,): stranded[job] for job in waited},
     )
+    yield _gauge(
+        "runs_without_worker",
+        "Pending runs that no live worker has a handler for, or can read.",
+        ["job_name"],
+        {(job,): unserved[job] for job in waited},
+    )
     if call.sees_callbacks:
         yield _gauge(
             "callback_events",
-            "Events that a callback has not handled. Retrying ones also count as waiting.",
+            "Events that a callback has not handled.",
             ["callback", "state"],
             {
                 (each.name, state): getattr(each, state)

@@ -26,11 +26,13 @@ class Parameters:
     def __init__(self, operation: Mapping[str, Any], document: Mapping[str, Any]):
         shared = document["components"]["parameters"]
         self._declared: dict[Source, dict[str, Any]] = {"query": {}, "header": {}}
+        self._required = set[str]()
         listed = operation.get("parameters", ())
         keys = [each.get("$ref", "").rpartition("/")[2] for each in listed]
         for each in map(shared.get, keys, listed):
             if each["in"] != "path":
                 self._declared[each["in"]][each["name"]] = each["schema"]
+                self._required.update([each["name"]] if each.get("required") else ())
         # The table of filters checks its own values, and takes more spellings than a schema states.
         self._filters = {name for name in FILTERS if f"by.{name}" in keys}
         root = {"components": {"schemas": RESPONSE_SCHEMAS}}  # A parameter may refer to these.
@@ -76,6 +78,10 @@ class Parameters:
                 errors.append(ErrorDetail(source, [name], "repeated", "Give this parameter once"))
             else:
                 values[name] = _typed(text, schema)
+        errors += (
+            ErrorDetail(source, [name], "missing", "Give this parameter")
+            for name in sorted(self._required & (declared.keys() - values.keys()))
+        )
         errors += (
             ErrorDetail(source, error.instance_path[:1], error.kind.name, error.message)
             for error in self._validators[source].iter_errors(values)

@@ -95,7 +95,7 @@ _RECORDS: dict[Any, tuple[str, str]] = {
         "A run in full.",
         (
             f"{_RUN} run_at priority trigger schedule retry_of can_retry archived interrupted "
-            "assignments"
+            "held_by assignments"
         ),
     ),
     TargetState: ("The state of one target, without its history.", _TARGET),
@@ -119,7 +119,7 @@ _RECORDS: dict[Any, tuple[str, str]] = {
         "A live worker.",
         "id host pid jobs slots running abandoned_threads started_at renewed_at",
     ),
-    Callback: ("How far a callback is behind.", "name waiting retrying failed last_error"),
+    Callback: ("How far a callback is behind.", "name waiting retrying failed last_error next_try"),
     Tick: (
         "One time that a schedule was due or was run by hand.",
         "due trigger outcome handle reason",
@@ -168,6 +168,7 @@ _FIELD_DESCRIPTIONS = {
     "dismissed": "Whether the run's failure was marked as dealt with.",
     "due_since": "When the longest-waiting pending run became due.",
     "endings": "The endings in 24 equal periods from `since` until now, oldest first.",
+    "held_by": "Up to ten runs in the caller's scope that use up the limit that it waits for.",
     "interrupted": "Whether the run was unfinished when its queue in memory was lost.",
     "key": "Pass this as the filter `error` to select the group's runs.",
     "waiting": "Why a pending run does not start, or null if it is only waiting its turn.",

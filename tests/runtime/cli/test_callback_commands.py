@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from datetime import UTC, datetime
 
 import pytest
 from jobshape import App, testing
@@ -56,11 +57,25 @@ def test_a_callback_is_shown_with_its_error_and_remedy_as_it_falls_behind(app, p
 
     testing.drain(app, raise_errors=False)
     output = project.run(*command).output
-    assert (row(output), "is being retried" in output) == (["1", "1", "0", ERROR], True)
+    assert (row(output), "is being retried" in output) == (["0", "1", "0", ERROR], True)
 
     fail_for_a_day(app)
     output = project.run(*command).output
     assert (row(output), REMEDY in output) == (["0", "0", "1", ERROR], True)
+
+
+def test_the_remedy_for_a_retrying_callback_ends_its_backoff(app, project):
+    receiver = Receiver(app)
+    handle = reap(app)
+    testing.advance_clock(app, HOUR / 12)  # By the command's clock, the next try is minutes away.
+    testing.drain(app, raise_errors=False)
+    receiver.is_down = False
+    remedy = shlex.split(project.run("callbacks", "list").output.split("`")[1])[1:]
+    assert project.run(*remedy, "--scope", "other").output == "Made 0 retrying events due now.\n"
+    assert project.run(*remedy).output == "Made 1 retrying event due now.\n"
+    assert app.callbacks()[0].next_try <= datetime.now(UTC)
+    testing.drain(app)
+    assert receiver.received == [handle]
 
 
 def test_only_the_list_shows_a_callback_that_is_up_to_date(app, project):
@@ -101,7 +116,7 @@ def test_prune_names_the_command_that_releases_runs_with_failed_events(app, proj
     assert project.run(*prune).output == "Pruned 1 run.\n"
 
 
-@pytest.mark.parametrize("command", ["replay", "discard"])
+@pytest.mark.parametrize("command", ["try-now", "replay", "discard"])
 def test_an_unknown_callback_is_an_error_that_lists_the_known_ones(app, project, command):
     Receiver(app)
     reap(app)

@@ -139,7 +139,7 @@ def test_status_and_show_say_what_holds_runs_back(app, project):
     app.cancel(running)
     waiting, _ = reap(app, "c"), reap(app, "d", debounce=HOUR)
     assert "status running (cancelling)" in words(project.run("show", running))
-    assert "waiting no live worker has its handler" in words(project.run("show", waiting))
+    assert "waiting no live worker has a handler" in words(project.run("show", waiting))
     assert "(delayed) source=d" in project.run("runs").stdout
 
     app._store.write(

@@ -72,7 +72,7 @@ def test_a_failing_event_holds_back_only_the_later_events_of_its_run(app):
     receiver = Receiver(app, lambda event: event.target == "de")
     stuck = ask(app, "de", "fr", "it")
     testing.drain(app, raise_errors=False)
-    assert (receiver.calls, backlog(app)) == (["de"] * 3, (3, 3, 0))
+    assert (receiver.calls, backlog(app)) == (["de"] * 3, (2, 1, 0))
     assert app.callbacks()[0].last_error == DOWN
 
     other = reap(app)
@@ -119,7 +119,7 @@ def test_discarding_drops_failed_events_but_not_those_still_being_retried(app):
     fail_for_a_day(app)
     reap(app, "new")
     testing.drain(app, raise_errors=False)
-    assert (app.discard_callback_failures("webhook"), backlog(app)) == (1, (1, 1, 0))
+    assert (app.discard_callback_failures("webhook"), backlog(app)) == (1, (0, 1, 0))
     assert app.prune(timedelta(0)).runs == 1
     with pytest.raises(LookupError, match="no callback 'webhok'; the database has: webhook"):
         app.replay_callback("webhok")
@@ -129,7 +129,7 @@ def test_until_idle_makes_three_tries_and_leaves_the_rest_to_a_later_worker(open
     receiver = Receiver(app := open_app())
     handle = reap(app)
     app.work(until_idle=True)
-    assert (len(receiver.calls), backlog(app)) == (3, (1, 1, 0))
+    assert (len(receiver.calls), backlog(app)) == (3, (0, 1, 0))
 
     receiver = Receiver(later := open_app(), lambda event: False)
     testing.advance_clock(later, timedelta(minutes=1))

@@ -13,7 +13,7 @@ from jobshape._cli.terminal import count, say
 commands = typer.Typer(
     name="callbacks",
     no_args_is_help=True,
-    help="List callbacks, and replay or discard their failed events.",
+    help="List callbacks, and retry, replay or discard the events that they fail on.",
 )
 
 Name = Annotated[str, typer.Argument(help="The callback's name.")]
@@ -29,6 +29,14 @@ def list_(app: AppName = None, as_json: AsJson = False) -> None:
     if not callbacks:
         return say("No callbacks.")
     views.print_callbacks(callbacks)
+
+
+@commands.command("try-now")
+def try_now(name: Name, app: AppName = None, scope: OnlyScope = None) -> None:
+    """Have workers try a callback's retrying events now, instead of after their backoff."""
+    with open_session(app) as session:
+        number = session.app.try_callback_now(name, scope=ALL_SCOPES if scope is None else scope)
+    say(f"Made {count(number, 'retrying event')} due now.")
 
 
 @commands.command()

@@ -336,5 +336,5 @@ def prune(
             say(f"{kept} that {printable(name)} has yet to see; {remedy}.")
             continue
         say(f"{kept} that {printable(name)} has not handled; {views.failed_events_remedy(name)}.")
-        if callback.waiting:
+        if callback.waiting or callback.retrying:
             say(f"For the events that it has yet to see, {remedy}.")

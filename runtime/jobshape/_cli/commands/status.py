@@ -45,14 +45,14 @@ def status(
         views.print_table(("job", "version", "status", "runs"), rows)
     else:
         say("No runs.")
-    _print_depths(summary, paused, workers)
+    _print_depths(summary, paused)
     _print_endings(endings, start)
     if workers or summary.tallies:
         _print_workers(workers)
     views.print_stranded(summary.stranded)
     if remedy := next((each.remedy for each in summary.stranded if each.remedy), None):
         say(remedy)
-    if behind := [each for each in summary.callbacks if each.waiting or each.failed]:
+    if behind := [c for c in summary.callbacks if c.waiting or c.retrying or c.failed]:
         say("")
         views.print_callbacks(behind)
     if summary.abandoned_threads:
@@ -62,15 +62,17 @@ def status(
         )
 
 
-def _print_depths(summary: Summary, paused: Sequence[str], workers: Sequence[WorkerInfo]) -> None:
+def _print_depths(summary: Summary, paused: Sequence[str]) -> None:
     pending = [each for each in summary.tallies if each.status == "pending"]
-    handled, rows = {job for worker in workers for job in worker.jobs}, []
+    rows = []
     for job in sorted({*paused, *(each.job for each in pending)}):
         own = [each for each in pending if each.job == job]
         due = min((each.due_since for each in own if each.due_since), default=None)
         wait = due and timedelta(seconds=int((summary.at - due).total_seconds()))
-        held_by = ", ".join(["paused"] * (job in paused) + ["no worker"] * (job not in handled))
-        rows.append((job, f"{sum(each.runs for each in own):,}", wait, held_by or None))
+        depth, unserved = sum(each.runs for each in own), sum(each.without_worker for each in own)
+        no_worker = "no worker" if unserved == depth else f"no worker for {unserved:,}"
+        held_by = ", ".join(["paused"] * (job in paused) + [no_worker] * (unserved > 0))
+        rows.append((job, f"{depth:,}", wait, held_by or None))
     if rows:
         say("")
         views.print_table(("job", "depth", "oldest wait", "held by"), rows)

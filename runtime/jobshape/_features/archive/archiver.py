@@ -31,7 +31,8 @@ _PROGRESS_SECONDS = 1.0
 _ALIVE_SECONDS = 5  # Too short, and a stalled process's runs look interrupted for a moment.
 _MIN_BATCH, _MAX_BATCH = 8, 256  # Batches grow while they stay below _BATCH_CHARACTERS.
 _BATCH_CHARACTERS = 8_000_000
-_NOT_IN_RUN_PART = ("input", "assignments", "archived", "interrupted", "waiting", "can_retry")
+_ONLY_IN_QUEUE = "waiting", "held_by", "can_retry"
+_NOT_IN_RUN_PART = ("input", "assignments", "archived", "interrupted", *_ONLY_IN_QUEUE)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 

@@ -40,8 +40,12 @@ def fail(delivery: Delivery, error: str, now: datetime, *, ignore_delays: bool) 
         return delivery._replace(retry_at=None, failed=True)
     if ignore_delays and delivery.tries < AWAITED_TRIES:
         return delivery._replace(retry_at=now)
-    backoff = min(FIRST_BACKOFF * 2 ** min(delivery.tries - 1, 20), MAX_BACKOFF)
-    return delivery._replace(retry_at=now + backoff)
+    return delivery._replace(retry_at=now + backoff(delivery.tries))
+
+
+def backoff(tries: int) -> timedelta:
+    """Return how long an event waits after this many failed tries."""
+    return min(FIRST_BACKOFF * (1 << min(tries - 1, 20)), MAX_BACKOFF)
 
 
 def may_have_been(name: str, paths: Collection[str], stored: str) -> bool:

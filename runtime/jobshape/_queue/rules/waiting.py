@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from jobshape._job import Job
-from jobshape._queue.rules.limits import is_rate
+from jobshape._queue.rules.limits import is_rate, job_key
 from jobshape._records import Waiting
 
 
@@ -17,6 +17,9 @@ class LiveWorker(NamedTuple):
 
     jobs: Mapping[str, int | None]  # The `max_running` of each of its handlers.
     digests: Collection[str]
+
+    def can_run(self, job: str, digest: str) -> bool:
+        return job in self.jobs and digest in self.digests
 
 
 class QueueState(NamedTuple):
@@ -36,7 +39,7 @@ def reason(run: Any, reader: Job[Any, Any] | None, queue: QueueState) -> Waiting
         reader: The version with which this process reads the run's input, if it has one.
         queue: The state of the queue.
     """
-    able = [w for w in queue.workers if run.job in w.jobs and run.digest in w.digests]
+    able = any(worker.can_run(run.job, run.digest) for worker in queue.workers)
     if run.stranded or not (reader or able):
         return "stranded"
     if run.waiting_for:
@@ -49,8 +52,14 @@ def reason(run: Any, reader: Job[Any, Any] | None, queue: QueueState) -> Waiting
         return "no worker"
     if run.parked and is_rate(run.parked):
         return "rate"
-    limits = [worker.jobs[run.job] for worker in able]
-    is_job_full = all(most is not None and queue.running[run.job] >= most for most in limits)
+    return "limit" if full_limit(run, reader, queue) else None
+
+
+def full_limit(run: Any, reader: Job[Any, Any] | None, queue: QueueState) -> str | None:
+    """Return the key of the concurrency limit that holds back a run which a worker could start."""
     concurrency = reader.concurrency if reader else None
-    is_key_full = concurrency and queue.running[run.concurrency_key] >= concurrency.limit
-    return "limit" if run.parked or is_job_full or is_key_full else None
+    if concurrency and queue.running[run.concurrency_key] >= concurrency.limit:
+        return str(run.concurrency_key)
+    limits = [w.jobs[run.job] for w in queue.workers if w.can_run(run.job, run.digest)]
+    is_job_full = all(most is not None and queue.running[run.job] >= most for most in limits)
+    return job_key(run.job) if is_job_full else run.parked or None

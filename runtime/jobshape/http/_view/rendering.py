@@ -98,6 +98,17 @@ def relative(moment: datetime) -> str:
     return "now"
 
 
+def age(moment: datetime) -> str:
+    """Describe the time since a moment, such as "1 d 23 h". One unit could hide half of it."""
+    seconds = max(int((datetime.now(UTC) - moment).total_seconds()), 0)
+    parts = list[str]()
+    for unit, length in _UNITS:
+        number, seconds = divmod(seconds, length)
+        if number or parts:
+            parts.append(f"{number} {unit}")
+    return " ".join(parts[:2]) or "under 1 s"
+
+
 def _query(values: Mapping[str, Any]) -> str:
     return urlencode({name: value for name, value in values.items() if value}, doseq=True)
 
@@ -119,6 +130,7 @@ _TEMPLATES.filters |= {
     "in_zone": in_zone,
     "block": as_block,
     "relative": relative,
+    "age": age,
     "count": "{:,}".format,
     "number": lambda value: as_text(round(value, 2), 20),
     "utc": lambda moment: moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S"),

@@ -88,9 +88,16 @@ def end_backoffs(transaction: Transaction, names: Collection[str]) -> None:
     transaction.execute(update.values(retry_at=transaction.now))
 
 
+def try_now(transaction: Transaction, name: str, scope: Scope) -> int:
+    """Make a callback's retrying events due now. Return how many there are."""
+    retrying = _lock_callback(transaction, name, scope), IS_SCHEDULED, backlog.c.tries > 0
+    update = backlog.update().where(*retrying)
+    return transaction.execute(update.values(retry_at=transaction.now)).rowcount
+
+
 def replay(transaction: Transaction, name: str, scope: Scope) -> int:
     """Start the retries of a callback's failed events afresh. Return how many there were."""
-    update = backlog.update().where(_lock_failed(transaction, name, scope))
+    update = backlog.update().where(_lock_callback(transaction, name, scope), backlog.c.failed)
     afresh = update.values(failed=False, tries=0, crashes=0, added_at=transaction.now)
     handles = transaction.execute(afresh.returning(backlog.c.handle)).scalars().all()
     _schedule_first_events(transaction, name, set(handles))
@@ -99,15 +106,15 @@ def replay(transaction: Transaction, name: str, scope: Scope) -> int:
 
 def discard(transaction: Transaction, name: str, scope: Scope) -> int:
     """Remove a callback's failed events. Return how many there were."""
-    failed = _lock_failed(transaction, name, scope)
+    failed = _lock_callback(transaction, name, scope) & backlog.c.failed
     return transaction.execute(backlog.delete().where(failed)).rowcount
 
 
-def _lock_failed(transaction: Transaction, name: str, scope: Scope) -> Condition:
-    """Lock a callback, and match its failed events in a scope. Raise if it is unknown."""
+def _lock_callback(transaction: Transaction, name: str, scope: Scope) -> Condition:
+    """Lock a callback, and match its backlog in a scope. Raise if it is unknown."""
     names = sa.select(callbacks.c.name).order_by(callbacks.c.name)
     if not transaction.execute(names.filter_by(name=storable(name)).with_for_update()).first():
         known = ", ".join(transaction.execute(names).scalars()) or "none"
         raise LookupError(f"there is no callback {name!r}; the database has: {known}")
     is_visible = sa.exists().where(runs.c.handle == backlog.c.handle, in_scope(scope))
-    return (backlog.c.name == name) & backlog.c.failed & is_visible
+    return (backlog.c.name == name) & is_visible

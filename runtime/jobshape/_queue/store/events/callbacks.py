@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from jobshape._queue.catalog import Catalog
-from jobshape._queue.rules.callbacks import Delivery, may_have_been
+from jobshape._queue.rules.callbacks import Delivery, backoff, may_have_been
 from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.db.tables import callback_backlog, callbacks, events, runs, workers
-from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.db.transaction import Query, Transaction
 from jobshape._queue.store.events import backlog, feed
 from jobshape._queue.store.query.filters import Condition
 from jobshape._queue.store.query.reads import EVENTS, as_event
@@ -224,17 +224,34 @@ def describe(transaction: Transaction, in_scope: Condition = _ANY_SCOPE) -> list
     for name, ranges in _ahead(transaction).items():
         ahead = sum(transaction.execute(counting.where(each)).scalar_one() for each in ranges)
         own = backlog.WITH_EVENTS.where(callback_backlog.c.name == name, in_scope)
-        by_failed = own.with_only_columns(callback_backlog.c.failed, sa.func.count())
-        counts = dict(transaction.execute(by_failed.group_by(callback_backlog.c.failed)).all())
-        errors = own.add_columns(callback_backlog.c.error).order_by(events.c.sequence.desc())
-        retried = errors.where(backlog.IS_SCHEDULED, callback_backlog.c.tries > 0)
-        latest = transaction.execute(retried.limit(1)).first()
-        rows = transaction.execute(errors.where(callback_backlog.c.failed).limit(_FAILURES_SHOWN))
-        failures = tuple((as_event(row), row.error) for row in rows)
-        retrying, failed = counts.get(False, 0), counts.get(True, 0)
-        last_error = latest.error if latest else None
-        found.append(Callback(name, ahead + retrying, failures, retrying, failed, last_error))
+        found.append(_describe_backlog(transaction, name, own, ahead))
     return found
+
+
+def _describe_backlog(transaction: Transaction, name: str, own: Query, unread: int) -> Callback:
+    """Describe a callback, given the query for its backlog and its number of unread events."""
+    failed, tries, retry_at, error = callback_backlog.c["failed", "tries", "retry_at", "error"]
+    totals = sa.func.count().label("number"), sa.func.min(retry_at).label("first")
+    query = own.with_only_columns(failed, tries, *totals, sa.func.max(retry_at).label("last"))
+    groups = transaction.execute(query.group_by(failed, tries)).all()
+    retried = [each for each in groups if each.tries and each.last]
+    with_errors = own.add_columns(error).order_by(events.c.sequence.desc())
+    latest = with_errors.where(error.is_not(None))
+    if retried:  # The time of a try is not stored, but it is one backoff before the next.
+        group = max(retried, key=lambda each: each.last - backoff(each.tries))
+        latest = latest.where(tries == group.tries, retry_at == group.last)
+    last = transaction.execute(latest.limit(1)).first()
+    failures = transaction.execute(with_errors.where(failed).limit(_FAILURES_SHOWN))
+    retrying = sum(each.number for each in retried)
+    return Callback(
+        name=name,
+        waiting=unread + sum(each.number for each in groups if not each.failed) - retrying,
+        failures=tuple((as_event(row), row.error) for row in failures),
+        retrying=retrying,
+        failed=sum(each.number for each in groups if each.failed),
+        last_error=last.error if last else None,
+        next_try=min((each.first for each in retried), default=None),
+    )
 
 
 def forget(transaction: Transaction, name: str) -> bool:

@@ -36,7 +36,7 @@ from jobshape._queue.store.db.transaction import Transaction, as_json
 from jobshape._queue.store.dialects.base import Dialect
 from jobshape._queue.store.query.filters import Condition, among, reads_targets
 from jobshape._queue.store.query.groups import selected
-from jobshape._queue.store.query.workers import WAITING_COLUMNS, why_waiting
+from jobshape._queue.store.query.workers import WAITING_COLUMNS, held_by, why_waiting
 from jobshape._queue.store.queue.inputs import load_models
 from jobshape._records import (
     Assignment,
@@ -141,9 +141,16 @@ def get_runs(
     }
     models = load_models(transaction, catalog, rows)
     waiting = why_waiting(transaction, catalog, rows)
+    limited = [row for row in rows if waiting.get(row.handle) == "limit"]
+    holders = {row.handle: held_by(transaction, catalog, row, scope) for row in limited}
     retryable = _retryable(transaction, [row for row in rows if row.handle in models])
     return [
-        replace(run, waiting=waiting.get(run.handle), can_retry=run.handle in retryable)
+        replace(
+            run,
+            waiting=waiting.get(run.handle),
+            held_by=holders.get(run.handle, ()),
+            can_retry=run.handle in retryable,
+        )
         for run in as_runs(transaction, rows, models if reveal else redact(models), assignments)
     ]
 
@@ -205,6 +212,7 @@ def as_runs(
             input=inputs.get(row.handle),
             assignments=assignments.get(row.handle, ()),
             waiting=None,
+            held_by=(),
             cancelling=_is_cancelling(row),
             can_retry=False,
             archived=False,

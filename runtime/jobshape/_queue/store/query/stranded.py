@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ import sqlalchemy as sa
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import ENDINGS
 from jobshape._queue.store.counts import totals
-from jobshape._queue.store.db.tables import IS_DUE, runs
+from jobshape._queue.store.db.tables import IS_DUE, IS_PENDING, runs
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query.filters import Condition, in_scope, is_known
 from jobshape._records import Scope, Stranded
@@ -88,6 +89,15 @@ def groups(transaction: Transaction, catalog: Catalog, scope: Scope) -> tuple[St
     ):
         reasons.add(Stranded(*row))
     return reasons.records()
+
+
+def first_ready(transaction: Transaction, scope: Scope) -> dict[tuple[str, int], datetime]:
+    """Return the earliest `run_at` of the stranded runs that could otherwise start, by version."""
+    keys = runs.c.job, runs.c.version
+    query = sa.select(*keys, sa.func.min(runs.c.run_at)).group_by(*keys)
+    query = query.where(runs.c.stranded.is_not(None), IS_PENDING, runs.c.waiting_for == 0)
+    rows = transaction.execute(query.where(in_scope(scope)))
+    return {(job, version): run_at for job, version, run_at in rows}
 
 
 def _unknown_by_totals(
