@@ -67,7 +67,7 @@ def postgres_url():
 
 @contextmanager
 def cluster(*, durable=False):
-    """Its URL, and a function that crashes it and starts it again."""
+    """Yield a new cluster's URL, and a context manager that crashes it and restarts it on exit."""
     binaries = _binaries()
     with tempfile.TemporaryDirectory(prefix="jobshape-postgres-") as folder:
         owner = {}
@@ -103,10 +103,19 @@ def cluster(*, durable=False):
         options += " -c max_prepared_transactions=4"
         options += "" if durable else " -c fsync=off"
         start = ("-w", "-l", f"{folder}/log", "-o", options)
+
+        @contextmanager
+        def crashed():
+            run("pg_ctl", "stop", "-m", "immediate")
+            try:
+                yield
+            finally:
+                run("pg_ctl", "start", *start)
+
         run("pg_ctl", "start", *start)
         try:
             url = sa.make_url(f"postgresql+psycopg://test:{password}@127.0.0.1:{port}/postgres")
-            yield url, lambda: run("pg_ctl", "restart", "-m", "immediate", *start)
+            yield url, crashed
         finally:
             run("pg_ctl", "stop", "-m", "immediate")
 

@@ -92,6 +92,12 @@ class Proxy:
         """Drop whatever the open connections send from now on."""
         self._silenced.update(self._sockets)
 
+    def disconnect(self):
+        """Close the open connections."""
+        for each in list(self._sockets):
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+
     def _accept(self):
         with suppress(OSError):
             while True:

@@ -58,7 +58,7 @@ def test_the_second_half_of_a_double_click_presses_nothing(view):
     assert view.app.get(again).retried_as is None
 
 
-def test_failures_come_first_and_targets_stay_put_while_live(view, job_of):
+def test_failures_come_first_and_targets_keep_their_order_while_live(view, job_of):
     job = job_of(
         closed({"to": {"type": "array", "items": {"type": "integer"}}}, "to"), targets="to"
     )
@@ -71,9 +71,9 @@ def test_failures_come_first_and_targets_stay_put_while_live(view, job_of):
 
     hand.attempt("failed")
     expect(page.locator("#only-failed")).to_have_text("2 failed")
-    assert page.locator(".target").all_inner_texts() == before
+    assert page.locator(".target").all_inner_texts() == ["52", *before[:-1]]
     view.press("2 failed")
-    expect(page.locator(".target")).to_have_text(["51", "52"])
+    expect(page.locator(".target")).to_have_text(["52", "51"])
 
 
 def test_cancelling_a_running_target_shows_at_once(view):

@@ -30,16 +30,16 @@ MOST_ROUNDS = 200 + TARGETS // 500
 @pytest.mark.parametrize("setting", ["sqlite", "postgresql", "celery"])
 def test_every_acknowledged_assignment_has_exactly_one_ending(setting, tmp_path):
     with ExitStack() as stack:
-        url, restart = f"sqlite:///{tmp_path}/jobs.db", None
+        url, crashed = f"sqlite:///{tmp_path}/jobs.db", None
         if setting != "sqlite":
-            given, restart = stack.enter_context(cluster())
+            given, crashed = stack.enter_context(cluster())
             url = given.render_as_string(hide_password=False)
         broker = stack.enter_context(redis_url()) if setting == "celery" else ""
         app = App(url)
         stack.callback(app.close)
         with processes(tmp_path, url, CHAOS_BROKER=broker) as group:
             answers = Answers(group)
-            upsets = upset(group, answers, app, restart, broker)
+            upsets = upset(group, answers, app, crashed, broker)
         check(app, group, answers.acknowledged(), upsets, setting)
 
 
@@ -85,7 +85,7 @@ def drain(app):
         eventually(lambda before=before: remaining() < before, 60)
 
 
-def upset(group, answers, app, restart, broker):
+def upset(group, answers, app, crashed, broker):
     chance, upsets, totals = random.Random(0), Counter(), []
 
     def worker():
@@ -110,7 +110,7 @@ def upset(group, answers, app, restart, broker):
         # The oldest worker is the one most likely to be busy.
         signal_all(workers[0], signal.SIGSTOP)
         time.sleep(2.5 * LEASE_SECONDS)
-        if restart and number % 4 == 1:
+        if crashed and number % 4 == 1:
             # A worker that is stopped in a transaction keeps its lease until PostgreSQL ends that.
             time.sleep(_MIN_IDLE_TIMEOUT.total_seconds())
         signal_all(workers[0], signal.SIGCONT)
@@ -124,8 +124,9 @@ def upset(group, answers, app, restart, broker):
         assert len(totals) <= 10 or totals[-1] > totals[-11], "ten rounds brought no progress"
         if broker:
             upsets += upset_broker(broker, answers.recent_handles, chance)
-        if restart and number % 4 == 0:
-            restart()
+        if crashed and number % 4 == 0:
+            with crashed():
+                pass
             upsets["database restarts"] += 1
         time.sleep(chance.uniform(1, 2) + (PACE - 1) / 2)
         # A worker may have been idle when it was stopped or killed.

@@ -1,76 +1,128 @@
-// Keeps a run's page up to date. The server renders all markup; this only moves it into place.
-const page = document.getElementById("run");
-const note = document.getElementById("connection");
-let source = null;
-let latest = null;
-let isStale = false;
-let isRefreshing = false;
-let isRefused = false;
-const TEMPORARY = [429, 502, 503, 504];
+// Runs on every page. It says how current the page is, and keeps a live page up to date.
+// The server renders all markup; this only moves it into place.
+const CHECK_MILLISECONDS = 5000; // This is also how long the server may take to answer a check.
+const PAGE_MILLISECONDS = 20000;
+const QUIET_MILLISECONDS = 30000; // A stream can die without a sign, so a quiet run is read again.
 
-function connect() {
-  source?.close();
-  // A browser allows a server only six connections, so a hidden tab closes its stream.
-  if (document.hidden || !page.dataset.stream) return;
-  source = new EventSource(page.dataset.stream);
-  const on = (name, act) => source.addEventListener(name, (e) => act(JSON.parse(e.data)));
-  on("snapshot", () => {
-    note.textContent = "Live";
-    latest = null;
-    refresh(); // A change without an event, such as a new due time, shows only in a snapshot.
-  });
-  on("event", (event) => {
-    latest = null; // An attempt that follows a crash has the same number as the one that was lost.
-    if (event.sequence > Number(page.dataset.sequence)) refresh();
-  });
-  on("progress", (state) => {
-    latest = state;
-    if (!showProgress()) refresh();
-  });
-  on("done", () => {
-    delete page.dataset.stream;
-    source.close();
-    note.textContent = "";
-    refresh();
-  });
-  source.onerror = () => {
-    note.textContent = "Reconnecting…";
-    if (source.readyState === EventSource.CLOSED) diagnose(); // The browser has given up.
-  };
+const main = document.getElementById("main");
+const note = document.getElementById("connection");
+const run = document.getElementById("run");
+let asOf = note.textContent;
+let source = null;
+let progress = null;
+let heardAt = Date.now();
+let refreshedAt = 0;
+let abort = new AbortController();
+let isStreaming = false;
+let isChecking = false;
+let isRefreshing = false;
+let isStale = false;
+let isRefused = false;
+
+const isLive = () => Boolean(run?.dataset.stream) || "refreshes" in main.dataset;
+const isLost = () => note.classList.contains("lost");
+
+function say(text, lost = false) {
+  if (note.textContent !== text) note.textContent = text;
+  note.classList.toggle("lost", lost);
 }
 
-// An EventSource does not say why it failed, so ask again to tell an outage from a loss of access.
-async function diagnose() {
-  const abort = new AbortController();
-  const address = location.origin + page.dataset.stream;
-  const options = { redirect: "manual", signal: abort.signal };
-  const response = await fetch(address, options).catch(() => null);
-  abort.abort();
-  const isStream = response?.headers.get("Content-Type")?.startsWith("text/event-stream");
-  if (!response || isStream || TEMPORARY.includes(response.status)) {
-    setTimeout(connect, 5000);
-    return;
+function confirmContact() {
+  heardAt = Date.now();
+  say(isLive() && !document.hidden ? "Live" : asOf);
+}
+
+// Returns the response as a document. If there is none to use, says why and returns null.
+async function read(address, milliseconds) {
+  const own = abort;
+  const timer = setTimeout(() => own.abort(), milliseconds);
+  let reason;
+  try {
+    // A credential in the page's own address would make fetch throw, so the origin is spelled out.
+    const response = await fetch(location.origin + address, { redirect: "manual", signal: own.signal });
+    const body = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (isRefused) return null;
+    if (response.ok) return body;
+    if (response.status < 500 && ![408, 429].includes(response.status)) return stop(response.status);
+    reason = body.querySelector("#main [role=alert]")?.textContent.trim() ?? `The server responds with error ${response.status}.`;
+  } catch {
+    reason = own.signal.aborted ? "The server or its database is not responding." : "The server is unreachable.";
+  } finally {
+    clearTimeout(timer);
+    if (abort.signal.aborted) abort = new AbortController();
   }
-  stop(response.status);
+  const since = new Date(heardAt).toISOString().slice(0, 19).replace("T", " ");
+  if (!isRefused) say(`${reason} No contact since ${since} UTC, so this page may be out of date. Trying again…`, true);
+  return null;
 }
 
 function stop(status) {
   isRefused = true;
-  delete page.dataset.stream;
   source?.close();
-  document.getElementById("actions").replaceChildren();
-  note.textContent = "Updates have stopped: this run is no longer available. Reload to try again.";
-  if (status !== 404) return;
-  document.getElementById("status").textContent = "no longer stored";
-  document.getElementById("notices").replaceChildren();
-  note.textContent = "Updates have stopped: this run is no longer available. It may have been pruned.";
+  const isGone = run && status === 404;
+  const advice = isGone ? "The run may have been pruned." : "Reload to try again.";
+  say(`Updates have stopped: this page is no longer available. ${advice}`, true);
+  if (run) document.getElementById("actions").replaceChildren();
+  if (isGone) {
+    document.getElementById("status").textContent = "no longer stored";
+    document.getElementById("notices").replaceChildren();
+  }
+  return null;
 }
 
-// Updates the progress bar. Returns false if the page has no bar for that attempt yet.
+// An open stream proves nothing, since it outlasts an outage of the database.
+async function check() {
+  if (document.hidden || isRefused || isChecking) return;
+  isChecking = true;
+  const isWell = await read(note.dataset.health, CHECK_MILLISECONDS);
+  isChecking = false;
+  if (!isWell) return disconnect();
+  if ("reloads" in main.dataset) return location.reload();
+  if (!isLive()) return confirmContact();
+  if (!source) connect();
+  // Why a run waits can change without an event, so the stream does not report it.
+  const isQuiet = Date.now() - refreshedAt > QUIET_MILLISECONDS;
+  if (!isStreaming || isLost() || isQuiet || main.querySelector("[data-waiting]")) refresh();
+  else if (!isRefreshing) confirmContact();
+}
+
+function disconnect() {
+  source?.close();
+  [source, isStreaming] = [null, false];
+}
+
+function connect() {
+  if (document.hidden || isRefused || !run?.dataset.stream) return;
+  source = new EventSource(run.dataset.stream);
+  const on = (name, act) => source.addEventListener(name, (e) => act(JSON.parse(e.data)));
+  on("snapshot", () => {
+    [isStreaming, progress] = [true, null];
+    refresh(); // A change without an event, such as a new due time, shows only in a snapshot.
+  });
+  on("event", (event) => {
+    progress = null; // An attempt that follows a crash has the same number as the one that was lost.
+    if (event.sequence > Number(run.dataset.sequence)) refresh();
+  });
+  on("progress", (state) => {
+    progress = state;
+    showProgress();
+  });
+  on("done", () => {
+    disconnect();
+    refresh();
+  });
+  source.onerror = () => {
+    isStreaming = false;
+    if (source.readyState === EventSource.CLOSED) disconnect(); // The browser has given up.
+    refresh(); // An EventSource does not say why it failed, but the page does.
+  };
+}
+
+// Updates the progress bar. If the page lacks that attempt, the refresh that brings it does so.
 function showProgress() {
-  const meter = page.querySelector("[data-attempt]");
-  if (meter?.dataset.attempt !== `${latest.attempts} ${latest.target ?? ""}`) return false;
-  const { done, total, message } = latest.progress;
+  const meter = run.querySelector("[data-attempt]");
+  if (meter?.dataset.attempt !== `${progress.attempts} ${progress.target ?? ""}`) return;
+  const { done, total, message } = progress.progress;
   const bar = meter.querySelector("progress");
   const round = (number) => Math.round(number * 100) / 100;
   if (total > 0) Object.assign(bar, { max: total, value: done });
@@ -78,9 +130,9 @@ function showProgress() {
   const figure = total === null ? round(done) : `${round(done)} / ${round(total)}`;
   meter.querySelector(".figure").textContent = figure;
   meter.querySelector(".message").textContent = message ?? "";
-  return true;
 }
 
+// Reads the page again. However often this is called, it rests for twice as long as it reads.
 async function refresh() {
   isStale = true;
   if (isRefreshing) return;
@@ -88,41 +140,63 @@ async function refresh() {
   while (isStale && !isRefused) {
     isStale = false;
     const start = performance.now();
-    let rest = 250;
-    try {
-      const query = new URLSearchParams(location.search);
-      query.set("keep", page.dataset.keep); // The targets that are shown stay in their places.
-      // A credential in the page's own address would make fetch throw.
-      const response = await fetch(`${location.origin}${location.pathname}?${query}`);
-      if (response.status >= 500) throw new Error(response.statusText);
-      if (response.status === 404) stop(404);
-      if (response.ok) adopt(new DOMParser().parseFromString(await response.text(), "text/html"));
-    } catch {
-      [isStale, rest] = [true, 3000];
-    }
-    await new Promise((wake) => setTimeout(wake, rest + 2 * (performance.now() - start)));
+    const query = new URLSearchParams(location.search);
+    if (run) query.set("keep", run.dataset.keep); // The targets that stay keep their order.
+    const fresh = await read(`${location.pathname}?${query}`, PAGE_MILLISECONDS);
+    if (!fresh) break; // The next check tries again.
+    if (!fresh.getElementById("connection")) stop(); // A sign-in page has taken this one's place.
+    else adopt(fresh);
+    await new Promise((wake) => setTimeout(wake, 250 + 2 * (performance.now() - start)));
   }
   isRefreshing = false;
 }
 
-// Replaces only the parts that changed, so that focus and selection stay where they are.
 function adopt(fresh) {
   const focused = document.activeElement?.id;
-  for (const opened of page.querySelectorAll("details[open]")) {
+  const top = (element) => element?.getBoundingClientRect().top;
+  // Once the list has scrolled, a new target must not push down the one that is being read.
+  const rows = [...main.querySelectorAll(".targets > [id]")];
+  const anchor = top(rows[0]) < 0 ? rows.find((row) => top(row) >= -1) : null;
+  const place = top(anchor);
+
+  for (const opened of main.querySelectorAll("details[open]")) {
     fresh.getElementById(opened.id)?.setAttribute("open", "");
   }
-  for (const part of page.querySelectorAll("[data-live]")) {
-    const next = fresh.getElementById(part.id);
-    if (next.innerHTML !== part.innerHTML) part.replaceChildren(...next.childNodes);
+  for (const part of run ? run.querySelectorAll("[data-live]") : [main]) {
+    updateChildren(part, fresh.getElementById(part.id));
   }
-  const { sequence, keep } = fresh.getElementById("run").dataset;
-  Object.assign(page.dataset, { sequence, keep });
-  document.title = fresh.title;
+  if (run) {
+    const { sequence, keep, stream = "" } = fresh.getElementById("run").dataset;
+    Object.assign(run.dataset, { sequence, keep, stream });
+  }
+  const moved = anchor && document.getElementById(anchor.id);
+  if (moved) scrollBy(0, top(moved) - place);
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-  if (latest) showProgress();
+  if (progress) showProgress();
+  document.title = fresh.title;
+  asOf = fresh.getElementById("connection").textContent;
+  refreshedAt = Date.now();
+  confirmContact();
 }
 
-// Why a run waits can change without an event of its own, so the stream does not report it.
-setInterval(() => !document.hidden && page.querySelector("[data-waiting]") && refresh(), 5000);
-document.addEventListener("visibilitychange", connect);
-connect();
+// Replaces only the nodes that changed, so that focus and selection stay where they are.
+function updateChildren(old, fresh) {
+  const children = [...fresh.childNodes];
+  if (children.length !== old.childNodes.length) return old.replaceChildren(...children);
+  children.forEach((next, index) => {
+    const child = old.childNodes[index];
+    if (child.open && child.id === next.id) next.open = true;
+    if (child.cloneNode().isEqualNode(next.cloneNode())) updateChildren(child, next);
+    else child.replaceWith(next);
+  });
+}
+
+// A browser allows a server only six connections, so a hidden tab closes its stream.
+document.addEventListener("visibilitychange", () => {
+  disconnect();
+  if (!isLost()) say(asOf);
+  check();
+});
+setInterval(check, CHECK_MILLISECONDS);
+if (run) connect();
+else if (!("reloads" in main.dataset)) confirmContact();

@@ -153,7 +153,7 @@ def redirect(call: Call, path: str, query: Mapping[str, Any] | None = None) -> R
 
 def problem_page(site: Site, request: Request, scope: Scope | None, problem: Problem) -> Response:
     handle = request.path_params.get("handle") if problem.status == 409 else None
-    values = {"problem": problem, "handle": handle}
+    values = {"problem": problem, "handle": handle, "method": request.method}
     response = _render(site, request, scope, "problem", problem.status, **values)
     response.headers.update(problem.headers)
     return response
@@ -166,6 +166,7 @@ def _render(
     text = _TEMPLATES.get_template(f"{template}.html").render(
         values,
         base=quote(site.base(request)),
+        now=datetime.now(UTC),
         is_authorized=scope is not None,
         scope=scope if isinstance(scope, str) else None,
         is_for_operators=site.is_for_operators,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
 from starlette.responses import Response
 
-from jobshape import Run
+from jobshape import Assignment, Run
 from jobshape.http import _operating, _retrying
 from jobshape.http._endpoint import Call
 from jobshape.http._view.rendering import page, redirect, worst_first
@@ -26,10 +26,8 @@ def show(call: Call) -> Response:
     events = call.app.events(call.handle, scope=call.scope)
     run, query = call.run(), call.request.query_params
     status = query.get("status") or None
-    listed = [
-        i for i in worst_first(run.assignments) if status in (None, run.assignments[i].status)
-    ]
-    start, positions = _page_of(listed, len(run.assignments), query)
+    listed = [i for i in _in_order(run.assignments) if status in (None, run.assignments[i].status)]
+    start, positions = _page_of(listed, query)
     targets = {run.assignments[position].target for position in positions}
     timeline = [each for each in events if each.target in targets or each.kind == "cancelling"]
     job = call.site.jobs.get(run.job)
@@ -58,18 +56,40 @@ def show(call: Call) -> Response:
     )
 
 
-def _page_of(listed: list[int], size: int, query: Mapping[str, str]) -> tuple[int, list[int]]:
+def _in_order(targets: Sequence[Assignment]) -> list[int]:
+    """Return the positions of a run's targets in the order in which they are listed.
+
+    If they need several pages, whatever happened last must be on the first. So the target that is
+    under way, or was when the run was cancelled, comes first, and then the latest problems.
+    """
+    if len(targets) <= _MAX_TARGETS:
+        return worst_first(targets)
+
+    def key(position: int) -> tuple[int, int]:
+        status = targets[position].status
+        if status in ("failed", "degraded"):
+            return (1 if status == "failed" else 2), -position
+        if status != "delivered" and targets[position].attempts:
+            return 0, position
+        return (3 if status == "cancelled" else 4), position
+
+    return sorted(range(len(targets)), key=key)
+
+
+def _page_of(listed: list[int], query: Mapping[str, str]) -> tuple[int, list[int]]:
     """Return where the page starts in `listed`, and the positions of the targets that it shows.
 
-    A live page sends the positions that it has as `keep`, so that they stay where they are.
+    A live page sends the positions that it has as `keep`. Those that still belong on the page keep
+    their order, and new ones go between them.
     """
     asked = query.get("from", "")
     offset = min(int(asked), max(len(listed) - 1, 0)) if re.fullmatch("[0-9]{1,9}", asked) else 0
     start = offset - offset % _MAX_TARGETS
-    kept = [
-        each for each in map(int, re.findall("[0-9]{1,9}", query.get("keep", ""))) if each < size
-    ]
-    return start, list(dict.fromkeys(kept + listed[start : start + _MAX_TARGETS]))[:_MAX_TARGETS]
+    positions = listed[start : start + _MAX_TARGETS]
+    shown = map(int, re.findall("[0-9]{1,9}", query.get("keep", "")))
+    kept = dict.fromkeys(each for each in shown if each in positions)
+    in_old_order = iter(kept)
+    return start, [next(in_old_order) if each in kept else each for each in positions]
 
 
 def _obstacle_to_retry(call: Call, run: Run) -> _Obstacle | None:
