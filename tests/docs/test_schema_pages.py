@@ -17,6 +17,7 @@ from support.projects import closed
 
 SCHEMA, TYPES, EXPORT = DOCS / "schema.md", DOCS / "types.md", DOCS / "export.md"
 CHANGING, DATABASES, PIPELINES = DOCS / "changing.md", DOCS / "databases.md", DOCS / "pipelines.md"
+WITH_MISTAKES = "schema/mail.yaml"
 
 
 def files(page, language):
@@ -55,8 +56,9 @@ def test_the_example_schemas_generate_without_warnings(project):
     order = closed({"item": {"type": "string"}}, "item")
     api = {"openapi": "3.0.3", "components": {"schemas": {"Order": order}}}
     project.write("schema/shared/api.yaml", api)
-    for path, text in files(SCHEMA, "yaml")[:-1]:
-        project.write(path, text)
+    for path, text in files(SCHEMA, "yaml"):
+        if path != WITH_MISTAKES:
+            project.write(path, text)
     [amount] = blocks(DOCS / "models.md", "yaml")
     project.write("schema/pay.yaml", f"properties:\n  {amount}")
     [result] = blocks(PIPELINES, "yaml")
@@ -66,17 +68,18 @@ def test_the_example_schemas_generate_without_warnings(project):
         schema = "x-job: {" + limit + "}\nproperties: {document_id: {type: string}}"
         project.write(f"schema/{job}.yaml", schema)
 
-    assert re.fullmatch(r"8 jobs: \d+ files written\.\n", project.generate().output)
+    assert re.fullmatch(r"9 jobs: \d+ files written\.\n", project.generate().output)
     jobs = project.module("jobs")
     assert jobs.send_mail.model.__name__ == "SendMailInput"
     assert jobs.send_mail.storage.table.name == "send_mail_v1"
     [index] = jobs.translate.storage.table.indexes
     assert index.columns.keys() == ["document_id"]
+    assert jobs.announce.targets == "channels"
     assert jobs.scan_page.result.name == "ScanPageResult"
 
 
 def test_the_schema_with_mistakes_gets_the_messages_shown(project):
-    project.write(*files(SCHEMA, "yaml")[-1])
+    project.write(WITH_MISTAKES, dict(files(SCHEMA, "yaml"))[WITH_MISTAKES])
     assert blocks(SCHEMA, "console") == [f"$ jobshape generate\n{project.run('generate').output}"]
 
 
