@@ -11,7 +11,6 @@ from jobshape._cli.diagnostics import (
     Diagnostic,
     DiagnosticError,
     did_you_mean,
-    error_at,
     file_error,
     printable,
     quote,
@@ -25,14 +24,7 @@ from jobshape._cli.imports import (
     upgrade_steps,
 )
 from jobshape._cli.options import Against
-from jobshape._cli.settings import (
-    Settings,
-    display_path,
-    find_settings,
-    read_pyproject,
-    read_settings,
-    read_text,
-)
+from jobshape._cli.settings import OUTPUTS, AppSettings, chosen_app, find_root
 from jobshape._cli.terminal import count, fail, reporting, say
 from jobshape._job import UpgradeRule
 from jobshape._queue.rules.revisions import covers

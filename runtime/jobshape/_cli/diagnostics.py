@@ -37,12 +37,6 @@ def file_error(file: object, message: str) -> DiagnosticError:
     return DiagnosticError(Diagnostic(str(file), 1, 1, message))
 
 
-def error_at(file: str, text: str, offset: int, message: str) -> Diagnostic:
-    """Return an error located at a character offset in a file's text."""
-    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
-    return Diagnostic(file, line, column, message)
-
-
 def printable(text: str) -> str:
     """Escape line breaks and control characters, so that text is safe to print on a terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import jobshape
 from jobshape._cli.diagnostics import file_error
-from jobshape._cli.settings import Settings
+from jobshape._cli.settings import AppSettings
 from jobshape._cli.terminal import fail
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _NUMBERS = count()
 
 
-def import_object(settings: Settings, module: str, attribute: str) -> object:
+def import_object(settings: AppSettings, module: str, attribute: str) -> object:
     """Import `module:attribute` from the project, or raise DiagnosticError."""
     sys.path[:0] = map(str, (Path.cwd(), settings.root, settings.root / "src"))
     try:
@@ -37,13 +37,13 @@ def import_object(settings: Settings, module: str, attribute: str) -> object:
         raise file_error(f"{module}:{attribute}", message) from None
 
 
-def how_to_generate(settings: Settings) -> str:
+def how_to_generate(settings: AppSettings) -> str:
     """Return the remedy for a project whose jobs have no Python code."""
     first = "" if "python" in settings.outputs else 'add "python" to `outputs`, and '
     return f"{first}run `jobshape generate`"
 
 
-def _is_generated(settings: Settings) -> bool:
+def _is_generated(settings: AppSettings) -> bool:
     return (settings.root / settings.out / "jobs.py").is_file()
 
 
@@ -55,7 +55,7 @@ def open_package(folder: Path) -> Callable[[str], ModuleType]:
     return lambda name: import_module(f"{spec.name}.{name}")
 
 
-def generated_jobs(settings: Settings) -> dict[str, jobshape.Job[Any, Any]]:
+def generated_jobs(settings: AppSettings) -> dict[str, jobshape.Job[Any, Any]]:
     """Import the project's generated jobs, by name. Return none if nothing is generated yet."""
     if not _is_generated(settings):
         return {}
@@ -63,7 +63,7 @@ def generated_jobs(settings: Settings) -> dict[str, jobshape.Job[Any, Any]]:
     return {job.name: job for job in (getattr(module, each) for each in module.__all__)}
 
 
-def import_app(settings: Settings, reference: str) -> jobshape.App:
+def import_app(settings: AppSettings, reference: str) -> jobshape.App:
     """Import the App that `module:attribute` names. The attribute defaults to `app`."""
     module, _, attribute = reference.partition(":")
     found = import_object(settings, module, attribute or "app")
