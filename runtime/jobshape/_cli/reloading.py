@@ -14,14 +14,14 @@ from datetime import timedelta
 from importlib.util import cache_from_source
 from pathlib import Path
 
-import watchfiles
-
 from jobshape._cli.diagnostics import printable
 from jobshape._cli.terminal import say
+from jobshape._clock import monotonic
 from jobshape._queue.worker.signals import calling_on_signal
 
 _PARENT = "JOBSHAPE_RELOADER_PID"  # This variable tells the child to ignore its own --reload.
-_POLL_SECONDS = 0.2
+_POLL_SECONDS, _MAX_REST_SECONDS = 0.2, 5
+_REST_PER_SCAN = 10  # A large project is scanned less often, so that watching it stays cheap.
 _SECONDS_TO_END = 15  # How long after its grace a worker that has not ended is killed.
 _IGNORED = ("__pycache__", "node_modules", "site-packages")
 
@@ -110,58 +110,30 @@ class _Child:
 
 def _changes(root: Path, is_stopped: Callable[[], bool]) -> Iterator[set[Path] | None]:
     """Yield an empty set once the code is watched, then each change's files, or None if idle."""
-    code: _Code | None = None
-    folders = _scan(root)[0]
+    code, seconds = _scan(root), 0.0
+    yield set()
     while not is_stopped():
-        # Each folder is watched alone, since the root may hold a huge .venv or node_modules.
-        batches = watchfiles.watch(
-            *folders,
-            watch_filter=None,
-            recursive=False,
-            rust_timeout=int(_POLL_SECONDS * 1000),
-            yield_on_timeout=True,
-            ignore_permission_denied=True,
-        )
-        with closing(batches):
-            try:
-                for number, batch in enumerate(batches):
-                    paths = {Path(path) for _, path in batch}
-                    has_folder = any(each in folders or each.is_dir() for each in paths)
-                    if number == 0 or has_folder or any(map(_is_code, paths)):
-                        before, watched = code, folders
-                        folders, code = _scan(root)
-                        if code != before:
-                            yield _differences(code if before is None else before, code)
-                        # Watching ends when a folder is removed, even if it is then made again.
-                        if has_folder or folders != watched:
-                            break
-                    if is_stopped():
-                        return
-                    yield None
-            except FileNotFoundError:  # A folder may vanish at any time.
-                time.sleep(_POLL_SECONDS)
-                folders = _scan(root)[0]
+        time.sleep(min(_POLL_SECONDS + _REST_PER_SCAN * seconds, _MAX_REST_SECONDS))
+        before, began = code, monotonic()
+        code = _scan(root)
+        seconds = monotonic() - began
+        yield {path for path, _ in before.items() ^ code.items()} or None
 
 
-def _differences(before: _Code, after: _Code) -> set[Path]:
-    return {path for path, _ in before.items() ^ after.items()}
+def _is_code(name: str) -> bool:
+    return (name.endswith(".py") or name == "pyproject.toml") and not name.startswith(".")
 
 
-def _is_code(path: Path) -> bool:
-    return (path.suffix == ".py" or path.name == "pyproject.toml") and not path.name.startswith(".")
-
-
-def _scan(root: Path) -> tuple[set[Path], _Code]:
-    """Return the project's folders and its code, without hidden folders and installed packages."""
-    folders, code = {root}, _Code()
+def _scan(root: Path) -> _Code:
+    """Return the project's code, without hidden folders and installed packages."""
+    code = _Code()
     for folder, below, files in os.walk(root):
         if "pyvenv.cfg" in files and Path(folder) != root:
             below.clear()
             continue
         below[:] = (each for each in below if not each.startswith(".") and each not in _IGNORED)
-        folders.add(Path(folder))
-        for path in filter(_is_code, (Path(folder, each) for each in files)):
+        for path in (Path(folder, each) for each in filter(_is_code, files)):
             with suppress(OSError):
                 status = path.stat()
                 code[path] = status.st_mtime_ns, status.st_size
-    return folders, code
+    return code

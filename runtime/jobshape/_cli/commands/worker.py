@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from jobshape import WorkerExhausted
+from jobshape._cli import reloading
 from jobshape._cli.options import OwnApp, duration
 from jobshape._cli.session import open_session
 from jobshape._cli.settings import find_settings
@@ -41,8 +42,6 @@ def worker(
 ) -> None:
     """Run the App's handlers, callbacks and schedules."""
     if reload:
-        from jobshape._cli import reloading  # Other workers need not load watchfiles.
-
         if not reloading.is_child():
             with reporting():
                 return reloading.run_until_stopped(find_settings().root, grace)
