@@ -12,7 +12,7 @@ from datetime import timedelta
 
 import pytest
 from cassandra import ConsistencyLevel
-from jobshape import ALL_SCOPES, App, ArchiveRefused, Progress, archiving
+from jobshape import ALL_SCOPES, App, ArchiveRefused, Progress
 from jobshape._job import IMPORTED
 from jobshape.cassandra import archive
 from jobshape.testing import advance_clock, drain, use_database
@@ -26,7 +26,7 @@ from generated.jobs import harvest, ingest
 
 def record_writes(app, monkeypatch):
     """Return a list of the updates that the App writes from now on. They are still written."""
-    backend, updates = archiving.attached(app)[0], []
+    backend, updates = app._archive.backend, []
     write = backend.write
     monkeypatch.setattr(backend, "write", lambda given: (updates.extend(given), write(given)))
     return updates
@@ -81,7 +81,7 @@ def test_progress_is_archived_while_callbacks_run_beside_it(open_app, url):
 
 def test_a_late_or_repeated_write_never_moves_a_record_back(open_app, monkeypatch):
     app, reader = open_app(), open_app()
-    backend, updates = archiving.attached(app)[0], record_writes(app, monkeypatch)
+    backend, updates = app._archive.backend, record_writes(app, monkeypatch)
     handle, hand = ask(app, "de", "es"), Hand(app)
     for step in (hand.claim, hand.finish, hand.claim, hand.finish):
         eventually(lambda: is_caught_up(app))
@@ -176,7 +176,7 @@ def test_a_record_from_another_release_is_read(open_app, monkeypatch):
     expected, last = app.get(handle), updates[-1]
     fields = json.loads(last.run) | {"added_later": [1]}
     del fields["force_full"], fields["schedule"]
-    archiving.attached(app)[0].write([last._replace(run=json.dumps(fields), stamp=last.stamp + 1)])
+    app._archive.backend.write([last._replace(run=json.dumps(fields), stamp=last.stamp + 1)])
     assert open_app().get(handle) == expected
 
 
@@ -187,7 +187,7 @@ def test_a_record_can_be_read_while_its_write_is_half_done(open_app, monkeypatch
     # The event that ended the attempt has arrived, but not the one that started it.
     last, other = updates[-1], secrets.token_hex(16)
     ending = dict([max(last.events.items())])
-    archiving.attached(app)[0].write([last._replace(handle=other, events=ending)])
+    app._archive.backend.write([last._replace(handle=other, events=ending)])
     assert app.get(other).assignments[0].status == app.get(handle).status == "delivered"
 
 

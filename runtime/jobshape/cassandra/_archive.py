@@ -9,7 +9,10 @@ from datetime import timedelta
 
 from cassandra.cluster import Session
 
-from jobshape import App, ArchiveRefused, ArchiveUnavailable, Page, RunEntry, archiving
+from jobshape import App, ArchiveRefused, ArchiveUnavailable, Page, RunEntry
+from jobshape._features.archive.archiver import Archiver
+from jobshape._features.archive.reader import Reader
+from jobshape._queue.rules.selection import checked_limit, checked_scope
 from jobshape.cassandra._connection import Connection
 from jobshape.cassandra._tables import Place, Tables
 
@@ -59,11 +62,11 @@ def archive(
     if not (isinstance(keyspace, str) and re.fullmatch(r"\w{1,48}", keyspace, re.ASCII)):
         raise ValueError("keyspace should be the name of an existing keyspace")
 
-    if attached := archiving.attached(app):
-        tables, reader = attached
+    if attached := app._archive:
+        tables = attached.backend
         if not isinstance(tables, Tables) or (tables.keyspace, tables.ttl) != (keyspace, ttl):
             raise ValueError("this App already has an archive, with another keyspace or ttl")
-        return Archive(tables, reader)
+        return Archive(tables, attached.reader)
 
     connection = Connection(session, keyspace)
     if isinstance(session, Session):
@@ -71,20 +74,21 @@ def archive(
             connection.open()
         except (ArchiveRefused, ArchiveUnavailable) as error:
             log.warning("The archive's tables will be checked later: %s", error)
-    elif archiving.is_in_memory(app):
+    elif app._store.database.is_in_memory:
         # Such an App writes its last records as Python exits, when the driver cannot connect.
         try:
             connection.open()
         except Exception as error:  # noqa: BLE001 - The function may work only after start-up.
             log.warning("The archive will be opened later: %s", error)
     tables = Tables(connection, ttl)
-    return Archive(tables, archiving.attach(app, tables))
+    app._archiver = Archiver(app._store, tables)
+    return Archive(tables, app._archiver.reader)
 
 
 class Archive:
     """The records in one keyspace. Get it from `archive`, and read single runs with `app.get`."""
 
-    def __init__(self, tables: Tables, reader: archiving.Reader):
+    def __init__(self, tables: Tables, reader: Reader):
         self._tables, self._reader = tables, reader
 
     def runs(
@@ -103,9 +107,9 @@ class Archive:
             TypeError: The scope is not a string.
             ValueError: The scope, the cursor or the limit is not valid.
         """
-        if not isinstance(archiving.checked_scope(scope), str):
+        if not isinstance(checked_scope(scope), str):
             raise TypeError("the archive lists one scope at a time, so scope should be a string")
-        archiving.checked_limit(limit)
+        checked_limit(limit)
         items: list[RunEntry] = []
         targets, cursor = 0, None
         for place in self._tables.newest_first(scope, _parse_cursor(after), limit + 1):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from cassandra import InvalidRequest
 
 from jobshape import ArchiveRefused, Scope
-from jobshape.archiving import Detail, Saved, SavedAssignment, Update
+from jobshape._features.archive.backend import Detail, Saved, SavedAssignment, Update
 from jobshape.cassandra._connection import Connection, Statement
 
 log = logging.getLogger("jobshape.cassandra")
@@ -52,7 +52,7 @@ def _key(scope: str) -> str:
 
 
 class Tables:
-    """The archive's back end. `jobshape.archiving.Backend` describes its methods."""
+    """The archive's back end. The protocol `Backend` describes its methods."""
 
     def __init__(self, connection: Connection, ttl: timedelta | None):
         self._connection, self.keyspace, self.ttl = connection, connection.keyspace, ttl

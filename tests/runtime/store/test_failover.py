@@ -7,9 +7,10 @@ from datetime import timedelta
 from itertools import islice
 
 import pytest
-from jobshape import App, archiving
+from jobshape import App
+from jobshape._features.archive.archiver import Archiver
+from jobshape._features.archive.backend import Saved
 from jobshape._queue.store.events import callbacks
-from jobshape.archiving import Saved
 from support.databases import cluster
 from support.failover import Backup, with_standby
 from support.runs import Hand, ask, eventually, reap, working
@@ -197,7 +198,7 @@ class MemoryArchive:
 @GROWTH
 @pytest.mark.parametrize("is_writing", [False, True])
 def test_the_archive_gets_the_new_runs(database, app, added, is_writing):
-    archiving.attach(app, archive := MemoryArchive())
+    app._archiver = Archiver(app._store, archive := MemoryArchive())
     gate = Gate()
     with working(app):
         reap(app)
@@ -214,7 +215,7 @@ def test_the_archive_gets_the_new_runs(database, app, added, is_writing):
 
 
 def test_an_archived_run_has_only_the_history_that_the_queue_kept(database, app):
-    archiving.attach(app, MemoryArchive())
+    app._archiver = Archiver(app._store, MemoryArchive())
     hand, handle = Hand(app), ask(app, *LOCALES[:-1])
     database.fall_behind()
     ask(app, LOCALES[-1])
