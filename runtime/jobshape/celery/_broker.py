@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import time
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,15 +17,18 @@ from kombu.entity import Queue
 from kombu.exceptions import OperationalError
 from kombu.transport import virtual
 
+from jobshape._clock import monotonic
 from jobshape._features.broker import sql
 from jobshape._features.broker.sql import MESSAGE_BATCH, Message
 from jobshape._log import log
 from jobshape._queue.catalog import Catalog
-from jobshape._queue.store import Store, is_outage
+from jobshape._queue.store import Exchange, Store, is_outage
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.queue.control import unsend
+from jobshape._queue.worker.config import POLL_SECONDS
 from jobshape._queue.worker.outages import ErrorLog
+from jobshape._queue.worker.services import Service, WorkerView
 from jobshape.celery._choosing import QueueChooser, QueueOption
 from jobshape.celery._routes import TASK, queue_for
 
@@ -47,8 +50,13 @@ class _Expected:
     handles: list[str] = field(default_factory=list)  # Oldest first.
 
 
-class Broker:
-    """Sends one message for each due attempt. A failure is logged, and a later sweep repairs it."""
+class Broker(Service):
+    """Sends one message for each due attempt. A failure is logged, and a later sweep repairs it.
+
+    As a worker's service it is that sweep. `wake` has it look now, instead of at its next poll.
+    """
+
+    is_endless = True
 
     def __init__(
         self,
@@ -61,6 +69,23 @@ class Broker:
         self._chooser, self.resend_after = QueueChooser(celery, catalog, queues), resend_after
         self._rests_until, self._errors = 0.0, ErrorLog("Sending to the broker")
         self._swept_at: datetime | None = None
+        self._news = threading.Event()
+        self.wake = self._news.set
+
+    def poll(self, worker: WorkerView, exchange: Exchange | None) -> float:
+        if worker.closed.is_set():
+            self.wake()
+        return 0
+
+    def run(self, worker: WorkerView) -> None:
+        resend_at = 0.0
+        while not worker.closed.is_set():
+            self._news.clear()
+            self.send_due(worker.store)
+            if monotonic() >= resend_at:
+                self.resend_lost(worker.store, worker.capabilities.digests)
+                resend_at = monotonic() + self.resend_after.total_seconds() / 2
+            self._news.wait(POLL_SECONDS)
 
     def announce(self, store: Store, handles: Sequence[str]) -> None:
         """Send messages for newly committed runs. This never raises, so the enqueue succeeds."""
@@ -202,7 +227,7 @@ class Broker:
         )
 
     def _attempt(self, work: Callable[[], object]) -> None:
-        if time.monotonic() < self._rests_until:
+        if monotonic() < self._rests_until:
             return
         try:
             work()
@@ -211,5 +236,5 @@ class Broker:
             if is_outage(error):
                 self._errors.failed(error)
             else:
-                self._rests_until = time.monotonic() + _REST_SECONDS
+                self._rests_until = monotonic() + _REST_SECONDS
                 log.warning("Runs could not be sent to the broker, and will be later: %r", error)

@@ -18,7 +18,6 @@ from celery import Celery, signals
 
 from jobshape import WorkerExhausted
 from jobshape._app import DEFAULT_URL, App
-from jobshape._features.broker.sweep import Sweep
 from jobshape._log import log
 from jobshape._queue.registry import check_plain
 from jobshape._queue.rules.selection import job_name, well_formed
@@ -165,7 +164,7 @@ class Engine:
     @contextmanager
     def sweeper(self) -> Iterator[Worker]:
         """Yield the worker that runs beside Celery's, and does everything but run handlers."""
-        config, sweep = self._app._worker_config(concurrency=_NOMINAL_SLOTS), Sweep(self.broker)
+        config, sweep = self._app._worker_config(concurrency=_NOMINAL_SLOTS), self.broker
         config = replace(config, services=[*config.services, sweep, Listener(sweep.wake)])
         with self._store.with_own_pool() as store:
             yield Worker(store, config, Polling(None, "as the sweep for Celery"))
