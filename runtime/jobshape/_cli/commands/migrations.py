@@ -70,15 +70,16 @@ def migrate(
 def _reset(session: Session, names: Sequence[str], *, is_confirmed: bool) -> None:
     jobs = {job.name: job for job in map(session.job, names)}
     listed, url, store = ", ".join(jobs), session.app.engine.url, session.app._store
-    number = count(store.read(count_runs, list(jobs)), "run")
-    what = f"{number} of {listed}, in every scope and version, from {url}"
+    counted = store.read(count_runs, list(jobs))
+    what = f"{count(counted, 'run')} of {listed}, in every scope and version, from {url}"
     say(f"This deletes {what}, and cancels any unfinished follow-ups.", aside=True)
     if not is_confirmed:
         try:
             typer.confirm("Go on?", abort=True, err=True)
         except typer.Abort:
             fail("nothing was changed; answer y, or give --yes")
-    deleted = store.setup.reset(list(jobs.values()), store.observers)
+    most = None if is_confirmed else counted
+    deleted = store.setup.reset(list(jobs.values()), store.observers, most)
     say(f"Started {listed} afresh: deleted {count(deleted, 'run')}.")
 
 

@@ -116,6 +116,18 @@ def test_a_live_worker_of_the_job_stops_the_reset(project, open_app):
     assert "deleted 1 run." in project.run(*RESET, "--yes").stdout
 
 
+def test_a_reset_deletes_no_more_runs_than_its_question_counted(project, open_app, monkeypatch):
+    job, app = project.release(closed({})), open_app()
+    app.enqueue(job, {})
+    with monkeypatch.context() as patch:
+        patch.setattr("typer.confirm", lambda *_, **__: app.enqueue(job, {}))
+        refused = project.run(*RESET)
+    assert ("deletes 1 run " in refused.stderr, refused.exit_code) == (True, 1)
+    assert "more runs were enqueued" in refused.stderr
+    assert [run.input is not None for run in app.runs()] == [True, True]
+    assert "deleted 2 runs." in project.run(*RESET, stdin="y\n").stdout
+
+
 def test_a_reset_works_on_an_empty_database_and_only_for_a_known_job(project):
     project.release(closed({}))
     assert 'there is no job "jbo"' in project.run("migrate", "--reset", "jbo", "--yes").stderr

@@ -23,14 +23,16 @@ def count_runs(transaction: Transaction, jobs: Collection[str]) -> int:
     return transaction.execute(query).scalar_one()
 
 
-def erase(transaction: Transaction, jobs: Collection[str], observers: Iterable[Observer]) -> int:
+def erase(
+    transaction: Transaction, jobs: Collection[str], observers: Iterable[Observer], most: int | None
+) -> int:
     """Drop the jobs' tables, delete their runs, and cancel the other runs that follow those.
 
     Returns:
         How many runs were deleted.
 
     Raises:
-        TableMismatch: A live worker handles one of the jobs.
+        TableMismatch: A live worker handles one of the jobs, or they have more than `most` runs.
     """
     for worker in workers.describe(transaction):
         if handled := set(worker.jobs).intersection(jobs):
@@ -51,6 +53,11 @@ def erase(transaction: Transaction, jobs: Collection[str], observers: Iterable[O
     control.cancel(transaction, is_orphaned, dry_run=False)
 
     deleted = count_runs(transaction, jobs)
+    if most is not None and deleted > most:
+        raise TableMismatch(
+            "nothing was changed, since more runs were enqueued after they were counted; "
+            "stop what enqueues them, and run this again"
+        )
     keys = sa.select(answers.c.key).where(answers.c.handle.in_(handles)).correlate(None)
     transaction.execute(answers.delete().where(answers.c.key.in_(keys)))
     for observer in observers:

@@ -178,13 +178,15 @@ class Setup:
         self._database.recheck_server()
         return (self._database.read if dry_run else self._database.write)(migrate)
 
-    def reset(self, jobs: Sequence[Job[Any, Any]], observers: Sequence[Observer]) -> int:
+    def reset(
+        self, jobs: Sequence[Job[Any, Any]], observers: Sequence[Observer], most: int | None = None
+    ) -> int:
         """Start these jobs' tables afresh in one transaction. Return how many runs it deleted."""
 
         def start_afresh(transaction: Transaction) -> int:
             transaction.lock_setup()
             job_tables.execute(transaction, formats.pending(transaction, dry_run=False))
-            deleted = reset.erase(transaction, [job.name for job in jobs], observers)
+            deleted = reset.erase(transaction, [job.name for job in jobs], observers, most)
             for plan in _plans(transaction, job_tables.versions_of(jobs)):
                 job_tables.execute(transaction, plan.statements)
             return deleted
