@@ -992,7 +992,13 @@ class App:
         self._schedules.add(define(name, job, input, when, retired, scope, priority, self._skew))
 
     def trigger(
-        self, name: str, *, backfill: bool = False, force_full: bool = False, dry_run: bool = False
+        self,
+        name: str,
+        *,
+        backfill: bool = False,
+        force_full: bool = False,
+        dry_run: bool = False,
+        idempotency_key: str | None = None,
     ) -> List[records.Enqueued[Any]]:
         """Enqueue a schedule's input now, and return what `enqueue` would.
 
@@ -1003,15 +1009,19 @@ class App:
             backfill: Run the schedule even though it is retired.
             force_full: Send every record, whatever the ledger says.
             dry_run: Run the handler, but have `ctx.publish` send nothing.
+            idempotency_key: A repeat with this key returns the first result, whatever the
+                schedule's input is by then.
 
         Raises:
             GateRefused: The schedule is retired and `backfill` is not set, or the other way round.
+            IdempotencyConflict: The key was already used with other options.
             LookupError: This App has no such schedule.
             ValueError: The schedule's input could not be made.
         """
         definition = self._schedules.named(name)
         options = {"backfill": backfill, "force_full": force_full, "dry_run": dry_run}
-        return self._waking(ticker.trigger(self._ready(definition.job), definition, **options))
+        store = self._ready(definition.job)
+        return self._waking(ticker.trigger(store, definition, idempotency_key, **options))
 
     def schedules(self, *, scope: Scope = "") -> List[records.Schedule]:
         """Return this App's schedules, each with its next fire and its counts.

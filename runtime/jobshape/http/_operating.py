@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from jobshape import Callback, Enqueued, Job, Schedule, Summary, WorkerInfo
+from jobshape import Callback, Enqueued, IdempotencyConflict, Job, Schedule, Summary, WorkerInfo
 from jobshape._operate.operations import SCHEDULE_OPTIONS
 from jobshape.http._endpoint import Call
 from jobshape.http._responses import Problem
@@ -100,8 +100,10 @@ def set_schedule_paused(paused: bool, call: Call) -> bool:
 
 def run_schedule(call: Call) -> list[Enqueued[Any]]:
     """Run the schedule that the query names, or raise a 409 Problem that says why not."""
-    name = named_schedule(call).name
+    name, options = named_schedule(call).name, {k: call.values[k] for k in SCHEDULE_OPTIONS}
     try:
-        return call.app.trigger(name, **{each: call.values[each] for each in SCHEDULE_OPTIONS})
+        return call.app.trigger(name, idempotency_key=call.values.get("Idempotency-Key"), **options)
+    except IdempotencyConflict:
+        raise Problem(409, "This request has already been made, with other options.") from None
     except ValueError as error:  # The backfill rule was broken, or the input could not be made.
         raise Problem(409, str(error)) from None

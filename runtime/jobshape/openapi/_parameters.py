@@ -96,6 +96,7 @@ def common_parameters(filters: Iterable[str]) -> dict[str, list[Schema]]:
         "last_event": [parameter("Last-Event-ID", *seen, "header")],
         "hours": [parameter("hours", "How far back the endings are counted.", hours)],
         "name": [parameter("name", None, _TEXT) | {"required": True}],
+        "key": references(["with.key"]),
         "schedule": [parameter(name, text, _FLAG) for name, text in SCHEDULE_OPTIONS.items()],
     }
 

@@ -12,7 +12,7 @@ from jobshape._features.schedules.definition import Definition, ScheduleState
 from jobshape._features.schedules.tables import schedules, ticks
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.lifecycle import Origin, RunState
-from jobshape._queue.rules.requests import Request
+from jobshape._queue.rules.requests import Request, digest_of, make_request
 from jobshape._queue.store.db.membership import is_one_of
 from jobshape._queue.store.db.tables import IS_UNFINISHED, runs
 from jobshape._queue.store.db.transaction import Transaction
@@ -20,7 +20,7 @@ from jobshape._queue.store.observer import Observer
 from jobshape._queue.store.query import reads
 from jobshape._queue.store.query.filters import Condition
 from jobshape._queue.store.query.workers import readable_digests
-from jobshape._queue.store.queue import control
+from jobshape._queue.store.queue import answers, control
 from jobshape._queue.store.queue.enqueue import EnqueueResult, admit
 from jobshape._records import AllScopes, Schedule, Scope, Tick
 from jobshape._text import storable
@@ -137,7 +137,7 @@ def fire(
     if _has_fired(transaction, definition, state, due):
         reason = "that tick already fired, before the clock was set back"
     elif request is None:
-        record_skip(transaction, origin, due)
+        _record_skip(transaction, origin, due)
     elif unfinished := _unfinished(transaction, catalog, definition):
         reason = f"the run {unfinished} is unfinished"
         _insert(transaction, origin, due, [{"outcome": "skipped", "reason": reason}])
@@ -151,21 +151,44 @@ def fire(
     return reason
 
 
-def record_skip(transaction: Transaction, origin: Origin, due: datetime) -> None:
+def _record_skip(transaction: Transaction, origin: Origin, due: datetime) -> None:
     """Record a tick for which the input function returned None, unless it is a dry run."""
     if not origin.dry_run:
         row = {"outcome": "skipped", "reason": "its input function returned None"}
         _insert(transaction, origin, due, [row])
 
 
+def answer_key(definition: Definition, idempotency_key: str) -> str:
+    """Return the key under which a manual run's result is stored, or raise ValueError."""
+    own = make_request(definition.job, [], scope=definition.scope, idempotency_key=idempotency_key)
+    return digest_of("trigger", definition.name, own.key)
+
+
 def trigger(
-    transaction: Transaction, catalog: Catalog, definition: Definition, request: Request
+    transaction: Transaction,
+    catalog: Catalog,
+    definition: Definition,
+    origin: Origin,
+    request: Request | None,
+    key: str | None,
 ) -> EnqueueResult:
-    """Enqueue a schedule's request by hand, and record it as a tick."""
+    """Enqueue a schedule's request by hand and record it as a tick, unless the key has a result.
+
+    The input may depend on the time, so only the options must be the same for a repeated key.
+    """
     state = _lock(transaction, definition)
-    if not request.origin.dry_run:
+    options = [digest_of(origin.trigger, origin.dry_run, origin.force_full)]
+    if key and (first := answers.load(transaction, key, options)):
+        return first[0]
+    if request is None:
+        _record_skip(transaction, origin, transaction.now)
+        return []
+    if not origin.dry_run:
         _save(transaction, definition, _with_fire(state, transaction.now))
-    return _enqueue(transaction, catalog, request, transaction.now)
+    enqueued = _enqueue(transaction, catalog, request.coming_from(origin), transaction.now)
+    if key:
+        answers.save(transaction, key, options, [enqueued])
+    return enqueued
 
 
 def _enqueue(

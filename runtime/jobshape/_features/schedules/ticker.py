@@ -101,13 +101,13 @@ def _fire(worker: WorkerView, definition: Definition, due: datetime) -> None:
         log.warning("The schedule %s made no run for %s: %s", definition.name, due, reason)
 
 
-def trigger(store: Store, definition: Definition, **options: bool) -> list[Enqueued[Any]]:
+def trigger(
+    store: Store, definition: Definition, idempotency_key: str | None, **options: bool
+) -> list[Enqueued[Any]]:
     """Enqueue a schedule's input now, with the options and errors of `App.trigger`."""
+    key = None if idempotency_key is None else sql.answer_key(definition, idempotency_key)
     now, states = store.read(sql.states)
     origin = definition.manual_origin(states.get(definition.name), **options)
     if isinstance(request := request_at(definition, now), str):
         raise ValueError(f"the schedule {definition.name}: {request}")  # noqa: TRY004
-    if request is None:
-        store.write(sql.record_skip, origin, now)
-        return []
-    return store.write(sql.trigger, store.catalog, definition, request.coming_from(origin))
+    return store.write(sql.trigger, store.catalog, definition, origin, request, key)

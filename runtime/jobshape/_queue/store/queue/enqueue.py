@@ -8,7 +8,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from jobshape._errors import IdempotencyConflict
 from jobshape._job import Job
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import coalescing, dependencies
@@ -22,7 +21,7 @@ from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.dialects.base import Write
-from jobshape._queue.store.queue import inputs
+from jobshape._queue.store.queue import answers, inputs
 from jobshape._queue.store.queue.changes import Changes
 from jobshape._queue.store.queue.joinable import Joinable
 from jobshape._queue.store.waiting import followups
@@ -51,8 +50,8 @@ def admit(
     """Store a request within a transaction, applying its idempotency key and coalescing."""
     if request.key:
         transaction.lock([request.key])  # This can wait for a caller, so nothing is locked before.
-        if first := _stored_results(transaction, request):
-            return first
+        if first := answers.load(transaction, request.key, digests := _input_digests(request)):
+            return [first[item] for item in range(len(request.items))]
     if request.after:
         followups.lock_predecessors(transaction, request.after, request.scope)
     # Runs start in the order of their inputs, and handles in that order share their index pages.
@@ -73,7 +72,7 @@ def admit(
     if request.after is not None:
         followups.link(transaction, placement.links())
     if request.key:
-        _store_results(transaction, request, results)
+        answers.save(transaction, request.key, digests, results)
     return results
 
 
@@ -220,31 +219,3 @@ def _input_digests(request: Request) -> list[str]:
     """Return the inputs' digests as given and with defaults, so a changed default still matches."""
     forms = [item.given for item in request.items], [item.model for item in request.items]
     return [digest_of(*(to_wire(model)[0] for model in models)) for models in forms]
-
-
-def _stored_results(transaction: Transaction, request: Request) -> list[EnqueueResult] | None:
-    """Return the stored result for the request's idempotency key, or None if the key is new."""
-    kept = tables.answers
-    rows = transaction.execute(
-        kept.select().where(kept.c.key == request.key).order_by(kept.c.number)
-    ).all()
-    if not rows:
-        return None
-    if set(rows[0].digests.split()).isdisjoint(_input_digests(request)):
-        raise IdempotencyConflict("this idempotency key was already used with a different input")
-    results: list[EnqueueResult] = [[] for _ in request.items]
-    for row in rows:
-        results[row.item].append(Enqueued(row.target, row.handle, row.disposition))
-    return results
-
-
-def _store_results(
-    transaction: Transaction, request: Request, results: list[EnqueueResult]
-) -> None:
-    common = {"key": request.key, "digests": " ".join(_input_digests(request))}
-    rows = [
-        {**common, "item": item, **vars(each)}
-        for item, result in enumerate(results)
-        for each in result
-    ]
-    transaction.each(tables.answers.insert(), [row | {"number": n} for n, row in enumerate(rows)])
