@@ -5,15 +5,16 @@ import re
 import shutil
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from html import unescape
 
 import pytest
 from jobshape import App
 from jobshape.testing import advance_clock
 from support.compilers import REPOSITORY
-from support.forms import controls_of
 from support.projects import Project, closed
 from support.runs import HOUR, Hand, ask, reap
 from support.serving import client_of, problem
+from support.submitting import listed_runs
 
 from generated.jobs import harvest
 
@@ -73,11 +74,13 @@ class Queue:
 
     def would_change(self, action, only):
         question = self.response("GET", f"/queue/all/{action}", only)
+        if link := re.search('href="(.*)">Include cancelled runs', question):
+            question = self.client.get(unescape(link[1])).text
         return {
             "python": self.named(getattr(self.app, action)(dry_run=True, **only)),
             "command": self.printed(action, "--dry-run", **only),
             "http": self.named(self.response("POST", f"/runs/{action}", only | {"dry_run": True})),
-            "view": self.named(controls_of(question)["handles"]),
+            "view": self.named(listed_runs(question)),
         }
 
     def check(self, only, expected, actions=("cancel", "retry")):

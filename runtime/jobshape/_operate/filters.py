@@ -69,8 +69,10 @@ def _text(pattern: str, given: object) -> str | None:
     return given if isinstance(given, str) and re.fullmatch(pattern, given, re.DOTALL) else None
 
 
-def _handle(given: object) -> str | None:
+def _handle(given: object) -> str | frozenset[str] | None:
     """Return the characters of a whole or shortened handle, without a leading ellipsis."""
+    if isinstance(given, frozenset):  # The view limits a filter to the runs that were confirmed.
+        return given
     text = given.strip().lstrip("….").lower() if isinstance(given, str) else None
     return _text("[0-9a-f]{4,32}", text)
 

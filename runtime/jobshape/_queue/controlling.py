@@ -21,8 +21,11 @@ from jobshape._queue.rules.requests import make_request
 from jobshape._queue.rules.selection import Filter, job_name, suggestion
 from jobshape._queue.rules.upgrading import UpgradeError
 from jobshape._queue.store import Store
-from jobshape._queue.store.db.tables import runs
+from jobshape._queue.store.db.tables import HAS_PROBLEM, runs
+from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query import workers
+from jobshape._queue.store.query.filters import Condition, is_known
+from jobshape._queue.store.query.groups import selected
 from jobshape._queue.store.queue import control, retries
 from jobshape._queue.store.queue.control import in_batches
 from jobshape._queue.store.queue.retries import NewInput, Original, Refusals, unreadable
@@ -31,23 +34,29 @@ from jobshape.model import Model
 
 Handles = str | Iterable[str] | None
 
+_FEW_RUNS = 200
+
 
 def cancel(store: Store, handles: Handles, scope: Scope, only: Filter, dry_run: bool) -> list[str]:
     """Cancel the named or matching runs, and return them with the follow-ups that this ends."""
-    work, eligible = partial(control.cancel, dry_run=dry_run), control.CANCELLABLE
-    if only.get("stranded"):  # An outdated checkout must not cancel what newer workers can do.
-        readable = store.read(workers.readable_digests)
-        eligible &= runs.c.stranded.is_not(None) | runs.c.digest.not_in(readable)
+    work, eligible = partial(control.cancel, dry_run=dry_run), _cancellable(store, only)
     since = store.read(control.last_sequence)
     found = in_batches(store.database, store.catalog, work, eligible, handles, scope, only)
     return control.with_follow_ups(store.database, found, since, dry_run=dry_run)
 
 
+def _cancellable(store: Store, only: Filter) -> Condition:
+    if not only.get("stranded"):
+        return control.CANCELLABLE
+    # An outdated checkout must not cancel what newer workers can do.
+    readable = store.read(workers.readable_digests)
+    return control.CANCELLABLE & (runs.c.stranded.is_not(None) | runs.c.digest.not_in(readable))
+
+
 def dismiss(store: Store, handles: Handles, scope: Scope, only: Filter, dry_run: bool) -> list[str]:
     """Mark the named or matching runs as dealt with, and return those that changed."""
     work = partial(control.dismiss, dry_run=dry_run)
-    eligible = control.DISMISSABLE & runs.c.retried_as.is_(None)
-    return in_batches(store.database, store.catalog, work, eligible, handles, scope, only)
+    return in_batches(store.database, store.catalog, work, control.UNHANDLED, handles, scope, only)
 
 
 def run_now(store: Store, handles: Handles, scope: Scope) -> list[str]:
@@ -74,6 +83,30 @@ def retry(
             min(skipped),
         )
     return enqueued
+
+
+def changeable(
+    store: Store, action: str, scope: Scope, only: Filter, refusals: Refusals, *, is_sample: bool
+) -> list[str]:
+    """Return the matching runs that an action by filter would take, without locking any.
+
+    Upgrade steps are tried only if the runs are few, so a long list may hold some that fail them.
+    """
+    if action == "cancel":
+        eligible = _cancellable(store, only)
+    elif action == "dismiss":
+        eligible = control.UNHANDLED & HAS_PROBLEM
+    else:
+        store.learn_revisions()
+        eligible = retries.eligible(refusals) & HAS_PROBLEM & is_known(store.catalog)
+
+    def search(transaction: Transaction) -> list[str]:
+        which = selected(transaction, store.catalog, only, scope) & eligible
+        return control.some_handles(transaction, which, _FEW_RUNS if is_sample else None)
+
+    found = store.read(search)
+    is_checked = action == "retry" and 0 < len(found) < _FEW_RUNS
+    return without_stranding(store, scope, set(), found) if is_checked else found
 
 
 def retry_corrected(

@@ -136,7 +136,7 @@ def _access_rules(site: Site) -> tuple[object, ...]:
 
 def _is_redirected(api: Starlette, method: str, path: str) -> bool:
     """Return whether the host redirects the path by adding a slash, which our route would stop."""
-    slashed = path.format(handle="0" * 32) + "/"
+    slashed = path.format(handle="0" * 32, token="0") + "/"
     scope = {"type": "http", "method": method.upper(), "path": slashed, "headers": []}
     return api.router.redirect_slashes and any(
         route.matches(dict(scope))[0] is Match.FULL for route in api.routes

@@ -1,14 +1,16 @@
 """What counts as a bulk action's filter, and which runs a cancel reports."""
 
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
+from html import unescape
 from typing import get_args
 
 import pytest
 import sqlalchemy as sa
 from jobshape import Status
-from support.forms import controls_of
 from support.runs import HOUR, ask, eventually, reap, scan
 from support.serving import client_of, problem
+from support.submitting import listed_runs
 
 from generated.jobs import harvest, translate
 
@@ -61,11 +63,37 @@ def test_the_view_counts_the_follow_ups_that_a_cancel_ends(memory):
     first = ask(memory, "de")
     last = reap(memory, after=[reap(memory, after=[first])])
     client, path = client_of(memory), "/queue/all/cancel?job=translate"
-    question = client.get(path).text
-    assert "Cancel 3 runs?" in question
-    result = client.post(path, data=controls_of(question)).text
-    assert ("Cancelled 3 runs." in result, "already changed" in result) == (True, False)
+    question = client.get(path)
+    assert "Cancel 3 runs?" in question.text
+    late = reap(memory, after=[last])
+    assert "would be cancelled too: 1 run." in client.get(question.url).text
+    result = client.post(question.url).text
+    assert ("All 3 runs have been cancelled" in result, "left alone" in result) == (True, False)
+    assert memory.get(late).status == "cancelled"
     assert "its predecessor" in memory.get(last).assignments[0].reason
+
+
+def test_a_confirmation_lists_all_of_its_runs_in_pages(memory):
+    enqueued = memory.enqueue_many(harvest, [{"source": f"s-{n}"} for n in range(60)])
+    client = client_of(memory)
+    first = client.get("/queue/all/cancel?job=harvest")
+    query = unescape(re.search('href="(.*)" rel="next"', first.text)[1])
+    second = client.get(f"/queue/all/cancel{query}")
+    assert listed_runs(first.text + second.text) == sorted(each.handle for [each] in enqueued)
+    assert "All 60 runs have been cancelled" in client.post(second.url).text
+    for start in ("-1", "x", "9" * 5000):
+        assert client.get(f"{first.url}&from={start}").status_code == 200
+
+
+def test_a_confirmation_lasts_as_long_as_any_of_its_runs(memory):
+    reap(memory), ask(memory, "de")
+    client = client_of(memory)
+    address = client.get("/queue/all/cancel?status=pending").url
+    client.post(address)
+    memory.prune(timedelta(0), job=harvest)
+    assert "1 run of this list can no longer be shown" in client.get(address).text
+    memory.prune(timedelta(0))
+    assert (client.get(address).status_code, client.post(address).status_code) == (404, 404)
 
 
 def test_a_cancel_names_no_follow_up_of_a_job_that_is_not_served(memory):
@@ -73,10 +101,7 @@ def test_a_cancel_names_no_follow_up_of_a_job_that_is_not_served(memory):
     first = ask(memory, "de")
     hidden = scan(memory, after=[first])
     served = sorted([first, reap(memory, after=[hidden])])
-    assert (
-        controls_of(client.get("/queue/all/cancel?status=pending").text)["handles"].split()
-        == served
-    )
+    assert listed_runs(client.get("/queue/all/cancel?status=pending").text) == served
     assert (
         sorted(client.post("/runs/cancel?status=pending&dry_run=true").json()["handles"]) == served
     )

@@ -180,10 +180,11 @@ def test_the_new_routes_keep_scopes_apart(memory):
         ), path
     changes = [f"/schedules/{verb}?name=their-schedule" for verb in ("pause", "resume", "run")]
     for path in (*changes, f"/runs/{handle}/dismiss"):
-        for prefix in ("", "/queue"):
-            assert client.post(prefix + path, data={"a": "b"}).status_code == 404, path
+        for address in (path, "/queue" + path.replace("/run?", "/run/token?")):
+            assert client.post(address, data={"a": "b"}).status_code == 404, address
     assert client.get(f"/queue/runs/{handle}/correct").status_code == 404
-    client.post("/queue/all/dismiss?job=harvest", data={"handles": handle})
+    confirmation = client.get("/queue/all/dismiss?job=harvest", headers=theirs).url
+    assert client.post(confirmation).status_code == 404
     assert not memory.get(handle, scope="theirs").dismissed
 
 
@@ -279,8 +280,9 @@ def test_no_text_in_a_query_breaks_a_page(open_app):
     client = client_of(app, lambda _: ALL_SCOPES)
     texts = ["%00", "%20", "9999w", "9999-12-31", "0000-01-01", "%22%5Cud800%22", "null", "9" * 30]
     names = ["since", "handle", "scope", "error", "stranded_reason", "unset", "translate.requester"]
-    paths = [f"?{name}=" for name in (*names, "harvest.since", "harvest.mode", "done")]
+    paths = [f"?{name}=" for name in (*names, "harvest.since", "harvest.mode")]
     paths += ["/failures?until=", "/all/retry?job=", "/schedules/run?name=", "/overview?hours="]
+    paths += [f"/all/retry?job=translate&{name}=" for name in ("runs", "left_out", "from")]
     paths += [f"/runs/{handle}?{name}=" for name in ("status", "keep", "from")]
     for path in (f"/queue{each}{text}" for each in paths for text in texts):
         assert client.get(path).status_code in (200, 404, 422), path

@@ -8,6 +8,7 @@ from support.forms import controls_of
 from support.projects import closed
 from support.runs import SECRET, reap
 from support.serving import client_of, problem
+from support.submitting import listed_runs
 
 from generated.jobs import merge_pages
 
@@ -37,7 +38,9 @@ def test_an_input_that_cannot_be_upgraded_is_offered_only_a_correction(memory, p
     assert (offered(client, good), offered(client, bad)) == (["retry", "correct"], ["correct"])
     assert "cannot be upgraded" in client.get(f"/queue/runs/{bad}").text
     problem(client.post(f"/runs/{bad}/retry"), 409)
-    assert controls_of(client.get("/queue/all/retry?job=job").text)["handles"] == good
+    assert listed_runs(client.get("/queue/all/retry?job=job").text) == [good]
+    is_offered = ["/all/retry" in client.get(f"/queue?handle={each}").text for each in (good, bad)]
+    assert is_offered == [True, False]
     path = f"/queue/runs/{bad}/correct"
     client.post(path, data=controls_of(client.get(path).text))
     assert memory.get(memory.get(bad).retried_as).version == 2
@@ -70,7 +73,8 @@ def test_a_retry_by_filter_skips_the_runs_that_this_server_cannot_read(project, 
     IMPORTED["job"] = old
     assert len(app.cancel(job="job")) == 2
     client = client_of(app)
-    assert controls_of(client.get("/queue/all/retry?job=job").text)["handles"] == readable
+    assert listed_runs(client.get("/queue/all/retry?job=job").text) == [readable]
+    assert "/all/retry" not in client.get("/queue?version=2").text
     [retried] = client.post("/runs/retry?job=job").json()["assignments"]
     assert retried["handle"] == app.get(readable).retried_as
 

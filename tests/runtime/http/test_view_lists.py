@@ -140,7 +140,7 @@ def test_a_group_of_failures_is_retried_or_dismissed_after_asking(view):
     app.work(until_idle=True)
     app.dismiss(slow[0])
     view.press("Retry 3 runs")
-    expect(page.get_by_role("status")).to_have_text("Retried 2 runs. 1 run had already changed.")
+    expect(page.get_by_role("heading")).to_have_text("2 of 3 runs have been retried")
     assert [bool(app.get(each).retried_as) for each in (*slow, odd, late)] == [0, 1, 1, 0, 0]
 
     view.open("?status=pending")

@@ -11,7 +11,7 @@ from jobshape._operate.operations import ACTIONS, Operation, operations
 from jobshape.http._api import function_of
 from jobshape.http._endpoint import Call, Endpoint, Respond, Site
 from jobshape.http._parameters import Parameters
-from jobshape.http._view import bulk, correcting, enqueueing, listing, operating, run
+from jobshape.http._view import bulk, correcting, enqueueing, listing, operating, run, triggering
 from jobshape.http._view.rendering import problem_page, redirect
 
 
@@ -51,8 +51,9 @@ def routes(site: Site, parameters: Mapping[str, Parameters]) -> Iterator[tuple[s
         yield route("post", f"/all/{action}", partial(bulk.confirm, action, filters))
     yield route("get", "/runs/{handle}/correct", correcting.show)
     yield route("post", "/runs/{handle}/correct", correcting.submit)
-    yield route("get", "/schedules/run", operating.ask_to_run_schedule, like="pause_schedule")
-    yield route("post", "/schedules/run", operating.run_schedule, like="pause_schedule")
+    yield route("get", "/schedules/run", triggering.begin, like="pause_schedule")
+    yield route("get", "/schedules/run/{token}", triggering.show, like="pause_schedule")
+    yield route("post", "/schedules/run/{token}", triggering.submit, like="pause_schedule")
     for job in site.jobs.values():
         yield route("get", f"/jobs/{job.name}", partial(enqueueing.show, job))
         yield route("post", f"/jobs/{job.name}", partial(enqueueing.submit, job))

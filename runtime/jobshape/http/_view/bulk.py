@@ -1,52 +1,143 @@
-"""Retries, cancels or dismisses all the runs that a filter matches, after asking."""
+"""Retries, cancels or dismisses all the runs that a filter matches, after asking.
+
+Asking stores the runs, and leads to an address that names them. That page shows their present
+state, so it is both the question and the outcome, and is true however it is reached.
+"""
 
 from __future__ import annotations
 
-from starlette.concurrency import run_in_threadpool
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
 from starlette.responses import Response
 
-from jobshape.http._endpoint import Call
+from jobshape._operate import confirmations
+from jobshape._operate.confirmations import Member
+from jobshape.http._endpoint import Call, log
 from jobshape.http._parameters import Parameters
-from jobshape.http._responses import as_conflict
+from jobshape.http._responses import Problem, is_unavailable, unavailable
 from jobshape.http._selection import Selection
 from jobshape.http._view import filtering
-from jobshape.http._view.enqueueing import read_controls
+from jobshape.http._view.listing import group_error
 from jobshape.http._view.rendering import page, redirect
 
-MAX_RUNS = 20_000  # The form holds each handle, and must fit the 1 MB body that proxies allow.
+_PAGE = 50
+_STATUS_FILTERS = {"status", "run_status", "target_status"}
+
+
+class _Confirmation:
+    """The action and the runs that a request's address names."""
+
+    def __init__(self, action: str, filters: Parameters, call: Call):
+        self.action, self.call, self.asked = action, call, filtering.asked(call)
+        self.token, self.left_out, self.start = (
+            self.asked.pop(name, [""])[0] for name in ("runs", "left_out", "from")
+        )
+        self.values = filtering.read(filters, self.asked)
+
+    @property
+    def query(self) -> dict[str, Any]:
+        return self.asked | {"left_out": self.left_out, "runs": self.token}
+
+    def _question(self) -> object:
+        """Return what a token is bound to, so that no other address or caller can use it."""
+        scope, site = self.call.scope, self.call.site
+        caller = [scope if isinstance(scope, str) else None, site.hides_jobs and sorted(site.jobs)]
+        return [self.action, self.asked, self.left_out, caller]
+
+    def fix(self) -> None:
+        """Store the runs that match now, and set `token` if there are any."""
+        handles = self._change(self.values, dry_run=True)
+        self.left_out = ""
+        if self.action == "retry" and _STATUS_FILTERS.isdisjoint(self.asked):
+            wanted = [each.handle for each in self.members(handles) if not each.was_cancelled]
+            if 0 < len(wanted) < len(handles):
+                handles, self.left_out = sorted(wanted), str(len(handles) - len(wanted))
+        if handles:
+            self.token = confirmations.save(self.call.app, self._question(), handles)
+
+    def handles(self) -> list[str]:
+        """Return the stored runs, or raise a 404 Problem."""
+        if not (found := confirmations.load(self.call.app, self._question(), self.token)):
+            raise Problem(404, "There is no such confirmation, or its runs have been pruned.")
+        return found
+
+    def members(self, handles: list[str]) -> list[Member]:
+        return confirmations.members(self.call.app, self.action, handles)
+
+    def change(self, handles: Collection[str], *, dry_run: bool) -> list[str]:
+        """Change those of the runs that still match, however much time has passed."""
+        fixed = {"handle": frozenset(handles), "since": None, "until": None}
+        return self._change(self.values | fixed, dry_run=dry_run)
+
+    def _change(self, values: dict[str, Any], *, dry_run: bool) -> list[str]:
+        changed = Selection(self.call, values).change(self.action, dry_run=dry_run)
+        return sorted({str(getattr(each, "handle", each)) for each in changed})
+
+    def redirect(self) -> Response:
+        return redirect(self.call, f"/all/{self.action}", self.query)
+
+    def page(self, template: str, code: int = 200, **values: Any) -> Response:
+        own = {"action": self.action, "asked": self.asked, "address": self.query}
+        return page(self.call, template, code, **own, **values)
 
 
 def ask(action: str, filters: Parameters, call: Call) -> Response:
-    handles = _would_change(action, filters, call)
-    return page(
-        call,
+    """Show a confirmation as it stands. An address with only a filter leads to a new one."""
+    confirmation = _Confirmation(action, filters, call)
+    if confirmation.token:
+        return _show(confirmation, confirmation.handles())
+    confirmation.fix()
+    return confirmation.redirect() if confirmation.token else _show(confirmation, [])
+
+
+def _show(confirmation: _Confirmation, handles: list[str]) -> Response:
+    # The dry run comes first, so that a run which another request changes meanwhile counts as done.
+    changing = set(confirmation.change(handles, dry_run=True))
+    members, typed = confirmation.members(handles), confirmation.start
+    start = int(typed) if typed.isdecimal() and len(typed) < 10 else 0
+    group = {"error": confirmation.values.get("error"), "handle": frozenset(handles)}
+    return confirmation.page(
         "confirm",
-        action=action,
-        asked=filtering.asked(call),
-        handles=handles[:MAX_RUNS],
         total=len(handles),
+        done=sum(each.is_done for each in members),
+        remaining=sum(each.handle in changing and not each.is_done for each in members),
+        later_follow_ups=len(changing.difference(handles)),
+        cancelled=sum(each.was_cancelled and each.handle in changing for each in members),
+        statuses=Counter(each.status for each in members),
+        retries=Counter(each.retry_status for each in members if each.retry_status),
+        error=group_error(confirmation.call, group),
+        members=members[start : start + _PAGE],
+        stored=len(members),
+        start=start,
+        step=_PAGE,
     )
 
 
-async def confirm(action: str, filters: Parameters, call: Call) -> Response:
-    confirmed = set((await read_controls(call)).get("handles", "").split())
-    return await run_in_threadpool(_apply, action, filters, call, confirmed)
+def confirm(action: str, filters: Parameters, call: Call) -> Response:
+    """Carry out what remains of a confirmation. If that is interrupted, say how far it got."""
+    confirmation, handles, done = _Confirmation(action, filters, call), [], None
+    try:
+        with _outage_as_problem():
+            confirmation.change(handles := confirmation.handles(), dry_run=False)
+    except Problem as problem:
+        if problem.status not in (409, 503):
+            raise
+        with suppress(Problem), _outage_as_problem():  # The database may still be unreachable.
+            done = sum(each.is_done for each in confirmation.members(handles)) if handles else None
+        shown = {"problem": problem, "done": done, "total": len(handles)}
+        return confirmation.page("interrupted", problem.status, **shown)
+    return confirmation.redirect()
 
 
-def _apply(action: str, filters: Parameters, call: Call, confirmed: set[str]) -> Response:
-    """Change the confirmed runs that still match, and none that has begun to match since."""
-    handles = [each for each in _would_change(action, filters, call) if each in confirmed]
-    with as_conflict():
-        changed = call.served(_handles(getattr(call.app, action)(handles, scope=call.scope)))
-    done = f"{action}-{len(changed)}-{len(confirmed)}"
-    return redirect(call, "", filtering.asked(call) | {"done": [done]})
-
-
-def _would_change(action: str, filters: Parameters, call: Call) -> list[str]:
-    selection = Selection(call, filtering.read(filters, filtering.asked(call)))
-    return _handles(selection.change(action, dry_run=True))
-
-
-def _handles(changed: list[object]) -> list[str]:
-    """Return the distinct handles in an action's result, oldest first."""
-    return sorted({str(getattr(each, "handle", each)) for each in changed})
+@contextmanager
+def _outage_as_problem() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_unavailable(error):
+            raise
+        log.warning("A bulk action was interrupted: %s", str(error).partition("\n")[0])
+        raise unavailable(error) from None

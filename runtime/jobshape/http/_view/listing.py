@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
-from jobshape import Job, Page, RunEntry
+from jobshape import FailureGroup, Job, Page, RunEntry
+from jobshape._operate.confirmations import changeable
 from jobshape._operate.filters import narrows
 from jobshape._operate.operations import ACTIONS
 from jobshape.http._endpoint import Call
@@ -23,7 +24,7 @@ from jobshape.openapi import Interface
 
 _MAX_COLUMNS = 12  # A run's own page shows all of its fields.
 _MAX_GROUPS = 100
-_DONE = re.compile(f"({'|'.join(ACTIONS)})-([0-9]{{1,6}})-([0-9]{{1,6}})")
+_MAX_PAGE = 1000  # The most groups that the App returns.
 
 
 class Control(NamedTuple):
@@ -37,19 +38,19 @@ class Control(NamedTuple):
 
 def runs(filters: Parameters, call: Call) -> Response:
     asked = filtering.asked(call)
-    done = _DONE.fullmatch(asked.pop("done", [""])[0])
     job = _named_job(call.site.jobs, asked)
     shown: dict[str, Any] = {"runs": Page([], None), "counts": {}, "left_out": [], "actions": []}
-    problem = None
+    problem = error_shown = None
     try:
         values = filtering.read(filters, asked)
         selection = Selection(call, values)
         shown["runs"] = selection.page()
         shown["counts"] = Selection(call, values | {"status": None}).apply(call.app.run_counts)
+        error_shown = group_error(call, values | {"status": None})
         if where := selection.only.get("where"):
             shown["left_out"] = call.app.versions_left_out(selection.only["job"], where)
         if narrows(selection.only, datetime.now(UTC)) and not call.site.read_only:
-            shown["actions"] = _actions(shown["counts"], values.get("status"))
+            shown["actions"] = _actions(call, selection, shown["counts"], values.get("status"))
     except Problem as error:  # The form is still shown, so that it can be corrected.
         problem = error
     return page(
@@ -57,7 +58,7 @@ def runs(filters: Parameters, call: Call) -> Response:
         "runs",
         problem.status if problem else 200,
         problem=problem,
-        done=done and (done[1], int(done[2]), int(done[3])),
+        error=error_shown,
         jobs=call.site.jobs,
         job=job,
         asked={name: texts for name, texts in asked.items() if name != "after"},
@@ -78,10 +79,25 @@ def _named_job(
     return next(iter(jobs.values())) if len(jobs) == 1 else None
 
 
-def _actions(counts: Mapping[str, int], statuses: list[str] | None) -> list[str]:
-    """Return the bulk actions that could change a run with one of the listed statuses."""
+def group_error(call: Call, values: Mapping[str, Any]) -> str | None:
+    """Return the error of the group of failures that a filter names, if it matches any run."""
+    groups = (
+        Selection(call, values).apply(call.app.failures, limit=1) if values.get("error") else []
+    )
+    return groups[0].error if groups else None
+
+
+def _actions(
+    call: Call, selection: Selection, counts: Mapping[str, int], statuses: list[str] | None
+) -> list[str]:
+    """Return the bulk actions that could change one of the listed runs."""
     listed = {status for status in statuses or counts if counts[status]}
-    return [name for name, action in ACTIONS.items() if listed.intersection(action.statuses)]
+    return [
+        name
+        for name, action in ACTIONS.items()
+        if not listed.isdisjoint(action.statuses)  # This spares most queries.
+        and selection.apply(partial(changeable, call.app, name), is_sample=True)
+    ]
 
 
 def _columns(job: Job[Any, Any], runs: Page[RunEntry]) -> list[Any]:
@@ -128,10 +144,12 @@ def failures(filters: Parameters, call: Call) -> Response:
     asked = filtering.asked(call)
     with_resolved = asked.pop("resolved", None) is not None
     asked |= {} if with_resolved else {"unresolved": ["true"]}
-    groups, problem = [], None
+    groups, offered, problem = [], {}, None
     try:
-        selection = Selection(call, filtering.read(filters, asked))
-        groups = selection.apply(call.app.failures, limit=_MAX_GROUPS)
+        values = filtering.read(filters, asked)
+        groups = Selection(call, values).apply(call.app.failures, limit=_MAX_GROUPS)
+        if groups and not call.site.read_only:
+            offered = {each: _offered(call, values, groups, each) for each in ("retry", "dismiss")}
     except Problem as error:
         problem = error
     return page(
@@ -140,11 +158,24 @@ def failures(filters: Parameters, call: Call) -> Response:
         problem.status if problem else 200,
         problem=problem,
         groups=groups,
+        offered=offered,
         is_cut=len(groups) == _MAX_GROUPS,
         asked=asked,
         with_resolved=with_resolved,
         jobs=call.site.jobs,
     )
+
+
+def _offered(
+    call: Call, values: dict[str, Any], groups: list[FailureGroup], action: str
+) -> set[str]:
+    """Return the keys of the groups in which an action could change a run."""
+    failed = Selection(call, values | {"target_status": ["failed"]})
+    handles = frozenset(failed.apply(partial(changeable, call.app, action)))
+    if any(each.handle not in handles for each in groups):  # Else the latest runs prove it.
+        among = Selection(call, values | {"handle": handles})
+        groups = among.apply(call.app.failures, limit=_MAX_PAGE)
+    return {each.key for each in groups}
 
 
 def stranded(call: Call) -> Response:

@@ -76,6 +76,8 @@ def _condition(catalog: Catalog, only: Filter, name: str) -> Condition:
             return _with_status(runs.c.status.in_, value)
         case "target_status":
             return _with_status(_target_is_in, value)
+        case "handle" if isinstance(value, frozenset):
+            return is_one_of(runs.c.handle, selection.well_formed(value))
         case "handle":
             is_whole = selection.well_formed(value)
             return runs.c.handle == value if is_whole else runs.c.handle.endswith(value)

@@ -38,6 +38,7 @@ T = TypeVar("T")
 CANCELLABLE = runs.c.ended_at.is_(None) & ~runs.c.cancelled
 RETRYABLE = runs.c.ended_at.is_not(None) & (runs.c.status != "delivered")
 DISMISSABLE = RETRYABLE & ~runs.c.dismissed
+UNHANDLED = DISMISSABLE & runs.c.retried_as.is_(None)
 
 _PAUSE_SECONDS = 0.05  # A pause between batches lets other writers take SQLite's one lock.
 _FOLLOWERS = SELECT_RUNS.add_columns(dependencies.c.predecessor).join_from(
@@ -80,8 +81,9 @@ def in_batches(
         return which, find(transaction, which & eligible)
 
     which, found = database.read(search)
-    # A failed target's error never changes, so `error` needs no second test.
-    by_state = matching(catalog, {k: v for k, v in only.items() if k != "where"}) & eligible
+    # A run's handle and a failed target's error never change, so those need no second test.
+    changing = {name: each for name, each in only.items() if name not in ("where", "handle")}
+    by_state = matching(catalog, changing) & eligible
 
     def work_on_matching(chunk: list[str], transaction: Transaction) -> list[T]:
         states = {handle: found[handle] for handle in chunk}
@@ -101,6 +103,12 @@ def find(transaction: Transaction, which: Condition) -> dict[str, InputState]:
         .where(which)
     )
     return {handle: InputState(*state) for handle, *state in transaction.execute(query.distinct())}
+
+
+def some_handles(transaction: Transaction, which: Condition, limit: int | None) -> list[str]:
+    """Return up to `limit` of the runs that have a matching assignment, in no particular order."""
+    query = sa.select(runs.c.handle).select_from(ASSIGNMENTS).where(which).distinct()
+    return list(transaction.execute(query.limit(limit)).scalars())
 
 
 def lock_still_matching(

@@ -21,7 +21,7 @@ from jobshape._queue.store.query.filters import Condition, among
 from jobshape._queue.store.query.reads import LACKS_PREDECESSOR
 from jobshape._queue.store.queue import inputs
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
-from jobshape._queue.store.queue.control import DISMISSABLE, RETRYABLE, lock
+from jobshape._queue.store.queue.control import RETRYABLE, UNHANDLED, lock
 from jobshape._queue.store.queue.enqueue import new_run
 from jobshape._queue.store.store import Store
 from jobshape._queue.store.waiting import followups
@@ -53,7 +53,7 @@ Refusals = Mapping[str, str]
 def eligible(refusals: Refusals) -> Condition:
     """Match the runs that a retry by filter takes."""
     is_gated = sa.func.coalesce(runs.c.schedule, "").in_(list(refusals)) & runs.c.overrode.is_(None)
-    return DISMISSABLE & runs.c.retried_as.is_(None) & ~is_gated & ~LACKS_PREDECESSOR
+    return UNHANDLED & ~is_gated & ~LACKS_PREDECESSOR
 
 
 def retry(
