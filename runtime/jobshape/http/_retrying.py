@@ -56,10 +56,10 @@ def _require_whole_secrets(call: Call, changes: dict[str, Any]) -> None:
             raise invalid(ErrorDetail("body", ["changes", field], "value_error", message))
 
 
-def retry_input(call: Call, *, reveal: bool) -> Any:
-    """Return the input that a retry would have, or None if the stored one cannot be upgraded."""
+def retry_input(call: Call) -> Any:
+    """Return the redacted input that a retry would have, or None if it cannot be upgraded."""
     try:
-        return call.app.retry_input(call.handle, scope=call.scope, reveal=reveal)
+        return call.app.retry_input(call.handle, scope=call.scope)
     except LookupError:
         return None
 

@@ -34,6 +34,10 @@ class SecretNames:
     def __bool__(self) -> bool:
         return self._is_all_secret or bool(self._names)
 
+    def occur_in(self, text: str) -> bool:
+        """Return whether text may give a value to one of the names."""
+        return self._is_all_secret or any(name in text for name in self._names)
+
 
 def _is_marked(node: Node) -> bool:
     return any(each.schema.get("writeOnly") for each in within([node], skip=["properties"]))

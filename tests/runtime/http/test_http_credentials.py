@@ -93,7 +93,7 @@ def test_a_setting_beside_a_credential_can_be_changed_alone(memory, old):
 def test_a_refused_form_does_not_send_back_a_typed_credential(memory, old, typed):
     client, path = client_of(memory), "/queue/jobs/job"
     blank = client.get(path).text
-    assert blank.count('type="password"') == 2
+    assert blank.count('class="text line masked"') == 2
     assert typed.keys() <= controls_of(blank).keys()
     others = {"input/object/.size/number": "10", "input/object/.token/text": "seen-token"}
     refused = client.post(path, data=controls_of(blank) | typed | others)

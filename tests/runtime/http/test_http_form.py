@@ -11,6 +11,7 @@ from jobshape import ALL_SCOPES, App
 from jobshape.http._view.form import Form, redacted_paths
 from jobshape.http._view.rendering import _TEMPLATES
 from jobshape.model._redaction import redact
+from jobshape.openapi import Kept, replaced
 from playwright.sync_api import expect
 from support.forms import controls_of
 from support.projects import closed
@@ -23,7 +24,7 @@ BASE = "6f1c2a9e-3b7d-4c58-9a10-52e4d8b7c3f1"
 TEXT, SECRET = {"type": "string"}, {"type": "string", "writeOnly": True}
 ODD_TEXTS = [
     *TEXTS, "\nfirst", "\n", "a\rb", "a\nb\n", " a ", " ", "\t", "\x85\u2028\ufeff\uffff", "null",
-    "</textarea><img src=x>&amp;\"'", "<redacted>", "<unchanged secret 1>", "a+b%20&c=d",
+    "</textarea><img src=x>&amp;\"'", "<redacted>", "<unchanged secret a>", "a+b%20&c=d",
 ]  # fmt: skip
 TIMES = [*FORMATS["date-time"], "2031-05-06T07:08:00Z", "2031-05-06T00:00:00.000Z"]
 TYPED = {
@@ -52,14 +53,15 @@ def html_of(root):
 
 
 def exact(value):
-    return json.dumps(value, sort_keys=True)
+    return json.dumps(value, sort_keys=True, default=repr)
 
 
 def resubmitted(schema, value, secrets=(), submit=controls_of):
     form = Form(schema, value, secrets)
     submission = form.read(submit(html_of(form.fields())))
+    entered = submission.input()
     assert not submission.has_errors
-    return submission
+    return entered
 
 
 def errors_of(response):
@@ -79,7 +81,7 @@ def test_an_unchanged_form_gives_each_example_and_each_awkward_value():
     jobs = (harvest, ingest, merge_pages, scan_page, translate)
     cases = [(job.schema, each) for job in jobs for each in job.schema["examples"]]
     for schema, value in [*cases, (EDGES, EDGE_VALUE), (EDGES, {})]:
-        assert exact(resubmitted(schema, value).value) == exact(value)
+        assert exact(resubmitted(schema, value)) == exact(value)
     for schema, value in cases:
         assert "json" not in controls_of(html_of(Form(schema, value).fields())).values()
 
@@ -92,10 +94,10 @@ def test_an_unchanged_form_gives_each_valid_input_of_random_schemas(project):
         for text in case.valid:
             shown = redact(model := job.model.model_validate_json(text))
             original, secrets = model.model_dump(mode="json"), redacted_paths(shown)
-            submission = resubmitted(job.schema, shown.model_dump(mode="json"), secrets)
-            assert submission.unchanged == {path: path for path in secrets}, case.name
-            assert exact(submission.with_secrets_from(original)) == exact(original), case.name
-            assert exact(resubmitted(job.schema, json.loads(text)).value) == exact(json.loads(text))
+            entered = resubmitted(job.schema, shown.model_dump(mode="json"), secrets)
+            kept = replaced(original, {path: Kept(path) for path in secrets}.get)
+            assert exact(entered) == exact(kept), case.name
+            assert exact(resubmitted(job.schema, json.loads(text))) == exact(json.loads(text))
 
 
 def test_text_of_only_spaces_does_not_look_blank():
@@ -110,14 +112,12 @@ def test_a_secret_follows_its_item_and_cannot_move_to_another_field():
     html, row = html_of(form.fields()), "input/object/.hosts/list"
     assert "hunter" not in html
     edits = {f"{row}/0": "absent", f"{row}/2/object/.key": "text", f"{row}/2/object/.key/text": "x"}
-    submission = form.read(controls_of(html) | edits)
-    assert submission.unchanged == {("hosts", 0, "key"): ("hosts", 1, "key")}
-    assert [each["key"] for each in submission.with_secrets_from(value)["hosts"]] == [
-        "hunter-b",
-        "x",
-    ]
-    moved = form.read(controls_of(html) | {f"{row}/0/object/.name/text": "<unchanged secret 1>"})
-    assert moved.has_errors and ("hosts", 0, "name") not in moved.unchanged
+    entered = form.read(controls_of(html) | edits).input()
+    assert [each["key"] for each in entered["hosts"]] == [Kept(("hosts", 1, "key")), "x"]
+    for name, path in (("name", "hosts/0/key"), ("key", "hosts/7/key")):
+        field, text = f"{row}/0/object/.{name}", f"<unchanged secret {path}>"
+        moved = form.read(controls_of(html) | {field: "text", f"{field}/text": text})
+        assert (moved.input()["hosts"][0][name], moved.has_errors) == (text, True)
 
 
 def test_absent_empty_and_null_stay_distinct(app, job_of):
@@ -227,7 +227,7 @@ def test_in_a_browser_values_survive_and_a_run_is_enqueued(app, browser):
             page.wait_for_load_state()
             return dict(parse_qsl(sent.value.post_data, keep_blank_values=True))
 
-        assert exact(resubmitted(EDGES, EDGE_VALUE, submit=submit).value) == exact(EDGE_VALUE)
+        assert exact(resubmitted(EDGES, EDGE_VALUE, submit=submit)) == exact(EDGE_VALUE)
 
         page.goto(str(client.base_url.join("/queue?job=ingest")))
         page.get_by_role("link", name="New run").click()

@@ -9,11 +9,19 @@ from starlette.responses import Response
 
 from jobshape import Job, Run
 from jobshape.http._endpoint import Call
-from jobshape.http._responses import Problem, is_unavailable, unavailable
+from jobshape.http._responses import Problem
 from jobshape.http._retrying import retry, retry_input, why_not_retried
-from jobshape.http._view.enqueueing import SCHEMA_CHANGED, beside_fields, read_controls, read_form
-from jobshape.http._view.form import Field, Form, Submission, redacted_paths
-from jobshape.http._view.rendering import page, redirect
+from jobshape.http._view.enqueueing import (
+    as_problem,
+    beside_fields,
+    form_page,
+    is_final,
+    leave_form,
+    read_controls,
+    read_form,
+)
+from jobshape.http._view.form import Form, Submission, redacted_paths
+from jobshape.http._view.rendering import redirect
 from jobshape.http._view.run import to_run
 
 
@@ -21,8 +29,8 @@ def show(call: Call) -> Response:
     run, job = _run_and_job(call)
     if reason := why_not_retried(run):
         raise Problem(409, reason)
-    shown = retry_input(call, reveal=False)
-    return _page(call, run, job, _form(job, shown).fields(), is_blank=shown is None)
+    shown = retry_input(call)
+    return _page(call, job, _form(job, shown), None, run, is_blank=shown is None)
 
 
 async def submit(call: Call) -> Response:
@@ -30,44 +38,40 @@ async def submit(call: Call) -> Response:
 
 
 def _submit(call: Call, controls: dict[str, str]) -> Response:
-    run, job = _run_and_job(call)
-    if run.retried_as:
-        return _to_existing_retry(call, run.retried_as)
-    shown = retry_input(call, reveal=False)
-    submission, problem = read_form(_form(job, shown), controls), None
-    if controls.get("revision") != job.digest:
-        problem = Problem(409, SCHEMA_CHANGED)
-    elif "add" not in controls:
-        try:
-            if handle := _retry(call, job, submission):
-                return to_run(call, handle)
-            problem = Problem(422, "Nothing was retried. Correct the fields that are marked.")
-        except Problem as refusal:
-            if handle := call.run().retried_as:  # Another click was quicker.
-                return _to_existing_retry(call, handle)
-            problem = refusal
-        except Exception as error:
-            if not is_unavailable(error):
-                raise
-            problem = unavailable(error)
-    return _page(call, run, job, submission.fields(), problem, is_blank=shown is None)
+    try:
+        run, job = _run_and_job(call)
+        shown = retry_input(call)
+    except Exception as error:  # The form names its job, so it can be shown without its run.
+        if (named := call.site.jobs.get(controls.get("job", ""))) is None:
+            raise
+        return _page(call, named, read_form(named, Form(named.schema), controls), as_problem(error))
+    submission, problem = read_form(job, _form(job, shown), controls), None
+    try:
+        if run.retried_as or is_final(job, controls):
+            return leave_form(controls, _retry(call, submission, stays="script" in controls))
+    except Exception as error:  # noqa: BLE001
+        problem = as_problem(error)
+    return _page(call, job, submission, problem, run, is_blank=shown is None)
 
 
-def _retry(call: Call, job: Job[Any, Any], submission: Submission) -> str | None:
-    """Retry with the submitted value and return the new handle, or add errors to the fields."""
-    original = retry_input(call, reveal=True)
-    value = submission.with_secrets_from(original and original.model_dump(mode="json"))
-    with beside_fields(submission):
-        model = job.model.model_validate(value)
-        if submission.has_errors:
-            return None
-        return retry(call, input=model)[0].handle
-    return None
+def _retry(call: Call, submission: Submission, *, stays: bool) -> Response:
+    """Retry with the input and go to the new run, or mark its errors and raise a Problem.
 
-
-def _to_existing_retry(call: Call, handle: str) -> Response:
-    """Answer a resent form without reading it. Comparing it would let a caller guess a secret."""
-    return redirect(call, f"/runs/{handle}", {"resent": "true"})
+    If the run already has a retry, the input is not compared with that one's, which would let a
+    caller guess a secret. A form that `stays` keeps what was typed, and any other goes there.
+    """
+    input = submission.input()
+    try:
+        with beside_fields(submission):
+            # Even if some fields cannot be read, a dry run finds the errors of the others.
+            [first, *_] = retry(call, input=input, dry_run=submission.has_errors)
+            if not submission.has_errors:
+                return to_run(call, first.handle)
+    except Problem:
+        if not stays and (handle := call.run().retried_as):
+            return redirect(call, f"/runs/{handle}", {"resent": "true"})
+        raise
+    raise Problem(422, "Nothing was retried. Correct the fields that are marked.")
 
 
 def _run_and_job(call: Call) -> tuple[Run, Job[Any, Any]]:
@@ -84,13 +88,12 @@ def _form(job: Job[Any, Any], shown: Any) -> Form:
 
 def _page(
     call: Call,
-    run: Run,
     job: Job[Any, Any],
-    root: Field,
-    problem: Problem | None = None,
+    form: Form | Submission,
+    problem: Problem | None,
+    run: Run | None = None,
     *,
-    is_blank: bool,
+    is_blank: bool = False,
 ) -> Response:
-    status = problem.status if problem else 200
-    values = {"job": job, "root": root, "problem": problem, "is_blank": is_blank}
-    return page(call, "correct", status, run=run, **values)
+    values = {"run": run, "handle": call.handle, "is_blank": is_blank}
+    return form_page(call, "correct", job, form, problem, **values)

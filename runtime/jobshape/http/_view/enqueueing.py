@@ -17,7 +17,7 @@ from jobshape import IdempotencyConflict, Job, UnstorableValue
 from jobshape.http._endpoint import Call
 from jobshape.http._enqueueing import own_scope, read_body
 from jobshape.http._responses import Problem, is_unavailable, unavailable
-from jobshape.http._view.form import Field, Form, Submission, TooManyFields
+from jobshape.http._view.form import Form, Submission, TooManyFields
 from jobshape.http._view.rendering import page
 from jobshape.http._view.run import to_run
 
@@ -26,12 +26,11 @@ _MAX_GROWTH = 3  # Percent-encoding makes each byte of an input at most this man
 _NAMES_BYTES = 4 * 1024 * 1024  # The names of a form's controls may take this much besides.
 _MAX_CONTROLS = 100_000
 _TOO_MANY = "The form has too many fields. Enter long lists as JSON."
-SCHEMA_CHANGED = "The job's schema has changed. Check the fields, and submit again."
 
 
 def show(job: Job[Any, Any], call: Call) -> Response:
     own_scope(call)
-    return _page(call, job, Form(job.schema).fields(), token_hex(16))
+    return form_page(call, "enqueue", job, Form(job.schema), token=token_hex(16))
 
 
 async def submit(job: Job[Any, Any], call: Call) -> Response:
@@ -54,46 +53,66 @@ async def read_controls(call: Call) -> dict[str, str]:
         raise Problem(422, "The form is not encoded as UTF-8.") from None
 
 
-def read_form(form: Form, controls: dict[str, str]) -> Submission:
+def read_form(job: Job[Any, Any], form: Form, controls: dict[str, str]) -> Submission:
     """Read a submitted form, or raise a 413 Problem if it has too many fields."""
     try:
-        return form.read(controls)
+        return form.read(controls, is_outdated=controls.get("revision") != job.digest)
     except TooManyFields:
         raise Problem(413, _TOO_MANY) from None
+
+
+def is_final(job: Job[Any, Any], controls: dict[str, str]) -> bool:
+    """Return whether the form's input is to be used, rather than shown again for more editing.
+
+    Raises:
+        Problem: The form was made from another schema.
+    """
+    if controls.get("revision") != job.digest:
+        raise Problem(409, "The job's schema has changed. Check the fields, and submit again.")
+    return "add" not in controls and "switch" not in controls
+
+
+def leave_form(controls: dict[str, str], redirect: Response) -> Response:
+    """Redirect away from a form. A script gets a 201, since it cannot read a redirect's address."""
+    redirect.status_code = 201 if "script" in controls else redirect.status_code
+    return redirect
+
+
+def as_problem(error: Exception) -> Problem:
+    """Return the Problem to show above a form, or raise the error again if it is unexpected."""
+    if isinstance(error, Problem):
+        return error
+    if not is_unavailable(error):
+        raise error
+    problem = unavailable(error)
+    return Problem(503, f"{problem.detail} It is safe to submit the form again.")
 
 
 def _submit(job: Job[Any, Any], call: Call, controls: dict[str, str]) -> Response:
     if not re.fullmatch("[0-9a-f]{32}", token := controls.get("token", "")):
         raise Problem(422, "The form is incomplete. Open it again.")
-    submission, problem = read_form(Form(job.schema), controls), None
-    if controls.get("revision") != job.digest:
-        problem = Problem(409, SCHEMA_CHANGED)
-    elif "add" not in controls:
-        try:
-            if handle := _enqueue(job, call, submission, token):
-                return to_run(call, handle)
-            problem = Problem(422, "Nothing was enqueued. Correct the fields that are marked.")
-        except IdempotencyConflict:
-            detail = "This form has already enqueued another input. Submit again to add this one."
-            problem, token = Problem(409, detail), token_hex(16)
-        except Exception as error:
-            if not is_unavailable(error):
-                raise
-            problem = unavailable(error)  # The form keeps its token, so resending it is safe.
-    return _page(call, job, submission.fields(), token, problem)
+    submission, problem = read_form(job, Form(job.schema), controls), None
+    try:
+        if is_final(job, controls):
+            return leave_form(controls, to_run(call, _enqueue(job, call, submission, token)))
+    except IdempotencyConflict:
+        detail = "This form has already enqueued another input. Submit again to add this one."
+        problem, token = Problem(409, detail), token_hex(16)
+    except Exception as error:  # noqa: BLE001
+        problem = as_problem(error)  # The form keeps its token, so resending it is safe.
+    return form_page(call, "enqueue", job, submission, problem, token=token)
 
 
-def _enqueue(job: Job[Any, Any], call: Call, submission: Submission, token: str) -> str | None:
-    """Enqueue the value and return its run's handle, or add the errors to their fields."""
+def _enqueue(job: Job[Any, Any], call: Call, submission: Submission, token: str) -> str:
+    """Enqueue the input and return its run's handle, or mark its errors and raise a Problem."""
     with beside_fields(submission):
-        model = job.model.model_validate(submission.value)
+        model = job.model.model_validate(submission.input())
         if job.targets is not None and not model.model_dump(mode="json")[job.targets]:
             submission.add_error((job.targets,), "Give at least one item, or nothing would run")
-        if submission.has_errors:
-            return None
-        key = f"form {token}"
-        return call.app.enqueue(job, model, scope=own_scope(call), idempotency_key=key)[0].handle
-    return None
+        if not submission.has_errors:
+            scope, key = own_scope(call), f"form {token}"
+            return call.app.enqueue(job, model, scope=scope, idempotency_key=key)[0].handle
+    raise Problem(422, "Nothing was enqueued. Correct the fields that are marked.")
 
 
 @contextmanager
@@ -110,8 +129,15 @@ def beside_fields(submission: Submission) -> Iterator[None]:
         submission.add_error(error.path if isinstance(error, UnstorableValue) else (), str(error))
 
 
-def _page(
-    call: Call, job: Job[Any, Any], root: Field, token: str, problem: Problem | None = None
+def form_page(
+    call: Call,
+    template: str,
+    job: Job[Any, Any],
+    form: Form | Submission,
+    problem: Problem | None = None,
+    **values: Any,
 ) -> Response:
-    status = problem.status if problem else 200
-    return page(call, "enqueue", status, job=job, root=root, token=token, problem=problem)
+    """Render a page that has a new form, or one that was submitted."""
+    left_over = form.left_over if isinstance(form, Submission) else {}
+    values |= {"job": job, "root": form.fields(), "problem": problem, "left_over": left_over}
+    return page(call, template, problem.status if problem else 200, **values)

@@ -34,7 +34,7 @@ def _asset(*names: str) -> Markup:
 
 
 _STYLE = _asset("view.css", "form.css", "operating.css")
-_PAGE_SCRIPT, _LIVE_SCRIPT = _asset("page.js"), _asset("live.js")
+_SCRIPTS = {f"{name}_script": _asset(f"{name}.js") for name in ("page", "live", "form")}
 
 
 def _hash(text: str) -> str:
@@ -44,7 +44,7 @@ def _hash(text: str) -> str:
 _HEADERS = {
     "Content-Security-Policy": (
         f"default-src 'none'; style-src {_hash(_STYLE)}; "
-        f"script-src {_hash(_PAGE_SCRIPT)} {_hash(_LIVE_SCRIPT)}; "
+        f"script-src {' '.join(map(_hash, _SCRIPTS.values()))}; "
         "connect-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; "
         "frame-ancestors 'none'"
     ),
@@ -120,7 +120,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals |= {"style": _STYLE, "page_script": _PAGE_SCRIPT, "live_script": _LIVE_SCRIPT}
+_TEMPLATES.globals |= {"style": _STYLE, **_SCRIPTS}
 _TEMPLATES.globals |= {"ACTIONS": ACTIONS, "FILTERS": FILTERS}
 _TEMPLATES.tests["has"] = contains
 _TEMPLATES.filters |= {

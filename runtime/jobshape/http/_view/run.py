@@ -99,7 +99,7 @@ def _obstacle_to_retry(call: Call, run: Run) -> _Obstacle | None:
     schedules = _operating.schedules(call) if run.schedule and not run.overrode else []
     if any(each.name == run.schedule and each.retired for each in schedules):
         return "retired"
-    if run.after and _retrying.retry_input(call, reveal=False) is not None:
+    if run.after and _retrying.retry_input(call) is not None:
         return "pruned predecessor"
     return "outdated input"
 

@@ -26,8 +26,9 @@ from jobshape.openapi import (
 )
 
 Kind: TypeAlias = Literal[
-    "text", "number", "date", "date-time", "choice", "object", "list", "json", "fixed", "absent"
-]
+    "text", "integer", "number", "decimal", "date", "date-time", "choice", "object", "list", "json",
+    "fixed", "absent",
+]  # fmt: skip
 _Nodes: TypeAlias = tuple[Node, ...]
 
 _MAX_DEPTH = 5  # An object or a list that lies deeper is edited as JSON.
@@ -35,7 +36,7 @@ _MAX_SHAPES = 500  # Past this many fields, further objects and lists are edited
 _MAX_EDITORS = 12  # form.css has a rule for each position up to this one.
 _MAX_BRANCHES = 8
 _MAX_LINE = 200  # Text that may be longer gets a box of several lines.
-# A password box would drop the line breaks of a private key.
+# Enter must not submit the form after the first line of a private key.
 _MAY_HAVE_LINES = re.compile("(?<!api)(?<!api.)key|credential|signature", re.IGNORECASE)
 _X_TYPE_LABELS = {"decimal": "Decimal", "timedelta": "Duration", "time": "Time of day"}
 _TYPE_HINTS = {"properties": "object", "items": "array", "format": "string", "pattern": "string"}
@@ -50,7 +51,7 @@ class Editor:
     label: str
     description: str | None = None
     value: Any = None  # A fixed editor gives this value.
-    is_one_line: bool = True
+    is_one_line: bool = True  # Enter submits the form. Pasted line breaks are kept regardless.
     choices: Mapping[str, str] = field(default_factory=dict)  # Labels, by their values' JSON.
     properties: Mapping[str, Shape] = field(default_factory=dict)
     required: frozenset[str] = frozenset()
@@ -143,7 +144,7 @@ class _Reader:
             schema.get("title"),
             schema.get("description"),
             default if "default" in schema and not may_be_secret else None,
-            place.is_secret or (place.in_credential and editors[0].kind == "text"),
+            place.is_secret or (place.in_credential and editors[0].key == "text"),
             opts_out,
         )
 
@@ -160,7 +161,7 @@ class _Reader:
             if kind == "string":
                 yield from _text_editors(schema, place)
             elif kind in ("integer", "number"):
-                yield Editor("number", "number", kind.title())
+                yield Editor("integer" if kind == "integer" else "number", "number", kind.title())
             elif kind == "boolean":
                 yield _choice([True, False])
             elif kind == "null":
@@ -236,7 +237,7 @@ def _choice(values: list[Any], title: str | None = None) -> Editor:
 
 def _text_editors(schema: Schema, place: _Place) -> Iterator[Editor]:
     if label := _X_TYPE_LABELS.get(str(schema.get("x-type"))):
-        yield Editor("text", "text", label)
+        yield Editor("decimal" if schema["x-type"] == "decimal" else "text", "text", label)
         return
     if schema.get("format") == "date" and not place.is_secret:
         yield Editor("date", "date", "Date")
@@ -245,7 +246,6 @@ def _text_editors(schema: Schema, place: _Place) -> Iterator[Editor]:
     is_short = schema.get("maxLength", _MAX_LINE + 1) <= _MAX_LINE
     is_password = place.in_credential and not _MAY_HAVE_LINES.search(place.name)
     is_formatted = "format" in schema or "pattern" in schema
-    is_one_line = place.is_secret or is_password or is_short or is_formatted
-    yield Editor("text", "text", "Text", is_one_line=is_one_line)
+    yield Editor("text", "text", "Text", is_one_line=is_password or is_short or is_formatted)
     if not schema.get("minLength"):
         yield Editor("fixed", "no-text", "Empty text", value="")
