@@ -37,7 +37,7 @@ def model_of(schema: Any, settings: dict[str, Any]) -> type[BaseModel]:
     code = generate(json.dumps(schema), **COMMON, **settings)
     # Pydantic resolves a model's annotations in the module that `sys.modules` has under its name.
     module = sys.modules["peer_models"] = ModuleType("peer_models")
-    exec(str(code), vars(module))
+    exec(str(code), vars(module))  # noqa: S102
     model: type[BaseModel] = module.Input
     return model
 
@@ -45,7 +45,7 @@ def model_of(schema: Any, settings: dict[str, Any]) -> type[BaseModel]:
 def accepts(model: type[BaseModel], text: str) -> bool:
     try:
         model.model_validate_json(text)
-    except Exception:
+    except Exception:  # noqa: BLE001
         return False
     return True
 
@@ -53,7 +53,7 @@ def accepts(model: type[BaseModel], text: str) -> bool:
 def right_verdicts(case: dict[str, Any], settings: dict[str, Any]) -> int:
     try:
         model = model_of(case["schema"], settings)
-    except Exception:
+    except Exception:  # noqa: BLE001
         return 0
     accepted = sum(accepts(model, text) for text in case["valid"])
     return accepted + sum(not accepts(model, text) for text in case["invalid"])
