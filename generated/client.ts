@@ -305,6 +305,8 @@ export interface JobState {
   paused: boolean;
   pending: number;
   running: number;
+  /** How many pending runs no live worker has a handler for, or can read. */
+  without_worker: number;
   /** When the longest-waiting pending run became due. */
   due_since: string | null;
   /** The endings in 24 equal periods from `since` until now, oldest first. */
@@ -368,6 +370,7 @@ export interface Schedule {
   last_fire: string | null;
   last_handle: string | null;
   last_status: Status | null;
+  last_created_at: string | null;
   runs: Record<string, number>;
   skipped: number;
   errors: number;
@@ -421,7 +424,7 @@ export interface Callbacks {
   callbacks: Callback[];
 }
 
-/** How many failed events will be tried again. */
+/** How many events will be tried again. */
 export interface Replayed {
   events: number;
 }
@@ -656,6 +659,11 @@ export class Client {
   /** Lists the callbacks, with how far each is behind. Only an operator may. */
   async callbacks(options: Abortable = {}): Promise<Callback[]> {
     return (await this.json("GET", "/callbacks", options)).callbacks;
+  }
+
+  /** Tries a callback's retrying events now, and returns their number. Only an operator may. */
+  async tryCallbackNow(name: string, options: Abortable = {}): Promise<number> {
+    return (await this.json("POST", `/callbacks/try-now?${queryOf({ name })}`, options)).events;
   }
 
   /** Tries a callback's failed events again, and returns their number. Only an operator may. */

@@ -1041,8 +1041,8 @@ class App:
         Raises:
             LookupError: This App has no such schedule.
         """
-        self._schedules.named(name)
-        return self._ready().read(schedule_sql.latest_ticks, name, selection.checked_limit(limit))
+        definition, limit = self._schedules.named(name), selection.checked_limit(limit)
+        return self._ready().read(schedule_sql.latest_ticks, definition, limit)
 
     def plan(self, day: date, *, scope: Scope = "") -> dict[str, List[datetime]]:
         """Return when each active schedule is due on a day, by name. This uses no database.

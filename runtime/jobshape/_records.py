@@ -607,6 +607,7 @@ class Schedule:
         timezone: The schedule's own time zone. Use `next_fire.astimezone(timezone)` to show a time.
         last_handle: The handle of its latest run that is still stored, without dry runs.
         last_status: The status of that run.
+        last_created_at: When that run was enqueued. For a retry, that is not `last_fire`.
     """
 
     name: str
@@ -624,3 +625,4 @@ class Schedule:
     timezone: tzinfo = field(default=UTC, kw_only=True)
     last_handle: str | None = field(default=None, kw_only=True)
     last_status: Status | None = field(default=None, kw_only=True)
+    last_created_at: datetime | None = field(default=None, kw_only=True)

@@ -40,6 +40,7 @@ def overview(call: Call) -> Overview:
                 paused=name in paused,
                 pending=sum(each.runs for each in own if each.status == "pending"),
                 running=sum(each.runs for each in own if each.status == "running"),
+                without_worker=sum(each.without_worker for each in own),
                 due_since=min((each.due_since for each in own if each.due_since), default=None),
                 endings=[EndingCounts(**each) for each in buckets],
             )
@@ -70,10 +71,11 @@ def callbacks(call: Call) -> list[Callback]:
     return call.app.callbacks()
 
 
-def replay_callback(call: Call) -> int:
+def callback_name(call: Call) -> str:
+    """Return the name of the callback in the query, or raise if the caller may not use it."""
     if all(each.name != call.values["name"] for each in callbacks(call)):
         raise Problem(404, "There is no such callback.")
-    return call.app.replay_callback(call.values["name"])
+    return str(call.values["name"])
 
 
 def _require_operator(call: Call) -> None:

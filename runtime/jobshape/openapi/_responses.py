@@ -61,6 +61,7 @@ class JobState:
     paused: bool
     pending: int
     running: int
+    without_worker: int
     due_since: datetime | None
     endings: Sequence[EndingCounts]
 
@@ -112,7 +113,7 @@ _RECORDS: dict[Any, tuple[str, str]] = {
     ),
     JobState: (
         "One job's runs in the caller's scope.",
-        "job paused pending running due_since endings",
+        "job paused pending running without_worker due_since endings",
     ),
     Overview: ("The state of each job.", "at since jobs"),
     WorkerInfo: (
@@ -128,7 +129,7 @@ _RECORDS: dict[Any, tuple[str, str]] = {
         "A schedule and its state.",
         (
             "name job scope cadence timezone retired paused next_fire last_fire last_handle "
-            "last_status runs skipped errors last_tick"
+            "last_status last_created_at runs skipped errors last_tick"
         ),
     ),
     ErrorDetail: ("One thing that is wrong with a request.", "source path type message"),
@@ -142,7 +143,7 @@ WRAPPERS: dict[str, tuple[str, Any, str]] = {
     "Paused": ("paused", bool, "Whether the job or schedule is now paused."),
     "Workers": ("workers", list[WorkerInfo], "The live workers."),
     "Callbacks": ("callbacks", list[Callback], "Every callback that the database knows."),
-    "Replayed": ("events", int, "How many failed events will be tried again."),
+    "Replayed": ("events", int, "How many events will be tried again."),
     "Schedules": ("schedules", list[Schedule], "The schedules in the caller's scope."),
 }
 _ALIASES: dict[Any, tuple[str, str]] = {
@@ -172,6 +173,7 @@ _FIELD_DESCRIPTIONS = {
     "interrupted": "Whether the run was unfinished when its queue in memory was lost.",
     "key": "Pass this as the filter `error` to select the group's runs.",
     "waiting": "Why a pending run does not start, or null if it is only waiting its turn.",
+    "without_worker": "How many pending runs no live worker has a handler for, or can read.",
     "withheld": "How many records a dry run would have published.",
     "cursor": "Pass this as `after` for the next page. It is null on the last page.",
     "disposition": "Whether the target got a new run, or joined one.",

@@ -83,3 +83,6 @@ def test_runs_that_no_live_worker_can_read_are_counted_in_every_interface(deploy
     assert "paused, no worker for 2" in project.run("status").output
     client = client_of(deploying)
     assert 'jobshape_runs_without_worker{job_name="job"} 2.0' in client.get("/metrics").text
+    states = {each["job"]: each for each in client.get("/overview").json()["jobs"]}
+    assert (states["job"]["pending"], states["job"]["without_worker"]) == (3, 2)
+    assert ">no worker for 2<" in client.get("/queue/overview").text

@@ -40,7 +40,7 @@ def _last_run(schedule: Schedule) -> str | None:
 
 @commands.command("list")
 def list_(app: OwnApp = None, as_json: AsJson = False) -> None:
-    """Show each schedule's next and last fire in its own time zone, and how its runs ended."""
+    """Show each schedule's next fire and last run in its own time zone, and how its runs ended."""
     with open_session(app, "own app") as session:
         schedules = session.app.schedules(scope=ALL_SCOPES)
     if as_json:
@@ -60,7 +60,7 @@ def list_(app: OwnApp = None, as_json: AsJson = False) -> None:
                 s.job,
                 s.cadence,
                 _local(s, s.next_fire),
-                _local(s, s.last_fire),
+                _local(s, s.last_created_at),
                 _last_run(s),
                 counts(s),
                 _state(s),

@@ -18,7 +18,7 @@ from jobshape._queue.store.db.tables import IS_UNFINISHED, runs
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.observer import Observer
 from jobshape._queue.store.query import reads
-from jobshape._queue.store.query.filters import Condition
+from jobshape._queue.store.query.filters import Condition, in_scope
 from jobshape._queue.store.query.workers import readable_digests
 from jobshape._queue.store.queue import answers, control
 from jobshape._queue.store.queue.enqueue import EnqueueResult, admit
@@ -36,7 +36,17 @@ def _lock(transaction: Transaction, definition: Definition) -> ScheduleState:
     first = {"name": definition.name, **definition.current_state(None, transaction.now)._asdict()}
     transaction.execute(transaction.insert(schedules).on_conflict_do_nothing(), first)
     query = schedules.select().where(schedules.c.name == definition.name).with_for_update()
-    return ScheduleState(*transaction.execute(query).one()[1:])
+    state = ScheduleState(*transaction.execute(query).one()[1:])
+    if _has_moved(definition, state):  # Only a tick's run says which tenant the tick was for.
+        transaction.execute(ticks.delete().filter_by(schedule=definition.name, handle=None))
+        state = state._replace(scope=definition.scope, last_fire=None)
+        _save(transaction, definition, state)
+    return state
+
+
+def _has_moved(definition: Definition, state: ScheduleState) -> bool:
+    """Return whether the stored state is from when the schedule belonged to another tenant."""
+    return state.scope not in (None, definition.scope)
 
 
 def _save(transaction: Transaction, definition: Definition, state: ScheduleState) -> None:
@@ -104,12 +114,16 @@ def _with_fire(state: ScheduleState, moment: datetime) -> ScheduleState:
     return state._replace(last_fire=max(moment, state.last_fire or moment))
 
 
-def _last_fire(transaction: Transaction, name: str, state: ScheduleState) -> datetime | None:
+def _last_fire(
+    transaction: Transaction, definition: Definition, state: ScheduleState
+) -> datetime | None:
     """Return the schedule's last fire, leaving out those made while the clock was ahead."""
+    if _has_moved(definition, state):
+        return None
     if state.last_fire is None or state.last_fire <= transaction.now:
         return state.last_fire
     query = sa.select(ticks.c.due).where(
-        ticks.c.schedule == name,
+        _is_own_tick(definition),
         ticks.c.outcome == "fired",
         ticks.c.trigger != "retry",
         ticks.c.due <= transaction.now,
@@ -218,15 +232,15 @@ def _insert(
 def _unfinished(transaction: Transaction, catalog: Catalog, definition: Definition) -> str | None:
     """Return an unfinished run that a tick made or joined, or that continues one.
 
-    A run that is stranded or unreadable does not count.
+    A run that is stranded, unreadable or a former tenant's does not count.
     """
     transaction.prefer_indexes()
     readable = catalog.all_digests() | readable_digests(transaction)
     is_awaited = (ticks.c.schedule == definition.name) & ticks.c.awaited.is_not(None)
-    query = sa.select(*runs.c["id", "handle", "digest", "stranded", "ended_at"])
+    query = sa.select(*runs.c["id", "handle", "scope", "digest", "stranded", "ended_at"])
     awaited = transaction.execute(query.where(is_awaited, runs.c.handle == ticks.c.awaited)).all()
     left = (run for run in awaited if not run.ended_at and run.stranded is None)
-    found = next((run for run in left if run.digest in readable), None)
+    found = next((r for r in left if r.digest in readable and r.scope == definition.scope), None)
     # A continuation is newer than its tick's run, so the older backlog need not be read.
     later = query.where(runs.c.id > min((run.id for run in awaited), default=0))
     later = later.where(_is_own_and_unfinished(definition), runs.c.stranded.is_(None))
@@ -238,10 +252,24 @@ def _unfinished(transaction: Transaction, catalog: Catalog, definition: Definiti
     return None
 
 
-def latest_ticks(transaction: Transaction, name: str, limit: int) -> list[Tick]:
+def _is_own_run(definition: Definition) -> Condition:
+    return in_scope(definition.scope) & (runs.c.job == definition.job.name)
+
+
+def _is_own_tick(definition: Definition) -> Condition:
+    """Match a schedule's ticks, except those from when it had another tenant or job."""
+    has_other_run = sa.exists().where(runs.c.handle == ticks.c.handle, ~_is_own_run(definition))
+    has_moved = sa.exists().where(
+        schedules.c.name == definition.name, schedules.c.scope != definition.scope
+    )
+    is_others = sa.case((ticks.c.handle.is_(None), has_moved), else_=has_other_run)
+    return (ticks.c.schedule == definition.name) & ~is_others
+
+
+def latest_ticks(transaction: Transaction, definition: Definition, limit: int) -> list[Tick]:
     """Return a schedule's latest ticks, newest first."""
     query = sa.select(*ticks.c["due", "trigger", "outcome", "handle", "reason"])
-    query = query.where(ticks.c.schedule == name).order_by(ticks.c.id.desc()).limit(limit)
+    query = query.where(_is_own_tick(definition)).order_by(ticks.c.id.desc()).limit(limit)
     return [Tick(*row) for row in transaction.execute(query)]
 
 
@@ -252,17 +280,15 @@ def describe(transaction: Transaction, definitions: Iterable[Definition]) -> lis
         state = each.current_state(stored.get(each.name), transaction.now)
         if each.time_ahead(state, transaction.now):
             state = _rewound(transaction, each, state)
-        own = ticks.c.schedule == each.name
-        by_outcome = (
-            sa.select(ticks.c.outcome, sa.func.count()).where(own).group_by(ticks.c.outcome)
-        )
-        fired = runs.c.handle.in_(sa.select(ticks.c.handle).where(own))
+        by_outcome = sa.select(ticks.c.outcome, sa.func.count()).group_by(ticks.c.outcome)
+        by_outcome = by_outcome.where(ticks.c.handle.is_(None), _is_own_tick(each))
         outcomes = dict(transaction.execute(by_outcome).all())
-        stored_runs = sa.select(runs.c.handle, runs.c.status).join_from(
-            ticks, runs, runs.c.handle == ticks.c.handle
-        )
-        last = transaction.execute(stored_runs.where(own).order_by(ticks.c.id.desc()).limit(1))
-        last_handle, last_status = last.first() or (None, None)
+        is_named, is_own = ticks.c.schedule == each.name, _is_own_run(each)
+        fired = runs.c.handle.in_(sa.select(ticks.c.handle).where(is_named)) & is_own
+        last = sa.select(*runs.c["handle", "status", "created_at"]).where(is_named, is_own)
+        last = last.join_from(ticks, runs, runs.c.handle == ticks.c.handle)
+        last_run = transaction.execute(last.order_by(ticks.c.id.desc()).limit(1)).first()
+        last_handle, last_status, last_created_at = last_run or (None, None, None)
         found.append(
             Schedule(
                 name=each.name,
@@ -272,14 +298,15 @@ def describe(transaction: Transaction, definitions: Iterable[Definition]) -> lis
                 retired=each.retired or state.retired,
                 paused=state.paused,
                 next_fire=each.next_fire(state, transaction.now),
-                last_fire=_last_fire(transaction, each.name, state),
+                last_fire=_last_fire(transaction, each, state),
                 runs=reads.count_by_status(transaction, fired, by_run=True),
                 skipped=outcomes.get("skipped", 0),
                 errors=outcomes.get("error", 0),
-                last_tick=next(iter(latest_ticks(transaction, each.name, 1)), None),
+                last_tick=next(iter(latest_ticks(transaction, each, 1)), None),
                 timezone=each.cadence.zone,
                 last_handle=last_handle,
                 last_status=last_status,
+                last_created_at=last_created_at,
             )
         )
     return found

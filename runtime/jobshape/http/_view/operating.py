@@ -34,6 +34,7 @@ def overview(call: Call) -> Response:
     return page(
         call,
         "overview",
+        at=state.at,
         hours=call.values["hours"],
         jobs=[(each, list(_bars(each.endings, state.since, state.at))) for each in state.jobs],
         served=call.site.jobs,

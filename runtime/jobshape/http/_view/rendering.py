@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from hashlib import sha256
 from importlib.resources import files
-from operator import contains
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -98,9 +97,9 @@ def relative(moment: datetime) -> str:
     return "now"
 
 
-def age(moment: datetime) -> str:
-    """Describe the time since a moment, such as "1 d 23 h". One unit could hide half of it."""
-    seconds = max(int((datetime.now(UTC) - moment).total_seconds()), 0)
+def duration(length_of_time: timedelta) -> str:
+    """Describe a length of time, such as "1 d 23 h". One unit could hide half of it."""
+    seconds = int(length_of_time.total_seconds())
     parts = list[str]()
     for unit, length in _UNITS:
         number, seconds = divmod(seconds, length)
@@ -122,7 +121,6 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals |= {"style": _STYLE, **_SCRIPTS}
 _TEMPLATES.globals |= {"ACTIONS": ACTIONS, "FILTERS": FILTERS}
-_TEMPLATES.tests["has"] = contains
 _TEMPLATES.filters |= {
     "text": as_text,
     "shown": as_shown,
@@ -130,7 +128,7 @@ _TEMPLATES.filters |= {
     "in_zone": in_zone,
     "block": as_block,
     "relative": relative,
-    "age": age,
+    "duration": duration,
     "count": "{:,}".format,
     "number": lambda value: as_text(round(value, 2), 20),
     "utc": lambda moment: moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S"),
