@@ -11,7 +11,10 @@ from jobshape import Job, Run
 from jobshape.http._endpoint import Call
 from jobshape.http._responses import Problem
 from jobshape.http._retrying import retry, retry_input, why_not_retried
-from jobshape.http._view.enqueueing import (
+from jobshape.http._view.form import Form, Submission, redacted_paths
+from jobshape.http._view.rendering import redirect
+from jobshape.http._view.run import to_run
+from jobshape.http._view.submitting import (
     as_problem,
     beside_fields,
     form_page,
@@ -20,9 +23,6 @@ from jobshape.http._view.enqueueing import (
     read_controls,
     read_form,
 )
-from jobshape.http._view.form import Form, Submission, redacted_paths
-from jobshape.http._view.rendering import redirect
-from jobshape.http._view.run import to_run
 
 
 def show(call: Call) -> Response:

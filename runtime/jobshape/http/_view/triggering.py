@@ -13,9 +13,9 @@ from jobshape._operate.operations import SCHEDULE_OPTIONS
 from jobshape.http import _operating
 from jobshape.http._endpoint import Call
 from jobshape.http._responses import Problem
-from jobshape.http._view.enqueueing import read_controls
 from jobshape.http._view.rendering import page, redirect
 from jobshape.http._view.run import to_run
+from jobshape.http._view.submitting import read_controls
 
 
 def begin(call: Call) -> Response:
