@@ -95,7 +95,9 @@ class StoredSecrets:
             return self._secrets[origin]
 
         data = replaced(data, fill)
-        _refuse(unknown, _UNKNOWN)
+        # Other redacted text is only text, unless it may have been meant for a secret that is gone.
+        if self._secrets.keys() - self._origins.values():
+            _refuse(unknown, _UNKNOWN)
         return data
 
     def require_hidden(self, corrected: BaseModel) -> None:
@@ -132,13 +134,25 @@ def _former_indexes(given: list[Any], shown: list[Any]) -> dict[int, int]:
     An unchanged item is recognised wherever it is. An edited one, or one of several that look the
     same, is known only by its index, which says nothing once an item has been moved or removed.
     """
-    alike: dict[str, set[int]] = {}
+    owners: dict[object, set[int]] = {}
     for index, item in enumerate(shown):
-        alike.setdefault(_fingerprint(item), set()).add(index)
-    matches = [alike.get(_fingerprint(item), set()) for item in given]
-    has_moved = any(found and index not in found for index, found in enumerate(matches))
-    by_index = {} if has_moved or len(given) < len(shown) else {n: n for n in range(len(shown))}
-    return by_index | {n: min(found) for n, found in enumerate(matches) if len(found) == 1}
+        for part in (_fingerprint(item), *_properties(item)):
+            owners.setdefault(part, set()).add(index)
+    recognised, has_moved = {}, len(given) < len(shown)
+    for index, item in enumerate(given):
+        alike = owners.get(_fingerprint(item), set())
+        if len(alike) == 1:
+            recognised[index] = min(alike)
+        # An edited item has moved if it has a property that only another item had.
+        hints = [owners.get(each, set()) for each in _properties(item)]
+        former = alike or {min(each) for each in hints if len(each) == 1}
+        has_moved = has_moved or (bool(former) and index not in former)
+    return ({} if has_moved else {n: n for n in range(len(shown))}) | recognised
+
+
+def _properties(item: Any) -> list[tuple[Any, str]]:
+    """Return the name and the fingerprint of each property of an item, if it is an object."""
+    return [(k, _fingerprint(v)) for k, v in item.items()] if isinstance(item, dict) else []
 
 
 def _fingerprint(value: Any) -> str:

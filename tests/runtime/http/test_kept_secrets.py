@@ -15,7 +15,7 @@ SCHEMA = closed(
         "size": {"type": "integer"},
         "code": {"type": "integer", "writeOnly": True},
         "source": TEXT,
-        "hosts": {"type": "array", "items": closed({"name": TEXT, "password": TEXT})},
+        "hosts": {"type": "array", "items": closed({"name": TEXT, "port": {}, "password": TEXT})},
         "tokens": {"type": "array", "items": TEXT},
         "header": closed({"name": TEXT, "value": TEXT}),
         "note": TEXT,
@@ -76,7 +76,11 @@ KEPT = {
     "an item added": ({"tokens": [MARK, MARK, "new"]}, {"tokens": [*DATA["tokens"], "new"]}),
 }
 REFUSED = {
-    "moved to a visible field": ({"note": MARK}, "give the real one"),
+    "moved to a visible field": ({"hosts": [], "note": MARK}, "give the real one"),
+    "swapped and edited": (
+        {"hosts": [HIDDEN_B | {"port": 1}, HIDDEN_A | {"port": 1}]},
+        "give the real one",
+    ),
     "one of two alike removed": ({"tokens": [MARK]}, "give the real one"),
     "removed and edited": ({"hosts": [HIDDEN_B | {"name": "c"}]}, "give the real one"),
     "another host": ({"source": f"postgres://ada:{MARK}@other/shop"}, "give the real one"),

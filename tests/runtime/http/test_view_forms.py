@@ -142,7 +142,8 @@ def test_pasted_lines_are_stored_as_they_are(view, job, pages, has_script):
     view.page.locator("#enqueue").dblclick()
     assert form.arrive() == pasted | {"size": 0.5, "labels": {"a\nb": "c"}}
     view.page.go_back()
-    expect(form.box("pem")).to_have_value("")
+    for name in pasted:
+        expect(form.box(name)).to_have_value("")
     assert len(view.app.runs()) == 1
     view.page.close()
 
@@ -198,7 +199,8 @@ def test_a_double_submit_enqueues_once_and_back_does_not_repeat_it(new):
     new.page.evaluate("() => [1, 2].forEach(() => document.forms[0].requestSubmit())")
     assert new.arrive() == {"name": "a", "password": "hunter2"}
     new.page.go_back()
-    expect(new.box("password")).to_have_value("")
+    for name in ("name", "password"):  # A new form must not look like the one that was sent.
+        expect(new.box(name)).to_have_value("")
     new.fill(name="b")
     new.page.locator("#enqueue").dblclick()
     assert new.arrive() == {"name": "b"}
@@ -300,7 +302,10 @@ def test_the_runs_own_json_keeps_its_secrets(correction):
     shown = correction.app.runs().items[0].input.model_dump(mode="json")
     correction.choose("Input", "JSON")
     for text, message in (
-        (json.dumps(shown | {"name": "<redacted>"}), "name: It is not clear which stored secret"),
+        (
+            json.dumps(shown | {"hosts": [], "name": "<redacted>"}),
+            "name: It is not clear",
+        ),
         ("null", "should be an object"),
     ):
         correction.fill(Input=text)
