@@ -21,10 +21,10 @@ from jobshape._queue.rules.requests import make_request
 from jobshape._queue.rules.selection import Filter, job_name, suggestion
 from jobshape._queue.rules.upgrading import UpgradeError
 from jobshape._queue.store import Store
-from jobshape._queue.store.db.tables import HAS_PROBLEM, runs
+from jobshape._queue.store.db.tables import HAS_ENDING_TO_PASS_ON, HAS_PROBLEM, runs
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query import workers
-from jobshape._queue.store.query.filters import Condition, is_known
+from jobshape._queue.store.query.filters import Condition, among, is_known
 from jobshape._queue.store.query.groups import selected
 from jobshape._queue.store.queue import control, retries
 from jobshape._queue.store.queue.control import in_batches
@@ -42,6 +42,10 @@ def cancel(store: Store, handles: Handles, scope: Scope, only: Filter, dry_run: 
     work, eligible = partial(control.cancel, dry_run=dry_run), _cancellable(store, only)
     since = store.read(control.last_sequence)
     found = in_batches(store.database, store.catalog, work, eligible, handles, scope, only)
+    if isinstance(confirmed := only.get("handle"), frozenset):
+        # An earlier request for these runs may have been interrupted before their follow-ups.
+        is_begun = among(confirmed, scope) & runs.c.cancelled & HAS_ENDING_TO_PASS_ON
+        found += store.read(control.some_handles, is_begun, None)
     return control.with_follow_ups(store.database, found, since, dry_run=dry_run)
 
 

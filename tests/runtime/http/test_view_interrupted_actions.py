@@ -11,10 +11,11 @@ import sqlalchemy as sa
 from jobshape._queue.store.connections import sqlite
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.queue import control
+from jobshape._queue.store.waiting import followups
 from playwright.sync_api import expect
 from support.counting import check_counts
 from support.databases import own_database, run_script
-from support.runs import HOUR, reap
+from support.runs import HOUR, ask, reap
 from support.serving import client_of
 from support.submitting import submit
 
@@ -109,6 +110,30 @@ def test_an_interrupted_action_says_how_far_it_got_and_can_be_finished(view, act
     assert (changed(app, action, handles), changed(app, action, [late])) == (5, 0)
     assert sum(app.run_counts().values()) == (11 if action == "retry" else 6)
     check_counts(app)
+
+
+def test_a_cancel_that_stopped_among_the_follow_ups_can_be_finished(open_app, monkeypatch):
+    app = open_app()
+    first = ask(app, "de")
+    follow_ups = [reap(app, f"source-{each}", after=[first]) for each in range(4)]
+    client = client_of(app)
+    address = client.get("/queue/all/cancel?job=translate").url
+    monkeypatch.setattr(followups, "MOST_ROWS", 2)
+    with ExitStack() as outage:
+        read = app._store.database.read
+
+        def fail_once_it_is_cancelled(work):
+            result = read(work)
+            if getattr(work, "__name__", "") == "find_all":
+                outage.enter_context(broken(app))
+            return result
+
+        with monkeypatch.context() as patch:
+            patch.setattr(app._store.database, "read", fail_once_it_is_cancelled)
+            assert client.post(address).status_code == 503
+    assert changed(app, "cancel", follow_ups) == 1
+    assert "<h1>Cancel 3 runs?</h1>" in client.get(address).text
+    assert "<h1>All 5 runs have been cancelled</h1>" in client.post(address).text
 
 
 @pytest.mark.parametrize("action", PAST)
