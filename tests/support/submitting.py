@@ -9,11 +9,11 @@ def listed_runs(html):
 
 
 def submit_twice(page):
-    """Send the page's form twice, and show the second response, as Enter pressed twice does.
+    """Send the page's first form twice, and show the second response, as Enter pressed twice does.
 
     A browser may drop the first request before it is sent, so that one is sent with `fetch`.
     """
-    form = page.locator("main form[method=post]")
+    form = page.locator("main form[method=post]").first
     form.evaluate(
         "f => fetch(f.action, {method: 'POST', body: new URLSearchParams(new FormData(f))})"
     )

@@ -109,7 +109,7 @@ OPERATIONS = (
                 action.summary, action.returns, ("handle",), (404, *action.errors), _RUN)
       for verb, action in ACTIONS.items()),
     Operation("run_now", f"POST {_RUN}/run-now",
-              "End a run's delay or backoff", "Changed", ("handle",), (404,), _RUN),
+              "End a run's delay or backoff", "Changed", ("handle",), (404,)),
     Operation("follow_run", f"GET {_RUN}/events",
               "Follow a run: a snapshot, each of its events with progress between, then done",
               "events", ("handle", "last_event"), (404,)),

@@ -1,4 +1,4 @@
-"""Actions on many runs in a browser, with Back, reload and double submits."""
+"""Actions on many runs, and other buttons, in a browser: Back, reload and double submits."""
 
 from datetime import datetime
 
@@ -204,3 +204,27 @@ def test_a_schedule_with_no_input_says_that_it_made_no_run(view):
     page = view.open("/schedules/run?name=nightly")
     submit(page, "Run it")
     expect(page.get_by_role("alert")).to_contain_text("made no run")
+
+
+def test_a_second_run_now_does_not_end_the_next_backoff(view):
+    app, hand = view.app, Hand(view.app, backoff=HOUR)
+    handle = reap(app, debounce=HOUR)
+    page = view.open(f"/runs/{handle}")
+    sent = page.locator("form:has(#run-now)").evaluate("form => form.action")
+    submit(page, "Run now")
+    hand.attempt("error")
+    assert page.request.post(sent).url == page.url
+    assert hand.claim() == {}
+    page.reload()
+    submit(page, "Run now")
+    assert hand.claim() == {handle: None}
+
+
+def test_two_submits_of_one_runs_retry_lead_to_one_new_run(view, fail):
+    [handle] = fail(1)
+    page = view.open(f"/runs/{handle}")
+    submit_twice(page)
+    assert page.url.endswith(view.app.get(handle).retried_as)
+    page.go_back()
+    expect(page.locator("#retry")).to_have_count(0)
+    assert stored(view.app) == 2

@@ -46,6 +46,7 @@ def routes(site: Site, parameters: Mapping[str, Parameters]) -> Iterator[tuple[s
         if each.page:
             press = run.retry if each.name == "retry_run" else partial(_press, each)
             yield route("post", each.path, press, like=each.id)
+    yield route("post", "/runs/{handle}/run-now", run.run_now)
     for action in ACTIONS:
         yield route("get", f"/all/{action}", partial(bulk.ask, action, filters))
         yield route("post", f"/all/{action}", partial(bulk.confirm, action, filters))

@@ -123,6 +123,14 @@ def retry(call: Call) -> Response:
     return to_run(call, _retrying.retry(call)[0].handle)
 
 
+def run_now(call: Call) -> Response:
+    """End the delay that the page showed. A repeated request must not end the next backoff too."""
+    seen, run = call.request.query_params.get("attempts"), call.run()
+    if seen in (None, str(sum(len(each.attempts) for each in run.assignments))):
+        call.app.run_now(run.handle, scope=call.scope)
+    return to_run(call, run.handle)
+
+
 def to_run(call: Call, handle: str) -> Response:
     """Redirect to a run's page, so that reloading does not repeat the action."""
     return redirect(call, f"/runs/{handle}")
