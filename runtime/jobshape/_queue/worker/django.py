@@ -63,21 +63,22 @@ class DjangoCalls:
         find = self.loan_for
         return await sync_to_async(find)(config) if is_testing() else find(config)
 
-    def around_call(self) -> AbstractContextManager[None]:
-        """Return the context manager for a call in this thread."""
-        return _like_a_request() if self._loan is None else _on_loan(self._loan, _begins_call())
-
     @contextmanager
-    def in_short_lived_thread(self) -> Iterator[None]:
-        """Look after a call in a thread that soon ends, and so must leave no connection open."""
+    def around_call(self, *, ends_thread: bool = False) -> Iterator[None]:
+        """Close this thread's broken and expired connections before and after the block.
+
+        With `ends_thread`, the thread soon ends, and so must leave no connection open.
+        """
         if self._loan is not None:
-            with _on_loan(self._loan, is_outermost=True):
+            with _on_loan(self._loan, ends_thread or _begins_call()):
                 yield
             return
+        db.reset_queries()
+        db.close_old_connections()
         try:
             yield
         finally:
-            db.connections.close_all()
+            (db.connections.close_all if ends_thread else db.close_old_connections)()
 
     @asynccontextmanager
     async def around_async_call(self, hook: Any = _NO_HOOK) -> AsyncIterator[None]:
@@ -108,17 +109,6 @@ class DjangoCalls:
 
     def is_atomic(self, manager: object) -> bool:
         return isinstance(manager, transaction.Atomic)
-
-
-@contextmanager
-def _like_a_request() -> Iterator[None]:
-    """Close this thread's broken and expired connections before and after the block."""
-    db.reset_queries()
-    db.close_old_connections()
-    try:
-        yield
-    finally:
-        db.close_old_connections()
 
 
 def _begins_call() -> bool:

@@ -43,7 +43,8 @@ def django_calls(loan: Loan | None = None) -> DjangoCalls | None:
 
 def around_service_call(loan: Loan | None) -> AbstractContextManager[object]:
     """Return the context manager for a user's function that a service calls in its own thread."""
-    return django.in_short_lived_thread() if (django := django_calls(loan)) else nullcontext()
+    django = django_calls(loan)
+    return django.around_call(ends_thread=True) if django else nullcontext()
 
 
 def _manager_of(hook: Function, *arguments: Any) -> Any:
