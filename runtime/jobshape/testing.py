@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -14,12 +15,12 @@ from typing_extensions import TypeVar
 
 from jobshape._app import App
 from jobshape._context import Context
-from jobshape._eager import Eager
 from jobshape._features.ledger.sending import Unrecorded
 from jobshape._job import InputT, Job, ResultT
 from jobshape._queue.children import Children
 from jobshape._queue.rules.lifecycle import RunState
 from jobshape._queue.rules.requests import make_request, new_handle
+from jobshape._queue.store.connections.given import connection_of, is_django_connection
 from jobshape._records import Assignment, Ending, Run, When
 from jobshape._results import checked_result
 
@@ -253,19 +254,56 @@ def eager(app: App, *, raise_errors: bool = True) -> Iterator[App]:
     Yields:
         The same App.
     """
-
-    def run_all() -> None:
-        try:
-            drain(app, raise_errors=raise_errors)
-        except Exception:
-            drain(app, raise_errors=False)  # Or the next enqueue would raise the retry's error.
-            raise
-
-    previous, app._eager = app._eager, Eager(app, run_all)
+    previous, app._eager = app._eager, _Eager(app, raise_errors=raise_errors)
     try:
         yield app
     finally:
         app._eager = previous
+
+
+class _Eager:
+    """Drains an App's queue as soon as a worker would be able to see a new run."""
+
+    def __init__(self, app: App, *, raise_errors: bool):
+        self._app, self._raise_errors = app, raise_errors
+        self._draining, self._is_wanted = threading.Lock(), False
+        self._has_runs = WeakKeyDictionary[sa.Connection, bool]()  # In its present transaction.
+
+    def __call__(self, given: Any) -> None:
+        """React to a change. `given` is the `connection=` that it was made in, or None."""
+        if is_django_connection(given) and self._app._store is not self._app._test_store():
+            given.on_commit(self._run)
+        elif given is None or is_django_connection(given):
+            self._run()
+        else:
+            if (connection := connection_of(given)) not in self._has_runs:
+                sa.event.listen(connection, "commit", self._commit_and_run)
+                sa.event.listen(connection, "rollback", self._forget)
+            self._has_runs[connection] = True
+
+    def _forget(self, connection: sa.Connection) -> None:
+        self._has_runs[connection] = False
+
+    def _commit_and_run(self, connection: sa.Connection) -> None:
+        """Commit now, since SQLAlchemy has an event before a Connection's commit but none after."""
+        if self._has_runs[connection]:
+            self._forget(connection)
+            connection.exec_driver_sql("COMMIT")
+            self._run()
+
+    def _run(self) -> None:
+        """Drain, unless a worker is running already. So a handler's enqueue only queues its run."""
+        self._is_wanted = self._app._eager is self
+        while self._is_wanted and not self._app._workers and self._draining.acquire(blocking=False):
+            try:
+                self._is_wanted = False
+                drain(self._app, raise_errors=self._raise_errors)
+            except Exception:
+                # Otherwise the next enqueue would raise the retry's error.
+                drain(self._app, raise_errors=False)
+                raise
+            finally:
+                self._draining.release()
 
 
 _eagerly = eager  # An argument of `fixture` hides the name.
