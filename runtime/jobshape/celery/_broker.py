@@ -29,8 +29,7 @@ from jobshape._queue.store.queue.control import unsend
 from jobshape._queue.worker.config import POLL_SECONDS
 from jobshape._queue.worker.outages import ErrorLog
 from jobshape._queue.worker.services import Service, WorkerView
-from jobshape.celery._choosing import QueueChooser, QueueOption
-from jobshape.celery._routes import TASK, queue_for
+from jobshape.celery._routes import TASK, QueueChooser, QueueOption, queue_for
 
 _REST_SECONDS = 5  # The pause after a failure, so that an outage does not slow every enqueue.
 _TIMEOUT_SECONDS = 2

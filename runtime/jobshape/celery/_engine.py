@@ -27,8 +27,7 @@ from jobshape._queue.worker.signals import calling_on_signal
 from jobshape._queue.worker.sources import Polling
 from jobshape._queue.worker.worker import Worker
 from jobshape.celery._broker import Broker
-from jobshape.celery._choosing import QueueOption, is_function
-from jobshape.celery._routes import TASK
+from jobshape.celery._routes import TASK, QueueOption, is_function
 from jobshape.celery._sources import Messages
 from jobshape.celery._supervisor import supervise
 
