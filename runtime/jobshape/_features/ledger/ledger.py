@@ -67,13 +67,10 @@ class Ledger:
     def source_unchanged(self, token: object) -> bool:
         """Return whether the token is that of the last complete delivery, and remember it."""
         digest = short_digest(fingerprints.wire_form(token, "The token"))
-
-        def read() -> bool:
-            found = self._store.read(sql.find_source, self._ledger, self._input_key)
-            self._source = found._replace(token="" if token is None else digest)
-            return not self._run.force_full and found.token == digest
-
-        return self._persist(read)
+        read = partial(self._store.read, sql.find_source, self._ledger, self._input_key)
+        found = self._persist(read)
+        self._source = found._replace(token="" if token is None else digest)
+        return not self._run.force_full and found.token == digest
 
     def prepare(self, key: object, record: object, volatile: Collection[str]) -> Publication | None:
         """Return the entry to write for a record, or None if it is cached as sent. Never blocks."""

@@ -178,16 +178,18 @@ def _is_finished(result: object) -> bool:
     return True
 
 
-class _Awaitable(Coroutine[Any, Any, bool]):
-    """A coroutine that is only created when it is awaited."""
+class _Pending(Coroutine[Any, Any, bool]):
+    """A call of the ledger that does nothing until it is awaited, and is `unawaited` until then."""
 
     _coroutine: Coroutine[Any, Any, bool] | None = None
 
-    def _create(self) -> Coroutine[Any, Any, bool]:
-        return _call_here(partial(bool, self))
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, bool]], unawaited: set[object]):
+        self._work, self._unawaited = work, unawaited
+        unawaited.add(self)
 
     def _start(self) -> Coroutine[Any, Any, bool]:
-        self._coroutine = self._coroutine or self._create()
+        self._unawaited.discard(self)
+        self._coroutine = self._coroutine or self._work()
         return self._coroutine
 
     def __await__(self) -> Generator[Any, None, bool]:
@@ -203,24 +205,15 @@ class _Awaitable(Coroutine[Any, Any, bool]):
         if self._coroutine:
             self._coroutine.close()
 
-
-class _Pending(_Awaitable):
-    """A call of the ledger that does nothing until it is awaited, and is `unawaited` until then."""
-
-    def __init__(self, work: Callable[[], Coroutine[Any, Any, bool]], unawaited: set[object]):
-        self._work, self._unawaited = work, unawaited
-        unawaited.add(self)
-
-    def _create(self) -> Coroutine[Any, Any, bool]:
-        self._unawaited.discard(self)
-        return self._work()
-
     def __bool__(self) -> bool:
         raise TypeError(NOT_AWAITED)
 
 
-class _Ready(int, _Awaitable):
+class _Ready(int, _Pending):
     """A bool that may also be awaited."""
+
+    def __init__(self, result: bool):
+        _Pending.__init__(self, partial(_call_here, lambda: result), set())
 
     def __repr__(self) -> str:
         return repr(bool(self))
