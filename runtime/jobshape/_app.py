@@ -369,13 +369,12 @@ class App:
             raise ValueError(
                 f"{job.name} is at version {job.version}, so no step leads from {from_version!r}"
             )
+        name, kind = (job, "conversion") if isinstance(job, str) else (job.name, "step")
 
         def register(step: ConversionT) -> ConversionT:
             check_plain(step, "value" if isinstance(job, str) else "input")
-            if isinstance(job, str):
-                self._catalog.add_conversion(job, from_version, step)
-            else:
-                self._catalog.add_step(job, from_version, step)
+            if self._catalog.steps.setdefault((name, from_version), step) != step:
+                raise ValueError(f"{name} already has a {kind} from version {from_version}")
             return step
 
         return register

@@ -5,7 +5,7 @@ import random
 
 import jsonschema
 import pytest
-from jobshape._queue.rules.upgrading import Steps, upgrade
+from jobshape._queue.rules.upgrading import upgrade
 
 NAMES = ["a", "b", "c", "d", "items", "properties", "x/y", "*"]
 SCALARS = {"integer": int, "string": str}
@@ -143,6 +143,6 @@ def test_an_upgraded_input_is_valid_and_holds_exactly_the_old_values(project, se
     for _ in range(30):
         *older, expected = maker.values(maker.root, 4)
         for source, value in zip(job.older, older, strict=True):
-            moved = upgrade(job, Steps({}, {}), source, source.model.model_validate(value))
+            moved = upgrade(job, {}, source, source.model.model_validate(value))
             assert json.loads(moved.model_dump_json()) == expected
         oracle.validate(expected)

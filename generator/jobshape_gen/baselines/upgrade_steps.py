@@ -45,7 +45,7 @@ def check_steps(
     Args:
         described: The job's description, with its older versions.
         job: The same job, imported from the generated code.
-        steps: The App's upgrade steps for the job, and its conversions.
+        steps: The App's upgrade steps and conversions.
     """
     if missing := list(_missing_conversions(described, steps)):
         yield from missing
@@ -53,7 +53,7 @@ def check_steps(
     at = version_location(described)
     for (old, new), source in zip(pairwise(described.versions), job.older, strict=True):
         start = f"in version {old.version} of {job.name}, "
-        has_step = old.version in steps.by_version
+        has_step = (job.name, old.version) in steps
         remedy = f"add @app.upgrade({described.module}, from_version={old.version})"
         if new is described:
             remedy += _other_remedy(old, new)
@@ -80,7 +80,7 @@ def _missing_conversions(job: JobDescription, steps: Steps) -> Iterator[Diagnost
     }
     for version in job.versions[1:]:
         for each in (*version.upgrade.conversions, *version.result_upgrade.conversions):
-            if (each.source, each.from_version) not in steps.conversions:
+            if (each.source, each.from_version) not in steps:
                 message = f"{each.source} has no conversion from version {each.from_version}"
                 remedy = f"add @app.upgrade({quote(each.source)}, from_version={each.from_version})"
                 yield current.get(each.source, each.location).error(f"{message}; {remedy}")
@@ -142,7 +142,8 @@ def _try_steps(
         if why := _why_stranded(example, source, job, steps):
             yield f"example {number} would be stranded: {why}", False
     # With nothing to run, the new version has been proved to accept every input as it is.
-    if not (new.upgrade.rules or any(old.version <= n < new.version for n in steps.by_version)):
+    has_step = any((job.name, each) in steps for each in range(old.version, new.version))
+    if not (new.upgrade.rules or has_step):
         return
     witnesses = Witnesses(old.input, under_old_names(new))
     # A random input is harder to read than a witness, so only the smallest is ever shown.

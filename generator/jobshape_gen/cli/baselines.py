@@ -262,4 +262,4 @@ def _check_app(project: Project, given: str) -> Iterator[Diagnostic]:
     if names := [name for name in unhandled_jobs(app) if name in jobs]:
         say(f"{reference} has no handler for {', '.join(names)}.")
     for job in project.jobs:
-        yield from check_steps(job, jobs[job.name], upgrade_steps(app, job.name))
+        yield from check_steps(job, jobs[job.name], upgrade_steps(app))

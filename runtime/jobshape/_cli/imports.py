@@ -77,6 +77,6 @@ def unhandled_jobs(app: jobshape.App) -> list[str]:
     return app._unhandled()
 
 
-def upgrade_steps(app: jobshape.App, job: str) -> Steps:
-    """Return an App's upgrade steps for a job, and its conversions."""
-    return app._catalog.steps_of(job)
+def upgrade_steps(app: jobshape.App) -> Steps:
+    """Return an App's upgrade steps and conversions."""
+    return app._catalog.steps

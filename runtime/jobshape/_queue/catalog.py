@@ -16,8 +16,7 @@ class Catalog:
 
     def __init__(self) -> None:
         self.jobs: ChainMap[str, Job[Any, Any]] = ChainMap({}, IMPORTED)
-        self._steps: dict[str, dict[int, upgrading.Step]] = {}  # By job and source version.
-        self._conversions: dict[tuple[str, int], upgrading.Conversion] = {}
+        self.steps: dict[tuple[str, int], Callable[[Any], Any]] = {}  # See `upgrading.Steps`.
         self._inherited: dict[str, set[str]] = {}
         # Each digest for which `reader` found no version, paired with its job's current digest.
         self.misses: set[tuple[str, str]] = set()
@@ -34,21 +33,6 @@ class Catalog:
     def named_or_all(self, jobs: Sequence[Job[Any, Any]]) -> list[Job[Any, Any]]:
         """Register and return the given jobs, or return every known job if none is given."""
         return list(map(self.register, jobs) if jobs else self.jobs.values())
-
-    def add_step(self, job: Job[Any, Any], from_version: int, step: Callable[..., Any]) -> None:
-        if self._steps.setdefault(job.name, {}).setdefault(from_version, step) != step:
-            raise ValueError(f"{job.name} already has a step from version {from_version}")
-
-    def add_conversion(self, definition: str, from_version: int, step: Callable[..., Any]) -> None:
-        if self._conversions.setdefault((definition, from_version), step) != step:
-            raise ValueError(f"{definition} already has a conversion from version {from_version}")
-
-    @property
-    def has_steps(self) -> bool:
-        return bool(self._steps or self._conversions)
-
-    def steps_of(self, job: str) -> upgrading.Steps:
-        return upgrading.Steps(self._steps.get(job, {}), self._conversions)
 
     def inherit(self, version: Job[Any, Any], digests: Iterable[str]) -> None:
         """Record earlier revisions that a database has proved `version` able to read."""
@@ -76,5 +60,4 @@ class Catalog:
 
     def upgraded(self, version: Job[Any, Any], model: Model) -> Model:
         """Return an input of `version` in the job's current version, or raise UpgradeError."""
-        job = self.jobs[version.name]
-        return upgrading.upgrade(job, self.steps_of(job.name), version, model)
+        return upgrading.upgrade(self.jobs[version.name], self.steps, version, model)

@@ -215,7 +215,7 @@ def new_input(
     elif stored is not None and source is not None:  # The input cannot be upgraded as it is.
         base, base_version = narrowed(source, stored, undelivered), source
         if given is None:
-            steps = catalog.steps_of(job.name)
+            steps = catalog.steps
             given = correcting.changed_while_upgrading(job, steps, source, base, changes, why)
     elif given is None:
         raise LookupError(f"{unreadable(run)}; or give the whole input")

@@ -43,8 +43,7 @@ def with_current_results(
         if not (job and has_upgrade):
             return _read(_schemas(job, *own), stored, reveal)
         with suppress(UpgradeError):
-            steps = catalog.steps_of(job.name)
-            if moved := upgrade_result(job, steps, run.version, stored, Scrubber()):
+            if moved := upgrade_result(job, catalog.steps, run.version, stored, Scrubber()):
                 return _read(_schemas(job), moved[RESULT], reveal)
         # The current schema might fit the old names, and give them another meaning.
         return _read(_schemas(*own, job), stored, reveal)

@@ -7,7 +7,7 @@ from itertools import product
 
 import pytest
 from jobshape import App
-from jobshape._queue.rules.upgrading import Steps, upgrade_result
+from jobshape._queue.rules.upgrading import upgrade_result
 from jobshape._secrets.scrubber import Scrubber
 from jobshape.model._builder import restore
 from pydantic import ValidationError
@@ -148,6 +148,6 @@ def test_a_stored_result_is_read_and_upgraded(project):
     stored = {"copy": NAMED, "note": "a"}
     assert release(1, "note").result.read(stored).copy_ == NAMED
     job = release(2, "remark", **{"x-renamed-from": "note"})
-    moved = upgrade_result(job, Steps({}, {}), 1, stored, Scrubber())
+    moved = upgrade_result(job, {}, 1, stored, Scrubber())
     assert moved == {"result": {"copy": NAMED, "remark": "a"}}
     assert errors_of(job.result.validate, moved["result"])

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -24,13 +24,8 @@ from jobshape.model._wire import properties_of, to_wire
 
 Step = Callable[[dict[str, Any]], dict[str, Any]]
 Conversion = Callable[[Any], Any]
-
-
-class Steps(NamedTuple):
-    """The functions that an App has for upgrading one job."""
-
-    by_version: Mapping[int, Step]  # By the job's version that each upgrades from.
-    conversions: Mapping[tuple[str, int], Conversion]  # By a shared definition and its version.
+Steps = Mapping[tuple[str, int], Callable[[Any], Any]]
+"""An App's steps and conversions, by a job or shared definition and the version that they leave."""
 
 
 class UpgradeError(Exception):
@@ -60,7 +55,7 @@ def upgrade(
     `correct` may change anything, even the targets, before the current version validates it.
     """
     model, version, seen = stored, source.version, [stored]
-    own = steps.by_version
+    own = {number: step for (name, number), step in steps.items() if name == job.name}
     for later in (each for each in job.versions if each.version > source.version):
         scrub = Scrubber(*seen)  # A value may be a secret in only one of the versions.
         leaving = sorted(number for number in own if version <= number < later.version)
@@ -135,9 +130,9 @@ def _rewritten(rewriter: Rewriter, data: dict[str, Any]) -> Any:
 
 def _convert(steps: Steps, scrub: Scrubber, key: tuple[str, int], value: Any) -> Any:
     what = f"conversion of {key[0]} from version {key[1]}"
-    if key not in steps.conversions:
+    if key not in steps:
         raise UpgradeError(f"there is no {what}")
-    result = _call(steps.conversions[key], f"the {what}", value, scrub)
+    result = _call(steps[key], f"the {what}", value, scrub)
     if result is None and value is not None:  # Where null is valid, this would lose the value.
         raise UpgradeError(f"the {what} returned nothing")
     return result

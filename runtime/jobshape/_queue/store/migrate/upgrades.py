@@ -195,7 +195,7 @@ def _upgraded_results(
     catalog: Catalog, run: RunState, returned: Sequence[Any], models: Sequence[Model]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield the position and new columns of each result that a rename or a conversion changes."""
-    job, steps = catalog.jobs[run.job], catalog.steps_of(run.job)
+    job, steps = catalog.jobs[run.job], catalog.steps
     for row in returned:
         exact = row.result if row.exact_result is None else row.exact_result
         scrub = Scrubber(*models)

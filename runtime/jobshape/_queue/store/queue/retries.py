@@ -108,7 +108,7 @@ def read_outdated(
     """Return the runs whose retry would need an upgrade that this process can judge."""
     query = SELECT_RUNS.where(among(handles, scope), RETRYABLE, runs.c.retried_as.is_(None))
     query = query.where(runs.c.digest.in_(catalog.older_digests(catalog.jobs.values())))
-    if not catalog.has_steps:  # It may be a producer, which cannot tell what workers can upgrade.
+    if not catalog.steps:  # It may be a producer, which cannot tell what workers can upgrade.
         query = query.where(runs.c.stranded.is_not(None))
     found = load_runs(transaction, query)
     models = inputs.load_models(transaction, catalog, found)
