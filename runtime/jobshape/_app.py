@@ -60,7 +60,7 @@ from jobshape._queue.rules.requests import EnqueueOptions, Request, make_request
 from jobshape._queue.rules.selection import job_name
 from jobshape._queue.rules.upgrading import Conversion, Step
 from jobshape._queue.store import Store
-from jobshape._queue.store.connections.given import adapted, django_alias, errors_of, stand_in_for
+from jobshape._queue.store.connections.given import adapters_for, django_alias, stand_in_for
 from jobshape._queue.store.db.database import Database
 from jobshape._queue.store.events import backlog, callbacks, feed
 from jobshape._queue.store.migrate import upgrades
@@ -438,9 +438,10 @@ class App:
             ValueError: An input or an option is rejected, with the same subclasses as in `enqueue`.
         """
         if connection is not None:
-            with errors_of(connection):
+            own_errors, adapted = adapters_for(connection)
+            with own_errors:
                 request = self._request(job, inputs, options, joins=True)
-                with adapted(connection) as joined:
+                with adapted as joined:
                     results = self._store.enqueue_within(joined, request, self._registry.wants())
             if self._eager:
                 self._eager(connection)

@@ -72,25 +72,17 @@ def is_django_connection(given: object) -> bool:
     return is_default or (base is not None and isinstance(given, base.BaseDatabaseWrapper))
 
 
-def adapted(given: Any) -> AbstractContextManager[Any]:
-    """Return a context manager that gives Django's connection in SQLAlchemy's form.
+def adapters_for(given: Any) -> tuple[AbstractContextManager[None], AbstractContextManager[Any]]:
+    """Return two context managers, which do nothing unless the connection is Django's.
 
-    It gives any other value as it is.
+    The first raises the exceptions that the connection's users expect. The second gives the
+    connection in SQLAlchemy's form.
     """
     if not is_django_connection(given):
-        return nullcontext(given)
-    from jobshape._queue.store.connections.django.joining import joined
+        return nullcontext(), nullcontext(given)
+    from jobshape._queue.store.connections.django.joining import as_djangos_errors, joined
 
-    return joined(given)
-
-
-def errors_of(given: Any) -> AbstractContextManager[None]:
-    """Return a context manager that raises the exceptions that a connection's users expect."""
-    if not is_django_connection(given):
-        return nullcontext()
-    from jobshape._queue.store.connections.django.joining import as_djangos_errors
-
-    return as_djangos_errors(given)
+    return as_djangos_errors(given), joined(given)
 
 
 def connection_of(given: Any) -> sa.Connection:
