@@ -115,7 +115,7 @@ class Archive:
         for place in self._tables.newest_first(scope, _parse_cursor(after), limit + 1):
             if len(items) == limit or targets >= _MAX_TARGETS:
                 return Page(items, cursor)
-            if saved := self._tables.read_in_scope(place.handle, scope, "entry"):
+            if saved := self._tables.read(place.handle, scope, "entry"):
                 items.append(self._reader.entry(saved))
                 targets += len(saved.assignments)
                 cursor = ".".join(map(str, place))

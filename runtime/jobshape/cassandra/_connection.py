@@ -34,9 +34,7 @@ class Connection:
 
     def open(self) -> _ProcessState:
         """Connect and create the missing tables, unless this process has done that."""
-        state = self._by_process.get(os.getpid()) or self._by_process.setdefault(
-            os.getpid(), _ProcessState()
-        )
+        state = self._by_process.setdefault(os.getpid(), _ProcessState())
         if not state.has_tables:
             with state.lock, translating_errors():
                 state.session = state.session or self._connect()

@@ -121,14 +121,11 @@ class Tables:
             self._connection.rows("DELETE FROM {}.jobshape_owners WHERE owner = ?", owner)
 
     def read(self, handle: str, scope: Scope, detail: Detail) -> Saved | None:
-        if isinstance(scope, str):
-            return self.read_in_scope(handle, scope, detail)
-        found = self._connection.rows(
-            "SELECT scope FROM {}.jobshape_handles WHERE handle = ?", handle
-        )
-        return self.read_in_scope(handle, found[0][0][1:], detail) if found else None
-
-    def read_in_scope(self, handle: str, scope: str, detail: Detail) -> Saved | None:
+        if not isinstance(scope, str):
+            cql = "SELECT scope FROM {}.jobshape_handles WHERE handle = ?"
+            if not (found := self._connection.rows(cql, handle)):
+                return None
+            scope = str(found[0][0][1:])
         try:
             return _RecordReader(self._connection, scope, handle).read(detail)
         except _Expired:

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from jobshape._features.archive.backend import Backend, Detail, Saved
 from jobshape._features.archive.encoding import decode
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules.selection import LISTED_PREDECESSORS, checked_scope, well_formed
+from jobshape._queue.store.db import tables
 from jobshape._queue.store.query.reads import attempts_of
 from jobshape._records import Assignment, Attempt, Event, Run, RunEntry, Scope, TargetState
 from jobshape._secrets.scrubber import redact
@@ -21,17 +23,8 @@ from jobshape.model._builder import restore
 _Record = TypeVar("_Record", Run, RunEntry)
 
 _INTERRUPTED = "interrupted: the process that held its queue in memory has ended"
+_EMPTY_ROW = dict.fromkeys(tables.events.c.keys())  # A column that an event lacks reads as None.
 _UNFINISHED = ("pending", "running")
-
-
-class _EventRow:
-    """An archived event with the attributes of its row. A column that it lacks reads as None."""
-
-    def __init__(self, data: dict[str, Any]):
-        vars(self).update(data, **vars(decode(Event, data)))
-
-    def __getattr__(self, name: str) -> None:
-        return None
 
 
 class Reader:
@@ -107,7 +100,8 @@ def _event_rows(saved: Saved) -> Iterator[Any]:
     """Yield a run's events. A write may be half done, so skip an attempt that lacks its start."""
     started = set()
     for text in saved.events:
-        row: Any = _EventRow(json.loads(text))
+        data = json.loads(text)
+        row = SimpleNamespace(**_EMPTY_ROW | data | vars(decode(Event, data)))
         if row.kind == "started":
             started.add((row.position, row.attempt))
         if row.attempt is None or (row.position, row.attempt) in started:
