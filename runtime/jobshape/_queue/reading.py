@@ -20,7 +20,7 @@ from jobshape._queue.store.events import callbacks
 from jobshape._queue.store.query import reads, stranded, workers
 from jobshape._queue.store.query.filters import in_scope
 from jobshape._queue.store.queue.retries import Refusals
-from jobshape._queue.typed import upgraded_input, with_current_results, with_typed_results
+from jobshape._queue.typed import upgraded_input, with_typed_results
 from jobshape._records import Ending, Run, RunCount, Scope, Status, Summary
 from jobshape._secrets.scrubber import redact
 
@@ -51,7 +51,8 @@ def with_can_retry(store: Store, run: Run, refusals: Callable[[Store], Refusals]
 def typed(store: Store, run: Run, job: Job[Any, Any] | None, *, reveal: bool) -> Run:
     """Give a run's results their types. With `job`, bring them and the input to its version."""
     if job is None:
-        return with_typed_results(run, store.catalog.jobs.get(run.job), reveal=reveal)
+        known = store.catalog.jobs.get(run.job)
+        return with_typed_results(run, known, store.catalog, upgrade=False, reveal=reveal)
     if run.job != job.name:
         raise ValueError(f"{run.handle} is a run of {run.job}, not of {job.name}")
     if run.version < job.version and (
@@ -59,7 +60,7 @@ def typed(store: Store, run: Run, job: Job[Any, Any] | None, *, reveal: bool) ->
     ):
         upgraded = upgraded_input(exact, store.catalog)
         run = replace(run, input=upgraded if reveal else redact(upgraded))
-    return with_current_results(run, job, store.catalog, reveal=reveal)
+    return with_typed_results(run, job, store.catalog, upgrade=True, reveal=reveal)
 
 
 def read_counts(

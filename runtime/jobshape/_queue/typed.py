@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -22,44 +21,30 @@ from jobshape.model._redaction import redact
 from jobshape.model._result import RESULT
 
 
-def with_typed_results(run: Run, job: Job[Any, Any] | None, *, reveal: bool) -> Run:
+def with_typed_results(
+    run: Run, job: Job[Any, Any] | None, catalog: Catalog, *, upgrade: bool, reveal: bool
+) -> Run:
     """Read each result with the schema of the run's version, or else with the job's current one.
 
-    A result that fits neither whole is left to `Result.read` of the first.
+    With `upgrade`, a result is read in the current version if it can be. One that fits neither
+    schema whole is left to `Result.read` of the first.
     """
-    schemas = _schemas(*_own_version(run, job), job)
     reveal = reveal and not run.archived  # An archive has only the redacted results.
-    return _with_results(run, lambda stored: _read(schemas, stored, reveal))
-
-
-def with_current_results(
-    run: Run, job: Job[Any, Any] | None, catalog: Catalog, *, reveal: bool
-) -> Run:
-    """Read each result in the job's current version, or else with the schema of the run's own."""
-    own, reveal = _own_version(run, job), reveal and not run.archived
-    has_upgrade = job and any(v.result_upgrade for v in job.versions if v.version > run.version)
+    versions = job.versions if job else ()
+    current = [each.result for each in versions[-1:] if each.result]
+    own = [each.result for each in versions[:-1] if each.version == run.version and each.result]
+    must_change = any(each.result_upgrade for each in versions if each.version > run.version)
 
     def read(stored: Any) -> Any:
-        if not (job and has_upgrade):
-            return _read(_schemas(job, *own), stored, reveal)
-        with suppress(UpgradeError):
-            if moved := upgrade_result(job, catalog.steps, run.version, stored, Scrubber()):
-                return _read(_schemas(job), moved[RESULT], reveal)
+        if upgrade and not must_change:
+            return _read(current + own, stored, reveal)
+        if upgrade and job:
+            with suppress(UpgradeError):
+                if moved := upgrade_result(job, catalog.steps, run.version, stored, Scrubber()):
+                    return _read(current, moved[RESULT], reveal)
         # The current schema might fit the old names, and give them another meaning.
-        return _read(_schemas(*own, job), stored, reveal)
+        return _read(own + current, stored, reveal)
 
-    return _with_results(run, read)
-
-
-def _own_version(run: Run, job: Job[Any, Any] | None) -> list[Job[Any, Any]]:
-    return [each for each in job.older if each.version == run.version] if job else []
-
-
-def _schemas(*versions: Job[Any, Any] | None) -> list[Result[Any]]:
-    return [each.result for each in versions if each and each.result]
-
-
-def _with_results(run: Run, read: Callable[[Any], Any]) -> Run:
     assignments = tuple(
         each if each.result is None else replace(each, result=read(each.result))
         for each in run.assignments

@@ -18,7 +18,7 @@ from jobshape._queue.rules.requests import Request
 from jobshape._queue.store import Store, is_outage
 from jobshape._queue.store.query import predecessors
 from jobshape._queue.store.query.predecessors import Predecessors
-from jobshape._queue.typed import upgraded_input, with_current_results
+from jobshape._queue.typed import upgraded_input, with_typed_results
 from jobshape._queue.worker.config import WorkerConfig
 from jobshape._records import Enqueued, Run
 from jobshape._secrets.scrubber import Scrubber
@@ -91,7 +91,8 @@ class RelatedRuns:
         for schema in (each.result for each in (job.versions if job else ())):
             if schema and _results.has_secrets(schema):
                 scrub.add(*(_results.held(schema, each.result) for each in run.assignments))
-        run = with_current_results(replace(run, input=upgraded), job, self._catalog, reveal=True)
+        run = replace(run, input=upgraded)
+        run = with_typed_results(run, job, self._catalog, upgrade=True, reveal=True)
         if job and job.result and run.version < job.version and _results.has_secrets(job.result):
             scrub.add(*(job.result.hold(each.result) for each in run.assignments))
         return run
