@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,9 +15,14 @@ from alembic.util import CommandError
 
 from jobshape._app import App  # This also declares the features' tables.
 from jobshape._errors import TableMismatch
+from jobshape._queue.rules.revisions import Revision
+from jobshape._queue.store.connections import servers
 from jobshape._queue.store.db.tables import metadata
-from jobshape._queue.store.migrate import formats, scripts
+from jobshape._queue.store.db.transaction import Transaction
+from jobshape._queue.store.dialects import BY_NAME
+from jobshape._queue.store.migrate import formats, guards, job_tables, scripts
 from jobshape.table import HANDLE, REST
+from jobshape.table._expressions import text
 
 if TYPE_CHECKING:
     from alembic.autogenerate.api import AutogenContext
@@ -50,7 +56,11 @@ def attach(app: App, *, dialects: Sequence[Literal["postgresql", "sqlite"]] = ()
     def add_changes(migration: MigrationContext, at: Any, made: list[MigrationScript]) -> None:
         if made and options["revision_context"].command_args["autogenerate"]:
             assert migration.connection is not None
-            if changes := _changes(migration.connection, app, dialects):
+            try:
+                changes = _changes(migration.connection, app, dialects)
+            except TableMismatch as error:
+                raise CommandError(str(error)) from None
+            if changes:
                 made[0].upgrade_ops_list[-1].ops[:0] = changes
                 made[0].downgrade_ops_list[-1].ops.append(_Keep())
         if their_hook:
@@ -104,7 +114,7 @@ def run_sql(
         return connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
 
     if dialect == "postgresql":
-        statements = [scripts.in_schema(each, schema, connection) for each in statements]
+        statements = [_in_schema(each, schema, connection) for each in statements]
     elif connection and sqlite_skip_if and run(f"SELECT {sqlite_skip_if}").scalar():
         return
     for each in statements:
@@ -136,19 +146,74 @@ class _Keep(MigrateOperation):
 
 
 def _changes(connection: sa.Connection, app: App, others: Sequence[str]) -> list[_Change]:
+    """Return the changes that a database's tables need, with their SQL in each dialect.
+
+    A revision that leaves its table alone is left out, since the first process records it.
+    """
     jobs = app._catalog.named_or_all([])
     if not jobs:
         raise CommandError("jobshape knows no jobs; import your generated jobs.py in env.py")
+    revisions = list(map(Revision.of, job_tables.versions_of(jobs)))
+    transaction = Transaction(connection, BY_NAME[connection.dialect.name])
+    schema = _other_schema(connection, app.engine)
+    with _looking_in(connection, schema):
+        found_format = formats.stored_format(transaction)
+        pairs = list(zip(revisions, job_tables.find(transaction, revisions), strict=True))
+
     dialects, calls = sorted({connection.dialect.name, *others}), dict[str, dict[str, Any]]()
-    try:
-        schema = scripts.other_schema(connection, app.engine)
-        for name, subject, sql, skip_if in scripts.pending_sql(connection, schema, jobs, dialects):
-            calls.setdefault(subject, dict.fromkeys(dialects, ()))[name] = sql
+    for dialect in (BY_NAME[name] for name in dialects):
+        runtime = formats.steps_from(found_format, dialect)
+        names = ["the table of formats", "the runtime tables"][2 - len(runtime) :]
+        steps = dict(zip(names, runtime, strict=True))
+        for plan in (job_tables.plan(mine, found, dialect) for mine, found in pairs):
+            if plan.create or plan.alter:
+                steps[plan.revision.layout.name] = scripts.step_for(plan, dialect)
+        for subject, step in steps.items():
+            call = calls.setdefault(subject, dict.fromkeys(dialects, ()))
+            call[dialect.name] = guards.script([step], dialect)
+            skip_if = None if dialect.has_conditional_ddl else step.done
             optional = {"schema": schema, "sqlite_skip_if": skip_if}
-            calls[subject] |= {key: value for key, value in optional.items() if value}
-    except TableMismatch as error:
-        raise CommandError(str(error)) from None
+            call |= {key: value for key, value in optional.items() if value}
     return [_Change(subject, arguments) for subject, arguments in calls.items()]
+
+
+def _other_schema(connection: sa.Connection, engine: sa.Engine) -> str | None:
+    """Return the PostgreSQL schema of an App's Engine, unless the connection uses that one too."""
+    if not connection.dialect.name == engine.name == "postgresql":
+        return None
+    with engine.connect() as own:
+        schema = servers.examine(own, None).path[0]
+    default = servers.mapped_schema(connection) or connection.scalar(sa.func.current_schema())
+    return None if schema == default else schema
+
+
+def _in_schema(statement: str, schema: str | None, connection: sa.Connection | None) -> str:
+    """Make a PostgreSQL statement run in a schema, by default the one the connection maps to."""
+    if connection and not schema:
+        schema = servers.mapped_schema(connection)
+    if not schema:
+        return statement
+    path = text(servers.quoted(schema), "postgresql")
+    return guards.block(
+        [
+            "PERFORM set_config('jobshape.search_path', current_setting('search_path'), true)",
+            f"PERFORM set_config('search_path', {path}, true)",
+            statement,
+            "PERFORM set_config('search_path', current_setting('jobshape.search_path'), true)",
+        ]
+    )
+
+
+@contextmanager
+def _looking_in(connection: sa.Connection, schema: str | None) -> Iterator[None]:
+    if connection.dialect.name != "postgresql":
+        yield
+        return
+    path = servers.quoted(schema or servers.examine(connection, None).path[0])
+    before = connection.scalar(sa.select(sa.func.current_setting("search_path")))
+    connection.execute(sa.select(sa.func.set_config("search_path", path, False)))
+    yield  # After an error, the rollback restores the setting.
+    connection.execute(sa.select(sa.func.set_config("search_path", before, False)))
 
 
 @renderers.dispatch_for(_Change)
