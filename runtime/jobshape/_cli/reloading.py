@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from datetime import timedelta
 from importlib.util import cache_from_source
@@ -51,18 +50,22 @@ def run_until_stopped(root: Path, grace: timedelta) -> None:
     child = _Child(grace.total_seconds() + _SECONDS_TO_END)
     say(printable(f"Watching {root} for changes to Python files."), aside=True)
     with calling_on_signal(child.stop), closing(child):
-        for changed in _changes(root, lambda: child.is_stopped):
-            if changed is None:
-                child.report_if_ended()
-                continue
-            if changed:
+        code, seconds = _scan(root), 0.0
+        child.start()
+        while not child.is_stopped:
+            time.sleep(min(_POLL_SECONDS + _REST_PER_SCAN * seconds, _MAX_REST_SECONDS))
+            before, began = code, monotonic()
+            code = _scan(root)
+            seconds = monotonic() - began
+            if changed := {path for path, _ in before.items() ^ code.items()}:
                 name = min(changed).relative_to(root)
                 say(printable(f"{name} has changed; restarting the worker."), aside=True)
-            child.close()
-            for path in changed:  # Bytecode would hide a second edit within one second.
-                with suppress(OSError):
-                    Path(cache_from_source(path)).unlink()
-            child.start()
+                child.close()
+                for path in changed:  # Bytecode would hide a second edit within one second.
+                    with suppress(OSError):
+                        Path(cache_from_source(path)).unlink()
+                child.start()
+            child.report_if_ended()
 
 
 class _Child:
@@ -106,18 +109,6 @@ class _Child:
         if self._process and self._process.poll() is not None and not self.is_stopped:
             self._process = None
             say("The worker has ended, and starts again at the next change.", aside=True)
-
-
-def _changes(root: Path, is_stopped: Callable[[], bool]) -> Iterator[set[Path] | None]:
-    """Yield an empty set once the code is watched, then each change's files, or None if idle."""
-    code, seconds = _scan(root), 0.0
-    yield set()
-    while not is_stopped():
-        time.sleep(min(_POLL_SECONDS + _REST_PER_SCAN * seconds, _MAX_REST_SECONDS))
-        before, began = code, monotonic()
-        code = _scan(root)
-        seconds = monotonic() - began
-        yield {path for path, _ in before.items() ^ code.items()} or None
 
 
 def _is_code(name: str) -> bool:

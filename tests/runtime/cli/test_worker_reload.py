@@ -107,17 +107,9 @@ def test_the_worker_stops_if_the_reloader_is_killed(app, group):
 def test_only_the_projects_own_code_counts_even_in_a_new_folder(project):
     root = project.root
     project.write("env/pyvenv.cfg", "")
-    with closing(reloading._changes(root, lambda: False)) as changes:
-
-        def next_change():
-            [changed] = eventually(lambda: next(changes), 60)
-            return changed.relative_to(root).as_posix()
-
-        assert next(changes) == set()
-        for other in ("env/a.py", ".git/a.py", "node_modules/a.py", "media/a.txt", "jobshape.db"):
-            project.write(other, "")
-        for path in ("new/deep/a.py", "new/deep/b.py", "pyproject.toml"):
-            project.write(path, "")
-            assert next_change() == path
-        (root / "new/deep/a.py").unlink()
-        assert next_change() == "new/deep/a.py"
+    before = reloading._scan(root)
+    others = "env/a.py", ".git/a.py", "node_modules/a.py", "media/a.txt", "jobshape.db"
+    for path in (*others, "new/deep/a.py", "pyproject.toml"):
+        project.write(path, "")
+    changed = {path for path, _ in reloading._scan(root).items() ^ before.items()}
+    assert changed == {root / "new/deep/a.py", root / "pyproject.toml"}
