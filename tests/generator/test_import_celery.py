@@ -1,11 +1,8 @@
 """`jobshape import --celery`, on a Django project and against Celery's own behaviour."""
 
 import json
-import os
 import shutil
 import socket
-import subprocess
-import sys
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -18,6 +15,7 @@ from celery.schedules import BaseSchedule, crontab
 from jobshape import App
 from jobshape_gen.adopt.celery.beat import StaysInBeat, read_entry
 from jobshape_gen.adopt.celery.options import UNLIMITED, read_options
+from support.processes import run_python
 from support.projects import Project
 
 from generated.jobs import harvest
@@ -28,18 +26,8 @@ STORE = "store.celeryconf:app"
 
 
 def python(project, *arguments, broker="memory://", status=0):
-    environment = os.environ | {"STORE_BROKER": broker, "JOBSHAPE_DATABASE_URL": "memory://"}
-    done = subprocess.run(
-        [sys.executable, *arguments],
-        cwd=project.root,
-        env=environment,
-        capture_output=True,
-        text=True,
-        check=False,
-        timeout=300,
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stderr + done.stdout
+    variables = {"STORE_BROKER": broker, "JOBSHAPE_DATABASE_URL": "memory://"}
+    return run_python(project.root, arguments, variables, status)
 
 
 def losses_in(report):

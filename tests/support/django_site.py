@@ -1,16 +1,14 @@
 """Runs the commands of a Django project, on a database of its own."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from contextlib import contextmanager
 
 import sqlalchemy as sa
 
 from support.compilers import REPOSITORY
 from support.databases import own_database
+from support.processes import run_python
 
 
 class Site:
@@ -22,18 +20,8 @@ class Site:
         (root / "generated").symlink_to(REPOSITORY / "generated")
 
     def python(self, *arguments, status=0):
-        environment = os.environ | {"SHOP_DATABASE": json.dumps(self.database)} | self.environment
-        done = subprocess.run(
-            [sys.executable, *arguments],
-            cwd=self.root,
-            env=environment,
-            capture_output=True,
-            text=True,
-            check=False,
-            timeout=300,
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout + done.stderr
+        variables = {"SHOP_DATABASE": json.dumps(self.database)} | self.environment
+        return run_python(self.root, arguments, variables, status)
 
     def manage(self, *arguments, status=0):
         return self.python("manage.py", *arguments, status=status)

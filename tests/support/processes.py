@@ -68,3 +68,18 @@ def processes(folder, url, **variables):
         for each in group.started:
             signal_all(each, signal.SIGKILL)
             each.wait()
+
+
+def run_python(folder, arguments, variables, status=0):
+    """Run Python to its end, check its exit status, and return all that it printed."""
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=300,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
