@@ -29,7 +29,7 @@ from jobshape._queue.store.queue.control import unsend
 from jobshape._queue.worker.config import POLL_SECONDS
 from jobshape._queue.worker.outages import ErrorLog
 from jobshape._queue.worker.services import Service, WorkerView
-from jobshape.celery._routes import TASK, QueueChooser, QueueOption, queue_for
+from jobshape.celery._routes import TASK, QueueChooser, QueueOption, is_function, queue_for
 
 _REST_SECONDS = 5  # The pause after a failure, so that an outage does not slow every enqueue.
 _TIMEOUT_SECONDS = 2
@@ -146,9 +146,9 @@ class Broker(Service):
                 log.warning("Runs of %s have no queue to be sent to: %r", job, error)
                 return _Expected()
 
-        with_function = list(filter(chooser.has_function, waiting))
+        with_function = [job for job in waiting if is_function(chooser.queues.get(job))]
         for job in (each for each in waiting if each not in with_function):
-            expected = expected_in(chooser.fixed_name(job), job)
+            expected = expected_in(chooser.queues.get(job), job)
             expected.jobs.append(job)
             expected.count += waiting[job]
         backlog = store.read(sql.backlog, digests, with_function) if with_function else []

@@ -38,20 +38,13 @@ class QueueChooser:
     """Applies the `queues` option of `attach`. The name None stands for the default queue."""
 
     def __init__(self, celery: Celery, catalog: Catalog, queues: Mapping[str, Any]):
-        self._celery, self._catalog, self._queues = celery, catalog, queues
+        self._celery, self._catalog, self.queues = celery, catalog, queues
         self._remembered: dict[Message, str | None] = {}
-
-    def has_function(self, job: str) -> bool:
-        return is_function(self._queues.get(job))
-
-    def fixed_name(self, job: str) -> str | None:
-        """Return the queue of a job that has no function."""
-        return self._queues.get(job)
 
     def names(self, store: Store, messages: Iterable[Message]) -> dict[Message, str | None]:
         """Return each message's queue, in the order given. Only a function needs inputs read."""
         known = self._remembered
-        names = {each: known.get(each, self._queues.get(each.job)) for each in messages}
+        names = {each: known.get(each, self.queues.get(each.job)) for each in messages}
         unknown = sorted((each for each in names if is_function(names[each])), key=_JOB)
         for job, of_job in groupby(unknown, _JOB):
             for chunk in chunks(list(of_job), MESSAGE_BATCH):
@@ -77,7 +70,7 @@ class QueueChooser:
         try:
             current = self._catalog.upgraded(version, stored)
             scrub.add(current)
-            name: object = self._queues[message.job](current)
+            name: object = self.queues[message.job](current)
             if not isinstance(name, str | None):
                 raise TypeError(f"expected a name or None, not one of type {type(name).__name__}")
             queue_for(self._celery, name)  # This raises for a queue that Celery refuses.
