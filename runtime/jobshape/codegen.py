@@ -71,4 +71,4 @@ from jobshape.table._column import INT64
 from jobshape.table._definition import DIALECTS, named_checks
 from jobshape.table._layout import obstacles
 from jobshape.table._statements import column_clause
-from jobshape.table._versions import versions_sql
+from jobshape.table._versions import cells_by_version

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import starmap
 from typing import NamedTuple
 
-from jobshape.codegen import versions_sql
+from jobshape.codegen import cells_by_version
 from jobshape.table import Kind
 
 from jobshape_gen.description import JobDescription
@@ -30,14 +30,16 @@ def emit_all_versions_sql(job: JobDescription, dialect: str) -> str:
     """Return the query without a semicolon, so that it can be the body of a view or a model."""
     sources, conversions, notes = _columns(job)
     layouts = {each.version: each.table for each in job.versions}
-    selects = versions_sql(layouts, sources, conversions, dialect)
-    query = "\nUNION ALL\n".join(_select(table, cells) for table, cells in selects.items())
+    query = "\nUNION ALL\n".join(
+        _select(layout.name, [f'{cell.sql[dialect]} AS "{cell.name}"' for cell in cells])
+        for layout, cells in cells_by_version(layouts, sources, conversions)
+    )
     return "".join(f"-- {note}\n" for note in notes) + f"\n{query}\n"
 
 
 def _select(table: str, cells: list[str]) -> str:
     lines = fill((f"{each}," for each in cells), "    ", DATA_WIDTH)
-    return "SELECT\n" + "\n".join(lines).removesuffix(",") + f"\nFROM {table}"
+    return "SELECT\n" + "\n".join(lines).removesuffix(",") + f'\nFROM "{table}"'
 
 
 def emit_all_versions(job: JobDescription) -> str:

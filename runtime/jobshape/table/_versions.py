@@ -48,7 +48,7 @@ class _Cell(NamedTuple):
     sql: dict[str, str]  # By dialect.
 
 
-def _selects(
+def cells_by_version(
     layouts: Mapping[int, Layout], sources: Sources, conversions: Conversions
 ) -> Iterator[tuple[Layout, list[_Cell]]]:
     """Yield each version's cells. The latest is first, since it gives NULLs their types."""
@@ -74,16 +74,6 @@ def _selects(
         yield layout, cells
 
 
-def versions_sql(
-    layouts: Mapping[int, Layout], sources: Sources, conversions: Conversions, dialect: str
-) -> dict[str, list[str]]:
-    """Map each table of `select_versions` to its SELECT list, for "postgresql" or "sqlite"."""
-    return {
-        f'"{layout.name}"': [f'{cell.sql[dialect]} AS "{cell.name}"' for cell in cells]
-        for layout, cells in _selects(layouts, sources, conversions)
-    }
-
-
 def select_versions(
     layouts: Mapping[int, Layout], sources: Sources, conversions: Conversions | None = None
 ) -> sa.Subquery:
@@ -107,6 +97,6 @@ def select_versions(
                 for cell in cells
             )
         ).select_from(define_table(layout))
-        for layout, cells in _selects(layouts, sources, conversions or {})
+        for layout, cells in cells_by_version(layouts, sources, conversions or {})
     )
     return sa.union_all(*selects).subquery()
