@@ -19,10 +19,8 @@ from jobshape.http import _view
 from jobshape.http._access import Authorize, validate_origins
 from jobshape.http._api import responder
 from jobshape.http._endpoint import Call, Endpoint, Site
-from jobshape.http._metrics import health
 from jobshape.http._parameters import Parameters
 from jobshape.http._responses import encode
-from jobshape.http._view.rendering import problem_page
 from jobshape.openapi import Interface, document
 
 
@@ -153,7 +151,6 @@ def _routes(site: Site) -> Iterator[tuple[str, str, Endpoint]]:
         respond, is_public = responder(site, each), described.get("security") == []
         yield each.method, each.path, Endpoint(site, respond, query, is_public=is_public)
     yield "get", "/openapi.json", Endpoint(site, partial(_document, served))
-    yield "get", "/queue/health", Endpoint(site, health, problem_page=problem_page)
     yield from _view.routes(site, parameters)
 
 

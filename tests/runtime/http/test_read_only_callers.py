@@ -49,7 +49,7 @@ def test_every_route_that_a_read_only_site_lacks_is_forbidden(memory, handles, s
     before = memory.feed().items
     for method, path in acting:
         for handle in handles:
-            address = path.format(handle=handle)
+            address = re.sub("{[a-z]+}", handle, path)
             response = client.request(method, address, headers=VIEWER, json={"source": "a"})
             assert (response.status_code, "read-only" in response.text) == (403, True), path
     assert (memory.feed().items, memory.paused()) == (before, [])

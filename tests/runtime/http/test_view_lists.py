@@ -51,7 +51,7 @@ def test_a_failed_target_and_a_long_value_can_be_read_in_the_list(view):
     assert page.url.endswith(f"{view.prefix}/queue")
     expect(page.locator(".chip").first).to_have_text("pl failed")
     expect(page.locator(".why")).to_have_text("pl: failed!")
-    view.open("?job=harvest").locator("summary").click()
+    view.open("?job=harvest").locator("tbody summary").click()
     expect(page.get_by_text(source)).to_be_visible()
 
 

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from jobshape._operate.operations import ACTIONS, Operation, operations
 from jobshape.http._api import function_of
 from jobshape.http._endpoint import Call, Endpoint, Respond, Site
+from jobshape.http._metrics import health
 from jobshape.http._parameters import Parameters
 from jobshape.http._view import bulk, correcting, enqueueing, listing, operating, run, triggering
 from jobshape.http._view.rendering import problem_page, redirect
@@ -38,6 +39,7 @@ def routes(site: Site, parameters: Mapping[str, Parameters]) -> Iterator[tuple[s
     yield route("get", "/schedules", operating.schedules)
     yield route("get", "/stranded", listing.stranded)
     yield route("get", "/runs/{handle}", run.show)
+    yield route("get", "/health", health)  # The host may have a /healthz of its own.
     if site.read_only:
         return
 
