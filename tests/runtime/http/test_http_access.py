@@ -29,7 +29,10 @@ def requests_of(client, handle):
     """One for each route that needs the hook, so that a new route is held to it too."""
     routes = [r for r in client.app.routes if r.path not in ("/", "/healthz")]
     assert len(routes) > 15
-    return [(max(route.methods - {"HEAD"}), route.path.format(handle=handle)) for route in routes]
+    return [
+        (max(route.methods - {"HEAD"}), route.path.format(handle=handle, token="0"))
+        for route in routes
+    ]
 
 
 @pytest.mark.parametrize("returned", [None, False, True, 0, b"a", ["a"], "a" * 256, "\0", "\ud800"])
