@@ -14,7 +14,7 @@ from support.processes import processes
 from support.projects import closed
 from support.runs import HOUR, Hand, eventually, reap
 from support.servers import Proxy
-from support.serving import by_team, running, serve
+from support.serving import by_team, connect, running, serve
 
 from generated.jobs import harvest
 
@@ -193,6 +193,23 @@ def test_pages_go_through_an_outage_of_the_server(browser, url_of, tmp_path, is_
         server, url = serve(group, port=(port := free_port()))
         reason = "not responding" if is_silent else "The server is unreachable"
         go_through_an_outage(browser, url, app, outage, reason)
+
+
+def test_a_404_from_a_proxy_is_an_outage_and_not_a_pruned_run(view):
+    view.page.clock.install()
+    page = view.open(f"/runs/{reap(view.app)}")
+    page.route("**/*", lambda route: route.fulfill(status=404, body="no such service"))
+    hurry_until(page.locator("#connection"), f"error 404.*{SINCE}")
+    page.unroute("**/*")
+    hurry_until(page.locator("#connection"), "^Live$")
+
+
+def test_serve_does_not_log_the_checks_of_open_pages(url_of, tmp_path):
+    with processes(tmp_path, url_of("sqlite")) as group, connect(serve(group)[1]) as client:
+        for path in ("/queue/health", "/queue/stranded"):
+            assert client.get(path).status_code == 200
+        eventually(lambda: "/queue/stranded" in "".join(group.lines("*.log")))
+        assert "/queue/health" not in "".join(group.lines("*.log"))
 
 
 def test_a_run_whose_stream_has_gone_silent_is_still_read(view):

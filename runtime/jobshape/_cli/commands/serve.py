@@ -163,6 +163,10 @@ def _serving(api: Any, listener: socket.socket) -> Iterator[None]:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # Uvicorn's notes on starting up would bury the line that gives the address.
     logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
+    # Every open page asks for this every few seconds, which would bury the workers' lines.
+    logging.getLogger("uvicorn.access").addFilter(
+        lambda record: "GET /queue/health " not in record.getMessage()
+    )
     options = uvicorn.Config(api, log_config=None, timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
     server, failed = uvicorn.Server(options), threading.Event()
 

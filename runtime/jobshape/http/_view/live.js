@@ -43,7 +43,10 @@ async function read(address, milliseconds) {
     const body = new DOMParser().parseFromString(await response.text(), "text/html");
     if (isRefused) return null;
     if (response.ok) return body;
-    if (response.status < 500 && ![408, 429].includes(response.status)) return stop(response.status);
+    // A proxy may respond with a 404 of its own while the server behind it is down.
+    const isMissing = response.status === 404 && body.getElementById("connection");
+    const isDenied = response.type === "opaqueredirect" || [401, 403].includes(response.status);
+    if (isMissing || isDenied) return stop(response.status);
     reason = body.querySelector("#main [role=alert]")?.textContent.trim() ?? `The server responds with error ${response.status}.`;
   } catch {
     reason = own.signal.aborted ? "The server or its database is not responding." : "The server is unreachable.";
