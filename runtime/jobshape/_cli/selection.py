@@ -13,7 +13,7 @@ from jobshape._cli import assignments
 from jobshape._cli.diagnostics import quote
 from jobshape._cli.options import AllScopes, ScopeName, scope_of
 from jobshape._cli.session import Session
-from jobshape._cli.terminal import fail
+from jobshape._cli.terminal import fail, say
 from jobshape._operate.filters import FILTERS, checked_value
 from jobshape._operate.times import as_rfc_3339
 from jobshape._queue.rules.selection import filterable_columns
@@ -117,14 +117,14 @@ def stored_handles(app: App, given: Sequence[str] | None, scope: Scope) -> list[
     return handles or None
 
 
-def scope_note(app: App, scope: Scope) -> str:
-    """Return a sentence to end a report with, if the default scope leaves out tenants' runs."""
+def mention_other_scopes(app: App, scope: Scope) -> None:
+    """Say so if a command works in the default scope, and other scopes have runs."""
     if scope != "":
-        return ""
+        return
     # The total is read first, or a run that is enqueued meanwhile would pass for a tenant's.
     total, own = (sum(app.run_counts(scope=each).values()) for each in (ALL_SCOPES, scope))
-    note = " This is the default scope; for tenants' runs, give --scope or --all-scopes."
-    return note if total > own else ""
+    if total > own:
+        say("This is the default scope. For tenants' runs, add --all-scopes.", aside=True)
 
 
 def not_found(handle: str) -> str:

@@ -38,6 +38,7 @@ def handles(memory):
     return failed, reap(memory, run_at=datetime.now(UTC) + HOUR)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", ["", ALL_SCOPES])
 def test_every_route_that_a_read_only_site_lacks_is_forbidden(memory, handles, scope):
     client = client_of(memory, by_role(scope), operator=True)
@@ -56,6 +57,7 @@ def test_every_route_that_a_read_only_site_lacks_is_forbidden(memory, handles, s
     assert client.post(f"/runs/{handles[1]}/cancel").json() == {"handles": [handles[1]]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", ["", ALL_SCOPES])
 def test_a_viewer_can_open_every_link_and_is_offered_no_action(memory, handles, scope):
     client = client_of(memory, by_role(scope), operator=True)

@@ -22,9 +22,9 @@ from jobshape._cli.options import (
 )
 from jobshape._cli.selection import (
     Selection,
+    mention_other_scopes,
     not_found,
     option_value,
-    scope_note,
     stored_handles,
     whole_handle,
     with_selection,
@@ -122,13 +122,13 @@ def runs(
         if as_json:
             return views.print_json(page)
         counts, paused = session.app.counts(scope=within, **only), session.app.paused()
-        note = scope_note(session.app, within)
+        mention_other_scopes(session.app, within)
     if page.items:
         views.print_entries(page.items)
     tally = ", ".join(f"{number:,} {name}" for name, number in counts.items() if number)
     more = f" For the next page: --after {page.cursor}" if page.cursor else ""
     held = f" Paused: {printable(', '.join(paused))}." if paused else ""
-    say(f"{tally or 'No runs'}.{more}{held}{note}", aside=True)
+    say(f"{tally or 'No runs'}.{more}{held}", aside=True)
 
 
 @commands.command()
@@ -170,14 +170,15 @@ def failures(
     with open_session(app) as session:
         only, within = selection.only(session), selection.scope
         groups = session.app.failures(scope=within, limit=limit, **only)
-        note = scope_note(session.app, within)
+        if not as_json:
+            mention_other_scopes(session.app, within)
     if as_json:
         return views.print_json(groups)
     if not groups:
-        return say(f"No failures.{note}", aside=True)
+        return say("No failures.", aside=True)
     views.print_failures(groups)
     more = " For more groups, raise --limit." * (len(groups) == limit)
-    say(f"Give a key as --error to runs, retry or dismiss.{more}{note}", aside=True)
+    say(f"Give a key as --error to runs, retry or dismiss.{more}", aside=True)
 
 
 def _add_command(name: str, action: Action) -> None:
@@ -197,13 +198,14 @@ def _add_command(name: str, action: Action) -> None:
             only, within = selection.only(session), selection.scope
             handles = stored_handles(session.app, handles, within)
             changed = getattr(session.app, name)(handles, scope=within, dry_run=dry_run, **only)
-            note = "" if handles else scope_note(session.app, within)
+            if not (handles or as_json):
+                mention_other_scopes(session.app, within)
         if as_json:
             return views.print_json(changed)
         for handle in changed:
             say(handle)
         verb = f"Would {name}" if dry_run else action.done
-        say(f"{verb} {count(len(changed), 'run')}.{note}", aside=True)
+        say(f"{verb} {count(len(changed), 'run')}.", aside=True)
         if left := len({*(handles or ())} - {*changed}):
             say(f"Left {count(left, 'run')}: {action.left}.", aside=True)
 
@@ -254,13 +256,14 @@ def retry(
         enqueued = session.app.retry(
             handles, scope=within, dry_run=dry_run, input=input, changes=changes, **only
         )
-        note = "" if handles else scope_note(session.app, within)
+        if not (handles or as_json):
+            mention_other_scopes(session.app, within)
     if as_json:
         return views.print_json(enqueued)
     if enqueued:
         views.print_table(("handle", "target"), ((each.handle, each.target) for each in enqueued))
     number = len({each.handle for each in enqueued})
-    say(f"{'Would retry' if dry_run else 'Retried as'} {count(number, 'run')}.{note}", aside=True)
+    say(f"{'Would retry' if dry_run else 'Retried as'} {count(number, 'run')}.", aside=True)
 
 
 def _one_input(limit: int, argument: str) -> dict[str, Any]:
@@ -325,10 +328,11 @@ def prune(
             forget_callbacks=forget_callback or (),
             dry_run=dry_run,
         )
-        note = scope_note(session.app, within)
+        if not as_json:
+            mention_other_scopes(session.app, within)
     if as_json:
         return views.print_json(pruned)
-    say(f"{'Would prune' if dry_run else 'Pruned'} {count(pruned.runs, 'run')}.{note}")
+    say(f"{'Would prune' if dry_run else 'Pruned'} {count(pruned.runs, 'run')}.")
     for name, number in pruned.held_back.items():
         kept, callback = f"Kept {count(number, 'run')}", known.get(name)
         remedy = "run a worker that has this callback, or give --forget-callback"
