@@ -18,7 +18,7 @@ from jobshape._text import summary_of
 
 def key(error, *values, job="a"):
     masked = grouping.without_values(error, values, {"source", "mode"})
-    return grouping.error_key(job, grouping.codes_in(error), masked)
+    return grouping.error_key(grouping.kind_of(job, error), masked)
 
 
 def from_httpx(status, value):
@@ -67,6 +67,11 @@ CODED = [
             "the API responded with CODE",
             "fetching VALUE failed (CODE)",
             "unexpected status CODE",
+            "RuntimeError: GET /v1/VALUE -> CODE",
+            "RuntimeError: the request failed: CODE",
+            "RuntimeError: [CODE] about VALUE",
+            "bad response CODE",
+            "the server responded CODE",
             "ApiError: status_code=CODE, body: b'VALUE'",
             "got <Response [CODE]>",
             "requests.exceptions.HTTPError: CODE Server Error: None for url: https://a.org/VALUE",
@@ -90,6 +95,11 @@ CODED = [
     (text("OSError: [WinError CODE] 'VALUE'"), (5, 32)),
     (text("ffmpeg exited with code CODE on VALUE"), (1, 137)),
     (text("VALUE: exit code CODE"), (1, 2, "0xC0000005")),
+    (text("rsync failed with rc=CODE"), (12, 23)),
+    (text('RuntimeError: {"message": "CODE for VALUE"}'), ("Bad credentials", "Over the limit")),
+    (text("""b'{"error_description":"CODE"}' from VALUE"""), ("Token expired", "No such client")),
+    (text("ModuleNotFoundError: No module named 'CODE'"), ("boto3", "psycopg2")),
+    (text("TypeError: 'CODE' object is not iterable"), ("NoneType", "int")),
     (text("killed by signal CODE"), (9, 11)),
     (text("could not save VALUE (SQLSTATE CODE)"), ("23505", "40001", "40P01")),
     (text('pymysql.err.OperationalError: (CODE, "about VALUE")'), (1205, 1213, 2006)),
@@ -141,6 +151,7 @@ def test_a_code_tells_groups_apart_and_a_value_of_the_input_does_not(make, codes
         ("got {} rows, not one", ["17", "404", "503"]),
         ("line {}: no title", ["17", "404", "503"]),
         ("no such postal code {}", ["94110", "10115"]),
+        ("refused: {'message': 'no order {} here'}", ["17", "a81f", "ann@example.org"]),
         ("{}: not found", ["doc12", "doc13"]),
         ("Process {} waits for ShareLock on transaction {}", ["503", "18822"]),
     ],

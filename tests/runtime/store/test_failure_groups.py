@@ -1,9 +1,11 @@
 """Failures are grouped by their codes and wording, leaving out each run's own values."""
 
+import tracemalloc
+from uuid import uuid4
+
 import pytest
 import sqlalchemy as sa
 from jobshape._queue.rules.lifecycle import Outcome
-from jobshape.table import Storage
 from support.projects import closed
 from support.runs import Hand, ask
 
@@ -14,7 +16,7 @@ TEXT = {"type": "string"}
 
 def fail_each(app, job, failures):
     """Make a failed run of each pair of an input and an error, and return the handles."""
-    hand = Hand(app, jobs=[job])
+    hand = Hand(app, uuid4().hex, jobs=[job])
     handles = [each[0].handle for each in app.enqueue_many(job, [each for each, _ in failures])]
     hand.claim(len(handles))
     errors = zip(handles, (error for _, error in failures), strict=True)
@@ -85,15 +87,45 @@ def test_a_fresh_process_selects_a_group_of_an_earlier_revision(open_app, projec
     assert sorted(open_app().dismiss(error=group.key)) == sorted(handles)
 
 
+def test_undeclared_values_count_unless_they_are_secret(open_app, project):
+    secret_map = {"type": "object", "additionalProperties": TEXT | {"writeOnly": True}}
+    project.generate(loose={"type": "object"}, strict=closed({"name": TEXT, "env": secret_map}))
+    app, jobs, words = open_app(), project.module("jobs"), ("klm", "uvw")
+    fail_each(app, jobs.loose, [({"name": each}, f"lost {each}") for each in words])
+    fail_each(app, jobs.loose, [({"password": each}, f"denied {each}") for each in words])
+    fail_each(app, jobs.strict, [({"env": {"name": each}}, f"refused {each}") for each in words])
+    apart = {f"{verb} {each}": 1 for verb in ("denied", "refused") for each in words}
+    assert sizes(app) == {"lost …": 2} | apart
+
+
+def test_the_long_fields_of_inputs_are_not_read(open_app, job_of):
+    lines = {"type": "array", "items": TEXT}
+    app, job = open_app(), job_of(closed({"name": TEXT, "body": TEXT, "lines": lines}))
+    long = {"body": "x" * 400_000, "lines": ["y" * 400_000]}
+    fail_each(app, job, [({"name": each} | long, f"lost {each}") for each in "klmnpqrs"])
+    app.failures()  # The first call imports and compiles.
+    tracemalloc.start()
+    try:
+        assert sizes(app) == {"lost …": 8}
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 400_000
+
+
 @pytest.mark.slow
-def test_inputs_are_read_in_batches_and_built_only_if_the_error_holds_a_value(
-    open_app, monkeypatch
-):
-    app, built, statements = open_app(), [], []
+def test_inputs_are_read_in_batches_and_only_for_errors_that_may_have_the_key(open_app):
+    app, statements = open_app(), []
     failures = [({"source": f"s{n}"}, f"HTTP 503 after {n} ms") for n in range(1100)]
-    fail_each(app, harvest, [*failures, ({"source": "acme"}, "lost acme")])
-    from_row = Storage.from_row
-    monkeypatch.setattr(Storage, "from_row", lambda *given: built.append(1) or from_row(*given))
+    *_, last = fail_each(app, harvest, [*failures, ({"source": "acme"}, "HTTP 401 for acme")])
     sa.event.listen(app.engine, "before_cursor_execute", lambda *e: statements.append(e[2]))
-    assert sizes(app) == {"HTTP 503 after … ms": 1100, "lost acme": 1}
-    assert (len(built), sum(harvest.storage.table.name in each for each in statements)) == (1, 3)
+
+    def reads_of_inputs():
+        return sum(f'WHERE "{harvest.storage.table.name}"."_handle"' in each for each in statements)
+
+    large, small = app.failures()
+    assert (large.error, large.runs, reads_of_inputs()) == ("HTTP 503 after … ms", 1100, 3)
+    statements.clear()
+    assert (app.dismiss(error=small.key), reads_of_inputs()) == ([last], 1)
+    statements.clear()
+    assert (len(app.dismiss(error=large.key)), reads_of_inputs()) == (1100, 3)

@@ -7,12 +7,13 @@ key selects the same failures under any filter.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from difflib import SequenceMatcher
 from hashlib import sha256
 from http import HTTPStatus
 from typing import Any
 
+_KIND_DIGITS = 4  # A key begins with this many digits of its kind.
 _MAX_TOKENS = 1000  # Comparing two errors takes quadratic time.
 
 _EXCEPTION_NAME = re.compile(r"(?:(?:[\w<>]+\.)+[A-Z]\w*|\w*(?:Error|Exception))(?=: |$)")
@@ -26,14 +27,14 @@ _CODE = re.compile(
     \b (?=\w)
     (?: (?i: https? (?:/[\d.]+)? | (?:http|win)error | errno | signal | response (?=\ \[)
            | (?:exit|status|error|return|response)_?code | (?:exit|http)_?status
-           | exit | exited\ with | status | error (?!:) )
+           | exit | exited\ with | rc | status | error (?!:) )
         ['"]? [ =:(\[]{{1,3}} ['"]? (-?\d{{1,6}} | 0x[\dA-Fa-f]{{1,8}})
       | [Cc]ode ['"]? [ =:]{{1,3}} ['"]? (-?\d{{1,4}})
       | (?: (?i: sqlstate | pgcode ) ['"]? [ =:(\[]{{1,3}} ['"]? | ORA- ) ([\dA-Z]{{5}})
       | (?<=\() (\d{{3,4}}) (?=,\ b?['"]) | (?<=\(') ([\dA-Z]{{5}}) (?=',\ ')  # From a driver.
       | ([1-5]\d\d) (?= :?\ (?: {_HTTP_PHRASE} | (?:Client|Server)\ Error | error\ responses ) \b )
       | (?: ^ | (?<=\() | (?<=rror:\ ) (?<!KeyError:\ ) | (?<=Exception:\ )
-          | (?:returned|got|received|with)\  )
+          | (?<=:\ \[) | (?<=->\ ) | (?:returned|responded|response|failed:|got|received|with)\  )
         ({_HTTP_ERROR}) (?! \ (?! (?:from|for|on|when|while|after) \b ) [a-z] )
     ) (?! \w | [-.,:/]\d )
     """,
@@ -43,11 +44,17 @@ _CODE = re.compile(
 _NAME = re.compile(
     r"""
     (?<!\w)
-    (?: (?: KeyError: | attribute | argument | name | named | constraint | relation | column ) \s
-      | (?i: (?:error_?)?code | error | reason | status | type ) ['"]? [=:] \ ? )
-    ['"] ([A-Za-z_.]+) ['"]
+    (?: (?: attribute | argument | module\ named | constraint | relation | column ) \s
+        ['"] ([\w.]+) ['"]
+      | (?: (?: KeyError: | TypeError: | name | named ) \s
+          | (?i: (?:error_?)?code | error | reason | status | type ) ['"]? [=:] \ ? )
+        ['"] ([A-Za-z_.]+) ['"] )
     """,
     re.VERBOSE,
+)
+# A service's own sentence about the error. Other quoted text counts as a value.
+_MESSAGE = re.compile(
+    r"""(?i:message|msg|detail|description|error|reason)['"]?[=:] ?['"]([^'"\s]++ [^'"\n]*)"""
 )
 _URL_PATH = re.compile(r"""(://[^\s/'"]*)/[^\s'"]*""")
 _VALUE = re.compile(
@@ -84,14 +91,15 @@ _TOKEN = re.compile(r"\w+(?:[-.:]\w+)*|.", re.DOTALL)
 _GAP = "…"
 
 
-def texts_in(data: Mapping[str, Any]) -> Iterator[str]:
-    """Yield the strings in an input's JSON data, with the least deeply nested first."""
-    values = list(data.values())
-    for value in values:
-        if isinstance(value, str):
-            yield value
-        elif isinstance(value, dict | list):
-            values += value.values() if isinstance(value, dict) else value
+def texts_in(data: Mapping[str, Any], is_secret: Callable[[str], bool]) -> list[str]:
+    """Return the strings in an input's JSON data, except those under a secret's name."""
+    values: list[Any] = [data]
+    for value in values:  # This list grows as nested values are reached.
+        if isinstance(value, dict):
+            values += [each for name, each in value.items() if not is_secret(name)]
+        elif isinstance(value, list):
+            values += value
+    return [each for each in values if isinstance(each, str)]
 
 
 def without_values(error: str, values: Iterable[str], fields: Container[str]) -> str:
@@ -132,23 +140,35 @@ def _exception_name(error: str) -> str:
     return found[0] if (found := _EXCEPTION_NAME.match(error)) else ""
 
 
-def codes_in(error: str) -> tuple[str, ...]:
-    """Return the codes in an error, such as an HTTP status, an errno or an exit status."""
-    return tuple(sorted({"".join(groups) for groups in _CODE.findall(error)}))
+def kind_of(job: str, error: str) -> str:
+    """Return a digest of the job, the exception's name, and codes such as an HTTP status."""
+    codes = sorted({"".join(groups) for groups in _CODE.findall(error)})
+    return _digest(job, _exception_name(error), *codes)
 
 
-def error_key(job: str, codes: tuple[str, ...], error: str) -> str:
-    """Return a key that a job's errors share if they have the same codes and the same wording.
+def may_have_key(kind: str, key: str) -> bool:
+    """Return whether a failure of this kind can have the key. If not, its input is not needed."""
+    return key[:_KIND_DIGITS] == kind[:_KIND_DIGITS]
+
+
+def error_key(kind: str, error: str) -> str:
+    """Return a key that errors share if they are of one kind and have the same wording.
 
     Args:
-        job: The job's name.
-        codes: The `codes_in` the whole error, since an input may hold the same number by chance.
+        kind: The `kind_of` the whole error, since an input may hold a code by chance.
         error: The error `without_values`.
     """
-    name = _exception_name(error)
-    pattern = _VALUES.sub("#", _VALUE.sub("#", _URL_PATH.sub(r"\1", error[len(name) :])))
-    parts = job, *codes, *_NAME.findall(error), name + pattern
-    return sha256("\n".join(parts).encode()).hexdigest()[:16]
+    patterns = map(_pattern, [error.removeprefix(_exception_name(error)), *_MESSAGE.findall(error)])
+    names = map("".join, _NAME.findall(error))
+    return kind[:_KIND_DIGITS] + _digest(kind, *names, *patterns)[_KIND_DIGITS:16]
+
+
+def _pattern(text: str) -> str:
+    return _VALUES.sub("#", _VALUE.sub("#", _URL_PATH.sub(r"\1", text)))
+
+
+def _digest(*parts: str) -> str:
+    return sha256("\n".join(parts).encode()).hexdigest()
 
 
 def shared_text(errors: Collection[str]) -> str:

@@ -69,7 +69,8 @@ class _Confirmation:
 
     def change(self, handles: Collection[str], *, dry_run: bool) -> list[str]:
         """Change those of the runs that still match, however much time has passed."""
-        fixed = {"handle": frozenset(handles), "since": None, "until": None}
+        # A failure's error never changes, and it is slow to test.
+        fixed = {"handle": frozenset(handles), "since": None, "until": None, "error": None}
         return self._change(self.values | fixed, dry_run=dry_run)
 
     def _change(self, values: dict[str, Any], *, dry_run: bool) -> list[str]:

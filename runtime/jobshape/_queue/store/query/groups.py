@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from datetime import datetime
+from functools import lru_cache
 from heapq import nlargest
-from itertools import groupby, islice
-from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import sqlalchemy as sa
-from pydantic import ValidationError
 
-from jobshape._job import Job
 from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import grouping
 from jobshape._queue.rules.selection import Filter, checked_limit
@@ -30,12 +27,14 @@ from jobshape._queue.store.query.filters import (
     is_known,
     matching,
 )
-from jobshape._queue.store.queue.inputs import Row, load_rows
+from jobshape._queue.store.queue.inputs import Row, load_short_texts
 from jobshape._records import FailureGroup, Scope, Stranded
 from jobshape._secrets.scrubber import redact
-from jobshape.model._wire import to_wire
+from jobshape.model._properties import Names, names_within
 
-_MAX_VALUES = 1000  # Each is looked for in each of a run's errors.
+_MAX_FIELD_BYTES = 4000  # A stored error is no longer, and an input may be a megabyte.
+_CACHED_ERRORS = 1000
+_UNREADABLE: tuple[Row, Names] = {}, Names(set(), set(), False)
 _ERROR = sa.func.coalesce(targets.c.reason, sa.literal_column("''")).label("error")
 _FAILURES = (
     sa.select(*runs.c["handle", "job", "digest"], RUN_TIME.label("at"), _ERROR)
@@ -43,8 +42,21 @@ _FAILURES = (
     .select_from(ASSIGNMENTS)
     .where(IS_FAILURE)
     .order_by(RUN_TIME, runs.c.id, targets.c.position)
+    .execution_options(yield_per=2000)
 )
 _ASSIGNMENT = runs.c.handle + " " + sa.cast(targets.c.position, sa.Text)
+
+
+class _Failure(NamedTuple):
+    """A row of _FAILURES."""
+
+    handle: str
+    job: str
+    digest: str
+    at: datetime
+    error: str
+    position: int
+    label: str | None
 
 
 def selected(transaction: Transaction, catalog: Catalog, only: Filter, scope: Scope) -> Condition:
@@ -74,44 +86,59 @@ def _stranded_for(catalog: Catalog, groups: Sequence[Stranded], reason: str) -> 
 def _failed_with(
     transaction: Transaction, catalog: Catalog, which: Condition, key: str
 ) -> Condition:
-    """Match a group's failures. Keys are not stored, so this reads every matching failure."""
-    found = _keyed(transaction, catalog, which)
-    members = [f"{row.handle} {row.position}" for own, row in found if own == key]
+    """Match a group's failures. Keys are not stored, so this reads every matching error."""
+    found = _keyed(transaction, catalog, which, key)
+    members = [f"{each.handle} {each.position}" for _, each in found]
     return IS_FAILURE & is_one_of(_ASSIGNMENT, members)
 
 
 def _keyed(
-    transaction: Transaction, catalog: Catalog, which: Condition
-) -> Iterator[tuple[str, Any]]:
-    """Yield each matching failure's key and row, with the earliest run first."""
-    rows = transaction.execute(_FAILURES.where(which)).all()
-    by_run = [list(own) for _, own in groupby(rows, attrgetter("handle"))]
-    codes_in, key_of = cache(grouping.codes_in), cache(grouping.error_key)
-    reader = cache(catalog.reader)
-    for batch in chunks(by_run):
-        inputs = load_rows(transaction, catalog, [own[0] for own in batch])
-        for own in batch:
-            run, values = own[0], []
-            version = reader(run.job, run.digest)
-            if version and run.handle in inputs:
-                values = _public_values(version, inputs[run.handle], [row.error for row in own])
-            fields = version.storage.table.c.keys() if version else []
-            for row in own:
-                error = grouping.without_values(row.error, [row.label or "", *values], fields)
-                yield key_of(row.job, codes_in(row.error), error), row
+    transaction: Transaction, catalog: Catalog, which: Condition, wanted: str | None
+) -> Iterator[tuple[str, _Failure]]:
+    """Yield each matching failure with its key, earliest run first. `wanted` keeps only one key."""
+    kind_of = lru_cache(_CACHED_ERRORS)(grouping.kind_of)
+    key_of = lru_cache(_CACHED_ERRORS)(grouping.error_key)
+
+    def may_be_wanted(failure: _Failure) -> bool:
+        return not wanted or grouping.may_have_key(kind_of(failure.job, failure.error), wanted)
+
+    with transaction.execute(_FAILURES.where(which)) as rows:
+        for batch in chunks(filter(may_be_wanted, map(_Failure._make, rows))):
+            inputs = _inputs(transaction, catalog, batch)
+            for each in batch:
+                error = _without_own_values(each, *inputs.get(each.handle, _UNREADABLE))
+                key = key_of(kind_of(each.job, each.error), error)
+                if wanted in (None, key):
+                    yield key, each
 
 
-def _public_values(version: Job[Any, Any], stored: Row, errors: Sequence[str]) -> list[str]:
-    """Return the strings of an input that its errors may hold, except secrets and targets."""
-    # Only a model knows its secrets, but building one is slow, and most errors do not need it.
-    if len(errors) == 1 and not any(each in errors[0] for each in grouping.texts_in(stored)):
-        return []
-    try:
-        data = to_wire(redact(version.storage.from_row(stored)))[0]
-    except ValidationError:
-        return []
-    data.pop(version.targets, None)
-    return list(islice(grouping.texts_in(data), _MAX_VALUES))
+def _inputs(
+    transaction: Transaction, catalog: Catalog, batch: Sequence[_Failure]
+) -> dict[str, tuple[Row, Names]]:
+    """Return the fields that an error may quote and the names of the secrets, by handle."""
+    by_revision = defaultdict[tuple[str, str], set[str]](set)
+    for each in batch:
+        by_revision[each.job, each.digest].add(each.handle)
+    found = {}
+    for revision, handles in by_revision.items():
+        if version := catalog.reader(*revision):
+            names = names_within(cast(Any, version.model))
+            rows = load_short_texts(transaction, version, list(handles), _MAX_FIELD_BYTES)
+            for handle, row in rows.items():
+                row.pop(version.targets or "", None)  # Each failure has only its own target.
+                found[handle] = row, names
+    return found
+
+
+def _without_own_values(failure: _Failure, data: Row, names: Names) -> str:
+    def quoted(data: Row) -> list[str]:
+        return [each for each in grouping.texts_in(data, names.is_secret) if each in failure.error]
+
+    # A map of secrets may have any key, so then only a top-level name proves a value to be public.
+    if names.secret_extras:
+        data = {name: each for name, each in data.items() if isinstance(each, str)}
+    values = quoted(data) and quoted(redact(data))  # Redacting is slow, and seldom needed.
+    return grouping.without_values(failure.error, [failure.label or "", *values], names.declared)
 
 
 def failures(
@@ -120,17 +147,16 @@ def failures(
     """Return the matching failed targets in groups, with the largest group first."""
     checked_limit(limit)
     others = {name: value for name, value in only.items() if name != "error"}
-    members = defaultdict[str, list[Any]](list)
-    for key, row in _keyed(transaction, catalog, selected(transaction, catalog, others, scope)):
-        if only.get("error") in (None, key):
-            members[key].append(row)
-    sizes = {key: len({row.handle for row in rows}) for key, rows in members.items()}
-    largest = nlargest(limit, members, key=lambda key: (sizes[key], members[key][-1].at))
+    which = selected(transaction, catalog, others, scope)
+    latest, errors = dict[str, _Failure](), defaultdict[str, dict[str, None]](dict)
+    run_counts, target_counts = Counter[str](), Counter[str]()
+    for key, each in _keyed(transaction, catalog, which, only.get("error")):
+        run_counts[key] += key not in latest or latest[key].handle != each.handle
+        target_counts[key] += 1
+        latest[key], errors[key][each.error] = each, None
     found = []
-    for key in largest:
-        rows, last = members[key], members[key][-1]
-        error = grouping.shared_text(dict.fromkeys(row.error for row in rows))
-        found.append(
-            FailureGroup(last.job, error, key, sizes[key], len(rows), last.at, last.handle)
-        )
+    for key in nlargest(limit, latest, key=lambda key: (run_counts[key], latest[key].at)):
+        last, error = latest[key], grouping.shared_text(errors[key])
+        sizes = run_counts[key], target_counts[key]
+        found.append(FailureGroup(last.job, error, key, *sizes, last.at, last.handle))
     return found

@@ -17,7 +17,7 @@ from jobshape._queue.catalog import Catalog
 from jobshape._queue.store.connections import failures
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.tables import runs
-from jobshape._queue.store.db.transaction import Transaction, as_json
+from jobshape._queue.store.db.transaction import Query, Transaction, as_json
 from jobshape._queue.store.dialects.base import Dialect, Shape, Write
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape.model import Model
@@ -45,13 +45,33 @@ def load_rows(transaction: Transaction, catalog: Catalog, wanted: Iterable[Any])
 
 
 @lru_cache(maxsize=1024)
-def _by_handles(table: sa.Table, dialect: Dialect) -> sa.Select[*tuple[Any, ...]]:
+def _by_handles(table: sa.Table, dialect: Dialect) -> Query:
     return table.select().where(dialect.is_among(table.c[HANDLE]))
 
 
-def _select(transaction: Transaction, table: sa.Table, handles: list[str]) -> dict[str, Row]:
+def load_short_texts(
+    transaction: Transaction, job: Job[Any, Any], handles: list[str], max_bytes: int
+) -> dict[str, Row]:
+    """Return the text and JSON fields of inputs by handle. Longer ones stay in the database."""
+    table, dialect = job.storage.table, transaction.dialect
+    names = {c.name: c.property_name for c in job.storage.columns if c.kind in ("text", "json")}
+    cells = [
+        sa.case((dialect.size_in_bytes(sa.cast(cell, sa.Text)) <= max_bytes, cell)).label(cell.name)
+        for cell in (table.c[name] for name in (*names, REST))
+    ]
+    query = _by_handles(table, dialect).with_only_columns(table.c[HANDLE], *cells)
+    return {
+        handle: {wire: row[name] for name, wire in names.items()}
+        | (row[REST] or {}).get("extra", {})
+        for handle, row in _select(transaction, table, handles, query).items()
+    }
+
+
+def _select(
+    transaction: Transaction, table: sa.Table, handles: list[str], query: Query | None = None
+) -> dict[str, Row]:
     """Return rows by handle. If some cell cannot be converted, read the rows one by one."""
-    query = _by_handles(table, transaction.dialect)
+    query = _by_handles(table, transaction.dialect) if query is None else query
     try:
         with transaction.execute(query, {"among": as_json(handles)}) as result:
             names = list(result.keys())
@@ -66,7 +86,8 @@ def _select(transaction: Transaction, table: sa.Table, handles: list[str]) -> di
     if len(handles) == 1:
         log.warning("The row of %s in %s has a cell that cannot be read", handles[0], table.name)
         return {}
-    return {h: row for each in handles for h, row in _select(transaction, table, [each]).items()}
+    singly = (_select(transaction, table, [each], query) for each in handles)
+    return {handle: row for found in singly for handle, row in found.items()}
 
 
 def _lacks_columns(transaction: Transaction, table: sa.Table, error: Exception) -> bool:
