@@ -13,7 +13,6 @@ from itertools import chain
 from typing import Any, NamedTuple, TextIO, TypeVar
 
 from jobshape.codegen import too_large
-from jobshape.model import Model
 from pydantic import ValidationError
 
 from jobshape_gen.diagnostics import Diagnostic, DiagnosticError, error_at, file_error, quote
@@ -31,8 +30,8 @@ _STRING_OR_PUNCTUATION = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{},]')
 _SPACE = " \t\r\n"
 _FIRST_KEY_LINE = re.compile(r"(?<=the one on line )\d+(?=; remove one of them$)")
 
-Checked = tuple[Model | None, list[Diagnostic]]
-"""An input's model, or None if the input is invalid, and its errors and warnings."""
+Validate = Callable[[Any], T]
+"""Makes something of an input's JSON value, or raises ValidationError."""
 
 
 class _Piece(NamedTuple):
@@ -60,9 +59,11 @@ class _Piece(NamedTuple):
         )
 
 
-def check_file(model: type[Model], name: str) -> Iterator[Checked]:
+def check_file(
+    validate: Validate[T], name: str, limit: int
+) -> Iterator[tuple[T | None, list[Diagnostic]]]:
     """Validate each input in a file, one at a time. The name `-` means standard input."""
-    return _read_file(name, model.__schema__.schema.max_input_bytes, partial(check_text, model))
+    return _read_file(name, limit, partial(check_text, validate, limit))
 
 
 def read_objects(name: str, limit: int) -> Iterator[tuple[dict[str, Any] | None, list[Diagnostic]]]:
@@ -70,10 +71,10 @@ def read_objects(name: str, limit: int) -> Iterator[tuple[dict[str, Any] | None,
 
     `limit` is the size of the largest input in bytes, and the name `-` means standard input.
     """
-    return _read_file(name, limit, partial(read_object, limit))
+    return _read_file(name, limit, partial(_read_object, limit))
 
 
-def read_object(
+def _read_object(
     limit: int, source: str | None, label: str
 ) -> tuple[dict[str, Any] | None, list[Diagnostic]]:
     """Parse the JSON text of one input, and report errors under the file name `label`."""
@@ -217,16 +218,18 @@ def _parse(source: str | None, label: str, limit: int) -> tuple[Parsed | None, l
     return parsed, [replace(each, is_warning=True) for each in parsed.errors]
 
 
-def check_text(model: type[Model], source: str | None, label: str) -> Checked:
+def check_text(
+    validate: Validate[T], limit: int, source: str | None, label: str
+) -> tuple[T | None, list[Diagnostic]]:
     """Validate the JSON text of one input, and report errors under the file name `label`.
 
     A `source` of None stands for an input that was too long to read.
     """
-    parsed, diagnostics = _parse(source, label, model.__schema__.schema.max_input_bytes)
+    parsed, diagnostics = _parse(source, label, limit)
     if parsed is None:
         return None, diagnostics
     try:
-        return model.model_validate(parsed.value), diagnostics
+        return validate(parsed.value), diagnostics
     except ValidationError as error:
         for each in error.errors():
             steps = (s if re.fullmatch(r"\w+", str(s)) else quote(s) for s in each["loc"])

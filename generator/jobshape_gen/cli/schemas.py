@@ -111,8 +111,10 @@ def validate(
         [described] = project.jobs
         with generated_temporarily(project) as aside:
             models = open_package(aside.root / aside.out)(f"{described.module}.models")
+        model = getattr(models, described.input_name)
+        limit = model.__schema__.schema.max_input_bytes
         for file in files:
-            for _, diagnostics in check_file(getattr(models, described.input_name), file):
+            for _, diagnostics in check_file(model.model_validate, file, limit):
                 inputs += 1
                 invalid += not all(each.is_warning for each in diagnostics)
                 for each in diagnostics:

@@ -13,11 +13,10 @@ from typing import Any, TypeVar
 
 from jobshape import Job
 from jobshape.codegen import without_prose
-from jobshape.model import Model
 
 from jobshape_gen.cli.terminal import say
-from jobshape_gen.diagnostics import Diagnostic, DiagnosticError
-from jobshape_gen.inputs import check_file, check_text, read_object, read_objects
+from jobshape_gen.diagnostics import DiagnosticError
+from jobshape_gen.inputs import Validate, check_file, check_text
 from jobshape_gen.load.sources import load_sources
 from jobshape_gen.names import job_name
 from jobshape_gen.settings import find_settings
@@ -28,7 +27,6 @@ __all__ = [
     "is_output_stale",
     "job_name",
     "read_inputs",
-    "read_unvalidated",
     "versions_at",
 ]
 
@@ -90,8 +88,10 @@ def has_text_at(reference: str, text: str) -> bool:
     return done.returncode == 0
 
 
-def read_inputs(model: type[Model], arguments: Sequence[str]) -> list[Model]:
+def read_inputs(validate: Validate[T], arguments: Sequence[str], limit: int) -> list[T]:
     """Validate inputs that are given as JSON text or as file names, and print any warnings.
+
+    `limit` is the size of the largest input in bytes.
 
     Raises:
         DiagnosticError: An input is invalid. Every error of every input is listed.
@@ -100,26 +100,11 @@ def read_inputs(model: type[Model], arguments: Sequence[str]) -> list[Model]:
         each
         for argument in arguments
         for each in (
-            [check_text(model, argument, "<argument>")]
-            if _is_json(argument)
-            else check_file(model, argument)
+            [check_text(validate, limit, argument, "<argument>")]
+            if argument.lstrip().startswith(("{", "["))
+            else check_file(validate, argument, limit)
         )
     ]
-    return _without_errors(checked)
-
-
-def read_unvalidated(argument: str, limit: int) -> list[dict[str, Any]]:
-    """Read inputs of up to `limit` bytes as `read_inputs` does, but check only their syntax."""
-    if _is_json(argument):
-        return _without_errors([read_object(limit, argument, "<argument>")])
-    return _without_errors(list(read_objects(argument, limit)))
-
-
-def _is_json(argument: str) -> bool:
-    return argument.lstrip().startswith(("{", "["))
-
-
-def _without_errors(checked: Sequence[tuple[T | None, list[Diagnostic]]]) -> list[T]:
     diagnostics = [each for _, found in checked for each in found]
     inputs = [each for each, _ in checked if each is not None]
     if len(inputs) < len(checked):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -147,7 +148,10 @@ def _former_indexes(given: list[Any], shown: list[Any]) -> dict[int, int]:
         hints = [owners.get(each, set()) for each in _properties(item)]
         former = alike or {min(each) for each in hints if len(each) == 1}
         has_moved = has_moved or (bool(former) and index not in former)
-    return ({} if has_moved else {n: n for n in range(len(shown))}) | recognised
+    # If several items look like one that was stored, the others may be edited ones.
+    claims = Counter(recognised.values())
+    certain = {new: old for new, old in recognised.items() if new == old or claims[old] == 1}
+    return ({} if has_moved else {n: n for n in range(len(shown))}) | certain
 
 
 def _properties(item: Any) -> list[tuple[Any, str]]:

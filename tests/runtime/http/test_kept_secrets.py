@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import closing
 
 import pytest
 from jobshape import App
@@ -81,6 +82,7 @@ REFUSED = {
         {"hosts": [HIDDEN_B | {"port": 1}, HIDDEN_A | {"port": 1}]},
         "give the real one",
     ),
+    "edited to look like another": ({"hosts": [HIDDEN_B, HIDDEN_B]}, "give the real one"),
     "one of two alike removed": ({"tokens": [MARK]}, "give the real one"),
     "removed and edited": ({"hosts": [HIDDEN_B | {"name": "c"}]}, "give the real one"),
     "another host": ({"source": f"postgres://ada:{MARK}@other/shop"}, "give the real one"),
@@ -117,6 +119,26 @@ def test_renaming_a_pair_does_not_show_the_secret_of_a_stranded_run(memory, proj
     assert memory.get(new.handle, reveal=True).input.model_dump() == DATA | {"note": "a"}
 
 
+def test_a_whole_input_keeps_the_secrets_of_a_stranded_run(memory, project):
+    old = project.release(SCHEMA)
+    [handle] = memory.cancel(memory.enqueue(old, DATA)[0].handle)
+    memory.migrate(project.release(SCHEMA | {"required": ["note"]}, version=2))
+    shown = memory.get(handle).input.model_dump(mode="json")
+    [new] = memory.retry(handle, input=shown | {"note": "a"})
+    assert memory.get(new.handle, reveal=True).input.model_dump() == DATA | {"note": "a"}
+
+
+def test_the_command_locates_the_errors_of_a_whole_input(project, job_of, url_of, monkeypatch):
+    monkeypatch.setenv("JOBSHAPE_DATABASE_URL", url := url_of("sqlite"))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with closing(App(url)) as app:
+        [old] = app.cancel(app.enqueue(job_of(SCHEMA), DATA)[0].handle)
+    project.write("new.json", f'{{\n  "code": "{MARK}",\n  "size": "large"\n}}')
+    refused = project.run("retry", old, "--input", "new.json")
+    assert (refused.exit_code, refused.output.count("\n")) == (1, 1)
+    assert refused.output.startswith("new.json:3:3: size: ")
+
+
 def test_visible_text_that_says_redacted_is_not_in_the_way(memory, job_of):
     data = DATA | {"note": MARK}
     [handle] = memory.cancel(memory.enqueue(job_of(SCHEMA), data)[0].handle)
@@ -127,3 +149,7 @@ def test_visible_text_that_says_redacted_is_not_in_the_way(memory, job_of):
 def test_redacted_text_with_a_line_break_is_not_enqueued_as_a_secret(memory, job_of):
     with pytest.raises(ValueError, match="give the real one"):
         memory.enqueue(job_of(SCHEMA), {"tokens": [f"{MARK}\n"]})
+
+
+def test_a_url_with_a_redacted_password_is_not_stored(correct):
+    assert "give the real one" in correct("changes", {"note": f"postgres://ada:{MARK}@db/shop"})

@@ -1,6 +1,8 @@
 """The commands that enqueue, read and control runs."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import typer
@@ -33,6 +35,7 @@ from jobshape._cli.session import open_session
 from jobshape._cli.terminal import count, fail, say
 from jobshape._operate.operations import ACTIONS, Action
 from jobshape._queue.rules import correcting
+from jobshape.model import Model
 
 commands = typer.Typer()
 
@@ -83,7 +86,7 @@ def enqueue(
         changes = assignments.changes_from(chosen, settings or ())
         enqueued = session.app.enqueue_many(
             chosen,
-            read_inputs(chosen.model, inputs)
+            read_inputs(chosen.model.model_validate, inputs, chosen.max_input_bytes)
             if inputs
             else [correcting.apply(chosen, changes, {})],
             scope=scope,
@@ -250,7 +253,8 @@ def retry(
             if whole is None:
                 changes = assignments.changes_from(job, settings or (), unset or ())
             else:
-                input = _one_input(job.max_input_bytes, whole)
+                dry_retry = partial(session.app.retry, handles, scope=within, dry_run=True, **only)
+                input = _one_input(dry_retry, job.model, whole)
         elif is_corrected:  # The run was pruned just now.
             fail("the run no longer exists")
         enqueued = session.app.retry(
@@ -266,11 +270,18 @@ def retry(
     say(f"{'Would retry' if dry_run else 'Retried as'} {count(number, 'run')}.", aside=True)
 
 
-def _one_input(limit: int, argument: str) -> dict[str, Any]:
-    """Read an input without validating it, since it may have `<redacted>` for any secret."""
-    from jobshape_gen.cli.services import read_unvalidated
+def _one_input(dry_retry: Callable[..., object], model: type[Model], argument: str) -> Any:
+    """Read a corrected input. Only a retry can validate it, since `<redacted>` keeps a secret."""
+    from jobshape_gen.cli.services import read_inputs
 
-    if len(found := read_unvalidated(argument, limit)) != 1:
+    def validate(data: Any) -> Any:
+        if not isinstance(data, dict):
+            return model.model_validate(data)
+        dry_retry(input=data)
+        return data
+
+    limit = model.__schema__.schema.max_input_bytes
+    if len(found := read_inputs(validate, [argument], limit)) != 1:
         fail(f"--input should hold one input, and holds {len(found):,}")
     return found[0]
 
