@@ -8,9 +8,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from jobshape._cli.diagnostics import did_you_mean, quote
 from jobshape._cli.terminal import fail
 
 OUTPUTS = ("python", "postgresql", "sqlite", "typescript", "openapi", "schema")
+SETTINGS = (
+    "app", "draft", "emitters", "jobs", "max_input_bytes", "out", "outputs", "schema",
+    "typescript_out", "vocabulary",
+)  # fmt: skip
 # Under `manage.py jobshape`, this takes the place of the setting `app`.
 chosen_app: ContextVar[str | None] = ContextVar("jobshape_chosen_app", default=None)
 
@@ -52,6 +57,10 @@ def find_settings() -> AppSettings:
         is_valid = False
     if not is_valid:
         fail(f"{path} is not valid; run `jobshape generate`, which says why")
+    # With a misspelled `app`, a command would go on to use the default database.
+    if unknown := [each for each in table if each not in SETTINGS]:
+        remedy = did_you_mean(unknown[0], SETTINGS, f"the settings are {', '.join(SETTINGS)}")
+        fail(f"{path}: {quote(unknown[0])} is not a setting; {remedy}")
     return AppSettings(
         root, PurePosixPath(out.replace("\\", "/")), chosen_app.get() or app, outputs
     )

@@ -1,6 +1,10 @@
 """The commands that work on a database read only the settings that they need."""
 
+from dataclasses import fields
+
 import pytest
+from jobshape._cli.settings import SETTINGS
+from jobshape_gen.settings import Settings
 from support.projects import closed
 
 
@@ -25,3 +29,14 @@ def test_a_bad_setting_that_they_read_names_the_command_that_locates_it(project,
     refused = project.run("status")
     assert (refused.exit_code, "run `jobshape generate`" in refused.output) == (1, True)
     assert project.run("generate").output.startswith("pyproject.toml:2:")
+
+
+def test_a_misspelled_app_stops_them_before_they_use_another_database(project):
+    project.write("pyproject.toml", "[tool.jobshape]\nApp = 'acme.worker:app'")
+    refused = project.run("migrate")
+    assert (refused.exit_code, 'did you mean "app"?' in refused.output) == (1, True)
+    assert not (project.root / "queue.db").exists()
+
+
+def test_they_know_the_name_of_every_setting():
+    assert set(SETTINGS) == {each.name for each in fields(Settings)} - {"root"}
