@@ -122,7 +122,7 @@ class Hand:
         result = self.exchange(Demand(slots, handles), age=age)
         started = {claim.run.handle: claim.target for claim in result.claims}
         if self.has_broker:  # The messages of those runs are used up.
-            spent = {*result.unavailable, *started}
+            spent = {*result.admitted.unavailable, *started}
             self.app.inbox = [each for each in self.app.inbox if each not in spent]
         return started
 

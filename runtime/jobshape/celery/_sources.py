@@ -51,10 +51,10 @@ class Messages:
     def update(self, exchange: Exchange | None, held: Collection[str]) -> None:
         ended = {run.handle for run in exchange.ended} if exchange else set()
         if exchange:
-            now = time.monotonic()
-            self._locked_since = {h: self._locked_since.get(h, now) for h in exchange.locked}
+            now, admitted = time.monotonic(), exchange.admitted
+            self._locked_since = {h: self._locked_since.get(h, now) for h in admitted.locked}
             given_up = [h for h, at in self._locked_since.items() if now - at >= _LOCK_SECONDS]
-            for handle in (*exchange.unavailable, *given_up):
+            for handle in (*admitted.unavailable, *given_up):
                 self._waiting.pop(handle).done.set()
             self._claimed += (self._waiting.pop(claim.run.handle) for claim in exchange.claims)
         for request in self._claimed:

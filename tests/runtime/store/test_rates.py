@@ -117,7 +117,7 @@ def test_a_newcomer_does_not_take_room_that_a_parked_run_has_yet_to_be_told_of(o
     assert claim(hand) == waiting[:1]
     advance_clock(app, HOUR)
     [newcomer] = add(app, job)
-    assert hand.exchange(claims.Demand(1, [newcomer])).unavailable == {newcomer}
+    assert hand.exchange(claims.Demand(1, [newcomer])).admitted.unavailable == {newcomer}
     assert hand.exchange(claims.Demand(1, waiting[1:])).claims
 
 

@@ -30,15 +30,33 @@ def test_quick_handlers_fill_their_exchanges(open_app, monkeypatch, handler):
 
     app, exchange, carried = open_app(), Lease.exchange, Counter()
     monkeypatch.setattr(Lease, "exchange", noted)
-    monkeypatch.setattr(calls, "_SECONDS_TO_BEGIN", 30)  # A busy machine may delay a thread.
+    monkeypatch.setattr(calls, "_SECONDS_TO_WAIT", 30)  # A busy machine may delay a thread.
     app.handler(harvest)(handler)
     app.enqueue_many(harvest, [SOURCE] * 300)
     app.work(until_idle=True)
     assert carried[10] >= 15, carried
 
 
+def test_follow_ups_that_read_their_predecessors_end_in_one_exchange(open_app, monkeypatch):
+    def noted(lease, capabilities, reports, *arguments):
+        carried.append(sum(each.outcome is not None for each in reports.values()))
+        return exchange(lease, capabilities, reports, *arguments)
+
+    def follow(job, ctx):  # The attempts end one after another, each well after the last.
+        with one_at_a_time:
+            ctx.set_result([len(app.runs()) for _ in ctx.predecessors])
+
+    app, exchange, carried, one_at_a_time = open_app(), Lease.exchange, [], threading.Lock()
+    monkeypatch.setattr(Lease, "exchange", noted)
+    monkeypatch.setattr(calls, "_SECONDS_TO_WAIT", 30)
+    app.handler(harvest)(follow)
+    app.enqueue_many(harvest, [SOURCE] * 20, after=reap(app))
+    app.work(until_idle=True)
+    assert list(filter(None, carried)) == [1, 10, 10]
+
+
 def test_an_outcome_does_not_wait_for_the_attempts_that_started_with_it(memory, monkeypatch):
-    monkeypatch.setattr(calls, "_SECONDS_TO_BEGIN", 3600)
+    monkeypatch.setattr(calls, "_SECONDS_TO_WAIT", 3600)
     release = threading.Event()
     memory.handler(harvest)(lambda job, ctx: ctx.set_result(job.source == "a" or release.wait(60)))
     quick, slow = reap(memory, "a"), reap(memory, "b")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jobshape._queue.store.connections.django.in_tests import Loan
 
 _SECONDS_TO_RETURN = 1.0  # An abandoned call that returns within this time is not worth a warning.
-_SECONDS_TO_BEGIN = 0.005  # A busy event loop holds up the worker for no longer than this.
+_SECONDS_TO_WAIT = 0.01  # New calls hold up the worker for no longer than this.
 _LOST_LOOP_SECONDS = 10  # A hook no longer waits for an event loop that is blocked for this long.
 
 Done = Callable[[Any, BaseException | None], None]
@@ -35,6 +35,7 @@ class Call:
         self.function, self.done, self.is_async = function, done, is_async
         self.task: asyncio.Task[None] | None = None
         self.begun: SimpleQueue[None] | None = None  # Gets an item when the call begins.
+        self.ended: SimpleQueue[None] | None = None  # Gets an item after `done` has returned.
         self.is_interrupted = self._has_ended = False
         self.threads: Collection[object] = ()  # Work that the call has running in other threads.
 
@@ -50,6 +51,8 @@ class Call:
     def end(self, result: Any, error: BaseException | None) -> None:
         self._has_ended = True
         self.done(result, error)
+        if self.ended:
+            self.ended.put(None)
         del self.function, self.done  # They form a cycle, which would keep the collector busy.
 
 
@@ -81,20 +84,20 @@ class Caller:
                     ).start()
             self._waiting.put(call)
 
-    def let_run(self, calls: Sequence[Call]) -> None:
-        """Start calls, and wait briefly until each of them has begun.
+    def let_run(self, calls: Sequence[Call], *, to_end: bool = False) -> None:
+        """Start calls, and wait briefly until each of them has begun, or with `to_end` has ended.
 
         Python runs one thread at a time, so each call has by then either ended or is waiting for
         something. The outcomes of quick calls are therefore stored together.
         """
-        begun = SimpleQueue[None]()
-        lasts = {call.is_async: call for call in calls}.values()
-        for call in lasts:
-            call.begun = begun
+        signal, until = SimpleQueue[None](), monotonic() + _SECONDS_TO_WAIT
+        awaited = calls if to_end else {call.is_async: call for call in calls}.values()
+        for call in awaited:
+            call.begun, call.ended = (None, signal) if to_end else (signal, None)
         self.start(calls)
         with suppress(Empty):
-            for _ in lasts:
-                begun.get(timeout=_SECONDS_TO_BEGIN)
+            for _ in awaited:
+                signal.get(timeout=max(0, until - monotonic()))
 
     def interrupt(self, call: Call) -> None:
         """Cancel an async call. A call in a thread cannot be stopped, and is only marked."""

@@ -28,13 +28,10 @@ class Lease:
     def __init__(self, store: Store, length: timedelta):
         self._store, self._length = store, length
         self._interval = min(length.total_seconds() / 3, _MOST_SECONDS_BETWEEN_RENEWALS)
-        self._renewed_at = self._reclaim_at = -math.inf
-        self._last_time: datetime | None = None  # The database's time at the last renewal.
+        self.renew_at = self._reclaim_at = -math.inf
+        self._last_time: datetime | None = None  # The database's time at the last exchange.
+        self._renewed_at: datetime | None = None
         self.worker = ""  # Each lease has a new id. It is empty while there is no lease.
-
-    @property
-    def renew_at(self) -> float:
-        return self._renewed_at + self._interval
 
     def open(
         self,
@@ -68,15 +65,19 @@ class Lease:
             LeaseLost: Another worker has ended this lease.
         """
         reclaim = monotonic() >= self._reclaim_at
-        renewal = Renewal(self.worker, self._length, self._last_time, reclaim, abandoned)
+        renewal = Renewal(
+            self.worker, self._length, self._last_time, reclaim, abandoned, self._renewed_at
+        )
         if (result := self._store.exchange(capabilities, renewal, reports, demand)) is None:
             self.worker = ""
             raise LeaseLost
-        self._renewed_at, self._last_time = monotonic(), result.now
+        self.renew_at, self._last_time = monotonic() + self._interval, result.now
+        if renewal.is_due(result.now):
+            self._renewed_at = result.now
         if renewal.was_interrupted(result.now):  # Give the other workers time to renew too.
-            self._reclaim_at = self._renewed_at + self._length.total_seconds()
+            self._reclaim_at = monotonic() + self._length.total_seconds()
         elif reclaim:
-            self._reclaim_at = self._renewed_at + self._interval
+            self._reclaim_at = self.renew_at
         for run, event in result.reclaimed:
             log.warning("Reclaimed %s %s from the lost worker %s", run.job, run.handle, run.worker)
             if event.kind == "failed" and sentry.is_set_up():

@@ -41,8 +41,8 @@ class Upgrader(Service):
     _handles: Sequence[str] = ()
 
     def poll(self, worker: WorkerView, exchange: Exchange | None) -> float:
-        if exchange and exchange.outdated and not self._handles:
-            self._handles = exchange.outdated
+        if exchange and exchange.admitted.outdated and not self._handles:
+            self._handles = exchange.admitted.outdated
             # A claim would overtake these runs while the upgrade has them locked.
             worker.claim_after = monotonic() + _UPGRADE_SECONDS
         return 0 if self._handles else math.inf

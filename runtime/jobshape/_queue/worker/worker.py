@@ -38,11 +38,6 @@ _MAX_DEFERRALS = 1000
 _MAX_DEFERRED_SECONDS = 600  # How long `until_idle` goes on while handlers only raise RetryAfter.
 
 
-def _takes_a_slot(running: RunningAttempt) -> bool:
-    """Return whether an attempt will outlast the next exchange."""
-    return not running.outcome or running.report(running.began).is_large
-
-
 class Worker:
     """Runs what its source asks for. Any thread may call `wake` and `stop`."""
 
@@ -213,13 +208,16 @@ class Worker:
             self._open()
         if not self._errors.empty():
             self._shutdown.request(hurry=False)
-        demand = self._source.demand(sum(map(_takes_a_slot, self._held.values())))
-        deferred_for = monotonic() - self._deferred_since
+        now = monotonic()
+        reports = {handle: running.report(now) for handle, running in self._held.items()}
+        demand = self._source.demand(sum(not e.outcome or e.is_large for e in reports.values()))
+        deferred_for = now - self._deferred_since
         is_stuck = self._config.until_idle and deferred_for >= _MAX_DEFERRED_SECONDS
-        is_held_back = monotonic() < self._view.claim_after or self._hung.is_at_limit
+        is_held_back = now < self._view.claim_after or self._hung.is_at_limit
         if self._shutdown.is_stopping or is_held_back or is_stuck:
             demand = Demand()
-        exchange = self._exchange(demand) if self._should_exchange(demand, is_woken) else None
+        is_needed = self._should_exchange(demand, is_woken)
+        exchange = self._exchange(reports, demand) if is_needed else None
         self._source.update(exchange, self._held.keys())
         due_at = self._services.poll(exchange, is_stopping=self._shutdown.is_stopping)
         if not self._held and self._shutdown.is_stopping:
@@ -250,10 +248,8 @@ class Worker:
                 self._held[handle].ask_to_stop()
         return bool(demand.handles or (demand.slots and self._store.has_due(self._capabilities)))
 
-    def _exchange(self, demand: Demand) -> Exchange:
+    def _exchange(self, reports: dict[str, Report], demand: Demand) -> Exchange:
         """Store the progress and outcomes of the held attempts, and start newly claimed ones."""
-        now = monotonic()
-        reports = {handle: running.report(now) for handle, running in self._held.items()}
         large = {h: each for h, each in reports.items() if each.is_large}
         # To the exchange, these attempts are still running.
         reports |= {handle: Report(each.run, age=each.age) for handle, each in large.items()}
@@ -290,7 +286,8 @@ class Worker:
             running = RunningAttempt(claim, handler, self._caller, config, reader, self._returned)
             self._held[claim.run.handle] = running
             calls.append(running.begin(now))
-        self._caller.let_run(calls)
+        # Even quick follow-ups wait for their shared read, and would then end one by one.
+        self._caller.let_run(calls, to_end=any(len(own) > 1 for own in follow_ups.values()))
 
     def _is_idle(self) -> bool:
         if self._services.are_busy():

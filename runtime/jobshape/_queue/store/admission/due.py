@@ -111,7 +111,7 @@ class DueRuns:
     def lock_alone(self, transaction: Transaction, lane: Lane, count: int) -> list[RunState]:
         """Lock the first runs of a lane, or none if another lane is at or above its priority."""
         given = self._values(**lane._asdict(), count=count)
-        return load_runs(transaction, _lock_alone(transaction.dialect), given)
+        return load_runs(transaction, _lock_alone(transaction.dialect, self.bookmark.is_set), given)
 
     def lock_named(self, transaction: Transaction, handles: Collection[str]) -> list[RunState]:
         """Lock those of the named runs that are free, and return them in queue order."""
@@ -203,14 +203,20 @@ def _lock_shares(dialect: Dialect, skips: bool) -> Query:
 
 
 @cache
-def _lock_alone(dialect: Dialect) -> Query:
-    job = _due_jobs(dialect, is_exact=False).subquery().c.job
-    others = *_RANGES[:3], _IN_LAST_LANE & (job != _JOB)
-    firsts = (_in_order(dialect, runs.c.job == job, each).correlate(job.table) for each in others)
-    rivals = (each.limit(_ONE).scalar_subquery() for each in firsts)
-    has_rival = sa.exists(sa.select(job).where(sa.func.coalesce(*rivals).is_not(None)))
-    count = sa.case((has_rival | _JOB.in_(_PAUSED), _ONE - _ONE), else_=_COUNT)
-    query = _in_order(dialect, runs.c.job == _JOB, _IN_LAST_LANE).limit(count)
+def _lock_alone(dialect: Dialect, has_bookmark: bool) -> Query:
+    """A rival that the worker cannot read counts too, which only costs the longer search."""
+    job = dialect.items("jobs").c.value
+
+    def has_run(name: Any, ranges: Sequence[Condition]) -> Condition:
+        due = sa.select(runs.c.id).where(IS_DUE, runs.c.job == name, *[AT_OR_AFTER] * has_bookmark)
+        first = due.order_by(*TURN_ORDER).limit(_ONE).correlate(job.table)
+        return sa.or_(*(first.where(each).scalar_subquery().is_not(None) for each in ranges))
+
+    ranges = _RANGES[:4] if has_bookmark else [runs.c.priority >= _PRIORITY]
+    other_jobs = sa.select(job).where(job != _JOB, job.not_in(_PAUSED), has_run(job, ranges))
+    must_wait = other_jobs.exists() | has_run(_JOB, _RANGES[:3]) | _JOB.in_(_PAUSED)
+    query = _in_order(dialect, runs.c.job == _JOB, _IN_LAST_LANE)
+    query = query.limit(sa.case((must_wait, _ONE - _ONE), else_=_COUNT))
     return for_claim(query.with_only_columns(*SELECT_RUNS.selected_columns))
 
 

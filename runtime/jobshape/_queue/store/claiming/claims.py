@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from jobshape._queue.rules.starting import Capabilities
 from jobshape._queue.store.admission.admission import Admission, Admitted
 from jobshape._queue.store.claiming import leases
 from jobshape._queue.store.counts import changes as counts
-from jobshape._queue.store.db.tables import ASSIGNMENTS, runs, targets
+from jobshape._queue.store.db.tables import ASSIGNMENTS, runs, targets, workers
 from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.queue import children
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs, remember_runs
@@ -31,10 +31,11 @@ _SLOW_SHARE = 0.1  # An exchange that uses up this much of its lease renews it a
 _IS_MINE = runs.c.worker == sa.bindparam("worker")
 _MINE = SELECT_RUNS.where(_IS_MINE)
 _CANCELLED = sa.select(runs.c.handle).where(_IS_MINE, runs.c.cancelled)
-_LOCK_MINE = parking.for_claim(_MINE)
+_LEASE = sa.select(workers.c.id).where(workers.c.id == sa.bindparam("worker"))
+_LOCK_WITH_LEASE = parking.for_claim(SELECT_RUNS.where(_LEASE.with_for_update().exists()))
+_LOCK_MINE = _LOCK_WITH_LEASE.where(_IS_MINE)
 # IS NOT DISTINCT FROM keeps PostgreSQL from using the index of held runs.
-_IS_MINE_UNINDEXED = runs.c.worker.is_not_distinct_from(sa.bindparam("worker"))
-_LOCK_REPORTED = parking.for_claim(SELECT_RUNS.where(_IS_MINE_UNINDEXED))
+_LOCK_REPORTED = _LOCK_WITH_LEASE.where(runs.c.worker.is_not_distinct_from(sa.bindparam("worker")))
 _TARGETS = sa.select(runs.c.handle, targets.c.target).select_from(ASSIGNMENTS)
 _CURRENT_TARGETS = _TARGETS.where(targets.c.position == runs.c.position)
 
@@ -83,10 +84,8 @@ class Exchange(NamedTuple):
     refused: Mapping[str, Outcome]  # The errors recorded for attempts whose children were refused.
     # The runs taken back from lost workers, as those held them, each with its new event.
     reclaimed: list[tuple[RunState, NewEvent]]
-    claims: Sequence[Claim] = ()
-    outdated: Sequence[str] = ()  # The runs that are next, but must be upgraded first.
-    locked: Collection[str] = ()  # The named runs that another transaction has locked.
-    unavailable: Collection[str] = ()  # The named runs that may not start.
+    claims: Sequence[Claim]
+    admitted: Admitted  # This says why other runs did not start.
 
 
 def exchange(
@@ -100,11 +99,16 @@ def exchange(
     """Renew a lease, record the reports and claim more runs. Return None if the lease is lost."""
     slow_at = monotonic() + _SLOW_SHARE * renewal.length.total_seconds()
     transaction.prepare_statements(replan=renewal.reclaim)
-    if not leases.renew_lease(transaction, renewal, transaction.now):
+    transaction.merges_counts = False  # Once a second is enough.
+    is_due = renewal.is_due(transaction.now)
+    if is_due and not leases.renew_lease(transaction, renewal, transaction.now):
         return None
     reclaimed, capabilities = leases.recover(transaction, renewal), admission.capabilities
     by_handle = admission.begin(transaction, renewal)
     mine = _lock_mine(transaction, renewal.worker, reports, by_handle=by_handle)
+    # Any of these locks the lease, so that no worker can end it however long this exchange takes.
+    if not (is_due or mine or leases.renew_lease(transaction, renewal, transaction.now)):
+        return None
     held, ended, refused = _settle(transaction, capabilities, mine, reports)
     if reports.keys() - {run.handle for run in mine}:
         # Some runs are locked by someone else, or are no longer this worker's.
@@ -123,7 +127,7 @@ def exchange(
     claims = _start(transaction, catalog, capabilities, renewal.worker, admitted.runs)
     if monotonic() >= slow_at:
         leases.renew_lease(transaction, renewal, transaction.read_clock())
-    return Exchange(transaction.now, held, ended, refused, reclaimed, claims, *admitted[1:])
+    return Exchange(transaction.now, held, ended, refused, reclaimed, claims, admitted)
 
 
 def settle_alone(
@@ -192,9 +196,10 @@ def _settle(
 def _lock_mine(
     transaction: Transaction, worker: str, reports: Mapping[str, Report], *, by_handle: bool
 ) -> list[RunState]:
-    """Lock and return a worker's runs, except those that another transaction has locked.
+    """Lock a worker's lease and runs, and return the runs that no other transaction has locked.
 
-    With `by_handle`, this avoids the index of held runs, and so overlooks unreported claims.
+    This finds none if the lease has ended. With `by_handle`, it avoids the index of held runs, and
+    so overlooks unreported claims.
     """
     if not by_handle:
         return load_runs(transaction, _LOCK_MINE, {"worker": worker})

@@ -82,11 +82,9 @@ def _changes(states: Counter[tuple[Any, ...]], endings: Counter[Key], now: datet
 
 
 def write(transaction: Transaction, writes: Sequence[Write], *, notify: bool = False) -> None:
-    """Run writes that may change the counts. A sole writer updates the totals at once."""
+    """Run writes that may change the counts. A sole writer usually updates the totals at once."""
     transaction.write(writes, notify=notify)
-    if transaction.dialect.has_one_writer and any(
-        w.rows and w.shape is _NEW_CHANGE for w in writes
-    ):
+    if transaction.merges_counts and any(w.rows and w.shape is _NEW_CHANGE for w in writes):
         merge_changes(transaction)
 
 

@@ -34,6 +34,7 @@ class Transaction:
         self.runs: dict[str, Any] = {}  # Each RunState as it is stored, by handle.
         self.keys_to_review: set[str] = set()  # See `waiting/parking.py`.
         self.is_direct = False  # Whether this is our own PostgreSQL connection, with no pooler.
+        self.merges_counts = dialect.has_one_writer  # Whether each write updates the totals.
         self._skew = skew
         self._now = None if began is None else self._as_tests_set(began)
 

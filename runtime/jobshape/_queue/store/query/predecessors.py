@@ -30,6 +30,8 @@ class Predecessors(NamedTuple):
 
 def read(transaction: Transaction, catalog: Catalog, handles: Sequence[str]) -> list[Predecessors]:
     """Return the predecessors of each of these runs, in the same order."""
+    transaction.prefer_indexes()
+    transaction.prepare_statements(replan=False)  # Each statement looks rows up by their keys.
     rows = transaction.select_among(SELECT_LINKS, dependencies.c.handle, handles)
     links = {handle: list(group) for handle, group in groupby(rows, lambda row: row.handle)}
     stored: dict[str, Run] = {}
@@ -37,9 +39,10 @@ def read(transaction: Transaction, catalog: Catalog, handles: Sequence[str]) -> 
     for chunk in chunks({link.predecessor for link in rows}):
         for run in get_runs(transaction, catalog, chunk, ALL_SCOPES, reveal=True):
             stored[run.handle], redacted[run.handle] = run, []
-        for handle, exact, shown in transaction.select_among(_REDACTED, targets.c.handle, chunk):
-            if exact is not None:
-                redacted[handle].append((exact, shown))
+    named = [h for h, run in stored.items() if any(a.result is not None for a in run.assignments)]
+    for handle, exact, shown in transaction.select_among(_REDACTED, targets.c.handle, named):
+        if exact is not None:
+            redacted[handle].append((exact, shown))
 
     found, given = list[Predecessors](), set[str]()
     for handle in handles:

@@ -19,6 +19,8 @@ from jobshape._queue.rules.selection import (
     STATUSES,
     Filter,
     checked_limit,
+    checked_scope,
+    well_formed,
 )
 from jobshape._queue.store.counts import totals
 from jobshape._queue.store.db.database import chunks
@@ -39,6 +41,7 @@ from jobshape._queue.store.query.groups import selected
 from jobshape._queue.store.query.workers import WAITING_COLUMNS, held_by, why_waiting
 from jobshape._queue.store.queue.inputs import load_models
 from jobshape._records import (
+    AllScopes,
     Assignment,
     Attempt,
     Entry,
@@ -125,7 +128,9 @@ def get_runs(
     transaction: Transaction, catalog: Catalog, handles: list[str], scope: Scope, *, reveal: bool
 ) -> list[Run]:
     """Return the runs that exist among one batch of handles, in no particular order."""
-    rows = transaction.execute(_SELECT_RUNS.where(among(handles, scope))).all()
+    rows = transaction.select_among(_SELECT_RUNS, runs.c.handle, well_formed(handles))
+    if not isinstance(checked_scope(scope), AllScopes):
+        rows = [row for row in rows if row.scope == scope]
     if not (found := [row.handle for row in rows]):
         return []
     (logged, held), given = _select_parts(transaction.dialect, reveal), {"among": as_json(found)}
