@@ -206,14 +206,14 @@ def test_a_refusal_of_many_children_is_logged_once(open_app, caplog):
 @pytest.fixture
 def storing(url_of, monkeypatch):
     """Yield an App whose worker is storing a run's children, that run, and a way to let it end."""
-    entered, release, store = threading.Event(), threading.Event(), enqueue.admit_children
+    entered, release, store = threading.Event(), threading.Event(), enqueue.store_children
 
     def store_slowly(*arguments):
         entered.set()
         release.wait(30)
         return store(*arguments)
 
-    monkeypatch.setattr(enqueue, "admit_children", store_slowly)
+    monkeypatch.setattr(enqueue, "store_children", store_slowly)
     with closing(App(url_of("postgresql"))) as app:
         app.handler(harvest)(split)
         parent = reap(app, "parent")

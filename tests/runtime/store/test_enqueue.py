@@ -336,7 +336,7 @@ def test_an_enqueue_is_stored_once_if_its_connection_breaks_before_the_commit(ur
             with socket.socket(fileno=os.dup(cursor.connection.fileno())) as own:
                 own.shutdown(socket.SHUT_RDWR)
 
-    second = reap(app)
+    second = reap(app, idempotency_key="two statements")
     assert (len(broken), {each.handle for each in app.list()}) == (1, {first, second})
     app.close()
 

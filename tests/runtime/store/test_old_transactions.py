@@ -139,6 +139,22 @@ def test_a_run_is_found_however_long_its_enqueue_took_to_write(
     assert list(hand.claim()) == [late.handle]
 
 
+def test_the_next_search_finds_a_run_whose_only_statement_was_late(app, backup, monkeypatch):
+    def write_late(*arguments, **options):
+        monkeypatch.setattr(counts, "write", write)
+        for _ in range(2):
+            testing.advance_clock(app, MINUTE)
+            hand.reclaim()
+        write(*arguments, **options)
+
+    hand, write = Hand(app), counts.write
+    work_off_many(app, hand)
+    monkeypatch.setattr(counts, "write", write_late)
+    late = reap(app)
+    hand.reclaim()
+    assert list(hand.claim()) == [late]
+
+
 def test_a_resumed_job_starts_at_once(app, backup):
     hand, waiting = Hand(app), ask(app, "de")
     app.pause(translate)

@@ -4,15 +4,17 @@ import threading
 import time
 from contextlib import closing
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
+import time_machine
 from jobshape import App, testing
 from jobshape._queue.rules.lifecycle import Outcome
 from jobshape._queue.store.admission import rate
 from jobshape._queue.store.claiming import claims
 from jobshape._queue.store.db.tables import events, runs, starts, workers
+from jobshape._queue.store.queue import inputs
 from jobshape._queue.store.waiting import parking
 from jobshape._queue.worker.config import POLL_SECONDS
 from jobshape._queue.worker.worker import Worker
@@ -23,7 +25,7 @@ from support.projects import closed
 from support.runs import HOUR, LEASE, Hand, eventually, reap, request, working
 from support.x_types import DECIMAL, TIME, TIMEDELTA
 
-from generated.jobs import scan_page, translate
+from generated.jobs import harvest, scan_page, translate
 
 ID, MOMENT = "6f1c2a9e-3b7d-4c58-9a10-52e4d8b7c3f1", {"type": "string", "format": "date-time"}
 
@@ -127,6 +129,45 @@ def test_a_claim_fills_its_slots_from_behind_a_spent_key(open_app, concurrency):
     hand, hot = hand_for(app, job), add(app, job, 300)
     other = add(app, job, 2, document="b")
     assert list(hand.claim(4)) == hot[:2] + other
+
+
+@pytest.mark.parametrize("concurrency", [None, Concurrency(by=(), limit=4)], ids=["alone", "both"])
+def test_no_input_of_a_flood_is_read_to_reach_another_key(open_app, monkeypatch, concurrency):
+    def noted(transaction, table, handles):
+        read.update(handles)
+        return select(transaction, table, handles)
+
+    app, job, read, select = open_app(), rated(concurrency=concurrency), set(), inputs._select
+    hand, flood = hand_for(app, job), add(app, job, 600)
+    other = add(app, job, document="b")
+    monkeypatch.setattr(inputs, "_select", noted)
+    assert list(hand.claim(10)) == flood[:2] + other
+    assert read == {*flood[:2], *other}
+    deliver(hand)
+    advance_clock(app, HOUR)
+    assert claim(hand) == flood[2:4]
+
+
+def test_a_handlers_children_beyond_the_limit_are_stored_parked(memory):
+    job, page = rated(), {"document_id": "a", "page": 1}
+    memory.handler(harvest)(lambda given, ctx: [ctx.enqueue(job, page) for _ in range(5)] and None)
+    reap(memory)
+    memory.work(until_idle=True)
+    assert count_parked(memory) == 3
+
+
+def test_a_run_passes_those_of_its_rate_key_that_wait_for_a_concurrency_limit(open_app):
+    app, job = open_app(), rated(concurrency=Concurrency(by=("page",), limit=1))
+    hand, pages = hand_for(app, job), [{"document_id": "a", "page": n} for n in [1] * 300 + [2]]
+    first, *_, last = (each.handle for [each] in app.enqueue_many(job, pages))
+    assert [handle for _ in range(10) for handle in claim(hand)] == [first, last]
+
+
+@pytest.mark.parametrize("wait", ["delay", "predecessor"])
+def test_a_flood_that_may_not_start_yet_is_not_parked(open_app, wait):
+    app = open_app()
+    add(app, rated(), 5, **{"debounce": HOUR} if wait == "delay" else {"after": reap(app)})
+    assert count_parked(app) == 0
 
 
 def test_a_claim_does_not_read_the_waiting_runs_or_the_earlier_starts(open_app, monkeypatch):
@@ -322,6 +363,16 @@ def test_drain_does_not_wait_for_a_rate(memory):
     deliver(hand)
     testing.drain(memory)
     assert memory.counts()["delivered"] == 4
+
+
+def test_drain_runs_a_handlers_flood_of_rated_children_under_a_frozen_clock(memory):
+    job, pages = rated(limit=1), [{"document_id": "a", "page": 1}] * 4
+    memory.handler(job)(lambda given, ctx: {"page": 1, "text": ""})
+    memory.handler(harvest)(lambda given, ctx: [ctx.enqueue(job, e) for e in pages] and None)
+    with time_machine.travel(datetime.now(UTC), tick=False):
+        reap(memory)
+        testing.drain(memory)
+    assert memory.counts()["delivered"] == 5
 
 
 def start_times(app):

@@ -21,7 +21,7 @@ from jobshape._queue.store.query import reads
 from jobshape._queue.store.query.filters import Condition, in_scope
 from jobshape._queue.store.query.workers import readable_digests
 from jobshape._queue.store.queue import answers, control
-from jobshape._queue.store.queue.enqueue import EnqueueResult, admit
+from jobshape._queue.store.queue.enqueue import EnqueueResult, store_request
 from jobshape._records import AllScopes, Schedule, Scope, Tick
 from jobshape._text import storable
 
@@ -208,7 +208,7 @@ def trigger(
 def _enqueue(
     transaction: Transaction, catalog: Catalog, request: Request, due: datetime
 ) -> EnqueueResult:
-    [enqueued] = admit(transaction, catalog, request)
+    [enqueued] = store_request(transaction, catalog, request)
     _record(transaction, request.origin, due, list(dict.fromkeys(each.handle for each in enqueued)))
     return enqueued
 

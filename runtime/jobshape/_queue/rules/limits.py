@@ -42,6 +42,11 @@ def concurrency_key(job: Job[Any, Any], scope: str, model: Model | None) -> str 
     return key_of(job, job.concurrency, scope, model) if job.concurrency else None
 
 
+def starts_in_order(job: Job[Any, Any]) -> bool:
+    """Return whether a job's concurrency limit never lets a run pass another of its rate key."""
+    return not (job.concurrency and job.rate) or set(job.concurrency.by) <= set(job.rate.by)
+
+
 def is_current(job: Job[Any, Any], key: str | None) -> bool:
     """Return whether a stored key was made under the job's present options."""
     if job.concurrency is None or key is None:

@@ -24,7 +24,7 @@ from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.events import callbacks
 from jobshape._queue.store.migrate.setup import Setup
 from jobshape._queue.store.observer import Observer
-from jobshape._queue.store.queue.enqueue import EnqueueResult, admit
+from jobshape._queue.store.queue.enqueue import EnqueueResult, is_one_statement, store_request
 from jobshape._queue.store.waiting import followups
 
 P = ParamSpec("P")
@@ -105,7 +105,8 @@ class Store:
 
     def enqueue(self, request: Request) -> list[EnqueueResult]:
         """Store and commit a request, and return the assignments for each of its inputs."""
-        return self.database.write(lambda t: admit(t, self.catalog, request))
+        write = self.database.write_once if is_one_statement(request) else self.database.write
+        return write(lambda t: store_request(t, self.catalog, request))
 
     def enqueue_within(
         self, given: Any, request: Request, wants: callbacks.Wants
@@ -113,7 +114,7 @@ class Store:
         """Store a request in the transaction of a caller's Connection or Session."""
         with self.database.borrow(connection_of(given)) as transaction:
             self.setup.ensure([request.job], wants, transaction)
-            return admit(transaction, self.catalog, request, is_callers=True)
+            return store_request(transaction, self.catalog, request, is_callers=True)
 
     def check_children(self, request: Request, unstored: Collection[str] = ()) -> None:
         """Prepare the table for a handler's request, and raise LookupError for an unknown handle.

@@ -98,7 +98,8 @@ class Admission:
         keys, policies = set(self._to_review), self.capabilities.policies
         if self._takes_messages:
             keys.update(limits.job_key(job) for job in ended if policies[job].max_running)
-        if renewal.reclaim or renewal.previous is None:
+        # `drain` ignores rates, under which any handler's children may just have been parked.
+        if renewal.reclaim or renewal.previous is None or self.capabilities.ignore_delays:
             found = parking.parked_keys(transaction, self._reviewed_to)
             self._reviewed_to = found[-1] if len(found) == parking.BATCH else ""
             keys.update(key for key in found if limits.job_of(key) in policies)

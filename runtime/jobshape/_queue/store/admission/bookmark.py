@@ -19,7 +19,8 @@ from jobshape._queue.store.db.transaction import Transaction
 
 MOST_DEAD_ENTRIES = 2000
 _BEGINNING = datetime.min.replace(tzinfo=UTC), 0
-# A writer reads the clock just before it takes its transaction id, so the place stays behind that.
+# An enqueue in one statement reads the clock a round trip before it has a transaction id. If it
+# stalls for longer than this in between, only the next search finds its runs.
 _MARGIN = timedelta(seconds=2)
 _PAUSE_FACTOR = 10  # The pause between two searches, as a multiple of the last one's duration.
 _KEY = runs.c.run_at, runs.c.id

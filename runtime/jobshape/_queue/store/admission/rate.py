@@ -1,8 +1,8 @@
 """The rule for `x-job.rate`, which limits how many attempts of one key start in any window.
 
 Each claim logs its starts in `jobshape_starts`. When those leave their window, `end_windows`
-unparks as many of the key's runs. A run's key is made from its input at each claim, so no stored
-run depends on the options.
+unparks as many of the key's runs. A request parks its own runs that are beyond a key's limit. A
+run's key is made from its input again at each claim, so the worker's options decide.
 """
 
 from __future__ import annotations

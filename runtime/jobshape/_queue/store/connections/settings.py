@@ -26,6 +26,8 @@ _DURABLE = (
     "set_config('synchronous_commit', CASE current_setting('synchronous_commit')"
     " WHEN 'off' THEN 'on' ELSE current_setting('synchronous_commit') END, true)"
 )
+# This is text in a fixed format, since the driver learns of a new DateStyle only afterwards.
+_CLOCK_TEXT = f"to_char({CLOCK}, 'YYYY-MM-DD HH24:MI:SS.US')"
 _IDENTITY = "pg_backend_pid(), CAST(extract(epoch FROM now()) AS text)"
 # A writer takes its id when it reads the clock, so that a `Bookmark` can allow for its runs.
 _TAKE_ID = "pg_current_xact_id()"
@@ -52,6 +54,11 @@ def _for_values(server: Server, driver: str) -> dict[str, str]:
     return wanted | ({"client_encoding": server.client_encoding} if driver == "psycopg" else {})
 
 
+def _no_time_limits(server: Server) -> dict[str, str]:
+    kinds = ["statement", "lock", *["transaction"] * (server.version >= 17)]
+    return {f"{kind}_timeout": "0" for kind in kinds}
+
+
 def _set(values: dict[str, str]) -> str:
     return ", ".join(
         f"set_config('{name}', {text(value, 'postgresql')}, true)" for name, value in values.items()
@@ -68,24 +75,39 @@ def opening(
     """
     # Without the idle limit, a process that is stopped midway would keep its locks for good.
     idle = min(int((idle_timeout or _IDLE_READ).total_seconds() * 1000), 2**31 - 1)
-    limits = {"statement_timeout": "0", "lock_timeout": "0"}
-    limits |= {"transaction_timeout": "0"} if server.version >= 17 else {}
-    limits["idle_in_transaction_session_timeout"] = str(idle)
+    limits = _no_time_limits(server) | {"idle_in_transaction_session_timeout": str(idle)}
     planning = _FOR_INDEXES | _PLAN_ONCE if prefer_indexes else {}
     changes = _set(_for_values(server, driver) | limits | planning)
     changes += f", {_DURABLE}, {_TAKE_ID}" if idle_timeout else ""
-    # The time is text in a fixed format, since the driver learns the DateStyle only afterwards.
-    clock = f"to_char({CLOCK}, 'YYYY-MM-DD HH24:MI:SS.US')"
-    return f"SELECT {clock}, {_IDENTITY}, concat({changes}) IS NULL"
+    return f"SELECT {_CLOCK_TEXT}, {_IDENTITY}, concat({changes}) IS NULL"
 
 
-def _isolation(idle_timeout: timedelta | None) -> str:
+@lru_cache(maxsize=256)
+def clock_if_ready(server: Server, backend: int) -> str:
+    """Return a query like `opening`, for a statement that will run without a transaction.
+
+    It changes nothing, and has a row only if the session has the settings already and is not behind
+    a pooler. `backend` is the server's process, as the driver knows it.
+    """
+    wanted = _for_values(server, "psycopg") | _no_time_limits(server)
+    wanted["transaction_isolation"] = "read committed"
+    del wanted["search_path"]
+    path = ", ".join(text(each, "postgresql") for each in server.path)
+    checks = (f"split_part(current_setting('{k}'), ',', 1) = '{v}'" for k, v in wanted.items())
+    return (
+        f"SELECT {_CLOCK_TEXT}, {backend}, NULL WHERE pg_backend_pid() = {backend}"
+        f" AND CAST(current_schemas(false) AS text[]) = ARRAY[{path}]"
+        f" AND current_setting('synchronous_commit') <> 'off' AND {' AND '.join(checks)}"
+    )
+
+
+def isolation(idle_timeout: timedelta | None) -> str:
     return "READ COMMITTED" if idle_timeout else "REPEATABLE READ"
 
 
 def begin(connection: sa.Connection, idle_timeout: timedelta | None) -> bool:
-    """Begin a transaction in SQLAlchemy's way, and return whether `begin_at_once` would do."""
-    connection.execution_options(isolation_level=_isolation(idle_timeout))
+    """Begin a transaction in SQLAlchemy's way, and return whether `run_first` would do."""
+    connection.execution_options(isolation_level=isolation(idle_timeout))
     connection.begin()
     return _is_untouched(connection)
 
@@ -102,20 +124,19 @@ def apply(connection: sa.Connection, opening: str) -> Sequence[Any]:
     return connection.exec_driver_sql(opening, execution_options=_AS_TEXT).one()
 
 
-def begin_at_once(
-    connection: sa.Connection, idle_timeout: timedelta | None, opening: str
-) -> Sequence[Any] | None:
-    """Do what `begin` and `apply` do in one round trip, or else return None with nothing begun."""
+def run_first(connection: sa.Connection, sql: str) -> Sequence[Any] | None:
+    """Run SQL without the driver's own BEGIN. Return its row, or else None with nothing begun."""
     driver: Any = connection.connection.driver_connection
     if driver.autocommit:  # What the Engine's hooks set would not last.
         return None
     connection.begin()
     if _is_untouched(connection):
         try:
-            driver.autocommit = True  # psycopg then sends no BEGIN of its own. `in_use` undoes it.
-            cursor = driver.execute(f"BEGIN ISOLATION LEVEL {_isolation(idle_timeout)}; {opening}")
+            driver.autocommit = True  # `in_use` undoes this.
+            cursor = driver.execute(sql)
             cursor.nextset()
-            return tuple(cursor.fetchone())
+            if row := cursor.fetchone():
+                return tuple(row)
         except connection.dialect.loaded_dbapi.Error as error:
             log.info("Could not begin a transaction: %s", failures.first_line(error))
     connection.rollback()  # If the connection is lost, SQLAlchemy reports that in its usual way.

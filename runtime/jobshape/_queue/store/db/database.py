@@ -19,6 +19,8 @@ from jobshape._queue.store.dialects.base import Dialect
 
 T = TypeVar("T")
 
+IDLE_TIMEOUT = timedelta(minutes=2)
+
 
 def chunks(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     """Split items into lists that stay below both databases' limits on parameters."""
@@ -61,7 +63,7 @@ class Database(ABC):
     def write(
         self,
         work: Callable[[Transaction], T],
-        idle_timeout: timedelta = timedelta(minutes=2),
+        idle_timeout: timedelta = IDLE_TIMEOUT,
         *,
         prefer_indexes: bool = False,
     ) -> T:
@@ -72,6 +74,10 @@ class Database(ABC):
         of the Transaction does, without a round trip of its own, and also forces generic plans.
         """
         return self._run(work, idle_timeout, prefer_indexes)
+
+    def write_once(self, work: Callable[[Transaction], T]) -> T:
+        """Do what `write` does, for `work` that runs only one statement, which may then commit."""
+        return self.write(work)
 
     @contextmanager
     def borrow(self, connection: sa.Connection) -> Iterator[Transaction]:

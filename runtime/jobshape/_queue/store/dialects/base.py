@@ -14,6 +14,7 @@ from jobshape.table._alteration import SqliteTable
 from jobshape.table._expressions import text
 
 CHANNEL = "jobshape"  # Workers listen to this for news of runs.
+ROWS_AT_ONCE = 500  # One statement's limit for each table. With 1 MiB inputs, more may be too much.
 
 
 class Shape(NamedTuple):

@@ -15,11 +15,10 @@ from pydantic_core import to_json
 from sqlalchemy.dialects import postgresql
 
 from jobshape._queue.store.connections import encodings
-from jobshape._queue.store.dialects.base import CHANNEL, Shape, Write
+from jobshape._queue.store.dialects.base import CHANNEL, ROWS_AT_ONCE, Shape, Write
 from jobshape.table._column import in_utc, interval_text
 from jobshape.table._types import json_text
 
-_ROWS_AT_ONCE = 500  # The limit for each table. With 1 MiB inputs, more could be too much.
 _POSTGRESQL = postgresql.dialect()  # type: ignore[no-untyped-call]
 _CELLS: dict[str, Callable[[Any], Any]] = {
     "JSON": lambda value: None if value is None else json_text(value),
@@ -33,8 +32,8 @@ def write(
 ) -> None:
     """Run the writes, with one statement for each batch of their rows."""
     batches = [
-        [(w.shape, rows) for w in writes if (rows := w.rows[start : start + _ROWS_AT_ONCE])]
-        for start in range(0, max((len(w.rows) for w in writes), default=0), _ROWS_AT_ONCE)
+        [(w.shape, rows) for w in writes if (rows := w.rows[start : start + ROWS_AT_ONCE])]
+        for start in range(0, max((len(w.rows) for w in writes), default=0), ROWS_AT_ONCE)
     ]
     if codec:  # Refuse before writing, since a caller may go on to commit.
         for shape, rows in (each for batch in batches[1:] for each in batch):

@@ -50,7 +50,7 @@ def store(
     run_sql("SAVEPOINT jobshape_children")
     try:
         if all(_lock_predecessors(transaction, own) for own in children.values()):
-            enqueue.admit_children(transaction, requests)
+            enqueue.store_children(transaction, requests)
             transaction.check_constraints()
             is_stored = True
     except (sa.exc.StatementError, UnstorableValue, LookupError, OverflowError) as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -13,14 +14,14 @@ from jobshape._queue.catalog import Catalog
 from jobshape._queue.rules import coalescing, dependencies
 from jobshape._queue.rules.appending import GrowingInput, narrowed
 from jobshape._queue.rules.lifecycle import NewEvent, Origin, RunState
-from jobshape._queue.rules.limits import concurrency_key
+from jobshape._queue.rules.limits import concurrency_key, key_of, starts_in_order
 from jobshape._queue.rules.requests import MAX_TARGETS, Item, Request, digest_of, new_handle
 from jobshape._queue.rules.zones import intended_moment
 from jobshape._queue.store.counts import changes as counts
 from jobshape._queue.store.db import tables
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.dialects.base import Write
+from jobshape._queue.store.dialects.base import ROWS_AT_ONCE, Write
 from jobshape._queue.store.queue import answers, inputs
 from jobshape._queue.store.queue.changes import Changes
 from jobshape._queue.store.queue.joinable import Joinable
@@ -44,7 +45,14 @@ def new_run(
     return RunState(handle, job.name, job.version, job.digest, scope, now, now, **origin._asdict())
 
 
-def admit(
+def is_one_statement(request: Request) -> bool:
+    """Return whether `store_request` reads nothing, and has few enough rows to write at once."""
+    if request.key or request.after is not None or any(each.match_key for each in request.items):
+        return False
+    return sum(len(each.targets) for each in request.items) <= ROWS_AT_ONCE
+
+
+def store_request(
     transaction: Transaction, catalog: Catalog, request: Request, *, is_callers: bool = False
 ) -> list[EnqueueResult]:
     """Store a request within a transaction, applying its idempotency key and coalescing."""
@@ -61,7 +69,7 @@ def admit(
     while True:
         placement = _Placement(request, Changes(transaction), always_validate=always_validate)
         placement.add_matches(transaction, catalog, joinable.load())
-        results = list(map(placement.admit, request.items, handles))
+        results = list(map(placement.place, request.items, handles))
         if not (always_validate or placement.is_storable()):
             always_validate = True  # A schema does not state every limit, such as an index's size.
         elif joinable.lock(placement.joined - placement.new_rows.keys()):
@@ -76,12 +84,14 @@ def admit(
     return results
 
 
-def admit_children(transaction: Transaction, requests: Sequence[Request]) -> None:
+def store_children(transaction: Transaction, requests: Sequence[Request]) -> None:
     """Store requests whose handles are already chosen. Their predecessors must be locked."""
     changes, links = Changes(transaction), dict[str, list[dependencies.Dependency]]()
     rows: dict[tuple[str, str], tuple[Job[Any, Any], dict[str, inputs.Row]]] = {}
+    rated = Counter[tuple[str, int, datetime]]()
     for request in requests:
         placement, job = _Placement(request, changes), request.job
+        placement.rated = rated  # Each of a handler's children is a request of its own.
         for item, handle in zip(request.items, request.handles or (), strict=True):
             if item.targets:
                 placement.create(item, item.targets, handle)
@@ -107,6 +117,7 @@ class _Placement:
         now = changes.now
         run_at = intended_moment(request.run_at) if request.run_at else now
         self._run_at = max(run_at, now + (request.debounce or timedelta(0)))
+        self.rated = Counter[tuple[str, int, datetime]]()  # New runs, by rate key and queue order.
 
     def add_matches(
         self, transaction: Transaction, catalog: Catalog, found: list[RunState]
@@ -126,7 +137,7 @@ class _Placement:
             self._matches[run.match_key] = coalescing.Matches(self._job.coalesce)
         self._matches[run.match_key].add(run, positions)
 
-    def admit(self, item: Item, new: str) -> EnqueueResult:
+    def place(self, item: Item, new: str) -> EnqueueResult:
         """Cover, append or queue each target of one input, in the run `new` if it needs one."""
         if not item.targets:
             return []
@@ -181,12 +192,25 @@ class _Placement:
             waiting_for=len(request.after or ()),
             expires_at=request.expires_at and intended_moment(request.expires_at),
             concurrency_key=concurrency_key(job, request.scope, model),
+            parked=self._spent_rate(model),
         )
         run = self._changes.append(run, targets)
         self.new_rows[handle] = item.row if model is item.model else job.storage.row_of(model)
         if item.match_key:
             self._runs[handle], self._models[handle] = run, model
             self._index(run, {target: position for position, target in enumerate(targets)})
+
+    def _spent_rate(self, model: Model) -> str | None:
+        """Return a new run's rate key if the new runs before it will fill that key's window.
+
+        Parking the run now spares a worker from reading its input while other keys wait.
+        """
+        job, request, rate = self._job, self._request, self._job.rate
+        if not (rate and starts_in_order(job)) or request.after or self._run_at > self._changes.now:
+            return None
+        key = key_of(job, rate, request.scope, model)
+        self.rated[place := (key, request.priority, self._run_at)] += 1
+        return key if self.rated[place] > rate.limit else None
 
     def links(self) -> dict[str, list[dependencies.Dependency]]:
         """Return the links of each new run, if the request is for follow-ups."""
