@@ -109,7 +109,8 @@ class Hand:
             handle: Report(claim.run, outcome=(outcomes or {}).get(handle), age=age, **reported)
             for handle, claim in self.held.items()
         }
-        renewal = Renewal(self.name, LEASE, self.store.now(), reclaim)
+        previous = self.store.now() - timedelta(seconds=0.2)  # So the lease is due for renewal.
+        renewal = Renewal(self.name, LEASE, previous, reclaim)
         result = self.store.exchange(self.capabilities, renewal, reports, demand)
         if result:
             self.held = {h: claim for h, claim in self.held.items() if h in result.held}

@@ -147,7 +147,7 @@ def test_a_busy_workers_exchange_takes_seven_round_trips(on_postgresql, round_tr
 
 def exchange_after(hand, renewed_at):
     reports = {h: Report(each.run, outcome=Outcome("delivered")) for h, each in hand.held.items()}
-    renewal = Renewal(hand.name, LEASE, renewed_at, renewed_at=renewed_at)
+    renewal = Renewal(hand.name, LEASE, renewed_at)
     return hand.store.exchange(hand.capabilities, renewal, reports, Demand(1))
 
 
@@ -183,7 +183,7 @@ def test_no_worker_ends_a_lease_during_an_exchange_that_does_not_renew_it(
 @pytest.mark.parametrize(("seconds", "is_due"), [(-1, True), (0, False), (0.05, False), (1, True)])
 def test_a_lease_is_extended_unless_that_was_just_done(memory, seconds, is_due):
     then = memory._ready().now()
-    renewal, now = Renewal("w", LEASE, renewed_at=then), then + timedelta(seconds=seconds)
+    renewal, now = Renewal("w", LEASE, then), then + timedelta(seconds=seconds)
     assert renewal.is_due(now) == is_due
     assert renewal._replace(reclaim=True).is_due(now)
 

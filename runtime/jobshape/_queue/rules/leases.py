@@ -19,21 +19,19 @@ class Renewal(NamedTuple):
 
     worker: str
     length: timedelta
-    previous: datetime | None = None  # The database's time at the previous exchange.
+    previous: datetime | None = None  # The database's time at the previous renewal.
     reclaim: bool = False  # Whether to take back the runs of workers whose lease has expired.
     abandoned_threads: int = 0
-    renewed_at: datetime | None = None  # The database's time when `is_due` was last true.
 
     def is_due(self, now: datetime) -> bool:
         """Return whether to extend the lease. A busy worker has usually just done so."""
-        if self.reclaim or self.renewed_at is None:
-            return True
-        return not self.renewed_at <= now < self.renewed_at + min(self.length / 30, _JUST_NOW)
+        recent = min(self.length / 30, _JUST_NOW)
+        return self.reclaim or not (self.previous and self.previous <= now < self.previous + recent)
 
     def was_interrupted(self, now: datetime) -> bool:
         """Return whether an outage or a clock jump may have made live leases look expired."""
         return not -self.length <= now - (self.previous or now) <= 0.6 * self.length
 
     def may_be_set_back(self, now: datetime) -> bool:
-        """Return whether the clock may have gone back since the previous exchange."""
+        """Return whether the clock may have gone back since the previous renewal."""
         return self.previous is None or now < self.previous - self.length

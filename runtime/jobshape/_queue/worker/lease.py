@@ -29,8 +29,7 @@ class Lease:
         self._store, self._length = store, length
         self._interval = min(length.total_seconds() / 3, _MOST_SECONDS_BETWEEN_RENEWALS)
         self.renew_at = self._reclaim_at = -math.inf
-        self._last_time: datetime | None = None  # The database's time at the last exchange.
-        self._renewed_at: datetime | None = None
+        self._last_time: datetime | None = None  # The database's time at the last renewal.
         self.worker = ""  # Each lease has a new id. It is empty while there is no lease.
 
     def open(
@@ -65,15 +64,13 @@ class Lease:
             LeaseLost: Another worker has ended this lease.
         """
         reclaim = monotonic() >= self._reclaim_at
-        renewal = Renewal(
-            self.worker, self._length, self._last_time, reclaim, abandoned, self._renewed_at
-        )
+        renewal = Renewal(self.worker, self._length, self._last_time, reclaim, abandoned)
         if (result := self._store.exchange(capabilities, renewal, reports, demand)) is None:
             self.worker = ""
             raise LeaseLost
-        self.renew_at, self._last_time = monotonic() + self._interval, result.now
+        self.renew_at = monotonic() + self._interval
         if renewal.is_due(result.now):
-            self._renewed_at = result.now
+            self._last_time = result.now
         if renewal.was_interrupted(result.now):  # Give the other workers time to renew too.
             self._reclaim_at = monotonic() + self._length.total_seconds()
         elif reclaim:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -32,26 +31,19 @@ class PredecessorReader:
 
     def __init__(self, store: Store, handles: Sequence[str]):
         self._store, self._handles = store, handles
-        self._first = threading.Lock()  # The first to ask takes this, and never releases it.
-        self._found = Future[dict[str, Predecessors]]()
+        self._reading = threading.Lock()
+        self._found: dict[str, Predecessors] = {}
 
     def read(self, handle: str) -> Predecessors:
         """Return one run's predecessors. If the shared read has failed, read them alone."""
-        if len(self._handles) > 1:
-            if self._first.acquire(blocking=False):
-                self._read_all()
-            if own := self._found.result().pop(handle, None):
-                return own
-        return self._store.read_inputs(predecessors.read, [handle])[0]
-
-    def _read_all(self) -> None:
-        found: dict[str, Predecessors] = {}
-        try:
-            with suppress(Exception):  # The cause may be one run, which must not fail the others.
-                read = self._store.read_inputs(predecessors.read, self._handles)
-                found = dict(zip(self._handles, read, strict=True))
-        finally:
-            self._found.set_result(found)
+        # The cause of an error may be one run, which must not fail the others.
+        with self._reading, suppress(Exception):
+            handles, self._handles = self._handles, ()
+            if len(handles) > 1:
+                read = self._store.read_inputs(predecessors.read, handles)
+                self._found = dict(zip(handles, read, strict=True))
+        own = self._found.pop(handle, None)
+        return own or self._store.read_inputs(predecessors.read, [handle])[0]
 
 
 class RelatedRuns:

@@ -6,7 +6,7 @@ import copy
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -33,7 +33,6 @@ from jobshape._queue.store.dialects.base import CHANNEL
 from jobshape._queue.store.dialects.postgres import POSTGRES
 
 T = TypeVar("T")
-_Row = Sequence[Any]
 
 _TRIES = 5
 _SECONDS_TO_LISTEN_AGAIN = 1.0
@@ -46,7 +45,7 @@ class _Known:
     server: servers.Server | None = None
     is_fresh: bool = False
     begins_at_once: bool = False
-    has_settings: bool = True  # False once a session has needed jobshape's settings.
+    has_settings: bool = True  # False once a session has turned out to need jobshape's settings.
 
 
 class PostgresDatabase(Database):
@@ -89,15 +88,14 @@ class PostgresDatabase(Database):
             raise sa.exc.OperationalError(None, None, error) from error
 
     def write_once(self, work: Callable[[Transaction], T]) -> T:
-        return self._run(work, IDLE_TIMEOUT, False, may_autocommit=self._is_own_engine)
+        return self._run(work, IDLE_TIMEOUT, False, autocommit=self._is_own_engine)
 
     def _run(
         self,
         work: Callable[[Transaction], T],
         idle_timeout: timedelta | None,
         prefer_indexes: bool,
-        *,
-        may_autocommit: bool = False,
+        autocommit: bool = False,
     ) -> T:
         tries = 0
         while True:
@@ -108,10 +106,9 @@ class PostgresDatabase(Database):
                     self._connect() as connection,
                     settings.in_use(connection, watch),
                 ):
-                    row = self._read_clock_alone(connection, watch) if may_autocommit else None
-                    is_committing = row is not None
-                    row = row or self._begin(connection, idle_timeout, prefer_indexes)
-                    result = work(self._transaction(connection, watch, row))
+                    begun = self._begin(connection, watch, idle_timeout, prefer_indexes, autocommit)
+                    is_committing = watch.began is None  # Without BEGIN, the statement commits.
+                    result = work(begun)
                     is_committing = True
                     connection.commit()
                     return result
@@ -122,38 +119,29 @@ class PostgresDatabase(Database):
                     raise
                 log.debug("Trying a transaction again: %s", failures.first_line(error))
 
-    def _read_clock_alone(self, connection: sa.Connection, watch: deadlines.Watch) -> _Row | None:
-        """Return what `_begin` would, if the next statement can do without a transaction."""
-        known, driver = self._known, watch.driver
-        if not (known.server and known.is_fresh and known.begins_at_once and known.has_settings):
-            return None
-        driver.prepare_threshold = 2  # A pooler is found out at the first execution.
-        query = settings.clock_if_ready(known.server, driver.info.backend_pid)
-        row = settings.run_first(connection, query)
-        driver.prepare_threshold, known.has_settings = None, row is not None
-        return row
-
     def _begin(
-        self, connection: sa.Connection, idle_timeout: timedelta | None, prefer_indexes: bool
-    ) -> _Row:
-        """Begin a transaction, in one round trip if possible, and return its opening's row."""
-        known, server = self._known, self._known.server
+        self,
+        connection: sa.Connection,
+        watch: deadlines.Watch,
+        idle_timeout: timedelta | None,
+        prefer_indexes: bool,
+        autocommit: bool,
+    ) -> Transaction:
+        known, server, row = self._known, self._known.server, None
         options = connection.dialect.driver, idle_timeout, prefer_indexes
         if server and known.is_fresh and known.begins_at_once:
-            begin = f"BEGIN ISOLATION LEVEL {settings.isolation(idle_timeout)}; "
-            if row := settings.run_first(connection, begin + settings.opening(server, *options)):
-                return row
-        known.begins_at_once = settings.begin(connection, idle_timeout)
-        if server is None or not known.is_fresh:
-            server = known.server = servers.examine(connection, server)
-            known.is_fresh = True
-        return settings.apply(connection, settings.opening(server, *options))
-
-    def _transaction(
-        self, connection: sa.Connection, watch: deadlines.Watch, row: _Row
-    ) -> Transaction:
-        server = self._known.server
-        assert server is not None
+            if autocommit and known.has_settings:
+                row = settings.check_session(connection, server, watch.driver)
+                known.has_settings = row is not None
+            else:
+                opening = settings.opening(server, *options)
+                row = settings.begin_at_once(connection, idle_timeout, opening)
+        if server is None or row is None:
+            known.begins_at_once = settings.begin(connection, idle_timeout)
+            if server is None or not known.is_fresh:
+                server = known.server = servers.examine(connection, server)
+                known.is_fresh = True
+            row = settings.apply(connection, settings.opening(server, *options))
         now, watch.backend, watch.began = datetime.fromisoformat(row[0]), row[1], row[2]
         if connection.get_execution_options().get("schema_translate_map"):
             connection.execution_options(schema_translate_map=None)  # The path does its job.

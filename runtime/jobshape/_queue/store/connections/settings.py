@@ -82,13 +82,19 @@ def opening(
     return f"SELECT {_CLOCK_TEXT}, {_IDENTITY}, concat({changes}) IS NULL"
 
 
-@lru_cache(maxsize=256)
-def clock_if_ready(server: Server, backend: int) -> str:
-    """Return a query like `opening`, for a statement that will run without a transaction.
+def check_session(connection: sa.Connection, server: Server, driver: Any) -> Sequence[Any] | None:
+    """Return an `opening`'s row without beginning a transaction, so that statements autocommit.
 
-    It changes nothing, and has a row only if the session has the settings already and is not behind
-    a pooler. `backend` is the server's process, as the driver knows it.
+    This returns None unless the session has the settings already, and is not behind a pooler.
     """
+    driver.prepare_threshold = 2  # A pooler is found out at the first execution.
+    row = _run_first(connection, _check(server, driver.info.backend_pid))
+    driver.prepare_threshold = None
+    return row
+
+
+@lru_cache(maxsize=256)
+def _check(server: Server, backend: int) -> str:
     wanted = _for_values(server, "psycopg") | _no_time_limits(server)
     wanted["transaction_isolation"] = "read committed"
     del wanted["search_path"]
@@ -101,13 +107,13 @@ def clock_if_ready(server: Server, backend: int) -> str:
     )
 
 
-def isolation(idle_timeout: timedelta | None) -> str:
+def _isolation(idle_timeout: timedelta | None) -> str:
     return "READ COMMITTED" if idle_timeout else "REPEATABLE READ"
 
 
 def begin(connection: sa.Connection, idle_timeout: timedelta | None) -> bool:
-    """Begin a transaction in SQLAlchemy's way, and return whether `run_first` would do."""
-    connection.execution_options(isolation_level=isolation(idle_timeout))
+    """Begin a transaction in SQLAlchemy's way, and return whether `begin_at_once` would do."""
+    connection.execution_options(isolation_level=_isolation(idle_timeout))
     connection.begin()
     return _is_untouched(connection)
 
@@ -124,7 +130,14 @@ def apply(connection: sa.Connection, opening: str) -> Sequence[Any]:
     return connection.exec_driver_sql(opening, execution_options=_AS_TEXT).one()
 
 
-def run_first(connection: sa.Connection, sql: str) -> Sequence[Any] | None:
+def begin_at_once(
+    connection: sa.Connection, idle_timeout: timedelta | None, opening: str
+) -> Sequence[Any] | None:
+    """Do what `begin` and `apply` do in one round trip, or else return None with nothing begun."""
+    return _run_first(connection, f"BEGIN ISOLATION LEVEL {_isolation(idle_timeout)}; {opening}")
+
+
+def _run_first(connection: sa.Connection, sql: str) -> Sequence[Any] | None:
     """Run SQL without the driver's own BEGIN. Return its row, or else None with nothing begun."""
     driver: Any = connection.connection.driver_connection
     if driver.autocommit:  # What the Engine's hooks set would not last.
