@@ -130,7 +130,7 @@ def test_the_settings_cost_no_round_trip(opener, database):
         call(*arguments)
         return proxy.requests - before
 
-    assert round_trips(reap, app) == 3  # BEGIN, one write and COMMIT.
+    assert round_trips(reap, app) == 2  # The clock, and one write that commits.
     for run in (app._store.database.read, app._store.database.write):
         assert round_trips(run, lambda transaction: transaction.now) == 2  # BEGIN and COMMIT.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -17,6 +18,7 @@ from jobshape._queue.store.db.transaction import Transaction
 from jobshape._queue.store.query.reads import SELECT_LINKS, get_runs
 from jobshape._records import ALL_SCOPES, Run
 
+_REPLAN_SHARE = 0.02  # Any connection may do the next read, so chance decides when to plan again.
 _RESULTS = sa.select(*targets.c["handle", "exact_result", "result"])
 _REDACTED = _RESULTS.where(targets.c.exact_result.is_not(None))
 
@@ -31,7 +33,7 @@ class Predecessors(NamedTuple):
 def read(transaction: Transaction, catalog: Catalog, handles: Sequence[str]) -> list[Predecessors]:
     """Return the predecessors of each of these runs, in the same order."""
     transaction.prefer_indexes()
-    transaction.prepare_statements(replan=False)  # Each statement looks rows up by their keys.
+    transaction.prepare_statements(replan=random.random() < _REPLAN_SHARE)
     rows = transaction.select_among(SELECT_LINKS, dependencies.c.handle, handles)
     links = {handle: list(group) for handle, group in groupby(rows, lambda row: row.handle)}
     stored: dict[str, Run] = {}
