@@ -118,10 +118,9 @@ def test_a_run_from_a_transaction_that_began_between_two_searches_is_found(app, 
     assert list(hand.claim()) == [late]
 
 
-@pytest.mark.parametrize("is_callers", [False, True])
-def test_a_run_is_found_however_long_its_enqueue_took_to_write(
-    app, backup, monkeypatch, is_callers
-):
+def search_before_the_next_write(app, monkeypatch):
+    """Return a worker that moves its bookmark on while an enqueue is about to write."""
+
     def write_late(*arguments, **options):
         monkeypatch.setattr(counts, "write", write)
         for _ in range(2):
@@ -132,6 +131,14 @@ def test_a_run_is_found_however_long_its_enqueue_took_to_write(
     hand, write = Hand(app), counts.write
     work_off_many(app, hand)
     monkeypatch.setattr(counts, "write", write_late)
+    return hand
+
+
+@pytest.mark.parametrize("is_callers", [False, True])
+def test_a_run_is_found_however_long_its_enqueue_took_to_write(
+    app, backup, monkeypatch, is_callers
+):
+    hand = search_before_the_next_write(app, monkeypatch)
     with app.engine.begin() as connection:
         [late] = app.enqueue_many(
             harvest, [{"source": "a"}] * 501, connection=connection if is_callers else None
@@ -140,16 +147,7 @@ def test_a_run_is_found_however_long_its_enqueue_took_to_write(
 
 
 def test_the_next_search_finds_a_run_whose_only_statement_was_late(app, backup, monkeypatch):
-    def write_late(*arguments, **options):
-        monkeypatch.setattr(counts, "write", write)
-        for _ in range(2):
-            testing.advance_clock(app, MINUTE)
-            hand.reclaim()
-        write(*arguments, **options)
-
-    hand, write = Hand(app), counts.write
-    work_off_many(app, hand)
-    monkeypatch.setattr(counts, "write", write_late)
+    hand = search_before_the_next_write(app, monkeypatch)
     late = reap(app)
     hand.reclaim()
     assert list(hand.claim()) == [late]
