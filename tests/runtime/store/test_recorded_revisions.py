@@ -5,6 +5,8 @@ from jobshape import testing
 from jobshape._queue.store.migrate.setup import Setup
 from support.projects import closed
 
+from generated.jobs import harvest
+
 TEXT = {"type": "string"}
 
 
@@ -55,3 +57,12 @@ def test_a_revision_that_stays_unknown_is_looked_up_once(open_app, old_run, monk
     monkeypatch.setattr(Setup, "learn_revisions", lambda *given: look_ups.append(given))
     assert [app.get(old_run).input for _ in range(3)] == [None] * 3
     assert len(look_ups) == 1
+
+
+def test_a_revision_that_is_recorded_after_a_look_up_is_learnt_by_the_next(open_app, revise):
+    old, new, app = revise(name=TEXT), revise(name=TEXT, more=TEXT), open_app()
+    app.migrate(harvest)
+    assert app.runs(stranded=True).items == []  # This filter looks up the revisions.
+    [run] = open_app().enqueue(old, {"name": "old"})
+    open_app().migrate(new)
+    assert app.get(run.handle).input.name == "old"

@@ -165,6 +165,15 @@ def find(transaction: Transaction, revisions: Iterable[Revision]) -> Iterator[Ex
         yield found
 
 
+def stored_records(transaction: Transaction) -> dict[tuple[str, int], str]:
+    """Return the text of each table's record, by job and version."""
+    known = tables.input_tables
+    if not sa.inspect(transaction.connection).has_table(known.name):
+        return {}
+    rows = transaction.execute(sa.select(*known.c["job", "version", "revision"]))
+    return {(job, version): text for job, version, text in rows}
+
+
 def recorded_defaults(transaction: Transaction, job: Job[Any, Any]) -> dict[str, Any]:
     """Return the DEFAULT of each column that a later revision gave one, as a cell value."""
     [found] = find(transaction, [Revision.of(job)])

@@ -56,6 +56,7 @@ class Setup:
         self._database, self._catalog, self._may_create = database, catalog, create_tables
         self._paths = paths
         self._done: set[Hashable] = set()
+        self._learnt: dict[Hashable, str | None] = {}  # The record last read for each version.
 
     def ensure(
         self,
@@ -136,10 +137,19 @@ class Setup:
         return plans
 
     def learn_revisions(self, transaction: Transaction) -> None:
-        """Tell the catalog the recorded revisions of every known job, without creating tables."""
+        """Tell the catalog the recorded revisions of every known job, without creating tables.
+
+        Planning a table takes several statements, so it is repeated only if its record has changed.
+        """
+        stored = job_tables.stored_records(transaction)
         for version in job_tables.versions_of(list(self._catalog.jobs.values())):
+            key = version.name, version.version, version.digests
+            record = stored.get(key[:2])
+            if key in self._learnt and self._learnt[key] == record:
+                continue
             try:
                 self._learn(transaction, [version])
+                self._learnt[key] = record
             except TableMismatch as error:
                 log.info("The revisions of %s are unknown: %s", version.name, error)
 
