@@ -40,6 +40,14 @@ class View:
         self.page.goto(f"{self._url}{self.prefix}/queue{path}")
         return self.page
 
+    def stop_checks(self):
+        """Keep the pages that open from now on from making their periodic checks."""
+        self.page.add_init_script("window.setInterval = (check) => window.check = check")
+
+    def check(self):
+        """Make one of the checks that `stop_checks` holds back."""
+        self.page.evaluate("window.check()")
+
     def press(self, name, within=None):
         """Click the button or link of this name, and wait for the page that it leads to."""
         within = within or self.page.locator("main")

@@ -2,8 +2,9 @@
 
 import re
 import signal
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
+from queue import SimpleQueue
 
 import pytest
 from jobshape import App
@@ -12,7 +13,7 @@ from playwright.sync_api import expect
 from support.databases import cluster, free_port
 from support.processes import processes
 from support.projects import closed
-from support.runs import HOUR, Hand, eventually, reap
+from support.runs import HOUR, Hand, eventually, reap, working
 from support.servers import Proxy
 from support.serving import by_team, connect, running, serve
 
@@ -212,18 +213,30 @@ def test_serve_does_not_log_the_checks_of_open_pages(url_of, tmp_path):
         assert "/queue/health" not in "".join(group.lines("*.log"))
 
 
-def test_a_run_whose_stream_has_gone_silent_is_still_read(view):
-    handle = reap(view.app)
-    hand = Hand(view.app)
-    hand.claim()
-    view.page.clock.install()
-    view.page.add_init_script("""window.EventSource = class extends EventSource {
-        addEventListener(name, act) { if (name === "snapshot") super.addEventListener(name, act); }
+def test_a_run_whose_stream_has_gone_silent_is_read_at_the_next_check(view):
+    handle, page, steps = reap(view.app), view.page, SimpleQueue()
+
+    @view.app.handler(harvest)
+    def report(job, ctx):
+        for done in iter(steps.get, None):
+            ctx.progress(done, total=3)
+
+    view.stop_checks()
+    page.add_init_script("""window.EventSource = class extends EventSource {
+        addEventListener(name, act) {
+            super.addEventListener(name, (event) => window.isSilent || act(event));
+        }
     }""")
-    page = view.open(f"/runs/{handle}")
-    expect(page.locator("#connection")).to_have_text("Live")
-    hand.finish()
-    hurry_until(page.locator("#status"), "delivered")
+    with working(view.app), ExitStack() as stack:
+        stack.callback(steps.put, None)
+        figure = view.open(f"/runs/{handle}").locator(".figure")
+        steps.put(1)
+        expect(figure).to_have_text("1 / 3")
+        page.evaluate("window.isSilent = true")
+        steps.put(2)
+        eventually(lambda: view.app.get(handle).assignments[0].progress.done == 2)
+        view.check()
+        expect(figure).to_have_text("2 / 3")
 
 
 def test_an_update_keeps_the_focus_and_what_was_opened(view):

@@ -114,7 +114,7 @@ def test_an_opened_error_stays_open_while_live(view):
 
 def test_the_page_follows_a_run_now_a_crash_and_a_prune(view):
     app, handle = view.app, reap(view.app, run_at=datetime.now(UTC) + HOUR)
-    view.page.add_init_script("window.setInterval = () => {}")  # Only the stream may tell it.
+    view.stop_checks()  # Only the stream may tell the page.
     with view.page.expect_response(re.compile("keep=")):  # The page reloads once when it connects.
         page = view.open(f"/runs/{handle}")
     expect(page.locator("#notices")).to_contain_text("delayed until")
@@ -139,6 +139,7 @@ def test_the_page_follows_a_run_now_a_crash_and_a_prune(view):
     other.finish()
     assert app.prune(timedelta(0)).runs == 1
     page.context.set_offline(False)
+    view.check()
     expect(page.locator("#connection")).to_contain_text("no longer available")
     expect(page.get_by_role("button")).to_have_count(0)
 
@@ -198,7 +199,7 @@ def test_a_failure_is_corrected_with_its_secret_or_dismissed(view):
 def test_a_pending_run_says_why_it_waits(view):
     app, handle = view.app, ask(view.app, "de")
     notices = view.open(f"/runs/{handle}").locator("#notices")
-    expect(notices).to_contain_text("no worker has a handler")
+    expect(notices).to_contain_text("no live worker has a handler")
     app.pause(translate)
     view.open(f"/runs/{handle}")
     expect(notices).to_contain_text("translate is paused")

@@ -2,7 +2,6 @@
 // The server renders all markup; this only moves it into place.
 const CHECK_MILLISECONDS = 5000; // This is also how long the server may take to answer a check.
 const PAGE_MILLISECONDS = 20000;
-const QUIET_MILLISECONDS = 30000; // A stream can die without a sign, so a quiet run is read again.
 
 const main = document.getElementById("main");
 const note = document.getElementById("connection");
@@ -11,9 +10,7 @@ let asOf = note.textContent;
 let source = null;
 let progress = null;
 let heardAt = Date.now();
-let refreshedAt = 0;
 let abort = new AbortController();
-let isStreaming = false;
 let isChecking = false;
 let isRefreshing = false;
 let isStale = false;
@@ -77,31 +74,25 @@ function stop(status) {
 async function check() {
   if (document.hidden || isRefused || isChecking) return;
   isChecking = true;
-  const isWell = await read(note.dataset.health, CHECK_MILLISECONDS);
+  const isHealthy = await read(note.dataset.health, CHECK_MILLISECONDS);
   isChecking = false;
-  if (!isWell) return disconnect();
+  if (!isHealthy) return disconnect();
   if ("reloads" in main.dataset) return location.reload();
   if (!isLive()) return confirmContact();
   if (!source) connect();
-  // Why a run waits can change without an event, so the stream does not report it.
-  const isQuiet = Date.now() - refreshedAt > QUIET_MILLISECONDS;
-  if (!isStreaming || isLost() || isQuiet || main.querySelector("[data-waiting]")) refresh();
-  else if (!isRefreshing) confirmContact();
+  refresh(); // A stream can die without a sign, and does not report every change in why a run waits.
 }
 
 function disconnect() {
   source?.close();
-  [source, isStreaming] = [null, false];
+  source = null;
 }
 
 function connect() {
   if (document.hidden || isRefused || !run?.dataset.stream) return;
   source = new EventSource(run.dataset.stream);
   const on = (name, act) => source.addEventListener(name, (e) => act(JSON.parse(e.data)));
-  on("snapshot", () => {
-    [isStreaming, progress] = [true, null];
-    refresh(); // A change without an event, such as a new due time, shows only in a snapshot.
-  });
+  on("snapshot", refresh); // A change without an event, such as a new due time, shows only here.
   on("event", (event) => {
     progress = null; // An attempt that follows a crash has the same number as the one that was lost.
     if (event.sequence > Number(run.dataset.sequence)) refresh();
@@ -115,7 +106,6 @@ function connect() {
     refresh();
   });
   source.onerror = () => {
-    isStreaming = false;
     if (source.readyState === EventSource.CLOSED) disconnect(); // The browser has given up.
     refresh(); // An EventSource does not say why it failed, but the page does.
   };
@@ -142,6 +132,7 @@ async function refresh() {
   isRefreshing = true;
   while (isStale && !isRefused) {
     isStale = false;
+    progress = null; // The page will have a later report, and a dead stream's must not replace it.
     const start = performance.now();
     const query = new URLSearchParams(location.search);
     if (run) query.set("keep", run.dataset.keep); // The targets that stay keep their order.
@@ -178,7 +169,6 @@ function adopt(fresh) {
   if (progress) showProgress();
   document.title = fresh.title;
   asOf = fresh.getElementById("connection").textContent;
-  refreshedAt = Date.now();
   confirmContact();
 }
 
