@@ -126,6 +126,22 @@ def test_try_now_ends_a_backoff(app, client):
     assert hook.state() == (0, 0, 0, None)
 
 
+@pytest.mark.parametrize(("button", "elapsed"), [("try-now", 0 * HOUR), ("replay", 25 * HOUR)])
+def test_a_second_submit_does_not_repeat_a_callback(app, client, clock, button, elapsed):
+    hook = Webhook(app, client)
+    reap(app)
+    for moment in (START, START + elapsed):
+        clock.move_to(moment)
+        app.work(until_idle=True)
+    assert hook.buttons() == [button]
+    hook.calls, hook.is_down = 0, False
+    for submits in (2, 1):  # The last one arrives after the worker has acted on the others.
+        for _ in range(submits):
+            assert client.post(f"/queue/callbacks/{button}?name=hook").status_code == 200
+        app.work(until_idle=True)
+    assert (hook.calls, hook.state()) == (1, (0, 0, 0, None))
+
+
 def test_a_missing_name_is_an_invalid_request(client):
     assert problem(client.post("/schedules/run"), 422) == [["name"]]
     for path in ("callbacks/replay", "callbacks/try-now", "schedules/pause", "schedules/resume"):

@@ -26,6 +26,7 @@ from jobshape.http._view import filtering
 
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 _FEW_TARGETS = 50
+_FEW_JOBS = 15  # More jobs than this would push everything else off the screen.
 
 
 def _asset(*names: str) -> Markup:
@@ -120,7 +121,7 @@ _TEMPLATES = Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals |= {"style": _STYLE, **_SCRIPTS}
-_TEMPLATES.globals |= {"ACTIONS": ACTIONS, "FILTERS": FILTERS}
+_TEMPLATES.globals |= {"ACTIONS": ACTIONS, "FILTERS": FILTERS, "FEW_JOBS": _FEW_JOBS}
 _TEMPLATES.filters |= {
     "text": as_text,
     "shown": as_shown,
