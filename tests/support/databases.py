@@ -148,6 +148,19 @@ def own_database(url, encoding="UTF8", **settings):
 
 
 @contextmanager
+def refusing_connections(url):
+    """Make a database from `own_database` refuse connections, and end those that it has."""
+    admin = sa.create_engine(url.set(database="postgres"), poolclass=sa.NullPool)
+    run_script(admin, f"ALTER DATABASE {url.database} ALLOW_CONNECTIONS false")
+    try:
+        sessions = f"pg_stat_activity WHERE datname = '{url.database}'"
+        run_script(admin, f"SELECT pg_terminate_backend(pid, 30000) FROM {sessions}")
+        yield
+    finally:
+        run_script(admin, f"ALTER DATABASE {url.database} ALLOW_CONNECTIONS true")
+
+
+@contextmanager
 def empty_sqlite():
     engine = sa.create_engine("sqlite://", poolclass=sa.StaticPool)
     try:

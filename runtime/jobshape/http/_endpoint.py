@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from inspect import iscoroutinefunction
@@ -17,9 +16,7 @@ from starlette.responses import Response
 from jobshape import App, Job, Run, Scope
 from jobshape.http._access import Authorize, access_of, cross_origin, is_cross_origin
 from jobshape.http._parameters import Parameters
-from jobshape.http._responses import Problem, as_json, is_unavailable, not_found, unavailable
-
-log = logging.getLogger("jobshape.http")
+from jobshape.http._responses import Problem, as_json, as_problem, log, not_found
 
 # Every response is private to one scope, and may quote what a user wrote.
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -150,13 +147,8 @@ class Endpoint:
         except ClientDisconnect:
             log.debug("A client left before it had sent its whole request")
             return Response(status_code=400)  # The host's middleware expects a response.
-        except Problem as error:
-            problem = error
-        except Exception as error:
-            if not is_unavailable(error):
-                raise
-            log.warning("Responded with 503: %s", str(error).partition("\n")[0])
-            problem = unavailable(error)
+        except Exception as error:  # noqa: BLE001
+            problem = as_problem(error)
         if self.problem_page:
             return self.problem_page(site, request, scope, problem)
         return as_json(request, problem)

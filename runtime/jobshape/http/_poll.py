@@ -8,15 +8,12 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import logging
 import time
 from dataclasses import dataclass
 from datetime import datetime
 
 from jobshape import ALL_SCOPES, App, Event, News, Run, TargetState
-from jobshape.http._responses import is_unavailable
-
-log = logging.getLogger("jobshape.http")
+from jobshape.http._responses import is_unavailable, log
 
 _MIN_SECONDS = 0.2  # Workers store progress no more often than this.
 _MAX_SECONDS = 2.0
@@ -91,7 +88,7 @@ class _Poll:
                 await self._poll_once()
                 rest = _REST_FACTOR * (time.monotonic() - start)
                 await asyncio.sleep(min(max(rest, _MIN_SECONDS), _MAX_SECONDS))
-        except Exception:
+        except Exception:  # noqa: BLE001
             log.exception("The streams' poll has failed")
         finally:  # No stream may be left waiting for a poll that has ended.
             del _POLLS[self._app, asyncio.get_running_loop()]

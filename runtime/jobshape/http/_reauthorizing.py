@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator
 from weakref import WeakValueDictionary
@@ -12,9 +11,7 @@ from starlette.exceptions import HTTPException
 
 from jobshape.http._access import access_of
 from jobshape.http._endpoint import Call
-from jobshape.http._responses import Problem
-
-log = logging.getLogger("jobshape.http")
+from jobshape.http._responses import Problem, log
 
 INTERVAL_SECONDS = 3.0
 HOOK_TIMEOUT_SECONDS = 10.0

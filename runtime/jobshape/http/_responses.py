@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import is_dataclass
@@ -23,6 +24,8 @@ from jobshape import (
 )
 from jobshape.openapi import RESPONSE_SCHEMAS, WRAPPERS, ErrorDetail, status_of
 from jobshape.openapi import Problem as ProblemBody
+
+log = logging.getLogger("jobshape.http")
 
 Source: TypeAlias = Literal["body", "query", "header"]
 
@@ -77,8 +80,16 @@ def not_found() -> Problem:
     return Problem(404, "There is no such run.")
 
 
-def unavailable(error: Exception) -> Problem:
-    """Return a 503 without the error's own text, which can name the database's host and user."""
+def as_problem(error: Exception) -> Problem:
+    """Return the Problem for an expected error, or raise an unexpected one again.
+
+    An outage becomes a 503. Its own text can name the database's host and user, so is only logged.
+    """
+    if isinstance(error, Problem):
+        return error
+    if not is_unavailable(error):
+        raise error
+    log.warning("Responded with 503: %s", str(error).partition("\n")[0])
     detail = "The database is unreachable."
     if isinstance(error, TableMismatch):
         detail = "The database's tables do not fit this server."

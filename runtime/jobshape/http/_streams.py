@@ -11,9 +11,9 @@ from starlette.responses import Response
 
 from jobshape import Run
 from jobshape.http._endpoint import Call
-from jobshape.http._poll import Position, log, news_after, news_now, wait_of
+from jobshape.http._poll import Position, news_after, news_now, wait_of
 from jobshape.http._reauthorizing import while_authorized
-from jobshape.http._responses import Problem, encode, is_unavailable
+from jobshape.http._responses import Problem, encode, is_unavailable, log
 
 KEEP_ALIVE_SECONDS = 15.0  # Proxies close a connection that is silent for much longer.
 SEND_TIMEOUT_SECONDS = 30.0  # A reader that takes nothing for this long is dropped, and may resume.

@@ -1,14 +1,13 @@
 """In a browser, the enqueue and correction forms neither lose nor change what was typed."""
 
 import json
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
 from jobshape import App
 from jobshape.http import standalone
 from playwright.sync_api import expect
-from support.databases import own_database, run_script
+from support.databases import own_database, refusing_connections
 from support.projects import closed
 from support.serving import running
 
@@ -344,17 +343,6 @@ def test_without_a_script_the_form_says_what_to_type_again(view, job, pages):
     view.page.close()
 
 
-@contextmanager
-def outage(server, url):
-    """Make a PostgreSQL database refuse connections, and end those that it has."""
-    admin = sa.create_engine(server, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
-    sessions = f"FROM pg_stat_activity WHERE datname = '{url.database}'"
-    run_script(admin, f"ALTER DATABASE {url.database} ALLOW_CONNECTIONS false")
-    run_script(admin, f"SELECT pg_terminate_backend(pid, 10000) {sessions}")
-    yield
-    run_script(admin, f"ALTER DATABASE {url.database} ALLOW_CONNECTIONS true")
-
-
 @pytest.mark.parametrize("has_script", [True, False], ids=["script", "no script"])
 @pytest.mark.parametrize("is_correction", [False, True], ids=["enqueue", "correction"])
 def test_a_database_outage_loses_nothing(postgres, job, pages, is_correction, has_script):
@@ -368,7 +356,7 @@ def test_a_database_outage_loses_nothing(postgres, job, pages, is_correction, ha
         page.goto(f"{address}/queue/{f'runs/{old}/correct' if is_correction else 'jobs/job'}")
         form.choose("pem", "Text")
         form.fill(name="typed", pem=PEM)
-        with outage(postgres, url):
+        with refusing_connections(url):
             form.press()
             form.sees("The database is unreachable")
         if not has_script:

@@ -7,14 +7,13 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 import pytest
-import sqlalchemy as sa
 from jobshape._queue.store.connections import sqlite
 from jobshape._queue.store.db.database import chunks
 from jobshape._queue.store.queue import control
 from jobshape._queue.store.waiting import followups
 from playwright.sync_api import expect
 from support.counting import check_counts
-from support.databases import own_database, run_script
+from support.databases import own_database, refusing_connections
 from support.runs import HOUR, ask, reap
 from support.serving import client_of
 from support.submitting import submit
@@ -50,15 +49,9 @@ def broken(app):
             patch.setattr(sqlite, "LOCK_SECONDS", 0.1)
             other.execute("BEGIN IMMEDIATE")
             yield
-        return
-    admin = sa.create_engine(url.set(database="postgres"), poolclass=sa.NullPool)
-    run_script(admin, f"ALTER DATABASE {url.database} ALLOW_CONNECTIONS false")
-    try:
-        backends = f"pg_stat_activity WHERE datname = '{url.database}'"
-        run_script(admin, f"SELECT pg_terminate_backend(pid, 30000) FROM {backends}")
-        yield
-    finally:
-        run_script(admin, f"ALTER DATABASE {url.database} ALLOW_CONNECTIONS true")
+    else:
+        with refusing_connections(url):
+            yield
 
 
 def five_runs(app, action):

@@ -25,13 +25,13 @@ ERROR = (
 )
 
 # Returns what sticks out, and the words that are split. A word of over 30 characters may be split.
-FIND_FAULTS = r"""() => {
-    const faults = new Set();
+FIND_MISFITS = r"""() => {
+    const misfits = new Set();
     // A list of runs has a column for each field, and code keeps its lines, so these may scroll.
     const scrolls = ".scroll:has(.runs), .traceback pre, textarea, select";
     for (const box of document.querySelectorAll("html, .card, .scroll, td, button, .button")) {
-        const isOver = box.scrollWidth > box.clientWidth + 1 && box.checkVisibility();
-        if (isOver && !box.matches(scrolls)) faults.add(`overflows: ${box.innerText.slice(0, 40)}`);
+        const isOut = box.scrollWidth > box.clientWidth + 1 && box.checkVisibility();
+        if (isOut && !box.matches(scrolls)) misfits.add(`overflows: ${box.innerText.slice(0, 40)}`);
     }
     const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
     const range = new Range();
@@ -43,11 +43,11 @@ FIND_FAULTS = r"""() => {
                 range.setStart(text, index + part.index);
                 range.setEnd(text, index + part.index + part[0].length);
                 const lines = new Set([...range.getClientRects()].map((each) => each.top));
-                if (lines.size > 1) faults.add(`split: ${word}`);
+                if (lines.size > 1) misfits.add(`split: ${word}`);
             }
         }
     }
-    return [...faults];
+    return [...misfits];
 }"""
 
 
@@ -87,7 +87,7 @@ def filled(app, project):
 
 
 def test_no_page_overflows_or_splits_a_word(view, project):
-    faults, reached = {}, set()
+    misfits, reached = {}, set()
     with filled(view.app, project) as paths:
         for path in paths:
             view.scope = "" if path.startswith("/jobs") else ALL_SCOPES
@@ -97,9 +97,9 @@ def test_no_page_overflows_or_splits_a_word(view, project):
             expect(page.locator("main [role=alert]")).to_have_count(int(is_wrong))
             for width in WIDTHS:
                 page.set_viewport_size({"width": width, "height": 700})
-                if found := page.evaluate(FIND_FAULTS):
-                    faults[path, width] = found
-    assert faults == {}
+                if found := page.evaluate(FIND_MISFITS):
+                    misfits[path, width] = found
+    assert misfits == {}
 
     addresses = {f"/queue{each}" for each in paths} | reached
     requests = [{"type": "http", "method": "GET", "path": urlsplit(a).path} for a in addresses]

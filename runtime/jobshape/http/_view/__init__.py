@@ -1,4 +1,4 @@
-"""The queue view: pages rendered on the server, which need a script only for live updates."""
+"""The queue view: pages rendered on the server, which also work without their scripts."""
 
 from __future__ import annotations
 
@@ -22,14 +22,13 @@ def routes(site: Site, parameters: Mapping[str, Parameters]) -> Iterator[tuple[s
     `parameters` has those of each of the API's operations, by its id.
     """
 
-    acts = False
-
     def route(
-        method: str, path: str, respond: Respond, like: str | None = None
+        method: str, path: str, respond: Respond, like: str | None = None, is_action: bool = False
     ) -> tuple[str, str, Endpoint]:
         """Make a route, which takes the same query as the API's operation `like`."""
         query = parameters[like] if like else None
-        return method, f"/queue{path}", Endpoint(site, respond, query, problem_page, is_action=acts)
+        endpoint = Endpoint(site, respond, query, problem_page, is_action=is_action)
+        return method, f"/queue{path}", endpoint
 
     filters = parameters["list_runs"]
     yield route("get", "", partial(listing.runs, filters))
@@ -43,23 +42,23 @@ def routes(site: Site, parameters: Mapping[str, Parameters]) -> Iterator[tuple[s
     if site.read_only:
         return
 
-    acts = True  # A read-only caller is refused all that follows, the pages of forms included.
+    action = partial(route, is_action=True)  # A read-only caller is refused even a form's page.
     for each in operations(site.jobs, read_only=False):
         if each.page:
             press = run.retry if each.name == "retry_run" else partial(_press, each)
-            yield route("post", each.path, press, like=each.id)
-    yield route("post", "/runs/{handle}/run-now", run.run_now)
-    for action in ACTIONS:
-        yield route("get", f"/all/{action}", partial(bulk.ask, action, filters))
-        yield route("post", f"/all/{action}", partial(bulk.confirm, action, filters))
-    yield route("get", "/runs/{handle}/correct", correcting.show)
-    yield route("post", "/runs/{handle}/correct", correcting.submit)
-    yield route("get", "/schedules/run", triggering.begin, like="pause_schedule")
-    yield route("get", "/schedules/run/{token}", triggering.show, like="pause_schedule")
-    yield route("post", "/schedules/run/{token}", triggering.submit, like="pause_schedule")
+            yield action("post", each.path, press, like=each.id)
+    yield action("post", "/runs/{handle}/run-now", run.run_now)
+    for name in ACTIONS:
+        yield action("get", f"/all/{name}", partial(bulk.ask, name, filters))
+        yield action("post", f"/all/{name}", partial(bulk.confirm, name, filters))
+    yield action("get", "/runs/{handle}/correct", correcting.show)
+    yield action("post", "/runs/{handle}/correct", correcting.submit)
+    yield action("get", "/schedules/run", triggering.begin, like="pause_schedule")
+    yield action("get", "/schedules/run/{token}", triggering.show, like="pause_schedule")
+    yield action("post", "/schedules/run/{token}", triggering.submit, like="pause_schedule")
     for job in site.jobs.values():
-        yield route("get", f"/jobs/{job.name}", partial(enqueueing.show, job))
-        yield route("post", f"/jobs/{job.name}", partial(enqueueing.submit, job))
+        yield action("get", f"/jobs/{job.name}", partial(enqueueing.show, job))
+        yield action("post", f"/jobs/{job.name}", partial(enqueueing.submit, job))
 
 
 def _press(operation: Operation, call: Call) -> Response:

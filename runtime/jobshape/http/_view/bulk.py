@@ -7,23 +7,21 @@ state, so it is both the question and the outcome, and is true however it is rea
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
 from typing import Any
 
 from starlette.responses import Response
 
 from jobshape._operate import confirmations
 from jobshape._operate.confirmations import Member
-from jobshape.http._endpoint import Call, log
+from jobshape.http._endpoint import Call
 from jobshape.http._parameters import Parameters
-from jobshape.http._responses import Problem, is_unavailable, unavailable
+from jobshape.http._responses import Problem, as_problem, is_unavailable
 from jobshape.http._selection import Selection
 from jobshape.http._view import filtering
 from jobshape.http._view.listing import group_error
 from jobshape.http._view.rendering import page, redirect
 
-_PAGE = 50
 _STATUS_FILTERS = {"status", "run_status", "target_status"}
 
 
@@ -32,9 +30,9 @@ class _Confirmation:
 
     def __init__(self, action: str, filters: Parameters, call: Call):
         self.action, self.call, self.asked = action, call, filtering.asked(call)
-        self.token, self.left_out, self.start = (
-            self.asked.pop(name, [""])[0] for name in ("runs", "left_out", "from")
-        )
+        self.token = self.asked.pop("runs", [""])[0]
+        self.left_out = self.asked.pop("left_out", [""])[0]  # How many cancelled runs it omits.
+        self.asked.pop("from", None)
         self.values = filtering.read(filters, self.asked)
 
     @property
@@ -47,7 +45,7 @@ class _Confirmation:
         caller = [scope if isinstance(scope, str) else None, site.hides_jobs and sorted(site.jobs)]
         return [self.action, self.asked, self.left_out, caller]
 
-    def fix(self) -> None:
+    def store_matching(self) -> None:
         """Store the runs that match now, and set `token` if there are any."""
         handles = self._change(self.values, dry_run=True)
         self.left_out = ""
@@ -90,15 +88,15 @@ def ask(action: str, filters: Parameters, call: Call) -> Response:
     confirmation = _Confirmation(action, filters, call)
     if confirmation.token:
         return _show(confirmation, confirmation.handles())
-    confirmation.fix()
+    confirmation.store_matching()
     return confirmation.redirect() if confirmation.token else _show(confirmation, [])
 
 
 def _show(confirmation: _Confirmation, handles: list[str]) -> Response:
     # The dry run comes first, so that a run which another request changes meanwhile counts as done.
     changing = set(confirmation.change(handles, dry_run=True))
-    members, typed = confirmation.members(handles), confirmation.start
-    start = int(typed) if typed.isdecimal() and len(typed) < 10 else 0
+    members = confirmation.members(handles)
+    start = filtering.page_start(confirmation.call, len(members))
     group = {"error": confirmation.values.get("error"), "handle": frozenset(handles)}
     return confirmation.page(
         "confirm",
@@ -110,35 +108,32 @@ def _show(confirmation: _Confirmation, handles: list[str]) -> Response:
         statuses=Counter(each.status for each in members),
         retries=Counter(each.retry_status for each in members if each.retry_status),
         error=group_error(confirmation.call, group),
-        members=members[start : start + _PAGE],
+        members=members[start : start + filtering.PAGE_ROWS],
         stored=len(members),
         start=start,
-        step=_PAGE,
+        step=filtering.PAGE_ROWS,
     )
 
 
 def confirm(action: str, filters: Parameters, call: Call) -> Response:
     """Carry out what remains of a confirmation. If that is interrupted, say how far it got."""
-    confirmation, handles, done = _Confirmation(action, filters, call), [], None
+    confirmation, handles = _Confirmation(action, filters, call), []
     try:
-        with _outage_as_problem():
-            confirmation.change(handles := confirmation.handles(), dry_run=False)
-    except Problem as problem:
-        if problem.status not in (409, 503):
+        confirmation.change(handles := confirmation.handles(), dry_run=False)
+    except Exception as error:
+        if (problem := as_problem(error)).status not in (409, 503):
             raise
-        with suppress(Problem), _outage_as_problem():  # The database may still be unreachable.
-            done = sum(each.is_done for each in confirmation.members(handles)) if handles else None
+        done = _count_done(confirmation, handles) if handles else None
         shown = {"problem": problem, "done": done, "total": len(handles)}
         return confirmation.page("interrupted", problem.status, **shown)
     return confirmation.redirect()
 
 
-@contextmanager
-def _outage_as_problem() -> Iterator[None]:
+def _count_done(confirmation: _Confirmation, handles: list[str]) -> int | None:
+    """Count the runs that the action has changed, or return None if they cannot be read."""
     try:
-        yield
+        return sum(each.is_done for each in confirmation.members(handles))
     except Exception as error:
         if not is_unavailable(error):
             raise
-        log.warning("A bulk action was interrupted: %s", str(error).partition("\n")[0])
-        raise unavailable(error) from None
+        return None

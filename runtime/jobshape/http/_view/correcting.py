@@ -9,13 +9,12 @@ from starlette.responses import Response
 
 from jobshape import Job, Run
 from jobshape.http._endpoint import Call
-from jobshape.http._responses import Problem
+from jobshape.http._responses import Problem, as_problem
 from jobshape.http._retrying import retry, retry_input, why_not_retried
 from jobshape.http._view.form import Form, Submission, redacted_paths
 from jobshape.http._view.rendering import redirect
 from jobshape.http._view.run import to_run
 from jobshape.http._view.submitting import (
-    as_problem,
     beside_fields,
     form_page,
     is_final,
@@ -48,17 +47,18 @@ def _submit(call: Call, controls: dict[str, str]) -> Response:
     submission, problem = read_form(job, _form(job, shown), controls), None
     try:
         if run.retried_as or is_final(job, controls):
-            return leave_form(controls, _retry(call, submission, stays="script" in controls))
+            return leave_form(controls, _retry(call, submission, has_script="script" in controls))
     except Exception as error:  # noqa: BLE001
         problem = as_problem(error)
     return _page(call, job, submission, problem, run, is_blank=shown is None)
 
 
-def _retry(call: Call, submission: Submission, *, stays: bool) -> Response:
+def _retry(call: Call, submission: Submission, *, has_script: bool) -> Response:
     """Retry with the input and go to the new run, or mark its errors and raise a Problem.
 
     If the run already has a retry, the input is not compared with that one's, which would let a
-    caller guess a secret. A form that `stays` keeps what was typed, and any other goes there.
+    caller guess a secret. With its script, the form then stays open and keeps what was typed.
+    Without, it leads to the existing retry.
     """
     input = submission.input()
     try:
@@ -68,7 +68,7 @@ def _retry(call: Call, submission: Submission, *, stays: bool) -> Response:
             if not submission.has_errors:
                 return to_run(call, first.handle)
     except Problem:
-        if not stays and (handle := call.run().retried_as):
+        if not has_script and (handle := call.run().retried_as):
             return redirect(call, f"/runs/{handle}", {"resent": "true"})
         raise
     raise Problem(422, "Nothing was retried. Correct the fields that are marked.")

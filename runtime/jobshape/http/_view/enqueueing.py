@@ -12,11 +12,10 @@ from starlette.responses import Response
 from jobshape import IdempotencyConflict, Job
 from jobshape.http._endpoint import Call
 from jobshape.http._enqueueing import own_scope
-from jobshape.http._responses import Problem
+from jobshape.http._responses import Problem, as_problem
 from jobshape.http._view.form import Form, Submission
 from jobshape.http._view.run import to_run
 from jobshape.http._view.submitting import (
-    as_problem,
     beside_fields,
     form_page,
     is_final,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,8 @@ from typing import Any
 from jobshape.http._endpoint import Call
 from jobshape.http._parameters import Parameters
 from jobshape.http._responses import Problem, invalid
+
+PAGE_ROWS = 50  # How many of a run's targets, or of a confirmation's runs, are on one page.
 
 # What to type for each format, `x-type` or type of a job's field.
 _HINTS = {
@@ -32,6 +35,13 @@ def asked(call: Call) -> dict[str, list[str]]:
         if text:
             found.setdefault(name, []).append(text)
     return found
+
+
+def page_start(call: Call, rows: int) -> int:
+    """Return the offset of the page that holds the row which the query gives as `from`."""
+    text = call.request.query_params.get("from", "")
+    row = min(int(text), max(rows - 1, 0)) if re.fullmatch("[0-9]{1,9}", text) else 0
+    return row - row % PAGE_ROWS
 
 
 def read(filters: Parameters, texts: Mapping[str, list[str]]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 const form = document.querySelector("form.entry");
 const TYPED = "textarea, select, input:not([type=hidden])";
 const TIMEOUT_MILLISECONDS = 60_000;
-const KEPT = "What you typed is still here, and it is safe to submit it again.";
+const NOTHING_LOST = "What you typed is still here, and it is safe to submit it again.";
 let requests = Promise.resolve(); // One request at a time, each made from the last one's result.
 let edits = 0;
 let isSubmitting = false;
@@ -12,7 +12,7 @@ let isLeaving = false;
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   if (event.submitter?.name === "add") return send({ add: event.submitter.value });
-  // A second submit would answer a question from the first that nobody has read.
+  // The first response may ask for a confirmation, which a second submit would give unread.
   if (isSubmitting) return;
   isSubmitting = true;
   send({}).then(() => (isSubmitting = false));
@@ -43,7 +43,7 @@ function send(action) {
   requests = requests.then(async () => {
     if (isLeaving) return;
     form.ariaBusy = "true";
-    await exchange(action).catch(() => complain("The server cannot be reached."));
+    await exchange(action).catch(() => showFailure("The server cannot be reached."));
     form.ariaBusy = null;
   });
   return requests;
@@ -62,22 +62,22 @@ async function exchange(action) {
     isLeaving = true;
     return location.assign(response.headers.get("Location"));
   }
-  if (response.type === "opaqueredirect") return complain("Sign in again, in another tab.");
+  if (response.type === "opaqueredirect") return showFailure("Sign in again, in another tab.");
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("form.entry");
   if (!fresh) {
     const reason = page.querySelector("main [role=alert] p")?.textContent;
-    return complain(reason ?? `The server responded with status ${response.status}.`);
+    return showFailure(reason ?? `The server responded with status ${response.status}.`);
   }
   // A value that was moved to another editor must not replace what was typed there since.
   if (action.switch && (edits !== editsBefore || !fresh.querySelector("[data-rewritten]"))) return;
-  adopt(document.adoptNode(fresh));
+  replaceContent(document.adoptNode(fresh));
   if (response.ok) form.querySelector("[autofocus]")?.focus();
-  else showProblem();
+  else scrollToProblem();
 }
 
 // Replaces the form's content with the server's, except for what was typed.
-function adopt(fresh) {
+function replaceContent(fresh) {
   const typed = new Map([...form.querySelectorAll(TYPED)].map((each) => [each.name, each]));
   const focused = document.activeElement;
   const [top, scrolled] = [focused.getBoundingClientRect().top, scrollY];
@@ -121,15 +121,15 @@ function describeLines(box) {
   box.parentElement.dataset.lines = notes.filter(Boolean).join(" ");
 }
 
-function complain(reason) {
+function showFailure(reason) {
   const notice = Object.assign(document.createElement("p"), { className: "notice failed", role: "alert" });
-  notice.textContent = `${reason} ${KEPT}`;
+  notice.textContent = `${reason} ${NOTHING_LOST}`;
   form.querySelector("[role=alert]")?.remove();
   form.prepend(notice);
   notice.scrollIntoView({ block: "center" });
 }
 
-function showProblem() {
+function scrollToProblem() {
   const first = form.querySelector(".reason") ?? form.querySelector("[role=alert]");
   first?.scrollIntoView({ block: "center" });
 }

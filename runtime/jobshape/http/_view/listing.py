@@ -149,7 +149,8 @@ def failures(filters: Parameters, call: Call) -> Response:
         values = filtering.read(filters, asked)
         groups = Selection(call, values).apply(call.app.failures, limit=_MAX_GROUPS)
         if groups and not call.site.read_only:
-            offered = {each: _offered(call, values, groups, each) for each in ("retry", "dismiss")}
+            for action in ("retry", "dismiss"):
+                offered[action] = _changeable_groups(call, values, groups, action)
     except Problem as error:
         problem = error
     return page(
@@ -166,13 +167,14 @@ def failures(filters: Parameters, call: Call) -> Response:
     )
 
 
-def _offered(
+def _changeable_groups(
     call: Call, values: dict[str, Any], groups: list[FailureGroup], action: str
 ) -> set[str]:
     """Return the keys of the groups in which an action could change a run."""
     failed = Selection(call, values | {"target_status": ["failed"]})
     handles = frozenset(failed.apply(partial(changeable, call.app, action)))
-    if any(each.handle not in handles for each in groups):  # Else the latest runs prove it.
+    # Grouping again is slow, and needless if the action could change each group's latest run.
+    if any(each.handle not in handles for each in groups):
         among = Selection(call, values | {"handle": handles})
         groups = among.apply(call.app.failures, limit=_MAX_PAGE)
     return {each.key for each in groups}

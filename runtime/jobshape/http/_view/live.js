@@ -9,7 +9,7 @@ const run = document.getElementById("run");
 let asOf = note.textContent;
 let source = null;
 let progress = null;
-let heardAt = Date.now();
+let lastContactAt = Date.now();
 let abort = new AbortController();
 let isChecking = false;
 let isRefreshing = false;
@@ -25,7 +25,7 @@ function say(text, lost = false) {
 }
 
 function confirmContact() {
-  heardAt = Date.now();
+  lastContactAt = Date.now();
   say(isLive() && !document.hidden ? "Live" : asOf);
 }
 
@@ -51,7 +51,7 @@ async function read(address, milliseconds) {
     clearTimeout(timer);
     if (abort.signal.aborted) abort = new AbortController();
   }
-  const since = new Date(heardAt).toISOString().slice(0, 19).replace("T", " ");
+  const since = new Date(lastContactAt).toISOString().slice(0, 19).replace("T", " ");
   if (!isRefused) say(`${reason} No contact since ${since} UTC, so this page may be out of date. Trying again…`, true);
   return null;
 }
@@ -70,7 +70,7 @@ function stop(status) {
   return null;
 }
 
-// An open stream proves nothing, since it outlasts an outage of the database.
+// Asks whether the server and its database respond. An open stream would outlast their outage.
 async function check() {
   if (document.hidden || isRefused || isChecking) return;
   isChecking = true;
@@ -139,13 +139,13 @@ async function refresh() {
     const fresh = await read(`${location.pathname}?${query}`, PAGE_MILLISECONDS);
     if (!fresh) break; // The next check tries again.
     if (!fresh.getElementById("connection")) stop(); // A sign-in page has taken this one's place.
-    else adopt(fresh);
+    else updatePage(fresh);
     await new Promise((wake) => setTimeout(wake, 250 + 2 * (performance.now() - start)));
   }
   isRefreshing = false;
 }
 
-function adopt(fresh) {
+function updatePage(fresh) {
   const focused = document.activeElement?.id;
   const top = (element) => element?.getBoundingClientRect().top;
   // Once the list has scrolled, a new target must not push down the one that is being read.

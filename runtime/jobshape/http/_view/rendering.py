@@ -25,7 +25,6 @@ from jobshape.http._responses import Problem
 from jobshape.http._view import filtering
 
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
-_FEW_TARGETS = 50
 _FEW_JOBS = 15  # More jobs than this would push everything else off the screen.
 
 
@@ -80,7 +79,9 @@ def worst_first(targets: Sequence[Assignment | TargetState]) -> list[int]:
 
     Among many targets the running one comes next, since it could be pages away.
     """
-    rank = {"failed": 0, "degraded": 1} | ({"running": 2} if len(targets) > _FEW_TARGETS else {})
+    rank = {"failed": 0, "degraded": 1}
+    if len(targets) > filtering.PAGE_ROWS:
+        rank["running"] = 2
     return sorted(range(len(targets)), key=lambda position: rank.get(targets[position].status, 3))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
@@ -13,9 +13,9 @@ from starlette.responses import Response
 from jobshape import Assignment, Run
 from jobshape.http import _operating, _retrying
 from jobshape.http._endpoint import Call
+from jobshape.http._view.filtering import PAGE_ROWS, page_start
 from jobshape.http._view.rendering import page, redirect, worst_first
 
-_MAX_TARGETS = 50  # A page shows at most this many targets.
 _MAX_EVENTS = 200
 
 _Obstacle: TypeAlias = Literal["retired", "pruned predecessor", "outdated input"]
@@ -27,7 +27,8 @@ def show(call: Call) -> Response:
     run, query = call.run(), call.request.query_params
     status = query.get("status") or None
     listed = [i for i in _in_order(run.assignments) if status in (None, run.assignments[i].status)]
-    start, positions = _page_of(listed, query)
+    start = page_start(call, len(listed))
+    positions = _in_kept_order(listed[start : start + PAGE_ROWS], query.get("keep", ""))
     targets = {run.assignments[position].target for position in positions}
     timeline = [each for each in events if each.target in targets or each.kind == "cancelling"]
     job = call.site.jobs.get(run.job)
@@ -48,7 +49,7 @@ def show(call: Call) -> Response:
         positions=positions,
         listed=len(listed),
         start=start,
-        step=_MAX_TARGETS,
+        step=PAGE_ROWS,
         events=timeline[-_MAX_EVENTS:],
         earlier=max(len(timeline) - _MAX_EVENTS, 0),
         sequence=events[-1].sequence if events else 0,
@@ -62,7 +63,7 @@ def _in_order(targets: Sequence[Assignment]) -> list[int]:
     If they need several pages, whatever happened last must be on the first. So the target that is
     under way, or was when the run was cancelled, comes first, and then the latest problems.
     """
-    if len(targets) <= _MAX_TARGETS:
+    if len(targets) <= PAGE_ROWS:
         return worst_first(targets)
 
     def key(position: int) -> tuple[int, int]:
@@ -76,20 +77,15 @@ def _in_order(targets: Sequence[Assignment]) -> list[int]:
     return sorted(range(len(targets)), key=key)
 
 
-def _page_of(listed: list[int], query: Mapping[str, str]) -> tuple[int, list[int]]:
-    """Return where the page starts in `listed`, and the positions of the targets that it shows.
+def _in_kept_order(positions: list[int], keep: str) -> list[int]:
+    """Order a page's targets so that those which a live page already shows do not swap places.
 
-    A live page sends the positions that it has as `keep`. Those that still belong on the page keep
-    their order, and new ones go between them.
+    That page sends its positions as `keep`. New targets go between those that remain.
     """
-    asked = query.get("from", "")
-    offset = min(int(asked), max(len(listed) - 1, 0)) if re.fullmatch("[0-9]{1,9}", asked) else 0
-    start = offset - offset % _MAX_TARGETS
-    positions = listed[start : start + _MAX_TARGETS]
-    shown = map(int, re.findall("[0-9]{1,9}", query.get("keep", "")))
+    shown = map(int, re.findall("[0-9]{1,9}", keep))
     kept = dict.fromkeys(each for each in shown if each in positions)
     in_old_order = iter(kept)
-    return start, [next(in_old_order) if each in kept else each for each in positions]
+    return [next(in_old_order) if each in kept else each for each in positions]
 
 
 def _obstacle_to_retry(call: Call, run: Run) -> _Obstacle | None:

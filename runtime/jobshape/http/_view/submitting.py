@@ -14,7 +14,7 @@ from starlette.responses import Response
 from jobshape import IdempotencyConflict, Job, UnstorableValue
 from jobshape.http._endpoint import Call
 from jobshape.http._enqueueing import read_body
-from jobshape.http._responses import Problem, is_unavailable, unavailable
+from jobshape.http._responses import Problem
 from jobshape.http._view.form import Form, Submission, TooManyFields
 from jobshape.http._view.rendering import page
 
@@ -63,16 +63,6 @@ def leave_form(controls: dict[str, str], redirect: Response) -> Response:
     """Redirect away from a form. A script gets a 201, since it cannot read a redirect's address."""
     redirect.status_code = 201 if "script" in controls else redirect.status_code
     return redirect
-
-
-def as_problem(error: Exception) -> Problem:
-    """Return the Problem to show above a form, or raise the error again if it is unexpected."""
-    if isinstance(error, Problem):
-        return error
-    if not is_unavailable(error):
-        raise error
-    problem = unavailable(error)
-    return Problem(503, f"{problem.detail} It is safe to submit the form again.")
 
 
 @contextmanager
