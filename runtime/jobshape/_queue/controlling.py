@@ -217,8 +217,6 @@ def new_input(
         if given is None:
             steps = catalog.steps
             given = correcting.changed_while_upgrading(job, steps, source, base, changes, why)
-        elif isinstance(given, Mapping):
-            given = correcting.corrected(job, base, given, changes)
     elif given is None:
         raise LookupError(f"{unreadable(run)}; or give the whole input")
     [item] = make_request(job, [given], scope=run.scope).items

@@ -119,15 +119,6 @@ def test_renaming_a_pair_does_not_show_the_secret_of_a_stranded_run(memory, proj
     assert memory.get(new.handle, reveal=True).input.model_dump() == DATA | {"note": "a"}
 
 
-def test_a_whole_input_keeps_the_secrets_of_a_stranded_run(memory, project):
-    old = project.release(SCHEMA)
-    [handle] = memory.cancel(memory.enqueue(old, DATA)[0].handle)
-    memory.migrate(project.release(SCHEMA | {"required": ["note"]}, version=2))
-    shown = memory.get(handle).input.model_dump(mode="json")
-    [new] = memory.retry(handle, input=shown | {"note": "a"})
-    assert memory.get(new.handle, reveal=True).input.model_dump() == DATA | {"note": "a"}
-
-
 def test_the_command_locates_the_errors_of_a_whole_input(project, job_of, url_of, monkeypatch):
     monkeypatch.setenv("JOBSHAPE_DATABASE_URL", url := url_of("sqlite"))
     monkeypatch.setattr(sys, "path", list(sys.path))
