@@ -129,3 +129,19 @@ def test_inputs_are_read_in_batches_and_only_for_errors_that_may_have_the_key(op
     assert (app.dismiss(error=small.key), reads_of_inputs()) == ([last], 1)
     statements.clear()
     assert (len(app.dismiss(error=large.key)), reads_of_inputs()) == (1100, 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
+def test_a_retry_by_filter_does_not_compare_each_run_with_each_target(open_app):
+    app, searches = open_app(), []
+    fail_each(app, harvest, [({"source": f"s{n}"}, "HTTP 503") for n in range(300)])
+    sa.event.listen(app.engine, "before_cursor_execute", lambda *e: searches.append(e[2:4]))
+    assert len(app.retry(unresolved=True, dry_run=True)) == 300
+    statement, parameters = next(each for each in searches if "written_status" in each[0])
+    with app.engine.connect() as connection:
+        # Outdated statistics lead to such a plan, but only in much larger tables.
+        for plan in ("hashjoin", "mergejoin", "indexscan", "bitmapscan"):
+            connection.exec_driver_sql(f"SET LOCAL enable_{plan} = off")
+        lines = connection.exec_driver_sql(f"EXPLAIN {statement}", parameters).scalars()
+        assert not [each for each in lines if "Join Filter" in each and "jobshape_targets" in each]

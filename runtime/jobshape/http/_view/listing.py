@@ -50,7 +50,7 @@ def runs(filters: Parameters, call: Call) -> Response:
         if where := selection.only.get("where"):
             shown["left_out"] = call.app.versions_left_out(selection.only["job"], where)
         if narrows(selection.only, datetime.now(UTC)) and not call.site.read_only:
-            shown["actions"] = _actions(call, selection, shown["counts"], values.get("status"))
+            shown["actions"] = _actions(call, values, shown["runs"], shown["counts"])
     except Problem as error:  # The form is still shown, so that it can be corrected.
         problem = error
     return page(
@@ -88,15 +88,18 @@ def group_error(call: Call, values: Mapping[str, Any]) -> str | None:
 
 
 def _actions(
-    call: Call, selection: Selection, counts: Mapping[str, int], statuses: list[str] | None
+    call: Call, values: dict[str, Any], shown: Page[RunEntry], counts: Mapping[str, int]
 ) -> list[str]:
     """Return the bulk actions that could change one of the listed runs."""
-    listed = {status for status in statuses or counts if counts[status]}
+    listed = {status for status in values.get("status") or counts if counts[status]}
+    # The runs on this page usually decide it, and a large group of failures is slow to select.
+    on_page = values | {"handle": frozenset(each.handle for each in shown)}
+    selections = Selection(call, on_page), Selection(call, values)
     return [
         name
         for name, action in ACTIONS.items()
         if not listed.isdisjoint(action.statuses)  # This spares most queries.
-        and selection.apply(partial(changeable, call.app, name), is_sample=True)
+        and any(s.apply(partial(changeable, call.app, name), is_sample=True) for s in selections)
     ]
 
 

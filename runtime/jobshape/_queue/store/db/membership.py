@@ -48,6 +48,9 @@ class _PackedIn(sa.ColumnElement[bool]):
     def __init__(self, left: sa.ColumnElement[Any], values: Sequence[Any], kind: TypeEngine[Any]):
         self.left, self.values, self.kind = left, values, kind
 
+    def get_children(self, **_: Any) -> list[sa.ColumnElement[Any]]:
+        return [self.left]
+
 
 @compiles(_PackedIn)
 def _compile(element: _PackedIn, compiler: SQLCompiler, **options: Any) -> str:

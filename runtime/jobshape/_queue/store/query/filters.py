@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any, cast
 
 import sqlalchemy as sa
-from sqlalchemy.sql import visitors
+from sqlalchemy.sql import operators, visitors
 
 from jobshape._job import Job
 from jobshape._queue.catalog import Catalog
@@ -103,6 +103,22 @@ def is_known(catalog: Catalog) -> Condition:
 def reads_targets(which: Condition) -> bool:
     """Return whether a condition tests the assignment, and not only its run."""
     return any(getattr(each, "table", None) is targets for each in visitors.iterate(which))
+
+
+def has_assignment(which: Condition) -> Condition:
+    """Match the runs that have a matching assignment, with one look-up for each run.
+
+    In an incident, PostgreSQL's statistics still say that hardly any run has failed. It may then
+    plan a join, or an EXISTS, by comparing every failed run with every failed target.
+    """
+    is_list = isinstance(which, sa.BooleanClauseList) and which.operator is operators.and_
+    parts = cast(list[Condition], list(which.get_children()) if is_list else [which])
+    of_run = [each for each in parts if not reads_targets(each)]
+    if of_target := list(filter(reads_targets, parts)):
+        first = sa.select(targets.c.position).where(targets.c.handle == runs.c.handle, *of_target)
+        first = first.correlate(runs).order_by(targets.c.position).limit(1)
+        of_run.append(first.scalar_subquery().is_not(None))
+    return sa.and_(sa.true(), *of_run)
 
 
 def versions_left_out(job: Job[Any, Any], where: Mapping[str, Any] | Condition) -> list[int]:

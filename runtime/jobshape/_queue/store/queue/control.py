@@ -17,7 +17,6 @@ from jobshape._queue.rules.selection import Filter, checked_scope, well_formed
 from jobshape._queue.store.db.database import Database, chunks
 from jobshape._queue.store.db.membership import is_one_of
 from jobshape._queue.store.db.tables import (
-    ASSIGNMENTS,
     DISMISSAL,
     IS_PENDING,
     dependencies,
@@ -27,7 +26,7 @@ from jobshape._queue.store.db.tables import (
     runs,
 )
 from jobshape._queue.store.db.transaction import Transaction
-from jobshape._queue.store.query.filters import Condition, among, matching
+from jobshape._queue.store.query.filters import Condition, among, has_assignment, matching
 from jobshape._queue.store.query.groups import selected
 from jobshape._queue.store.queue.changes import SELECT_RUNS, Changes, load_runs
 from jobshape._queue.store.waiting import followups, upkeep
@@ -97,17 +96,13 @@ def in_batches(
 
 def find(transaction: Transaction, which: Condition) -> dict[str, InputState]:
     """Return the runs that have a matching assignment, by handle, without locking them."""
-    query = (
-        sa.select(*runs.c["handle", "digest", "size", "stranded"])
-        .select_from(ASSIGNMENTS)
-        .where(which)
-    )
-    return {handle: InputState(*state) for handle, *state in transaction.execute(query.distinct())}
+    query = sa.select(*runs.c["handle", "digest", "size", "stranded"]).where(has_assignment(which))
+    return {handle: InputState(*state) for handle, *state in transaction.execute(query)}
 
 
 def some_handles(transaction: Transaction, which: Condition, limit: int | None) -> list[str]:
     """Return up to `limit` of the runs that have a matching assignment, in no particular order."""
-    query = sa.select(runs.c.handle).select_from(ASSIGNMENTS).where(which).distinct()
+    query = sa.select(runs.c.handle).where(has_assignment(which))
     return list(transaction.execute(query.limit(limit)).scalars())
 
 
