@@ -129,9 +129,12 @@ def test_the_history_of_a_schedule_that_moved_goes_with_its_runs_or_with_it(app,
     moved = open_app()
     advance_clock(moved, 2 * HOUR)
     moved.schedule("s", translate, request("de"), every=HOUR, scope="y")
-    moved.work(until_idle=True)
+    for _ in range(2):
+        advance_clock(moved, HOUR)
+        moved.work(until_idle=True)
+    moved.cancel(status="pending", scope="y")
     moved.prune(NOW, job=harvest, scope="x")
-    assert [each.outcome for each in moved.ticks("s")] == ["skipped"]
+    assert [each.outcome for each in moved.ticks("s")] == ["skipped", "fired"]
     moved.prune(NOW, job=translate, scope="y")
     assert moved.ticks("s") == []
 
