@@ -290,4 +290,4 @@ def test_schemathesis_finds_no_failure(app, group, tmp_path, monkeypatch):
     )
     print(done.stdout)
     assert done.returncode == 0, done.stderr
-    assert "Tested: 49" in done.stdout
+    assert "Tested: 50" in done.stdout
