@@ -46,16 +46,14 @@ def test_an_input_that_cannot_be_upgraded_is_offered_only_a_correction(memory, p
     assert memory.get(memory.get(bad).retried_as).version == 2
 
 
-def test_redacted_keeps_the_secret_of_an_input_that_cannot_be_upgraded(memory, project):
+def test_redacted_is_refused_where_the_secret_cannot_be_carried_over(memory, project):
     [handle] = outdated(memory, project, "b")
-    client, path = client_of(memory), f"/runs/{handle}/retry"
-    misplaced = {"input": {"name": "<redacted>"}}
-    assert problem(client.post(path, json=misplaced), 422) == [["input", "name"]]
+    client, body = client_of(memory), {"input": {"name": "b", "key": "<redacted>"}}
+    assert problem(client.post(f"/runs/{handle}/retry", json=body), 422) == [["input"]]
     assert memory.get(handle).retried_as is None
-    body = {"input": {"name": "b", "key": "<redacted>"}}
     problem(client.post(f"/runs/{'0' * 32}/retry", json=body), 404)
-    assert client.post(path, json=body).status_code == 202
-    assert memory.get(memory.get(handle).retried_as, reveal=True).input.key == SECRET
+    body["input"]["key"] = "new"
+    assert client.post(f"/runs/{handle}/retry", json=body).status_code == 202
 
 
 def test_a_follow_up_whose_predecessor_was_pruned_says_why_it_has_no_retry(memory):
