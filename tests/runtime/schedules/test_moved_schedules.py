@@ -1,5 +1,7 @@
 """A rolling deploy moves a schedule to another scope, while processes of both kinds run."""
 
+from datetime import timedelta
+
 from jobshape import ALL_SCOPES
 from jobshape.testing import advance_clock
 from support.runs import HOUR
@@ -31,3 +33,18 @@ def test_each_tick_fires_once_and_runs_and_a_pause_are_kept(open_app):
             each.handle for each in app.runs(scope=scope)
         }
     assert sum(apps["new"].run_counts(scope=ALL_SCOPES).values()) == 4
+
+
+def test_ticks_without_a_run_stay_with_the_scope_that_they_were_for(open_app):
+    old, new = open_app(), open_app()
+    old.schedule("s", harvest, lambda due: None, every=HOUR, scope="old")
+    new.schedule("s", harvest, lambda due: None, every=HOUR, scope="new")
+    for app in (old, old, new):
+        app.trigger("s")
+
+    def skipped():
+        return [app.schedules(scope=ALL_SCOPES)[0].skipped for app in (old, new)]
+
+    assert skipped() == [len(old.ticks("s")), len(new.ticks("s"))] == [2, 1]
+    new.prune(timedelta(0), scope="old")
+    assert skipped() == [0, 1]

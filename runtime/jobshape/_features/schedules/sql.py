@@ -37,11 +37,7 @@ def _lock(transaction: Transaction, definition: Definition) -> ScheduleState:
     transaction.execute(transaction.insert(schedules).on_conflict_do_nothing(), first)
     query = schedules.select().where(schedules.c.name == definition.name).with_for_update()
     state = ScheduleState(*transaction.execute(query).one()[1:])
-    if _has_moved(definition, state):  # Only a tick's run says which tenant the tick was for.
-        transaction.execute(ticks.delete().filter_by(schedule=definition.name, handle=None))
-        state = state._replace(scope=definition.scope, last_fire=None)
-        _save(transaction, definition, state)
-    return state
+    return state._replace(last_fire=None) if _has_moved(definition, state) else state
 
 
 def _has_moved(definition: Definition, state: ScheduleState) -> bool:
@@ -147,17 +143,17 @@ def fire(
     floor = definition.floor(state, transaction.now)
     if floor is None or due <= floor:  # Another worker was first.
         return None
-    state, reason = state._replace(last_due=due), None
+    state, scope, reason = state._replace(last_due=due), definition.scope, None
     if _has_fired(transaction, definition, state, due):
         reason = "that tick already fired, before the clock was set back"
     elif request is None:
-        _record_skip(transaction, origin, due)
+        _record_skip(transaction, origin, scope, due)
     elif unfinished := _unfinished(transaction, catalog, definition):
         reason = f"the run {unfinished} is unfinished"
-        _insert(transaction, origin, due, [{"outcome": "skipped", "reason": reason}])
+        _insert(transaction, origin, scope, due, [{"outcome": "skipped", "reason": reason}])
     elif isinstance(request, str):
         reason = storable(request, 4000)
-        _insert(transaction, origin, due, [{"outcome": "error", "reason": reason}])
+        _insert(transaction, origin, scope, due, [{"outcome": "error", "reason": reason}])
     else:
         _enqueue(transaction, catalog, request.coming_from(origin), due)
         state = _with_fire(state, due)
@@ -165,11 +161,11 @@ def fire(
     return reason
 
 
-def _record_skip(transaction: Transaction, origin: Origin, due: datetime) -> None:
+def _record_skip(transaction: Transaction, origin: Origin, scope: str, due: datetime) -> None:
     """Record a tick for which the input function returned None, unless it is a dry run."""
     if not origin.dry_run:
         row = {"outcome": "skipped", "reason": "its input function returned None"}
-        _insert(transaction, origin, due, [row])
+        _insert(transaction, origin, scope, due, [row])
 
 
 def answer_key(definition: Definition, idempotency_key: str) -> str:
@@ -195,7 +191,7 @@ def trigger(
     if key and (first := answers.load(transaction, key, options)):
         return first[0]
     if request is None:
-        _record_skip(transaction, origin, transaction.now)
+        _record_skip(transaction, origin, definition.scope, transaction.now)
         return []
     if not origin.dry_run:
         _save(transaction, definition, _with_fire(state, transaction.now))
@@ -209,23 +205,29 @@ def _enqueue(
     transaction: Transaction, catalog: Catalog, request: Request, due: datetime
 ) -> EnqueueResult:
     [enqueued] = store_request(transaction, catalog, request)
-    _record(transaction, request.origin, due, list(dict.fromkeys(each.handle for each in enqueued)))
+    handles = list(dict.fromkeys(each.handle for each in enqueued))
+    _record(transaction, request.origin, request.scope, due, handles)
     return enqueued
 
 
 def _record(
-    transaction: Transaction, origin: Origin, due: datetime, handles: Sequence[str]
+    transaction: Transaction, origin: Origin, scope: str, due: datetime, handles: Sequence[str]
 ) -> None:
     """Record a fired tick for each run. A dry run is left out, so it holds back no later tick."""
     if not origin.dry_run:
         rows = [{"outcome": "fired", "handle": each, "awaited": each} for each in handles]
-        _insert(transaction, origin, due, rows or [{"outcome": "fired", "reason": "no targets"}])
+        rows = rows or [{"outcome": "fired", "reason": "no targets"}]
+        _insert(transaction, origin, scope, due, rows)
 
 
 def _insert(
-    transaction: Transaction, origin: Origin, due: datetime, rows: Sequence[dict[str, Any]]
+    transaction: Transaction,
+    origin: Origin,
+    scope: str,
+    due: datetime,
+    rows: Sequence[dict[str, Any]],
 ) -> None:
-    common = {"schedule": origin.schedule, "trigger": origin.trigger, "due": due}
+    common = {"schedule": origin.schedule, "trigger": origin.trigger, "scope": scope, "due": due}
     transaction.each(ticks.insert(), [common | row for row in rows])
 
 
@@ -259,11 +261,8 @@ def _is_own_run(definition: Definition) -> Condition:
 def _is_own_tick(definition: Definition) -> Condition:
     """Match a schedule's ticks, except those from when it had another tenant or job."""
     has_other_run = sa.exists().where(runs.c.handle == ticks.c.handle, ~_is_own_run(definition))
-    has_moved = sa.exists().where(
-        schedules.c.name == definition.name, schedules.c.scope != definition.scope
-    )
-    is_others = sa.case((ticks.c.handle.is_(None), has_moved), else_=has_other_run)
-    return (ticks.c.schedule == definition.name) & ~is_others
+    is_in_scope = (ticks.c.scope == definition.scope) | ticks.c.scope.is_(None)
+    return (ticks.c.schedule == definition.name) & is_in_scope & ~has_other_run
 
 
 def latest_ticks(transaction: Transaction, definition: Definition, limit: int) -> list[Tick]:
@@ -317,7 +316,7 @@ class TickKeeper(Observer):
 
     def on_retry(self, transaction: Transaction, retry: RunState) -> None:
         if retry.schedule is not None:
-            _record(transaction, retry.origin, transaction.now, [retry.handle])
+            _record(transaction, retry.origin, retry.scope, transaction.now, [retry.handle])
 
     def on_prune(
         self, transaction: Transaction, job: str | None, scope: Scope, cutoff: datetime
@@ -326,7 +325,8 @@ class TickKeeper(Observer):
         if job is not None:
             named = named.where(schedules.c.job == job)
         if not isinstance(scope, AllScopes):
-            named = named.where(schedules.c.scope == scope)
+            its_scope = sa.func.coalesce(ticks.c.scope, schedules.c.scope)
+            named = named.where(its_scope == scope).correlate(ticks)
         # A tick goes with its run, even if its schedule has since changed its job or scope.
         which = ticks.c.schedule.in_(named) | ticks.c.handle.is_not(None)
         has_run = sa.exists().where(runs.c.handle == ticks.c.handle)

@@ -34,6 +34,7 @@ ticks = sa.Table(
     *required(TIME, "due"),
     *optional(sa.Text, "handle", "reason"),
     *optional(sa.Text, "awaited"),  # The handle again, until a later tick finds all work done.
+    *optional(sa.Text, "scope"),  # The schedule's at that time. It may be unknown after migrating.
     sa.Index("jobshape_ticks_by_schedule", "schedule", "id"),
 )
 partial_index("ticks_awaited", ticks.c.schedule, where=ticks.c.awaited.is_not(None))
@@ -49,5 +50,13 @@ FEATURE_STEPS[2] += [
     (
         "UPDATE jobshape_schedules "
         f"SET job = (SELECT r.job {_LATEST_RUN}), scope = (SELECT r.scope {_LATEST_RUN})"
+    ),
+]
+FEATURE_STEPS[3] += [
+    "ALTER TABLE jobshape_ticks ADD COLUMN scope TEXT",
+    (
+        "UPDATE jobshape_ticks SET scope = coalesce("
+        "(SELECT r.scope FROM jobshape_runs AS r WHERE r.handle = jobshape_ticks.handle), "
+        "(SELECT s.scope FROM jobshape_schedules AS s WHERE s.name = jobshape_ticks.schedule))"
     ),
 ]

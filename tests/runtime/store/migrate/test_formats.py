@@ -14,6 +14,7 @@ from jobshape._queue.store.db import tables
 from jobshape._queue.store.dialects import BY_NAME
 from jobshape._queue.store.migrate import formats
 from support.compilers import REPOSITORY
+from support.connections import scalar
 from support.counting import check_counts
 from support.databases import run_script
 from support.projects import closed
@@ -160,6 +161,7 @@ def test_what_the_release_stored_opens_whole(
     app.on("degraded", name="webhook")(lambda event: replayed.append(event.handle))
     app.schedule("nightly", job, {"who": "scheduled"}, every=timedelta(days=3000), scope="acme")
     assert [tick.handle for tick in app.ticks("nightly")] == [handles["scheduled"]]
+    assert scalar(app.engine, "SELECT DISTINCT scope FROM jobshape_ticks") == "acme"
     if release.version == "0.1.0":  # It gave the event up, while later releases go on trying.
         assert app.replay_callback("webhook") == 1
     testing.drain(app)
