@@ -402,7 +402,9 @@ def input_oracle(schema):
     return lambda value: isinstance(value, dict) and by_text(json.dumps(value))
 
 
-def test_no_generated_input_refutes_a_compatible_verdict():
+def test_no_generated_input_refutes_a_compatible_verdict(monkeypatch):
+    # The oracle needs a witness as it was found, before a secret's `const` is redacted from it.
+    monkeypatch.setattr("jobshape_gen.compare.jobs.without_example_secrets", lambda v, *_: v)
     counts = Counter()
     for seed in SEEDS:
         *schemas, inputs = random_revisions(seed)

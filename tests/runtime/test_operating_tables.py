@@ -19,9 +19,9 @@ def test_the_static_types_name_exactly_the_filters():
     assert list(Filter.__annotations__) == list(FILTERS)
 
 
-def test_the_http_page_names_every_filter():
-    section = (DOCS / "http.md").read_text("utf-8").split("### Filters")[1].split("\n#")[0]
-    assert FILTERS.keys() - {"where"} <= set(re.findall(r"`(\w+)`", section))
+def test_the_manual_names_every_filter():
+    section = (DOCS / "running.md").read_text("utf-8").split("### Filters")[1].split("\n#")[0]
+    assert FILTERS.keys() <= set(re.findall(r"`(\w+)[`=]", section))
 
 
 def test_each_operation_has_one_function_and_each_action_a_method_and_a_command():

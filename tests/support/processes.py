@@ -71,7 +71,7 @@ def processes(folder, url, **variables):
 
 
 def run_python(folder, arguments, variables, status=0):
-    """Run Python to its end, check its exit status, and return all that it printed."""
+    """Run Python to its end, check its exit status, and return its stderr and then its stdout."""
     done = subprocess.run(
         [sys.executable, *arguments],
         cwd=folder,
@@ -82,4 +82,4 @@ def run_python(folder, arguments, variables, status=0):
         timeout=300,
     )
     assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout + done.stderr
+    return done.stderr + done.stdout
