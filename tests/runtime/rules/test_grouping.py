@@ -42,7 +42,8 @@ def from_a_process(status, value):
 
 
 def from_urllib(status, value):
-    return summary_of(urllib.error.HTTPError(value, status, "", {}, None))
+    with urllib.error.HTTPError(value, status, "", {}, None) as error:
+        return summary_of(error)
 
 
 def text(template):
