@@ -240,12 +240,14 @@ def test_the_commands_page_lists_every_command_and_only_real_options():
 
 
 def test_the_help_explains_every_command_and_option():
+    # Typer before 0.26 loses an argument's help under a recent Click.
+    is_old = tuple(map(int, typer.__version__.split(".")[:2])) < (0, 26)
+    kinds = {"option"} if is_old else {"option", "argument"}
     groups = [typer.main.get_command(cli)]
     for group in groups:  # This list grows as groups are reached.
         for name in group.commands:
             command = group.get_command(None, name)
             assert command.help, name
-            # Typer before 0.26 loses an argument's help under a recent Click.
-            options = [each for each in command.params if each.param_type_name == "option"]
-            assert [each.name for each in options if not each.help] == [], name
+            checked = [each for each in command.params if each.param_type_name in kinds]
+            assert [each.name for each in checked if not each.help] == [], name
             groups += [command] * hasattr(command, "commands")
