@@ -12,6 +12,8 @@ from jobshape import ALL_SCOPES, Scope
 from jobshape._cli.terminal import fail
 from jobshape._operate.times import read_duration
 
+DEFAULT_SCOPE_HINT = "This is the default scope. For tenants' runs, add --all-scopes."
+
 
 def duration(text: str | timedelta) -> timedelta:
     """Parse an option such as `30s` or `2w`. Typer also passes the default, as a timedelta."""

@@ -11,7 +11,7 @@ from typer import BadParameter, Option
 from jobshape import ALL_SCOPES, App, Job, Scope
 from jobshape._cli import assignments
 from jobshape._cli.diagnostics import quote
-from jobshape._cli.options import AllScopes, ScopeName, scope_of
+from jobshape._cli.options import DEFAULT_SCOPE_HINT, AllScopes, ScopeName, scope_of
 from jobshape._cli.session import Session
 from jobshape._cli.terminal import fail, say
 from jobshape._operate.filters import FILTERS, checked_value
@@ -124,7 +124,7 @@ def mention_other_scopes(app: App, scope: Scope) -> None:
     # The total is read first, or a run that is enqueued meanwhile would pass for a tenant's.
     total, own = (sum(app.run_counts(scope=each).values()) for each in (ALL_SCOPES, scope))
     if total > own:
-        say("This is the default scope. For tenants' runs, add --all-scopes.", aside=True)
+        say(DEFAULT_SCOPE_HINT, aside=True)
 
 
 def not_found(handle: str) -> str:

@@ -17,7 +17,7 @@ from jobshape.table._types import TYPES, DecimalNumeric
 VERSION = "_version"
 
 Sources = Mapping[str, Mapping[int, str]]
-"""For each column of the result, the column that holds its values in each version that has one."""
+"""Maps each column of the query over all versions to its source column, by version number."""
 
 Conversions = Mapping[str, tuple[Kind, Mapping[Kind, tuple[str, str]]]]
 """Maps each column whose kind differs between versions to its kind in the result and its casts.

@@ -16,7 +16,7 @@ import typer
 from jobshape import Scope, WorkerExhausted, is_scope
 from jobshape._cli.commands.worker import restarting_if_exhausted
 from jobshape._cli.imports import import_object
-from jobshape._cli.options import AllScopes, AppName, ScopeName, scope_of
+from jobshape._cli.options import DEFAULT_SCOPE_HINT, AllScopes, AppName, ScopeName, scope_of
 from jobshape._cli.session import open_session
 from jobshape._cli.settings import find_settings
 from jobshape._cli.terminal import fail, log_to_stderr, say
@@ -95,7 +95,7 @@ def serve(
             name = f"[{address[0]}]" if family == socket.AF_INET6 else address[0]
             say(f"Serving http://{name}:{listener.getsockname()[1]}/queue", aside=True)
             if authorize is None and within == "":
-                say("This is the default scope. For tenants' runs, add --all-scopes.", aside=True)
+                say(DEFAULT_SCOPE_HINT, aside=True)
             if token is not None:
                 say("In a browser, give the token as the password of any user.", aside=True)
             if worker:

@@ -180,7 +180,10 @@ def _ahead(transaction: Transaction, *which: Condition) -> dict[str, list[Condit
 
 
 def unseen(transaction: Transaction, ignored: Collection[str]) -> dict[str, Condition]:
-    """For each callback not in `ignored`, match its unhandled events, failed ones included."""
+    """Return a condition for each callback, by name, that matches the events it has not handled.
+
+    Failed events count as unhandled. The callbacks named in `ignored` are left out.
+    """
     in_backlog = sa.exists().where(callback_backlog.c.sequence == events.c.sequence)
     found: dict[str, Condition] = {
         name: sa.or_(*ranges, in_backlog.where(callback_backlog.c.name == name))
